@@ -1,0 +1,33 @@
+// Places in the source, and the errors and warnings that point at them.
+#ifndef PS_DIAGNOSTIC_H
+#define PS_DIAGNOSTIC_H
+
+#include "compiler/support/arena.h"
+
+// A place in the source, with the macro expansions and includes that led to it.
+typedef const struct ps_token *ps_location;
+
+typedef struct {
+    const char *filename;
+    int line, column;    // From 1. Inside a macro, these are where the macro was used.
+    const char *message; // The cause alone.
+    const char *text;    // UTF-8: position, cause, the line with a caret, and any notes.
+} ps_diagnostic;
+
+// The state that every stage of one compilation shares.
+typedef struct {
+    ps_arena *arena;
+    const ps_diagnostic *error; // Set by ps_fail.
+    PS_LIST(const ps_diagnostic *) warnings;
+} ps_context;
+
+// `label` ("error", "warning", "note") stands between the position and the message.
+const ps_diagnostic *ps_diagnose(ps_arena *arena, ps_location where, const char *label,
+                                 const char *message);
+
+// Sets context->error, then jumps to the arena's escape with PS_ESCAPE_ERROR.
+_Noreturn void ps_fail(ps_context *context, ps_location where, const char *format, ...)
+    PS_PRINTF(3, 4);
+void ps_warn(ps_context *context, ps_location where, const char *format, ...) PS_PRINTF(3, 4);
+
+#endif

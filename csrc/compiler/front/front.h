@@ -1,0 +1,51 @@
+// The front end: Brook text in, typed trees out.
+#ifndef PS_FRONT_H
+#define PS_FRONT_H
+
+#include "compiler/front/tree.h"
+
+typedef struct {
+    const char *name; // May have parameters, as in "SQUARE(x)".
+    const char *value;
+} ps_define;
+
+// Returns false if there is no such file. The bytes need only last until the next call.
+// The compiler opens no file itself, so that its host can record and replay what was included.
+typedef bool ps_file_reader(void *user, const char *path, const void **bytes, size_t *size);
+
+// Nothing here needs to outlive the call that takes it.
+typedef struct {
+    const char *filename; // For messages; quoted includes are looked for beside it first.
+    const void *bytes;    // In any encoding that a source file may have.
+    size_t size;
+    const ps_define *defines;
+    int define_count;
+    const char *const *include_dirs;
+    int include_dir_count;
+    ps_file_reader *read_file; // NULL if nothing can be included.
+    void *reader_state;
+} ps_source;
+
+// A function marked `kernel` or `reduce`.
+typedef struct {
+    const char *name;
+    bool is_entry_point;         // It returns void, so it can be launched.
+    const ps_function *function; // NULL if it, or anything that it uses, has an error.
+    const ps_diagnostic *error;
+} ps_unit_kernel;
+
+typedef struct {
+    const char *name; // A tag or a typedef's name.
+    const ps_type *type;
+} ps_named_struct;
+
+typedef struct {
+    PS_LIST(ps_unit_kernel) kernels; // In the order of the source.
+    PS_LIST(ps_named_struct) structs;
+    int global_count;
+} ps_unit;
+
+// An error that belongs to one kernel is recorded there. Any other fails through ps_fail.
+const ps_unit *ps_parse_unit(ps_context *context, const ps_source *source);
+
+#endif

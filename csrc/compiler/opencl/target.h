@@ -1,0 +1,20 @@
+// What code generation needs to know about a device.
+#ifndef PS_TARGET_H
+#define PS_TARGET_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum { PS_SCHEDULE_PLAIN, PS_SCHEDULE_CPU, PS_SCHEDULE_GPU } ps_schedule;
+
+// It is part of a launch's key, so it has no padding.
+typedef struct {
+    uint8_t schedule;        // A ps_schedule: the tuned one that suits the device.
+    bool has_ptx;            // NVIDIA's inline assembly, for shuffles and float atomics.
+    bool rounds_division;    // Accepts -cl-fp32-correctly-rounded-divide-sqrt.
+    bool has_long_atomics;   // cl_khr_int64_base_atomics
+    uint16_t max_group_size; // Capped at 1024.
+    uint16_t argument_bytes; // CL_DEVICE_MAX_PARAMETER_SIZE, capped at 4096.
+} ps_target;
+
+#endif

@@ -1,0 +1,97 @@
+#include "compiler/support/arena.h"
+
+#include <limits.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#if defined(__SANITIZE_ADDRESS__)
+// A block per allocation lets the sanitizer see overruns.
+enum { BLOCK_BYTES = 0 };
+#else
+enum { BLOCK_BYTES = 32 * 1024 };
+#endif
+enum { ALIGNMENT = 8 };
+
+struct ps_arena_block {
+    struct ps_arena_block *previous;
+    int64_t data[];
+};
+
+static char *add_block(ps_arena *arena, size_t bytes) {
+    struct ps_arena_block *block = calloc(1, sizeof *block + bytes);
+    if (!block)
+        longjmp(*arena->escape, PS_ESCAPE_NO_MEMORY);
+    block->previous = arena->blocks;
+    arena->blocks = block;
+    arena->total_bytes += bytes;
+    return (char *)block->data;
+}
+
+void *ps_allocate(ps_arena *arena, size_t count, size_t size) {
+    if (size && count > SIZE_MAX / 2 / size)
+        longjmp(*arena->escape, PS_ESCAPE_NO_MEMORY);
+    size_t bytes = (count * size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    if (bytes >= BLOCK_BYTES / 4)
+        return add_block(arena, bytes);
+    if (!arena->next || bytes > (size_t)(arena->end - arena->next)) {
+        arena->next = add_block(arena, BLOCK_BYTES);
+        arena->end = arena->next + BLOCK_BYTES;
+    }
+    arena->next += bytes;
+    return arena->next - bytes;
+}
+
+void ps_arena_release(ps_arena *arena) {
+    while (arena->blocks) {
+        struct ps_arena_block *block = arena->blocks;
+        arena->blocks = block->previous;
+        free(block);
+    }
+    arena->next = arena->end = NULL;
+    arena->total_bytes = 0;
+}
+
+char *ps_copy_string(ps_arena *arena, const char *text, size_t length) {
+    char *copy = ps_allocate(arena, length + 1, 1);
+    if (length)
+        memcpy(copy, text, length);
+    return copy;
+}
+
+char *ps_vformat(ps_arena *arena, const char *format, va_list arguments) {
+    char brief[256];
+    va_list first_try;
+    va_copy(first_try, arguments);
+    int length = vsnprintf(brief, sizeof brief, format, first_try);
+    va_end(first_try);
+    if (length < 0)
+        longjmp(*arena->escape, PS_ESCAPE_NO_MEMORY);
+    if ((size_t)length < sizeof brief)
+        return ps_copy_string(arena, brief, (size_t)length);
+    char *text = ps_allocate(arena, (size_t)length + 1, 1);
+    (void)vsnprintf(text, (size_t)length + 1, format, arguments);
+    return text;
+}
+
+char *ps_format(ps_arena *arena, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = ps_vformat(arena, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+void *ps_list_make_room(ps_arena *arena, void *items, int count, int *capacity, size_t size) {
+    if (count < *capacity)
+        return items;
+    if (count > INT_MAX / 2)
+        longjmp(*arena->escape, PS_ESCAPE_NO_MEMORY);
+    int larger = count ? 2 * count : 4;
+    void *moved = ps_allocate(arena, (size_t)larger, size);
+    if (count)
+        memcpy(moved, items, (size_t)count * size);
+    *capacity = larger;
+    return moved;
+}

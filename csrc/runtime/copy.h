@@ -1,0 +1,16 @@
+// Strided copies and fills on a device.
+#ifndef PS_COPY_H
+#define PS_COPY_H
+
+#include "runtime/buffer.h"
+#include "runtime/plane.h"
+
+// Queues to[...] = from[...], for planes of one shape on one device that do not overlap. Scalars
+// of different types convert as a kernel's cast does; those of one type keep their bits. Blocks.
+ps_status ps_plane_copy(ps_buffer *to_buffer, const ps_plane *to, ps_buffer *from_buffer,
+                        const ps_plane *from, ps_error *err);
+
+// Queues to[...] = *value, which is one scalar of the plane's type. Blocks.
+ps_status ps_plane_fill(ps_buffer *buffer, const ps_plane *to, const void *value, ps_error *err);
+
+#endif

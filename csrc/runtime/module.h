@@ -1,0 +1,29 @@
+// A translated source file, with the programs that have been built from its kernels.
+#ifndef PS_MODULE_H
+#define PS_MODULE_H
+
+#include "compiler/compiler.h"
+#include "runtime/error.h"
+
+typedef struct ps_module ps_module;
+
+// Lives as long as its module.
+typedef struct ps_kernel {
+    ps_module *module;
+    const ps_kernel_signature *signature; // NULL unless it is a sound entry point.
+    const struct ir_kernel *ir;
+    struct ps_built_variant *variants; // Most recently used first.
+} ps_kernel;
+
+struct ps_module {
+    int references;
+    ps_translation *translation;
+    ps_kernel kernels[]; // One for each of translation->kernels.
+};
+
+// Takes over `translation`, on failure too. On success the caller owns a reference to *out.
+ps_status ps_module_create(ps_translation *translation, ps_module **out, ps_error *err);
+ps_module *ps_module_retain(ps_module *module);
+void ps_module_release(ps_module *module); // NULL is allowed.
+
+#endif
