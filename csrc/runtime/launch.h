@@ -50,8 +50,26 @@ typedef struct {
 // value, float subscripts on long axes, position(axis) past the rank, whole groups, and doubles.
 ps_status ps_launch_run(const ps_launch *launch, ps_error *err);
 
-// The OpenCL C that ps_launch_run would build. Buffers may be NULL where `value` is NULL too, for
-// memory that has not been allocated. On success the caller frees *source.
+// An inclusive scan along an axis of the domain, or with axis -1 over all of it in C order. Each
+// accumulator's planes lead with the domain's counts, and its `value` is `initial=`. Blocks.
+ps_status ps_launch_scan(const ps_launch *launch, int axis, ps_error *err);
+
+// Gives *out a buffer and dense planes with one leading axis of `length`, which the allocator's
+// owner keeps alive. Returns PS_INTERRUPTED if the host holds the reason for a failure.
+typedef ps_status ps_vout_allocator(void *user, int param, int64_t length, ps_argument *out,
+                                    ps_error *err);
+
+// Runs a kernel with VOUT parameters, whose arguments start zeroed. It waits until their lengths
+// are known, then calls `allocate` once for each. Blocks.
+ps_status ps_launch_push(const ps_launch *launch, ps_vout_allocator *allocate, void *user,
+                         ps_error *err);
+
+// Builds the general form, to learn whether the device's compiler accepts it. Blocks.
+ps_status ps_kernel_build_general(ps_kernel *kernel, ps_device *device, ps_error *err);
+
+// The OpenCL C that ps_launch_run or ps_launch_push would build.
+// Buffers may be NULL where `value` is NULL too, for memory that has not been allocated.
+// On success the caller frees *source.
 ps_status ps_launch_source(const ps_launch *launch, char **source, ps_error *err);
 // The same for no particular arguments or device.
 ps_status ps_kernel_general_source(const ps_kernel *kernel, char **source, ps_error *err);
