@@ -1,0 +1,85 @@
+"""Fixtures for every test: the device, its schedules, and kernels compiled for one of them."""
+
+import contextlib
+
+import pytest
+
+import pystream as ps
+
+_modules = {}
+
+
+def _device_or_none():
+    try:
+        return ps.device()
+    except ps.DeviceError:
+        return None
+
+
+def pytest_report_header():
+    try:
+        device = ps.device()
+    except ps.DeviceError as error:
+        return f"pystream device: none, so the tests that need one will fail ({error})"
+    return f"pystream device: {device.name} ({device.kind}, driver {device.driver})"
+
+
+def pytest_generate_tests(metafunc):
+    """Runs each test that uses `schedule` once for each schedule, unless it names its own."""
+    if "schedule" not in metafunc.fixturenames:
+        return
+    if any("schedule" in _parameter_names(m) for m in metafunc.definition.iter_markers()):
+        return
+    schedules = ["plain", "cpu", "gpu"]
+    device = _device_or_none()
+    if device is not None and device.kind == "gpu":
+        schedules.append("gpu-portable")  # Elsewhere "gpu" is already the portable form.
+    metafunc.parametrize("schedule", schedules, indirect=True)
+
+
+def _parameter_names(marker):
+    if marker.name != "parametrize":
+        return []
+    names = marker.args[0]
+    return names.replace(",", " ").split() if isinstance(names, str) else names
+
+
+@contextlib.contextmanager
+def _scheduled(device, name):
+    previous = device._schedule
+    device._schedule = name
+    try:
+        yield
+    finally:
+        device._schedule = previous
+
+
+@pytest.fixture
+def device():
+    """The current device. Having none is an error, never a skip."""
+    return ps.device()
+
+
+@pytest.fixture
+def schedule(request, device):
+    """The schedule's name. A tuned one is in force on the device for the length of the test.
+
+    To choose: @pytest.mark.parametrize("schedule", ["cpu", "gpu"], indirect=True).
+    """
+    plain = request.param == "plain"
+    with contextlib.nullcontext() if plain else _scheduled(device, request.param):
+        yield request.param
+
+
+@pytest.fixture
+def compile_kernels(schedule):
+    """ps.compile for the test's schedule. Tests share modules, since driver builds are slow."""
+
+    def compile_for_schedule(source, **options):
+        options.setdefault("optimize", schedule != "plain")
+        key = (schedule, source, repr(sorted(options.items())))
+        if key not in _modules:
+            _modules[key] = ps.compile(source, **options)
+        return _modules[key]
+
+    return compile_for_schedule
