@@ -15,4 +15,21 @@ typedef struct {
     int64_t strides[PS_MAX_PLANE_RANK]; // In scalars; may be zero or negative.
 } ps_plane;
 
+int64_t ps_plane_size(const ps_plane *plane); // In scalars.
+// Whether its scalars follow each other in C order, with no gaps. True if it is empty.
+bool ps_plane_is_contiguous(const ps_plane *plane);
+// Gives it the strides of C order.
+void ps_plane_make_contiguous(ps_plane *plane);
+
+typedef struct {
+    int64_t begin, end;
+} ps_byte_range;
+
+// From its lowest byte to just past its highest; empty if the plane is.
+ps_byte_range ps_plane_range(const ps_plane *plane);
+// For planes in one buffer. It may say true of planes that only interleave.
+bool ps_planes_may_overlap(const ps_plane *a, const ps_plane *b);
+// Whether they are the same scalars at the same indices.
+bool ps_planes_are_identical(const ps_plane *a, const ps_plane *b);
+
 #endif

@@ -1,0 +1,56 @@
+// The first include of every file in the extension.
+//
+// Functions here follow CPython: they return -1 or NULL with an exception set, and need the GIL.
+#ifndef PS_PYTHON_COMMON_H
+#define PS_PYTHON_COMMON_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+// Built against NumPy 2, the extension also runs with 1.26.
+#define NPY_NO_DEPRECATED_API NPY_1_22_API_VERSION
+#define NPY_TARGET_VERSION NPY_1_22_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL ps_numpy_api
+#ifndef PS_IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+#include <numpy/arrayscalars.h>
+
+#if NPY_ABI_VERSION < 0x02000000 // NumPy 2 hides these fields behind accessors.
+#define PyDataType_ELSIZE(descr) ((npy_intp)(descr)->elsize)
+#define PyDataType_FIELDS(descr) ((descr)->fields)
+#define PyDataType_NAMES(descr) ((descr)->names)
+#define PyDataType_SUBARRAY(descr) ((descr)->subarray)
+#endif
+
+#include "runtime/error.h"
+
+// Devices belong to the process, so there is one of these, and only one interpreter may import it.
+// It holds strong references, which last as long as the process.
+typedef struct {
+    PyObject *error, *compile_error, *argument_error, *shape_error, *freed_error, *bounds_error;
+    PyObject *memory_error, *device_error, *compile_warning;
+
+    PyTypeObject *device_type, *memory_type, *stream_type, *scope_type;
+    PyTypeObject *module_type, *kernel_type;
+
+    PyObject *device_variable, *scope_variable; // Context variables.
+    PyObject *numpy;                            // The module.
+} ps_py_state;
+
+extern ps_py_state ps_py;
+
+// Returns 0 for PS_OK. Otherwise sets the matching exception and returns -1.
+int ps_py_check(ps_status status, const ps_error *err);
+
+// Makes the type, adds it to the module under its name, and stores it in *out.
+int ps_py_add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **out);
+
+// A tuple of Python ints.
+PyObject *ps_py_shape_tuple(int rank, const int64_t *shape);
+
+// For a PyMethodDef whose function does not have PyCFunction's signature.
+#define PS_PY_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+#endif
