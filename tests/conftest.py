@@ -1,6 +1,9 @@
 """Fixtures for every test: the device, its schedules, and kernels compiled for one of them."""
 
 import contextlib
+import os
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +17,14 @@ def _device_or_none():
         return ps.device()
     except ps.DeviceError:
         return None
+
+
+def pytest_configure():
+    # For benchmarks/ and tools/. It goes last, so as not to shadow an installed pystream.
+    sys.path.append(str(Path(__file__).resolve().parent.parent))
+    # Child processes import this same pystream, whatever their working directory.
+    paths = [str(Path(ps.__file__).resolve().parent.parent), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
 
 
 def pytest_report_header():
