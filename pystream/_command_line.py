@@ -1,0 +1,130 @@
+"""The `pystream` command: its arguments, its small subcommands, and how it reports failure."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+import pystream as ps
+from pystream import _check, _demo
+from pystream._demo_image import ImageError
+
+
+def _definition(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not name.isidentifier():
+        raise argparse.ArgumentTypeError(f"expected NAME or NAME=VALUE, but got {text!r}")
+    return name, value if equals else "1"
+
+
+def _add_preprocessor_options(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(defines=[], include_dirs=[])
+    parser.add_argument(
+        "-D",
+        dest="defines",
+        action="append",
+        type=_definition,
+        metavar="NAME[=VALUE]",
+        help="define a macro",
+    )
+    parser.add_argument(
+        "-I", dest="include_dirs", action="append", metavar="DIR", help="look for includes in DIR"
+    )
+
+
+def _run_demo(options: argparse.Namespace) -> bool:
+    return _demo.run(options.image)
+
+
+def _check_files(options: argparse.Namespace) -> bool:
+    return _check.run(options.files, dict(options.defines), options.include_dirs, options.build)
+
+
+def _list_devices(options: argparse.Namespace) -> bool:
+    current = ps.device()
+    for index, device in enumerate(ps.devices()):
+        print(f"{index}: {device.name}{' (default)' if device == current else ''}")
+        print(f"   {device.kind}, {device.vendor}, driver {device.driver}")
+        print(
+            f"   {device.compute_units} compute units, {device.total_memory / 2**30:.1f} GiB, "
+            f"{'with' if device.supports_double else 'without'} double precision"
+        )
+    return True
+
+
+def _translate(options: argparse.Namespace) -> bool:
+    module = ps.load(
+        options.file,
+        defines=dict(options.defines),
+        include_dirs=options.include_dirs,
+        optimize=options.optimize,
+        fast_math=options.fast_math,
+    )
+    kernels = module.kernels
+    unknown = [name for name in options.kernels if name not in kernels]
+    if unknown or not kernels:
+        wanted = f" named {unknown[0]!r}" if unknown else ""
+        others = f"; it has {', '.join(kernels)}" if kernels else ""
+        print(f"pystream: {options.file} has no kernel{wanted}{others}", file=sys.stderr)
+        return False
+    for name in options.kernels or kernels:
+        print(f"// ---- {name} ----\n{kernels[name].opencl()}")
+    return True
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="pystream",
+        description="Brook kernels on NumPy data, on GPUs and CPUs.",
+        epilog="PYSTREAM_DEVICE chooses the device: an index, gpu, cpu or part of a name.",
+    )
+    parser.add_argument("--version", action="version", version=f"pystream {ps.__version__}")
+    commands = parser.add_subparsers(title="commands", dest="command", required=True)
+
+    demo = commands.add_parser("demo", help="blur and measure an image, beside NumPy")
+    demo.add_argument(
+        "image", nargs="?", metavar="FILE.npy", help="(height, width) or (height, width, channels)"
+    )
+    demo.set_defaults(run=_run_demo)
+
+    check = commands.add_parser("check", help="translate and build every kernel in Brook files")
+    check.add_argument("files", nargs="+", metavar="FILE")
+    check.add_argument(
+        "--no-build", dest="build", action="store_false", help="find errors without a device"
+    )
+    _add_preprocessor_options(check)
+    check.set_defaults(run=_check_files)
+
+    commands.add_parser("devices", help="list devices, best first").set_defaults(run=_list_devices)
+
+    translate = commands.add_parser("translate", help="print the OpenCL C for a Brook file")
+    translate.add_argument("file", metavar="FILE")
+    translate.add_argument("kernels", nargs="*", default=[], metavar="KERNEL", help="only these")
+    translate.add_argument(
+        "--no-optimize", dest="optimize", action="store_false", help="one work-item per position"
+    )
+    translate.add_argument("--fast-math", action="store_true", help="relax IEEE 754 rounding")
+    _add_preprocessor_options(translate)
+    translate.set_defaults(run=_translate)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns the exit status: 0 for success, 1 for failure, 130 after Ctrl-C."""
+    options = _parser().parse_args(arguments)
+    try:
+        succeeded = options.run(options)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has gone. Without this, Python's last flush fails too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except ps.CompileError as error:
+        print(error, file=sys.stderr)
+        return 1
+    except (ps.Error, ImageError, OSError, MemoryError) as error:
+        print(f"pystream: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0 if succeeded else 1
