@@ -1,0 +1,40 @@
+"""What the harness asks of a contestant. The defaults suit one that works on NumPy arrays."""
+
+import numpy as np
+
+
+def poison(dtype):
+    """Fills an output beforehand, so that an element left unwritten fails the check."""
+    return float("nan") if np.dtype(dtype).kind == "f" else 111
+
+
+class Contestant:
+    """Adds a method for each problem that it solves, named as the problem's function is.
+
+    Such a method returns its results, or None if they are in the outputs that it was given.
+    """
+
+    version = ""
+
+    def constant(self, value):
+        return value
+
+    def upload(self, array):
+        return array
+
+    def poisoned(self, shape, dtype):
+        return np.full(shape, poison(dtype), dtype)
+
+    def sample(self, result, positions):
+        """A slice of the flattened result, as a NumPy array."""
+        return np.asarray(result).reshape(-1)[positions]
+
+    def repeat(self, launch, count):
+        for _ in range(count):
+            launch()
+
+    def sync(self):
+        pass
+
+    def release_memory(self):
+        pass
