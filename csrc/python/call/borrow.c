@@ -1,0 +1,141 @@
+// Host arrays used in place, by a device that shares the host's memory.
+#include "python/call/steps.h"
+
+enum { WORD_BYTES = 4 };
+
+static bool borrowing_is_allowed = true;
+
+bool ps_call_allow_borrowing(bool allow) {
+    bool old = borrowing_is_allowed;
+    borrowing_is_allowed = allow;
+    return old;
+}
+
+bool ps_call_can_share_memory(const ps_call *call) {
+    return call->launch.device->shares_host_memory && borrowing_is_allowed;
+}
+
+static bool is_aligned(const ps_footprint *footprint) {
+    for (int axis = 0; axis < footprint->rank; axis++)
+        if (footprint->shape[axis] > 1 && footprint->strides[axis] % footprint->item_bytes != 0)
+            return false;
+    return footprint->address % footprint->item_bytes == 0;
+}
+
+static ps_byte_range join(ps_byte_range a, ps_byte_range b) {
+    return (ps_byte_range){a.begin < b.begin ? a.begin : b.begin, a.end > b.end ? a.end : b.end};
+}
+
+static bool can_borrow(const ps_call *call, int index) {
+    const ps_operand *operand = &call->operands[index];
+    if (!ps_call_can_share_memory(call) || operand->needs_cast || operand->is_swapped)
+        return false;
+    // Borrowing makes the call wait, which a lone number among streams is not worth.
+    if (call->has_streams && PyArray_SIZE(operand->array) == 1 &&
+        !ps_role_is_result(ps_call_param(call, index)->role))
+        return false;
+    ps_byte_range span = operand->span;
+    if (span.begin == span.end || span.end - span.begin > call->launch.device->max_allocation)
+        return false;
+    return !ps_call_param(call, index)->updates_words ||
+           (span.begin % WORD_BYTES == 0 && span.end % WORD_BYTES == 0);
+}
+
+void ps_call_choose_borrowing(ps_call *call, int index) {
+    const ps_param *param = ps_call_param(call, index);
+    const ps_footprint *footprints = &call->footprints[param->first_field];
+    ps_operand *operand = &call->operands[index];
+    bool all_aligned = true;
+    operand->span = ps_footprint_range(footprints);
+    for (int i = 0; i < param->field_count; i++) {
+        operand->span = join(operand->span, ps_footprint_range(&footprints[i]));
+        all_aligned &= is_aligned(&footprints[i]);
+    }
+    operand->is_borrowed = all_aligned && can_borrow(call, index);
+}
+
+// The unit to which the start of the operand's buffer must be aligned.
+static int alignment_of(const ps_call *call, int index) {
+    const ps_param *param = ps_call_param(call, index);
+    int alignment = param->updates_words ? WORD_BYTES : 1;
+    for (int i = 0; i < param->field_count; i++) {
+        int bytes = call->footprints[param->first_field + i].item_bytes;
+        alignment = bytes > alignment ? bytes : alignment;
+    }
+    return alignment;
+}
+
+static bool awaits_buffer_in(const ps_call *call, int index, ps_byte_range span) {
+    const ps_operand *operand = &call->operands[index];
+    return operand->is_borrowed && !call->arguments[index].buffer &&
+           operand->span.begin < span.end && span.begin < operand->span.end;
+}
+
+// OpenCL leaves buffers that overlap undefined, so a span grows to take in each one that it meets.
+static ps_byte_range grown_span(const ps_call *call, ps_byte_range span) {
+    ps_byte_range before;
+    do {
+        before = span;
+        for (int index = 0; index < call->signature->param_count; index++) {
+            if (!awaits_buffer_in(call, index, span))
+                continue;
+            span = join(span, call->operands[index].span);
+            span.begin -= span.begin % alignment_of(call, index);
+        }
+    } while (span.begin != before.begin || span.end != before.end);
+    return span;
+}
+
+static PyObject *arrays_in(const ps_call *call, ps_byte_range span) {
+    PyObject *arrays = PyList_New(0);
+    for (int index = 0; arrays && index < call->signature->param_count; index++)
+        if (awaits_buffer_in(call, index, span) &&
+            PyList_Append(arrays, (PyObject *)call->operands[index].array) < 0)
+            Py_CLEAR(arrays);
+    return arrays;
+}
+
+static void release_arrays(void *arrays) {
+    Py_DECREF((PyObject *)arrays);
+}
+
+static void place_in(ps_call *call, int index, ps_buffer *buffer, int64_t base) {
+    const ps_param *param = ps_call_param(call, index);
+    call->arguments[index].buffer = ps_buffer_retain(buffer);
+    for (int field = param->first_field; field < param->first_field + param->field_count; field++) {
+        const ps_footprint *footprint = &call->footprints[field];
+        ps_plane *plane = &call->planes[field];
+        plane->offset = footprint->address - base;
+        ps_plane_make_contiguous(plane); // NumPy's strides on axes of extent 1 are arbitrary.
+        for (int axis = 0; axis < plane->rank; axis++)
+            if (plane->shape[axis] > 1)
+                plane->strides[axis] = footprint->strides[axis] / footprint->item_bytes;
+    }
+}
+
+static int borrow_span(ps_call *call, ps_byte_range span) {
+    PyObject *arrays = arrays_in(call, span);
+    if (!arrays)
+        return -1;
+    void *memory = (void *)(intptr_t)span.begin; // NOLINT(performance-no-int-to-ptr)
+    ps_buffer *buffer;
+    ps_error err;
+    ps_status status = ps_buffer_borrow(call->launch.device, memory, span.end - span.begin, arrays,
+                                        release_arrays, &buffer, &err);
+    if (status != PS_OK)
+        return ps_py_check(status, &err);
+    for (int index = 0; index < call->signature->param_count; index++)
+        if (awaits_buffer_in(call, index, span))
+            place_in(call, index, buffer, span.begin);
+    ps_buffer_release(buffer);
+    return 0;
+}
+
+int ps_call_borrow(ps_call *call) {
+    for (int index = 0; index < call->signature->param_count; index++) {
+        ps_byte_range span = call->operands[index].span;
+        if (awaits_buffer_in(call, index, span) && borrow_span(call, grown_span(call, span)) < 0)
+            return -1;
+    }
+    return 0;
+}

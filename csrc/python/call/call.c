@@ -1,0 +1,185 @@
+// The life of a call: its storage, the order of its steps, and its launch.
+#include "python/call/steps.h"
+
+#include "python/device.h"
+
+// Hands out the next `bytes` of a block, aligned for anything that a call stores.
+static size_t reserve(size_t *size, size_t bytes) {
+    size_t start = (*size + 15) / 16 * 16;
+    *size = start + bytes;
+    return start;
+}
+
+// One block, which the plan keeps between calls.
+static ps_call *allocate_call(ps_call_plan *plan) {
+    size_t params = (size_t)plan->signature->param_count;
+    size_t fields = (size_t)plan->signature->field_count;
+    size_t size = sizeof(ps_call);
+    size_t operands = reserve(&size, params * sizeof(ps_operand));
+    size_t arguments = reserve(&size, params * sizeof(ps_argument));
+    size_t values = reserve(&size, plan->value_bytes);
+    size_t field_of_leaf = reserve(&size, fields * sizeof(int));
+    size_t planes = reserve(&size, fields * sizeof(ps_plane));
+    size_t footprints = reserve(&size, fields * sizeof(ps_footprint));
+    char *block = PyMem_Calloc(1, size);
+    if (!block)
+        return (ps_call *)PyErr_NoMemory();
+    ps_call *call = (ps_call *)block;
+    call->plan = plan;
+    call->signature = plan->signature;
+    call->operands = (ps_operand *)(block + operands);
+    call->arguments = (ps_argument *)(block + arguments);
+    call->values = (unsigned char *)(block + values);
+    call->field_of_leaf = (int *)(block + field_of_leaf);
+    call->planes = (ps_plane *)(block + planes);
+    call->footprints = (ps_footprint *)(block + footprints);
+    call->launch.kernel = plan->kernel;
+    call->launch.arguments = call->arguments;
+    return call;
+}
+
+static ps_call *start_call(ps_call_plan *plan, ps_call_mode mode) {
+    ps_call *call = plan->spare_call ? plan->spare_call : allocate_call(plan);
+    if (!call)
+        return NULL;
+    plan->spare_call = NULL;
+    call->mode = mode;
+    memset((void *)call->options, 0, sizeof call->options);
+    call->launch.device = NULL;
+    call->has_streams = call->has_host_arrays = call->returns_scalars = false;
+    return call;
+}
+
+// Leaves the operands and arguments zeroed, as the next call expects them.
+void ps_call_release(ps_call *call) {
+    for (int index = 0; index < call->signature->param_count; index++) {
+        ps_operand *operand = &call->operands[index];
+        if (call->arguments[index].buffer)
+            ps_buffer_release(call->arguments[index].buffer);
+        Py_XDECREF(operand->given);
+        Py_XDECREF(operand->stream);
+        Py_XDECREF(operand->array);
+        *operand = (ps_operand){0};
+        call->arguments[index] = (ps_argument){0};
+    }
+    if (call->plan->spare_call)
+        PyMem_Free(call);
+    else
+        call->plan->spare_call = call;
+}
+
+static int bind(ps_call *call, int index) {
+    PyObject *given = call->operands[index].given;
+    if (!given)
+        return 0;
+    if (ps_py_is_stream(given))
+        return ps_call_bind_stream(call, index);
+    if (ps_call_param(call, index)->role == PS_ROLE_CONSTANT)
+        return ps_call_bind_value(call, index, given);
+    return ps_call_bind_host(call, index);
+}
+
+// Everything that can be checked without a device.
+static int check_arguments(ps_call *call) {
+    for (int index = 0; index < call->signature->param_count; index++)
+        if (bind(call, index) < 0)
+            return -1;
+    if (ps_call_find_domain(call) < 0)
+        return -1;
+    return call->plan->accumulator_count > 0 ? ps_call_plan_fold(call) : 0;
+}
+
+static int place_with_host_arrays(ps_call *call) {
+    int count = call->signature->param_count;
+    for (int index = 0; index < count; index++)
+        if (call->operands[index].array)
+            ps_call_choose_borrowing(call, index);
+    if (ps_call_resolve_overlap(call) < 0)
+        return -1;
+    for (int index = 0; index < count; index++) {
+        const ps_operand *operand = &call->operands[index];
+        if (operand->array && !operand->is_borrowed && ps_call_stage(call, index) < 0)
+            return -1;
+    }
+    return ps_call_borrow(call);
+}
+
+static int place_output(ps_call *call, int index) {
+    ps_role role = ps_call_param(call, index)->role;
+    bool is_omitted = !call->operands[index].given;
+    if (role == PS_ROLE_OUTPUT && is_omitted)
+        return ps_call_allocate(call, index, ps_domain_shape(&call->launch.domain));
+    if (role != PS_ROLE_ACCUMULATOR)
+        return 0;
+    ps_shape shape = {call->result_rank, call->result_shape};
+    if (is_omitted && ps_call_allocate(call, index, shape) < 0)
+        return -1;
+    return ps_call_shape_accumulator(call, index);
+}
+
+// Gives every argument but the vouts its memory on the device.
+static int place_arguments(ps_call *call) {
+    if (!call->launch.device)
+        call->launch.device = ps_py_current_device();
+    if (!call->launch.device)
+        return -1;
+    if ((call->has_host_arrays ? place_with_host_arrays(call) : ps_call_resolve_overlap(call)) < 0)
+        return -1;
+    for (int index = 0; index < call->signature->param_count; index++)
+        if (place_output(call, index) < 0)
+            return -1;
+    return 0;
+}
+
+ps_call *ps_call_prepare(ps_call_plan *plan, ps_call_mode mode, PyObject *const *args,
+                         Py_ssize_t positional_count, PyObject *keyword_names) {
+    ps_call *call = start_call(plan, mode);
+    if (call && (ps_call_match(call, args, positional_count, keyword_names) < 0 ||
+                 check_arguments(call) < 0 || place_arguments(call) < 0)) {
+        ps_call_release(call);
+        return NULL;
+    }
+    return call;
+}
+
+static ps_status allocate_vout(void *user, int index, int64_t length, ps_argument *out,
+                               ps_error *err) {
+    ps_call *call = user;
+    if (ps_call_allocate(call, index, (ps_shape){1, &length}) < 0)
+        return ps_error_set(err, PS_INTERRUPTED, "a vout could not be allocated");
+    *out = call->arguments[index];
+    return PS_OK;
+}
+
+static ps_status launch(ps_call *call, ps_error *err) {
+    if (call->mode == PS_CALL_SCAN)
+        return ps_launch_scan(&call->launch, call->scan_axis, err);
+    if (call->plan->vout_count > 0)
+        return ps_launch_push(&call->launch, allocate_vout, call, err);
+    return ps_launch_run(&call->launch, err);
+}
+
+PyObject *ps_call_run(ps_call *call) {
+    ps_error err;
+    ps_status status = launch(call, &err);
+    if (status != PS_OK) {
+        ps_py_check(status, &err);
+        return NULL;
+    }
+    return ps_call_finish(call);
+}
+
+PyObject *ps_py_source_text(ps_status status, char *source, const ps_error *err) {
+    if (ps_py_check(status, err) < 0)
+        return NULL;
+    PyObject *text = PyUnicode_DecodeUTF8(source, (Py_ssize_t)strlen(source), "replace");
+    free(source);
+    return text;
+}
+
+PyObject *ps_call_source(const ps_call *call) {
+    char *source = NULL;
+    ps_error err;
+    ps_status status = ps_launch_source(&call->launch, &source, &err);
+    return ps_py_source_text(status, source, &err);
+}

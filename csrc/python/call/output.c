@@ -1,0 +1,185 @@
+// Outputs that a call allocates, and the results that it returns.
+#include "python/call/steps.h"
+
+// An axis of an array element whose length is not written takes that of the first input that also
+// leaves it open; failing that, of the first with as many axes. Returns -1 if there is neither.
+static int64_t inherited_length(const ps_call *call, int output, int axis) {
+    int64_t length = -1;
+    for (int index = 0; index < call->signature->param_count; index++) {
+        const ps_param *param = ps_call_param(call, index);
+        if (param->role != PS_ROLE_INPUT ||
+            param->array_rank != ps_call_param(call, output)->array_rank)
+            continue;
+        int64_t given = call->arguments[index].planes->shape[call->operands[index].rank + axis];
+        if (ps_call_fields(call, index)->lengths[axis] == 0)
+            return given;
+        if (length < 0)
+            length = given;
+    }
+    return length;
+}
+
+// Fills `extents` with the shape that the user sees, and returns its rank.
+static int find_shape(const ps_call *call, int index, ps_shape leading, int64_t *extents) {
+    int element_rank = ps_call_element_rank(call, index);
+    if (leading.rank + element_rank > PS_MAX_RANK)
+        return PS_SHAPE_FAIL(call, index,
+                             "expected a result of at most %d axes, but it would have %d; merge "
+                             "some of the domain's with reshape",
+                             PS_MAX_RANK, leading.rank + element_rank);
+    for (int axis = 0; axis < leading.rank; axis++)
+        extents[axis] = leading.extents[axis];
+    for (int axis = 0; axis < element_rank; axis++) {
+        int64_t length = ps_call_fields(call, index)->lengths[axis];
+        if (length == 0)
+            length = inherited_length(call, index, axis);
+        if (length < 0)
+            return PS_SHAPE_FAIL(call, index,
+                                 "no input gives the length of its elements; pass the output, or "
+                                 "write the length in the declaration");
+        extents[leading.rank + axis] = length;
+    }
+    return leading.rank + element_rank;
+}
+
+static int imagine_output(ps_call *call, int index, ps_shape shape) {
+    int given_axes = ps_call_element_rank(call, index);
+    ps_plane *planes = ps_call_own_planes(call, index);
+    for (int i = 0; i < ps_call_param(call, index)->field_count; i++) {
+        const ps_field *field = &ps_call_fields(call, index)[i];
+        ps_plane *plane = &planes[i];
+        plane->scalar = ps_stream_scalar(field->scalar);
+        plane->rank = shape.rank + field->rank - given_axes;
+        for (int axis = 0; axis < plane->rank && axis < PS_MAX_PLANE_RANK; axis++)
+            plane->shape[axis] = axis < shape.rank ? shape.extents[axis]
+                                                   : field->lengths[axis - shape.rank + given_axes];
+        if (plane->rank > PS_MAX_PLANE_RANK ||
+            ps_shape_size((ps_shape){plane->rank, plane->shape}) < 0)
+            return PS_SHAPE_FAIL(call, index, "a result of shape %s is too large",
+                                 ps_shape_phrase(shape).text);
+    }
+    ps_call_imagine_memory(call, index);
+    return 0;
+}
+
+static bool is_scalar_result(const ps_call *call, int index) {
+    return call->returns_scalars && ps_call_param(call, index)->role == PS_ROLE_ACCUMULATOR;
+}
+
+static bool returns_stream(const ps_call *call, int index) {
+    return call->has_streams && !is_scalar_result(call, index);
+}
+
+// Has the kernel write straight to a new array. If that cannot be, the argument gets no buffer, and
+// the stream that is tried next reports any lack of memory in the usual way.
+static int try_host_array(ps_call *call, int index, ps_shape shape, PyArray_Descr *dtype) {
+    ps_operand *operand = &call->operands[index];
+    npy_intp extents[PS_MAX_RANK];
+    for (int axis = 0; axis < shape.rank; axis++)
+        extents[axis] = (npy_intp)shape.extents[axis];
+    Py_INCREF(dtype);
+    operand->array = (PyArrayObject *)PyArray_Empty(shape.rank, extents, dtype, 0);
+    if (!operand->array) {
+        PyErr_Clear();
+        return 0;
+    }
+    if (ps_call_describe_array(call, index) < 0)
+        return -1;
+    ps_call_choose_borrowing(call, index);
+    if (operand->is_borrowed)
+        return ps_call_borrow(call);
+    Py_CLEAR(operand->array);
+    return 0;
+}
+
+int ps_call_allocate(ps_call *call, int index, ps_shape leading) {
+    const ps_param *param = ps_call_param(call, index);
+    int64_t extents[PS_MAX_RANK];
+    ps_shape shape = {find_shape(call, index, leading, extents), extents};
+    if (shape.rank < 0)
+        return -1;
+    call->operands[index].rank = leading.rank;
+    call->arguments[index].is_fresh = param->role == PS_ROLE_OUTPUT;
+    for (int field = param->first_field; field < param->first_field + param->field_count; field++)
+        call->field_of_leaf[field] = field;
+    if (call->mode == PS_CALL_SOURCE)
+        return imagine_output(call, index, shape);
+
+    PyArray_Descr *dtype = (PyArray_Descr *)PyList_GET_ITEM(call->plan->dtypes, index);
+    // The fields of a host record are interleaved, but those of a fresh output must be dense.
+    if (!call->has_streams && !is_scalar_result(call, index) && ps_call_can_share_memory(call) &&
+        !ps_call_takes_struct(call, index) && try_host_array(call, index, shape, dtype) < 0)
+        return -1;
+    if (call->arguments[index].buffer)
+        return 0;
+    ps_py_lifetime lifetime = returns_stream(call, index) ? PS_PY_SCOPED : PS_PY_TEMPORARY;
+    return ps_call_use_stream(
+        call, index, ps_py_stream_new(call->launch.device, shape.rank, extents, dtype, lifetime));
+}
+
+// Reading a scalar back is a wait in itself, and streams need none.
+static bool must_wait(const ps_call *call) {
+    if (call->has_streams && !call->has_host_arrays)
+        return false;
+    for (int index = 0; index < call->signature->param_count; index++) {
+        const ps_operand *operand = &call->operands[index];
+        bool is_result = ps_role_is_result(ps_call_param(call, index)->role);
+        if (operand->is_borrowed || (is_result && operand->array) ||
+            (is_result && !call->has_streams && !is_scalar_result(call, index)))
+            return true;
+    }
+    return false;
+}
+
+// A write out of range does not undo the launch's other writes, so they are brought back too.
+static int complete_host_outputs(ps_call *call) {
+    ps_error err;
+    ps_status status = ps_device_sync(call->launch.device, &err);
+    if (status != PS_OK && status != PS_BOUNDS_ERROR)
+        return ps_py_check(status, &err);
+    for (int index = 0; index < call->signature->param_count; index++) {
+        const ps_operand *operand = &call->operands[index];
+        if (ps_role_is_result(ps_call_param(call, index)->role) && operand->array &&
+            !operand->is_borrowed && ps_py_stream_download(operand->stream, operand->array) < 0)
+            return -1;
+    }
+    return ps_py_check(status, &err);
+}
+
+static PyObject *result_of(const ps_call *call, int index) {
+    const ps_operand *operand = &call->operands[index];
+    if (operand->given)
+        return Py_NewRef(operand->given);
+    if (operand->array)
+        return Py_NewRef(operand->array);
+    if (returns_stream(call, index))
+        return Py_NewRef(operand->stream);
+    PyArrayObject *array = ps_py_stream_to_array(operand->stream);
+    return array && is_scalar_result(call, index) ? PyArray_Return(array) : (PyObject *)array;
+}
+
+static int next_result(const ps_call *call, int index) {
+    while (!ps_role_is_result(ps_call_param(call, index)->role))
+        index++;
+    return index;
+}
+
+PyObject *ps_call_finish(ps_call *call) {
+    if (must_wait(call) && complete_host_outputs(call) < 0)
+        return NULL;
+    int count = call->plan->result_count;
+    if (count == 0)
+        Py_RETURN_NONE;
+    if (count == 1)
+        return result_of(call, next_result(call, 0));
+    PyObject *results = PyTuple_New(count);
+    for (int i = 0, index = -1; results && i < count; i++) {
+        index = next_result(call, index + 1);
+        PyObject *result = result_of(call, index);
+        if (result)
+            PyTuple_SET_ITEM(results, i, result);
+        else
+            Py_CLEAR(results);
+    }
+    return results;
+}

@@ -1,0 +1,131 @@
+#include "python/call/plan.h"
+
+#include "python/dtype.h"
+
+const char *const ps_call_option_names[PS_OPTION_COUNT] = {"domain", "axis", "keepdims", "initial",
+                                                           "resize"};
+
+int ps_type_field_count(const ps_type *type) {
+    type = ps_innermost_type(type);
+    if (type->kind != PS_TYPE_STRUCT)
+        return 1;
+    int count = 0;
+    for (int i = 0; i < type->member_count; i++)
+        count += ps_type_field_count(type->members[i].type);
+    return count;
+}
+
+int ps_find_member(const ps_type *type, PyObject *name, int *field) {
+    for (int i = 0; i < type->member_count && PyUnicode_Check(name); i++) {
+        if (PyUnicode_CompareWithASCIIString(name, type->members[i].name) == 0)
+            return i;
+        *field += ps_type_field_count(type->members[i].type);
+    }
+    return -1;
+}
+
+PyArray_Descr *ps_py_structured_dtype(PyObject *fields) {
+    PyArray_Descr *dtype = NULL;
+    if (fields && !PyArray_DescrConverter(fields, &dtype))
+        dtype = NULL;
+    Py_XDECREF(fields);
+    return dtype;
+}
+
+// (name, dtype, shape)
+static PyObject *describe_member(const ps_member *member) {
+    int64_t shape[PS_MAX_ELEMENT_RANK + 1];
+    int rank = 0;
+    const ps_type *type = member->type;
+    for (; type->kind == PS_TYPE_ARRAY && rank < PS_MAX_ELEMENT_RANK; type = type->element)
+        shape[rank++] = type->length;
+    if (type->kind == PS_TYPE_NUMERIC && type->width > 1)
+        shape[rank++] = type->width;
+    PyArray_Descr *dtype = ps_py_dtype_of(type);
+    if (!dtype)
+        return NULL;
+    return Py_BuildValue("(sNN)", member->name, dtype, ps_py_shape_tuple(rank, shape));
+}
+
+PyArray_Descr *ps_py_dtype_of(const ps_type *type) {
+    type = ps_innermost_type(type);
+    if (type->kind != PS_TYPE_STRUCT)
+        return PyArray_DescrFromType(ps_py_type_number(type->scalar));
+    PyObject *fields = PyList_New(type->member_count);
+    for (int i = 0; fields && i < type->member_count; i++) {
+        PyObject *field = describe_member(&type->members[i]);
+        if (field)
+            PyList_SET_ITEM(fields, i, field);
+        else
+            Py_CLEAR(fields);
+    }
+    return ps_py_structured_dtype(fields);
+}
+
+static int add_keyword(ps_call_plan *plan, const char *name, long meaning) {
+    PyObject *number = PyLong_FromLong(meaning);
+    int result = number ? PyDict_SetItemString(plan->keywords, name, number) : -1;
+    Py_XDECREF(number);
+    return result;
+}
+
+// A size too large to count becomes one too large to allocate.
+static void reserve_values(ps_call_plan *plan, const ps_param *param) {
+    const size_t too_large = PY_SSIZE_T_MAX / 2;
+    size_t end = (plan->value_bytes + 7) / 8 * 8;
+    for (int i = param->first_field; i < param->first_field + param->field_count; i++) {
+        const ps_field *field = &plan->signature->fields[i];
+        size_t bytes = (size_t)ps_scalar_bytes(field->scalar);
+        for (int axis = 0; axis < field->rank; axis++)
+            if (__builtin_mul_overflow(bytes, (size_t)field->lengths[axis], &bytes))
+                bytes = too_large;
+        plan->value_offsets[i] = end;
+        end = bytes < too_large && end < too_large - bytes ? end + bytes : too_large;
+    }
+    plan->value_bytes = end;
+}
+
+static int plan_parameter(ps_call_plan *plan, int index) {
+    const ps_param *param = &plan->signature->params[index];
+    plan->required_count += !ps_role_is_optional(param->role);
+    plan->result_count += ps_role_is_result(param->role);
+    plan->accumulator_count += param->role == PS_ROLE_ACCUMULATOR;
+    plan->vout_count += param->role == PS_ROLE_VOUT;
+    if (param->role == PS_ROLE_CONSTANT || param->role == PS_ROLE_ACCUMULATOR)
+        reserve_values(plan, param);
+    PyArray_Descr *dtype = ps_py_dtype_of(param->type);
+    if (!dtype)
+        return -1;
+    PyList_SET_ITEM(plan->dtypes, index, (PyObject *)dtype);
+    return add_keyword(plan, param->name, index);
+}
+
+int ps_call_plan_init(ps_call_plan *plan, ps_kernel *kernel) {
+    const ps_kernel_signature *signature = kernel->signature;
+    plan->kernel = kernel;
+    plan->signature = signature;
+    plan->value_offsets = PyMem_Calloc((size_t)signature->field_count, sizeof(size_t));
+    if (!plan->value_offsets) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    plan->keywords = PyDict_New();
+    plan->dtypes = plan->keywords ? PyList_New(signature->param_count) : NULL;
+    if (!plan->dtypes)
+        return -1;
+    for (int i = 0; i < signature->param_count; i++)
+        if (plan_parameter(plan, i) < 0)
+            return -1;
+    // These come last, since an option beats a parameter of the same name.
+    for (int option = 0; option < PS_OPTION_COUNT; option++)
+        if (add_keyword(plan, ps_call_option_names[option], -1 - option) < 0)
+            return -1;
+    return 0;
+}
+
+void ps_call_plan_clear(ps_call_plan *plan) {
+    Py_CLEAR(plan->keywords);
+    Py_CLEAR(plan->dtypes);
+    PyMem_Free(plan->value_offsets);
+    PyMem_Free(plan->spare_call);
+}

@@ -1,0 +1,171 @@
+"""Turning Brook source into a Module, and Modules into pickles and back."""
+
+from __future__ import annotations
+
+import functools
+import math
+import numbers
+import os
+import pickle
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from pystream._core import ArgumentError, CompileWarning, Kernel, Module, _translate
+
+_Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+_Defines = Mapping[str, str | float | None]
+
+_PICKLE_FORMAT = 1
+# Past the translator's own limit, so that it does the refusing, yet an endless file is not read.
+_MOST_BYTES_READ = 256 << 20
+
+
+def compile(
+    source: str | bytes,
+    *,
+    defines: _Defines | None = None,
+    include_dirs: Iterable[_Path] | _Path = (),
+    fast_math: bool = False,
+    checked: bool = False,
+    optimize: bool = True,
+    strict: bool = True,
+) -> Module:
+    """Translate Brook source. No device is needed: a kernel is built at its first launch.
+
+    Args:
+        defines: Macros, as if by `#define name value`. A value of None means 1.
+        include_dirs: Where to look for `#include "..."`, after the directory of the source.
+        fast_math: Trade exact rounding and special values for speed.
+        checked: Report reads out of range too, where they are otherwise clamped.
+        optimize: With False, run one plain work-item at each position.
+        strict: With False, record a faulty kernel in `Module.errors` and keep the others.
+    """
+    if isinstance(source, str):
+        source = source.encode("utf-8", "replace")
+    elif not isinstance(source, bytes):
+        raise ArgumentError(
+            f"expected Brook source as str or bytes, got {type(source).__name__}; "
+            "load() takes the path of a file"
+        )
+    options = (fast_math, checked, optimize)
+    return _make_module(source, b"<string>", defines, include_dirs, options, strict)
+
+
+def load(
+    path: _Path,
+    *,
+    defines: _Defines | None = None,
+    include_dirs: Iterable[_Path] | _Path = (),
+    fast_math: bool = False,
+    checked: bool = False,
+    optimize: bool = True,
+    strict: bool = True,
+) -> Module:
+    """Translate a file of Brook source, with the options of `compile`."""
+    filename = _encode_path(path)
+    options = (fast_math, checked, optimize)
+    return _make_module(_read(filename), filename, defines, include_dirs, options, strict)
+
+
+def _make_module(
+    source: bytes,
+    filename: bytes,
+    defines: _Defines | None,
+    include_dirs: Iterable[_Path] | _Path,
+    options: tuple[bool, bool, bool],
+    strict: bool,
+) -> Module:
+    if isinstance(include_dirs, (str, bytes, os.PathLike)):
+        include_dirs = [include_dirs]
+    directories = tuple(map(_encode_path, include_dirs))
+    includes: dict[bytes, bytes] = {}  # The translator fills it, for pickles.
+    recipe = (
+        source,
+        filename,
+        _encode_defines(defines),
+        directories,
+        *map(bool, options),
+        includes,
+    )
+    module = _translate(recipe, _read_include)
+    if strict and module.errors:
+        raise next(iter(module.errors.values()))
+    for text in module._warnings():
+        warnings.warn(text, CompileWarning, stacklevel=3)
+    return module
+
+
+def _encode_path(path: _Path) -> bytes:
+    if not isinstance(path, (str, bytes, os.PathLike)) or b"\0" in os.fsencode(path):
+        raise ArgumentError(f"expected a path, got {path!r}")
+    return os.fsencode(path)
+
+
+def _read(path: bytes) -> bytes:
+    contents = bytearray()
+    with open(os.fsdecode(path), "rb") as file:
+        while len(contents) < _MOST_BYTES_READ and (block := file.read(1 << 16)):
+            contents += block
+    return bytes(contents)
+
+
+def _read_include(path: bytes) -> bytes | None:
+    return _read(path) if os.path.isfile(path) else None
+
+
+def _encode_defines(defines: _Defines | None) -> tuple[tuple[bytes, bytes], ...]:
+    if defines is None:
+        return ()
+    if not isinstance(defines, Mapping):
+        raise ArgumentError(f"expected defines= to map names to values, got {defines!r}")
+    pairs = []
+    for name, value in defines.items():
+        text = _spell(value)
+        if not isinstance(name, str) or text is None or "\0" in name + text:
+            raise ArgumentError(
+                "expected defines= to map each name to text, a finite number or None, "
+                f"got {name!r}: {value!r}"
+            )
+        pairs.append((name.encode("utf-8", "replace"), text.encode("utf-8", "replace")))
+    return tuple(pairs)
+
+
+def _spell(value: object) -> str | None:
+    """The text of a macro's value, or None if it has none."""
+    if value is None:
+        return "1"
+    if isinstance(value, str):
+        return value
+    if isinstance(value, (numbers.Integral, np.bool_)):
+        return str(int(value))
+    if isinstance(value, numbers.Real) and math.isfinite(value):
+        return repr(float(value))
+    return None
+
+
+def _reduce(recipe: tuple[Any, ...], kernel: str | None) -> tuple[Any, ...]:
+    """`__reduce__` of a Module, or of one of its kernels."""
+    *settings, includes = recipe
+    return _unpickle, (_PICKLE_FORMAT, (*settings, tuple(includes.items())), kernel)
+
+
+def _unpickle(version: int, *state: Any) -> Module | Kernel:
+    """Pickles refer to this function by name, so it must stay where it is."""
+    if version != _PICKLE_FORMAT:
+        raise pickle.UnpicklingError(
+            f"this module was pickled in format {version}, and this pystream reads format "
+            f"{_PICKLE_FORMAT}; upgrade pystream"
+        )
+    recipe, kernel = state
+    module = _restore(recipe)
+    return module if kernel is None else module[kernel]
+
+
+# A worker that is sent the same kernel with every task then builds it only once.
+@functools.lru_cache(maxsize=16)
+def _restore(recipe: tuple[Any, ...]) -> Module:
+    *settings, includes = recipe
+    return _translate((*settings, dict(includes)), None)
