@@ -28,6 +28,15 @@ const ps_diagnostic *ps_diagnose(ps_arena *arena, ps_location where, const char 
 // Sets context->error, then jumps to the arena's escape with PS_ESCAPE_ERROR.
 _Noreturn void ps_fail(ps_context *context, ps_location where, const char *format, ...)
     PS_PRINTF(3, 4);
+// Adds a note about another place, unless that is NULL.
+_Noreturn void ps_fail_with_note(ps_context *context, ps_location where, const char *message,
+                                 ps_location other, const char *note);
+// Fails again with an error that was caught earlier.
+_Noreturn void ps_rethrow(ps_context *context, const ps_diagnostic *error);
+// Runs `work`, and returns the error with which it failed, or NULL.
+const ps_diagnostic *ps_try(ps_context *context, void (*work)(void *), void *argument);
+
+// One warning is given once for one place.
 void ps_warn(ps_context *context, ps_location where, const char *format, ...) PS_PRINTF(3, 4);
 
 #endif

@@ -34,8 +34,9 @@ typedef struct {
     const ps_type *type;
     ps_role role;
     ps_location where;
-    int index;                  // Among its function's variables, or among the unit's globals.
-    bool is_written;            // Some part is assigned, or passed to a parameter that is.
+    int index;       // Among its function's variables, or among the unit's globals.
+    bool is_written; // Some part is assigned, or passed to a parameter that is.
+    bool is_const;
     int64_t push_bound;         // VOUT: 0 if there is none.
     const ps_expr *initializer; // LOCAL (or NULL) and GLOBAL: of its type, and may be a LIST.
 } ps_variable;

@@ -34,10 +34,18 @@ struct ps_type {
     const char *name; // STRUCT. Two struct types are the same only if they are one object.
     const ps_member *members;
     int member_count; // At least 1.
+
+    // What the checker holds against its limits. An unknown length counts as 1.
+    int64_t bytes;
+    int field_count, axis_count, struct_depth;
 };
 
 // Static objects, so numeric types compare by address.
 const ps_type *ps_numeric_type(ps_scalar scalar, int width);
+const ps_type *ps_void_type(void);
+// How many array axes come before the first element that is not an array.
+int ps_type_rank(const ps_type *type);
+const ps_type *ps_innermost_element(const ps_type *type);
 // As the user would write it: "float3", "Particle", "int[4][]".
 const char *ps_type_name(ps_arena *arena, const ps_type *type);
 

@@ -1,0 +1,28 @@
+// Splits one file into preprocessing tokens.
+#ifndef PS_LEXER_H
+#define PS_LEXER_H
+
+#include "compiler/front/token.h"
+
+typedef struct {
+    int offset;  // In the joined text.
+    int removed; // Bytes removed up to and including this join.
+} ps_line_join;
+
+typedef struct {
+    ps_context *context;
+    ps_names *names;
+    const ps_file *file;
+    const char *text, *cursor; // In a copy of the file whose continued lines are joined.
+    PS_LIST(ps_line_join) joins;
+    int joins_passed;
+    int offset, line, column; // Of the last token, in the file itself.
+} ps_lexer;
+
+void ps_lexer_init(ps_lexer *lexer, ps_context *context, ps_names *names, const ps_file *file);
+// Gives a NEWLINE for each line end, and END for ever once the file is over.
+ps_token ps_lex(ps_lexer *lexer);
+// The spelling of the token with which `text` starts.
+ps_name *ps_scan_spelling(ps_names *names, const char *text);
+
+#endif

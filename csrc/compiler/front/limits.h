@@ -1,0 +1,24 @@
+// What bounds the front end's time, memory and stack. Passing any of these is a compile error.
+#ifndef PS_LIMITS_H
+#define PS_LIMITS_H
+
+enum {
+    PS_MAX_SOURCE_BYTES = 16 << 20, // With every included file, each time it is included.
+    PS_MAX_TOKENS = 1000000,        // After preprocessing.
+    PS_MAX_INCLUDE_DEPTH = 64,
+    PS_MAX_INCLUDES = 4096,
+    PS_MAX_MACRO_NESTING = 200,
+    PS_MAX_MACRO_WORK = 2000000, // Tokens that expansion copies, and characters that it joins.
+    PS_MAX_EXPRESSION_NESTING = 256,
+    PS_MAX_STATEMENT_NESTING = 100,
+    PS_MAX_TYPE_NESTING = 32, // Structs in structs, and declarations that wait on later ones.
+    PS_MAX_CALL_DEPTH = 64,   // Functions in one chain of calls, the kernel included.
+    PS_MAX_PARAMETERS = 1024,
+    PS_MAX_FIELDS = 1024, // Numeric members of a struct, those of nested structs included.
+    PS_MAX_GROUP_SIZE = 1024,
+    PS_MAX_WARNINGS = 100 // Later ones are dropped.
+};
+
+#define PS_MAX_TYPE_BYTES (1LL << 40)
+
+#endif

@@ -1,0 +1,275 @@
+#include "compiler/front/numbers.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "compiler/support/text.h"
+
+enum { NOT_A_DIGIT = 99, HUGE_EXPONENT = 100000000 };
+
+static int digit_value(char c) {
+    if (c >= '0' && c <= '9')
+        return c - '0';
+    return (c | ' ') >= 'a' && (c | ' ') <= 'f' ? (c | ' ') - 'a' + 10 : NOT_A_DIGIT;
+}
+
+static const char *skip_digits(const char *text, int base) {
+    while (digit_value(*text) < base)
+        text++;
+    return text;
+}
+
+static _Noreturn void fail_number(ps_context *context, const ps_token *token) {
+    ps_fail(context, token, "'%s' is not a valid number", token->name->text);
+}
+
+// C's rule: the first of int, uint, long and ulong that fits and that the spelling allows.
+static ps_scalar integer_scalar(uint64_t value, bool is_decimal, bool is_unsigned, bool is_long) {
+    if (!is_long && !is_unsigned && value <= INT32_MAX)
+        return PS_I32;
+    if (!is_long && (is_unsigned || !is_decimal) && value <= UINT32_MAX)
+        return PS_U32;
+    return !is_unsigned && value <= INT64_MAX ? PS_I64 : PS_U64;
+}
+
+static ps_number read_integer(ps_context *context, const ps_token *token, const char *at,
+                              int base) {
+    if (digit_value(*at) >= base)
+        fail_number(context, token);
+    uint64_t value = 0;
+    for (; digit_value(*at) < base; at++) {
+        uint64_t digit = (uint64_t)digit_value(*at);
+        if (value > (UINT64_MAX - digit) / (uint64_t)base)
+            ps_fail(context, token, "the integer %s does not fit in 64 bits", token->name->text);
+        value = value * (uint64_t)base + digit;
+    }
+    if (base == 8 && digit_value(*at) < 10)
+        ps_fail(context, token, "'%s' is not a valid number: a leading 0 makes it octal",
+                token->name->text);
+    int unsigneds = 0;
+    int longs = 0;
+    for (; *at; at++) {
+        unsigneds += (*at | ' ') == 'u';
+        longs += (*at | ' ') == 'l';
+        if (!strchr("uUlL", *at) || unsigneds > 1 || longs > 2)
+            fail_number(context, token);
+    }
+    return (ps_number){.scalar = integer_scalar(value, base == 10, unsigneds, longs),
+                       .integer = value};
+}
+
+static const char *read_exponent(ps_context *context, const ps_token *token, const char *at,
+                                 long *exponent) {
+    bool is_negative = *at == '-';
+    at += is_negative || *at == '+';
+    if (digit_value(*at) >= 10)
+        fail_number(context, token);
+    for (; digit_value(*at) < 10; at++)
+        if (*exponent < HUGE_EXPONENT)
+            *exponent = *exponent * 10 + digit_value(*at);
+    *exponent = is_negative ? -*exponent : *exponent;
+    return at;
+}
+
+// Only the decimal point depends on the locale, so strtod gets the digits without one.
+static ps_number read_real(ps_context *context, const ps_token *token, const char *digits,
+                           int base) {
+    const char *point = skip_digits(digits, base);
+    const char *fraction = point + (*point == '.');
+    const char *at = skip_digits(fraction, base);
+    long places = at - fraction;
+    if (point == digits && !places)
+        fail_number(context, token);
+    char marker = base == 16 ? 'p' : 'e';
+    long exponent = 0;
+    if ((*at | ' ') == marker)
+        at = read_exponent(context, token, at + 1, &exponent);
+    else if (base == 16)
+        fail_number(context, token);
+    if (*at && (at[1] || !strchr("fFhHlL", *at)))
+        fail_number(context, token);
+
+    ps_text plain = {.arena = context->arena};
+    ps_text_add_bytes(&plain, token->name->text, (size_t)(point - token->name->text));
+    ps_text_add_bytes(&plain, fraction, (size_t)places);
+    ps_text_printf(&plain, "%c%ld", marker, exponent - places * (base == 16 ? 4 : 1));
+    bool is_double = (*at | ' ') == 'l';
+    return (ps_number){.scalar = is_double ? PS_F64 : PS_F32,
+                       .is_untyped = !*at,
+                       .real = is_double || !*at ? strtod(plain.data, NULL)
+                                                 : (double)strtof(plain.data, NULL)};
+}
+
+static const char *read_escape(const char *at, unsigned *value) {
+    static const char letters[] = "abfnrtv";
+    int base = *at == 'x' ? 16 : 8;
+    at += base == 16;
+    if (digit_value(*at) >= base) {
+        const char *letter = strchr(letters, *at);
+        *value = (unsigned char)(letter ? "\a\b\f\n\r\t\v"[letter - letters] : *at);
+        return at + 1;
+    }
+    for (*value = 0; digit_value(*at) < base && *value <= UINT8_MAX; at++)
+        *value = *value * (unsigned)base + (unsigned)digit_value(*at);
+    return at;
+}
+
+static ps_number read_character(ps_context *context, const ps_token *token) {
+    const char *at = token->name->text + 1;
+    unsigned value = (unsigned char)*at;
+    at = value == '\\' ? read_escape(at + 1, &value) : at + 1;
+    if (*at != '\'' || value > UINT8_MAX)
+        ps_fail(context, token, "a character literal holds exactly one ASCII character");
+    return (ps_number){.scalar = PS_I32, .integer = ps_wrap_integer(value, PS_I8)};
+}
+
+ps_number ps_read_number(ps_context *context, const ps_token *token) {
+    const char *text = token->name->text;
+    if (token->kind == PS_TOKEN_CHARACTER)
+        return read_character(context, token);
+    if (text[0] == '0' && (text[1] | ' ') == 'x')
+        return strpbrk(text, ".pP") ? read_real(context, token, text + 2, 16)
+                                    : read_integer(context, token, text + 2, 16);
+    if (text[0] == '0' && (text[1] | ' ') == 'b')
+        return read_integer(context, token, text + 2, 2);
+    if (strpbrk(text, ".eEfF"))
+        return read_real(context, token, text, 10);
+    return read_integer(context, token, text, text[0] == '0' ? 8 : 10);
+}
+
+uint64_t ps_wrap_integer(uint64_t value, ps_scalar scalar) {
+    if (scalar == PS_BOOL)
+        return value != 0;
+    uint64_t top = UINT64_C(1) << (8 * ps_scalar_bytes(scalar) - 1);
+    value &= top | (top - 1);
+    return ps_is_signed(scalar) ? (value ^ top) - top : value;
+}
+
+uint64_t ps_real_to_integer(double value, ps_scalar scalar) {
+    if (scalar == PS_BOOL)
+        return value != 0;
+    if (isnan(value))
+        return 0;
+    uint64_t largest = UINT64_MAX >> (64 - 8 * ps_scalar_bytes(scalar) + ps_is_signed(scalar));
+    if (value >= (double)largest)
+        return largest;
+    if (value >= 0)
+        return (uint64_t)value;
+    if (!ps_is_signed(scalar))
+        return 0;
+    return value <= -(double)largest - 1 ? ~largest : (uint64_t)(int64_t)value;
+}
+
+static uint64_t divide(bool wants_remainder, bool is_signed, uint64_t a, uint64_t b) {
+    if (!b)
+        return 0;
+    if (!is_signed)
+        return wants_remainder ? a % b : a / b;
+    if (b == UINT64_MAX) // The least value divided by -1 would trap.
+        return wants_remainder ? 0 : 0 - a;
+    return (uint64_t)(wants_remainder ? (int64_t)a % (int64_t)b : (int64_t)a / (int64_t)b);
+}
+
+static bool compare(ps_operator op, bool is_less, bool is_equal, bool is_greater) {
+    switch (op) {
+    case PS_OP_EQUAL:
+        return is_equal;
+    case PS_OP_NOT_EQUAL:
+        return !is_equal;
+    case PS_OP_LESS:
+        return is_less;
+    case PS_OP_LESS_EQUAL:
+        return is_less || is_equal;
+    case PS_OP_GREATER:
+        return is_greater;
+    default:
+        return is_greater || is_equal;
+    }
+}
+
+static uint64_t fold_unwrapped(ps_operator op, ps_scalar scalar, uint64_t a, uint64_t b) {
+    bool is_signed = ps_is_signed(scalar);
+    uint64_t count = b & (uint64_t)(8 * ps_scalar_bytes(scalar) - 1);
+    uint64_t bias = is_signed ? UINT64_C(1) << 63 : 0;
+    switch (op) {
+    case PS_OP_ADD:
+        return a + b;
+    case PS_OP_SUBTRACT:
+        return a - b;
+    case PS_OP_MULTIPLY:
+        return a * b;
+    case PS_OP_DIVIDE:
+    case PS_OP_REMAINDER:
+        return divide(op == PS_OP_REMAINDER, is_signed, a, b);
+    case PS_OP_AND:
+        return a & b;
+    case PS_OP_OR:
+        return a | b;
+    case PS_OP_XOR:
+        return a ^ b;
+    case PS_OP_SHIFT_LEFT:
+        return a << count;
+    case PS_OP_SHIFT_RIGHT:
+        return a & bias ? ~(~a >> count) : a >> count;
+    case PS_OP_LOGICAL_AND:
+        return a && b;
+    case PS_OP_LOGICAL_OR:
+        return a || b;
+    case PS_OP_LOGICAL_NOT:
+        return !a;
+    case PS_OP_NEGATE:
+        return 0 - a;
+    case PS_OP_COMPLEMENT:
+        return ~a;
+    default:
+        return compare(op, (a ^ bias) < (b ^ bias), a == b, (a ^ bias) > (b ^ bias));
+    }
+}
+
+uint64_t ps_fold_integers(ps_operator op, ps_scalar scalar, uint64_t a, uint64_t b) {
+    return ps_wrap_integer(fold_unwrapped(op, scalar, a, b), scalar);
+}
+
+double ps_fold_reals(ps_operator op, double a, double b) {
+    switch (op) {
+    case PS_OP_ADD:
+        return a + b;
+    case PS_OP_SUBTRACT:
+        return a - b;
+    case PS_OP_MULTIPLY:
+        return a * b;
+    case PS_OP_DIVIDE:
+        return a / b;
+    case PS_OP_REMAINDER:
+        return fmod(a, b);
+    case PS_OP_NEGATE:
+        return -a;
+    default:
+        return compare(op, (a < b), a == b, (a > b));
+    }
+}
+
+ps_binary_operator ps_binary_operator_of(int token_kind) {
+    static const ps_binary_operator operators[PS_TOKEN_IDENTIFIER] = {
+        [PS_TOKEN_LOGICAL_OR] = {1, PS_OP_LOGICAL_OR},
+        [PS_TOKEN_LOGICAL_AND] = {2, PS_OP_LOGICAL_AND},
+        ['|'] = {3, PS_OP_OR},
+        ['^'] = {4, PS_OP_XOR},
+        ['&'] = {5, PS_OP_AND},
+        [PS_TOKEN_EQUAL] = {6, PS_OP_EQUAL},
+        [PS_TOKEN_NOT_EQUAL] = {6, PS_OP_NOT_EQUAL},
+        ['<'] = {7, PS_OP_LESS},
+        [PS_TOKEN_LESS_EQUAL] = {7, PS_OP_LESS_EQUAL},
+        ['>'] = {7, PS_OP_GREATER},
+        [PS_TOKEN_GREATER_EQUAL] = {7, PS_OP_GREATER_EQUAL},
+        [PS_TOKEN_SHIFT_LEFT] = {8, PS_OP_SHIFT_LEFT},
+        [PS_TOKEN_SHIFT_RIGHT] = {8, PS_OP_SHIFT_RIGHT},
+        ['+'] = {9, PS_OP_ADD},
+        ['-'] = {9, PS_OP_SUBTRACT},
+        ['*'] = {10, PS_OP_MULTIPLY},
+        ['/'] = {10, PS_OP_DIVIDE},
+        ['%'] = {10, PS_OP_REMAINDER},
+    };
+    return operators[token_kind < PS_TOKEN_IDENTIFIER ? token_kind : 0];
+}

@@ -1,0 +1,274 @@
+// Splits the top level into items and notes the names that each declares. Most of a real file is
+// host code, so this looks only at brackets and at the tokens beside a name.
+#include <string.h>
+
+#include "compiler/front/symbols.h"
+
+// The most words between a kernel's first word and its parameters, or tokens in its attribute.
+enum { MAX_HEADING_WORDS = 12, MAX_ATTRIBUTE_TOKENS = 256 };
+
+typedef struct {
+    ps_front *front;
+    const ps_token *token, *end; // `end` is the start of the next kernel, or the END token.
+    ps_routine *last_routine;
+    int open_wrappers; // extern "C" { and namespace {
+} scanner;
+
+static bool is_marker(const ps_token *token) {
+    return token->name->word == PS_WORD_KERNEL || token->name->word == PS_WORD_REDUCE;
+}
+
+static void index_name(scanner *s, const ps_token *name, ps_name_space space, ps_symbol_kind kind,
+                       ps_item *item, ps_routine *routine) {
+    ps_symbol *symbol = PS_NEW(s->front->arena, ps_symbol);
+    *symbol = (ps_symbol){.kind = kind, .where = name, .item = item, .routine = routine};
+    ps_symbol *first = name->name->global[space];
+    bool is_definition = kind != PS_SYMBOL_PROTOTYPE && kind != PS_SYMBOL_HOST_VARIABLE;
+    if (!first || first->kind == PS_SYMBOL_PROTOTYPE || first->kind == PS_SYMBOL_HOST_VARIABLE)
+        name->name->global[space] = symbol;
+    else if (is_definition && !first->other)
+        first->other = symbol;
+    if (is_definition && !routine)
+        PS_APPEND(s->front->arena, s->front->definitions, symbol);
+}
+
+static int bracket_step(const ps_token *token) {
+    int kind = token->kind;
+    return (kind == '(' || kind == '[' || kind == '{') -
+           (kind == ')' || kind == ']' || kind == '}');
+}
+
+// From a '{' to the token after its partner.
+static const ps_token *skip_braces(scanner *s, const ps_token *opening) {
+    int depth = 0;
+    for (const ps_token *at = opening; at < s->end; at++) {
+        depth += (at->kind == '{') - (at->kind == '}');
+        if (!depth)
+            return at + 1;
+    }
+    if (!s->front->unclosed_brace)
+        s->front->unclosed_brace = opening;
+    return s->end;
+}
+
+static ps_routine *add_routine(scanner *s, const ps_token *name, const ps_token *end) {
+    ps_routine *routine = PS_NEW(s->front->arena, ps_routine);
+    routine->item = (ps_item){.start = s->token, .end = end};
+    routine->function.name = name->name->text;
+    routine->function.where = name;
+    index_name(s, name, PS_SPACE_ORDINARY, PS_SYMBOL_FUNCTION, NULL, routine);
+    PS_APPEND(s->front->arena, s->front->routines, routine);
+    s->last_routine = routine;
+    s->token = end;
+    return routine;
+}
+
+// Only a word in front of a whole type counts: `Kernel f()` returns a Kernel.
+static const ps_token *find_misspelt_marker(const ps_token *start, const ps_token *name) {
+    for (const ps_token *at = start; at < name; at++) {
+        const char *text = at->name->text + strspn(at->name->text, "_");
+        if (at->kind == PS_TOKEN_IDENTIFIER && at + 1 < name && at[1].kind == PS_TOKEN_VOID &&
+            (ps_spelling_distance(text, "kernel") <= 2 ||
+             ps_spelling_distance(text, "reduce") <= 2))
+            return at;
+    }
+    return NULL;
+}
+
+static void scan_function(scanner *s, const ps_token *name, const ps_token *brace) {
+    const ps_token *misspelt = find_misspelt_marker(s->token, name);
+    ps_routine *routine = add_routine(s, name, skip_braces(s, brace));
+    routine->misspelt_marker = misspelt;
+    routine->is_kernel = misspelt != NULL;
+}
+
+static void index_enumerators(scanner *s, const ps_token *brace, ps_item *item) {
+    int depth = 1;
+    for (const ps_token *at = brace + 1; at < item->end && depth; at++) {
+        if (depth == 1 && at->kind == PS_TOKEN_IDENTIFIER &&
+            (at == brace + 1 || at[-1].kind == ','))
+            index_name(s, at, PS_SPACE_ORDINARY, PS_SYMBOL_LITERAL, item, NULL);
+        if (at->kind == '{')
+            return;
+        depth += bracket_step(at);
+    }
+}
+
+static bool takes_tag(const ps_token *token) {
+    return token->kind >= PS_TOKEN_STRUCT && token->kind <= PS_TOKEN_ENUM;
+}
+
+static void index_tag(scanner *s, const ps_token *keyword, ps_item *item) {
+    const ps_token *brace = keyword + 1 + (keyword[1].kind == PS_TOKEN_IDENTIFIER);
+    if (brace >= item->end || brace->kind != '{')
+        return;
+    if (brace > keyword + 1)
+        index_name(s, keyword + 1, PS_SPACE_TAG, PS_SYMBOL_TYPE, item, NULL);
+    if (keyword->kind == PS_TOKEN_ENUM)
+        index_enumerators(s, brace, item);
+}
+
+static void index_declared_name(scanner *s, const ps_token *name, ps_symbol_kind kind,
+                                ps_item *item) {
+    if (name[1].kind == '(' && kind != PS_SYMBOL_TYPE)
+        kind = PS_SYMBOL_PROTOTYPE;
+    else if (!strchr(",;=[<", name[1].kind) && name + 1 < item->end)
+        return;
+    index_name(s, name, PS_SPACE_ORDINARY, kind, item, NULL);
+}
+
+static void scan_declaration(scanner *s, const ps_token *end) {
+    ps_item *item = PS_NEW(s->front->arena, ps_item);
+    *item = (ps_item){.start = s->token, .end = end};
+    ps_symbol_kind kind = PS_SYMBOL_HOST_VARIABLE;
+    bool in_initializer = false;
+    bool is_extern = item->start->kind == PS_TOKEN_EXTERN;
+    int depth = 0;
+    for (const ps_token *at = item->start; at < end; at++) {
+        depth += bracket_step(at);
+        if (takes_tag(at))
+            index_tag(s, at, item);
+        if (depth)
+            continue;
+        if (at->kind == '=' || at->kind == ',')
+            in_initializer = at->kind == '=';
+        else if (at->kind == PS_TOKEN_TYPEDEF)
+            kind = PS_SYMBOL_TYPE;
+        else if (at->kind == PS_TOKEN_CONST && kind != PS_SYMBOL_TYPE && !is_extern)
+            kind = PS_SYMBOL_VARIABLE;
+        else if (at->kind == PS_TOKEN_IDENTIFIER && !in_initializer && at > item->start &&
+                 !takes_tag(at - 1))
+            index_declared_name(s, at, kind, item);
+    }
+    s->token = end;
+}
+
+// A function is a name, parentheses and a brace, with no '=' before them.
+static void scan_item(scanner *s) {
+    const ps_token *name = NULL;
+    bool has_initializer = false;
+    int depth = 0;
+    const ps_token *at = s->token;
+    while (at < s->end && at->kind != ';' && at->kind != '}') {
+        if (at->kind == '{' && name && at[-1].kind == ')' && !has_initializer) {
+            scan_function(s, name, at);
+            return;
+        }
+        if (at->kind == '{') {
+            at = skip_braces(s, at);
+            continue;
+        }
+        if (!depth && at->kind == PS_TOKEN_IDENTIFIER && at[1].kind == '(')
+            name = at;
+        has_initializer |= !depth && at->kind == '=';
+        depth += bracket_step(at++);
+    }
+    scan_declaration(s, at + (at < s->end && at->kind == ';'));
+}
+
+static bool skip_wrapper(scanner *s) {
+    const ps_token *at = s->token;
+    if (at->kind == PS_TOKEN_EXTERN && at[1].kind == PS_TOKEN_STRING)
+        at += 2;
+    else if (strcmp(at->name->text, "namespace") == 0)
+        at += 1 + (at[1].kind == PS_TOKEN_IDENTIFIER);
+    if (at == s->token || at > s->end)
+        return false;
+    bool opens = at < s->end && at->kind == '{';
+    s->open_wrappers += opens;
+    s->token = at + opens;
+    return true;
+}
+
+static void scan_up_to(scanner *s, const ps_token *end) {
+    s->end = end;
+    while (s->token < end) {
+        const ps_token *at = s->token;
+        if (is_marker(at) && at[1].kind == PS_TOKEN_VOID)
+            ps_fail(s->front->context, at + 2,
+                    "expected a kernel's name and then its parameters in parentheses");
+        if (at->kind == '}') {
+            if (s->open_wrappers)
+                s->open_wrappers--;
+            else if (s->last_routine && !s->last_routine->stray_brace)
+                s->last_routine->stray_brace = at;
+            s->token++;
+        } else if (!skip_wrapper(s)) {
+            scan_item(s);
+        }
+    }
+}
+
+// The name in a kernel's heading, if this token is its marker: more words follow, and then '('.
+static const ps_token *kernel_name_after(const ps_token *marker) {
+    if (!is_marker(marker))
+        return NULL;
+    const ps_token *at = marker + 1;
+    while ((ps_is_word(at) || (at->kind == '*' && at > marker + 1)) &&
+           at - marker < MAX_HEADING_WORDS)
+        at++;
+    return at->kind == '(' && at - 1 > marker && at[-1].kind == PS_TOKEN_IDENTIFIER ? at - 1 : NULL;
+}
+
+// Takes in the specifiers, a return type and the attribute that stand before the marker.
+static const ps_token *kernel_start(const ps_token *marker, const ps_token *name,
+                                    const ps_token *floor) {
+    const ps_token *start = marker;
+    bool needs_type = marker + 1 == name;
+    while (start > floor && (start[-1].kind >= PS_TOKEN_VOID ||
+                             (needs_type && start[-1].kind == PS_TOKEN_IDENTIFIER))) {
+        start--;
+        needs_type &= start->kind > PS_TOKEN_ENUM;
+    }
+    if (start == floor || start[-1].kind != ']')
+        return start;
+    for (const ps_token *at = start - 1; at >= floor && start - at < MAX_ATTRIBUTE_TOKENS; at--) {
+        if (at->name->word == PS_WORD_ATTRIBUTE)
+            return at;
+        if (at->kind == ';' || at->kind == '}')
+            break;
+    }
+    return start;
+}
+
+typedef struct {
+    const ps_token *start, *name;
+} heading;
+
+// Kernels are found at any depth, so that no mistake in one place hides those that follow it.
+static heading find_kernel(const ps_token *from) {
+    const ps_token *at = from;
+    for (; at->kind != PS_TOKEN_END; at++) {
+        const ps_token *name = kernel_name_after(at);
+        if (name)
+            return (heading){kernel_start(at, name, from), name};
+    }
+    return (heading){at, NULL};
+}
+
+static void scan_kernel(scanner *s, const ps_token *name) {
+    const ps_token *at = name;
+    while (at < s->end && at->kind != '{' &&
+           !(at->kind == ';' && at[-1].kind == ')' && at[1].kind != '{'))
+        at++;
+    if (at < s->end && at->kind == ';') {
+        index_name(s, name, PS_SPACE_ORDINARY, PS_SYMBOL_PROTOTYPE, NULL, NULL);
+        s->token = at + 1;
+    } else {
+        add_routine(s, name, at < s->end ? skip_braces(s, at) : at)->is_kernel = true;
+    }
+}
+
+void ps_scan_top_level(ps_front *front, ps_tokens tokens) {
+    scanner s = {.front = front, .token = tokens.items};
+    heading next = find_kernel(s.token);
+    for (;;) {
+        scan_up_to(&s, next.start);
+        const ps_token *name = next.name;
+        if (!name)
+            return;
+        next = find_kernel(name + 1);
+        s.end = next.start;
+        scan_kernel(&s, name);
+    }
+}

@@ -1,0 +1,199 @@
+// Declaring names, finding them, and saying why one is unknown.
+#include "compiler/front/parser.h"
+
+// Bounds the search for suggestions, however many errors a source has.
+enum { MAX_SPELLINGS_COMPARED = 2000000 };
+
+void ps_open_scope(ps_parser *p) {
+    p->scope_depth++;
+}
+
+void ps_close_scope(ps_parser *p) {
+    for (; p->bindings.count; p->bindings.count--) {
+        ps_binding last = p->bindings.items[p->bindings.count - 1];
+        ps_symbol *symbol = last.name->local[last.space];
+        if (symbol->depth < p->scope_depth)
+            break;
+        last.name->local[last.space] = symbol->other;
+    }
+    p->scope_depth--;
+}
+
+void ps_fail_redefinition(ps_context *context, ps_location again, ps_location first) {
+    ps_fail_with_note(context, again,
+                      ps_format(context->arena, "redefinition of '%s'", again->name->text), first,
+                      "the first definition is here");
+}
+
+// Another parser's locals belong to a function that is waiting for this declaration.
+static ps_symbol *find_local(const ps_parser *p, const ps_name *name, ps_name_space space) {
+    ps_symbol *symbol = name->local[space];
+    return symbol && symbol->parser == p ? symbol : NULL;
+}
+
+// The scanner has made the symbol, unless this is a third definition or an odd declaration.
+static ps_symbol *declare_global(ps_parser *p, const ps_token *name, ps_name_space space,
+                                 ps_symbol_kind kind) {
+    for (ps_symbol *symbol = name->name->global[space]; symbol; symbol = symbol->other)
+        if (symbol->where == name && symbol->kind == kind)
+            return symbol;
+    return PS_NEW(p->arena, ps_symbol);
+}
+
+ps_symbol *ps_declare(ps_parser *p, const ps_token *name, ps_name_space space,
+                      ps_symbol_kind kind) {
+    if (!p->scope_depth) {
+        ps_symbol *global = declare_global(p, name, space, kind);
+        global->is_resolved = true;
+        return global;
+    }
+    const ps_symbol *earlier = find_local(p, name->name, space);
+    if (earlier && earlier->depth == p->scope_depth)
+        ps_fail_redefinition(p->context, name, earlier->where);
+    ps_symbol *symbol = PS_NEW(p->arena, ps_symbol);
+    *symbol = (ps_symbol){.kind = kind,
+                          .is_resolved = true,
+                          .where = name,
+                          .other = name->name->local[space],
+                          .parser = p,
+                          .depth = p->scope_depth};
+    name->name->local[space] = symbol;
+    PS_APPEND(p->arena, p->bindings, (ps_binding){name->name, space});
+    return symbol;
+}
+
+// Host code's variables and prototypes hide no built-in, since no kernel could use them.
+static bool is_host_only(const ps_symbol *symbol) {
+    return symbol->kind == PS_SYMBOL_HOST_VARIABLE || symbol->kind == PS_SYMBOL_PROTOTYPE;
+}
+
+ps_symbol *ps_find(const ps_parser *p, const ps_name *name, ps_name_space space) {
+    ps_symbol *local = find_local(p, name, space);
+    ps_symbol *global = name->global[space];
+    if (local || space == PS_SPACE_TAG)
+        return local ? local : global;
+    if (global && !is_host_only(global))
+        return global;
+    if (name->predeclared && (!global || name->predeclared->kind != PS_SYMBOL_BUILTIN))
+        return name->predeclared;
+    return global ? global : ps_find(p, name, PS_SPACE_TAG);
+}
+
+ps_symbol *ps_find_callable(const ps_name *name) {
+    ps_symbol *global = name->global[PS_SPACE_ORDINARY];
+    if (global && global->kind == PS_SYMBOL_FUNCTION)
+        return global;
+    if (name->predeclared && name->predeclared->kind >= PS_SYMBOL_FUNCTION)
+        return name->predeclared;
+    return global && global->kind == PS_SYMBOL_PROTOTYPE ? global : NULL;
+}
+
+static void parse_item(void *parser) {
+    ps_parser *p = parser;
+    ps_enter_declaration(p->front, p->token);
+    ps_parse_declaration(p, NULL);
+}
+
+const ps_diagnostic *ps_try_to_resolve(ps_front *front, ps_symbol *symbol, ps_location use) {
+    ps_item *item = symbol->item;
+    if (!symbol->is_resolved && !item->was_tried) {
+        item->was_tried = true;
+        item->error = ps_try_parsing(ps_new_parser(front, item, item->start), parse_item);
+    }
+    // What follows it in its declaration may be host code, as in `struct S {...} stream<10>;`.
+    if (symbol->is_resolved)
+        return NULL;
+    if (item->error)
+        return item->error;
+    return ps_diagnose(
+        front->arena, use, "error",
+        ps_format(front->arena, "'%s' is used before its definition is complete", use->name->text));
+}
+
+static bool repeats_typedef(ps_front *front, const ps_symbol *first, ps_location use) {
+    ps_symbol *second = first->other;
+    return first->kind == PS_SYMBOL_TYPE && second->kind == PS_SYMBOL_TYPE &&
+           !ps_try_to_resolve(front, second, use) && second->type == first->type;
+}
+
+const ps_symbol *ps_resolve(ps_parser *p, ps_symbol *symbol, ps_location use) {
+    if (!symbol->item)
+        return symbol;
+    const ps_diagnostic *error = ps_try_to_resolve(p->front, symbol, use);
+    const ps_symbol *built_in = use->name->predeclared;
+    // A host header may spell a built-in type in C++.
+    if (error && symbol->kind == PS_SYMBOL_TYPE && built_in && built_in->kind == PS_SYMBOL_TYPE)
+        return built_in;
+    if (error)
+        ps_rethrow(p->context, error);
+    if (symbol->other && !repeats_typedef(p->front, symbol, use))
+        ps_fail_redefinition(p->context, symbol->other->where, symbol->where);
+    return symbol;
+}
+
+static bool could_be_meant(const ps_parser *p, const ps_name *name, ps_wanted wanted) {
+    if (name->kind != PS_TOKEN_IDENTIFIER)
+        return wanted == PS_WANTED_TYPE
+                   ? name->kind > PS_TOKEN_IDENTIFIER
+                   : name->kind > PS_TOKEN_IDENTIFIER && p->statement_start == p->token;
+    if (name->macro)
+        return true;
+    const ps_symbol *symbol = ps_find(p, name, PS_SPACE_ORDINARY);
+    bool is_type = symbol && symbol->kind == PS_SYMBOL_TYPE;
+    if (wanted == PS_WANTED_TYPE)
+        return is_type || (name->word && name->word <= PS_WORD_SHARED);
+    if (wanted == PS_WANTED_FUNCTION)
+        return is_type || ps_find_callable(name);
+    return symbol && symbol->kind <= PS_SYMBOL_LITERAL;
+}
+
+// On a tie a local wins.
+static const char *suggest_name(ps_parser *p, const ps_name *misspelt, ps_wanted wanted) {
+    ps_suggestion suggestion = {.wanted = misspelt->text};
+    const ps_names *names = &p->front->names;
+    if (p->front->spellings_compared > MAX_SPELLINGS_COMPARED)
+        return "";
+    p->front->spellings_compared += names->count;
+    for (int i = p->bindings.count - 1; i >= 0; i--)
+        if (could_be_meant(p, p->bindings.items[i].name, wanted))
+            ps_consider_spelling(&suggestion, p->bindings.items[i].name->text);
+    for (int i = 0; i < names->capacity; i++)
+        if (names->slots[i] && could_be_meant(p, names->slots[i], wanted))
+            ps_consider_spelling(&suggestion, names->slots[i]->text);
+    return ps_suggestion_text(p->arena, &suggestion);
+}
+
+void ps_fail_undeclared(ps_parser *p, const ps_token *name, ps_wanted wanted) {
+    static const char *const nouns[] = {"undeclared name", "unknown type", "unknown function"};
+    const char *message = ps_format(p->arena, "%s '%s'%s", nouns[wanted], name->name->text,
+                                    suggest_name(p, name->name, wanted));
+    ps_location include = p->front->missing_include;
+    if (include)
+        ps_fail_with_note(p->context, name,
+                          ps_format(p->arena, "%s (the included file %s was not found)", message,
+                                    include->name->text),
+                          include,
+                          "put the file beside this one, or name its folder in include_dirs");
+    ps_fail_with_note(p->context, name, message, p->front->unclosed_brace,
+                      "this '{' is never closed, which may hide later declarations");
+}
+
+ps_variable *ps_new_variable(ps_parser *p, ps_location where, const ps_type *type, ps_role role) {
+    ps_variable *variable = PS_NEW(p->arena, ps_variable);
+    *variable =
+        (ps_variable){.name = where->name->text, .type = type, .role = role, .where = where};
+    if (role == PS_ROLE_GLOBAL) {
+        variable->index = p->front->unit->global_count++;
+    } else {
+        variable->index = p->routine->variables.count;
+        PS_APPEND(p->arena, p->routine->variables, variable);
+    }
+    return variable;
+}
+
+ps_variable *ps_new_temporary(ps_parser *p, ps_location where, const ps_type *type) {
+    ps_variable *variable = ps_new_variable(p, where, type, PS_ROLE_LOCAL);
+    variable->name = "partial";
+    ps_add_statement(p, &p->temporaries, PS_STMT_DECLARE, where)->variable = variable;
+    return variable;
+}

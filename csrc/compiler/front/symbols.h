@@ -1,0 +1,115 @@
+// What names mean. The scanner indexes a file's top level without parsing it, and a declaration
+// is parsed when something first uses it.
+#ifndef PS_SYMBOLS_H
+#define PS_SYMBOLS_H
+
+#include "compiler/front/front.h"
+#include "compiler/front/preprocessor.h"
+
+// The tokens of one top-level declaration or function.
+typedef struct {
+    const ps_token *start, *end;
+    bool was_tried;
+    const ps_diagnostic *error;
+} ps_item;
+
+typedef struct ps_routine ps_routine;
+
+typedef struct {
+    ps_routine *callee;
+    const ps_expr *expr;
+} ps_call;
+
+// A function, with what only the front end needs to know about it.
+struct ps_routine {
+    ps_function function;
+    ps_item item;
+    const ps_token *body_start;      // Set once its heading is parsed.
+    const ps_token *stray_brace;     // A '}' after its end that closes nothing.
+    const ps_token *misspelt_marker; // Such as `kernal`.
+    bool is_kernel;                  // Marked `kernel` or `reduce`.
+    bool returns_value, is_called;
+    PS_LIST(ps_variable *) variables;
+    PS_LIST(ps_call) calls;
+    ps_location group_use; // A use of its group, here or in a helper.
+
+    // The walk over the calls between functions.
+    enum { PS_UNVISITED, PS_VISITING, PS_VISITED } state;
+    ps_routine *caller;
+    int next_call, call_depth;
+};
+
+// Built-ins that are not plain functions of their arguments' values.
+typedef enum {
+    PS_INTRINSIC_INDEXOF,
+    PS_INTRINSIC_INSTANCE,
+    PS_INTRINSIC_INSTANCE_IN_GROUP,
+    PS_INTRINSIC_POSITION,
+    PS_INTRINSIC_EXTENT,
+    PS_INTRINSIC_PUSH,
+    PS_INTRINSIC_SYNC_GROUP
+} ps_intrinsic;
+
+// One spelling of a built-in function.
+typedef struct {
+    ps_builtin id;
+    ps_signature signature;
+    int arity;
+    const ps_type *result; // BIT_CAST
+} ps_builtin_form;
+
+typedef enum {
+    PS_SYMBOL_VARIABLE,
+    PS_SYMBOL_LITERAL, // An enumerator, `true`, M_PI, ...
+    PS_SYMBOL_TYPE,
+    PS_SYMBOL_HOST_VARIABLE, // At file level and not const.
+    PS_SYMBOL_FUNCTION,      // From here on they can be called.
+    PS_SYMBOL_PROTOTYPE,
+    PS_SYMBOL_BUILTIN,
+    PS_SYMBOL_INTRINSIC
+} ps_symbol_kind;
+
+typedef struct ps_symbol {
+    ps_symbol_kind kind;
+    bool is_resolved; // Until then a file-level symbol has only its kind and place.
+    ps_location where;
+    union {
+        ps_variable *variable;
+        const ps_expr *literal;
+        const ps_type *type;
+        ps_routine *routine;
+        const ps_builtin_form *builtin;
+        ps_intrinsic intrinsic;
+    };
+    ps_item *item;           // At file level.
+    struct ps_symbol *other; // At file level, a second definition; in a block, what it hides.
+    const struct ps_parser *parser; // In a block: who declared it, and how deep.
+    int depth;
+} ps_symbol;
+
+// The state of the front end for one source.
+typedef struct {
+    ps_context *context;
+    ps_arena *arena;
+    ps_names names;
+    ps_unit *unit;
+    PS_LIST(ps_routine *) routines;   // In the order of the source.
+    PS_LIST(ps_symbol *) definitions; // File-level types and constants, likewise.
+    ps_location missing_include, unclosed_brace;
+    int expression_nesting, declaration_nesting;
+    int spellings_compared, elements_skipped;
+} ps_front;
+
+void ps_predeclare(ps_front *front);
+// Makes a symbol for each name that the top level declares.
+void ps_scan_top_level(ps_front *front, ps_tokens tokens);
+// Parses the declaration of a file-level symbol. Returns its error, or NULL.
+const ps_diagnostic *ps_try_to_resolve(ps_front *front, ps_symbol *symbol, ps_location use);
+
+// These record any error in the routine's item, and do nothing if it already has one.
+void ps_parse_heading(ps_front *front, ps_routine *routine);
+void ps_parse_body(ps_front *front, ps_routine *routine);
+// Parses the routine and all that it calls, and checks what depends on several of them.
+void ps_check_calls(ps_front *front, ps_routine *root);
+
+#endif

@@ -1,0 +1,121 @@
+// Tokens, and the table that holds each spelling once.
+#ifndef PS_TOKEN_H
+#define PS_TOKEN_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "compiler/front/diagnostic.h"
+#include "compiler/front/limits.h"
+
+// clang-format off
+#define PS_PUNCTUATORS(X)                                                                          \
+    X(INCREMENT, "++") X(DECREMENT, "--") X(SHIFT_LEFT, "<<") X(SHIFT_RIGHT, ">>")                 \
+    X(LESS_EQUAL, "<=") X(GREATER_EQUAL, ">=") X(EQUAL, "==") X(NOT_EQUAL, "!=")                   \
+    X(LOGICAL_AND, "&&") X(LOGICAL_OR, "||") X(ARROW, "->") X(PASTE, "##") X(ELLIPSIS, "...")      \
+    X(ADD_ASSIGN, "+=") X(SUBTRACT_ASSIGN, "-=") X(MULTIPLY_ASSIGN, "*=") X(DIVIDE_ASSIGN, "/=")   \
+    X(REMAINDER_ASSIGN, "%=") X(AND_ASSIGN, "&=") X(OR_ASSIGN, "|=") X(XOR_ASSIGN, "^=")           \
+    X(SHIFT_LEFT_ASSIGN, "<<=") X(SHIFT_RIGHT_ASSIGN, ">>=")
+
+// Those from VOID on can start a declaration, and those from VOID to ENUM name a type.
+#define PS_KEYWORDS(X)                                                                             \
+    X(BREAK, "break") X(CASE, "case") X(CONTINUE, "continue") X(DEFAULT, "default") X(DO, "do")    \
+    X(ELSE, "else") X(FOR, "for") X(GOTO, "goto") X(IF, "if") X(RETURN, "return")                  \
+    X(SIZEOF, "sizeof") X(SWITCH, "switch") X(WHILE, "while")                                      \
+    X(VOID, "void") X(CHAR, "char") X(SHORT, "short") X(INT, "int") X(LONG, "long")                \
+    X(FLOAT, "float") X(DOUBLE, "double") X(SIGNED, "signed") X(UNSIGNED, "unsigned")              \
+    X(STRUCT, "struct") X(UNION, "union") X(ENUM, "enum")                                          \
+    X(CONST, "const") X(STATIC, "static") X(TYPEDEF, "typedef") X(EXTERN, "extern")                \
+    X(INLINE, "inline") X(AUTO, "auto") X(REGISTER, "register") X(VOLATILE, "volatile")
+
+// Identifiers that mean something only in certain places, so that `int iter` is still allowed.
+#define PS_WORDS(X)                                                                                \
+    X(KERNEL, "kernel") X(REDUCE, "reduce") X(OUT, "out") X(VOUT, "vout") X(ITER, "iter")          \
+    X(SHARED, "shared") X(ATTRIBUTE, "Attribute") X(GROUP_SIZE, "GroupSize")                       \
+    X(DISCARD, "discard") X(DEFINED, "defined") X(LINE, "__LINE__") X(FILE, "__FILE__")
+// clang-format on
+
+// A punctuator of one character is its own kind.
+enum {
+    PS_TOKEN_END = 128,
+    PS_TOKEN_NEWLINE,
+    PS_TOKEN_NUMBER,
+    PS_TOKEN_CHARACTER,
+    PS_TOKEN_STRING,
+    PS_TOKEN_STRAY, // An error only if a kernel uses it.
+#define X(id, spelling) PS_TOKEN_##id,
+    PS_PUNCTUATORS(X) PS_TOKEN_IDENTIFIER,
+    PS_KEYWORDS(X)
+#undef X
+};
+
+typedef enum {
+    PS_WORD_NONE,
+#define X(id, spelling) PS_WORD_##id,
+    PS_WORDS(X)
+#undef X
+} ps_word;
+
+typedef enum { PS_SPACE_ORDINARY, PS_SPACE_TAG, PS_SPACE_COUNT } ps_name_space;
+
+// A spelling, with all that it currently means: finding a meaning needs no further search.
+typedef struct ps_name {
+    const char *text;
+    int length;
+    uint32_t hash;
+    int kind;
+    ps_word word;
+    int macro_parameter; // From 1, while a definition is being read.
+    int mentions;        // After preprocessing.
+    struct ps_macro *macro;
+    struct ps_symbol *local[PS_SPACE_COUNT], *global[PS_SPACE_COUNT], *predeclared;
+} ps_name;
+
+typedef struct {
+    ps_arena *arena;
+    ps_name **slots; // Open addressing; empty ones are NULL.
+    int count, capacity;
+} ps_names;
+
+typedef struct {
+    const char *name;
+    const char *text; // Valid UTF-8 with \n line ends, terminated.
+    int length;
+    ps_location included_from;
+} ps_file;
+
+typedef struct ps_token {
+    ps_name *name;
+    const ps_file *file;
+    ps_location expanded_from; // The use of the macro in whose body this stands.
+    int offset, line, column;
+    unsigned char kind;
+    bool follows_space;
+    bool is_unexpandable; // It named a macro during that macro's own expansion.
+} ps_token;
+
+typedef PS_LIST(ps_token) ps_tokens;
+
+static inline bool ps_is_word(const ps_token *token) {
+    return token->kind >= PS_TOKEN_IDENTIFIER;
+}
+
+void ps_names_init(ps_names *names, ps_arena *arena);
+// `kind` applies only if the spelling is new.
+ps_name *ps_intern(ps_names *names, const char *text, size_t length, int kind);
+ps_name *ps_intern_identifier(ps_names *names, const char *text);
+
+// The number of single edits between two names, or more than 3 if they are not alike.
+int ps_spelling_distance(const char *a, const char *b);
+
+// The best replacement so far for a misspelt name. Start one as `{.wanted = name}`.
+typedef struct {
+    const char *wanted, *best;
+    int distance;
+} ps_suggestion;
+
+void ps_consider_spelling(ps_suggestion *suggestion, const char *candidate);
+// "; did you mean 'x'?", or nothing.
+const char *ps_suggestion_text(ps_arena *arena, const ps_suggestion *suggestion);
+
+#endif

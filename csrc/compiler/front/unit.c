@@ -1,0 +1,132 @@
+// The front end from start to finish.
+#include "compiler/front/parser.h"
+
+// Going in the order of the source keeps a long chain of definitions from nesting. Tables wait
+// until they are used.
+static void resolve_definitions(ps_front *front) {
+    for (int i = 0; i < front->definitions.count; i++) {
+        ps_symbol *symbol = front->definitions.items[i];
+        if (symbol->kind == PS_SYMBOL_VARIABLE && symbol->where[1].kind == '[')
+            continue;
+        if (ps_try_to_resolve(front, symbol, symbol->where) || symbol->kind != PS_SYMBOL_TYPE ||
+            symbol->type->kind != PS_TYPE_STRUCT)
+            continue;
+        const ps_name *name = symbol->where->name;
+        const ps_symbol *ordinary = name->global[PS_SPACE_ORDINARY];
+        bool has_typedef = ordinary && ordinary->kind == PS_SYMBOL_TYPE;
+        if (symbol == (has_typedef ? ordinary : name->global[PS_SPACE_TAG]))
+            PS_APPEND(front->arena, front->unit->structs,
+                      (ps_named_struct){name->text, symbol->type});
+    }
+}
+
+typedef struct {
+    ps_context *context;
+    const ps_routine *routine;
+} entry_point;
+
+static const ps_variable *find_parameter(const ps_function *function, unsigned roles) {
+    for (int i = 0; i < function->parameter_count; i++)
+        if (roles & 1U << function->variables[i]->role)
+            return function->variables[i];
+    return NULL;
+}
+
+static void check_entry_point(void *argument) {
+    ps_context *context = ((entry_point *)argument)->context;
+    const ps_routine *routine = ((entry_point *)argument)->routine;
+    const ps_function *function = &routine->function;
+    if (routine->group_use && !function->group_size[0])
+        ps_fail(context, routine->group_use,
+                "'%s' needs groups: write Attribute[GroupSize(64, 1, 1)] before kernel '%s'",
+                routine->group_use->name->text, function->name);
+    const ps_variable *accumulator = find_parameter(function, 1U << PS_ROLE_ACCUMULATOR);
+    if (!accumulator)
+        return;
+    const ps_variable *output =
+        find_parameter(function, 1U << PS_ROLE_OUTPUT | 1U << PS_ROLE_SCATTER | 1U << PS_ROLE_VOUT);
+    if (output)
+        ps_fail(context, output->where,
+                "output '%s' cannot stand beside the accumulator '%s'; use two kernels",
+                output->name, accumulator->name);
+    if (function->group_size[0])
+        ps_fail(context, accumulator->where, "a reduction cannot have a GroupSize");
+}
+
+static ps_unit_kernel describe_kernel(ps_front *front, const ps_routine *routine) {
+    const ps_type *result = routine->function.result;
+    ps_unit_kernel kernel = {.name = routine->function.name,
+                             .is_entry_point = !result || result->kind == PS_TYPE_VOID,
+                             .error = routine->item.error};
+    if (!kernel.error && kernel.is_entry_point) {
+        entry_point entry = {front->context, routine};
+        kernel.error = ps_try(front->context, check_entry_point, &entry);
+        // What cannot be launched may still be a sound helper.
+        if (kernel.error && routine->is_called) {
+            kernel.error = NULL;
+            kernel.is_entry_point = false;
+        }
+    }
+    kernel.function = kernel.error ? NULL : &routine->function;
+    return kernel;
+}
+
+// Host functions take streams too, but nothing else has an `out` stream and is never named again.
+static bool looks_like_kernel(const ps_routine *routine) {
+    const ps_token *name = routine->function.where;
+    bool has_output = false;
+    bool has_stream = false;
+    for (const ps_token *at = name; at < routine->item.end && at->kind != '{'; at++) {
+        has_output |= (at->name->word == PS_WORD_OUT || at->name->word == PS_WORD_REDUCE) &&
+                      ps_is_word(at + 1);
+        has_stream |= at->kind == '<' && at[1].kind == '>';
+    }
+    return has_output && has_stream && name->name->mentions == 1;
+}
+
+static void report_unmarked_kernels(ps_front *front) {
+    for (int i = 0; i < front->routines.count; i++) {
+        const ps_routine *routine = front->routines.items[i];
+        if (routine->is_kernel || !looks_like_kernel(routine))
+            continue;
+        const char *message =
+            ps_format(front->arena, "'%s' has an output stream but is not marked 'kernel'",
+                      routine->function.name);
+        if (!front->unit->kernels.count)
+            ps_fail(front->context, routine->function.where, "%s", message);
+        ps_warn(front->context, routine->function.where, "%s", message);
+    }
+    if (!front->unit->kernels.count && front->unclosed_brace)
+        ps_fail(front->context, front->unclosed_brace, "this '{' is never closed");
+}
+
+static void list_kernels(ps_front *front) {
+    for (int i = 0; i < front->routines.count; i++)
+        if (front->routines.items[i]->is_kernel)
+            ps_check_calls(front, front->routines.items[i]);
+    for (int i = 0; i < front->routines.count; i++) {
+        const ps_routine *routine = front->routines.items[i];
+        const ps_symbol *first = routine->function.where->name->global[PS_SPACE_ORDINARY];
+        // A name that is defined twice has one entry, which holds that error.
+        bool is_repeat = first->kind == PS_SYMBOL_FUNCTION && first->routine != routine &&
+                         first->routine->is_kernel;
+        if (routine->is_kernel && !is_repeat) {
+            ps_unit_kernel kernel = describe_kernel(front, routine);
+            PS_APPEND(front->arena, front->unit->kernels, kernel);
+        }
+    }
+}
+
+const ps_unit *ps_parse_unit(ps_context *context, const ps_source *source) {
+    ps_arena *arena = context->arena;
+    ps_front front = {.context = context, .arena = arena, .unit = PS_NEW(arena, ps_unit)};
+    ps_names_init(&front.names, arena);
+    ps_predeclare(&front);
+    ps_preprocessed preprocessed = ps_preprocess(context, &front.names, source);
+    front.missing_include = preprocessed.missing_include;
+    ps_scan_top_level(&front, preprocessed.tokens);
+    resolve_definitions(&front);
+    list_kernels(&front);
+    report_unmarked_kernels(&front);
+    return front.unit;
+}
