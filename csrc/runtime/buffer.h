@@ -12,6 +12,10 @@ typedef struct ps_buffer ps_buffer;
 // On success the caller owns *out. Blocks.
 ps_status ps_buffer_create(ps_device *device, int64_t nbytes, ps_buffer **out, ps_error *err);
 
+// The same, counted in the device's memory use as one stream of `stream_bytes`.
+ps_status ps_buffer_create_for_stream(ps_device *device, int64_t nbytes, int64_t stream_bytes,
+                                      ps_buffer **out, ps_error *err);
+
 // Wraps host memory, on a device that shares it. `release_owner(owner)` is called, with the host's
 // lock held, once the buffer is released and no launch can still touch the memory; on failure too.
 ps_status ps_buffer_borrow(ps_device *device, void *memory, int64_t nbytes, void *owner,
@@ -20,6 +24,7 @@ ps_status ps_buffer_borrow(ps_device *device, void *memory, int64_t nbytes, void
 ps_buffer *ps_buffer_retain(ps_buffer *buffer);
 void ps_buffer_release(ps_buffer *buffer); // NULL is allowed.
 
+bool ps_buffer_is_live(const ps_buffer *buffer); // False after a shutdown.
 ps_device *ps_buffer_device(const ps_buffer *buffer);
 // The host address of a borrowed buffer's first byte; 0 for the device's own, which are aligned.
 uintptr_t ps_buffer_host_address(const ps_buffer *buffer);

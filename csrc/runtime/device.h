@@ -5,6 +5,13 @@
 #include "compiler/opencl/target.h"
 #include "runtime/error.h"
 
+// In bytes, except for the count of streams.
+typedef struct {
+    int64_t live, peak, streams; // Of buffers made by ps_buffer_create_for_stream.
+    int64_t pooled;
+    int64_t allocations; // How many buffers the driver has been asked for.
+} ps_memory_use;
+
 // A device lasts as long as the process. Its context and queue are made at first use.
 typedef struct ps_device {
     const char *name, *kind, *vendor, *driver;
@@ -14,9 +21,32 @@ typedef struct ps_device {
     bool shares_host_memory; // ps_buffer_borrow works, with no copy.
     ps_target target;
 
+    int64_t memory_limit; // Change it with ps_device_limit_memory.
+    ps_memory_use memory;
+
+    const struct ps_platform *platform;
+    struct ps_cl_object *id;
+    bool is_cpu;
+
     struct ps_faults *faults;         // Belongs to faults.c.
     struct ps_connection *connection; // NULL until first use, and after a shutdown.
 } ps_device;
+
+// All devices, best first; perhaps none. Starts the drivers, unless that has already found some.
+ps_status ps_devices_list(ps_device *const **devices, int *count, ps_error *err);
+// A line, after a line break, for each driver or device that was found but cannot be used.
+const char *ps_devices_problems(void);
+// The error for having no device, which says what to install.
+ps_status ps_devices_explain_absence(ps_error *err);
+
+// Hands the pool back to the driver.
+void ps_device_trim(ps_device *device);
+void ps_device_limit_memory(ps_device *device, int64_t nbytes);
+
+// Ends every buffer and program, and waits for what was queued. The next use starts afresh. Blocks.
+ps_status ps_runtime_shutdown(ps_error *err);
+// Call as late as possible before the process exits. It needs no lock and calls no hook.
+void ps_runtime_prepare_exit(void);
 
 // Waits for everything queued, then reports any fault that a launch left. Blocks.
 ps_status ps_device_sync(ps_device *device, ps_error *err);

@@ -23,6 +23,8 @@ typedef struct {
 // Fills *err and returns `status`.
 ps_status ps_error_set(ps_error *err, ps_status status, const char *format, ...) PS_PRINTF(3, 4);
 
+ps_status ps_error_no_host_memory(ps_error *err);
+
 #define PS_TRY(call)                                                                               \
     do {                                                                                           \
         ps_status status_of_call = (call);                                                         \

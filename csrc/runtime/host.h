@@ -13,6 +13,8 @@ typedef struct {
     void (*relock)(void *token);
     bool (*interrupted)(void);     // Polled during waits, with the lock held.
     void (*collect_garbage)(void); // The last resort before an allocation fails.
+    const char *prefix; // Where the host is installed, perhaps with drivers of its own; or NULL.
+    const void *code; // Any address in the host's binary, to tell its signal handlers by; or NULL.
 } ps_host;
 
 // Hooks that do nothing until the host replaces them.

@@ -1,0 +1,15 @@
+#include "runtime/error.h"
+
+#include <stdio.h>
+
+ps_status ps_error_set(ps_error *err, ps_status status, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(err->message, sizeof(err->message), format, arguments);
+    va_end(arguments);
+    return status;
+}
+
+ps_status ps_error_no_host_memory(ps_error *err) {
+    return ps_error_set(err, PS_MEMORY_ERROR, "the host is out of memory");
+}

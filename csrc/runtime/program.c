@@ -1,0 +1,259 @@
+// Building programs. Each build has a thread of its own, so that Ctrl-C need not wait for it, and
+// so that the driver's compiler has a deep stack whichever thread asks.
+#define _POSIX_C_SOURCE 200809L
+#include "runtime/program.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/program_state.h"
+#include "runtime/signals.h"
+#include "runtime/wait.h"
+
+enum { BUILDER_STACK_BYTES = 64 << 20 };
+
+static const char quiet_option[] = "-w "; // Some drivers print their warnings.
+
+static ps_program *programs;
+static atomic_int builds_running;
+
+static ps_status report_build_failure(ps_program *program, int32_t code) {
+    const ps_cl_api *cl = program->connection->cl;
+    const ps_device *device = program->connection->device;
+    size_t size = 0;
+    cl->GetProgramBuildInfo(program->id, device->id, PS_CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
+    char *log = calloc(size + 1, 1);
+    if (log && size > 0)
+        cl->GetProgramBuildInfo(program->id, device->id, PS_CL_PROGRAM_BUILD_LOG, size, log, NULL);
+    ps_error_set(&program->error, PS_DEVICE_ERROR,
+                 "the driver of %s could not build the generated OpenCL: %s (%d)\n%s", device->name,
+                 ps_cl_error_name(code), code, log ? log : "");
+    free(log);
+    return PS_DEVICE_ERROR;
+}
+
+static ps_status create_kernel(ps_program *program, ps_entry *entry) {
+    const ps_cl_api *cl = program->connection->cl;
+    const ps_device *device = program->connection->device;
+    int32_t code;
+    entry->kernel = cl->CreateKernel(program->id, entry->name, &code);
+    PS_TRY(ps_cl_check(device, "clCreateKernel", code, &program->error));
+    size_t limit = 0;
+    code = cl->GetKernelWorkGroupInfo(entry->kernel, device->id, PS_CL_KERNEL_WORK_GROUP_SIZE,
+                                      sizeof(limit), &limit, NULL);
+    PS_TRY(ps_cl_check(device, "clGetKernelWorkGroupInfo", code, &program->error));
+    if (limit < (size_t)program->group_limit)
+        program->group_limit = (int)limit;
+    return PS_OK;
+}
+
+static ps_status compile(ps_program *program) {
+    const ps_connection *connection = program->connection;
+    const char *source = program->source;
+    int32_t code;
+    program->id = connection->cl->CreateProgramWithSource(connection->context, 1, &source,
+                                                          &program->source_length, &code);
+    PS_TRY(ps_cl_check(connection->device, "clCreateProgramWithSource", code, &program->error));
+    code = connection->cl->BuildProgram(program->id, 1, &connection->device->id, program->options,
+                                        NULL, NULL);
+    if (code != PS_CL_SUCCESS)
+        return report_build_failure(program, code);
+    for (int i = 0; i < program->entry_count; i++)
+        PS_TRY(create_kernel(program, &program->entries[i]));
+    return PS_OK;
+}
+
+static void record_compilation(void *subject) {
+    ps_program *program = subject;
+    program->status = compile(program);
+}
+
+static void *run_builder(void *subject) {
+    ps_program *program = subject;
+    ps_run_keeping_signal_handlers(record_compilation, program);
+    program->is_built = true;
+    builds_running--;
+    ps_wake_waiters();
+    return NULL;
+}
+
+static ps_status start_builder(ps_program *program, ps_error *err) {
+    pthread_attr_t attributes;
+    if (pthread_attr_init(&attributes) != 0)
+        return ps_error_no_host_memory(err);
+    pthread_attr_setstacksize(&attributes, BUILDER_STACK_BYTES);
+    builds_running++;
+    int failure = pthread_create(&program->builder, &attributes, run_builder, program);
+    pthread_attr_destroy(&attributes);
+    if (failure) {
+        builds_running--;
+        return ps_error_set(err, PS_DEVICE_ERROR, "cannot start a thread to build a kernel: %s",
+                            strerror(failure));
+    }
+    program->has_builder = true;
+    ps_program_retain(program);
+    ps_connection_retain(program->connection);
+    return PS_OK;
+}
+
+static void end_program(ps_program *program) {
+    const ps_connection *connection = program->connection;
+    program->connection = NULL;
+    if (!connection || ps_is_forked)
+        return;
+    for (int i = 0; i < program->entry_count; i++)
+        if (program->entries[i].kernel)
+            connection->cl->ReleaseKernel(program->entries[i].kernel);
+    if (program->id)
+        connection->cl->ReleaseProgram(program->id);
+}
+
+// Drops the references of builders that are done, including those whose caller was interrupted.
+static void join_builders(void) {
+    for (ps_program *program = programs, *next; program; program = next) {
+        next = program->next;
+        if (!program->has_builder || !program->is_built)
+            continue;
+        pthread_join(program->builder, NULL);
+        program->has_builder = false;
+        ps_connection *connection = program->connection;
+        if (program->status != PS_OK || !connection->is_open)
+            end_program(program);
+        ps_program_release(program);
+        ps_connection_release(connection);
+    }
+}
+
+void ps_programs_end(ps_connection *connection) {
+    join_builders();
+    for (ps_program *program = programs; program; program = program->next)
+        if (program->connection == connection && !program->has_builder)
+            end_program(program);
+}
+
+bool ps_programs_are_building(void) {
+    return builds_running > 0;
+}
+
+typedef struct {
+    const char *source, *options;
+    size_t source_length;
+    const char *const *entry_names;
+    int entry_count;
+} recipe;
+
+static bool follows(const ps_program *program, const recipe *wanted) {
+    if (program->source_length != wanted->source_length ||
+        program->entry_count != wanted->entry_count ||
+        strcmp(program->options + strlen(quiet_option), wanted->options) != 0)
+        return false;
+    for (int i = 0; i < wanted->entry_count; i++)
+        if (strcmp(program->entries[i].name, wanted->entry_names[i]) != 0)
+            return false;
+    return strcmp(program->source, wanted->source) == 0;
+}
+
+static bool copy_recipe(ps_program *program, const recipe *wanted) {
+    size_t quiet_length = strlen(quiet_option), options_size = strlen(wanted->options) + 1;
+    program->source = strdup(wanted->source);
+    program->source_length = wanted->source_length;
+    program->options = malloc(quiet_length + options_size);
+    if (!program->source || !program->options)
+        return false;
+    memcpy(program->options, quiet_option, sizeof(quiet_option));
+    memcpy(program->options + quiet_length, wanted->options, options_size);
+    program->entry_count = wanted->entry_count;
+    for (int i = 0; i < wanted->entry_count; i++)
+        if (!(program->entries[i].name = strdup(wanted->entry_names[i])))
+            return false;
+    return true;
+}
+
+// *out is set on failure too, if there is anything to release.
+static ps_status find_or_start(ps_connection *connection, const recipe *wanted, ps_program **out,
+                               ps_error *err) {
+    for (ps_program *known = programs; known; known = known->next)
+        if (known->connection == connection && follows(known, wanted)) {
+            *out = ps_program_retain(known);
+            return PS_OK;
+        }
+    ps_program *program = *out = calloc(1, sizeof(*program));
+    if (!program)
+        return ps_error_no_host_memory(err);
+    program->references = 1;
+    program->connection = connection;
+    program->group_limit = connection->device->target.max_group_size;
+    program->next = programs;
+    if (programs)
+        programs->previous = program;
+    programs = program;
+    if (!copy_recipe(program, wanted))
+        return ps_error_no_host_memory(err);
+    return start_builder(program, err);
+}
+
+static bool is_built(void *subject) {
+    return ((ps_program *)subject)->is_built;
+}
+
+static bool builder_wakes(void *subject) {
+    (void)subject;
+    return true;
+}
+
+static ps_status await_build(ps_program *program, ps_error *err) {
+    ps_wait wait = {.is_over = is_built, .request_wake = builder_wakes, .subject = program};
+    PS_TRY(ps_wait_for(&wait, err));
+    join_builders();
+    if (program->status != PS_OK)
+        *err = program->error;
+    return program->status;
+}
+
+ps_status ps_program_build(ps_device *device, const char *source, const char *options,
+                           const char *const *entry_names, int entry_count, ps_program **out,
+                           ps_error *err) {
+    *out = NULL;
+    ps_connection *connection = NULL;
+    PS_TRY(ps_connect(device, &connection, err));
+    recipe wanted = {source, options ? options : "", strlen(source), entry_names, entry_count};
+    ps_program *program = NULL;
+    ps_status status = find_or_start(connection, &wanted, &program, err);
+    if (status == PS_OK)
+        status = await_build(program, err);
+    if (status == PS_OK)
+        *out = program;
+    else
+        ps_program_release(program);
+    return status;
+}
+
+ps_program *ps_program_retain(ps_program *program) {
+    program->references++;
+    return program;
+}
+
+void ps_program_release(ps_program *program) {
+    if (!program || --program->references > 0)
+        return;
+    end_program(program);
+    *(program->previous ? &program->previous->next : &programs) = program->next;
+    if (program->next)
+        program->next->previous = program->previous;
+    for (int i = 0; i < program->entry_count; i++) {
+        free(program->entries[i].name);
+        free(program->entries[i].identities);
+        free(program->entries[i].value);
+    }
+    free(program->source);
+    free(program->options);
+    free(program);
+}
+
+bool ps_program_is_live(const ps_program *program) {
+    return program->connection != NULL;
+}
+
+int ps_program_group_limit(const ps_program *program) {
+    return program->group_limit;
+}

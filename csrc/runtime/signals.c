@@ -1,0 +1,31 @@
+#define _GNU_SOURCE // dladdr
+#include "runtime/signals.h"
+
+#include <dlfcn.h>
+#include <signal.h>
+#include <stddef.h>
+
+#include "runtime/host.h"
+
+enum { STANDARD_SIGNALS = 32 };
+
+// Another thread of the host may have set a handler meanwhile, and that one must stay.
+static bool is_set_by_host(const struct sigaction *action) {
+    if (action->sa_handler == SIG_DFL || action->sa_handler == SIG_IGN)
+        return true;
+    Dl_info host, handler;
+    return ps_the_host.code && dladdr(ps_the_host.code, &host) &&
+           dladdr((void *)action->sa_handler, &handler) && host.dli_fbase == handler.dli_fbase;
+}
+
+void ps_run_keeping_signal_handlers(void (*work)(void *), void *context) {
+    struct sigaction before[STANDARD_SIGNALS], after;
+    bool is_saved[STANDARD_SIGNALS];
+    for (int number = 1; number < STANDARD_SIGNALS; number++)
+        is_saved[number] = sigaction(number, NULL, &before[number]) == 0;
+    work(context);
+    for (int number = 1; number < STANDARD_SIGNALS; number++)
+        if (is_saved[number] && sigaction(number, NULL, &after) == 0 &&
+            after.sa_handler != before[number].sa_handler && !is_set_by_host(&after))
+            sigaction(number, &before[number], NULL);
+}

@@ -1,0 +1,212 @@
+// Moving bytes to, from and within a device.
+//
+// A command cannot be cancelled, so one that names the caller's memory must end before the call
+// does, even after Ctrl-C. Small transfers therefore go through memory of the connection's own.
+// Large ones wait for an idle queue, and then move in pieces that each end soon.
+#include "runtime/transfer.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "runtime/connection.h"
+#include "runtime/faults.h"
+#include "runtime/host.h"
+#include "runtime/wait.h"
+
+enum {
+    HOST_PIECE_BYTES = 1 << 26,
+    DEVICE_PIECE_BYTES = 1 << 30, // Keeps sizes within 32 bits, for drivers that count in them.
+    DRAIN_ATTEMPTS = 3
+};
+
+typedef struct {
+    ps_buffer *buffer;
+    int64_t offset, nbytes;
+    char *host;
+    bool is_read;
+} transfer;
+
+ps_status ps_staging_open(ps_connection *connection, ps_error *err) {
+    const size_t nbytes = (size_t)PS_STAGING_SLOTS * PS_STAGING_SLOT_BYTES;
+    ps_staging *staging = &connection->staging;
+    int32_t code;
+    staging->buffer = connection->cl->CreateBuffer(
+        connection->context, PS_CL_MEM_READ_WRITE | PS_CL_MEM_ALLOC_HOST_PTR, nbytes, NULL, &code);
+    PS_TRY(ps_cl_check(connection->device, "clCreateBuffer", code, err));
+    char *memory = connection->cl->EnqueueMapBuffer(connection->queue.id, staging->buffer,
+                                                    PS_CL_TRUE, PS_CL_MAP_READ | PS_CL_MAP_WRITE, 0,
+                                                    nbytes, 0, NULL, NULL, &code);
+    PS_TRY(ps_cl_check(connection->device, "clEnqueueMapBuffer", code, err));
+    for (int i = 0; i < PS_STAGING_SLOTS; i++)
+        staging->slots[i].memory = memory + (ptrdiff_t)i * PS_STAGING_SLOT_BYTES;
+    return PS_OK;
+}
+
+void ps_staging_close(ps_connection *connection) {
+    const ps_cl_api *cl = connection->cl;
+    ps_staging *staging = &connection->staging;
+    for (int i = 0; i < PS_STAGING_SLOTS; i++)
+        if (staging->slots[i].last_use.event)
+            cl->ReleaseEvent(staging->slots[i].last_use.event);
+    if (staging->slots[0].memory) {
+        cl->EnqueueUnmapMemObject(connection->queue.id, staging->buffer, staging->slots[0].memory,
+                                  0, NULL, NULL);
+        cl->Finish(connection->queue.id); // Nothing else is in the queue by now.
+    }
+    if (staging->buffer)
+        cl->ReleaseMemObject(staging->buffer);
+}
+
+static ps_staging_slot *take_slot(ps_staging *staging) {
+    for (int tried = 0; tried < PS_STAGING_SLOTS; tried++) {
+        ps_staging_slot *slot = &staging->slots[staging->next_slot];
+        staging->next_slot = (staging->next_slot + 1) % PS_STAGING_SLOTS;
+        if (!slot->is_taken) {
+            slot->is_taken = true;
+            return slot;
+        }
+    }
+    return NULL;
+}
+
+static const char *call_of(const transfer *move) {
+    return move->is_read ? "clEnqueueReadBuffer" : "clEnqueueWriteBuffer";
+}
+
+// Without an `event` to fill, it returns when the bytes have moved.
+static int32_t enqueue_move(const ps_connection *connection, ps_cl_memory memory,
+                            const transfer *move, ps_cl_event *event) {
+    uint32_t blocks = event ? PS_CL_FALSE : PS_CL_TRUE;
+    size_t offset = (size_t)move->offset, nbytes = (size_t)move->nbytes;
+    if (move->is_read)
+        return connection->cl->EnqueueReadBuffer(connection->queue.id, memory, blocks, offset,
+                                                 nbytes, move->host, 0, NULL, event);
+    return connection->cl->EnqueueWriteBuffer(connection->queue.id, memory, blocks, offset, nbytes,
+                                              move->host, 0, NULL, event);
+}
+
+static ps_status move_through_slot(ps_connection *connection, const transfer *move,
+                                   ps_staging_slot *slot, ps_error *err) {
+    if (!move->is_read) {
+        PS_TRY(ps_queue_wait(connection, slot->last_use, err));
+        memcpy(slot->memory, move->host, (size_t)move->nbytes);
+    }
+    PS_TRY(ps_queue_make_room(connection, err));
+    transfer staged = *move;
+    staged.host = slot->memory;
+    ps_cl_event event = NULL;
+    int32_t code = enqueue_move(connection, move->buffer->memory, &staged, &event);
+    if (code == PS_CL_SUCCESS) {
+        if (slot->last_use.event)
+            connection->cl->ReleaseEvent(slot->last_use.event);
+        move->buffer->last_command = connection->queue.queued + 1;
+        slot->last_use = (ps_milestone){event, move->buffer->last_command};
+    }
+    PS_TRY(ps_queue_submit(connection, call_of(move), code, err));
+    if (move->is_read) {
+        PS_TRY(ps_queue_wait(connection, slot->last_use, err));
+        memcpy(move->host, slot->memory, (size_t)move->nbytes);
+    }
+    return PS_OK;
+}
+
+static ps_status move_piece(ps_connection *connection, const transfer *piece, ps_error *err) {
+    // Other threads may queue more meanwhile, but they must not hold this one up for ever.
+    for (int attempt = 0; attempt < DRAIN_ATTEMPTS; attempt++)
+        PS_TRY(ps_queue_drain(connection, err));
+    PS_TRY(ps_buffer_check(piece->buffer, err));
+    ps_cl_memory memory = piece->buffer->memory; // A shutdown may take it from the buffer.
+    PS_TRY(ps_cl_check(connection->device, "clRetainMemObject",
+                       connection->cl->RetainMemObject(memory), err));
+    void *token = ps_the_host.unlock();
+    int32_t code = enqueue_move(connection, memory, piece, NULL);
+    ps_the_host.relock(token);
+    connection->cl->ReleaseMemObject(memory);
+    return ps_cl_check(connection->device, call_of(piece), code, err);
+}
+
+static int64_t next_piece(int64_t nbytes, int64_t done, int64_t piece_bytes) {
+    return nbytes - done < piece_bytes ? nbytes - done : piece_bytes;
+}
+
+static ps_status move_in_pieces(ps_connection *connection, const transfer *move, ps_error *err) {
+    for (int64_t done = 0; done < move->nbytes; done += HOST_PIECE_BYTES) {
+        if (done > 0)
+            PS_TRY(ps_check_interrupt(err));
+        transfer piece = {move->buffer, move->offset + done,
+                          next_piece(move->nbytes, done, HOST_PIECE_BYTES), move->host + done,
+                          move->is_read};
+        PS_TRY(move_piece(connection, &piece, err));
+    }
+    return PS_OK;
+}
+
+static ps_status check_range(const ps_buffer *buffer, int64_t offset, int64_t nbytes,
+                             ps_error *err) {
+    PS_TRY(ps_buffer_check(buffer, err));
+    if (nbytes == 0 || (offset >= 0 && nbytes > 0 && nbytes <= buffer->capacity - offset))
+        return PS_OK;
+    return ps_error_set(err, PS_DEVICE_ERROR,
+                        "internal error: %" PRId64 " bytes at %" PRId64 " of a buffer of %" PRId64,
+                        nbytes, offset, buffer->capacity);
+}
+
+static ps_status run_transfer(const transfer *move, ps_error *err) {
+    PS_TRY(check_range(move->buffer, move->offset, move->nbytes, err));
+    if (move->nbytes == 0)
+        return PS_OK;
+    ps_connection *connection = ps_connection_retain(move->buffer->connection);
+    ps_staging_slot *slot =
+        move->nbytes <= PS_STAGING_SLOT_BYTES ? take_slot(&connection->staging) : NULL;
+    ps_status status = slot ? move_through_slot(connection, move, slot, err)
+                            : move_in_pieces(connection, move, err);
+    if (slot)
+        slot->is_taken = false;
+    ps_connection_release(connection);
+    return status;
+}
+
+ps_status ps_buffer_write(ps_buffer *buffer, int64_t offset, const void *from, int64_t nbytes,
+                          ps_error *err) {
+    return run_transfer(&(transfer){buffer, offset, nbytes, (char *)from, false}, err);
+}
+
+ps_status ps_buffer_read(ps_buffer *buffer, int64_t offset, void *to, int64_t nbytes,
+                         ps_error *err) {
+    ps_device *device = buffer->device;
+    PS_TRY(run_transfer(&(transfer){buffer, offset, nbytes, to, true}, err));
+    return ps_faults_collect(device, err);
+}
+
+ps_status ps_buffer_fill(ps_buffer *buffer, int64_t offset, int64_t nbytes, const void *pattern,
+                         int pattern_bytes, ps_error *err) {
+    PS_TRY(check_range(buffer, offset, nbytes, err));
+    ps_connection *connection = buffer->connection;
+    for (int64_t done = 0; done < nbytes; done += DEVICE_PIECE_BYTES) {
+        PS_TRY(ps_queue_make_room(connection, err));
+        int32_t code = connection->cl->EnqueueFillBuffer(
+            connection->queue.id, buffer->memory, pattern, (size_t)pattern_bytes,
+            (size_t)(offset + done), (size_t)next_piece(nbytes, done, DEVICE_PIECE_BYTES), 0, NULL,
+            NULL);
+        buffer->last_command = connection->queue.queued + (code == PS_CL_SUCCESS);
+        PS_TRY(ps_queue_submit(connection, "clEnqueueFillBuffer", code, err));
+    }
+    return PS_OK;
+}
+
+ps_status ps_buffer_copy(ps_buffer *to, int64_t to_offset, ps_buffer *from, int64_t from_offset,
+                         int64_t nbytes, ps_error *err) {
+    PS_TRY(check_range(to, to_offset, nbytes, err));
+    PS_TRY(check_range(from, from_offset, nbytes, err));
+    ps_connection *connection = to->connection;
+    for (int64_t done = 0; done < nbytes; done += DEVICE_PIECE_BYTES) {
+        PS_TRY(ps_queue_make_room(connection, err));
+        int32_t code = connection->cl->EnqueueCopyBuffer(
+            connection->queue.id, from->memory, to->memory, (size_t)(from_offset + done),
+            (size_t)(to_offset + done), (size_t)next_piece(nbytes, done, DEVICE_PIECE_BYTES), 0,
+            NULL, NULL);
+        to->last_command = from->last_command = connection->queue.queued + (code == PS_CL_SUCCESS);
+        PS_TRY(ps_queue_submit(connection, "clEnqueueCopyBuffer", code, err));
+    }
+    return PS_OK;
+}
