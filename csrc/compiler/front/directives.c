@@ -77,6 +77,9 @@ static ps_name *macro_name(const ps_preprocessor *pp, const ps_token *token) {
 }
 
 static char *unquote(ps_preprocessor *pp, const ps_token *string) {
+    if (string->name->length - 2 > PS_MAX_NAME_LENGTH)
+        ps_fail(pp->context, string, "this file name is too long (the limit is %d bytes)",
+                PS_MAX_NAME_LENGTH);
     return ps_copy_string(pp->arena, string->name->text + 1, (size_t)string->name->length - 2);
 }
 

@@ -154,6 +154,13 @@ static void skip_blanks(ps_lexer *lexer) {
     }
 }
 
+void ps_check_length(ps_context *context, const ps_token *token) {
+    if (token->name->length > PS_MAX_NAME_LENGTH &&
+        (ps_is_word(token) || token->kind == PS_TOKEN_NUMBER))
+        ps_fail(context, token, "this %s is too long (the limit is %d characters)",
+                ps_is_word(token) ? "name" : "number", PS_MAX_NAME_LENGTH);
+}
+
 ps_token ps_lex(ps_lexer *lexer) {
     const char *start = lexer->cursor;
     skip_blanks(lexer);
@@ -162,5 +169,6 @@ ps_token ps_lex(ps_lexer *lexer) {
     token.name = ps_scan_spelling(lexer->names, lexer->cursor);
     token.kind = (unsigned char)token.name->kind;
     lexer->cursor += token.name->length;
+    ps_check_length(lexer->context, &token);
     return token;
 }

@@ -22,6 +22,8 @@ typedef struct {
 void ps_lexer_init(ps_lexer *lexer, ps_context *context, ps_names *names, const ps_file *file);
 // Gives a NEWLINE for each line end, and END for ever once the file is over.
 ps_token ps_lex(ps_lexer *lexer);
+// Fails if the token is an overlong name or number.
+void ps_check_length(ps_context *context, const ps_token *token);
 // The spelling of the token with which `text` starts.
 ps_name *ps_scan_spelling(ps_names *names, const char *text);
 

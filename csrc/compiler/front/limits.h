@@ -5,6 +5,8 @@
 enum {
     PS_MAX_SOURCE_BYTES = 16 << 20, // With every included file, each time it is included.
     PS_MAX_TOKENS = 1000000,        // After preprocessing.
+    PS_MAX_NAME_LENGTH = 512,       // Also of a number, and of a quoted file name.
+    PS_MAX_KERNELS = 8192,
     PS_MAX_INCLUDE_DEPTH = 64,
     PS_MAX_INCLUDES = 4096,
     PS_MAX_MACRO_NESTING = 200,

@@ -162,6 +162,7 @@ static bool respell(ps_preprocessor *pp, ps_token *token, const char *spelling) 
     token->name = ps_scan_spelling(pp->names, spelling);
     token->kind = (unsigned char)token->name->kind;
     token->is_unexpandable = false;
+    ps_check_length(pp->context, token);
     return (size_t)token->name->length == length;
 }
 

@@ -1,10 +1,9 @@
 #include "compiler/front/numbers.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "compiler/support/text.h"
 
 enum { NOT_A_DIGIT = 99, HUGE_EXPONENT = 100000000 };
 
@@ -90,15 +89,15 @@ static ps_number read_real(ps_context *context, const ps_token *token, const cha
     if (*at && (at[1] || !strchr("fFhHlL", *at)))
         fail_number(context, token);
 
-    ps_text plain = {.arena = context->arena};
-    ps_text_add_bytes(&plain, token->name->text, (size_t)(point - token->name->text));
-    ps_text_add_bytes(&plain, fraction, (size_t)places);
-    ps_text_printf(&plain, "%c%ld", marker, exponent - places * (base == 16 ? 4 : 1));
+    char plain[PS_MAX_NAME_LENGTH + sizeof "e-10000000000"];
+    (void)snprintf(plain, sizeof plain, "%.*s%.*s%c%ld", (int)(point - token->name->text),
+                   token->name->text, (int)places, fraction, marker,
+                   exponent - places * (base == 16 ? 4 : 1));
     bool is_double = (*at | ' ') == 'l';
     return (ps_number){.scalar = is_double ? PS_F64 : PS_F32,
                        .is_untyped = !*at,
-                       .real = is_double || !*at ? strtod(plain.data, NULL)
-                                                 : (double)strtof(plain.data, NULL)};
+                       .real =
+                           is_double || !*at ? strtod(plain, NULL) : (double)strtof(plain, NULL)};
 }
 
 static const char *read_escape(const char *at, unsigned *value) {

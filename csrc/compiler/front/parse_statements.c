@@ -333,7 +333,7 @@ static void parse_statement(ps_parser *p, ps_stmt_list *list) {
         break;
     default:
         reject_misplaced(p);
-        if (token->name->word == PS_WORD_DISCARD && !ps_find(p, token->name, PS_SPACE_ORDINARY))
+        if (token->name->word == PS_WORD_DISCARD && ps_peek(p, 1)->kind == ';')
             parse_jump(p, list, PS_STMT_DISCARD);
         else
             parse_simple(p, list);

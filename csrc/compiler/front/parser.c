@@ -71,7 +71,8 @@ static _Noreturn void fail_expected(const ps_parser *p, const char *what, bool i
     const char *message = ps_format(p->arena, "expected %s", what);
     ps_token where = *found;
     if (found->kind != PS_TOKEN_END) {
-        message = ps_format(p->arena, "%s before '%s'", message, found->name->text);
+        message =
+            ps_format(p->arena, "%s before '%.*s'", message, PS_MAX_NAME_LENGTH, found->name->text);
         if (is_terminator && !p->previous->expanded_from)
             where = place_after(p->previous);
     }

@@ -62,7 +62,7 @@ ps_symbol *ps_declare(ps_parser *p, const ps_token *name, ps_name_space space,
     return symbol;
 }
 
-// Host code's variables and prototypes hide no built-in, since no kernel could use them.
+// These hide no type or constant, since no kernel could use them.
 static bool is_host_only(const ps_symbol *symbol) {
     return symbol->kind == PS_SYMBOL_HOST_VARIABLE || symbol->kind == PS_SYMBOL_PROTOTYPE;
 }
@@ -74,9 +74,12 @@ ps_symbol *ps_find(const ps_parser *p, const ps_name *name, ps_name_space space)
         return local ? local : global;
     if (global && !is_host_only(global))
         return global;
-    if (name->predeclared && (!global || name->predeclared->kind != PS_SYMBOL_BUILTIN))
+    if (name->predeclared && name->predeclared->kind < PS_SYMBOL_FUNCTION)
         return name->predeclared;
-    return global ? global : ps_find(p, name, PS_SPACE_TAG);
+    ps_symbol *tag = ps_find(p, name, PS_SPACE_TAG);
+    if (tag || global)
+        return tag ? tag : global;
+    return name->predeclared;
 }
 
 ps_symbol *ps_find_callable(const ps_name *name) {
@@ -132,10 +135,9 @@ const ps_symbol *ps_resolve(ps_parser *p, ps_symbol *symbol, ps_location use) {
 }
 
 static bool could_be_meant(const ps_parser *p, const ps_name *name, ps_wanted wanted) {
+    bool could_be_keyword = wanted == PS_WANTED_TYPE || p->statement_start == p->token;
     if (name->kind != PS_TOKEN_IDENTIFIER)
-        return wanted == PS_WANTED_TYPE
-                   ? name->kind > PS_TOKEN_IDENTIFIER
-                   : name->kind > PS_TOKEN_IDENTIFIER && p->statement_start == p->token;
+        return name->kind > PS_TOKEN_IDENTIFIER && could_be_keyword;
     if (name->macro)
         return true;
     const ps_symbol *symbol = ps_find(p, name, PS_SPACE_ORDINARY);

@@ -1,14 +1,19 @@
 // The front end from start to finish.
 #include "compiler/front/parser.h"
 
+// Bounds the memory that errors in unused host declarations take.
+enum { MAX_FAULTY_DEFINITIONS = 10000 };
+
 // Going in the order of the source keeps a long chain of definitions from nesting. Tables wait
 // until they are used.
 static void resolve_definitions(ps_front *front) {
-    for (int i = 0; i < front->definitions.count; i++) {
+    for (int i = 0, faults = 0; i < front->definitions.count && faults < MAX_FAULTY_DEFINITIONS;
+         i++) {
         ps_symbol *symbol = front->definitions.items[i];
         if (symbol->kind == PS_SYMBOL_VARIABLE && symbol->where[1].kind == '[')
             continue;
-        if (ps_try_to_resolve(front, symbol, symbol->where) || symbol->kind != PS_SYMBOL_TYPE ||
+        faults += ps_try_to_resolve(front, symbol, symbol->where) != NULL;
+        if (!symbol->is_resolved || symbol->kind != PS_SYMBOL_TYPE ||
             symbol->type->kind != PS_TYPE_STRUCT)
             continue;
         const ps_name *name = symbol->where->name;
@@ -101,9 +106,15 @@ static void report_unmarked_kernels(ps_front *front) {
 }
 
 static void list_kernels(ps_front *front) {
-    for (int i = 0; i < front->routines.count; i++)
-        if (front->routines.items[i]->is_kernel)
-            ps_check_calls(front, front->routines.items[i]);
+    for (int i = 0, count = 0; i < front->routines.count; i++) {
+        ps_routine *routine = front->routines.items[i];
+        if (!routine->is_kernel)
+            continue;
+        if (++count > PS_MAX_KERNELS)
+            ps_fail(front->context, routine->function.where, "too many kernels (the limit is %d)",
+                    PS_MAX_KERNELS);
+        ps_check_calls(front, routine);
+    }
     for (int i = 0; i < front->routines.count; i++) {
         const ps_routine *routine = front->routines.items[i];
         const ps_symbol *first = routine->function.where->name->global[PS_SPACE_ORDINARY];
