@@ -20,7 +20,7 @@ _Defines = Mapping[str, str | float | None]
 
 _PICKLE_FORMAT = 1
 # Past the translator's own limit, so that it does the refusing, yet an endless file is not read.
-_MOST_BYTES_READ = 256 << 20
+_MOST_BYTES_READ = 64 << 20
 
 
 def compile(

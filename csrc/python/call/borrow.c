@@ -117,7 +117,7 @@ static int borrow_span(ps_call *call, ps_byte_range span) {
     PyObject *arrays = arrays_in(call, span);
     if (!arrays)
         return -1;
-    void *memory = (void *)(intptr_t)span.begin; // NOLINT(performance-no-int-to-ptr)
+    void *memory = (void *)(intptr_t)span.begin;
     ps_buffer *buffer;
     ps_error err;
     ps_status status = ps_buffer_borrow(call->launch.device, memory, span.end - span.begin, arrays,

@@ -105,7 +105,7 @@ static int match_struct(matcher *match, const ps_type *type, PyArray_Descr *dtyp
 
 // Array axes are passed over on both sides: they are checked in the planes.
 static int match_type(matcher *match, const ps_type *type, PyArray_Descr *dtype, int field) {
-    type = ps_innermost_type(type);
+    type = ps_innermost_element(type);
     while (dtype->type_num == NPY_VOID && PyDataType_HASSUBARRAY(dtype))
         dtype = PyDataType_SUBARRAY(dtype)->base;
     if (type->kind == PS_TYPE_STRUCT)
@@ -162,7 +162,8 @@ static int match_member_axes(const ps_call *call, int index) {
                                 "expected shape %s%s, got %s; the module's .dtype(\"%s\") has the "
                                 "right fields",
                                 ps_shape_phrase(expected).text, ps_field_phrase(field).text,
-                                ps_shape_phrase(given).text, ps_innermost_type(param->type)->name);
+                                ps_shape_phrase(given).text,
+                                ps_innermost_element(param->type)->name);
     }
     return 0;
 }

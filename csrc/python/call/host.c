@@ -94,7 +94,7 @@ static PyArrayObject *view_leaf(const ps_py_leaf *leaf, const ps_footprint *foot
         Py_SETREF(dtype, PyArray_DescrNewByteorder(dtype, NPY_SWAP));
     if (!dtype)
         return NULL;
-    void *data = (void *)(intptr_t)footprint->address; // NOLINT(performance-no-int-to-ptr)
+    void *data = (void *)(intptr_t)footprint->address;
     return (PyArrayObject *)PyArray_NewFromDescr(&PyArray_Type, dtype, footprint->rank, shape,
                                                  strides, data, 0, NULL);
 }

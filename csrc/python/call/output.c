@@ -94,7 +94,7 @@ static int try_host_array(ps_call *call, int index, ps_shape shape, PyArray_Desc
 
 int ps_call_allocate(ps_call *call, int index, ps_shape leading) {
     const ps_param *param = ps_call_param(call, index);
-    int64_t extents[PS_MAX_RANK];
+    int64_t extents[PS_MAX_RANK] = {0};
     ps_shape shape = {find_shape(call, index, leading, extents), extents};
     if (shape.rank < 0)
         return -1;

@@ -1,25 +1,16 @@
 #include "python/call/plan.h"
 
 #include "python/dtype.h"
+#include "runtime/domain.h"
 
 const char *const ps_call_option_names[PS_OPTION_COUNT] = {"domain", "axis", "keepdims", "initial",
                                                            "resize"};
-
-int ps_type_field_count(const ps_type *type) {
-    type = ps_innermost_type(type);
-    if (type->kind != PS_TYPE_STRUCT)
-        return 1;
-    int count = 0;
-    for (int i = 0; i < type->member_count; i++)
-        count += ps_type_field_count(type->members[i].type);
-    return count;
-}
 
 int ps_find_member(const ps_type *type, PyObject *name, int *field) {
     for (int i = 0; i < type->member_count && PyUnicode_Check(name); i++) {
         if (PyUnicode_CompareWithASCIIString(name, type->members[i].name) == 0)
             return i;
-        *field += ps_type_field_count(type->members[i].type);
+        *field += ps_innermost_element(type->members[i].type)->field_count;
     }
     return -1;
 }
@@ -48,7 +39,7 @@ static PyObject *describe_member(const ps_member *member) {
 }
 
 PyArray_Descr *ps_py_dtype_of(const ps_type *type) {
-    type = ps_innermost_type(type);
+    type = ps_innermost_element(type);
     if (type->kind != PS_TYPE_STRUCT)
         return PyArray_DescrFromType(ps_py_type_number(type->scalar));
     PyObject *fields = PyList_New(type->member_count);
@@ -69,20 +60,14 @@ static int add_keyword(ps_call_plan *plan, const char *name, long meaning) {
     return result;
 }
 
-// A size too large to count becomes one too large to allocate.
 static void reserve_values(ps_call_plan *plan, const ps_param *param) {
-    const size_t too_large = PY_SSIZE_T_MAX / 2;
-    size_t end = (plan->value_bytes + 7) / 8 * 8;
+    plan->value_bytes = (plan->value_bytes + 7) / 8 * 8;
     for (int i = param->first_field; i < param->first_field + param->field_count; i++) {
         const ps_field *field = &plan->signature->fields[i];
-        size_t bytes = (size_t)ps_scalar_bytes(field->scalar);
-        for (int axis = 0; axis < field->rank; axis++)
-            if (__builtin_mul_overflow(bytes, (size_t)field->lengths[axis], &bytes))
-                bytes = too_large;
-        plan->value_offsets[i] = end;
-        end = bytes < too_large && end < too_large - bytes ? end + bytes : too_large;
+        int64_t count = ps_shape_size((ps_shape){field->rank, field->lengths});
+        plan->value_offsets[i] = plan->value_bytes;
+        plan->value_bytes += (size_t)(count * ps_scalar_bytes(field->scalar));
     }
-    plan->value_bytes = end;
 }
 
 static int plan_parameter(ps_call_plan *plan, int index) {

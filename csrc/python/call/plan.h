@@ -41,15 +41,6 @@ static inline bool ps_role_is_result(ps_role role) {
     return ps_role_is_optional(role) || role == PS_ROLE_SCATTER;
 }
 
-// The numeric or struct type inside any array axes.
-static inline const ps_type *ps_innermost_type(const ps_type *type) {
-    while (type->kind == PS_TYPE_ARRAY)
-        type = type->element;
-    return type;
-}
-
-// How many fields (ps_field) the type splits into.
-int ps_type_field_count(const ps_type *type);
 // The index of a struct's member, or -1 with no exception. Adds the fields before it to *field.
 int ps_find_member(const ps_type *type, PyObject *name, int *field);
 // A new reference to the dtype of one scalar of a numeric type, or to a struct's packed dtype.
