@@ -44,11 +44,23 @@ extern ps_py_state ps_py;
 // Returns 0 for PS_OK. Otherwise sets the matching exception and returns -1.
 int ps_py_check(ps_status status, const ps_error *err);
 
+// Replaces the exception that is set by one of `type`, with the old text after `prefix`.
+void ps_py_reraise(PyObject *type, const char *prefix);
+int ps_py_errors_exec(PyObject *module);
+
 // Makes the type, adds it to the module under its name, and stores it in *out.
 int ps_py_add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **out);
 
 // A tuple of Python ints.
 PyObject *ps_py_shape_tuple(int rank, const int64_t *shape);
+
+// Reads an int or a sequence of ints into PS_MAX_RANK places, and returns how many. Signs are kept.
+int ps_py_parse_shape(PyObject *object, int64_t *shape);
+// Raises ShapeError past PS_MAX_RANK.
+int ps_py_check_rank(Py_ssize_t rank);
+// Raises ShapeError, with a format that takes the two shapes as %R.
+int ps_py_refuse_shapes(const char *format, int rank, const int64_t *shape, int other_rank,
+                        const int64_t *other_shape);
 
 // For a PyMethodDef whose function does not have PyCFunction's signature.
 #define PS_PY_METHOD(function) ((PyCFunction)(void (*)(void))(function))

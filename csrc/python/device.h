@@ -13,6 +13,9 @@ ps_device *ps_py_find_device(PyObject *spec);
 // A new reference to the device's one Python object.
 PyObject *ps_py_device_object(ps_device *device);
 
+// The default device is chosen again at its next use.
+void ps_py_forget_default_device(void);
+
 int ps_py_devices_exec(PyObject *module);
 
 #endif

@@ -27,6 +27,8 @@ int ps_py_visit_leaves(PyArray_Descr *dtype, ps_py_leaf_visitor visit, void *con
 // NumPy's type number for what a stream of this scalar holds.
 int ps_py_type_number(ps_scalar scalar);
 
+// A new reference to np.dtype(object).
+PyArray_Descr *ps_py_parse_dtype(PyObject *object);
 // A new reference to the same dtype in this machine's byte order.
 PyArray_Descr *ps_py_native_dtype(PyArray_Descr *dtype);
 

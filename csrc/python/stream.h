@@ -7,15 +7,15 @@
 
 typedef struct ps_py_stream ps_py_stream;
 
-// Only `buffer`, `is_freed` and the scope's links ever change.
+// Only `base`, `buffer`, `is_freed` and the scope's links ever change.
 struct ps_py_stream {
-    PyObject_VAR_HEAD         // Its size is the number of planes.
-        PyArray_Descr *dtype; // In native byte order, and never itself a subarray.
+    PyVarObject ob_base;  // Its size is the number of planes.
+    PyArray_Descr *dtype; // In native byte order, and never itself a subarray.
     ps_device *device;
     int rank;
     int64_t shape[PS_MAX_RANK];
 
-    ps_py_stream *base; // A view's reference to the stream that owns the memory; else NULL.
+    ps_py_stream *base; // A view's reference to the stream that owns the memory, until freed.
     ps_buffer *buffer;  // NULL in a view, and once freed. Use ps_py_stream_buffer.
     bool is_freed;
 
@@ -56,6 +56,13 @@ int ps_py_stream_enter_scope(ps_py_stream *stream);
 // Stream.free().
 void ps_py_stream_free(ps_py_stream *stream);
 
+// A view of the same memory, whose `plane_count` planes the caller fills in. `dtype` is borrowed.
+ps_py_stream *ps_py_stream_view(ps_py_stream *stream, int rank, const int64_t *shape,
+                                PyArray_Descr *dtype, int plane_count, ps_py_lifetime lifetime);
+
+int64_t ps_py_stream_size(const ps_py_stream *stream);
+int64_t ps_py_stream_nbytes(const ps_py_stream *stream);
+
 // A view of `stream` with the same dtype, whose axis i has extent shape[i] and moves steps[i]
 // elements along axis axes[i] of `stream` (or nowhere, if that is -1), from the element at `start`.
 typedef struct {
@@ -74,11 +81,12 @@ PyArrayObject *ps_py_host_array(PyObject *data, PyArray_Descr *dtype);
 // A new stream with the array's values, cast as by astype if `dtype` (borrowed) is not NULL.
 ps_py_stream *ps_py_stream_from_array(ps_device *device, PyArrayObject *array, PyArray_Descr *dtype,
                                       ps_py_lifetime lifetime);
-// stream[...] = array, for an array of the stream's shape. It may have any strides, alignment and
-// byte order, and any dtype with as many leaves of the same shapes: leaf i is cast, as by astype,
-// into plane i. It is done with the array on return.
+// stream[...] = array, for an array whose shape broadcasts to the stream's. It may have any
+// strides, alignment and byte order, and any dtype with as many leaves of the same shapes: leaf i
+// is cast, as by astype, into plane i. It is done with the array on return.
 int ps_py_stream_upload(ps_py_stream *stream, PyArrayObject *array);
-// array[...] = stream, under the same rules. Reports any fault that a launch left.
+// array[...] = stream, for one shape but otherwise the same rules. Reports any fault that a launch
+// left.
 int ps_py_stream_download(ps_py_stream *stream, PyArrayObject *array);
 // Stream.numpy().
 PyArrayObject *ps_py_stream_to_array(ps_py_stream *stream);
@@ -87,6 +95,8 @@ PyArrayObject *ps_py_stream_to_array(ps_py_stream *stream);
 ps_py_stream *ps_py_stream_copy(ps_py_stream *stream, ps_py_lifetime lifetime);
 // to[...] = from, which broadcasts, casts, and is right under overlap and across devices.
 int ps_py_stream_assign(ps_py_stream *to, ps_py_stream *from);
+// stream[...] = data, for a stream or any array-like.
+int ps_py_stream_set(ps_py_stream *stream, PyObject *data);
 // Sets every bit of every element to zero.
 int ps_py_stream_clear(ps_py_stream *stream);
 

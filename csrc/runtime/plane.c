@@ -30,6 +30,17 @@ void ps_plane_make_contiguous(ps_plane *plane) {
     }
 }
 
+ps_plane ps_plane_broadcast(const ps_plane *plane, const ps_plane *like) {
+    ps_plane result = *like;
+    result.scalar = plane->scalar;
+    result.offset = plane->offset;
+    for (int axis = 0; axis < like->rank; axis++) {
+        int own = axis + plane->rank - like->rank;
+        result.strides[axis] = own >= 0 && plane->shape[own] != 1 ? plane->strides[own] : 0;
+    }
+    return result;
+}
+
 ps_byte_range ps_plane_range(const ps_plane *plane) {
     ps_byte_range range = {plane->offset, plane->offset};
     if (ps_plane_size(plane) == 0)

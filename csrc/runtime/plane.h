@@ -21,6 +21,9 @@ bool ps_plane_is_contiguous(const ps_plane *plane);
 // Gives it the strides of C order.
 void ps_plane_make_contiguous(ps_plane *plane);
 
+// `plane` with the shape of `like`. Lined up at their last axes, each extent is 1 or the same.
+ps_plane ps_plane_broadcast(const ps_plane *plane, const ps_plane *like);
+
 typedef struct {
     int64_t begin, end;
 } ps_byte_range;

@@ -1,0 +1,262 @@
+// The Device type, and the module's functions on devices.
+#include "python/device.h"
+
+#include "python/device_object.h"
+
+static ps_py_device *device_objects; // They last as long as the process.
+
+PyObject *ps_py_device_object(ps_device *device) {
+    ps_py_device *object = device_objects;
+    while (object && object->device != device)
+        object = object->next;
+    if (!object) {
+        if (!(object = PyObject_New(ps_py_device, ps_py.device_type)))
+            return NULL;
+        object->device = device;
+        object->has_ptx = device->target.has_ptx;
+        object->next = device_objects;
+        device_objects = object;
+    }
+    return Py_NewRef((PyObject *)object);
+}
+
+// A getter's closure is the offset of its field in ps_device.
+static const void *field_of(PyObject *self, void *closure) {
+    return (const char *)ps_py_device_of(self) + (size_t)closure;
+}
+
+static PyObject *get_text(PyObject *self, void *closure) {
+    return PyUnicode_FromFormat("%s", *(const char *const *)field_of(self, closure));
+}
+
+static PyObject *get_bytes(PyObject *self, void *closure) {
+    return PyLong_FromLongLong(*(const int64_t *)field_of(self, closure));
+}
+
+static PyObject *get_compute_units(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyLong_FromLong(ps_py_device_of(self)->compute_units);
+}
+
+static PyObject *get_supports_double(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(ps_py_device_of(self)->supports_double);
+}
+
+static int set_memory_limit(PyObject *self, PyObject *value, void *Py_UNUSED(closure)) {
+    ps_device *device = ps_py_device_of(self);
+    int64_t limit = -1;
+    if (!value || value == Py_None)
+        limit = device->total_memory;
+    else if (PyIndex_Check(value))
+        limit = PyNumber_AsSsize_t(value, NULL);
+    else if (PyFloat_Check(value) && PyFloat_AS_DOUBLE(value) >= 0)
+        limit = PyFloat_AS_DOUBLE(value) < 0x1p63 ? (int64_t)PyFloat_AS_DOUBLE(value) : INT64_MAX;
+    if (limit >= 0) {
+        ps_device_limit_memory(device, limit);
+        return 0;
+    }
+    if (!PyErr_Occurred())
+        PyErr_Format(ps_py.argument_error,
+                     "memory_limit is a number of bytes from 0 up, or None, not %.200R", value);
+    return -1;
+}
+
+static PyObject *get_schedule(PyObject *self, void *Py_UNUSED(closure)) {
+    const ps_py_device *object = (ps_py_device *)self;
+    ps_target target = object->device->target;
+    if (target.schedule == PS_SCHEDULE_CPU)
+        return PyUnicode_FromString("cpu");
+    return PyUnicode_FromString(target.has_ptx == object->has_ptx ? "gpu" : "gpu-portable");
+}
+
+static bool is_text(PyObject *value, const char *text) {
+    return value && PyUnicode_Check(value) && PyUnicode_CompareWithASCIIString(value, text) == 0;
+}
+
+static int set_schedule(PyObject *self, PyObject *value, void *Py_UNUSED(closure)) {
+    const ps_py_device *object = (ps_py_device *)self;
+    bool is_cpu = is_text(value, "cpu"), is_gpu = is_text(value, "gpu");
+    if (!is_cpu && !is_gpu && !is_text(value, "gpu-portable")) {
+        PyErr_SetString(ps_py.argument_error, "_schedule is 'cpu', 'gpu' or 'gpu-portable'");
+        return -1;
+    }
+    object->device->target.schedule = is_cpu ? PS_SCHEDULE_CPU : PS_SCHEDULE_GPU;
+    object->device->target.has_ptx = is_gpu && object->has_ptx;
+    return 0;
+}
+
+static PyObject *sync_device(ps_device *device) {
+    ps_error err;
+    if (!device || ps_py_check(ps_device_sync(device, &err), &err) < 0)
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+static PyObject *device_sync(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return sync_device(ps_py_device_of(self));
+}
+
+static PyObject *device_memory(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    ps_memory_use use = ps_py_device_of(self)->memory;
+    return PyObject_CallFunction((PyObject *)ps_py.memory_type, "((LLLL))", (long long)use.live,
+                                 (long long)use.pooled, (long long)use.peak,
+                                 (long long)use.streams);
+}
+
+static PyObject *device_trim(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    ps_device_trim(ps_py_device_of(self));
+    Py_RETURN_NONE;
+}
+
+static int set_entered(PyObject *entered) {
+    PyObject *token = entered ? PyContextVar_Set(ps_py.device_variable, entered) : NULL;
+    Py_XDECREF(token);
+    return token ? 0 : -1;
+}
+
+static PyObject *device_enter(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    PyObject *outer;
+    if (PyContextVar_Get(ps_py.device_variable, NULL, &outer) < 0)
+        return NULL;
+    PyObject *entered = PyTuple_Pack(2, self, outer);
+    int result = set_entered(entered);
+    Py_XDECREF(entered);
+    Py_DECREF(outer);
+    return result < 0 ? NULL : Py_NewRef(self);
+}
+
+// Generators can leave their blocks out of order, so the device need not be the innermost.
+static PyObject *without_device(PyObject *entered, PyObject *device) {
+    if (entered == Py_None)
+        return Py_NewRef(entered);
+    PyObject *innermost = PyTuple_GET_ITEM(entered, 0), *outer = PyTuple_GET_ITEM(entered, 1);
+    if (innermost == device)
+        return Py_NewRef(outer);
+    return Py_BuildValue("(ON)", innermost, without_device(outer, device));
+}
+
+static PyObject *device_exit(PyObject *self, PyObject *Py_UNUSED(arguments)) {
+    PyObject *entered;
+    if (PyContextVar_Get(ps_py.device_variable, NULL, &entered) < 0)
+        return NULL;
+    PyObject *rest = without_device(entered, self);
+    int result = set_entered(rest);
+    Py_XDECREF(rest);
+    Py_DECREF(entered);
+    return result < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *device_repr(PyObject *self) {
+    const ps_device *device = ps_py_device_of(self);
+    return PyUnicode_FromFormat("<Device '%s' (%s)>", device->name, device->kind);
+}
+
+#define FIELD(name) ((void *)offsetof(ps_device, name))
+
+static PyGetSetDef device_attributes[] = {
+    {"name", get_text, NULL, "The driver's name for it.", FIELD(name)},
+    {"kind", get_text, NULL, "'gpu', 'cpu', 'accelerator' or 'simulator'.", FIELD(kind)},
+    {"vendor", get_text, NULL, "Its maker.", FIELD(vendor)},
+    {"driver", get_text, NULL, "The OpenCL platform and its driver's version.", FIELD(driver)},
+    {"compute_units", get_compute_units, NULL, "Cores or multiprocessors.", NULL},
+    {"total_memory", get_bytes, NULL, "In bytes.", FIELD(total_memory)},
+    {"max_allocation", get_bytes, NULL, "The largest stream that the driver promises, in bytes.",
+     FIELD(max_allocation)},
+    {"supports_double", get_supports_double, NULL, "Whether kernels can use double.", NULL},
+    {"memory_limit", get_bytes, set_memory_limit,
+     "The most bytes that streams may take. Setting None restores total_memory.",
+     FIELD(memory_limit)},
+    {"_allocations", get_bytes, NULL, NULL, FIELD(memory.allocations)},
+    {"_schedule", get_schedule, set_schedule, NULL, NULL},
+    {0}};
+
+static PyMethodDef device_methods[] = {
+    {"sync", device_sync, METH_NOARGS,
+     "sync($self, /)\n--\n\nWait for all queued work, and raise any error that a launch left."},
+    {"memory", device_memory, METH_NOARGS,
+     "memory($self, /)\n--\n\nHow much memory streams and the pool take now."},
+    {"trim", device_trim, METH_NOARGS, "trim($self, /)\n--\n\nHand the pool back to the driver."},
+    {"__enter__", device_enter, METH_NOARGS, NULL},
+    {"__exit__", device_exit, METH_VARARGS, NULL},
+    {0}};
+
+static PyType_Slot device_slots[] = {
+    {Py_tp_doc, "A GPU or CPU. `with device:` makes it current in this thread or task."},
+    {Py_tp_repr, (void *)device_repr},
+    {Py_tp_getset, device_attributes},
+    {Py_tp_methods, device_methods},
+    {0, NULL}};
+
+static PyType_Spec device_spec = {.name = "pystream.Device",
+                                  .basicsize = sizeof(ps_py_device),
+                                  .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE |
+                                           Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                                  .slots = device_slots};
+
+static PyStructSequence_Field memory_fields[] = {{"live", "Bytes in streams."},
+                                                 {"pooled", "Bytes kept for reuse."},
+                                                 {"peak", "The most that `live` has been."},
+                                                 {"streams", "How many streams own memory."},
+                                                 {0}};
+
+static PyStructSequence_Desc memory_description = {"pystream.MemoryUse", "A device's memory use.",
+                                                   memory_fields, 4};
+
+static PyObject *list_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+    ps_device *const *devices;
+    int count;
+    ps_error err;
+    if (ps_py_check(ps_devices_list(&devices, &count, &err), &err) < 0)
+        return NULL;
+    PyObject *list = PyList_New(count);
+    for (int i = 0; list && i < count; i++) {
+        PyObject *object = ps_py_device_object(devices[i]);
+        if (object)
+            PyList_SET_ITEM(list, i, object);
+        else
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+static PyObject *find_device(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs) {
+    PyObject *spec = NULL;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|O:device", (char *[]){"spec", NULL}, &spec))
+        return NULL;
+    ps_device *device = ps_py_find_device(spec);
+    return device ? ps_py_device_object(device) : NULL;
+}
+
+static PyObject *sync_current(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+    return sync_device(ps_py_current_device());
+}
+
+static PyObject *shut_down(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+    ps_error err;
+    ps_py_forget_default_device();
+    if (ps_py_check(ps_runtime_shutdown(&err), &err) < 0)
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef functions[] = {
+    {"devices", list_devices, METH_NOARGS,
+     "devices($module, /)\n--\n\nAll devices, best first. Empty if there is no driver."},
+    {"device", PS_PY_METHOD(find_device), METH_VARARGS | METH_KEYWORDS,
+     "device($module, /, spec=None)\n--\n\n"
+     "The current device, or the one named by an index, a kind or part of a name."},
+    {"sync", sync_current, METH_NOARGS,
+     "sync($module, /)\n--\n\nWait for the current device, and raise any error that a launch "
+     "left."},
+    {"shutdown", shut_down, METH_NOARGS,
+     "shutdown($module, /)\n--\n\n"
+     "Free every stream and built kernel, and wait for queued work. The next use starts afresh."},
+    {0}};
+
+int ps_py_devices_exec(PyObject *module) {
+    if (!(ps_py.device_variable = PyContextVar_New("pystream.device", Py_None)) ||
+        !(ps_py.memory_type = PyStructSequence_NewType(&memory_description)) ||
+        PyModule_AddType(module, ps_py.memory_type) < 0 ||
+        ps_py_add_type(module, &device_spec, &ps_py.device_type) < 0)
+        return -1;
+    return PyModule_AddFunctions(module, functions);
+}

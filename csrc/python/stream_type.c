@@ -1,0 +1,295 @@
+// The Stream type: its attributes and methods.
+#include "python/stream_api.h"
+
+#include <structmember.h>
+
+#include "python/device.h"
+
+static ps_py_stream *as_stream(PyObject *self) {
+    return (ps_py_stream *)self;
+}
+
+static PyObject *none_unless_failed(int result) {
+    return result < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *get_shape(PyObject *self, void *Py_UNUSED(closure)) {
+    return ps_py_shape_tuple(as_stream(self)->rank, as_stream(self)->shape);
+}
+
+static PyObject *get_size(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyLong_FromLongLong(ps_py_stream_size(as_stream(self)));
+}
+
+static PyObject *get_nbytes(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyLong_FromLongLong(ps_py_stream_nbytes(as_stream(self)));
+}
+
+static PyObject *get_device(PyObject *self, void *Py_UNUSED(closure)) {
+    return ps_py_device_object(as_stream(self)->device);
+}
+
+static PyObject *get_freed(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(!ps_py_stream_peek(as_stream(self)));
+}
+
+static PyObject *get_transpose(PyObject *self, void *Py_UNUSED(closure)) {
+    return ps_py_stream_transpose(self, NULL);
+}
+
+static int check_output(const ps_py_stream *stream, PyObject *out) {
+    if (!PyArray_Check(out)) {
+        PyErr_Format(ps_py.argument_error, "out must be a NumPy array, not %s",
+                     Py_TYPE(out)->tp_name);
+        return -1;
+    }
+    PyArrayObject *array = (PyArrayObject *)out;
+    int64_t shape[PS_MAX_RANK];
+    int rank = ps_py_refuse_masked(out) < 0 ? -1 : ps_py_array_shape(array, shape);
+    if (rank < 0)
+        return -1;
+    if (rank != stream->rank || memcmp(shape, stream->shape, (size_t)rank * sizeof(*shape)) != 0)
+        return ps_py_refuse_shapes("out must have the stream's shape %R, not %R", stream->rank,
+                                   stream->shape, rank, shape);
+    if (PyArray_CanCastTypeTo(stream->dtype, PyArray_DESCR(array), NPY_EQUIV_CASTING))
+        return 0;
+    PyErr_Format(ps_py.argument_error,
+                 "out must have the stream's dtype %S, not %S; convert the stream with astype",
+                 stream->dtype, PyArray_DESCR(array));
+    return -1;
+}
+
+static PyObject *stream_numpy(PyObject *self, PyObject *args, PyObject *kwargs) {
+    ps_py_stream *stream = as_stream(self);
+    PyObject *out = Py_None;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|O:numpy", (char *[]){"out", NULL}, &out))
+        return NULL;
+    if (out == Py_None)
+        return (PyObject *)ps_py_stream_to_array(stream);
+    if (!ps_py_stream_buffer(stream) || check_output(stream, out) < 0 ||
+        ps_py_stream_download(stream, (PyArrayObject *)out) < 0)
+        return NULL;
+    return Py_NewRef(out);
+}
+
+static PyObject *stream_array(PyObject *self, PyObject *args, PyObject *kwargs) {
+    PyObject *dtype = Py_None, *copy = Py_None;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|OO:__array__",
+                                     (char *[]){"dtype", "copy", NULL}, &dtype, &copy))
+        return NULL;
+    if (copy == Py_False)
+        return PyErr_Format(ps_py.shape_error, "a stream cannot become an array without a copy");
+    PyObject *array = (PyObject *)ps_py_stream_to_array(as_stream(self));
+    if (array && dtype != Py_None)
+        Py_SETREF(array, PyObject_CallMethod(ps_py.numpy, "asarray", "OO", array, dtype));
+    return array;
+}
+
+static PyObject *stream_set(PyObject *self, PyObject *args, PyObject *kwargs) {
+    PyObject *data;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O:set", (char *[]){"data", NULL}, &data))
+        return NULL;
+    return none_unless_failed(ps_py_stream_set(as_stream(self), data));
+}
+
+static PyObject *stream_fill(PyObject *self, PyObject *value) {
+    return none_unless_failed(ps_py_stream_set(as_stream(self), value));
+}
+
+static PyObject *stream_copy(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return (PyObject *)ps_py_stream_copy(as_stream(self), PS_PY_SCOPED);
+}
+
+static PyObject *stream_astype(PyObject *self, PyObject *args, PyObject *kwargs) {
+    ps_py_stream *stream = as_stream(self);
+    PyObject *spec;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O:astype", (char *[]){"dtype", NULL}, &spec))
+        return NULL;
+    PyArray_Descr *dtype = ps_py_parse_dtype(spec);
+    ps_py_stream *result =
+        dtype ? ps_py_stream_convert(stream, stream->device, dtype, PS_PY_SCOPED) : NULL;
+    Py_XDECREF(dtype);
+    return (PyObject *)result;
+}
+
+static PyObject *stream_to(PyObject *self, PyObject *args, PyObject *kwargs) {
+    ps_py_stream *stream = as_stream(self);
+    PyObject *spec;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O:to", (char *[]){"device", NULL}, &spec))
+        return NULL;
+    ps_device *device = ps_py_find_device(spec);
+    return device ? (PyObject *)ps_py_stream_convert(stream, device, stream->dtype, PS_PY_SCOPED)
+                  : NULL;
+}
+
+// Also __exit__.
+static PyObject *stream_free(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    ps_py_stream_free(as_stream(self));
+    Py_RETURN_NONE;
+}
+
+static PyObject *stream_enter(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return ps_py_stream_buffer(as_stream(self)) ? Py_NewRef(self) : NULL;
+}
+
+static PyObject *stream_reduce(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    PyObject *restore = PyObject_GetAttrString(PyType_GetModule(Py_TYPE(self)), "_restore_stream");
+    if (!restore)
+        return NULL;
+    return Py_BuildValue("N(iN)", restore, PS_PY_STREAM_PICKLE_VERSION,
+                         ps_py_stream_to_array(as_stream(self)));
+}
+
+static PyObject *stream_item(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    ps_py_stream *stream = as_stream(self);
+    if (!ps_py_stream_buffer(stream))
+        return NULL;
+    if (ps_py_stream_size(stream) != 1)
+        return PyErr_Format(ps_py.shape_error,
+                            "only a stream of one element has a single value, unlike %R", self);
+    PyObject *value = (PyObject *)ps_py_stream_to_array(stream);
+    if (value)
+        Py_SETREF(value, PyObject_CallMethod(value, "item", NULL));
+    return value;
+}
+
+static PyObject *item_as(PyObject *self, PyTypeObject *type) {
+    PyObject *value = stream_item(self, NULL);
+    if (value)
+        Py_SETREF(value, PyObject_CallOneArg((PyObject *)type, value));
+    return value;
+}
+
+static PyObject *stream_float(PyObject *self) {
+    return item_as(self, &PyFloat_Type);
+}
+
+static PyObject *stream_int(PyObject *self) {
+    return item_as(self, &PyLong_Type);
+}
+
+static PyObject *stream_complex(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return item_as(self, &PyComplex_Type);
+}
+
+static int stream_bool(PyObject *self) {
+    PyObject *truth = item_as(self, &PyBool_Type);
+    int result = truth ? truth == Py_True : -1;
+    Py_XDECREF(truth);
+    return result;
+}
+
+static Py_ssize_t stream_length(PyObject *self) {
+    if (as_stream(self)->rank > 0)
+        return as_stream(self)->shape[0];
+    PyErr_SetString(ps_py.argument_error, "a 0-d stream has no length and cannot be iterated");
+    return -1;
+}
+
+static PyObject *stream_row(PyObject *self, Py_ssize_t index) {
+    PyObject *key = PyLong_FromSsize_t(index);
+    PyObject *row = key ? ps_py_stream_get_item(self, key) : NULL;
+    Py_XDECREF(key);
+    return row;
+}
+
+// A sequence iterator would take a launch's BoundsError for the end, so the range is explicit.
+static PyObject *stream_iter(PyObject *self) {
+    Py_ssize_t length = ps_py_stream_buffer(as_stream(self)) ? stream_length(self) : -1;
+    if (length < 0)
+        return NULL;
+    PyObject *get_row = PyObject_GetAttrString(self, "__getitem__");
+    PyObject *indices =
+        get_row ? PyObject_CallFunction((PyObject *)&PyRange_Type, "n", length) : NULL;
+    PyObject *rows =
+        indices ? PyObject_CallFunctionObjArgs((PyObject *)&PyMap_Type, get_row, indices, NULL)
+                : NULL;
+    Py_XDECREF(get_row);
+    Py_XDECREF(indices);
+    return rows;
+}
+
+static PyObject *stream_repr(PyObject *self) {
+    const ps_py_stream *stream = as_stream(self);
+    PyObject *shape = get_shape(self, NULL);
+    if (!shape)
+        return NULL;
+    const char *state = !ps_py_stream_peek(stream) ? "freed " : stream->base ? "view of " : "";
+    PyObject *text = PyUnicode_FromFormat("<%sStream %R %S on '%s'>", state, shape, stream->dtype,
+                                          stream->device->name);
+    Py_DECREF(shape);
+    return text;
+}
+
+static PyGetSetDef attributes[] = {
+    {"shape", get_shape, NULL, "The extent of each axis.", NULL},
+    {"size", get_size, NULL, "The number of elements.", NULL},
+    {"nbytes", get_nbytes, NULL, "Bytes on the device, where structures have no padding.", NULL},
+    {"device", get_device, NULL, "Where it is.", NULL},
+    {"freed", get_freed, NULL, "Whether it, or the stream that it views, has been freed.", NULL},
+    {"T", get_transpose, NULL, "A view with the axes reversed.", NULL},
+    {0}};
+
+static PyMemberDef members[] = {
+    {"dtype", T_OBJECT_EX, offsetof(ps_py_stream, dtype), READONLY, "The elements' NumPy dtype."},
+    {"ndim", T_INT, offsetof(ps_py_stream, rank), READONLY, "The number of axes."},
+    {"__weaklistoffset__", T_PYSSIZET, offsetof(ps_py_stream, weak_references), READONLY, NULL},
+    {0}};
+
+static PyMethodDef methods[] = {
+    {"numpy", PS_PY_METHOD(stream_numpy), METH_VARARGS | METH_KEYWORDS,
+     "numpy($self, /, out=None)\n--\n\nCopy the values to a new array, or into `out`."},
+    {"set", PS_PY_METHOD(stream_set), METH_VARARGS | METH_KEYWORDS,
+     "set($self, /, data)\n--\n\nCopy in a stream or array-like, which is broadcast and cast."},
+    {"fill", stream_fill, METH_O, "fill($self, value, /)\n--\n\nSet every element to `value`."},
+    {"copy", stream_copy, METH_NOARGS, "copy($self, /)\n--\n\nA new stream with the same values."},
+    {"astype", PS_PY_METHOD(stream_astype), METH_VARARGS | METH_KEYWORDS,
+     "astype($self, /, dtype)\n--\n\nA new stream with the values cast to `dtype`."},
+    {"to", PS_PY_METHOD(stream_to), METH_VARARGS | METH_KEYWORDS,
+     "to($self, /, device)\n--\n\nA new stream on `device` with the same values."},
+    {"reshape", ps_py_stream_reshape, METH_VARARGS,
+     "reshape($self, /, *shape)\n--\n\nA view with another shape. It never copies."},
+    {"transpose", ps_py_stream_transpose, METH_VARARGS,
+     "transpose($self, /, *axes)\n--\n\nA view with the axes in this order, or reversed."},
+    {"item", stream_item, METH_NOARGS,
+     "item($self, /)\n--\n\nThe only element, as a Python value."},
+    {"free", stream_free, METH_NOARGS,
+     "free($self, /)\n--\n\nRelease the memory now. Later use of it or its views raises "
+     "FreedError."},
+    {"__array__", PS_PY_METHOD(stream_array), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"__complex__", stream_complex, METH_NOARGS, NULL},
+    {"__copy__", stream_copy, METH_NOARGS, NULL},
+    {"__deepcopy__", stream_copy, METH_O, NULL},
+    {"__reduce__", stream_reduce, METH_NOARGS, NULL},
+    {"__enter__", stream_enter, METH_NOARGS, NULL},
+    {"__exit__", stream_free, METH_VARARGS, NULL},
+    {0}};
+
+static PyType_Slot slots[] = {
+    {Py_tp_doc, "An array on a device. pystream.stream, empty, zeros and full make one."},
+    {Py_tp_dealloc, (void *)ps_py_stream_dealloc},
+    {Py_tp_repr, (void *)stream_repr},
+    {Py_tp_iter, (void *)stream_iter},
+    {Py_tp_getset, attributes},
+    {Py_tp_members, members},
+    {Py_tp_methods, methods},
+    {Py_mp_length, (void *)stream_length},
+    {Py_mp_subscript, (void *)ps_py_stream_get_item},
+    {Py_mp_ass_subscript, (void *)ps_py_stream_set_item},
+    {Py_sq_length, (void *)stream_length},
+    {Py_sq_item, (void *)stream_row},
+    {Py_nb_float, (void *)stream_float},
+    {Py_nb_int, (void *)stream_int},
+    {Py_nb_bool, (void *)stream_bool},
+    {0, NULL}};
+
+static PyType_Spec spec = {.name = "pystream.Stream",
+                           .basicsize = sizeof(ps_py_stream),
+                           .itemsize = sizeof(ps_plane),
+                           .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE |
+                                    Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                           .slots = slots};
+
+int ps_py_stream_type_exec(PyObject *module) {
+    return ps_py_add_type(module, &spec, &ps_py.stream_type);
+}
