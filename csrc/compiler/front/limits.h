@@ -10,7 +10,7 @@ enum {
     PS_MAX_INCLUDE_DEPTH = 64,
     PS_MAX_INCLUDES = 4096,
     PS_MAX_MACRO_NESTING = 200,
-    PS_MAX_MACRO_WORK = 2000000, // Tokens that expansion copies, and characters that it joins.
+    PS_MAX_MACRO_WORK = 2000000, // Tokens that macros hold or copy, and characters joined.
     PS_MAX_EXPRESSION_NESTING = 256,
     PS_MAX_STATEMENT_NESTING = 100,
     PS_MAX_TYPE_NESTING = 32, // Structs in structs, and declarations that wait on later ones.

@@ -13,8 +13,8 @@ typedef struct {
 } body_token;
 
 typedef struct ps_macro {
-    PS_LIST(body_token) body;
-    int parameter_count;
+    body_token *body;
+    int length, parameter_count;
     bool takes_arguments, is_variadic, is_expanding;
 } ps_macro;
 
@@ -24,6 +24,13 @@ typedef struct {
 } argument;
 
 typedef PS_LIST(ps_name *) name_list;
+
+static void charge(ps_preprocessor *pp, int64_t work, ps_location where) {
+    pp->macro_work += work;
+    if (pp->macro_work > PS_MAX_MACRO_WORK)
+        ps_fail(pp->context, where, "macro expansion is too large (the limit is %d tokens)",
+                PS_MAX_MACRO_WORK);
+}
 
 // parameters = "(" [ name { "," name } [ "," "..." | "..." ] | "..." ] ")"
 static const ps_token *read_parameters(ps_preprocessor *pp, ps_macro *macro, const ps_token *at,
@@ -60,23 +67,21 @@ void ps_define_macro(ps_preprocessor *pp, const ps_token *tokens) {
     macro->takes_arguments = at->kind == '(' && !at->follows_space;
     if (macro->takes_arguments)
         at = read_parameters(pp, macro, at, &parameters);
+    int length = 0;
+    while (!ps_ends_line(at + length))
+        length++;
+    charge(pp, length + 1, tokens);
+    macro->body = PS_NEW_ARRAY(pp->arena, body_token, length);
     for (; !ps_ends_line(at); at++) {
-        if (at->kind == PS_TOKEN_PASTE && (!macro->body.count || ps_ends_line(at + 1)))
+        if (at->kind == PS_TOKEN_PASTE && (!macro->length || ps_ends_line(at + 1)))
             ps_fail(pp->context, at, "'##' needs a token on each side");
         if (at->kind == '#' && macro->takes_arguments && !at[1].name->macro_parameter)
             ps_fail(pp->context, at, "'#' must be followed by a macro parameter");
-        PS_APPEND(pp->arena, macro->body, (body_token){*at, at->name->macro_parameter});
+        macro->body[macro->length++] = (body_token){*at, at->name->macro_parameter};
     }
     for (int i = 0; i < parameters.count; i++)
         parameters.items[i]->macro_parameter = 0;
     tokens->name->macro = macro;
-}
-
-static void charge(ps_preprocessor *pp, int64_t work, ps_location where) {
-    pp->macro_work += work;
-    if (pp->macro_work > PS_MAX_MACRO_WORK)
-        ps_fail(pp->context, where, "macro expansion is too large (the limit is %d tokens)",
-                PS_MAX_MACRO_WORK);
 }
 
 static void add_token(ps_preprocessor *pp, ps_tokens *list, const ps_token *token) {
@@ -218,10 +223,10 @@ static void add_piece(ps_preprocessor *pp, substitution *s, ps_tokens piece, boo
 }
 
 static void add_argument(ps_preprocessor *pp, substitution *s, int index, bool is_pasted) {
-    const body_token *at = &s->macro->body.items[index];
+    const body_token *at = &s->macro->body[index];
     argument *given = &s->arguments[at->parameter - 1];
     bool is_operand =
-        is_pasted || (index + 1 < s->macro->body.count && at[1].token.kind == PS_TOKEN_PASTE);
+        is_pasted || (index + 1 < s->macro->length && at[1].token.kind == PS_TOKEN_PASTE);
     if (!is_operand && !given->is_expanded) {
         given->expanded = ps_expand_tokens(pp, given->written, s->use);
         given->is_expanded = true;
@@ -240,8 +245,8 @@ static ps_tokens substitute(ps_preprocessor *pp, const ps_macro *macro, ps_locat
     substitution s = {.macro = macro, .use = use};
     if (macro->takes_arguments)
         s.arguments = read_arguments(pp, macro, use);
-    for (int i = 0; i < macro->body.count; i++) {
-        const body_token *at = &macro->body.items[i];
+    for (int i = 0; i < macro->length; i++) {
+        const body_token *at = &macro->body[i];
         bool is_pasted = i > 0 && at[-1].token.kind == PS_TOKEN_PASTE;
         if (at->parameter && s.arguments) {
             add_argument(pp, &s, i, is_pasted);
@@ -249,7 +254,7 @@ static ps_tokens substitute(ps_preprocessor *pp, const ps_macro *macro, ps_locat
             ps_token token = at->token;
             token.expanded_from = use;
             if (token.kind == '#' && s.arguments)
-                stringify(pp, &token, s.arguments[macro->body.items[++i].parameter - 1].written);
+                stringify(pp, &token, s.arguments[macro->body[++i].parameter - 1].written);
             add_piece(pp, &s, (ps_tokens){&token, 1, 1}, is_pasted, token.follows_space);
         }
     }

@@ -3,7 +3,7 @@
 
 static void parse_typedef(ps_parser *p, ps_specifiers *specifiers, const ps_token *name) {
     const ps_type *type = ps_parse_array_suffix(p, specifiers->type, PS_LENGTHS_NEEDED);
-    if (type == specifiers->new_struct) {
+    if (specifiers->new_struct && type == specifiers->new_struct) {
         specifiers->new_struct->name = name->name->text;
         specifiers->new_struct = NULL;
     }
