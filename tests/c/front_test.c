@@ -213,6 +213,18 @@ static void test_parameters(void) {
     CHECK_INT(k->variables[7]->push_bound, 3);
 }
 
+static void test_constant_tables_leave_their_function(void) {
+    parsed result = parse("kernel void k(int i, out int o<>) {\n"
+                          "  const int plain[] = {1, 2}, varying[] = {1, i}; o = plain[i]; }");
+    if (!CHECK_STRING(message_of(result), "no error"))
+        return;
+    const ps_function *k = result.unit->kernels.items[0].function;
+    CHECK_INT(k->variable_count, 3);
+    CHECK_STRING(k->body->variable->name, "varying");
+    CHECK_INT(k->body->variable->index, 2);
+    CHECK_INT(k->body->next->expr->operands[1]->operands[0]->variable->role, PS_ROLE_GLOBAL);
+}
+
 static void test_unit(void) {
     parsed result = parse("struct Host { char *name; }; typedef struct Tag { int n; } Name;\n"
                           "typedef struct Same { Name inner; } Same;\n"
@@ -259,6 +271,7 @@ int main(void) {
                                           test_calls,
                                           test_initializers,
                                           test_parameters,
+                                          test_constant_tables_leave_their_function,
                                           test_unit,
                                           test_every_cut_gives_a_result_or_a_placed_error};
     return run_tests(tests, PS_COUNT_OF(tests));

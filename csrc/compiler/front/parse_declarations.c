@@ -1,6 +1,9 @@
 // Declarations of variables and typedefs, at file level and in blocks.
 #include "compiler/front/parser.h"
 
+// In bytes. All of a kernel's tables share the device's scarce constant memory.
+enum { LARGEST_HOISTED_TABLE = 8 * 1024 };
+
 static void parse_typedef(ps_parser *p, ps_specifiers *specifiers, const ps_token *name) {
     const ps_type *type = ps_parse_array_suffix(p, specifiers->type, PS_LENGTHS_NEEDED);
     if (specifiers->new_struct && type == specifiers->new_struct) {
@@ -57,6 +60,27 @@ static void check_variable(const ps_parser *p, const ps_variable *variable, unsi
         ps_fail(p->context, variable->where, "constant '%s' needs a value", variable->name);
 }
 
+static bool is_plain_data(const ps_expr *expr) {
+    for (int i = 0; i < expr->operand_count; i++)
+        if (!is_plain_data(expr->operands[i]))
+            return false;
+    return expr->kind == PS_EXPR_LITERAL || expr->kind == PS_EXPR_LIST ||
+           expr->kind == PS_EXPR_CONSTRUCT || expr->kind == PS_EXPR_CONVERT;
+}
+
+// A small const table in a function moves to file level, so that no instance builds its own copy.
+static bool hoist_table(ps_parser *p, ps_variable *variable) {
+    if (p->routine->variables.items[p->routine->variables.count - 1] != variable ||
+        !variable->is_const || variable->type->kind != PS_TYPE_ARRAY ||
+        variable->type->bytes > LARGEST_HOISTED_TABLE || !variable->initializer ||
+        !is_plain_data(variable->initializer))
+        return false;
+    p->routine->variables.count--;
+    variable->role = PS_ROLE_GLOBAL;
+    variable->index = p->front->unit->global_count++;
+    return true;
+}
+
 static void parse_variable(ps_parser *p, const ps_specifiers *specifiers, const ps_token *name,
                            ps_stmt_list *list) {
     const ps_type *type = ps_parse_array_suffix(p, specifiers->type, PS_FIRST_LENGTH_OPTIONAL);
@@ -73,10 +97,10 @@ static void parse_variable(ps_parser *p, const ps_specifiers *specifiers, const 
         if (type->kind == PS_TYPE_ARRAY)
             variable->type = variable->initializer->type;
     }
-    if (list)
-        ps_add_statement(p, list, PS_STMT_DECLARE, name)->variable = variable;
-    else // Only now, so that a constant with a faulty value stays unresolved.
+    if (!list) // Only now, so that a constant with a faulty value stays unresolved.
         ps_declare(p, name, PS_SPACE_ORDINARY, PS_SYMBOL_VARIABLE)->variable = variable;
+    else if (!hoist_table(p, variable))
+        ps_add_statement(p, list, PS_STMT_DECLARE, name)->variable = variable;
 }
 
 // declaration = specifiers [ declarator { "," declarator } ] ";"

@@ -3,9 +3,6 @@
 
 #include "compiler/front/checker.h"
 
-// A longer chain of `else if` is cut up so that the tree stays shallow.
-enum { LONGEST_CHAIN = 16 };
-
 static void parse_statement(ps_parser *p, ps_stmt_list *list);
 
 ps_stmt *ps_add_statement(ps_parser *p, ps_stmt_list *list, ps_stmt_kind kind, ps_location where) {
@@ -68,49 +65,23 @@ static ps_expr *parse_discarded(ps_parser *p) {
     return expr;
 }
 
-// Ends a piece of a chain with `else { unmatched = true; }`, and starts `if (unmatched)` after it.
-static ps_stmt *cut_chain(ps_parser *p, ps_stmt_list *list, ps_stmt *last_if) {
-    ps_location where = p->token;
-    const ps_type *type = ps_numeric_type(PS_BOOL, 1);
-    ps_variable *unmatched = ps_new_variable(p, where, type, PS_ROLE_LOCAL);
-    unmatched->name = "unmatched";
-    ps_stmt_list declaration = {0};
-    ps_add_statement(p, &declaration, PS_STMT_DECLARE, where)->variable = unmatched;
-    declaration.first->next = list->first;
-    list->first = declaration.first;
-
-    ps_stmt_list otherwise = {0};
-    ps_expr *truth = ps_new_literal(p, where, (ps_number){.scalar = PS_BOOL, .integer = 1});
-    ps_add_statement(p, &otherwise, PS_STMT_EXPR, where)->expr =
-        ps_assign(p, where, ps_new_reference(p, where, unmatched), truth);
-    last_if->otherwise = otherwise.first;
-
-    ps_stmt *guard = ps_add_statement(p, list, PS_STMT_IF, where);
-    guard->expr = ps_new_reference(p, where, unmatched);
-    return guard;
-}
-
 // if = "if" "(" expression ")" statement [ "else" statement ]
+// A chain of `else if` is read in a loop, so it may be of any length.
 static void parse_if(ps_parser *p, ps_stmt_list *list) {
-    ps_stmt_list pieces = {0};
-    ps_stmt *branch = ps_add_statement(p, &pieces, PS_STMT_IF, p->token);
-    for (int length = 1;; length++) {
-        ps_advance(p);
+    ps_stmt *branch = ps_add_statement(p, list, PS_STMT_IF, ps_advance(p));
+    for (;;) {
         branch->expr = ps_condition(p, parse_enclosed(p));
         branch->body = parse_substatement(p);
         if (!ps_accept(p, PS_TOKEN_ELSE))
-            break;
+            return;
         if (p->token->kind != PS_TOKEN_IF) {
             branch->otherwise = parse_substatement(p);
-            break;
+            return;
         }
-        ps_stmt **slot =
-            length % LONGEST_CHAIN ? &branch->otherwise : &cut_chain(p, &pieces, branch)->body;
-        ps_stmt_list next = {0};
-        branch = *slot = ps_add_statement(p, &next, PS_STMT_IF, p->token);
+        ps_stmt_list rest = {0};
+        branch->otherwise = ps_add_statement(p, &rest, PS_STMT_IF, ps_advance(p));
+        branch = branch->otherwise;
     }
-    *(list->last ? &list->last->next : &list->first) = pieces.first;
-    list->last = pieces.last;
 }
 
 static ps_stmt *parse_loop_body(ps_parser *p) {

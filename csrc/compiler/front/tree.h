@@ -2,7 +2,8 @@
 //
 // Every conversion is explicit: an operand has exactly the type that its parent needs. The
 // exception is half and the fixed types, which count as float wherever a value is computed.
-// Nesting is bounded and calls have no cycle, so lowering may recurse.
+// Nesting is bounded and calls have no cycle, so lowering may recurse. But an IF that is alone
+// in an `otherwise` does not count as nested: such a chain may be of any length.
 #ifndef PS_TREE_H
 #define PS_TREE_H
 
