@@ -182,14 +182,10 @@ int ps_call_match_axes(ps_call *call, int index, ps_shape given_shape) {
 }
 
 int ps_call_use_stream(ps_call *call, int index, ps_py_stream *stream) {
-    if (!stream)
-        return -1;
     Py_XSETREF(call->operands[index].stream, stream);
-    ps_buffer *buffer = ps_py_stream_peek(stream);
+    ps_buffer *buffer = stream ? ps_py_stream_buffer(stream) : NULL;
     if (!buffer) {
-        ps_call_raise(call, index, ps_py.freed_error,
-                      "the stream has been freed, by free(), the end of its scope or a shutdown; "
-                      "a scope's keep() lets a stream outlive it");
+        ps_call_blame(call, index);
         return -1;
     }
     const ps_param *param = ps_call_param(call, index);

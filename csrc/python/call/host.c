@@ -1,21 +1,23 @@
 // Host data as an argument: what is accepted, and where its scalars lie.
 #include "python/call/steps.h"
 
-// Takes over the current exception, and raises it again under the parameter's name.
-static PyArrayObject *fail_on_conversion(const ps_call *call, int index) {
-    if (!PyErr_ExceptionMatches(PyExc_TypeError) && !PyErr_ExceptionMatches(PyExc_ValueError))
+#include "python/stream_api.h"
+
+// An array's dtype is not judged yet, since the parameter allows a better message.
+static PyArrayObject *as_array(const ps_call *call, int index) {
+    PyObject *given = call->operands[index].given;
+    PyArrayObject *array = NULL;
+    if (!PyArray_Check(given))
+        array = ps_py_host_array(given, NULL);
+    else if (ps_py_refuse_masked(given) == 0)
+        array = (PyArrayObject *)Py_NewRef(given);
+    if (!array) {
+        ps_call_blame(call, index);
         return NULL;
-    PyObject *type, *cause, *traceback;
-    PyErr_Fetch(&type, &cause, &traceback);
-    PyErr_NormalizeException(&type, &cause, &traceback);
-    bool is_freed = PyErr_GivenExceptionMatches(type, ps_py.freed_error);
-    ps_call_raise(call, index, is_freed ? ps_py.freed_error : ps_py.argument_error,
-                  "cannot use this %s as an array: %S",
-                  Py_TYPE(call->operands[index].given)->tp_name, cause);
-    Py_XDECREF(type);
-    Py_XDECREF(cause);
-    Py_XDECREF(traceback);
-    return NULL;
+    }
+    // A view of our own, since another thread may give the user's a new shape or dtype.
+    Py_SETREF(array, (PyArrayObject *)PyArray_View(array, NULL, &PyArray_Type));
+    return array;
 }
 
 // Takes over `array`.
@@ -42,9 +44,9 @@ static bool fills_element(const ps_call *call, int index, PyArrayObject *array) 
 
 static PyArrayObject *input_array(const ps_call *call, int index) {
     PyObject *given = call->operands[index].given;
-    PyArrayObject *array = ps_py_host_array(given, NULL);
+    PyArrayObject *array = as_array(call, index);
     if (!array)
-        return fail_on_conversion(call, index);
+        return NULL;
     // An empty list has no type of its own, though NumPy calls it float64.
     if (PyArray_SIZE(array) == 0 && (PyList_Check(given) || PyTuple_Check(given)))
         return converted(array, ps_py_type_number(ps_call_fields(call, index)->scalar));
@@ -66,10 +68,8 @@ static PyArrayObject *output_array(const ps_call *call, int index) {
                           : "");
         return NULL;
     }
-    PyArrayObject *array = ps_py_host_array(given, NULL);
-    if (!array)
-        return fail_on_conversion(call, index);
-    if (!PyArray_ISWRITEABLE(array)) {
+    PyArrayObject *array = as_array(call, index);
+    if (array && !PyArray_ISWRITEABLE(array)) {
         Py_CLEAR(array);
         ps_call_raise(call, index, ps_py.argument_error,
                       "expected an array to write to, got a read-only one; pass a .copy() of it");
@@ -179,12 +179,7 @@ int ps_call_describe_array(ps_call *call, int index) {
 int ps_call_bind_host(ps_call *call, int index) {
     ps_operand *operand = &call->operands[index];
     bool is_input = !ps_role_is_result(ps_call_param(call, index)->role);
-    PyArrayObject *array = is_input ? input_array(call, index) : output_array(call, index);
-    if (!array)
-        return -1;
-    // A view of our own, since another thread may give the user's a new shape or dtype.
-    operand->array = (PyArrayObject *)PyArray_View(array, NULL, &PyArray_Type);
-    Py_DECREF(array);
+    operand->array = is_input ? input_array(call, index) : output_array(call, index);
     if (!operand->array)
         return -1;
     int rank = PyArray_NDIM(operand->array);

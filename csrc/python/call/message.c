@@ -20,6 +20,18 @@ void ps_call_raise(const ps_call *call, int index, PyObject *type, const char *f
     Py_DECREF(cause);
 }
 
+void ps_call_blame(const ps_call *call, int index) {
+    if (!PyErr_ExceptionMatches(ps_py.error))
+        return;
+    PyObject *type, *cause, *traceback;
+    PyErr_Fetch(&type, &cause, &traceback);
+    PyErr_NormalizeException(&type, &cause, &traceback);
+    ps_call_raise(call, index, type, "%S", cause);
+    Py_XDECREF(type);
+    Py_XDECREF(cause);
+    Py_XDECREF(traceback);
+}
+
 static void append(ps_phrase *phrase, const char *text) {
     size_t length = strlen(phrase->text);
     (void)snprintf(phrase->text + length, sizeof phrase->text - length, "%s", text);

@@ -130,6 +130,8 @@ enum { PS_WHOLE_CALL = -1 };
 // Raises `type`, naming the kernel and (unless `index` is PS_WHOLE_CALL) the parameter. The format
 // is PyUnicode_FromFormat's.
 void ps_call_raise(const ps_call *call, int index, PyObject *type, const char *format, ...);
+// If the current exception is one of ours, puts the same names in front of its message.
+void ps_call_blame(const ps_call *call, int index);
 #define PS_ARGUMENT_FAIL(call, index, ...)                                                         \
     (ps_call_raise(call, index, ps_py.argument_error, __VA_ARGS__), -1)
 #define PS_SHAPE_FAIL(call, index, ...)                                                            \
