@@ -2,6 +2,9 @@
 #include "python/stream_api.h"
 
 #include "runtime/copy.h"
+#include "runtime/footprint.h"
+
+enum { OVERLAP_EFFORT = 1000 };
 
 static int check_broadcast(const ps_py_stream *to, int rank, const int64_t *shape) {
     for (int axis = 0; axis < rank; axis++) {
@@ -92,9 +95,13 @@ static bool streams_may_overlap(const ps_py_stream *a, const ps_py_stream *b) {
     if (ps_py_stream_peek(a) != ps_py_stream_peek(b))
         return false;
     for (int i = 0; i < ps_py_plane_count(a); i++)
-        for (int j = 0; j < ps_py_plane_count(b); j++)
-            if (ps_planes_may_overlap(&a->planes[i], &b->planes[j]))
+        for (int j = 0; j < ps_py_plane_count(b); j++) {
+            ps_footprint first, second;
+            ps_footprint_of_plane(&a->planes[i], &first);
+            ps_footprint_of_plane(&b->planes[j], &second);
+            if (ps_footprints_overlap(&first, &second, OVERLAP_EFFORT))
                 return true;
+        }
     return false;
 }
 

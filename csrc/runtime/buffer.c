@@ -110,7 +110,9 @@ static ps_status try_to_allocate(request *wanted, bool slack, ps_buffer **out, p
             capacity = needed;
         ps_pool_shrink(connection, spare - capacity);
         device->memory.allocations++;
-        PS_TRY(wrap_memory(connection, capacity, NULL, &buffer, err));
+        ps_status status = wrap_memory(connection, capacity, NULL, &buffer, err);
+        if (!buffer)
+            return status;
     }
     put_to_use(buffer, wanted->stream_bytes);
     *out = buffer;

@@ -23,9 +23,16 @@ void ps_run_keeping_signal_handlers(void (*work)(void *), void *context) {
     bool is_saved[STANDARD_SIGNALS];
     for (int number = 1; number < STANDARD_SIGNALS; number++)
         is_saved[number] = sigaction(number, NULL, &before[number]) == 0;
+    // The driver's threads, and the linker that PoCL starts from them, inherit this mask. Ctrl-C
+    // goes to the whole process group, and PoCL aborts if its linker dies.
+    sigset_t interrupt, usual_mask;
+    sigemptyset(&interrupt);
+    sigaddset(&interrupt, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &interrupt, &usual_mask);
     work(context);
     for (int number = 1; number < STANDARD_SIGNALS; number++)
         if (is_saved[number] && sigaction(number, NULL, &after) == 0 &&
             after.sa_handler != before[number].sa_handler && !is_set_by_host(&after))
             sigaction(number, &before[number], NULL);
+    pthread_sigmask(SIG_SETMASK, &usual_mask, NULL);
 }

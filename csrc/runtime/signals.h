@@ -2,7 +2,8 @@
 #ifndef PS_SIGNALS_H
 #define PS_SIGNALS_H
 
-// Calls work(context), then puts back each handler that it replaced. It needs no lock.
+// Calls work(context) with SIGINT held back, then restores each handler that it replaced. It needs
+// no lock.
 void ps_run_keeping_signal_handlers(void (*work)(void *), void *context);
 
 #endif

@@ -1,0 +1,63 @@
+"""Runs test scripts in fresh interpreters, and gives them drivers to choose from."""
+
+import functools
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import pystream as ps
+
+TESTS = Path(__file__).resolve().parent
+PRELUDE = "import os, signal, sys, threading, time\nimport numpy as np, pystream as ps\n"
+
+# spin(n) takes time in proportion to n, and never ends if n is negative.
+SPIN = """
+spin = ps.compile('''
+    kernel void spin(int n, out uint r<>) {
+        uint x = 1;
+        for (int i = 0; i != n; i = (i + 1) & 0x3fffffff) x = x * x + 12345u;
+        r = x;
+    }''').spin
+"""
+
+
+def run_python(*parts, command=(), **environment):
+    """The script's output. It must succeed and leave stderr empty. None unsets a variable."""
+    script = PRELUDE + "".join(textwrap.dedent(part) + "\n" for part in parts)
+    variables = {**os.environ, **environment}
+    done = subprocess.run(
+        [*command, sys.executable, "-c", script],
+        env={name: str(value) for name, value in variables.items() if value is not None},
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=False,
+    )
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout + done.stderr
+    return done.stdout.strip()
+
+
+@functools.cache
+def pocl_library():
+    """The path of the PoCL that this process has loaded."""
+    ps.devices()
+    maps = Path("/proc/self/maps")
+    for line in maps.read_text().splitlines() if maps.exists() else ():
+        if "/libpocl.so" in line or "/libpocl-" in line and "devices" not in line:
+            return line[line.index("/") :]
+    pytest.skip("needs PoCL on Linux")
+
+
+def build_shim(path):
+    """Builds drivers/shim.c, and returns the environment that makes it the only driver."""
+    source, headers = TESTS / "drivers" / "shim.c", TESTS.parent / "csrc"
+    driver = pocl_library()
+    compiler = os.environ.get("CC", "cc").split()
+    subprocess.run(
+        [*compiler, "-shared", "-fPIC", f"-I{headers}", "-o", path, source, "-ldl"], check=True
+    )
+    return {"OCL_ICD_VENDORS": path, "SHIM_DRIVER": driver, "PYSTREAM_DEVICE": None}

@@ -1,0 +1,249 @@
+"""Finding drivers, choosing devices, and surviving a driver's failures."""
+
+import asyncio
+import os
+import pickle
+import shutil
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from processes import SPIN, build_shim, pocl_library, run_python
+
+import pystream as ps
+
+OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
+ROUND_TRIP = "assert (ps.stream(np.arange(99)).copy().numpy() == np.arange(99)).all()"
+KINDS = "print(*[device.kind for device in ps.devices()])"
+FIRST_USE = """
+    try:
+        ps.zeros(1)
+    except ps.DeviceError as error:
+        print(error)
+"""
+
+
+@pytest.fixture(scope="module")
+def shim(tmp_path_factory):
+    return build_shim(tmp_path_factory.mktemp("shim") / "libnvidia-opencl.so.1")
+
+
+@pytest.mark.parametrize(
+    ("error", "builtin"),
+    [
+        (ps.CompileError, Exception),
+        (ps.ArgumentError, TypeError),
+        (ps.ShapeError, ValueError),
+        (ps.FreedError, ValueError),
+        (ps.BoundsError, IndexError),
+        (ps.OutOfMemoryError, MemoryError),
+        (ps.DeviceError, RuntimeError),
+    ],
+)
+def test_errors_have_both_bases_and_pickle(error, builtin):
+    restored = pickle.loads(pickle.dumps(error("why")))
+    assert type(restored) is error and str(restored) == "why"
+    assert isinstance(restored, ps.Error) and isinstance(restored, builtin)
+
+
+class TestChoice:
+    def test_attributes(self):
+        for device in ps.devices():
+            assert device.name and device.vendor and device.driver
+            assert device.compute_units >= 1
+            assert 0 < device.max_allocation <= device.total_memory
+            assert isinstance(device.supports_double, bool)
+            assert device.name in repr(device)
+
+    def test_best_first(self):
+        order = ["gpu", "cpu", "accelerator", "simulator"]
+        kinds = [device.kind for device in ps.devices()]
+        assert kinds == sorted(kinds, key=order.index)
+
+    def test_every_way_to_name_one(self):
+        first = ps.devices()[0]
+        for spec in [0, np.int8(0), "0", first, first.kind, first.name, first.name[1:].upper()]:
+            assert ps.device(spec) is first
+            assert ps.empty(1, device=spec).device is first
+
+    @pytest.mark.parametrize("spec", [99, -1, 2**80, "no such thing", "", "\udc80\udc80"])
+    def test_no_match_lists_the_devices(self, spec):
+        with pytest.raises(ps.DeviceError, match="no device matches") as caught:
+            ps.device(spec)
+        assert ps.devices()[0].name in str(caught.value)
+
+    @pytest.mark.parametrize("spec", [1.0, True, b"cpu", [0]])
+    def test_wrong_type(self, spec):
+        with pytest.raises(ps.ArgumentError, match="an index or a name"):
+            ps.device(spec)
+
+    def test_with_belongs_to_its_thread_or_task(self):
+        default, other = ps.device(), ps.devices()[-1]
+        seen = []
+
+        async def use(device):
+            with device:
+                await asyncio.sleep(0)
+                return ps.empty(1).device
+
+        async def both():
+            return await asyncio.gather(use(other), use(default))
+
+        with other as entered:
+            assert entered is other is ps.device()
+            with default:
+                assert ps.device() is default
+            assert ps.device() is other
+            thread = threading.Thread(target=lambda: seen.append(ps.device()))
+            thread.start()
+            thread.join()
+        assert seen == [default] and ps.device() is default
+        assert asyncio.run(both()) == [other, default]
+
+    def test_a_missing_gpu_never_falls_back(self):
+        text = run_python(FIRST_USE, OCL_ICD_VENDORS=pocl_library(), PYSTREAM_DEVICE="gpu")
+        assert "no device matches PYSTREAM_DEVICE='gpu'" in text
+
+    def test_two_devices(self, shim):
+        script = """
+            gpu, cpu = ps.devices()
+            assert ps.device() is cpu and ps.device("nvidia") is gpu
+            with gpu:
+                there = ps.stream(np.arange(6))
+                assert ps.empty_like(there.to(cpu)).device is cpu
+            here = there[::-1].to("cpu")
+            assert (there.device, here.device) == (gpu, cpu)
+            there[:3] = here[:3]
+            assert gpu.memory().live == cpu.memory().live == 48
+            print(there.numpy())
+        """
+        both = {"OCL_ICD_FILENAMES": shim["SHIM_DRIVER"], "PYSTREAM_DEVICE": "cpu"}
+        assert run_python(script, SHIM_IS_GPU=1, **shim | both) == "[5 4 3 3 4 5]"
+
+
+class TestDrivers:
+    def test_import_and_compile_touch_no_driver(self):
+        pocl_library()
+        script = """
+            maps = open("/proc/self/maps").read().lower()
+            print("opencl.so" in maps, "pocl" in maps)
+        """
+        assert run_python(SPIN, script) == "False False"
+
+    def test_with_none_the_error_says_what_to_install(self, tmp_path):
+        script = "assert ps.devices() == []; ps.shutdown()"
+        text = run_python(script, FIRST_USE, OCL_ICD_VENDORS=tmp_path, OCL_ICD_FILENAMES=None)
+        assert "apt install pocl-opencl-icd" in text and "conda-forge" in text
+
+    def test_the_error_says_why_each_one_failed(self, tmp_path, shim):
+        (tmp_path / "gone.icd").write_text("libgone.so\n")
+        (tmp_path / "empty.icd").write_text("")
+        (tmp_path / "maths.icd").write_text("libm.so.6\r\n")
+        (tmp_path / "idle.icd").write_text(str(shim["OCL_ICD_VENDORS"]))
+        text = run_python(FIRST_USE, OCL_ICD_VENDORS=tmp_path, OCL_ICD_FILENAMES=None)
+        assert "libgone.so: cannot open" in text
+        assert "empty.icd: it is unreadable or empty" in text
+        assert "libm.so.6: it is not an OpenCL driver" in text
+        assert "libnvidia-opencl.so.1: it loads, but finds no hardware" in text
+
+    def test_one_that_is_listed_twice_appears_once(self, tmp_path):
+        for name in ["a.icd", "b.icd"]:
+            (tmp_path / name).write_text(pocl_library())
+        only = {"OCL_ICD_VENDORS": tmp_path, "OCL_ICD_FILENAMES": None, "PYSTREAM_DEVICE": None}
+        assert run_python(ROUND_TRIP, KINDS, **only) == "cpu"
+
+    @pytest.mark.parametrize("is_listed", [False, True])
+    def test_a_gpu_needs_no_icd_file(self, shim, tmp_path, is_listed):
+        if any(device.kind == "gpu" for device in ps.devices()):
+            pytest.skip("a real GPU's driver has the name that the shim would take")
+        library, vendors = shim["OCL_ICD_VENDORS"], tmp_path / "etc/OpenCL/vendors"
+        vendors.mkdir(parents=True)
+        (vendors / "a.icd").write_text(shim["SHIM_DRIVER"])
+        if is_listed:
+            (vendors / "b.icd").write_text(str(library))
+        search = {
+            "OCL_ICD_VENDORS": None,
+            "CONDA_PREFIX": tmp_path,
+            "LD_LIBRARY_PATH": f"{library.parent}:{os.environ.get('LD_LIBRARY_PATH', '/usr/lib')}",
+        }
+        kinds = run_python(ROUND_TRIP, KINDS, SHIM_IS_GPU=1, **shim | search).split()
+        assert kinds[:2] == ["gpu", "cpu"]
+
+    @pytest.mark.skipif(not OCLGRIND.exists(), reason="needs Oclgrind")
+    def test_a_simulator_comes_last(self):
+        both = {"OCL_ICD_VENDORS": OCLGRIND, "OCL_ICD_FILENAMES": pocl_library()}
+        kinds = run_python(ROUND_TRIP, KINDS, PYSTREAM_DEVICE="oclgrind", **both)
+        assert kinds == "cpu simulator"
+
+    @pytest.mark.skipif(not shutil.which("oclgrind"), reason="needs Oclgrind")
+    def test_under_the_oclgrind_command(self):
+        kinds = run_python(ROUND_TRIP, KINDS, command=["oclgrind"], PYSTREAM_DEVICE=None)
+        assert kinds == "simulator"
+
+    def test_memory_limit_from_the_environment(self):
+        script = "print(ps.device().memory_limit)"
+        assert run_python(script, PYSTREAM_MEMORY_LIMIT="3MiB") == str(3 << 20)
+        assert "it is '3 cows'" in run_python(FIRST_USE, PYSTREAM_MEMORY_LIMIT="3 cows")
+
+    def test_signal_handlers_survive(self):
+        script = """
+            caught = []
+            numbers = [signal.SIGUSR1, signal.SIGUSR2, signal.SIGTERM, signal.SIGHUP, signal.SIGINT]
+            for number in numbers:
+                signal.signal(number, lambda number, frame: caught.append(number))
+            spin(5, domain=1)
+            for number in numbers:
+                signal.raise_signal(number)
+            assert caught == numbers
+        """
+        run_python(SPIN, script, POCL_KERNEL_CACHE=0)
+
+    @pytest.mark.parametrize("is_gpu", [None, 1])
+    def test_each_call_fails_in_turn(self, shim, is_gpu):
+        script = """
+            import ctypes
+            shim = ctypes.CDLL(os.environ["OCL_ICD_VENDORS"])
+            shim.shim_fail_call.restype = ctypes.c_char_p
+            big = np.arange(20_000, dtype="uint32")
+
+            def move():
+                s = ps.stream(big)
+                s[:2] = 7
+                s[2:4] = [8, 9]
+                assert s[3] == 9 and (s.copy().numpy()[4:] == big[4:]).all()
+
+            def launch():
+                ps.device()._schedule = "gpu-portable"
+                assert spin(1, ps.empty(1, "uint32"))[0] == 12346
+                assert spin(1, np.zeros(1, "uint32")) == 12346
+
+            def fail_each_call(work, start_afresh):
+                for count in range(1, 1000):
+                    shim.shim_fail_call(count)
+                    try:
+                        work()
+                        error = None
+                    except ps.DeviceError as caught:
+                        error = str(caught)
+                    name = shim.shim_fail_call(0)
+                    if name is None:
+                        return
+                    # The runtime can do without the answers to these.
+                    assert error or name.startswith((b"Get", b"SetEventCallback")), name
+                    failed.add(name.decode())
+                    work()
+                    if start_afresh(name):
+                        ps.shutdown()
+                        assert shim.shim_live_objects() == 0, name
+
+            failed = set()
+            fail_each_call(move, lambda name: True)
+            ps.shutdown()
+            fail_each_call(launch, lambda name: b"Enqueue" not in name and b"Event" not in name)
+            ps.shutdown()
+            assert shim.shim_live_objects() == 0
+            print(*failed)
+        """
+        failed = set(run_python(SPIN, script, SHIM_IS_GPU=is_gpu, **shim).split())
+        assert failed >= {"CreateContext", "CreateBuffer", "EnqueueReadBuffer", "BuildProgram"}
