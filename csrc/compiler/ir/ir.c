@@ -1,0 +1,80 @@
+#include "compiler/ir/ir.h"
+
+bool ir_op_has(ir_op op, int flag) {
+#define X(name, flags) flags,
+    static const unsigned char table[] = {IR_OPS(X)};
+#undef X
+    return (table[op] & flag) != 0;
+}
+
+bool ir_is_pure(const ir_inst *inst) {
+    return ir_op_has(inst->op, IR_PURE) || (inst->op == IR_LOAD && inst->memory->is_stable);
+}
+
+bool ir_is_cheap_math(ir_math math) {
+#define X(id, name, is_cheap) is_cheap,
+    static const bool table[] = {IR_MATHS(X)};
+#undef X
+    return table[math];
+}
+
+bool ir_is_construct(const ir_inst *inst) {
+    return inst->body != NULL;
+}
+
+int64_t ir_memory_span(const ir_memory *memory, int axis) {
+    int64_t span = 1;
+    for (; axis < memory->rank; axis++)
+        if (__builtin_mul_overflow(span, memory->lengths[axis], &span))
+            return INT64_MAX;
+    return span;
+}
+
+ps_scalar ir_stored_type(ps_scalar declared) {
+    if (declared == PS_BOOL)
+        return PS_U8;
+    return declared == PS_F16 ? PS_U16 : ps_stream_scalar(declared);
+}
+
+ir_inst *ir_following(const ir_inst *inst) {
+    if (inst->body && inst->body->first)
+        return inst->body->first;
+    if (inst->otherwise && inst->otherwise->first)
+        return inst->otherwise->first;
+    while (!inst->next) {
+        const ir_inst *owner = ir_enclosing(inst);
+        if (!owner)
+            return NULL;
+        if (inst->parent == owner->body && owner->otherwise && owner->otherwise->first)
+            return owner->otherwise->first;
+        inst = owner;
+    }
+    return inst->next;
+}
+
+bool ir_is_inside(const ir_inst *inst, ir_op construct) {
+    for (inst = ir_enclosing(inst); inst; inst = ir_enclosing(inst))
+        if (inst->op == construct)
+            return true;
+    return false;
+}
+
+int ir_count(const ir_function *function, ir_op op) {
+    int count = 0;
+    IR_FOR_EACH (inst, function)
+        count += inst->op == op;
+    return count;
+}
+
+void ir_unlink(ir_inst *inst) {
+    *(inst->previous ? &inst->previous->next : &inst->parent->first) = inst->next;
+    *(inst->next ? &inst->next->previous : &inst->parent->last) = inst->previous;
+}
+
+void ir_insert(ir_block *block, ir_inst *next, ir_inst *inst) {
+    inst->parent = block;
+    inst->next = next;
+    inst->previous = next ? next->previous : block->last;
+    *(inst->previous ? &inst->previous->next : &block->first) = inst;
+    *(next ? &next->previous : &block->last) = inst;
+}

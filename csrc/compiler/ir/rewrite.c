@@ -1,0 +1,65 @@
+#include "compiler/ir/rewrite.h"
+
+ir_inst *ir_value_in(ir_builder *builder, ir_inst *const *values, const ir_inst *old) {
+    return ir_is_constant(old) ? ir_constant(builder, old->type, old->detail) : values[old->id];
+}
+
+ir_inst *ir_copy_with(ir_builder *builder, ir_inst *const *values, const ir_inst *old) {
+    ir_inst *few[4];
+    ir_inst model = *old;
+    model.args = old->arg_count <= PS_COUNT_OF(few)
+                     ? few
+                     : PS_NEW_ARRAY(builder->arena, ir_inst *, old->arg_count);
+    for (int i = 0; i < old->arg_count; i++)
+        model.args[i] = ir_value_in(builder, values, old->args[i]);
+    model.link = old->link && old->op != IR_VAR ? values[old->link->id] : NULL;
+    return ir_emit(builder, model);
+}
+
+void ir_adopt_variables(ir_inst *const *values, const ir_inst *old, ir_inst *construct) {
+    for (const ir_inst *variable = old->previous;
+         variable && variable->op == IR_VAR && variable->link == old; variable = variable->previous)
+        values[variable->id]->link = construct;
+}
+
+ir_inst *ir_mapped(ir_rewriter *rewriter, const ir_inst *old) {
+    return ir_value_in(&rewriter->builder, rewriter->values, old);
+}
+
+ir_inst *ir_copy(ir_rewriter *rewriter, const ir_inst *old) {
+    ir_builder *builder = &rewriter->builder;
+    if (!ir_is_construct(old))
+        return ir_copy_with(builder, rewriter->values, old);
+    ir_inst *construct =
+        ir_open(builder, old->op, old->op == IR_IF ? ir_mapped(rewriter, old->args[0]) : NULL);
+    rewriter->values[old->id] = construct;
+    ir_adopt_variables(rewriter->values, old, construct);
+    ir_rewrite_block(rewriter, old->body);
+    if (old->otherwise) {
+        ir_otherwise(builder, construct);
+        ir_rewrite_block(rewriter, old->otherwise);
+    }
+    ir_close(builder, construct);
+    return construct;
+}
+
+void ir_rewrite_block(ir_rewriter *rewriter, const ir_block *old) {
+    for (const ir_inst *inst = old->first; inst; inst = inst->next) {
+        rewriter->builder.where = inst->where;
+        rewriter->values[inst->id] = rewriter->rule(rewriter, inst);
+    }
+}
+
+void ir_rewrite_start(ir_rewriter *rewriter, ps_arena *arena, const ir_function *old,
+                      bool simplifies, ir_rewrite_rule *rule) {
+    rewriter->builder = ir_start_function(arena, simplifies);
+    rewriter->values = PS_NEW_ARRAY(arena, ir_inst *, old->id_count);
+    rewriter->rule = rule;
+}
+
+const ir_function *ir_rewrite(ir_rewriter *rewriter, ps_arena *arena, const ir_function *old,
+                              bool simplifies, ir_rewrite_rule *rule) {
+    ir_rewrite_start(rewriter, arena, old, simplifies, rule);
+    ir_rewrite_block(rewriter, old->body);
+    return rewriter->builder.function;
+}

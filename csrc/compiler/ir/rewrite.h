@@ -1,0 +1,36 @@
+// The skeleton of a pass that copies a function, changing some instructions on the way.
+#ifndef PS_IR_REWRITE_H
+#define PS_IR_REWRITE_H
+
+#include "compiler/ir/builder.h"
+
+typedef struct ir_rewriter ir_rewriter;
+
+// Emits the new form of `old`, most often through ir_copy, and returns its value if it has one.
+typedef ir_inst *ir_rewrite_rule(ir_rewriter *rewriter, const ir_inst *old);
+
+// A pass puts this first in its own state.
+struct ir_rewriter {
+    ir_builder builder;
+    ir_inst **values; // By the old id.
+    ir_rewrite_rule *rule;
+};
+
+const ir_function *ir_rewrite(ir_rewriter *rewriter, ps_arena *arena, const ir_function *old,
+                              bool simplifies, ir_rewrite_rule *rule);
+// The same in two steps, for a pass that adds something before or after.
+void ir_rewrite_start(ir_rewriter *rewriter, ps_arena *arena, const ir_function *old,
+                      bool simplifies, ir_rewrite_rule *rule);
+void ir_rewrite_block(ir_rewriter *rewriter, const ir_block *old);
+
+// The new value of `old`, which has been passed already.
+ir_inst *ir_mapped(ir_rewriter *rewriter, const ir_inst *old);
+ir_inst *ir_copy(ir_rewriter *rewriter, const ir_inst *old);
+
+// For passes with a walk of their own: `values` is by the old id, and `old` is no construct.
+ir_inst *ir_value_in(ir_builder *builder, ir_inst *const *values, const ir_inst *old);
+ir_inst *ir_copy_with(ir_builder *builder, ir_inst *const *values, const ir_inst *old);
+// Points the merge variables that stand just before a new construct at it.
+void ir_adopt_variables(ir_inst *const *values, const ir_inst *old, ir_inst *construct);
+
+#endif

@@ -1,0 +1,250 @@
+// Integer shadows. A float holds whole numbers exactly only up to 2^24, yet Brook's positions are
+// floats. So a float made only of integers is computed a second time as a long, and that is what a
+// subscript or a conversion uses.
+#include <math.h>
+
+#include "compiler/ir/passes.h"
+#include "compiler/ir/rewrite.h"
+
+// A float's entry in `bits` bounds its shadow's magnitude by a power of two.
+enum {
+    SMALL_STEP_BITS = 24,
+    POSITION_BITS = 31,
+    MAY_OVERFLOW = 64, // The shadow is used only while the float says that it fits.
+    NO_SHADOW = 65,
+    PATIENT_ROUNDS = 3 // After these, a bound that still grows will not stop.
+};
+
+typedef struct {
+    ir_rewriter rewriter;
+    unsigned char *bits; // These three are by the old id.
+    bool *is_wanted;
+    ir_inst **shadows;
+    ps_field *fields;
+} resolver;
+
+static int larger(int a, int b) {
+    return a > b ? a : b;
+}
+
+static int bits_of(const resolver *self, const ir_inst *inst) {
+    if (inst->type != PS_F32)
+        return NO_SHADOW;
+    if (!ir_is_constant(inst))
+        return self->bits[inst->id];
+    int exponent = 0;
+    double value = inst->detail.real;
+    (void)frexp(value, &exponent);
+    return fabs(value) < 0x1p62 && value == floor(value) ? exponent : NO_SHADOW;
+}
+
+static int grown(int a, int b, int result) {
+    if (a == NO_SHADOW || b == NO_SHADOW)
+        return NO_SHADOW;
+    return result < MAY_OVERFLOW ? result : MAY_OVERFLOW;
+}
+
+static bool is_small_step(const resolver *self, const ir_inst *inst) {
+    return ir_is_constant(inst) && bits_of(self, inst) <= SMALL_STEP_BITS;
+}
+
+static int converted_bits(const ir_inst *source) {
+    if (ps_is_float(source->type))
+        return NO_SHADOW;
+    if (source->op == IR_POSITION || source->op == IR_INPUT_POSITION)
+        return POSITION_BITS;
+    int width = 8 * ps_scalar_bytes(source->type);
+    return width == MAY_OVERFLOW ? width : width - ps_is_signed(source->type);
+}
+
+static int infer_bits(const resolver *self, const ir_inst *inst) {
+    int bits[3] = {0};
+    for (int i = 0; i < inst->arg_count && i < 3; i++)
+        bits[i] = bits_of(self, inst->args[i]);
+    switch (inst->op) {
+    case IR_VAR:
+        return 0;
+    case IR_GET:
+        return self->bits[inst->link->id];
+    case IR_CONVERT:
+        return converted_bits(inst->args[0]);
+    case IR_NEG:
+    case IR_SET:
+        return bits[0];
+    case IR_SELECT:
+        return larger(bits[1], bits[2]);
+    case IR_ADD:
+    case IR_SUB: {
+        // No loop runs long enough for small steps to overflow a long.
+        bool is_step = is_small_step(self, inst->args[0]) || is_small_step(self, inst->args[1]);
+        return grown(bits[0], bits[1], larger(bits[0], bits[1]) + !is_step);
+    }
+    case IR_MUL:
+        return grown(bits[0], bits[1], bits[0] + bits[1]);
+    case IR_FMA: {
+        int product = grown(bits[0], bits[1], bits[0] + bits[1]);
+        return grown(product, bits[2], larger(product, bits[2]) + 1);
+    }
+    default:
+        return NO_SHADOW;
+    }
+}
+
+static void find_bits(resolver *self, const ir_function *function) {
+    bool changed = true;
+    for (int round = 0; changed; round++) {
+        changed = false;
+        IR_FOR_EACH (inst, function) {
+            const ir_inst *holder = inst->op == IR_SET ? inst->link : inst;
+            int bits = holder->type == PS_F32 ? infer_bits(self, inst) : 0;
+            if (bits > self->bits[holder->id]) {
+                self->bits[holder->id] =
+                    (unsigned char)(round < PATIENT_ROUNDS ? bits : larger(bits, MAY_OVERFLOW));
+                changed = true;
+            }
+        }
+    }
+}
+
+static bool needs_resolving(const ir_inst *inst) {
+    return inst->op == IR_TO_INTEGER || inst->op == IR_SUBSCRIPT || inst->op == IR_IS_WHOLE;
+}
+
+static bool want(resolver *self, const ir_inst *inst) {
+    if (bits_of(self, inst) == NO_SHADOW || self->is_wanted[inst->id])
+        return false;
+    self->is_wanted[inst->id] = true;
+    return true;
+}
+
+// Walks backwards, so that one round follows a whole chain.
+static bool spread_wants(resolver *self, const ir_block *block) {
+    bool changed = false;
+    for (const ir_inst *inst = block ? block->last : NULL; inst; inst = inst->previous) {
+        changed |= spread_wants(self, inst->otherwise);
+        changed |= spread_wants(self, inst->body);
+        if (!needs_resolving(inst) &&
+            !self->is_wanted[(inst->op == IR_SET ? inst->link : inst)->id])
+            continue;
+        for (int i = 0; i < inst->arg_count; i++)
+            changed |= want(self, inst->args[i]);
+        if (inst->op == IR_GET)
+            changed |= want(self, inst->link);
+    }
+    return changed;
+}
+
+static ir_inst *shadow_of(resolver *self, const ir_inst *old) {
+    if (ir_is_constant(old))
+        return ir_integer(&self->rewriter.builder, PS_I64, (int64_t)old->detail.real);
+    return self->shadows[old->id];
+}
+
+static ir_inst *emit_shadow(resolver *self, const ir_inst *old) {
+    ir_builder *builder = &self->rewriter.builder;
+    ir_inst *args[3] = {NULL};
+    for (int i = 0; i < old->arg_count; i++)
+        args[i] = old->args[i]->type == PS_F32 ? shadow_of(self, old->args[i])
+                                               : ir_mapped(&self->rewriter, old->args[i]);
+    switch (old->op) {
+    case IR_VAR:
+        return ir_variable(builder, PS_I64, old->name);
+    case IR_GET:
+        return ir_get(builder, self->shadows[old->link->id]);
+    case IR_CONVERT:
+        return ir_convert(builder, PS_I64, args[0]);
+    case IR_FMA:
+        return ir_binary(builder, IR_ADD, ir_binary(builder, IR_MUL, args[0], args[1]), args[2]);
+    default:
+        return ir_emit(
+            builder,
+            (ir_inst){.op = old->op, .type = PS_I64, .args = args, .arg_count = old->arg_count});
+    }
+}
+
+static ir_inst *saturate_shadow(ir_builder *builder, ps_scalar type, ir_inst *shadow) {
+    if (type != PS_I64)
+        shadow = ir_with_integer(builder, IR_MAX, shadow, ir_type_low(type));
+    if (ps_scalar_bytes(type) < 8)
+        shadow = ir_with_integer(builder, IR_MIN, shadow, ir_type_high(type));
+    return ir_convert(builder, type, shadow);
+}
+
+static ir_inst *saturate_float(ir_builder *builder, ps_scalar type, ir_inst *value) {
+    int bits = 8 * ps_scalar_bytes(type) - ps_is_signed(type);
+    ir_inst *is_too_high =
+        ir_binary(builder, IR_LE, ir_real(builder, value->type, ldexp(1, bits)), value);
+    ir_inst *lowest = ir_integer(builder, value->type, ir_type_low(type));
+    ir_inst *is_too_low = ir_binary(builder, IR_LT, value, lowest);
+    // False for NaN too, which so becomes 0.
+    ir_inst *is_convertible =
+        ir_binary(builder, IR_LT, value, ir_real(builder, value->type, ldexp(1, bits)));
+    ir_inst *safe = ir_select(builder, is_too_low, lowest, value);
+    safe = ir_select(builder, is_convertible, safe, ir_integer(builder, value->type, 0));
+    ir_inst *highest = ir_integer(builder, type, type == PS_U64 ? -1 : ir_type_high(type));
+    return ir_select(builder, is_too_high, highest, ir_convert(builder, type, safe));
+}
+
+static ir_inst *resolve_float(ir_builder *builder, const ir_inst *old, ir_inst *value,
+                              bool is_short_axis) {
+    if (old->op == IR_TO_INTEGER)
+        return saturate_float(builder, old->type, value);
+    if (old->op == IR_IS_WHOLE) {
+        ir_inst *nearest = ir_call_math(builder, IR_MATH_RINT, value, NULL);
+        ir_inst *gap = ir_binary(builder, IR_SUB, value, nearest);
+        gap = ir_call_math(builder, IR_MATH_FABS, gap, NULL);
+        return ir_binary(builder, IR_LE, gap, ir_real(builder, value->type, 0.001));
+    }
+    value = ir_binary(builder, IR_ADD, value, ir_real(builder, value->type, 0.25));
+    value = ir_call_math(builder, IR_MATH_FLOOR, value, NULL);
+    return ir_convert(builder, PS_I64,
+                      saturate_float(builder, is_short_axis ? PS_I32 : PS_I64, value));
+}
+
+static ir_inst *resolve(resolver *self, const ir_inst *old) {
+    ir_builder *builder = &self->rewriter.builder;
+    ir_inst *value = ir_mapped(&self->rewriter, old->args[0]);
+    int bits = bits_of(self, old->args[0]);
+    if (bits == NO_SHADOW) {
+        bool is_short_axis = old->op == IR_SUBSCRIPT && value->type == PS_F32;
+        if (is_short_axis && old->memory && old->memory->space == IR_FIELD)
+            self->fields[old->memory->field].inexact_axes |= 1U << old->detail.axis;
+        return resolve_float(builder, old, value, is_short_axis);
+    }
+    ir_inst *exact = old->op == IR_IS_WHOLE
+                         ? ir_integer(builder, PS_BOOL, 1)
+                         : saturate_shadow(builder, old->type, shadow_of(self, old->args[0]));
+    if (bits < MAY_OVERFLOW)
+        return exact;
+    ir_inst *magnitude = ir_call_math(builder, IR_MATH_FABS, value, NULL);
+    ir_inst *fits = ir_binary(builder, IR_LT, magnitude, ir_real(builder, PS_F32, 0x1p62));
+    return ir_select(builder, fits, exact, resolve_float(builder, old, value, false));
+}
+
+static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
+    resolver *self = (resolver *)rewriter;
+    if (needs_resolving(old))
+        return resolve(self, old);
+    if (old->op == IR_SET && self->is_wanted[old->link->id])
+        ir_set(&rewriter->builder, self->shadows[old->link->id], shadow_of(self, old->args[0]));
+    else if (self->is_wanted[old->id])
+        self->shadows[old->id] = emit_shadow(self, old);
+    return ir_copy(rewriter, old);
+}
+
+const ir_function *ir_resolve_shadows(ps_arena *arena, const ir_function *function,
+                                      ps_field *fields) {
+    bool is_needed = false;
+    IR_FOR_EACH (inst, function)
+        is_needed = is_needed || needs_resolving(inst);
+    if (!is_needed)
+        return function;
+    resolver self = {.bits = PS_NEW_ARRAY(arena, unsigned char, function->id_count),
+                     .is_wanted = PS_NEW_ARRAY(arena, bool, function->id_count),
+                     .shadows = PS_NEW_ARRAY(arena, ir_inst *, function->id_count),
+                     .fields = fields};
+    find_bits(&self, function);
+    while (spread_wants(&self, function->body)) {
+    }
+    return ir_rewrite(&self.rewriter, arena, function, false, rewrite);
+}

@@ -1,0 +1,289 @@
+// Follows each variable's value through the structured control flow, so that the builder sees
+// through assignments. Where paths meet with different values, it makes a fresh variable.
+#include "compiler/ir/passes.h"
+#include "compiler/ir/rewrite.h"
+
+// Turning "if (c) return; rest" into if/else nests the rest, so it stops at this depth.
+enum { MAX_RESTRUCTURED_DEPTH = 24 };
+
+typedef struct {
+    const ir_inst *variable;
+    ir_inst *value;
+} binding;
+
+// One way of reaching the end of a construct.
+typedef struct {
+    PS_LIST(binding) changed;
+    ir_inst *exit;   // Where it jumps from, or
+    ir_block *block; // the block whose end it falls off.
+} path;
+
+typedef struct {
+    ir_inst *construct;
+    int trail_mark, clock;
+    PS_LIST(path) paths;
+} junction;
+
+typedef struct {
+    int declared_at; // By the clock: a variable younger than a construct is dead after it.
+    int visited;
+    int column;
+} variable_state;
+
+typedef struct {
+    ir_builder builder;
+    ir_inst **values; // By the old id; a variable's is its current value.
+    variable_state *variables;
+    junction **junctions;   // By the id of an old BLOCK.
+    PS_LIST(binding) trail; // Earlier values, to undo assignments.
+    int clock, depth, flatten_cost;
+} simplifier;
+
+static bool simplify_list(simplifier *self, const ir_inst *first, const ir_inst *falls_into);
+
+static ir_inst *value_of(simplifier *self, const ir_inst *old) {
+    return ir_value_in(&self->builder, self->values, old);
+}
+
+static void assign(simplifier *self, const ir_inst *variable, ir_inst *value) {
+    PS_APPEND(self->builder.arena, self->trail, (binding){variable, self->values[variable->id]});
+    self->values[variable->id] = value;
+    if (!value->name && !ir_is_constant(value))
+        value->name = variable->name;
+}
+
+static void undo_assignments(simplifier *self, int mark) {
+    while (self->trail.count > mark) {
+        binding earlier = self->trail.items[--self->trail.count];
+        self->values[earlier.variable->id] = earlier.value;
+    }
+}
+
+static junction open_junction(simplifier *self, ir_op op, ir_inst *condition) {
+    return (junction){.construct = ir_open(&self->builder, op, condition),
+                      .trail_mark = self->trail.count,
+                      .clock = ++self->clock};
+}
+
+// True the first time that `variable` is seen in `visit`, if it is older than `clock`.
+static bool is_new_outsider(simplifier *self, const ir_inst *variable, int clock, int visit) {
+    variable_state *state = &self->variables[variable->id];
+    if (state->declared_at > clock || state->visited == visit)
+        return false;
+    state->visited = visit;
+    return true;
+}
+
+static void add_path(simplifier *self, junction *target, ir_inst *exit) {
+    path way = {.exit = exit, .block = self->builder.block};
+    int visit = ++self->clock;
+    for (int i = target->trail_mark; i < self->trail.count; i++) {
+        const ir_inst *variable = self->trail.items[i].variable;
+        if (is_new_outsider(self, variable, target->clock, visit))
+            PS_APPEND(self->builder.arena, way.changed,
+                      (binding){variable, self->values[variable->id]});
+    }
+    PS_APPEND(self->builder.arena, target->paths, way);
+}
+
+static bool is_in_scope(const ir_inst *value) {
+    return !value->parent || !value->parent->is_closed;
+}
+
+// `incoming` has the variable's value on each path.
+static ir_inst *merge_values(simplifier *self, const junction *at, const ir_inst *variable,
+                             ir_inst *const *incoming, ir_inst *selector) {
+    ir_builder *builder = &self->builder;
+    if (selector)
+        return ir_select(builder, selector, incoming[0], incoming[1]);
+    bool agree = is_in_scope(incoming[0]);
+    for (int i = 1; i < at->paths.count; i++)
+        agree = agree && incoming[i] == incoming[0];
+    if (agree)
+        return incoming[0];
+    ir_inst *merged = ir_create(builder, (ir_inst){.op = IR_VAR,
+                                                   .type = variable->type,
+                                                   .name = variable->name,
+                                                   .link = at->construct});
+    ir_insert(at->construct->parent, at->construct, merged);
+    for (int i = 0; i < at->paths.count; i++) {
+        const path *way = &at->paths.items[i];
+        ir_inst *set =
+            ir_create(builder, (ir_inst){.op = IR_SET, .link = merged, IR_ARGS(incoming[i])});
+        ir_insert(way->exit ? way->exit->parent : way->block, way->exit, set);
+    }
+    return ir_get(builder, merged);
+}
+
+static void merge_paths(simplifier *self, const junction *at, ir_inst *selector) {
+    ps_arena *arena = self->builder.arena;
+    PS_LIST(const ir_inst *) changed = {0};
+    PS_LIST(ir_inst **) columns = {0};
+    int visit = ++self->clock;
+    for (int i = 0; i < at->paths.count; i++)
+        for (int j = 0; j < at->paths.items[i].changed.count; j++) {
+            binding change = at->paths.items[i].changed.items[j];
+            variable_state *state = &self->variables[change.variable->id];
+            if (is_new_outsider(self, change.variable, at->clock, visit)) {
+                ir_inst **column = PS_NEW_ARRAY(arena, ir_inst *, at->paths.count);
+                for (int k = 0; k < at->paths.count; k++)
+                    column[k] = self->values[change.variable->id];
+                state->column = columns.count;
+                PS_APPEND(arena, changed, change.variable);
+                PS_APPEND(arena, columns, column);
+            }
+            columns.items[state->column][i] = change.value;
+        }
+    for (int i = 0; i < changed.count; i++)
+        assign(self, changed.items[i],
+               merge_values(self, at, changed.items[i], columns.items[i], selector));
+}
+
+// What it costs to run a block needlessly; over `limit` if that is not safe.
+static int speculation_cost(const ir_block *block, int limit) {
+    int cost = 0;
+    for (const ir_inst *inst = block->first; inst && cost <= limit; inst = inst->next) {
+        if (!ir_is_pure(inst))
+            return limit + 1;
+        bool is_slow = inst->op == IR_LOAD || inst->op == IR_DIV || inst->op == IR_REM ||
+                       (inst->op == IR_MATH && !ir_is_cheap_math((ir_math)inst->detail.kind));
+        cost += is_slow ? IR_FLATTEN_CHEAP + 1 : 1;
+    }
+    return cost;
+}
+
+static void simplify_arm(simplifier *self, junction *at, const ir_inst *first,
+                         const ir_inst *falls_into) {
+    self->depth++;
+    if (simplify_list(self, first, falls_into))
+        add_path(self, at, NULL);
+    self->depth--;
+    undo_assignments(self, at->trail_mark);
+}
+
+static bool simplify_branch(simplifier *self, ir_inst *condition, const ir_inst *then,
+                            const ir_inst *otherwise, const ir_inst *falls_into) {
+    if (ir_is_constant(condition))
+        return simplify_list(self, condition->detail.integer ? then : otherwise, falls_into);
+    junction at = open_junction(self, IR_IF, condition);
+    simplify_arm(self, &at, then, falls_into);
+    ir_otherwise(&self->builder, at.construct);
+    simplify_arm(self, &at, otherwise, falls_into);
+    ir_close(&self->builder, at.construct);
+    int limit = self->flatten_cost;
+    bool flattens = speculation_cost(at.construct->body, limit) +
+                        speculation_cost(at.construct->otherwise, limit) <=
+                    limit;
+    if (flattens)
+        ir_dissolve(at.construct);
+    merge_paths(self, &at, flattens ? condition : NULL);
+    return at.paths.count > 0;
+}
+
+static bool simplify_block(simplifier *self, const ir_inst *old) {
+    junction at = open_junction(self, IR_BLOCK, NULL);
+    self->junctions[old->id] = &at;
+    bool falls_through = simplify_list(self, old->body->first, old);
+    self->junctions[old->id] = NULL;
+    if (falls_through && at.paths.count)
+        add_path(self, &at, NULL);
+    ir_close(&self->builder, at.construct);
+    if (!at.paths.count) {
+        ir_dissolve(at.construct);
+        return falls_through;
+    }
+    undo_assignments(self, at.trail_mark);
+    merge_paths(self, &at, NULL);
+    return true;
+}
+
+typedef PS_LIST(binding) binding_list;
+
+static void find_carried(simplifier *self, const ir_block *block, int visit, binding_list *found) {
+    for (const ir_inst *inst = block ? block->first : NULL; inst; inst = inst->next) {
+        find_carried(self, inst->body, visit, found);
+        find_carried(self, inst->otherwise, visit, found);
+        // One that has no value yet is declared inside the loop.
+        if (inst->op == IR_SET && self->values[inst->link->id] &&
+            is_new_outsider(self, inst->link, visit, visit))
+            PS_APPEND(self->builder.arena, *found, (binding){inst->link, NULL});
+    }
+}
+
+static void simplify_loop(simplifier *self, const ir_inst *old) {
+    ir_builder *builder = &self->builder;
+    binding_list carried = {0};
+    find_carried(self, old->body, ++self->clock, &carried);
+    for (binding *each = carried.items; each < carried.items + carried.count; each++) {
+        each->value = ir_variable(builder, each->variable->type, each->variable->name);
+        ir_set(builder, each->value, self->values[each->variable->id]);
+    }
+    ir_inst *loop = ir_open(builder, IR_LOOP, NULL);
+    for (int i = 0; i < carried.count; i++)
+        assign(self, carried.items[i].variable, ir_get(builder, carried.items[i].value));
+    if (simplify_list(self, old->body->first, NULL))
+        for (int i = 0; i < carried.count; i++)
+            ir_set(builder, carried.items[i].value, self->values[carried.items[i].variable->id]);
+    ir_close(builder, loop);
+}
+
+static bool is_early_exit(const ir_inst *branch, const ir_inst *block) {
+    const ir_inst *last = branch->body->last;
+    return last && last->op == IR_EXIT && last->link == block && !branch->otherwise->first;
+}
+
+// Returns whether the end is reached. If nothing but the end of the old BLOCK `falls_into` comes
+// after the list, an exit from that block need not jump.
+static bool simplify_list(simplifier *self, const ir_inst *first, const ir_inst *falls_into) {
+    ir_builder *builder = &self->builder;
+    for (const ir_inst *old = first; old; old = old->next) {
+        builder->where = old->where;
+        switch (old->op) {
+        case IR_VAR:
+            self->variables[old->id].declared_at = ++self->clock;
+            self->values[old->id] = ir_integer(builder, old->type, 0);
+            break;
+        case IR_GET:
+            self->values[old->id] = self->values[old->link->id];
+            break;
+        case IR_SET:
+            assign(self, old->link, value_of(self, old->args[0]));
+            break;
+        case IR_IF:
+            if (is_early_exit(old, falls_into) && self->depth < MAX_RESTRUCTURED_DEPTH)
+                return simplify_branch(self, value_of(self, old->args[0]), old->body->first,
+                                       old->next, falls_into);
+            if (!simplify_branch(self, value_of(self, old->args[0]), old->body->first,
+                                 old->otherwise->first, old->next ? NULL : falls_into))
+                return false;
+            break;
+        case IR_BLOCK:
+            if (!simplify_block(self, old))
+                return false;
+            break;
+        case IR_LOOP:
+            simplify_loop(self, old);
+            return false;
+        case IR_EXIT: {
+            junction *target = self->junctions[old->link->id];
+            if (old->link != falls_into)
+                add_path(self, target, ir_exit(builder, target->construct));
+            return old->link == falls_into;
+        }
+        default:
+            self->values[old->id] = ir_copy_with(builder, self->values, old);
+        }
+    }
+    return true;
+}
+
+const ir_function *ir_simplify(ps_arena *arena, const ir_function *function, int flatten_cost) {
+    simplifier self = {.builder = ir_start_function(arena, true),
+                       .values = PS_NEW_ARRAY(arena, ir_inst *, function->id_count),
+                       .variables = PS_NEW_ARRAY(arena, variable_state, function->id_count),
+                       .junctions = PS_NEW_ARRAY(arena, junction *, function->id_count),
+                       .flatten_cost = flatten_cost};
+    simplify_list(&self, function->body->first, NULL);
+    ir_remove_dead_code(arena, self.builder.function);
+    return self.builder.function;
+}

@@ -1,0 +1,39 @@
+// What a kernel's functions use, which decides what its launches must check and pass.
+#include "compiler/ir/passes.h"
+
+static void note_position(ir_kernel *kernel, int axis) {
+    if (axis < 0)
+        kernel->trailing_axes |= 1U << (-1 - axis);
+    else
+        kernel->leading_axes |= 1U << axis;
+}
+
+static void note(ir_kernel *kernel, ps_field *fields, const ir_inst *inst) {
+    kernel->signature.uses_double |= inst->type == PS_F64;
+    for (int i = 0; i < inst->arg_count; i++)
+        kernel->signature.uses_double |= inst->args[i]->type == PS_F64;
+    if (inst->memory && inst->memory->space == IR_FIELD) {
+        ps_field *field = &fields[inst->memory->field];
+        bool is_initial = kernel->signature.params[field->param].role == PS_ROLE_ACCUMULATOR;
+        field->is_read |= inst->op == IR_LOAD || inst->op == IR_ATOMIC ||
+                          (inst->op == IR_CONSTANT && !is_initial);
+        field->is_written |= inst->op == IR_STORE || inst->op == IR_ATOMIC;
+    }
+    if (inst->op == IR_POSITION || inst->op == IR_INPUT_POSITION)
+        note_position(kernel, inst->detail.axis);
+    kernel->uses_input_positions |= inst->op == IR_INPUT_POSITION;
+    kernel->uses_flat_position |= inst->op == IR_FLAT_POSITION;
+    kernel->uses_ordinal |= inst->op == IR_ORDINAL;
+}
+
+void ir_summarize(ir_kernel *kernel, ps_field *fields) {
+    kernel->leading_axes = kernel->trailing_axes = 0;
+    kernel->uses_input_positions = kernel->uses_flat_position = kernel->uses_ordinal = false;
+    for (int i = 0; i < kernel->signature.field_count; i++)
+        fields[i].is_read = fields[i].is_written = false;
+    const ir_function *functions[] = {kernel->element, kernel->combine, kernel->seed,
+                                      kernel->finish};
+    for (int i = 0; i < PS_COUNT_OF(functions) && functions[i]; i++)
+        IR_FOR_EACH (inst, functions[i])
+            note(kernel, fields, inst);
+}
