@@ -1,0 +1,63 @@
+// The translator has already fused the multiplications and additions that should be.
+#pragma OPENCL FP_CONTRACT OFF
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+
+typedef PS_INDEX ps_index;
+
+#define PS_INLINE static inline __attribute__((always_inline))
+#define PS_PARAMS PS_BUFFERS const ps_args args
+#if PS_SPILLS
+#define PS_ENTRY(name) __kernel void name(PS_BUFFERS __global const ps_args *spilled)
+#define PS_BEGIN const ps_args args = *spilled; const ps_index count[PS_RANK] = PS_COUNTS
+#else
+#define PS_ENTRY(name) __kernel void name(PS_PARAMS)
+#define PS_BEGIN const ps_index count[PS_RANK] = PS_COUNTS
+#endif
+
+// Signed arithmetic that wraps.
+#define PS_WRAP(type, a, op, b) as_##type(as_u##type(a) op as_u##type(b))
+
+// Instances that one step takes on a loop axis.
+PS_INLINE int ps_step_size(int axis) {
+    return axis == PS_LANE_AXIS ? PS_LANES : axis == PS_LANE_AXIS - 1 ? PS_ROWS : 1;
+}
+
+// Sets at[first] to at[end - 1] to where step number `step` over those axes begins.
+PS_INLINE void ps_locate(ps_index step, const ps_index *count, int first, int end, ps_index *at) {
+#pragma unroll
+    for (int axis = end - 1; axis >= first; axis--) {
+        const ps_index steps = (count[axis] + ps_step_size(axis) - 1) / ps_step_size(axis);
+        const ps_index outer = axis > first ? step / steps : 0;
+        at[axis] = (step - outer * steps) * ps_step_size(axis);
+        step = outer;
+    }
+}
+
+// Goes on to the next step over the axes from `first`.
+PS_INLINE void ps_advance(const ps_index *count, int first, ps_index *at) {
+    bool carries = true;
+#pragma unroll
+    for (int axis = PS_RANK - 1; axis >= first; axis--) {
+        at[axis] += carries ? ps_step_size(axis) : 0;
+        carries = axis > first && at[axis] >= count[axis];
+        at[axis] = carries ? 0 : at[axis];
+    }
+}
+
+// Lanes of this step that are not past the end of their row.
+PS_INLINE int ps_active_lanes(const ps_index *count, const ps_index *at) {
+    const ps_index left = count[PS_LANE_AXIS] - at[PS_LANE_AXIS];
+    return left < PS_LANES ? (int)left : PS_LANES;
+}
+
+// Some drivers cut get_global_id() to 32 bits.
+PS_INLINE ps_index ps_work_item(void) {
+    return (ps_index)get_group_id(0) * (ps_index)get_local_size(0) + (ps_index)get_local_id(0);
+}
+
+// A work-item takes args.batch of the args.tasks tasks.
+#define PS_FOR_EACH_TASK(task)                                                                     \
+    for (ps_index task = ps_work_item() * args.batch, end = min(task + args.batch, args.tasks);    \
+         task < end; task++)

@@ -1,0 +1,238 @@
+// Loads, stores, atomics and faults, in scalar, wide and SIMD form.
+#include "compiler/opencl/emitter.h"
+
+static void declare_field(ps_emitter *self, const ir_memory *memory, const char *name) {
+    ps_generator *generator = self->generator;
+    const ps_kernel_signature *signature = &generator->kernel->signature;
+    const ps_field *field = &signature->fields[memory->field];
+    generator->is_param_used[field->param] = true;
+    generator->is_param_written[field->param] |= field->is_written;
+    const char *pointer =
+        ps_format(self->arena, "__global %s%s *", field->is_written ? "" : "const ",
+                  ps_scalar_name(memory->type));
+    ps_slot offset = {.kind = PS_SLOT_BYTE_OFFSET, .index = memory->field, .type = PS_I64};
+    ps_text_printf(&self->declarations, "    %s%s = (%s)(%s + args.%s);\n", pointer, name, pointer,
+                   ps_cl_name(self->arena, 'b', field->param, signature->params[field->param].name),
+                   ps_use_slot(generator, offset));
+}
+
+static void declare_table(ps_generator *generator, const ir_memory *table) {
+    for (int i = 0; i < generator->tables.count; i++)
+        if (generator->tables.items[i] == table)
+            return;
+    PS_APPEND(generator->arena, generator->tables, table);
+}
+
+static const char *use_memory(ps_emitter *self, const ir_memory *memory) {
+    const char *name = ps_cl_memory(self->generator, memory), *type = ps_scalar_name(memory->type);
+    if (self->is_memory_declared[memory->id])
+        return name;
+    self->is_memory_declared[memory->id] = true;
+    if (memory->space == IR_FIELD)
+        declare_field(self, memory, name);
+    else if (memory->space == IR_TABLE)
+        declare_table(self->generator, memory);
+    else if (memory->space == IR_SHARED)
+        ps_text_printf(&self->declarations, "    __local %s *%s = (__local %s *)(shared + %lld);\n",
+                       type, name, type, (long long)memory->byte_offset);
+    return name;
+}
+
+static const char *atomic_function(ps_emitter *self, const ir_inst *inst) {
+    static const char *const kinds[] = {"add", "min", "max", "and", "or", "xor", "exchange", "cas"};
+    const char *space = inst->memory->space == IR_SHARED ? "local" : "global";
+    const char *type = ps_scalar_name(inst->type), *kind = kinds[inst->detail.kind];
+    ps_generator *generator = self->generator;
+    int bytes = ps_scalar_bytes(inst->type);
+    generator->uses_atomics = true;
+    ps_use_helper(generator,
+                  ps_format(self->arena, "PS_DEFINE_CAS_%d(%s, %s)", 8 * bytes, space, type));
+    const char *way = "RETRIED";
+    if (ps_is_integer(inst->type) && bytes == 4)
+        way = "NATIVE";
+    else if (ps_is_integer(inst->type) && bytes == 8 && inst->detail.kind == IR_ATOMIC_ADD)
+        way = "NATIVE_LONG";
+    else if (ps_is_float(inst->type) && inst->detail.kind == IR_ATOMIC_ADD &&
+             inst->memory->space == IR_FIELD && generator->key->target.has_ptx)
+        way = "PTX";
+    if (inst->detail.kind != IR_ATOMIC_CAS)
+        ps_use_helper(generator, ps_format(self->arena, "PS_DEFINE_%s_ATOMIC(%s, %s, %s)", way,
+                                           kind, space, type));
+    return ps_format(self->arena, "ps_atomic_%s_%s_%s", kind, space, type);
+}
+
+// Small scalars travel in words, which every GPU moves well.
+typedef struct {
+    ps_scalar word;
+    int word_count, per_word;
+} packing;
+
+static packing packing_of(const ps_wide_access *group) {
+    ps_scalar type = group->members[0]->memory->type;
+    int bytes = ps_scalar_bytes(type), total = bytes * group->count;
+    if (bytes >= 4)
+        return (packing){type, group->count, 1};
+    return total < 4 ? (packing){PS_U16, 1, group->count} : (packing){PS_U32, total / 4, 4 / bytes};
+}
+
+static const char *wide_target(ps_emitter *self, const ps_wide_access *group,
+                               const char *qualifier) {
+    packing form = packing_of(group);
+    return ps_format(self->arena, "*(__global %s%s *)(%s + (%s + %lld))", qualifier,
+                     ps_cl_type(self->arena, form.word, form.word_count),
+                     use_memory(self, group->members[0]->memory),
+                     group->base ? ps_operand(self, group->base) : "0", (long long)group->start);
+}
+
+static void emit_wide_load(ps_emitter *self, const ir_inst *inst, ps_wide_access *group) {
+    packing form = packing_of(group);
+    int index = 0, id = group->members[0]->id;
+    while (group->members[index] != inst)
+        index++;
+    if (!group->emitted++)
+        ps_emit_line(self, "const %s w%d = %s;",
+                     ps_cl_type(self->arena, form.word, form.word_count), id,
+                     wide_target(self, group, "const "));
+    const char *word = form.word_count == 1
+                           ? ps_format(self->arena, "w%d", id)
+                           : ps_format(self->arena, "w%d.s%d", id, index / form.per_word);
+    if (form.per_word > 1)
+        word = ps_format(self->arena, "(%s)(%s >> %d)", ps_scalar_name(inst->type), word,
+                         index % form.per_word * 8 * ps_scalar_bytes(inst->type));
+    ps_emit_definition(self, inst, word);
+}
+
+static void emit_wide_store(ps_emitter *self, ps_wide_access *group) {
+    if (++group->emitted < group->count)
+        return;
+    packing form = packing_of(group);
+    int bits = 8 * ps_scalar_bytes(group->members[0]->memory->type);
+    ps_text words = {.arena = self->arena};
+    for (int i = 0; i < group->count; i++) {
+        const char *value = ps_operand(self, group->members[i]->args[1]);
+        ps_text_add(&words, i % form.per_word ? " | " : (i ? ", " : ""));
+        if (form.per_word == 1)
+            ps_text_add(&words, value);
+        else
+            ps_text_printf(&words, "(uint)(%s)%s << %d", bits == 8 ? "uchar" : "ushort", value,
+                           i % form.per_word * bits);
+    }
+    ps_emit_line(self, "%s = (%s)(%s);", wide_target(self, group, ""),
+                 ps_cl_type(self->arena, form.word, form.word_count), ps_text_string(&words));
+}
+
+static void emit_scalar_access(ps_emitter *self, const ir_inst *inst, const char *memory) {
+    const char *offset = ps_operand(self, inst->args[0]);
+    if (inst->op == IR_LOAD) {
+        ps_emit_definition(self, inst, ps_format(self->arena, "%s[%s]", memory, offset));
+        return;
+    }
+    const char *value = ps_operand(self, inst->args[1]);
+    if (inst->op == IR_STORE) {
+        ps_emit_line(self, "%s[%s] = %s;", memory, offset, value);
+        return;
+    }
+    if (inst->detail.kind == IR_ATOMIC_CAS)
+        value = ps_format(self->arena, "%s, %s", value, ps_operand(self, inst->args[2]));
+    ps_emit_definition(self, inst,
+                       ps_format(self->arena, "%s(%s + %s, %s)", atomic_function(self, inst),
+                                 memory, offset, value));
+}
+
+// A private array keeps each element's lanes together.
+static const char *lane_offsets(ps_emitter *self, const ir_inst *inst) {
+    const char *offsets = ps_vector_operand(self, inst->args[0]);
+    if (inst->memory->space != IR_PRIVATE)
+        return offsets;
+    return ps_format(self->arena, "PS_PRIVATE_OFFSETS(%s)", offsets);
+}
+
+static void emit_lanes_load(ps_emitter *self, const ir_inst *inst, const char *memory) {
+    const char *type = ps_scalar_name(inst->type), *offsets = lane_offsets(self, inst);
+    if (!ps_is_vector(self, inst->args[0])) {
+        ps_emit_definition(
+            self, inst,
+            ps_format(self->arena, "PS_LOAD(%s, %s)", ps_operand(self, inst->args[0]), memory));
+    } else if (inst->arg_count == 1) {
+        ps_emit_definition(self, inst,
+                           ps_format(self->arena, "PS_GATHER(%s, %s, %s)", type, memory, offsets));
+    } else {
+        const char *name = ps_operand(self, inst), *first = ps_operand(self, inst->args[1]);
+        ps_emit_line(self, "%s %s;", ps_cl_type_of(self, inst), name);
+        ps_emit_line(self, "PS_LOAD_RUN(%s, %s, %s, %s, %d, %s, %s);", type, name, memory, first,
+                     inst->detail.index, ps_operand(self, inst->args[2]), offsets);
+    }
+}
+
+static void emit_lanes_store(ps_emitter *self, const ir_inst *inst, const char *memory) {
+    ps_scalar type = inst->memory->type;
+    const char *value = ps_vector_operand(self, inst->args[1]);
+    if (inst->memory->space == IR_PRIVATE && !ps_is_vector(self, inst->args[0])) {
+        const char *offset = ps_operand(self, inst->args[0]);
+        const char *old = ps_format(self->arena, "PS_LOAD(%s, %s)", offset, memory);
+        ps_emit_line(self, "PS_STORE(%s, %s, %s);",
+                     self->masked_depth ? ps_blend(self, type, "mask", value, old) : value, offset,
+                     memory);
+        return;
+    }
+    if (inst->arg_count > 2) {
+        const char *first = ps_operand(self, inst->args[2]);
+        const char *is_run = ps_format(self->arena, "%s%s", ps_operand(self, inst->args[3]),
+                                       self->masked_depth ? " && ps_all(mask)" : "");
+        ps_emit_line(self, "PS_STORE_RUN(%s, %s, %s, %s, %d, %s, %s);", ps_scalar_name(type), value,
+                     memory, first, inst->detail.index, is_run, lane_offsets(self, inst));
+        return;
+    }
+    ps_emit_line(self, "PS_SCATTER(%s, %s, %s, %s);", ps_scalar_name(type), value, memory,
+                 lane_offsets(self, inst));
+}
+
+static void emit_lanes_atomic(ps_emitter *self, const ir_inst *inst, const char *memory) {
+    const char *name = ps_operand(self, inst), *operands = ps_vector_operand(self, inst->args[1]);
+    bool is_swap = inst->detail.kind == IR_ATOMIC_CAS;
+    if (is_swap)
+        operands =
+            ps_format(self->arena, "%s, %s", operands, ps_vector_operand(self, inst->args[2]));
+    ps_emit_line(self, "%s %s;", ps_cl_type_of(self, inst), name);
+    ps_emit_line(self, "PS_ATOMIC_LANES%s(%s, %s, %s, %s, %s, %s);", is_swap ? "_2" : "",
+                 ps_scalar_name(inst->type), name, atomic_function(self, inst), memory,
+                 lane_offsets(self, inst), operands);
+}
+
+static void emit_array(ps_emitter *self, const ir_memory *memory, const char *name) {
+    long long length = ir_memory_span(memory, 0) * self->lanes;
+    ps_emit_line(self, "%s %s[%lld];", ps_scalar_name(memory->type), name, length);
+    ps_emit_line(self, "for (int i = 0; i < %lld; i++) %s[i] = 0;", length, name);
+}
+
+void ps_emit_access(ps_emitter *self, const ir_inst *inst) {
+    const char *memory = use_memory(self, inst->memory);
+    ps_wide_access *group = self->wide ? self->wide[inst->id] : NULL;
+    if (inst->op == IR_ARRAY)
+        emit_array(self, inst->memory, memory);
+    else if (group && inst->op == IR_LOAD)
+        emit_wide_load(self, inst, group);
+    else if (group)
+        emit_wide_store(self, group);
+    else if (self->lanes == 1 || (inst->op == IR_LOAD && !ps_is_vector(self, inst)))
+        emit_scalar_access(self, inst, memory);
+    else if (inst->op == IR_LOAD)
+        emit_lanes_load(self, inst, memory);
+    else if (inst->op == IR_STORE)
+        emit_lanes_store(self, inst, memory);
+    else
+        emit_lanes_atomic(self, inst, memory);
+}
+
+void ps_emit_fault(ps_emitter *self, const ir_inst *inst) {
+    self->generator->can_fault = true;
+    const char *extent = ps_operand(self, inst->args[2]);
+    if (self->lanes == 1)
+        ps_emit_line(self, "if (%s) ps_fault(faults, args.ticket, %d, %s, %s);",
+                     ps_operand(self, inst->args[0]), inst->detail.index,
+                     ps_operand(self, inst->args[1]), extent);
+    else
+        ps_emit_line(self, "PS_FAULT_LANES(%s, %d, %s, %s);",
+                     ps_vector_operand(self, inst->args[0]), inst->detail.index,
+                     ps_vector_operand(self, inst->args[1]), extent);
+}

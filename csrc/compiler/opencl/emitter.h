@@ -1,0 +1,44 @@
+// The state of emitting one function. A uniform value is a scalar in every schedule. In SIMD form a
+// varying one is a vector, and a bool's lanes are ints of 0 or -1.
+#ifndef PS_EMITTER_H
+#define PS_EMITTER_H
+
+#include "compiler/ir/builder.h"
+#include "compiler/opencl/generator.h"
+
+typedef struct {
+    ps_generator *generator;
+    ps_arena *arena;
+    ps_function_form form;
+    int lanes;                // 1 unless SIMD.
+    ir_divergence divergence; // Only if SIMD.
+    ps_wide_access **wide;    // By id, or NULL.
+    bool *is_memory_declared; // By memory id.
+    ps_text declarations, body;
+    int indent;
+    int masked_depth; // Open constructs in which some active lanes may be switched off.
+} ps_emitter;
+
+static inline bool ps_is_vector(const ps_emitter *self, const ir_inst *inst) {
+    return self->lanes > 1 && self->divergence.is_varying[inst->id];
+}
+
+// emit.c
+void ps_emit_line(ps_emitter *self, const char *format, ...) PS_PRINTF(2, 3);
+void ps_emit_definition(ps_emitter *self, const ir_inst *inst, const char *expression);
+
+// emit_values.c
+const char *ps_cl_type_of(const ps_emitter *self, const ir_inst *inst);
+const char *ps_operand(ps_emitter *self, const ir_inst *inst);
+const char *ps_vector_operand(ps_emitter *self, const ir_inst *inst); // Repeats a uniform one.
+// `mask` ? a : b, lane by lane, for vectors of `type`.
+const char *ps_blend(ps_emitter *self, ps_scalar type, const char *mask, const char *a,
+                     const char *b);
+bool ps_is_inline(const ir_inst *inst); // Spelt out at each use, so it needs no definition.
+const char *ps_expression(ps_emitter *self, const ir_inst *inst);
+
+// emit_memory.c
+void ps_emit_access(ps_emitter *self, const ir_inst *inst);
+void ps_emit_fault(ps_emitter *self, const ir_inst *inst);
+
+#endif

@@ -1,0 +1,157 @@
+// Puts a variant together: the prelude, the kernel's functions, then the frame that calls them.
+#include <string.h>
+
+#include "compiler/opencl/generator.h"
+
+static const char *result_of(const ps_generator *self, const char *type) {
+    return self->kernel->combine ? type : NULL;
+}
+
+static void emit_single(ps_generator *self, const ir_function *element) {
+    const char *head = self->kernel->signature.group_size
+                           ? "ps_single(PS_PARAMS, const ps_index *at, __local uchar *shared)"
+                           : "ps_single(PS_PARAMS, const ps_index *at)";
+    ps_emit_function(self, element,
+                     (ps_function_form){.head = head, .result_type = result_of(self, "ps_acc")});
+}
+
+static void emit_lanes(ps_generator *self, const ir_function *element) {
+    const ps_layout *layout = &self->layout;
+    int axis = ps_lane_axis(self->key);
+    if (layout->is_simd) {
+        if (self->key->job == PS_JOB_FOLD_ALONG)
+            element = ps_specialize(self, self->kernel->element, PS_RESULTS_OF_ACTIVE_LANES);
+        element = ir_find_runs(self->arena, element, axis, layout->lanes);
+    } else {
+        ir_inst pitch = ps_dial_model(self, PS_DIAL_PITCH);
+        element = ir_tile(self->arena, element, (ir_tile_side){axis - 1, layout->rows, NULL},
+                          (ir_tile_side){axis, layout->lanes, layout->is_pitched ? &pitch : NULL});
+    }
+    ps_emit_function(
+        self, element,
+        (ps_function_form){.head = "ps_lanes(PS_PARAMS, const ps_index *at, int active)",
+                           .result_type = result_of(self, "ps_pack"),
+                           .is_simd = layout->is_simd,
+                           .is_tile = !layout->is_simd});
+}
+
+static void emit_as_it_is(ps_generator *self, const ir_function *function, ps_function_form form) {
+    ps_emit_function(self, ps_specialize(self, function, PS_RESULTS_AS_THEY_ARE), form);
+}
+
+static bool samples(const ps_generator *self) {
+    return self->kernel->compare && self->layout.frame != PS_FRAME_SCAN;
+}
+
+static void emit_fold_functions(ps_generator *self) {
+    const ir_kernel *kernel = self->kernel;
+    emit_as_it_is(self, kernel->combine,
+                  (ps_function_form){.head = "ps_combine(PS_PARAMS, ps_acc tuple0, ps_acc tuple1)",
+                                     .result_type = "ps_acc"});
+    if (self->layout.is_simd)
+        emit_as_it_is(self, kernel->combine,
+                      (ps_function_form){.head = "ps_combine_packs(PS_PARAMS, ps_pack tuple0, "
+                                                 "ps_pack tuple1, int active)",
+                                         .result_type = "ps_pack",
+                                         .is_simd = true});
+    ps_emit_function(self, ps_specialize(self, kernel->seed, PS_RESULTS_IF_INITIAL),
+                     (ps_function_form){.head = "ps_seed(PS_PARAMS)", .result_type = "ps_acc"});
+    emit_as_it_is(
+        self, kernel->finish,
+        (ps_function_form){.head = "ps_finish(PS_PARAMS, const ps_index *at, ps_acc tuple0)"});
+    if (samples(self))
+        emit_as_it_is(self, kernel->compare,
+                      (ps_function_form){.head =
+                                             "ps_compare(PS_PARAMS, ps_acc tuple0, ps_acc tuple1, "
+                                             "ps_acc tuple2, ps_acc tuple3, ps_acc tuple4)"});
+}
+
+static void emit_functions(ps_generator *self) {
+    const ir_function *element = ps_specialize(self, self->kernel->element, PS_RESULTS_AS_THEY_ARE);
+    self->layout = ps_choose_layout(self, element);
+    if (!self->layout.is_simd || samples(self))
+        emit_single(self, element);
+    if (self->layout.lanes * self->layout.rows > 1)
+        emit_lanes(self, element);
+    if (self->kernel->combine)
+        emit_fold_functions(self);
+}
+
+static void add_frame(const ps_generator *self, ps_variant *variant, ps_text *text) {
+    static const char *const map_entries[] = {"ps_map"};
+    static const char *const fold_entries[] = {"ps_fold_elements", "ps_fold_partials", "ps_sample"};
+    static const char *const scan_entries[] = {"ps_scan_totals", "ps_scan_partials",
+                                               "ps_scan_elements"};
+    static const struct {
+        const char *source;
+        const char *const *entries;
+        int entry_count;
+    } frames[] = {[PS_FRAME_MAP_PLAIN] = {ps_cl_map_plain, map_entries, 1},
+                  [PS_FRAME_MAP_CPU] = {ps_cl_map_cpu, map_entries, 1},
+                  [PS_FRAME_MAP_GPU] = {ps_cl_map_gpu, map_entries, 1},
+                  [PS_FRAME_FOLD_SERIAL] = {ps_cl_fold_serial, fold_entries, 2},
+                  [PS_FRAME_FOLD_TEAM] = {ps_cl_fold_team, fold_entries, 2},
+                  [PS_FRAME_SCAN] = {ps_cl_scan, scan_entries, 3}};
+    if (self->kernel->combine)
+        ps_text_printf(text, "%s\n", ps_cl_fold_common);
+    ps_text_add(text, frames[self->layout.frame].source);
+    if (samples(self))
+        ps_text_printf(text, "\n%s", ps_cl_fold_sample);
+    variant->entry_names = frames[self->layout.frame].entries;
+    variant->entry_count = frames[self->layout.frame].entry_count + samples(self);
+}
+
+// Not -cl-fast-relaxed-math: it lets the driver assume that no float is NaN, and so drop the very
+// tests that keep a subscript in range.
+static const char *build_options(const ps_generator *self) {
+    if (self->kernel->fast_math)
+        return "-cl-std=CL1.2 -cl-mad-enable -cl-no-signed-zeros -cl-denorms-are-zero";
+    return self->key->target.rounds_division
+               ? "-cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt"
+               : "-cl-std=CL1.2";
+}
+
+static void generate(ps_arena *arena, const ir_kernel *kernel, const ps_key *key,
+                     ps_variant *variant) {
+    int param_count = kernel->signature.param_count;
+    ps_generator self = {.arena = arena,
+                         .kernel = kernel,
+                         .key = key,
+                         .index_type = key->is_wide ? PS_I64 : PS_I32,
+                         .functions = {.arena = arena},
+                         .is_param_used = PS_NEW_ARRAY(arena, bool, param_count),
+                         .is_param_written = PS_NEW_ARRAY(arena, bool, param_count)};
+    emit_functions(&self);
+    ps_text text = {.arena = arena};
+    ps_text_printf(&text, "// The kernel %s, as translated by pystream.\n\n",
+                   kernel->signature.name);
+    ps_emit_prelude(&self, variant, &text);
+    ps_text_add(&text, ps_text_string(&self.functions));
+    add_frame(&self, variant, &text);
+    variant->source = ps_copy_string(&variant->arena, text.data, text.length);
+    variant->options = build_options(&self);
+    variant->layout = self.layout;
+}
+
+static bool generate_or_escape(ps_arena *scratch, const ir_kernel *kernel, const ps_key *key,
+                               ps_variant *variant) {
+    jmp_buf escape;
+    scratch->escape = variant->arena.escape = &escape;
+    bool succeeded = false;
+    if (setjmp(escape) == 0) {
+        generate(scratch, kernel, key, variant);
+        succeeded = true;
+    }
+    scratch->escape = variant->arena.escape = NULL;
+    return succeeded;
+}
+
+bool ps_generate(const ir_kernel *kernel, const ps_key *key, ps_variant *variant) {
+    ps_arena scratch = {0};
+    *variant = (ps_variant){0};
+    bool succeeded = generate_or_escape(&scratch, kernel, key, variant);
+    ps_arena_release(&scratch);
+    if (!succeeded)
+        ps_arena_release(&variant->arena);
+    return succeeded;
+}

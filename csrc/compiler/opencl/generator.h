@@ -1,0 +1,78 @@
+// What the files that generate a variant share.
+#ifndef PS_GENERATOR_H
+#define PS_GENERATOR_H
+
+#include "compiler/ir/passes.h"
+#include "compiler/opencl/variant.h"
+#include "compiler/support/text.h"
+
+// The .cl files, embedded at build time.
+extern const char ps_cl_atomics[], ps_cl_common[], ps_cl_faults[], ps_cl_fold_common[],
+    ps_cl_fold_sample[], ps_cl_fold_serial[], ps_cl_fold_team[], ps_cl_half[], ps_cl_lanes[],
+    ps_cl_lanes_math[], ps_cl_map_cpu[], ps_cl_map_gpu[], ps_cl_map_plain[], ps_cl_scan[];
+
+typedef struct {
+    ps_arena *arena;
+    const ir_kernel *kernel;
+    const ps_key *key;
+    ps_scalar index_type;
+    ps_layout layout;
+
+    // What the emitted functions have turned out to need.
+    ps_text functions;
+    PS_LIST(ps_slot) slots;
+    PS_LIST(const ir_memory *) tables;
+    PS_LIST(const char *) helpers; // Instantiations of the .cl files' macros.
+    bool *is_param_used, *is_param_written;
+    bool can_fault, uses_atomics, uses_half, uses_lanes_math;
+} ps_generator;
+
+// specialize.c
+typedef enum {
+    PS_RESULTS_AS_THEY_ARE,
+    PS_RESULTS_OF_ACTIVE_LANES, // The others give the identity.
+    PS_RESULTS_IF_INITIAL       // Without `initial=`, the identity.
+} ps_result_rule;
+
+// Replaces positions, offsets, extents and constants with arithmetic on coordinates and slots.
+const ir_function *ps_specialize(const ps_generator *self, const ir_function *function,
+                                 ps_result_rule rule);
+ir_inst ps_dial_model(const ps_generator *self, ps_dial dial);
+
+// schedule.c. `element` is specialised.
+ps_layout ps_choose_layout(const ps_generator *self, const ir_function *element);
+
+// names.c
+const char *ps_cl_type(ps_arena *arena, ps_scalar type, int lanes); // A bool's lanes are ints.
+const char *ps_cl_literal(ps_arena *arena, ps_scalar type, ir_detail value);
+// The number keeps it apart from every other name, and from OpenCL's own.
+const char *ps_cl_name(ps_arena *arena, char prefix, int number, const char *name);
+const char *ps_cl_memory(const ps_generator *self, const ir_memory *memory);
+const char *ps_cl_accumulator(const ps_generator *self, int index);
+// Adds the slot if it is new.
+const char *ps_use_slot(ps_generator *self, ps_slot slot);
+void ps_use_helper(ps_generator *self, const char *instantiation);
+
+// wide.c: loads or stores of one block that fill an aligned vector between them.
+typedef struct {
+    const ir_inst *base; // NULL if the offsets are constants.
+    int64_t start;
+    const ir_inst *members[PS_WIDE_ACCESS_BYTES];
+    int count, emitted;
+} ps_wide_access;
+
+ps_wide_access **ps_find_wide_accesses(const ps_generator *self, const ir_function *function);
+
+// emit.c
+typedef struct {
+    const char *head;        // All before the opening brace.
+    const char *result_type; // NULL for void.
+    bool is_simd, is_tile;
+} ps_function_form;
+
+void ps_emit_function(ps_generator *self, const ir_function *function, ps_function_form form);
+
+// prelude.c: fills in the variant's interface, and adds all that comes before the functions.
+void ps_emit_prelude(ps_generator *self, ps_variant *variant, ps_text *text);
+
+#endif
