@@ -3,15 +3,18 @@
 #define PS_FAULTS_H
 
 #include "runtime/buffer.h"
+#include "runtime/module.h"
 
-struct ps_kernel;
+typedef struct ps_fault_watch ps_fault_watch;
 
-// Call before queueing a launch that can fault. The caller owns a reference to *record, which the
-// launch writes to, and passes it `*ticket`. Blocks.
-ps_status ps_faults_watch(ps_device *device, struct ps_kernel *kernel, ps_buffer **record,
-                          uint32_t *ticket, ps_error *err);
+// Bracket the queueing of a launch that can fault. It is passed the watch's record and *ticket.
+// Beginning blocks.
+ps_status ps_faults_begin(ps_device *device, ps_module *module, const struct ir_kernel *kernel,
+                          ps_fault_watch **watch, int64_t *ticket, ps_error *err);
+ps_buffer *ps_fault_watch_record(const ps_fault_watch *watch);
+void ps_faults_end(ps_fault_watch *watch);
 
-// Returns PS_BOUNDS_ERROR, once, for the first fault since the last call. It costs nothing unless a
+// Returns the error, once, for the first fault since the last call. It costs nothing unless a
 // launch has been watched since then; if one has, it reads with ps_buffer_read, and so blocks.
 ps_status ps_faults_collect(ps_device *device, ps_error *err);
 

@@ -1,0 +1,225 @@
+// A watch is one fault record with the kernels that may write to it. Each thread queues into a
+// watch of its own, so that one thread's fault does not hide another's.
+#include "runtime/faults.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "compiler/ir/ir.h"
+
+// As in compiler/opencl/faults.cl.
+typedef struct {
+    int32_t is_claimed, ticket, site, unused;
+    int64_t index, extent;
+} fault_record;
+
+typedef struct {
+    ps_module *module;
+    const ir_kernel *kernel;
+} suspect;
+
+struct ps_fault_watch {
+    ps_fault_watch *next;
+    ps_device *device;
+    const void *thread;
+    ps_buffer *record;
+    suspect *suspects; // By ticket.
+    int suspect_count, capacity;
+};
+
+static _Thread_local char this_thread;
+static _Thread_local bool is_collecting;
+
+static void forget_suspects(ps_fault_watch *watch) {
+    while (watch->suspect_count)
+        ps_module_release(watch->suspects[--watch->suspect_count].module);
+}
+
+static void free_watch(ps_fault_watch *watch) {
+    forget_suspects(watch);
+    ps_buffer_release(watch->record);
+    free(watch->suspects);
+    free(watch);
+}
+
+// Whoever takes a watch off its device's list has it to themselves until they put it back.
+static ps_fault_watch *take(ps_fault_watch **link) {
+    ps_fault_watch *watch = *link;
+    *link = watch->next;
+    return watch;
+}
+
+static void put_back(ps_fault_watch *watch) {
+    if (!ps_buffer_is_live(watch->record)) {
+        free_watch(watch);
+        return;
+    }
+    watch->next = watch->device->faults;
+    watch->device->faults = watch;
+}
+
+static ps_status create_watch(ps_device *device, ps_fault_watch **out, ps_error *err) {
+    static const int64_t zero = 0;
+    ps_fault_watch *watch = calloc(1, sizeof *watch);
+    if (!watch) {
+        ps_error_set(err, PS_MEMORY_ERROR, "the host is out of memory");
+        return PS_MEMORY_ERROR;
+    }
+    watch->device = device;
+    ps_status status = ps_buffer_create(device, sizeof(fault_record), &watch->record, err);
+    if (status == PS_OK)
+        status = ps_buffer_fill(watch->record, 0, sizeof(fault_record), &zero, sizeof zero, err);
+    if (status == PS_OK)
+        *out = watch;
+    else
+        free_watch(watch);
+    return status;
+}
+
+static bool add_suspect(ps_fault_watch *watch, suspect added, int64_t *ticket) {
+    for (*ticket = watch->suspect_count - 1; *ticket >= 0; --*ticket)
+        if (watch->suspects[*ticket].kernel == added.kernel)
+            return true;
+    if (watch->suspect_count == watch->capacity) {
+        int capacity = 2 * watch->capacity + 4;
+        suspect *larger = realloc(watch->suspects, (size_t)capacity * sizeof *larger);
+        if (!larger)
+            return false;
+        watch->suspects = larger;
+        watch->capacity = capacity;
+    }
+    ps_module_retain(added.module);
+    *ticket = watch->suspect_count++;
+    watch->suspects[*ticket] = added;
+    return true;
+}
+
+ps_status ps_faults_begin(ps_device *device, ps_module *module, const struct ir_kernel *kernel,
+                          ps_fault_watch **watch, int64_t *ticket, ps_error *err) {
+    ps_fault_watch **own = NULL, **idle = NULL;
+    for (ps_fault_watch **link = &device->faults; *link && !own; link = &(*link)->next) {
+        if (!(*link)->suspect_count)
+            idle = link;
+        else if ((*link)->thread == &this_thread)
+            own = link;
+    }
+    if (own || idle)
+        *watch = take(own ? own : idle);
+    else
+        PS_TRY(create_watch(device, watch, err));
+    (*watch)->thread = &this_thread;
+    if (add_suspect(*watch, (suspect){module, kernel}, ticket))
+        return PS_OK;
+    put_back(*watch);
+    return ps_error_set(err, PS_MEMORY_ERROR, "the host is out of memory");
+}
+
+ps_buffer *ps_fault_watch_record(const ps_fault_watch *watch) {
+    return watch->record;
+}
+
+void ps_faults_end(ps_fault_watch *watch) {
+    put_back(watch);
+}
+
+static const char *describe_fraction(ps_arena *arena, const char *place, int64_t bits) {
+    uint32_t word = (uint32_t)bits;
+    float subscript = 0;
+    memcpy(&subscript, &word, sizeof subscript);
+    char number[32] = "NaN";
+    if (subscript == subscript)
+        (void)snprintf(number, sizeof number, "%.7g", (double)subscript);
+    return ps_format(arena, "the subscript %s of %s is not a whole number; round it with floor()",
+                     number, place);
+}
+
+static const char *describe(ps_arena *arena, const ir_site *site, const fault_record *fault) {
+    const char *place = site->axis < 0
+                            ? ps_format(arena, "'%s'", site->name)
+                            : ps_format(arena, "'%s' on axis %d", site->name, site->axis);
+    long long index = fault->index, extent = fault->extent;
+    switch (site->kind) {
+    case IR_SITE_WRITE:
+    case IR_SITE_READ:
+        return ps_format(
+            arena, "index %lld is out of range for %s, of length %lld; %s", index, place, extent,
+            site->kind == IR_SITE_WRITE ? "that write was skipped, so test the index first"
+                                        : "the nearest element was read in its place");
+    case IR_SITE_FRACTION:
+        return describe_fraction(arena, place, fault->index);
+    case IR_SITE_PUSH:
+        return ps_format(arena,
+                         "an instance pushed to %s more than its bound of %lld times; raise "
+                         "the bound, or leave it out with vout[]",
+                         place, extent);
+    default:
+        return ps_format(arena,
+                         "the body is not associative: for three neighbouring elements, '%s' "
+                         "depends on which two are combined first",
+                         site->name);
+    }
+}
+
+static void write_message(ps_arena *arena, const ir_kernel *kernel, const fault_record *fault,
+                          ps_error *err) {
+    jmp_buf escape;
+    arena->escape = &escape;
+    ps_error_set(err, PS_BOUNDS_ERROR, "%s: an index was out of range", kernel->signature.name);
+    if (setjmp(escape) == 0) {
+        const ir_site *site = &kernel->sites[fault->site];
+        const char *label = ps_format(arena, "in %s", kernel->signature.name);
+        ps_error_set(err, PS_BOUNDS_ERROR, "%s",
+                     ps_diagnose(arena, site->where, label, describe(arena, site, fault))->text);
+    }
+    arena->escape = NULL;
+}
+
+static ps_status report(const ps_fault_watch *watch, const fault_record *fault, ps_error *err) {
+    const ir_kernel *kernel = watch->suspects[fault->ticket].kernel;
+    ps_arena arena = {0};
+    write_message(&arena, kernel, fault, err);
+    ps_arena_release(&arena);
+    return kernel->sites[fault->site].kind == IR_SITE_ASSOCIATIVITY ? PS_ARGUMENT_ERROR
+                                                                    : PS_BOUNDS_ERROR;
+}
+
+static ps_status examine(ps_fault_watch *watch, ps_error *err) {
+    fault_record fault = {0};
+    is_collecting = true;
+    ps_status status = ps_buffer_read(watch->record, 0, &fault, sizeof fault, err);
+    is_collecting = false;
+    if (status == PS_OK && fault.is_claimed) {
+        status = report(watch, &fault, err);
+        free_watch(watch);
+        return status;
+    }
+    if (status == PS_OK)
+        forget_suspects(watch);
+    put_back(watch);
+    return status;
+}
+
+// This thread's own comes first.
+static ps_fault_watch **find_pending(ps_device *device) {
+    ps_fault_watch **found = NULL;
+    for (ps_fault_watch **link = &device->faults; *link; link = &(*link)->next)
+        if ((*link)->suspect_count && (!found || (*link)->thread == &this_thread))
+            found = link;
+    return found;
+}
+
+ps_status ps_faults_collect(ps_device *device, ps_error *err) {
+    // Other threads may go on queueing, so this looks at no more than there were to begin with.
+    int pending = 0;
+    for (const ps_fault_watch *watch = device->faults; watch && !is_collecting; watch = watch->next)
+        pending += watch->suspect_count > 0;
+    for (ps_fault_watch **link = NULL; pending-- > 0 && (link = find_pending(device));)
+        PS_TRY(examine(take(link), err));
+    return PS_OK;
+}
+
+void ps_faults_discard(ps_device *device) {
+    while (device->faults)
+        free_watch(take(&device->faults));
+}

@@ -1,0 +1,134 @@
+// From a launch record to the queue: check, plan, find the variant, and drive its frame.
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/faults.h"
+#include "runtime/launch_state.h"
+
+bool ps_domain_is_empty(const ps_domain *domain) {
+    for (int axis = 0; axis < domain->rank; axis++)
+        if (!domain->count[axis])
+            return true;
+    return false;
+}
+
+static ps_status choose_group_size(ps_run *run, ps_error *err) {
+    const ps_kernel_signature *signature = &run->plan.kernel->signature;
+    int limit = ps_program_group_limit(run->program);
+    run->group_size = run->variant->layout.group_size;
+    if (signature->group_size > limit)
+        return ps_error_set(err, PS_DEVICE_ERROR,
+                            "%s asks for groups of %d, but %s can run it in groups of at most %d",
+                            signature->name, signature->group_size, run->plan.launch->device->name,
+                            limit);
+    while (run->group_size > limit && run->group_size > 1)
+        run->group_size /= 2;
+    return PS_OK;
+}
+
+static bool has_initial(const ps_launch *launch) {
+    const ps_kernel_signature *signature = launch->kernel->signature;
+    for (int i = 0; signature->form != PS_FORM_MAP && i < signature->param_count; i++)
+        if (signature->params[i].role == PS_ROLE_ACCUMULATOR)
+            return launch->arguments[i].value != NULL;
+    return false;
+}
+
+static ps_status run_program(ps_run *run, ps_error *err) {
+    const ps_launch *launch = run->plan.launch;
+    PS_TRY(choose_group_size(run, err));
+    memset(run->dials, 0, sizeof run->dials);
+    run->dials[PS_DIAL_HAS_INITIAL] = has_initial(launch);
+    run->partials = NULL;
+    run->watch = NULL;
+    if (run->variant->can_fault)
+        PS_TRY(ps_faults_begin(launch->device, launch->kernel->module, run->plan.kernel,
+                               &run->watch, &run->dials[PS_DIAL_TICKET], err));
+    ps_status status = ps_drive_frame(run, err);
+    if (run->watch)
+        ps_faults_end(run->watch);
+    ps_buffer_release(run->partials);
+    return status;
+}
+
+static ps_status run_plan(ps_run *run, ps_error *err) {
+    const ps_launch *launch = run->plan.launch;
+    ps_built_variant *built = NULL;
+    PS_TRY(ps_find_variant(launch->kernel, launch->device, &run->plan, &built, err));
+    PS_TRY(ps_build_variant(built, launch->device, &run->program, err));
+    run->variant = &built->variant;
+    ps_status status = run_program(run, err);
+    ps_program_release(run->program);
+    return status;
+}
+
+static bool covers_shape(const ps_domain *domain) {
+    for (int axis = 0; axis < domain->rank; axis++)
+        if (domain->count[axis] != domain->shape[axis])
+            return false;
+    return true;
+}
+
+// The kernel itself zeroes the scalars of the elements that it visits, but not their arrays.
+static ps_status zero_fresh_outputs(const ps_launch *launch, const ir_kernel *kernel,
+                                    ps_error *err) {
+    static const int64_t zero = 0;
+    const ps_kernel_signature *signature = &kernel->signature;
+    for (int i = 0; i < signature->field_count; i++) {
+        const ps_field *field = &signature->fields[i];
+        const ps_argument *argument = &launch->arguments[field->param];
+        if (!argument->is_fresh || signature->params[field->param].role != PS_ROLE_OUTPUT ||
+            (!field->is_subscripted && covers_shape(&launch->domain)))
+            continue;
+        const ps_plane *plane = &argument->planes[i - signature->params[field->param].first_field];
+        ps_byte_range range = ps_plane_range(plane);
+        if (range.end > range.begin)
+            PS_TRY(ps_buffer_fill(argument->buffer, range.begin, range.end - range.begin, &zero,
+                                  ps_scalar_bytes(plane->scalar), err));
+    }
+    return PS_OK;
+}
+
+static bool has_work(const ps_launch *launch, ps_job job) {
+    if (job != PS_JOB_FOLD_ALONG)
+        return !ps_domain_is_empty(&launch->domain);
+    for (int axis = 0; axis < launch->domain.rank; axis++)
+        if (!launch->fold_shape[axis])
+            return false;
+    return true;
+}
+
+ps_status ps_run_job(const ps_launch *launch, const ir_kernel *kernel, ps_job job, ps_error *err) {
+    PS_TRY(zero_fresh_outputs(launch, kernel, err));
+    if (!has_work(launch, job))
+        return PS_OK;
+    ps_run run;
+    PS_TRY(ps_plan_create(&run.plan, launch, kernel, job, err));
+    ps_status status = run_plan(&run, err);
+    ps_plan_release(&run.plan);
+    return status;
+}
+
+static ps_job job_of(const ps_launch *launch) {
+    return launch->kernel->signature->form == PS_FORM_MAP ? PS_JOB_MAP : PS_JOB_FOLD_ALONG;
+}
+
+ps_status ps_launch_run(const ps_launch *launch, ps_error *err) {
+    const ir_kernel *kernel = launch->kernel->ir;
+    ps_job job = job_of(launch);
+    PS_TRY(ps_check_launch(launch, kernel, err));
+    if (job != PS_JOB_MAP && ps_domain_is_empty(&launch->domain) && has_work(launch, job) &&
+        !kernel->signature.folds_nothing && !has_initial(launch))
+        return ps_error_set(err, PS_SHAPE_ERROR,
+                            "%s has no elements to fold, and no identity to give; pass initial=",
+                            kernel->signature.name);
+    return ps_run_job(launch, kernel, job, err);
+}
+
+ps_status ps_launch_scan(const ps_launch *launch, int axis, ps_error *err) {
+    PS_TRY(ps_check_launch(launch, launch->kernel->ir, err));
+    ps_launch scan = *launch;
+    for (int i = 0; i < scan.domain.rank; i++)
+        scan.fold_shape[i] = axis < 0 || i == axis ? 1 : scan.domain.count[i];
+    return ps_run_job(&scan, launch->kernel->ir, PS_JOB_SCAN, err);
+}

@@ -1,0 +1,105 @@
+// The rules that depend on what a kernel's body does.
+#include "runtime/launch_state.h"
+
+enum {
+    EXACT_FLOAT_LIMIT = 1 << 24,
+    MAX_GROUP_PRIVATE_BYTES = 4 << 20 // A CPU driver puts a group's on one thread's stack.
+};
+
+static bool has_long_atomics(const ir_kernel *kernel) {
+    IR_FOR_EACH (inst, kernel->element)
+        if (inst->op == IR_ATOMIC && ps_scalar_bytes(inst->type) == 8)
+            return true;
+    return false;
+}
+
+ps_status ps_check_device(const ir_kernel *kernel, const ps_device *device, ps_error *err) {
+    const ps_kernel_signature *signature = &kernel->signature;
+    if (signature->uses_double && !device->supports_double)
+        return ps_error_set(
+            err, PS_DEVICE_ERROR,
+            "%s uses double, which %s does not support; use float, or another device",
+            signature->name, device->name);
+    if (!device->target.has_long_atomics && has_long_atomics(kernel))
+        return ps_error_set(err, PS_DEVICE_ERROR,
+                            "%s updates 64-bit elements atomically, which %s cannot do; use a "
+                            "32-bit type, or another device",
+                            signature->name, device->name);
+    if (kernel->shared_bytes + 8 > device->local_memory && kernel->shared_bytes)
+        return ps_error_set(
+            err, PS_DEVICE_ERROR,
+            "%s has %lld bytes of shared arrays, but they must take less than %lld on %s",
+            signature->name, (long long)kernel->shared_bytes, (long long)device->local_memory,
+            device->name);
+    if (signature->group_size * kernel->private_bytes > MAX_GROUP_PRIVATE_BYTES)
+        return ps_error_set(err, PS_DEVICE_ERROR,
+                            "%s: the local arrays of a group of %d take more than %d MiB; use a "
+                            "smaller group, or a stream of arrays",
+                            signature->name, signature->group_size, MAX_GROUP_PRIVATE_BYTES >> 20);
+    return PS_OK;
+}
+
+static ps_status check_subscripts(const ir_kernel *kernel, int index, const ps_plane *plane,
+                                  ps_error *err) {
+    const ps_field *field = &kernel->signature.fields[index];
+    const char *declaration = kernel->signature.params[field->param].declaration;
+    for (int axis = 0; axis < field->rank; axis++) {
+        int64_t extent = plane->shape[plane->rank - field->rank + axis];
+        if (!extent && kernel->is_clamped[index])
+            return ps_error_set(err, PS_SHAPE_ERROR,
+                                "%s reads from '%s', but its argument is empty on axis %d; pass at "
+                                "least one element",
+                                kernel->signature.name, declaration,
+                                plane->rank - field->rank + axis);
+        if (extent > EXACT_FLOAT_LIMIT && field->inexact_axes >> axis & 1)
+            return ps_error_set(err, PS_SHAPE_ERROR,
+                                "%s subscripts '%s' with a float, which cannot tell its %lld "
+                                "elements apart (the limit is 2^24); use integers, from instance() "
+                                "or position()",
+                                kernel->signature.name, declaration, (long long)extent);
+    }
+    return PS_OK;
+}
+
+static ps_status check_resize(const ps_launch *launch, const ps_kernel_signature *signature,
+                              int param, ps_error *err) {
+    const ps_plane *plane = launch->arguments[param].planes;
+    int own = plane->rank - signature->fields[signature->params[param].first_field].rank;
+    for (int axis = launch->domain.rank; own > 0 && axis > 0;) {
+        int64_t product = 0;
+        if (__builtin_mul_overflow(plane->shape[--own], launch->domain.shape[--axis], &product))
+            return ps_error_set(err, PS_SHAPE_ERROR, "%s: '%s' is too long to resize",
+                                signature->name, signature->params[param].declaration);
+    }
+    return PS_OK;
+}
+
+ps_status ps_check_launch(const ps_launch *launch, const ir_kernel *kernel, ps_error *err) {
+    const ps_kernel_signature *signature = &kernel->signature;
+    const ps_domain *domain = &launch->domain;
+    if (domain->rank < signature->min_domain_rank)
+        return ps_error_set(err, PS_SHAPE_ERROR,
+                            "%s calls position() on an axis that needs a domain of at least %d "
+                            "axes, but this one has %d",
+                            signature->name, signature->min_domain_rank, domain->rank);
+    int64_t size = 1;
+    for (int axis = 0; signature->group_size && axis < domain->rank; axis++)
+        size *= domain->count[axis];
+    if (signature->group_size && size % signature->group_size)
+        return ps_error_set(
+            err, PS_SHAPE_ERROR,
+            "%s runs in groups of %d, so its domain must be a multiple of that, but "
+            "it has %lld positions",
+            signature->name, signature->group_size, (long long)size);
+    for (int i = 0; i < signature->field_count && !ps_domain_is_empty(domain); i++) {
+        const ps_field *field = &signature->fields[i];
+        const ps_argument *argument = &launch->arguments[field->param];
+        if (field->is_subscripted && argument->planes)
+            PS_TRY(check_subscripts(
+                kernel, i, &argument->planes[i - signature->params[field->param].first_field],
+                err));
+        if (argument->is_resized)
+            PS_TRY(check_resize(launch, signature, field->param, err));
+    }
+    return ps_check_device(kernel, launch->device, err);
+}

@@ -1,0 +1,119 @@
+// Packs the arguments of one pass, and queues it.
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/faults.h"
+#include "runtime/launch_state.h"
+
+enum { INLINE_WORDS = 128, EXTRA_BUFFERS = 3 };
+
+static int64_t byte_offset(const ps_plan *plan, int field) {
+    const ps_plane *plane = ps_plan_plane(plan, field);
+    for (int i = 0; i < plan->moving_count; i++)
+        if (plan->moving[i] == PS_TRACK_FIELDS + field)
+            return plane->offset +
+                   plan->tracks[plan->moving[i]].start * ps_scalar_bytes(plane->scalar);
+    return plane->offset;
+}
+
+static int64_t slot_number(const ps_run *run, const ps_slot *slot) {
+    const ps_plan *plan = &run->plan;
+    const ps_domain *domain = &plan->launch->domain;
+    switch (slot->kind) {
+    case PS_SLOT_BYTE_OFFSET:
+        return byte_offset(plan, slot->index);
+    case PS_SLOT_START:
+        return plan->tracks[slot->index].start;
+    case PS_SLOT_LOOP_STRIDE:
+        return plan->tracks[slot->index].strides[slot->axis];
+    case PS_SLOT_EXTENT:
+    case PS_SLOT_STRIDE: {
+        const ps_plane *plane = ps_plan_plane(plan, slot->index);
+        return (slot->kind == PS_SLOT_EXTENT ? plane->shape
+                                             : plane->strides)[plane->rank - 1 - slot->axis];
+    }
+    case PS_SLOT_DOMAIN_EXTENT:
+        return domain->shape[domain->rank - 1 - slot->axis];
+    case PS_SLOT_COUNT:
+        // An empty fold still finds its way to its results, by dividing.
+        return plan->counts[slot->axis] ? plan->counts[slot->axis] : 1;
+    default:
+        return run->dials[slot->index];
+    }
+}
+
+static void fill_struct(const ps_run *run, char *bytes) {
+    const ps_variant *variant = run->variant;
+    memset(bytes, 0, (size_t)variant->struct_bytes);
+    for (const ps_slot *slot = variant->slots; slot < variant->slots + variant->slot_count;
+         slot++) {
+        if (slot->kind == PS_SLOT_VALUE) {
+            const char *value = run->plan.launch->arguments[slot->axis].value;
+            if (value)
+                memcpy(bytes + slot->offset, value + slot->index,
+                       (size_t)ps_scalar_bytes(slot->type));
+            continue;
+        }
+        int64_t wide = slot_number(run, slot);
+        int32_t narrow = (int32_t)wide;
+        if (slot->type == PS_I64)
+            memcpy(bytes + slot->offset, &wide, sizeof wide);
+        else
+            memcpy(bytes + slot->offset, &narrow, sizeof narrow);
+    }
+}
+
+static ps_status enqueue_spilled(ps_run *run, ps_dispatch dispatch, ps_buffer **spilled,
+                                 ps_error *err) {
+    int64_t bytes = (int64_t)dispatch.value_bytes;
+    PS_TRY(ps_buffer_create(run->plan.launch->device, bytes, spilled, err));
+    ps_status status = ps_buffer_write(*spilled, 0, dispatch.value, bytes, err);
+    dispatch.buffer_count++;
+    dispatch.value_bytes = 0;
+    if (status == PS_OK)
+        status = ps_program_enqueue(run->program, &dispatch, err);
+    ps_buffer_release(*spilled);
+    return status;
+}
+
+static ps_status enqueue(ps_run *run, ps_dispatch dispatch, ps_buffer **buffers, char *bytes,
+                         ps_error *err) {
+    const ps_variant *variant = run->variant;
+    int count = 0;
+    for (; count < variant->buffer_count; count++)
+        buffers[count] = run->plan.launch->arguments[variant->buffer_params[count]].buffer;
+    if (variant->can_fault)
+        buffers[count++] = ps_fault_watch_record(run->watch);
+    if (run->partials)
+        buffers[count++] = run->partials;
+    fill_struct(run, bytes);
+    dispatch.buffers = buffers;
+    dispatch.buffer_count = count;
+    dispatch.value = bytes;
+    dispatch.value_bytes = (size_t)variant->struct_bytes;
+    return variant->spills ? enqueue_spilled(run, dispatch, &buffers[count], err)
+                           : ps_program_enqueue(run->program, &dispatch, err);
+}
+
+ps_status ps_dispatch_pass(ps_run *run, int entry, int64_t group_count, ps_error *err) {
+    const char *name = run->plan.kernel->signature.name;
+    if (group_count > INT32_MAX)
+        return ps_error_set(
+            err, PS_SHAPE_ERROR,
+            "%s: the domain is too large for one launch; run it in parts, with domain=", name);
+    ps_dispatch dispatch = {
+        .entry = entry, .group_count = group_count, .group_size = run->group_size};
+    size_t buffer_count = (size_t)run->variant->buffer_count + EXTRA_BUFFERS;
+    size_t struct_words =
+        ((size_t)run->variant->struct_bytes + sizeof(void *) - 1) / sizeof(void *);
+    if (buffer_count + struct_words <= INLINE_WORDS) {
+        ps_buffer *space[INLINE_WORDS];
+        return enqueue(run, dispatch, space, (char *)(space + buffer_count), err);
+    }
+    ps_buffer **space = calloc(buffer_count + struct_words, sizeof(void *));
+    if (!space)
+        return ps_error_set(err, PS_MEMORY_ERROR, "%s: the host is out of memory", name);
+    ps_status status = enqueue(run, dispatch, space, (char *)(space + buffer_count), err);
+    free(space);
+    return status;
+}

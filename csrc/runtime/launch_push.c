@@ -1,0 +1,136 @@
+// Runs a kernel with vouts: count, scan, then push. See compiler/ir/pushes.c for the two maps.
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/copy.h"
+#include "runtime/launch_state.h"
+
+// The derived kernels' arguments. The extra ones come in pairs, marks and then staging area.
+typedef struct {
+    ps_launch launch;
+    ps_argument *arguments;
+    ps_plane *planes; // By field.
+    const ps_kernel_signature *original, *derived;
+    int64_t instances;
+    ps_vout_allocator *allocate;
+    void *user;
+} push_run;
+
+// Lays out `length` elements of a parameter, and returns their bytes.
+static int64_t lay_out(push_run *run, int index, int64_t length) {
+    const ps_param *param = &run->derived->params[index];
+    int64_t bytes = 0;
+    for (int i = param->first_field; i < param->first_field + param->field_count; i++) {
+        const ps_field *field = &run->derived->fields[i];
+        ps_plane *plane = &run->planes[i];
+        *plane = (ps_plane){
+            .scalar = ps_stream_scalar(field->scalar), .rank = field->rank, .offset = bytes};
+        memcpy(plane->shape, field->lengths, (size_t)field->rank * sizeof(int64_t));
+        plane->shape[0] = length;
+        ps_plane_make_contiguous(plane);
+        bytes += ps_divide_up(ps_plane_size(plane) * ps_scalar_bytes(plane->scalar),
+                              PS_WIDE_ACCESS_BYTES) *
+                 PS_WIDE_ACCESS_BYTES;
+    }
+    run->arguments[index].planes = &run->planes[param->first_field];
+    return bytes;
+}
+
+static ps_status start_run(push_run *run, const ps_launch *launch, ps_error *err) {
+    *run = (push_run){.launch = *launch,
+                      .original = launch->kernel->signature,
+                      .derived = &launch->kernel->ir->pushing->signature,
+                      .instances = 1};
+    run->planes = calloc(1, (size_t)run->derived->field_count * sizeof(ps_plane) +
+                                (size_t)run->derived->param_count * sizeof(ps_argument));
+    if (!run->planes) {
+        ps_error_set(err, PS_MEMORY_ERROR, "%s: the host is out of memory", run->original->name);
+        return PS_MEMORY_ERROR;
+    }
+    run->launch.arguments = run->arguments =
+        (ps_argument *)(run->planes + run->derived->field_count);
+    memcpy(run->arguments, launch->arguments,
+           (size_t)run->original->param_count * sizeof(ps_argument));
+    for (int axis = 0; axis < launch->domain.rank; axis++)
+        run->instances *= launch->domain.count[axis];
+    for (int i = 0; i < run->derived->param_count; i++)
+        if (i >= run->original->param_count || run->original->params[i].role == PS_ROLE_VOUT)
+            lay_out(run, i, 1);
+    return PS_OK;
+}
+
+static void finish_run(push_run *run) {
+    for (int i = run->original->param_count; i < run->derived->param_count; i++)
+        ps_buffer_release(run->arguments[i].buffer);
+    free(run->planes);
+}
+
+ps_status ps_with_push_arguments(const ps_launch *launch, ps_push_action *action, void *state,
+                                 ps_error *err) {
+    push_run run;
+    PS_TRY(start_run(&run, launch, err));
+    ps_status status = action(&run.launch, state, err);
+    finish_run(&run);
+    return status;
+}
+
+// One more than `rooms` for each instance: the marks' leading zero, or what an idle lane may read.
+static ps_status allocate_scratch(push_run *run, int index, int64_t rooms, ps_error *err) {
+    const int64_t absurd = INT64_C(1) << 40;
+    if (rooms > absurd / (run->instances + 1))
+        return ps_error_set(err, PS_MEMORY_ERROR,
+                            "%s needs room for %lld values from each of %lld instances; use a "
+                            "smaller domain or bound",
+                            run->original->name, (long long)rooms, (long long)run->instances);
+    return ps_buffer_create(run->launch.device, lay_out(run, index, run->instances * rooms + 1),
+                            &run->arguments[index].buffer, err);
+}
+
+static ps_status prepare_vout(push_run *run, int param, int marks, ps_error *err) {
+    static const int64_t zero = 0;
+    PS_TRY(allocate_scratch(run, marks, 1, err));
+    if (run->launch.kernel->ir->stages_pushes)
+        PS_TRY(allocate_scratch(run, marks + 1, run->original->params[param].push_bound, err));
+    return ps_buffer_fill(run->arguments[marks].buffer, 0, sizeof zero, &zero, sizeof zero, err);
+}
+
+static ps_status size_vout(push_run *run, int param, int marks, ps_error *err) {
+    const ps_argument *counts = &run->arguments[marks];
+    int64_t length = 0;
+    PS_TRY(ps_plane_accumulate(counts->buffer, counts->planes, err));
+    PS_TRY(ps_buffer_read(counts->buffer, run->instances * (int64_t)sizeof length, &length,
+                          sizeof length, err));
+    return run->allocate(run->user, param, length, &run->arguments[param], err);
+}
+
+static ps_status for_each_vout(push_run *run, ps_status (*step)(push_run *, int, int, ps_error *),
+                               ps_error *err) {
+    for (int i = 0, marks = run->original->param_count; i < run->original->param_count; i++)
+        if (run->original->params[i].role == PS_ROLE_VOUT) {
+            PS_TRY(step(run, i, marks, err));
+            marks += 2;
+        }
+    return PS_OK;
+}
+
+static ps_status count_and_push(push_run *run, ps_error *err) {
+    const ir_kernel *kernel = run->launch.kernel->ir;
+    PS_TRY(for_each_vout(run, prepare_vout, err));
+    PS_TRY(ps_run_job(&run->launch, kernel->counting, PS_JOB_MAP, err));
+    PS_TRY(for_each_vout(run, size_vout, err));
+    for (int i = 0; kernel->stages_pushes && i < run->original->param_count; i++)
+        run->arguments[i].is_fresh = false;
+    return ps_run_job(&run->launch, kernel->pushing, PS_JOB_MAP, err);
+}
+
+ps_status ps_launch_push(const ps_launch *launch, ps_vout_allocator *allocate, void *user,
+                         ps_error *err) {
+    PS_TRY(ps_check_launch(launch, launch->kernel->ir, err));
+    push_run run;
+    PS_TRY(start_run(&run, launch, err));
+    run.allocate = allocate;
+    run.user = user;
+    ps_status status = count_and_push(&run, err);
+    finish_run(&run);
+    return status;
+}

@@ -1,0 +1,36 @@
+#include "runtime/module.h"
+
+#include <stdlib.h>
+
+#include "runtime/launch_state.h"
+
+ps_status ps_module_create(ps_translation *translation, ps_module **out, ps_error *err) {
+    ps_module *module =
+        calloc(1, sizeof *module + (size_t)translation->kernel_count * sizeof(ps_kernel));
+    *out = module;
+    if (!module) {
+        ps_translation_free(translation);
+        return ps_error_set(err, PS_MEMORY_ERROR, "the host is out of memory");
+    }
+    module->references = 1;
+    module->translation = translation;
+    for (int i = 0; i < translation->kernel_count; i++)
+        module->kernels[i] = (ps_kernel){.module = module,
+                                         .signature = translation->kernels[i].signature,
+                                         .ir = translation->kernels[i].ir};
+    return PS_OK;
+}
+
+ps_module *ps_module_retain(ps_module *module) {
+    module->references++;
+    return module;
+}
+
+void ps_module_release(ps_module *module) {
+    if (!module || --module->references)
+        return;
+    for (int i = 0; i < module->translation->kernel_count; i++)
+        ps_free_variants(&module->kernels[i]);
+    ps_translation_free(module->translation);
+    free(module);
+}
