@@ -311,7 +311,8 @@ static void predefine(ps_preprocessor *pp, ps_define define) {
             PS_APPEND(pp->arena, tokens, token);
     }
     size_t length = strcspn(define.name, "(");
-    if (tokens.items->offset || (size_t)tokens.items->name->length != length)
+    if (!ps_is_word(tokens.items) || tokens.items->offset ||
+        (size_t)tokens.items->name->length != length)
         ps_fail(pp->context, tokens.items, "'%s' is not a valid name for a macro", define.name);
     ps_define_macro(pp, tokens.items);
 }

@@ -205,20 +205,23 @@ typedef struct {
     argument *arguments;
     ps_tokens result;
     int operand_start; // Where in the result the left operand of a ## would start.
+    bool operand_follows_space;
 } substitution;
 
 static void add_piece(ps_preprocessor *pp, substitution *s, ps_tokens piece, bool is_pasted,
                       bool follows_space) {
     int first = 0;
-    if (!is_pasted)
+    if (!is_pasted) {
         s->operand_start = s->result.count;
-    else if (piece.count && s->result.count > s->operand_start)
+        s->operand_follows_space = follows_space;
+    } else if (piece.count && s->result.count > s->operand_start) {
         paste(pp, &s->result.items[s->result.count - 1], &piece.items[first++]);
+    }
     charge(pp, !piece.count, s->use);
     for (int i = first; i < piece.count; i++) {
         add_token(pp, &s->result, &piece.items[i]);
         if (i == 0)
-            s->result.items[s->result.count - 1].follows_space = follows_space;
+            s->result.items[s->result.count - 1].follows_space = s->operand_follows_space;
     }
 }
 
