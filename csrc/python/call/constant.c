@@ -211,7 +211,7 @@ static int refuse_struct(place at, const ps_type *type, PyObject *value) {
 }
 
 static int pack_member(place at, const ps_type *type, PyObject *value, PyObject *name) {
-    int member = ps_find_member(type, name, &at.field);
+    int member = ps_find_dtype_member(type, name, &at.field);
     if (member < 0)
         return refuse_struct(at, type, value);
     return pack_and_release(at, type->members[member].type, PyObject_GetItem(value, name));

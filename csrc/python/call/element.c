@@ -92,7 +92,7 @@ static int match_struct(matcher *match, const ps_type *type, PyArray_Descr *dtyp
     for (int i = 0; i < type->member_count; i++) {
         PyObject *name = PyTuple_GET_ITEM(names, i);
         int field = first;
-        int member = ps_find_member(type, name, &field);
+        int member = ps_find_dtype_member(type, name, &field);
         PyObject *entry = PyDict_GetItem(PyDataType_FIELDS(dtype), name);
         if (member < 0 || !entry)
             return fail_on_fields(match, type, dtype);

@@ -6,7 +6,7 @@
 const char *const ps_call_option_names[PS_OPTION_COUNT] = {"domain", "axis", "keepdims", "initial",
                                                            "resize"};
 
-int ps_find_member(const ps_type *type, PyObject *name, int *field) {
+int ps_find_dtype_member(const ps_type *type, PyObject *name, int *field) {
     for (int i = 0; i < type->member_count && PyUnicode_Check(name); i++) {
         if (PyUnicode_CompareWithASCIIString(name, type->members[i].name) == 0)
             return i;

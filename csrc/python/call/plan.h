@@ -42,7 +42,7 @@ static inline bool ps_role_is_result(ps_role role) {
 }
 
 // The index of a struct's member, or -1 with no exception. Adds the fields before it to *field.
-int ps_find_member(const ps_type *type, PyObject *name, int *field);
+int ps_find_dtype_member(const ps_type *type, PyObject *name, int *field);
 // A new reference to the dtype of one scalar of a numeric type, or to a struct's packed dtype.
 PyArray_Descr *ps_py_dtype_of(const ps_type *type);
 // A new reference to np.dtype(fields). Takes over `fields`, which may be NULL after a failure.
