@@ -7,7 +7,7 @@ import numpy as np
 
 from . import nodes as n
 from .data import random_values
-from .kinds import FLOAT, INT, LONG, NARROW, UINT, Array, Struct, Vector, common
+from .kinds import FLOAT, INT, LONG, NARROW, UINT, Struct, Vector, common, is_flat
 
 _READABLE = {"constant", "input", "output", "gather", "scatter", "table", "shared", "vout"}
 _READABLE |= {"local", "reference", "counter", "coordinate"}
@@ -275,7 +275,7 @@ class Accesses:
     def path(self, e, depth, writing=False, stop_at=None):
         """Goes down through subscripts and members to a vector, or to the type `stop_at`."""
         # Subscripts stop nesting by reading only what needs no subscript of its own.
-        visible = self.variables if depth >= 0 else [v for v in self.variables if _is_flat(v.type)]
+        visible = self.variables if depth >= 0 else [v for v in self.variables if is_flat(v.type)]
         with self.mode(pure=True, variables=visible):
             while not isinstance(e.type, Vector) and e.type != stop_at:
                 if isinstance(e.type, Struct):
@@ -306,7 +306,7 @@ class Accesses:
         if self.chance(0.85 * len(alike) / (len(alike) + 0.5)):
             variables = alike
         if depth < 0 and self.chance(0.9):
-            variables = [v for v in variables if _is_flat(v.type)]
+            variables = [v for v in variables if is_flat(v.type)]
         if not variables:
             return self.random_literal(kind) if self.uniform else self._position_leaf(kind)
         weights = [(4 + i) * self._appeal(v) for i, v in enumerate(variables)]
@@ -322,9 +322,3 @@ class Accesses:
         e = self.any_position() if kind.width == 1 else self.position_vector()
         e = e if kind.width in (1, 4) else swizzle(e, range(kind.width))
         return e if e.type == kind else n.Cast(kind, e)
-
-
-def _is_flat(kind):
-    if isinstance(kind, Struct):
-        return all(_is_flat(inner) for _, inner in kind.fields)
-    return not isinstance(kind, Array)

@@ -100,3 +100,10 @@ def common(*scalars):
 
 def element_of(kind):
     return kind.element if isinstance(kind, Array) else kind
+
+
+def is_flat(kind):
+    """Whether the type holds no array."""
+    if isinstance(kind, Struct):
+        return all(is_flat(inner) for _, inner in kind.fields)
+    return not isinstance(kind, Array)

@@ -9,7 +9,7 @@ from . import writers
 from .accesses import binary, literal, swizzle
 from .cases import MapCase
 from .data import random_shape
-from .kinds import INT, Array, Struct, Vector
+from .kinds import INT, Array, Struct, Vector, is_flat
 from .parameters import Signature
 from .statements import Statements
 
@@ -123,7 +123,8 @@ def _bound_pushes(case, signature):
     for vout in signature.having("vout"):
         lanes = np.concatenate([[0], *(lanes + 1 for lanes, _ in evaluator.pushes.get(vout, []))])
         most = int(np.bincount(lanes)[1:].max(initial=1))
-        if signature.chance(0.7):
+        # Without a bound, pushes may not depend on a scatter that the kernel changes.
+        if signature.chance(0.7) or signature.having("scatter"):
             vout.bound, vout.sized = max(1, most - signature.setting.wild_writes), True
 
 
@@ -148,8 +149,8 @@ def map_case(rng, small):
     if size > 2 and signature.having("output"):
         checksum = writers.add_output(signature, rng.random() < 0.5, signature.checksum_type())
 
-    has_row_output = any(isinstance(p.type, Array) for p in signature.having("output"))
-    may_discard = not has_row_output and rng.random() < 0.4
+    # discard cannot undo a write to an output's array.
+    may_discard = all(is_flat(p.type) for p in signature.having("output")) and rng.random() < 0.4
     setting.jumps = () if group else ("return", "discard")[: 1 + may_discard]
     if size:
         signature.add_helpers()

@@ -1,0 +1,254 @@
+"""Every built-in function, against NumPy in a wider type."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+from meaning import INTEGERS, NUMBERS, assert_same, check_table, noise, tabulate
+from random_kernels.exact import fma
+
+FLOATS = ["float", "double"]
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def _through_math(function):
+    return lambda x: np.array([function(float(v)) for v in x])
+
+
+# expression: (reference, the error in units of the last place that OpenCL 1.2 allows)
+APPROXIMATE = {
+    "acos(x)": (np.arccos, 4),
+    "asin(x)": (np.arcsin, 4),
+    "atan(x)": (np.arctan, 5),
+    "atan2(x, y)": (np.arctan2, 6),
+    "cos(x)": (np.cos, 4),
+    "cosh(x)": (np.cosh, 4),
+    "erf(x)": (_through_math(math.erf), 16),
+    "erfc(x)": (_through_math(math.erfc), 16),
+    "exp(x)": (np.exp, 3),
+    "exp2(x)": (np.exp2, 3),
+    "expm1(x)": (np.expm1, 3),
+    "hypot(x, y)": (np.hypot, 4),
+    "log(x)": (np.log, 3),
+    "log1p(x)": (np.log1p, 2),
+    "log2(x)": (np.log2, 3),
+    "log10(x)": (np.log10, 3),
+    "pow(x, y)": (np.power, 16),
+    "rsqrt(x)": (lambda x: 1 / np.sqrt(x), 2),
+    "sin(x)": (np.sin, 4),
+    "sinh(x)": (np.sinh, 4),
+    "tan(x)": (np.tan, 5),
+    "tanh(x)": (np.tanh, 5),
+}
+
+
+def _operands(dtype):
+    """Every pair of special values, and numbers of all sizes, shuffled together."""
+    info, rng = np.finfo(dtype), np.random.default_rng(1)
+    sizes = [0, 0.001, 0.5 - info.eps / 4, 0.5, 1, 1.5, 2, 2.5, 3, 2.0**23 + 1, 1e20, np.inf]
+    sizes += [info.max, info.tiny, info.smallest_subnormal]
+    special = [np.nan, *sizes, *(-float(size) for size in sizes)]
+    parts = [np.array(list(itertools.product(special, repeat=2)), dtype)]
+    for reach in (1, 4, 12, 40, info.maxexp - 1):
+        parts.append(np.ldexp(rng.uniform(-1, 1, (600, 2)), rng.integers(-reach, reach, (600, 2))))
+    return rng.permutation(np.concatenate(parts).astype(dtype)).T.copy()
+
+
+def _approximations(compile_kernels, name, x, y, active):
+    rows = [(name, f"active ? {expression} : 7") for expression in APPROXIMATE]
+    parameters = f"{name} x<>, {name} y<>, bool active<>"
+    results = tabulate(compile_kernels, parameters, rows, x, y, active)
+    return dict(zip(APPROXIMATE, results, strict=True))
+
+
+def _complaint(expression, got, x, y):
+    """Describes the worst result, if it is outside the function's bound."""
+    reference, bound = APPROXIMATE[expression]
+    operands = (x, y) if ", y" in expression else (x,)
+    wanted = reference(*(operand.astype(np.longdouble) for operand in operands))
+    rounded, largest = wanted.astype(got.dtype), np.finfo(got.dtype).max
+    unit = np.spacing(np.minimum(np.abs(rounded), np.nextafter(largest, got.dtype.type(0))))
+    error = np.abs(got - wanted) / unit
+    error[(got == rounded) | (np.isnan(got) & np.isnan(wanted))] = 0
+    error[np.isnan(error) | ((wanted == 0) & (np.signbit(got) != np.signbit(wanted)))] = np.inf
+    if np.finfo(wanted.dtype).eps == np.finfo(got.dtype).eps:
+        bound += 2  # The reference is no wider, so it errs too.
+    worst = error.argmax()
+    if error[worst] <= bound:
+        return None
+    at = ", ".join(str(operand[worst]) for operand in operands)
+    count = (error > bound).sum()
+    return f"{expression} at {at} is {got[worst]!s}, not {rounded[worst]!s} ({count} wrong)"
+
+
+@pytest.mark.parametrize("name", FLOATS)
+def test_error_bounds_and_special_values(compile_kernels, name):
+    x, y = _operands(NUMBERS[name])
+    results = _approximations(compile_kernels, name, x, y, np.ones(len(x), bool))
+    complaints = [_complaint(expression, got, x, y) for expression, got in results.items()]
+    assert not any(complaints), "\n".join(filter(None, complaints))
+
+
+@pytest.mark.parametrize("name", FLOATS)
+def test_the_same_bits_in_any_lane_beside_any_neighbours(compile_kernels, name):
+    x, y = _operands(NUMBERS[name])
+    everywhere = np.ones(len(x), bool)
+    first = _approximations(compile_kernels, name, x, y, everywhere)
+    arrangements = [
+        (np.argsort(np.abs(x)), everywhere),
+        (np.arange(len(x))[::-1], np.abs(x[::-1]) < 1),  # the masked lanes hold the wild values
+        (np.arange(len(x)).repeat(16), everywhere.repeat(16)),
+        *((np.arange(start, start + 13), everywhere[:13]) for start in range(0, 130, 13)),
+    ]
+    for order, active in arrangements:
+        results = _approximations(compile_kernels, name, x[order], y[order], active)
+        for expression, got in results.items():
+            assert_same(got, np.where(active, first[expression][order], 7), expression)
+
+
+def test_vectors_work_per_component(compile_kernels):
+    x, y = (operand[:3960] for operand in _operands(np.float32))
+    expressions = ["sin(x)", "tan(x)", "pow(x, y)"]
+    rows = [("float3", expression) for expression in expressions]
+    results = tabulate(
+        compile_kernels, "float3 x<>, float3 y<>", rows, x.reshape(-1, 3), y.reshape(-1, 3)
+    )
+    for expression, got in zip(expressions, results, strict=True):
+        assert _complaint(expression, got.ravel(), x, y) is None
+
+
+def _least(a, b):
+    return np.where((b < a) | np.isnan(a), b, a)
+
+
+def _greatest(a, b):
+    return np.where((b > a) | np.isnan(a), b, a)
+
+
+@pytest.mark.parametrize("name", FLOATS)
+def test_functions_with_exact_results(compile_kernels, name):
+    x, y = _operands(NUMBERS[name])
+    real = x.dtype.type
+    z, powers = np.roll(x, 1), (np.arange(len(x), dtype=np.int32) * 37 % 601 - 300)
+    ramp = _least(_greatest((z - x) / (y - x), real(0)), real(1))
+    away = np.where(np.abs(x - np.trunc(x)) >= 0.5, np.trunc(x) + np.sign(x), np.trunc(x))
+    exact = {
+        "abs(x)": np.abs(x),
+        "fabs(x)": np.abs(x),
+        "ceil(x)": np.ceil(x),
+        "floor(x)": np.floor(x),
+        "trunc(x)": np.trunc(x),
+        "round(x)": away,
+        "frac(x)": x - np.floor(x),
+        "frc(x)": x - np.floor(x),
+        "sqrt(x)": np.sqrt(x),
+        "sign(x)": np.where(x == 0, 0, np.sign(x)),
+        "min(x, y)": _least(x, y),
+        "fmax(x, y)": _greatest(x, y),
+        "clamp(x, y, z)": _least(_greatest(x, y), z),
+        "saturate(x)": _least(_greatest(x, real(0)), real(1)),
+        "step(x, y)": ~(y < x),
+        "fmod(x, y)": np.fmod(x, y),
+        "fma(x, y, z)": fma(x, y, z),
+        "lerp(x, y, z)": fma(z, y - x, x),
+        "smoothstep(x, y, z)": ramp * ramp * fma(real(-2), ramp, real(3)),
+        "degrees(x)": x * real(180 / np.pi),
+        "radians(x)": x * real(np.pi / 180),
+        "ldexp(x, power)": np.ldexp(x, powers),
+        "modf(x, whole)": np.modf(x)[0],
+        "whole": np.modf(x)[1],
+        "frexp(x, exponent)": np.frexp(x)[0],
+        "exponent": np.where(np.isfinite(x), np.frexp(x)[1], 0),
+        "isnan(x)": np.isnan(x),
+        "isinf(x)": np.isinf(x),
+        "isfinite(x)": np.isfinite(x),
+    }
+    rows = [(name, expression, wanted) for expression, wanted in exact.items()]
+    parameters = f"{name} x<>, {name} y<>, {name} z<>, int power<>"
+    check_table(
+        compile_kernels, parameters, rows, x, y, z, powers, setup=f"{name} whole; int exponent;"
+    )
+
+
+@pytest.mark.parametrize("name", FLOATS)
+def test_geometry(compile_kernels, name):
+    a, b = noise((211, 4), NUMBERS[name]), noise((211, 4), NUMBERS[name], seed=1)
+    a[5] = 0
+    norm = np.linalg.norm(a, axis=1)
+    rows = [
+        (name, "dot(a, b)", (a * b).sum(1)),
+        (name, "dot(a.x, b.x)", a[:, 0] * b[:, 0]),
+        (name, "length(a)", norm),
+        (name, "len(a.xy)", np.hypot(a[:, 0], a[:, 1])),
+        (name, "distance(a, b)", np.linalg.norm(a - b, axis=1)),
+        (f"{name}4", "normalize(a)", a / np.where(norm == 0, 1, norm)[:, None]),
+        (f"{name}3", "cross(a.xyz, b.xyz)", np.cross(a[:, :3], b[:, :3])),
+        (f"{name}4", "lerp(a, b, 1.5)", a + 1.5 * (b - a)),
+        (f"{name}4", "clamp(a, 0, b.x)", np.minimum(np.maximum(a, 0), b[:, :1])),
+        ("int", "any(a)", a.any(1)),
+        ("int", "all(a > -1)", (a > -1).all(1)),
+        ("int4", "isnan(sqrt(a))", a < 0),
+    ]
+    results = tabulate(compile_kernels, f"{name}4 a<>, {name}4 b<>", rows, a, b)
+    for (_, expression, wanted), got in zip(rows, results, strict=True):
+        np.testing.assert_allclose(got, wanted, 0, 20 * np.finfo(a.dtype).eps, err_msg=expression)
+
+
+def _integer_rows(name, a, b):
+    """Expected values come from Python's unbounded integers."""
+    dtype = INTEGERS[name]
+    bits = np.iinfo(dtype).bits
+    functions = {
+        "abs(A)": lambda p, q: abs(p),
+        "sign(A)": lambda p, q: (p > 0) - (p < 0),
+        "min(A, B)": min,
+        "max(A, B)": max,
+        "popcount(A)": lambda p, q: (p % 2**bits).bit_count(),
+        "clz(A)": lambda p, q: bits - (p % 2**bits).bit_length(),
+        "rotate(A, B)": lambda p, q: (p % 2**bits) * (2**bits + 1) << q % bits >> bits,
+        "mul_hi(A, B)": lambda p, q: p * q >> bits,
+    }
+    for expression, function in functions.items():
+        values = map(function, a.astype(dtype).tolist(), b.astype(dtype).tolist())
+        wanted = np.array([value % 2**64 for value in values], np.uint64).astype(dtype)
+        yield name, expression.replace("A", f"({name})a").replace("B", f"({name})b"), wanted
+
+
+@pytest.mark.parametrize(
+    "names", [["char", "ushort", "int", "ulong"], ["uchar", "short", "uint", "long"]]
+)
+def test_integer_functions_work_at_their_types_own_width(compile_kernels, names):
+    edges = np.array([0, 1, -1, 8, 64, -(2**7), -(2**15), -(2**31), -(2**63), 2**63 - 1])
+    a = np.concatenate([edges.repeat(10), noise(211, np.int64) >> np.arange(211) % 64])
+    b = np.concatenate([np.tile(edges, 10), noise(211, np.int64, seed=1)])
+    rows = [row for name in names for row in _integer_rows(name, a, b)]
+    check_table(compile_kernels, "long a<>, long b<>", rows, a, b)
+
+
+def test_bit_casts_mixed_arguments_and_c_spellings(compile_kernels):
+    x, i = noise((37, 2)), noise((37, 2), np.int32) >> 2 & 0x3FFFFFFF
+    rows = [
+        ("int2", "as_int2(x)", x.view(np.int32)),
+        ("uint", "as_uint(x.y)", x.view(np.uint32)[:, 1]),
+        ("float2", "as_float2(i)", i.view(np.float32)),
+        ("long", "as_long((double)x.x)", x[:, 0].astype(np.float64).view(np.int64)),
+        ("double", "as_double((long)i.x << 32)", (i[:, 0].astype(np.int64) << 32).view(np.float64)),
+        ("int", "dot(i, i.yx)", 2 * i[:, 0] * i[:, 1]),
+        ("int2", "max(i, 1 << 28) / 3", np.maximum(i, 1 << 28) // 3),
+        ("int2", "clamp(i, 1 << 26, 1 << 28)", i.clip(1 << 26, 1 << 28)),
+        ("float2", "min(x, 0)", np.minimum(x, 0)),
+        ("double2", "max((double2)x, 0.1)", np.maximum(x.astype(np.float64), 0.1)),
+        ("float2", "sqrtf(fabsf(x))", np.sqrt(np.abs(x))),
+        ("float2", "fminf(floorf(x), x.yx)", np.minimum(np.floor(x), x[:, ::-1])),
+        ("float", "sqrt(i.x & 255)", np.sqrt((i[:, 0] & 255).astype(np.float32))),
+    ]
+    check_table(compile_kernels, "float2 x<>, int2 i<>", rows, x, i)
+
+
+def test_fast_math_stays_close_on_ordinary_values(compile_kernels):
+    source = """kernel void k(float x<>, out float4 r<>) {
+        r = float4(exp(x) / x, log(x) + sqrt(x), sin(x) * cos(x), pow(x, 1.5) * rsqrt(x)); }"""
+    x = np.linspace(0.1, 3, 1009)
+    wanted = np.stack([np.exp(x) / x, np.log(x) + np.sqrt(x), np.sin(x) * np.cos(x), x], axis=1)
+    np.testing.assert_allclose(compile_kernels(source, fast_math=True).k(x), wanted, 1e-3, 1e-3)
