@@ -27,16 +27,15 @@ def generated(height: int = 3000, width: int = 4000) -> Image:
 def _read(path: str) -> NDArray[Any]:
     try:
         with open(path, "rb") as file:
-            if file.read(len(np.lib.format.MAGIC_PREFIX)) != np.lib.format.MAGIC_PREFIX:
-                raise ImageError(
-                    f"{path} is not a .npy file. Write the image with numpy.save(path, array)."
-                )
-        # Mapping it refuses a file shorter than its header claims before any memory is taken.
-        return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
+            is_npy = file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
+        if is_npy:
+            # Mapping refuses a file shorter than its header claims before any memory is taken.
+            return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
     except OSError as error:
         raise ImageError(f"cannot read {path}: {error.strerror or error}") from error
-    except (ValueError, EOFError, OverflowError) as error:
+    except Exception as error:  # NumPy lets through whatever parsing the header raises.
         raise ImageError(f"{path} is damaged, or is not an array of numbers: {error}") from error
+    raise ImageError(f"{path} is not a .npy file. Write the image with numpy.save(path, array).")
 
 
 def _require_image(path: str, array: NDArray[Any]) -> None:

@@ -72,6 +72,13 @@ def device():
 
 
 @pytest.fixture
+def children_have_no_driver(device, monkeypatch, tmp_path_factory):
+    """Hides every driver from new processes. This one has found its device already."""
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path_factory.mktemp("no_vendors")))
+    monkeypatch.delenv("OCL_ICD_FILENAMES", raising=False)
+
+
+@pytest.fixture
 def schedule(request, device):
     """The schedule's name. A tuned one is in force on the device for the length of the test.
 

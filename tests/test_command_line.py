@@ -30,13 +30,9 @@ def command(capsys, tmp_path, monkeypatch):
     return run
 
 
-def in_new_process(*arguments, **environment):
-    return subprocess.run(
-        [sys.executable, "-m", "pystream", *map(str, arguments)],
-        env={**os.environ, **environment},
-        capture_output=True,
-        text=True,
-    )
+def in_new_process(*arguments):
+    command = [sys.executable, "-m", "pystream", *arguments]
+    return subprocess.run(command, capture_output=True, text=True)
 
 
 def test_version():
@@ -202,20 +198,17 @@ class TestTranslate:
         assert err.startswith("a.br:2:9: error:")
 
 
+@pytest.mark.usefixtures("children_have_no_driver")
 class TestWithNoDriver:
-    @pytest.fixture
-    def command(self, tmp_path):
-        return lambda *arguments: in_new_process(*arguments, OCL_ICD_VENDORS=str(tmp_path))
-
     @pytest.mark.parametrize("arguments", [["demo"], ["devices"], ["check", kernel_file("nbody")]])
-    def test_says_what_to_install(self, command, arguments):
-        run = command(*arguments)
+    def test_says_what_to_install(self, arguments):
+        run = in_new_process(*arguments)
         assert run.returncode == 1
         assert "pocl-opencl-icd" in run.stderr
         assert "Traceback" not in run.stderr
 
     @pytest.mark.parametrize("arguments", [["translate"], ["check", "--no-build"]])
-    def test_translation_still_works(self, command, arguments):
-        run = command(*arguments, kernel_file("nbody"))
+    def test_translation_still_works(self, arguments):
+        run = in_new_process(*arguments, kernel_file("nbody"))
         assert (run.returncode, run.stderr) == (0, "")
         assert ("accelerate" if arguments == ["translate"] else "1 kernel passed") in run.stdout

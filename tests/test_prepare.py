@@ -26,9 +26,11 @@ def commands(monkeypatch):
     return commands
 
 
-def test_the_probe_tells_whether_there_is_a_device(monkeypatch, tmp_path):
+def test_the_probe_finds_a_device():
     assert prepare.has_device()
-    monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
+
+
+def test_the_probe_finds_none_without_a_driver(children_have_no_driver):
     assert not prepare.has_device()
 
 
@@ -42,7 +44,7 @@ def test_installs_nothing_when_there_is_a_device(commands, monkeypatch):
 def test_says_what_it_will_install_first(commands, monkeypatch, capsys, user, prefix):
     monkeypatch.setattr(prepare.os, "geteuid", lambda: user)
     prepare.ensure_driver()
-    assert commands[-1] == [*prefix, *INSTALL, "ocl-icd-libopencl1"]
+    assert commands[-1] == [*prefix, *INSTALL]
     assert " ".join(commands[-1]) in capsys.readouterr().out.partition("(ran a command)")[0]
 
 

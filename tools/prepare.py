@@ -96,7 +96,7 @@ def ensure_driver():
         commands = [DRIVER_COMMANDS[name] for name in names if name in DRIVER_COMMANDS][:1]
         choices = "\nor\n".join(f"    {command}" for command in [*commands, CONDA_COMMAND])
         sys.exit(f"{reason} Install it and try again:\n{choices}")
-    apt_install(["pocl-opencl-icd", "ocl-icd-libopencl1"], reason)
+    apt_install(["pocl-opencl-icd"], reason)
     if not has_device():
         sys.exit("PoCL is installed, but there is still no device. Is OCL_ICD_VENDORS set?")
 
