@@ -7,6 +7,7 @@ failed or was wrong; a missed target does not change it.
 
 import argparse
 import functools
+import os
 import sys
 import time
 
@@ -96,6 +97,9 @@ def main():
             parser.error(f"no {options.kind} row is named {name}; choose from {' '.join(rows)}")
 
     print(f"Device: {device.name} ({device.compute_units} compute units, driver {device.driver})")
+    load = os.getloadavg()[0]
+    if options.kind == "cpu" and load > os.cpu_count() / 2:
+        print(f"The load average is {load:.1f}. A busy machine slows Numba most: distrust ratios.")
     run = Run(options)
     verdicts = {name: run.verdict(rows[name]) for name in options.rows or rows}
     print(f"\n{contestants.summary()}\n")
