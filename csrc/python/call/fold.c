@@ -132,12 +132,12 @@ static int bind_initial(ps_call *call, int index, int number) {
     if (count > 1) {
         if (!PyTuple_Check(initial) || PyTuple_GET_SIZE(initial) != count)
             return PS_ARGUMENT_FAIL(call, PS_WHOLE_CALL,
-                                    "expected initial= to be a tuple with a value or None for "
+                                    "expected initial= to be a tuple with a value for "
                                     "each of the %d accumulators, got %.80R",
                                     count, initial);
         initial = PyTuple_GET_ITEM(initial, number);
     }
-    return initial == Py_None ? 0 : ps_call_bind_value(call, index, initial);
+    return ps_call_bind_value(call, index, initial);
 }
 
 int ps_call_plan_fold(ps_call *call) {
