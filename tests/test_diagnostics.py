@@ -57,6 +57,12 @@ float total = a; o = §totl;
     undeclared name 'inner'
 o = §sqtr(a);
     unknown function 'sqtr'; did you mean 'sqrt'?
+o = §mix(a, a, a);
+    unknown function 'mix'; did you mean 'lerp'?
+o = a §** 2;
+    there is no '**' operator; for a power, use pow
+const §x = 1;
+    expected a type before 'x'
 §flaot x = a;
     unknown type 'flaot'; did you mean 'float'?
 §whiel (a) {}
@@ -199,6 +205,8 @@ kernel void k(out float o<>) { if (o) o = 1; } o = 2; §}
     this '}' closes nothing
 kernel void k(out float o<>) { o = 1;¶int main() §{ return 0; }
     a function cannot be defined inside another; is a '}' missing above?
+§filters/blur.br
+    expected Brook source; to compile a file, pass its path to load()
 §kernal void k(out float o<>) { o = 1; }
     unknown specifier 'kernal'; did you mean 'kernel'?
 void §k(float a<>, out float o<>) { o = a; }
@@ -366,6 +374,10 @@ o = §v;
     float4 is narrowed to its first component; write .x if that is meant
 v.xy = v.xy + §v;
     float4 is narrowed to its first 2 components; write .xy if that is meant
+o §== 1;
+    this comparison has no effect; to assign, use '='
+} kernel void forgetful(float x<>, float §y<>) { y = x;
+    'y' is an input, so what is written to it is lost; declare it 'out'
 if (§v > 0) o = 1;
     this condition is a vector (int4), and only its .x is tested; use any() or all()
 ¶#define BOTH(x) x; x¶BOTH(o = twice(§v));

@@ -58,8 +58,8 @@ static void test_limits(void) {
          PS_MAX_TYPE_NESTING - 1, deep},
         {"void f0() {}", "void f@() { f$(); }", KERNEL "f@();}", "", "", PS_MAX_CALL_DEPTH - 2,
          deep},
-        {"", "#define M@ M$\n", "M@", "", "", PS_MAX_MACRO_NESTING, deep},
-        {"#define F(x) x\n", "F(", "1", ")", "", PS_MAX_MACRO_NESTING, deep},
+        {"", "#define M@ M$\n", "M@", "", ";", PS_MAX_MACRO_NESTING, deep},
+        {"#define F(x) x\n", "F(", "1", ")", ";", PS_MAX_MACRO_NESTING, deep},
         {"kernel void k(", "int p@, ", "out int o<>) {}", "", "", PS_MAX_PARAMETERS - 1,
          "too many parameters"},
         {"struct S {", "int m@;", "};" KERNEL "S s;}", "", "", PS_MAX_FIELDS, "too many fields"},
@@ -69,12 +69,12 @@ static void test_limits(void) {
         {KERNEL "char x", "[1024]", ";}", "", "", 4, "too large"},
         {"", "", "Attribute[GroupSize(@, 2)]" KERNEL "}", "", "", PS_MAX_GROUP_SIZE / 2,
          "too large"},
-        {"", "x", "", "", "", PS_MAX_NAME_LENGTH, "name is too long"},
+        {"", "x", "", "", ";", PS_MAX_NAME_LENGTH, "name is too long"},
         {KERNEL "0.", "1", ";}", "", "", PS_MAX_NAME_LENGTH - 2, "number is too long"},
         {"#include \"", "x", "\"", "", "", PS_MAX_NAME_LENGTH, "file name is too long"},
         {"", "#include \"x\"\n", "", "", "", PS_MAX_INCLUDES, "too many includes"},
         {"", "kernel void k@() {}", "", "", "", PS_MAX_KERNELS, "too many kernels"},
-        {"", ")", "", "", "", PS_MAX_TOKENS, "source is too long"},
+        {"", "(", "", "", "", PS_MAX_TOKENS, "source is too long"},
         {"", "                ", "", "", "", PS_MAX_SOURCE_BYTES / 16, "source is too large"},
     };
     for (int i = 0; i < PS_COUNT_OF(limits); i++)
@@ -87,7 +87,7 @@ static void test_macro_work(void) {
     const limit doubling = {"#define M0\n", "#define M@ M$ M$\n", "M@", "", "", 0, NULL};
     CHECK_STRING(message_at(&doubling, 15), "no error");
     CHECK_CONTAINS(message_at(&doubling, 60), "macro expansion is too large");
-    const limit pasting = {"#define P(x) x##x\n#define Q(x) P(x)\n", "Q(", "x", ")", "", 0, NULL};
+    const limit pasting = {"#define P(x) x##x\n#define Q(x) P(x)\n", "Q(", "x", ")", ";", 0, NULL};
     CHECK_STRING(message_at(&pasting, 9), "no error");
     CHECK_CONTAINS(message_at(&pasting, 60), "name is too long");
 }

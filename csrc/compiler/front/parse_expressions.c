@@ -150,6 +150,8 @@ static ps_expr *parse_unary(ps_parser *p) {
         return parse_prefixed(p);
     case '*':
     case '&':
+        if (p->token->kind == '*' && p->previous->kind == '*')
+            ps_fail(p->context, p->previous, "there is no '**' operator; for a power, use pow");
         ps_fail(p->context, p->token,
                 "kernels have no pointers; pass the variable itself, to an 'out' parameter");
     case PS_TOKEN_SIZEOF:

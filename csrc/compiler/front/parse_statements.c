@@ -62,6 +62,8 @@ static ps_expr *parse_discarded(ps_parser *p) {
     p->statement_start = p->token;
     ps_expr *expr = ps_settle(ps_parse_expression(p));
     ps_require_not_array(p, expr);
+    if (expr->kind == PS_EXPR_BINARY && expr->op == PS_OP_EQUAL)
+        ps_warn(p->context, expr->where, "this comparison has no effect; to assign, use '='");
     return expr;
 }
 

@@ -128,7 +128,7 @@ static const ps_type *parse_type_name(ps_parser *p) {
         ps_fail_expected(p, "a type");
     ps_symbol *symbol = ps_find(p, name->name, PS_SPACE_ORDINARY);
     if (!symbol || symbol->kind != PS_SYMBOL_TYPE) {
-        if (strchr("<[,)", ps_peek(p, 1)->kind))
+        if (strchr("<[,)=;", ps_peek(p, 1)->kind))
             ps_fail_expected(p, "a type");
         ps_fail_undeclared(p, name, PS_WANTED_TYPE);
     }

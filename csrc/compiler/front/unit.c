@@ -1,4 +1,6 @@
 // The front end from start to finish.
+#include <string.h>
+
 #include "compiler/front/parser.h"
 
 // Bounds the memory that errors in unused host declarations take.
@@ -37,6 +39,19 @@ static const ps_variable *find_parameter(const ps_function *function, unsigned r
     return NULL;
 }
 
+enum { OUTPUT_ROLES = 1U << PS_ROLE_OUTPUT | 1U << PS_ROLE_SCATTER | 1U << PS_ROLE_VOUT };
+
+// Assigning to an input is allowed, but in a kernel with no result it is a forgotten `out`.
+static void warn_of_lost_writes(ps_context *context, const ps_function *function) {
+    for (int i = 0; i < function->parameter_count; i++) {
+        const ps_variable *input = function->variables[i];
+        if (input->role == PS_ROLE_INPUT && input->is_written)
+            ps_warn(context, input->where,
+                    "'%s' is an input, so what is written to it is lost; declare it 'out'",
+                    input->name);
+    }
+}
+
 static void check_entry_point(void *argument) {
     ps_context *context = ((entry_point *)argument)->context;
     const ps_routine *routine = ((entry_point *)argument)->routine;
@@ -46,10 +61,11 @@ static void check_entry_point(void *argument) {
                 "'%s' needs groups: write Attribute[GroupSize(64, 1, 1)] before kernel '%s'",
                 routine->group_use->name->text, function->name);
     const ps_variable *accumulator = find_parameter(function, 1U << PS_ROLE_ACCUMULATOR);
+    const ps_variable *output = find_parameter(function, OUTPUT_ROLES);
+    if (!accumulator && !output && !routine->is_called)
+        warn_of_lost_writes(context, function);
     if (!accumulator)
         return;
-    const ps_variable *output =
-        find_parameter(function, 1U << PS_ROLE_OUTPUT | 1U << PS_ROLE_SCATTER | 1U << PS_ROLE_VOUT);
     if (output)
         ps_fail(context, output->where,
                 "output '%s' cannot stand beside the accumulator '%s'; use two kernels",
@@ -105,6 +121,15 @@ static void report_unmarked_kernels(ps_front *front) {
         ps_fail(front->context, front->unclosed_brace, "this '{' is never closed");
 }
 
+static void require_some_code(ps_context *context, ps_tokens tokens) {
+    for (int i = 0; i < tokens.count; i++)
+        if (strchr(";{(", tokens.items[i].kind))
+            return;
+    if (tokens.count > 1)
+        ps_fail(context, tokens.items,
+                "expected Brook source; to compile a file, pass its path to load()");
+}
+
 static void list_kernels(ps_front *front) {
     for (int i = 0, count = 0; i < front->routines.count; i++) {
         ps_routine *routine = front->routines.items[i];
@@ -139,5 +164,6 @@ const ps_unit *ps_parse_unit(ps_context *context, const ps_source *source) {
     resolve_definitions(&front);
     list_kernels(&front);
     report_unmarked_kernels(&front);
+    require_some_code(context, preprocessed.tokens);
     return front.unit;
 }
