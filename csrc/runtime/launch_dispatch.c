@@ -32,6 +32,8 @@ static int64_t slot_number(const ps_run *run, const ps_slot *slot) {
         return (slot->kind == PS_SLOT_EXTENT ? plane->shape
                                              : plane->strides)[plane->rank - 1 - slot->axis];
     }
+    case PS_SLOT_SIZE:
+        return ps_plane_size(ps_plan_plane(plan, slot->index));
     case PS_SLOT_DOMAIN_EXTENT:
         return domain->shape[domain->rank - 1 - slot->axis];
     case PS_SLOT_COUNT:

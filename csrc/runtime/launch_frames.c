@@ -12,6 +12,8 @@ enum {
     TEAM_STEPS = 8,
     GPU_SCAN_SEGMENT = 32,
     BUSY_GPU_ITEMS_PER_UNIT = 512,
+    BINNED_GROUPS_PER_UNIT = 16,
+    UNCACHED_BYTES = 32 << 20, // An output this large will have left the cache before it is read.
     SAMPLES = 256
 };
 
@@ -76,8 +78,12 @@ static ps_status drive_gpu_map(ps_run *run, ps_error *err) {
     run->dials[PS_DIAL_COLUMNS] = columns;
     run->dials[PS_DIAL_SHIFT] = shift;
     run->dials[PS_DIAL_PITCH] = INT64_C(1) << shift;
-    return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS,
-                            columns * ps_divide_up(rows, run->group_size >> shift), err);
+    int64_t groups = columns * ps_divide_up(rows, run->group_size >> shift);
+    run->dials[PS_DIAL_BATCH] = groups;
+    if (run->variant->layout.has_bins && groups <= INT32_MAX)
+        groups = least(groups,
+                       (int64_t)BINNED_GROUPS_PER_UNIT * run->plan.launch->device->compute_units);
+    return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS, groups, err);
 }
 
 // One pass over `length` inputs for each of `kept` results.
@@ -183,14 +189,35 @@ static ps_status drive_fold(ps_run *run, ps_error *err) {
                  : sample_associativity(run, err);
 }
 
+static int64_t most_bins(const ps_plan *plan) {
+    int64_t most = 0;
+    for (int i = 0; i < plan->kernel->signature.field_count; i++)
+        if (plan->key->fields[i].flags & PS_FIELD_BINNED)
+            most = greatest(most, ps_plane_size(ps_plan_plane(plan, i)));
+    return most;
+}
+
+static ps_status drive_cpu_map(ps_run *run, ps_error *err) {
+    const ps_plan *plan = &run->plan;
+    int64_t bytes = 0;
+    for (int i = 0; i < plan->kernel->signature.field_count; i++)
+        if (plan->kernel->signature.fields[i].is_written)
+            bytes += ps_scalar_bytes(plan->kernel->field_memories[i]->type);
+    run->dials[PS_DIAL_BYPASSES_CACHE] =
+        bytes && ps_plan_size(plan, 0, plan->rank) >= UNCACHED_BYTES / bytes;
+    return dispatch_tasks(run, PS_ENTRY_ELEMENTS, count_steps(run, 0, plan->rank), 1, err);
+}
+
 ps_status ps_drive_frame(ps_run *run, ps_error *err) {
+    if (run->variant->layout.has_bins)
+        run->dials[PS_DIAL_BINS] = most_bins(&run->plan);
     switch (run->variant->layout.frame) {
     case PS_FRAME_MAP_PLAIN:
         run->dials[PS_DIAL_TASKS] = count_steps(run, 0, run->plan.rank);
         return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS,
                                 ps_divide_up(run->dials[PS_DIAL_TASKS], run->group_size), err);
     case PS_FRAME_MAP_CPU:
-        return dispatch_tasks(run, PS_ENTRY_ELEMENTS, count_steps(run, 0, run->plan.rank), 1, err);
+        return drive_cpu_map(run, err);
     case PS_FRAME_MAP_GPU:
         return drive_gpu_map(run, err);
     default:

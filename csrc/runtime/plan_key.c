@@ -74,6 +74,13 @@ static uint16_t broadcast_axes(const ps_domain *domain, const ps_plane *plane, i
     return (uint16_t)axes;
 }
 
+static bool suits_bins(const ir_kernel *kernel, int field, const ps_plane *plane) {
+    return kernel->sole_updates[field] != IR_ATOMIC_COUNT && !kernel->signature.group_size &&
+           ps_plane_is_contiguous(plane) &&
+           ps_plane_size(plane) * ps_scalar_bytes(plane->scalar) <= ps_bin_bytes(kernel) &&
+           ps_bin_bytes(kernel) > 0;
+}
+
 static void describe_field(ps_plan *plan, int index, const ps_track *track) {
     const ir_kernel *kernel = plan->kernel;
     const ps_field *field = &kernel->signature.fields[index];
@@ -99,6 +106,8 @@ static void describe_field(ps_plan *plan, int index, const ps_track *track) {
         return;
     if (memory->rank && is_packed(plane, memory))
         key->flags |= PS_FIELD_PACKED;
+    if (suits_bins(kernel, index, plane))
+        key->flags |= PS_FIELD_BINNED;
     if (track && role != PS_ROLE_ACCUMULATOR)
         key->track =
             classify(plan, track, ir_memory_span(memory, 0), 1U << ps_lane_axis(plan->key));

@@ -189,12 +189,12 @@ static const ir_inst *find_obstacle(splitter *self, const ir_function *step) {
     return NULL;
 }
 
-static ir_detail identity_of(ir_op op, ps_scalar type, bool is_truth) {
+ir_detail ir_identity(ir_op op, ps_scalar type) {
     if (ps_is_float(type))
         return (ir_detail){.real = op == IR_MIN || op == IR_MAX ? (double)NAN : op == IR_MUL};
     switch (op) {
     case IR_AND:
-        return (ir_detail){.integer = is_truth ? 1 : ir_wrap(type, UINT64_MAX)};
+        return (ir_detail){.integer = ir_wrap(type, UINT64_MAX)};
     case IR_MIN:
         return (ir_detail){.integer = type == PS_U64 ? -1 : ir_type_high(type)};
     case IR_MAX:
@@ -238,7 +238,7 @@ const ir_function *ir_split_fold(ps_arena *arena, const ir_function *step,
             *all_updated = false;
             each->op = each->type == PS_BOOL ? IR_OR : IR_ADD;
         }
-        each->identity = identity_of(each->op, each->type, self.is_truth[i]);
+        each->identity = ir_identity(each->op, self.is_truth[i] ? PS_BOOL : each->type);
     }
     const ir_function *map = ir_rewrite(&self.rewriter, arena, step, true, rewrite);
     ir_remove_dead_code(arena, map);

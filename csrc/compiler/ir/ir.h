@@ -246,6 +246,9 @@ typedef struct ir_kernel {
 
     const ir_site *sites;
     int site_count, memory_count;
+    // By field: the commutative atomic that is all the kernel does with it, or IR_ATOMIC_COUNT.
+    const ir_atomic *sole_updates;
+    int solely_updated_count;
     const bool *is_clamped; // By field: it has reads that need an element to clamp to.
     int64_t private_bytes, shared_bytes;
     unsigned leading_axes, trailing_axes; // Bit sets of the positions that it uses.

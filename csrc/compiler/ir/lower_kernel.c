@@ -254,7 +254,7 @@ const ir_kernel *ir_lower_kernel(ps_context *context, const ps_unit *unit,
         optimize(&self);
     kernel->sites = self.sites.items;
     kernel->site_count = self.sites.count;
-    ir_summarize(kernel, self.fields.items);
+    ir_summarize(self.arena, kernel, self.fields.items);
     ir_expand_pushes(context, kernel);
     return kernel;
 }

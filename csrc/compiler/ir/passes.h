@@ -55,10 +55,11 @@ const ir_function *ir_find_runs(ps_arena *arena, const ir_function *function, in
 const ir_function *ir_split_fold(ps_arena *arena, const ir_function *step,
                                  ir_accumulator *accumulators, int count, bool *all_updated,
                                  const ir_inst **obstacle);
+ir_detail ir_identity(ir_op op, ps_scalar type);
 const ir_function *ir_build_combine(ps_arena *arena, const ir_accumulator *accumulators, int count);
 
 // Works out, from its functions, which fields and positions a kernel uses.
-void ir_summarize(ir_kernel *kernel, ps_field *fields);
+void ir_summarize(ps_arena *arena, ir_kernel *kernel, ps_field *fields);
 
 // Sets kernel->counting and kernel->pushing.
 void ir_expand_pushes(ps_context *context, ir_kernel *kernel);

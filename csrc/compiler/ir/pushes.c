@@ -236,7 +236,7 @@ static const ir_kernel *derive(expander *self, const ir_function *element) {
     *kernel = self->extended;
     kernel->signature.fields = fields;
     kernel->element = element;
-    ir_summarize(kernel, fields);
+    ir_summarize(self->arena, kernel, fields);
     return kernel;
 }
 

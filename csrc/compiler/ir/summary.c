@@ -26,7 +26,32 @@ static void note(ir_kernel *kernel, ps_field *fields, const ir_inst *inst) {
     kernel->uses_ordinal |= inst->op == IR_ORDINAL;
 }
 
-void ir_summarize(ir_kernel *kernel, ps_field *fields) {
+static void find_sole_updates(ps_arena *arena, ir_kernel *kernel) {
+    int count = kernel->signature.field_count;
+    ir_atomic *kinds = PS_NEW_ARRAY(arena, ir_atomic, count);
+    bool *is_seen = PS_NEW_ARRAY(arena, bool, count);
+    IR_FOR_EACH (inst, kernel->element) {
+        for (int i = 0; i < inst->arg_count; i++)
+            if (inst->args[i]->op == IR_ATOMIC && inst->args[i]->memory->space == IR_FIELD)
+                kinds[inst->args[i]->memory->field] = IR_ATOMIC_COUNT;
+        if (inst->op < IR_LOAD || inst->op > IR_ATOMIC || inst->memory->space != IR_FIELD)
+            continue;
+        int field = inst->memory->field;
+        ir_atomic kind = inst->op == IR_ATOMIC ? (ir_atomic)inst->detail.kind : IR_ATOMIC_COUNT;
+        kinds[field] = is_seen[field] && kinds[field] != kind ? IR_ATOMIC_COUNT : kind;
+        is_seen[field] = true;
+    }
+    kernel->solely_updated_count = 0;
+    for (int i = 0; i < count; i++) {
+        if (!is_seen[i] || kinds[i] > IR_ATOMIC_XOR)
+            kinds[i] = IR_ATOMIC_COUNT;
+        kernel->solely_updated_count += kinds[i] != IR_ATOMIC_COUNT;
+    }
+    kernel->sole_updates = kinds;
+}
+
+void ir_summarize(ps_arena *arena, ir_kernel *kernel, ps_field *fields) {
+    find_sole_updates(arena, kernel);
     kernel->leading_axes = kernel->trailing_axes = 0;
     kernel->uses_input_positions = kernel->uses_flat_position = kernel->uses_ordinal = false;
     for (int i = 0; i < kernel->signature.field_count; i++)

@@ -37,7 +37,8 @@
 #define PS_DEFINE_CAS_32(space, type) PS_DEFINE_CAS_WORD(space, type, uint, atomic_cmpxchg)
 #define PS_DEFINE_CAS_64(space, type) PS_DEFINE_CAS_WORD(space, type, ulong, atom_cmpxchg)
 
-#define PS_UPDATED_add(old, value) (old + value)
+// Multiplying by 1UL makes an integer sum unsigned, so that it wraps, and leaves a float as it is.
+#define PS_UPDATED_add(old, value) (old * 1UL + value)
 #define PS_UPDATED_min(old, value) (value < old || old != old ? value : old)
 #define PS_UPDATED_max(old, value) (value > old || old != old ? value : old)
 #define PS_UPDATED_and(old, value) (old & value)
@@ -56,6 +57,14 @@
                 return old;                                                                        \
             old = found;                                                                           \
         }                                                                                          \
+    }
+
+// For bins that belong to a single work-item.
+#define PS_DEFINE_UNCONTESTED_ATOMIC(kind, space, type)                                            \
+    PS_ATOMIC_HEAD(ps_atomic_##kind##_##space##_##type, space, type) {                             \
+        const type old = *target;                                                                  \
+        *target = PS_UPDATED_##kind(old, value);                                                   \
+        return old;                                                                                \
     }
 
 #define PS_NATIVE_add atomic_add

@@ -7,13 +7,23 @@
 typedef PS_INDEX ps_index;
 
 #define PS_INLINE static inline __attribute__((always_inline))
+#if PS_SHARED_WORDS
+#define PS_PARAMS PS_BUFFERS const ps_args args, __local uchar *shared
+#define PS_PASS PS_BUFFER_NAMES args, shared
+#define PS_DECLARE_SHARED                                                                          \
+    __local ulong shared_words[PS_SHARED_WORDS];                                                   \
+    __local uchar *const shared = (__local uchar *)shared_words;
+#else
 #define PS_PARAMS PS_BUFFERS const ps_args args
+#define PS_PASS PS_BUFFER_NAMES args
+#define PS_DECLARE_SHARED
+#endif
 #if PS_SPILLS
 #define PS_ENTRY(name) __kernel void name(PS_BUFFERS __global const ps_args *spilled)
-#define PS_BEGIN const ps_args args = *spilled; const ps_index count[PS_RANK] = PS_COUNTS
+#define PS_BEGIN PS_DECLARE_SHARED const ps_args args = *spilled; const ps_index count[PS_RANK] = PS_COUNTS
 #else
-#define PS_ENTRY(name) __kernel void name(PS_PARAMS)
-#define PS_BEGIN const ps_index count[PS_RANK] = PS_COUNTS
+#define PS_ENTRY(name) __kernel void name(PS_BUFFERS const ps_args args)
+#define PS_BEGIN PS_DECLARE_SHARED const ps_index count[PS_RANK] = PS_COUNTS
 #endif
 
 // Signed arithmetic that wraps.
@@ -61,3 +71,14 @@ PS_INLINE ps_index ps_work_item(void) {
 #define PS_FOR_EACH_TASK(task)                                                                     \
     for (ps_index task = ps_work_item() * args.batch, end = min(task + args.batch, args.tasks);    \
          task < end; task++)
+
+// The group clears, or flushes, its private bins. The longest array of them has args.bins.
+#if PS_BINS
+#define PS_VISIT_BINS(function)                                                                    \
+    barrier(CLK_LOCAL_MEM_FENCE);                                                                  \
+    for (ps_index bin = get_local_id(0); bin < args.bins; bin += get_local_size(0))                \
+        function(PS_PASS, &bin);                                                                   \
+    barrier(CLK_LOCAL_MEM_FENCE)
+#else
+#define PS_VISIT_BINS(function)
+#endif

@@ -175,8 +175,7 @@ void ps_emit_function(ps_generator *self, const ir_function *function, ps_functi
                           .arena = arena,
                           .form = form,
                           .lanes = form.is_simd ? self->layout.lanes : 1,
-                          .is_memory_declared =
-                              PS_NEW_ARRAY(arena, bool, self->kernel->memory_count),
+                          .is_memory_declared = PS_NEW_ARRAY(arena, bool, self->memory_count),
                           .declarations = {.arena = arena},
                           .body = {.arena = arena}};
     if (form.is_simd) {

@@ -48,7 +48,9 @@ static const char *atomic_function(ps_emitter *self, const ir_inst *inst) {
     ps_use_helper(generator,
                   ps_format(self->arena, "PS_DEFINE_CAS_%d(%s, %s)", 8 * bytes, space, type));
     const char *way = "RETRIED";
-    if (ps_is_integer(inst->type) && bytes == 4)
+    if (inst->memory->space == IR_SHARED && generator->layout.frame == PS_FRAME_MAP_CPU)
+        way = "UNCONTESTED";
+    else if (ps_is_integer(inst->type) && bytes == 4)
         way = "NATIVE";
     else if (ps_is_integer(inst->type) && bytes == 8 && inst->detail.kind == IR_ATOMIC_ADD)
         way = "NATIVE_LONG";
@@ -164,6 +166,16 @@ static void emit_lanes_load(ps_emitter *self, const ir_inst *inst, const char *m
     }
 }
 
+// An output that the kernel has not read need not be fetched just to be overwritten.
+static bool may_bypass_cache(const ps_emitter *self, const ir_memory *memory) {
+    const ps_generator *generator = self->generator;
+    if (memory->space != IR_FIELD || !memory->is_stable)
+        return false;
+    int flags = generator->key->fields[memory->field].flags;
+    return !(flags & PS_FIELD_ALIASED) &&
+           (flags & PS_FIELD_FRESH || !generator->kernel->signature.fields[memory->field].is_read);
+}
+
 static void emit_lanes_store(ps_emitter *self, const ir_inst *inst, const char *memory) {
     ps_scalar type = inst->memory->type;
     const char *value = ps_vector_operand(self, inst->args[1]);
@@ -179,8 +191,9 @@ static void emit_lanes_store(ps_emitter *self, const ir_inst *inst, const char *
         const char *first = ps_operand(self, inst->args[2]);
         const char *is_run = ps_format(self->arena, "%s%s", ps_operand(self, inst->args[3]),
                                        self->masked_depth ? " && ps_all(mask)" : "");
-        ps_emit_line(self, "PS_STORE_RUN(%s, %s, %s, %s, %d, %s, %s);", ps_scalar_name(type), value,
-                     memory, first, inst->detail.index, is_run, lane_offsets(self, inst));
+        ps_emit_line(self, "PS_STORE_RUN(%s, %s, %s, %s, %d, %s, %s, %s);", ps_scalar_name(type),
+                     value, memory, first, inst->detail.index, is_run, lane_offsets(self, inst),
+                     may_bypass_cache(self, inst->memory) ? "args.bypasses_cache" : "false");
         return;
     }
     ps_emit_line(self, "PS_SCATTER(%s, %s, %s, %s);", ps_scalar_name(type), value, memory,

@@ -8,9 +8,7 @@ static const char *result_of(const ps_generator *self, const char *type) {
 }
 
 static void emit_single(ps_generator *self, const ir_function *element) {
-    const char *head = self->kernel->signature.group_size
-                           ? "ps_single(PS_PARAMS, const ps_index *at, __local uchar *shared)"
-                           : "ps_single(PS_PARAMS, const ps_index *at)";
+    const char *head = "ps_single(PS_PARAMS, const ps_index *at)";
     ps_emit_function(self, element,
                      (ps_function_form){.head = head, .result_type = result_of(self, "ps_acc")});
 }
@@ -66,7 +64,15 @@ static void emit_fold_functions(ps_generator *self) {
                                              "ps_acc tuple2, ps_acc tuple3, ps_acc tuple4)"});
 }
 
+static void emit_bin_functions(ps_generator *self) {
+    ps_emit_function(self, ps_build_bin_function(self, false),
+                     (ps_function_form){.head = "ps_clear_bin(PS_PARAMS, const ps_index *at)"});
+    ps_emit_function(self, ps_build_bin_function(self, true),
+                     (ps_function_form){.head = "ps_flush_bin(PS_PARAMS, const ps_index *at)"});
+}
+
 static void emit_functions(ps_generator *self) {
+    ps_allot_bins(self);
     const ir_function *element = ps_specialize(self, self->kernel->element, PS_RESULTS_AS_THEY_ARE);
     self->layout = ps_choose_layout(self, element);
     if (!self->layout.is_simd || samples(self))
@@ -75,6 +81,8 @@ static void emit_functions(ps_generator *self) {
         emit_lanes(self, element);
     if (self->kernel->combine)
         emit_fold_functions(self);
+    if (self->layout.has_bins)
+        emit_bin_functions(self);
 }
 
 static void add_frame(const ps_generator *self, ps_variant *variant, ps_text *text) {

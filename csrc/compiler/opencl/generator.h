@@ -17,6 +17,8 @@ typedef struct {
     const ps_key *key;
     ps_scalar index_type;
     ps_layout layout;
+    const ir_memory **bins; // By field, where it has them.
+    int bin_bytes, memory_count;
 
     // What the emitted functions have turned out to need.
     ps_text functions;
@@ -41,6 +43,11 @@ ir_inst ps_dial_model(const ps_generator *self, ps_dial dial);
 
 // schedule.c. `element` is specialised.
 ps_layout ps_choose_layout(const ps_generator *self, const ir_function *element);
+
+// bins.c
+void ps_allot_bins(ps_generator *self);
+// Clears, or adds to its target, the bin that the first coordinate names.
+const ir_function *ps_build_bin_function(const ps_generator *self, bool flushes);
 
 // names.c
 const char *ps_cl_type(ps_arena *arena, ps_scalar type, int lanes); // A bool's lanes are ints.

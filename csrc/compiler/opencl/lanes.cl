@@ -105,9 +105,21 @@ typedef PS_VECTOR(int) ps_mask;
         result = PS_LOAD(0, each_value);                                                           \
     }
 
-#define PS_STORE_RUN(type, values, memory, first, spacing, is_run, offsets)                        \
+#if __has_builtin(__builtin_nontemporal_store) && __has_builtin(__builtin_ia32_sfence)
+#define PS_BYPASS_CACHE(type, values, target)                                                      \
+    typedef PS_VECTOR(type) __attribute__((aligned(16))) loosely_aligned;                          \
+    __builtin_nontemporal_store(values, (__global loosely_aligned *)(size_t)(target))
+#define PS_FENCE_BYPASSING_STORES if (args.bypasses_cache) __builtin_ia32_sfence()
+#else
+#define PS_BYPASS_CACHE(type, values, target) PS_STORE(values, 0, target)
+#define PS_FENCE_BYPASSING_STORES
+#endif
+
+#define PS_STORE_RUN(type, values, memory, first, spacing, is_run, offsets, bypasses_cache)        \
     if (!__builtin_expect(is_run, 1)) {                                                            \
         PS_SCATTER(type, values, memory, offsets);                                                 \
+    } else if (spacing == 1 && bypasses_cache && (size_t)(memory + first) % 16 == 0) {             \
+        PS_BYPASS_CACHE(type, values, memory + first);                                             \
     } else if (spacing == 1) {                                                                     \
         PS_STORE(values, 0, memory + first);                                                       \
     } else {                                                                                       \

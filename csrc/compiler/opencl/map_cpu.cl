@@ -4,6 +4,7 @@ PS_ENTRY(ps_map) {
     const ps_index first = ps_work_item() * args.batch, width = count[PS_LANE_AXIS];
     ps_index at[PS_RANK];
     ps_locate(first, count, 0, PS_RANK, at);
+    PS_VISIT_BINS(ps_clear_bin);
     for (ps_index left = min(args.batch, args.tasks - first); left > 0;) {
         const ps_index end = min(width, at[PS_LANE_AXIS] + left * PS_LANES);
         left -= (end - at[PS_LANE_AXIS] + PS_LANES - 1) / PS_LANES;
@@ -19,4 +20,8 @@ PS_ENTRY(ps_map) {
 #endif
         ps_advance(count, 0, at);
     }
+    PS_VISIT_BINS(ps_flush_bin);
+#if PS_SIMD
+    PS_FENCE_BYPASSING_STORES;
+#endif
 }

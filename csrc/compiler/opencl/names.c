@@ -82,7 +82,7 @@ static const char *slot_name(const ps_generator *self, ps_slot slot) {
         [PS_SLOT_BYTE_OFFSET] = "offset", [PS_SLOT_START] = "start",
         [PS_SLOT_LOOP_STRIDE] = "step",   [PS_SLOT_EXTENT] = "extent",
         [PS_SLOT_STRIDE] = "stride",      [PS_SLOT_DOMAIN_EXTENT] = "domain",
-        [PS_SLOT_COUNT] = "count"};
+        [PS_SLOT_COUNT] = "count",        [PS_SLOT_SIZE] = "size"};
     ps_arena *arena = self->arena;
     if (slot.kind == PS_SLOT_DIAL)
         return dials[slot.index];
@@ -95,7 +95,7 @@ static const char *slot_name(const ps_generator *self, ps_slot slot) {
     int field = is_track ? slot.index - PS_TRACK_FIELDS : slot.index;
     const char *owner = field < 0 ? ps_format(arena, "position%d", slot.index)
                                   : ps_cl_memory(self, self->kernel->field_memories[field]);
-    if (slot.kind == PS_SLOT_BYTE_OFFSET || slot.kind == PS_SLOT_START)
+    if (slot.kind == PS_SLOT_BYTE_OFFSET || slot.kind == PS_SLOT_START || slot.kind == PS_SLOT_SIZE)
         return ps_format(arena, "%s_%s", owner, kinds[slot.kind]);
     return ps_format(arena, "%s_%s%d", owner, kinds[slot.kind], slot.axis);
 }

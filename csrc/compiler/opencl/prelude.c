@@ -23,6 +23,10 @@ static void use_frame_slots(ps_generator *self, ps_text *text) {
     for (ps_dial dial = dials[self->layout.frame].first; dial <= dials[self->layout.frame].last;
          dial++)
         use_dial(self, dial);
+    if (self->layout.has_bins)
+        use_dial(self, PS_DIAL_BINS);
+    if (self->layout.frame == PS_FRAME_MAP_CPU)
+        use_dial(self, PS_DIAL_BYPASSES_CACHE);
     if (self->can_fault)
         use_dial(self, PS_DIAL_TICKET);
     ps_text_add(text, "#define PS_COUNTS {");
@@ -138,7 +142,7 @@ static void emit_parameters(ps_generator *self, ps_variant *variant, ps_text *te
     variant->spills = (variant->buffer_count + 2) * POINTER_BYTES + variant->struct_bytes >
                       self->key->target.argument_bytes;
     ps_text_printf(text, "#define PS_BUFFERS%s\n", ps_text_string(&declared));
-    ps_text_printf(text, "#define PS_PASS %sargs\n", ps_text_string(&passed));
+    ps_text_printf(text, "#define PS_BUFFER_NAMES %s\n", ps_text_string(&passed));
 }
 
 static void emit_table(const ps_generator *self, ps_text *text, const ir_memory *table) {
@@ -166,7 +170,9 @@ static void emit_settings(const ps_generator *self, ps_text *text) {
         {"SIMD", layout->is_simd, true},
         {"PITCHED", layout->is_pitched, layout->frame == PS_FRAME_MAP_GPU},
         {"SHORT_BODY", layout->has_short_body, layout->is_simd},
-        {"SHARED_WORDS", (kernel->shared_bytes + 7) / 8, kernel->signature.group_size > 0},
+        {"SHARED_WORDS", (kernel->shared_bytes + self->bin_bytes + 7) / 8, true},
+        {"BINS", layout->has_bins, !folds},
+        {"GROUPS", kernel->signature.group_size > 0, layout->frame == PS_FRAME_MAP_PLAIN},
         {"KEPT_RANK", self->key->kept_rank, folds},
         {"RUN", PS_SERIAL_RUN, layout->frame == PS_FRAME_FOLD_SERIAL},
         {"DEPTH", PS_SERIAL_DEPTH, layout->frame == PS_FRAME_FOLD_SERIAL},

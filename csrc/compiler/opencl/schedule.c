@@ -153,6 +153,7 @@ ps_layout ps_choose_layout(const ps_generator *self, const ir_function *element)
     ps_layout layout = {.frame = kernel->combine ? PS_FRAME_FOLD_SERIAL : PS_FRAME_MAP_PLAIN,
                         .lanes = 1,
                         .rows = 1,
+                        .has_bins = self->bin_bytes > 0,
                         .has_loops = true,
                         .group_size = group_size_within(self, GPU_GROUP_SIZE)};
     if (job == PS_JOB_SCAN)

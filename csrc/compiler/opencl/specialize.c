@@ -216,6 +216,12 @@ static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
                                                    : ir_copy(rewriter, old);
     case IR_STORE:
         return stores_what_was_there(self, old) ? NULL : ir_copy(rewriter, old);
+    case IR_ATOMIC: {
+        ir_inst *atomic = ir_copy(rewriter, old);
+        if (old->memory->space == IR_FIELD && self->generator->bins[old->memory->field])
+            atomic->memory = self->generator->bins[old->memory->field];
+        return atomic;
+    }
     case IR_RESULT:
         if (self->rule == PS_RESULTS_AS_THEY_ARE)
             return ir_copy(rewriter, old);

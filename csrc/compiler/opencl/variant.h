@@ -23,6 +23,12 @@ enum { PS_NARROW_LIMIT = 1 << 30, PS_NARROW_START_LIMIT = 1 << 29 };
 
 enum { PS_WIDE_ACCESS_BYTES = 16, PS_MAX_LANES_ACROSS = 4 };
 
+// Local memory for each field's private bins.
+static inline int ps_bin_bytes(const ir_kernel *kernel) {
+    enum { BYTES_FOR_ALL = 16 * 1024 };
+    return BYTES_FOR_ALL / kernel->solely_updated_count / 8 * 8;
+}
+
 // Bit sets of loop axes. Any other stride is an argument.
 typedef struct {
     uint16_t still; // The stride is 0.
@@ -33,8 +39,9 @@ enum {
     PS_FIELD_IN_MEMORY = 1, // A constant that is passed as a stream.
     PS_FIELD_FRESH = 2,
     PS_FIELD_ALIASED = 4,
-    PS_FIELD_PACKED = 8,  // Its own axes have the strides of C order, where lengths fix those.
-    PS_FIELD_ALIGNED = 16 // Its start, and each stride that is an argument, is a wide access's.
+    PS_FIELD_BINNED = 8,  // A small, contiguous scatter target that gets private bins.
+    PS_FIELD_PACKED = 16, // Its own axes have the strides of C order, where lengths fix those.
+    PS_FIELD_ALIGNED = 32 // Its start, and each stride that is an argument, is a wide access's.
 };
 
 typedef struct {
@@ -70,6 +77,8 @@ static inline int ps_lane_axis(const ps_key *key) {
 
 // Numbers that steer a frame; the .cl files say what each means there.
 #define PS_DIALS(X)                                                                                \
+    X(BYPASSES_CACHE, bypasses_cache)                                                              \
+    X(BINS, bins)                                                                                  \
     X(TASKS, tasks)                                                                                \
     X(BATCH, batch)                                                                                \
     X(COLUMNS, columns)                                                                            \
@@ -99,6 +108,7 @@ typedef enum {
     PS_SLOT_LOOP_STRIDE,   // Of track `index` on loop `axis`.
     PS_SLOT_EXTENT,        // Of field `index`, on `axis` counted back from its plane's last.
     PS_SLOT_STRIDE,        // Likewise.
+    PS_SLOT_SIZE,          // Of field `index`, in scalars.
     PS_SLOT_DOMAIN_EXTENT, // Of the enclosing shape, on `axis` counted back from its last.
     PS_SLOT_COUNT,         // Of loop `axis`.
     PS_SLOT_DIAL           // `index`
@@ -138,7 +148,8 @@ typedef struct {
     int lanes, rows; // Instances that one step takes, on the lane axis and the one before it.
     bool is_simd;    // The lanes are a vector's.
     bool is_pitched; // The lanes are a work-group's width apart, so that scalar accesses coalesce.
-    bool has_loops;  // An instance may take long.
+    bool has_bins;
+    bool has_loops;      // An instance may take long.
     bool has_short_body; // Worth a second copy, for the steps that fill every lane.
     int group_size;      // The most that the frame can use.
 } ps_layout;
