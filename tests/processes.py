@@ -28,6 +28,8 @@ spin = ps.compile('''
 def run_python(*parts, command=(), **environment):
     """The script's output. It must succeed and leave stderr empty. None unsets a variable."""
     script = PRELUDE + "".join(textwrap.dedent(part) + "\n" for part in parts)
+    if "OCL_ICD_VENDORS" in environment:  # GPU containers add their driver this way.
+        environment.setdefault("OCL_ICD_FILENAMES", None)
     variables = {**os.environ, **environment}
     done = subprocess.run(
         [*command, sys.executable, "-c", script],
@@ -47,7 +49,7 @@ def pocl_library():
     ps.devices()
     maps = Path("/proc/self/maps")
     for line in maps.read_text().splitlines() if maps.exists() else ():
-        if "/libpocl.so" in line or "/libpocl-" in line and "devices" not in line:
+        if "/libpocl.so" in line:
             return line[line.index("/") :]
     pytest.skip("needs PoCL on Linux")
 

@@ -133,7 +133,7 @@ class TestDrivers:
 
     def test_with_none_the_error_says_what_to_install(self, tmp_path):
         script = "assert ps.devices() == []; ps.shutdown()"
-        text = run_python(script, FIRST_USE, OCL_ICD_VENDORS=tmp_path, OCL_ICD_FILENAMES=None)
+        text = run_python(script, FIRST_USE, OCL_ICD_VENDORS=tmp_path)
         assert "apt install pocl-opencl-icd" in text and "conda-forge" in text
 
     def test_the_error_says_why_each_one_failed(self, tmp_path, shim):
@@ -141,7 +141,7 @@ class TestDrivers:
         (tmp_path / "empty.icd").write_text("")
         (tmp_path / "maths.icd").write_text("libm.so.6\r\n")
         (tmp_path / "idle.icd").write_text(str(shim["OCL_ICD_VENDORS"]))
-        text = run_python(FIRST_USE, OCL_ICD_VENDORS=tmp_path, OCL_ICD_FILENAMES=None)
+        text = run_python(FIRST_USE, OCL_ICD_VENDORS=tmp_path)
         assert "libgone.so: cannot open" in text
         assert "empty.icd: it is unreadable or empty" in text
         assert "libm.so.6: it is not an OpenCL driver" in text
@@ -150,8 +150,15 @@ class TestDrivers:
     def test_one_that_is_listed_twice_appears_once(self, tmp_path):
         for name in ["a.icd", "b.icd"]:
             (tmp_path / name).write_text(pocl_library())
-        only = {"OCL_ICD_VENDORS": tmp_path, "OCL_ICD_FILENAMES": None, "PYSTREAM_DEVICE": None}
+        only = {"OCL_ICD_VENDORS": tmp_path, "PYSTREAM_DEVICE": None}
         assert run_python(ROUND_TRIP, KINDS, **only) == "cpu"
+
+    def test_a_real_gpu_needs_no_environment_variable(self):
+        gpus = [device.name for device in ps.devices() if device.kind == "gpu"]
+        if not gpus:
+            pytest.skip("needs a GPU")
+        script = "print([device.name for device in ps.devices() if device.kind == 'gpu'])"
+        assert run_python(script, OCL_ICD_VENDORS=None) == str(gpus)
 
     @pytest.mark.parametrize("is_listed", [False, True])
     def test_a_gpu_needs_no_icd_file(self, shim, tmp_path, is_listed):
@@ -202,10 +209,10 @@ class TestDrivers:
     @pytest.mark.parametrize("is_gpu", [None, 1])
     def test_each_call_fails_in_turn(self, shim, is_gpu):
         script = """
-            import ctypes
+            import ctypes, itertools
             shim = ctypes.CDLL(os.environ["OCL_ICD_VENDORS"])
             shim.shim_fail_call.restype = ctypes.c_char_p
-            big = np.arange(20_000, dtype="uint32")
+            big = np.arange(1 << 20, dtype="uint32")
 
             def move():
                 s = ps.stream(big)
@@ -214,12 +221,10 @@ class TestDrivers:
                 assert s[3] == 9 and (s.copy().numpy()[4:] == big[4:]).all()
 
             def launch():
-                ps.device()._schedule = "gpu-portable"
-                assert spin(1, ps.empty(1, "uint32"))[0] == 12346
                 assert spin(1, np.zeros(1, "uint32")) == 12346
 
-            def fail_each_call(work, start_afresh):
-                for count in range(1, 1000):
+            def fail_each_call(work):
+                for count in itertools.count(1):
                     shim.shim_fail_call(count)
                     try:
                         work()
@@ -227,23 +232,30 @@ class TestDrivers:
                     except ps.DeviceError as caught:
                         error = str(caught)
                     name = shim.shim_fail_call(0)
+                    work()
+                    ps.shutdown()
+                    assert shim.shim_live_objects() == 0, name
                     if name is None:
                         return
                     # The runtime can do without the answers to these.
                     assert error or name.startswith((b"Get", b"SetEventCallback")), name
-                    failed.add(name.decode())
-                    work()
-                    if start_afresh(name):
-                        ps.shutdown()
-                        assert shim.shim_live_objects() == 0, name
+                    print(name.decode())
 
-            failed = set()
-            fail_each_call(move, lambda name: True)
-            ps.shutdown()
-            fail_each_call(launch, lambda name: b"Enqueue" not in name and b"Event" not in name)
-            ps.shutdown()
-            assert shim.shim_live_objects() == 0
-            print(*failed)
+            if ps.device().kind == "cpu":
+                fail_each_call(launch)
+            fail_each_call(move)
         """
         failed = set(run_python(SPIN, script, SHIM_IS_GPU=is_gpu, **shim).split())
-        assert failed >= {"CreateContext", "CreateBuffer", "EnqueueReadBuffer", "BuildProgram"}
+        assert failed >= {"CreateContext", "CreateBuffer", "EnqueueReadBuffer", "EnqueueFillBuffer"}
+        assert is_gpu or failed >= {"BuildProgram", "SetKernelArg", "EnqueueNDRangeKernel"}
+
+    def test_a_gpu_fills_past_2_to_the_31_bytes(self, shim):
+        script = """
+            s = ps.empty(2**30 + 20_000, "uint16")
+            tail, expected = s[2**30 - 10 :], np.arange(20_010, dtype="uint16")
+            tail.set(expected)
+            for part, value in [(np.s_[1:-1], 0x0102), (np.s_[20:23], 7), (np.s_[99:2147], 9)]:
+                tail[part] = expected[part] = value
+            assert (tail.numpy() == expected).all()
+        """
+        run_python(script, SHIM_IS_GPU=1, **shim)

@@ -272,6 +272,21 @@ class TestPool:
             ps.empty(256 * MIB, "u1")
         assert live() == 0
 
+    def test_trim_returns_memory_to_the_system(self):
+        script = """
+            def resident():
+                return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGESIZE")
+
+            ps.zeros(1).numpy()
+            before = resident()
+            for _ in range(10):
+                ps.zeros(64 << 20, "uint8").free()
+                ps.device().trim()
+            ps.sync()
+            print((resident() - before) >> 20)
+        """
+        assert int(run_python(script, OCL_ICD_VENDORS=pocl_library(), PYSTREAM_DEVICE=0)) < 100
+
 
 class TestLimit:
     def test_is_exact_and_loses_nothing(self, device, live):

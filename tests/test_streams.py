@@ -205,6 +205,12 @@ class TestCasts:
                 stream.set(source)
                 assert_holds(stream, array)
 
+    def test_set_broadcasts_to_megabytes(self):
+        stream, array = ps.empty((701, 211, 2), "i4"), np.empty((701, 211, 2), "i4")
+        for shape in [2, (211, 1), (701, 1, 2)]:
+            stream[...] = array[...] = sample(shape, "i4")
+            assert_holds(stream, array)
+
     def test_to_makes_a_copy(self):
         array = sample(9, POINT)
         for device in ps.devices():

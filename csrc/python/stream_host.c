@@ -3,9 +3,9 @@
 
 #include "runtime/copy.h"
 
-// A strided plane that spans no more than this is read whole and picked apart on the host, which is
-// quicker than building a kernel to pack it.
-enum { HOST_GATHER_BYTES = 1 << 20 };
+// Up to this size, the host picks a strided plane apart or repeats data that broadcasts, which is
+// quicker than building a kernel to do so.
+enum { HOST_WORK_BYTES = 1 << 20 };
 
 int ps_py_refuse_masked(PyObject *object) {
     if (!PyArray_Check(object))
@@ -145,9 +145,28 @@ static ps_status read_plane(ps_buffer *buffer, const ps_plane *from, void *data,
     return status;
 }
 
+static PyArrayObject *new_array_like(const ps_plane *plane) {
+    npy_intp shape[PS_MAX_PLANE_RANK];
+    for (int axis = 0; axis < plane->rank; axis++)
+        shape[axis] = plane->shape[axis];
+    return (PyArrayObject *)PyArray_SimpleNew(plane->rank, shape, ps_py_type_number(plane->scalar));
+}
+
+// The array's values in C order, as scalars of the plane's type. It copies only if it must.
+static PyArrayObject *pack_for(const ps_plane *plane, PyArrayObject *host) {
+    int64_t size = ps_plane_size(plane);
+    if (PyArray_SIZE(host) == 1 || PyArray_SIZE(host) == size ||
+        size * ps_scalar_bytes(plane->scalar) > HOST_WORK_BYTES)
+        return (PyArrayObject *)PyArray_FromArray(host, scalar_dtype(plane->scalar),
+                                                  NPY_ARRAY_IN_ARRAY | NPY_ARRAY_FORCECAST);
+    PyArrayObject *repeated = new_array_like(plane);
+    if (repeated && PyArray_CopyInto(repeated, host) < 0)
+        Py_CLEAR(repeated);
+    return repeated;
+}
+
 static int upload_plane(ps_buffer *buffer, const ps_plane *plane, PyArrayObject *host) {
-    PyArrayObject *packed = (PyArrayObject *)PyArray_FromArray(
-        host, scalar_dtype(plane->scalar), NPY_ARRAY_IN_ARRAY | NPY_ARRAY_FORCECAST);
+    PyArrayObject *packed = pack_for(plane, host);
     if (!packed)
         return -1;
     ps_plane from = packed_plane(packed, plane->scalar);
@@ -163,11 +182,7 @@ static int read_into(ps_buffer *buffer, const ps_plane *plane, PyArrayObject *pa
 }
 
 static PyArrayObject *read_packed(ps_buffer *buffer, const ps_plane *plane) {
-    npy_intp shape[PS_MAX_PLANE_RANK];
-    for (int axis = 0; axis < plane->rank; axis++)
-        shape[axis] = plane->shape[axis];
-    PyArrayObject *array =
-        (PyArrayObject *)PyArray_SimpleNew(plane->rank, shape, ps_py_type_number(plane->scalar));
+    PyArrayObject *array = new_array_like(plane);
     if (array && read_into(buffer, plane, array) < 0)
         Py_CLEAR(array);
     return array;
@@ -176,7 +191,7 @@ static PyArrayObject *read_packed(ps_buffer *buffer, const ps_plane *plane) {
 // A new array with the plane's values, in whatever layout is cheapest.
 static PyArrayObject *read_anyhow(ps_buffer *buffer, const ps_plane *plane) {
     ps_byte_range range = ps_plane_range(plane);
-    if (ps_plane_is_contiguous(plane) || range.end - range.begin > HOST_GATHER_BYTES)
+    if (ps_plane_is_contiguous(plane) || range.end - range.begin > HOST_WORK_BYTES)
         return read_packed(buffer, plane);
     int64_t scalar_bytes = ps_scalar_bytes(plane->scalar);
     ps_plane span = {.scalar = plane->scalar,
@@ -204,7 +219,7 @@ static int download_plane(ps_buffer *buffer, const ps_plane *plane, PyArrayObjec
     }
     ps_byte_range range = ps_plane_range(plane);
     if (PyArray_ISCARRAY(host) && PyArray_TYPE(host) == ps_py_type_number(plane->scalar) &&
-        (ps_plane_is_contiguous(plane) || range.end - range.begin > HOST_GATHER_BYTES))
+        (ps_plane_is_contiguous(plane) || range.end - range.begin > HOST_WORK_BYTES))
         return read_into(buffer, plane, host);
     PyArrayObject *values = read_anyhow(buffer, plane);
     int result = values ? PyArray_CopyInto(host, values) : -1;

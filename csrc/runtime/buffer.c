@@ -7,6 +7,7 @@
 
 #include "runtime/connection.h"
 #include "runtime/host.h"
+#include "runtime/memory.h"
 
 enum {
     WORD_BYTES = 16,
@@ -37,19 +38,8 @@ static ps_status wrap_memory(ps_connection *connection, int64_t capacity, void *
     ps_buffer *buffer = calloc(1, sizeof(*buffer));
     if (!buffer)
         return ps_error_no_host_memory(err);
-    uint64_t flags = PS_CL_MEM_READ_WRITE | (host_memory ? PS_CL_MEM_USE_HOST_PTR : 0);
-    int32_t code;
-    buffer->memory = connection->cl->CreateBuffer(connection->context, flags, (size_t)capacity,
-                                                  host_memory, &code);
-    // Some drivers allocate at first use, and running out should fail here, not in a launch.
-    if (code == PS_CL_SUCCESS && !connection->device->is_cpu) {
-        static const uint32_t zero = 0;
-        code = connection->cl->EnqueueFillBuffer(connection->queue.id, buffer->memory, &zero,
-                                                 sizeof(zero), 0, sizeof(zero), 0, NULL, NULL);
-        connection->queue.queued += code == PS_CL_SUCCESS;
-        if (code != PS_CL_SUCCESS)
-            connection->cl->ReleaseMemObject(buffer->memory);
-    }
+    int32_t code = host_memory ? ps_memory_wrap(connection, host_memory, capacity, &buffer->memory)
+                               : ps_memory_allocate(connection, capacity, &buffer->memory);
     if (code != PS_CL_SUCCESS) {
         free(buffer);
         ps_status status = ps_cl_failure(connection->device, "clCreateBuffer", code, err);

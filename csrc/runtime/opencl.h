@@ -131,6 +131,8 @@ enum { PS_CL_ERRORS(X) PS_CL_CONSTANTS(X) };
       const size_t *, const size_t *, PS_CL_EVENTS)                                                \
     X(SetEventCallback, 81, int32_t, ps_cl_event, int32_t, void (*)(ps_cl_event, int32_t, void *), \
       void *)                                                                                      \
+    X(SetMemObjectDestructorCallback, 83, int32_t, ps_cl_memory, void (*)(ps_cl_memory, void *),   \
+      void *)                                                                                      \
     X(EnqueueFillBuffer, 102, int32_t, ps_cl_queue, ps_cl_memory, const void *, size_t, size_t,    \
       size_t, PS_CL_EVENTS)                                                                        \
     X(EnqueueMarkerWithWaitList, 105, int32_t, ps_cl_queue, PS_CL_EVENTS)

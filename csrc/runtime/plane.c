@@ -1,7 +1,5 @@
 #include "runtime/plane.h"
 
-#include <stdlib.h>
-
 int64_t ps_plane_size(const ps_plane *plane) {
     uint64_t size = 1; // Unsigned, since the other extents of an empty plane may overflow.
     for (int axis = 0; axis < plane->rank; axis++)
@@ -52,45 +50,4 @@ ps_byte_range ps_plane_range(const ps_plane *plane) {
     }
     range.end += bytes;
     return range;
-}
-
-static int64_t common_divisor(int64_t a, int64_t b) {
-    while (b != 0) {
-        int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
-
-// Any two of its scalars are a multiple of this many bytes apart; 0 if it has only one.
-static int64_t period(const ps_plane *plane) {
-    int64_t divisor = 0;
-    for (int axis = 0; axis < plane->rank; axis++)
-        if (plane->shape[axis] > 1)
-            divisor = common_divisor(divisor, llabs(plane->strides[axis]));
-    return divisor * ps_scalar_bytes(plane->scalar);
-}
-
-bool ps_planes_may_overlap(const ps_plane *a, const ps_plane *b) {
-    ps_byte_range first = ps_plane_range(a), second = ps_plane_range(b);
-    if (first.begin == first.end || second.begin == second.end || first.end <= second.begin ||
-        second.end <= first.begin)
-        return false;
-    // Planes such as s[0::2] and s[1::2] fall on different parts of one period.
-    int64_t shared = common_divisor(period(a), period(b));
-    if (shared == 0)
-        return true;
-    int64_t gap = ((b->offset - a->offset) % shared + shared) % shared;
-    return gap < ps_scalar_bytes(a->scalar) || shared - gap < ps_scalar_bytes(b->scalar);
-}
-
-bool ps_planes_are_identical(const ps_plane *a, const ps_plane *b) {
-    if (a->scalar != b->scalar || a->rank != b->rank || a->offset != b->offset)
-        return false;
-    for (int axis = 0; axis < a->rank; axis++)
-        if (a->shape[axis] != b->shape[axis] ||
-            (a->shape[axis] > 1 && a->strides[axis] != b->strides[axis]))
-            return false;
-    return true;
 }

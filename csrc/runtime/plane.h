@@ -30,9 +30,5 @@ typedef struct {
 
 // From its lowest byte to just past its highest; empty if the plane is.
 ps_byte_range ps_plane_range(const ps_plane *plane);
-// For planes in one buffer. It may say true of planes that only interleave.
-bool ps_planes_may_overlap(const ps_plane *a, const ps_plane *b);
-// Whether they are the same scalars at the same indices.
-bool ps_planes_are_identical(const ps_plane *a, const ps_plane *b);
 
 #endif

@@ -178,9 +178,25 @@ ps_status ps_buffer_read(ps_buffer *buffer, int64_t offset, void *to, int64_t nb
     return ps_faults_collect(device, err);
 }
 
+// Writes the start of the range, and then copies what is done so far until all of it is.
+static ps_status fill_by_doubling(ps_buffer *buffer, int64_t offset, int64_t nbytes,
+                                  const void *pattern, int pattern_bytes, ps_error *err) {
+    char seed[4096];
+    for (size_t i = 0; i < sizeof(seed); i += (size_t)pattern_bytes)
+        memcpy(seed + i, pattern, (size_t)pattern_bytes);
+    PS_TRY(ps_buffer_write(buffer, offset, seed, next_piece(nbytes, 0, sizeof(seed)), err));
+    for (int64_t done = sizeof(seed); done < nbytes; done *= 2)
+        PS_TRY(ps_buffer_copy(buffer, offset + done, buffer, offset, next_piece(nbytes, done, done),
+                              err));
+    return PS_OK;
+}
+
 ps_status ps_buffer_fill(ps_buffer *buffer, int64_t offset, int64_t nbytes, const void *pattern,
                          int pattern_bytes, ps_error *err) {
     PS_TRY(check_range(buffer, offset, nbytes, err));
+    // A GPU's driver fills with a kernel of its own, which cannot be trusted past 31-bit offsets.
+    if (!buffer->device->is_cpu && offset + nbytes > INT32_MAX)
+        return fill_by_doubling(buffer, offset, nbytes, pattern, pattern_bytes, err);
     ps_connection *connection = buffer->connection;
     for (int64_t done = 0; done < nbytes; done += DEVICE_PIECE_BYTES) {
         PS_TRY(ps_queue_make_room(connection, err));

@@ -64,6 +64,10 @@ static void pass_for_gpu(const function *call, const word *arguments) {
 static word forward(function call, word *arguments) {
     // Nothing can be done about a failure to let go.
     bool may_fail = !is(&call, "Release") && !is(&call, "EnqueueUnmap") && !is(&call, "Finish");
+    // A wait polls any number of times, which counts as one call.
+    static _Atomic(const char *) previous_call;
+    if (atomic_exchange(&previous_call, call.name) == call.name && is(&call, "GetEventInfo"))
+        may_fail = false;
     int32_t *code = call.returns_pointer ? (int32_t *)arguments[call.parameter_count - 1] : NULL;
     if (may_fail && calls_until_failure > 0 && --calls_until_failure == 0) {
         failed_call = call.name;

@@ -1,0 +1,68 @@
+#define _DEFAULT_SOURCE // madvise
+#include "runtime/memory.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+enum { HUGE_PAGE_BYTES = 2 << 20, STAGGER_BYTES = 4096, STAGGER_STEPS = 16 };
+
+int32_t ps_memory_wrap(const ps_connection *connection, void *host_memory, int64_t nbytes,
+                       ps_cl_memory *out) {
+    int32_t code;
+    *out = connection->cl->CreateBuffer(connection->context,
+                                        PS_CL_MEM_READ_WRITE | PS_CL_MEM_USE_HOST_PTR,
+                                        (size_t)nbytes, host_memory, &code);
+    return code;
+}
+
+#ifdef MADV_HUGEPAGE
+// The driver calls this, on any thread, once no command uses the memory.
+static void free_pages(ps_cl_memory memory, void *pages) {
+    (void)memory;
+    free(pages);
+}
+
+// PoCL's own allocations get small pages, which are slower to touch first and to stream through.
+static int32_t allocate_huge_pages(const ps_connection *connection, int64_t nbytes,
+                                   ps_cl_memory *out) {
+    // Streams that all began on a huge page would compete for the same cache sets.
+    size_t stagger = (size_t)(connection->device->memory.allocations % STAGGER_STEPS);
+    size_t start = stagger * STAGGER_BYTES, size = start + (size_t)nbytes;
+    void *pages;
+    if (posix_memalign(&pages, HUGE_PAGE_BYTES, size) != 0)
+        return PS_CL_OUT_OF_HOST_MEMORY;
+    madvise(pages, size, MADV_HUGEPAGE);
+    int32_t code = ps_memory_wrap(connection, (char *)pages + start, nbytes, out);
+    if (code == PS_CL_SUCCESS) {
+        code = connection->cl->SetMemObjectDestructorCallback(*out, free_pages, pages);
+        if (code == PS_CL_SUCCESS)
+            return code;
+        connection->cl->ReleaseMemObject(*out);
+    }
+    free(pages);
+    return code;
+}
+#endif
+
+// Some drivers allocate at first use, and running out should fail here, not in a launch.
+static int32_t touch(ps_connection *connection, ps_cl_memory memory) {
+    static const uint32_t zero = 0;
+    int32_t code = connection->cl->EnqueueFillBuffer(connection->queue.id, memory, &zero,
+                                                     sizeof(zero), 0, sizeof(zero), 0, NULL, NULL);
+    if (code == PS_CL_SUCCESS)
+        connection->queue.queued++;
+    else
+        connection->cl->ReleaseMemObject(memory);
+    return code;
+}
+
+int32_t ps_memory_allocate(ps_connection *connection, int64_t nbytes, ps_cl_memory *out) {
+#ifdef MADV_HUGEPAGE
+    if (connection->device->shares_host_memory && nbytes >= 2 * HUGE_PAGE_BYTES)
+        return allocate_huge_pages(connection, nbytes, out);
+#endif
+    int32_t code;
+    *out = connection->cl->CreateBuffer(connection->context, PS_CL_MEM_READ_WRITE, (size_t)nbytes,
+                                        NULL, &code);
+    return code == PS_CL_SUCCESS && !connection->device->is_cpu ? touch(connection, *out) : code;
+}
