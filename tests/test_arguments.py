@@ -3,10 +3,12 @@
 import gc
 import sys
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from call_checks import ramp, refused, same
+from processes import build_shim, run_python
 
 import pystream as ps
 
@@ -221,7 +223,7 @@ def test_any_layout_as_input_and_output(host, layout):
     ],
 )
 def test_host_data_is_cast_within_its_kind(host, data):
-    host.check(m.twice(data), 2 * np.asarray(data, "float32"))
+    host.check(m.twice(data), 2 * np.asarray(data, "float32"), "float32")
 
 
 def test_integers_are_cast_if_every_value_fits(host):
@@ -431,9 +433,50 @@ def test_result_array_is_let_go(host):
     assert result() is None
 
 
+def test_threads_share_a_kernel(place):
+    def work(a):
+        x = place(ramp(17))
+        for _ in range(100):
+            place.check(m.saxpy(a, x, x), (a + 1) * ramp(17))
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
+
+
+def test_stream_freed_during_the_call_is_still_read():
+    x = ps.stream(ramp(17))
+
+    class Meddler:
+        def __array__(self, dtype=None, copy=None):
+            x.free()
+            ps.zeros(17)  # It would get the memory of x, were that back in the pool.
+            return ramp(17)
+
+    same(m.saxpy(2, x, Meddler()), 3 * ramp(17))
+
+
 def test_conversion_may_call_the_same_kernel(host):
     class Nested:
         def __array__(self, dtype=None, copy=None):
             return m.saxpy(5, ramp(17), ramp(17))
 
     host.check(m.saxpy(2, ramp(17), Nested()), 8 * ramp(17))
+
+
+def test_call_runs_on_the_device_of_its_streams(tmp_path):
+    script = """
+        add = ps.compile("kernel void k(int a<>, int b<>, out int r<>) { r = a + b; }").k
+        current, other = ps.devices()
+        here, there = (ps.stream([1, 2], "int32", device=d) for d in (current, other))
+        result = add(there, [10, 20])
+        assert ps.device() is current and result.device is other
+        print(result.numpy())
+        try:
+            add(here, there)
+        except ps.ArgumentError as error:
+            print(error)
+    """
+    drivers = build_shim(tmp_path / "shim.so")
+    text = run_python(script, SHIM_IS_GPU=1, OCL_ICD_FILENAMES=drivers["SHIM_DRIVER"], **drivers)
+    assert text.startswith("[11 22]\nkernel 'k', parameter 'b' (int b<>): expected a stream on the")
+    assert text.endswith("move it with .to(device)")

@@ -24,7 +24,8 @@ kernel void first(float g[], out float r<>) { r = g[0]; }
     [((5, 7), (7,)), ((5, 1), (1, 7)), ((), (5, 7)), ((), ()), ((1,), (0,)), ((2, 1, 7), (5, 1))],
 )
 def test_inputs_broadcast(place, a, b):
-    place.check(m.add(place(ramp(*a)), place(100 * ramp(*b))), ramp(*a) + 100 * ramp(*b))
+    x, y = ramp(*a), np.float32(100) * ramp(*b)
+    place.check(m.add(place(x), place(y)), x + y)
 
 
 def test_inputs_broadcast_to_a_passed_output(place):

@@ -115,6 +115,12 @@ static int match_type(matcher *match, const ps_type *type, PyArray_Descr *dtype,
 
 int ps_call_match_dtype(ps_call *call, int index, PyArray_Descr *dtype, bool may_cast) {
     const ps_param *param = ps_call_param(call, index);
+    // NumPy has one object for each plain dtype, so this settles nearly every call.
+    if ((PyObject *)dtype == PyList_GET_ITEM(call->plan->dtypes, index) &&
+        param->field_count == 1) {
+        call->field_of_leaf[param->first_field] = param->first_field;
+        return 0;
+    }
     matcher match = {call, index, may_cast, &call->field_of_leaf[param->first_field]};
     return match_type(&match, param->type, dtype, param->first_field);
 }
@@ -212,8 +218,8 @@ int ps_call_bind_stream(ps_call *call, int index) {
     ps_py_stream *stream = (ps_py_stream *)call->operands[index].given;
     if (call->launch.device && call->launch.device != stream->device)
         return PS_ARGUMENT_FAIL(call, index,
-                                "expected a stream on '%s', like those before it, got one on "
-                                "'%s'; move it with .to(device)",
+                                "expected a stream on the same device as those before it ('%s'), "
+                                "got one on another ('%s'); move it with .to(device)",
                                 call->launch.device->name, stream->device->name);
     call->launch.device = stream->device;
     call->has_streams = true;

@@ -116,16 +116,25 @@ static int protect_input(ps_call *call, int index) {
     return 0;
 }
 
+// False for most calls on streams, which then need no closer look.
+static bool may_share_memory(const ps_call *call, int output) {
+    int users = 0;
+    for (int index = 0; index < call->signature->param_count; index++)
+        users += call->arguments[index].buffer == call->arguments[output].buffer;
+    return users > 1 || call->operands[output].array;
+}
+
 int ps_call_resolve_overlap(ps_call *call) {
-    bool has_outputs = false;
+    bool is_suspect = false;
     for (int index = 0; index < call->signature->param_count; index++) {
-        if (!is_result(call, index) || !call->operands[index].given)
+        if (!is_result(call, index) || !call->operands[index].given ||
+            !may_share_memory(call, index))
             continue;
-        has_outputs = true;
+        is_suspect = true;
         if (check_output(call, index) < 0)
             return -1;
     }
-    for (int index = 0; has_outputs && index < call->signature->param_count; index++)
+    for (int index = 0; is_suspect && index < call->signature->param_count; index++)
         if (!is_result(call, index) && call->arguments[index].planes &&
             protect_input(call, index) < 0)
             return -1;
