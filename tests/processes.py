@@ -12,6 +12,7 @@ import pytest
 import pystream as ps
 
 TESTS = Path(__file__).resolve().parent
+IS_SANITIZED = "asan" in os.environ.get("LD_PRELOAD", "")
 PRELUDE = "import os, signal, sys, threading, time\nimport numpy as np, pystream as ps\n"
 
 # spin(n) takes time in proportion to n, and never ends if n is negative.

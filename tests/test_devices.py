@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from processes import SPIN, build_shim, pocl_library, run_python
+from processes import IS_SANITIZED, SPIN, build_shim, pocl_library, run_python
 
 import pystream as ps
 
@@ -184,6 +184,7 @@ class TestDrivers:
         assert kinds == "cpu simulator"
 
     @pytest.mark.skipif(not shutil.which("oclgrind"), reason="needs Oclgrind")
+    @pytest.mark.skipif(IS_SANITIZED, reason="ASan must be the first library to be preloaded")
     def test_under_the_oclgrind_command(self):
         kinds = run_python(ROUND_TRIP, KINDS, command=["oclgrind"], PYSTREAM_DEVICE=None)
         assert kinds == "simulator"

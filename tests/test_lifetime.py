@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from processes import SPIN, pocl_library, run_python
+from processes import IS_SANITIZED, SPIN, pocl_library, run_python
 
 import pystream as ps
 
@@ -272,6 +272,7 @@ class TestPool:
             ps.empty(256 * MIB, "u1")
         assert live() == 0
 
+    @pytest.mark.skipif(IS_SANITIZED, reason="ASan holds freed memory back")
     def test_trim_returns_memory_to_the_system(self):
         script = """
             def resident():
