@@ -62,8 +62,7 @@ static ps_status check_subscripts(const ir_kernel *kernel, int index, const ps_p
 }
 
 static ps_status check_resize(const ps_launch *launch, const ps_kernel_signature *signature,
-                              int param, ps_error *err) {
-    const ps_plane *plane = launch->arguments[param].planes;
+                              int param, const ps_plane *plane, ps_error *err) {
     int own = plane->rank - signature->fields[signature->params[param].first_field].rank;
     for (int axis = launch->domain.rank; own > 0 && axis > 0;) {
         int64_t product = 0;
@@ -98,8 +97,8 @@ ps_status ps_check_launch(const ps_launch *launch, const ir_kernel *kernel, ps_e
             PS_TRY(check_subscripts(
                 kernel, i, &argument->planes[i - signature->params[field->param].first_field],
                 err));
-        if (argument->is_resized)
-            PS_TRY(check_resize(launch, signature, field->param, err));
+        if (argument->is_resized && argument->planes)
+            PS_TRY(check_resize(launch, signature, field->param, argument->planes, err));
     }
     return ps_check_device(kernel, launch->device, err);
 }

@@ -9,7 +9,8 @@ enum {
     SHORT_SEGMENT = 256,
     MAX_SEGMENT = PS_SERIAL_RUN << (PS_SERIAL_DEPTH - 1),
     SERIAL_PARTIALS = 1024,
-    TEAM_STEPS = 8,
+    TEAM_STEPS = 4,
+    TEAM_PARTIAL_STEPS = 1, // So few run that another pass is quicker than another step.
     GPU_SCAN_SEGMENT = 32,
     BUSY_GPU_ITEMS_PER_UNIT = 512,
     BINNED_GROUPS_PER_UNIT = 16,
@@ -96,10 +97,10 @@ static fold_pass cut(int64_t kept, int64_t length, int64_t span) {
     return (fold_pass){kept, length, span, greatest(ps_divide_up(length, span), 1), 0};
 }
 
-static fold_pass plan_team_pass(const ps_run *run, int64_t results, int64_t length, int64_t steps) {
-    int shift =
-        shift_to_cover(run, greatest(ps_divide_up(steps, TEAM_STEPS), least(steps, PS_WARP)));
-    int64_t span = greatest(least(ps_divide_up(steps, INT64_C(1) << shift), TEAM_STEPS), 1);
+static fold_pass plan_team_pass(const ps_run *run, int64_t results, int64_t length, int64_t steps,
+                                int most) {
+    int shift = shift_to_cover(run, greatest(ps_divide_up(steps, most), least(steps, PS_WARP)));
+    int64_t span = greatest(least(ps_divide_up(steps, INT64_C(1) << shift), most), 1);
     return (fold_pass){results, length, span, greatest(ps_divide_up(steps, span << shift), 1),
                        shift};
 }
@@ -114,7 +115,7 @@ static fold_pass plan_element_pass(const ps_run *run) {
     int64_t kept = count_steps(run, 0, plan->kept_rank);
     int64_t length = count_steps(run, plan->kept_rank, plan->rank);
     if (run->variant->layout.frame == PS_FRAME_FOLD_TEAM)
-        return plan_team_pass(run, kept, length, length);
+        return plan_team_pass(run, kept, length, length, TEAM_STEPS);
     if (is_tuned_for_cpu(run) && plan->key->job != PS_JOB_FOLD_ACROSS)
         return cut(kept, length, cpu_segment(run, kept, length));
     if (run->variant->layout.frame != PS_FRAME_SCAN)
@@ -127,7 +128,8 @@ static fold_pass plan_partial_pass(const ps_run *run, int64_t length) {
     int64_t results = ps_plan_size(&run->plan, 0, run->plan.kept_rank);
     switch (run->variant->layout.frame) {
     case PS_FRAME_FOLD_TEAM:
-        return plan_team_pass(run, results, length, ps_divide_up(length, PS_PARTIAL_LANES));
+        return plan_team_pass(run, results, length, ps_divide_up(length, PS_PARTIAL_LANES),
+                              TEAM_PARTIAL_STEPS);
     case PS_FRAME_SCAN:
         return cut(results, length, PS_SCAN_RADIX);
     default:

@@ -17,6 +17,10 @@ static bool is_equal(const ir_inst *a, const ir_inst *b) {
                                 : a->detail.integer == b->detail.integer;
 }
 
+static bool is_ordered_before(const ir_inst *a, const ir_inst *b) {
+    return is_less(a, b) || (ps_is_float(a->type) && is_equal(a, b) && signbit(a->detail.real));
+}
+
 static ir_inst *fold_division(ir_builder *builder, ir_op op, const ir_inst *a, const ir_inst *b) {
     int64_t x = a->detail.integer, y = b->detail.integer;
     if (y == 0 || (y == -1 && x == INT64_MIN))
@@ -143,9 +147,9 @@ ir_inst *ir_fold_constants(ir_builder *builder, const ir_inst *model) {
         return ir_integer(builder, PS_BOOL,
                           is_less(a, b) || (model->op == IR_LE && is_equal(a, b)));
     case IR_MIN:
-        return is_less(b, a) || !is_equal(a, a) ? b : a;
+        return is_ordered_before(b, a) || !is_equal(a, a) ? b : a;
     case IR_MAX:
-        return is_less(a, b) || !is_equal(a, a) ? b : a;
+        return is_ordered_before(a, b) || !is_equal(a, a) ? b : a;
     case IR_SELECT:
         return model->args[a->detail.integer ? 1 : 2];
     case IR_CONVERT:

@@ -7,7 +7,7 @@ typedef struct {
     // What comes alive with an instruction, beyond its operands: a variable's SETs, a block's
     // EXITs and an array's STOREs. Both are by id.
     const ir_inst **first_dependent, **next_dependent;
-    PS_LIST(const ir_inst *) arrays; // By memory id.
+    const ir_inst **arrays; // By memory id.
     PS_LIST(const ir_inst *) pending;
 } liveness;
 
@@ -20,17 +20,12 @@ static void keep(liveness *self, const ir_inst *inst) {
 
 static const ir_inst *array_of(const liveness *self, const ir_inst *inst) {
     bool is_private = inst->memory && inst->memory->space == IR_PRIVATE;
-    return is_private && inst->memory->id < self->arrays.count
-               ? self->arrays.items[inst->memory->id]
-               : NULL;
+    return is_private ? self->arrays[inst->memory->id] : NULL;
 }
 
 static void classify(liveness *self, const ir_inst *inst) {
-    if (inst->op == IR_ARRAY) {
-        while (self->arrays.count <= inst->memory->id)
-            PS_APPEND(self->arena, self->arrays, NULL);
-        self->arrays.items[inst->memory->id] = inst;
-    }
+    if (inst->memory && inst->op == IR_ARRAY)
+        self->arrays[inst->memory->id] = inst;
     const ir_inst *owner = inst->op == IR_STORE ? array_of(self, inst) : NULL;
     if (inst->op == IR_SET || inst->op == IR_EXIT)
         owner = inst->link;
@@ -65,7 +60,12 @@ static void sweep(const liveness *self, const ir_block *block) {
 }
 
 void ir_remove_dead_code(ps_arena *arena, const ir_function *function) {
+    int memory_count = 0;
+    IR_FOR_EACH (inst, function)
+        if (inst->memory && inst->memory->id >= memory_count)
+            memory_count = inst->memory->id + 1;
     liveness self = {.arena = arena,
+                     .arrays = PS_NEW_ARRAY(arena, const ir_inst *, memory_count),
                      .is_live = PS_NEW_ARRAY(arena, bool, function->id_count),
                      .first_dependent = PS_NEW_ARRAY(arena, const ir_inst *, function->id_count),
                      .next_dependent = PS_NEW_ARRAY(arena, const ir_inst *, function->id_count)};

@@ -25,7 +25,7 @@ enum {
     X(REM, IR_PURE) /* integers only; likewise */                                                  \
     X(NEG, IR_PURE)                                                                                \
     X(FMA, IR_PURE)                                                                                \
-    X(MIN, IR_PURE) /* any integer too; skips a NaN, and keeps [0] on a tie */                     \
+    X(MIN, IR_PURE) /* any integer too; skips a NaN, and puts -0 below +0 */                       \
     X(MAX, IR_PURE)                                                                                \
     X(AND, IR_PURE | IR_COMMUTES) /* these four take bools too */                                  \
     X(OR, IR_PURE | IR_COMMUTES)                                                                   \
@@ -267,7 +267,7 @@ ps_scalar ir_stored_type(ps_scalar declared);
 // Every instruction in program order, each construct before what it holds.
 ir_inst *ir_following(const ir_inst *inst);
 #define IR_FOR_EACH(inst, function)                                                                \
-    for (ir_inst *inst = (function)->body->first; (inst); (inst) = ir_following(inst))
+    for (ir_inst * (inst) = (function)->body->first; (inst); (inst) = ir_following(inst))
 
 // The construct that directly holds `inst`, or NULL.
 static inline ir_inst *ir_enclosing(const ir_inst *inst) {

@@ -227,14 +227,13 @@ static ir_value lower_split(ir_lowering *self, const ps_expr *expr) {
 }
 
 static ir_inst *dot(ir_builder *builder, ir_value a, ir_value b) {
-    ir_inst *sum = NULL;
-    for (int i = 0; i < a.count; i++) {
+    ir_inst *first = promoted(builder, a.parts[0]);
+    ir_inst *sum = ir_binary(builder, IR_MUL, first, promoted(builder, b.parts[0]));
+    for (int i = 1; i < a.count; i++) {
         ir_inst *x = promoted(builder, a.parts[i]), *y = promoted(builder, b.parts[i]);
-        if (sum && ps_is_float(x->type))
-            sum = ir_fma(builder, x, y, sum);
-        else
-            sum = sum ? ir_binary(builder, IR_ADD, sum, ir_binary(builder, IR_MUL, x, y))
-                      : ir_binary(builder, IR_MUL, x, y);
+        sum = ps_is_float(x->type)
+                  ? ir_fma(builder, x, y, sum)
+                  : ir_binary(builder, IR_ADD, sum, ir_binary(builder, IR_MUL, x, y));
     }
     return sum;
 }
@@ -350,14 +349,13 @@ static const component_lowering lowerings[PS_BUILTIN_COUNT] = {DRIVER(ACOS),
 
 static ir_inst *lower_component(ir_builder *builder, const ps_expr *expr, const ir_value *args,
                                 int i) {
-    ir_inst *parts[3] = {NULL};
-    for (int j = 0; j < expr->operand_count; j++)
-        parts[j] = args[j].parts[i];
+    ir_inst *parts[] = {args[0].parts[i], args[1].parts[i], args[2].parts[i]};
     if (expr->builtin == PS_BUILTIN_BIT_CAST)
-        return ir_retype(builder, IR_BITCAST, expr->type->scalar, args[0].parts[i]);
+        return ir_retype(builder, IR_BITCAST, expr->type->scalar, parts[0]);
     component_lowering how = lowerings[expr->builtin];
     return how.rule ? how.rule(builder, parts)
-                    : ir_call_math(builder, how.math, args[0].parts[i], parts[1]);
+                    : ir_call_math(builder, how.math, parts[0],
+                                   expr->operand_count > 1 ? parts[1] : NULL);
 }
 
 ir_value ir_lower_builtin(ir_lowering *self, const ps_expr *expr) {
@@ -365,9 +363,10 @@ ir_value ir_lower_builtin(ir_lowering *self, const ps_expr *expr) {
         return ir_lower_atomic(self, expr);
     if (expr->builtin == PS_BUILTIN_FREXP || expr->builtin == PS_BUILTIN_MODF)
         return lower_split(self, expr);
-    ir_value args[3] = {ir_lower_value(self, expr->operands[0])};
-    for (int i = 1; i < 3; i++)
-        args[i] = i < expr->operand_count ? ir_lower_value(self, expr->operands[i]) : args[0];
+    ir_value args[3]; // Those that the call lacks repeat its first.
+    args[0] = args[1] = args[2] = ir_lower_value(self, expr->operands[0]);
+    for (int i = 1; i < expr->operand_count && i < 3; i++)
+        args[i] = ir_lower_value(self, expr->operands[i]);
     self->builder.where = expr->where;
     ir_value result = ir_new_value(self, expr->type->width);
     if (!lower_across(self, expr->builtin, args, result))

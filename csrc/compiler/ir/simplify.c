@@ -27,7 +27,7 @@ typedef struct {
 typedef struct {
     int declared_at; // By the clock: a variable younger than a construct is dead after it.
     int visited;
-    int column;
+    ir_inst **incoming; // Its value on each path, while those are merged.
 } variable_state;
 
 typedef struct {
@@ -90,9 +90,9 @@ static bool is_in_scope(const ir_inst *value) {
     return !value->parent || !value->parent->is_closed;
 }
 
-// `incoming` has the variable's value on each path.
 static ir_inst *merge_values(simplifier *self, const junction *at, const ir_inst *variable,
-                             ir_inst *const *incoming, ir_inst *selector) {
+                             ir_inst *selector) {
+    ir_inst *const *incoming = self->variables[variable->id].incoming;
     ir_builder *builder = &self->builder;
     if (selector)
         return ir_select(builder, selector, incoming[0], incoming[1]);
@@ -116,27 +116,22 @@ static ir_inst *merge_values(simplifier *self, const junction *at, const ir_inst
 }
 
 static void merge_paths(simplifier *self, const junction *at, ir_inst *selector) {
-    ps_arena *arena = self->builder.arena;
     PS_LIST(const ir_inst *) changed = {0};
-    PS_LIST(ir_inst **) columns = {0};
     int visit = ++self->clock;
     for (int i = 0; i < at->paths.count; i++)
         for (int j = 0; j < at->paths.items[i].changed.count; j++) {
             binding change = at->paths.items[i].changed.items[j];
             variable_state *state = &self->variables[change.variable->id];
             if (is_new_outsider(self, change.variable, at->clock, visit)) {
-                ir_inst **column = PS_NEW_ARRAY(arena, ir_inst *, at->paths.count);
+                state->incoming = PS_NEW_ARRAY(self->builder.arena, ir_inst *, at->paths.count);
                 for (int k = 0; k < at->paths.count; k++)
-                    column[k] = self->values[change.variable->id];
-                state->column = columns.count;
-                PS_APPEND(arena, changed, change.variable);
-                PS_APPEND(arena, columns, column);
+                    state->incoming[k] = self->values[change.variable->id];
+                PS_APPEND(self->builder.arena, changed, change.variable);
             }
-            columns.items[state->column][i] = change.value;
+            state->incoming[i] = change.value;
         }
     for (int i = 0; i < changed.count; i++)
-        assign(self, changed.items[i],
-               merge_values(self, at, changed.items[i], columns.items[i], selector));
+        assign(self, changed.items[i], merge_values(self, at, changed.items[i], selector));
 }
 
 // What it costs to run a block needlessly; over `limit` if that is not safe.

@@ -29,6 +29,12 @@ typedef PS_INDEX ps_index;
 // Signed arithmetic that wraps.
 #define PS_WRAP(type, a, op, b) as_##type(as_u##type(a) op as_u##type(b))
 
+// These skip a NaN, and put -0 below +0.
+#define PS_FLOAT_min(type, bits, a, b)                                                             \
+    a == b ? as_##type(as_##bits(a) | as_##bits(b)) : (b < a) | (a != a) ? b : a
+#define PS_FLOAT_max(type, bits, a, b)                                                             \
+    a == b ? as_##type(as_##bits(a) & as_##bits(b)) : (b > a) | (a != a) ? b : a
+
 // Instances that one step takes on a loop axis.
 PS_INLINE int ps_step_size(int axis) {
     return axis == PS_LANE_AXIS ? PS_LANES : axis == PS_LANE_AXIS - 1 ? PS_ROWS : 1;

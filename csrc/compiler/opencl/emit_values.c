@@ -81,16 +81,18 @@ static bool uses_native_math(const ps_emitter *self, ps_scalar type) {
            generator->key->target.schedule == PS_SCHEDULE_GPU;
 }
 
-// fmin and fmax may return either zero, so the comparison is spelt out.
+// OpenCL's fmin and fmax may return either zero. NVIDIA's put -0 below +0, as we do.
 static const char *extremum(ps_emitter *self, const operation *op) {
-    const char *a = op->args[0], *b = op->args[1];
-    bool is_min = op->inst->op == IR_MIN;
-    if (uses_native_math(self, op->inst->type))
-        return ps_format(self->arena, "%s(%s, %s)", is_min ? "fmin" : "fmax", a, b);
+    const char *a = op->args[0], *b = op->args[1], *name = op->inst->op == IR_MIN ? "min" : "max";
+    const ps_generator *generator = self->generator;
     if (!ps_is_float(op->inst->type))
-        return ps_format(self->arena, "%s %c %s ? %s : %s", b, is_min ? '<' : '>', a, b, a);
-    return ps_format(self->arena, "(%s %c %s) | (%s != %s) ? %s : %s", b, is_min ? '<' : '>', a, a,
-                     a, b, a);
+        return ps_format(self->arena, "%s %c %s ? %s : %s", b, op->inst->op == IR_MIN ? '<' : '>',
+                         a, b, a);
+    if (generator->key->target.has_ptx || uses_native_math(self, op->inst->type))
+        return ps_format(self->arena, "f%s(%s, %s)", name, a, b);
+    const char *bits =
+        ps_cl_type(self->arena, mask_type_for(op->inst->type), op->is_vector ? self->lanes : 1);
+    return ps_format(self->arena, "PS_FLOAT_%s(%s, %s, %s, %s)", name, op->type, bits, a, b);
 }
 
 static const char *selection(ps_emitter *self, const operation *op) {

@@ -33,7 +33,7 @@ void *ps_allocate(ps_arena *arena, size_t count, size_t size) {
     if (size && count > SIZE_MAX / 2 / size)
         longjmp(*arena->escape, PS_ESCAPE_NO_MEMORY);
     size_t bytes = (count * size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-    if (bytes >= BLOCK_BYTES / 4)
+    if (!BLOCK_BYTES || bytes > BLOCK_BYTES / 4)
         return add_block(arena, bytes);
     if (!arena->next || bytes > (size_t)(arena->end - arena->next)) {
         arena->next = add_block(arena, BLOCK_BYTES);

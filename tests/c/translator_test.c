@@ -1,0 +1,208 @@
+// Lowering, the passes and code generation, with no device: the IR's invariants hold after each
+// pass, and every kind of key gives the layout that it should.
+#include <stdlib.h>
+
+#include "check.h"
+#include "compiler/compiler.h"
+#include "compiler/ir/passes.h"
+#include "compiler/opencl/variant.h"
+
+static const char maps[] =
+    "struct Body { float3 at; uchar tags[3]; half mass; };\n"
+    "const float weights[3] = {0.25, 0.5, 0.25};\n"
+    "const float tilt = sin(0.5);\n"
+    "float pick(float a, float b) { if (a > b) return a; return b * tilt; }\n"
+    "kernel void saxpy(float a, float x<>, float y<>, out float r<>) { r = a * x + y; }\n"
+    "kernel void bytes(uchar a<>, uchar b<>, out uchar r<>) { r = a + b; }\n"
+    "kernel void stencil(float g[][], out float o<>) {\n"
+    "    for (int i = 0; i < 3; i++) o += weights[i] * g[indexof(o).xy + float2(i - 1, 0)];\n"
+    "}\n"
+    "kernel void wander(int n<>, double d<>, out long o<>, out fixed2 f<>) {\n"
+    "    int seen[4];\n"
+    "    while (n > 1) {\n"
+    "        switch (n & 3) { case 0: n /= 4; break; case 1: continue; default: n--; }\n"
+    "        if (++seen[n % 5] > 9) discard;\n"
+    "        if (pick(n, d) < 2 && seen[d]) return;\n"
+    "    }\n"
+    "    o = position() + seen[1]; f[n] = cos(d);\n"
+    "}\n"
+    "kernel void move(Body b<>, Body c, out Body o<>, out Body s[], out int h[]) {\n"
+    "    b.tags[1] = c.tags[instance().x]; o = b; s[b.at.x].mass *= 2; h[b.tags[0]] += 1;\n"
+    "}\n"
+    "kernel void split(float x<>, vout[] float2 v<>) { while (x-- > 0) { v = x; push(v); } }\n"
+    "kernel void once(int n<>, out int seen[], vout[1] int v<>) {\n"
+    "    v = n; if (!atomic_exchange(seen[n], 1)) push(v);\n"
+    "}\n"
+    "Attribute[GroupSize(8, 1, 1)] kernel void turn(float a<>, out float o<>) {\n"
+    "    shared float t[8]; t[instanceInGroup().x] = a; syncGroup(); o = t[0];\n"
+    "}\n";
+
+static const char folds[] = "reduce void total(float x<>, reduce float s<>) { s += x; }\n"
+                            "reduce void both(short x<>, reduce short top<>, reduce bool any<>) {\n"
+                            "    if (x > 0 && x > top) top = x; any = any || x < 0;\n"
+                            "}\n"
+                            "reduce void chain(float2 f<>, reduce float2 g<>) { g = float2(g.x * "
+                            "f.x, g.y * f.x + f.y); }\n";
+
+static ps_translation *translate(const char *text, ps_options options) {
+    ps_source source = {.filename = "test.br", .bytes = text, .size = strlen(text)};
+    ps_translation *translation = ps_translate(&source, options);
+    if (!translation || translation->error)
+        abort();
+    for (int i = 0; i < translation->kernel_count; i++)
+        if (translation->kernels[i].error) {
+            (void)fprintf(stderr, "%s\n", translation->kernels[i].error->text);
+            abort();
+        }
+    return translation;
+}
+
+static bool is_visible(const ir_inst *value, const ir_inst *user) {
+    if (value->op == IR_CONST)
+        return true;
+    while (user && user->parent != value->parent)
+        user = ir_enclosing(user);
+    while (user && user != value)
+        user = user->previous;
+    return user != NULL;
+}
+
+static void check_invariants(const ir_function *function) {
+    IR_FOR_EACH (inst, function) {
+        CHECK(inst->id < function->id_count);
+        CHECK(inst->op != IR_EXIT || !inst->next);
+        CHECK(inst->op != IR_SET || inst->args[0]->type == inst->link->type);
+        CHECK(inst->op != IR_STORE || inst->args[1]->type == inst->memory->type);
+        CHECK(inst->op < IR_ADD || inst->op > IR_LE ||
+              inst->args[0]->type == inst->args[inst->arg_count - 1]->type);
+        CHECK(!inst->link || inst->op == IR_VAR || is_visible(inst->link, inst));
+        for (int i = 0; i < inst->arg_count; i++)
+            CHECK(is_visible(inst->args[i], inst));
+    }
+}
+
+typedef struct {
+    ps_schedule schedule;
+    ps_job job;
+    int rank;
+    bool is_dense; // Or else nothing is known of the layout, and indices are long.
+} launch_kind;
+
+static ps_variant generate(const ir_kernel *kernel, launch_kind kind) {
+    ps_key *key =
+        calloc(1, sizeof *key + (size_t)kernel->signature.field_count * sizeof(ps_field_key));
+    if (!key)
+        abort();
+    key->target = (ps_target){
+        .schedule = (uint8_t)kind.schedule, .max_group_size = 256, .argument_bytes = 1024};
+    key->job = (uint8_t)kind.job;
+    key->rank = key->domain_rank = (uint8_t)kind.rank;
+    key->kept_rank = kind.job == PS_JOB_MAP ? 0 : (uint8_t)(kind.rank - 1);
+    key->is_wide = !kind.is_dense;
+    for (int i = 0; kind.is_dense && i < kernel->signature.field_count; i++) {
+        key->fields[i].track.unit = (uint16_t)(1U << ps_lane_axis(key));
+        key->fields[i].flags = PS_FIELD_PACKED | PS_FIELD_ALIGNED;
+        if (kernel->optimize && kernel->sole_updates[i] != IR_ATOMIC_COUNT)
+            key->fields[i].flags |= PS_FIELD_BINNED;
+    }
+    ps_variant variant;
+    if (!ps_generate(kernel, key, &variant))
+        abort();
+    free(key);
+    return variant;
+}
+
+static void check_all_variants(const ir_kernel *kernel) {
+    check_invariants(kernel->element);
+    for (int choice = 0; choice < 2 * 2 * 2 * 3; choice++) {
+        launch_kind kind = {choice & 1 ? PS_SCHEDULE_CPU : PS_SCHEDULE_GPU,
+                            kernel->combine ? (ps_job)(PS_JOB_FOLD_ALONG + choice / 8) : PS_JOB_MAP,
+                            choice & 2 ? 3 : 2, choice & 4};
+        ps_variant variant = generate(kernel, kind);
+        for (int i = 0; i < variant.entry_count; i++)
+            CHECK_CONTAINS(variant.source, variant.entry_names[i]);
+        for (int i = 0; i < variant.slot_count; i++) {
+            int bytes = ps_scalar_bytes(variant.slots[i].type);
+            CHECK(variant.slots[i].offset % bytes == 0);
+            CHECK(variant.slots[i].offset + bytes <= variant.struct_bytes);
+        }
+        CHECK(kernel->optimize || variant.layout.lanes * variant.layout.rows == 1);
+        ps_arena_release(&variant.arena);
+    }
+}
+
+static void test_every_variant(const char *text, ps_options options) {
+    ps_translation *translation = translate(text, options);
+    for (int i = 0; i < translation->kernel_count; i++) {
+        const ir_kernel *kernel = translation->kernels[i].ir;
+        check_all_variants(kernel->pushing ? kernel->pushing : kernel);
+        if (kernel->counting)
+            check_all_variants(kernel->counting);
+        if (kernel->combine)
+            check_invariants(kernel->combine);
+    }
+    ps_translation_free(translation);
+}
+
+static const ir_kernel *find(const ps_translation *translation, const char *name) {
+    for (int i = 0; i < translation->kernel_count; i++)
+        if (strcmp(translation->kernels[i].name, name) == 0)
+            return translation->kernels[i].ir;
+    abort();
+}
+
+static ps_layout layout_of(const ir_kernel *kernel, launch_kind kind) {
+    ps_variant variant = generate(kernel, kind);
+    ps_arena_release(&variant.arena);
+    return variant.layout;
+}
+
+static void test_map_layouts(void) {
+    ps_translation *all = translate(maps, (ps_options){.optimize = true});
+    launch_kind gpu = {PS_SCHEDULE_GPU, PS_JOB_MAP, 1, true},
+                cpu = {PS_SCHEDULE_CPU, PS_JOB_MAP, 1, true};
+    CHECK_INT(layout_of(find(all, "saxpy"), gpu).lanes, 4);
+    CHECK_INT(layout_of(find(all, "bytes"), gpu).lanes, 16);
+    CHECK_INT(layout_of(find(all, "wander"), gpu).lanes, 1);
+    CHECK(layout_of(find(all, "wander"), cpu).is_simd);
+    CHECK(layout_of(find(all, "move"), cpu).has_bins);
+    CHECK_INT(layout_of(find(all, "turn"), cpu).frame, PS_FRAME_MAP_PLAIN);
+    gpu.rank = 2;
+    CHECK_INT(layout_of(find(all, "stencil"), gpu).rows, 4);
+    gpu.is_dense = false;
+    CHECK(layout_of(find(all, "saxpy"), gpu).is_pitched);
+    CHECK(!find(all, "split")->stages_pushes);
+    CHECK(find(all, "once")->stages_pushes);
+    // An output that every path assigns is not loaded; one that some path leaves is.
+    CHECK(!find(all, "saxpy")->signature.fields[3].is_read);
+    CHECK(find(all, "wander")->signature.fields[2].is_read);
+    ps_translation_free(all);
+}
+
+static void test_fold_forms(void) {
+    ps_translation *all = translate(folds, (ps_options){.optimize = true});
+    const ir_kernel *both = find(all, "both"), *chain = find(all, "chain");
+    CHECK_INT(both->signature.form, PS_FORM_MAPPED_FOLD);
+    CHECK_INT(both->accumulators[0].op, IR_MAX);
+    CHECK_INT(both->accumulators[0].identity.integer, -32768);
+    CHECK_INT(both->accumulators[1].op, IR_OR);
+    CHECK_INT(chain->signature.form, PS_FORM_ORDERED_FOLD);
+    CHECK_INT(layout_of(chain, (launch_kind){PS_SCHEDULE_GPU, PS_JOB_FOLD_ALONG, 1, true}).frame,
+              PS_FRAME_FOLD_TEAM);
+    CHECK_INT(layout_of(chain, (launch_kind){PS_SCHEDULE_CPU, PS_JOB_FOLD_ALONG, 1, true}).lanes,
+              1);
+    CHECK(layout_of(chain, (launch_kind){PS_SCHEDULE_CPU, PS_JOB_FOLD_ACROSS, 2, true}).is_simd);
+    ps_translation_free(all);
+}
+
+int main(void) {
+    for (int choice = 0; choice < 4; choice++) {
+        ps_options options = {
+            .optimize = choice & 1, .checked = choice & 2, .fast_math = choice == 3};
+        test_every_variant(maps, options);
+        test_every_variant(folds, options);
+    }
+    test_map_layouts();
+    test_fold_forms();
+    return check_status();
+}

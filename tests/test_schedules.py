@@ -1,0 +1,135 @@
+"""How launches are specialised, and the translator's own limits, from both sides."""
+
+import numpy as np
+import pytest
+
+import pystream as ps
+
+SOURCE = """
+kernel void saxpy(float a, float x<>, float y<>, out float r<>) { r = a * x + y; }
+kernel void shift(float g[][], out float o<>) { o = g[instance().y][instance().x + 1]; }
+kernel void count(int bin<>, out int counts[]) { counts[bin] += 1; }
+kernel void ticket(int bin<>, out int counts[], out int place<>) { place = counts[bin]++; }
+reduce void total(float x<>, reduce float s<>) { s += x; }
+"""
+SIZES = [1, 2, 15, 16, 17, 1000, 65537]
+
+
+@pytest.fixture
+def m(compile_kernels):
+    return compile_kernels(SOURCE)
+
+
+def test_sizes_and_constants_do_not_change_the_code(m):
+    maps, folds, stencils = set(), set(), set()
+    for n in SIZES:
+        x = ps.zeros(n)
+        maps.add(m.saxpy.opencl(n, x, x))
+        folds.add(m.total.opencl(x))
+        grid = ps.zeros((n + 1, 16 * (n % 50 + 1)))
+        stencils.add(m.shift.opencl(grid, ps.empty_like(grid)))
+    assert len(maps) == len(folds) == len(stencils) == 1
+
+
+def test_contiguous_axes_merge_into_one(m):
+    flat, cube = ps.zeros(120), ps.zeros((4, 5, 6))
+    assert m.saxpy.opencl(2, cube, cube) == m.saxpy.opencl(2, flat, flat)
+    assert m.total.opencl(cube) == m.total.opencl(flat)
+
+
+@pytest.mark.parametrize("schedule", ["gpu"], indirect=True)
+def test_only_aligned_streams_get_wide_accesses(m):
+    x = ps.zeros(1001)
+    assert "*(__global const float4 *)" in m.saxpy.opencl(2, x, x)
+    assert "*(__global const float4 *)" not in m.saxpy.opencl(2, x[1:], x[1:])
+
+
+@pytest.mark.parametrize("schedule", ["cpu", "gpu"], indirect=True)
+def test_only_small_unread_targets_get_private_bins(m):
+    bins, few, many = ps.zeros(100, "int32"), ps.zeros(256, "int32"), ps.zeros(10**5, "int32")
+    assert "#define PS_BINS 1" in m.count.opencl(bins, few)
+    assert "#define PS_BINS 0" in m.count.opencl(bins, many)
+    assert "#define PS_BINS 0" in m.ticket.opencl(bins, few)
+
+
+def test_arguments_beyond_the_devices_limit_spill(compile_kernels):
+    names = [f"c{i}" for i in range(140)]
+    parameters = ", ".join(f"long4 {name}" for name in names)
+    source = (
+        f"kernel void k({parameters}, long4 x<>, out long4 r<>) {{ r = x + {'+'.join(names)}; }}"
+    )
+    constants = np.random.default_rng(1).integers(-(2**40), 2**40, (len(names), 4))
+    x = np.arange(17 * 4).reshape(17, 4)
+    kernel = compile_kernels(source).k
+    assert "#define PS_SPILLS 1" in kernel.opencl(*constants, x)
+    np.testing.assert_array_equal(kernel(*constants, x), x + constants.sum(axis=0))
+
+
+def test_fast_math_is_close_and_still_keeps_subscripts_in_range(compile_kernels):
+    k = compile_kernels(
+        """kernel void k(float x<>, float g[], out float r<>, out float picked<>) {
+               r = exp(-x) * sin(x) / sqrt(x) + log(x);
+               picked = g[(x - x) / (x - x)] + g[1 / (x - x)];
+           }""",
+        fast_math=True,
+    ).k
+    x = np.linspace(0.1, 3, 1009, dtype="float32")
+    r, picked = k(x, [1, 2, 4])
+    np.testing.assert_allclose(r, np.exp(-x) * np.sin(x) / np.sqrt(x) + np.log(x), atol=1e-4)
+    assert set(picked.tolist()) <= {2, 3, 4, 5, 6, 8}
+
+
+def test_the_largest_local_array_runs(compile_kernels):
+    source = """kernel void k(int n<>, out int r<>) {
+                    int table[%d];
+                    for (int i = 0; i < 65536; i += 255) table[i] = i + n;
+                    r = table[255 * n] + table[1];
+                }"""
+    n = np.arange(37, dtype="int32")
+    np.testing.assert_array_equal(compile_kernels(source % 65536).k(n), 256 * n)
+    with pytest.raises(
+        ps.CompileError, match="local arrays of one instance take more than 256 KiB"
+    ):
+        compile_kernels(source % 65537)
+
+
+def _nested_calls(helpers, branches):
+    source = "float f0(float x) { return x + 1; }\n"
+    for i in range(1, helpers):
+        source += (
+            f"float f{i}(float x) {{ {'if (x > 0) ' * branches} x = f{i - 1}(x); return x; }}\n"
+        )
+    return source + f"kernel void k(float x<>, out float r<>) {{ r = f{helpers - 1}(x); }}"
+
+
+def test_the_deepest_nesting_builds(compile_kernels):
+    np.testing.assert_array_equal(compile_kernels(_nested_calls(19, 10)).k([-1, 2]), [-1, 3])
+    with pytest.raises(ps.CompileError, match="nest more than 200 levels deep"):
+        compile_kernels(_nested_calls(20, 10))
+
+
+def _doubling_calls(levels):
+    source = "int f0(int x) { return x + 1; }\n"
+    for i in range(1, levels + 1):
+        source += f"int f{i}(int x) {{ return f{i - 1}(f{i - 1}(x)); }}\n"
+    return source + f"kernel void k(int x<>, out int r<>) {{ r = f{levels}(x); }}"
+
+
+def test_inlining_is_bounded():
+    assert ps.compile(_doubling_calls(12)).k([5]) == [5 + 2**12]
+    with pytest.raises(ps.CompileError, match="more than 300000 operations"):
+        ps.compile(_doubling_calls(60))
+
+
+def test_tables_are_bounded():
+    source = "const float t[%d] = {1, 2}; kernel void k(int i<>, out float r<>) { r = t[i]; }"
+    np.testing.assert_array_equal(ps.compile(source % (63 * 256)).k([1, 9999]), [2, 0])
+    with pytest.raises(ps.CompileError, match="constant tables take more than 63 KiB"):
+        ps.compile(source % (63 * 256 + 1))
+
+
+def test_accumulators_are_bounded():
+    source = "struct R { int v[%d]; }; reduce void k(R x<>, reduce R r<>) { r = x; }"
+    assert "k" in ps.compile(source % 1024).kernels
+    with pytest.raises(ps.CompileError, match="at most 1024 numbers"):
+        ps.compile(source % 1025)
