@@ -133,3 +133,26 @@ def test_accumulators_are_bounded():
     assert "k" in ps.compile(source % 1024).kernels
     with pytest.raises(ps.CompileError, match="at most 1024 numbers"):
         ps.compile(source % 1025)
+
+
+def test_a_store_is_seen_by_a_load_from_either_of_two_buffers(compile_kernels):
+    k = compile_kernels(
+        """struct R { char bytes[2]; };
+           kernel void k(char keeps, R a<>, R b<>, out R o<>) { o = b; o = keeps ? o : a; }"""
+    ).k
+    a, b, o = (np.zeros(915, [("bytes", "i1", (2,))]) for _ in range(3))
+    a["bytes"], b["bytes"], o["bytes"] = 1, 2, 3
+    assert (k(1, a, b, o)["bytes"] == 2).all()
+    assert (k(0, a, b, o)["bytes"] == 1).all()
+
+
+@pytest.mark.parametrize("schedule", ["cpu"], indirect=True)
+@pytest.mark.parametrize("wide", ["float", "double"])
+def test_outputs_too_large_for_the_cache_at_any_alignment(compile_kernels, wide):
+    source = f"kernel void k(int x<>, out {wide} a<>, out uchar b<>) {{ a = x; b = x; }}"
+    x = np.arange(2**23 + 21, dtype="int32")
+    whole = np.zeros(x.size + 16, "float32" if wide == "float" else "float64")
+    for start in (0, 1, 4, 8):
+        a, b = compile_kernels(source).k(x, whole[start : start + x.size], None)
+        assert np.array_equal(a, x)
+        assert np.array_equal(b, x.astype("uint8"))

@@ -125,9 +125,13 @@ static const char *math_call(ps_emitter *self, const operation *op) {
     const char *name = names[math];
     if (op->is_vector && (math == IR_MATH_SIN || math == IR_MATH_COS || math == IR_MATH_TAN)) {
         const char *scalar = ps_scalar_name(op->inst->type);
-        self->generator->uses_lanes_math = true;
+        self->generator->uses_trigonometry = true;
         ps_use_helper(self->generator, ps_format(self->arena, "PS_DEFINE_TRIGONOMETRY_%s", scalar));
         name = ps_format(self->arena, "ps_%s_%s", name, scalar);
+    } else if (op->is_vector && op->inst->type == PS_F32 &&
+               (math == IR_MATH_EXP || math == IR_MATH_LOG)) {
+        self->generator->uses_exponential = true;
+        name = ps_format(self->arena, "ps_%s_float", name);
     } else if (has_native[math] && uses_native_math(self, op->inst->type)) {
         name = ps_format(self->arena, "native_%s", name);
     }
@@ -192,8 +196,7 @@ static const char *spell(ps_emitter *self, const operation *op) {
         return ps_format(self->arena, "%c%s", inst->type == PS_BOOL && !op->is_vector ? '!' : '~',
                          op->args[0]);
     case IR_FMA:
-        return ps_format(self->arena, "%s(%s, %s, %s)", op->is_vector ? "PS_FMA" : "fma",
-                         op->args[0], op->args[1], op->args[2]);
+        return ps_format(self->arena, "fma(%s, %s, %s)", op->args[0], op->args[1], op->args[2]);
     case IR_MIN:
     case IR_MAX:
         return extremum(self, op);

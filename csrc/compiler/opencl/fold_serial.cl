@@ -17,17 +17,37 @@ PS_INLINE void ps_unpack(const ps_pack pack, ps_acc *each) {
 
 #define PS_LANES_FOLD_TOGETHER (PS_LANE_AXIS >= PS_KEPT_RANK)
 
-PS_INLINE ps_pack ps_take_step(PS_PARAMS, const ps_index *count, const ps_index *at) {
+PS_INLINE ps_pack ps_take_step(PS_PARAMS, const ps_index *at, int active) {
 #if PS_LANES == 1
     const ps_pack pack = {{ps_single(PS_PASS, at)}};
     return pack;
 #else
-#if PS_SIMD && PS_SHORT_BODY
-    if (__builtin_expect(ps_active_lanes(count, at) == PS_LANES, 1))
-        return ps_lanes(PS_PASS, at, PS_LANES);
+    return ps_lanes(PS_PASS, at, active);
 #endif
-    return ps_lanes(PS_PASS, at, ps_active_lanes(count, at));
+}
+
+PS_INLINE ps_pack ps_fold_run(PS_PARAMS, const ps_index *count, ps_index *at, int length) {
+    ps_pack pack;
+#if PS_SHORT_BODY
+    // Most runs lie within one row and fill their lanes, so their steps need no tests.
+    const int last = PS_RANK - 1;
+    if (length == PS_RUN && at[last] + PS_RUN * ps_step_size(last) <= count[last] &&
+        ps_active_lanes(count, at) == PS_LANES) {
+        pack = ps_take_step(PS_PASS, at, PS_LANES);
+        for (int i = 1; i < PS_RUN; i++) {
+            at[last] += ps_step_size(last);
+            pack = ps_combine_packs(PS_PASS, pack, ps_take_step(PS_PASS, at, PS_LANES), PS_LANES);
+        }
+        ps_advance(count, PS_KEPT_RANK, at);
+        return pack;
+    }
 #endif
+    for (int i = 0; i < length; i++) {
+        const ps_pack next = ps_take_step(PS_PASS, at, ps_active_lanes(count, at));
+        pack = i ? ps_combine_packs(PS_PASS, pack, next, PS_LANES) : next;
+        ps_advance(count, PS_KEPT_RANK, at);
+    }
+    return pack;
 }
 
 // Short runs are added up in turn. Their sums are paired like the digits of a binary counter, which
@@ -36,11 +56,7 @@ PS_INLINE ps_pack ps_fold_steps(PS_PARAMS, const ps_index *count, ps_index *at, 
     ps_pack waiting[PS_DEPTH], pack;
     for (int run = 0, depth = 0; steps > 0; run++) {
         const int length = min(steps, PS_RUN);
-        for (int i = 0; i < length; i++) {
-            const ps_pack next = ps_take_step(PS_PASS, count, at);
-            pack = i ? ps_combine_packs(PS_PASS, pack, next, PS_LANES) : next;
-            ps_advance(count, PS_KEPT_RANK, at);
-        }
+        pack = ps_fold_run(PS_PASS, count, at, length);
         steps -= length;
         for (int digits = steps ? run : -1; depth > 0 && (digits & 1); digits >>= 1)
             pack = ps_combine_packs(PS_PASS, waiting[--depth], pack, PS_LANES);

@@ -9,7 +9,8 @@
 // The .cl files, embedded at build time.
 extern const char ps_cl_atomics[], ps_cl_common[], ps_cl_faults[], ps_cl_fold_common[],
     ps_cl_fold_sample[], ps_cl_fold_serial[], ps_cl_fold_team[], ps_cl_half[], ps_cl_lanes[],
-    ps_cl_lanes_math[], ps_cl_map_cpu[], ps_cl_map_gpu[], ps_cl_map_plain[], ps_cl_scan[];
+    ps_cl_lanes_exponential[], ps_cl_lanes_trigonometry[], ps_cl_map_cpu[], ps_cl_map_gpu[],
+    ps_cl_map_plain[], ps_cl_scan[];
 
 typedef struct {
     ps_arena *arena;
@@ -26,7 +27,7 @@ typedef struct {
     PS_LIST(const ir_memory *) tables;
     PS_LIST(const char *) helpers; // Instantiations of the .cl files' macros.
     bool *is_param_used, *is_param_written;
-    bool can_fault, uses_atomics, uses_half, uses_lanes_math;
+    bool can_fault, uses_atomics, uses_half, uses_exponential, uses_trigonometry;
 } ps_generator;
 
 // specialize.c

@@ -34,7 +34,6 @@ typedef PS_VECTOR(int) ps_mask;
 #define ps_any(lanes) any(lanes)
 #endif
 #define ps_all(lanes) (!ps_any(~(lanes)))
-#define PS_FMA fma
 
 // Lanes past the end of a row repeat its last position, so that they are safe to run.
 #define PS_COORDINATES(first, active)                                                              \
@@ -106,9 +105,14 @@ typedef PS_VECTOR(int) ps_mask;
     }
 
 #if __has_builtin(__builtin_nontemporal_store) && __has_builtin(__builtin_ia32_sfence)
+// In pieces of 16 bytes, since such a store must be aligned to its whole size.
 #define PS_BYPASS_CACHE(type, values, target)                                                      \
-    typedef PS_VECTOR(type) __attribute__((aligned(16))) loosely_aligned;                          \
-    __builtin_nontemporal_store(values, (__global loosely_aligned *)(size_t)(target))
+    const union {                                                                                  \
+        PS_VECTOR(type) whole;                                                                     \
+        uint4 pieces[(sizeof(type) * PS_LANES + 15) / 16];                                         \
+    } stored = {values};                                                                           \
+    _Pragma("unroll") for (int i = 0; i < sizeof(type) * PS_LANES / 16; i++)                       \
+        __builtin_nontemporal_store(stored.pieces[i], (__global uint4 *)(target) + i)
 #define PS_FENCE_BYPASSING_STORES if (args.bypasses_cache) __builtin_ia32_sfence()
 #else
 #define PS_BYPASS_CACHE(type, values, target) PS_STORE(values, 0, target)
@@ -118,7 +122,8 @@ typedef PS_VECTOR(int) ps_mask;
 #define PS_STORE_RUN(type, values, memory, first, spacing, is_run, offsets, bypasses_cache)        \
     if (!__builtin_expect(is_run, 1)) {                                                            \
         PS_SCATTER(type, values, memory, offsets);                                                 \
-    } else if (spacing == 1 && bypasses_cache && (size_t)(memory + first) % 16 == 0) {             \
+    } else if (spacing == 1 && bypasses_cache &&                                                   \
+               ((size_t)(memory + first) | sizeof(type) * PS_LANES) % 16 == 0) {                   \
         PS_BYPASS_CACHE(type, values, memory + first);                                             \
     } else if (spacing == 1) {                                                                     \
         PS_STORE(values, 0, memory + first);                                                       \

@@ -124,7 +124,7 @@ static void emit_parameters(ps_generator *self, ps_variant *variant, ps_text *te
         const char *name = ps_cl_name(self->arena, 'b', i, signature->params[i].name);
         ps_text_printf(&declared, " \\\n    __global %suchar *%s%s,",
                        self->is_param_written[i] ? "" : "const ",
-                       is_aliased(self, &signature->params[i]) ? "" : "restrict ", name);
+                       is_aliased(self, &signature->params[i]) ? "" : "unaliased ", name);
         ps_text_printf(&passed, "%s, ", name);
         used[variant->buffer_count++] = i;
     }
@@ -141,7 +141,7 @@ static void emit_parameters(ps_generator *self, ps_variant *variant, ps_text *te
     // Two more for the fault record and the partial results.
     variant->spills = (variant->buffer_count + 2) * POINTER_BYTES + variant->struct_bytes >
                       self->key->target.argument_bytes;
-    ps_text_printf(text, "#define PS_BUFFERS%s\n", ps_text_string(&declared));
+    ps_text_printf(text, "#define PS_BUFFERS(unaliased)%s\n", ps_text_string(&declared));
     ps_text_printf(text, "#define PS_BUFFER_NAMES %s\n", ps_text_string(&passed));
 }
 
@@ -169,7 +169,7 @@ static void emit_settings(const ps_generator *self, ps_text *text) {
         {"ROWS", layout->rows, true},
         {"SIMD", layout->is_simd, true},
         {"PITCHED", layout->is_pitched, layout->frame == PS_FRAME_MAP_GPU},
-        {"SHORT_BODY", layout->has_short_body, layout->is_simd},
+        {"SHORT_BODY", layout->has_short_body, true},
         {"SHARED_WORDS", (kernel->shared_bytes + self->bin_bytes + 7) / 8, true},
         {"BINS", layout->has_bins, !folds},
         {"GROUPS", kernel->signature.group_size > 0, layout->frame == PS_FRAME_MAP_PLAIN},
@@ -195,7 +195,8 @@ static void emit_library(const ps_generator *self, ps_text *text) {
         bool is_needed;
     } files[] = {{ps_cl_common, true},
                  {ps_cl_lanes, self->layout.is_simd},
-                 {ps_cl_lanes_math, self->uses_lanes_math},
+                 {ps_cl_lanes_exponential, self->uses_exponential},
+                 {ps_cl_lanes_trigonometry, self->uses_trigonometry},
                  {ps_cl_half, self->uses_half},
                  {ps_cl_faults, self->can_fault},
                  {ps_cl_atomics, self->uses_atomics}};

@@ -18,7 +18,7 @@ enum {
 typedef struct {
     int size;
     int widest_element, element_bytes; // Of the `<>` fields that move along the lane axis.
-    bool has_loops, has_varying_loops, has_varying_gathers;
+    bool has_slow_math, has_loops, has_varying_loops, has_varying_gathers;
     bool has_spin_loop; // It may wait for another instance, which a lane beside it would never be.
     bool can_widen;
 } traits;
@@ -46,6 +46,7 @@ static traits examine(const ps_generator *self, const ir_function *element) {
     IR_FOR_EACH (inst, element) {
         bool is_varying = divergence.is_varying[inst->id];
         found.size++;
+        found.has_slow_math |= inst->op == IR_MATH && !ir_is_cheap_math((ir_math)inst->detail.kind);
         found.has_loops |= inst->op == IR_LOOP;
         found.has_varying_loops |= inst->op == IR_LOOP && is_varying;
         for (int i = 0; i < inst->arg_count; i++)
@@ -166,7 +167,8 @@ ps_layout ps_choose_layout(const ps_generator *self, const ir_function *element)
     if (found.size > MAX_TUNED_INSTRUCTIONS)
         return layout;
     layout.has_loops = found.has_loops;
-    layout.has_short_body = found.size <= MAX_SHORT_INSTRUCTIONS && !found.has_loops;
+    layout.has_short_body =
+        found.size <= MAX_SHORT_INSTRUCTIONS && !found.has_loops && !found.has_slow_math;
     if (self->key->target.schedule == PS_SCHEDULE_CPU) {
         tune_for_cpu(self, &found, &layout);
     } else if (job == PS_JOB_MAP) {

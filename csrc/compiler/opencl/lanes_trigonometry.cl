@@ -7,7 +7,7 @@
     PS_INLINE PS_VECTOR(type) ps_series_##type(PS_VECTOR(type) square, int first, int terms) {     \
         PS_VECTOR(type) sum = (type)ps_taylor_##type[first + 2 * (terms - 1)];                     \
         _Pragma("unroll") for (int i = terms - 2; i >= 0; i--)                                     \
-            sum = PS_FMA(sum, square, (PS_VECTOR(type))(ps_taylor_##type[first + 2 * i]));         \
+            sum = fma(sum, square, (PS_VECTOR(type))(ps_taylor_##type[first + 2 * i]));         \
         return sum;                                                                                \
     }                                                                                              \
     PS_INLINE PS_VECTOR(type) ps_circular_##type(PS_VECTOR(type) x, int which) {                   \
@@ -15,13 +15,13 @@
         const PS_VECTOR(integer) is_near = (x < (type)limit) & (x > -(type)limit);                 \
         vector r = is_near ? x : (vector)0;                                                        \
         const vector n = rint(r * (type)ps_two_over_pi_##type);                                    \
-        r = PS_FMA(n, (vector)(-(high)), r);                                                         \
-        r = PS_FMA(n, (vector)(-(middle)), r);                                                       \
-        r = PS_FMA(n, (vector)(-(low)), r);                                                          \
+        r = fma(n, (vector)(-(high)), r);                                                         \
+        r = fma(n, (vector)(-(middle)), r);                                                       \
+        r = fma(n, (vector)(-(low)), r);                                                          \
         const vector square = r * r;                                                               \
-        vector sine = PS_FMA(r * square, ps_series_##type(square, 3, sine_terms), r);              \
+        vector sine = fma(r * square, ps_series_##type(square, 3, sine_terms), r);              \
         sine = x == 0 ? x : sine;                                                                  \
-        const vector cosine = PS_FMA(square, ps_series_##type(square, 2, cosine_terms), (vector)1); \
+        const vector cosine = fma(square, ps_series_##type(square, 2, cosine_terms), (vector)1); \
         const PS_VECTOR(integer) quadrant =                                                        \
             PS_CONVERT(PS_VECTOR(integer), PS_CONVERT(ps_mask, n) + (which == 1));                 \
         const PS_VECTOR(integer) is_odd = (quadrant & 1) != 0;                                     \

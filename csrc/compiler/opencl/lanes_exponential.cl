@@ -1,0 +1,43 @@
+// exp and log on float lanes, within 2 ulp. A driver's spend more than half their time on special
+// cases, so only lanes that are such a case go there. The polynomials are minimax fits, evaluated
+// in pairs of terms to keep the chain of dependent operations short.
+typedef PS_VECTOR(float) ps_floats;
+typedef PS_VECTOR(uint) ps_bits;
+
+#define PS_LN2_HIGH 0x1.62e43p-1f
+#define PS_LN2_LOW (-0x1.05c61p-29f)
+#define PS_LINE(x, slope, intercept) fma(x, (ps_floats)(slope), (ps_floats)(intercept))
+
+// x = n * ln 2 + r
+PS_INLINE ps_floats ps_exp_float(ps_floats x) {
+    const float rounder = 0x1.8p23f; // Adding it leaves the nearest integer in the low bits.
+    const ps_floats shifted = PS_LINE(x, M_LOG2E_F, rounder), n = shifted - rounder;
+    const ps_floats r = PS_LINE(n, -PS_LN2_LOW, PS_LINE(n, -PS_LN2_HIGH, x)), r2 = r * r;
+    const ps_floats high = PS_LINE(r2, 0.0013814602f, PS_LINE(r, 0.008368716f, 0.04166839f));
+    const ps_floats tail = fma(r2, high, PS_LINE(r, 0.16666521f, 0.49999994f));
+    const ps_bits unscaled = PS_VECTOR(as_uint)(1 + fma(r2, tail, r));
+    const ps_floats result = PS_VECTOR(as_float)(unscaled + (PS_VECTOR(as_uint)(shifted) << 23));
+    const ps_mask is_ordinary = fabs(x) < 86.0f;
+    if (__builtin_expect(ps_all(is_ordinary), 1))
+        return result;
+    return is_ordinary ? result : exp(x);
+}
+
+// x = 2^n * (1 + f), with 1 + f between the square roots of a half and of two.
+PS_INLINE ps_floats ps_log_float(ps_floats x) {
+    const uint root_of_half = 0x3f3504f3;
+    const ps_bits bits = PS_VECTOR(as_uint)(x), moved = bits - root_of_half;
+    const ps_floats n = PS_CONVERT(PS_VECTOR(float), PS_VECTOR(as_int)(moved) >> 23);
+    const ps_floats f = PS_VECTOR(as_float)((moved & 0x7fffff) + root_of_half) - 1;
+    const ps_floats f2 = f * f;
+    const ps_floats high =
+        fma(f2, PS_LINE(f, -0.07634493f, 0.12761575f), PS_LINE(f, -0.13160183f, 0.14201759f));
+    const ps_floats low =
+        fma(f2, PS_LINE(f, -0.16623357f, 0.20001227f), PS_LINE(f, -0.2500082f, 0.3333333f));
+    const ps_floats tail = PS_LINE(f, fma(f2 * f2, high, low), -0.5f);
+    const ps_floats result = PS_LINE(n, PS_LN2_HIGH, fma(f2, tail, PS_LINE(n, PS_LN2_LOW, f)));
+    const ps_mask is_ordinary = (x >= FLT_MIN) & (x <= FLT_MAX);
+    if (__builtin_expect(ps_all(is_ordinary), 1))
+        return result;
+    return is_ordinary ? result : log(x);
+}
