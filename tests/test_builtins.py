@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 from meaning import INTEGERS, NUMBERS, assert_same, check_table, noise, tabulate
-from random_kernels.exact import fma
+from random_kernels.exact import fma, maximum, minimum
 
 FLOATS = ["float", "double"]
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -118,20 +118,12 @@ def test_vectors_work_per_component(compile_kernels):
         assert _complaint(expression, got.ravel(), x, y) is None
 
 
-def _least(a, b):
-    return np.where((b < a) | np.isnan(a), b, a)
-
-
-def _greatest(a, b):
-    return np.where((b > a) | np.isnan(a), b, a)
-
-
 @pytest.mark.parametrize("name", FLOATS)
 def test_functions_with_exact_results(compile_kernels, name):
     x, y = _operands(NUMBERS[name])
     real = x.dtype.type
     z, powers = np.roll(x, 1), (np.arange(len(x), dtype=np.int32) * 37 % 601 - 300)
-    ramp = _least(_greatest((z - x) / (y - x), real(0)), real(1))
+    ramp = minimum(maximum((z - x) / (y - x), real(0)), real(1))
     away = np.where(np.abs(x - np.trunc(x)) >= 0.5, np.trunc(x) + np.sign(x), np.trunc(x))
     exact = {
         "abs(x)": np.abs(x),
@@ -144,10 +136,10 @@ def test_functions_with_exact_results(compile_kernels, name):
         "frc(x)": x - np.floor(x),
         "sqrt(x)": np.sqrt(x),
         "sign(x)": np.where(x == 0, 0, np.sign(x)),
-        "min(x, y)": _least(x, y),
-        "fmax(x, y)": _greatest(x, y),
-        "clamp(x, y, z)": _least(_greatest(x, y), z),
-        "saturate(x)": _least(_greatest(x, real(0)), real(1)),
+        "min(x, y)": minimum(x, y),
+        "fmax(x, y)": maximum(x, y),
+        "clamp(x, y, z)": minimum(maximum(x, y), z),
+        "saturate(x)": minimum(maximum(x, real(0)), real(1)),
         "step(x, y)": ~(y < x),
         "fmod(x, y)": np.fmod(x, y),
         "fma(x, y, z)": fma(x, y, z),

@@ -236,3 +236,22 @@ def test_checked_notices_a_body_that_is_not_associative(compile_kernels):
     assert_same(module.compose(maps), _composed(maps))
     with pytest.raises(ps.Error, match="associative"):
         module.halve(noise(1009))
+
+
+def test_the_map_form_is_recognised_whatever_the_value_is(compile_kernels):
+    module = compile_kernels("""
+        reduce void from_array(int a<>, reduce int r<>) {
+            int forms[4] = {a, -a, 2 * a, 1};
+            if (forms[a & 3] > r) r = forms[a & 3];
+        }
+        reduce void converted(int a<>, reduce ushort last<>, reduce uchar square<>,
+                              reduce bool found<>, reduce ulong none<>) {
+            if ((ushort)indexof(a).x > last) last = (ushort)indexof(a).x;
+            if (mul_hi((uchar)a, (uchar)(double)a) > square)
+                square = mul_hi((uchar)a, (uchar)(double)a);
+            found = found || (bool)(a == 7 || (bool)indexof(a).y < 7);
+            none = none & (ulong)(a ^ a);
+        }""")
+    a = np.int32([101, 2, 3])
+    assert module.from_array(a) == 4
+    assert module.converted(a) == (2, 101 * 101 >> 8, True, 0)

@@ -18,6 +18,7 @@ class Outcome:
     memory: dict  # every Storage's contents after the call
     returned: list | None  # outputs that were left out; None if an error took their place
     faulted: bool = False
+    adds_subnormals: bool = False
 
 
 @dataclass
@@ -112,7 +113,7 @@ class MapCase(ProgramCase):
                 target = argument.of(memory[argument.storage]) if argument else returned[-1]
                 values = exact.pack(cells[p].array, p.packing)
                 self.domain.write(target, values, ~evaluator.discarded)
-        return Outcome(memory, returned, evaluator.faulted)
+        return Outcome(memory, returned, evaluator.faulted, evaluator.adds_subnormals)
 
 
 def _pushed(evaluator, vout):

@@ -57,6 +57,7 @@ class Evaluator:
         self.tables = {}
         self.discarded = np.zeros(self.count, bool)
         self.faulted = False
+        self.adds_subnormals = False  # to a float scatter
         self.pushes = {}  # vout: list of (lanes, values)
 
     def run(self, program):
@@ -99,6 +100,11 @@ class Evaluator:
         if place.cell.owners is not None:
             place.claim(lanes, alive & place.in_range)
         place.store(kind, value, alive & place.in_range, fold)
+
+    def _note_addition(self, place, *values):
+        if place.cell.owners is not None and place.array.dtype == np.float32:
+            tiny = np.finfo(np.float32).tiny
+            self.adds_subnormals |= any(np.any((x != 0) & (np.abs(x) < tiny)) for x in values)
 
     def declare(self, variable, value, lanes):
         sharers = self.group if variable.role == "shared" else 1
@@ -227,7 +233,10 @@ class Evaluator:
             kind = _operation_type(e.op, e.type, e.value.type)
             fusing = n.root_of(e.target).role not in ("scatter", "shared")
             apply = self._applied(e.op, kind, e.value, lanes, fusing)
-            value = coerce(apply(coerce(place.load(e.type), kind)), e.type)
+            old = coerce(place.load(e.type), kind)
+            value = coerce(apply(old), e.type)
+            if e.op in "+-" and not fusing:
+                self._note_addition(place, old, value, apply(np.zeros_like(old)))
         else:
             value = self.value_as(e.value, e.type, lanes)
         self.store(place, e.type, value, lanes)
@@ -246,8 +255,11 @@ class Evaluator:
         old = place.load(e.type)
         if e.name == "cas":
             value = np.where(old == expected[0], value, old)
+        elif e.name == "add":
+            self._note_addition(place, old, value, old + value)
+            value = old + value
         elif e.name != "exchange":
-            value = {"add": np.add, "min": exact.minimum, "max": exact.maximum}[e.name](old, value)
+            value = {"min": exact.minimum, "max": exact.maximum}[e.name](old, value)
         self.store(place, e.type, value, lanes)
         return np.where(place.in_range[:, None], old, DTYPES[e.type.scalar].type(0))
 

@@ -37,12 +37,17 @@ def pack(x, packing):
     return np.rint(saturate(x) * np.float32(np.iinfo(dtype).max)).astype(dtype)
 
 
+def _precedes(a, b):
+    """a < b, with -0 below +0."""
+    return (a < b) | ((a == b) & np.signbit(a) & ~np.signbit(b))
+
+
 def minimum(a, b):
-    return np.where((b < a) | np.isnan(a), b, a)
+    return np.where(_precedes(b, a) | np.isnan(a), b, a)
 
 
 def maximum(a, b):
-    return np.where((b > a) | np.isnan(a), b, a)
+    return np.where(_precedes(a, b) | np.isnan(a), b, a)
 
 
 def saturate(x):

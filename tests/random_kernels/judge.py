@@ -113,6 +113,9 @@ def check(case, schedules):
     Holding each schedule to the evaluator, bit for bit, also holds them to one another.
     """
     wanted = expected(case)
+    if wanted.adds_subnormals and ps.device().kind == "gpu":
+        # NVIDIA's own atomic addition flushes subnormals, as the language allows.
+        schedules = [schedule for schedule in schedules if schedule == "gpu-portable"]
     for schedule in schedules:
         try:
             found = difference(case, run(case, schedule), wanted)

@@ -38,6 +38,8 @@ def _choose_domain(signature, restricts):
         scatters = signature.having("scatter", "bins")
         is_implied = not passed and scatters and scatters[0].type.shape == shape
         return ({} if is_implied else {"domain": shape}), ()
+    if not shape and signature.having("scatter", "bins"):
+        return {"domain": ()}, ()  # A scatter would outrank inputs with no axes.
     if not (restricts and shape and rng.random() < 0.3):
         return {}, ()
     if all(passed) and rng.random() < 0.3:
@@ -123,8 +125,9 @@ def _bound_pushes(case, signature):
     for vout in signature.having("vout"):
         lanes = np.concatenate([[0], *(lanes + 1 for lanes, _ in evaluator.pushes.get(vout, []))])
         most = int(np.bincount(lanes)[1:].max(initial=1))
-        # Without a bound, pushes may not depend on a scatter that the kernel changes.
-        if signature.chance(0.7) or signature.having("scatter"):
+        # Without a bound, pushes may not depend on an array that the kernel changes.
+        changes_arrays = not all(is_flat(p.type) for p in signature.having("output", "scatter"))
+        if signature.chance(0.7) or changes_arrays:
             vout.bound, vout.sized = max(1, most - signature.setting.wild_writes), True
 
 
