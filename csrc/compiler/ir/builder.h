@@ -11,6 +11,7 @@ typedef struct {
     ir_block *block;
     ps_location where;
     bool simplifies;
+    bool keeps_operators; // Even with `simplifies`, x * 1 and x & 0 stay as they are.
     bool folds_constants; // Even without `simplifies`.
     int rule_depth;
     ir_inst **buckets;

@@ -68,7 +68,9 @@ static bool update_either(splitter *self, const ir_inst *inst) {
 }
 
 static const ir_inst *unwidened(const ir_inst *inst) {
-    while (inst->op == IR_CONVERT && holds_all_of(inst->type, inst->args[0]->type))
+    while (inst->op == IR_CONVERT &&
+           (holds_all_of(inst->type, inst->args[0]->type) ||
+            (!ps_is_float(inst->type) && ir_fits(inst->args[0], inst->type))))
         inst = inst->args[0];
     return inst;
 }
@@ -224,7 +226,7 @@ static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
 const ir_function *ir_split_fold(ps_arena *arena, const ir_function *step,
                                  ir_accumulator *accumulators, int count, bool *all_updated,
                                  const ir_inst **obstacle) {
-    step = ir_simplify(arena, step, IR_FLATTEN_ALL);
+    step = ir_simplify_for_analysis(arena, step);
     splitter self = {.accumulators = accumulators,
                      .is_truth = PS_NEW_ARRAY(arena, bool, count),
                      .taints = PS_NEW_ARRAY(arena, taint, step->id_count)};

@@ -73,6 +73,12 @@ typedef struct {
     ir_inst *offset, *old_stored, *old_value;
 } ir_output;
 
+// The two sides of a comparison, while its arms are lowered.
+typedef struct {
+    const ps_expr *compared[2];
+    ir_value values[2];
+} ir_repeats;
+
 typedef struct {
     ps_context *context;
     ps_arena *arena;
@@ -91,6 +97,7 @@ typedef struct {
     // These start afresh with each function.
     ir_builder builder;
     ir_scope *scope;
+    ir_repeats *repeats;
     ir_inst *prologue, *instance_block;
     ir_place *globals;
     PS_LIST(ir_shared_array) shared;
@@ -157,6 +164,15 @@ typedef struct {
 ir_term ir_lower_term(ir_lowering *self, const ps_expr *expr, ps_operator op);
 ir_value ir_apply_to_terms(ir_lowering *self, ps_operator op, ir_term a, ir_term b);
 
+// lower_repeats.c. Watching may point self->repeats at `repeats`, which the caller then undoes.
+const ps_expr *ir_unconverted(const ps_expr *expr);
+bool ir_is_ordering(const ps_expr *expr);
+void ir_watch_branch(ir_lowering *self, const ps_stmt *branch, const ps_expr *condition,
+                     ir_repeats *repeats);
+void ir_watch_conditional(ir_lowering *self, const ps_expr *conditional, ir_repeats *repeats);
+const ir_value *ir_recall(const ir_lowering *self, const ps_expr *expr);
+void ir_remember(ir_lowering *self, const ps_expr *expr, ir_value value);
+
 // lower_updates.c
 ir_value ir_lower_update(ir_lowering *self, const ps_expr *expr);
 ir_value ir_lower_atomic(ir_lowering *self, const ps_expr *expr);
@@ -175,6 +191,7 @@ void ir_leave(ir_lowering *self);
 ir_inst *ir_open_nested(ir_lowering *self, ir_op op, ir_inst *condition);
 void ir_close_nested(ir_lowering *self, ir_inst *construct);
 void ir_lower_body(ir_lowering *self, const ps_function *function, ir_scope *scope);
+bool ir_is_by_reference(const ps_variable *parameter);
 ir_value ir_lower_call(ir_lowering *self, const ps_expr *call);
 
 // lower_parameters.c

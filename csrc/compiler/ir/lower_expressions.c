@@ -207,8 +207,12 @@ static ir_value lower_by_kind(ir_lowering *self, const ps_expr *expr) {
 }
 
 ir_value ir_lower_value(ir_lowering *self, const ps_expr *expr) {
+    const ir_value *known = ir_recall(self, expr);
+    if (known)
+        return *known;
     ir_enter(self, expr->where);
     ir_value value = lower_by_kind(self, expr);
+    ir_remember(self, expr, value);
     ir_leave(self);
     return value;
 }

@@ -208,8 +208,8 @@ static void lower_reduction(ir_lowering *self, ir_accumulator *accumulators) {
 }
 
 static void check_barriers(ir_lowering *self) {
-    const ir_inst *barrier = ir_find_divergent_barrier(
-        self->arena, ir_simplify(self->arena, self->kernel->element, IR_FLATTEN_CHEAP));
+    const ir_inst *barrier =
+        ir_find_divergent_barrier(self->arena, ir_simplify(self->arena, self->kernel->element));
     if (barrier)
         ps_fail(self->context, barrier->where,
                 "syncGroup() must be reached by the whole group, but here that depends on a "
@@ -218,9 +218,9 @@ static void check_barriers(ir_lowering *self) {
 
 static void optimize(ir_lowering *self) {
     ir_kernel *kernel = self->kernel;
-    kernel->element = ir_simplify(self->arena, kernel->element, IR_FLATTEN_CHEAP);
+    kernel->element = ir_simplify(self->arena, kernel->element);
     if (kernel->combine)
-        kernel->combine = ir_simplify(self->arena, kernel->combine, IR_FLATTEN_CHEAP);
+        kernel->combine = ir_simplify(self->arena, kernel->combine);
 }
 
 const ir_kernel *ir_lower_kernel(ps_context *context, const ps_unit *unit,

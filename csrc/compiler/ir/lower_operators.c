@@ -144,7 +144,7 @@ static ir_value branch_for_value(ir_lowering *self, const ps_expr *expr, ir_inst
     return ir_read(self, &result);
 }
 
-ir_value ir_lower_conditional(ir_lowering *self, const ps_expr *expr) {
+static ir_value choose(ir_lowering *self, const ps_expr *expr) {
     ir_value condition = ir_lower_value(self, expr->operands[0]);
     if (condition.count == 1 && ir_is_constant(condition.parts[0]))
         return ir_lower_value(self, expr->operands[condition.parts[0]->low ? 1 : 2]);
@@ -158,4 +158,12 @@ ir_value ir_lower_conditional(ir_lowering *self, const ps_expr *expr) {
         result.parts[i] = ir_select(&self->builder, condition.parts[condition.count > 1 ? i : 0],
                                     a.parts[i], b.parts[i]);
     return result;
+}
+
+ir_value ir_lower_conditional(ir_lowering *self, const ps_expr *expr) {
+    ir_repeats repeats = {0}, *outer_repeats = self->repeats;
+    ir_watch_conditional(self, expr, &repeats);
+    ir_value value = choose(self, expr);
+    self->repeats = outer_repeats;
+    return value;
 }

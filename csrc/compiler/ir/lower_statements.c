@@ -86,19 +86,41 @@ static void lower_long_chain(ir_lowering *self, const ps_stmt *stmt) {
     ir_close_nested(self, chain);
 }
 
-static void lower_if(ir_lowering *self, const ps_stmt *stmt) {
-    int length = 0;
-    for (const ps_stmt *link = stmt; link && length <= MAX_NESTED_CHAIN; link = chained_if(link))
-        length++;
-    if (length > MAX_NESTED_CHAIN) {
-        lower_long_chain(self, stmt);
-        return;
+// In a reduction, `if (a && b)` becomes two branches, so that b leads a condition of its own.
+static bool splits(const ir_lowering *self, const ps_stmt *stmt, const ps_expr *condition) {
+    const ps_expr *both = condition->kind == PS_EXPR_CONVERT ? condition->operands[0] : condition;
+    return self->kernel->accumulator_count && !stmt->otherwise && both->kind == PS_EXPR_BINARY &&
+           both->op == PS_OP_LOGICAL_AND && both->type->width == 1 &&
+           ir_is_ordering(ir_unconverted(both->operands[1]));
+}
+
+static void lower_branch(ir_lowering *self, const ps_stmt *stmt, const ps_expr *condition) {
+    ir_repeats repeats = {0}, *outer_repeats = self->repeats;
+    ir_inst *outer = NULL;
+    if (splits(self, stmt, condition)) {
+        outer =
+            ir_open_nested(self, IR_IF, lower_scalar(self, ir_unconverted(condition)->operands[0]));
+        condition = ir_unconverted(condition)->operands[1];
     }
-    ir_inst *branch = ir_open_nested(self, IR_IF, lower_scalar(self, stmt->expr));
+    ir_watch_branch(self, stmt, condition, &repeats);
+    ir_inst *branch = ir_open_nested(self, IR_IF, lower_scalar(self, condition));
     lower_list(self, stmt->body, NULL);
     ir_otherwise(&self->builder, branch);
     lower_list(self, stmt->otherwise, NULL);
     ir_close_nested(self, branch);
+    if (outer)
+        ir_close_nested(self, outer);
+    self->repeats = outer_repeats;
+}
+
+static void lower_if(ir_lowering *self, const ps_stmt *stmt) {
+    int length = 0;
+    for (const ps_stmt *link = stmt; link && length <= MAX_NESTED_CHAIN; link = chained_if(link))
+        length++;
+    if (length > MAX_NESTED_CHAIN)
+        lower_long_chain(self, stmt);
+    else
+        lower_branch(self, stmt, stmt->expr);
 }
 
 static void leave_unless(ir_lowering *self, const ps_expr *condition, ir_inst *block) {
@@ -262,7 +284,7 @@ void ir_lower_body(ir_lowering *self, const ps_function *function, ir_scope *sco
     ir_close_nested(self, scope->return_block);
 }
 
-static bool is_by_reference(const ps_variable *parameter) {
+bool ir_is_by_reference(const ps_variable *parameter) {
     return parameter->type->kind == PS_TYPE_ARRAY || parameter->role == PS_ROLE_OUTPUT ||
            parameter->role == PS_ROLE_ACCUMULATOR || parameter->role == PS_ROLE_VOUT;
 }
@@ -280,7 +302,7 @@ static int origin_of(const ir_lowering *self, const ps_expr *argument) {
 static ir_place bind_argument(ir_lowering *self, const ps_variable *parameter,
                               const ps_expr *argument, ir_place *original) {
     ir_value value;
-    if (is_by_reference(parameter)) {
+    if (ir_is_by_reference(parameter)) {
         ir_place place = ir_lower_place(self, argument);
         if (place.type->kind != PS_TYPE_NUMERIC || place.type == parameter->type)
             return place;

@@ -9,12 +9,15 @@
 const ir_function *ir_resolve_shadows(ps_arena *arena, const ir_function *function,
                                       ps_field *fields);
 
-enum { IR_FLATTEN_CHEAP = 12, IR_FLATTEN_ALL = 1 << 20 };
+// Operations that it is cheaper to run needlessly than to branch round.
+enum { IR_FLATTEN_CHEAP = 12 };
 
-// Folds constants, reuses equal values, removes dead code, and turns a branch with pure arms of
-// up to `flatten_cost` into selects. Afterwards a variable either merges the paths out of one
+// Folds constants, reuses equal values, removes dead code, and turns a branch with short, pure arms
+// into selects. Afterwards a variable either merges the paths out of one
 // construct or carries a value round one loop.
-const ir_function *ir_simplify(ps_arena *arena, const ir_function *function, int flatten_cost);
+const ir_function *ir_simplify(ps_arena *arena, const ir_function *function);
+// The same, but it flattens every pure branch and keeps every arithmetic operator.
+const ir_function *ir_simplify_for_analysis(ps_arena *arena, const ir_function *function);
 
 // Works in place, on a function that the caller has just made.
 void ir_remove_dead_code(ps_arena *arena, const ir_function *function);

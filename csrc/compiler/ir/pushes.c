@@ -199,7 +199,7 @@ static const ir_function *expand_body(expander *self, push_mode mode) {
     }
     if (!self->extended.optimize && mode != ONLY_COUNT)
         return builder->function;
-    return ir_simplify(self->arena, builder->function, IR_FLATTEN_CHEAP);
+    return ir_simplify(self->arena, builder->function);
 }
 
 static void move_staged(expander *self, const vout *out) {
@@ -226,7 +226,7 @@ static const ir_function *build_mover(expander *self) {
     self->rewriter.builder = ir_start_function(self->arena, false);
     for (int i = 0; i < self->vouts.count; i++)
         move_staged(self, &self->vouts.items[i]);
-    return ir_simplify(self->arena, self->rewriter.builder.function, IR_FLATTEN_CHEAP);
+    return ir_simplify(self->arena, self->rewriter.builder.function);
 }
 
 static const ir_kernel *derive(expander *self, const ir_function *element) {

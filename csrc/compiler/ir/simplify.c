@@ -5,6 +5,7 @@
 
 // Turning "if (c) return; rest" into if/else nests the rest, so it stops at this depth.
 enum { MAX_RESTRUCTURED_DEPTH = 24 };
+enum { ANY_COST = 1 << 24 };
 
 typedef struct {
     const ir_inst *variable;
@@ -272,13 +273,23 @@ static bool simplify_list(simplifier *self, const ir_inst *first, const ir_inst 
     return true;
 }
 
-const ir_function *ir_simplify(ps_arena *arena, const ir_function *function, int flatten_cost) {
+static const ir_function *simplify(ps_arena *arena, const ir_function *function,
+                                   bool is_for_analysis) {
     simplifier self = {.builder = ir_start_function(arena, true),
                        .values = PS_NEW_ARRAY(arena, ir_inst *, function->id_count),
                        .variables = PS_NEW_ARRAY(arena, variable_state, function->id_count),
                        .junctions = PS_NEW_ARRAY(arena, junction *, function->id_count),
-                       .flatten_cost = flatten_cost};
+                       .flatten_cost = is_for_analysis ? ANY_COST : IR_FLATTEN_CHEAP};
+    self.builder.keeps_operators = is_for_analysis;
     simplify_list(&self, function->body->first, NULL);
     ir_remove_dead_code(arena, self.builder.function);
     return self.builder.function;
+}
+
+const ir_function *ir_simplify(ps_arena *arena, const ir_function *function) {
+    return simplify(arena, function, false);
+}
+
+const ir_function *ir_simplify_for_analysis(ps_arena *arena, const ir_function *function) {
+    return simplify(arena, function, true);
 }

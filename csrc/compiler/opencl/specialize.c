@@ -238,5 +238,5 @@ const ir_function *ps_specialize(const ps_generator *self, const ir_function *fu
         .generator = self, .key = self->key, .signature = &self->kernel->signature, .rule = rule};
     bool optimize = self->kernel->optimize;
     function = ir_rewrite(&pass.rewriter, self->arena, function, optimize, rewrite);
-    return optimize ? ir_simplify(self->arena, function, IR_FLATTEN_CHEAP) : function;
+    return optimize ? ir_simplify(self->arena, function) : function;
 }
