@@ -5,10 +5,13 @@
 // its block.
 #include "compiler/opencl/emitter.h"
 
+// Beyond this, the spaces would take far more memory than the code.
+enum { MAX_INDENT = 16 };
+
 static void emit_block(ps_emitter *self, const ir_block *block);
 
 void ps_emit_line(ps_emitter *self, const char *format, ...) {
-    for (int i = 0; i < self->indent; i++)
+    for (int i = 0; i < self->indent && i < MAX_INDENT; i++)
         ps_text_add(&self->body, "    ");
     va_list arguments;
     va_start(arguments, format);

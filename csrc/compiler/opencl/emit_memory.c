@@ -160,6 +160,10 @@ static void emit_lanes_load(ps_emitter *self, const ir_inst *inst, const char *m
                            ps_format(self->arena, "PS_GATHER(%s, %s, %s)", type, memory, offsets));
     } else {
         const char *name = ps_operand(self, inst), *first = ps_operand(self, inst->args[1]);
+        // Outside a loop, the next steps will read on from here.
+        if (inst->memory->space == IR_FIELD && inst->detail.index == 1 &&
+            !ir_is_inside(inst, IR_LOOP))
+            ps_emit_line(self, "PS_READ_AHEAD(%s, %s);", memory, first);
         ps_emit_line(self, "%s %s;", ps_cl_type_of(self, inst), name);
         ps_emit_line(self, "PS_LOAD_RUN(%s, %s, %s, %s, %d, %s, %s);", type, name, memory, first,
                      inst->detail.index, ps_operand(self, inst->args[2]), offsets);

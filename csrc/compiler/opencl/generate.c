@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "compiler/opencl/generator.h"
+#include "compiler/support/worker.h"
 
 static const char *result_of(const ps_generator *self, const char *type) {
     return self->kernel->combine ? type : NULL;
@@ -31,6 +32,18 @@ static void emit_lanes(ps_generator *self, const ir_function *element) {
                            .result_type = result_of(self, "ps_pack"),
                            .is_simd = layout->is_simd,
                            .is_tile = !layout->is_simd});
+}
+
+// Two vectors' worth, interleaved.
+static void emit_pair(ps_generator *self, const ir_function *element) {
+    int axis = ps_lane_axis(self->key), lanes = self->layout.lanes;
+    ir_inst pitch = {.op = IR_CONST, .type = self->index_type, .detail.integer = lanes};
+    element = ir_tile(self->arena, element, (ir_tile_side){axis - 1, 1, NULL},
+                      (ir_tile_side){axis, 2, &pitch});
+    ps_emit_function(
+        self, ir_find_runs(self->arena, element, axis, lanes),
+        (ps_function_form){.head = "ps_pair(PS_PARAMS, const ps_index *at, int active)",
+                           .is_simd = true});
 }
 
 static void emit_as_it_is(ps_generator *self, const ir_function *function, ps_function_form form) {
@@ -79,6 +92,8 @@ static void emit_functions(ps_generator *self) {
         emit_single(self, element);
     if (self->layout.lanes * self->layout.rows > 1)
         emit_lanes(self, element);
+    if (self->layout.pairs_vectors)
+        emit_pair(self, element);
     if (self->kernel->combine)
         emit_fold_functions(self);
     if (self->layout.has_bins)
@@ -141,25 +156,32 @@ static void generate(ps_arena *arena, const ir_kernel *kernel, const ps_key *key
     variant->layout = self.layout;
 }
 
-static bool generate_or_escape(ps_arena *scratch, const ir_kernel *kernel, const ps_key *key,
-                               ps_variant *variant) {
+typedef struct {
+    const ir_kernel *kernel;
+    const ps_key *key;
+    ps_variant *variant;
+    ps_arena scratch;
+    bool has_succeeded;
+} generation;
+
+static void generate_or_escape(ps_worker *worker, void *argument) {
+    (void)worker;
+    generation *job = argument;
     jmp_buf escape;
-    scratch->escape = variant->arena.escape = &escape;
-    bool succeeded = false;
+    job->scratch.escape = job->variant->arena.escape = &escape;
     if (setjmp(escape) == 0) {
-        generate(scratch, kernel, key, variant);
-        succeeded = true;
+        generate(&job->scratch, job->kernel, job->key, job->variant);
+        job->has_succeeded = true;
     }
-    scratch->escape = variant->arena.escape = NULL;
-    return succeeded;
+    job->scratch.escape = job->variant->arena.escape = NULL;
+    ps_arena_release(&job->scratch);
 }
 
 bool ps_generate(const ir_kernel *kernel, const ps_key *key, ps_variant *variant) {
-    ps_arena scratch = {0};
+    generation job = {.kernel = kernel, .key = key, .variant = variant};
     *variant = (ps_variant){0};
-    bool succeeded = generate_or_escape(&scratch, kernel, key, variant);
-    ps_arena_release(&scratch);
-    if (!succeeded)
-        ps_arena_release(&variant->arena);
-    return succeeded;
+    if (ps_run_worker(generate_or_escape, &job) && job.has_succeeded)
+        return true;
+    ps_arena_release(&variant->arena);
+    return false;
 }

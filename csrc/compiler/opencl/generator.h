@@ -12,6 +12,8 @@ extern const char ps_cl_atomics[], ps_cl_common[], ps_cl_faults[], ps_cl_fold_co
     ps_cl_lanes_exponential[], ps_cl_lanes_trigonometry[], ps_cl_map_cpu[], ps_cl_map_gpu[],
     ps_cl_map_plain[], ps_cl_scan[];
 
+enum { PS_SLOT_BUCKETS = 1021 };
+
 typedef struct {
     ps_arena *arena;
     const ir_kernel *kernel;
@@ -24,6 +26,7 @@ typedef struct {
     // What the emitted functions have turned out to need.
     ps_text functions;
     PS_LIST(ps_slot) slots;
+    struct ps_known_slot *slot_buckets[PS_SLOT_BUCKETS];
     PS_LIST(const ir_memory *) tables;
     PS_LIST(const char *) helpers; // Instantiations of the .cl files' macros.
     bool *is_param_used, *is_param_written;

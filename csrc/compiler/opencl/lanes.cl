@@ -89,6 +89,14 @@ typedef PS_VECTOR(int) ps_mask;
         result = PS_LOAD(0, each_value);                                                           \
     } while (0)
 
+// A core that is busy with arithmetic does not run far enough ahead to keep memory busy too.
+#if __has_builtin(__builtin_ia32_sfence)
+#define PS_READ_AHEAD(memory, first)                                                               \
+    __builtin_prefetch((const void *)((size_t)(memory) + (size_t)(first) * sizeof *(memory) + 2048))
+#else
+#define PS_READ_AHEAD(memory, first)
+#endif
+
 // Where `is_run`, the lanes' offsets are `first` and on, `spacing` apart.
 #define PS_AT_SPACING(lane, digit, start, spacing) (start)[lane * (spacing)]
 #define PS_LOAD_RUN(type, result, memory, first, spacing, is_run, offsets)                         \

@@ -1,6 +1,6 @@
-// exp and log on float lanes, within 2 ulp. A driver's spend more than half their time on special
-// cases, so only lanes that are such a case go there. The polynomials are minimax fits, evaluated
-// in pairs of terms to keep the chain of dependent operations short.
+// exp and log on float lanes, within 2 ulp. A CPU driver's take up to twice as long, for accuracy
+// that OpenCL does not ask for. The polynomials are minimax fits, evaluated in pairs of terms to
+// keep the chain of dependent operations short.
 typedef PS_VECTOR(float) ps_floats;
 typedef PS_VECTOR(uint) ps_bits;
 
@@ -8,19 +8,19 @@ typedef PS_VECTOR(uint) ps_bits;
 #define PS_LN2_LOW (-0x1.05c61p-29f)
 #define PS_LINE(x, slope, intercept) fma(x, (ps_floats)(slope), (ps_floats)(intercept))
 
-// x = n * ln 2 + r
+// x = n * ln 2 + r. The scale 2^n is applied in two halves, so that it can overflow or underflow.
 PS_INLINE ps_floats ps_exp_float(ps_floats x) {
-    const float rounder = 0x1.8p23f; // Adding it leaves the nearest integer in the low bits.
+    // Adding this leaves the nearest integer, plus two exponent biases, in the low bits.
+    const float rounder = 0x1.8p23f + 2 * 127;
+    x = x > 89.0f ? (ps_floats)89.0f : x;
+    x = x < -104.0f ? (ps_floats)-104.0f : x;
     const ps_floats shifted = PS_LINE(x, M_LOG2E_F, rounder), n = shifted - rounder;
     const ps_floats r = PS_LINE(n, -PS_LN2_LOW, PS_LINE(n, -PS_LN2_HIGH, x)), r2 = r * r;
     const ps_floats high = PS_LINE(r2, 0.0013814602f, PS_LINE(r, 0.008368716f, 0.04166839f));
     const ps_floats tail = fma(r2, high, PS_LINE(r, 0.16666521f, 0.49999994f));
-    const ps_bits unscaled = PS_VECTOR(as_uint)(1 + fma(r2, tail, r));
-    const ps_floats result = PS_VECTOR(as_float)(unscaled + (PS_VECTOR(as_uint)(shifted) << 23));
-    const ps_mask is_ordinary = fabs(x) < 86.0f;
-    if (__builtin_expect(ps_all(is_ordinary), 1))
-        return result;
-    return is_ordinary ? result : exp(x);
+    const ps_bits both = PS_VECTOR(as_uint)(shifted), first = both >> 1 << 23;
+    const ps_floats scale = PS_VECTOR(as_float)(first);
+    return fma(fma(r2, tail, r), scale, scale) * PS_VECTOR(as_float)((both << 23) - first);
 }
 
 // x = 2^n * (1 + f), with 1 + f between the square roots of a half and of two.

@@ -8,7 +8,10 @@ PS_ENTRY(ps_map) {
     for (ps_index left = min(args.batch, args.tasks - first); left > 0;) {
         const ps_index end = min(width, at[PS_LANE_AXIS] + left * PS_LANES);
         left -= (end - at[PS_LANE_AXIS] + PS_LANES - 1) / PS_LANES;
-#if PS_SIMD && PS_SHORT_BODY
+#if PS_PAIRS
+        for (; at[PS_LANE_AXIS] + 2 * PS_LANES <= end; at[PS_LANE_AXIS] += 2 * PS_LANES)
+            ps_pair(PS_PASS, at, PS_LANES);
+#elif PS_SIMD && PS_SHORT_BODY
         for (; at[PS_LANE_AXIS] + PS_LANES <= end; at[PS_LANE_AXIS] += PS_LANES)
             ps_lanes(PS_PASS, at, PS_LANES);
 #endif

@@ -100,12 +100,22 @@ static const char *slot_name(const ps_generator *self, ps_slot slot) {
     return ps_format(arena, "%s_%s%d", owner, kinds[slot.kind], slot.axis);
 }
 
+struct ps_known_slot {
+    ps_slot slot;
+    struct ps_known_slot *next;
+};
+
 const char *ps_use_slot(ps_generator *self, ps_slot slot) {
-    for (const ps_slot *known = self->slots.items;
-         known && known < self->slots.items + self->slots.count; known++)
+    unsigned hash = ((unsigned)slot.index * 31 + (unsigned)slot.axis) * 31 + slot.kind;
+    struct ps_known_slot **link = &self->slot_buckets[hash % PS_SLOT_BUCKETS];
+    for (; *link; link = &(*link)->next) {
+        const ps_slot *known = &(*link)->slot;
         if (known->kind == slot.kind && known->index == slot.index && known->axis == slot.axis)
             return known->name;
+    }
     slot.name = slot_name(self, slot);
+    *link = PS_NEW(self->arena, struct ps_known_slot);
+    (*link)->slot = slot;
     PS_APPEND(self->arena, self->slots, slot);
     return slot.name;
 }

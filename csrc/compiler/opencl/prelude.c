@@ -171,6 +171,7 @@ static void emit_settings(const ps_generator *self, ps_text *text) {
         {"PITCHED", layout->is_pitched, layout->frame == PS_FRAME_MAP_GPU},
         {"SHORT_BODY", layout->has_short_body, true},
         {"SHARED_WORDS", (kernel->shared_bytes + self->bin_bytes + 7) / 8, true},
+        {"PAIRS", layout->pairs_vectors, layout->frame == PS_FRAME_MAP_CPU},
         {"BINS", layout->has_bins, !folds},
         {"GROUPS", kernel->signature.group_size > 0, layout->frame == PS_FRAME_MAP_PLAIN},
         {"KEPT_RANK", self->key->kept_rank, folds},

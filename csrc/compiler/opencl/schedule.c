@@ -146,6 +146,9 @@ static void tune_for_cpu(const ps_generator *self, const traits *found, ps_layou
     if (self->key->job != PS_JOB_SCAN && !keeps_order)
         layout->lanes = simd_lanes(self, found);
     layout->is_simd = layout->lanes > 1;
+    layout->pairs_vectors = layout->frame == PS_FRAME_MAP_CPU && layout->is_simd &&
+                            found->has_slow_math && !found->has_loops &&
+                            found->size <= MAX_SHORT_INSTRUCTIONS && !self->kernel->private_bytes;
 }
 
 ps_layout ps_choose_layout(const ps_generator *self, const ir_function *element) {

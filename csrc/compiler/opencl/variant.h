@@ -149,7 +149,8 @@ typedef struct {
     bool is_simd;    // The lanes are a vector's.
     bool is_pitched; // The lanes are a work-group's width apart, so that scalar accesses coalesce.
     bool has_bins;
-    bool has_loops;      // An instance may take long.
+    bool pairs_vectors; // The body is a long chain, so two steps are interleaved to fill its waits.
+    bool has_loops;     // An instance may take long.
     bool has_short_body; // Worth a second copy, for the steps that fill every lane.
     int group_size;      // The most that the frame can use.
 } ps_layout;
