@@ -2,13 +2,43 @@
 
 #include <stdlib.h>
 
+#include "compiler/front/limits.h"
 #include "compiler/ir/lower.h"
+#include "compiler/support/worker.h"
 
 // Outside the arena and the stack, so that it is intact after a longjmp.
 typedef struct {
     ps_translation translation;
     ps_context context;
+    const ps_source *source;
+    ps_options options;
+    ps_worker *worker;
+    const ps_function *lowered; // The last kernel on which lowering began.
+    bool has_result;
 } compilation;
+
+typedef struct {
+    const ps_source *source;
+    const char *path;
+    const void *bytes;
+    size_t size;
+    bool is_found;
+} file_request;
+
+static void serve_request(void *argument) {
+    file_request *request = argument;
+    request->is_found = request->source->read_file(request->source->reader_state, request->path,
+                                                   &request->bytes, &request->size);
+}
+
+static bool read_on_caller(void *user, const char *path, const void **bytes, size_t *size) {
+    const compilation *self = user;
+    file_request request = {.source = self->source, .path = path};
+    ps_run_on_caller(self->worker, serve_request, &request);
+    *bytes = request.bytes;
+    *size = request.size;
+    return request.is_found;
+}
 
 typedef struct {
     ps_context *context;
@@ -24,18 +54,23 @@ static void lower_entry_point(void *argument) {
     job->kernel->signature = &job->kernel->ir->signature;
 }
 
-static void translate(compilation *self, const ps_source *source, ps_options options) {
+static void translate(compilation *self) {
     ps_translation *translation = &self->translation;
-    const ps_unit *unit = ps_parse_unit(&self->context, source);
+    ps_source source = *self->source;
+    source.read_file = source.read_file ? read_on_caller : NULL;
+    source.reader_state = self;
+    const ps_unit *unit = ps_parse_unit(&self->context, &source);
     ps_translated_kernel *kernels =
         PS_NEW_ARRAY(&translation->arena, ps_translated_kernel, unit->kernels.count);
     for (int i = 0; i < unit->kernels.count; i++) {
         const ps_unit_kernel *parsed = &unit->kernels.items[i];
         kernels[i] = (ps_translated_kernel){
             .name = parsed->name, .is_entry_point = parsed->is_entry_point, .error = parsed->error};
-        lowering_job job = {&self->context, unit, parsed->function, options, &kernels[i]};
-        if (parsed->function && parsed->is_entry_point)
-            kernels[i].error = ps_try(&self->context, lower_entry_point, &job);
+        if (!parsed->function || !parsed->is_entry_point)
+            continue;
+        self->lowered = parsed->function;
+        lowering_job job = {&self->context, unit, parsed->function, self->options, &kernels[i]};
+        kernels[i].error = ps_try(&self->context, lower_entry_point, &job);
     }
     translation->kernels = kernels;
     translation->kernel_count = unit->kernels.count;
@@ -43,22 +78,40 @@ static void translate(compilation *self, const ps_source *source, ps_options opt
     translation->struct_count = unit->structs.count;
 }
 
-static bool translate_or_escape(compilation *self, const ps_source *source, ps_options options) {
+static const ps_diagnostic *describe_excess(compilation *self) {
+    ps_arena *arena = &self->translation.arena;
+    arena->budget = 0;
+    const char *message =
+        ps_format(arena,
+                  "the source is too large to translate (the limit is %d MiB of working memory); "
+                  "spread its kernels over several sources, or make them smaller",
+                  PS_MAX_TRANSLATION_BYTES >> 20);
+    if (self->lowered)
+        return ps_diagnose(arena, self->lowered->where, "error", message);
+    return ps_diagnose_file(arena, self->source->filename, message);
+}
+
+static void translate_or_escape(ps_worker *worker, void *argument) {
+    compilation *self = argument;
     jmp_buf escape;
+    self->worker = worker;
     self->translation.arena.escape = &escape;
+    self->translation.arena.budget = PS_MAX_TRANSLATION_BYTES;
     switch (setjmp(escape)) {
     case 0:
-        translate(self, source, options);
+        translate(self);
         break;
     case PS_ESCAPE_ERROR:
         self->translation.error = self->context.error;
         break;
+    case PS_ESCAPE_OVER_BUDGET:
+        self->translation.error = describe_excess(self);
+        break;
     default:
-        self->translation.arena.escape = NULL;
-        return false;
+        return;
     }
     self->translation.arena.escape = NULL;
-    return true;
+    self->has_result = true;
 }
 
 ps_translation *ps_translate(const ps_source *source, ps_options options) {
@@ -66,7 +119,9 @@ ps_translation *ps_translate(const ps_source *source, ps_options options) {
     if (!self)
         return NULL;
     self->context.arena = &self->translation.arena;
-    if (!translate_or_escape(self, source, options)) {
+    self->source = source;
+    self->options = options;
+    if (!ps_run_worker(translate_or_escape, self) || !self->has_result) {
         ps_translation_free(&self->translation);
         return NULL;
     }

@@ -27,7 +27,8 @@ typedef struct {
     ps_arena arena;
 } ps_translation;
 
-// Returns NULL only when memory runs out. The caller owns the result.
+// Returns NULL only when memory or threads run out. The caller owns the result. The work is done on
+// another thread, but source->read_file is called on this one.
 ps_translation *ps_translate(const ps_source *source, ps_options options);
 void ps_translation_free(ps_translation *translation);
 

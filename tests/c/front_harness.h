@@ -11,6 +11,20 @@
 // Holds whatever a test makes, until it is released.
 static ps_arena arena;
 
+// Each '@' in the piece becomes its number, from 1, and each '$' the number before.
+static inline const char *repeat(const char *piece, int count) {
+    ps_text text = {.arena = &arena};
+    for (int i = 1; i <= count; i++) {
+        for (const char *at = piece; *at; at++) {
+            if (*at == '@' || *at == '$')
+                ps_text_printf(&text, "%d", i - (*at == '$'));
+            else
+                ps_text_add_bytes(&text, at, 1);
+        }
+    }
+    return ps_text_string(&text);
+}
+
 typedef struct {
     ps_context context;
     ps_source source;

@@ -2,20 +2,6 @@
 #include "compiler/front/limits.h"
 #include "front_harness.h"
 
-// Each '@' in the piece becomes its number, from 1, and each '$' the number before.
-static const char *repeat(const char *piece, int count) {
-    ps_text text = {.arena = &arena};
-    for (int i = 1; i <= count; i++) {
-        for (const char *at = piece; *at; at++) {
-            if (*at == '@' || *at == '$')
-                ps_text_printf(&text, "%d", i - (*at == '$'));
-            else
-                ps_text_add_bytes(&text, at, 1);
-        }
-    }
-    return ps_text_string(&text);
-}
-
 // The source is `before`, n of `opening`, `middle` (where '@' is n), n of `closing`, and `after`.
 typedef struct {
     const char *before, *opening, *middle, *closing, *after;

@@ -2,10 +2,7 @@
 // pass, and every kind of key gives the layout that it should.
 #include <stdlib.h>
 
-#include "check.h"
-#include "compiler/compiler.h"
-#include "compiler/ir/passes.h"
-#include "compiler/opencl/variant.h"
+#include "variant_checks.h"
 
 static const char maps[] =
     "struct Body { float3 at; uchar tags[3]; half mass; };\n"
@@ -57,90 +54,11 @@ static ps_translation *translate(const char *text, ps_options options) {
     return translation;
 }
 
-static bool is_visible(const ir_inst *value, const ir_inst *user) {
-    if (value->op == IR_CONST)
-        return true;
-    while (user && user->parent != value->parent)
-        user = ir_enclosing(user);
-    while (user && user != value)
-        user = user->previous;
-    return user != NULL;
-}
-
-static void check_invariants(const ir_function *function) {
-    IR_FOR_EACH (inst, function) {
-        CHECK(inst->id < function->id_count);
-        CHECK(inst->op != IR_EXIT || !inst->next);
-        CHECK(inst->op != IR_SET || inst->args[0]->type == inst->link->type);
-        CHECK(inst->op != IR_STORE || inst->args[1]->type == inst->memory->type);
-        CHECK(inst->op < IR_ADD || inst->op > IR_LE ||
-              inst->args[0]->type == inst->args[inst->arg_count - 1]->type);
-        CHECK(!inst->link || inst->op == IR_VAR || is_visible(inst->link, inst));
-        for (int i = 0; i < inst->arg_count; i++)
-            CHECK(is_visible(inst->args[i], inst));
-    }
-}
-
-typedef struct {
-    ps_schedule schedule;
-    ps_job job;
-    int rank;
-    bool is_dense; // Or else nothing is known of the layout, and indices are long.
-} launch_kind;
-
-static ps_variant generate(const ir_kernel *kernel, launch_kind kind) {
-    ps_key *key =
-        calloc(1, sizeof *key + (size_t)kernel->signature.field_count * sizeof(ps_field_key));
-    if (!key)
-        abort();
-    key->target = (ps_target){
-        .schedule = (uint8_t)kind.schedule, .max_group_size = 256, .argument_bytes = 1024};
-    key->job = (uint8_t)kind.job;
-    key->rank = key->domain_rank = (uint8_t)kind.rank;
-    key->kept_rank = kind.job == PS_JOB_MAP ? 0 : (uint8_t)(kind.rank - 1);
-    key->is_wide = !kind.is_dense;
-    for (int i = 0; kind.is_dense && i < kernel->signature.field_count; i++) {
-        key->fields[i].track.unit = (uint16_t)(1U << ps_lane_axis(key));
-        key->fields[i].flags = PS_FIELD_PACKED | PS_FIELD_ALIGNED;
-        if (kernel->optimize && kernel->sole_updates[i] != IR_ATOMIC_COUNT)
-            key->fields[i].flags |= PS_FIELD_BINNED;
-    }
-    ps_variant variant;
-    if (!ps_generate(kernel, key, &variant))
-        abort();
-    free(key);
-    return variant;
-}
-
-static void check_all_variants(const ir_kernel *kernel) {
-    check_invariants(kernel->element);
-    for (int choice = 0; choice < 2 * 2 * 2 * 3; choice++) {
-        launch_kind kind = {choice & 1 ? PS_SCHEDULE_CPU : PS_SCHEDULE_GPU,
-                            kernel->combine ? (ps_job)(PS_JOB_FOLD_ALONG + choice / 8) : PS_JOB_MAP,
-                            choice & 2 ? 3 : 2, choice & 4};
-        ps_variant variant = generate(kernel, kind);
-        for (int i = 0; i < variant.entry_count; i++)
-            CHECK_CONTAINS(variant.source, variant.entry_names[i]);
-        for (int i = 0; i < variant.slot_count; i++) {
-            int bytes = ps_scalar_bytes(variant.slots[i].type);
-            CHECK(variant.slots[i].offset % bytes == 0);
-            CHECK(variant.slots[i].offset + bytes <= variant.struct_bytes);
-        }
-        CHECK(kernel->optimize || variant.layout.lanes * variant.layout.rows == 1);
-        ps_arena_release(&variant.arena);
-    }
-}
-
 static void test_every_variant(const char *text, ps_options options) {
     ps_translation *translation = translate(text, options);
-    for (int i = 0; i < translation->kernel_count; i++) {
-        const ir_kernel *kernel = translation->kernels[i].ir;
-        check_all_variants(kernel->pushing ? kernel->pushing : kernel);
-        if (kernel->counting)
-            check_all_variants(kernel->counting);
-        if (kernel->combine)
-            check_invariants(kernel->combine);
-    }
+    for (int i = 0; i < translation->kernel_count; i++)
+        for (int choice = 0; choice < LAUNCH_CHOICES; choice++)
+            check_kernel(translation->kernels[i].ir, choice);
     ps_translation_free(translation);
 }
 
@@ -159,8 +77,8 @@ static ps_layout layout_of(const ir_kernel *kernel, launch_kind kind) {
 
 static void test_map_layouts(void) {
     ps_translation *all = translate(maps, (ps_options){.optimize = true});
-    launch_kind gpu = {PS_SCHEDULE_GPU, PS_JOB_MAP, 1, true},
-                cpu = {PS_SCHEDULE_CPU, PS_JOB_MAP, 1, true};
+    launch_kind gpu = {PS_SCHEDULE_GPU, PS_JOB_MAP, 1, true, false},
+                cpu = {PS_SCHEDULE_CPU, PS_JOB_MAP, 1, true, false};
     CHECK_INT(layout_of(find(all, "saxpy"), gpu).lanes, 4);
     CHECK_INT(layout_of(find(all, "bytes"), gpu).lanes, 16);
     CHECK_INT(layout_of(find(all, "wander"), gpu).lanes, 1);
@@ -187,11 +105,14 @@ static void test_fold_forms(void) {
     CHECK_INT(both->accumulators[0].identity.integer, -32768);
     CHECK_INT(both->accumulators[1].op, IR_OR);
     CHECK_INT(chain->signature.form, PS_FORM_ORDERED_FOLD);
-    CHECK_INT(layout_of(chain, (launch_kind){PS_SCHEDULE_GPU, PS_JOB_FOLD_ALONG, 1, true}).frame,
-              PS_FRAME_FOLD_TEAM);
-    CHECK_INT(layout_of(chain, (launch_kind){PS_SCHEDULE_CPU, PS_JOB_FOLD_ALONG, 1, true}).lanes,
-              1);
-    CHECK(layout_of(chain, (launch_kind){PS_SCHEDULE_CPU, PS_JOB_FOLD_ACROSS, 2, true}).is_simd);
+    CHECK_INT(
+        layout_of(chain, (launch_kind){PS_SCHEDULE_GPU, PS_JOB_FOLD_ALONG, 1, true, false}).frame,
+        PS_FRAME_FOLD_TEAM);
+    CHECK_INT(
+        layout_of(chain, (launch_kind){PS_SCHEDULE_CPU, PS_JOB_FOLD_ALONG, 1, true, false}).lanes,
+        1);
+    CHECK(layout_of(chain, (launch_kind){PS_SCHEDULE_CPU, PS_JOB_FOLD_ACROSS, 2, true, false})
+              .is_simd);
     ps_translation_free(all);
 }
 

@@ -96,6 +96,18 @@ const ps_diagnostic *ps_diagnose(ps_arena *arena, ps_location where, const char 
     return diagnostic;
 }
 
+const ps_diagnostic *ps_diagnose_file(ps_arena *arena, const char *filename, const char *message) {
+    filename = filename ? filename : "<source>";
+    ps_diagnostic *diagnostic = PS_NEW(arena, ps_diagnostic);
+    *diagnostic = (ps_diagnostic){
+        .filename = ps_copy_string(arena, filename, strlen(filename)),
+        .line = 1,
+        .column = 1,
+        .message = message,
+        .text = ps_format(arena, "%s:1:1: error: %s", printable(arena, filename), message)};
+    return diagnostic;
+}
+
 void ps_rethrow(ps_context *context, const ps_diagnostic *error) {
     context->error = error;
     longjmp(*context->arena->escape, PS_ESCAPE_ERROR);
@@ -131,6 +143,9 @@ const ps_diagnostic *ps_try(ps_context *context, void (*work)(void *), void *arg
         break;
     case PS_ESCAPE_ERROR:
         break;
+    case PS_ESCAPE_OVER_BUDGET:
+        context->arena->escape = outer;
+        longjmp(*outer, PS_ESCAPE_OVER_BUDGET);
     default:
         context->arena->escape = outer;
         longjmp(*outer, PS_ESCAPE_NO_MEMORY);

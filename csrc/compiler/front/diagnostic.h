@@ -24,6 +24,8 @@ typedef struct {
 // `label` ("error", "warning", "note") stands between the position and the message.
 const ps_diagnostic *ps_diagnose(ps_arena *arena, ps_location where, const char *label,
                                  const char *message);
+// An error of the file as a whole.
+const ps_diagnostic *ps_diagnose_file(ps_arena *arena, const char *filename, const char *message);
 
 // Sets context->error, then jumps to the arena's escape with PS_ESCAPE_ERROR.
 _Noreturn void ps_fail(ps_context *context, ps_location where, const char *format, ...)

@@ -1,11 +1,12 @@
-// What bounds the front end's time, memory and stack. Passing any of these is a compile error.
+// What bounds the translator's time, memory and stack. Passing any of these is a compile error.
 #ifndef PS_LIMITS_H
 #define PS_LIMITS_H
 
 enum {
-    PS_MAX_SOURCE_BYTES = 16 << 20, // With every included file, each time it is included.
-    PS_MAX_TOKENS = 1000000,        // After preprocessing.
-    PS_MAX_NAME_LENGTH = 512,       // Also of a number, and of a quoted file name.
+    PS_MAX_TRANSLATION_BYTES = 256 << 20, // For a whole source, through every stage.
+    PS_MAX_SOURCE_BYTES = 16 << 20,       // With every included file, each time it is included.
+    PS_MAX_TOKENS = 1000000,              // After preprocessing.
+    PS_MAX_NAME_LENGTH = 512,             // Also of a number, and of a quoted file name.
     PS_MAX_KERNELS = 8192,
     PS_MAX_INCLUDE_DEPTH = 64,
     PS_MAX_INCLUDES = 4096,

@@ -1,16 +1,37 @@
 // Marks each value uniform or varying. A value is uniform if it is the same for all the instances
 // that reach it together, so the counter of a loop inside a varying branch is still uniform.
 #include "compiler/ir/passes.h"
+#include "compiler/ir/worklist.h"
 
 typedef struct {
     ir_divergence found;
     unsigned axes;
-    bool changed;
+    ir_worklist work;
 } analysis;
 
-static void mark(analysis *self, bool *table, const ir_inst *inst) {
-    self->changed = self->changed || !table[inst->id];
-    table[inst->id] = true;
+// Each EXIT that jumps out of `construct`. What encloses a construct has a lower id.
+static void revisit_exits(analysis *self, const ir_inst *construct, const ir_block *block) {
+    for (const ir_inst *inst = block ? block->first : NULL; inst; inst = inst->next) {
+        if (inst->op == IR_EXIT && inst->link->id < construct->id &&
+            !self->found.is_varying[inst->link->id])
+            ir_revisit(&self->work, inst);
+        // A varying branch or block has done this for what it holds.
+        if (inst->body && (inst->op == IR_LOOP || !self->found.is_varying[inst->id])) {
+            revisit_exits(self, construct, inst->body);
+            revisit_exits(self, construct, inst->otherwise);
+        }
+    }
+}
+
+static void mark_varying(analysis *self, const ir_inst *inst) {
+    if (self->found.is_varying[inst->id])
+        return;
+    self->found.is_varying[inst->id] = true;
+    ir_revisit_users(&self->work, inst);
+    if (inst->op == IR_IF || inst->op == IR_BLOCK) {
+        revisit_exits(self, inst, inst->body);
+        revisit_exits(self, inst, inst->otherwise);
+    }
 }
 
 static bool varies_by_itself(const analysis *self, const ir_inst *inst) {
@@ -48,13 +69,13 @@ static bool is_partial(const ir_divergence *found, const ir_inst *exit) {
 
 static void visit_exit(analysis *self, const ir_inst *exit) {
     if (is_partial(&self->found, exit))
-        mark(self, self->found.is_varying, exit->link);
+        mark_varying(self, exit->link);
     if (!self->found.is_varying[exit->link->id])
         return;
     for (const ir_inst *each = ir_enclosing(exit); each != exit->link; each = ir_enclosing(each)) {
-        mark(self, self->found.leaks, each);
+        self->found.leaks[each->id] = true;
         if (each->op == IR_LOOP)
-            mark(self, self->found.is_varying, each);
+            mark_varying(self, each);
     }
 }
 
@@ -63,7 +84,7 @@ static void visit(analysis *self, const ir_inst *inst) {
     for (int i = 0; i < inst->arg_count; i++)
         varies = varies || self->found.is_varying[inst->args[i]->id];
     if (varies)
-        mark(self, self->found.is_varying, inst->op == IR_SET ? inst->link : inst);
+        mark_varying(self, inst->op == IR_SET ? inst->link : inst);
     if (inst->op == IR_EXIT)
         visit_exit(self, inst);
 }
@@ -71,12 +92,11 @@ static void visit(analysis *self, const ir_inst *inst) {
 ir_divergence ir_find_divergence(ps_arena *arena, const ir_function *function, unsigned axes) {
     analysis self = {.found = {PS_NEW_ARRAY(arena, bool, function->id_count),
                                PS_NEW_ARRAY(arena, bool, function->id_count)},
-                     .axes = axes};
-    do {
-        self.changed = false;
-        IR_FOR_EACH (inst, function)
-            visit(&self, inst);
-    } while (self.changed);
+                     .axes = axes,
+                     .work = ir_new_worklist(arena, function)};
+    IR_FOR_EACH (inst, function)
+        for (const ir_inst *each = inst; each; each = ir_next_pending(&self.work))
+            visit(&self, each);
     return self.found;
 }
 

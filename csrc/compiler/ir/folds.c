@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
     ir_rewriter rewriter;
     ir_accumulator *accumulators; // Their `op` is IR_CONST until one is seen.
-    bool *is_truth;               // By scalar: only its truth is used.
+    bool *takes_numbers;          // By scalar: it is updated with more than 0 and 1.
     taint *taints;                // By id.
 } splitter;
 
@@ -58,6 +58,7 @@ static bool update(splitter *self, const ir_inst *inst, ir_op op, const ir_inst 
         return false;
     if (type == PS_BOOL && (op == IR_ADD || !ir_fits(other, PS_BOOL)))
         return false;
+    self->takes_numbers[accumulator - self->accumulators] |= !ir_fits(other, PS_BOOL);
     accumulator->op = op;
     return pass_on(self, inst, running);
 }
@@ -146,7 +147,7 @@ static bool follow(splitter *self, const ir_inst *inst) {
     case IR_CONVERT:
         return follow_conversion(self, inst);
     case IR_NE:
-        self->is_truth[taint_of(self, args[0]).scalar] = true;
+        self->accumulators[taint_of(self, args[0]).scalar].is_truth = true;
         return is_running(self, args[0]) && ir_equals(args[1], 0) && pass_on(self, inst, args[0]);
     case IR_LT:
     case IR_LE:
@@ -167,9 +168,10 @@ static bool is_consistent(const splitter *self, const ir_inst *inst) {
         return true;
     int scalar = inst->op == IR_RESULT ? inst->detail.index : taint_of(self, inst->link).scalar;
     const ir_accumulator *accumulator = &self->accumulators[scalar];
-    bool is_logical = accumulator->op == IR_AND || accumulator->op == IR_OR;
+    bool is_logical =
+        (accumulator->op == IR_AND || accumulator->op == IR_OR) && !self->takes_numbers[scalar];
     return is_running(self, inst->args[0]) && taint_of(self, inst->args[0]).scalar == scalar &&
-           (!self->is_truth[scalar] || is_logical || accumulator->type == PS_BOOL);
+           (!accumulator->is_truth || is_logical || accumulator->type == PS_BOOL);
 }
 
 static const ir_inst *find_obstacle(splitter *self, const ir_function *step) {
@@ -228,7 +230,7 @@ const ir_function *ir_split_fold(ps_arena *arena, const ir_function *step,
                                  const ir_inst **obstacle) {
     step = ir_simplify_for_analysis(arena, step);
     splitter self = {.accumulators = accumulators,
-                     .is_truth = PS_NEW_ARRAY(arena, bool, count),
+                     .takes_numbers = PS_NEW_ARRAY(arena, bool, count),
                      .taints = PS_NEW_ARRAY(arena, taint, step->id_count)};
     *obstacle = find_obstacle(&self, step);
     if (*obstacle)
@@ -240,7 +242,7 @@ const ir_function *ir_split_fold(ps_arena *arena, const ir_function *step,
             *all_updated = false;
             each->op = each->type == PS_BOOL ? IR_OR : IR_ADD;
         }
-        each->identity = ir_identity(each->op, self.is_truth[i] ? PS_BOOL : each->type);
+        each->identity = ir_identity(each->op, each->is_truth ? PS_BOOL : each->type);
     }
     const ir_function *map = ir_rewrite(&self.rewriter, arena, step, true, rewrite);
     ir_remove_dead_code(arena, map);

@@ -222,8 +222,9 @@ typedef struct {
 typedef struct {
     ps_scalar type;
     const char *name;
-    ir_op op; // Of a mapped fold, as is `identity`.
+    ir_op op; // Of a mapped fold, as are the rest.
     ir_detail identity;
+    bool is_truth; // Only its truth is used.
 } ir_accumulator;
 
 typedef struct ir_kernel {

@@ -54,6 +54,8 @@ typedef struct {
     int param;                   // The kernel's parameter that it is or was passed; else -1.
 } ir_place;
 
+enum { IR_GLOBALS_PER_PAGE = 64 };
+
 // One inlined function.
 typedef struct {
     ir_place *places; // By variable index.
@@ -99,7 +101,7 @@ typedef struct {
     ir_scope *scope;
     ir_repeats *repeats;
     ir_inst *prologue, *instance_block;
-    ir_place *globals;
+    ir_place **global_pages; // Made on demand, since a kernel uses few of a large file's constants.
     PS_LIST(ir_shared_array) shared;
     PS_LIST(ir_output) outputs;
     bool has_written_output_array;
@@ -118,7 +120,6 @@ typedef struct {
 typedef PS_LIST(ir_leaf_shape) ir_leaf_shapes;
 
 ir_leaf_shapes ir_leaves_of(ir_lowering *self, const ps_type *type);
-int ir_leaf_count(const ps_type *type);
 bool ir_has_array_axes(const ir_leaf_shape *shape);
 int ir_scalar_count(ir_lowering *self, const ps_type *type);
 ir_value ir_new_value(ir_lowering *self, int count);
@@ -186,6 +187,7 @@ ir_value ir_lower_initializer(ir_lowering *self, const ps_expr *expr);
 ir_value ir_lower_value(ir_lowering *self, const ps_expr *expr);
 
 // lower_statements.c
+void ir_check_size(const ir_lowering *self);
 void ir_enter(ir_lowering *self, ps_location where); // Checks the limits.
 void ir_leave(ir_lowering *self);
 ir_inst *ir_open_nested(ir_lowering *self, ir_op op, ir_inst *condition);

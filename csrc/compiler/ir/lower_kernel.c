@@ -9,13 +9,15 @@ static void begin_function(ir_lowering *self) {
     self->builder.where = self->entry->where;
     self->prologue = ir_open(&self->builder, IR_BLOCK, NULL);
     ir_close(&self->builder, self->prologue);
-    self->globals = PS_NEW_ARRAY(self->arena, ir_place, self->global_count);
+    self->global_pages =
+        PS_NEW_ARRAY(self->arena, ir_place *, self->global_count / IR_GLOBALS_PER_PAGE + 1);
     self->shared.count = self->outputs.count = 0;
     self->private_bytes = 0;
     self->visits = 0;
 }
 
 static const ir_function *end_function(ir_lowering *self) {
+    ir_check_size(self);
     ir_dissolve(self->prologue);
     if (self->private_bytes > self->kernel->private_bytes)
         self->kernel->private_bytes = self->private_bytes;
@@ -49,6 +51,7 @@ static const ir_function *lower_body(ir_lowering *self, int combined) {
     int next_left = 0, next_right = 0, next_result = 0;
     for (int i = 0; i < entry->parameter_count; i++) {
         const ps_param *param = &self->params[i];
+        ir_check_size(self);
         scope.places[i] = i == combined
                               ? ir_declare_with(self, param->type, param->name,
                                                 read_tuple(self, param->type, 1, &next_right))
@@ -148,12 +151,23 @@ static void choose_form(ir_lowering *self, ir_accumulator *accumulators) {
     kernel->combine = ir_build_combine(self->arena, accumulators, kernel->accumulator_count);
 }
 
+// A fold with && or || works on 0 and 1, so `initial=` must be one of those.
+static ir_value read_initial(ir_lowering *self, int param, int first) {
+    ir_value value = ir_read_constant(self, param);
+    bool is_mapped = self->kernel->signature.form == PS_FORM_MAPPED_FOLD;
+    for (int i = 0; is_mapped && i < value.count; i++)
+        if (self->kernel->accumulators[first + i].is_truth)
+            value.parts[i] = ir_convert(&self->builder, value.parts[i]->type,
+                                        ir_cast(&self->builder, PS_BOOL, value.parts[i]));
+    return value;
+}
+
 static void lower_seed_and_finish(ir_lowering *self) {
     int next = 0;
     begin_function(self);
     for (int i = 0; i < self->entry->parameter_count; i++)
         if (is_accumulator(self, i))
-            give_results(self, ir_read_constant(self, i), &next);
+            give_results(self, read_initial(self, i, next), &next);
     self->kernel->seed = end_function(self);
     next = 0;
     begin_function(self);

@@ -59,7 +59,7 @@ static ir_place subscript(ir_lowering *self, ir_place place, const ps_expr *expr
 
 static ir_place member(ir_place place, const ps_expr *expr) {
     for (int i = 0; i < expr->number; i++)
-        place.leaves += ir_leaf_count(place.type->members[i].type);
+        place.leaves += place.type->members[i].type->field_count;
     place.type = expr->type;
     return place;
 }
@@ -258,7 +258,7 @@ void ir_modify(ir_lowering *self, const ir_place *place, ir_modifier *modify, vo
     ir_inst *indices[PS_MAX_ELEMENT_RANK + 1] = {NULL}, *is_allowed = NULL;
     find_indices(self, place, indices, &is_allowed);
     ir_inst *guard = is_allowed ? ir_open(builder, IR_IF, is_allowed) : NULL;
-    int part = 0, leaf_count = ir_leaf_count(place->type);
+    int part = 0, leaf_count = place->type->field_count;
     for (ir_leaf *leaf = place->leaves; leaf < place->leaves + leaf_count; leaf++) {
         self->has_written_output_array |= leaf->is_positioned;
         for (int i = 0; i < scalars_in(place, leaf); i++) {

@@ -6,18 +6,23 @@ enum { MAX_NESTED_CHAIN = 8 };
 
 static void lower_list(ir_lowering *self, const ps_stmt *first, const ps_stmt *end);
 
+void ir_check_size(const ir_lowering *self) {
+    // Counting visits as instructions also stops a flood of calls to empty helpers.
+    if (self->visits + self->builder.function->id_count > IR_MAX_INSTRUCTIONS)
+        ps_fail(self->context, self->entry->where,
+                "with its helpers inlined, the kernel '%s' has more than %d operations; use loops "
+                "in place of repeated calls, or split the kernel",
+                self->entry->name, IR_MAX_INSTRUCTIONS);
+}
+
 void ir_enter(ir_lowering *self, ps_location where) {
     self->builder.where = where;
     if (++self->recursion > IR_MAX_RECURSION)
         ps_fail(self->context, where,
                 "with its helpers inlined, the kernel '%s' nests more than %d levels deep here",
                 self->entry->name, IR_MAX_RECURSION);
-    // Counting visits as instructions also stops a flood of calls to empty helpers.
-    if (++self->visits + self->builder.function->id_count > IR_MAX_INSTRUCTIONS)
-        ps_fail(self->context, self->entry->where,
-                "with its helpers inlined, the kernel '%s' has more than %d operations; use loops "
-                "in place of repeated calls, or split the kernel",
-                self->entry->name, IR_MAX_INSTRUCTIONS);
+    self->visits++;
+    ir_check_size(self);
 }
 
 void ir_leave(ir_lowering *self) {

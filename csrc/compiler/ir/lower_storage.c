@@ -55,7 +55,7 @@ ir_leaf ir_declare_leaf(ir_lowering *self, const char *name, const ir_leaf_shape
 ir_place ir_new_place(ir_lowering *self, const ps_type *type, const char *name) {
     return (ir_place){.type = type,
                       .name = name ? name : "a temporary",
-                      .leaves = PS_NEW_ARRAY(self->arena, ir_leaf, ir_leaf_count(type)),
+                      .leaves = PS_NEW_ARRAY(self->arena, ir_leaf, type->field_count),
                       .param = -1};
 }
 
@@ -74,6 +74,7 @@ ir_place ir_declare_with(ir_lowering *self, const ps_type *type, const char *nam
 }
 
 ir_place ir_shared_place(ir_lowering *self, const ps_variable *variable) {
+    ps_charge_steps(self->arena, self->shared.count);
     for (int i = 0; i < self->shared.count; i++)
         if (self->shared.items[i].variable == variable)
             return self->shared.items[i].place;
@@ -132,7 +133,10 @@ static bool is_all_constant(ir_value value) {
 
 // An initialiser that does not fold, such as sin(1.0), runs at the start of each instance.
 ir_place ir_global_place(ir_lowering *self, const ps_variable *variable) {
-    ir_place *place = &self->globals[variable->index];
+    ir_place **page = &self->global_pages[variable->index / IR_GLOBALS_PER_PAGE];
+    if (!*page)
+        *page = PS_NEW_ARRAY(self->arena, ir_place, IR_GLOBALS_PER_PAGE);
+    ir_place *place = *page + variable->index % IR_GLOBALS_PER_PAGE;
     if (place->type)
         return *place;
     ir_builder *builder = &self->builder;

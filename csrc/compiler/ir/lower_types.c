@@ -26,15 +26,6 @@ ir_leaf_shapes ir_leaves_of(ir_lowering *self, const ps_type *type) {
     return leaves;
 }
 
-int ir_leaf_count(const ps_type *type) {
-    while (type->kind == PS_TYPE_ARRAY)
-        type = type->element;
-    int count = type->kind == PS_TYPE_NUMERIC;
-    for (int i = 0; type->kind == PS_TYPE_STRUCT && i < type->member_count; i++)
-        count += ir_leaf_count(type->members[i].type);
-    return count;
-}
-
 bool ir_has_array_axes(const ir_leaf_shape *shape) {
     return shape->rank > (shape->width > 1);
 }

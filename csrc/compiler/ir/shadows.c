@@ -5,12 +5,17 @@
 
 #include "compiler/ir/passes.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ir/worklist.h"
 
 // A float's entry in `bits` bounds its shadow's magnitude by a power of two.
 enum {
     SMALL_STEP_BITS = 24,
     POSITION_BITS = 31,
-    MAY_OVERFLOW = 64, // The shadow is used only while the float says that it fits.
+    // An instance takes fewer than two to these powers of small steps, in loops and outside them.
+    LOOP_STEPS_BITS = 32,
+    STRAIGHT_STEPS_BITS = 19,
+    WIDEST_PRODUCT_BITS = 62, // One of these and something smaller fit a long. Two may not.
+    MAY_OVERFLOW = 64,        // The shadow is used only while the float says that it fits.
     NO_SHADOW = 65,
     PATIENT_ROUNDS = 3 // After these, a bound that still grows will not stop.
 };
@@ -21,6 +26,7 @@ typedef struct {
     bool *is_wanted;
     ir_inst **shadows;
     ps_field *fields;
+    ir_worklist work;
 } resolver;
 
 static int larger(int a, int b) {
@@ -38,10 +44,17 @@ static int bits_of(const resolver *self, const ir_inst *inst) {
     return fabs(value) < 0x1p62 && value == floor(value) ? exponent : NO_SHADOW;
 }
 
-static int grown(int a, int b, int result) {
+static int product_bits(int a, int b) {
     if (a == NO_SHADOW || b == NO_SHADOW)
         return NO_SHADOW;
-    return result < MAY_OVERFLOW ? result : MAY_OVERFLOW;
+    return a + b <= WIDEST_PRODUCT_BITS ? a + b : MAY_OVERFLOW;
+}
+
+static int sum_bits(int a, int b) {
+    if (a >= MAY_OVERFLOW || b >= MAY_OVERFLOW)
+        return larger(a, b);
+    bool are_both_wide = a >= WIDEST_PRODUCT_BITS - 1 && b >= WIDEST_PRODUCT_BITS - 1;
+    return are_both_wide ? MAY_OVERFLOW : larger(a, b) + 1;
 }
 
 static bool is_small_step(const resolver *self, const ir_inst *inst) {
@@ -75,63 +88,72 @@ static int infer_bits(const resolver *self, const ir_inst *inst) {
         return larger(bits[1], bits[2]);
     case IR_ADD:
     case IR_SUB: {
-        // No loop runs long enough for small steps to overflow a long.
-        bool is_step = is_small_step(self, inst->args[0]) || is_small_step(self, inst->args[1]);
-        return grown(bits[0], bits[1], larger(bits[0], bits[1]) + !is_step);
+        // Allowing at once for every step that it can take keeps a counter's bound from growing.
+        int step = is_small_step(self, inst->args[1]);
+        if (!step && !is_small_step(self, inst->args[0]))
+            return sum_bits(bits[0], bits[1]);
+        int steps = ir_is_inside(inst, IR_LOOP) ? LOOP_STEPS_BITS : STRAIGHT_STEPS_BITS;
+        return larger(bits[!step], bits[step] + steps);
     }
     case IR_MUL:
-        return grown(bits[0], bits[1], bits[0] + bits[1]);
-    case IR_FMA: {
-        int product = grown(bits[0], bits[1], bits[0] + bits[1]);
-        return grown(product, bits[2], larger(product, bits[2]) + 1);
-    }
+        return product_bits(bits[0], bits[1]);
+    case IR_FMA:
+        return sum_bits(product_bits(bits[0], bits[1]), bits[2]);
     default:
         return NO_SHADOW;
     }
 }
 
+static const ir_inst *holder_of(const ir_inst *inst) {
+    return inst->op == IR_SET ? inst->link : inst;
+}
+
+// If the bound has grown, raises it to at least `least` and returns true.
+static bool update_bits(resolver *self, const ir_inst *inst, int least) {
+    const ir_inst *holder = holder_of(inst);
+    int bits = holder->type == PS_F32 ? infer_bits(self, inst) : 0;
+    if (bits <= self->bits[holder->id])
+        return false;
+    self->bits[holder->id] = (unsigned char)larger(bits, least);
+    return true;
+}
+
 static void find_bits(resolver *self, const ir_function *function) {
-    bool changed = true;
-    for (int round = 0; changed; round++) {
-        changed = false;
-        IR_FOR_EACH (inst, function) {
-            const ir_inst *holder = inst->op == IR_SET ? inst->link : inst;
-            int bits = holder->type == PS_F32 ? infer_bits(self, inst) : 0;
-            if (bits > self->bits[holder->id]) {
-                self->bits[holder->id] =
-                    (unsigned char)(round < PATIENT_ROUNDS ? bits : larger(bits, MAY_OVERFLOW));
-                changed = true;
-            }
-        }
-    }
+    for (int round = 0; round < PATIENT_ROUNDS; round++)
+        IR_FOR_EACH (inst, function)
+            update_bits(self, inst, 0);
+    IR_FOR_EACH (inst, function)
+        for (const ir_inst *each = inst; each; each = ir_next_pending(&self->work))
+            if (update_bits(self, each, MAY_OVERFLOW))
+                ir_revisit_users(&self->work, holder_of(each));
 }
 
 static bool needs_resolving(const ir_inst *inst) {
     return inst->op == IR_TO_INTEGER || inst->op == IR_SUBSCRIPT || inst->op == IR_IS_WHOLE;
 }
 
-static bool want(resolver *self, const ir_inst *inst) {
+static void want(resolver *self, const ir_inst *inst) {
     if (bits_of(self, inst) == NO_SHADOW || self->is_wanted[inst->id])
-        return false;
+        return;
     self->is_wanted[inst->id] = true;
-    return true;
+    if (inst->op == IR_VAR)
+        ir_revisit_users(&self->work, inst);
+    else
+        ir_revisit(&self->work, inst);
 }
 
-// Walks backwards, so that one round follows a whole chain.
-static bool spread_wants(resolver *self, const ir_block *block) {
-    bool changed = false;
-    for (const ir_inst *inst = block ? block->last : NULL; inst; inst = inst->previous) {
-        changed |= spread_wants(self, inst->otherwise);
-        changed |= spread_wants(self, inst->body);
-        if (!needs_resolving(inst) &&
-            !self->is_wanted[(inst->op == IR_SET ? inst->link : inst)->id])
-            continue;
-        for (int i = 0; i < inst->arg_count; i++)
-            changed |= want(self, inst->args[i]);
-        if (inst->op == IR_GET)
-            changed |= want(self, inst->link);
-    }
-    return changed;
+static void want_sources(resolver *self, const ir_inst *inst) {
+    for (int i = 0; i < inst->arg_count; i++)
+        want(self, inst->args[i]);
+    if (inst->op == IR_GET)
+        want(self, inst->link);
+}
+
+static void spread_wants(resolver *self, const ir_function *function) {
+    IR_FOR_EACH (inst, function)
+        if (needs_resolving(inst))
+            for (const ir_inst *each = inst; each; each = ir_next_pending(&self->work))
+                want_sources(self, each);
 }
 
 static ir_inst *shadow_of(resolver *self, const ir_inst *old) {
@@ -242,9 +264,9 @@ const ir_function *ir_resolve_shadows(ps_arena *arena, const ir_function *functi
     resolver self = {.bits = PS_NEW_ARRAY(arena, unsigned char, function->id_count),
                      .is_wanted = PS_NEW_ARRAY(arena, bool, function->id_count),
                      .shadows = PS_NEW_ARRAY(arena, ir_inst *, function->id_count),
-                     .fields = fields};
+                     .fields = fields,
+                     .work = ir_new_worklist(arena, function)};
     find_bits(&self, function);
-    while (spread_wants(&self, function->body)) {
-    }
+    spread_wants(&self, function);
     return ir_rewrite(&self.rewriter, arena, function, false, rewrite);
 }

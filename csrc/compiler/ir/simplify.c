@@ -12,6 +12,13 @@ typedef struct {
     ir_inst *value;
 } binding;
 
+// What an assignment replaced.
+typedef struct {
+    const ir_inst *variable;
+    ir_inst *value;
+    int trailed_at;
+} trail_entry;
+
 // One way of reaching the end of a construct.
 typedef struct {
     PS_LIST(binding) changed;
@@ -19,7 +26,8 @@ typedef struct {
     ir_block *block; // the block whose end it falls off.
 } path;
 
-typedef struct {
+typedef struct junction {
+    struct junction *outer;
     ir_inst *construct;
     int trail_mark, clock;
     PS_LIST(path) paths;
@@ -28,6 +36,7 @@ typedef struct {
 typedef struct {
     int declared_at; // By the clock: a variable younger than a construct is dead after it.
     int visited;
+    int trailed_at;     // The length of the trail up to its last entry, or 0.
     ir_inst **incoming; // Its value on each path, while those are merged.
 } variable_state;
 
@@ -35,8 +44,9 @@ typedef struct {
     ir_builder builder;
     ir_inst **values; // By the old id; a variable's is its current value.
     variable_state *variables;
-    junction **junctions;   // By the id of an old BLOCK.
-    PS_LIST(binding) trail; // Earlier values, to undo assignments.
+    junction **junctions; // By the id of an old BLOCK.
+    PS_LIST(trail_entry) trail;
+    junction *innermost;
     int clock, depth, flatten_cost;
 } simplifier;
 
@@ -46,8 +56,20 @@ static ir_inst *value_of(simplifier *self, const ir_inst *old) {
     return ir_value_in(&self->builder, self->values, old);
 }
 
+// Every exit reads the trail, so it holds only what the innermost construct will have to undo: one
+// value for each variable that outlives it.
+static void add_to_trail(simplifier *self, binding earlier) {
+    variable_state *state = &self->variables[earlier.variable->id];
+    const junction *at = self->innermost;
+    if (!at || state->declared_at > at->clock || state->trailed_at > at->trail_mark)
+        return;
+    PS_APPEND(self->builder.arena, self->trail,
+              (trail_entry){earlier.variable, earlier.value, state->trailed_at});
+    state->trailed_at = self->trail.count;
+}
+
 static void assign(simplifier *self, const ir_inst *variable, ir_inst *value) {
-    PS_APPEND(self->builder.arena, self->trail, (binding){variable, self->values[variable->id]});
+    add_to_trail(self, (binding){variable, self->values[variable->id]});
     self->values[variable->id] = value;
     if (!value->name && !ir_is_constant(value))
         value->name = variable->name;
@@ -55,15 +77,35 @@ static void assign(simplifier *self, const ir_inst *variable, ir_inst *value) {
 
 static void undo_assignments(simplifier *self, int mark) {
     while (self->trail.count > mark) {
-        binding earlier = self->trail.items[--self->trail.count];
+        trail_entry earlier = self->trail.items[--self->trail.count];
         self->values[earlier.variable->id] = earlier.value;
+        self->variables[earlier.variable->id].trailed_at = earlier.trailed_at;
     }
 }
 
-static junction open_junction(simplifier *self, ir_op op, ir_inst *condition) {
-    return (junction){.construct = ir_open(&self->builder, op, condition),
-                      .trail_mark = self->trail.count,
-                      .clock = ++self->clock};
+// Hands the assignments of a block that has been dissolved to the construct round it.
+static void keep_assignments(simplifier *self, int mark) {
+    int end = self->trail.count;
+    ps_charge_steps(self->builder.arena, end - mark);
+    self->trail.count = mark;
+    for (int i = mark; i < end; i++) {
+        trail_entry earlier = self->trail.items[i];
+        self->variables[earlier.variable->id].trailed_at = earlier.trailed_at;
+        add_to_trail(self, (binding){earlier.variable, earlier.value});
+    }
+}
+
+static void open_junction(simplifier *self, junction *at, ir_op op, ir_inst *condition) {
+    *at = (junction){.outer = self->innermost,
+                     .construct = ir_open(&self->builder, op, condition),
+                     .trail_mark = self->trail.count,
+                     .clock = ++self->clock};
+    self->innermost = at;
+}
+
+static void close_junction(simplifier *self, const junction *at) {
+    ir_close(&self->builder, at->construct);
+    self->innermost = at->outer;
 }
 
 // True the first time that `variable` is seen in `visit`, if it is older than `clock`.
@@ -78,6 +120,7 @@ static bool is_new_outsider(simplifier *self, const ir_inst *variable, int clock
 static void add_path(simplifier *self, junction *target, ir_inst *exit) {
     path way = {.exit = exit, .block = self->builder.block};
     int visit = ++self->clock;
+    ps_charge_steps(self->builder.arena, self->trail.count - target->trail_mark);
     for (int i = target->trail_mark; i < self->trail.count; i++) {
         const ir_inst *variable = self->trail.items[i].variable;
         if (is_new_outsider(self, variable, target->clock, visit))
@@ -161,11 +204,12 @@ static bool simplify_branch(simplifier *self, ir_inst *condition, const ir_inst 
                             const ir_inst *otherwise, const ir_inst *falls_into) {
     if (ir_is_constant(condition))
         return simplify_list(self, condition->detail.integer ? then : otherwise, falls_into);
-    junction at = open_junction(self, IR_IF, condition);
+    junction at;
+    open_junction(self, &at, IR_IF, condition);
     simplify_arm(self, &at, then, falls_into);
     ir_otherwise(&self->builder, at.construct);
     simplify_arm(self, &at, otherwise, falls_into);
-    ir_close(&self->builder, at.construct);
+    close_junction(self, &at);
     int limit = self->flatten_cost;
     bool flattens = speculation_cost(at.construct->body, limit) +
                         speculation_cost(at.construct->otherwise, limit) <=
@@ -177,15 +221,18 @@ static bool simplify_branch(simplifier *self, ir_inst *condition, const ir_inst 
 }
 
 static bool simplify_block(simplifier *self, const ir_inst *old) {
-    junction at = open_junction(self, IR_BLOCK, NULL);
+    junction at;
+    open_junction(self, &at, IR_BLOCK, NULL);
     self->junctions[old->id] = &at;
     bool falls_through = simplify_list(self, old->body->first, old);
     self->junctions[old->id] = NULL;
     if (falls_through && at.paths.count)
         add_path(self, &at, NULL);
-    ir_close(&self->builder, at.construct);
+    close_junction(self, &at);
     if (!at.paths.count) {
+        ps_charge_steps(self->builder.arena, self->builder.function->id_count - at.construct->id);
         ir_dissolve(at.construct);
+        keep_assignments(self, at.trail_mark);
         return falls_through;
     }
     undo_assignments(self, at.trail_mark);

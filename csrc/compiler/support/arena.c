@@ -6,26 +6,41 @@
 #include <stdlib.h>
 #include <string.h>
 
-#if defined(__SANITIZE_ADDRESS__)
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 // A block per allocation lets the sanitizer see overruns.
 enum { BLOCK_BYTES = 0 };
 #else
 enum { BLOCK_BYTES = 32 * 1024 };
 #endif
 enum { ALIGNMENT = 8 };
+enum { BYTES_PER_STEP = 4 }; // Filling this much fresh memory takes about as long.
 
 struct ps_arena_block {
     struct ps_arena_block *previous;
     int64_t data[];
 };
 
+static void spend(ps_arena *arena, size_t bytes) {
+    arena->spent += bytes;
+    if (arena->budget && arena->spent > arena->budget)
+        longjmp(*arena->escape, PS_ESCAPE_OVER_BUDGET);
+}
+
+void ps_charge_steps(ps_arena *arena, int steps) {
+    spend(arena, (size_t)steps * BYTES_PER_STEP);
+}
+
 static char *add_block(ps_arena *arena, size_t bytes) {
+    spend(arena, bytes);
     struct ps_arena_block *block = calloc(1, sizeof *block + bytes);
     if (!block)
         longjmp(*arena->escape, PS_ESCAPE_NO_MEMORY);
     block->previous = arena->blocks;
     arena->blocks = block;
-    arena->total_bytes += bytes;
     return (char *)block->data;
 }
 
@@ -50,7 +65,7 @@ void ps_arena_release(ps_arena *arena) {
         free(block);
     }
     arena->next = arena->end = NULL;
-    arena->total_bytes = 0;
+    arena->spent = 0;
 }
 
 char *ps_copy_string(ps_arena *arena, const char *text, size_t length) {
@@ -70,6 +85,7 @@ char *ps_vformat(ps_arena *arena, const char *format, va_list arguments) {
         longjmp(*arena->escape, PS_ESCAPE_NO_MEMORY);
     if ((size_t)length < sizeof brief)
         return ps_copy_string(arena, brief, (size_t)length);
+    ps_charge_steps(arena, length / 2); // It is formatted twice.
     char *text = ps_allocate(arena, (size_t)length + 1, 1);
     (void)vsnprintf(text, (size_t)length + 1, format, arguments);
     return text;

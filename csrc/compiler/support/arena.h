@@ -16,20 +16,22 @@
 #define PS_COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
 // What setjmp(*arena->escape) returns when work is abandoned.
-enum { PS_ESCAPE_ERROR = 1, PS_ESCAPE_NO_MEMORY = 2 };
+enum { PS_ESCAPE_ERROR = 1, PS_ESCAPE_NO_MEMORY = 2, PS_ESCAPE_OVER_BUDGET = 3 };
 
 // Zero-initialise one, and point `escape` at a jump buffer before allocating. An allocation never
 // returns NULL: it jumps there instead, which leaks nothing because the arena owns everything.
 typedef struct {
     struct ps_arena_block *blocks;
     char *next, *end;
-    size_t total_bytes;
+    size_t spent, budget; // In bytes. A budget of 0 is no limit.
     jmp_buf *escape;
 } ps_arena;
 
 // Zeroed, and aligned for any scalar.
 void *ps_allocate(ps_arena *arena, size_t count, size_t size);
 void ps_arena_release(ps_arena *arena);
+// Counts work that allocates nothing against the budget, so that it bounds time as well as memory.
+void ps_charge_steps(ps_arena *arena, int steps);
 
 #define PS_NEW(arena, type) ((type *)ps_allocate(arena, 1, sizeof(type)))
 #define PS_NEW_ARRAY(arena, type, count) ((type *)ps_allocate(arena, (size_t)(count), sizeof(type)))

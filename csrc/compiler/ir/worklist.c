@@ -1,0 +1,36 @@
+#include "compiler/ir/worklist.h"
+
+// Operand `i`, or after those the link; NULL if there is no more.
+static const ir_inst *used_by(const ir_inst *user, int i) {
+    if (i < user->arg_count)
+        return user->args[i];
+    return i == user->arg_count ? user->link : NULL;
+}
+
+ir_worklist ir_new_worklist(ps_arena *arena, const ir_function *function) {
+    int *starts = PS_NEW_ARRAY(arena, int, function->id_count + 1);
+    IR_FOR_EACH (inst, function)
+        for (int i = 0; used_by(inst, i); i++)
+            starts[used_by(inst, i)->id]++;
+    // Each entry becomes the end of its run, and counts down to the start as that is filled.
+    for (int id = 0; id < function->id_count; id++)
+        starts[id + 1] += starts[id];
+    const ir_inst **users = PS_NEW_ARRAY(arena, const ir_inst *, starts[function->id_count]);
+    IR_FOR_EACH (inst, function)
+        for (int i = 0; used_by(inst, i); i++)
+            users[--starts[used_by(inst, i)->id]] = inst;
+    return (ir_worklist){.arena = arena, .users = users, .starts = starts};
+}
+
+void ir_revisit(ir_worklist *list, const ir_inst *inst) {
+    PS_APPEND(list->arena, list->pending, inst);
+}
+
+void ir_revisit_users(ir_worklist *list, const ir_inst *inst) {
+    for (int i = list->starts[inst->id]; i < list->starts[inst->id + 1]; i++)
+        ir_revisit(list, list->users[i]);
+}
+
+const ir_inst *ir_next_pending(ir_worklist *list) {
+    return list->pending.count ? list->pending.items[--list->pending.count] : NULL;
+}

@@ -1,0 +1,15 @@
+// Runs work on a thread of its own. The translator recurses as deeply as its input nests, which is
+// more than the stack of a caller's thread may hold.
+#ifndef PS_WORKER_H
+#define PS_WORKER_H
+
+#include <stdbool.h>
+
+typedef struct ps_worker ps_worker;
+
+// Waits until `work` has returned. False if no thread could be started.
+bool ps_run_worker(void (*work)(ps_worker *worker, void *argument), void *argument);
+// For use by the work: runs `errand` on the thread that is waiting for it.
+void ps_run_on_caller(ps_worker *worker, void (*errand)(void *argument), void *argument);
+
+#endif

@@ -1,0 +1,111 @@
+// Generates a kernel's variants with no device, and checks them and the IR's invariants.
+#ifndef PS_TESTS_VARIANT_CHECKS_H
+#define PS_TESTS_VARIANT_CHECKS_H
+
+#include <stdlib.h>
+
+#include "check.h"
+#include "compiler/compiler.h"
+#include "compiler/ir/passes.h"
+#include "compiler/opencl/variant.h"
+
+static inline bool is_visible(const bool *is_passed, const ir_inst *value, const ir_inst *user) {
+    if (value->op == IR_CONST)
+        return true;
+    while (user && user->parent != value->parent)
+        user = ir_enclosing(user);
+    return user && is_passed[value->id];
+}
+
+static inline void check_invariants(const ir_function *function) {
+    bool *is_passed = calloc((size_t)function->id_count + 1, sizeof *is_passed);
+    IR_FOR_EACH (inst, function) {
+        if (!is_passed || !CHECK(inst->id < function->id_count))
+            abort();
+        CHECK(inst->op != IR_EXIT || !inst->next);
+        CHECK(inst->op != IR_SET || inst->args[0]->type == inst->link->type);
+        CHECK(inst->op != IR_STORE || inst->args[1]->type == inst->memory->type);
+        CHECK(inst->op != IR_SELECT || inst->args[1]->type == inst->args[2]->type);
+        CHECK((inst->op != IR_SELECT && inst->op != IR_IF) || inst->args[0]->type == PS_BOOL);
+        CHECK(inst->op < IR_ADD || inst->op > IR_LE ||
+              inst->args[0]->type == inst->args[inst->arg_count - 1]->type);
+        CHECK(!inst->link || inst->op == IR_VAR || is_visible(is_passed, inst->link, inst));
+        for (int i = 0; i < inst->arg_count; i++)
+            CHECK(is_visible(is_passed, inst->args[i], inst));
+        is_passed[inst->id] = true;
+    }
+    free(is_passed);
+}
+
+typedef struct {
+    ps_schedule schedule;
+    ps_job job;
+    int rank;
+    bool is_dense; // Or else nothing is known of the layout, and indices are long.
+    bool has_ptx;
+} launch_kind;
+
+static inline ps_field_key dense_field(const ir_kernel *kernel, int field, int lane_axis) {
+    ps_field_key key = {.track.unit = (uint16_t)(1U << lane_axis),
+                        .flags = PS_FIELD_PACKED | PS_FIELD_ALIGNED};
+    if (kernel->optimize && kernel->sole_updates[field] != IR_ATOMIC_COUNT &&
+        !kernel->signature.group_size && ps_bin_bytes(kernel) > 0)
+        key.flags |= PS_FIELD_BINNED;
+    return key;
+}
+
+static inline ps_variant generate(const ir_kernel *kernel, launch_kind kind) {
+    ps_key *key =
+        calloc(1, sizeof *key + (size_t)kernel->signature.field_count * sizeof(ps_field_key));
+    if (!key)
+        abort();
+    key->target = (ps_target){.schedule = (uint8_t)kind.schedule,
+                              .has_ptx = kind.has_ptx,
+                              .max_group_size = 256,
+                              .argument_bytes = 1024};
+    key->job = (uint8_t)kind.job;
+    key->rank = (uint8_t)kind.rank;
+    key->domain_rank = PS_MAX_RANK;
+    key->kept_rank = kind.job == PS_JOB_MAP ? 0 : (uint8_t)(kind.rank - 1);
+    key->is_wide = !kind.is_dense;
+    for (int i = 0; kind.is_dense && i < kernel->signature.field_count; i++)
+        key->fields[i] = dense_field(kernel, i, ps_lane_axis(key));
+    ps_variant variant;
+    if (!ps_generate(kernel, key, &variant))
+        abort();
+    free(key);
+    return variant;
+}
+
+enum { LAUNCH_CHOICES = 2 * 2 * 2 * 3 };
+
+static inline void check_variant(const ir_kernel *kernel, int choice) {
+    check_invariants(kernel->element);
+    launch_kind kind = {.schedule = choice & 1 ? PS_SCHEDULE_CPU : PS_SCHEDULE_GPU,
+                        .job =
+                            kernel->combine ? (ps_job)(PS_JOB_FOLD_ALONG + choice / 8) : PS_JOB_MAP,
+                        .rank = choice & 2 ? 3 : 2,
+                        .is_dense = choice & 4,
+                        .has_ptx = (choice & 3) == 2};
+    ps_variant variant = generate(kernel, kind);
+    for (int i = 0; i < variant.entry_count; i++)
+        CHECK_CONTAINS(variant.source, variant.entry_names[i]);
+    for (int i = 0; i < variant.slot_count; i++) {
+        int bytes = ps_scalar_bytes(variant.slots[i].type);
+        CHECK(variant.slots[i].offset % bytes == 0);
+        CHECK(variant.slots[i].offset + bytes <= variant.struct_bytes);
+    }
+    CHECK(kernel->optimize || variant.layout.lanes * variant.layout.rows == 1);
+    ps_arena_release(&variant.arena);
+}
+
+// Every part of the kernel, for the launch that `choice` picks out of LAUNCH_CHOICES.
+static inline void check_kernel(const ir_kernel *kernel, int choice) {
+    check_variant(kernel->pushing ? kernel->pushing : kernel, choice);
+    if (kernel->counting)
+        check_variant(kernel->counting, choice);
+    if (kernel->combine)
+        check_invariants(kernel->combine);
+}
+
+#endif
