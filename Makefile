@@ -2,13 +2,15 @@
 # make test [ARGS='-k scan']    the C tests under sanitizers, then pytest on every core
 # make lint                     ruff, mypy, clang-format, clang-tidy and a -Werror build
 # make bench [ARGS=saxpy]       pystream beside its peers
-# Those four set up .venv themselves. These use $(PYTHON) as it is, and it must have NumPy:
+# make fuzz [FUZZ_SECONDS=1200] the translator under libFuzzer, which needs clang
+# Those set up .venv themselves. These use $(PYTHON) as it is, and it must have NumPy:
 # make ext                      build the extension in place
 # make c-tests [C_TESTS=...]    only the C tests
 # make tidy [TIDY_FILES=...]    only clang-tidy
 
 PYTHON ?= python3
 VENV ?= .venv
+FUZZ_SECONDS ?= 1200
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 # Versions differ in their verdicts, and the code is held to version 14.
 CLANG_FORMAT ?= $(if $(shell command -v clang-format-14),clang-format-14,clang-format)
@@ -20,7 +22,7 @@ NATIVE = $(MAKE) --no-print-directory -f tools/native.mk -j$(JOBS) PYTHON='$(PYT
 # The lock lets several shells build in one checkout at once.
 LOCK := $(if $(shell command -v flock),flock build/lock)
 
-.PHONY: help demo test lint bench ready ext c-tests tidy clean
+.PHONY: help demo test lint bench fuzz ready ext c-tests tidy clean
 .NOTPARALLEL:
 
 help:
@@ -43,6 +45,15 @@ lint: $(VENV)/has-lint
 
 bench: $(VENV)/has-bench ready
 	$(VENV_PYTHON) -m benchmarks $(ARGS)
+
+# The corpus stays from run to run. A finding is source, saved as build/fuzz/crash-* or the like.
+fuzz: $(VENV)/has-base
+	@$(IN_VENV) ext
+	@$(NATIVE) fuzzer
+	$(VENV_PYTHON) -m tests.fuzz.seeds build/fuzz
+	cd build/fuzz && mkdir -p corpus && ASAN_OPTIONS=malloc_context_size=2 ./fuzzer \
+	    -max_total_time=$(FUZZ_SECONDS) -max_len=4096 -timeout=60 -rss_limit_mb=4096 \
+	    -dict=dictionary -print_final_stats=1 $(ARGS) corpus seeds
 
 ready: $(VENV)/has-base
 	@$(IN_VENV) ext

@@ -22,7 +22,7 @@ EMBEDDED := build/embedded_opencl.c
 SOURCES := $(sort $(shell find csrc -name '*.c')) $(EMBEDDED)
 LIBRARY_SOURCES := $(filter-out csrc/python/%,$(SOURCES))
 
-.PHONY: ext c-tests tidy always
+.PHONY: ext c-tests fuzzer tidy always
 .DELETE_ON_ERROR:
 
 $(EMBEDDED): always
@@ -65,7 +65,8 @@ TEST_SUPPORT := $(filter-out %_test.c,$(wildcard tests/c/*.c))
 TEST_OBJECTS := $(patsubst %.c,build/sanitized/%.o,$(LIBRARY_SOURCES) $(TEST_SUPPORT))
 TEST_FLAGS := $(C_FLAGS) -O1 $(SANITIZERS) $(CFLAGS)
 
-c-tests: $(TEST_PROGRAMS)
+# The fuzz target is only compiled here, so that it keeps up with the code.
+c-tests: $(TEST_PROGRAMS) build/sanitized/tests/fuzz/target.o
 	@for test in $(LEFT_OUT); do \
 	    echo "Left out $$test: it needs the Khronos headers (Debian's opencl-c-headers)."; done
 	@for program in $(TEST_PROGRAMS); do echo "RUN $$program"; $$program || exit 1; done
@@ -87,6 +88,22 @@ build/sanitized/objects: always
 build/sanitized/flags: always
 	@$(call remember,$(CC) $(TEST_FLAGS))
 
+# The fuzzer
+
+CLANG ?= clang
+FUZZ_SOURCES := $(filter csrc/compiler/%,$(SOURCES)) $(EMBEDDED) tests/fuzz/target.c
+FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=build/fuzz/%.o)
+
+fuzzer: build/fuzz/fuzzer
+
+build/fuzz/fuzzer: $(FUZZ_OBJECTS)
+	@$(CLANG) $(SANITIZERS) -fsanitize=fuzzer $(LDFLAGS) -o $@.linked $^ $(LIBRARIES)
+	@mv -f $@.linked $@
+
+build/fuzz/%.o: %.c
+	@mkdir -p $(@D) && echo "CC $< (for fuzzing)"
+	@$(CLANG) $(TEST_FLAGS) -fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
+
 # clang-tidy, as a target for each file so that make runs several at once
 
 TIDY_FILES ?= $(filter csrc/%,$(SOURCES))
@@ -96,4 +113,5 @@ tidy: $(TIDY_FILES:%=tidy/%)
 tidy/%: always
 	@$(CLANG_TIDY) --quiet $* -- -std=c11 -Icsrc -fno-caret-diagnostics $(PYTHON_INCLUDES)
 
--include $(OBJECTS:.o=.d) $(TEST_OBJECTS:.o=.d) $(TEST_PROGRAMS:=.d)
+-include $(OBJECTS:.o=.d) $(TEST_OBJECTS:.o=.d) $(TEST_PROGRAMS:=.d) $(FUZZ_OBJECTS:.o=.d)
+-include build/sanitized/tests/fuzz/target.d
