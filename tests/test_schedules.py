@@ -136,14 +136,21 @@ def test_accumulators_are_bounded():
 
 
 def test_a_store_is_seen_by_a_load_from_either_of_two_buffers(compile_kernels):
-    k = compile_kernels(
-        """struct R { char bytes[2]; };
-           kernel void k(char keeps, R a<>, R b<>, out R o<>) { o = b; o = keeps ? o : a; }"""
-    ).k
-    a, b, o = (np.zeros(915, [("bytes", "i1", (2,))]) for _ in range(3))
+    m = compile_kernels(
+        """struct R { float4 p, q, r; char bytes[2]; };
+           kernel void k(bool4 unused<>, R a<>, char keeps, out R o<>, out R spare<>, out R b<>,
+                         out uint n<>) {
+               char t[3];
+               n = t[instance().x];
+               o = b;
+               o = keeps ? o : a;
+           }"""
+    )
+    a, b, o = (np.zeros((15, 61), m.dtype("R")) for _ in range(3))
     a["bytes"], b["bytes"], o["bytes"] = 1, 2, 3
-    assert (k(1, a, b, o)["bytes"] == 2).all()
-    assert (k(0, a, b, o)["bytes"] == 1).all()
+    for keeps, wanted in [(8, 2), (0, 1)]:
+        m.k(np.zeros((15, 61, 4), bool), a, keeps, o, None, b, None)
+        assert (o["bytes"] == wanted).all()
 
 
 @pytest.mark.parametrize("schedule", ["cpu"], indirect=True)

@@ -11,6 +11,7 @@ enum {
     SERIAL_PARTIALS = 1024,
     TEAM_STEPS = 4,
     TEAM_PARTIAL_STEPS = 1, // So few run that another pass is quicker than another step.
+    CPU_SCAN_SEGMENT = 1024,
     GPU_SCAN_SEGMENT = 32,
     BUSY_GPU_ITEMS_PER_UNIT = 512,
     BINNED_GROUPS_PER_UNIT = 16,
@@ -107,7 +108,9 @@ static fold_pass plan_team_pass(const ps_run *run, int64_t results, int64_t leng
 
 static int64_t cpu_segment(const ps_run *run, int64_t kept, int64_t length) {
     int64_t share = ps_divide_up(length, ps_divide_up(cpu_items(run), kept));
-    return least(greatest(share, SHORT_SEGMENT), MAX_SEGMENT);
+    // A scan adds a segment up in turn, so once there are several, short ones are more accurate.
+    bool is_cut_scan = run->variant->layout.frame == PS_FRAME_SCAN && share < length;
+    return least(greatest(share, SHORT_SEGMENT), is_cut_scan ? CPU_SCAN_SEGMENT : MAX_SEGMENT);
 }
 
 static fold_pass plan_element_pass(const ps_run *run) {

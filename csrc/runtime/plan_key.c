@@ -92,9 +92,11 @@ static void describe_field(ps_plan *plan, int index, const ps_track *track) {
     if (!plane || (role == PS_ROLE_CONSTANT && argument->value))
         return;
     plan->key->is_wide |= !is_narrow_plane(plane);
-    key->flags = (role == PS_ROLE_CONSTANT ? PS_FIELD_IN_MEMORY : 0) |
-                 (argument->is_fresh && role == PS_ROLE_OUTPUT ? PS_FIELD_FRESH : 0) |
-                 (argument->is_aliased ? PS_FIELD_ALIASED : 0);
+    key->flags =
+        (role == PS_ROLE_CONSTANT ? PS_FIELD_IN_MEMORY : 0) |
+        (argument->is_fresh && role == PS_ROLE_OUTPUT ? PS_FIELD_FRESH : 0) |
+        (argument->is_aliased && plan->key->target.schedule == PS_SCHEDULE_CPU ? PS_FIELD_ALIASED
+                                                                               : 0);
     if (argument->is_resized && plane->rank > field->rank)
         key->resized_rank = (uint8_t)(plane->rank - field->rank);
     else if (role == PS_ROLE_INPUT && kernel->uses_input_positions)

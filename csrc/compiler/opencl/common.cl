@@ -8,23 +8,21 @@ typedef PS_INDEX ps_index;
 
 #define PS_INLINE static inline __attribute__((always_inline))
 #if PS_SHARED_WORDS
-#define PS_PARAMS PS_BUFFERS() const ps_args args, __local uchar *shared
+#define PS_PARAMS PS_BUFFERS const ps_args args, __local uchar *shared
 #define PS_PASS PS_BUFFER_NAMES args, shared
 #define PS_DECLARE_SHARED                                                                          \
     __local ulong shared_words[PS_SHARED_WORDS];                                                   \
     __local uchar *const shared = (__local uchar *)shared_words;
 #else
-#define PS_PARAMS PS_BUFFERS() const ps_args args
+#define PS_PARAMS PS_BUFFERS const ps_args args
 #define PS_PASS PS_BUFFER_NAMES args
 #define PS_DECLARE_SHARED
 #endif
-// Only entry points say restrict. Given it on an inlined function, NVIDIA's compiler can lose a
-// store to one buffer when a branch then loads from either that buffer or another.
 #if PS_SPILLS
-#define PS_ENTRY(name) __kernel void name(PS_BUFFERS(restrict) __global const ps_args *spilled)
+#define PS_ENTRY(name) __kernel void name(PS_BUFFERS __global const ps_args *spilled)
 #define PS_BEGIN PS_DECLARE_SHARED const ps_args args = *spilled; const ps_index count[PS_RANK] = PS_COUNTS
 #else
-#define PS_ENTRY(name) __kernel void name(PS_BUFFERS(restrict) const ps_args args)
+#define PS_ENTRY(name) __kernel void name(PS_BUFFERS const ps_args args)
 #define PS_BEGIN PS_DECLARE_SHARED const ps_index count[PS_RANK] = PS_COUNTS
 #endif
 

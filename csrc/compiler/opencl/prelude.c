@@ -110,10 +110,9 @@ static void emit_accumulators(ps_generator *self, ps_variant *variant, ps_text *
     }
 }
 
-static bool is_aliased(const ps_generator *self, const ps_param *param) {
-    return (self->key->fields[param->first_field].flags & PS_FIELD_ALIASED) != 0;
-}
-
+// No pointer says restrict. With it, where a branch loads from either a read-only buffer or one
+// that the kernel has just written, NVIDIA's compiler reads both through a cache that misses the
+// write.
 static void emit_parameters(ps_generator *self, ps_variant *variant, ps_text *text) {
     const ps_kernel_signature *signature = &self->kernel->signature;
     int *used = PS_NEW_ARRAY(&variant->arena, int, signature->param_count);
@@ -122,9 +121,8 @@ static void emit_parameters(ps_generator *self, ps_variant *variant, ps_text *te
         if (!self->is_param_used[i])
             continue;
         const char *name = ps_cl_name(self->arena, 'b', i, signature->params[i].name);
-        ps_text_printf(&declared, " \\\n    __global %suchar *%s%s,",
-                       self->is_param_written[i] ? "" : "const ",
-                       is_aliased(self, &signature->params[i]) ? "" : "unaliased ", name);
+        ps_text_printf(&declared, " \\\n    __global %suchar *%s,",
+                       self->is_param_written[i] ? "" : "const ", name);
         ps_text_printf(&passed, "%s, ", name);
         used[variant->buffer_count++] = i;
     }
@@ -141,7 +139,7 @@ static void emit_parameters(ps_generator *self, ps_variant *variant, ps_text *te
     // Two more for the fault record and the partial results.
     variant->spills = (variant->buffer_count + 2) * POINTER_BYTES + variant->struct_bytes >
                       self->key->target.argument_bytes;
-    ps_text_printf(text, "#define PS_BUFFERS(unaliased)%s\n", ps_text_string(&declared));
+    ps_text_printf(text, "#define PS_BUFFERS%s\n", ps_text_string(&declared));
     ps_text_printf(text, "#define PS_BUFFER_NAMES %s\n", ps_text_string(&passed));
 }
 

@@ -6,6 +6,7 @@ enum {
         12000, // Past this, drivers take too long over anything but plain code.
     MAX_TILE_INSTRUCTIONS = 1600,
     MAX_SHORT_INSTRUCTIONS = 100,
+    MAX_MOSTLY_ATOMIC_INSTRUCTIONS = 18,
     MAX_TILE_BYTES = 256,                  // Of `<>` data that a work-item holds in registers.
     MAX_GROUP_PRIVATE_BYTES = 1024 * 1024, // A CPU driver puts these on one thread's stack.
     MAX_TEAM_ACCUMULATOR_BYTES = 48,       // A team needs two in local memory for each member.
@@ -18,7 +19,7 @@ enum {
 typedef struct {
     int size;
     int widest_element, element_bytes; // Of the `<>` fields that move along the lane axis.
-    bool has_slow_math, has_loops, has_varying_loops, has_varying_gathers;
+    bool has_atomics, has_slow_math, has_loops, has_varying_loops, has_varying_gathers;
     bool has_spin_loop; // It may wait for another instance, which a lane beside it would never be.
     bool can_widen;
 } traits;
@@ -46,6 +47,7 @@ static traits examine(const ps_generator *self, const ir_function *element) {
     IR_FOR_EACH (inst, element) {
         bool is_varying = divergence.is_varying[inst->id];
         found.size++;
+        found.has_atomics |= inst->op == IR_ATOMIC;
         found.has_slow_math |= inst->op == IR_MATH && !ir_is_cheap_math((ir_math)inst->detail.kind);
         found.has_loops |= inst->op == IR_LOOP;
         found.has_varying_loops |= inst->op == IR_LOOP && is_varying;
@@ -71,7 +73,9 @@ static int group_size_within(const ps_generator *self, int wanted) {
 static int simd_lanes(const ps_generator *self, const traits *found) {
     int lanes = self->kernel->signature.uses_double ? SIMD_LANES / 2 : SIMD_LANES;
     bool fits = lanes * self->kernel->private_bytes <= MAX_GROUP_PRIVATE_BYTES;
-    return fits && !found->has_spin_loop ? lanes : 1;
+    // Atomics go one lane at a time, which costs more than vectors save on a little arithmetic.
+    bool is_mostly_atomics = found->has_atomics && found->size <= MAX_MOSTLY_ATOMIC_INSTRUCTIONS;
+    return fits && !found->has_spin_loop && !is_mostly_atomics ? lanes : 1;
 }
 
 // The most instances, up to `wanted`, that are worth interleaving.

@@ -38,7 +38,7 @@ typedef struct {
 enum {
     PS_FIELD_IN_MEMORY = 1, // A constant that is passed as a stream.
     PS_FIELD_FRESH = 2,
-    PS_FIELD_ALIASED = 4,
+    PS_FIELD_ALIASED = 4, // It is updated in place, so it is in a CPU's cache already.
     PS_FIELD_BINNED = 8,  // A small, contiguous scatter target that gets private bins.
     PS_FIELD_PACKED = 16, // Its own axes have the strides of C order, where lengths fix those.
     PS_FIELD_ALIGNED = 32 // Its start, and each stride that is an argument, is a wide access's.
