@@ -1,4 +1,8 @@
-"""Long runs: python -m tests.random_kernels --seeds 0:2000 --jobs 4"""
+"""Long runs: python -m tests.random_kernels --seeds 0:2000 --jobs 4
+
+Oclgrind cannot run optimised or forcibly inlined code, so start it as
+oclgrind --build-options "-cl-opt-disable -Dalways_inline=noinline" python -m ... --small
+"""
 
 import argparse
 import sys

@@ -131,5 +131,6 @@ def check(case, schedules):
 
 def report(seed, small, case, failure):
     again = f"python -m tests.random_kernels --seeds {seed}" + " --small" * small
-    heading = f"seed {seed} fails on the {failure.schedule} schedule ({again})"
+    where = f" on the {failure.schedule} schedule" if failure.schedule else ""
+    heading = f"seed {seed} fails{where} ({again})"
     return f"{heading}\n{case.source()}{case.call_text()}\n{failure.detail}\n"

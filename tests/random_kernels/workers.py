@@ -53,7 +53,7 @@ class Worker:
         self.process.join()
         self._spawn()
         case = generate(self.seed, self.options.small)
-        return judge.report(self.seed, self.options.small, case, judge.Failure("?", "", what))
+        return judge.report(self.seed, self.options.small, case, judge.Failure("", "", what))
 
     def stop(self):
         self.connection.send(None)
