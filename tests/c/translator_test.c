@@ -30,6 +30,7 @@ static const char maps[] =
     "kernel void once(int n<>, out int seen[], vout[1] int v<>) {\n"
     "    v = n; if (!atomic_exchange(seen[n], 1)) push(v);\n"
     "}\n"
+    "kernel void wait(out int flag[]) { while (!flag[0]) {} flag[1] = 1; }\n"
     "Attribute[GroupSize(8, 1, 1)] kernel void turn(float a<>, out float o<>) {\n"
     "    shared float t[8]; t[instanceInGroup().x] = a; syncGroup(); o = t[0];\n"
     "}\n";

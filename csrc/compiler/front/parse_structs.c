@@ -108,7 +108,8 @@ void ps_parse_enum(ps_parser *p) {
         if (value > UINT32_MAX)
             ps_fail(p->context, name, "'%s' does not fit in 32 bits", name->name->text);
         ps_number number = {.scalar = value > INT32_MAX ? PS_U32 : PS_I32,
-                            .integer = (uint64_t)value++};
+                            .integer = (uint64_t)value};
+        value++;
         ps_declare(p, name, PS_SPACE_ORDINARY, PS_SYMBOL_LITERAL)->literal =
             ps_new_literal(p, name, number);
     } while (ps_accept(p, ',') && p->token->kind != '}');

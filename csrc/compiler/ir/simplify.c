@@ -257,7 +257,8 @@ static void simplify_loop(simplifier *self, const ir_inst *old) {
     ir_builder *builder = &self->builder;
     binding_list carried = {0};
     find_carried(self, old->body, ++self->clock, &carried);
-    for (binding *each = carried.items; each < carried.items + carried.count; each++) {
+    for (int i = 0; i < carried.count; i++) {
+        binding *each = &carried.items[i];
         each->value = ir_variable(builder, each->variable->type, each->variable->name);
         ir_set(builder, each->value, self->values[each->variable->id]);
     }
