@@ -23,6 +23,13 @@ def test_exact_floats_saturate_instead_of_wrapping():
     assert total.tolist() == product.tolist() == [min(2 * a * a, INT.max) for a in numbers]
 
 
+def test_a_large_integer_literal_has_a_shadow_too():
+    kernel = ps.compile("""
+        kernel void k(int a<>, out int2 r<>) { r = int2((float)16777217, (float)a + 16777217); }
+    """).k
+    assert kernel(np.int32([2])).tolist() == [[16777217, 16777219]]
+
+
 def test_a_logical_fold_takes_the_truth_of_its_initial_value():
     module = ps.compile("""
         reduce void every(float x<>, reduce int r<>) { r = r && x > 0; }
@@ -35,3 +42,44 @@ def test_a_logical_fold_takes_the_truth_of_its_initial_value():
 def test_a_truth_mixed_with_numbers_is_no_fold():
     with pytest.raises(ps.CompileError, match="cannot run in parallel"):
         ps.compile("reduce void k(short x<>, reduce int r<>) { r = (r != 0) | x; }")["k"]
+
+
+def test_literals_with_integers_take_the_precision_that_they_meet():
+    kernel = ps.compile("""
+        kernel void k(int n<>, out double4 d<>, out float2 f<>, out double2 rounded<>) {
+            d = double4(1.0 / n, -M_PI * n / (n + 4), sqrt(n), n > 5 ? 0.1 : n);
+            f = float2(1.0 / n, 0.1 * n);
+            rounded = double2((float)(0.1 * n), 0.1f * n);
+        }""").k
+    n = np.int32([3, 7, 2**24 + 1])
+    d, f, rounded = kernel(n)
+    wanted = [1 / n, -np.pi * n / (n + 4), np.sqrt(n), np.where(n > 5, 0.1, n)]
+    assert d.T.tolist() == np.array(wanted).tolist()
+    tenths = np.float32(0.1) * np.float32(n)
+    assert f.T.tolist() == [(1 / np.float32(n)).tolist(), tenths.tolist()]
+    assert rounded.T.tolist() == [tenths.tolist()] * 2
+
+
+@pytest.mark.parametrize(
+    ("body", "wanted"),
+    [
+        ("r.x += a.x * a.y;", [14, 0]),
+        ("r.x += a.x * a.x;", [10, 0]),
+        ("r.x -= a.x;", [-4, 0]),
+        ("r.x += a.x;", [4, 2]),
+        ("if (a.y > r.y) r.y = a.y;", [1, 4]),
+    ],
+)
+def test_a_fold_with_an_untouched_component(body, wanted):
+    kernel = ps.compile(f"reduce void k(float2 a<>, reduce float2 r<>) {{ {body} }}").k
+    assert kernel(np.float32([[1, 2], [3, 4]])).tolist() == wanted
+
+
+def test_a_fold_through_another_type_says_so():
+    with pytest.raises(ps.CompileError, match="int accumulator is converted to float"):
+        ps.compile("reduce void k(float a<>, reduce int r<>) { r += a; }")["k"]
+
+
+def test_a_vector_spelt_as_a_cast_is_warned_of():
+    with pytest.warns(ps.CompileWarning, match="the comma operator drops this value"):
+        ps.compile("kernel void k(float a<>, out float2 r<>) { r = (float2)(a, 1); }")

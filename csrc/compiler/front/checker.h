@@ -1,7 +1,7 @@
 // Constructors of expressions. Each checks its operands, converts them, and folds constants.
 //
-// An expression of unsuffixed float literals is "untyped": it has float type, keeps its literals
-// unrounded, and becomes float or double when it is converted or settled.
+// An expression of unsuffixed float literals and integers is "untyped": it has float type, keeps
+// its literals unrounded, and becomes float or double when it is converted or settled.
 #ifndef PS_CHECKER_H
 #define PS_CHECKER_H
 
@@ -36,7 +36,7 @@ ps_scalar ps_promote(ps_scalar scalar);
 const ps_type *ps_value_type(const ps_type *type);
 // C's usual arithmetic conversions, and the narrowest width of any vector.
 const ps_type *ps_common_type(ps_expr *const *exprs, int count);
-// Converts all to `type`. Returns true, and leaves them untyped, if they hold only literals.
+// Converts all to `type`. Returns true, and leaves them untyped, if none is a float or double.
 bool ps_unify(ps_parser *p, ps_expr **exprs, int count, const ps_type *type);
 // Makes an untyped expression float.
 ps_expr *ps_settle(ps_expr *expr);

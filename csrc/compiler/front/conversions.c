@@ -120,31 +120,32 @@ ps_expr *ps_convert(ps_parser *p, ps_expr *expr, const ps_type *type) {
     return ps_cast(p, expr, type);
 }
 
-static bool holds_only_literals(ps_expr *const *exprs, int count, const ps_type *type) {
+// Nothing says whether a float or a double is meant, since no operand is one or the other.
+static bool leaves_precision_open(ps_expr *const *exprs, int count, const ps_type *type) {
     for (int i = 0; i < count; i++) {
         const ps_expr *expr = exprs[i];
-        bool is_integer = expr->kind == PS_EXPR_LITERAL && !ps_is_float(expr->type->scalar);
+        bool is_integer = !ps_is_float(ps_promote(expr->type->scalar));
         if ((!expr->is_untyped && !is_integer) || expr->type->width > type->width)
             return false;
     }
     return type->scalar == PS_F32;
 }
 
+static ps_expr *as_untyped(ps_parser *p, ps_expr *expr, const ps_type *type) {
+    if (!expr->is_untyped && expr->kind == PS_EXPR_LITERAL)
+        expr = ps_new_literal(
+            p, expr->where,
+            (ps_number){.scalar = PS_F32, .real = real_value(expr), .is_untyped = true});
+    if (expr->type != type)
+        expr = ps_new_expr(p, PS_EXPR_CONVERT, type, expr->where, &expr, 1);
+    expr->is_untyped = true;
+    return expr;
+}
+
 bool ps_unify(ps_parser *p, ps_expr **exprs, int count, const ps_type *type) {
-    bool is_untyped = holds_only_literals(exprs, count, type);
-    for (int i = 0; i < count; i++) {
-        if (!is_untyped) {
-            exprs[i] = ps_convert(p, exprs[i], type);
-            continue;
-        }
-        if (!exprs[i]->is_untyped)
-            exprs[i] = ps_new_literal(p, exprs[i]->where,
-                                      (ps_number){.scalar = PS_F32, .real = real_value(exprs[i])});
-        exprs[i]->is_untyped = true;
-        if (exprs[i]->type != type)
-            exprs[i] = ps_new_expr(p, PS_EXPR_CONVERT, type, exprs[i]->where, &exprs[i], 1);
-        exprs[i]->is_untyped = true;
-    }
+    bool is_untyped = leaves_precision_open(exprs, count, type);
+    for (int i = 0; i < count; i++)
+        exprs[i] = (is_untyped ? as_untyped : ps_convert)(p, exprs[i], type);
     return is_untyped;
 }
 

@@ -248,6 +248,11 @@ ps_expr *ps_parse_expression(ps_parser *p) {
     ps_exprs operands = {0};
     for (;;) {
         ps_require_not_array(p, last);
+        if (p->token->kind == ',' &&
+            (last->kind == PS_EXPR_LITERAL || last->kind == PS_EXPR_VARIABLE))
+            ps_warn(p->context, ps_start_of(last),
+                    "the comma operator drops this value; to build a vector, write float2(x, y) "
+                    "or the like");
         PS_APPEND(p->arena, operands, ps_settle(last));
         if (!ps_accept(p, ','))
             return ps_new_expr(p, PS_EXPR_COMMA, last->type, comma, operands.items, operands.count);

@@ -104,7 +104,7 @@ struct ps_expr {
     ps_expr **operands;
     int operand_count;
     int depth;       // Of the tree below, for the nesting limit.
-    bool is_untyped; // Made of unsuffixed float literals; private to the checker.
+    bool is_untyped; // Not yet a float or a double; private to the checker.
     bool is_postfix; // UPDATE: the value is the old one.
     union {
         uint64_t integer;

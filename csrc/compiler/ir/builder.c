@@ -171,8 +171,11 @@ ir_inst *ir_convert(ir_builder *builder, ps_scalar type, ir_inst *a) {
     if (a->type == type)
         return a;
     ir_inst model = {.op = IR_CONVERT, .type = type, IR_ARGS(a)};
-    // A converted literal stays a literal even in plain code, where lowering looks for them.
-    ir_inst *folded = ir_fold_constants(builder, &model);
+    // A converted literal stays a literal even in plain code, where lowering looks for them. But
+    // an integer that a float may round must stay in sight, to be its shadow.
+    bool may_round = type == PS_F32 && ps_is_integer(a->type) &&
+                     (!ir_has_range(a) || a->low < -(1 << 24) || a->high > 1 << 24);
+    ir_inst *folded = may_round ? NULL : ir_fold_constants(builder, &model);
     return folded ? folded : ir_emit(builder, model);
 }
 

@@ -249,6 +249,33 @@ const ir_function *ir_split_fold(ps_arena *arena, const ir_function *step,
     return map;
 }
 
+static bool are_operands(ir_inst *const *values, int scalar) {
+    for (int i = 0; i < 2; i++)
+        if (unwidened(values[i])->op != IR_OPERAND || unwidened(values[i])->detail.index != scalar)
+            return false;
+    return true;
+}
+
+static bool is_plain_fold(const ir_inst *value, int scalar) {
+    while (value->op == IR_CONVERT || value->op == IR_NE)
+        value = value->args[0];
+    if (value->op == IR_SELECT) {
+        const ir_inst *condition = value->args[0];
+        return (condition->op == IR_LT || condition->op == IR_LE) &&
+               are_operands(condition->args, scalar) && are_operands(value->args + 1, scalar);
+    }
+    return value->op == IR_OPERAND ||
+           (value->arg_count == 2 && value->op != IR_SUB && are_operands(value->args, scalar));
+}
+
+bool ir_folds_like_with_like(ps_arena *arena, const ir_function *combine) {
+    combine = ir_simplify_for_analysis(arena, combine);
+    IR_FOR_EACH (inst, combine)
+        if (inst->op == IR_RESULT && !is_plain_fold(inst->args[0], inst->detail.index))
+            return false;
+    return true;
+}
+
 const ir_function *ir_build_combine(ps_arena *arena, const ir_accumulator *accumulators,
                                     int count) {
     ir_builder builder = ir_start_function(arena, false);

@@ -47,6 +47,7 @@ static void give_results(ir_lowering *self, ir_value value, int *next) {
 static const ir_function *lower_body(ir_lowering *self, int combined) {
     const ps_function *entry = self->entry;
     begin_function(self);
+    self->table_bytes = 0; // A reduction keeps only one lowering of its body.
     ir_scope scope = {.places = PS_NEW_ARRAY(self->arena, ir_place, entry->variable_count)};
     int next_left = 0, next_right = 0, next_result = 0;
     for (int i = 0; i < entry->parameter_count; i++) {
@@ -132,10 +133,19 @@ static void choose_form(ir_lowering *self, ir_accumulator *accumulators) {
     const ir_function *map = ir_split_fold(self->arena, kernel->element, accumulators,
                                            kernel->accumulator_count, &all_updated, &obstacle);
     int input = combinable_input(self);
-    if (input >= 0 && (!map || (!all_updated && !self->first_position))) {
+    // Where the two forms agree on all that is updated, the first element supplies the rest.
+    bool keeps_first = input >= 0 && map && !all_updated && !self->first_position &&
+                       ir_folds_like_with_like(self->arena, lower_body(self, input));
+    if (input >= 0 && (!map || keeps_first)) {
         lower_ordered_fold(self, input);
         return;
     }
+    if (!map && obstacle->op == IR_CONVERT)
+        ps_fail(self->context, obstacle->where,
+                "the reduction '%s' cannot run in parallel: here its %s accumulator is converted "
+                "to %s at every step; cast the other operand, or change the accumulator's type",
+                self->entry->name, ps_scalar_name(obstacle->args[0]->type),
+                ps_scalar_name(obstacle->type));
     if (!map)
         ps_fail(self->context, obstacle->where,
                 "the reduction '%s' cannot run in parallel: either update each accumulator with "

@@ -58,6 +58,9 @@ const ir_function *ir_find_runs(ps_arena *arena, const ir_function *function, in
 const ir_function *ir_split_fold(ps_arena *arena, const ir_function *step,
                                  ir_accumulator *accumulators, int count, bool *all_updated,
                                  const ir_inst **obstacle);
+// True if a combining step that ir_split_fold accepts folds each scalar of tuple 1, unchanged, into
+// the same scalar of tuple 0, or else leaves that alone.
+bool ir_folds_like_with_like(ps_arena *arena, const ir_function *combine);
 ir_detail ir_identity(ir_op op, ps_scalar type);
 const ir_function *ir_build_combine(ps_arena *arena, const ir_accumulator *accumulators, int count);
 
