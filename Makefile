@@ -2,6 +2,8 @@
 # make test [ARGS='-k scan']    the C tests under sanitizers, then pytest on every core
 # make lint                     ruff, mypy, clang-format, clang-tidy and a -Werror build
 # make bench [ARGS=saxpy]       pystream beside its peers
+# make simulate [SEEDS=0:300]   the tests of kernels, then random ones, under Oclgrind
+# make sanitize [ARGS=...]      pytest on an extension built with ASan and UBSan
 # make fuzz [FUZZ_SECONDS=1200] the translator under libFuzzer, which needs clang
 # Those set up .venv themselves. These use $(PYTHON) as it is, and it must have NumPy:
 # make ext                      build the extension in place
@@ -11,6 +13,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 FUZZ_SECONDS ?= 1200
+SEEDS ?= 0:300
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 # Versions differ in their verdicts, and the code is held to version 14.
 CLANG_FORMAT ?= $(if $(shell command -v clang-format-14),clang-format-14,clang-format)
@@ -22,7 +25,7 @@ NATIVE = $(MAKE) --no-print-directory -f tools/native.mk -j$(JOBS) PYTHON='$(PYT
 # The lock lets several shells build in one checkout at once.
 LOCK := $(if $(shell command -v flock),flock build/lock)
 
-.PHONY: help demo test lint bench fuzz ready ext c-tests tidy clean
+.PHONY: help demo test lint bench simulate sanitize fuzz ready ext c-tests tidy clean
 .NOTPARALLEL:
 
 help:
@@ -45,6 +48,25 @@ lint: $(VENV)/has-lint
 
 bench: $(VENV)/has-bench ready
 	$(VENV_PYTHON) -m benchmarks $(ARGS)
+
+# The other test files are about the host's side, and would mostly start processes or build nothing.
+SIMULATED ?= builtins defined_behaviour domains groups maps overlap recipes reduction_calls \
+    reductions scatter schedules structs translation_edges views vout wild_subscripts
+
+simulate: $(VENV)/has-test
+	@$(IN_VENV) ext
+	tools/simulate.sh --num-threads 1 $(VENV_PYTHON) -m pytest -p tests.simulator \
+	    --numprocesses=$(JOBS) --dist=worksteal $(SIMULATED:%=tests/test_%.py) $(ARGS)
+	tools/simulate.sh --num-threads 1 $(VENV_PYTHON) -m tests.random_kernels --small \
+	    --seeds $(SEEDS) --jobs $(JOBS)
+
+# Python and the drivers leak by design, and some tests ask for more memory than there is.
+sanitize: $(VENV)/has-test ready
+	@$(NATIVE) PYTHON=$(VENV_PYTHON) SANITIZE=1 ext
+	@cp pystream/*.py build/asan/pystream && ln -sfn ../../kernels build/asan/kernels
+	cd build/asan && LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6" \
+	    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 $(abspath $(VENV_PYTHON)) \
+	    -m pytest --capture=sys --numprocesses=$(JOBS) --dist=worksteal ../../tests $(ARGS)
 
 # The corpus stays from run to run. A finding is source, saved as build/fuzz/crash-* or the like.
 fuzz: $(VENV)/has-base

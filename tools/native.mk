@@ -31,7 +31,14 @@ $(EMBEDDED): always
 # Rewrites the target only when the words differ: a removed source or a new flag then rebuilds.
 remember = mkdir -p $(@D) && echo '$(1)' | cmp -s - $@ || echo '$(1)' > $@
 
-# The extension
+# The extension. With SANITIZE it goes in a copy of the package, to leave the usual one alone.
+
+ifdef SANITIZE
+ABI := asan/$(ABI)
+EXTENSION := build/asan/$(EXTENSION)
+override CFLAGS += -O1 $(SANITIZERS)
+override LDFLAGS += $(SANITIZERS)
+endif
 
 OBJECTS := $(SOURCES:%.c=build/$(ABI)/%.o)
 EXTENSION_FLAGS := $(C_FLAGS) -O2 -fPIC -fvisibility=hidden $(CFLAGS)
@@ -42,7 +49,7 @@ ext: $(EXTENSION)
 $(EXTENSION): $(OBJECTS) build/$(ABI)/objects
 	@echo "LINK $@"
 	@$(CC) $(SHARED) $(LDFLAGS) -o build/$(ABI)/linked $(OBJECTS) $(LIBRARIES)
-	@mv -f build/$(ABI)/linked $@
+	@mkdir -p $(@D) && mv -f build/$(ABI)/linked $@
 
 build/$(ABI)/%.o: %.c build/$(ABI)/flags
 	@mkdir -p $(@D) && echo "CC $<"

@@ -1,0 +1,55 @@
+"""Each kind of array at each wild subscript: the defined result or a clear error, and no harm."""
+
+import numpy as np
+import pytest
+from meaning import assert_same, bounds_error
+
+import pystream as ps
+
+SOURCE = """
+kernel void gather(T i<>, int g[], out int r<>) { r = g[i]; }
+kernel void local(T i<>, out int r<>) { int a[4] = {1, 2, 3, 4}; r = a[i]; }
+kernel void scatter(T i<>, out int s[]) { s[i] = 9; }
+"""
+WILD = [-1, 4, 2**30, 2**62]
+
+
+@pytest.fixture(params=["long", "float"])
+def case(request):
+    """The source, and subscripts that are 1 but for the wild one at position 21."""
+    wilds, dtype = (WILD, "int64") if request.param == "long" else ([*WILD, np.nan], "float32")
+    subscripts = [np.array([1] * 21 + [wild] + [1] * 15, dtype) for wild in wilds]
+    return SOURCE.replace("T ", f"{request.param} "), subscripts
+
+
+def test_reads_clamp_and_writes_are_reported(compile_kernels, case):
+    m, memory = compile_kernels(case[0]), ps.stream(np.arange(-3, 9, dtype="int32"))
+    for i in case[1]:
+        wanted = 1 + np.nan_to_num(i).clip(0, 3)
+        assert_same(m.gather(i, memory[4:8]), wanted)
+        assert_same(m.local(i), wanted)
+    for i in case[1]:
+        assert "'s'" in bounds_error(m.scatter, i, memory[4:8])
+        assert_same(memory, [-3, -2, -1, 0, 1, 9, 3, 4, 5, 6, 7, 8])
+
+
+def test_checked_reports_reads(compile_kernels, case):
+    m, g = compile_kernels(case[0], checked=True), np.int32([1, 2, 3, 4])
+    for i in case[1]:
+        assert "'g'" in bounds_error(m.gather, i, g)
+        assert "'a'" in bounds_error(m.local, i)
+    assert_same(m.gather(np.ones_like(i), g), [2] * 37)
+
+
+LARGE_ARRAY = "kernel void k(int i<>, out int r<>) { int a[%d]; a[i] = i; r = a[i] + a[i - 1]; }"
+
+
+def test_the_largest_local_array_works(compile_kernels, device):
+    i = 65535 - np.arange(3 if device.kind == "simulator" else 700, dtype="int32")
+    assert_same(compile_kernels(LARGE_ARRAY % 65536).k(i), i)
+
+
+@pytest.mark.parametrize("length", [65537, 2**30, 2**32 + 1, 2**62])
+def test_a_larger_local_array_is_refused(length):
+    with pytest.raises(ps.CompileError, match="more than 256 KiB|too large|must be at most"):
+        ps.compile(LARGE_ARRAY % length)["k"]
