@@ -40,7 +40,9 @@ def run_python(*parts, command=(), **environment):
         timeout=120,
         check=False,
     )
-    assert (done.returncode, done.stderr) == (0, ""), done.stdout + done.stderr
+    assert (done.returncode, done.stderr) == (0, ""), (
+        f"{done.stdout}{done.stderr}exit code {done.returncode}"
+    )
     return done.stdout.strip()
 
 

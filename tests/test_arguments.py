@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from call_checks import ramp, refused, same
-from processes import build_shim, run_python
+from processes import run_python
 
 import pystream as ps
 
-pytest_plugins = ["placement"]
+pytest_plugins = ["placement", "shim"]
 
 m = ps.compile("""
 kernel void saxpy(float a, float x<>, float y<>, out float r<>) { r = a * x + y; }
@@ -463,7 +463,7 @@ def test_conversion_may_call_the_same_kernel(host):
     host.check(m.saxpy(2, ramp(17), Nested()), 8 * ramp(17))
 
 
-def test_call_runs_on_the_device_of_its_streams(tmp_path):
+def test_call_runs_on_the_device_of_its_streams(shim):
     script = """
         add = ps.compile("kernel void k(int a<>, int b<>, out int r<>) { r = a + b; }").k
         current, other = ps.devices()
@@ -476,7 +476,6 @@ def test_call_runs_on_the_device_of_its_streams(tmp_path):
         except ps.ArgumentError as error:
             print(error)
     """
-    drivers = build_shim(tmp_path / "shim.so")
-    text = run_python(script, SHIM_IS_GPU=1, OCL_ICD_FILENAMES=drivers["SHIM_DRIVER"], **drivers)
+    text = run_python(script, SHIM_IS_GPU=1, OCL_ICD_FILENAMES=shim["SHIM_DRIVER"], **shim)
     assert text.startswith("[11 22]\nkernel 'k', parameter 'b' (int b<>): expected a stream on the")
     assert text.endswith("move it with .to(device)")

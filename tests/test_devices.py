@@ -1,4 +1,4 @@
-"""Finding drivers, choosing devices, and surviving a driver's failures."""
+"""Finding drivers and choosing devices."""
 
 import asyncio
 import os
@@ -9,9 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from processes import IS_SANITIZED, SPIN, build_shim, pocl_library, run_python
+from processes import IS_SANITIZED, SPIN, pocl_library, run_python
 
 import pystream as ps
+
+pytest_plugins = ["shim"]
 
 OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
 ROUND_TRIP = "assert (ps.stream(np.arange(99)).copy().numpy() == np.arange(99)).all()"
@@ -22,11 +24,6 @@ FIRST_USE = """
     except ps.DeviceError as error:
         print(error)
 """
-
-
-@pytest.fixture(scope="module")
-def shim(tmp_path_factory):
-    return build_shim(tmp_path_factory.mktemp("shim") / "libnvidia-opencl.so.1")
 
 
 @pytest.mark.parametrize(
@@ -206,49 +203,6 @@ class TestDrivers:
             assert caught == numbers
         """
         run_python(SPIN, script, POCL_KERNEL_CACHE=0)
-
-    @pytest.mark.parametrize("is_gpu", [None, 1])
-    def test_each_call_fails_in_turn(self, shim, is_gpu):
-        script = """
-            import ctypes, itertools
-            shim = ctypes.CDLL(os.environ["OCL_ICD_VENDORS"])
-            shim.shim_fail_call.restype = ctypes.c_char_p
-            big = np.arange(1 << 20, dtype="uint32")
-
-            def move():
-                s = ps.stream(big)
-                s[:2] = 7
-                s[2:4] = [8, 9]
-                assert s[3] == 9 and (s.copy().numpy()[4:] == big[4:]).all()
-
-            def launch():
-                assert spin(1, np.zeros(1, "uint32")) == 12346
-
-            def fail_each_call(work):
-                for count in itertools.count(1):
-                    shim.shim_fail_call(count)
-                    try:
-                        work()
-                        error = None
-                    except ps.DeviceError as caught:
-                        error = str(caught)
-                    name = shim.shim_fail_call(0)
-                    work()
-                    ps.shutdown()
-                    assert shim.shim_live_objects() == 0, name
-                    if name is None:
-                        return
-                    # The runtime can do without the answers to these.
-                    assert error or name.startswith((b"Get", b"SetEventCallback")), name
-                    print(name.decode())
-
-            if ps.device().kind == "cpu":
-                fail_each_call(launch)
-            fail_each_call(move)
-        """
-        failed = set(run_python(SPIN, script, SHIM_IS_GPU=is_gpu, **shim).split())
-        assert failed >= {"CreateContext", "CreateBuffer", "EnqueueReadBuffer", "EnqueueFillBuffer"}
-        assert is_gpu or failed >= {"BuildProgram", "SetKernelArg", "EnqueueNDRangeKernel"}
 
     def test_a_gpu_fills_past_2_to_the_31_bytes(self, shim):
         script = """

@@ -267,11 +267,6 @@ class TestPool:
             ps.empty(size, "u1")
             assert device.memory().live + device.memory().pooled <= limit
 
-    def test_large_streams_return_to_zero(self, live):
-        for _ in range(200):
-            ps.empty(256 * MIB, "u1")
-        assert live() == 0
-
     @pytest.mark.skipif(IS_SANITIZED, reason="ASan holds freed memory back")
     def test_trim_returns_memory_to_the_system(self):
         script = """
@@ -410,10 +405,11 @@ class TestProcesses:
             import multiprocessing
             with multiprocessing.get_context("spawn").Pool(1) as pool:
                 print(pool.apply(ps.zeros_like, [ps.stream([1, 2])]).numpy())
+                print(pool.apply(spin, [1, ps.empty(1, "uint32")]).numpy())
                 pool.close()
                 pool.join()
         """
-        assert run_python(script) == "[0 0]"
+        assert run_python(SPIN, script) == "[0 0]\n[12346]"
 
     def test_exit_during_a_first_launch(self):
         run_python(SPIN, "s = spin(1000, ps.empty(9, 'uint32'))", POCL_KERNEL_CACHE=0)

@@ -85,10 +85,13 @@ ps_py_stream *ps_py_stream_from_array(ps_device *device, PyArrayObject *array, P
 // strides, alignment and byte order, and any dtype with as many leaves of the same shapes: leaf i
 // is cast, as by astype, into plane i. It is done with the array on return.
 int ps_py_stream_upload(ps_py_stream *stream, PyArrayObject *array);
-// array[...] = stream, for one shape but otherwise the same rules. Reports any fault that a launch
-// left.
+// array[...] = stream, for one shape but otherwise the same rules.
 int ps_py_stream_download(ps_py_stream *stream, PyArrayObject *array);
-// Stream.numpy().
+// The same, into a new array.
+PyArrayObject *ps_py_stream_fetch(ps_py_stream *stream);
+// Raises any fault that a launch left on the device. The two above leave that to their callers.
+int ps_py_collect_faults(ps_device *device);
+// Stream.numpy(): fetches, then collects.
 PyArrayObject *ps_py_stream_to_array(ps_py_stream *stream);
 
 // A new stream in C order with the same values, on the same device.

@@ -2,52 +2,11 @@
 #include "python/stream_api.h"
 
 #include "runtime/copy.h"
+#include "runtime/faults.h"
 
 // Up to this size, the host picks a strided plane apart or repeats data that broadcasts, which is
 // quicker than building a kernel to do so.
 enum { HOST_WORK_BYTES = 1 << 20 };
-
-int ps_py_refuse_masked(PyObject *object) {
-    if (!PyArray_Check(object))
-        return 0;
-    for (PyTypeObject *type = Py_TYPE(object); type; type = type->tp_base)
-        if (strcmp(type->tp_name, "MaskedArray") == 0) {
-            PyErr_SetString(ps_py.argument_error,
-                            "a stream has no mask, so it does not take a masked array; pass its "
-                            "filled(value), compressed() or data");
-            return -1;
-        }
-    return 0;
-}
-
-static void explain_conversion_failure(void) {
-    if (PyErr_ExceptionMatches(ps_py.error))
-        return;
-    if (PyErr_ExceptionMatches(PyExc_ValueError))
-        ps_py_reraise(ps_py.shape_error, "the data is not a rectangular array of numbers");
-    else if (PyErr_ExceptionMatches(PyExc_TypeError) || PyErr_ExceptionMatches(PyExc_OverflowError))
-        ps_py_reraise(ps_py.argument_error, "the data does not fit the stream's dtype");
-}
-
-PyArrayObject *ps_py_host_array(PyObject *data, PyArray_Descr *dtype) {
-    if (ps_py_refuse_masked(data) < 0)
-        return NULL;
-    // NumPy would turn None into NaN, and parse strings.
-    if (PyArray_Check(data)) {
-        if (ps_py_visit_leaves(PyArray_DESCR((PyArrayObject *)data), NULL, NULL) < 0)
-            return NULL;
-    } else if (data == Py_None || PyUnicode_Check(data) || PyBytes_Check(data)) {
-        PyErr_Format(ps_py.argument_error, "expected numbers or an array of them, not %s",
-                     Py_TYPE(data)->tp_name);
-        return NULL;
-    }
-    Py_XINCREF((PyObject *)dtype);
-    PyObject *array =
-        PyArray_FromAny(data, dtype, 0, 0, NPY_ARRAY_FORCECAST | NPY_ARRAY_ENSUREARRAY, NULL);
-    if (!array)
-        explain_conversion_failure();
-    return (PyArrayObject *)array;
-}
 
 // An array over part of the memory of `owner`. It takes over `dtype`.
 static PyArrayObject *array_within(PyArrayObject *owner, int64_t offset, PyArray_Descr *dtype,
@@ -213,10 +172,8 @@ static PyArrayObject *read_anyhow(ps_buffer *buffer, const ps_plane *plane) {
 }
 
 static int download_plane(ps_buffer *buffer, const ps_plane *plane, PyArrayObject *host) {
-    if (ps_plane_size(plane) == 0) { // It still reports faults.
-        ps_error err;
-        return ps_py_check(ps_buffer_read(buffer, 0, NULL, 0, &err), &err);
-    }
+    if (ps_plane_size(plane) == 0)
+        return 0;
     ps_byte_range range = ps_plane_range(plane);
     if (PyArray_ISCARRAY(host) && PyArray_TYPE(host) == ps_py_type_number(plane->scalar) &&
         (ps_plane_is_contiguous(plane) || range.end - range.begin > HOST_WORK_BYTES))
@@ -293,7 +250,7 @@ int ps_py_stream_download(ps_py_stream *stream, PyArrayObject *array) {
     return run_exchange((exchange){stream, NULL, array, download_plane, false});
 }
 
-PyArrayObject *ps_py_stream_to_array(ps_py_stream *stream) {
+PyArrayObject *ps_py_stream_fetch(ps_py_stream *stream) {
     if (!ps_py_stream_buffer(stream))
         return NULL;
     npy_intp shape[PS_MAX_RANK];
@@ -308,6 +265,18 @@ PyArrayObject *ps_py_stream_to_array(ps_py_stream *stream) {
         array = (PyArrayObject *)PyArray_Empty(stream->rank, shape, stream->dtype, 0);
     }
     if (array && ps_py_stream_download(stream, array) < 0)
+        Py_CLEAR(array);
+    return array;
+}
+
+int ps_py_collect_faults(ps_device *device) {
+    ps_error err;
+    return ps_py_check(ps_faults_collect(device, &err), &err);
+}
+
+PyArrayObject *ps_py_stream_to_array(ps_py_stream *stream) {
+    PyArrayObject *array = ps_py_stream_fetch(stream);
+    if (array && ps_py_collect_faults(stream->device) < 0)
         Py_CLEAR(array);
     return array;
 }

@@ -67,7 +67,8 @@ static PyObject *stream_numpy(PyObject *self, PyObject *args, PyObject *kwargs) 
     if (out == Py_None)
         return (PyObject *)ps_py_stream_to_array(stream);
     if (!ps_py_stream_buffer(stream) || check_output(stream, out) < 0 ||
-        ps_py_stream_download(stream, (PyArrayObject *)out) < 0)
+        ps_py_stream_download(stream, (PyArrayObject *)out) < 0 ||
+        ps_py_collect_faults(stream->device) < 0)
         return NULL;
     return Py_NewRef(out);
 }
@@ -194,19 +195,58 @@ static PyObject *stream_row(PyObject *self, Py_ssize_t index) {
 }
 
 // A sequence iterator would take a launch's BoundsError for the end, so the range is explicit.
-static PyObject *stream_iter(PyObject *self) {
+static PyObject *iterate_rows(PyObject *self, bool is_reversed) {
     Py_ssize_t length = ps_py_stream_buffer(as_stream(self)) ? stream_length(self) : -1;
     if (length < 0)
         return NULL;
     PyObject *get_row = PyObject_GetAttrString(self, "__getitem__");
-    PyObject *indices =
-        get_row ? PyObject_CallFunction((PyObject *)&PyRange_Type, "n", length) : NULL;
-    PyObject *rows =
-        indices ? PyObject_CallFunctionObjArgs((PyObject *)&PyMap_Type, get_row, indices, NULL)
-                : NULL;
-    Py_XDECREF(get_row);
-    Py_XDECREF(indices);
-    return rows;
+    if (!get_row)
+        return NULL;
+    PyObject *range = (PyObject *)&PyRange_Type;
+    PyObject *indices = is_reversed ? PyObject_CallFunction(range, "nii", length - 1, -1, -1)
+                                    : PyObject_CallFunction(range, "n", length);
+    return PyObject_CallFunction((PyObject *)&PyMap_Type, "NN", get_row, indices);
+}
+
+static PyObject *stream_iter(PyObject *self) {
+    return iterate_rows(self, false);
+}
+
+static PyObject *stream_reversed(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return iterate_rows(self, true);
+}
+
+static PyObject *stream_attribute(PyObject *self, PyObject *name) {
+    static const struct {
+        const char *name, *remedy;
+    } brook_methods[] = {{"read", "s.set(data) copies host data in"},
+                         {"write", "s.numpy() copies the values out"},
+                         {"domain", "slicing, as in s[begin:end], gives a view"},
+                         {"assign", "s.set(other) copies another stream in"},
+                         {"finish", "pystream.sync() waits for the device"},
+                         {"isSync", "pystream.sync() waits for the device"},
+                         {"error", "errors are raised as exceptions"},
+                         {"errorLog", "errors are raised as exceptions"}};
+    PyObject *found = PyObject_GenericGetAttr(self, name);
+    if (found || !PyErr_ExceptionMatches(PyExc_AttributeError))
+        return found;
+    for (int i = 0; i < PS_COUNT_OF(brook_methods); i++)
+        if (PyUnicode_CompareWithASCIIString(name, brook_methods[i].name) == 0)
+            return PyErr_Format(PyExc_AttributeError, "a Stream does not have Brook+'s %U(); %s",
+                                name, brook_methods[i].remedy);
+    return NULL;
+}
+
+// Streams are equal by identity, so `s == 0` would be False whatever the values.
+static PyObject *stream_compare(PyObject *Py_UNUSED(self), PyObject *other, int Py_UNUSED(op)) {
+    if (!PyLong_Check(other) && !PyFloat_Check(other) && !PyComplex_Check(other))
+        Py_RETURN_NOTIMPLEMENTED;
+    return PyErr_Format(ps_py.argument_error,
+                        "a stream cannot be compared with a number; compare its numpy() or item()");
+}
+
+static Py_hash_t stream_hash(PyObject *self) {
+    return PyBaseObject_Type.tp_hash(self);
 }
 
 static PyObject *stream_repr(PyObject *self) {
@@ -261,6 +301,7 @@ static PyMethodDef methods[] = {
     {"__copy__", stream_copy, METH_NOARGS, NULL},
     {"__deepcopy__", stream_copy, METH_O, NULL},
     {"__reduce__", stream_reduce, METH_NOARGS, NULL},
+    {"__reversed__", stream_reversed, METH_NOARGS, NULL},
     {"__enter__", stream_enter, METH_NOARGS, NULL},
     {"__exit__", stream_free, METH_VARARGS, NULL},
     {0}};
@@ -270,6 +311,9 @@ static PyType_Slot slots[] = {
     {Py_tp_dealloc, (void *)ps_py_stream_dealloc},
     {Py_tp_repr, (void *)stream_repr},
     {Py_tp_iter, (void *)stream_iter},
+    {Py_tp_getattro, (void *)stream_attribute},
+    {Py_tp_richcompare, (void *)stream_compare},
+    {Py_tp_hash, (void *)stream_hash},
     {Py_tp_getset, attributes},
     {Py_tp_members, members},
     {Py_tp_methods, methods},

@@ -43,7 +43,7 @@ static ps_status wrap_memory(ps_connection *connection, int64_t capacity, void *
     if (code != PS_CL_SUCCESS) {
         free(buffer);
         ps_status status = ps_cl_failure(connection->device, "clCreateBuffer", code, err);
-        bool is_memory = code == PS_CL_OUT_OF_RESOURCES || code == PS_CL_INVALID_BUFFER_SIZE;
+        bool is_memory = ps_cl_is_shortage(code) || code == PS_CL_INVALID_BUFFER_SIZE;
         return is_memory ? PS_MEMORY_ERROR : status;
     }
     buffer->device = connection->device;
@@ -110,7 +110,9 @@ static ps_status try_to_allocate(request *wanted, bool slack, ps_buffer **out, p
 }
 
 // The driver keeps a released buffer until the commands that use it have run.
-static ps_status reclaim_pool(ps_device *device, ps_error *err) {
+ps_status ps_device_reclaim_memory(ps_device *device, bool collects_garbage, ps_error *err) {
+    if (collects_garbage)
+        ps_the_host.collect_garbage();
     ps_device_trim(device);
     return device->connection ? ps_queue_drain(device->connection, err) : PS_OK;
 }
@@ -151,9 +153,7 @@ ps_status ps_buffer_create_for_stream(ps_device *device, int64_t nbytes, int64_t
     *out = NULL;
     ps_status status = try_to_allocate(&wanted, true, out, err);
     for (int round = 0; round < 2 && status == PS_MEMORY_ERROR; round++) {
-        if (round == 1)
-            ps_the_host.collect_garbage();
-        PS_TRY(reclaim_pool(device, err));
+        PS_TRY(ps_device_reclaim_memory(device, round == 1, err));
         status = try_to_allocate(&wanted, false, out, err);
     }
     return status == PS_MEMORY_ERROR ? report_shortage(&wanted, err) : status;

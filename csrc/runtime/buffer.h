@@ -30,7 +30,6 @@ ps_device *ps_buffer_device(const ps_buffer *buffer);
 uintptr_t ps_buffer_host_address(const ps_buffer *buffer);
 
 // Both are ordered with launches, and done with the host's memory on return. Both block.
-// A read also reports any fault that a launch left.
 ps_status ps_buffer_write(ps_buffer *buffer, int64_t offset, const void *from, int64_t nbytes,
                           ps_error *err);
 ps_status ps_buffer_read(ps_buffer *buffer, int64_t offset, void *to, int64_t nbytes,

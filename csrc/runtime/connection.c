@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "runtime/faults.h"
+#include "runtime/host.h"
 #include "runtime/program_state.h"
 #include "runtime/signals.h"
 #include "runtime/wait.h"
@@ -96,14 +97,17 @@ ps_status ps_connect(ps_device *device, ps_connection **out, ps_error *err) {
     return PS_OK;
 }
 
-ps_status ps_device_sync(ps_device *device, ps_error *err) {
+ps_status ps_device_wait(ps_device *device, ps_error *err) {
     PS_TRY(ps_check_process(err));
     // A launch from before an unfinished shutdown may still be writing to borrowed memory.
     for (ps_connection *connection = connections; connection; connection = connection->next)
-        if (connection->device == device && (connection->is_open || !device->connection)) {
-            PS_TRY(ps_queue_drain(connection, err));
-            break;
-        }
+        if (connection->device == device && (connection->is_open || !device->connection))
+            return ps_queue_drain(connection, err);
+    return PS_OK;
+}
+
+ps_status ps_device_sync(ps_device *device, ps_error *err) {
+    PS_TRY(ps_device_wait(device, err));
     return ps_faults_collect(device, err);
 }
 
@@ -131,6 +135,18 @@ static ps_connection *first_closed_connection(void) {
     return connection;
 }
 
+// Shutting down is the remedy for a driver's failure, so it does not fail with one. But that may
+// have spoilt only the wait, and borrowed memory must outlast the commands that use it.
+static ps_status outlast_commands(ps_connection *connection, ps_error *err) {
+    ps_status status = ps_queue_drain(connection, err);
+    if (status == PS_OK || status == PS_INTERRUPTED)
+        return status;
+    void *token = ps_the_host.unlock();
+    connection->cl->Finish(connection->queue.id);
+    ps_the_host.relock(token);
+    return PS_OK;
+}
+
 ps_status ps_runtime_shutdown(ps_error *err) {
     if (ps_is_forked)
         return PS_OK;
@@ -139,8 +155,7 @@ ps_status ps_runtime_shutdown(ps_error *err) {
             close_connection(connection);
     for (ps_connection *connection; (connection = first_closed_connection());) {
         ps_connection_retain(connection);
-        // A queue that has failed runs nothing more, and shutting down is the remedy for it.
-        bool is_interrupted = ps_queue_drain(connection, err) == PS_INTERRUPTED;
+        bool is_interrupted = outlast_commands(connection, err) == PS_INTERRUPTED;
         if (!is_interrupted) {
             forget_connection(connection);
             ps_queue_note_finished(connection, connection->queue.queued);
@@ -160,8 +175,11 @@ void ps_runtime_prepare_exit(void) {
         return;
     int64_t began = ps_now_ns();
     for (ps_connection *connection = connections; connection; connection = connection->next) {
+        if (connection->queue.finished == connection->queue.queued)
+            continue;
+        // A driver that fails to say how far it is may be compiling all the same.
         ps_cl_event end = ps_queue_mark_end(connection);
-        while (end && ps_event_status(connection, end) > PS_CL_COMPLETE &&
+        while (!(end && ps_event_status(connection, end) == PS_CL_COMPLETE) &&
                ps_now_ns() - began < (ps_queue_is_compiling(connection) ? compiler_ns : work_ns))
             ps_sleep_ns(poll_ns);
     }

@@ -37,6 +37,12 @@ static inline ps_status ps_cl_check(const ps_device *device, const char *call, i
     return code == PS_CL_SUCCESS ? PS_OK : ps_cl_failure(device, call, code, err);
 }
 
+// Whether a command may have been refused for want of memory.
+static inline bool ps_cl_is_shortage(int32_t code) {
+    return code == PS_CL_MEM_OBJECT_ALLOCATION_FAILURE || code == PS_CL_OUT_OF_RESOURCES ||
+           code == PS_CL_OUT_OF_HOST_MEMORY;
+}
+
 // The error for using something that a shutdown has ended.
 ps_status ps_error_shut_down(ps_error *err);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "runtime/domain.h"
+#include "runtime/wait.h"
 
 // Rounding to odd first keeps the second rounding, to half, from being a double one.
 static const char double_to_half[] =
@@ -48,6 +49,7 @@ static ps_status run_over(ps_launch *launch, ps_plane *planes, int count, ps_err
             planes[i].rank--;
             planes[i].offset += index * whole[i].strides[axis] * ps_scalar_bytes(whole[i].scalar);
         }
+        PS_TRY(ps_check_interrupt(err));
         PS_TRY(run_over(launch, planes, count, err));
     }
     return PS_OK;

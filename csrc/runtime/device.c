@@ -107,6 +107,7 @@ static void describe_abilities(inquiry *about, ps_device *device) {
     device->shares_host_memory = device->is_cpu && device->platform->vendor == PS_VENDOR_POCL;
     target->schedule = device->is_cpu ? PS_SCHEDULE_CPU : PS_SCHEDULE_GPU;
     target->has_ptx = device->platform->vendor == PS_VENDOR_NVIDIA;
+    target->trips_on_barriers = device->platform->vendor == PS_VENDOR_POCL;
     target->rounds_division = (ask_long(about, PS_CL_DEVICE_SINGLE_FP_CONFIG) &
                                PS_CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
     uint16_t group_size = ask_size(about, PS_CL_DEVICE_MAX_WORK_GROUP_SIZE, 1024);
@@ -124,6 +125,8 @@ static const char *reason_to_refuse(inquiry *about) {
     ask_label(about, PS_CL_DEVICE_VERSION, version);
     if (strncmp(version, "OpenCL 1.0", 10) == 0 || strncmp(version, "OpenCL 1.1", 10) == 0)
         return "it is older than OpenCL 1.2";
+    if (ask_uint(about, PS_CL_DEVICE_ENDIAN_LITTLE) != (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__))
+        return "its byte order is not the host's";
     if (!ask_uint(about, PS_CL_DEVICE_AVAILABLE))
         return "it is not available";
     return ask_uint(about, PS_CL_DEVICE_COMPILER_AVAILABLE) ? NULL : "it has no compiler";

@@ -41,6 +41,8 @@ ps_status ps_devices_explain_absence(ps_error *err);
 
 // Hands the pool back to the driver.
 void ps_device_trim(ps_device *device);
+// Does that and waits until the driver has the memory, perhaps collecting garbage first. Blocks.
+ps_status ps_device_reclaim_memory(ps_device *device, bool collects_garbage, ps_error *err);
 void ps_device_limit_memory(ps_device *device, int64_t nbytes);
 
 // Ends every buffer and program, and waits for what was queued. The next use starts afresh. Blocks.
@@ -48,7 +50,9 @@ ps_status ps_runtime_shutdown(ps_error *err);
 // Call as late as possible before the process exits. It needs no lock and calls no hook.
 void ps_runtime_prepare_exit(void);
 
-// Waits for everything queued, then reports any fault that a launch left. Blocks.
+// Waits for everything queued. Blocks.
+ps_status ps_device_wait(ps_device *device, ps_error *err);
+// The same, and then reports any fault that a launch left.
 ps_status ps_device_sync(ps_device *device, ps_error *err);
 
 #endif

@@ -115,13 +115,14 @@ static void add_platform(ps_drivers *drivers, const char *library, ps_cl_platfor
     }
     int32_t code = platform.cl.GetPlatformInfo(id, PS_CL_PLATFORM_NAME, sizeof(platform.name) - 1,
                                                platform.name, NULL);
+    if (code == PS_CL_SUCCESS)
+        code = platform.cl.GetPlatformInfo(id, PS_CL_PLATFORM_VERSION, sizeof(platform.version) - 1,
+                                           platform.version, NULL);
     if (code != PS_CL_SUCCESS) {
         ps_drivers_note_problem(drivers, "%s: clGetPlatformInfo gave %s (%d)", library,
                                 ps_cl_error_name(code), code);
         return;
     }
-    platform.cl.GetPlatformInfo(id, PS_CL_PLATFORM_VERSION, sizeof(platform.version) - 1,
-                                platform.version, NULL);
     platform.vendor = vendor_of(platform.name);
     if (!is_known(drivers, &platform) && drivers->count < PS_MAX_PLATFORMS)
         drivers->platforms[drivers->count++] = platform;

@@ -56,7 +56,9 @@ static ps_status set_value(const ps_connection *connection, ps_entry *entry,
     return PS_OK;
 }
 
-ps_status ps_program_enqueue(ps_program *program, const ps_dispatch *dispatch, ps_error *err) {
+// On success *code says whether the driver took the launch.
+static ps_status offer(ps_program *program, const ps_dispatch *dispatch, int32_t *code,
+                       ps_error *err) {
     ps_connection *connection = program->connection;
     if (ps_is_forked)
         return ps_check_process(err);
@@ -71,15 +73,31 @@ ps_status ps_program_enqueue(ps_program *program, const ps_dispatch *dispatch, p
     int *launched_size = &entry->launched_group_sizes[range >= SMALL_RANGE];
     bool may_compile = connection->device->is_cpu && *launched_size != dispatch->group_size;
     ps_cl_event event = NULL;
-    int32_t code =
+    *code =
         connection->cl->EnqueueNDRangeKernel(connection->queue.id, entry->kernel, 1, NULL, &range,
                                              &group, 0, NULL, may_compile ? &event : NULL);
-    if (code == PS_CL_SUCCESS) {
+    if (*code == PS_CL_SUCCESS) {
         *launched_size = dispatch->group_size;
         if (may_compile)
             ps_queue_note_first_launch(connection, event);
         for (int i = 0; i < dispatch->buffer_count; i++)
             dispatch->buffers[i]->last_command = connection->queue.queued + 1;
     }
-    return ps_queue_submit(connection, "clEnqueueNDRangeKernel", code, err);
+    return PS_OK;
+}
+
+// A GPU's driver finds room for local arrays at the launch, and the pool may be holding that room.
+ps_status ps_program_enqueue(ps_program *program, const ps_dispatch *dispatch, ps_error *err) {
+    int32_t code = PS_CL_SUCCESS;
+    PS_TRY(offer(program, dispatch, &code, err));
+    if (ps_cl_is_shortage(code)) {
+        PS_TRY(ps_device_reclaim_memory(program->connection->device, true, err));
+        PS_TRY(offer(program, dispatch, &code, err));
+    }
+    if (ps_cl_is_shortage(code))
+        return ps_error_set(err, PS_MEMORY_ERROR,
+                            "%s has no room for the launch: clEnqueueNDRangeKernel gave %s (%d). "
+                            "Free some streams",
+                            program->connection->device->name, ps_cl_error_name(code), code);
+    return ps_queue_submit(program->connection, "clEnqueueNDRangeKernel", code, err);
 }

@@ -23,6 +23,9 @@ typedef struct {
 // Fills *err and returns `status`.
 ps_status ps_error_set(ps_error *err, ps_status status, const char *format, ...) PS_PRINTF(3, 4);
 
+// Puts text in front of the message that *err has, and returns `status`.
+ps_status ps_error_prefix(ps_error *err, ps_status status, const char *format, ...) PS_PRINTF(3, 4);
+
 ps_status ps_error_no_host_memory(ps_error *err);
 
 #define PS_TRY(call)                                                                               \

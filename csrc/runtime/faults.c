@@ -29,14 +29,13 @@ struct ps_fault_watch {
 };
 
 static _Thread_local char this_thread;
-static _Thread_local bool is_collecting;
 
 static void forget_suspects(ps_fault_watch *watch) {
     while (watch->suspect_count)
         ps_module_release(watch->suspects[--watch->suspect_count].module);
 }
 
-static void free_watch(ps_fault_watch *watch) {
+void ps_faults_drop(ps_fault_watch *watch) {
     forget_suspects(watch);
     ps_buffer_release(watch->record);
     free(watch->suspects);
@@ -50,9 +49,9 @@ static ps_fault_watch *take(ps_fault_watch **link) {
     return watch;
 }
 
-static void put_back(ps_fault_watch *watch) {
+void ps_faults_end(ps_fault_watch *watch) {
     if (!ps_buffer_is_live(watch->record)) {
-        free_watch(watch);
+        ps_faults_drop(watch);
         return;
     }
     watch->next = watch->device->faults;
@@ -73,7 +72,7 @@ static ps_status create_watch(ps_device *device, ps_fault_watch **out, ps_error 
     if (status == PS_OK)
         *out = watch;
     else
-        free_watch(watch);
+        ps_faults_drop(watch);
     return status;
 }
 
@@ -95,13 +94,13 @@ static bool add_suspect(ps_fault_watch *watch, suspect added, int64_t *ticket) {
     return true;
 }
 
-ps_status ps_faults_begin(ps_device *device, ps_module *module, const struct ir_kernel *kernel,
-                          ps_fault_watch **watch, int64_t *ticket, ps_error *err) {
+static ps_status take_watch(ps_device *device, bool is_private, ps_fault_watch **watch,
+                            ps_error *err) {
     ps_fault_watch **own = NULL, **idle = NULL;
     for (ps_fault_watch **link = &device->faults; *link && !own; link = &(*link)->next) {
         if (!(*link)->suspect_count)
             idle = link;
-        else if ((*link)->thread == &this_thread)
+        else if ((*link)->thread == &this_thread && !is_private)
             own = link;
     }
     if (own || idle)
@@ -109,18 +108,19 @@ ps_status ps_faults_begin(ps_device *device, ps_module *module, const struct ir_
     else
         PS_TRY(create_watch(device, watch, err));
     (*watch)->thread = &this_thread;
-    if (add_suspect(*watch, (suspect){module, kernel}, ticket))
-        return PS_OK;
-    put_back(*watch);
-    return ps_error_set(err, PS_MEMORY_ERROR, "the host is out of memory");
+    return PS_OK;
+}
+
+ps_status ps_faults_begin(ps_device *device, ps_module *module, const struct ir_kernel *kernel,
+                          bool is_private, ps_fault_watch **watch, int64_t *ticket, ps_error *err) {
+    if (!*watch)
+        PS_TRY(take_watch(device, is_private, watch, err));
+    return add_suspect(*watch, (suspect){module, kernel}, ticket) ? PS_OK
+                                                                  : ps_error_no_host_memory(err);
 }
 
 ps_buffer *ps_fault_watch_record(const ps_fault_watch *watch) {
     return watch->record;
-}
-
-void ps_faults_end(ps_fault_watch *watch) {
-    put_back(watch);
 }
 
 static const char *describe_fraction(ps_arena *arena, const char *place, int64_t bits) {
@@ -184,19 +184,25 @@ static ps_status report(const ps_fault_watch *watch, const fault_record *fault, 
                                                                     : PS_BOUNDS_ERROR;
 }
 
-static ps_status examine(ps_fault_watch *watch, ps_error *err) {
+ps_status ps_faults_settle(ps_fault_watch **watch, ps_error *err) {
     fault_record fault = {0};
-    is_collecting = true;
-    ps_status status = ps_buffer_read(watch->record, 0, &fault, sizeof fault, err);
-    is_collecting = false;
-    if (status == PS_OK && fault.is_claimed) {
-        status = report(watch, &fault, err);
-        free_watch(watch);
-        return status;
+    PS_TRY(ps_buffer_read((*watch)->record, 0, &fault, sizeof fault, err));
+    ps_status status = PS_OK;
+    if (fault.is_claimed) {
+        status = report(*watch, &fault, err);
+        ps_faults_drop(*watch);
+    } else {
+        forget_suspects(*watch);
+        ps_faults_end(*watch);
     }
-    if (status == PS_OK)
-        forget_suspects(watch);
-    put_back(watch);
+    *watch = NULL;
+    return status;
+}
+
+static ps_status examine(ps_fault_watch *watch, ps_error *err) {
+    ps_status status = ps_faults_settle(&watch, err);
+    if (watch)
+        ps_faults_end(watch);
     return status;
 }
 
@@ -212,7 +218,7 @@ static ps_fault_watch **find_pending(ps_device *device) {
 ps_status ps_faults_collect(ps_device *device, ps_error *err) {
     // Other threads may go on queueing, so this looks at no more than there were to begin with.
     int pending = 0;
-    for (const ps_fault_watch *watch = device->faults; watch && !is_collecting; watch = watch->next)
+    for (const ps_fault_watch *watch = device->faults; watch; watch = watch->next)
         pending += watch->suspect_count > 0;
     for (ps_fault_watch **link = NULL; pending-- > 0 && (link = find_pending(device));)
         PS_TRY(examine(take(link), err));
@@ -221,5 +227,5 @@ ps_status ps_faults_collect(ps_device *device, ps_error *err) {
 
 void ps_faults_discard(ps_device *device) {
     while (device->faults)
-        free_watch(take(&device->faults));
+        ps_faults_drop(take(&device->faults));
 }

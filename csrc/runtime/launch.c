@@ -34,18 +34,38 @@ static bool has_initial(const ps_launch *launch) {
     return false;
 }
 
+static ps_status explain_shortage(const ps_run *run, ps_error *err) {
+    const ir_kernel *kernel = run->plan.kernel;
+    const char *name = kernel->signature.name;
+    if (kernel->combine && !run->partials)
+        return ps_error_prefix(err, PS_MEMORY_ERROR,
+                               "%s needs scratch memory for partial results: ", name);
+    if (!kernel->private_bytes)
+        return ps_error_prefix(err, PS_MEMORY_ERROR, "%s: ", name);
+    return ps_error_prefix(err, PS_MEMORY_ERROR,
+                           "%s needs %lld bytes of local arrays for each instance that can run at "
+                           "once (a stream of arrays may take less): ",
+                           name, (long long)kernel->private_bytes);
+}
+
 static ps_status run_program(ps_run *run, ps_error *err) {
     const ps_launch *launch = run->plan.launch;
     PS_TRY(choose_group_size(run, err));
     memset(run->dials, 0, sizeof run->dials);
     run->dials[PS_DIAL_HAS_INITIAL] = has_initial(launch);
     run->partials = NULL;
-    run->watch = NULL;
+    run->watch = launch->own_watch ? *launch->own_watch : NULL;
+    ps_status status = PS_OK;
     if (run->variant->can_fault)
-        PS_TRY(ps_faults_begin(launch->device, launch->kernel->module, run->plan.kernel,
-                               &run->watch, &run->dials[PS_DIAL_TICKET], err));
-    ps_status status = ps_drive_frame(run, err);
-    if (run->watch)
+        status = ps_faults_begin(launch->device, launch->kernel->module, run->plan.kernel,
+                                 launch->own_watch, &run->watch, &run->dials[PS_DIAL_TICKET], err);
+    if (status == PS_OK)
+        status = ps_drive_frame(run, err);
+    if (status == PS_MEMORY_ERROR)
+        explain_shortage(run, err);
+    if (launch->own_watch)
+        *launch->own_watch = run->watch;
+    else if (run->watch)
         ps_faults_end(run->watch);
     ps_buffer_release(run->partials);
     return status;

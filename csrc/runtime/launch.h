@@ -40,6 +40,9 @@ typedef struct {
     // For a reduction: blocks on each axis of the domain. 1 folds the whole axis and the axis's
     // count keeps it; anything else divides the count.
     int64_t fold_shape[PS_MAX_RANK];
+    // NULL leaves a fault to the next read or sync. A caller that will wait and report it points
+    // this at a NULL, and owns any watch that it finds there afterwards. See faults.h.
+    struct ps_fault_watch **own_watch;
 } ps_launch;
 
 // Queues the launch, first building its variant if that is new. The caller holds references to the

@@ -1,10 +1,21 @@
 // The rules that depend on what a kernel's body does.
+#include "runtime/domain.h"
 #include "runtime/launch_state.h"
 
 enum {
     EXACT_FLOAT_LIMIT = 1 << 24,
+    POINTER_BYTES = 8,
     MAX_GROUP_PRIVATE_BYTES = 4 << 20 // A CPU driver puts a group's on one thread's stack.
 };
+
+// More than a GPU takes in one launch, and few enough that no count of steps or bytes overflows.
+static const int64_t most_instances = INT64_C(1) << 48;
+
+ps_status ps_refuse_domain_size(const ir_kernel *kernel, ps_error *err) {
+    return ps_error_set(err, PS_SHAPE_ERROR,
+                        "%s: the domain is too large for one launch; run it in parts, with domain=",
+                        kernel->signature.name);
+}
 
 static bool has_long_atomics(const ir_kernel *kernel) {
     IR_FOR_EACH (inst, kernel->element)
@@ -37,6 +48,20 @@ ps_status ps_check_device(const ir_kernel *kernel, const ps_device *device, ps_e
                             "smaller group, or a stream of arrays",
                             signature->name, signature->group_size, MAX_GROUP_PRIVATE_BYTES >> 20);
     return PS_OK;
+}
+
+// Everything else can spill into a buffer. PoCL reports a limit for a CPU too, but has none.
+ps_status ps_check_buffer_count(const ps_built_variant *built, ps_error *err) {
+    const ps_variant *variant = &built->variant;
+    const ps_device *device = built->device;
+    int most = device->target.argument_bytes / POINTER_BYTES - variant->can_fault -
+               variant->spills - (built->ir->combine != NULL);
+    if (variant->buffer_count <= most || device->shares_host_memory)
+        return PS_OK;
+    return ps_error_set(err, PS_DEVICE_ERROR,
+                        "%s uses %d streams, but %s can pass it at most %d; make some of them the "
+                        "fields of a struct, which counts as one",
+                        built->ir->signature.name, variant->buffer_count, device->name, most);
 }
 
 static ps_status check_subscripts(const ir_kernel *kernel, int index, const ps_plane *plane,
@@ -81,16 +106,16 @@ ps_status ps_check_launch(const ps_launch *launch, const ir_kernel *kernel, ps_e
                             "%s calls position() on an axis that needs a domain of at least %d "
                             "axes, but this one has %d",
                             signature->name, signature->min_domain_rank, domain->rank);
-    int64_t size = 1;
-    for (int axis = 0; signature->group_size && axis < domain->rank; axis++)
-        size *= domain->count[axis];
+    int64_t size = ps_shape_size(ps_domain_counts(domain));
+    if (size < 0 || size > most_instances)
+        return ps_refuse_domain_size(kernel, err);
     if (signature->group_size && size % signature->group_size)
         return ps_error_set(
             err, PS_SHAPE_ERROR,
             "%s runs in groups of %d, so its domain must be a multiple of that, but "
             "it has %lld positions",
             signature->name, signature->group_size, (long long)size);
-    for (int i = 0; i < signature->field_count && !ps_domain_is_empty(domain); i++) {
+    for (int i = 0; i < signature->field_count && size > 0; i++) {
         const ps_field *field = &signature->fields[i];
         const ps_argument *argument = &launch->arguments[field->param];
         if (field->is_subscripted && argument->planes)

@@ -98,11 +98,8 @@ static ps_status enqueue(ps_run *run, ps_dispatch dispatch, ps_buffer **buffers,
 }
 
 ps_status ps_dispatch_pass(ps_run *run, int entry, int64_t group_count, ps_error *err) {
-    const char *name = run->plan.kernel->signature.name;
     if (group_count > INT32_MAX)
-        return ps_error_set(
-            err, PS_SHAPE_ERROR,
-            "%s: the domain is too large for one launch; run it in parts, with domain=", name);
+        return ps_refuse_domain_size(run->plan.kernel, err);
     ps_dispatch dispatch = {
         .entry = entry, .group_count = group_count, .group_size = run->group_size};
     size_t buffer_count = (size_t)run->variant->buffer_count + EXTRA_BUFFERS;
@@ -114,7 +111,7 @@ ps_status ps_dispatch_pass(ps_run *run, int entry, int64_t group_count, ps_error
     }
     ps_buffer **space = calloc(buffer_count + struct_words, sizeof(void *));
     if (!space)
-        return ps_error_set(err, PS_MEMORY_ERROR, "%s: the host is out of memory", name);
+        return ps_error_no_host_memory(err);
     ps_status status = enqueue(run, dispatch, space, (char *)(space + buffer_count), err);
     free(space);
     return status;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runtime/copy.h"
+#include "runtime/faults.h"
 #include "runtime/launch_state.h"
 
 // The derived kernels' arguments. The extra ones come in pairs, marks and then staging area.
@@ -82,8 +83,13 @@ static ps_status allocate_scratch(push_run *run, int index, int64_t rooms, ps_er
                             "%s needs room for %lld values from each of %lld instances; use a "
                             "smaller domain or bound",
                             run->original->name, (long long)rooms, (long long)run->instances);
-    return ps_buffer_create(run->launch.device, lay_out(run, index, run->instances * rooms + 1),
-                            &run->arguments[index].buffer, err);
+    int64_t nbytes = lay_out(run, index, run->instances * rooms + 1);
+    ps_status status =
+        ps_buffer_create(run->launch.device, nbytes, &run->arguments[index].buffer, err);
+    if (status == PS_MEMORY_ERROR)
+        ps_error_prefix(err, status,
+                        "%s needs scratch memory for its pushes: ", run->original->name);
+    return status;
 }
 
 static ps_status prepare_vout(push_run *run, int param, int marks, ps_error *err) {
@@ -100,6 +106,8 @@ static ps_status size_vout(push_run *run, int param, int marks, ps_error *err) {
     PS_TRY(ps_plane_accumulate(counts->buffer, counts->planes, err));
     PS_TRY(ps_buffer_read(counts->buffer, run->instances * (int64_t)sizeof length, &length,
                           sizeof length, err));
+    if (!run->launch.own_watch)
+        PS_TRY(ps_faults_collect(run->launch.device, err));
     return run->allocate(run->user, param, length, &run->arguments[param], err);
 }
 

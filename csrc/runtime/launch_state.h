@@ -38,6 +38,8 @@ void ps_free_variants(ps_kernel *kernel);
 // launch_checks.c
 ps_status ps_check_device(const ir_kernel *kernel, const ps_device *device, ps_error *err);
 ps_status ps_check_launch(const ps_launch *launch, const ir_kernel *kernel, ps_error *err);
+ps_status ps_check_buffer_count(const ps_built_variant *built, ps_error *err);
+ps_status ps_refuse_domain_size(const ir_kernel *kernel, ps_error *err);
 
 // launch.c
 // Plans and queues the passes of `kernel`, which may be one derived from the launch's own. Blocks.

@@ -53,6 +53,7 @@ ps_status ps_build_variant(ps_built_variant *built, ps_device *device, ps_progra
         *program = ps_program_retain(built->program);
         return PS_OK;
     }
+    PS_TRY(ps_check_buffer_count(built, err));
     PS_TRY(ps_program_build(device, variant->source, variant->options, variant->entry_names,
                             variant->entry_count, program, err));
     // Another thread may have built it too.

@@ -60,6 +60,7 @@ typedef struct ps_cl_object *ps_cl_platform, *ps_cl_device, *ps_cl_context, *ps_
     X(CL_DEVICE_SINGLE_FP_CONFIG, 0x101B)                                                          \
     X(CL_DEVICE_GLOBAL_MEM_SIZE, 0x101F)                                                           \
     X(CL_DEVICE_LOCAL_MEM_SIZE, 0x1023)                                                            \
+    X(CL_DEVICE_ENDIAN_LITTLE, 0x1026)                                                             \
     X(CL_DEVICE_AVAILABLE, 0x1027)                                                                 \
     X(CL_DEVICE_COMPILER_AVAILABLE, 0x1028)                                                        \
     X(CL_DEVICE_NAME, 0x102B)                                                                      \

@@ -3,6 +3,7 @@
 #define _POSIX_C_SOURCE 200809L
 #include "runtime/program.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,10 +13,14 @@
 
 enum { BUILDER_STACK_BYTES = 64 << 20 };
 
-static const char quiet_option[] = "-w "; // Some drivers print their warnings.
-
 static ps_program *programs;
 static atomic_int builds_running;
+
+// Some drivers print their warnings. Oclgrind cannot interpret all that its optimiser makes.
+static const char *driver_options(const ps_program *program) {
+    bool is_simulated = program->connection->device->platform->vendor == PS_VENDOR_OCLGRIND;
+    return is_simulated ? "-w -cl-opt-disable -Dalways_inline=noinline " : "-w ";
+}
 
 static ps_status report_build_failure(ps_program *program, int32_t code) {
     const ps_cl_api *cl = program->connection->cl;
@@ -145,7 +150,7 @@ typedef struct {
 static bool follows(const ps_program *program, const recipe *wanted) {
     if (program->source_length != wanted->source_length ||
         program->entry_count != wanted->entry_count ||
-        strcmp(program->options + strlen(quiet_option), wanted->options) != 0)
+        strcmp(program->options + strlen(driver_options(program)), wanted->options) != 0)
         return false;
     for (int i = 0; i < wanted->entry_count; i++)
         if (strcmp(program->entries[i].name, wanted->entry_names[i]) != 0)
@@ -154,14 +159,13 @@ static bool follows(const ps_program *program, const recipe *wanted) {
 }
 
 static bool copy_recipe(ps_program *program, const recipe *wanted) {
-    size_t quiet_length = strlen(quiet_option), options_size = strlen(wanted->options) + 1;
+    size_t options_size = strlen(driver_options(program)) + strlen(wanted->options) + 1;
     program->source = strdup(wanted->source);
     program->source_length = wanted->source_length;
-    program->options = malloc(quiet_length + options_size);
+    program->options = malloc(options_size);
     if (!program->source || !program->options)
         return false;
-    memcpy(program->options, quiet_option, sizeof(quiet_option));
-    memcpy(program->options + quiet_length, wanted->options, options_size);
+    snprintf(program->options, options_size, "%s%s", driver_options(program), wanted->options);
     program->entry_count = wanted->entry_count;
     for (int i = 0; i < wanted->entry_count; i++)
         if (!(program->entries[i].name = strdup(wanted->entry_names[i])))

@@ -30,7 +30,8 @@ typedef struct {
     int group_size;
 } ps_dispatch;
 
-// Blocks only while the queue is full. A buffer from before a shutdown is a PS_FREED_ERROR.
+// Blocks only if the queue or the device is full.
+// A buffer from before a shutdown is a PS_FREED_ERROR.
 ps_status ps_program_enqueue(ps_program *program, const ps_dispatch *dispatch, ps_error *err);
 
 #endif

@@ -112,8 +112,7 @@ ps_status ps_queue_drain(ps_connection *connection, ps_error *err) {
 ps_cl_event ps_queue_mark_end(ps_connection *connection) {
     ps_milestone end;
     ps_error ignored;
-    if (connection->queue.finished == connection->queue.queued ||
-        add_marker(connection, &end, &ignored) != PS_OK)
+    if (add_marker(connection, &end, &ignored) != PS_OK)
         return NULL;
     connection->cl->Flush(connection->queue.id);
     return end.event;

@@ -48,7 +48,7 @@ void ps_queue_note_finished(struct ps_connection *connection, uint64_t number);
 // Takes over the event of a launch for which the driver may compile, on a thread of its own.
 void ps_queue_note_first_launch(struct ps_connection *connection, ps_cl_event event);
 bool ps_queue_is_compiling(const struct ps_connection *connection);
-// An event, which the caller owns, for the end of all that is queued; NULL if idle or failing.
+// An event, which the caller owns, for the end of all that is queued; NULL on failure.
 ps_cl_event ps_queue_mark_end(struct ps_connection *connection);
 // PS_CL_COMPLETE, more before then, or an error code.
 int32_t ps_event_status(const struct ps_connection *connection, ps_cl_event event);

@@ -9,7 +9,6 @@
 #include <string.h>
 
 #include "runtime/connection.h"
-#include "runtime/faults.h"
 #include "runtime/host.h"
 #include "runtime/wait.h"
 
@@ -173,9 +172,7 @@ ps_status ps_buffer_write(ps_buffer *buffer, int64_t offset, const void *from, i
 
 ps_status ps_buffer_read(ps_buffer *buffer, int64_t offset, void *to, int64_t nbytes,
                          ps_error *err) {
-    ps_device *device = buffer->device;
-    PS_TRY(run_transfer(&(transfer){buffer, offset, nbytes, to, true}, err));
-    return ps_faults_collect(device, err);
+    return run_transfer(&(transfer){buffer, offset, nbytes, to, true}, err);
 }
 
 // Writes the start of the range, and then copies what is done so far until all of it is.

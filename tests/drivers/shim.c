@@ -1,8 +1,10 @@
 // An OpenCL driver for tests, which passes every call on to the real one that SHIM_DRIVER names.
 //
-// It counts live objects and can make any one call fail. With SHIM_IS_GPU set, it passes for
-// NVIDIA's driver, so that the runtime's paths for a GPU run without one.
+// It counts live objects and can make calls fail. With SHIM_IS_GPU set, it passes for NVIDIA's
+// driver, so that the runtime's paths for a GPU run without one.
 #include <dlfcn.h>
+#include <execinfo.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -27,23 +29,75 @@ static void *table[160];
 static struct { void **table; } platform = {table};
 static ps_cl_platform real_platform;
 
-static atomic_int live_objects, calls_until_failure;
-static const char *failed_call;
+// A site is a call's innermost return addresses, so that each user of a helper counts as one.
+enum { SITE_FRAMES = 9, MAX_SITES = 4096 };
+
+static atomic_int live_objects;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // For what follows.
+static void *failed_sites[MAX_SITES][SITE_FRAMES];
+static int failed_site_count;
+static bool fails_new_sites;
+static char failed_calls[4096], refused_name[64];
+static int refusals_left, refusal_code;
 
 int shim_live_objects(void) {
     return live_objects;
 }
 
-// Makes call number `count` from now fail, and returns the name of the last that did, or NULL.
-const char *shim_fail_call(int count) {
-    const char *name = failed_call;
-    failed_call = NULL;
-    calls_until_failure = count;
-    return name;
+// From now on, a call fails if none from its site has yet.
+void shim_start_failing(void) {
+    pthread_mutex_lock(&lock);
+    failed_calls[0] = '\0';
+    fails_new_sites = true;
+    pthread_mutex_unlock(&lock);
+}
+
+// Returns the names of the calls that failed, with a space after each.
+const char *shim_stop_failing(void) {
+    pthread_mutex_lock(&lock);
+    fails_new_sites = false;
+    pthread_mutex_unlock(&lock);
+    return failed_calls;
+}
+
+// Makes the next `count` calls of one function give `code`.
+void shim_refuse(const char *name, int count, int code) {
+    pthread_mutex_lock(&lock);
+    snprintf(refused_name, sizeof(refused_name), "%s", name);
+    refusals_left = count;
+    refusal_code = code;
+    pthread_mutex_unlock(&lock);
 }
 
 static bool is(const function *call, const char *prefix) {
     return strncmp(call->name, prefix, strlen(prefix)) == 0;
+}
+
+static bool claim_site(void) {
+    void *site[SITE_FRAMES] = {0};
+    backtrace(site, SITE_FRAMES);
+    for (int i = 0; i < failed_site_count; i++)
+        if (memcmp(failed_sites[i], site, sizeof(site)) == 0)
+            return false;
+    if (failed_site_count == MAX_SITES)
+        abort();
+    memcpy(failed_sites[failed_site_count++], site, sizeof(site));
+    return true;
+}
+
+static int32_t choose_outcome(const function *call) {
+    int32_t code = PS_CL_SUCCESS;
+    pthread_mutex_lock(&lock);
+    if (refusals_left > 0 && is(call, refused_name)) {
+        refusals_left--;
+        code = refusal_code;
+    } else if (fails_new_sites && claim_site()) {
+        size_t used = strlen(failed_calls);
+        snprintf(failed_calls + used, sizeof(failed_calls) - used, "%s ", call->name);
+        code = PS_CL_INVALID_OPERATION;
+    }
+    pthread_mutex_unlock(&lock);
+    return code;
 }
 
 static void count_objects(const function *call, const word *arguments) {
@@ -62,18 +116,14 @@ static void pass_for_gpu(const function *call, const word *arguments) {
 }
 
 static word forward(function call, word *arguments) {
-    // Nothing can be done about a failure to let go.
-    bool may_fail = !is(&call, "Release") && !is(&call, "EnqueueUnmap") && !is(&call, "Finish");
-    // A wait polls any number of times, which counts as one call.
-    static _Atomic(const char *) previous_call;
-    if (atomic_exchange(&previous_call, call.name) == call.name && is(&call, "GetEventInfo"))
-        may_fail = false;
     int32_t *code = call.returns_pointer ? (int32_t *)arguments[call.parameter_count - 1] : NULL;
-    if (may_fail && calls_until_failure > 0 && --calls_until_failure == 0) {
-        failed_call = call.name;
+    int32_t outcome = choose_outcome(&call);
+    // Nothing can be done about a failure to let go, so these do their work and only claim to fail.
+    bool lets_go = is(&call, "Release") || is(&call, "EnqueueUnmap") || is(&call, "Finish");
+    if (outcome != PS_CL_SUCCESS && !lets_go) {
         if (code)
-            *code = PS_CL_INVALID_OPERATION;
-        return code ? 0 : (word)PS_CL_INVALID_OPERATION;
+            *code = outcome;
+        return code ? 0 : (word)outcome;
     }
     intptr_t properties[] = {PS_CL_CONTEXT_PLATFORM, (intptr_t)real_platform, 0};
     if (arguments[0] == (word)&platform)
@@ -88,7 +138,7 @@ static word forward(function call, word *arguments) {
     count_objects(&call, arguments);
     if (getenv("SHIM_IS_GPU"))
         pass_for_gpu(&call, arguments);
-    return result;
+    return outcome == PS_CL_SUCCESS ? result : (word)outcome;
 }
 
 #define X(name, slot, result, ...)                                                                 \
@@ -102,7 +152,7 @@ PS_CL_FUNCTIONS(X)
 int32_t clIcdGetPlatformIDsKHR(uint32_t room, ps_cl_platform *platforms, uint32_t *count) {
     const char *name = getenv("SHIM_DRIVER");
     void *driver = name ? dlopen(name, RTLD_LAZY) : NULL;
-    if (!driver)
+    if (!driver || choose_outcome(&(function){.name = "GetPlatformIDs"}) != PS_CL_SUCCESS)
         return PS_CL_PLATFORM_NOT_FOUND_KHR;
     void *(*find)(const char *) =
         (void *(*)(const char *))dlsym(driver, "clGetExtensionFunctionAddress");

@@ -2,6 +2,7 @@
 #include "python/call/steps.h"
 
 #include "python/device.h"
+#include "runtime/faults.h"
 
 // Hands out the next `bytes` of a block, aligned for anything that a call stores.
 static size_t reserve(size_t *size, size_t bytes) {
@@ -52,6 +53,10 @@ static ps_call *start_call(ps_call_plan *plan, ps_call_mode mode) {
 
 // Leaves the operands and arguments zeroed, as the next call expects them.
 void ps_call_release(ps_call *call) {
+    // After a failure, a fault still matters only if it may have spoilt a stream.
+    if (call->watch)
+        (call->has_streams ? ps_faults_end : ps_faults_drop)(call->watch);
+    call->watch = NULL;
     for (int index = 0; index < call->signature->param_count; index++) {
         ps_operand *operand = &call->operands[index];
         if (call->arguments[index].buffer)
@@ -160,6 +165,7 @@ static ps_status launch(ps_call *call, ps_error *err) {
 }
 
 PyObject *ps_call_run(ps_call *call) {
+    call->launch.own_watch = ps_call_awaits_launch(call) ? &call->watch : NULL;
     ps_error err;
     ps_status status = launch(call, &err);
     if (status != PS_OK) {

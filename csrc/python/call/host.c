@@ -11,6 +11,14 @@ static PyArrayObject *as_array(const ps_call *call, int index) {
         array = ps_py_host_array(given, NULL);
     else if (ps_py_refuse_masked(given) == 0)
         array = (PyArrayObject *)Py_NewRef(given);
+    if (!array && ps_call_takes_struct(call, index) && PyErr_ExceptionMatches(ps_py.shape_error)) {
+        ps_call_raise(call, index, ps_py.argument_error,
+                      "expected a structured array, got %s; make one with np.array(data, "
+                      "module.dtype(\"%s\"))",
+                      Py_TYPE(given)->tp_name,
+                      ps_innermost_element(ps_call_param(call, index)->type)->name);
+        return NULL;
+    }
     if (!array) {
         ps_call_blame(call, index);
         return NULL;
@@ -42,6 +50,30 @@ static bool fills_element(const ps_call *call, int index, PyArrayObject *array) 
            ps_shape_size((ps_shape){field->rank, field->lengths}) > 0;
 }
 
+static bool holds_only_ints(PyObject *data, int depth) {
+    if (depth == 0 || !(PyList_Check(data) || PyTuple_Check(data)))
+        return PyLong_Check(data);
+    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(data); i++)
+        if (!holds_only_ints(PySequence_Fast_GET_ITEM(data, i), depth - 1))
+            return false;
+    return true;
+}
+
+// NumPy makes floats of a list with ints on both sides of 2**63. Takes over `array`.
+static PyArrayObject *with_exact_ints(const ps_call *call, int index, PyArrayObject *array) {
+    PyObject *given = call->operands[index].given;
+    if (ps_call_fields(call, index)->scalar != PS_U64 || !PyArray_ISFLOAT(array) ||
+        !holds_only_ints(given, PyArray_NDIM(array)))
+        return array;
+    Py_DECREF(array);
+    PyArray_Descr *dtype = PyArray_DescrFromType(NPY_UINT64);
+    PyArrayObject *exact = ps_py_host_array(given, dtype);
+    Py_DECREF(dtype);
+    if (!exact)
+        ps_call_blame(call, index);
+    return exact;
+}
+
 static PyArrayObject *input_array(const ps_call *call, int index) {
     PyObject *given = call->operands[index].given;
     PyArrayObject *array = as_array(call, index);
@@ -54,7 +86,7 @@ static PyArrayObject *input_array(const ps_call *call, int index) {
         array = converted(array, PyArray_ISCOMPLEX(array) ? NPY_CDOUBLE : NPY_DOUBLE);
     if (array && fills_element(call, index, array))
         return repeated(array, ps_call_fields(call, index));
-    return array;
+    return array ? with_exact_ints(call, index, array) : NULL;
 }
 
 static PyArrayObject *output_array(const ps_call *call, int index) {

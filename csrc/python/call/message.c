@@ -2,6 +2,8 @@
 #include "python/call/steps.h"
 
 void ps_call_raise(const ps_call *call, int index, PyObject *type, const char *format, ...) {
+    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception))
+        return;
     PyErr_Clear();
     va_list arguments;
     va_start(arguments, format);

@@ -1,6 +1,8 @@
 // Outputs that a call allocates, and the results that it returns.
 #include "python/call/steps.h"
 
+#include "runtime/faults.h"
+
 // An axis of an array element whose length is not written takes that of the first input that also
 // leaves it open; failing that, of the first with as many axes. Returns -1 if there is neither.
 static int64_t inherited_length(const ps_call *call, int output, int axis) {
@@ -117,33 +119,46 @@ int ps_call_allocate(ps_call *call, int index, ps_shape leading) {
         call, index, ps_py_stream_new(call->launch.device, shape.rank, extents, dtype, lifetime));
 }
 
-// Reading a scalar back is a wait in itself, and streams need none.
+// For any other result, reading it back is the wait.
 static bool must_wait(const ps_call *call) {
-    if (call->has_streams && !call->has_host_arrays)
-        return false;
-    for (int index = 0; index < call->signature->param_count; index++) {
-        const ps_operand *operand = &call->operands[index];
-        bool is_result = ps_role_is_result(ps_call_param(call, index)->role);
-        if (operand->is_borrowed || (is_result && operand->array) ||
-            (is_result && !call->has_streams && !is_scalar_result(call, index)))
+    for (int index = 0; call->has_host_arrays && index < call->signature->param_count; index++)
+        if (call->operands[index].is_borrowed)
             return true;
-    }
     return false;
 }
 
-// A write out of range does not undo the launch's other writes, so they are brought back too.
-static int complete_host_outputs(ps_call *call) {
+static bool is_staged_output(const ps_call *call, int index) {
+    const ps_operand *operand = &call->operands[index];
+    return operand->array && !operand->is_borrowed &&
+           ps_role_is_result(ps_call_param(call, index)->role);
+}
+
+bool ps_call_awaits_launch(const ps_call *call) {
+    for (int index = 0; call->has_host_arrays && index < call->signature->param_count; index++)
+        if (is_staged_output(call, index))
+            return true;
+    return !call->has_streams || call->returns_scalars || must_wait(call);
+}
+
+static int complete_host_outputs(const ps_call *call) {
     ps_error err;
-    ps_status status = ps_device_sync(call->launch.device, &err);
-    if (status != PS_OK && status != PS_BOUNDS_ERROR)
-        return ps_py_check(status, &err);
+    if (must_wait(call) && ps_py_check(ps_device_wait(call->launch.device, &err), &err) < 0)
+        return -1;
     for (int index = 0; index < call->signature->param_count; index++) {
         const ps_operand *operand = &call->operands[index];
-        if (ps_role_is_result(ps_call_param(call, index)->role) && operand->array &&
-            !operand->is_borrowed && ps_py_stream_download(operand->stream, operand->array) < 0)
+        if (is_staged_output(call, index) &&
+            ps_py_stream_download(operand->stream, operand->array) < 0)
             return -1;
     }
-    return ps_py_check(status, &err);
+    return 0;
+}
+
+// What launches on streams have left cannot affect a call that uses none.
+static int report_faults(ps_call *call) {
+    ps_error err;
+    if (call->watch && ps_py_check(ps_faults_settle(&call->watch, &err), &err) < 0)
+        return -1;
+    return call->has_streams ? ps_py_collect_faults(call->launch.device) : 0;
 }
 
 static PyObject *result_of(const ps_call *call, int index) {
@@ -154,7 +169,7 @@ static PyObject *result_of(const ps_call *call, int index) {
         return Py_NewRef(operand->array);
     if (returns_stream(call, index))
         return Py_NewRef(operand->stream);
-    PyArrayObject *array = ps_py_stream_to_array(operand->stream);
+    PyArrayObject *array = ps_py_stream_fetch(operand->stream);
     return array && is_scalar_result(call, index) ? PyArray_Return(array) : (PyObject *)array;
 }
 
@@ -164,9 +179,7 @@ static int next_result(const ps_call *call, int index) {
     return index;
 }
 
-PyObject *ps_call_finish(ps_call *call) {
-    if (must_wait(call) && complete_host_outputs(call) < 0)
-        return NULL;
+static PyObject *gather_results(const ps_call *call) {
     int count = call->plan->result_count;
     if (count == 0)
         Py_RETURN_NONE;
@@ -181,5 +194,15 @@ PyObject *ps_call_finish(ps_call *call) {
         else
             Py_CLEAR(results);
     }
+    return results;
+}
+
+// A write out of range does not undo the launch's other writes, so they are brought back first.
+PyObject *ps_call_finish(ps_call *call) {
+    if (!call->launch.own_watch)
+        return gather_results(call);
+    PyObject *results = complete_host_outputs(call) < 0 ? NULL : gather_results(call);
+    if (results && report_faults(call) < 0)
+        Py_CLEAR(results);
     return results;
 }

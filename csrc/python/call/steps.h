@@ -25,6 +25,7 @@ struct ps_call {
     ps_call_mode mode;
     PyObject *options[PS_OPTION_COUNT]; // Borrowed while preparing. NULL if absent or None.
     ps_launch launch;
+    struct ps_fault_watch *watch; // For the launch's fault, if the call itself reports that.
 
     bool has_streams;     // Among the arguments given, so results are streams too.
     bool has_host_arrays; // Given or allocated.
@@ -122,13 +123,15 @@ int ps_call_resolve_overlap(ps_call *call);
 
 // output.c
 int ps_call_allocate(ps_call *call, int index, ps_shape leading);
+// Whether the call outlasts its launch, so that a fault is its own to report.
+bool ps_call_awaits_launch(const ps_call *call);
 // Waits if host memory is involved, and gathers the results.
 PyObject *ps_call_finish(ps_call *call);
 
 // message.c
 enum { PS_WHOLE_CALL = -1 };
 // Raises `type`, naming the kernel and (unless `index` is PS_WHOLE_CALL) the parameter. The format
-// is PyUnicode_FromFormat's.
+// is PyUnicode_FromFormat's. It replaces an exception that is set, but not an interrupt or exit.
 void ps_call_raise(const ps_call *call, int index, PyObject *type, const char *format, ...);
 // If the current exception is one of ours, puts the same names in front of its message.
 void ps_call_blame(const ps_call *call, int index);
