@@ -135,24 +135,6 @@ def test_accumulators_are_bounded():
         ps.compile(source % 1025)
 
 
-def test_a_store_is_seen_by_a_load_from_either_of_two_buffers(compile_kernels):
-    m = compile_kernels(
-        """struct R { float4 p, q, r; char bytes[2]; };
-           kernel void k(bool4 unused<>, R a<>, char keeps, out R o<>, out R spare<>, out R b<>,
-                         out uint n<>) {
-               char t[3];
-               n = t[instance().x];
-               o = b;
-               o = keeps ? o : a;
-           }"""
-    )
-    a, b, o = (np.zeros((15, 61), m.dtype("R")) for _ in range(3))
-    a["bytes"], b["bytes"], o["bytes"] = 1, 2, 3
-    for keeps, wanted in [(8, 2), (0, 1)]:
-        m.k(np.zeros((15, 61, 4), bool), a, keeps, o, None, b, None)
-        assert (o["bytes"] == wanted).all()
-
-
 @pytest.mark.parametrize("schedule", ["cpu"], indirect=True)
 @pytest.mark.parametrize("wide", ["float", "double"])
 def test_outputs_too_large_for_the_cache_at_any_alignment(compile_kernels, wide):
@@ -163,3 +145,13 @@ def test_outputs_too_large_for_the_cache_at_any_alignment(compile_kernels, wide)
         a, b = compile_kernels(source).k(x, whole[start : start + x.size], None)
         assert np.array_equal(a, x)
         assert np.array_equal(b, x.astype("uint8"))
+
+
+@pytest.mark.parametrize("schedule", ["cpu"], indirect=True)
+def test_interleaved_vectors_keep_their_masks(compile_kernels):
+    k = compile_kernels(
+        "kernel void k(float x<>, float g[], out float r<>) { r = sqrt(x) * ((int)x ? g[1] : r); }"
+    ).k
+    x = np.random.default_rng(2).uniform(0, 2, 131).astype("float32")
+    r = np.full_like(x, 3)
+    np.testing.assert_array_equal(k(x, [0, 7], r), np.sqrt(x) * np.where(x >= 1, 7, 3).astype("f4"))

@@ -107,7 +107,8 @@ static void describe_abilities(inquiry *about, ps_device *device) {
     device->shares_host_memory = device->is_cpu && device->platform->vendor == PS_VENDOR_POCL;
     target->schedule = device->is_cpu ? PS_SCHEDULE_CPU : PS_SCHEDULE_GPU;
     target->has_ptx = device->platform->vendor == PS_VENDOR_NVIDIA;
-    target->trips_on_barriers = device->platform->vendor == PS_VENDOR_POCL;
+    target->quirks = (device->platform->vendor == PS_VENDOR_POCL ? PS_QUIRK_BARRIERS : 0) |
+                     (device->platform->vendor == PS_VENDOR_NVIDIA ? PS_QUIRK_NEGATION : 0);
     target->rounds_division = (ask_long(about, PS_CL_DEVICE_SINGLE_FP_CONFIG) &
                                PS_CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
     uint16_t group_size = ask_size(about, PS_CL_DEVICE_MAX_WORK_GROUP_SIZE, 1024);

@@ -123,7 +123,7 @@ static ir_inst *simplify_binary(ir_builder *builder, const ir_inst *model) {
         return NULL;
     if (ir_op_has(model->op, IR_COMMUTES) && ir_is_constant(a))
         return ir_binary(builder, model->op, b, a);
-    if (builder->keeps_operators && model->op < IR_EQ)
+    if (builder->keeps_operators && !(model->op >= IR_EQ && is_converted_bool(a)))
         return NULL;
     ir_inst *simpler = simplify_integer_binary(builder, model);
     return simpler ? simpler : narrow(builder, model);

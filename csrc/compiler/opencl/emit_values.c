@@ -132,6 +132,10 @@ static const char *math_call(ps_emitter *self, const operation *op) {
                (math == IR_MATH_EXP || math == IR_MATH_LOG)) {
         self->generator->uses_exponential = true;
         name = ps_format(self->arena, "ps_%s_float", name);
+    } else if (op->is_vector && math == IR_MATH_FMOD) {
+        const char *scalar = ps_scalar_name(op->inst->type);
+        ps_use_helper(self->generator, ps_format(self->arena, "PS_DEFINE_FMOD(%s)", scalar));
+        name = ps_format(self->arena, "ps_fmod_%s", scalar);
     } else if (has_native[math] && uses_native_math(self, op->inst->type)) {
         name = ps_format(self->arena, "native_%s", name);
     }
@@ -217,9 +221,42 @@ static const char *spell(ps_emitter *self, const operation *op) {
     }
 }
 
+// Whether the driver might reduce it to a plain negation, as it would i - x once it knows that i is
+// 0.
+static bool may_be_negation(const ir_inst *inst, bool trusts_variables, int depth) {
+    if (inst->op == IR_ADD || inst->op == IR_CONVERT)
+        return !ps_is_float(inst->args[0]->type) &&
+               (!depth || may_be_negation(inst->args[0], trusts_variables, depth - 1) ||
+                may_be_negation(inst->args[inst->arg_count - 1], trusts_variables, depth - 1));
+    if (inst->op == IR_GET || inst->op == IR_LOAD)
+        return !trusts_variables && !ir_is_pure(inst);
+    return (inst->arg_count || inst->op == IR_OPERAND) && inst->op != IR_MIN &&
+           inst->op != IR_MAX && inst->type != PS_BOOL;
+}
+
+// For PS_QUIRK_NEGATION: adding a zero that only the launch knows keeps a negation out of a
+// minimum, and out of a comparison that could become one. A loop's counter is left alone where
+// speed matters, or the driver could not count the loop's rounds.
+static const char *hide_negation(ps_emitter *self, const operation *op, const ir_inst *operand,
+                                 const char *text) {
+    ps_generator *generator = self->generator;
+    const ir_inst *user = op->inst;
+    bool compares = user->op == IR_LT || user->op == IR_LE;
+    if (!(generator->key->target.quirks & PS_QUIRK_NEGATION) ||
+        !(compares || user->op == IR_MIN || user->op == IR_MAX) || !ps_is_integer(operand->type) ||
+        !may_be_negation(operand, compares && generator->kernel->optimize, 4))
+        return text;
+    ps_slot zero = {.kind = PS_SLOT_DIAL, .index = PS_DIAL_ZERO, .type = generator->index_type};
+    return ps_format(self->arena, "(%s)(%s + (%s)args.%s)",
+                     ps_cl_type(self->arena, operand->type, op->is_vector ? self->lanes : 1), text,
+                     ps_scalar_name(operand->type), ps_use_slot(generator, zero));
+}
+
 const char *ps_expression(ps_emitter *self, const ir_inst *inst) {
     operation op = {inst, ps_is_vector(self, inst), ps_cl_type_of(self, inst), {"", "", ""}};
     for (int i = 0; i < inst->arg_count; i++)
-        op.args[i] = (op.is_vector ? ps_vector_operand : ps_operand)(self, inst->args[i]);
+        op.args[i] =
+            hide_negation(self, &op, inst->args[i],
+                          (op.is_vector ? ps_vector_operand : ps_operand)(self, inst->args[i]));
     return spell(self, &op);
 }

@@ -40,6 +40,8 @@ static void emit_pair(ps_generator *self, const ir_function *element) {
     ir_inst pitch = {.op = IR_CONST, .type = self->index_type, .detail.integer = lanes};
     element = ir_tile(self->arena, element, (ir_tile_side){axis - 1, 1, NULL},
                       (ir_tile_side){axis, 2, &pitch});
+    // Masks need to know which branch each variable merges, which tiling forgets.
+    element = ir_simplify(self->arena, element);
     ps_emit_function(
         self, ir_find_runs(self->arena, element, axis, lanes),
         (ps_function_form){.head = "ps_pair(PS_PARAMS, const ps_index *at, int active)",
@@ -126,12 +128,13 @@ static void add_frame(const ps_generator *self, ps_variant *variant, ps_text *te
 
 // Not -cl-fast-relaxed-math: it lets the driver assume that no float is NaN, and so drop the very
 // tests that keep a subscript in range.
-static const char *build_options(const ps_generator *self) {
+static const char *build_options(const ps_generator *self, ps_arena *arena) {
+    ps_target target = self->key->target;
+    const char *floats = target.rounds_division ? " -cl-fp32-correctly-rounded-divide-sqrt" : "";
     if (self->kernel->fast_math)
-        return "-cl-std=CL1.2 -cl-mad-enable -cl-no-signed-zeros -cl-denorms-are-zero";
-    return self->key->target.rounds_division
-               ? "-cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt"
-               : "-cl-std=CL1.2";
+        floats = " -cl-mad-enable -cl-no-signed-zeros -cl-denorms-are-zero";
+    bool is_at_risk = target.quirks & PS_QUIRK_BARRIERS && self->kernel->signature.group_size;
+    return ps_format(arena, "-cl-std=CL1.2%s%s", floats, is_at_risk ? " -cl-opt-disable" : "");
 }
 
 static void generate(ps_arena *arena, const ir_kernel *kernel, const ps_key *key,
@@ -152,7 +155,7 @@ static void generate(ps_arena *arena, const ir_kernel *kernel, const ps_key *key
     ps_text_add(&text, ps_text_string(&self.functions));
     add_frame(&self, variant, &text);
     variant->source = ps_copy_string(&variant->arena, text.data, text.length);
-    variant->options = build_options(&self);
+    variant->options = build_options(&self, &variant->arena);
     variant->layout = self.layout;
 }
 

@@ -91,7 +91,8 @@ static inline int ps_lane_axis(const ps_key *key) {
     X(FROM, from)                                                                                  \
     X(TO, to)                                                                                      \
     X(HAS_INITIAL, has_initial)                                                                    \
-    X(TICKET, ticket)
+    X(TICKET, ticket)                                                                              \
+    X(ZERO, zero)
 
 typedef enum {
 #define X(id, name) PS_DIAL_##id,
