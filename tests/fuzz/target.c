@@ -21,7 +21,8 @@ static bool read_file(void *user, const char *path, const void **bytes, size_t *
 }
 
 static void check_diagnostic(const ps_diagnostic *diagnostic) {
-    CHECK(diagnostic->line >= 1 && diagnostic->column >= 1 && *diagnostic->message);
+    // A line marker may number a line 0, as those that GCC writes do.
+    CHECK(diagnostic->line >= 0 && diagnostic->column >= 1 && *diagnostic->message);
     CHECK_CONTAINS(diagnostic->text, diagnostic->message);
 }
 
