@@ -110,12 +110,13 @@ LAUNCHES = """
 """
 
 EXIT = "s = m.total.scan(ps.stream(terms)); shim.shim_start_failing()"
+FLUSH_AT_EXIT = "s = ps.zeros(1); shim.shim_refuse(b'Flush', 1, OUT_OF_RESOURCES)"
 
 
 def test_each_call_site_fails_in_turn(shim):
     scripts = [LOAD_SHIM, FAIL_EACH_SITE, TRANSFERS]
     failed = run_python(*scripts, LAUNCHES, EXIT, **shim).split()
-    failed += run_python(*scripts, SHIM_IS_GPU=1, **shim).split()
+    failed += run_python(*scripts, FLUSH_AT_EXIT, SHIM_IS_GPU=1, **shim).split()
     header = (TESTS.parent / "csrc/runtime/opencl.h").read_text()
     assert set(failed) == {"GetPlatformIDs", *re.findall(r"X\(([A-Z][a-z]\w+),", header)}
 

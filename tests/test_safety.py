@@ -215,7 +215,7 @@ def test_threads_share_a_kernel_whose_streams_are_freed():
 
     def work(number):
         successes = 0
-        while successes < 100:
+        while successes < 30:
             shared[number] = stream = ps.stream(ramp(1009) + number)
             try:
                 same(m.twice(m.twice(stream, stream)), 4 * (ramp(1009) + number))

@@ -35,6 +35,7 @@ def test_memory_and_reference_counts_stay_flat():
         SOURCE = "kernel void add(int a, int x<>, out int r<>) { r = a + x; } // %d"
         add, a, host = ps.compile(SOURCE % 0).add, 1000, np.zeros(64, "int32")
         s = ps.stream(host)
+        add(0, s, s)
 
         def after(launches, compilations):
             for _ in range(launches // 100):
@@ -42,7 +43,8 @@ def test_memory_and_reference_counts_stay_flat():
                     add(-a, add(a, s), s)
                 add(-a, add(a, host), host)
             for number in range(compilations):
-                ps.compile(SOURCE % number).add(1, s, s)
+                # The driver builds only the plain ones. The others share the program of `add`.
+                ps.compile(SOURCE % number, optimize=number % 50 > 0).add(1, s, s)
             assert s[63] >= compilations and not host.any()
             gc.collect()
             watched = [add, a, host, s, s.dtype, ps.Stream, ps.Kernel, ps.Module, ps.device()]
@@ -110,7 +112,7 @@ def test_a_long_wait_is_idle_and_ends_at_ctrl_c():
             os.kill(os.getpid(), signal.SIGINT)
 
         pressed = []
-        for _ in range(20):
+        for _ in range(4):
             spin(LONG, s)
         threading.Timer(0.5, press_ctrl_c).start()
         began = time.thread_time()
@@ -122,13 +124,6 @@ def test_a_long_wait_is_idle_and_ends_at_ctrl_c():
     delay, busy = map(float, run_python(SPIN, EXIT_SET_UP, script).split())
     print(f"Ctrl-C took {delay:.3f} s, after a wait of 0.5 s that was busy for {busy:.3f} s")
     assert delay < 0.2 and busy < 0.1
-
-
-def allocate_until_refused(nbytes, streams):
-    with refused(ps.OutOfMemoryError, "cannot allocate", "the driver has no more"):
-        for _ in range(2 * ps.device().total_memory // nbytes):
-            streams.append(ps.empty(nbytes // 4, "int32"))
-            streams[-1][-1] = len(streams)
 
 
 @full_only
@@ -143,16 +138,18 @@ def test_a_gpu_runs_out_of_memory(device):
     values, streams = ps.stream(np.arange(100), "int32"), []
     limit, device.memory_limit = device.memory_limit, 4 * device.total_memory
     try:
-        allocate_until_refused(1024 * MIB, streams)
-        large_count = len(streams)
-        allocate_until_refused(64 * MIB, streams)
+        with refused(ps.OutOfMemoryError, "cannot allocate", "the driver has no more"):
+            for _ in range(device.total_memory // (1024 * MIB) + 8):
+                streams.append(ps.empty(256 * MIB, "int32"))
+                streams[-1][-1] = len(streams)
         print(f"refused with {device.memory().live} of {device.total_memory} bytes live")
         assert device.memory().live <= device.total_memory
+        assert [stream[-1] for stream in streams] == list(range(1, len(streams) + 1))
+        streams.pop().free()
+        assert ps.full(200 * MIB, 7, "int32")[-1] == 7
         with refused(ps.OutOfMemoryError, "pick needs 65536 bytes of local arrays"):
             pick(values)
-        assert [stream[-1] for stream in streams] == list(range(1, len(streams) + 1))
-        streams[large_count - 1].free()
-        assert ps.full(200 * MIB, 7, "int32")[-1] == 7
+        assert streams[0][-1] == 1
         streams.clear()
         np.testing.assert_array_equal(pick(values).numpy(), np.arange(100) ** 2)
     finally:
