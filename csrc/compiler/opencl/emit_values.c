@@ -113,6 +113,24 @@ static const char *conversion(ps_emitter *self, const operation *op) {
     return convert_vector(self, op->inst->type, from, op->args[0]);
 }
 
+// Some vector functions are our own; the .cl files say why.
+static const char *lanes_function(ps_emitter *self, ir_math math, ps_scalar type,
+                                  const char *name) {
+    ps_generator *generator = self->generator;
+    const char *scalar = ps_scalar_name(type);
+    if (math == IR_MATH_SIN || math == IR_MATH_COS || math == IR_MATH_TAN) {
+        generator->uses_trigonometry = true;
+        ps_use_helper(generator, ps_format(self->arena, "PS_DEFINE_TRIGONOMETRY_%s", scalar));
+    } else if (type == PS_F32 && (math == IR_MATH_EXP || math == IR_MATH_LOG)) {
+        generator->uses_exponential = true;
+    } else if (math == IR_MATH_FMOD || (type == PS_F64 && math == IR_MATH_POW)) {
+        ps_use_helper(generator, ps_format(self->arena, "PS_DEFINE_BY_LANE(%s, %s)", name, scalar));
+    } else {
+        return name;
+    }
+    return ps_format(self->arena, "ps_%s_%s", name, scalar);
+}
+
 static const char *math_call(ps_emitter *self, const operation *op) {
 #define X(id, name, is_cheap) name,
     static const char *const names[] = {IR_MATHS(X)};
@@ -123,22 +141,10 @@ static const char *math_call(ps_emitter *self, const operation *op) {
         [IR_MATH_SQRT] = true,  [IR_MATH_TAN] = true};
     ir_math math = (ir_math)op->inst->detail.kind;
     const char *name = names[math];
-    if (op->is_vector && (math == IR_MATH_SIN || math == IR_MATH_COS || math == IR_MATH_TAN)) {
-        const char *scalar = ps_scalar_name(op->inst->type);
-        self->generator->uses_trigonometry = true;
-        ps_use_helper(self->generator, ps_format(self->arena, "PS_DEFINE_TRIGONOMETRY_%s", scalar));
-        name = ps_format(self->arena, "ps_%s_%s", name, scalar);
-    } else if (op->is_vector && op->inst->type == PS_F32 &&
-               (math == IR_MATH_EXP || math == IR_MATH_LOG)) {
-        self->generator->uses_exponential = true;
-        name = ps_format(self->arena, "ps_%s_float", name);
-    } else if (op->is_vector && math == IR_MATH_FMOD) {
-        const char *scalar = ps_scalar_name(op->inst->type);
-        ps_use_helper(self->generator, ps_format(self->arena, "PS_DEFINE_FMOD(%s)", scalar));
-        name = ps_format(self->arena, "ps_fmod_%s", scalar);
-    } else if (has_native[math] && uses_native_math(self, op->inst->type)) {
+    if (op->is_vector)
+        name = lanes_function(self, math, op->inst->type, name);
+    else if (has_native[math] && uses_native_math(self, op->inst->type))
         name = ps_format(self->arena, "native_%s", name);
-    }
     if (op->inst->arg_count == 2)
         return ps_format(self->arena, "%s(%s, %s)", name, op->args[0], op->args[1]);
     return ps_format(self->arena, "%s(%s)", name, op->args[0]);

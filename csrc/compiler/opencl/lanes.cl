@@ -57,13 +57,13 @@ typedef PS_VECTOR(int) ps_mask;
             structs[lane].member = each_value[lane];                                               \
     } while (0)
 
-// With AVX-512, PoCL 5's vector fmod can give a wrong lane, or never return.
-#define PS_DEFINE_FMOD(type)                                                                       \
-    PS_INLINE PS_VECTOR(type) ps_fmod_##type(PS_VECTOR(type) x, PS_VECTOR(type) y) {               \
+// For fmod and the pow of doubles. With AVX-512, PoCL 5's give wrong lanes, or never return.
+#define PS_DEFINE_BY_LANE(function, type)                                                          \
+    PS_INLINE PS_VECTOR(type) ps_##function##_##type(PS_VECTOR(type) x, PS_VECTOR(type) y) {       \
         PS_SPILL(type, each_x, x);                                                                 \
         PS_SPILL(type, each_y, y);                                                                 \
         _Pragma("unroll 1") for (int lane = 0; lane < PS_LANES; lane++)                            \
-            each_x[lane] = fmod(each_x[lane], each_y[lane]);                                       \
+            each_x[lane] = function(each_x[lane], each_y[lane]);                                   \
         return PS_LOAD(0, each_x);                                                                 \
     }
 
