@@ -2,7 +2,7 @@
 
 import re
 
-from processes import TESTS, run_python
+from processes import SPIN, TESTS, run_python
 
 pytest_plugins = ["shim"]
 
@@ -109,13 +109,20 @@ LAUNCHES = """
         fail_each_site(work, places, r, terms)
 """
 
+# Only a wait that lasts asks the driver for a callback.
+LONG_WAIT = """
+    s = spin(200_000_000, ps.empty(1, "uint32"))
+    while with_failures(ps.sync)[0]:
+        pass
+"""
+
 EXIT = "s = m.total.scan(ps.stream(terms)); shim.shim_start_failing()"
 FLUSH_AT_EXIT = "s = ps.zeros(1); shim.shim_refuse(b'Flush', 1, OUT_OF_RESOURCES)"
 
 
 def test_each_call_site_fails_in_turn(shim):
     scripts = [LOAD_SHIM, FAIL_EACH_SITE, TRANSFERS]
-    failed = run_python(*scripts, LAUNCHES, EXIT, **shim).split()
+    failed = run_python(*scripts, LAUNCHES, SPIN, LONG_WAIT, EXIT, **shim).split()
     failed += run_python(*scripts, FLUSH_AT_EXIT, SHIM_IS_GPU=1, **shim).split()
     header = (TESTS.parent / "csrc/runtime/opencl.h").read_text()
     assert set(failed) == {"GetPlatformIDs", *re.findall(r"X\(([A-Z][a-z]\w+),", header)}
