@@ -60,13 +60,15 @@ simulate: $(VENV)/has-test
 	tools/simulate.sh --num-threads 1 $(VENV_PYTHON) -m tests.random_kernels --small \
 	    --seeds $(SEEDS) --jobs $(JOBS)
 
-# Python and the drivers leak by design, and some tests ask for more memory than there is.
+# Python and the drivers leak by design, some tests ask for more memory than there is, and PoCL
+# replaces a thread's signal stack, which ASan would then try to unmap.
 sanitize: $(VENV)/has-test ready
 	@$(NATIVE) PYTHON=$(VENV_PYTHON) SANITIZE=1 ext
 	@cp pystream/*.py build/asan/pystream && ln -sfn ../../kernels build/asan/kernels
 	cd build/asan && LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6" \
-	    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 $(abspath $(VENV_PYTHON)) \
-	    -m pytest --capture=sys --numprocesses=$(JOBS) --dist=worksteal ../../tests $(ARGS)
+	    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:use_sigaltstack=0 \
+	    $(abspath $(VENV_PYTHON)) -m pytest --capture=sys --numprocesses=$(JOBS) \
+	    --dist=worksteal ../../tests $(ARGS)
 
 # The corpus stays from run to run. A finding is source, saved as build/fuzz/crash-* or the like.
 fuzz: $(VENV)/has-base
