@@ -114,6 +114,7 @@ enum { PS_CL_ERRORS(X) PS_CL_CONSTANTS(X) };
     X(ReleaseKernel, 37, int32_t, ps_cl_kernel)                                                    \
     X(SetKernelArg, 38, int32_t, ps_cl_kernel, uint32_t, size_t, const void *)                     \
     X(GetKernelWorkGroupInfo, 40, int32_t, ps_cl_kernel, ps_cl_device, PS_CL_QUERY)                \
+    X(WaitForEvents, 41, int32_t, uint32_t, const ps_cl_event *)                                   \
     X(GetEventInfo, 42, int32_t, ps_cl_event, PS_CL_QUERY)                                         \
     X(RetainEvent, 43, int32_t, ps_cl_event)                                                       \
     X(ReleaseEvent, 44, int32_t, ps_cl_event)                                                      \

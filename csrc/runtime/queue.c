@@ -82,9 +82,13 @@ ps_status ps_queue_wait(ps_connection *connection, ps_milestone milestone, ps_er
                     .subject = &watch,
                     .spin_ns = device->is_cpu ? CPU_SPIN_NS : GPU_SPIN_NS};
     ps_status status = ps_wait_for(&wait, err);
-    connection->cl->ReleaseEvent(milestone.event);
     if (status == PS_OK)
         status = ps_cl_check(device, "a queued command", watch.status, err);
+    // This returns at once. Unlike a poll, it makes what the commands wrote visible to the host.
+    if (status == PS_OK)
+        status = ps_cl_check(device, "clWaitForEvents",
+                             connection->cl->WaitForEvents(1, &milestone.event), err);
+    connection->cl->ReleaseEvent(milestone.event);
     if (status == PS_OK)
         ps_queue_note_finished(connection, milestone.number);
     ps_connection_release(connection);
