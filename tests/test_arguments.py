@@ -322,6 +322,13 @@ def test_output_needs_exactly_its_dtype(place):
         m.twice(ramp(3), place(np.zeros(3)))
 
 
+def test_numpys_warning_of_a_write_is_passed_on():
+    out, _ = np.broadcast_arrays(np.zeros(3, "float32"), np.zeros((1, 3)))
+    with pytest.warns(DeprecationWarning, match="broadcast_arrays"):
+        m.twice(ramp(1, 3), out)
+    same(out, [[2, 4, 6]], "float32")
+
+
 def test_host_output_must_be_a_writable_array():
     with refused(ps.ArgumentError, "'r'", "read-only"):
         m.twice(ramp(3), np.frombuffer(bytes(12), "float32"))

@@ -70,6 +70,8 @@ class TestData:
         same(m.same_ulong([0, 2**63 + 1, 5]), [0, 2**63 + 1, 5], "uint64")
         with refused(ps.ArgumentError, "'x'", "expected uint64"):
             m.same_ulong([0.5, 2**63 + 1])
+        with refused(ps.ArgumentError, "fit uint64, got -1"):
+            m.same_ulong([-1, 2**63 + 1])
 
     def test_a_list_for_a_struct_names_the_remedy(self):
         with refused(ps.ArgumentError, "'b'", 'dtype("Ball")'):

@@ -50,6 +50,26 @@ static bool fills_element(const ps_call *call, int index, PyArrayObject *array) 
            ps_shape_size((ps_shape){field->rank, field->lengths}) > 0;
 }
 
+// `method` is "min" or "max".
+static int check_extreme(const ps_call *call, int index, const ps_field *field,
+                         PyArrayObject *array, const char *method) {
+    PyObject *extreme = PyObject_CallMethod((PyObject *)array, method, NULL);
+    PyObject *integer = extreme ? PyNumber_Long(extreme) : NULL;
+    Py_XDECREF(extreme);
+    if (!integer)
+        return -1;
+    uint64_t bits;
+    const char *name = ps_scalar_dtype_name(field->scalar);
+    int result = 0;
+    if (!ps_py_integer_fits(integer, ps_stream_scalar(field->scalar), &bits))
+        result = PS_ARGUMENT_FAIL(call, index,
+                                  "expected values that fit %s%s, got %S; declare a wider type, "
+                                  "or wrap them with .astype(\"%s\")",
+                                  name, ps_field_phrase(field).text, integer, name);
+    Py_DECREF(integer);
+    return result;
+}
+
 static bool holds_only_ints(PyObject *data, int depth) {
     if (depth == 0 || !(PyList_Check(data) || PyTuple_Check(data)))
         return PyLong_Check(data);
@@ -65,7 +85,11 @@ static PyArrayObject *with_exact_ints(const ps_call *call, int index, PyArrayObj
     if (ps_call_fields(call, index)->scalar != PS_U64 || !PyArray_ISFLOAT(array) ||
         !holds_only_ints(given, PyArray_NDIM(array)))
         return array;
+    // NumPy 1 would wrap a negative one.
+    int result = check_extreme(call, index, ps_call_fields(call, index), array, "min");
     Py_DECREF(array);
+    if (result < 0)
+        return NULL;
     PyArray_Descr *dtype = PyArray_DescrFromType(NPY_UINT64);
     PyArrayObject *exact = ps_py_host_array(given, dtype);
     Py_DECREF(dtype);
@@ -106,6 +130,9 @@ static PyArrayObject *output_array(const ps_call *call, int index) {
         ps_call_raise(call, index, ps_py.argument_error,
                       "expected an array to write to, got a read-only one; pass a .copy() of it");
     }
+    // NumPy warns of writes to some arrays, such as those of broadcast_arrays.
+    if (array && PyArray_FailUnlessWriteable(array, "the output") < 0)
+        Py_CLEAR(array);
     return array;
 }
 
@@ -131,24 +158,6 @@ static PyArrayObject *view_leaf(const ps_py_leaf *leaf, const ps_footprint *foot
                                                  strides, data, 0, NULL);
 }
 
-// Takes over `extreme`, which may be NULL after a failure.
-static int check_extreme(const leaf_context *context, const ps_field *field, PyObject *extreme) {
-    PyObject *integer = extreme ? PyNumber_Long(extreme) : NULL;
-    Py_XDECREF(extreme);
-    if (!integer)
-        return -1;
-    uint64_t bits;
-    const char *name = ps_scalar_dtype_name(field->scalar);
-    int result = 0;
-    if (!ps_py_integer_fits(integer, ps_stream_scalar(field->scalar), &bits))
-        result = PS_ARGUMENT_FAIL(context->call, context->index,
-                                  "expected values that fit %s%s, got %S; declare a wider type, "
-                                  "or wrap them with .astype(\"%s\")",
-                                  name, ps_field_phrase(field).text, integer, name);
-    Py_DECREF(integer);
-    return result;
-}
-
 static int check_integers(const leaf_context *context, const ps_py_leaf *leaf, int number) {
     const ps_field *field = &context->call->signature->fields[number];
     const ps_footprint *footprint = &context->call->footprints[number];
@@ -159,9 +168,9 @@ static int check_integers(const leaf_context *context, const ps_py_leaf *leaf, i
     PyArrayObject *view = view_leaf(leaf, footprint);
     if (!view)
         return -1;
-    int result = check_extreme(context, field, PyObject_CallMethod((PyObject *)view, "min", NULL));
+    int result = check_extreme(context->call, context->index, field, view, "min");
     if (result == 0)
-        result = check_extreme(context, field, PyObject_CallMethod((PyObject *)view, "max", NULL));
+        result = check_extreme(context->call, context->index, field, view, "max");
     Py_DECREF(view);
     return result;
 }
