@@ -108,7 +108,8 @@ static int take_integer(selection *chosen, PyObject *item) {
     if (!is_integer(item)) {
         PyErr_Format(ps_py.argument_error,
                      "a stream is indexed by integers, slices, ..., None or a field's name, not by "
-                     "%s; to pick elements by an array, gather them in a kernel or index numpy()",
+                     "%s; take fields one at a time, and to pick elements by an array, gather them "
+                     "in a kernel or index numpy()",
                      Py_TYPE(item)->tp_name);
         return -1;
     }

@@ -139,9 +139,10 @@ ps_status ps_launch_run(const ps_launch *launch, ps_error *err) {
     PS_TRY(ps_check_launch(launch, kernel, err));
     if (job != PS_JOB_MAP && ps_domain_is_empty(&launch->domain) && has_work(launch, job) &&
         !kernel->signature.folds_nothing && !has_initial(launch))
-        return ps_error_set(err, PS_SHAPE_ERROR,
-                            "%s has no elements to fold, and no identity to give; pass initial=",
-                            kernel->signature.name);
+        return ps_error_set(
+            err, PS_SHAPE_ERROR,
+            "kernel '%s' has no elements to fold, and no identity to give; pass initial=",
+            kernel->signature.name);
     return ps_run_job(launch, kernel, job, err);
 }
 
