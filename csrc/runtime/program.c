@@ -101,16 +101,54 @@ static ps_status start_builder(ps_program *program, ps_error *err) {
     return PS_OK;
 }
 
+// A program's handles, once nothing will launch it again.
+typedef struct retired_program {
+    struct retired_program *next;
+    const ps_connection *connection;
+    struct ps_cl_object *id, *kernels[PS_MAX_ENTRIES];
+} retired_program;
+
+static retired_program *retired;
+
+static void release_handles(const retired_program *handles) {
+    for (int i = 0; i < PS_MAX_ENTRIES; i++)
+        if (handles->kernels[i])
+            handles->connection->cl->ReleaseKernel(handles->kernels[i]);
+    if (handles->id)
+        handles->connection->cl->ReleaseProgram(handles->id);
+}
+
+void ps_programs_release_retired(const ps_connection *connection) {
+    for (retired_program **link = &retired; *link;) {
+        retired_program *handles = *link;
+        if (handles->connection != connection) {
+            link = &handles->next;
+            continue;
+        }
+        *link = handles->next;
+        release_handles(handles);
+        free(handles);
+    }
+}
+
+// NVIDIA's driver releases a program only when the GPU is idle, and waits for that. So a GPU's
+// programs are kept until its queue is seen to be empty, which at exit may be never.
 static void end_program(ps_program *program) {
     const ps_connection *connection = program->connection;
     program->connection = NULL;
     if (!connection || ps_is_forked)
         return;
+    retired_program handles = {.next = retired, .connection = connection, .id = program->id};
     for (int i = 0; i < program->entry_count; i++)
-        if (program->entries[i].kernel)
-            connection->cl->ReleaseKernel(program->entries[i].kernel);
-    if (program->id)
-        connection->cl->ReleaseProgram(program->id);
+        handles.kernels[i] = program->entries[i].kernel;
+    bool is_busy = connection->queue.finished != connection->queue.queued;
+    retired_program *kept = is_busy && !connection->device->is_cpu ? malloc(sizeof *kept) : NULL;
+    if (!kept) {
+        release_handles(&handles);
+        return;
+    }
+    *kept = handles;
+    retired = kept;
 }
 
 // Drops the references of builders that are done, including those whose caller was interrupted.

@@ -43,5 +43,7 @@ struct ps_program {
 void ps_programs_end(ps_connection *connection);
 // It needs no lock.
 bool ps_programs_are_building(void);
+// Call when the connection's queue is empty.
+void ps_programs_release_retired(const ps_connection *connection);
 
 #endif

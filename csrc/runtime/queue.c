@@ -1,6 +1,7 @@
 #include "runtime/queue.h"
 
 #include "runtime/connection.h"
+#include "runtime/program_state.h"
 #include "runtime/wait.h"
 
 enum {
@@ -67,6 +68,8 @@ static ps_status flush(ps_connection *connection, ps_error *err) {
 void ps_queue_note_finished(ps_connection *connection, uint64_t number) {
     if (number > connection->queue.finished)
         connection->queue.finished = number;
+    if (connection->queue.finished == connection->queue.queued)
+        ps_programs_release_retired(connection);
     ps_buffers_return_borrowed(connection);
 }
 
