@@ -79,23 +79,6 @@ def test_fast_math_is_close_and_still_keeps_subscripts_in_range(compile_kernels)
     assert set(picked.tolist()) <= {2, 3, 4, 5, 6, 8}
 
 
-def test_the_largest_local_array_runs(compile_kernels, device):
-    source = """kernel void k(int n<>, out int r<>) {
-                    int table[%d];
-                    for (int i = 0; i < extent(table, 0); i += 7) table[i] = i + n;
-                    r = table[7 * n] + table[1];
-                }"""
-    n = np.arange(37, dtype="int32")
-    assert "k" in compile_kernels(source % 65536)
-    # A GPU would reserve the largest for every thread that it can hold, and starve other tests.
-    length = 1024 if device.kind == "gpu" else 65536
-    np.testing.assert_array_equal(compile_kernels(source % length).k(n), 8 * n)
-    with pytest.raises(
-        ps.CompileError, match="local arrays of one instance take more than 256 KiB"
-    ):
-        compile_kernels(source % 65537)
-
-
 def _nested_calls(helpers, branches):
     source = "float f0(float x) { return x + 1; }\n"
     for i in range(1, helpers):

@@ -45,8 +45,11 @@ LARGE_ARRAY = "kernel void k(int i<>, out int r<>) { int a[%d]; a[i] = i; r = a[
 
 
 def test_the_largest_local_array_works(compile_kernels, device):
-    i = 65535 - np.arange(3 if device.kind == "simulator" else 700, dtype="int32")
-    assert_same(compile_kernels(LARGE_ARRAY % 65536).k(i), i)
+    assert "k" in compile_kernels(LARGE_ARRAY % 65536)
+    # A GPU would reserve the largest for every thread that it can hold, and starve other tests.
+    length = 256 if device.kind == "gpu" else 65536
+    i = length - 1 - np.arange(3 if device.kind == "simulator" else 700, dtype="int32") % 200
+    assert_same(compile_kernels(LARGE_ARRAY % length).k(i), i)
 
 
 @pytest.mark.parametrize("length", [65537, 2**30, 2**32 + 1, 2**62])

@@ -10,7 +10,7 @@ from . import nodes as n
 from .cases import Case, Outcome, ProgramCase
 from .combiners import Combiner, random_combiner, random_elements
 from .data import Allocator, random_shape, random_values
-from .kinds import Array
+from .kinds import INT, LONG, Array
 from .parameters import Signature
 from .statements import Statements
 from .writers import fold_operator
@@ -134,6 +134,12 @@ def _target(rng, allocator, plan, kind):
     return allocator.view(random_values(rng, plan.result_shape + kind.axes, kind.dtype))
 
 
+def _unfoldable(writer):
+    """A condition that is no constant, since an update under a false one counts as none."""
+    never = n.Binary(INT, "<", n.Position(LONG, "position"), n.Literal(LONG, 0))
+    return n.Binary(INT, "||", writer.condition(1), never)
+
+
 def map_fold_case(rng, small):
     size = rng.choice([0, 0, 3, 6, 10])
     signature = Signature(rng, small, _fold_shape(rng, small, 10_000 if size else 200_000))
@@ -156,7 +162,7 @@ def map_fold_case(rng, small):
         # Last comes an update of every component, so that each has its operator.
         while not isinstance((update := writer.update(p)).target, n.Name):
             pass
-        body.append(n.If(writer.condition(1), [update], []) if rng.random() < 0.3 else update)
+        body.append(n.If(_unfoldable(writer), [update], []) if rng.random() < 0.3 else update)
     signature.shuffle()
     return MapFoldCase(
         signature.arguments,
