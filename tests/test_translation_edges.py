@@ -80,6 +80,17 @@ def test_a_fold_through_another_type_says_so():
         ps.compile("reduce void k(float a<>, reduce int r<>) { r += a; }")["k"]
 
 
-def test_a_vector_spelt_as_a_cast_is_warned_of():
+def test_a_vector_spelt_with_bare_parentheses_is_warned_of():
     with pytest.warns(ps.CompileWarning, match="the comma operator drops this value"):
-        ps.compile("kernel void k(float a<>, out float2 r<>) { r = (float2)(a, 1); }")
+        ps.compile("kernel void k(float a<>, out float2 r<>) { r = (a, 1); }")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_cast_of_a_list_builds_a_vector_and_of_a_long_sum_repeats_it():
+    kernel = ps.compile(f"""kernel void k(float a<>, out float2 listed<>, out float2 summed<>) {{
+        listed = (float2)(a, 1);
+        summed = (float2)({" + ".join(["a"] * 300)});
+    }}""").k
+    listed, summed = kernel([2])
+    assert listed.tolist() == [[2, 1]]
+    assert summed.tolist() == [[600, 600]]

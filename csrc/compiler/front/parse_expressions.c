@@ -98,11 +98,13 @@ static ps_expr *parse_cast(ps_parser *p) {
             ps_fail(p->context, opening, "an array needs a name; declare it as a variable");
         return parse_postfix(p, ps_parse_initializer(p, type));
     }
+    if (type->width > 1 && p->token->kind == '(')
+        p->components_start = ps_peek(p, 1);
     ps_expr *operand = parse_unary(p);
     if (type->kind == PS_TYPE_VOID)
         return ps_settle(operand);
     // OpenCL's (float4)(a, b, c, d), which as C would silently repeat d.
-    if (type->width > 1 && operand->kind == PS_EXPR_COMMA)
+    if (type->width > 1 && operand->kind == PS_EXPR_COMMA && operand->where->kind == ',')
         return ps_construct(p, opening, type,
                             (ps_exprs){operand->operands, operand->operand_count, 0});
     return ps_cast(p, operand, type);
@@ -241,6 +243,7 @@ ps_expr *ps_parse_assignment(ps_parser *p) {
 
 // expression = assignment { "," assignment }
 ps_expr *ps_parse_expression(ps_parser *p) {
+    bool builds_vector = p->token == p->components_start;
     ps_expr *last = ps_parse_assignment(p);
     const ps_token *comma = p->token;
     if (comma->kind != ',')
@@ -248,7 +251,7 @@ ps_expr *ps_parse_expression(ps_parser *p) {
     ps_exprs operands = {0};
     for (;;) {
         ps_require_not_array(p, last);
-        if (p->token->kind == ',' &&
+        if (p->token->kind == ',' && !builds_vector &&
             (last->kind == PS_EXPR_LITERAL || last->kind == PS_EXPR_VARIABLE))
             ps_warn(p->context, ps_start_of(last),
                     "the comma operator drops this value; to build a vector, write float2(x, y) "

@@ -28,7 +28,8 @@ typedef struct ps_parser {
     ps_stmt_list temporaries;
     const ps_variable *initializing;
     const ps_token *statement_start;
-    int scope_depth; // 0 at file level.
+    const ps_token *components_start; // Just inside the last (float4)( or the like.
+    int scope_depth;                  // 0 at file level.
     int statement_nesting, loop_nesting, switch_nesting, subscript_nesting;
 } ps_parser;
 
