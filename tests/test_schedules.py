@@ -141,3 +141,12 @@ def test_interleaved_vectors_keep_their_masks(compile_kernels):
     x = np.random.default_rng(2).uniform(0, 2, 131).astype("float32")
     r = np.full_like(x, 3)
     np.testing.assert_array_equal(k(x, [0, 7], r), np.sqrt(x) * np.where(x >= 1, 7, 3).astype("f4"))
+
+
+@pytest.mark.parametrize("schedule", ["cpu"], indirect=True)
+def test_a_long_segment_folds_each_element_once(compile_kernels):
+    k = compile_kernels("reduce void k(long x<>, reduce long s<>) { s += x; }").k
+    x = np.random.default_rng(3).integers(-(2**40), 2**40, (600, 16 * 1027 + 5))
+    for part in (x, x.ravel()[: 2**22 + 1], x.ravel()[3 : 2**21]):
+        assert k(part) == part.sum()
+    np.testing.assert_array_equal(k(x, axis=1), x.sum(axis=1))

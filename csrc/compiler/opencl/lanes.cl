@@ -100,9 +100,16 @@ typedef PS_VECTOR(int) ps_mask;
     } while (0)
 
 // A core that is busy with arithmetic does not run far enough ahead to keep memory busy too.
+// The distances are those measured best on a Xeon, and on an EPYC with only AVX2.
+#ifdef __AVX512F__
+#define PS_AHEAD 2048
+#else
+#define PS_AHEAD 512
+#endif
 #if __has_builtin(__builtin_ia32_sfence)
 #define PS_READ_AHEAD(memory, first)                                                               \
-    __builtin_prefetch((const void *)((size_t)(memory) + (size_t)(first) * sizeof *(memory) + 2048))
+    __builtin_prefetch(                                                                            \
+        (const void *)((size_t)(memory) + (size_t)(first) * sizeof *(memory) + PS_AHEAD))
 #else
 #define PS_READ_AHEAD(memory, first)
 #endif
