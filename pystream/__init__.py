@@ -1,7 +1,9 @@
 """Brook kernels on NumPy data, on GPUs and CPUs."""
 
+import importlib as _importlib
 import importlib.util as _importlib_util
 import pkgutil as _pkgutil
+import typing as _typing
 
 # A source checkout shadows the installed package, which is the one that has the extension.
 if _importlib_util.find_spec(f"{__name__}._core") is None:
@@ -38,6 +40,33 @@ from pystream._core import (
     zeros_like,
 )
 
+if _typing.TYPE_CHECKING:
+    from pystream import lib
+    from pystream._chunked import chunked
+    from pystream._fuse import fuse
+    from pystream._ipython import load_ipython_extension as load_ipython_extension
+    from pystream._profile import profile
+else:
+    # These are imported on first use, to keep `import pystream` quick.
+    _HOMES = {
+        "chunked": "_chunked",
+        "fuse": "_fuse",
+        "lib": "lib",
+        "load_ipython_extension": "_ipython",
+        "profile": "_profile",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        home = _importlib.import_module(f"{__name__}.{_HOMES[name]}")
+        globals()[name] = home if _HOMES[name] == name else getattr(home, name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_HOMES})
+
+
 __version__ = "0.1.0"
 
 __all__ = [
@@ -56,14 +85,18 @@ __all__ = [
     "Scope",
     "ShapeError",
     "Stream",
+    "chunked",
     "compile",
     "device",
     "devices",
     "empty",
     "empty_like",
     "full",
+    "fuse",
     "iter",
+    "lib",
     "load",
+    "profile",
     "scope",
     "shutdown",
     "stream",

@@ -1,0 +1,1 @@
+"""The shipped kernels, behind functions that follow NumPy."""
