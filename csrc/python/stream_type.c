@@ -261,6 +261,25 @@ static PyObject *stream_repr(PyObject *self) {
     return text;
 }
 
+// Calls a function of pystream._display, which is imported on first use.
+static PyObject *display(const char *function, PyObject *self) {
+    PyObject *module = PyImport_ImportModule("pystream._display");
+    PyObject *form = module ? PyObject_CallMethod(module, function, "O", self) : NULL;
+    Py_XDECREF(module);
+    return form;
+}
+
+static PyObject *stream_html(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return display("stream_html", self);
+}
+
+static PyObject *stream_pretty(PyObject *self, PyObject *args) {
+    PyObject *printer, *is_cycle;
+    if (!PyArg_ParseTuple(args, "OO:_repr_pretty_", &printer, &is_cycle))
+        return NULL;
+    return PyObject_CallMethod(printer, "text", "N", display("stream_text", self));
+}
+
 static PyGetSetDef attributes[] = {
     {"shape", get_shape, NULL, "The extent of each axis.", NULL},
     {"size", get_size, NULL, "The number of elements.", NULL},
@@ -296,6 +315,8 @@ static PyMethodDef methods[] = {
     {"free", stream_free, METH_NOARGS,
      "free($self, /)\n--\n\nRelease the memory now. Later use of it or its views raises "
      "FreedError."},
+    {"_repr_html_", stream_html, METH_NOARGS, NULL},
+    {"_repr_pretty_", stream_pretty, METH_VARARGS, NULL},
     {"__array__", PS_PY_METHOD(stream_array), METH_VARARGS | METH_KEYWORDS, NULL},
     {"__complex__", stream_complex, METH_NOARGS, NULL},
     {"__copy__", stream_copy, METH_NOARGS, NULL},
