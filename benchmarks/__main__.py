@@ -6,78 +6,58 @@ failed or was wrong; a missed target does not change it.
 """
 
 import argparse
-import functools
+import json
 import os
 import sys
 import time
+import warnings
+from pathlib import Path
 
 import pystream as ps
-from benchmarks import contestants, problems, report, timing
-from benchmarks.rows import COPY, CPU_ROWS, GPU_ROWS, GPU_SIZE
-
-_ROWS = {"gpu": GPU_ROWS, "cpu": CPU_ROWS}
-_QUICK_DIVISOR = 256
-
-
-class Run:
-    def __init__(self, options):
-        self.options = options
-        self.divisor = _QUICK_DIVISOR if options.quick else 1
-        self.failed = False
-
-    def fail(self, name, error):
-        self.failed = True
-        print(f"  {name:<20}FAILED: {report.error_text(error)}", flush=True)
-
-    @functools.cached_property
-    def copy_entry(self):
-        copier = next(filter(None, map(contestants.find, ["CuPy", "PyTorch", "pystream"])))
-        return timing.Entry(copier, problems.copy(GPU_SIZE // self.divisor))
-
-    def entries(self, row, problem):
-        """The contestants that are installed and give the right answer."""
-        entries = {}
-        for name in (row.ours, *row.rivals, *row.also):
-            try:
-                if name == COPY:
-                    entries[name] = self.copy_entry
-                elif contestant := contestants.find(name):
-                    entries[name] = timing.Entry(contestant, problem)
-            except Exception as error:
-                self.fail(name, error)
-        return entries
-
-    def measure(self, row):
-        problem = row.problem(row.size // self.divisor)
-        print(f"\n{row.name}: {problem.description}", flush=True)
-        entries = self.entries(row, problem)
-        batch_seconds = 0.001 if self.options.quick else 0.05
-        share_the_cpu = self.options.kind == "cpu"
-        times = timing.median_seconds(entries, self.options.rounds, batch_seconds, share_the_cpu)
-        return {
-            name: report.Measurement(times[name], e.problem.bytes_moved, e.problem.operations)
-            for name, e in entries.items()
-        }
-
-    def verdict(self, row):
-        measurements = {}
-        try:
-            measurements = self.measure(row)
-            report.print_measurements(row, measurements)
-            contestants.release_memory()
-        except Exception as error:
-            self.fail(row.name, error)
-        return report.verdict(row, measurements, full_size=not self.options.quick)
+from benchmarks import report
+from benchmarks.rows import all_rows
+from benchmarks.run import Run
 
 
 def _parser():
-    names = "; ".join(f"{kind}: {' '.join(r.name for r in rows)}" for kind, rows in _ROWS.items())
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"only these ({names})")
-    parser.add_argument("--kind", choices=_ROWS, help="whose rows to run (default: the device's)")
-    parser.add_argument("--rounds", type=int, default=5, help="times to take the median of")
-    parser.add_argument("--quick", action="store_true", help="small sizes, to check answers only")
+    add = parser.add_argument
+    add("rows", nargs="*", metavar="ROW", help="only these")
+    add("--list", action="store_true", help="name the rows, and run none")
+    add(
+        "--group",
+        choices=["main", "wider", "all"],
+        default="main",
+        help="the rows that have targets (the default), a wider range of kernels, or both",
+    )
+    add("--kind", choices=["gpu", "cpu"], help="whose rows to run (default: the device's)")
+    add("--rounds", type=int, default=5, help="times to take the median of")
+    add("--quick", action="store_true", help="small sizes, to check answers only")
+    add("--json", type=Path, metavar="FILE", help="save the results, for benchmarks.publish")
     return parser
+
+
+def _chosen_rows(parser, options, kind):
+    rows = {row.name: row for row in all_rows() if row.kind == kind}
+    for name in options.rows:
+        if name not in rows:
+            parser.error(f"no {kind} row is named {name}; choose from {' '.join(rows)}")
+    named = [rows[name] for name in options.rows]
+    return named or [row for row in rows.values() if options.group in (row.group, "all")]
+
+
+def _run(rows, kind, options):
+    load = os.getloadavg()[0]
+    if kind == "cpu" and load > os.cpu_count() / 2:
+        print(f"The load average is {load:.1f}. A busy machine slows Numba most: distrust ratios.")
+    warnings.filterwarnings("ignore", "The given NumPy array is not writable")  # From PyTorch.
+    run = Run(kind, options.rounds, options.quick)
+    for row in rows:
+        print(report.progress(run.measure(row)), file=sys.stderr, flush=True)
+        if options.json:  # After each row, so that a run that is cut short keeps what it has.
+            options.json.parent.mkdir(parents=True, exist_ok=True)
+            options.json.write_text(json.dumps(run.results(), indent=1) + "\n")
+    return run.results()
 
 
 def main():
@@ -90,23 +70,15 @@ def main():
         device = ps.device()
     except ps.DeviceError as error:
         sys.exit(str(error))
-    options.kind = options.kind or ("cpu" if device.kind == "cpu" else "gpu")
-    rows = {row.name: row for row in _ROWS[options.kind]}
-    for name in options.rows:
-        if name not in rows:
-            parser.error(f"no {options.kind} row is named {name}; choose from {' '.join(rows)}")
-
-    print(f"Device: {device.name} ({device.compute_units} compute units, driver {device.driver})")
-    load = os.getloadavg()[0]
-    if options.kind == "cpu" and load > os.cpu_count() / 2:
-        print(f"The load average is {load:.1f}. A busy machine slows Numba most: distrust ratios.")
-    run = Run(options)
-    verdicts = {name: run.verdict(rows[name]) for name in options.rows or rows}
-    print(f"\n{contestants.summary()}\n")
-    for name, verdict in verdicts.items():
-        print(f"{name:<20}{verdict}")
-    print(f"\nFinished in {time.perf_counter() - started:.0f} s.")
-    return int(run.failed)
+    kind = options.kind or ("cpu" if device.kind == "cpu" else "gpu")
+    rows = _chosen_rows(parser, options, kind)
+    if options.list:
+        print("\n".join(f"{row.name:<24}{row.title}" for row in rows))
+        return 0
+    print(f"Measuring {len(rows)} rows on {device.name}.", file=sys.stderr, flush=True)
+    results = _run(rows, kind, options)
+    print(f"\n{report.summary(results)}\nFinished in {time.perf_counter() - started:.0f} s.")
+    return int(any(row["failures"] for row in results["rows"]))
 
 
 if __name__ == "__main__":

@@ -5,22 +5,16 @@ output, so that checking a gibibyte takes no longer than timing it.
 """
 
 import math
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
+from benchmarks.data import check, map_blocks, uniform
 from benchmarks.formulas import escape_steps
 
 BINS = 256
 ROW_LENGTH = 1024
-_BLOCK = 2**22
-
-
-class WrongResult(Exception):
-    pass
 
 
 @dataclass
@@ -38,7 +32,7 @@ class Problem:
     operations: int = 0
     tolerance: float = 0
     may_differ: float = 0  # The share of elements that rounding may change beyond the tolerance.
-    sample_size: int = 2**20
+    sample_size: int = 2**16
 
     def __post_init__(self):
         # Ending at the last element, with a stride that visits every column and every lane.
@@ -50,37 +44,15 @@ class Problem:
 
     def check(self, samples):
         for got, expected in zip(samples, self.expected, strict=True):
-            if got.shape != expected.shape:
-                raise WrongResult(f"sampled {got.size} values, expected {expected.size}")
-            wrong = np.flatnonzero(~np.isclose(got, expected, rtol=0, atol=self.tolerance))
-            if wrong.size > self.may_differ * got.size:
-                first = wrong[0]
-                position = self.sample.start + first * self.sample.step
-                raise WrongResult(
-                    f"{wrong.size} of {got.size} sampled values are wrong: element {position} "
-                    f"is {got[first]}, expected {expected[first]}"
-                )
+            check(got, expected, self.tolerance, self.may_differ)
 
 
-def _map_blocks(function, array):
-    """Over every core, since one thread takes seconds to go through the larger inputs."""
-    flat = array.reshape(-1)
-    blocks = [flat[start : start + _BLOCK] for start in range(0, flat.size, _BLOCK)]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(function, blocks))
-
-
-def _uniform(shape, low, high, dtype="float32"):
-    def fill(block):
-        random = np.random.default_rng()
-        if block.dtype.kind == "f":
-            block[:] = low + (high - low) * random.random(block.size, dtype=block.dtype)
-        else:
-            block[:] = random.integers(low, high, block.size, dtype=block.dtype)
-
-    array = np.empty(shape, dtype)
-    _map_blocks(fill, array)
-    return array
+def describe(array):
+    extents = [
+        f"2^{n.bit_length() - 1}" if n > 2**16 and n & (n - 1) == 0 else f"{n:,}"
+        for n in array.shape
+    ]
+    return f"{' x '.join(extents)} {array.dtype}"
 
 
 def _elementwise(function, inputs, answer, output_count=1, **details):
@@ -88,7 +60,7 @@ def _elementwise(function, inputs, answer, output_count=1, **details):
     first = inputs[0]
     return Problem(
         function,
-        f"{' x '.join(f'{extent:,}' for extent in first.shape)} {first.dtype}",
+        describe(first),
         inputs,
         [(first.shape, first.dtype.name)] * output_count,
         answer,
@@ -98,13 +70,8 @@ def _elementwise(function, inputs, answer, output_count=1, **details):
     )
 
 
-def copy(n):
-    x = _uniform(n, -1, 1)
-    return _elementwise("copy", [x], lambda at: [x[at]])
-
-
 def saxpy(n):
-    a, x, y = np.float32(2.5), _uniform(n, -1, 1), _uniform(n, -1, 1)
+    a, x, y = np.float32(2.5), uniform(n), uniform(n, which=1)
 
     def answer(at):
         return [a * x[at].astype(float) + y[at]]
@@ -113,13 +80,13 @@ def saxpy(n):
 
 
 def add_bytes(n):
-    a, b = _uniform(n, 0, 256, "uint8"), _uniform(n, 0, 256, "uint8")
+    a, b = uniform(n, 0, 256, "uint8"), uniform(n, 0, 256, "uint8", which=1)
     return _elementwise("add_bytes", [a, b], lambda at: [(a[at].astype(int) + b[at]) % 256])
 
 
 def black_scholes(n):
     rate, volatility = 0.02, 0.3
-    inputs = [_uniform(n, 5, 30), _uniform(n, 1, 100), _uniform(n, 0.25, 10)]
+    inputs = [uniform(n, 5, 30), uniform(n, 1, 100), uniform(n, 0.25, 10)]
 
     def cdf(d):
         return np.frompyfunc(math.erfc, 1, 1)(-d / math.sqrt(2)).astype(float) / 2
@@ -137,7 +104,7 @@ def black_scholes(n):
 
 def five_point(n):
     side = math.isqrt(n)
-    grid = _uniform((side, side), -1, 1)
+    grid = uniform((side, side))
 
     def answer(at):
         y, x = np.divmod(at, side)
@@ -152,7 +119,7 @@ def _reduction(function, x, answer, tolerance=0):
     answer = np.atleast_1d(answer)
     return Problem(
         function,
-        f"{' x '.join(f'{extent:,}' for extent in x.shape)} {x.dtype}",
+        describe(x),
         [x],
         [],
         lambda at: [answer[at]],
@@ -164,7 +131,7 @@ def _reduction(function, x, answer, tolerance=0):
 
 def _sum(function, shape, axis):
     """Values of both signs keep the sum small, so that a few missing elements show."""
-    x = _uniform(shape, -1, 1)
+    x = uniform(shape)
     return _reduction(function, x, x.sum(axis, dtype=float), 3e-4 * math.sqrt(shape[axis]))
 
 
@@ -181,16 +148,16 @@ def row_sums(n):
 
 
 def last_nonzero(n):
-    x = _uniform(n, -1, 1)
-    _map_blocks(lambda block: np.maximum(block, 0, out=block), x)
+    x = np.empty(n, "float32")
+    map_blocks(lambda block, values: np.maximum(values, 0, out=block), x, uniform(n))
     end = n - n // 1000
     x[end:] = 0
     return _reduction("last_nonzero", x, next(value for value in x[:end][::-1] if value))
 
 
 def histogram(n):
-    bins = _uniform(n, 0, BINS, "int32")
-    counts = sum(_map_blocks(lambda block: np.bincount(block, minlength=BINS), bins))
+    bins = uniform(n, 0, BINS, "int32")
+    counts = sum(map_blocks(lambda block: np.bincount(block, minlength=BINS), bins))
     problem = _reduction("histogram", bins, counts)
     problem.outputs = [((BINS,), "int32")]
     return problem
@@ -217,7 +184,7 @@ def mandelbrot(n):
 
 
 def nbody(n):
-    softening, bodies = np.float32(0.01), _uniform((n, 4), 0, 1)
+    softening, bodies = np.float32(0.01), uniform((n, 4), 0, 1)
 
     def answer(at):
         *position, mass = np.ascontiguousarray(bodies.T, dtype=float)
@@ -244,7 +211,7 @@ def nbody(n):
 
 def matmul(n):
     side = math.isqrt(n)
-    a, b = _uniform((side, side), -1, 1), _uniform((side, side), -1, 1)
+    a, b = uniform((side, side)), uniform((side, side), which=1)
 
     def answer(at):
         row, column = np.divmod(at, side)

@@ -1,58 +1,107 @@
-"""Turns times into ratios, verdicts and text."""
+"""Turns a run's results into ratios and a table, which reads as text and as Markdown."""
 
-from dataclasses import dataclass
+from benchmarks.targets import COPY, duration_text
 
-_LONGEST_ERROR = 1200
-
-
-@dataclass(frozen=True)
-class Measurement:
-    seconds: float
-    bytes_moved: int = 0
-    operations: int = 0
-
-    def speed_over(self, other, allowance=0):
-        """A copy moves other amounts than a kernel does, so traffic is compared by the byte."""
-        work = self.bytes_moved / other.bytes_moved if self.bytes_moved else 1
-        return work * (other.seconds + allowance) / self.seconds
-
-    def __str__(self):
-        short = self.seconds < 1e-4
-        time = f"{self.seconds * 1e6:9.2f} us" if short else f"{self.seconds * 1e3:9.3f} ms"
-        if self.operations:
-            return f"{time}{self.operations / self.seconds / 1e9:12,.1f} GFLOP/s"
-        if self.bytes_moved:
-            return f"{time}{self.bytes_moved / self.seconds / 1e9:12,.1f} GB/s   "
-        return time
+_HEADINGS = ["Work", "pystream", "Rate", "Of copy", "Peers", "To best", "Target"]
+_NUMERIC = {"pystream", "Rate", "Of copy", "To best"}
+_OUTCOMES = {True: "met", False: "**missed**", None: "not judged"}
 
 
-def error_text(error):
-    """Cut short, since a driver's build log can run to pages."""
-    text = f"{type(error).__name__}: {error}"
-    return text if len(text) <= _LONGEST_ERROR else f"{text[:_LONGEST_ERROR]} ..."
+def peers(row):
+    """Each peer's time, fastest first."""
+    times = {name: s for name, s in row["seconds"].items() if name not in (row["ours"], COPY)}
+    return dict(sorted(times.items(), key=lambda item: item[1]))
 
 
-def print_measurements(row, measurements):
-    ours = measurements.get(row.ours)
-    for name, measurement in measurements.items():
-        ratio = ""
-        if ours is not None and name != row.ours:
-            ratio = f"  pystream is {ours.speed_over(measurement):.2f}x as fast"
-        print(f"  {name:<20}{measurement}{ratio}".rstrip(), flush=True)
+def ratio_to_best(row):
+    """The fastest other library, if any, and pystream's speed as a multiple of its."""
+    others = [name for name in peers(row) if not name.startswith("pystream")]
+    if not others or row["ours"] not in row["seconds"]:
+        return None
+    return others[0], row["seconds"][others[0]] / row["seconds"][row["ours"]]
 
 
-def verdict(row, measurements, full_size):
-    """A target is judged only at its own size, and with every one of its rivals measured."""
-    ours = measurements.get(row.ours)
-    if ours is None:
-        return "FAILED"
-    missing = [name for name in row.rivals if name not in measurements]
-    if missing:
-        return f"not judged, for lack of {' and '.join(missing)}"
-    ratios = {name: ours.speed_over(measurements[name], row.allowance) for name in row.rivals}
-    rival = min(ratios, key=ratios.get)
-    allowance = f" + {row.allowance * 1e6:g} us" if row.allowance else ""
-    outcome = "met" if ratios[rival] >= row.target else "MISSED"
-    if not full_size:
-        outcome = "not judged at this size"
-    return f"{ratios[rival]:.3f}x {rival}{allowance}, target {row.target:g}x: {outcome}"
+def _rate(per_second, unit):
+    value = per_second / 1e9
+    return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.1f} {unit}"
+
+
+def _goal_text(goal):
+    reached = f" ({goal['reached']})" if goal["reached"] else ""
+    return f"{goal['goal']}: {_OUTCOMES[goal['met']]}{reached}"
+
+
+def _cells(row, bandwidth):
+    cells = dict.fromkeys(_HEADINGS, "")
+    cells["Work"] = ", ".join(filter(None, [row["title"], row["description"]]))
+    others = [f"{name} {duration_text(seconds)}" for name, seconds in peers(row).items()]
+    cells["Peers"] = "; ".join(others + [f"{name} FAILED" for name in row["failures"]])
+    cells["Target"] = "; ".join(map(_goal_text, row["goals"]))
+    if ours := row["seconds"].get(row["ours"]):
+        cells["pystream"] = duration_text(ours)
+        if row["operations"]:
+            cells["Rate"] = _rate(row["operations"] / ours, "GFLOP/s")
+        elif row["bytes_moved"]:
+            if COPY in row["seconds"]:  # Timed in turns with this row, so the fairer figure.
+                bandwidth = row["bytes_moved"] / row["seconds"][COPY]
+            cells["Rate"] = _rate(row["bytes_moved"] / ours, "GB/s")
+            cells["Of copy"] = f"{row['bytes_moved'] / ours / bandwidth:.0%}"
+    if best := ratio_to_best(row):
+        cells["To best"] = f"{best[1]:.2f}x"
+    return cells
+
+
+def table(rows, bandwidth, padded=True):
+    """Leaves out the columns that no row fills."""
+    lines = [_cells(row, bandwidth) for row in rows]
+    columns = []
+    for heading in _HEADINGS:
+        texts = [line[heading] for line in lines]
+        if any(texts):
+            width = max(map(len, [heading, *texts])) if padded else 0
+            align, end = (str.rjust, ":") if heading in _NUMERIC else (str.ljust, "-")
+            rule = end.rjust(max(width, 3), "-")
+            columns.append([align(text, width) for text in (heading, rule, *texts)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in zip(*columns, strict=True))
+
+
+def notes(rows):
+    return [f"- {row['title']}: {note}" for row in rows for note in row["notes"]]
+
+
+def hardware(results):
+    versions = ", ".join(f"{name} {version}" for name, version in results["versions"].items())
+    return (
+        f"{results['device']}, driver {results['driver']}, {results['host_cores']} host cores. "
+        f"A plain copy moves {_rate(results['copy_bytes_per_second'], 'GB/s')}.\n{versions}."
+    )
+
+
+def tally(rows):
+    outcomes = [goal["met"] for row in rows for goal in row["goals"] if goal["met"] is not None]
+    ratios = [best[1] for best in map(ratio_to_best, rows) if best]
+    level = sum(ratio >= 0.95 for ratio in ratios)
+    text = f"pystream is within 5% of the best peer, or ahead, in {level} of {len(ratios)} rows"
+    return text + (f", and meets {sum(outcomes)} of {len(outcomes)} targets." if outcomes else ".")
+
+
+def progress(row):
+    """One line for a finished row, so that a run that is cut short still tells something."""
+    times = ", ".join(f"{name} {duration_text(s)}" for name, s in row["seconds"].items())
+    best = ratio_to_best(row)
+    ratio = f"{best[1]:.2f}x" if best else ""
+    failures = [f"\n    {name} FAILED: {error}" for name, error in row["failures"].items()]
+    return f"{row['name']:<20}{ratio:>7}  {times} [{row['took']} s]{''.join(failures)}"
+
+
+def summary(results):
+    rows = results["rows"]
+    left_out = [f"- Left out {name}: {why}" for name, why in results["left_out"].items()]
+    verdict = "A quick run checks answers: its times mean little." if results["quick"] else ""
+    parts = [
+        hardware(results),
+        table(rows, results["copy_bytes_per_second"]),
+        "\n".join(notes(rows) + left_out),
+        verdict or tally(rows),
+    ]
+    return "\n\n".join(filter(None, parts))

@@ -1,55 +1,57 @@
-"""Checks a contestant's answer, then times it in turns with the others."""
+"""Times contestants in turns."""
 
-import functools
 import itertools
 import statistics
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 
 _MOST_LAUNCHES = 10_000
+# A contestant runs at least twice, and stops once it has had this many batches' time a round.
+_PATIENCE = 4
 
 
+def call_repeatedly(launch, count):
+    for _ in range(count):
+        launch()
+
+
+@dataclass
 class Entry:
-    """One contestant, with one problem's data on its device and its answer checked."""
+    """A contestant that is ready to run, with its answer checked."""
 
-    def __init__(self, contestant, problem):
-        self.contestant, self.problem = contestant, problem
-        outputs = [contestant.poisoned(shape, dtype) for shape, dtype in problem.outputs]
-        self.launch = functools.partial(
-            getattr(contestant, problem.function),
-            *map(contestant.constant, problem.constants),
-            *map(contestant.upload, problem.inputs),
-            *outputs,
-        )
-        results = self.launch()
-        contestant.sync()
-        if results is None:
-            results = outputs
-        elif not isinstance(results, tuple):
-            results = [results]
-        problem.check([contestant.sample(result, problem.sample) for result in results])
+    launch: Callable
+    wait: Callable
+    repeat: Callable = call_repeatedly
+    self_timed: bool = False  # launch returns the seconds that count.
 
     def seconds_each(self, launches):
         """Queues launches back to back and waits once."""
+        if self.self_timed:
+            return self.launch()
         start = time.perf_counter()
-        self.contestant.repeat(self.launch, launches)
-        self.contestant.sync()
+        self.repeat(self.launch, launches)
+        self.wait()
         return (time.perf_counter() - start) / launches
 
     def launches_to_fill(self, seconds):
-        """Measured in two steps, because a lone short launch is mostly the wait for it."""
-        launches = 1
-        for share in (0.1, 1):
-            each = self.seconds_each(launches)
-            launches = max(1, min(_MOST_LAUNCHES, round(share * seconds / each)))
-            if each > seconds:
-                break
-        return launches
+        """With the time of one. It takes two steps, as a lone short launch is mostly the wait."""
+        self.wait()
+        each = self.seconds_each(1)
+        if each > seconds / 2 or self.self_timed:
+            return 1, each
+        each = self.seconds_each(_launches(seconds / 10, each))
+        return _launches(seconds, each), each
+
+
+def _launches(seconds, each):
+    return max(1, min(_MOST_LAUNCHES, round(seconds / each)))
 
 
 def wait_until_idle():
     """Thread pools spin for a while after their work, and would slow the next contestant."""
-    pause = 0.01
-    for _ in range(50):
+    pause = 0.005
+    for _ in range(100):
         used = time.process_time()
         time.sleep(pause)
         if time.process_time() - used < pause / 10:
@@ -58,13 +60,19 @@ def wait_until_idle():
 
 def median_seconds(entries, rounds, batch_seconds, share_the_cpu):
     """Maps each entry's name to its time for one launch. Each round starts with a different one."""
-    launches = {name: entry.launches_to_fill(batch_seconds) for name, entry in entries.items()}
-    times = {name: [] for name in entries}
+    launches, times = {}, {}
+    for name, entry in entries.items():
+        if share_the_cpu:
+            wait_until_idle()
+        launches[name], each = entry.launches_to_fill(batch_seconds)
+        times[name] = [each] if each > _PATIENCE * batch_seconds else []
     for first in range(rounds):
         for name in itertools.islice(itertools.cycle(entries), first, first + len(entries)):
+            if len(times[name]) >= 2 and sum(times[name]) > _PATIENCE * batch_seconds * rounds:
+                continue
             if share_the_cpu:
                 wait_until_idle()
             if launches[name] > 1:
                 entries[name].seconds_each(1)  # Wakes its threads, or gives its context the GPU.
             times[name].append(entries[name].seconds_each(launches[name]))
-    return {name: statistics.median(values) for name, values in times.items()}
+    return {name: statistics.median_low(values) for name, values in times.items()}

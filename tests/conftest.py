@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -19,7 +21,15 @@ def _device_or_none():
         return None
 
 
-def pytest_configure():
+def _use_a_temporary_cache(config):
+    """Keeps the tests out of the user's cache of programs. Workers and children share this one."""
+    if "PYSTREAM_CACHE_DIR" not in os.environ:
+        folder = os.environ["PYSTREAM_CACHE_DIR"] = tempfile.mkdtemp(prefix="pystream-tests-")
+        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+
+
+def pytest_configure(config):
+    _use_a_temporary_cache(config)
     # For benchmarks/ and tools/. It goes last, so as not to shadow an installed pystream.
     sys.path.append(str(Path(__file__).resolve().parent.parent))
     # Child processes import this same pystream, whatever their working directory.

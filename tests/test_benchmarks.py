@@ -1,22 +1,19 @@
 """The benchmarks run, refuse a wrong answer, and judge targets rightly. No time is asserted."""
 
+import json
 import sys
 
 import pytest
 
+from benchmarks import Target, WrongResult, contestants, problems, report
 from benchmarks import __main__ as command
-from benchmarks import contestants, problems, report, timing
 from benchmarks.contestants.with_numpy import NumPy
-from benchmarks.report import Measurement
-from benchmarks.rows import CPU_ROWS, GPU_ROWS, Row
-
-ONE_ROW_A_PROBLEM = list({row.problem: row for row in GPU_ROWS + CPU_ROWS}.values())
+from benchmarks.rows import Row, all_rows
 
 
-@pytest.mark.parametrize("row", ONE_ROW_A_PROBLEM, ids=lambda row: row.name)
-def test_the_shipped_kernels_give_the_right_answers(row):
-    """Making an entry runs the kernel, and raises WrongResult unless NumPy agrees."""
-    timing.Entry(contestants.find(row.ours), row.problem(row.size // 1024))
+def test_no_two_rows_share_a_name():
+    names = [(row.kind, row.name) for row in all_rows()]
+    assert len(set(names)) == len(names) > 0
 
 
 def test_an_unwritten_element_is_a_wrong_answer():
@@ -24,41 +21,47 @@ def test_an_unwritten_element_is_a_wrong_answer():
         def saxpy(self, a, x, y, result):
             super().saxpy(a, x[:-1], y[:-1], result[:-1])
 
-    with pytest.raises(problems.WrongResult, match="element 2999999 is nan"):
-        timing.Entry(StopsShort(), problems.saxpy(3_000_000))
+    with pytest.raises(WrongResult, match="1 of .* is nan"):
+        contestants.checked_entry(StopsShort(), problems.saxpy(300_000))
 
 
 @pytest.mark.parametrize(
-    ("seconds", "verdict"),
+    ("target", "seconds", "goal", "met", "reached"),
     [
-        ({"pystream": 1, "a": 3, "b": 2}, "2.000x b, target 2x: met"),
-        ({"pystream": 1, "a": 1.5, "b": 9}, "1.500x a, target 2x: MISSED"),
-        ({"pystream": 1, "a": 9}, "not judged, for lack of b"),
-        ({"a": 1, "b": 1}, "FAILED"),
+        (Target(2, "a", "b"), {"a": 4, "b": 3}, "2x best of a, b", True, "3.00x"),
+        (Target(2, "a", "b"), {"a": 1.5, "b": 9}, "2x best of a, b", False, "1.50x"),
+        (Target(2, "a", "b"), {"a": 9}, "2x best of a, b", None, "rival not installed"),
+        (Target(1, "a"), {"a": 0.998}, "1x a", False, "0.998x"),
+        (Target(1, "a", allowance=0.02), {"a": 0.99}, "a + 20 ms", True, "+10 ms"),
+        (Target(1, allowance=0.5), {}, "under 500 ms", False, "1,000 ms"),
     ],
 )
-def test_a_target_is_judged_against_the_fastest_rival(seconds, verdict):
-    row = Row("row", problems.saxpy, 1, 2.0, ("a", "b"))
-    measurements = {name: Measurement(value) for name, value in seconds.items()}
-    assert report.verdict(row, measurements, full_size=True) == verdict
+def test_a_target_is_judged_against_the_fastest_rival(target, seconds, goal, met, reached):
+    assert target.judge(1, seconds) == {"goal": goal, "met": met, "reached": reached}
 
 
-def test_traffic_is_compared_by_the_byte():
-    assert Measurement(3, bytes_moved=12).speed_over(Measurement(4, bytes_moved=8)) == 2
+def test_the_best_peer_is_another_library():
+    seconds = {"pystream": 2, "pystream unfused": 3, "device copy": 1, "a": 8, "b": 5}
+    assert report.ratio_to_best({"ours": "pystream", "seconds": seconds}) == ("b", 2.5)
 
 
-def test_a_failing_row_does_not_stop_the_next(monkeypatch, capsys, device):
-    def broken(size):
+def test_a_failure_stops_neither_its_row_nor_the_next(monkeypatch, capsys, device, tmp_path):
+    def broken(trial):
         raise MemoryError("too large")
 
-    rows = [
-        Row("first", broken, 1, 1, ("NumPy",)),
-        Row("next", problems.saxpy, 9999, 1, ("NumPy",)),
-    ]
-    monkeypatch.setitem(command._ROWS, "cpu", rows)
-    monkeypatch.setattr(sys, "argv", ["benchmarks", "--kind=cpu", "--quick", "--rounds=1"])
+    def mixed(trial):
+        trial.contestant("absent")(lambda: __import__("no_such_peer"))
+        trial.contestant("faulty")(lambda: 1 / 0)
+        contestants.enter(trial, problems.saxpy(9999), ["pystream", "NumPy"])
+
+    rows = [Row("first", "First", "cpu", (), broken), Row("next", "Next", "cpu", (), mixed)]
+    saved = tmp_path / "results.json"
+    monkeypatch.setattr(command, "all_rows", lambda: rows)
+    monkeypatch.setattr(sys, "argv", ["benchmarks", "--kind=cpu", "--quick", f"--json={saved}"])
     assert command.main() == 1
-    out = capsys.readouterr().out
+    out, err = capsys.readouterr()
     assert device.name in out
-    assert "FAILED: MemoryError: too large" in out
-    assert "x NumPy, target 1x: not judged at this size" in out
+    assert "Left out absent" in out
+    assert "first FAILED: MemoryError: too large" in err
+    assert "faulty FAILED: ZeroDivisionError" in err
+    assert set(json.loads(saved.read_text())["rows"][1]["seconds"]) == {"pystream", "NumPy"}

@@ -1,43 +1,52 @@
-"""pystream and its peers. Each is loaded when a row first asks for it."""
+"""pystream and its peers, as solvers of a Problem. Each is loaded when a row first asks for it."""
 
+import functools
 import importlib
+
+from benchmarks.timing import Entry
 
 # name: (module, class, arguments)
 _CONTESTANTS = {
     "pystream": ("with_pystream", "Pystream", {}),
-    "pystream, fast math": ("with_pystream", "Pystream", {"fast_math": True}),
+    "pystream fast_math": ("with_pystream", "Pystream", {"fast_math": True}),
     "NumPy": ("with_numpy", "NumPy", {}),
     "Numba": ("with_numba", "Numba", {}),
     "CuPy": ("with_cupy", "CuPy", {}),
     "CUDA C": ("with_cupy", "CudaC", {}),
-    "CUDA C, fast math": ("with_cupy", "CudaC", {"options": ("--use_fast_math",)}),
+    "CUDA C fast math": ("with_cupy", "CudaC", {"options": ("--use_fast_math",)}),
     "PyTorch": ("with_torch", "PyTorch", {}),
     "torch.compile": ("with_torch", "TorchCompile", {}),
     "driver alone": ("with_driver", "DriverAlone", {}),
 }
-_loaded = {}
-_left_out = {}
 
 
+@functools.cache
 def find(name):
-    """The contestant, or None if it is not installed."""
-    if name not in _loaded and name not in _left_out:
-        module, cls, arguments = _CONTESTANTS[name]
-        try:
-            make = getattr(importlib.import_module(f"{__name__}.{module}"), cls)
-            _loaded[name] = make(**arguments)
-        except ImportError as error:
-            _left_out[name] = error
-    return _loaded.get(name)
+    """Raises ImportError if the contestant is not installed."""
+    module, cls, arguments = _CONTESTANTS[name]
+    return getattr(importlib.import_module(f"{__name__}.{module}"), cls)(**arguments)
 
 
-def release_memory():
-    """Each library keeps a pool of its own, and they share one device."""
-    for contestant in _loaded.values():
-        contestant.release_memory()
+def checked_entry(contestant, problem):
+    """Puts the problem's data on the contestant's device, and has it solved once."""
+    outputs = [contestant.poisoned(shape, dtype) for shape, dtype in problem.outputs]
+    launch = functools.partial(
+        getattr(contestant, problem.function),
+        *map(contestant.constant, problem.constants),
+        *map(contestant.upload, problem.inputs),
+        *outputs,
+    )
+    results = launch()
+    contestant.sync()
+    if results is None:
+        results = outputs
+    elif not isinstance(results, tuple):
+        results = [results]
+    problem.check([contestant.sample(result, problem.sample) for result in results])
+    return Entry(launch, contestant.sync, contestant.repeat)
 
 
-def summary():
-    versions = dict.fromkeys(c.version for c in _loaded.values() if c.version)
-    left_out = [f"Left out {name}: {error}" for name, error in _left_out.items()]
-    return "\n".join(["; ".join(versions), *left_out])
+def enter(trial, problem, names):
+    trial.describe(problem.description, problem.bytes_moved, problem.operations)
+    for name in names:
+        trial.enter(name, lambda name=name: checked_entry(find(name), problem))

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from benchmarks.timing import call_repeatedly
+
 
 def poison(dtype):
     """Fills an output beforehand, so that an element left unwritten fails the check."""
@@ -13,8 +15,6 @@ class Contestant:
 
     Such a method returns its results, or None if they are in the outputs that it was given.
     """
-
-    version = ""
 
     def constant(self, value):
         return value
@@ -29,12 +29,7 @@ class Contestant:
         """A slice of the flattened result, as a NumPy array."""
         return np.asarray(result).reshape(-1)[positions]
 
-    def repeat(self, launch, count):
-        for _ in range(count):
-            launch()
+    repeat = staticmethod(call_repeatedly)
 
     def sync(self):
-        pass
-
-    def release_memory(self):
         pass

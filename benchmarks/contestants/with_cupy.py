@@ -35,10 +35,6 @@ _FIVE_POINT = """
 
 
 class _OnCuPyArrays(Contestant):
-    def __init__(self):
-        name = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"]
-        self.version = f"CuPy {cupy.__version__} on {name.decode()}"
-
     def upload(self, array):
         # cupy.asarray would first pin as much host memory again.
         uploaded = cupy.empty(array.shape, array.dtype)
@@ -54,13 +50,9 @@ class _OnCuPyArrays(Contestant):
     def sync(self):
         cupy.cuda.runtime.deviceSynchronize()
 
-    def release_memory(self):
-        cupy.get_default_memory_pool().free_all_blocks()
-
 
 class CuPy(_OnCuPyArrays):
     def __init__(self):
-        super().__init__()
         self.saxpy = cupy.ElementwiseKernel(
             "float32 a, float32 x, float32 y", "float32 result", "result = a * x + y", "peer_saxpy"
         )
@@ -77,9 +69,6 @@ class CuPy(_OnCuPyArrays):
             _FIVE_POINT,
             "peer_five_point",
         )
-
-    def copy(self, source, target):
-        target.data.copy_from_device_async(source.data, source.nbytes)
 
     def add_bytes(self, a, b, result):
         cupy.add(a, b, out=result)
@@ -108,7 +97,6 @@ def _tiles(shape):
 
 class CudaC(_OnCuPyArrays):
     def __init__(self, options=()):
-        super().__init__()
         self._five_point, self._accelerate, self._matmul = (
             cupy.RawKernel(_CUDA_SOURCE, name, options=options)
             for name in ("five_point", "accelerate", "matmul")

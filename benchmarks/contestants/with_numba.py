@@ -126,7 +126,6 @@ def _histogram(bins, counts):
 
 
 class Numba(Contestant):
-    version = f"Numba {numba.__version__} on {numba.get_num_threads()} threads"
     saxpy = staticmethod(_saxpy)
     black_scholes = staticmethod(_black_scholes)
     five_point = staticmethod(_five_point)

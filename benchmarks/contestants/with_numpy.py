@@ -9,8 +9,6 @@ _BODIES_AT_ONCE = 16  # Keeps the temporaries in cache.
 
 
 class NumPy(Contestant):
-    version = f"NumPy {np.__version__}"
-
     def constant(self, value):
         return value.item()
 

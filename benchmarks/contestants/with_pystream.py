@@ -19,8 +19,6 @@ _FILE_OF = {
 
 
 class Pystream(Contestant):
-    version = f"pystream {ps.__version__}"
-
     def __init__(self, fast_math=False):
         modules = {
             stem: ps.load(kernel_file(stem), fast_math=fast_math) for stem in set(_FILE_OF.values())
@@ -41,12 +39,6 @@ class Pystream(Contestant):
 
     def sync(self):
         ps.sync()
-
-    def release_memory(self):
-        ps.device().trim()
-
-    def copy(self, source, target):
-        target.set(source)
 
     # Naming the axis leaves the result on the device, as the peers do, with no wait.
     def total(self, x):

@@ -12,7 +12,6 @@ class PyTorch(Contestant):
     def __init__(self):
         if not torch.cuda.is_available():
             raise ImportError("this build of PyTorch finds no GPU")
-        self.version = f"PyTorch {torch.__version__} on {torch.cuda.get_device_name()}"
 
     def constant(self, value):
         return value.item()
@@ -28,12 +27,6 @@ class PyTorch(Contestant):
 
     def sync(self):
         torch.cuda.synchronize()
-
-    def release_memory(self):
-        torch.cuda.empty_cache()
-
-    def copy(self, source, target):
-        target.copy_(source)
 
     def saxpy(self, a, x, y, result):
         torch.add(y, x, alpha=a, out=result)
