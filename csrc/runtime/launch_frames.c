@@ -14,6 +14,7 @@ enum {
     CPU_SCAN_SEGMENT = 1024,
     GPU_SCAN_SEGMENT = 32,
     BUSY_GPU_ITEMS_PER_UNIT = 512,
+    FEWEST_TILES_PER_UNIT = 96,
     BINNED_GROUPS_PER_UNIT = 16,
     UNCACHED_BYTES = 32 << 20, // An output this large will have left the cache before it is read.
     SAMPLES = 256
@@ -74,7 +75,16 @@ static ps_status dispatch_tasks(ps_run *run, int entry, int64_t tasks, int64_t s
 static ps_status drive_gpu_map(ps_run *run, ps_error *err) {
     int last = run->plan.rank - 1;
     int64_t across = count_steps(run, last, last + 1), rows = count_steps(run, 0, last);
-    int shift = shift_to_cover(run, last ? across : run->group_size);
+    const ps_layout *layout = &run->variant->layout;
+    if (layout->has_long_tiles && !layout->has_bins &&
+        across * rows < (int64_t)FEWEST_TILES_PER_UNIT * run->plan.launch->device->compute_units) {
+        run->dials[PS_DIAL_COLUMNS] = 0;
+        return dispatch_tasks(run, PS_ENTRY_ELEMENTS, ps_plan_size(&run->plan, 0, last + 1), 1,
+                              err);
+    }
+    bool is_tall = layout->widest_group && rows * layout->widest_group >= run->group_size;
+    int64_t width = is_tall ? least(across, layout->widest_group) : across;
+    int shift = shift_to_cover(run, last ? width : run->group_size);
     int64_t columns = ps_divide_up(across, INT64_C(1) << shift);
     run->dials[PS_DIAL_TASKS] = rows;
     run->dials[PS_DIAL_COLUMNS] = columns;

@@ -34,20 +34,6 @@ static void emit_lanes(ps_generator *self, const ir_function *element) {
                            .is_tile = !layout->is_simd});
 }
 
-// Two vectors' worth, interleaved.
-static void emit_pair(ps_generator *self, const ir_function *element) {
-    int axis = ps_lane_axis(self->key), lanes = self->layout.lanes;
-    ir_inst pitch = {.op = IR_CONST, .type = self->index_type, .detail.integer = lanes};
-    element = ir_tile(self->arena, element, (ir_tile_side){axis - 1, 1, NULL},
-                      (ir_tile_side){axis, 2, &pitch});
-    // Masks need to know which branch each variable merges, which tiling forgets.
-    element = ir_simplify(self->arena, element);
-    ps_emit_function(
-        self, ir_find_runs(self->arena, element, axis, lanes),
-        (ps_function_form){.head = "ps_pair(PS_PARAMS, const ps_index *at, int active)",
-                           .is_simd = true});
-}
-
 static void emit_as_it_is(ps_generator *self, const ir_function *function, ps_function_form form) {
     ps_emit_function(self, ps_specialize(self, function, PS_RESULTS_AS_THEY_ARE), form);
 }
@@ -92,10 +78,12 @@ static void emit_functions(ps_generator *self) {
     self->layout = ps_choose_layout(self, element);
     if (!self->layout.is_simd || samples(self))
         emit_single(self, element);
-    if (self->layout.lanes * self->layout.rows > 1)
+    if (self->layout.frame == PS_FRAME_MAP_GPU)
+        ps_emit_map_tile(self, element);
+    else if (self->layout.lanes > 1)
         emit_lanes(self, element);
-    if (self->layout.pairs_vectors)
-        emit_pair(self, element);
+    if (self->layout.frame == PS_FRAME_MAP_CPU)
+        ps_emit_vector_block(self, element);
     if (self->kernel->combine)
         emit_fold_functions(self);
     if (self->layout.has_bins)

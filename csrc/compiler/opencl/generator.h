@@ -48,6 +48,10 @@ ir_inst ps_dial_model(const ps_generator *self, ps_dial dial);
 // schedule.c. `element` is specialised.
 ps_layout ps_choose_layout(const ps_generator *self, const ir_function *element);
 
+// map_steps.c. Each emits nothing where the layout has no use for it.
+void ps_emit_map_tile(ps_generator *self, const ir_function *element);
+void ps_emit_vector_block(ps_generator *self, const ir_function *element);
+
 // bins.c
 void ps_allot_bins(ps_generator *self);
 // Clears, or adds to its target, the bin that the first coordinate names.
@@ -63,6 +67,11 @@ const char *ps_cl_accumulator(const ps_generator *self, int index);
 // Adds the slot if it is new.
 const char *ps_use_slot(ps_generator *self, ps_slot slot);
 void ps_use_helper(ps_generator *self, const char *instantiation);
+
+// loop_tuning.c. Each returns its input if it finds nothing to do.
+const ir_function *ps_unroll_short_loops(const ps_generator *self, const ir_function *function);
+const ir_function *ps_tune_loops(const ps_generator *self, const ir_function *function,
+                                 bool is_simd);
 
 // wide.c: loads or stores of one block that fill an aligned vector between them.
 typedef struct {

@@ -153,6 +153,8 @@ typedef struct {
     bool pairs_vectors; // The body is a long chain, so two steps are interleaved to fill its waits.
     bool has_loops;     // An instance may take long.
     bool has_short_body; // Worth a second copy, for the steps that fill every lane.
+    bool has_long_tiles; // They run loops, so a small domain is better taken a position at a time.
+    int widest_group;    // In tiles, where rows of a work-group share what they read; else 0.
     int group_size;      // The most that the frame can use.
 } ps_layout;
 
