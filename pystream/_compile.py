@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from pystream._core import ArgumentError, CompileWarning, Kernel, Module, _translate
+from pystream._shipped import KERNELS
 
 _Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 _Defines = Mapping[str, str | float | None]
@@ -37,7 +38,8 @@ def compile(
 
     Args:
         defines: Macros, as if by `#define name value`. A value of None means 1.
-        include_dirs: Where to look for `#include "..."`, after the directory of the source.
+        include_dirs: Where to look for `#include "..."`, after the directory of the source and
+            before the library that comes with pystream.
         fast_math: Trade exact rounding and special values for speed.
         checked: Report reads out of range too, where they are otherwise clamped.
         optimize: With False, run one plain work-item at each position.
@@ -80,7 +82,7 @@ def _make_module(
 ) -> Module:
     if isinstance(include_dirs, (str, bytes, os.PathLike)):
         include_dirs = [include_dirs]
-    directories = tuple(map(_encode_path, include_dirs))
+    directories = tuple(map(_encode_path, [*include_dirs, KERNELS]))
     includes: dict[bytes, bytes] = {}  # The translator fills it, for pickles.
     recipe = (
         source,

@@ -4,8 +4,10 @@ from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
 
+# It is inside an installed package, and beside one in a checkout.
+KERNELS = (_PACKAGE if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent) / "kernels"
+
 
 def kernel_file(stem: str) -> Path:
-    """The path of STEM.br, which is inside an installed package and beside one in a checkout."""
-    installed = _PACKAGE / "kernels"
-    return (installed if installed.is_dir() else _PACKAGE.parent / "kernels") / f"{stem}.br"
+    """The path of STEM.br."""
+    return KERNELS / f"{stem}.br"

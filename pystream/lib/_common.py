@@ -1,0 +1,202 @@
+"""What every function of the library needs: its kernels, its arguments and its result."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+from collections.abc import Collection, Sequence
+from typing import Any, SupportsIndex, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+import pystream as ps
+from pystream._shipped import kernel_file
+
+Data: TypeAlias = ps.Stream | ArrayLike
+Array: TypeAlias = ps.Stream | NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
+
+BOOL, INT32, INT64, FLOAT32, FLOAT64 = map(np.dtype, ["?", "i4", "i8", "f4", "f8"])
+
+_BROOK_TYPES = {
+    "b1": "bool",
+    "i1": "char",
+    "u1": "uchar",
+    "i2": "short",
+    "u2": "ushort",
+    "i4": "int",
+    "u4": "uint",
+    "i8": "long",
+    "u8": "ulong",
+    "f2": "half",
+    "f4": "float",
+    "f8": "double",
+    "c8": "float2",
+    "c16": "double2",
+}
+
+
+class AxisError(ps.ShapeError, np.exceptions.AxisError):
+    """Caught by code that was written for NumPy, too."""
+
+
+class ChoiceError(ps.ArgumentError, ValueError):
+    """An argument of the right type but a wrong value, for which NumPy raises ValueError."""
+
+
+def _brook_type(dtype: DType) -> str | None:
+    return _BROOK_TYPES.get(f"{dtype.kind}{dtype.itemsize}")
+
+
+@functools.cache
+def kernels(stem: str, element: DType = FLOAT32, **macros: DType | int | str) -> ps.Module:
+    """The kernels of a shipped file, for one type of element. Each is built at its first launch."""
+    named = {"ELEMENT": element, "IS_COMPLEX": element.kind == "c", **macros}
+    defines = {name: _brook_type(v) if isinstance(v, np.dtype) else v for name, v in named.items()}
+    return ps.load(kernel_file(stem), defines=defines)
+
+
+def index_type(count: int) -> DType:
+    """The narrower type, if it can count that far with room to spare."""
+    return INT32 if count < 2**31 - 2**20 else INT64
+
+
+def reshaped(stream: ps.Stream, *shape: int) -> ps.Stream:
+    """A view in that shape, or a copy where no view will do."""
+    try:
+        return stream.reshape(shape)
+    except ps.ShapeError:
+        return stream.copy().reshape(shape)
+
+
+def axis_last(ndim: int, axis: int) -> tuple[int, ...]:
+    """The permutation that moves one axis to the end."""
+    return (*range(axis), *range(axis + 1, ndim), axis)
+
+
+class Call:
+    """One call of a library function, which runs inside `with`.
+
+    The device of the given streams is current meanwhile. On the way out, every stream that was made
+    is freed, except those that went through `result`.
+    """
+
+    def __init__(self, name: str, *arguments: object) -> None:
+        self.name = f"lib.{name}"
+        streams = [argument for argument in arguments if isinstance(argument, ps.Stream)]
+        if any(stream.freed for stream in streams):
+            raise ps.FreedError(f"{self.name}: expected live streams, got one that has been freed")
+        self.gives_streams = bool(streams)
+        self.device = streams[0].device if streams else ps.device()
+        for stream in streams:
+            if stream.device != self.device:
+                raise ps.ArgumentError(
+                    f"{self.name}: expected streams on one device, got {self.device.name} and "
+                    f"{stream.device.name}; move one with .to(device)"
+                )
+
+    def __enter__(self) -> Call:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self.device)
+            self._scope = stack.enter_context(ps.scope())
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    @property
+    def on_gpu(self) -> bool:
+        """Whether kernels are scheduled for a GPU, so that groups and shared arrays pay."""
+        return self.device._schedule.startswith("gpu")
+
+    def dtype(self, what: str, dtype: DTypeLike, records: bool = False) -> DType:
+        """Checks that kernels can work on a dtype, and gives it in native byte order."""
+        found = np.dtype(dtype)
+        if _brook_type(found) is None and not (records and found.names):
+            remedy = "; pass one field of it" if found.names else ""
+            raise ps.ArgumentError(
+                f"{self.name}: expected '{what}' to be bool, integer, float or complex, of at most "
+                f"64 bits a part, got {found}{remedy}"
+            )
+        return found if found.isnative else found.newbyteorder("=")
+
+    def array(self, what: str, data: Data, records: bool = False) -> Array:
+        """An argument as a stream or an array, wherever it already is."""
+        if isinstance(data, ps.Stream):
+            self.dtype(what, data.dtype, records)
+            return data
+        if type(data) is not np.ndarray and isinstance(data, np.ma.MaskedArray):
+            raise ps.ArgumentError(
+                f"{self.name}: expected '{what}' to have no mask, got a masked array; "
+                "pass its .filled() or .compressed()"
+            )
+        array = np.asarray(data)
+        return array.astype(self.dtype(what, array.dtype, records), copy=False)
+
+    def stream(
+        self, what: str, data: Data, dtype: DType | None = None, records: bool = False
+    ) -> ps.Stream:
+        """An argument on the device. It may be the caller's own stream, so it must not be changed."""
+        array = self.array(what, data, records)
+        if isinstance(array, ps.Stream) and (dtype is None or dtype == array.dtype):
+            return array
+        return ps.stream(array, dtype)
+
+    def axis(self, axis: Any, ndim: int) -> int:
+        try:
+            number = operator.index(axis)
+        except TypeError:
+            raise ps.ArgumentError(
+                f"{self.name}: expected an integer for an axis, got {axis!r}"
+            ) from None
+        if not -ndim <= number < ndim:
+            raise AxisError(f"{self.name}: axis {number} is out of bounds for {ndim}-d data")
+        return number % ndim
+
+    def axes(self, axes: Axes, ndim: int) -> tuple[int, ...]:
+        if axes is None:
+            return tuple(range(ndim))
+        listed = axes if np.iterable(axes) else [axes]
+        numbers = tuple(self.axis(axis, ndim) for axis in listed)
+        if len(set(numbers)) < len(numbers):
+            raise ps.ShapeError(f"{self.name}: expected each axis at most once, got {axes}")
+        return numbers
+
+    def choice(self, what: str, value: object, choices: Collection[object]) -> None:
+        if value not in list(choices):
+            options = ", ".join(map(repr, choices))
+            raise ChoiceError(
+                f"{self.name}: expected '{what}' to be one of {options}, got {value!r}"
+            )
+
+    def result(self, value: Array, out: Array | None = None, scalar: bool = False) -> Any:
+        """Hands a new stream or array to the caller: in `out`, or in the form that the inputs had.
+
+        With `scalar`, a result with no axes is read even if the inputs were streams.
+        """
+        if out is not None:
+            return self._store(value, out)
+        if self.gives_streams and not (scalar and value.ndim == 0):
+            return self._scope.keep(value if isinstance(value, ps.Stream) else ps.stream(value))
+        array = np.asarray(value)
+        return array if array.ndim else array[()]
+
+    def _store(self, value: Array, out: Array) -> Array:
+        if not isinstance(out, ps.Stream) and not (
+            isinstance(out, np.ndarray) and out.flags.writeable
+        ):
+            raise ps.ArgumentError(
+                f"{self.name}: expected 'out' to be a stream or a writable array, "
+                f"got {'a read-only array' if isinstance(out, np.ndarray) else type(out).__name__}"
+            )
+        if out.shape != value.shape:
+            raise ps.ShapeError(
+                f"{self.name}: expected 'out' to have the result's shape {value.shape}, "
+                f"got {out.shape}"
+            )
+        out[...] = value if isinstance(out, ps.Stream) else np.asarray(value)
+        return out
