@@ -47,6 +47,7 @@ int ps_py_check(ps_status status, const ps_error *err);
 // Replaces the exception that is set by one of `type`, with the old text after `prefix`.
 void ps_py_reraise(PyObject *type, const char *prefix);
 int ps_py_errors_exec(PyObject *module);
+int ps_py_recorder_exec(PyObject *module);
 
 // Makes the type, adds it to the module under its name, and stores it in *out.
 int ps_py_add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **out);

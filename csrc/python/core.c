@@ -54,7 +54,8 @@ static int set_up(PyObject *module) {
         return -1;
     if (ps_py_errors_exec(module) < 0 || ps_py_devices_exec(module) < 0 ||
         ps_py_scopes_exec(module) < 0 || ps_py_stream_type_exec(module) < 0 ||
-        ps_py_constructors_exec(module) < 0 || ps_kernels_exec(module) < 0)
+        ps_py_constructors_exec(module) < 0 || ps_kernels_exec(module) < 0 ||
+        ps_py_recorder_exec(module) < 0)
         return -1;
     return become_host();
 }

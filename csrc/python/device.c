@@ -150,6 +150,13 @@ static PyObject *device_repr(PyObject *self) {
     return PyUnicode_FromFormat("<Device '%s' (%s)>", device->name, device->kind);
 }
 
+static PyObject *device_html(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    PyObject *display = PyImport_ImportModule("pystream._display");
+    PyObject *html = display ? PyObject_CallMethod(display, "device_html", "O", self) : NULL;
+    Py_XDECREF(display);
+    return html;
+}
+
 #define FIELD(name) ((void *)offsetof(ps_device, name))
 
 static PyGetSetDef device_attributes[] = {
@@ -175,6 +182,7 @@ static PyMethodDef device_methods[] = {
     {"memory", device_memory, METH_NOARGS,
      "memory($self, /)\n--\n\nHow much memory streams and the pool take now."},
     {"trim", device_trim, METH_NOARGS, "trim($self, /)\n--\n\nHand the pool back to the driver."},
+    {"_repr_html_", device_html, METH_NOARGS, NULL},
     {"__enter__", device_enter, METH_NOARGS, NULL},
     {"__exit__", device_exit, METH_VARARGS, NULL},
     {0}};

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/profile.h"
 #include "runtime/program_state.h"
 
 enum { SMALL_RANGE = 65535 }; // PoCL compiles again for a longer one, and for each group size.
@@ -73,13 +74,17 @@ static ps_status offer(ps_program *program, const ps_dispatch *dispatch, int32_t
     int *launched_size = &entry->launched_group_sizes[range >= SMALL_RANGE];
     bool may_compile = connection->device->is_cpu && *launched_size != dispatch->group_size;
     ps_cl_event event = NULL;
-    *code =
-        connection->cl->EnqueueNDRangeKernel(connection->queue.id, entry->kernel, 1, NULL, &range,
-                                             &group, 0, NULL, may_compile ? &event : NULL);
+    *code = connection->cl->EnqueueNDRangeKernel(connection->queue.id, entry->kernel, 1, NULL,
+                                                 &range, &group, 0, NULL,
+                                                 may_compile ? &event : ps_profile_slot(&event));
     if (*code == PS_CL_SUCCESS) {
         *launched_size = dispatch->group_size;
-        if (may_compile)
+        if (may_compile) {
+            ps_activity_add_command(connection, event);
             ps_queue_note_first_launch(connection, event);
+        } else if (event) {
+            ps_activity_take_command(connection, event);
+        }
         for (int i = 0; i < dispatch->buffer_count; i++)
             dispatch->buffers[i]->last_command = connection->queue.queued + 1;
     }

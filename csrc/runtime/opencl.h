@@ -70,15 +70,26 @@ typedef struct ps_cl_object *ps_cl_platform, *ps_cl_device, *ps_cl_context, *ps_
     X(CL_DEVICE_EXTENSIONS, 0x1030)                                                                \
     X(CL_DEVICE_HOST_UNIFIED_MEMORY, 0x1035)                                                       \
     X(CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, 1 << 7)                                                 \
+    X(CL_QUEUE_PROFILING_ENABLE, 1 << 1)                                                           \
     X(CL_CONTEXT_PLATFORM, 0x1084)                                                                 \
     X(CL_MEM_READ_WRITE, 1 << 0)                                                                   \
     X(CL_MEM_USE_HOST_PTR, 1 << 3)                                                                 \
     X(CL_MEM_ALLOC_HOST_PTR, 1 << 4)                                                               \
     X(CL_MAP_READ, 1 << 0)                                                                         \
     X(CL_MAP_WRITE, 1 << 1)                                                                        \
+    X(CL_MEM_TYPE, 0x1100)                                                                         \
+    X(CL_MEM_OBJECT_BUFFER, 0x10F0)                                                                \
+    X(CL_MEM_FLAGS, 0x1101)                                                                        \
+    X(CL_MEM_SIZE, 0x1102)                                                                         \
+    X(CL_MEM_CONTEXT, 0x1106)                                                                      \
+    X(CL_PROGRAM_BINARY_SIZES, 0x1165)                                                             \
+    X(CL_PROGRAM_BINARIES, 0x1166)                                                                 \
     X(CL_PROGRAM_BUILD_LOG, 0x1183)                                                                \
     X(CL_KERNEL_WORK_GROUP_SIZE, 0x11B0)                                                           \
-    X(CL_EVENT_COMMAND_EXECUTION_STATUS, 0x11D3)
+    X(CL_KERNEL_LOCAL_MEM_SIZE, 0x11B2)                                                            \
+    X(CL_EVENT_COMMAND_EXECUTION_STATUS, 0x11D3)                                                   \
+    X(CL_PROFILING_COMMAND_START, 0x1282)                                                          \
+    X(CL_PROFILING_COMMAND_END, 0x1283)
 
 #define X(name, value) PS_##name = (value),
 enum { PS_CL_ERRORS(X) PS_CL_CONSTANTS(X) };
@@ -118,6 +129,7 @@ enum { PS_CL_ERRORS(X) PS_CL_CONSTANTS(X) };
     X(GetEventInfo, 42, int32_t, ps_cl_event, PS_CL_QUERY)                                         \
     X(RetainEvent, 43, int32_t, ps_cl_event)                                                       \
     X(ReleaseEvent, 44, int32_t, ps_cl_event)                                                      \
+    X(GetEventProfilingInfo, 45, int32_t, ps_cl_event, PS_CL_QUERY)                                \
     X(Flush, 46, int32_t, ps_cl_queue)                                                             \
     X(Finish, 47, int32_t, ps_cl_queue)                                                            \
     X(EnqueueReadBuffer, 48, int32_t, ps_cl_queue, ps_cl_memory, uint32_t, size_t, size_t, void *, \

@@ -14,8 +14,8 @@ enum {
 
 ps_status ps_queue_open(ps_connection *connection, ps_error *err) {
     int32_t code;
-    connection->queue.id =
-        connection->cl->CreateCommandQueue(connection->context, connection->device->id, 0, &code);
+    connection->queue.id = connection->cl->CreateCommandQueue(
+        connection->context, connection->device->id, PS_CL_QUEUE_PROFILING_ENABLE, &code);
     return ps_cl_check(connection->device, "clCreateCommandQueue", code, err);
 }
 
