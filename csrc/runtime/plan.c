@@ -233,6 +233,26 @@ static ps_job choose_fold_direction(const ps_plan *plan, const int64_t *lead) {
                : PS_JOB_FOLD_ALONG;
 }
 
+// Where an input is transposed, its fastest axis goes next to the output's, so that a tile has
+// both.
+static void gather_fast_axes(ps_plan *plan) {
+    int last = plan->rank - 1;
+    for (int i = 0; i < plan->moving_count; i++) {
+        if (role_of_track(plan, plan->moving[i]) != PS_ROLE_INPUT)
+            continue;
+        const int64_t *strides = plan->tracks[plan->moving[i]].strides;
+        int fastest = last;
+        for (int axis = last - 1; axis >= 0; axis--)
+            if (strides[axis] && ps_magnitude(strides[axis]) < ps_magnitude(strides[fastest]))
+                fastest = axis;
+        if (fastest == last)
+            continue;
+        for (; fastest < last - 1; fastest++)
+            swap_with_next(plan, fastest);
+        return;
+    }
+}
+
 static ps_job order_axes(ps_plan *plan, ps_job job) {
     const ir_kernel *kernel = plan->kernel;
     if (plan->rank == 1)
@@ -243,6 +263,8 @@ static ps_job order_axes(ps_plan *plan, ps_job job) {
     if (job != PS_JOB_SCAN && kernel->signature.form != PS_FORM_ORDERED_FOLD)
         sort_axes(plan, lead, plan->kept_rank, plan->rank);
     merge_axes(plan);
+    if (is_free && job == PS_JOB_MAP)
+        gather_fast_axes(plan);
     int last = plan->rank - 1;
     if (is_free && job == PS_JOB_MAP && plan->key->target.schedule == PS_SCHEDULE_CPU && last > 0 &&
         plan->counts[last] < SHORT_AXIS && plan->counts[last - 1] >= ROOMY_AXIS)

@@ -110,9 +110,10 @@ static void describe_field(ps_plan *plan, int index, const ps_track *track) {
         key->flags |= PS_FIELD_PACKED;
     if (suits_bins(kernel, index, plane))
         key->flags |= PS_FIELD_BINNED;
+    // A map's tile spans two axes, and an input may lie along either.
+    unsigned tiled_axes = (plan->key->job == PS_JOB_MAP ? 3U : 2U) << ps_lane_axis(plan->key) >> 1;
     if (track && role != PS_ROLE_ACCUMULATOR)
-        key->track =
-            classify(plan, track, ir_memory_span(memory, 0), 1U << ps_lane_axis(plan->key));
+        key->track = classify(plan, track, ir_memory_span(memory, 0), tiled_axes);
     if (plan->key->target.schedule == PS_SCHEDULE_GPU && memory->is_stable && !key->resized_rank &&
         role != PS_ROLE_ACCUMULATOR && role != PS_ROLE_CONSTANT && is_aligned(plan, index, track))
         key->flags |= PS_FIELD_ALIGNED;

@@ -38,31 +38,6 @@ static const char *use_memory(ps_emitter *self, const ir_memory *memory) {
     return name;
 }
 
-static const char *atomic_function(ps_emitter *self, const ir_inst *inst) {
-    static const char *const kinds[] = {"add", "min", "max", "and", "or", "xor", "exchange", "cas"};
-    const char *space = inst->memory->space == IR_SHARED ? "local" : "global";
-    const char *type = ps_scalar_name(inst->type), *kind = kinds[inst->detail.kind];
-    ps_generator *generator = self->generator;
-    int bytes = ps_scalar_bytes(inst->type);
-    generator->uses_atomics = true;
-    ps_use_helper(generator,
-                  ps_format(self->arena, "PS_DEFINE_CAS_%d(%s, %s)", 8 * bytes, space, type));
-    const char *way = "RETRIED";
-    if (inst->memory->space == IR_SHARED && generator->layout.frame == PS_FRAME_MAP_CPU)
-        way = "UNCONTESTED";
-    else if (ps_is_integer(inst->type) && bytes == 4)
-        way = "NATIVE";
-    else if (ps_is_integer(inst->type) && bytes == 8 && inst->detail.kind == IR_ATOMIC_ADD)
-        way = "NATIVE_LONG";
-    else if (ps_is_float(inst->type) && inst->detail.kind == IR_ATOMIC_ADD &&
-             inst->memory->space == IR_FIELD && generator->key->target.has_ptx)
-        way = "PTX";
-    if (inst->detail.kind != IR_ATOMIC_CAS)
-        ps_use_helper(generator, ps_format(self->arena, "PS_DEFINE_%s_ATOMIC(%s, %s, %s)", way,
-                                           kind, space, type));
-    return ps_format(self->arena, "ps_atomic_%s_%s_%s", kind, space, type);
-}
-
 // Small scalars travel in words, which every GPU moves well.
 typedef struct {
     ps_scalar word;
@@ -137,7 +112,7 @@ static void emit_scalar_access(ps_emitter *self, const ir_inst *inst, const char
     if (inst->detail.kind == IR_ATOMIC_CAS)
         value = ps_format(self->arena, "%s, %s", value, ps_operand(self, inst->args[2]));
     ps_emit_definition(self, inst,
-                       ps_format(self->arena, "%s(%s + %s, %s)", atomic_function(self, inst),
+                       ps_format(self->arena, "%s(%s + %s, %s)", ps_atomic_function(self, inst),
                                  memory, offset, value));
 }
 
@@ -212,7 +187,7 @@ static void emit_lanes_atomic(ps_emitter *self, const ir_inst *inst, const char 
             ps_format(self->arena, "%s, %s", operands, ps_vector_operand(self, inst->args[2]));
     ps_emit_line(self, "%s %s;", ps_cl_type_of(self, inst), name);
     ps_emit_line(self, "PS_ATOMIC_LANES%s(%s, %s, %s, %s, %s, %s);", is_swap ? "_2" : "",
-                 ps_scalar_name(inst->type), name, atomic_function(self, inst), memory,
+                 ps_scalar_name(inst->type), name, ps_atomic_function(self, inst), memory,
                  lane_offsets(self, inst), operands);
 }
 

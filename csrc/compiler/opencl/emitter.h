@@ -37,6 +37,9 @@ const char *ps_blend(ps_emitter *self, ps_scalar type, const char *mask, const c
 bool ps_is_inline(const ir_inst *inst); // Spelt out at each use, so it needs no definition.
 const char *ps_expression(ps_emitter *self, const ir_inst *inst);
 
+// emit_atomics.c
+const char *ps_atomic_function(ps_emitter *self, const ir_inst *inst);
+
 // emit_memory.c
 void ps_emit_access(ps_emitter *self, const ir_inst *inst);
 void ps_emit_fault(ps_emitter *self, const ir_inst *inst);
