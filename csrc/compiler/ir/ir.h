@@ -6,6 +6,7 @@
 #ifndef PS_IR_H
 #define PS_IR_H
 
+#include "compiler/front/front.h"
 #include "compiler/signature.h"
 
 enum {
@@ -207,6 +208,7 @@ typedef enum {
     IR_SITE_READ,
     IR_SITE_FRACTION,
     IR_SITE_PUSH,
+    IR_SITE_HALO,
     IR_SITE_ASSOCIATIVITY
 } ir_site_kind;
 
@@ -229,7 +231,10 @@ typedef struct {
 
 typedef struct ir_kernel {
     ps_kernel_signature signature;
-    bool optimize, fast_math;
+    bool optimize, fast_math, checked;
+    // What it was lowered from, for ir_with_windows.
+    const ps_unit *unit;
+    const ps_function *function;
     // A map's whole body. For a reduction, it gives one element's RESULTs.
     const ir_function *element;
 

@@ -4,6 +4,7 @@
 
 #include "compiler/compiler.h"
 #include "compiler/ir/builder.h"
+#include "compiler/ir/pieces.h"
 
 enum {
     IR_MAX_INSTRUCTIONS = 300000,
@@ -86,6 +87,7 @@ typedef struct {
     ps_arena *arena;
     ps_options options;
     const ps_function *entry;
+    const ir_windows *windows; // Most often NULL.
     ir_kernel *kernel;
     ps_param *params;
     PS_LIST(ps_field) fields;
@@ -151,6 +153,14 @@ typedef void ir_modifier(ir_lowering *self, void *state, int part, ir_leaf *leaf
                          ir_inst *offset);
 // Calls `modify` for each scalar of the place, under a check of its subscripts.
 void ir_modify(ir_lowering *self, const ir_place *place, ir_modifier *modify, void *state);
+
+// lower_windows.c
+void ir_describe_windows(ir_lowering *self);
+bool ir_is_window(const ir_lowering *self, const ir_memory *memory, int axis);
+ir_inst *ir_window_number(ir_lowering *self, const ir_memory *memory, int axis, int which);
+// Turns an index of the whole array into one of the window. `is_allowed` is NULL for a read.
+ir_inst *ir_enter_window(ir_lowering *self, const ir_memory *memory, int axis, ir_site site,
+                         ir_inst *index, ir_inst **is_allowed);
 
 // lower_operators.c
 ir_inst *ir_apply(ir_lowering *self, ps_operator op, ir_inst *a, ir_inst *b);

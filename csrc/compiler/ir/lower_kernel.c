@@ -247,25 +247,31 @@ static void optimize(ir_lowering *self) {
         kernel->combine = ir_simplify(self->arena, kernel->combine);
 }
 
-const ir_kernel *ir_lower_kernel(ps_context *context, const ps_unit *unit,
-                                 const ps_function *function, ps_options options) {
+static const ir_kernel *lower(ps_context *context, const ps_unit *unit, const ps_function *function,
+                              ps_options options, const ir_windows *windows) {
     ir_kernel *kernel = PS_NEW(context->arena, ir_kernel);
     ir_lowering self = {.context = context,
                         .arena = context->arena,
                         .options = options,
                         .entry = function,
+                        .windows = windows,
                         .kernel = kernel,
                         .global_count = unit->global_count};
     ir_describe_parameters(&self);
+    if (windows)
+        ir_describe_windows(&self);
     const int *group = function->group_size;
     kernel->signature = (ps_kernel_signature){.name = function->name,
                                               .params = self.params,
                                               .fields = self.fields.items,
-                                              .param_count = function->parameter_count,
+                                              .param_count = function->parameter_count + !!windows,
                                               .field_count = self.fields.count,
                                               .group_size = group[0] * group[1] * group[2]};
     kernel->optimize = options.optimize;
     kernel->fast_math = options.fast_math;
+    kernel->checked = options.checked;
+    kernel->unit = unit;
+    kernel->function = function;
     kernel->is_clamped = self.is_clamped;
     kernel->field_memories = self.field_memories.items;
     ir_accumulator *accumulators = describe_accumulators(&self);
@@ -281,4 +287,16 @@ const ir_kernel *ir_lower_kernel(ps_context *context, const ps_unit *unit,
     ir_summarize(self.arena, kernel, self.fields.items);
     ir_expand_pushes(context, kernel);
     return kernel;
+}
+
+const ir_kernel *ir_lower_kernel(ps_context *context, const ps_unit *unit,
+                                 const ps_function *function, ps_options options) {
+    return lower(context, unit, function, options, NULL);
+}
+
+const ir_kernel *ir_with_windows(ps_context *context, const ir_kernel *kernel,
+                                 const ir_windows *windows) {
+    ps_options options = {
+        .fast_math = kernel->fast_math, .checked = kernel->checked, .optimize = kernel->optimize};
+    return lower(context, kernel->unit, kernel->function, options, windows);
 }

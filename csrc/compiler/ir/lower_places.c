@@ -85,6 +85,8 @@ ir_place ir_lower_place(ir_lowering *self, const ps_expr *expr) {
 ir_inst *ir_extent(ir_lowering *self, const ir_memory *memory, int axis) {
     if (memory->lengths[axis])
         return ir_integer(&self->builder, PS_I64, memory->lengths[axis]);
+    if (ir_is_window(self, memory, axis))
+        return ir_window_number(self, memory, axis, IR_WINDOW_WHOLE_EXTENT);
     return ir_emit(
         &self->builder,
         (ir_inst){.op = IR_EXTENT, .type = PS_I64, .memory = memory, .detail.axis = (int16_t)axis});
@@ -199,13 +201,16 @@ static void find_indices(ir_lowering *self, const ir_place *place, ir_inst **ind
             continue;
         if (is_allowed) {
             *is_allowed = ir_both(builder, *is_allowed, check(self, access, IR_SITE_WRITE));
-            continue;
+        } else {
+            if (self->options.checked)
+                check(self, access, IR_SITE_READ);
+            ir_inst *last = ir_with_integer(builder, IR_SUB, access.extent, 1);
+            indices[axis] =
+                ir_binary(builder, IR_MIN, ir_with_integer(builder, IR_MAX, access.index, 0), last);
         }
-        if (self->options.checked)
-            check(self, access, IR_SITE_READ);
-        ir_inst *last = ir_with_integer(builder, IR_SUB, access.extent, 1);
-        indices[axis] =
-            ir_binary(builder, IR_MIN, ir_with_integer(builder, IR_MAX, access.index, 0), last);
+        if (axis < place->depth && ir_is_window(self, place->leaves->memory, axis))
+            indices[axis] = ir_enter_window(self, place->leaves->memory, axis, access.site,
+                                            indices[axis], is_allowed);
     }
 }
 

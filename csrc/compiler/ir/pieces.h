@@ -1,0 +1,35 @@
+// Kernels derived for a launch that runs in pieces. Both functions fail through the context.
+#ifndef PS_IR_PIECES_H
+#define PS_IR_PIECES_H
+
+#include "compiler/ir/ir.h"
+
+// Bit sets of a gather's or a scatter's own axes.
+typedef struct {
+    uint8_t axes;      // On these the argument is only part of the array that the kernel sees.
+    uint8_t tied_axes; // Of those: a subscript must also stay near the position on the same axis.
+} ir_window;
+
+typedef struct ir_windows {
+    bool is_wide;            // Some whole array has IR_NARROW_WINDOW_LIMIT elements on an axis.
+    const ir_window *params; // One for each parameter.
+} ir_windows;
+
+enum { IR_NARROW_WINDOW_LIMIT = 1 << 29 };
+
+// What the kernel is told of each axis of a window.
+enum { IR_WINDOW_CORNER, IR_WINDOW_WHOLE_EXTENT, IR_WINDOW_DEPTH, IR_WINDOW_NUMBERS };
+
+// The same kernel for arguments that are windows. Extents and clamps are the whole array's, and a
+// subscript that then misses the window is a fault, and stays inside it.
+//
+// It has one more parameter, a constant: the numbers above for each axis in turn, as ints, or as
+// longs if `is_wide`.
+const ir_kernel *ir_with_windows(ps_context *context, const ir_kernel *kernel,
+                                 const ir_windows *windows);
+
+// A reduction that folds partial results of `kernel`. It has one more input for each accumulator.
+// The kernel's own inputs become constants that take no argument.
+const ir_kernel *ir_merger_of(ps_context *context, const ir_kernel *kernel);
+
+#endif
