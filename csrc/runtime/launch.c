@@ -4,6 +4,7 @@
 
 #include "runtime/faults.h"
 #include "runtime/launch_state.h"
+#include "runtime/profile.h"
 
 bool ps_domain_is_empty(const ps_domain *domain) {
     for (int axis = 0; axis < domain->rank; axis++)
@@ -143,7 +144,8 @@ ps_status ps_launch_run(const ps_launch *launch, ps_error *err) {
             err, PS_SHAPE_ERROR,
             "kernel '%s' has no elements to fold, and no identity to give; pass initial=",
             kernel->signature.name);
-    return ps_run_job(launch, kernel, job, err);
+    ps_activity *activity = ps_activity_begin_launch(launch);
+    return ps_activity_end(activity, ps_run_job(launch, kernel, job, err));
 }
 
 ps_status ps_launch_scan(const ps_launch *launch, int axis, ps_error *err) {
@@ -151,5 +153,6 @@ ps_status ps_launch_scan(const ps_launch *launch, int axis, ps_error *err) {
     ps_launch scan = *launch;
     for (int i = 0; i < scan.domain.rank; i++)
         scan.fold_shape[i] = axis < 0 || i == axis ? 1 : scan.domain.count[i];
-    return ps_run_job(&scan, launch->kernel->ir, PS_JOB_SCAN, err);
+    ps_activity *activity = ps_activity_begin_launch(launch);
+    return ps_activity_end(activity, ps_run_job(&scan, launch->kernel->ir, PS_JOB_SCAN, err));
 }

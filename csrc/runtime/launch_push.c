@@ -5,6 +5,7 @@
 #include "runtime/copy.h"
 #include "runtime/faults.h"
 #include "runtime/launch_state.h"
+#include "runtime/profile.h"
 
 // The derived kernels' arguments. The extra ones come in pairs, marks and then staging area.
 typedef struct {
@@ -138,7 +139,8 @@ ps_status ps_launch_push(const ps_launch *launch, ps_vout_allocator *allocate, v
     PS_TRY(start_run(&run, launch, err));
     run.allocate = allocate;
     run.user = user;
-    ps_status status = count_and_push(&run, err);
+    ps_activity *activity = ps_activity_begin_launch(launch);
+    ps_status status = ps_activity_end(activity, count_and_push(&run, err));
     finish_run(&run);
     return status;
 }

@@ -121,7 +121,8 @@ static const char *build_options(const ps_generator *self, ps_arena *arena) {
     const char *floats = target.rounds_division ? " -cl-fp32-correctly-rounded-divide-sqrt" : "";
     if (self->kernel->fast_math)
         floats = " -cl-mad-enable -cl-no-signed-zeros -cl-denorms-are-zero";
-    bool is_at_risk = target.quirks & PS_QUIRK_BARRIERS && self->kernel->signature.group_size;
+    bool has_barriers = self->kernel->signature.group_size > 1 || self->kernel->shared_bytes;
+    bool is_at_risk = target.quirks & PS_QUIRK_BARRIERS && has_barriers;
     return ps_format(arena, "-cl-std=CL1.2%s%s", floats, is_at_risk ? " -cl-opt-disable" : "");
 }
 

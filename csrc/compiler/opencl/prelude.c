@@ -25,7 +25,7 @@ static void use_frame_slots(ps_generator *self, ps_text *text) {
         use_dial(self, dial);
     if (self->layout.has_bins)
         use_dial(self, PS_DIAL_BINS);
-    if (self->layout.frame == PS_FRAME_MAP_CPU)
+    if (self->layout.frame == PS_FRAME_MAP_CPU || self->layout.is_simd)
         use_dial(self, PS_DIAL_BYPASSES_CACHE);
     if (self->can_fault)
         use_dial(self, PS_DIAL_TICKET);
