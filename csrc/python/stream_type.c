@@ -37,6 +37,30 @@ static PyObject *get_transpose(PyObject *self, void *Py_UNUSED(closure)) {
     return ps_py_stream_transpose(self, NULL);
 }
 
+// A view of the real (0) or imaginary (1) halves of complex numbers.
+static PyObject *complex_part(ps_py_stream *stream, int part) {
+    ps_plane plane = stream->planes[0];
+    plane.rank--;
+    plane.offset += part * plane.strides[plane.rank] * ps_scalar_bytes(plane.scalar);
+    PyArray_Descr *dtype = PyArray_DescrFromType(ps_py_type_number(plane.scalar));
+    ps_py_stream *view =
+        ps_py_stream_view(stream, stream->rank, stream->shape, dtype, 1, PS_PY_SCOPED);
+    Py_DECREF(dtype);
+    if (view)
+        view->planes[0] = plane;
+    return (PyObject *)view;
+}
+
+static PyObject *get_real(PyObject *self, void *Py_UNUSED(closure)) {
+    return as_stream(self)->dtype->kind == 'c' ? complex_part(as_stream(self), 0) : Py_NewRef(self);
+}
+
+static PyObject *get_imaginary(PyObject *self, void *Py_UNUSED(closure)) {
+    if (as_stream(self)->dtype->kind == 'c')
+        return complex_part(as_stream(self), 1);
+    return PyObject_CallMethod(PyType_GetModule(Py_TYPE(self)), "zeros_like", "O", self);
+}
+
 static int check_output(const ps_py_stream *stream, PyObject *out) {
     if (!PyArray_Check(out)) {
         PyErr_Format(ps_py.argument_error, "out must be a NumPy array, not %s",
@@ -174,6 +198,15 @@ static PyObject *stream_complex(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 }
 
 static int stream_bool(PyObject *self) {
+    if (ps_py_stream_is_self_comparison(self))
+        return 1;
+    if (ps_py_stream_peek(as_stream(self)) && ps_py_stream_size(as_stream(self)) != 1) {
+        PyErr_Format(ps_py.shape_error,
+                     "only a stream of one element has a truth value, unlike %R; use its any() or "
+                     "all()",
+                     self);
+        return -1;
+    }
     PyObject *truth = item_as(self, &PyBool_Type);
     int result = truth ? truth == Py_True : -1;
     Py_XDECREF(truth);
@@ -237,18 +270,6 @@ static PyObject *stream_attribute(PyObject *self, PyObject *name) {
     return NULL;
 }
 
-// Streams are equal by identity, so `s == 0` would be False whatever the values.
-static PyObject *stream_compare(PyObject *Py_UNUSED(self), PyObject *other, int Py_UNUSED(op)) {
-    if (!PyLong_Check(other) && !PyFloat_Check(other) && !PyComplex_Check(other))
-        Py_RETURN_NOTIMPLEMENTED;
-    return PyErr_Format(ps_py.argument_error,
-                        "a stream cannot be compared with a number; compare its numpy() or item()");
-}
-
-static Py_hash_t stream_hash(PyObject *self) {
-    return PyBaseObject_Type.tp_hash(self);
-}
-
 static PyObject *stream_repr(PyObject *self) {
     const ps_py_stream *stream = as_stream(self);
     PyObject *shape = get_shape(self, NULL);
@@ -287,6 +308,8 @@ static PyGetSetDef attributes[] = {
     {"device", get_device, NULL, "Where it is.", NULL},
     {"freed", get_freed, NULL, "Whether it, or the stream that it views, has been freed.", NULL},
     {"T", get_transpose, NULL, "A view with the axes reversed.", NULL},
+    {"real", get_real, NULL, "A view of the real parts; the stream, unless it is complex.", NULL},
+    {"imag", get_imaginary, NULL, "A view of the imaginary parts; zeros, unless complex.", NULL},
     {0}};
 
 static PyMemberDef members[] = {
@@ -327,14 +350,12 @@ static PyMethodDef methods[] = {
     {"__exit__", stream_free, METH_VARARGS, NULL},
     {0}};
 
-static PyType_Slot slots[] = {
+static const PyType_Slot own_slots[] = {
     {Py_tp_doc, "An array on a device. pystream.stream, empty, zeros and full make one."},
     {Py_tp_dealloc, (void *)ps_py_stream_dealloc},
     {Py_tp_repr, (void *)stream_repr},
     {Py_tp_iter, (void *)stream_iter},
     {Py_tp_getattro, (void *)stream_attribute},
-    {Py_tp_richcompare, (void *)stream_compare},
-    {Py_tp_hash, (void *)stream_hash},
     {Py_tp_getset, attributes},
     {Py_tp_members, members},
     {Py_tp_methods, methods},
@@ -345,16 +366,32 @@ static PyType_Slot slots[] = {
     {Py_sq_item, (void *)stream_row},
     {Py_nb_float, (void *)stream_float},
     {Py_nb_int, (void *)stream_int},
-    {Py_nb_bool, (void *)stream_bool},
-    {0, NULL}};
+    {Py_nb_bool, (void *)stream_bool}};
 
-static PyType_Spec spec = {.name = "pystream.Stream",
-                           .basicsize = sizeof(ps_py_stream),
-                           .itemsize = sizeof(ps_plane),
-                           .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE |
-                                    Py_TPFLAGS_DISALLOW_INSTANTIATION,
-                           .slots = slots};
+static int add_methods(PyTypeObject *type, PyMethodDef *method) {
+    for (; method->ml_name; method++) {
+        PyObject *descriptor = PyDescr_NewMethod(type, method);
+        int result =
+            descriptor ? PyDict_SetItemString(type->tp_dict, method->ml_name, descriptor) : -1;
+        Py_XDECREF(descriptor);
+        if (result < 0)
+            return -1;
+    }
+    PyType_Modified(type);
+    return 0;
+}
 
 int ps_py_stream_type_exec(PyObject *module) {
-    return ps_py_add_type(module, &spec, &ps_py.stream_type);
+    PyType_Slot slots[PS_COUNT_OF(own_slots) + PS_PY_OPERATOR_SLOTS + 1] = {{0, NULL}};
+    memcpy(slots, own_slots, sizeof own_slots);
+    memcpy(&slots[PS_COUNT_OF(own_slots)], ps_py_stream_operators, sizeof ps_py_stream_operators);
+    PyType_Spec spec = {.name = "pystream.Stream",
+                        .basicsize = sizeof(ps_py_stream),
+                        .itemsize = sizeof(ps_plane),
+                        .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE |
+                                 Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                        .slots = slots};
+    if (ps_py_add_type(module, &spec, &ps_py.stream_type) < 0)
+        return -1;
+    return add_methods(ps_py.stream_type, ps_py_stream_numpy_methods);
 }

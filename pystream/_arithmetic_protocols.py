@@ -1,0 +1,253 @@
+"""What Python's operators, NumPy's protocols and a stream's NumPy methods do.
+
+The Stream type asks `handler` for each of these by name, the first time that it is used.
+"""
+
+from __future__ import annotations
+
+import importlib
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pystream._arithmetic import CLIP, SELECT, apply, as_operand
+from pystream._arithmetic_source import has_formula
+from pystream._core import ArgumentError, ShapeError, Stream
+
+_Function = Callable[..., Any]
+
+# NumPy's functions, in four sets. pystream.lib has the first under the same names.
+_LIBRARY = {"sum", "prod", "min", "max", "mean", "any", "all", "argmin", "argmax"}
+_LIBRARY |= {"cumsum", "cumprod", "sort", "argsort"}
+_THROUGH_ATTRIBUTES = {"shape", "ndim", "size", "real", "imag", "transpose"}
+_WITHOUT_VALUES = {"empty_like", "zeros_like", "ones_like", "full_like", "result_type", "can_cast"}
+_WITHOUT_VALUES |= {"iscomplexobj", "isrealobj", "common_type"}
+# Whoever calls one of these wants the values on the host.
+_FOR_THE_HOST = {"allclose", "isclose", "array_equal", "array_equiv", "copy", "copyto"}
+_FOR_THE_HOST |= {"atleast_1d", "atleast_2d", "atleast_3d", "array2string", "array_repr"}
+_FOR_THE_HOST |= {"array_str", "save", "savetxt", "savez", "savez_compressed"}
+
+
+def handler(name: str) -> _Function:
+    """A method by its name, or an operator by its ufunc's, with "=" after it if it is in place."""
+    if name in _HANDLERS:
+        return _HANDLERS[name]
+    if name in _LIBRARY:
+        return _library(name)
+    ufunc = getattr(np, name.removesuffix("="))
+    if ufunc.nin == 1:
+        return lambda stream: apply(ufunc, (stream,))
+    run = _power_operator if ufunc is np.power else _COMPOSITES.get(ufunc, apply)
+    is_in_place = name.endswith("=")
+
+    def operate(left: Any, right: Any) -> Any:
+        left, right = as_operand(left), as_operand(right)
+        if left is NotImplemented or right is NotImplemented:
+            return NotImplemented
+        return run(ufunc, (left, right), left if is_in_place else None)
+
+    return operate
+
+
+def _library(name: str) -> _Function:
+    function: _Function = getattr(importlib.import_module("pystream.lib"), name)
+    return function
+
+
+def _refuse(what: str) -> ArgumentError:
+    return ArgumentError(
+        f"{what} does not run on a device; copy the stream to the host with .numpy(), or write a "
+        "kernel"
+    )
+
+
+def _array_ufunc(_: Stream, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
+    name = ufunc.__name__
+    is_numpys = getattr(np, name, None) is ufunc
+    if not is_numpys or not (ufunc in _COMPOSITES or has_formula(name)):
+        raise _refuse(f"the ufunc '{name}'")
+    if method != "__call__":
+        raise _refuse(f"np.{name}.{method}")
+    operands = [*map(as_operand, inputs)]
+    for operand in operands:
+        if operand is NotImplemented:
+            return NotImplemented
+    run = _COMPOSITES.get(ufunc, apply)
+    return (
+        run(ufunc, operands, *_read_options(name, **options)) if options else run(ufunc, operands)
+    )
+
+
+def _read_options(
+    name: str,
+    /,
+    out: Any = None,
+    where: Any = True,
+    order: Any = None,
+    subok: Any = None,
+    **options: Any,
+) -> tuple[Any, Any, tuple[tuple[str, Any], ...]]:
+    """A ufunc's keywords as the last arguments of `apply`. A new stream is always in C order."""
+    targets = out if isinstance(out, tuple) else (out,)
+    for target in targets:
+        if target is not None and type(target) is not Stream:
+            raise ArgumentError(
+                f"{name}: expected a stream to write to, got {type(target).__name__}; copy the "
+                "operands to the host with .numpy(), or the output to the device with ps.stream()"
+            )
+    if options.get("dtype") is None:
+        options.pop("dtype", None)
+    else:
+        options["dtype"] = np.dtype(options["dtype"])
+    for keyword in options.keys() - {"dtype", "casting", "signature"}:
+        raise _refuse(f"{name} with {keyword}=")
+    mask = None if where is True else where if type(where) is Stream else np.asanyarray(where)
+    return targets[0] if len(targets) == 1 else targets, mask, tuple(options.items())
+
+
+def _store(name: str, result: Any, out: Stream, casting: Any = "same_kind") -> Stream:
+    if not np.can_cast(result.dtype, out.dtype, casting):
+        raise ArgumentError(
+            f"{name}: cannot cast its {result.dtype} result to the output's {out.dtype} with "
+            f"casting rule {casting!r}; convert with .astype(dtype)"
+        )
+    if result.shape != out.shape:
+        raise ShapeError(f"{name}: expected an output of shape {result.shape}, got {out.shape}")
+    out.set(result)
+    return out
+
+
+def _power_operator(ufunc: Any, operands: Any, out: Stream | None) -> Stream:
+    """NumPy's operator, unlike its ufunc, squares truth values in int8."""
+    base, exponent = operands
+    if type(exponent) is int and exponent == 2 and base.dtype.kind == "b":
+        return apply(np.square, (base,), out)
+    return apply(ufunc, operands, out)
+
+
+def _divmod(_: Any, operands: Any, out: Any = None, *rest: Any) -> tuple[Stream, Stream]:
+    quotient, remainder = out or (None, None)
+    if quotient is not None:  # It may share memory with an operand that the remainder needs.
+        operands = [each.copy() if type(each) is Stream else each for each in operands]
+    return (
+        apply(np.floor_divide, operands, quotient, *rest),
+        apply(np.remainder, operands, remainder, *rest),
+    )
+
+
+def _matmul(_: Any, operands: Any, out: Any = None, where: Any = None, options: Any = ()) -> Any:
+    options = dict(options)
+    if where is not None or "signature" in options:
+        raise _refuse("matmul with where= or signature=")
+    if "dtype" in options:
+        operands = [operand.astype(options["dtype"]) for operand in operands]
+    result = _library("matmul")(*operands)
+    if out is None:
+        return result
+    return _store("matmul", result, out, options.get("casting", "same_kind"))
+
+
+def _operands(name: str, *values: Any) -> list[Any]:
+    operands = [as_operand(value) for value in values]
+    for value, operand in zip(values, operands, strict=True):
+        if operand is NotImplemented:
+            raise ArgumentError(
+                f"{name}: expected a stream, an array or a number, got {type(value).__name__}"
+            )
+    return operands
+
+
+def _where(condition: Any, /, *choices: Any) -> Stream:
+    if len(choices) != 2:
+        raise _refuse("np.where without two choices")
+    return apply(SELECT, _operands("where", condition, *choices))
+
+
+def _clip(a: Any, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Stream:
+    low, high = options.pop("a_min", min), options.pop("a_max", max)
+    (a,) = _operands("clip", a)
+    if getattr(a, "dtype", np.dtype(float)).kind in "iu":
+        # A Python integer that is past the dtype's range bounds nothing.
+        limits = np.iinfo(a.dtype)
+        low = limits.min if type(low) is int and low < limits.min else low
+        high = limits.max if type(high) is int and high > limits.max else high
+    rest = _read_options("clip", out=out, **options)
+    if low is not None and high is not None:
+        return apply(CLIP, _operands("clip", a, low, high), *rest)
+    if high is not None:
+        return apply(np.minimum, _operands("clip", a, high), *rest)
+    return apply(np.maximum, _operands("clip", a, a if low is None else low), *rest)
+
+
+def _round(a: Any, decimals: int = 0, out: Any = None) -> Stream:
+    target, _, _ = _read_options("round", out=out)
+    (a,) = _operands("round", a)
+    is_whole = np.result_type(a.dtype).kind in "iu"
+    if decimals == 0 or (is_whole and decimals > 0):
+        return apply(np.positive if is_whole else np.rint, (a,), target)
+    scale = 10.0 ** abs(decimals)
+    there, back = (np.multiply, np.divide) if decimals > 0 else (np.divide, np.multiply)
+    rounded = apply(np.rint, (apply(there, (a, scale)),))
+    if not is_whole:
+        return apply(back, (rounded, scale), target)
+    result = apply(back, (rounded, scale)).astype(a.dtype)
+    return result if target is None else _store("round", result, target)
+
+
+def _contains(stream: Stream, value: Any) -> bool:
+    matches = stream == value
+    return type(matches) is Stream and bool(np.any(matches))
+
+
+def _array_function(_: Stream, function: Any, types: Any, args: Any, options: Any) -> Any:
+    if not all(kind is Stream or issubclass(kind, np.ndarray) for kind in types):
+        return NotImplemented
+    name = function.__name__
+    name = _OLD_NAMES.get(name, name) if function.__module__ == "numpy" else None
+    if name in _FUNCTIONS:
+        return _FUNCTIONS[name](*args, **options)
+    if name in _LIBRARY:
+        return _library(name)(*args, **options)
+    # Functions that make arrays have none: they come here only for like=.
+    on_host = getattr(function, "_implementation", None)
+    if on_host is None:
+        return NotImplemented
+    if name in _THROUGH_ATTRIBUTES:
+        return on_host(*args, **options)
+    if name in _WITHOUT_VALUES and args and type(args[0]) is Stream:
+        return function(_stand_in(args[0]), *args[1:], **options)
+    if name == "copyto" and args and type(args[0]) is Stream or type(options.get("out")) is Stream:
+        raise _refuse(f"np.{function.__name__} into a stream")
+    if name not in _FOR_THE_HOST | _WITHOUT_VALUES:
+        warnings.warn(
+            f"{function.__module__}.{function.__name__} copies a stream to the host; pass it the "
+            "stream's .numpy() if that is what you want",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return on_host(*_download(args), **{key: _download(value) for key, value in options.items()})
+
+
+def _stand_in(stream: Stream) -> Any:
+    return np.broadcast_to(np.zeros((), stream.dtype), stream.shape)
+
+
+def _download(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_download, value))
+    return value.numpy() if type(value) is Stream else value
+
+
+_COMPOSITES: dict[Any, _Function] = {np.divmod: _divmod, np.matmul: _matmul}
+_OLD_NAMES = {"amin": "min", "amax": "max", "around": "round"}
+_FUNCTIONS: dict[str | None, _Function] = {"where": _where, "clip": _clip, "round": _round}
+_HANDLERS: dict[str, _Function] = {
+    "__array_ufunc__": _array_ufunc,
+    "__array_function__": _array_function,
+    "__contains__": _contains,
+    "clip": _clip,
+    "round": _round,
+    "conj": np.conjugate,
+}
