@@ -64,8 +64,11 @@ static void translate(compilation *self) {
         PS_NEW_ARRAY(&translation->arena, ps_translated_kernel, unit->kernels.count);
     for (int i = 0; i < unit->kernels.count; i++) {
         const ps_unit_kernel *parsed = &unit->kernels.items[i];
-        kernels[i] = (ps_translated_kernel){
-            .name = parsed->name, .is_entry_point = parsed->is_entry_point, .error = parsed->error};
+        kernels[i] = (ps_translated_kernel){.name = parsed->name,
+                                            .is_entry_point = parsed->is_entry_point,
+                                            .error = parsed->error,
+                                            .comment = parsed->comment,
+                                            .text = parsed->text};
         if (!parsed->function || !parsed->is_entry_point)
             continue;
         self->lowered = parsed->function;
@@ -76,6 +79,8 @@ static void translate(compilation *self) {
     translation->kernel_count = unit->kernels.count;
     translation->structs = unit->structs.items;
     translation->struct_count = unit->structs.count;
+    translation->exports = unit->exports.items;
+    translation->export_count = unit->exports.count;
 }
 
 static const ps_diagnostic *describe_excess(compilation *self) {

@@ -15,6 +15,7 @@ typedef struct {
     const ps_diagnostic *error;           // NULL if it is sound.
     const ps_kernel_signature *signature; // These two are set for a sound entry point.
     const struct ir_kernel *ir;
+    ps_excerpt comment, text;
 } ps_translated_kernel;
 
 // Immutable once made, so any thread may read it.
@@ -23,7 +24,8 @@ typedef struct {
     const ps_translated_kernel *kernels;
     const ps_named_struct *structs;
     const ps_diagnostic *const *warnings;
-    int kernel_count, struct_count, warning_count;
+    const ps_export *exports;
+    int kernel_count, struct_count, warning_count, export_count;
     ps_arena arena;
 } ps_translation;
 

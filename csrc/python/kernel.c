@@ -68,6 +68,43 @@ static PyObject *kernel_name(PyObject *self, void *Py_UNUSED(closure)) {
     return PyUnicode_FromString(plan_of(self)->signature->name);
 }
 
+// The kernel's entry in its translation.
+static const ps_translated_kernel *translated(PyObject *self) {
+    const ps_kernel *kernel = plan_of(self)->kernel;
+    return &kernel->module->translation->kernels[kernel - kernel->module->kernels];
+}
+
+static PyObject *kernel_comment(PyObject *self, void *Py_UNUSED(closure)) {
+    return ps_py_excerpt(translated(self)->comment);
+}
+
+static PyObject *kernel_text(PyObject *self, void *Py_UNUSED(closure)) {
+    return ps_py_excerpt(translated(self)->text);
+}
+
+static PyObject *kernel_parameters(PyObject *self, void *Py_UNUSED(closure)) {
+    static const char *const roles[] = {
+        [PS_ROLE_CONSTANT] = "constant", [PS_ROLE_INPUT] = "input",
+        [PS_ROLE_OUTPUT] = "output",     [PS_ROLE_GATHER] = "gather",
+        [PS_ROLE_SCATTER] = "scatter",   [PS_ROLE_ACCUMULATOR] = "accumulator",
+        [PS_ROLE_VOUT] = "vout"};
+    const ps_kernel_signature *signature = plan_of(self)->signature;
+    PyObject *rows = PyTuple_New(signature->param_count);
+    for (int i = 0; rows && i < signature->param_count; i++) {
+        const ps_param *param = &signature->params[i];
+        PyObject *row = Py_BuildValue("sss", param->name, param->declaration, roles[param->role]);
+        if (row)
+            PyTuple_SET_ITEM(rows, i, row);
+        else
+            Py_CLEAR(rows);
+    }
+    return rows;
+}
+
+static PyObject *kernel_html(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    return ps_py_display("kernel_html", self);
+}
+
 static PyObject *kernel_repr(PyObject *self) {
     PyObject *declaration = ps_py_kernel_declaration(plan_of(self)->signature);
     PyObject *text = declaration ? PyUnicode_FromFormat("<pystream.Kernel %U>", declaration) : NULL;
@@ -107,6 +144,7 @@ static PyMethodDef kernel_methods[] = {
      "opencl($self, /, *args, **kwargs)\n--\n\n"
      "The OpenCL C that a call with these arguments would run; with none, the general form."},
     {"_build", kernel_build, METH_NOARGS, "Builds the general form on the current device."},
+    {"_repr_html_", kernel_html, METH_NOARGS, NULL},
     {"__reduce__", kernel_reduce, METH_NOARGS, NULL},
     {0},
 };
@@ -114,6 +152,9 @@ static PyMethodDef kernel_methods[] = {
 static PyGetSetDef kernel_properties[] = {
     {"name", kernel_name, NULL, "The kernel's name in its source.", NULL},
     {"__name__", kernel_name, NULL, NULL, NULL},
+    {"_comment", kernel_comment, NULL, "(filename, line, text) of the comment above it.", NULL},
+    {"_text", kernel_text, NULL, "(filename, line, text) of its definition.", NULL},
+    {"_parameters", kernel_parameters, NULL, "(name, declaration, role) for each.", NULL},
     {0},
 };
 
@@ -156,7 +197,9 @@ static PyMethodDef functions[] = {
 };
 
 int ps_py_kernel_exec(PyObject *module) {
-    if (ps_py_add_type(module, &kernel_spec, &ps_py.kernel_type) < 0)
+    if (ps_py_add_type(module, &kernel_spec, &ps_py.kernel_type) < 0 ||
+        ps_py_add_displayed_attribute(ps_py.kernel_type, "__doc__", "kernel_doc") < 0 ||
+        ps_py_add_displayed_attribute(ps_py.kernel_type, "__signature__", "kernel_signature") < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);
 }

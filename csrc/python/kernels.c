@@ -145,6 +145,14 @@ static void append_to(PyObject **list, PyObject *item) {
     Py_XDECREF(item);
 }
 
+static PyObject *module_structs(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    const ps_translation *translation = translation_of(self);
+    PyObject *names = PyList_New(0);
+    for (int i = 0; names && i < translation->struct_count; i++)
+        append_to(&names, PyUnicode_FromString(translation->structs[i].name));
+    return names;
+}
+
 static PyObject *module_dtype(PyObject *self, PyObject *name) {
     if (check_name(name) < 0)
         return NULL;
@@ -152,10 +160,7 @@ static PyObject *module_dtype(PyObject *self, PyObject *name) {
     for (int i = 0; i < translation->struct_count; i++)
         if (PyUnicode_CompareWithASCIIString(name, translation->structs[i].name) == 0)
             return (PyObject *)ps_py_dtype_of(translation->structs[i].type);
-    PyObject *names = PyList_New(0);
-    for (int i = 0; names && i < translation->struct_count; i++)
-        append_to(&names, PyUnicode_FromString(translation->structs[i].name));
-    return fail_on_name(PyExc_KeyError, "struct", name, names);
+    return fail_on_name(PyExc_KeyError, "struct", name, module_structs(self, NULL));
 }
 
 static PyObject *module_warnings(PyObject *self, PyObject *Py_UNUSED(unused)) {
@@ -164,6 +169,21 @@ static PyObject *module_warnings(PyObject *self, PyObject *Py_UNUSED(unused)) {
     for (int i = 0; texts && i < translation->warning_count; i++)
         append_to(&texts, ps_py_diagnostic_text(translation->warnings[i]));
     return texts;
+}
+
+static PyObject *module_exports(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    const ps_translation *translation = translation_of(self);
+    PyObject *rows = PyList_New(0);
+    for (int i = 0; rows && i < translation->export_count; i++) {
+        const ps_export *export = &translation->exports[i];
+        append_to(&rows, Py_BuildValue("sNN", export->name, PyBool_FromLong(export->is_macro),
+                                       ps_py_excerpt(export->where)));
+    }
+    return rows;
+}
+
+static PyObject *module_html(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    return ps_py_display("module_html", self);
 }
 
 static PyObject *module_dir(PyObject *self, PyObject *Py_UNUSED(unused)) {
@@ -213,6 +233,10 @@ static PyMethodDef module_methods[] = {
     {"dtype", module_dtype, METH_O,
      "dtype($self, name, /)\n--\n\nThe NumPy dtype of a struct, with no padding."},
     {"_warnings", module_warnings, METH_NOARGS, "The text of each of the compiler's warnings."},
+    {"_structs", module_structs, METH_NOARGS, "The name of each struct."},
+    {"_exports", module_exports, METH_NOARGS,
+     "For a notebook cell: (name, is_macro, (filename, line, text)) of each definition."},
+    {"_repr_html_", module_html, METH_NOARGS, NULL},
     {"__dir__", module_dir, METH_NOARGS, NULL},
     {"__reduce__", module_reduce, METH_NOARGS, NULL},
     {0},
@@ -250,6 +274,7 @@ static PyMethodDef functions[] = {
 
 int ps_kernels_exec(PyObject *module) {
     if (ps_py_add_type(module, &module_spec, &ps_py.module_type) < 0 ||
+        ps_py_add_displayed_attribute(ps_py.module_type, "__doc__", "module_doc") < 0 ||
         PyModule_AddFunctions(module, functions) < 0)
         return -1;
     return ps_py_kernel_exec(module);

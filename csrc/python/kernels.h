@@ -20,6 +20,15 @@ PyObject *ps_py_compile_error(const ps_diagnostic *diagnostic);
 PyObject *ps_py_diagnostic_text(const ps_diagnostic *diagnostic);
 void ps_py_raise_compile_error(const ps_diagnostic *diagnostic);
 
+// (filename, line, text)
+PyObject *ps_py_excerpt(ps_excerpt excerpt);
+
+// Calls a function of pystream._display with one argument.
+PyObject *ps_py_display(const char *function, PyObject *object);
+// Makes `attribute` of each instance of `type` the result of such a function. The type itself keeps
+// the value that it has, such as its own __doc__, or else None.
+int ps_py_add_displayed_attribute(PyTypeObject *type, const char *attribute, const char *function);
+
 int ps_py_kernel_exec(PyObject *module);
 PyObject *ps_py_kernel_new(ps_kernel *kernel, PyObject *recipe);
 // The result of __reduce__ for a Module, or with a name for one of its kernels.

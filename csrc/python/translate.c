@@ -100,6 +100,11 @@ PyObject *ps_py_diagnostic_text(const ps_diagnostic *diagnostic) {
     return PyUnicode_DecodeUTF8(diagnostic->text, (Py_ssize_t)strlen(diagnostic->text), "replace");
 }
 
+PyObject *ps_py_excerpt(ps_excerpt excerpt) {
+    return Py_BuildValue("NiN", PyUnicode_DecodeFSDefault(excerpt.filename), excerpt.line,
+                         PyUnicode_DecodeUTF8(excerpt.text, excerpt.length, "replace"));
+}
+
 // Takes over `value`, which may be NULL after a failure.
 static int set_attribute(PyObject *object, const char *name, PyObject *value) {
     int result = value ? PyObject_SetAttrString(object, name, value) : -1;

@@ -7,12 +7,6 @@
 
 enum { EXCERPT_REACH = 120, MAX_MACRO_NOTES = 6 };
 
-static ps_location outermost(ps_location where) {
-    while (where->expanded_from)
-        where = where->expanded_from;
-    return where;
-}
-
 // A file's name may be in any encoding.
 static const char *printable(ps_arena *arena, const char *string) {
     return ps_decode_source(arena, string, strlen(string)).data;
@@ -79,7 +73,7 @@ static void add_macro_notes(ps_text *text, ps_location where) {
 
 const ps_diagnostic *ps_diagnose(ps_arena *arena, ps_location where, const char *label,
                                  const char *message) {
-    ps_location use = outermost(where);
+    ps_location use = ps_outermost(where);
     message = printable(arena, message);
     ps_text text = {.arena = arena};
     add_heading(&text, use, label, message);
@@ -163,7 +157,7 @@ void ps_warn(ps_context *context, ps_location where, const char *format, ...) {
     va_start(arguments, format);
     const char *message = ps_vformat(context->arena, format, arguments);
     va_end(arguments);
-    ps_location use = outermost(where);
+    ps_location use = ps_outermost(where);
     for (int i = 0; i < context->warnings.count; i++) {
         const ps_diagnostic *given = context->warnings.items[i];
         if (given->line == use->line && given->column == use->column &&

@@ -21,6 +21,7 @@ static ps_file *decode_file(ps_preprocessor *pp, const char *name, const void *b
                             ps_location included_from) {
     ps_file *file = PS_NEW(pp->arena, ps_file);
     *file = (ps_file){.name = name, .text = "", .included_from = included_from};
+    file->comments = PS_NEW(pp->arena, ps_comments);
     if (size > PS_MAX_SOURCE_BYTES - pp->source_bytes) {
         ps_token start = {.file = file, .line = 1, .column = 1};
         ps_fail(pp->context, included_from ? included_from : &start,
@@ -214,7 +215,18 @@ static void obey_line(ps_preprocessor *pp, const ps_token *directive) {
     set_line(pp, expand_line(pp, directive + 1));
 }
 
+static void obey_cell_pragma(ps_preprocessor *pp, const ps_token *word) {
+    pp->result.is_cell |= is_spelt(word, "cell");
+    if (!is_spelt(word, "from") || word[1].kind != PS_TOKEN_STRING)
+        return;
+    ps_location lender = keep_token(pp, word + 1);
+    for (const ps_token *at = word + 2; at->kind == PS_TOKEN_IDENTIFIER; at++)
+        at->name->lender = lender;
+}
+
 static void obey_pragma(ps_preprocessor *pp, const ps_token *directive) {
+    if (is_spelt(directive + 1, "pystream"))
+        obey_cell_pragma(pp, directive + 2);
     if (is_spelt(directive + 1, "once") && !was_included_once(pp, directive->file))
         PS_APPEND(pp->arena, pp->included_once, directive->file);
 }

@@ -2,6 +2,7 @@
 #ifndef PS_FRONT_H
 #define PS_FRONT_H
 
+#include "compiler/front/excerpt.h"
 #include "compiler/front/tree.h"
 
 typedef struct {
@@ -32,6 +33,7 @@ typedef struct {
     bool is_entry_point;         // It returns void, so it can be launched.
     const ps_function *function; // NULL if it, or anything that it uses, has an error.
     const ps_diagnostic *error;
+    ps_excerpt comment, text; // What stands above it, and the whole definition.
 } ps_unit_kernel;
 
 typedef struct {
@@ -39,9 +41,17 @@ typedef struct {
     const ps_type *type;
 } ps_named_struct;
 
+// What a notebook cell offers to later ones.
+typedef struct {
+    const char *name;
+    ps_excerpt where; // A macro's whole definition, after #define.
+    bool is_macro;
+} ps_export;
+
 typedef struct {
     PS_LIST(ps_unit_kernel) kernels; // In the order of the source.
     PS_LIST(ps_named_struct) structs;
+    PS_LIST(ps_export) exports; // Empty unless the source is a cell.
     int global_count;
 } ps_unit;
 

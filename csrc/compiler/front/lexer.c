@@ -140,15 +140,24 @@ static void skip_block_comment(ps_lexer *lexer) {
     lexer->cursor = at + 2;
 }
 
+static void skip_comment(ps_lexer *lexer) {
+    ps_comment comment = {.start = token_at_cursor(lexer).offset};
+    if (lexer->cursor[1] == '/')
+        lexer->cursor += strcspn(lexer->cursor, "\n");
+    else
+        skip_block_comment(lexer);
+    comment.end = token_at_cursor(lexer).offset;
+    if (lexer->file->comments->count < PS_MAX_COMMENTS)
+        PS_APPEND(lexer->context->arena, *lexer->file->comments, comment);
+}
+
 static void skip_blanks(ps_lexer *lexer) {
     for (;;) {
         const char *at = lexer->cursor;
         if (*at == ' ' || *at == '\t' || *at == '\f' || *at == '\v')
             lexer->cursor++;
-        else if (at[0] == '/' && at[1] == '/')
-            lexer->cursor += strcspn(at, "\n");
-        else if (at[0] == '/' && at[1] == '*')
-            skip_block_comment(lexer);
+        else if (at[0] == '/' && (at[1] == '/' || at[1] == '*'))
+            skip_comment(lexer);
         else
             return;
     }

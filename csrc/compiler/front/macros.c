@@ -13,6 +13,7 @@ typedef struct {
 } body_token;
 
 typedef struct ps_macro {
+    ps_excerpt definition; // From its name to the end of the line.
     body_token *body;
     int length, parameter_count;
     bool takes_arguments, is_variadic, is_expanding;
@@ -81,7 +82,14 @@ void ps_define_macro(ps_preprocessor *pp, const ps_token *tokens) {
     }
     for (int i = 0; i < parameters.count; i++)
         parameters.items[i]->macro_parameter = 0;
+    macro->definition =
+        (ps_excerpt){tokens->file->name, tokens->line, tokens->file->text + tokens->offset,
+                     at->offset - tokens->offset};
     tokens->name->macro = macro;
+}
+
+ps_excerpt ps_macro_excerpt(const ps_macro *macro) {
+    return macro->definition;
 }
 
 static void add_token(ps_preprocessor *pp, ps_tokens *list, const ps_token *token) {
@@ -281,9 +289,7 @@ static void expand_special_name(ps_preprocessor *pp, ps_token *token) {
         respell(pp, token, read_defined(pp, token) ? "1" : "0");
     if (word != PS_WORD_LINE && word != PS_WORD_FILE)
         return;
-    ps_location use = token;
-    while (use->expanded_from)
-        use = use->expanded_from;
+    ps_location use = ps_outermost(token);
     ps_text text = {.arena = pp->arena};
     if (word == PS_WORD_LINE) {
         ps_text_printf(&text, "%d", use->line);

@@ -54,6 +54,10 @@ ps_name *ps_intern_identifier(ps_names *names, const char *text) {
     return ps_intern(names, text, strlen(text), PS_TOKEN_IDENTIFIER);
 }
 
+ps_name *ps_find_name(const ps_names *names, const char *text) {
+    return *find_slot(names, text, strlen(text), hash_of(text, strlen(text)));
+}
+
 void ps_names_init(ps_names *names, ps_arena *arena) {
     *names = (ps_names){.arena = arena};
     resize(names, FIRST_CAPACITY);

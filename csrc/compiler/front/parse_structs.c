@@ -87,9 +87,10 @@ void ps_parse_struct(ps_parser *p, ps_specifiers *specifiers) {
     type->name = tag ? tag->name->text : "struct";
     type->members = builder.members.items;
     type->member_count = builder.members.count;
+    specifiers->type = p->front->is_cell ? ps_share_struct(p->front, type) : type;
+    specifiers->new_struct = specifiers->type == type ? type : NULL;
     if (tag)
-        ps_declare(p, tag, PS_SPACE_TAG, PS_SYMBOL_TYPE)->type = type;
-    specifiers->type = specifiers->new_struct = type;
+        ps_declare(p, tag, PS_SPACE_TAG, PS_SYMBOL_TYPE)->type = specifiers->type;
 }
 
 // enum = "enum" ( tag | [ tag ] "{" name [ "=" constant ] { "," name [ "=" constant ] } "}" )

@@ -10,7 +10,7 @@ static const ps_builtin_form builtin_forms[] = {
 #undef X
 };
 
-static ps_symbol *predeclare(ps_front *front, const char *prefix, const char *name,
+static ps_symbol *predeclare(ps_names *names, const char *prefix, const char *name,
                              const char *suffix, ps_symbol_kind kind) {
     char spelling[32];
     size_t length = 0;
@@ -18,38 +18,38 @@ static ps_symbol *predeclare(ps_front *front, const char *prefix, const char *na
     for (int i = 0; i < PS_COUNT_OF(parts); i++)
         for (const char *at = parts[i]; *at; at++)
             spelling[length++] = *at;
-    ps_symbol *symbol = PS_NEW(front->arena, ps_symbol);
+    ps_symbol *symbol = PS_NEW(names->arena, ps_symbol);
     *symbol = (ps_symbol){.kind = kind, .is_resolved = true};
-    ps_intern(&front->names, spelling, length, PS_TOKEN_IDENTIFIER)->predeclared = symbol;
+    ps_intern(names, spelling, length, PS_TOKEN_IDENTIFIER)->predeclared = symbol;
     return symbol;
 }
 
-static void predeclare_vectors(ps_front *front, ps_scalar scalar) {
+static void predeclare_vectors(ps_names *names, ps_scalar scalar) {
     static const char *const suffixes[PS_MAX_WIDTH] = {"", "2", "3", "4"};
     const char *name = ps_scalar_name(scalar);
     for (int i = 0; i < PS_MAX_WIDTH; i++) {
         const ps_type *type = ps_numeric_type(scalar, i + 1);
-        predeclare(front, "", name, suffixes[i], PS_SYMBOL_TYPE)->type = type;
+        predeclare(names, "", name, suffixes[i], PS_SYMBOL_TYPE)->type = type;
         if (scalar == PS_BOOL || scalar != ps_arithmetic_scalar(scalar))
             continue;
-        ps_builtin_form *form = PS_NEW(front->arena, ps_builtin_form);
+        ps_builtin_form *form = PS_NEW(names->arena, ps_builtin_form);
         *form = builtin_forms[PS_BUILTIN_BIT_CAST];
         form->result = type;
-        predeclare(front, "as_", name, suffixes[i], PS_SYMBOL_BUILTIN)->builtin = form;
+        predeclare(names, "as_", name, suffixes[i], PS_SYMBOL_BUILTIN)->builtin = form;
     }
 }
 
-static void predeclare_types(ps_front *front) {
+static void predeclare_types(ps_names *names) {
     for (int scalar = 0; scalar < PS_SCALAR_COUNT; scalar++) {
-        predeclare_vectors(front, (ps_scalar)scalar);
+        predeclare_vectors(names, (ps_scalar)scalar);
         if (ps_is_integer((ps_scalar)scalar))
-            predeclare(front, "", ps_scalar_dtype_name((ps_scalar)scalar), "_t", PS_SYMBOL_TYPE)
+            predeclare(names, "", ps_scalar_dtype_name((ps_scalar)scalar), "_t", PS_SYMBOL_TYPE)
                 ->type = ps_numeric_type((ps_scalar)scalar, 1);
     }
-    predeclare(front, "", "size_t", "", PS_SYMBOL_TYPE)->type = ps_numeric_type(PS_U64, 1);
+    predeclare(names, "", "size_t", "", PS_SYMBOL_TYPE)->type = ps_numeric_type(PS_U64, 1);
 }
 
-static void predeclare_builtins(ps_front *front) {
+static void predeclare_builtins(ps_names *names) {
     static const struct {
         const char *name;
         ps_builtin_form form;
@@ -66,29 +66,29 @@ static void predeclare_builtins(ps_front *front) {
         "round", "rsqrt", "sin",   "sinh",  "sqrt",  "tan",   "tanh", "trunc"};
     for (int i = 0; i < PS_BUILTIN_COUNT; i++)
         if (i != PS_BUILTIN_BIT_CAST)
-            predeclare(front, "", ps_builtin_name((ps_builtin)i), "", PS_SYMBOL_BUILTIN)->builtin =
+            predeclare(names, "", ps_builtin_name((ps_builtin)i), "", PS_SYMBOL_BUILTIN)->builtin =
                 &builtin_forms[i];
     for (int i = 0; i < PS_COUNT_OF(aliases); i++)
-        predeclare(front, "", aliases[i].name, "", PS_SYMBOL_BUILTIN)->builtin = &aliases[i].form;
+        predeclare(names, "", aliases[i].name, "", PS_SYMBOL_BUILTIN)->builtin = &aliases[i].form;
     for (int i = 0; i < PS_COUNT_OF(from_c); i++)
-        predeclare(front, "", from_c[i], "f", PS_SYMBOL_BUILTIN)->builtin =
-            ps_intern_identifier(&front->names, from_c[i])->predeclared->builtin;
+        predeclare(names, "", from_c[i], "f", PS_SYMBOL_BUILTIN)->builtin =
+            ps_intern_identifier(names, from_c[i])->predeclared->builtin;
 }
 
-static void predeclare_intrinsics(ps_front *front) {
-    static const char *const names[] = {[PS_INTRINSIC_INDEXOF] = "indexof",
-                                        [PS_INTRINSIC_INSTANCE] = "instance",
-                                        [PS_INTRINSIC_INSTANCE_IN_GROUP] = "instanceInGroup",
-                                        [PS_INTRINSIC_POSITION] = "position",
-                                        [PS_INTRINSIC_EXTENT] = "extent",
-                                        [PS_INTRINSIC_PUSH] = "push",
-                                        [PS_INTRINSIC_SYNC_GROUP] = "syncGroup"};
-    for (int i = 0; i < PS_COUNT_OF(names); i++)
-        predeclare(front, "", names[i], "", PS_SYMBOL_INTRINSIC)->intrinsic = (ps_intrinsic)i;
+static void predeclare_intrinsics(ps_names *names) {
+    static const char *const spellings[] = {[PS_INTRINSIC_INDEXOF] = "indexof",
+                                            [PS_INTRINSIC_INSTANCE] = "instance",
+                                            [PS_INTRINSIC_INSTANCE_IN_GROUP] = "instanceInGroup",
+                                            [PS_INTRINSIC_POSITION] = "position",
+                                            [PS_INTRINSIC_EXTENT] = "extent",
+                                            [PS_INTRINSIC_PUSH] = "push",
+                                            [PS_INTRINSIC_SYNC_GROUP] = "syncGroup"};
+    for (int i = 0; i < PS_COUNT_OF(spellings); i++)
+        predeclare(names, "", spellings[i], "", PS_SYMBOL_INTRINSIC)->intrinsic = (ps_intrinsic)i;
 }
 
 // What a source would get from the <...> headers that are skipped.
-static void predeclare_constants(ps_front *front) {
+static void predeclare_constants(ps_names *names) {
     static const struct {
         const char *name;
         double value;
@@ -110,20 +110,20 @@ static void predeclare_constants(ps_front *front) {
                      {"M_PI", 3.141592653589793, PS_F32, true},
                      {"M_E", 2.718281828459045, PS_F32, true}};
     for (int i = 0; i < PS_COUNT_OF(constants); i++) {
-        ps_expr *literal = PS_NEW(front->arena, ps_expr);
+        ps_expr *literal = PS_NEW(names->arena, ps_expr);
         literal->type = ps_numeric_type(constants[i].scalar, 1);
         literal->is_untyped = constants[i].is_untyped;
         if (ps_is_float(constants[i].scalar))
             literal->real = constants[i].value;
         else
             literal->integer = (uint64_t)(int64_t)constants[i].value;
-        predeclare(front, "", constants[i].name, "", PS_SYMBOL_LITERAL)->literal = literal;
+        predeclare(names, "", constants[i].name, "", PS_SYMBOL_LITERAL)->literal = literal;
     }
 }
 
-void ps_predeclare(ps_front *front) {
-    predeclare_types(front);
-    predeclare_builtins(front);
-    predeclare_intrinsics(front);
-    predeclare_constants(front);
+void ps_predeclare(ps_names *names) {
+    predeclare_types(names);
+    predeclare_builtins(names);
+    predeclare_intrinsics(names);
+    predeclare_constants(names);
 }

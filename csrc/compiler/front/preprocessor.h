@@ -8,9 +8,13 @@
 typedef struct {
     ps_tokens tokens;            // The last is END.
     ps_location missing_include; // The quoted name in the first #include that found no file.
+    bool is_cell;                // See cells.c.
 } ps_preprocessed;
 
 ps_preprocessed ps_preprocess(ps_context *context, ps_names *names, const ps_source *source);
+
+// What followed #define.
+ps_excerpt ps_macro_excerpt(const struct ps_macro *macro);
 
 // The rest is shared by the three files.
 

@@ -23,8 +23,8 @@ static void index_name(scanner *s, const ps_token *name, ps_name_space space, ps
     ps_symbol *symbol = PS_NEW(s->front->arena, ps_symbol);
     *symbol = (ps_symbol){.kind = kind, .where = name, .item = item, .routine = routine};
     ps_symbol *first = name->name->global[space];
-    bool is_definition = kind != PS_SYMBOL_PROTOTYPE && kind != PS_SYMBOL_HOST_VARIABLE;
-    if (!first || first->kind == PS_SYMBOL_PROTOTYPE || first->kind == PS_SYMBOL_HOST_VARIABLE)
+    bool is_definition = !ps_is_host_only(symbol);
+    if (!first || ps_is_host_only(first))
         name->name->global[space] = symbol;
     else if (is_definition && !first->other)
         first->other = symbol;

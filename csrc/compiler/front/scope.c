@@ -64,17 +64,12 @@ ps_symbol *ps_declare(ps_parser *p, const ps_token *name, ps_name_space space,
     return symbol;
 }
 
-// These hide no type or constant, since no kernel could use them.
-static bool is_host_only(const ps_symbol *symbol) {
-    return symbol->kind == PS_SYMBOL_HOST_VARIABLE || symbol->kind == PS_SYMBOL_PROTOTYPE;
-}
-
 ps_symbol *ps_find(const ps_parser *p, const ps_name *name, ps_name_space space) {
     ps_symbol *local = find_local(p, name, space);
     ps_symbol *global = name->global[space];
     if (local || space == PS_SPACE_TAG)
         return local ? local : global;
-    if (global && !is_host_only(global))
+    if (global && !ps_is_host_only(global))
         return global;
     if (name->predeclared && name->predeclared->kind < PS_SYMBOL_FUNCTION)
         return name->predeclared;
@@ -140,7 +135,7 @@ static bool could_be_meant(const ps_parser *p, const ps_name *name, ps_wanted wa
     bool could_be_keyword = wanted == PS_WANTED_TYPE || p->statement_start == p->token;
     if (name->kind != PS_TOKEN_IDENTIFIER)
         return name->kind > PS_TOKEN_IDENTIFIER && could_be_keyword;
-    if (name->macro)
+    if (name->macro || name->lender)
         return true;
     const ps_symbol *symbol = ps_find(p, name, PS_SPACE_ORDINARY);
     bool is_type = symbol && symbol->kind == PS_SYMBOL_TYPE;

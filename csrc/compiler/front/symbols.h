@@ -93,18 +93,32 @@ typedef struct {
     ps_arena *arena;
     ps_names names;
     ps_unit *unit;
-    PS_LIST(ps_routine *) routines;   // In the order of the source.
-    PS_LIST(ps_symbol *) definitions; // File-level types and constants, likewise.
+    PS_LIST(ps_routine *) routines;    // In the order of the source.
+    PS_LIST(ps_symbol *) definitions;  // File-level types and constants, likewise.
+    int own_routines, own_definitions; // The rest of each list is other cells'.
+    bool is_cell;
+    PS_LIST(ps_named_struct) shared_structs;
     ps_location missing_include, unclosed_brace;
     int expression_nesting, declaration_nesting;
     int spellings_compared, elements_skipped;
 } ps_front;
 
-void ps_predeclare(ps_front *front);
+// These hide no type or constant, since no kernel could use them.
+static inline bool ps_is_host_only(const ps_symbol *symbol) {
+    return symbol->kind == PS_SYMBOL_HOST_VARIABLE || symbol->kind == PS_SYMBOL_PROTOTYPE;
+}
+
+void ps_predeclare(ps_names *names);
 // Makes a symbol for each name that the top level declares.
 void ps_scan_top_level(ps_front *front, ps_tokens tokens);
 // Parses the declaration of a file-level symbol. Returns its error, or NULL.
 const ps_diagnostic *ps_try_to_resolve(ps_front *front, ps_symbol *symbol, ps_location use);
+
+// For a notebook cell, once it is scanned: first list what it defines, then join it to the others.
+void ps_list_exports(ps_front *front);
+void ps_join_cells(ps_front *front, const ps_source *source);
+// Cells that spell out the same struct mean one type. Returns the first such.
+const ps_type *ps_share_struct(ps_front *front, const ps_type *type);
 
 // These record any error in the routine's item, and do nothing if it already has one.
 void ps_parse_heading(ps_front *front, ps_routine *routine);

@@ -68,6 +68,7 @@ typedef struct ps_name {
     int macro_parameter; // From 1, while a definition is being read.
     int mentions;        // After preprocessing.
     struct ps_macro *macro;
+    ps_location lender; // The quoted name of a notebook cell that defines it.
     struct ps_symbol *local[PS_SPACE_COUNT], *global[PS_SPACE_COUNT], *predeclared;
 } ps_name;
 
@@ -78,10 +79,17 @@ typedef struct {
 } ps_names;
 
 typedef struct {
+    int start, end; // Offsets in the file.
+} ps_comment;
+
+typedef PS_LIST(ps_comment) ps_comments;
+
+typedef struct {
     const char *name;
     const char *text; // Valid UTF-8 with \n line ends, terminated.
     int length;
     ps_location included_from;
+    ps_comments *comments; // Those that the lexer has passed, in order.
 } ps_file;
 
 typedef struct ps_token {
@@ -100,10 +108,19 @@ static inline bool ps_is_word(const ps_token *token) {
     return token->kind >= PS_TOKEN_IDENTIFIER;
 }
 
+// The place in a file that a token came from: itself, or the use of a macro.
+static inline ps_location ps_outermost(ps_location where) {
+    while (where->expanded_from)
+        where = where->expanded_from;
+    return where;
+}
+
 void ps_names_init(ps_names *names, ps_arena *arena);
 // `kind` applies only if the spelling is new.
 ps_name *ps_intern(ps_names *names, const char *text, size_t length, int kind);
 ps_name *ps_intern_identifier(ps_names *names, const char *text);
+// NULL if the table lacks it.
+ps_name *ps_find_name(const ps_names *names, const char *text);
 
 // The number of single edits between two names, or more than 3 if they are not alike.
 int ps_spelling_distance(const char *a, const char *b);

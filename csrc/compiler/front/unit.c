@@ -15,7 +15,7 @@ static void resolve_definitions(ps_front *front) {
         if (symbol->kind == PS_SYMBOL_VARIABLE && symbol->where[1].kind == '[')
             continue;
         faults += ps_try_to_resolve(front, symbol, symbol->where) != NULL;
-        if (!symbol->is_resolved || symbol->kind != PS_SYMBOL_TYPE ||
+        if (i >= front->own_definitions || !symbol->is_resolved || symbol->kind != PS_SYMBOL_TYPE ||
             symbol->type->kind != PS_TYPE_STRUCT)
             continue;
         const ps_name *name = symbol->where->name;
@@ -78,7 +78,9 @@ static ps_unit_kernel describe_kernel(ps_front *front, const ps_routine *routine
     const ps_type *result = routine->function.result;
     ps_unit_kernel kernel = {.name = routine->function.name,
                              .is_entry_point = !result || result->kind == PS_TYPE_VOID,
-                             .error = routine->item.error};
+                             .error = routine->item.error,
+                             .comment = ps_comment_above(routine->item.start),
+                             .text = ps_excerpt_of(routine->item.start, routine->item.end - 1)};
     if (!kernel.error && kernel.is_entry_point) {
         entry_point entry = {front->context, routine};
         kernel.error = ps_try(front->context, check_entry_point, &entry);
@@ -106,7 +108,7 @@ static bool looks_like_kernel(const ps_routine *routine) {
 }
 
 static void report_unmarked_kernels(ps_front *front) {
-    for (int i = 0; i < front->routines.count; i++) {
+    for (int i = 0; i < front->own_routines; i++) {
         const ps_routine *routine = front->routines.items[i];
         if (routine->is_kernel || !looks_like_kernel(routine))
             continue;
@@ -131,7 +133,7 @@ static void require_some_code(ps_context *context, ps_tokens tokens) {
 }
 
 static void list_kernels(ps_front *front) {
-    for (int i = 0, count = 0; i < front->routines.count; i++) {
+    for (int i = 0, count = 0; i < front->own_routines; i++) {
         ps_routine *routine = front->routines.items[i];
         if (!routine->is_kernel)
             continue;
@@ -140,7 +142,7 @@ static void list_kernels(ps_front *front) {
                     PS_MAX_KERNELS);
         ps_check_calls(front, routine);
     }
-    for (int i = 0; i < front->routines.count; i++) {
+    for (int i = 0; i < front->own_routines; i++) {
         const ps_routine *routine = front->routines.items[i];
         const ps_symbol *first = routine->function.where->name->global[PS_SPACE_ORDINARY];
         // A name that is defined twice has one entry, which holds that error.
@@ -153,17 +155,51 @@ static void list_kernels(ps_front *front) {
     }
 }
 
+static bool is_included(ps_location where) {
+    return ps_outermost(where)->file->included_from != NULL;
+}
+
+// A later cell may use anything that this one defines, and the error belongs here. A pasted program
+// with a main() is exempt, since its host code need not be valid.
+static void check_unused(ps_front *front) {
+    for (int i = 0; i < front->own_definitions; i++) {
+        ps_symbol *symbol = front->definitions.items[i];
+        if (is_included(symbol->where))
+            continue;
+        const ps_diagnostic *error = ps_try_to_resolve(front, symbol, symbol->where);
+        if (error)
+            ps_rethrow(front->context, error);
+    }
+    for (int i = 0; i < front->own_routines; i++) {
+        ps_routine *routine = front->routines.items[i];
+        if (is_included(routine->function.where))
+            continue;
+        ps_check_calls(front, routine);
+        if (routine->item.error)
+            ps_rethrow(front->context, routine->item.error);
+    }
+}
+
 const ps_unit *ps_parse_unit(ps_context *context, const ps_source *source) {
     ps_arena *arena = context->arena;
     ps_front front = {.context = context, .arena = arena, .unit = PS_NEW(arena, ps_unit)};
     ps_names_init(&front.names, arena);
-    ps_predeclare(&front);
+    ps_predeclare(&front.names);
     ps_preprocessed preprocessed = ps_preprocess(context, &front.names, source);
     front.missing_include = preprocessed.missing_include;
     ps_scan_top_level(&front, preprocessed.tokens);
+    front.own_routines = front.routines.count;
+    front.own_definitions = front.definitions.count;
+    front.is_cell = preprocessed.is_cell;
+    if (front.is_cell) {
+        ps_list_exports(&front);
+        ps_join_cells(&front, source);
+    }
     resolve_definitions(&front);
     list_kernels(&front);
     report_unmarked_kernels(&front);
+    if (front.is_cell && !ps_find_name(&front.names, "main"))
+        check_unused(&front);
     require_some_code(context, preprocessed.tokens);
     return front.unit;
 }

@@ -1,0 +1,66 @@
+#include "compiler/front/excerpt.h"
+
+#include <string.h>
+
+#include "compiler/front/token.h"
+
+static ps_excerpt excerpt_between(ps_location where, int start, int end) {
+    return (ps_excerpt){where->file->name, where->line, where->file->text + start, end - start};
+}
+
+ps_excerpt ps_excerpt_of(ps_location first, ps_location last) {
+    bool is_expanded = last->expanded_from != NULL;
+    first = ps_outermost(first);
+    last = ps_outermost(last);
+    if (last->file->text != first->file->text || last->offset < first->offset)
+        last = first;
+    // Pasted names, and names cut by a line continuation, are not as long as they were written.
+    int rest = (int)strcspn(last->file->text + last->offset, "\n");
+    int length = is_expanded || rest < last->name->length ? rest : last->name->length;
+    return excerpt_between(first, first->offset, last->offset + length);
+}
+
+static bool is_blank(char c) {
+    return c == ' ' || c == '\t';
+}
+
+static int skip_blanks_back(const char *text, int offset) {
+    while (offset > 0 && is_blank(text[offset - 1]))
+        offset--;
+    return offset;
+}
+
+static int count_comments_before(const ps_comments *comments, int offset) {
+    int low = 0;
+    for (int high = comments->count; low < high;) {
+        int middle = low + (high - low) / 2;
+        if (comments->items[middle].end <= offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static bool adjoins(const char *text, int comment_end, int offset) {
+    offset = skip_blanks_back(text, offset);
+    if (offset > comment_end && text[offset - 1] == '\n')
+        offset = skip_blanks_back(text, offset - 1);
+    return offset <= comment_end;
+}
+
+ps_excerpt ps_comment_above(ps_location where) {
+    where = ps_outermost(where);
+    const char *text = where->file->text;
+    const ps_comments *comments = where->file->comments;
+    int count = count_comments_before(comments, where->offset);
+    int end = count ? comments->items[count - 1].end : 0;
+    int start = end;
+    for (int next = where->offset; count && adjoins(text, comments->items[count - 1].end, next);) {
+        next = comments->items[--count].start;
+        int margin = skip_blanks_back(text, next);
+        if (margin == 0 || text[margin - 1] == '\n')
+            start = next;
+    }
+    return excerpt_between(where, start, end);
+}
