@@ -21,6 +21,10 @@ static ps_call_plan *plan_of(PyObject *self) {
     return &((kernel_object *)self)->plan;
 }
 
+ps_call_plan *ps_py_kernel_plan(PyObject *kernel) {
+    return plan_of(kernel);
+}
+
 static PyObject *call_in_mode(PyObject *self, ps_call_mode mode, PyObject *const *args,
                               Py_ssize_t count, PyObject *keyword_names) {
     ps_call *call = ps_call_prepare(plan_of(self), mode, args, count, keyword_names);

@@ -2,8 +2,7 @@
 #ifndef PS_PYTHON_KERNELS_H
 #define PS_PYTHON_KERNELS_H
 
-#include "python/common.h"
-#include "runtime/module.h"
+#include "python/call/plan.h"
 
 // Adds the types and their functions to `module`. Returns -1 with an exception set on failure.
 int ps_kernels_exec(PyObject *module);
@@ -31,6 +30,8 @@ int ps_py_add_displayed_attribute(PyTypeObject *type, const char *attribute, con
 
 int ps_py_kernel_exec(PyObject *module);
 PyObject *ps_py_kernel_new(ps_kernel *kernel, PyObject *recipe);
+// It lasts as long as the Kernel.
+ps_call_plan *ps_py_kernel_plan(PyObject *kernel);
 // The result of __reduce__ for a Module, or with a name for one of its kernels.
 PyObject *ps_py_reduce_recipe(PyObject *recipe, const char *kernel_name);
 
