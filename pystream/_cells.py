@@ -1,7 +1,7 @@
 """Brook cells that build on one another. This knows nothing of IPython.
 
 Each cell is a source of its own. A header in front of it repeats the other cells' macros, and says
-which cell lends each other name; csrc/compiler/front/cells.c reads those cells as it would includes.
+which cell lends each other name; csrc/compiler/front/cells.c reads those cells like includes.
 So a cell's kernels pickle like any others, with just the cells that they need.
 """
 
@@ -14,7 +14,7 @@ from typing import Any
 
 from pystream import _compile
 from pystream._core import CompileError, Module, _translate
-from pystream._shipped import KERNEL_FOLDER
+from pystream._shipped import KERNELS
 
 _DEFINED = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)", re.MULTILINE)
 _UNDEFINED = re.compile(r"^[ \t]*#[ \t]*undef[ \t]+(\w+)", re.MULTILINE)
@@ -58,7 +58,7 @@ class Cell:
     def is_run_of(self, other: Cell) -> bool:
         if self.identity is not None and self.identity == other.identity:
             return True
-        return self.source == other.source
+        return self.source == other.source and self.options.module_name == other.options.module_name
 
 
 def _owners(cells: Iterable[Cell]) -> dict[str, Cell]:
@@ -96,11 +96,11 @@ def _translate_cell(cell: Cell, others: list[Cell]) -> Module:
 
     options = cell.options
     folders = [folder for each in [cell, *others] for folder in each.options.include_dirs]
-    recipe = (
-        _text(cell, owners),
+    recipe: tuple[Any, ...] = (
+        _text(cell, _owners(others)),
         cell.label.encode(),
         (),
-        _compile._search_path(dict.fromkeys(folders)),
+        tuple(map(_compile._encode_path, dict.fromkeys([*folders, KERNELS]))),
         options.fast_math,
         options.checked,
         options.optimize,
@@ -114,23 +114,25 @@ def _translate_cell(cell: Cell, others: list[Cell]) -> Module:
 
 def _own_macros(cell: Cell, module: Module, others: list[Cell]) -> dict[str, str]:
     inherited = _inherited(cell, _owners(others))
-    macros = {name: f"#undef {name}" for name in _UNDEFINED.findall(cell.source) if name in inherited}
+    macros = {
+        name: f"#undef {name}" for name in _UNDEFINED.findall(cell.source) if name in inherited
+    }
     for name, is_macro, (filename, line, text) in module._exports():
         if not is_macro:
             continue
         macros.pop(name, None)
         directives = f'#line {line} "{filename}"\n#define {text}'
-        is_option = filename == "<defines>" or (filename, line) == (cell.label, 1)
+        is_given = filename == "<defines>" or (filename, line) == (cell.label, 1)
         is_inherited = name in inherited and inherited[name].macros.get(name) == directives
         # Without its guard, a later cell that includes the same file reads it afresh.
         is_include_guard = filename != cell.label and text.strip() == name
-        if not (is_option or is_inherited or is_include_guard):
+        if not (is_given or is_inherited or is_include_guard):
             macros[name] = directives
     return macros
 
 
 def _is_shipped(filename: str) -> bool:
-    return filename.startswith(str(KERNEL_FOLDER))
+    return filename.startswith(str(KERNELS))
 
 
 def _objects(cell: Cell, module: Module) -> dict[str, Any]:
@@ -157,6 +159,8 @@ def _compiled(cell: Cell, others: list[Cell], visible: Iterable[str]) -> Cell:
 
 
 def _first_run(cell: Cell, others: list[Cell], earlier_runs: list[Cell]) -> Cell:
+    if earlier_runs:  # A guess at what it defines, for the cells that it uses and that use it.
+        cell = replace(cell, declared=earlier_runs[-1].declared, macros=earlier_runs[-1].macros)
     try:
         return _compiled(cell, others, _owners(others))
     except CompileError as error:
@@ -209,17 +213,20 @@ class Cells:
         earlier_runs = [each for each in self._cells if cell.is_run_of(each)]
         others = [each for each in self._cells if not cell.is_run_of(each)]
         cell = _without_old_versions(_first_run(cell, others, earlier_runs), others)
+        users = _users(others, {name for each in [*earlier_runs, cell] for name in each.names})
+        if users:  # It may use them in turn, and only now is it known what it offers them.
+            cell = _compiled(cell, others, cell.visible)
         cells = [*others, cell]
-        changed = {name for each in [*earlier_runs, cell] for name in each.names}
         errors = {}
-        for index in _users(others, changed):
+        for index in users:
             try:
                 rest = cells[:index] + cells[index + 1 :]
                 cells[index] = _compiled(cells[index], rest, cells[index].visible)
             except CompileError as error:
                 errors[cells[index].label] = error
-        kept = {owner.label for owner in _owners(cells).values()}
-        self._cells = [each for each in cells if each.label in kept or each is cell]
+        modules = {each.options.module_name: each for each in cells if each.options.module_name}
+        kept = {each.label for each in [*_owners(cells).values(), *modules.values()]}
+        self._cells = [each for each in cells if each.label in kept]
         return cell, errors
 
 

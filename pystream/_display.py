@@ -197,7 +197,9 @@ def _highlighted(source: str) -> str:
 def _source(kernel: Kernel) -> str:
     """The definition, whose first line has lost the margin that the others still have."""
     first, newline, rest = kernel._text[2].partition("\n")
-    return first + newline + (textwrap.dedent(rest) if rest.split("\n")[-1].strip() == "}" else rest)
+    return (
+        first + newline + (textwrap.dedent(rest) if rest.split("\n")[-1].strip() == "}" else rest)
+    )
 
 
 def kernel_html(kernel: Kernel) -> str:
@@ -231,4 +233,6 @@ def module_html(module: Module) -> str:
     rows = [(_code(_declaration(kernel)), escape(_summary(kernel))) for kernel in kernels]
     rows += [(_code(f"struct {name}"), _code(module.dtype(name))) for name in module._structs()]
     rows += [(_code(name), _preformatted(escape(str(e)))) for name, e in module.errors.items()]
-    return _card("Module", f"of {len(kernels)} kernel{'' if len(kernels) == 1 else 's'}", _table(rows))
+    return _card(
+        "Module", f"of {len(kernels)} kernel{'' if len(kernels) == 1 else 's'}", _table(rows)
+    )

@@ -49,7 +49,7 @@ def _name(text: str) -> str:
 
 
 def _cell_parser() -> _Parser:
-    parser = _Parser(prog="%%brook".replace("%", "%%"), add_help=False)
+    parser = _Parser(prog="%%brook", add_help=False)
     add_code_options(parser)
     parser.add_argument("--checked", action="store_true", help="report reads out of range too")
     add_preprocessor_options(parser)
@@ -115,6 +115,7 @@ class _Session:
 
     def run_cell(self, line: str, source: str) -> None:
         cell = Cell(self._new_label(), source, _options(line), self._identity)
+        self._identity = None
         before = self._cells.objects()
         try:
             cell, broken = self._cells.run(cell)
@@ -130,7 +131,7 @@ class _Session:
         _show_warnings([*cell.warnings, *stale])
 
     def run_line(self, line: str) -> None:
-        parser = _Parser(prog="%%brook", add_help=False)
+        parser = _Parser(prog="%brook", add_help=False)
         parser.add_argument("--forget", action="store_true")
         if parser.parse_line(line).forget:
             before, self._cells = self._cells.objects(), Cells()

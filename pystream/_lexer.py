@@ -1,6 +1,6 @@
 """A Pygments lexer for Brook. Installing pystream registers it as "brook", for *.br files."""
 
-from pygments.lexer import RegexLexer, bygroups, include, words
+from pygments.lexer import RegexLexer, include, words
 from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation, String, Text
 
 _KEYWORDS = """
@@ -35,7 +35,7 @@ class BrookLexer(RegexLexer):
 
     tokens = {
         "root": [
-            (r"^([ \t]*)(#)", bygroups(Text.Whitespace, Comment.Preproc), "directive"),
+            (r"^[ \t]*#", Comment.Preproc, "directive"),
             (r"\A%%brook\b.*", Comment.Preproc),
             (r"\n|[^\S\n]+|\\\n", Text.Whitespace),
             include("comments"),

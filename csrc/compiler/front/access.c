@@ -5,7 +5,7 @@
 
 int ps_find_member(const ps_parser *p, const ps_type *type, const ps_token *name) {
     for (int i = 0; i < type->member_count; i++)
-        if (type->members[i].name == name->name->text) // Spellings are held once.
+        if (strcmp(type->members[i].name, name->name->text) == 0)
             return i;
     ps_suggestion suggestion = {.wanted = name->name->text};
     for (int i = 0; i < type->member_count; i++)
