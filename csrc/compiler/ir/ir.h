@@ -246,9 +246,10 @@ typedef struct ir_kernel {
     const ir_function *finish;  // Stores tuple 0.
     const ir_function *compare; // Checked: faults if tuples 0 and 1 differ; 2 to 4 give the scale.
 
-    // A kernel with vouts runs as two maps; see pushes.c.
-    const struct ir_kernel *counting, *pushing;
+    // A kernel with vouts runs as one of the scans if it has them, else as two maps; see pushes.c.
+    const struct ir_kernel *narrow_scan, *wide_scan, *counting, *pushing;
     bool stages_pushes;
+    bool finishes_by_pushing; // It is one of those scans.
 
     const ir_site *sites;
     int site_count, memory_count;
