@@ -4,6 +4,7 @@
 
 #include "python/device.h"
 #include "python/kernels.h"
+#include "python/pieces/pieces.h"
 #include "python/scope.h"
 #include "python/stream_api.h"
 #include "runtime/host.h"
@@ -55,7 +56,7 @@ static int set_up(PyObject *module) {
     if (ps_py_errors_exec(module) < 0 || ps_py_devices_exec(module) < 0 ||
         ps_py_scopes_exec(module) < 0 || ps_py_stream_type_exec(module) < 0 ||
         ps_py_constructors_exec(module) < 0 || ps_kernels_exec(module) < 0 ||
-        ps_py_recorder_exec(module) < 0)
+        ps_py_recorder_exec(module) < 0 || ps_py_pieces_exec(module) < 0)
         return -1;
     return become_host();
 }
