@@ -2,6 +2,7 @@
 #include "python/device.h"
 
 #include "python/device_object.h"
+#include "runtime/drivers.h"
 
 static ps_py_device *device_objects; // They last as long as the process.
 
@@ -226,6 +227,25 @@ static PyObject *list_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(i
     return list;
 }
 
+static PyObject *list_problems(PyObject *module, PyObject *Py_UNUSED(ignored)) {
+    PyObject *devices = list_devices(module, NULL); // Starts the drivers.
+    if (!devices)
+        return NULL;
+    Py_DECREF(devices);
+    const ps_driver_problem *problems;
+    int count = ps_devices_list_problems(&problems);
+    PyObject *list = PyList_New(0);
+    for (int i = 0; list && i < count; i++) {
+        PyObject *row =
+            Py_BuildValue("(NNs)", PyUnicode_FromFormat("%s", problems[i].subject),
+                          PyUnicode_FromFormat("%s", problems[i].reason), problems[i].remedy);
+        if (!row || PyList_Append(list, row) < 0)
+            Py_CLEAR(list);
+        Py_XDECREF(row);
+    }
+    return list;
+}
+
 static PyObject *find_device(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs) {
     PyObject *spec = NULL;
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|O:device", (char *[]){"spec", NULL}, &spec))
@@ -249,6 +269,7 @@ static PyObject *shut_down(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(igno
 static PyMethodDef functions[] = {
     {"devices", list_devices, METH_NOARGS,
      "devices($module, /)\n--\n\nAll devices, best first. Empty if there is no driver."},
+    {"_driver_problems", list_problems, METH_NOARGS, NULL},
     {"device", PS_PY_METHOD(find_device), METH_VARARGS | METH_KEYWORDS,
      "device($module, /, spec=None)\n--\n\n"
      "The current device, or the one named by an index, a kind or part of a name."},

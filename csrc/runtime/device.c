@@ -148,10 +148,12 @@ static void add_device(const ps_platform *platform, ps_cl_device id) {
     const char *refusal = reason_to_refuse(&about);
 
     if (about.code != PS_CL_SUCCESS)
-        ps_drivers_note_problem(&drivers, "%s: clGetDeviceInfo gave %s (%d)", platform->name,
-                                ps_cl_error_name(about.code), about.code);
+        ps_drivers_note_problem(&drivers, platform->name, PS_REMEDY_REINSTALL,
+                                "clGetDeviceInfo gave %s (%d)", ps_cl_error_name(about.code),
+                                about.code);
     else if (refusal)
-        ps_drivers_note_problem(&drivers, "%s: %s", entry->name, refusal);
+        ps_drivers_note_problem(&drivers, entry->name, "update its driver, or use another device",
+                                "%s", refusal);
     else
         device_count++;
 }
@@ -162,8 +164,8 @@ static void add_devices(const ps_platform *platform) {
     int32_t code =
         platform->cl.GetDeviceIDs(platform->id, PS_CL_DEVICE_TYPE_ALL, MAX_DEVICES, ids, &count);
     if (code != PS_CL_SUCCESS) {
-        ps_drivers_note_problem(&drivers, "%s: clGetDeviceIDs gave %s (%d)", platform->name,
-                                ps_cl_error_name(code), code);
+        ps_drivers_note_problem(&drivers, platform->name, PS_REMEDY_HARDWARE,
+                                "clGetDeviceIDs gave %s (%d)", ps_cl_error_name(code), code);
         return;
     }
     for (uint32_t i = 0; i < count && i < MAX_DEVICES && device_count < MAX_DEVICES; i++)
@@ -226,8 +228,24 @@ ps_status ps_devices_list(ps_device *const **devices, int *count, ps_error *err)
     return PS_OK;
 }
 
+int ps_devices_list_problems(const ps_driver_problem **problems) {
+    *problems = drivers.problems;
+    return drivers.problem_count;
+}
+
 const char *ps_devices_problems(void) {
-    return drivers.problems;
+    static char text[1600];
+    int used = 0, room = (int)sizeof(text);
+    text[0] = '\0';
+    if (*drivers.restriction)
+        used = snprintf(text, sizeof(text), "\n  OCL_ICD_VENDORS limits the search to %s",
+                        drivers.restriction);
+    for (int i = 0; i < drivers.problem_count && used < room; i++) {
+        const ps_driver_problem *problem = &drivers.problems[i];
+        used += snprintf(text + used, (size_t)(room - used), "\n  %s: %s; %s", problem->subject,
+                         problem->reason, problem->remedy);
+    }
+    return text;
 }
 
 ps_status ps_devices_explain_absence(ps_error *err) {
@@ -236,5 +254,5 @@ ps_status ps_devices_explain_absence(ps_error *err) {
         "no OpenCL device was found. Install your GPU's driver, or PoCL to run on the CPU: "
         "`sudo apt install pocl-opencl-icd` (Debian, Ubuntu), `sudo dnf install pocl` (Fedora), "
         "or `conda install -c conda-forge pocl`.%s",
-        drivers.problems);
+        ps_devices_problems());
 }

@@ -34,7 +34,10 @@ typedef struct ps_device {
 
 // All devices, best first; perhaps none. Starts the drivers, unless that has already found some.
 ps_status ps_devices_list(ps_device *const **devices, int *count, ps_error *err);
-// A line, after a line break, for each driver or device that was found but cannot be used.
+// The drivers and devices that were found but cannot be used. Returns how many.
+struct ps_driver_problem;
+int ps_devices_list_problems(const struct ps_driver_problem **problems);
+// The same as text: a line for each, after a line break.
 const char *ps_devices_problems(void);
 // The error for having no device, which says what to install.
 ps_status ps_devices_explain_absence(ps_error *err);

@@ -38,15 +38,20 @@ static const char *const nvidia_companions[] = {"libnvidia-gpucomp.so.*", "libcu
                                                 "libnvidia-nvvm.so.4",
                                                 "libnvidia-ptxjitcompiler.so.1"};
 
-void ps_drivers_note_problem(ps_drivers *drivers, const char *format, ...) {
-    char line[512] = "\n  ";
+void ps_drivers_note_problem(ps_drivers *drivers, const char *subject, const char *remedy,
+                             const char *format, ...) {
+    ps_driver_problem problem = {.remedy = remedy};
+    snprintf(problem.subject, sizeof(problem.subject), "%s", subject);
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(line + strlen(line), sizeof(line) - strlen(line), format, arguments);
+    vsnprintf(problem.reason, sizeof(problem.reason), format, arguments);
     va_end(arguments);
-    size_t used = strlen(drivers->problems);
-    if (!strstr(drivers->problems, line) && used + strlen(line) < sizeof(drivers->problems))
-        memcpy(drivers->problems + used, line, strlen(line) + 1);
+    for (int i = 0; i < drivers->problem_count; i++)
+        if (strcmp(drivers->problems[i].subject, problem.subject) == 0 &&
+            strcmp(drivers->problems[i].reason, problem.reason) == 0)
+            return;
+    if (drivers->problem_count < PS_MAX_PROBLEMS)
+        drivers->problems[drivers->problem_count++] = problem;
 }
 
 static const char *setting(const char *name) {
@@ -110,7 +115,8 @@ static void add_platform(ps_drivers *drivers, const char *library, ps_cl_platfor
     ps_platform platform = {.id = id};
     const char *missing = bind_functions(&platform, loader);
     if (missing) {
-        ps_drivers_note_problem(drivers, "%s: it lacks %s, of OpenCL 1.2", library, missing);
+        ps_drivers_note_problem(drivers, library, PS_REMEDY_REINSTALL, "it lacks %s, of OpenCL 1.2",
+                                missing);
         return;
     }
     int32_t code = platform.cl.GetPlatformInfo(id, PS_CL_PLATFORM_NAME, sizeof(platform.name) - 1,
@@ -119,8 +125,8 @@ static void add_platform(ps_drivers *drivers, const char *library, ps_cl_platfor
         code = platform.cl.GetPlatformInfo(id, PS_CL_PLATFORM_VERSION, sizeof(platform.version) - 1,
                                            platform.version, NULL);
     if (code != PS_CL_SUCCESS) {
-        ps_drivers_note_problem(drivers, "%s: clGetPlatformInfo gave %s (%d)", library,
-                                ps_cl_error_name(code), code);
+        ps_drivers_note_problem(drivers, library, PS_REMEDY_REINSTALL,
+                                "clGetPlatformInfo gave %s (%d)", ps_cl_error_name(code), code);
         return;
     }
     platform.vendor = vendor_of(platform.name);
@@ -138,8 +144,8 @@ static void add_platforms(ps_drivers *drivers, const char *library, ps_cl_list_p
         code = list(count, ids, NULL);
     if (code != PS_CL_SUCCESS || count == 0) {
         if (!loader) // An empty loader is no news.
-            ps_drivers_note_problem(drivers, "%s: it loads, but finds no hardware (code %d)",
-                                    library, code);
+            ps_drivers_note_problem(drivers, library, PS_REMEDY_HARDWARE,
+                                    "it loads, but finds no hardware (code %d)", code);
         return;
     }
     for (uint32_t i = 0; i < count; i++)
@@ -164,7 +170,9 @@ static void ask_driver(ps_drivers *drivers, const char *name, void *library) {
     if (list)
         add_platforms(drivers, name, (ps_cl_list_platforms)list, NULL);
     else
-        ps_drivers_note_problem(drivers, "%s: it is not an OpenCL driver", name);
+        ps_drivers_note_problem(drivers, name,
+                                "correct or remove the .icd file or variable that names it",
+                                "it is not an OpenCL driver");
 }
 
 // A guessed name that leads to no file is not a problem.
@@ -182,7 +190,11 @@ static void add_driver(ps_drivers *drivers, const char *name, bool is_guess) {
     bool is_absent =
         strstr(reason, name) && (strstr(reason, "No such file") || strstr(reason, "no such file"));
     if (!(is_guess && is_absent))
-        ps_drivers_note_problem(drivers, "%s: %s", name, reason);
+        ps_drivers_note_problem(
+            drivers, name,
+            is_absent ? "install the driver, or remove the .icd file or variable that names it"
+                      : "reinstall the driver, with the libraries that it needs",
+            "%s", reason);
 }
 
 static bool is_icd_file(const char *name) {
@@ -204,7 +216,10 @@ static void add_icd_file(ps_drivers *drivers, const char *path) {
     if (length > 0)
         add_driver(drivers, name, false);
     else
-        ps_drivers_note_problem(drivers, "%s: it is unreadable or empty", path);
+        ps_drivers_note_problem(
+            drivers, path,
+            "make it a readable file that holds the name of the driver's library, or remove it",
+            "it is unreadable or empty");
 }
 
 // Returns false if there is no such directory.
@@ -292,13 +307,13 @@ static void search_everywhere(ps_drivers *drivers) {
 }
 
 void ps_drivers_find(ps_drivers *drivers) {
-    drivers->count = 0;
-    drivers->problems[0] = '\0';
+    drivers->count = drivers->problem_count = 0;
+    drivers->restriction[0] = '\0';
     if (ask_preloaded_simulator(drivers))
         return;
     const char *choice = setting("OCL_ICD_VENDORS");
     if (choice) {
-        ps_drivers_note_problem(drivers, "OCL_ICD_VENDORS limits the search to %s", choice);
+        snprintf(drivers->restriction, sizeof(drivers->restriction), "%s", choice);
         add_chosen_vendors(drivers, choice);
     } else {
         search_everywhere(drivers);

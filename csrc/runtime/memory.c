@@ -4,7 +4,12 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { HUGE_PAGE_BYTES = 2 << 20, STAGGER_BYTES = 4096, STAGGER_STEPS = 16 };
+enum {
+    HUGE_PAGE_BYTES = 2 << 20,
+    STAGGER_BYTES = 4096,
+    STAGGER_STEPS = 16,
+    WIDEST_VECTOR_BYTES = 128
+};
 
 int32_t ps_memory_wrap(const ps_connection *connection, void *host_memory, int64_t nbytes,
                        ps_cl_memory *out) {
@@ -15,23 +20,27 @@ int32_t ps_memory_wrap(const ps_connection *connection, void *host_memory, int64
     return code;
 }
 
-#ifdef MADV_HUGEPAGE
 // The driver calls this, on any thread, once no command uses the memory.
 static void free_pages(ps_cl_memory memory, void *pages) {
     (void)memory;
     free(pages);
 }
 
-// PoCL's own allocations get small pages, which are slower to touch first and to stream through.
-static int32_t allocate_huge_pages(const ps_connection *connection, int64_t nbytes,
-                                   ps_cl_memory *out) {
+// Memory of our own has an address that we know. It can also have huge pages, which are quicker to
+// touch first and to stream through than those that PoCL would allocate.
+static int32_t allocate_on_host(const ps_connection *connection, int64_t nbytes,
+                                ps_cl_memory *out) {
+    bool is_huge = nbytes >= 2 * HUGE_PAGE_BYTES;
     // Streams that all began on a huge page would compete for the same cache sets.
-    size_t stagger = (size_t)(connection->device->memory.allocations % STAGGER_STEPS);
+    size_t stagger = is_huge ? (size_t)(connection->device->memory.allocations % STAGGER_STEPS) : 0;
     size_t start = stagger * STAGGER_BYTES, size = start + (size_t)nbytes;
     void *pages;
-    if (posix_memalign(&pages, HUGE_PAGE_BYTES, size) != 0)
+    if (posix_memalign(&pages, is_huge ? HUGE_PAGE_BYTES : WIDEST_VECTOR_BYTES, size) != 0)
         return PS_CL_OUT_OF_HOST_MEMORY;
-    madvise(pages, size, MADV_HUGEPAGE);
+#ifdef MADV_HUGEPAGE
+    if (is_huge)
+        madvise(pages, size, MADV_HUGEPAGE);
+#endif
     int32_t code = ps_memory_wrap(connection, (char *)pages + start, nbytes, out);
     if (code == PS_CL_SUCCESS) {
         code = connection->cl->SetMemObjectDestructorCallback(*out, free_pages, pages);
@@ -42,7 +51,6 @@ static int32_t allocate_huge_pages(const ps_connection *connection, int64_t nbyt
     free(pages);
     return code;
 }
-#endif
 
 // Some drivers allocate at first use, and running out should fail here, not in a launch.
 static int32_t touch(ps_connection *connection, ps_cl_memory memory) {
@@ -57,12 +65,18 @@ static int32_t touch(ps_connection *connection, ps_cl_memory memory) {
 }
 
 int32_t ps_memory_allocate(ps_connection *connection, int64_t nbytes, ps_cl_memory *out) {
-#ifdef MADV_HUGEPAGE
-    if (connection->device->shares_host_memory && nbytes >= 2 * HUGE_PAGE_BYTES)
-        return allocate_huge_pages(connection, nbytes, out);
-#endif
+    if (connection->device->shares_host_memory)
+        return allocate_on_host(connection, nbytes, out);
     int32_t code;
     *out = connection->cl->CreateBuffer(connection->context, PS_CL_MEM_READ_WRITE, (size_t)nbytes,
                                         NULL, &code);
     return code == PS_CL_SUCCESS && !connection->device->is_cpu ? touch(connection, *out) : code;
+}
+
+char *ps_memory_address(const ps_connection *connection, ps_cl_memory memory) {
+    void *address = NULL;
+    if (connection->device->shares_host_memory)
+        connection->cl->GetMemObjectInfo(memory, PS_CL_MEM_HOST_PTR, sizeof address,
+                                         (void *)&address, NULL);
+    return address;
 }

@@ -9,4 +9,7 @@ int32_t ps_memory_allocate(ps_connection *connection, int64_t nbytes, ps_cl_memo
 int32_t ps_memory_wrap(const ps_connection *connection, void *host_memory, int64_t nbytes,
                        ps_cl_memory *out);
 
+// Where the host can reach the very bytes that kernels use; NULL if nowhere.
+char *ps_memory_address(const ps_connection *connection, ps_cl_memory memory);
+
 #endif

@@ -73,6 +73,11 @@ typedef struct ps_cl_object *ps_cl_platform, *ps_cl_device, *ps_cl_context, *ps_
     X(CL_QUEUE_PROFILING_ENABLE, 1 << 1)                                                           \
     X(CL_CONTEXT_PLATFORM, 0x1084)                                                                 \
     X(CL_MEM_READ_WRITE, 1 << 0)                                                                   \
+    X(CL_MEM_WRITE_ONLY, 1 << 1)                                                                   \
+    X(CL_MEM_READ_ONLY, 1 << 2)                                                                    \
+    X(CL_MEM_HOST_WRITE_ONLY, 1 << 7)                                                              \
+    X(CL_MEM_HOST_READ_ONLY, 1 << 8)                                                               \
+    X(CL_MEM_HOST_NO_ACCESS, 1 << 9)                                                               \
     X(CL_MEM_USE_HOST_PTR, 1 << 3)                                                                 \
     X(CL_MEM_ALLOC_HOST_PTR, 1 << 4)                                                               \
     X(CL_MAP_READ, 1 << 0)                                                                         \
@@ -81,6 +86,9 @@ typedef struct ps_cl_object *ps_cl_platform, *ps_cl_device, *ps_cl_context, *ps_
     X(CL_MEM_OBJECT_BUFFER, 0x10F0)                                                                \
     X(CL_MEM_FLAGS, 0x1101)                                                                        \
     X(CL_MEM_SIZE, 0x1102)                                                                         \
+    X(CL_MEM_HOST_PTR, 0x1103)                                                                     \
+    X(CL_MEM_ASSOCIATED_MEMOBJECT, 0x1107)                                                         \
+    X(CL_MEM_OFFSET, 0x1108)                                                                       \
     X(CL_MEM_CONTEXT, 0x1106)                                                                      \
     X(CL_PROGRAM_BINARY_SIZES, 0x1165)                                                             \
     X(CL_PROGRAM_BINARIES, 0x1166)                                                                 \
@@ -115,11 +123,16 @@ enum { PS_CL_ERRORS(X) PS_CL_CONSTANTS(X) };
     X(CreateBuffer, 14, ps_cl_memory, ps_cl_context, uint64_t, size_t, void *, int32_t *)          \
     X(RetainMemObject, 17, int32_t, ps_cl_memory)                                                  \
     X(ReleaseMemObject, 18, int32_t, ps_cl_memory)                                                 \
+    X(GetMemObjectInfo, 20, int32_t, ps_cl_memory, PS_CL_QUERY)                                    \
     X(CreateProgramWithSource, 26, ps_cl_program, ps_cl_context, uint32_t, const char **,          \
       const size_t *, int32_t *)                                                                   \
+    X(CreateProgramWithBinary, 27, ps_cl_program, ps_cl_context, uint32_t, const ps_cl_device *,   \
+      const size_t *, const unsigned char **, int32_t *, int32_t *)                                \
+    X(RetainProgram, 28, int32_t, ps_cl_program)                                                   \
     X(ReleaseProgram, 29, int32_t, ps_cl_program)                                                  \
     X(BuildProgram, 30, int32_t, ps_cl_program, uint32_t, const ps_cl_device *, const char *,      \
       void (*)(ps_cl_program, void *), void *)                                                     \
+    X(GetProgramInfo, 32, int32_t, ps_cl_program, PS_CL_QUERY)                                     \
     X(GetProgramBuildInfo, 33, int32_t, ps_cl_program, ps_cl_device, PS_CL_QUERY)                  \
     X(CreateKernel, 34, ps_cl_kernel, ps_cl_program, const char *, int32_t *)                      \
     X(ReleaseKernel, 37, int32_t, ps_cl_kernel)                                                    \

@@ -82,7 +82,7 @@ static int64_t pool_allowance(const ps_device *device) {
 
 void ps_pool_put(ps_connection *connection, ps_buffer *buffer) {
     int64_t allowance = pool_allowance(connection->device);
-    if (buffer->capacity > allowance) {
+    if (buffer->capacity > allowance || buffer->is_shared) {
         destroy(connection, buffer);
         return;
     }

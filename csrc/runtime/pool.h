@@ -7,8 +7,9 @@
 
 struct ps_connection;
 
-// Each buffer is in one list by its state, and an idle one also in the list of its size class.
-typedef enum { PS_BY_STATE, PS_BY_SIZE } ps_buffer_chain;
+// Each buffer is in one list by its state. An idle one is also in the list of its size class, and a
+// shared one, which is never idle, in the list of those.
+typedef enum { PS_BY_STATE, PS_BY_SIZE, PS_BY_SHARING = PS_BY_SIZE } ps_buffer_chain;
 
 struct ps_buffer {
     int references;
@@ -19,6 +20,7 @@ struct ps_buffer {
     uint64_t last_command;
     int64_t capacity;
     int64_t stream_bytes; // -1 unless it counts as a stream.
+    bool is_shared;       // Another library can reach its memory, which is therefore never reused.
 
     void *host_memory, *owner; // Of a borrowed buffer, which holds a reference to its connection.
     void (*release_owner)(void *);
@@ -35,7 +37,7 @@ typedef struct {
 enum { PS_SIZE_CLASSES = 512 };
 
 typedef struct {
-    ps_buffer_list in_use, idle;
+    ps_buffer_list in_use, idle, shared;
     ps_buffer_list returning; // Borrowed and released, but perhaps still used by a command.
     ps_buffer_list idle_by_size[PS_SIZE_CLASSES];
     int idle_count;
@@ -53,6 +55,9 @@ void ps_pool_put(struct ps_connection *connection, ps_buffer *buffer);
 // Destroys the buffers that have been idle longest, until at most `nbytes` are left.
 void ps_pool_shrink(struct ps_connection *connection, int64_t nbytes);
 
+// Makes a borrowed buffer of another library's memory, and takes over a reference to that on
+// success. `model` has the connection, memory, capacity, host address if any, and owner.
+ps_status ps_buffer_adopt(const ps_buffer *model, ps_buffer **out, ps_error *err);
 // Fails after a shutdown or a fork.
 ps_status ps_buffer_check(const ps_buffer *buffer, ps_error *err);
 // Gives back to their owners the borrowed buffers whose commands have finished.

@@ -68,8 +68,10 @@ static ps_status flush(ps_connection *connection, ps_error *err) {
 void ps_queue_note_finished(ps_connection *connection, uint64_t number) {
     if (number > connection->queue.finished)
         connection->queue.finished = number;
-    if (connection->queue.finished == connection->queue.queued)
+    if (connection->queue.finished == connection->queue.queued) {
         ps_programs_release_retired(connection);
+        connection->queue.queued += connection->queue.is_shared;
+    }
     ps_buffers_return_borrowed(connection);
 }
 

@@ -25,6 +25,7 @@ typedef struct {
     uint64_t marked;           // What `queued` was at the latest marker.
     ps_milestone markers[PS_MARKERS_IN_FLIGHT];
     int next_marker;
+    bool is_shared; // Another library may queue commands, so one is always taken to be pending.
     int64_t flushed_ns;
     ps_cl_event first_launches[PS_MAX_FIRST_LAUNCHES]; // The driver may yet compile for these.
     int first_launch_count;
