@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "runtime/domain.h"
+#include "runtime/profile.h"
 #include "runtime/wait.h"
 
 // Rounding to odd first keeps the second rounding, to half, from being a double one.
@@ -55,6 +56,15 @@ static ps_status run_over(ps_launch *launch, ps_plane *planes, int count, ps_err
     return PS_OK;
 }
 
+// A profile shows these apart from the user's kernels.
+static ps_status run_as(ps_activity_kind kind, ps_launch *launch, ps_plane *planes, int count,
+                        ps_error *err) {
+    const ps_plane *to = &planes[count - 1];
+    ps_activity *activity =
+        ps_activity_begin(kind, launch->device, ps_plane_size(to) * ps_scalar_bytes(to->scalar));
+    return ps_activity_end(activity, run_over(launch, planes, count, err));
+}
+
 ps_status ps_plane_copy(ps_buffer *to_buffer, const ps_plane *to, ps_buffer *from_buffer,
                         const ps_plane *from, ps_error *err) {
     static ps_module *modules[PS_SCALAR_COUNT][PS_SCALAR_COUNT];
@@ -71,7 +81,7 @@ ps_status ps_plane_copy(ps_buffer *to_buffer, const ps_plane *to, ps_buffer *fro
     PS_TRY(find_kernel(&modules[from_type][to_type],
                        from_type == PS_F64 && to_type == PS_F16 ? double_to_half : text,
                        &launch.kernel, err));
-    return run_over(&launch, planes, 2, err);
+    return run_as(PS_ACTIVITY_COPY, &launch, planes, 2, err);
 }
 
 ps_status ps_plane_fill(ps_buffer *buffer, const ps_plane *to, const void *value, ps_error *err) {
@@ -84,7 +94,7 @@ ps_status ps_plane_fill(ps_buffer *buffer, const ps_plane *to, const void *value
     ps_argument arguments[] = {{.value = value}, {.buffer = buffer, .planes = &plane}};
     ps_launch launch = {.device = ps_buffer_device(buffer), .arguments = arguments};
     PS_TRY(find_kernel(&modules[type], text, &launch.kernel, err));
-    return run_over(&launch, &plane, 1, err);
+    return run_as(PS_ACTIVITY_FILL, &launch, &plane, 1, err);
 }
 
 ps_status ps_plane_accumulate(ps_buffer *buffer, const ps_plane *plane, ps_error *err) {

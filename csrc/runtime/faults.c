@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "compiler/ir/ir.h"
+#include "runtime/profile.h"
 
 // As in compiler/opencl/faults.cl.
 typedef struct {
@@ -186,7 +187,8 @@ static ps_status report(const ps_fault_watch *watch, const fault_record *fault, 
 
 ps_status ps_faults_settle(ps_fault_watch **watch, ps_error *err) {
     fault_record fault = {0};
-    PS_TRY(ps_buffer_read((*watch)->record, 0, &fault, sizeof fault, err));
+    ps_activity *upkeep = ps_activity_begin(PS_ACTIVITY_UPKEEP, (*watch)->device, 0);
+    PS_TRY(ps_activity_end(upkeep, ps_buffer_read((*watch)->record, 0, &fault, sizeof fault, err)));
     ps_status status = PS_OK;
     if (fault.is_claimed) {
         status = report(*watch, &fault, err);
