@@ -276,3 +276,13 @@ ps_device *ps_buffer_device(const ps_buffer *buffer) {
 uintptr_t ps_buffer_host_address(const ps_buffer *buffer) {
     return (uintptr_t)buffer->host_memory;
 }
+
+void ps_buffer_exchange(ps_buffer *a, ps_buffer *b) {
+    ps_buffer *sides[] = {a, b}, others[] = {*b, *a};
+    for (int i = 0; i < 2; i++) {
+        sides[i]->memory = others[i].memory;
+        sides[i]->identity = others[i].identity;
+        sides[i]->capacity = others[i].capacity;
+        sides[i]->last_command = others[i].last_command;
+    }
+}

@@ -24,6 +24,9 @@ ps_status ps_buffer_borrow(ps_device *device, void *memory, int64_t nbytes, void
 ps_buffer *ps_buffer_retain(ps_buffer *buffer);
 void ps_buffer_release(ps_buffer *buffer); // NULL is allowed.
 
+// Swaps the memory of two live buffers of one device, neither of them borrowed.
+void ps_buffer_exchange(ps_buffer *a, ps_buffer *b);
+
 bool ps_buffer_is_live(const ps_buffer *buffer); // False after a shutdown.
 ps_device *ps_buffer_device(const ps_buffer *buffer);
 // The host address of a borrowed buffer's first byte; 0 for the device's own, which are aligned.
