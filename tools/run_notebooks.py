@@ -52,7 +52,7 @@ def _shrink_picture(data):
     image = Image.open(io.BytesIO(base64.b64decode(data.pop("image/png")))).convert("RGB")
     forms = {
         "image/png": _encoded(image.quantize(256), format="PNG"),
-        "image/jpeg": _encoded(image, format="JPEG", quality=80),
+        "image/jpeg": _encoded(image, format="JPEG", quality=72),
     }
     kind = min(forms, key=lambda kind: len(forms[kind]))
     data[kind] = forms[kind]

@@ -1,0 +1,38 @@
+"""Executes each notebook. Their own cells assert the results."""
+
+import pytest
+
+for package in "nbclient", "ipykernel", "matplotlib", "skimage":
+    pytest.importorskip(package)
+
+import nbformat  # noqa: E402
+
+from tools.run_notebooks import NOTEBOOKS, execute  # noqa: E402
+
+each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+def code_cells(notebook):
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def count_pictures(notebook):
+    outputs = [output for cell in code_cells(notebook) for output in cell.outputs]
+    return sum(kind.startswith("image/") for output in outputs for kind in output.get("data", {}))
+
+
+@each_notebook
+def test_runs_and_draws_what_is_stored(path, tmp_path):
+    stored, fresh = nbformat.read(path, as_version=4), execute(path, tmp_path)
+    assert count_pictures(fresh) == count_pictures(stored) > 0
+    # A cell with this tag may fail, so it must be seen to.
+    for cell in code_cells(fresh):
+        errors = [output.ename for output in cell.outputs if output.output_type == "error"]
+        assert errors == ["CompileError"] * ("raises-exception" in cell.metadata.get("tags", []))
+
+
+@each_notebook
+def test_checks_itself_and_is_small(path):
+    sources = [cell.source for cell in code_cells(nbformat.read(path, as_version=4))]
+    assert any("assert" in source for source in sources)
+    assert path.stat().st_size < 300 << 10
