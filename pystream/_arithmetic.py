@@ -181,7 +181,9 @@ def _number_converter(name: str, kind: type, dtype: Dtype) -> Callable[[Any], An
 
 def _check_exponent(exponent: Any) -> Any:
     """A stream of signed exponents has to be searched, which waits for the device."""
-    least = np.min(exponent, initial=0) if _has_elements(exponent) else exponent
+    least = exponent
+    if _has_elements(exponent):
+        least = np.min(exponent) if exponent.size else 0
     if least < 0:
         raise NegativePowerError(
             f"power: integers to negative integer powers are not allowed, and an exponent is "
