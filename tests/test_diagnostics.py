@@ -393,6 +393,33 @@ def test_warning(statement, message):
     assert warnings_of(source) == [f"<string>:{line}:{column}: warning: {message}"]
 
 
+@pytest.mark.parametrize(
+    ("body", "falls_off"),
+    [
+        ("if (i) return 1;", True),
+        ("if (i) return 1; else if (i < 0) return 2;", True),
+        ("if (i) return 1; else { if (i < 0) return 2; else return 3; i++; }", False),
+        ("if (i) return 1; else discard;", False),
+        ("if (1) return 1;", False),
+        ("while (i) return 1;", True),
+        ("while (true) if (i++) return 1;", False),
+        ("for (;;) { if (i) break; return 1; }", True),
+        ("for (;;) switch (i) { case 0: break; default: return 1; }", False),
+        ("do return 1; while (i);", False),
+        ("do { if (i) continue; return 1; } while (0);", True),
+        ("switch (i) { case 0: return 1; }", True),
+        ("switch (i) { case 0: i++; default: return 1; }", False),
+        ("switch (i) { default: return 1; case 0: i++; }", True),
+    ],
+)
+def test_falling_off_the_end_of_a_helper(body, falls_off):
+    source = (
+        f"__inline int f(int i) {{ {body} \n}} kernel void k(int i<>, out int o<>) {{ o = f(i); }}"
+    )
+    message = "<string>:2:1: warning: 'f' can reach its end with no return, and then gives 0"
+    assert warnings_of(source) == [message] * falls_off
+
+
 def test_positions_subscripts_and_casts_narrow_silently():
     body = "float2 p = indexof(a) + 1; n = instance(); o = g[v + p] + (float)v;"
     assert warnings_of(f"{HEADING}{body} }}") == []

@@ -68,6 +68,9 @@ void ps_names_init(ps_names *names, ps_arena *arena) {
 #define X(id, spelling) ps_intern_identifier(names, spelling)->word = PS_WORD_##id;
     PS_WORDS(X)
 #undef X
+    static const char *const like_inline[] = {"__inline", "__inline__", "__forceinline"};
+    for (int i = 0; i < PS_COUNT_OF(like_inline); i++)
+        ps_intern(names, like_inline[i], strlen(like_inline[i]), PS_TOKEN_INLINE);
 }
 
 static int smaller(int a, int b) {

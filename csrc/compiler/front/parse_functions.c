@@ -183,6 +183,9 @@ static void parse_body(void *parser) {
     if (function->result->kind != PS_TYPE_VOID && !routine->returns_value)
         ps_fail(p->context, p->previous, "'%s' must return %s, but has no return statement",
                 function->name, ps_type_name(p->arena, function->result));
+    if (function->result->kind != PS_TYPE_VOID && ps_can_reach_end(function->body))
+        ps_warn(p->context, p->previous, "'%s' can reach its end with no return, and then gives 0",
+                function->name);
     if (p->temporaries.first) {
         p->temporaries.last->next = function->body;
         function->body = p->temporaries.first;

@@ -120,5 +120,6 @@ ps_expr *ps_parse_named(ps_parser *p);
 ps_stmt *ps_add_statement(ps_parser *p, ps_stmt_list *list, ps_stmt_kind kind, ps_location where);
 // Reads "{ ... }" in the current scope.
 ps_stmt *ps_parse_block(ps_parser *p);
+bool ps_can_reach_end(const ps_stmt *body);
 
 #endif
