@@ -6,30 +6,9 @@ import sys
 from collections.abc import Sequence
 
 import pystream as ps
-from pystream import _check, _demo
+from pystream import _check, _demo, _device_report
+from pystream._compile_options import add_code_options, add_preprocessor_options
 from pystream._demo_image import ImageError
-
-
-def _definition(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not name.isidentifier():
-        raise argparse.ArgumentTypeError(f"expected NAME or NAME=VALUE, but got {text!r}")
-    return name, value if equals else "1"
-
-
-def _add_preprocessor_options(parser: argparse.ArgumentParser) -> None:
-    parser.set_defaults(defines=[], include_dirs=[])
-    parser.add_argument(
-        "-D",
-        dest="defines",
-        action="append",
-        type=_definition,
-        metavar="NAME[=VALUE]",
-        help="define a macro",
-    )
-    parser.add_argument(
-        "-I", dest="include_dirs", action="append", metavar="DIR", help="look for includes in DIR"
-    )
 
 
 def _run_demo(options: argparse.Namespace) -> bool:
@@ -41,15 +20,7 @@ def _check_files(options: argparse.Namespace) -> bool:
 
 
 def _list_devices(options: argparse.Namespace) -> bool:
-    current = ps.device()
-    for index, device in enumerate(ps.devices()):
-        print(f"{index}: {device.name}{' (default)' if device == current else ''}")
-        print(f"   {device.kind}, {device.vendor}, driver {device.driver}")
-        print(
-            f"   {device.compute_units} compute units, {device.total_memory / 2**30:.1f} GiB, "
-            f"{'with' if device.supports_double else 'without'} double precision"
-        )
-    return True
+    return _device_report.run(options.json)
 
 
 def _translate(options: argparse.Namespace) -> bool:
@@ -92,19 +63,18 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument(
         "--no-build", dest="build", action="store_false", help="find errors without a device"
     )
-    _add_preprocessor_options(check)
+    add_preprocessor_options(check)
     check.set_defaults(run=_check_files)
 
-    commands.add_parser("devices", help="list devices, best first").set_defaults(run=_list_devices)
+    devices = commands.add_parser("devices", help="list devices, and drivers that do not work")
+    devices.add_argument("--json", action="store_true", help="print the report as JSON")
+    devices.set_defaults(run=_list_devices)
 
     translate = commands.add_parser("translate", help="print the OpenCL C for a Brook file")
     translate.add_argument("file", metavar="FILE")
     translate.add_argument("kernels", nargs="*", default=[], metavar="KERNEL", help="only these")
-    translate.add_argument(
-        "--no-optimize", dest="optimize", action="store_false", help="one work-item per position"
-    )
-    translate.add_argument("--fast-math", action="store_true", help="relax IEEE 754 rounding")
-    _add_preprocessor_options(translate)
+    add_code_options(translate)
+    add_preprocessor_options(translate)
     translate.set_defaults(run=_translate)
     return parser
 

@@ -1,5 +1,6 @@
 """`python -m pystream`: the demo, check, devices and translate."""
 
+import json
 import os
 import re
 import subprocess
@@ -51,6 +52,39 @@ def test_devices_lists_each_and_marks_the_default(command, device):
     assert status == 0
     assert all(f"{index}: {each.name}" in out for index, each in enumerate(ps.devices()))
     assert re.findall(r"\d+: (.*) \(default\)", out) == [device.name]
+
+
+def test_devices_as_json(command, device):
+    status, out, _ = command("devices", "--json")
+    report = json.loads(out)
+    assert (status, report["error"]) == (0, None)
+    assert [each["name"] for each in report["devices"]] == [each.name for each in ps.devices()]
+    [default] = [each for each in report["devices"] if each["default"]]
+    assert (default["name"], default["total_memory"]) == (device.name, device.total_memory)
+
+
+def test_devices_gives_the_reason_and_remedy_for_a_failed_driver(device, monkeypatch, tmp_path):
+    (tmp_path / "gone.icd").write_text(f"{tmp_path}/libgone.so\n")
+    monkeypatch.setenv("OCL_ICD_FILENAMES", f"{tmp_path}/libgone.so")
+    beside_others = in_new_process("devices")
+    assert beside_others.returncode == 0 and device.name in beside_others.stdout
+    assert re.search(r"libgone.so\n +Reason: .*No such file.*\n +Remedy: \w", beside_others.stdout)
+
+    monkeypatch.delenv("OCL_ICD_FILENAMES")
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
+    alone = in_new_process("devices", "--json")
+    report = json.loads(alone.stdout)
+    [problem] = report["problems"]
+    assert (alone.returncode, report["devices"]) == (1, [])
+    assert "libgone.so" in problem["driver"] and "No such file" in problem["reason"]
+    assert problem["remedy"] and "pocl" in report["error"]
+
+
+def test_devices_still_lists_when_the_default_matches_none(device, monkeypatch):
+    monkeypatch.setenv("PYSTREAM_DEVICE", "no such thing")
+    run = in_new_process("devices")
+    assert run.returncode == 1
+    assert device.name in run.stdout and "no such thing" in run.stderr
 
 
 class TestDemo:
