@@ -142,6 +142,21 @@ ps_py_stream *ps_py_stream_new(ps_device *device, int rank, const int64_t *shape
     return stream ? begin_life(stream, lifetime) : NULL;
 }
 
+ps_py_stream *ps_py_stream_over(ps_buffer *buffer, int rank, const int64_t *shape,
+                                PyArray_Descr *dtype) {
+    int plane_count = ps_py_visit_leaves(dtype, NULL, NULL);
+    ps_py_stream *stream =
+        plane_count < 0 ? NULL
+                        : new_object(ps_buffer_device(buffer), rank, shape, dtype, plane_count);
+    if (stream &&
+        ps_py_visit_leaves(stream->dtype, place_plane, &(plane_layout){.stream = stream}) < 0)
+        Py_CLEAR(stream);
+    if (!stream)
+        return NULL;
+    stream->buffer = ps_buffer_retain(buffer);
+    return begin_life(stream, PS_PY_SCOPED);
+}
+
 ps_py_stream *ps_py_stream_view(ps_py_stream *stream, int rank, const int64_t *shape,
                                 PyArray_Descr *dtype, int plane_count, ps_py_lifetime lifetime) {
     ps_py_stream *view = new_object(stream->device, rank, shape, dtype, plane_count);

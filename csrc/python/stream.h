@@ -51,6 +51,10 @@ typedef enum {
 // subarray, its axes join the shape. Raises ShapeError past PS_MAX_RANK axes or 2^63 bytes. Blocks.
 ps_py_stream *ps_py_stream_new(ps_device *device, int rank, const int64_t *shape,
                                PyArray_Descr *dtype, ps_py_lifetime lifetime);
+// A scoped stream over an existing buffer, which it retains. The caller moves its planes, which
+// are laid out as in a new stream, to where the elements are.
+ps_py_stream *ps_py_stream_over(ps_buffer *buffer, int rank, const int64_t *shape,
+                                PyArray_Descr *dtype);
 // Puts a temporary into the current scope, before it is handed to the user.
 int ps_py_stream_enter_scope(ps_py_stream *stream);
 // Stream.free().

@@ -16,6 +16,8 @@ enum {
 
 static const int64_t absurd_bytes = INT64_C(1) << 60;
 
+static uint64_t identities;
+
 typedef struct {
     ps_device *device;
     int64_t nbytes, stream_bytes;
@@ -34,7 +36,6 @@ static int64_t largest_allocation(const ps_device *device) {
 
 static ps_status wrap_memory(ps_connection *connection, int64_t capacity, void *host_memory,
                              ps_buffer **out, ps_error *err) {
-    static uint64_t identities;
     ps_buffer *buffer = calloc(1, sizeof(*buffer));
     if (!buffer)
         return ps_error_no_host_memory(err);
@@ -68,6 +69,8 @@ static void put_to_use(ps_buffer *buffer, int64_t stream_bytes) {
 }
 
 static void take_from_use(ps_buffer *buffer) {
+    if (buffer->is_shared)
+        ps_buffer_list_remove(&buffer->connection->pool.shared, PS_BY_SHARING, buffer);
     ps_buffer_list_remove(&buffer->connection->pool.in_use, PS_BY_STATE, buffer);
     if (buffer->stream_bytes < 0)
         return;
@@ -195,6 +198,17 @@ ps_status ps_buffer_borrow(ps_device *device, void *memory, int64_t nbytes, void
     return PS_OK;
 }
 
+ps_status ps_buffer_adopt(const ps_buffer *model, ps_buffer **out, ps_error *err) {
+    ps_buffer *buffer = *out = malloc(sizeof(*buffer));
+    if (!buffer)
+        return ps_error_no_host_memory(err);
+    *buffer = *model;
+    buffer->device = ps_connection_retain(buffer->connection)->device;
+    buffer->identity = ++identities;
+    put_to_use(buffer, -1);
+    return PS_OK;
+}
+
 static ps_buffer *first_returnable(const ps_connection *connection) {
     ps_buffer *buffer = connection->pool.returning.oldest;
     while (buffer && buffer->last_command > connection->queue.finished)
@@ -235,7 +249,7 @@ static void release_borrowed(ps_buffer *buffer) {
 void ps_buffer_release(ps_buffer *buffer) {
     if (!buffer || --buffer->references > 0)
         return;
-    if (buffer->host_memory) {
+    if (buffer->release_owner) {
         release_borrowed(buffer);
     } else if (buffer->memory) {
         take_from_use(buffer);
@@ -248,7 +262,7 @@ void ps_buffer_release(ps_buffer *buffer) {
 void ps_buffers_end(ps_connection *connection) {
     for (ps_buffer *buffer; (buffer = connection->pool.in_use.oldest);) {
         end_memory(buffer);
-        if (!buffer->host_memory)
+        if (!buffer->release_owner)
             buffer->connection = NULL;
     }
     ps_pool_shrink(connection, 0);
