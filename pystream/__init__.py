@@ -44,16 +44,19 @@ if _typing.TYPE_CHECKING:
     from pystream import lib
     from pystream._chunked import chunked
     from pystream._fuse import fuse
+    from pystream._interop import from_opencl, to_pyopencl
     from pystream._ipython import load_ipython_extension as load_ipython_extension
     from pystream._profile import profile
 else:
     # These are imported on first use, to keep `import pystream` quick.
     _HOMES = {
         "chunked": "_chunked",
+        "from_opencl": "_interop",
         "fuse": "_fuse",
         "lib": "lib",
         "load_ipython_extension": "_ipython",
         "profile": "_profile",
+        "to_pyopencl": "_interop",
     }
 
     def __getattr__(name: str) -> object:
@@ -91,6 +94,7 @@ __all__ = [
     "devices",
     "empty",
     "empty_like",
+    "from_opencl",
     "full",
     "fuse",
     "iter",
@@ -101,6 +105,7 @@ __all__ = [
     "shutdown",
     "stream",
     "sync",
+    "to_pyopencl",
     "zeros",
     "zeros_like",
 ]

@@ -3,6 +3,7 @@
 #include "python/common.h"
 
 #include "python/device.h"
+#include "python/interop.h"
 #include "python/kernels.h"
 #include "python/pieces/pieces.h"
 #include "python/scope.h"
@@ -56,7 +57,8 @@ static int set_up(PyObject *module) {
     if (ps_py_errors_exec(module) < 0 || ps_py_devices_exec(module) < 0 ||
         ps_py_scopes_exec(module) < 0 || ps_py_stream_type_exec(module) < 0 ||
         ps_py_constructors_exec(module) < 0 || ps_kernels_exec(module) < 0 ||
-        ps_py_recorder_exec(module) < 0 || ps_py_pieces_exec(module) < 0)
+        ps_py_recorder_exec(module) < 0 || ps_py_interop_exec(module) < 0 ||
+        ps_py_pieces_exec(module) < 0)
         return -1;
     return become_host();
 }

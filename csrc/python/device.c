@@ -2,6 +2,7 @@
 #include "python/device.h"
 
 #include "python/device_object.h"
+#include "python/interop.h"
 #include "runtime/drivers.h"
 
 static ps_py_device *device_objects; // They last as long as the process.
@@ -183,6 +184,9 @@ static PyMethodDef device_methods[] = {
     {"memory", device_memory, METH_NOARGS,
      "memory($self, /)\n--\n\nHow much memory streams and the pool take now."},
     {"trim", device_trim, METH_NOARGS, "trim($self, /)\n--\n\nHand the pool back to the driver."},
+    {"opencl_handles", ps_py_opencl_handles, METH_NOARGS,
+     "opencl_handles($self, /)\n--\n\nThe addresses of its OpenCL platform, device, context and "
+     "queue."},
     {"_repr_html_", device_html, METH_NOARGS, NULL},
     {"__enter__", device_enter, METH_NOARGS, NULL},
     {"__exit__", device_exit, METH_VARARGS, NULL},

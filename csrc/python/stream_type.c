@@ -4,6 +4,7 @@
 #include <structmember.h>
 
 #include "python/device.h"
+#include "python/interop.h"
 
 static ps_py_stream *as_stream(PyObject *self) {
     return (ps_py_stream *)self;
@@ -340,6 +341,13 @@ static PyMethodDef methods[] = {
      "FreedError."},
     {"_repr_html_", stream_html, METH_NOARGS, NULL},
     {"_repr_pretty_", stream_pretty, METH_VARARGS, NULL},
+    {"opencl_handles", ps_py_opencl_handles, METH_NOARGS,
+     "opencl_handles($self, /)\n--\n\nThe address of its OpenCL buffer, and its offset and strides "
+     "there in bytes."},
+    {"__dlpack__", PS_PY_METHOD(ps_py_export_dlpack), METH_VARARGS | METH_KEYWORDS,
+     "__dlpack__($self, /, *, stream=None, max_version=None, dl_device=None, copy=None)\n--\n\n"
+     "Wait for the device, and share the memory of a stream on the CPU."},
+    {"__dlpack_device__", ps_py_dlpack_device, METH_NOARGS, NULL},
     {"__array__", PS_PY_METHOD(stream_array), METH_VARARGS | METH_KEYWORDS, NULL},
     {"__complex__", stream_complex, METH_NOARGS, NULL},
     {"__copy__", stream_copy, METH_NOARGS, NULL},

@@ -1,0 +1,18 @@
+// Exchange with other libraries: DLPack, the buffer protocol and OpenCL's handles.
+#ifndef PS_PYTHON_INTEROP_H
+#define PS_PYTHON_INTEROP_H
+
+#include "python/common.h"
+
+// A new reference to `data`, or to a view of it that NumPy understands if it is bytes or offers
+// only DLPack. `dtype` is what it is to become, or NULL.
+PyObject *ps_py_foreign_data(PyObject *data, const PyArray_Descr *dtype);
+
+// Methods of Stream and Device, which pystream._interop carries out.
+PyObject *ps_py_export_dlpack(PyObject *self, PyObject *args, PyObject *kwargs);
+PyObject *ps_py_dlpack_device(PyObject *self, PyObject *ignored);
+PyObject *ps_py_opencl_handles(PyObject *self, PyObject *ignored);
+
+int ps_py_interop_exec(PyObject *module);
+
+#endif

@@ -1,0 +1,46 @@
+// Memory and queues that other libraries use too, with no copy.
+#ifndef PS_SHARING_H
+#define PS_SHARING_H
+
+#include "runtime/buffer.h"
+#include "runtime/opencl.h"
+
+typedef struct {
+    ps_cl_platform platform;
+    ps_cl_device device;
+    ps_cl_context context;
+    ps_cl_queue queue;
+} ps_device_handles;
+
+// The handles last until a shutdown. From now on, waits allow for commands that others queue.
+ps_status ps_device_share(ps_device *device, ps_device_handles *out, ps_error *err);
+// The handle lasts as long as the buffer. Whoever retains it is safe: the pool will not reuse it.
+ps_status ps_buffer_share(ps_buffer *buffer, ps_cl_memory *out, ps_error *err);
+
+// Part of a buffer.
+typedef struct {
+    ps_buffer *buffer;
+    int64_t offset, nbytes;
+} ps_region;
+
+// Takes in a cl_mem of the device's context. On success the caller owns out->buffer. `owner` is
+// released as by ps_buffer_borrow.
+ps_status ps_region_adopt(ps_device *device, ps_cl_memory memory, void *owner,
+                          void (*release_owner)(void *), ps_region *out, ps_error *err);
+
+// A buffer's bytes in the host's memory, which stay there, whatever becomes of the buffer and its
+// device, until the loan ends.
+typedef struct {
+    char *address;
+    const ps_cl_api *cl;
+    ps_cl_memory memory;
+} ps_loan;
+
+// Succeeds with a NULL address, and nothing to end, if the host cannot reach the buffer.
+ps_status ps_loan_begin(ps_buffer *buffer, ps_loan *out, ps_error *err);
+void ps_loan_end(const ps_loan *loan);
+
+// Whether any host address from `begin` to before `end` also belongs to a stream of the device.
+bool ps_device_holds_addresses(const ps_device *device, int64_t begin, int64_t end);
+
+#endif
