@@ -80,9 +80,7 @@ def _make_module(
     options: tuple[bool, bool, bool],
     strict: bool,
 ) -> Module:
-    if isinstance(include_dirs, (str, bytes, os.PathLike)):
-        include_dirs = [include_dirs]
-    directories = tuple(map(_encode_path, [*include_dirs, KERNELS]))
+    directories = _encode_include_dirs(include_dirs)
     includes: dict[bytes, bytes] = {}  # The translator fills it, for pickles.
     recipe = (
         source,
@@ -104,6 +102,13 @@ def _encode_path(path: _Path) -> bytes:
     if not isinstance(path, (str, bytes, os.PathLike)) or b"\0" in os.fsencode(path):
         raise ArgumentError(f"expected a path, got {path!r}")
     return os.fsencode(path)
+
+
+def _encode_include_dirs(include_dirs: Iterable[_Path] | _Path) -> tuple[bytes, ...]:
+    """The directories that #include searches. The shipped library is always the last."""
+    if isinstance(include_dirs, (str, bytes, os.PathLike)):
+        include_dirs = [include_dirs]
+    return tuple(map(_encode_path, [*include_dirs, KERNELS]))
 
 
 def _read(path: bytes) -> bytes:

@@ -1,8 +1,13 @@
-"""The shipped kernels, behind functions that follow NumPy.
+"""The shipped kernels, behind functions that follow NumPy and SciPy.
 
-Streams in give streams out, and arrays give arrays. A reduction with no `axis` gives a NumPy scalar.
+Streams in give streams out, and arrays give arrays. A reduction with no `axis` gives a scalar.
 """
 
+from pystream.lib._histogram import histogram
+from pystream.lib._images import bilinear, convolve2d, map_coordinates, trilinear
+from pystream.lib._indexing import compress, put, take, transpose
+from pystream.lib._products import CsrMatrix, matmul, spmv
+from pystream.lib._random import random, standard_normal
 from pystream.lib._reductions import (
     all,
     any,
@@ -16,17 +21,34 @@ from pystream.lib._reductions import (
     prod,
     sum,
 )
+from pystream.lib._sorting import argsort, sort
 
 __all__ = [
+    "CsrMatrix",
     "all",
     "any",
     "argmax",
     "argmin",
+    "argsort",
+    "bilinear",
+    "compress",
+    "convolve2d",
     "cumprod",
     "cumsum",
+    "histogram",
+    "map_coordinates",
+    "matmul",
     "max",
     "mean",
     "min",
     "prod",
+    "put",
+    "random",
+    "sort",
+    "spmv",
+    "standard_normal",
     "sum",
+    "take",
+    "transpose",
+    "trilinear",
 ]

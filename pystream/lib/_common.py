@@ -56,7 +56,8 @@ def kernels(stem: str, element: DType = FLOAT32, **macros: DType | int | str) ->
     """The kernels of a shipped file, for one type of element. Each is built at its first launch."""
     named = {"ELEMENT": element, "IS_COMPLEX": element.kind == "c", **macros}
     defines = {name: _brook_type(v) if isinstance(v, np.dtype) else v for name, v in named.items()}
-    return ps.load(kernel_file(stem), defines=defines)
+    # Not every kernel of a file makes sense for every type.
+    return ps.load(kernel_file(stem), defines=defines, strict=False)
 
 
 def index_type(count: int) -> DType:
@@ -140,11 +141,31 @@ class Call:
     def stream(
         self, what: str, data: Data, dtype: DType | None = None, records: bool = False
     ) -> ps.Stream:
-        """An argument on the device. It may be the caller's own stream, so it must not be changed."""
+        """An argument on the device. It may be the caller's own stream, and not a copy."""
         array = self.array(what, data, records)
         if isinstance(array, ps.Stream) and (dtype is None or dtype == array.dtype):
             return array
         return ps.stream(array, dtype)
+
+    def writable(self, what: str, target: object) -> None:
+        if isinstance(target, ps.Stream) or (
+            isinstance(target, np.ndarray) and target.flags.writeable
+        ):
+            return
+        got = "a read-only array" if isinstance(target, np.ndarray) else type(target).__name__
+        raise ChoiceError(
+            f"{self.name}: expected '{what}' to be a stream or a writable array, got {got}"
+        )
+
+    def number(self, what: str, value: Any, dtype: DType) -> Any:
+        """A number, cast as NumPy would cast it, in the form that a kernel's constant takes."""
+        try:
+            number = np.asarray(value, dtype).reshape(())[()]
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ChoiceError(
+                f"{self.name}: expected '{what}' to be a number that {dtype} holds, got {value!r}"
+            ) from error
+        return (number.real, number.imag) if dtype.kind == "c" else number
 
     def axis(self, axis: Any, ndim: int) -> int:
         try:
@@ -186,13 +207,7 @@ class Call:
         return array if array.ndim else array[()]
 
     def _store(self, value: Array, out: Array) -> Array:
-        if not isinstance(out, ps.Stream) and not (
-            isinstance(out, np.ndarray) and out.flags.writeable
-        ):
-            raise ps.ArgumentError(
-                f"{self.name}: expected 'out' to be a stream or a writable array, "
-                f"got {'a read-only array' if isinstance(out, np.ndarray) else type(out).__name__}"
-            )
+        self.writable("out", out)
         if out.shape != value.shape:
             raise ps.ShapeError(
                 f"{self.name}: expected 'out' to have the result's shape {value.shape}, "

@@ -197,7 +197,8 @@ def _total(
         kernel, x = _totalling(fold, _masked(call, x, where, _IDENTITIES[fold]), wanted)
         if initial is None and x.size == 0:
             initial = _IDENTITIES[fold]
-        total = _fold(kernel, x, axes, keepdims, wanted, _number(call, initial, wanted))
+        seed = None if initial is None else call.number("initial", initial, wanted)
+        total = _fold(kernel, x, axes, keepdims, wanted, seed)
         return call.result(total, out, scalar=axis is None and not keepdims)
 
 
@@ -232,7 +233,7 @@ def _extreme(
     with Call(name, a, out, where) as call:
         x = call.array("a", a)
         axes = _reduced_axes(call, axis, x.ndim)
-        seed = _number(call, initial, x.dtype)
+        seed = None if initial is None else call.number("initial", initial, x.dtype)
         if seed is None:
             _need_elements(call, x.shape, axes, "; pass initial=")
             if where is not True:
@@ -240,7 +241,7 @@ def _extreme(
                     f"{call.name}: 'where' may leave no element, so pass initial= too"
                 )
         kernel = _extreme_kernel(which, x.dtype)
-        extreme = _fold(kernel, _masked(call, x, where, seed), axes, keepdims, x.dtype, seed)
+        extreme = _fold(kernel, _masked(call, x, where, initial), axes, keepdims, x.dtype, seed)
         return call.result(extreme, out, scalar=axis is None and not keepdims)
 
 
@@ -310,21 +311,10 @@ def _masked(call: Call, x: Array, where: Data, neutral: Any) -> Array:
     if wanted.dtype != BOOL:
         raise ps.ArgumentError(f"{call.name}: expected 'where' to be bool, got {wanted.dtype}")
     masked = ps.empty_like(x)
-    kernels("statistics", x.dtype).mask_out(x, wanted, _number(call, neutral, x.dtype), masked)
+    kernels("statistics", x.dtype).mask_out(
+        x, wanted, call.number("initial", neutral, x.dtype), masked
+    )
     return masked
-
-
-def _number(call: Call, value: Any, dtype: DType) -> Any:
-    """A value as a kernel takes it, cast as NumPy casts `initial`."""
-    if value is None:
-        return None
-    try:
-        number = dtype.type(value)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise ChoiceError(
-            f"{call.name}: expected 'initial' to be a number that {dtype} holds, got {value!r}"
-        ) from error
-    return (number.real, number.imag) if dtype.kind == "c" else number
 
 
 def _reduced_axes(call: Call, axis: Axes, ndim: int) -> tuple[int, ...]:

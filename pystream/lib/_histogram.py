@@ -1,0 +1,86 @@
+"""Histograms, from histogram.br. NumPy itself chooses the edges, so they are exactly its own."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import pystream as ps
+from pystream.lib import _reductions
+from pystream.lib._common import FLOAT32, INT64, Array, Call, ChoiceError, Data, DType, kernels
+
+
+def histogram(
+    a: Data,
+    bins: int | str | Data = 10,
+    range: tuple[float, float] | None = None,
+    density: bool | None = None,
+    weights: Data | None = None,
+) -> tuple[Any, Any]:
+    """The count in each bin, and the bins' edges, as `numpy.histogram`.
+
+    A rule's name for `bins`, such as "auto", reads a whole stream back to choose the edges.
+    """
+    with Call("histogram", a, bins, weights) as call:
+        x = call.array("a", a)
+        if x.dtype.kind == "c":
+            raise ps.ArgumentError(f"{call.name}: expected real numbers in 'a', got {x.dtype}")
+        heft = None if weights is None else call.stream("weights", weights)
+        if heft is not None and heft.shape != x.shape:
+            raise ps.ShapeError(
+                f"{call.name}: expected 'weights' to have the shape of 'a', {x.shape}, "
+                f"got {heft.shape}"
+            )
+        rule: Any = bins.numpy() if isinstance(bins, ps.Stream) else bins
+        edges = _edges(call, x, rule, range)
+        counts: Array = _count(call, call.stream("a", x), edges, np.ndim(rule) == 0, heft)
+        if density:
+            amounts = np.asarray(counts)
+            counts = amounts / np.diff(edges).astype(float) / amounts.sum()
+        return call.result(counts), call.result(edges)
+
+
+def _edges(call: Call, x: Array, bins: Any, limits: tuple[float, float] | None) -> NDArray[Any]:
+    # A number of bins needs no more of the data than its ends.
+    sample = np.empty(0, x.dtype)
+    if isinstance(bins, str):
+        sample = np.asarray(x)
+    elif limits is None and np.ndim(bins) == 0 and x.size:
+        sample = np.array([_reductions.min(x), _reductions.max(x)], x.dtype)
+    try:
+        return np.histogram_bin_edges(sample, bins, limits)
+    except (TypeError, ValueError) as error:
+        raise ChoiceError(f"{call.name}: {error}") from None
+
+
+def _count(
+    call: Call, x: ps.Stream, edges: NDArray[Any], are_equal: bool, weights: ps.Stream | None
+) -> ps.Stream:
+    wanted = INT64 if weights is None else weights.dtype
+    added = _type_to_add_in(call, x.size, weights)
+    counts = ps.zeros(max(len(edges) - 1, 0), added)
+    if counts.size and x.size:
+        compared = call.dtype("bins", np.result_type(x.dtype, edges.dtype))
+        compared = FLOAT32 if compared == np.float16 else compared
+        weight = added if weights is None else weights.dtype
+        module = kernels("histogram", x.dtype, EDGE=compared, WEIGHT=weight, RESULT=added)
+        edges = edges.astype(compared)
+        arguments = (edges, x, 1 if weights is None else weights, counts)
+        with np.errstate(all="ignore"):
+            scale = compared.type(counts.size / (edges[-1] - edges[0])) if are_equal else 0
+        if 0 < scale < np.inf:
+            module.count_equal_bins(scale, *arguments)
+        else:
+            module.count_any_bins(*arguments)
+    return counts if added == wanted else counts.astype(wanted)
+
+
+def _type_to_add_in(call: Call, size: int, weights: ps.Stream | None) -> DType:
+    if weights is None:
+        return np.dtype("u4") if size < 2**32 else INT64  # Devices add 32 bits much faster.
+    if weights.dtype.kind not in "fc":
+        return INT64
+    # A float32 total would stop growing at 2^24 times a weight.
+    return np.promote_types(weights.dtype, "f8" if call.device.supports_double else "f4")

@@ -1,0 +1,188 @@
+"""Convolution and sampling, after SciPy, from convolve.br and interpolate.br."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import pystream as ps
+from pystream.lib._common import (
+    FLOAT32,
+    FLOAT64,
+    Array,
+    Call,
+    ChoiceError,
+    Data,
+    DType,
+    kernels,
+    reshaped,
+)
+
+# The values in borders.br.
+_NEAREST, _WRAP, _REFLECT, _MIRROR, _FILL = range(5)
+_BOUNDARIES = {
+    "fill": _FILL,
+    "pad": _FILL,
+    "wrap": _WRAP,
+    "circular": _WRAP,
+    "symm": _REFLECT,
+    "symmetric": _REFLECT,
+}
+# How the grid continues, and what becomes of a point beyond its ends.
+_SAMPLING_MODES = {
+    "constant": (_MIRROR, "OUTSIDE_FILL"),
+    "nearest": (_NEAREST, "OUTSIDE_CONTINUE"),
+    "reflect": (_REFLECT, "OUTSIDE_CONTINUE"),
+    "mirror": (_MIRROR, "OUTSIDE_CONTINUE"),
+    "wrap": (_MIRROR, "OUTSIDE_WRAP"),
+    "grid-constant": (_FILL, "OUTSIDE_CONTINUE"),
+    "grid-mirror": (_REFLECT, "OUTSIDE_CONTINUE"),
+    "grid-wrap": (_WRAP, "OUTSIDE_CONTINUE"),
+}
+
+
+def convolve2d(
+    in1: Data, in2: Data, mode: str = "full", boundary: str = "fill", fillvalue: complex = 0
+) -> Any:
+    """The convolution of an image with a matrix of weights, as `scipy.signal.convolve2d`."""
+    with Call("convolve2d", in1, in2) as call:
+        call.choice("mode", mode, ["full", "same", "valid"])
+        call.choice("boundary", boundary, _BOUNDARIES)
+        first, second = call.array("in1", in1), call.array("in2", in2)
+        shapes = f"got shapes {first.shape} and {second.shape}"
+        if first.ndim != 2 or second.ndim != 2:
+            raise ps.ShapeError(f"{call.name}: expected two axes in each input, {shapes}")
+        spare = np.subtract(first.shape, second.shape)
+        if mode == "valid" and spare.min() < 0:
+            if spare.max() > 0:
+                raise ps.ShapeError(
+                    f"{call.name}: expected one input to fit in the other for 'valid', {shapes}"
+                )
+            first, second, spare = second, first, -spare
+        dtype = np.result_type(first.dtype, second.dtype)
+        image, weights = call.stream("in1", first, dtype), call.stream("in2", second, dtype)
+        reach = np.subtract(weights.shape, 1)
+        shape = {"full": image.shape + reach, "same": np.array(image.shape), "valid": spare + 1}[
+            mode
+        ]
+        if image.size == 0 or weights.size == 0:
+            return call.result(ps.zeros(shape.clip(0).tolist(), dtype))
+        module = kernels("convolve", dtype)
+        if mode != "valid":
+            corner = reach if mode == "full" else reach - reach // 2
+            fill = call.number("fillvalue", fillvalue, dtype)
+            padded = ps.empty((shape + reach).tolist(), dtype)
+            image = module.pad_image(_BOUNDARIES[boundary], fill, corner[::-1], image, padded)
+        return call.result(module.convolve_inside(image, weights, ps.empty(shape.tolist(), dtype)))
+
+
+def map_coordinates(
+    input: Data,
+    coordinates: Data | list[Data] | tuple[Data, ...],
+    output: DTypeLike | Array | None = None,
+    order: int = 1,
+    mode: str = "constant",
+    cval: complex = 0.0,
+    prefilter: bool = True,
+) -> Any:
+    """Linear interpolation at any coordinates, as `scipy.ndimage.map_coordinates` with `order=1`.
+
+    That is the only order, and here the default. `coordinates` has a row for each axis of `input`.
+    """
+    rows = coordinates if isinstance(coordinates, (list, tuple)) else []
+    with Call("map_coordinates", input, coordinates, output, *rows) as call:
+        call.choice("order", order, [1])
+        call.choice("mode", mode, _SAMPLING_MODES)
+        grid = call.stream("input", input)
+        points = _stacked(call, coordinates)
+        if points.shape[:1] != (grid.ndim,) or grid.ndim == 0:
+            raise ps.ShapeError(
+                f"{call.name}: expected 'coordinates' to have a row for each of the "
+                f"{grid.ndim} axes of 'input', got shape {points.shape}"
+            )
+        out = output if isinstance(output, (ps.Stream, np.ndarray)) else None
+        wanted: Any = grid.dtype if output is None else output if out is None else out.dtype
+        points = points.transpose(*range(1, points.ndim), 0)
+        values = _interpolate(call, grid, points, call.dtype("output", wanted), mode, cval)
+        return call.result(values, out)
+
+
+def bilinear(image: Data, points: Data) -> Any:
+    """Samples an image as `bilinear` in sampling.br does, at points (x, y) on the last axis.
+
+    x is the column. A point outside takes the value at the nearest edge. The result is a float.
+    """
+    return _sample("bilinear", 2, image, points)
+
+
+def trilinear(volume: Data, points: Data) -> Any:
+    """Samples a volume, as `bilinear` does an image, at points (x, y, z) on the last axis."""
+    return _sample("trilinear", 3, volume, points)
+
+
+def _sample(name: str, rank: int, data: Data, at: Data) -> Any:
+    with Call(name, data, at) as call:
+        grid = call.stream("image" if rank == 2 else "volume", data)
+        points = call.stream("points", at)
+        if grid.ndim != rank or points.shape[-1:] != (rank,):
+            raise ps.ShapeError(
+                f"{call.name}: expected data with {rank} axes and points of shape (..., {rank}), "
+                f"got shapes {grid.shape} and {points.shape}"
+            )
+        wanted = grid.dtype if grid.dtype.kind in "fc" else np.promote_types(grid.dtype, FLOAT32)
+        return call.result(_interpolate(call, grid, points[..., ::-1], wanted, "nearest", 0))
+
+
+def _stacked(call: Call, coordinates: Any) -> ps.Stream:
+    """One stream from a list of them, which NumPy would stack on the host."""
+    rows = coordinates if isinstance(coordinates, (list, tuple)) else []
+    if not any(isinstance(row, ps.Stream) for row in rows):
+        return call.stream("coordinates", coordinates)
+    arrays = [call.array("coordinates", row) for row in rows]
+    shapes = [array.shape for array in arrays]
+    if len(set(shapes)) > 1:
+        raise ps.ShapeError(f"{call.name}: expected 'coordinates' of one shape, got {shapes}")
+    stacked = ps.empty((len(arrays), *shapes[0]), np.result_type(*(a.dtype for a in arrays)))
+    for number, array in enumerate(arrays):
+        stacked[number] = array
+    return stacked
+
+
+def _interpolate(
+    call: Call, grid: ps.Stream, points: ps.Stream, wanted: DType, mode: str, cval: complex
+) -> ps.Stream:
+    if points.dtype.kind == "c":
+        raise ps.ArgumentError(f"{call.name}: expected real coordinates, got {points.dtype}")
+    if grid.dtype.kind == "c" and wanted.kind != "c":
+        raise ChoiceError(
+            f"{call.name}: expected a complex 'output' for {grid.dtype}, got {wanted}"
+        )
+    values = ps.empty(points.shape[:-1], wanted)
+    if values.size == 0:
+        return values
+    if grid.size == 0:
+        raise ps.ShapeError(f"{call.name}: expected something to sample, got shape {grid.shape}")
+    if wanted.kind == "c" and grid.dtype.kind != "c":
+        grid = grid.astype(np.promote_types(grid.dtype, wanted))
+    rounds = wanted.kind in "iu"
+    # Rounding to an integer would show up the smallest error.
+    least = FLOAT64 if rounds and call.device.supports_double else FLOAT32
+    sample = np.result_type(least, grid.dtype, points.dtype, wanted)
+    border, outside = _SAMPLING_MODES[mode]
+    module = kernels(
+        "interpolate",
+        grid.dtype,
+        RESULT=wanted,
+        RANK=grid.ndim,
+        COORDINATE=points.dtype,
+        REAL=np.finfo(sample).dtype,
+        SAMPLE=sample,
+        BORDER=border,
+        OUTSIDE=outside,
+        ROUNDS=rounds,
+    )
+    fill = call.number("cval", cval, sample)
+    module.interpolate(fill, grid.shape, reshaped(grid, -1), points, values)
+    return values

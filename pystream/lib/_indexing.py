@@ -1,0 +1,165 @@
+"""Taking, putting and rearranging elements, from indexing.br."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+import pystream as ps
+from pystream.lib._common import BOOL, INT32, INT64, Array, Axes, Call, Data, kernels, reshaped
+
+_MODES = {"raise": "INDEX_RAISE", "wrap": "INDEX_WRAP", "clip": "INDEX_CLIP"}
+
+
+def take(
+    a: Data,
+    indices: Data,
+    axis: SupportsIndex | None = None,
+    out: Array | None = None,
+    mode: str = "raise",
+) -> Any:
+    """The elements at these indices of an axis, or of the flattened input, as `numpy.take`.
+
+    With `mode="raise"`, a stream of indices is waited for, so that the call itself can raise.
+    """
+    with Call("take", a, indices, out) as call:
+        x, along = _with_axis(call, a, axis)
+        places = _indices(call, indices, x.shape[along], mode)
+        return call.result(_take(x, places, along, mode), out)
+
+
+def compress(
+    condition: Data, a: Data, axis: SupportsIndex | None = None, out: Array | None = None
+) -> Any:
+    """The slices along an axis for which `condition` is true, as `numpy.compress`."""
+    with Call("compress", condition, a, out) as call:
+        wanted = call.stream("condition", condition, BOOL)
+        if wanted.ndim != 1:
+            raise ps.ShapeError(
+                f"{call.name}: expected 'condition' to have one axis, got shape {wanted.shape}"
+            )
+        x, along = _with_axis(call, a, axis)
+        length = x.shape[along]
+        if x.ndim == 1 and x.dtype.kind in "biuf" and wanted.size <= length:
+            kept = kernels("indexing", x.dtype).keep_wanted(wanted, x[: wanted.size])
+        else:
+            places = kernels("indexing").list_wanted(wanted)
+            if wanted.size > length:
+                _check_range(call, places, length)
+            kept = _take(x, places, along, "raise")
+        return call.result(kept, out)
+
+
+def put(a: Array, ind: Data, v: Data, mode: str = "raise") -> None:
+    """Sets the elements of `a` at these flat indices to `v`, repeated if short, as `numpy.put`.
+
+    Where an index repeats, the last value stays. If one is out of range, nothing is changed.
+    """
+    with Call("put", a, ind, v) as call:
+        call.writable("a", a)
+        whole = call.stream("a", a, records=True)
+        values = ps.stream(v, whole.dtype)  # Always a copy, so it cannot overlap a field of `a`.
+        places = reshaped(_indices(call, ind, whole.size, mode), -1)
+        if places.size == 0 or values.size == 0:
+            return
+        try:
+            flat, is_view = whole.reshape(-1), True
+        except ps.ShapeError:
+            flat, is_view = whole.copy().reshape(-1), False
+        _put(flat, places.copy() if whole.dtype.names else places, values.reshape(-1), mode)
+        if whole is not a or not is_view:
+            call.result(flat.reshape(whole.shape), a)
+
+
+def transpose(a: Data, axes: Axes = None) -> Any:
+    """The input with its axes reversed or permuted, as `numpy.transpose`, but copied into C order.
+
+    A stream's `.T` and `.transpose()` give a view instead.
+    """
+    with Call("transpose", a) as call:
+        x = call.stream("a", a, records=True)
+        order = tuple(reversed(range(x.ndim))) if axes is None else call.axes(axes, x.ndim)
+        if len(order) != x.ndim:
+            raise ps.ShapeError(f"{call.name}: expected all {x.ndim} axes in 'axes', got {axes}")
+        return call.result(permuted(x, order))
+
+
+def permuted(x: ps.Stream, order: tuple[int, ...]) -> ps.Stream:
+    """A new stream with the axes of x in this order."""
+    if order != (1, 0) or x.size == 0:
+        return x.transpose(order).copy()
+    result = ps.empty(x.shape[::-1], x.dtype)
+    for source, target in numbers_of(x, result):
+        kernels("indexing", source.dtype).transpose_matrix(source, target)
+    return result
+
+
+def numbers_of(*streams: ps.Stream, fields: Sequence[str] = ()) -> Iterator[tuple[ps.Stream, ...]]:
+    """Views of each number in the records of some like streams, or else the streams themselves."""
+    for name in fields or streams[0].dtype.names or ():
+        for within in np.ndindex(streams[0].dtype[name].shape):
+            yield from numbers_of(*(stream[name][(..., *within)] for stream in streams))
+    if not streams[0].dtype.names:
+        yield streams
+
+
+def _with_axis(call: Call, a: Data, axis: SupportsIndex | None) -> tuple[ps.Stream, int]:
+    x = call.stream("a", a, records=True)
+    if axis is None or x.ndim == 0:
+        x = reshaped(x, x.size)
+    return x, call.axis(0 if axis is None else axis, x.ndim)
+
+
+def _indices(call: Call, indices: Data, length: int, mode: str) -> ps.Stream:
+    call.choice("mode", mode, _MODES)
+    places = call.array("indices", indices)
+    if places.dtype.kind not in "biu" and places.size:
+        raise ps.ArgumentError(f"{call.name}: expected integer indices, got {places.dtype}")
+    if places.dtype not in (INT32, INT64):
+        places = places.astype(INT64)
+    if mode == "raise" or length == 0:
+        _check_range(call, places, length)
+    return call.stream("indices", places)
+
+
+def _check_range(call: Call, places: Array, length: int) -> None:
+    if places.size == 0:
+        return
+    if isinstance(places, ps.Stream):
+        ends = kernels("indexing", INDEX=places.dtype).index_range(places)
+    else:
+        ends = places.min(), places.max()
+    for index in map(int, ends):
+        if not -length <= index < length:
+            raise ps.BoundsError(
+                f"{call.name}: index {index} is out of bounds for a length of {length}"
+            )
+
+
+def _take(x: ps.Stream, places: ps.Stream, axis: int, mode: str) -> ps.Stream:
+    before, after = x.shape[:axis], x.shape[axis + 1 :]
+    taken = ps.empty((*before, *places.shape, *after), x.dtype)
+    if taken.size:
+        outer, inner = math.prod(before), math.prod(after)
+        places = reshaped(places, -1, 1)
+        pairs = numbers_of(reshaped(x, outer, -1, inner), taken.reshape(outer, -1, inner))
+        for source, target in pairs:
+            module = kernels("indexing", source.dtype, INDEX=places.dtype, INDEX_MODE=_MODES[mode])
+            module.take_slices(places, source, target)
+    return taken
+
+
+def _put(flat: ps.Stream, places: ps.Stream, values: ps.Stream, mode: str) -> None:
+    macros: dict[str, Any] = {"INDEX": places.dtype, "INDEX_MODE": _MODES[mode]}
+    if values.size == 1:
+        for value, target in numbers_of(values, flat):
+            kernels("indexing", target.dtype, **macros).put_one_value(places, value, target)
+        return
+    claims = ps.empty(flat.size, INT64)
+    kernels("indexing", **macros).clear_claims(places, claims)
+    kernels("indexing", **macros).claim_places(places, claims)
+    for source, target in numbers_of(values, flat):
+        kernels("indexing", target.dtype, **macros).put_claimed(places, claims, source, target)

@@ -1,0 +1,152 @@
+"""Products of dense and sparse matrices, from matmul.br and sparse.br."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import pystream as ps
+from pystream.lib._common import BOOL, INT32, INT64, Array, Call, Data, DType, kernels, reshaped
+
+# With fewer results than this, one instance for each would leave most of a device idle.
+_FEW_RESULTS_PER_UNIT = 64
+_MOST_AXES = 8
+_MOST_SHARERS = 32
+
+
+class CsrMatrix:
+    """A SciPy sparse matrix, copied to a device in compressed sparse row form.
+
+    `matrix @ x` multiplies by a dense vector or matrix. `data`, `indices` and `indptr` are streams.
+    """
+
+    __array_ufunc__ = None  # Keeps NumPy from treating it as a scalar object.
+
+    def __init__(
+        self, matrix: Any, dtype: DTypeLike | None = None, *, device: ps.Device | str | None = None
+    ) -> None:
+        if not _is_sparse(matrix) or len(matrix.shape) != 2:
+            raise ps.ArgumentError(
+                "lib.CsrMatrix: expected a SciPy sparse matrix with two axes, "
+                f"got {type(matrix).__name__} of shape {getattr(matrix, 'shape', None)}"
+            )
+        rows = matrix.tocsr()
+        index = INT32 if rows.indices.dtype == rows.indptr.dtype == INT32 else INT64
+        self.shape: tuple[int, int] = rows.shape
+        self.data = ps.stream(rows.data, dtype, device=device)
+        self.indices = ps.stream(rows.indices, index, device=device)
+        self.indptr = ps.stream(rows.indptr, index, device=device)
+
+    @property
+    def dtype(self) -> DType:
+        return self.data.dtype
+
+    def free(self) -> None:
+        """Releases the three streams."""
+        for stream in self.data, self.indices, self.indptr:
+            stream.free()
+
+    def __matmul__(self, x: Data) -> Any:
+        return spmv(self, x)
+
+    def __repr__(self) -> str:
+        return f"<CsrMatrix {self.shape} {self.dtype}, {self.data.size} stored>"
+
+
+def _is_sparse(matrix: object) -> bool:
+    return hasattr(matrix, "tocsr")
+
+
+def spmv(matrix: Any, x: Data, out: Array | None = None) -> Any:
+    """`matrix @ x`, for a SciPy sparse matrix or a `CsrMatrix`, and a dense vector or matrix.
+
+    A SciPy matrix is copied to the device at each call, so make a `CsrMatrix` to use one often.
+    """
+    with Call("spmv", matrix.data if isinstance(matrix, CsrMatrix) else None, x, out) as call:
+        sparse = matrix if isinstance(matrix, CsrMatrix) else CsrMatrix(matrix)
+        dense = call.array("x", x)
+        if dense.ndim not in (1, 2) or dense.shape[0] != sparse.shape[1]:
+            raise ps.ShapeError(
+                f"{call.name}: expected 'x' to be a vector or matrix with {sparse.shape[1]} rows, "
+                f"for a matrix of shape {sparse.shape}, got shape {dense.shape}"
+            )
+        dtype = np.result_type(sparse.dtype, dense.dtype)
+        shape = (sparse.shape[0], *dense.shape[1:])
+        if sparse.data.size == 0 or dense.size == 0:
+            return call.result(ps.zeros(shape, dtype), out)
+        product = ps.empty(shape, dtype)
+        _sparse_product(call, sparse, call.stream("x", dense, dtype), product)
+        return call.result(product, out)
+
+
+def _sparse_product(call: Call, matrix: CsrMatrix, x: ps.Stream, product: ps.Stream) -> None:
+    values = call.stream("matrix", matrix.data, x.dtype if x.dtype.kind == "c" else None)
+    module = kernels("sparse", values.dtype, RESULT=x.dtype, INDEX=matrix.indices.dtype)
+    arguments = (matrix.indptr, matrix.indices, values, x, product)
+    typical_row = values.size // product.shape[0]
+    if x.ndim == 2:
+        module.sparse_times_matrix(*arguments)
+    elif call.on_gpu and typical_row >= 16 and x.dtype != BOOL:
+        sharers = min(1 << (typical_row.bit_length() - 2), _MOST_SHARERS)
+        module.sparse_times_vector_shared(
+            sharers, *arguments, domain=(product.size, sharers), axis=1
+        )
+    else:
+        module.sparse_times_vector(*arguments)
+
+
+def matmul(
+    x1: Any, x2: Data, /, out: Array | None = None, *, dtype: DTypeLike | None = None
+) -> Any:
+    """The product of vectors, matrices or stacks of matrices, as `numpy.matmul`.
+
+    The first may also be sparse, as for `spmv`.
+    """
+    if isinstance(x1, CsrMatrix) or _is_sparse(x1):
+        product = spmv(x1, x2, out)
+        return product if dtype is None or out is not None else product.astype(dtype)
+    with Call("matmul", x1, x2, out) as call:
+        first, second = call.array("x1", x1), call.array("x2", x2)
+        shape = _product_shape(call, first.shape, second.shape)
+        natural = np.result_type(first.dtype, second.dtype)
+        wanted = natural if dtype is None else call.dtype("dtype", dtype)
+        if first.size == 0 or second.size == 0:
+            return call.result(ps.zeros(shape, wanted), out, scalar=True)
+        a, b = call.stream("x1", first, wanted), call.stream("x2", second, wanted)
+        product = ps.empty(shape, wanted)
+        _multiply(call, a if a.ndim > 1 else a[None], b if b.ndim > 1 else b[:, None], product)
+        return call.result(product, out, scalar=True)
+
+
+def _product_shape(call: Call, a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
+    if not a or not b:
+        wish = "at least one axis in each operand"
+    elif a[-1] != b[-2:][0]:
+        wish = "the first's rows to be as long as the second's columns"
+    else:
+        try:
+            return (*np.broadcast_shapes(a[:-2], b[:-2]), *a[-2:-1], *b[1:][-1:])
+        except ValueError:
+            wish = "stacks of matrices that broadcast together"
+    raise ps.ShapeError(f"{call.name}: expected {wish}, got shapes {a} and {b}")
+
+
+def _multiply(call: Call, a: ps.Stream, b: ps.Stream, product: ps.Stream) -> None:
+    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    (height, inner), width = a.shape[-2:], b.shape[-1]
+    module = kernels("matmul", a.dtype)
+    few = _FEW_RESULTS_PER_UNIT * call.device.compute_units
+    is_thin = min(height, width) == 1 or product.size < min(few, inner)
+    if is_thin and a.dtype != BOOL and len(stack) + 3 <= _MOST_AXES:
+        sums = product.reshape(*stack, height, width)
+        module.inner_product(a[..., None], b[..., None, :, :], sums, axis=-2)
+    elif math.prod(b.shape[:-2]) == 1:
+        module.matmul(reshaped(a, -1, inner), b.reshape(inner, width), product.reshape(-1, width))
+    else:
+        numbers = [np.arange(math.prod(x.shape[:-2])).reshape(x.shape[:-2]) for x in (a, b)]
+        choices = np.stack(np.broadcast_arrays(*numbers), axis=-1).reshape(-1, 2)
+        a, b = reshaped(a, -1, height, inner), reshaped(b, -1, inner, width)
+        module.matmul_stack(choices, a, b, product.reshape(-1, height, width))

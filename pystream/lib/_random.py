@@ -1,0 +1,68 @@
+"""Streams of random numbers, from random_fill.br."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import pystream as ps
+from pystream.lib._common import FLOAT32, FLOAT64, Array, Call, ChoiceError, kernels
+
+_Size: TypeAlias = int | Sequence[int] | None
+_Seed: TypeAlias = "int | Sequence[int] | np.random.SeedSequence | None"
+_BLOCK_BYTES = 32
+
+
+def random(
+    size: _Size = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    *,
+    seed: _Seed = None,
+) -> Any:
+    """A stream of uniform numbers, at least 0 and less than 1. With no size, one number.
+
+    They are those of `numpy.random.Generator(numpy.random.Philox(seed)).random(size, dtype)`, on
+    every device. The dtype is float64, that of `out`, or float32. With no seed, each call differs.
+    """
+    return _draw("random", "uniform_blocks", size, dtype, out, seed)
+
+
+def standard_normal(
+    size: _Size = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    *,
+    seed: _Seed = None,
+) -> Any:
+    """Normal numbers with mean 0 and deviation 1, made from the pairs that `random` gives."""
+    return _draw("standard_normal", "normal_blocks", size, dtype, out, seed)
+
+
+def _draw(
+    name: str, kernel: str, size: _Size, dtype: DTypeLike | None, out: Array | None, seed: _Seed
+) -> Any:
+    with Call(name, out) as call:
+        call.gives_streams = True
+        if out is not None:
+            call.writable("out", out)
+            size, dtype = out.shape if size is None else size, out.dtype if dtype is None else dtype
+        wanted = call.dtype("dtype", FLOAT64 if dtype is None else dtype)
+        call.choice("dtype", wanted.name, [FLOAT32.name, FLOAT64.name])
+        try:
+            key = np.random.Philox(seed).state["state"]["key"]
+        except (TypeError, ValueError) as error:
+            raise ChoiceError(
+                f"{call.name}: expected 'seed' to be integers that are not negative, got {seed!r}"
+            ) from error
+        fill = kernels("random_fill", **({"IN_DOUBLES": 1} if wanted == FLOAT64 else {}))[kernel]
+        numbers = ps.empty(() if size is None else size, wanted)
+        flat, block = numbers.reshape(numbers.size), _BLOCK_BYTES // wanted.itemsize
+        whole, rest = divmod(flat.size, block)
+        fill(key, 0, flat[: whole * block].reshape(whole, block))
+        if rest:
+            flat[-rest:] = fill(key, whole, ps.empty((1, block), wanted))[0, :rest]
+        return call.result(numbers, out, scalar=size is None)

@@ -1,0 +1,83 @@
+"""ps.lib's dense and sparse products against NumPy and SciPy."""
+
+import numpy as np
+import pytest
+from library_checks import assert_same, check, sample
+
+import pystream as ps
+
+
+class TestMatmul:
+    @pytest.mark.parametrize("dtype", ["?", "i1", "u8", "f2", "f4", "f8", "c8"])
+    def test_dtypes(self, dtype):
+        check("matmul", sample((33, 5), dtype), sample((5, 21), dtype, seed=1))
+
+    @pytest.mark.parametrize(
+        "first, second",
+        [
+            ((9,), (9,)),
+            ((20, 9), (9,)),
+            ((9,), (3, 9, 20)),
+            ((3, 4, 9), (9, 20)),
+            ((4, 9), (3, 9, 20)),
+            ((2, 1, 4, 9), (3, 9, 20)),
+            ((2, 3000), (3000, 3)),
+            ((4, 0), (0, 5)),
+            ((0, 3), (3, 5)),
+        ],
+    )
+    def test_shapes(self, first, second):
+        check("matmul", sample(first, "f4"), sample(second, "f4", seed=1))
+
+    def test_mixed_dtypes_views_and_out(self):
+        a, b = sample((20, 20), "f4"), sample((20, 20), "i1")
+        s = ps.stream(a)
+        assert ps.lib.matmul(s.T, b, out=s) is s
+        assert_same(s, a.T @ b)
+
+    @pytest.mark.parametrize("shapes", [((), (2,)), ((2, 3), (2, 3)), ((2, 1, 1), (3, 1, 1))])
+    def test_shapes_that_do_not_agree(self, shapes):
+        with pytest.raises(ps.ShapeError, match="lib.matmul: expected .* got shapes"):
+            ps.lib.matmul(*map(np.ones, shapes))
+
+
+def sparse_matrix(dtype, density=0.2):
+    """Its first row is empty and its last is full."""
+    dense = sample((50, 200), dtype)
+    dense[:-1][np.random.default_rng(0).random((49, 200)) > density] = 0
+    dense[0] = 0
+    return pytest.importorskip("scipy.sparse").csr_matrix(dense)
+
+
+class TestSparse:
+    @pytest.mark.parametrize("schedule", ["cpu", "gpu"], indirect=True)
+    @pytest.mark.parametrize("density", [0.01, 0.2, 1])
+    def test_short_and_long_rows(self, schedule, density):
+        matrix, x = sparse_matrix("f4", density), sample(200, "f4")
+        assert_same(ps.lib.spmv(matrix, x), matrix @ x)
+
+    @pytest.mark.parametrize("dtypes", [("i4", "f8"), ("f4", "c8"), ("i2", "i2")])
+    def test_dtypes(self, dtypes):
+        matrix, x = sparse_matrix(dtypes[0]), sample(200, dtypes[1])
+        assert_same(ps.lib.spmv(matrix, x), matrix @ x)
+
+    def test_a_matrix_kept_on_the_device(self, device):
+        matrix, x = sparse_matrix("f4"), sample((200, 3), "f4")
+        kept = ps.lib.CsrMatrix(matrix.tocoo())
+        product = kept @ x
+        assert isinstance(product, ps.Stream)
+        assert_same(product, matrix @ x)
+        assert_same(ps.lib.matmul(kept, x[:, 0]), matrix @ x[:, 0])
+        kept.free()
+        with pytest.raises(ps.FreedError):
+            kept @ x
+
+    def test_nothing_stored(self):
+        matrix = sparse_matrix("f4")[:1]
+        assert_same(ps.lib.spmv(matrix, np.ones(200, "f4")), np.zeros(1, "f4"))
+
+    def test_errors(self):
+        with pytest.raises(ps.ShapeError, match="with 200 rows"):
+            ps.lib.spmv(sparse_matrix("f4"), np.ones(50))
+        with pytest.raises(ps.ArgumentError, match="expected a SciPy sparse matrix"):
+            ps.lib.spmv(np.eye(2), np.ones(2))
