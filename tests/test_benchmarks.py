@@ -5,9 +5,10 @@ import sys
 
 import pytest
 
-from benchmarks import Target, WrongResult, contestants, problems, report
+from benchmarks import Target, WrongResult, contestants, report
 from benchmarks import __main__ as command
 from benchmarks.contestants.with_numpy import NumPy
+from benchmarks.problems import main as problems
 from benchmarks.rows import Row, all_rows
 
 

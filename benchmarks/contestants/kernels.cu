@@ -32,7 +32,7 @@ extern "C" __global__ void accelerate(float softening, const float4 *__restrict_
 }
 
 extern "C" __global__ void matmul(const float *__restrict__ a, const float *__restrict__ b,
-                                  float *__restrict__ product, int rows, int inner, int columns) {
+                                  float *__restrict__ product, int inner, int rows, int columns) {
     int column = blockIdx.x * blockDim.x + threadIdx.x;
     int row = blockIdx.y * blockDim.y + threadIdx.y;
     if (row >= rows || column >= columns)
@@ -41,4 +41,24 @@ extern "C" __global__ void matmul(const float *__restrict__ a, const float *__re
     for (int k = 0; k < inner; k++)
         sum += a[row * inner + k] * b[k * columns + column];
     product[row * columns + column] = sum;
+}
+
+extern "C" __global__ void smooth_row(float decay, const float4 *__restrict__ rows,
+                                      float *__restrict__ level, int count) {
+    int row = blockIdx.x * blockDim.x + threadIdx.x;
+    if (row >= count)
+        return;
+    float sum = 0;
+    for (int i = 0; i < 256; i++) {
+        float4 four = rows[row * 256 + i];
+        sum = (((sum * decay + four.x) * decay + four.y) * decay + four.z) * decay + four.w;
+    }
+    level[row] = sum;
+}
+
+extern "C" __global__ void add_at(const int *__restrict__ bins, const float *__restrict__ weights,
+                                  float *sums, int count) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < count)
+        atomicAdd(&sums[bins[i]], weights[i]);
 }

@@ -7,7 +7,8 @@ import numpy as np
 
 from benchmarks.contestants.base import Contestant, poison
 
-_CUDA_SOURCE = Path(__file__).with_name("kernels.cu").read_text()
+_CUDA_SOURCE = "".join(Path(__file__).with_name(f).read_text() for f in ("kernels.cu", "wider.cu"))
+_WRITES_VECTORS = {"accelerate", "sharpen", "unit_vectors", "move"}
 
 _NORMAL_CDF = """
 __device__ float normal_cdf(float d) {
@@ -54,8 +55,9 @@ class _OnCuPyArrays(Contestant):
 class CuPy(_OnCuPyArrays):
     def __init__(self):
         self.saxpy = cupy.ElementwiseKernel(
-            "float32 a, float32 x, float32 y", "float32 result", "result = a * x + y", "peer_saxpy"
+            "T a, T x, T y", "T result", "result = a * x + y", "peer_saxpy"
         )
+        self.daxpy = self.saxpy
         self.black_scholes = cupy.ElementwiseKernel(
             "float32 rate, float32 volatility, float32 spot, float32 strike, float32 years",
             "float32 call, float32 put",
@@ -69,6 +71,16 @@ class CuPy(_OnCuPyArrays):
             _FIVE_POINT,
             "peer_five_point",
         )
+        self._standardize = cupy.ElementwiseKernel(
+            "T x, T mean, T scale", "T result", "result = (x - mean) * scale", "peer_standardize"
+        )
+        # CuPy combines in any order, so this finds the position, which _J is.
+        self._last_position = cupy.ReductionKernel(
+            "float32 x", "int32 at", "x != 0 ? (int)_J : 0", "max(a, b)", "at = a", "0", "peer_last"
+        )
+
+    def last_nonzero(self, x):
+        return x.take(self._last_position(x))
 
     def add_bytes(self, a, b, result):
         cupy.add(a, b, out=result)
@@ -88,28 +100,93 @@ class CuPy(_OnCuPyArrays):
     def histogram(self, bins, counts):
         return cupy.bincount(bins, minlength=counts.size)
 
+    def add_at(self, bins, weights, sums):
+        sums.fill(0)
+        cupy.add.at(sums, bins, weights)
 
-def _tiles(shape):
-    """The grid and block that give each element of a matrix a thread."""
-    height, width = shape
-    return ((width + 31) // 32, (height + 7) // 8), (32, 8)
+    def running_total(self, x):
+        return x.cumsum()
+
+    def positives(self, x):
+        return x[x > 0]
+
+    def saxpy_strided(self, a, x, y, result):
+        self.saxpy(a, x[::2], y[1::2], result)
+
+    def saxpy_inner(self, a, x, y, result):
+        self.saxpy(a, x[1:-1, 1:-1], y[2:, :-2], result)
+
+    def saxpy_transposed(self, a, x, y, result):
+        self.saxpy(a, x, y.T, result)
+
+    def standardize(self, x, mean, scale, result):
+        self._standardize(x, mean, scale, result)
+
+    def transpose(self, x, result):
+        result[...] = x.T
+
+    def take(self, indices, table, result):
+        table.take(indices, out=result)
+
+    def matvec(self, matrix, vector, result):
+        matrix.dot(vector, out=result)
+
+    matvec_fold = matvec
+
+    def dot_doubles(self, x, y):
+        return x.dot(y)
+
+    def largest_short(self, x):
+        return x.max()
+
+    def moments(self, x):
+        return x.sum(), x.dot(x)
+
+    def middle_sums(self, x):
+        return x.sum(axis=1)
+
+    def byte_histogram(self, levels, counts):
+        return cupy.bincount(levels, minlength=counts.size)
+
+    def running_rows(self, x):
+        return x.cumsum(axis=1)
+
+    def running_columns(self, x):
+        return x.cumsum(axis=0)
 
 
 class CudaC(_OnCuPyArrays):
+    """A kernel gets a thread for each element of its last argument, and that argument's extents."""
+
     def __init__(self, options=()):
-        self._five_point, self._accelerate, self._matmul = (
-            cupy.RawKernel(_CUDA_SOURCE, name, options=options)
-            for name in ("five_point", "accelerate", "matmul")
-        )
+        self._module = cupy.RawModule(code=_CUDA_SOURCE, options=options)
 
-    def five_point(self, grid, result):
-        self._five_point(*_tiles(grid.shape), (grid, result, *map(np.int32, grid.shape)))
+    def __getattr__(self, name):
+        def launch(*arguments):
+            shape = arguments[-1].shape
+            self._launch(name, shape[:-1] if name in _WRITES_VECTORS else shape, *arguments)
 
-    def accelerate(self, softening, bodies, acceleration):
-        count = bodies.shape[0]
-        arguments = (softening, bodies, acceleration, np.int32(count))
-        self._accelerate(((count + 255) // 256,), (256,), arguments)
+        return launch
+
+    def _launch(self, name, domain, *arguments):
+        block = (256,) if len(domain) == 1 else (32, 8, 1)[: len(domain)]
+        grid = tuple(-(-extent // size) for extent, size in zip(domain[::-1], block, strict=True))
+        self._module.get_function(name)(grid, block, (*arguments, *map(np.int32, domain)))
 
     def matmul(self, a, b, product):
-        sizes = map(np.int32, (*a.shape, b.shape[1]))
-        self._matmul(*_tiles(product.shape), (a, b, product, *sizes))
+        self._launch("matmul", product.shape, a, b, product, np.int32(len(b)))
+
+    def fir(self, signal, taps, result):
+        self._launch("fir", result.shape, signal, taps, result, np.int32(len(taps)))
+
+    def nearest(self, points, centres, labels):
+        self._launch("nearest", labels.shape, points, centres, labels, np.int32(len(centres)))
+
+    def add_at(self, bins, weights, sums):
+        sums.fill(0)
+        self._launch("add_at", bins.shape, bins, weights, sums)
+
+    def byte_histogram(self, levels, counts):
+        counts.fill(0)
+        arguments = (levels, counts, np.int32(levels.size))
+        self._module.get_function("byte_histogram")((2048,), (256,), arguments)

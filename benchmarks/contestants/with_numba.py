@@ -2,27 +2,26 @@
 
 import math
 
-import numba
 import numpy as np
 from numba import float32, prange
 
+from benchmarks.contestants import numba_folds, numba_wider
 from benchmarks.contestants.base import Contestant
+from benchmarks.contestants.numba_wider import helper, parallel
 from benchmarks.formulas import CDF_SERIES
 
-_parallel = numba.njit(parallel=True, fastmath=True, error_model="numpy")
-_helper = numba.njit(fastmath=True, error_model="numpy")
 # A plain literal would turn the arithmetic round it into double precision.
 _A1, _A2, _A3, _A4, _A5 = np.float32(CDF_SERIES)
 _ONE, _HALF, _FIFTH = np.float32([1, 0.5, 0.2])
 
 
-@_parallel
+@parallel
 def _saxpy(a, x, y, result):
     for i in prange(x.size):
         result[i] = a * x[i] + y[i]
 
 
-@_helper
+@helper
 def _normal_cdf(d):
     k = _ONE / (_ONE + float32(0.2316419) * abs(d))
     series = k * (_A1 + k * (_A2 + k * (_A3 + k * (_A4 + k * _A5))))
@@ -30,7 +29,7 @@ def _normal_cdf(d):
     return _ONE - tail if d > 0 else tail
 
 
-@_parallel
+@parallel
 def _black_scholes(rate, volatility, spot, strike, years, call, put):
     drift = rate + _HALF * volatility * volatility
     for i in prange(spot.size):
@@ -42,7 +41,7 @@ def _black_scholes(rate, volatility, spot, strike, years, call, put):
         put[i] = price - spot[i] + discounted
 
 
-@_helper
+@helper
 def _five_point_row(above, row, below, result):
     # Offsets that are never negative spare the loop Numba's wraparound test.
     for x in range(row.size - 2):
@@ -51,7 +50,7 @@ def _five_point_row(above, row, below, result):
         result[x] = _FIFTH * (row[x] + above[x] + below[x] + row[x] + row[inner])
 
 
-@_parallel
+@parallel
 def _five_point(grid, result):
     last = len(grid) - 1
     for index in prange(len(grid)):
@@ -59,10 +58,9 @@ def _five_point(grid, result):
         _five_point_row(grid[max(y - 1, 0)], grid[y], grid[min(y + 1, last)], result[y])
 
 
-@_parallel
-def _mandelbrot(left, top, spacing, limit, steps):
+@parallel
+def _mandelbrot_in_bands(left, top, spacing, limit, steps, bands):
     height, width = steps.shape
-    bands = min(numba.get_num_threads(), height)
     # Rows are dealt out in turn, since those through the set cost far more than the rest.
     for band in prange(bands):
         for row in range(np.int64(band), height, bands):
@@ -77,7 +75,11 @@ def _mandelbrot(left, top, spacing, limit, steps):
                 steps[row, column] = n
 
 
-@_helper
+def _mandelbrot(*arguments):
+    _mandelbrot_in_bands(*arguments, numba_folds.THREADS)
+
+
+@helper
 def _pull(softening, x, y, z, mass, i):
     ax = ay = az = float32(0)
     for j in range(x.size):
@@ -90,7 +92,7 @@ def _pull(softening, x, y, z, mass, i):
     return ax, ay, az
 
 
-@_parallel
+@parallel
 def _accelerate(softening, bodies, acceleration):
     columns = np.ascontiguousarray(bodies.T)  # So that the inner loop's loads are contiguous.
     for i in prange(len(bodies)):
@@ -100,7 +102,7 @@ def _accelerate(softening, bodies, acceleration):
         acceleration[i, 2] = az
 
 
-@_parallel
+@parallel
 def _total(x):
     total = float32(0)
     for i in prange(x.size):
@@ -108,28 +110,10 @@ def _total(x):
     return total
 
 
-@_helper
-def _count(bins, counts):
-    for i in range(bins.size):
-        counts[np.uint32(bins[i])] += 1
-
-
-@_parallel
-def _histogram(bins, counts):
-    threads = numba.get_num_threads()
-    share = (bins.size + threads - 1) // threads
-    private = np.zeros((threads, counts.size), counts.dtype)
-    for index in prange(threads):
-        thread = np.int64(index)
-        _count(bins[thread * share : (thread + 1) * share], private[thread])
-    counts[:] = private.sum(axis=0)
+_daxpy = _saxpy
 
 
 class Numba(Contestant):
-    saxpy = staticmethod(_saxpy)
-    black_scholes = staticmethod(_black_scholes)
-    five_point = staticmethod(_five_point)
-    mandelbrot = staticmethod(_mandelbrot)
-    accelerate = staticmethod(_accelerate)
-    total = staticmethod(_total)
-    histogram = staticmethod(_histogram)
+    def __getattr__(self, name):
+        found = globals().get(f"_{name}") or getattr(numba_folds, name, None)
+        return found or getattr(numba_wider, name)

@@ -44,3 +44,8 @@ class NumPy(Contestant):
 
     def histogram(self, bins, counts):
         return np.bincount(bins, minlength=counts.size)
+
+    def matmul(self, a, b, product):
+        np.matmul(a, b, out=product)
+
+    matvec = matvec_fold = matmul

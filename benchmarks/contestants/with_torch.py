@@ -46,6 +46,15 @@ class PyTorch(Contestant):
     def histogram(self, bins, counts):
         return torch.histc(bins, bins=len(counts), min=0, max=len(counts))
 
+    def add_at(self, bins, weights, sums):
+        sums.zero_().index_add_(0, bins, weights)
+
+    def running_total(self, x):
+        return x.cumsum(0)
+
+    def positives(self, x):
+        return x[x > 0]
+
     def matmul(self, a, b, product):
         torch.matmul(a, b, out=product)  # cuBLAS, in full single precision by default.
 

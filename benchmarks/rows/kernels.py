@@ -1,6 +1,7 @@
 """Single kernels that have a target: problem, size and peers, for each kind of device."""
 
-from benchmarks import COPY, Target, contestants, problems, row
+from benchmarks import COPY, Target, contestants, row
+from benchmarks.problems import main as problems
 
 _FAST = "pystream fast_math"
 _BOTH = ("CuPy", "PyTorch")
@@ -20,7 +21,7 @@ def _gpu(name, title, problem, target, *also, size=2**28, ours="pystream"):
 
 
 def _cpu(name, title, problem, size, ratio):
-    _add("cpu", name, title, problem, size, Target(ratio, "Numba"), "NumPy")
+    _add("cpu", name, title, problem, size, Target(ratio, "Numba"), "PyOpenCL", "NumPy")
 
 
 _gpu("saxpy", "saxpy", problems.saxpy, Target(1.0, COPY), *_BOTH)
@@ -34,11 +35,15 @@ _gpu(
     ours=_FAST,
 )
 _gpu("stencil", "Five-point stencil", problems.five_point, Target(1.5, "CuPy"), "CUDA C")
-_gpu("last-nonzero", "Reduction that keeps order", problems.last_nonzero, Target(1.0, COPY))
+_gpu("last-nonzero", "Reduction that keeps order", problems.last_nonzero, Target(1.0, COPY), "CuPy")
 _gpu("sum", "Sum", problems.total, Target(1.0, COPY), *_BOTH)
 _gpu("sum-columns", "Sum of each column", problems.column_sums, Target(1.2, "CuPy"), "PyTorch")
 _gpu("sum-rows", "Sum of each row", problems.row_sums, Target(1.2, "CuPy"), "PyTorch")
+_gpu("row-loop", "Loop over each row", problems.row_loop, Target(0.6, COPY), "CUDA C")
 _gpu("histogram", "Histogram of 256 bins", problems.histogram, Target(2.5, *_BOTH))
+_gpu("add-at", "Float `+=` into 65,536 bins", problems.add_at, Target(0.9, "CUDA C"), *_BOTH)
+_gpu("scan", "Scan", problems.scan, Target(0.95, "PyTorch"), "CuPy")
+_gpu("filter", "Filter by `vout`, half kept", problems.positives, Target(2, "PyTorch"), "CuPy")
 _gpu(
     "nbody",
     "n-body with `fast_math`",
@@ -65,3 +70,13 @@ _cpu("mandelbrot", "Mandelbrot", problems.mandelbrot, 1024**2, 4)
 _cpu("nbody", "n-body", problems.nbody, 8192, 1.2)
 _cpu("sum", "Sum", problems.total, 2**25, 0.9)
 _cpu("histogram", "Histogram of 256 bins", problems.histogram, 2**25, 0.9)
+_add(
+    "cpu",
+    "launch",
+    "One launch",
+    problems.launch,
+    1024,
+    Target(1 / 0.6, "PyOpenCL"),
+    "Numba",
+    "NumPy",
+)
