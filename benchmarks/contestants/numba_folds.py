@@ -110,15 +110,20 @@ def _running_rows(x, results):
         _run_on(x[i], float32(0), results[i])
 
 
+@helper
+def _run_down(x, results, thread, threads):
+    above = np.zeros_like(share(x[0], thread, threads))
+    for i in range(len(x)):
+        row, out = share(x[i], thread, threads), share(results[i], thread, threads)
+        for j in range(row.size):
+            out[j] = above[j] + row[j]
+        above = out
+
+
 @parallel
 def _running_columns(x, results, threads):
     for thread in prange(threads):
-        share(results[0], thread, threads)[:] = share(x[0], thread, threads)
-        for i in range(1, len(x)):
-            row, out = share(x[i], thread, threads), share(results[i], thread, threads)
-            above = share(results[i - 1], thread, threads)
-            for j in range(row.size):
-                out[j] = above[j] + row[j]
+        _run_down(x, results, thread, threads)
 
 
 _results = {}

@@ -19,7 +19,7 @@ def _held(i, extent):
     return np.uint32(min(max(int64(i), 0), extent - 1))
 
 
-@_inline
+@helper
 def _beside(rows, y):
     return rows[_held(int64(y) - 1, len(rows))], rows[_held(int64(y) + 1, len(rows))]
 
@@ -69,8 +69,8 @@ def wave(now, before, result):
         for x in range(row.size - 2):
             around = up[x + 1] + down[x + 1] + row[x] + row[x + 2]
             out[x + 1] = row[x + 1] - old[x + 1] + 0.25 * around
-        for x, inner in ((0, 1), (-1, -2)):
-            out[x] = row[x] - old[x] + 0.25 * (up[x] + down[x] + row[x] + row[inner])
+        for x in (0, -1):
+            out[x] = row[x] - old[x] + 0.25 * (up[x] + down[x] + row[x] + row[3 * x + 1])
 
 
 @helper
