@@ -27,7 +27,6 @@ _Fields: TypeAlias = str | list[str] | tuple[str, ...] | None
 _DIGIT_BITS = 8
 _DIGITS = 1 << _DIGIT_BITS
 _TILE = 15 * _DIGITS  # As in sort_tiles.br.
-_EXTRA = {}
 # Up to these lengths, the sorts for short rows beat the passes of a radix sort.
 _SHORT_ROW_ON_GPU = 400
 _NETWORK_SIZES = (32, 512)
@@ -148,7 +147,7 @@ def _kernels(stem: str, dtype: DType, **macros: DType | int) -> ps.Module:
     is_float, is_signed = dtype.kind == "f", dtype.kind in "fi"
     bits = _key_bits(dtype).stop
     return kernels(
-        stem, dtype, KEY_BITS=bits, IS_FLOAT=is_float, IS_SIGNED=is_signed, **macros, **_EXTRA
+        stem, dtype, KEY_BITS=bits, IS_FLOAT=is_float, IS_SIGNED=is_signed, **macros
     )
 
 
@@ -172,7 +171,7 @@ def _radix_sort(call: Call, rows: ps.Stream, shape: tuple[int, ...], with_order:
     for number, shift in enumerate(shifts):
         turn = number % 2
         count(shift=shift, rows=rows, table=table)
-        moved = {"sorted": values[turn].reshape(rows.shape)}
+        moved: dict[str, Any] = {"sorted": values[turn].reshape(rows.shape)}
         if with_order:
             moved["order"] = orders[1 - turn].reshape(rows.shape)
             moved["new_order"] = orders[turn].reshape(rows.shape)
@@ -195,6 +194,7 @@ def _passes(
     stem = "sort_tiles" if call.on_gpu else "sort_parts"
     counting = _kernels(stem, rows.dtype, INDEX=index)
     moving = _kernels(stem, rows.dtype, INDEX=index, WITH_ORDER=1) if with_order else counting
+    options: dict[str, Any]
     if call.on_gpu:
         shape = (height, -(-width // _TILE), _DIGITS)
         count, move, options = counting.count_tiles, moving.move_tiles, {"domain": shape}
