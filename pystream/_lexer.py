@@ -10,11 +10,11 @@ _KEYWORDS = """
 _SCALARS = "bool char uchar short ushort int uint long ulong half float double fixed shortfixed"
 _FUNCTIONS = """
     abs acos all any asin atan atan2 atomic_add atomic_cas atomic_exchange atomic_max atomic_min
-    ceil clamp clz cos cosh cross degrees distance dot erf erfc exp exp2 expm1 extent fabs
-    floor fma fmax fmin fmod frac frc frexp hypot instance instanceInGroup isfinite isinf isnan
-    ldexp len length lerp log log10 log1p log2 max min modf mul_hi normalize popcount position pow
-    push radians rotate round rsqrt saturate sign sin sinh smoothstep sqrt step syncGroup tan tanh
-    trunc GroupSize
+    cbrt ceil clamp clz copysign cos cosh cross degrees distance dot erf erfc exp exp2 expm1 extent
+    fabs floor fma fmax fmin fmod frac frc frexp hypot instance instanceInGroup isfinite isinf
+    isnan ldexp len length lerp log log10 log1p log2 max min modf mul_hi normalize popcount
+    position pow push radians rotate round rsqrt saturate sign sin sinh smoothstep sqrt step
+    syncGroup tan tanh trunc GroupSize
 """
 _CONSTANTS = """
     true false M_PI M_E INFINITY NAN INT_MIN INT_MAX UINT_MAX

@@ -22,6 +22,7 @@ APPROXIMATE = {
     "asin(x)": (np.arcsin, 4),
     "atan(x)": (np.arctan, 5),
     "atan2(x, y)": (np.arctan2, 6),
+    "cbrt(x)": (np.cbrt, 2),
     "cos(x)": (np.cos, 4),
     "cosh(x)": (np.cosh, 4),
     "erf(x)": (_through_math(math.erf), 16),
@@ -128,6 +129,7 @@ def test_functions_with_exact_results(compile_kernels, name):
     exact = {
         "abs(x)": np.abs(x),
         "fabs(x)": np.abs(x),
+        "copysign(x, y)": np.copysign(x, y),
         "ceil(x)": np.ceil(x),
         "floor(x)": np.floor(x),
         "trunc(x)": np.trunc(x),

@@ -34,9 +34,11 @@ typedef enum {
     X(ATOMIC_MAX, "atomic_max", 2, ATOMIC)                                                         \
     X(ATOMIC_MIN, "atomic_min", 2, ATOMIC)                                                         \
     X(BIT_CAST, "as_type", 1, BIT_CAST)                                                            \
+    X(CBRT, "cbrt", 1, FLOATS)                                                                     \
     X(CEIL, "ceil", 1, FLOATS)                                                                     \
     X(CLAMP, "clamp", 3, NUMBERS)                                                                  \
     X(CLZ, "clz", 1, INTEGERS)                                                                     \
+    X(COPYSIGN, "copysign", 2, FLOATS)                                                             \
     X(COS, "cos", 1, FLOATS)                                                                       \
     X(COSH, "cosh", 1, FLOATS)                                                                     \
     X(CROSS, "cross", 2, CROSS)                                                                    \

@@ -60,10 +60,10 @@ static void predeclare_builtins(ps_names *names) {
                    {"len", {PS_BUILTIN_LENGTH, PS_SIG_FLOAT_FOLD, 1, NULL}}};
     // These also have a spelling that ends in f.
     static const char *const from_c[] = {
-        "acos",  "asin",  "atan",  "atan2", "ceil",  "cos",   "cosh", "erf",  "erfc",
-        "exp",   "exp2",  "expm1", "fabs",  "floor", "fma",   "fmax", "fmin", "fmod",
-        "frexp", "hypot", "ldexp", "log",   "log10", "log1p", "log2", "modf", "pow",
-        "round", "rsqrt", "sin",   "sinh",  "sqrt",  "tan",   "tanh", "trunc"};
+        "acos",  "asin",  "atan",  "atan2", "cbrt",  "ceil",  "copysign", "cos",  "cosh", "erf",
+        "erfc",  "exp",   "exp2",  "expm1", "fabs",  "floor", "fma",      "fmax", "fmin", "fmod",
+        "frexp", "hypot", "ldexp", "log",   "log10", "log1p", "log2",     "modf", "pow",  "round",
+        "rsqrt", "sin",   "sinh",  "sqrt",  "tan",   "tanh",  "trunc"};
     for (int i = 0; i < PS_BUILTIN_COUNT; i++)
         if (i != PS_BUILTIN_BIT_CAST)
             predeclare(names, "", ps_builtin_name((ps_builtin)i), "", PS_SYMBOL_BUILTIN)->builtin =

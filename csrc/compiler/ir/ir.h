@@ -93,6 +93,7 @@ typedef enum {
     X(ASIN, "asin", false)                                                                         \
     X(ATAN, "atan", false)                                                                         \
     X(ATAN2, "atan2", false)                                                                       \
+    X(CBRT, "cbrt", false)                                                                         \
     X(CEIL, "ceil", true)                                                                          \
     X(CLZ, "clz", true)                                                                            \
     X(COS, "cos", false)                                                                           \

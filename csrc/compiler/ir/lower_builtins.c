@@ -89,6 +89,10 @@ static ir_inst *with_sign_of(ir_builder *builder, ir_inst *magnitude, ir_inst *m
     return ir_retype(builder, IR_BITCAST, model->type, bits);
 }
 
+static ir_inst *lower_copysign(ir_builder *builder, ir_inst *const *args) {
+    return with_sign_of(builder, lower_abs(builder, args), args[1]);
+}
+
 // Adding the number just below a half takes ties away from zero, and nothing less.
 static ir_inst *lower_round(ir_builder *builder, ir_inst *const *args) {
     ps_scalar type = args[0]->type;
@@ -301,6 +305,7 @@ static const component_lowering lowerings[PS_BUILTIN_COUNT] = {DRIVER(ACOS),
                                                                DRIVER(ASIN),
                                                                DRIVER(ATAN),
                                                                DRIVER(ATAN2),
+                                                               DRIVER(CBRT),
                                                                DRIVER(CEIL),
                                                                DRIVER(COS),
                                                                DRIVER(COSH),
@@ -327,6 +332,7 @@ static const component_lowering lowerings[PS_BUILTIN_COUNT] = {DRIVER(ACOS),
                                                                RULE(ABS, lower_abs),
                                                                RULE(CLAMP, lower_clamp),
                                                                RULE(CLZ, lower_clz),
+                                                               RULE(COPYSIGN, lower_copysign),
                                                                RULE(DEGREES, lower_degrees),
                                                                RULE(FMA, lower_fma),
                                                                RULE(FRAC, lower_frac),
