@@ -3,6 +3,7 @@
 #include "python/common.h"
 
 #include "python/device.h"
+#include "python/fuse/fuse.h"
 #include "python/interop.h"
 #include "python/kernels.h"
 #include "python/pieces/pieces.h"
@@ -58,7 +59,7 @@ static int set_up(PyObject *module) {
         ps_py_scopes_exec(module) < 0 || ps_py_stream_type_exec(module) < 0 ||
         ps_py_constructors_exec(module) < 0 || ps_kernels_exec(module) < 0 ||
         ps_py_recorder_exec(module) < 0 || ps_py_interop_exec(module) < 0 ||
-        ps_py_pieces_exec(module) < 0)
+        ps_py_pieces_exec(module) < 0 || ps_py_fusion_exec(module) < 0)
         return -1;
     return become_host();
 }

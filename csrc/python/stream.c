@@ -3,6 +3,7 @@
 
 #include "python/scope.h"
 #include "python/stream_api.h"
+#include "runtime/fusion/fusion.h"
 
 enum { PLANE_ALIGNMENT = 128 }; // A GPU's cache line.
 
@@ -22,6 +23,9 @@ ps_buffer *ps_py_stream_buffer(const ps_py_stream *stream) {
     else if (stream->base && stream->base->is_freed)
         cause = "the stream that it is a view of has been freed. Copy a view that must outlive "
                 "its base";
+    else if (ps_buffer_is_lost((stream->base ? stream->base : stream)->buffer))
+        cause = "it was never computed, because an earlier call in its fused function failed. Make "
+                "it again";
     PyErr_Format(ps_py.freed_error, "cannot use %R: %s", stream, cause);
     return NULL;
 }
@@ -126,10 +130,9 @@ static int allocate_planes(ps_py_stream *stream) {
     if (ps_py_visit_leaves(stream->dtype, place_plane, &layout) < 0)
         return -1;
     ps_error err;
-    return ps_py_check(ps_buffer_create_for_stream(stream->device, layout.end,
-                                                   ps_py_stream_nbytes(stream), &stream->buffer,
-                                                   &err),
-                       &err);
+    ps_status status = (ps_fusion_is_recording() ? ps_buffer_promise : ps_buffer_create_for_stream)(
+        stream->device, layout.end, ps_py_stream_nbytes(stream), &stream->buffer, &err);
+    return ps_py_check(status, &err);
 }
 
 ps_py_stream *ps_py_stream_new(ps_device *device, int rank, const int64_t *shape,

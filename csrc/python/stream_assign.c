@@ -48,20 +48,12 @@ static bool casts_on_device(const ps_py_stream *to, const ps_py_stream *from) {
 
 static ps_status clear_plane(ps_buffer *buffer, const ps_plane *plane, ps_error *err) {
     static const uint64_t zero = 0;
-    if (!ps_plane_is_contiguous(plane))
-        return ps_plane_fill(buffer, plane, &zero, err);
-    int64_t nbytes = ps_plane_size(plane) * ps_scalar_bytes(plane->scalar);
-    int pattern_bytes = (plane->offset | nbytes) % 4 == 0 ? 4 : 1;
-    return ps_buffer_fill(buffer, plane->offset, nbytes, &zero, pattern_bytes, err);
+    return ps_plane_fill(buffer, plane, &zero, err);
 }
 
 static ps_status copy_plane(ps_buffer *to_buffer, const ps_plane *to, ps_buffer *from_buffer,
                             const ps_plane *from, ps_error *err) {
     ps_plane source = ps_plane_broadcast(from, to);
-    int64_t nbytes = ps_plane_size(to) * ps_scalar_bytes(to->scalar);
-    if (nbytes == 0 || (to->scalar == from->scalar && ps_plane_is_contiguous(to) &&
-                        ps_plane_is_contiguous(&source)))
-        return ps_buffer_copy(to_buffer, to->offset, from_buffer, from->offset, nbytes, err);
     return ps_plane_copy(to_buffer, to, from_buffer, &source, err);
 }
 
@@ -105,12 +97,28 @@ static bool streams_may_overlap(const ps_py_stream *a, const ps_py_stream *b) {
     return false;
 }
 
+// As at the end of `s[1:] += 1`.
+static bool are_the_same_elements(const ps_py_stream *a, const ps_py_stream *b) {
+    if (ps_py_stream_peek(a) != ps_py_stream_peek(b) || !PyArray_EquivTypes(a->dtype, b->dtype))
+        return false;
+    for (int i = 0; i < ps_py_plane_count(a); i++) {
+        ps_footprint first, second;
+        ps_footprint_of_plane(&a->planes[i], &first);
+        ps_footprint_of_plane(&b->planes[i], &second);
+        if (!ps_footprints_are_identical(&first, &second))
+            return false;
+    }
+    return true;
+}
+
 int ps_py_stream_assign(ps_py_stream *to, ps_py_stream *from) {
     if (!ps_py_stream_buffer(to) || !ps_py_stream_buffer(from) ||
         check_broadcast(to, from->rank, from->shape) < 0)
         return -1;
     if (to->device != from->device || !casts_on_device(to, from))
         return assign_through_host(to, from);
+    if (are_the_same_elements(to, from))
+        return 0;
     if (!streams_may_overlap(to, from))
         return copy_planes(to, from);
     ps_py_stream *snapshot = ps_py_stream_copy(from, PS_PY_TEMPORARY);

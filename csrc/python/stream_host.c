@@ -71,10 +71,10 @@ static ps_status write_plane(ps_buffer *buffer, const ps_plane *to, const ps_pla
         return PS_OK;
     if (ps_plane_is_contiguous(to) && nbytes == total_bytes)
         return ps_buffer_write(buffer, to->offset, data, nbytes, err);
-    if (ps_plane_is_contiguous(to) && is_fill_pattern(to, from, nbytes))
-        return ps_buffer_fill(buffer, to->offset, total_bytes, data, (int)nbytes, err);
     if (nbytes == scalar_bytes)
         return ps_plane_fill(buffer, to, data, err);
+    if (ps_plane_is_contiguous(to) && is_fill_pattern(to, from, nbytes))
+        return ps_buffer_fill(buffer, to->offset, total_bytes, data, (int)nbytes, err);
 
     ps_buffer *scratch;
     PS_TRY(ps_buffer_create(ps_buffer_device(buffer), nbytes, &scratch, err));

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "runtime/faults.h"
+#include "runtime/fusion/fusion.h"
 #include "runtime/host.h"
 #include "runtime/program_state.h"
 #include "runtime/signals.h"
@@ -107,6 +108,7 @@ ps_status ps_device_wait(ps_device *device, ps_error *err) {
 }
 
 ps_status ps_device_sync(ps_device *device, ps_error *err) {
+    PS_TRY(ps_fusion_flush("the host waits for the device", err));
     PS_TRY(ps_device_wait(device, err));
     return ps_faults_collect(device, err);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "runtime/domain.h"
+#include "runtime/fusion/fusion.h"
 #include "runtime/profile.h"
 #include "runtime/wait.h"
 
@@ -34,12 +35,60 @@ static ps_scalar bits_type(ps_scalar scalar) {
     return by_bytes[ps_scalar_bytes(scalar)];
 }
 
+static int64_t bytes_of(const ps_plane *plane) {
+    return ps_plane_size(plane) * ps_scalar_bytes(plane->scalar);
+}
+
+// A profile shows these apart from the user's kernels.
+static ps_status run_as(ps_activity_kind kind, const ps_launch *launch, ps_error *err) {
+    ps_activity *activity =
+        ps_activity_begin(kind, launch->device, bytes_of(launch->arguments[1].planes));
+    return ps_activity_end(activity, ps_launch_run(launch, err));
+}
+
+static bool is_block_copy(const ps_plane *to, const ps_plane *from) {
+    return to->scalar == from->scalar && ps_plane_is_contiguous(to) && ps_plane_is_contiguous(from);
+}
+
+static ps_status copy_alone(const ps_launch *launch, ps_error *err) {
+    const ps_argument *from = &launch->arguments[0], *to = &launch->arguments[1];
+    if (!is_block_copy(to->planes, from->planes))
+        return run_as(PS_ACTIVITY_COPY, launch, err);
+    return ps_buffer_copy(to->buffer, to->planes->offset, from->buffer, from->planes->offset,
+                          bytes_of(to->planes), err);
+}
+
+static ps_status fill_block(ps_buffer *buffer, const ps_plane *to, const void *value,
+                            ps_error *err) {
+    // Drivers fill whole words faster.
+    char pattern[8];
+    int64_t nbytes = bytes_of(to);
+    int scalar_bytes = ps_scalar_bytes(to->scalar);
+    int pattern_bytes = scalar_bytes < 4 && (to->offset | nbytes) % 4 == 0 ? 4 : scalar_bytes;
+    for (int i = 0; i < pattern_bytes; i += scalar_bytes)
+        memcpy(pattern + i, value, (size_t)scalar_bytes);
+    return ps_buffer_fill(buffer, to->offset, nbytes, pattern, pattern_bytes, err);
+}
+
+static ps_status fill_alone(const ps_launch *launch, ps_error *err) {
+    const ps_argument *to = &launch->arguments[1];
+    return ps_plane_is_contiguous(to->planes)
+               ? fill_block(to->buffer, to->planes, launch->arguments[0].value, err)
+               : run_as(PS_ACTIVITY_FILL, launch, err);
+}
+
+// Whether to use a kernel even where the driver could do the work, so that it can be merged.
+static bool may_merge(const ps_plane *to) {
+    return ps_fusion_is_recording() && ps_plane_size(to) > 1 && to->rank <= PS_MAX_RANK;
+}
+
 // `planes` are those of the launch's arguments that have a buffer; it ends with the output's.
 static ps_status run_over(ps_launch *launch, ps_plane *planes, int count, ps_error *err) {
     const ps_plane *to = &planes[count - 1];
     if (to->rank <= PS_MAX_RANK) {
         ps_domain_cover(&launch->domain, (ps_shape){to->rank, to->shape});
-        return ps_launch_run(launch, err);
+        ps_submission how = {.run_alone = count == 2 ? copy_alone : fill_alone};
+        return ps_fusion_submit(launch, &how, err);
     }
     // The fields of a struct can have more axes than a domain. Their last ones are taken in turn.
     int axis = to->rank - 1;
@@ -56,18 +105,11 @@ static ps_status run_over(ps_launch *launch, ps_plane *planes, int count, ps_err
     return PS_OK;
 }
 
-// A profile shows these apart from the user's kernels.
-static ps_status run_as(ps_activity_kind kind, ps_launch *launch, ps_plane *planes, int count,
-                        ps_error *err) {
-    const ps_plane *to = &planes[count - 1];
-    ps_activity *activity =
-        ps_activity_begin(kind, launch->device, ps_plane_size(to) * ps_scalar_bytes(to->scalar));
-    return ps_activity_end(activity, run_over(launch, planes, count, err));
-}
-
 ps_status ps_plane_copy(ps_buffer *to_buffer, const ps_plane *to, ps_buffer *from_buffer,
                         const ps_plane *from, ps_error *err) {
     static ps_module *modules[PS_SCALAR_COUNT][PS_SCALAR_COUNT];
+    if (!ps_plane_size(to) || (is_block_copy(to, from) && !may_merge(to)))
+        return ps_buffer_copy(to_buffer, to->offset, from_buffer, from->offset, bytes_of(to), err);
     ps_scalar from_type = from->scalar, to_type = to->scalar;
     if (from_type == to_type)
         from_type = to_type = bits_type(to_type);
@@ -81,11 +123,13 @@ ps_status ps_plane_copy(ps_buffer *to_buffer, const ps_plane *to, ps_buffer *fro
     PS_TRY(find_kernel(&modules[from_type][to_type],
                        from_type == PS_F64 && to_type == PS_F16 ? double_to_half : text,
                        &launch.kernel, err));
-    return run_as(PS_ACTIVITY_COPY, &launch, planes, 2, err);
+    return run_over(&launch, planes, 2, err);
 }
 
 ps_status ps_plane_fill(ps_buffer *buffer, const ps_plane *to, const void *value, ps_error *err) {
     static ps_module *modules[PS_SCALAR_COUNT];
+    if (ps_plane_is_contiguous(to) && !may_merge(to))
+        return fill_block(buffer, to, value, err);
     ps_scalar type = bits_type(to->scalar);
     char text[96];
     (void)snprintf(text, sizeof text, "kernel void fill(%s value, out %s to<>) { to = value; }",
@@ -94,7 +138,7 @@ ps_status ps_plane_fill(ps_buffer *buffer, const ps_plane *to, const void *value
     ps_argument arguments[] = {{.value = value}, {.buffer = buffer, .planes = &plane}};
     ps_launch launch = {.device = ps_buffer_device(buffer), .arguments = arguments};
     PS_TRY(find_kernel(&modules[type], text, &launch.kernel, err));
-    return run_as(PS_ACTIVITY_FILL, &launch, &plane, 1, err);
+    return run_over(&launch, &plane, 1, err);
 }
 
 ps_status ps_plane_accumulate(ps_buffer *buffer, const ps_plane *plane, ps_error *err) {

@@ -1,4 +1,5 @@
-// Strided copies, fills and running sums on a device, by kernels of the runtime's own.
+// Copies, fills and running sums on a device: by the driver where it can, or by kernels of the
+// runtime's own, which fusion merges like any others.
 #ifndef PS_COPY_H
 #define PS_COPY_H
 

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "compiler/ir/ir.h"
+#include "runtime/fusion/fusion.h"
 #include "runtime/profile.h"
 
 // As in compiler/opencl/faults.cl.
@@ -28,8 +29,6 @@ struct ps_fault_watch {
     suspect *suspects; // By ticket.
     int suspect_count, capacity;
 };
-
-static _Thread_local char this_thread;
 
 static void forget_suspects(ps_fault_watch *watch) {
     while (watch->suspect_count)
@@ -101,14 +100,14 @@ static ps_status take_watch(ps_device *device, bool is_private, ps_fault_watch *
     for (ps_fault_watch **link = &device->faults; *link && !own; link = &(*link)->next) {
         if (!(*link)->suspect_count)
             idle = link;
-        else if ((*link)->thread == &this_thread && !is_private)
+        else if ((*link)->thread == ps_fusion_caller() && !is_private)
             own = link;
     }
     if (own || idle)
         *watch = take(own ? own : idle);
     else
         PS_TRY(create_watch(device, watch, err));
-    (*watch)->thread = &this_thread;
+    (*watch)->thread = ps_fusion_caller();
     return PS_OK;
 }
 
@@ -162,14 +161,13 @@ static const char *describe(ps_arena *arena, const ir_site *site, const fault_re
     }
 }
 
-static void write_message(ps_arena *arena, const ir_kernel *kernel, const fault_record *fault,
-                          ps_error *err) {
+static void write_message(ps_arena *arena, const char *name, const ir_site *site,
+                          const fault_record *fault, ps_error *err) {
     jmp_buf escape;
     arena->escape = &escape;
-    ps_error_set(err, PS_BOUNDS_ERROR, "%s: an index was out of range", kernel->signature.name);
+    ps_error_set(err, PS_BOUNDS_ERROR, "%s: an index was out of range", name);
     if (setjmp(escape) == 0) {
-        const ir_site *site = &kernel->sites[fault->site];
-        const char *label = ps_format(arena, "in %s", kernel->signature.name);
+        const char *label = ps_format(arena, "in %s", name);
         ps_error_set(err, PS_BOUNDS_ERROR, "%s",
                      ps_diagnose(arena, site->where, label, describe(arena, site, fault))->text);
     }
@@ -179,7 +177,9 @@ static void write_message(ps_arena *arena, const ir_kernel *kernel, const fault_
 static ps_status report(const ps_fault_watch *watch, const fault_record *fault, ps_error *err) {
     const ir_kernel *kernel = watch->suspects[fault->ticket].kernel;
     ps_arena arena = {0};
-    write_message(&arena, kernel, fault, err);
+    const char *member = watch->suspects[fault->ticket].module->faulting_member;
+    write_message(&arena, member ? member : kernel->signature.name, &kernel->sites[fault->site],
+                  fault, err);
     ps_arena_release(&arena);
     return kernel->sites[fault->site].kind == IR_SITE_ASSOCIATIVITY ? PS_ARGUMENT_ERROR
                                                                     : PS_BOUNDS_ERROR;
@@ -212,12 +212,13 @@ static ps_status examine(ps_fault_watch *watch, ps_error *err) {
 static ps_fault_watch **find_pending(ps_device *device) {
     ps_fault_watch **found = NULL;
     for (ps_fault_watch **link = &device->faults; *link; link = &(*link)->next)
-        if ((*link)->suspect_count && (!found || (*link)->thread == &this_thread))
+        if ((*link)->suspect_count && (!found || (*link)->thread == ps_fusion_caller()))
             found = link;
     return found;
 }
 
 ps_status ps_faults_collect(ps_device *device, ps_error *err) {
+    PS_TRY(ps_fusion_flush_faults(err));
     // Other threads may go on queueing, so this looks at no more than there were to begin with.
     int pending = 0;
     for (const ps_fault_watch *watch = device->faults; watch; watch = watch->next)

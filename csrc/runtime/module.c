@@ -32,5 +32,10 @@ void ps_module_release(ps_module *module) {
     for (int i = 0; i < module->translation->kernel_count; i++)
         ps_free_variants(&module->kernels[i]);
     ps_translation_free(module->translation);
+    for (int i = 0; i < module->part_count; i++) {
+        module->parts[i]->merged_references--;
+        ps_module_release(module->parts[i]);
+    }
+    free((void *)module->parts);
     free(module);
 }

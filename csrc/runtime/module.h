@@ -3,6 +3,7 @@
 #define PS_MODULE_H
 
 #include "compiler/compiler.h"
+#include "compiler/ir/fuse.h"
 #include "runtime/error.h"
 
 typedef struct ps_module ps_module;
@@ -13,12 +14,19 @@ typedef struct ps_kernel {
     const ps_kernel_signature *signature; // NULL unless it is a sound entry point.
     const struct ir_kernel *ir;
     struct ps_built_variant *variants; // Most recently used first.
+    bool has_traits;                   // Fusion finds them at first need.
+    ir_traits traits;
 } ps_kernel;
 
 struct ps_module {
     int references;
     ps_translation *translation;
-    ps_kernel kernels[]; // One for each of translation->kernels.
+    // A merged kernel has a module of its own, with a reference to each of its members' modules.
+    ps_module **parts;
+    int part_count;
+    int merged_references;       // How many of this one's references are of that kind.
+    const char *faulting_member; // The name of the one member that can fault, or NULL.
+    ps_kernel kernels[];         // One for each of translation->kernels.
 };
 
 // Takes over `translation`, on failure too. On success the caller owns a reference to *out.

@@ -3,6 +3,7 @@
 
 #include "python/device.h"
 #include "runtime/faults.h"
+#include "runtime/fusion/fusion.h"
 
 // Hands out the next `bytes` of a block, aligned for anything that a call stores.
 static size_t reserve(size_t *size, size_t bytes) {
@@ -96,7 +97,8 @@ static int check_arguments(ps_call *call) {
 
 static int place_with_host_arrays(ps_call *call) {
     int count = call->signature->param_count;
-    for (int index = 0; index < count; index++)
+    bool may_borrow = !ps_call_prefers_copies(call);
+    for (int index = 0; may_borrow && index < count; index++)
         if (call->operands[index].array)
             ps_call_choose_borrowing(call, index);
     if (ps_call_resolve_overlap(call) < 0)
@@ -153,19 +155,20 @@ static ps_status allocate_vout(void *user, int index, int64_t length, ps_argumen
     if (ps_call_allocate(call, index, (ps_shape){1, &length}) < 0)
         return ps_error_set(err, PS_INTERRUPTED, "a vout could not be allocated");
     *out = call->arguments[index];
-    return PS_OK;
+    return ps_fusion_settle_buffer(out->buffer, err);
 }
 
 static ps_status launch(ps_call *call, ps_error *err) {
-    if (call->mode == PS_CALL_SCAN)
-        return ps_launch_scan(&call->launch, call->scan_axis, err);
-    if (call->plan->vout_count > 0)
-        return ps_launch_push(&call->launch, allocate_vout, call, err);
-    return ps_launch_run(&call->launch, err);
+    ps_submission how = {.is_scan = call->mode == PS_CALL_SCAN,
+                         .scan_axis = call->scan_axis,
+                         .allocate = call->plan->vout_count > 0 ? allocate_vout : NULL,
+                         .user = call};
+    return ps_fusion_submit(&call->launch, &how, err);
 }
 
 PyObject *ps_call_run(ps_call *call) {
     call->launch.own_watch = ps_call_awaits_launch(call) ? &call->watch : NULL;
+    ps_call_advise_fusion(call);
     ps_error err;
     ps_status status = launch(call, &err);
     if (status != PS_OK) {

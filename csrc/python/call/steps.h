@@ -128,6 +128,13 @@ bool ps_call_awaits_launch(const ps_call *call);
 // Waits if host memory is involved, and gathers the results.
 PyObject *ps_call_finish(ps_call *call);
 
+// holding.c
+// Whether to copy host inputs that could be borrowed. A launch that borrows cannot be held, so the
+// copies are worth it where they take no more room than the outputs that may then never exist.
+bool ps_call_prefers_copies(const ps_call *call);
+// Says what the call knows of its streams' futures. Its `own_watch` is set.
+void ps_call_advise_fusion(const ps_call *call);
+
 // message.c
 enum { PS_WHOLE_CALL = -1 };
 // Raises `type`, naming the kernel and (unless `index` is PS_WHOLE_CALL) the parameter. The format

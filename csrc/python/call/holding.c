@@ -1,0 +1,48 @@
+// What a call does differently inside a fused function, where its launch may be held back.
+#include "python/call/steps.h"
+
+#include "python/fuse/fuse.h"
+#include "runtime/fusion/fusion.h"
+
+// The caller's, and the operand's `given` and `stream`.
+enum { REFERENCES_TO_A_TEMPORARY = 3 };
+
+bool ps_call_prefers_copies(const ps_call *call) {
+    if (!call->has_streams || !ps_fusion_is_recording())
+        return false;
+    int spare_outputs = 0;
+    for (int index = 0; index < call->signature->param_count; index++) {
+        const ps_operand *operand = &call->operands[index];
+        ps_role role = ps_call_param(call, index)->role;
+        if (operand->array && ps_role_is_result(role))
+            return false;
+        spare_outputs += role == PS_ROLE_OUTPUT && !operand->given;
+        spare_outputs -= operand->array && PyArray_SIZE(operand->array) > 1;
+    }
+    return spare_outputs >= 0 && call->plan->vout_count == 0;
+}
+
+// A number that is broadcast, or a result on its way to the host. A held launch keeps these longer
+// than a plain one, and they are too small to be worth an earlier flush.
+static bool is_lone_element(const ps_call *call, int index) {
+    const ps_operand *operand = &call->operands[index];
+    if (!operand->stream)
+        return false;
+    if (operand->array)
+        return PyArray_SIZE(operand->array) == 1;
+    return call->returns_scalars && ps_call_param(call, index)->role == PS_ROLE_ACCUMULATOR;
+}
+
+void ps_call_advise_fusion(const ps_call *call) {
+    if (!ps_fusion_is_recording())
+        return;
+    bool flushes = call->launch.own_watch || call->plan->vout_count > 0;
+    for (int index = 0; index < call->signature->param_count; index++) {
+        const ps_operand *operand = &call->operands[index];
+        if (is_lone_element(call, index))
+            ps_buffer_count_as_scratch(call->arguments[index].buffer);
+        else if (flushes && ps_call_was_given(call, index, PS_ROLE_INPUT) &&
+                 operand->given == (PyObject *)operand->stream)
+            ps_py_expect_release(operand->stream, REFERENCES_TO_A_TEMPORARY);
+    }
+}

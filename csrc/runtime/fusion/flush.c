@@ -1,0 +1,195 @@
+// A flush: one thread at a time runs what is held, and deals with whatever goes wrong meanwhile.
+#include <stdatomic.h>
+
+#include "runtime/connection.h"
+#include "runtime/fusion/state.h"
+#include "runtime/host.h"
+#include "runtime/wait.h"
+
+static atomic_bool is_flushing; // For waiters, who look without the host's lock.
+
+static struct {
+    const void *thread;
+    ps_status status;
+    ps_error error;
+} unclaimed;
+
+static bool is_free(void *unused) {
+    (void)unused;
+    return !is_flushing;
+}
+
+ps_status ps_await_flush(ps_error *err) {
+    while (ps_fusion.flusher) {
+        PS_TRY(ps_check_process(err));
+        PS_TRY(ps_wait_for(&(ps_wait){.is_over = is_free}, err));
+    }
+    return PS_OK;
+}
+
+ps_status ps_claim_failure(ps_error *err) {
+    if (unclaimed.thread != ps_fusion_thread())
+        return PS_OK;
+    unclaimed.thread = NULL;
+    *err = unclaimed.error;
+    return unclaimed.status;
+}
+
+// Changes when a command is queued on a buffer that the running launches use.
+static uint64_t progress(void) {
+    uint64_t sum = 0;
+    PS_FOR_EACH_TRACKED (buffer)
+        if (buffer->hold.users & ps_fusion.running && !buffer->hold.was_promised)
+            sum += buffer->last_command;
+    return sum;
+}
+
+static uint64_t progress_at_start;
+static bool (*host_is_interrupted)(void);
+
+// Whether running the launches again could repeat an update. What repeats is safe to start over.
+static bool has_started(void) {
+    return ps_fusion.running && progress() != progress_at_start &&
+           !ps_record_repeats(ps_fusion.records[ps_last(ps_fusion.running)]);
+}
+
+// An interrupt leaves launches held, so it waits until one that has started is all in the queue.
+static bool is_interrupted(void) {
+    return !(ps_fusion.flusher == ps_fusion_thread() && has_started()) && host_is_interrupted();
+}
+
+static bool uses_lost_buffer(const ps_record *record) {
+    for (int i = 0; i < record->signature->param_count; i++)
+        if (record->arguments[i].buffer && record->arguments[i].buffer->hold.is_lost)
+            return true;
+    return false;
+}
+
+static void lose_outputs(const ps_record *record) {
+    for (int i = 0; i < record->signature->param_count; i++) {
+        ps_buffer *buffer = record->arguments[i].buffer;
+        if (!buffer || !ps_record_writes(record, i) ||
+            !(buffer->hold.is_promised || record->arguments[i].is_fresh))
+            continue;
+        ps_fusion_cancel_promise(buffer);
+        buffer->hold.is_lost = true;
+    }
+}
+
+// Unfused, the failed call would have raised, and its thread would have made none of the later
+// ones.
+static void abandon(ps_set failed, ps_status status, const ps_error *err) {
+    const void *thread = ps_fusion.records[ps_first(failed)]->thread;
+    PS_FOR_EACH_SLOT (slot, ps_fusion.pending & ~(ps_only(ps_first(failed)) - 1)) {
+        const ps_record *record = ps_fusion.records[slot];
+        if (record->thread != thread && !uses_lost_buffer(record))
+            continue;
+        if (record->thread != ps_fusion_thread()) {
+            unclaimed.thread = record->thread;
+            unclaimed.status = status;
+            unclaimed.error = *err;
+        }
+        lose_outputs(record);
+        ps_drop_records(ps_only(slot));
+    }
+}
+
+// On failure, *may_retry says whether it is as if the launches had not been tried.
+static ps_status run(ps_set members, bool *may_retry, ps_error *err) {
+    PS_FOR_EACH_TRACKED (buffer)
+        buffer->hold.was_promised = buffer->hold.is_promised;
+    ps_fusion.running = members;
+    progress_at_start = progress();
+    ps_status status = ps_run_members(members, err);
+    *may_retry = status != PS_OK && !has_started();
+    ps_fusion.running = 0;
+    if (status != PS_OK)
+        return status;
+    ps_note_run(members);
+    PS_FOR_EACH_SLOT (slot, members)
+        ps_fusion.records[slot]->has_reported = true;
+    ps_fusion.pending &= ~members;
+    ps_drop_records(members & ~ps_fusion.repeatable);
+    return PS_OK;
+}
+
+// As the plain function would, which also finds the very call that fails.
+static ps_status run_one_by_one(ps_set urgent, ps_error *err) {
+    while (ps_fusion.pending && !ps_fusion.is_cancelled) {
+        ps_set next = ps_only(ps_first(ps_fusion.pending));
+        bool may_retry = false;
+        ps_status status = run(next, &may_retry, err);
+        if (status != PS_OK && status != PS_INTERRUPTED && next != urgent)
+            abandon(next, status, err);
+        PS_TRY(status);
+    }
+    return PS_OK;
+}
+
+static ps_status recover(ps_set failed, bool may_retry, ps_set urgent, ps_status status,
+                         ps_error *err) {
+    if (status != PS_MEMORY_ERROR && status != PS_DEVICE_ERROR)
+        return status;
+    if (may_retry && failed != urgent) {
+        PS_FOR_EACH_SLOT (slot, failed & ~ps_only(ps_first(failed)))
+            ps_note_obstacle(slot, ps_first(failed), PS_APART_FAILURE);
+        return run_one_by_one(urgent, err);
+    }
+    if (failed != urgent)
+        abandon(failed, status, err);
+    return status;
+}
+
+static ps_status run_pending(ps_set urgent, ps_error *err) {
+    static ps_relations relations;
+    ps_set groups[PS_MAX_HELD];
+    if (ps_count(ps_fusion.pending) < 2 || !ps_find_relations(&relations))
+        return run_one_by_one(urgent, err);
+    int count = ps_form_groups(&relations, urgent, groups);
+    for (int i = 0; i < count; i++)
+        while (groups[i] & ps_fusion.pending && !ps_fusion.is_cancelled) {
+            ps_set members = ps_runnable_part(groups[i] & ps_fusion.pending);
+            bool may_retry = false;
+            ps_status status = run(members, &may_retry, err);
+            if (status != PS_OK)
+                return recover(members, may_retry, urgent, status, err);
+        }
+    return PS_OK;
+}
+
+static void begin_flush(void) {
+    ps_fusion.flusher = ps_fusion_thread();
+    is_flushing = true;
+    host_is_interrupted = ps_the_host.interrupted;
+    ps_the_host.interrupted = is_interrupted;
+}
+
+static void end_flush(void) {
+    ps_the_host.interrupted = host_is_interrupted;
+    ps_fusion.pending = ps_fusion.repeatable = 0;
+    ps_fusion.is_cancelled = false;
+    ps_fusion.flusher = NULL;
+    is_flushing = false;
+}
+
+ps_status ps_flush_held(const char *cause, bool spares, ps_set urgent, ps_error *err) {
+    if (ps_fusion.flusher == ps_fusion_thread())
+        return PS_OK;
+    PS_TRY(ps_check_process(err));
+    PS_TRY(ps_await_flush(err));
+    begin_flush();
+    ps_drop_unneeded(0, urgent);
+    ps_choose_spared(spares);
+    ps_fusion.pending = ps_fusion.held;
+    bool has_work = ps_fusion.pending != 0;
+    ps_status status = run_pending(urgent, err);
+    if (has_work)
+        ps_note_flush(cause);
+    if (ps_fusion.is_cancelled && status == PS_OK && ps_fusion.pending & urgent)
+        status = ps_error_shut_down(err);
+    ps_drop_records(ps_fusion.is_cancelled ? ps_fusion.held : urgent);
+    ps_drop_unneeded(ps_fusion.held & ~ps_fusion.pending, 0);
+    ps_pack_records();
+    end_flush();
+    return status;
+}

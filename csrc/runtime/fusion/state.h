@@ -1,0 +1,211 @@
+// What the files of fusion share. A set of held launches is a bit for each, oldest first.
+#ifndef PS_FUSION_STATE_H
+#define PS_FUSION_STATE_H
+
+#include "runtime/domain.h"
+#include "runtime/fusion/fusion.h"
+#include "runtime/pool.h"
+
+enum {
+    PS_MAX_HELD = 64,
+    // Limits of one merged kernel. Drivers build larger ones slowly, and they gain little more.
+    PS_MAX_MEMBERS = 32,
+    PS_MAX_MERGED_FIELDS = 192,
+    PS_MAX_MERGED_STREAMS = 112 // OpenCL promises room for 128 pointers.
+};
+
+typedef uint64_t ps_set;
+
+static inline ps_set ps_only(int slot) {
+    return (ps_set)1 << slot;
+}
+
+static inline int ps_first(ps_set set) {
+    return __builtin_ctzll(set);
+}
+
+static inline int ps_last(ps_set set) {
+    return PS_MAX_HELD - 1 - __builtin_clzll(set);
+}
+
+static inline int ps_count(ps_set set) {
+    return __builtin_popcountll(set);
+}
+
+// The first slot of `set` from `start` on, or -1.
+static inline int ps_next(ps_set set, int start) {
+    return start < PS_MAX_HELD && set >> start ? start + ps_first(set >> start) : -1;
+}
+
+// The set is worked out again at each step, so slots may leave it meanwhile.
+#define PS_FOR_EACH_SLOT(slot, set)                                                                \
+    for (int(slot) = ps_next(set, 0); (slot) >= 0; (slot) = ps_next(set, (slot) + 1))
+
+// Why two launches do not merge. notes.c has the words.
+typedef enum {
+    PS_NO_OBSTACLE,
+    PS_APART_SUBSCRIPTS,
+    PS_APART_RESULT,
+    PS_APART_VIEWS,
+    PS_DATA_OBSTACLES, // Those above come from the memory that they share.
+    PS_APART_DOMAINS,
+    PS_APART_OPTIONS,
+    PS_APART_FAULTS,
+    PS_APART_FOLDS,
+    PS_APART_SCATTER,
+    PS_APART_REPEATS,
+    PS_APART_ORDERED,
+    PS_APART_SOLITARY,
+    PS_APART_THREADS,
+    PS_APART_SIZE,
+    PS_APART_ORDER,
+    PS_APART_MEMORY,
+    PS_APART_FAILURE
+} ps_obstacle;
+
+// A held launch. It has references to its module and buffers, and copies of all else.
+typedef struct {
+    ps_launch launch;
+    ps_submission how;
+    const ps_kernel_signature *signature;
+    const ir_traits *traits;
+    const void *thread;
+    int64_t plain_peak;      // The most memory that streams would have taken so far, unfused.
+    int64_t size;            // Positions in its domain.
+    bool is_flat;            // It means the same in any whole domain of that size.
+    bool has_reported;       // It has run before, so a fault would be no news.
+    ps_obstacle obstacle;    // The first that kept it from an earlier launch,
+    char kept_from[64];      // and that launch's kernel. Set only for an observer.
+    int *views;              // By field, during a flush; -1 without a buffer.
+    ps_argument arguments[]; // Planes and values follow.
+} ps_record;
+
+// One plane of a buffer, as some launches access it.
+typedef struct {
+    ps_buffer *buffer;
+    const ps_plane *plane; // Until launches begin to run.
+    bool fills_buffer;     // It is dense, and all of the buffer.
+    int next;              // Of the same buffer, or -1.
+    int element_rank;      // The field's.
+    ps_obstacle obstacle;  // None, if each instance touches just its own element.
+    bool is_dense;         // Elements follow each other as the domain's positions do.
+    ps_set users, writers;
+    int head; // While a group's links are made: the first of its fields here, or -1.
+    bool has_store;
+} ps_view;
+
+typedef struct {
+    ps_record *records[PS_MAX_HELD];
+    ps_set held;
+    ps_buffer *tracked; // A list of those that are promised or have users.
+
+    // During a flush.
+    const void *flusher;
+    ps_set pending;    // Those that have yet to run.
+    ps_set repeatable; // Those that may stay held afterwards, to fill a spared buffer.
+    ps_set running;
+    bool is_cancelled; // By a shutdown.
+    ps_view *views;
+    int view_count, view_capacity;
+} ps_fusion_state;
+
+extern ps_fusion_state ps_fusion;
+
+#define PS_FOR_EACH_TRACKED(buffer)                                                                \
+    for (ps_buffer * (buffer) = ps_fusion.tracked; (buffer); (buffer) = (buffer)->hold.next)
+
+static inline bool ps_role_writes(ps_role role) {
+    return role != PS_ROLE_CONSTANT && role != PS_ROLE_INPUT && role != PS_ROLE_GATHER;
+}
+
+static inline bool ps_record_writes(const ps_record *record, int param) {
+    return ps_role_writes(record->signature->params[param].role);
+}
+
+static inline bool ps_record_can_fault(const ps_record *record) {
+    return record->traits->can_fault && !record->has_reported;
+}
+
+// Its frame may run an instance more than once.
+static inline bool ps_record_repeats(const ps_record *record) {
+    return record->how.is_scan || record->how.allocate || record->launch.kernel->ir->compare;
+}
+
+// Something other than a held launch refers to it.
+static inline bool ps_is_referenced(const ps_buffer *buffer) {
+    return buffer->references > buffer->hold.uses;
+}
+
+// fusion.c
+const void *ps_fusion_thread(void);
+ps_status ps_run_directly(const ps_launch *launch, const ps_submission *how, ps_error *err);
+
+// records.c
+// Returns the new record's slot, or -1 if memory runs out. There must be room.
+int ps_hold_launch(const ps_launch *launch, const ps_submission *how);
+void ps_drop_records(ps_set records);
+// Moves the records to the lowest slots.
+void ps_pack_records(void);
+void ps_forget_plain_peak(void);
+const ir_traits *ps_traits_of(ps_kernel *kernel);
+
+// promises.c
+// Call before a buffer gains a user or a promise, and after it loses one.
+void ps_track_buffer(ps_buffer *buffer);
+void ps_untrack_buffer(ps_buffer *buffer);
+// Gives a buffer its memory, if that is still only promised. Blocks.
+ps_status ps_keep_promise(ps_buffer *buffer, ps_error *err);
+ps_status ps_keep_own_promises(ps_error *err); // Blocks.
+void ps_inherit_memory(ps_buffer *heir, ps_buffer *donor);
+// How much more memory streams would take now, had no launch been held.
+int64_t ps_bytes_saved(const ps_device *device);
+
+// flush.c. These block.
+// Waits until no other thread is flushing.
+ps_status ps_await_flush(ps_error *err);
+// `urgent` is a record that must not stay held, or 0. With `spares`, it heeds expected releases.
+ps_status ps_flush_held(const char *cause, bool spares, ps_set urgent, ps_error *err);
+// The error, once, if another thread's flush had to give up this thread's launches.
+ps_status ps_claim_failure(ps_error *err);
+
+// liveness.c
+// Drops the records that nothing needs, but never `urgent`. Those in `done` have run.
+void ps_drop_unneeded(ps_set done, ps_set urgent);
+// Sets `is_spared` on buffers, and `repeatable`.
+void ps_choose_spared(bool spares);
+// Whether what the launches of `run` write to the buffer must reach memory.
+bool ps_must_store(const ps_buffer *buffer, ps_set run);
+
+// views.c: how each pending launch relates to the earlier ones.
+typedef struct {
+    ps_set before[PS_MAX_HELD];   // They run first, or in the same kernel.
+    ps_set siblings[PS_MAX_HELD]; // They read the same elements.
+    ps_set apart[PS_MAX_HELD][PS_DATA_OBSTACLES];
+} ps_relations;
+
+// False if memory runs out.
+bool ps_find_relations(ps_relations *relations);
+bool ps_plane_is_dense(const ps_plane *plane, int element_rank, const ps_domain *domain);
+int64_t ps_leading_size(const ps_plane *plane, int element_rank);
+
+// groups.c: fills `groups` in the order in which they are to run, and returns how many there are.
+int ps_form_groups(const ps_relations *relations, ps_set urgent, ps_set *groups);
+
+// run.c
+// The longest start of a group that can be one launch, given what it must store.
+ps_set ps_runnable_part(ps_set group);
+// Gives the members' buffers what memory they need, and queues them as one launch. Blocks.
+ps_status ps_run_members(ps_set members, ps_error *err);
+
+// cache.c: the caller owns a reference to (*found)->module.
+ps_status ps_find_merged_kernel(ps_set members, const ir_link *links, int link_count,
+                                ps_kernel **found, ps_error *err);
+
+// notes.c: these cost little when nobody is observing.
+void ps_note_direct_launch(const ps_launch *launch);
+void ps_note_obstacle(int slot, int other, ps_obstacle obstacle);
+void ps_note_run(ps_set members);
+void ps_note_dropped(const ps_record *record);
+void ps_note_flush(const char *cause);
+
+#endif
