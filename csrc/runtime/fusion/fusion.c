@@ -31,6 +31,16 @@ void ps_fusion_begin(void) {
         ps_forget_plain_peak();
 }
 
+int ps_fusion_pause(void) {
+    int paused = depth;
+    depth = 0;
+    return paused;
+}
+
+void ps_fusion_resume(int paused) {
+    depth = paused;
+}
+
 static bool holds_any(bool that_can_fault) {
     PS_FOR_EACH_SLOT (slot, ps_fusion.held)
         if (ps_fusion.records[slot]->thread == &depth &&

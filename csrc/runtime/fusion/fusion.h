@@ -34,6 +34,9 @@ ps_status ps_fusion_end(ps_error *err);
 // After an interrupt: what is held stays so, until something needs it.
 void ps_fusion_end_without_flush(void);
 bool ps_fusion_is_recording(void);
+// Between these the thread does not record. The second takes what the first returned.
+int ps_fusion_pause(void);
+void ps_fusion_resume(int paused);
 
 // Queues everything that is held. `cause` completes "a flush, because ...". Blocks.
 ps_status ps_fusion_flush(const char *cause, ps_error *err);
