@@ -7,10 +7,11 @@ So a cell's kernels pickle like any others, with just the cells that they need.
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from pystream import _compile
 from pystream._core import CompileError, Module, _translate
@@ -18,6 +19,7 @@ from pystream._shipped import KERNELS
 
 _DEFINED = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)", re.MULTILINE)
 _UNDEFINED = re.compile(r"^[ \t]*#[ \t]*undef[ \t]+(\w+)", re.MULTILINE)
+_INCLUDED = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"(.*?)"', re.MULTILINE)
 _HIDES_NAMES = re.compile(r"##|#[ \t]*include")
 
 
@@ -31,6 +33,11 @@ class Options:
     module_name: str | None = None
 
 
+class _Macro(NamedTuple):
+    filename: str
+    directives: str  # These define it again, or undefine it.
+
+
 @dataclass(frozen=True)
 class Cell:
     label: str  # Its name in messages. No two cells share one.
@@ -40,7 +47,7 @@ class Cell:
 
     visible: frozenset[str] = frozenset()  # The names that it may take from other cells.
     declared: frozenset[str] = frozenset()  # Its functions, types and constants.
-    macros: Mapping[str, str] = field(default_factory=dict)  # The directives for each of its own.
+    macros: Mapping[str, _Macro] = field(default_factory=dict)  # Its own.
     objects: Mapping[str, Any] = field(default_factory=dict)  # What it gives to Python, by name.
     warnings: tuple[str, ...] = ()
 
@@ -66,6 +73,18 @@ def _owners(cells: Iterable[Cell]) -> dict[str, Cell]:
     return {name: cell for cell in cells for name in sorted(cell.names)}
 
 
+def _is_shipped(filename: str) -> bool:
+    return filename.startswith(str(KERNELS))
+
+
+def _includes_again(cell: Cell, macro: _Macro) -> bool:
+    """Such a file must set its defaults afresh. The library's files include one another."""
+    names = {os.path.basename(name) for name in _INCLUDED.findall(cell.source)}
+    return os.path.basename(macro.filename) in names or (
+        bool(names) and _is_shipped(macro.filename)
+    )
+
+
 def _inherited(cell: Cell, owners: Mapping[str, Cell]) -> dict[str, Cell]:
     """A cell's own macro wins even under #ifndef, or an edit to its value would have no effect."""
     own = {*_DEFINED.findall(cell.source), *cell.options.defines}
@@ -78,8 +97,8 @@ def _text(cell: Cell, owners: Mapping[str, Cell]) -> bytes:
     for name, owner in _inherited(cell, owners).items():
         if name in owner.declared:
             lines.append(f'#pragma pystream from "{owner.label}" {name}')
-        if name in owner.macros:
-            lines.append(owner.macros[name])
+        if name in owner.macros and not _includes_again(cell, owner.macros[name]):
+            lines.append(owner.macros[name].directives)
     for name, value in cell.options.defines.items():
         lines.append(f'#line 1 "{cell.label}"\n#define {name} {value}')
     # Line 1 is the %%brook line, as in the notebook's own margin.
@@ -100,7 +119,7 @@ def _translate_cell(cell: Cell, others: list[Cell]) -> Module:
         _text(cell, _owners(others)),
         cell.label.encode(),
         (),
-        tuple(map(_compile._encode_path, dict.fromkeys([*folders, KERNELS]))),
+        _compile._encode_include_dirs(dict.fromkeys(folders)),
         options.fast_math,
         options.checked,
         options.optimize,
@@ -112,27 +131,25 @@ def _translate_cell(cell: Cell, others: list[Cell]) -> Module:
     return module
 
 
-def _own_macros(cell: Cell, module: Module, others: list[Cell]) -> dict[str, str]:
+def _own_macros(cell: Cell, module: Module, others: list[Cell]) -> dict[str, _Macro]:
     inherited = _inherited(cell, _owners(others))
     macros = {
-        name: f"#undef {name}" for name in _UNDEFINED.findall(cell.source) if name in inherited
+        name: _Macro(cell.label, f"#undef {name}")
+        for name in _UNDEFINED.findall(cell.source)
+        if name in inherited
     }
     for name, is_macro, (filename, line, text) in module._exports():
         if not is_macro:
             continue
         macros.pop(name, None)
-        directives = f'#line {line} "{filename}"\n#define {text}'
+        macro = _Macro(filename, f'#line {line} "{filename}"\n#define {text}')
         is_given = filename == "<defines>" or (filename, line) == (cell.label, 1)
-        is_inherited = name in inherited and inherited[name].macros.get(name) == directives
+        is_inherited = name in inherited and inherited[name].macros.get(name) == macro
         # Without its guard, a later cell that includes the same file reads it afresh.
         is_include_guard = filename != cell.label and text.strip() == name
         if not (is_given or is_inherited or is_include_guard):
-            macros[name] = directives
+            macros[name] = macro
     return macros
-
-
-def _is_shipped(filename: str) -> bool:
-    return filename.startswith(str(KERNELS))
 
 
 def _objects(cell: Cell, module: Module) -> dict[str, Any]:

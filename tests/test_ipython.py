@@ -241,7 +241,8 @@ def test_options(notebook):
 def test_includes_are_read_afresh_and_the_library_stays_out_of_the_namespace(notebook, tmp_path):
     (tmp_path / "my files").mkdir()
     for factor in 2, 3:
-        text = f"#ifndef MINE\n#define MINE\n{scaling(factor=factor)}{APPLY}\n#endif"
+        default = f"#ifndef K\n#define K {factor}\n#endif"
+        text = f"#ifndef MINE\n#define MINE\n{default}\n{scaling(factor='K')}{APPLY}\n#endif"
         (tmp_path / "my files" / "mine.br").write_text(text)
         notebook.run(f'#include "mine.br" // {factor}\n#include "image.br"', "-I 'my files'")
         assert notebook.factor() == factor
