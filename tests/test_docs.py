@@ -1,8 +1,10 @@
-"""Runs each page's ```python blocks in order, as one script, in an empty folder.
+"""Runs each page's code blocks in order, as one script, in an empty folder.
 
-What an ```output block shows must be among what the script prints.
+A block is `python`, `ipython` (one cell), `c` or `brook` (Brook source) or `sh`. What an `output`
+block shows must be among what the script prints. A `text` block is a diagram or a sample report.
 """
 
+import os
 import re
 import subprocess
 import sys
@@ -11,39 +13,100 @@ from pathlib import Path
 
 import pytest
 
+import pystream as ps
+
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
+RUNNERS = {"c": "brook", "brook": "brook", "sh": "sh", "ipython": "ipython"}
+OPTIONAL_PACKAGES = {"dask", "distributed", "matplotlib", "pyopencl", "skimage", "tqdm"}
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-def blocks(page, language):
-    """Yields each block's text, with the number of lines before it."""
-    text = page.read_text(encoding="utf-8")
+def read(page):
+    return page.read_text(encoding="utf-8")
+
+
+def blocks(page):
+    """Yields each block's language and text, with the number of lines before it."""
+    text = read(page)
     for match in FENCED.finditer(text):
-        if match[1] == language:
-            yield text.count("\n", 0, match.start(2)), textwrap.dedent(match[2])
+        yield match[1], textwrap.dedent(match[2]), text.count("\n", 0, match.start(2))
 
 
 def script_of(page):
     """Keeps each line at its number in the page, so that a traceback points into the page."""
     script = ""
-    for lines_before, code in blocks(page, "python"):
+    for language, code, lines_before in blocks(page):
+        if language in RUNNERS:
+            code = f"__import__('doc_blocks').{RUNNERS[language]}({code!r}, globals())\n"
+        elif language != "python":
+            continue
         script += "\n" * (lines_before - script.count("\n")) + code
     return script
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if script_of(p)], ids=lambda page: page.name)
-def test_examples_run(page, tmp_path):
+def test_examples_run(page, tmp_path, monkeypatch):
+    code = script_of(page)
+    for package in OPTIONAL_PACKAGES.intersection(re.findall(r"(?:import|from) (\w+)", code)):
+        pytest.importorskip(package)
+    if "```ipython" in read(page):
+        pytest.importorskip("IPython")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=os.pathsep)
+    monkeypatch.setenv("MPLBACKEND", "agg")
     script = tmp_path / f"{page.stem}_md.py"
-    script.write_text(script_of(page), encoding="utf-8")
+    script.write_text(code, encoding="utf-8")
     run = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr
-    for _, output in blocks(page, "output"):
-        assert output in run.stdout
+    assert run.returncode == 0, run.stdout[-2000:] + run.stderr
+    for language, output, _ in blocks(page):
+        assert language != "output" or output in run.stdout
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    prose = re.sub(r"`[^`]*`", "", FENCED.sub("", page.read_text(encoding="utf-8")))
-    targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+@each_page
+def test_no_code_hides_in_a_block_that_is_not_run(page):
+    for language, code, line in blocks(page):
+        assert language in ("python", "output", "text", *RUNNERS), f"line {line}"
+        looks_like_code = re.search(r"^(kernel void|reduce void|import) ", code, re.MULTILINE)
+        assert not (language == "text" and looks_like_code), f"line {line}"
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", FENCED.sub("", read(page)), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@each_page
+def test_links_lead_to_files_and_headings(page):
+    prose = re.sub(r"`[^`]*`", "", FENCED.sub("", read(page)))
+    for path, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+class TestReference:
+    """docs/api.md spells each public name in code, and no other."""
+
+    code = " ".join(re.findall(r"`([^`]+)`", read(ROOT / "docs/api.md")))
+
+    def test_has_every_name_in_the_package(self):
+        assert set(re.findall(r"\bps\.(\w+)", self.code)) == {*ps.__all__, "__version__"}
+
+    def test_has_every_function_of_the_library(self):
+        assert set(re.findall(r"\blib\.(\w+)", self.code)) == set(ps.lib.__all__)
+
+    @pytest.mark.parametrize(
+        ("prefix", "kind"),
+        [
+            ("s", ps.Stream),
+            ("device", ps.Device),
+            ("m", ps.Module),
+            ("k", ps.Kernel),
+            ("scope", ps.Scope),
+        ],
+    )
+    def test_has_every_attribute(self, prefix, kind):
+        public = {name for name in dir(kind) if not name.startswith("_")}
+        assert set(re.findall(rf"(?<![\w.]){prefix}\.([A-Za-z]\w*)", self.code)) == public
