@@ -148,6 +148,11 @@ static const char *describe(ps_arena *arena, const ir_site *site, const fault_re
                                         : "the nearest element was read in its place");
     case IR_SITE_FRACTION:
         return describe_fraction(arena, place, fault->index);
+    case IR_SITE_HALO:
+        return ps_format(arena,
+                         "index %lld of %s is beyond the halo; pass a depth= as large as the "
+                         "furthest that a subscript gets from its instance's position",
+                         index, place);
     case IR_SITE_PUSH:
         return ps_format(arena,
                          "an instance pushed to %s more than its bound of %lld times; raise "

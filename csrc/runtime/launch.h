@@ -32,6 +32,11 @@ typedef struct {
     bool is_resized; // An INPUT under Brook's repeat-and-stride rule.
 } ps_argument;
 
+// Whether each instance replaces an OUTPUT's field, so that what was there cannot matter.
+static inline bool ps_field_is_overwritten(const ps_field *field) {
+    return field->is_written && !field->is_read && !field->is_subscripted;
+}
+
 typedef struct {
     ps_kernel *kernel;
     ps_device *device;

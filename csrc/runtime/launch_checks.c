@@ -1,4 +1,5 @@
 // The rules that depend on what a kernel's body does.
+#include "runtime/block.h"
 #include "runtime/domain.h"
 #include "runtime/launch_state.h"
 
@@ -64,8 +65,8 @@ ps_status ps_check_buffer_count(const ps_built_variant *built, ps_error *err) {
                         built->ir->signature.name, variant->buffer_count, device->name, most);
 }
 
-static ps_status check_subscripts(const ir_kernel *kernel, int index, const ps_plane *plane,
-                                  ps_error *err) {
+ps_status ps_check_subscripts(const ir_kernel *kernel, int index, const ps_plane *plane,
+                              ps_error *err) {
     const ps_field *field = &kernel->signature.fields[index];
     const char *declaration = kernel->signature.params[field->param].declaration;
     for (int axis = 0; axis < field->rank; axis++) {
@@ -119,7 +120,7 @@ ps_status ps_check_launch(const ps_launch *launch, const ir_kernel *kernel, ps_e
         const ps_field *field = &signature->fields[i];
         const ps_argument *argument = &launch->arguments[field->param];
         if (field->is_subscripted && argument->planes)
-            PS_TRY(check_subscripts(
+            PS_TRY(ps_check_subscripts(
                 kernel, i, &argument->planes[i - signature->params[field->param].first_field],
                 err));
         if (argument->is_resized && argument->planes)

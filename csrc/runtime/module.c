@@ -30,7 +30,8 @@ void ps_module_release(ps_module *module) {
     if (!module || --module->references)
         return;
     for (int i = 0; i < module->translation->kernel_count; i++)
-        ps_free_variants(&module->kernels[i]);
+        for (ps_kernel *kernel = &module->kernels[i]; kernel; kernel = kernel->next_derived)
+            ps_free_variants(kernel);
     ps_translation_free(module->translation);
     for (int i = 0; i < module->part_count; i++) {
         module->parts[i]->merged_references--;

@@ -16,6 +16,7 @@ typedef struct ps_kernel {
     struct ps_built_variant *variants; // Most recently used first.
     bool has_traits;                   // Fusion finds them at first need.
     ir_traits traits;
+    struct ps_kernel *next_derived; // A chain of those that derived.c has made from it.
 } ps_kernel;
 
 struct ps_module {

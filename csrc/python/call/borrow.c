@@ -1,6 +1,8 @@
 // Host arrays used in place, by a device that shares the host's memory.
 #include "python/call/steps.h"
 
+#include "runtime/pipeline.h"
+
 enum { WORD_BYTES = 4 };
 
 static bool borrowing_is_allowed = true;
@@ -8,6 +10,7 @@ static bool borrowing_is_allowed = true;
 bool ps_call_allow_borrowing(bool allow) {
     bool old = borrowing_is_allowed;
     borrowing_is_allowed = allow;
+    ps_stage_on_every_device(!allow);
     return old;
 }
 

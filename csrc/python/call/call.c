@@ -40,7 +40,7 @@ static ps_call *allocate_call(ps_call_plan *plan) {
     return call;
 }
 
-static ps_call *start_call(ps_call_plan *plan, ps_call_mode mode) {
+ps_call *ps_call_start(ps_call_plan *plan, ps_call_mode mode) {
     ps_call *call = plan->spare_call ? plan->spare_call : allocate_call(plan);
     if (!call)
         return NULL;
@@ -48,7 +48,7 @@ static ps_call *start_call(ps_call_plan *plan, ps_call_mode mode) {
     call->mode = mode;
     memset((void *)call->options, 0, sizeof call->options);
     call->launch.device = NULL;
-    call->has_streams = call->has_host_arrays = call->returns_scalars = false;
+    call->has_streams = call->has_host_arrays = call->returns_scalars = call->in_pieces = false;
     return call;
 }
 
@@ -74,7 +74,7 @@ void ps_call_release(ps_call *call) {
         call->plan->spare_call = call;
 }
 
-static int bind(ps_call *call, int index) {
+int ps_call_bind(ps_call *call, int index) {
     PyObject *given = call->operands[index].given;
     if (!given)
         return 0;
@@ -85,10 +85,9 @@ static int bind(ps_call *call, int index) {
     return ps_call_bind_host(call, index);
 }
 
-// Everything that can be checked without a device.
-static int check_arguments(ps_call *call) {
+int ps_call_check(ps_call *call) {
     for (int index = 0; index < call->signature->param_count; index++)
-        if (bind(call, index) < 0)
+        if (ps_call_bind(call, index) < 0)
             return -1;
     if (ps_call_find_domain(call) < 0)
         return -1;
@@ -124,13 +123,12 @@ static int place_output(ps_call *call, int index) {
     return ps_call_shape_accumulator(call, index);
 }
 
-// Gives every argument but the vouts its memory on the device.
-static int place_arguments(ps_call *call) {
-    if (!call->launch.device)
-        call->launch.device = ps_py_current_device();
-    if (!call->launch.device)
-        return -1;
-    if ((call->has_host_arrays ? place_with_host_arrays(call) : ps_call_resolve_overlap(call)) < 0)
+int ps_call_place_given(ps_call *call) {
+    return call->has_host_arrays ? place_with_host_arrays(call) : ps_call_resolve_overlap(call);
+}
+
+int ps_call_place(ps_call *call) {
+    if (ps_call_place_given(call) < 0)
         return -1;
     for (int index = 0; index < call->signature->param_count; index++)
         if (place_output(call, index) < 0)
@@ -138,11 +136,21 @@ static int place_arguments(ps_call *call) {
     return 0;
 }
 
+static int place_unless_in_pieces(ps_call *call) {
+    if (!call->launch.device)
+        call->launch.device = ps_py_current_device();
+    if (!call->launch.device)
+        return -1;
+    if (call->mode == PS_CALL_RUN && (call->has_host_arrays || !call->has_streams))
+        call->in_pieces = ps_call_prefers_pieces(call);
+    return call->in_pieces ? 0 : ps_call_place(call);
+}
+
 ps_call *ps_call_prepare(ps_call_plan *plan, ps_call_mode mode, PyObject *const *args,
                          Py_ssize_t positional_count, PyObject *keyword_names) {
-    ps_call *call = start_call(plan, mode);
+    ps_call *call = ps_call_start(plan, mode);
     if (call && (ps_call_match(call, args, positional_count, keyword_names) < 0 ||
-                 check_arguments(call) < 0 || place_arguments(call) < 0)) {
+                 ps_call_check(call) < 0 || place_unless_in_pieces(call) < 0)) {
         ps_call_release(call);
         return NULL;
     }
@@ -158,7 +166,7 @@ static ps_status allocate_vout(void *user, int index, int64_t length, ps_argumen
     return ps_fusion_settle_buffer(out->buffer, err);
 }
 
-static ps_status launch(ps_call *call, ps_error *err) {
+ps_status ps_call_launch(ps_call *call, ps_error *err) {
     ps_submission how = {.is_scan = call->mode == PS_CALL_SCAN,
                          .scan_axis = call->scan_axis,
                          .allocate = call->plan->vout_count > 0 ? allocate_vout : NULL,
@@ -167,10 +175,12 @@ static ps_status launch(ps_call *call, ps_error *err) {
 }
 
 PyObject *ps_call_run(ps_call *call) {
+    if (call->in_pieces)
+        return ps_call_run_in_pieces(call);
     call->launch.own_watch = ps_call_awaits_launch(call) ? &call->watch : NULL;
     ps_call_advise_fusion(call);
     ps_error err;
-    ps_status status = launch(call, &err);
+    ps_status status = ps_call_launch(call, &err);
     if (status != PS_OK) {
         ps_py_check(status, &err);
         return NULL;

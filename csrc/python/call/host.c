@@ -206,7 +206,7 @@ static int describe_leaf(const ps_py_leaf *leaf, int leaf_index, void *user) {
     if (leaf->scalar == plane->scalar)
         return 0;
     operand->needs_cast = true;
-    return check_integers(context, leaf, field);
+    return operand->is_vetted ? 0 : check_integers(context, leaf, field);
 }
 
 int ps_call_describe_array(ps_call *call, int index) {

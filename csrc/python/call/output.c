@@ -21,8 +21,7 @@ static int64_t inherited_length(const ps_call *call, int output, int axis) {
     return length;
 }
 
-// Fills `extents` with the shape that the user sees, and returns its rank.
-static int find_shape(const ps_call *call, int index, ps_shape leading, int64_t *extents) {
+int ps_call_result_shape(const ps_call *call, int index, ps_shape leading, int64_t *extents) {
     int element_rank = ps_call_element_rank(call, index);
     if (leading.rank + element_rank > PS_MAX_RANK)
         return PS_SHAPE_FAIL(call, index,
@@ -97,7 +96,7 @@ static int try_host_array(ps_call *call, int index, ps_shape shape, PyArray_Desc
 int ps_call_allocate(ps_call *call, int index, ps_shape leading) {
     const ps_param *param = ps_call_param(call, index);
     int64_t extents[PS_MAX_RANK] = {0};
-    ps_shape shape = {find_shape(call, index, leading, extents), extents};
+    ps_shape shape = {ps_call_result_shape(call, index, leading, extents), extents};
     if (shape.rank < 0)
         return -1;
     call->operands[index].rank = leading.rank;

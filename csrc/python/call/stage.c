@@ -63,15 +63,13 @@ static void restore_repeats(ps_call *call, int index) {
     }
 }
 
-static bool needs_upload(const ps_call *call, int index) {
+bool ps_call_needs_old_values(const ps_call *call, int index) {
     const ps_param *param = ps_call_param(call, index);
     if (param->role != PS_ROLE_OUTPUT)
         return param->role != PS_ROLE_ACCUMULATOR;
-    for (int i = 0; i < param->field_count; i++) {
-        const ps_field *field = &ps_call_fields(call, index)[i];
-        if (field->is_read || field->is_subscripted || !field->is_written)
+    for (int i = 0; i < param->field_count; i++)
+        if (!ps_field_is_overwritten(&ps_call_fields(call, index)[i]))
             return true;
-    }
     return !ps_domain_is_whole(&call->launch.domain);
 }
 
@@ -100,7 +98,7 @@ static int upload(ps_call *call, int index, PyArrayObject *values) {
     Py_DECREF(dtype);
     if (ps_call_use_stream(call, index, stream) < 0)
         return -1;
-    if (!needs_upload(call, index))
+    if (!ps_call_needs_old_values(call, index))
         return 0;
     if (PyArray_SIZE(values) == 1 && PyArray_ISNUMBER(values) && !PyArray_ISCOMPLEX(values))
         return fill_with_number(call, index, values);

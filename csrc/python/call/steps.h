@@ -15,6 +15,7 @@ typedef struct {
     int rank;             // Its leading axes: those that are not the element's.
     bool needs_cast;      // Some scalar of `array` is not of the parameter's type.
     bool is_swapped;      // Some scalar of `array` is in the other byte order.
+    bool is_vetted;       // The values of `array` are known to fit the parameter's type.
     bool is_borrowed;     // The launch uses `array` in place.
     ps_byte_range span;   // The addresses that borrowing covers.
 } ps_operand;
@@ -30,6 +31,7 @@ struct ps_call {
     bool has_streams;     // Among the arguments given, so results are streams too.
     bool has_host_arrays; // Given or allocated.
     bool returns_scalars; // A reduction of everything, with no target.
+    bool in_pieces;       // Nothing has been placed, so `launch` cannot be queued as it is.
     int scan_axis;
     // The shape in which the user sees an accumulator that is allocated for them.
     int result_rank;
@@ -72,6 +74,22 @@ static inline bool ps_call_was_given(const ps_call *call, int index, ps_role rol
     return ps_call_param(call, index)->role == role && call->operands[index].given;
 }
 
+// call.c: the steps of ps_call_prepare and ps_call_run, for calls that are made by other means.
+ps_call *ps_call_start(ps_call_plan *plan, ps_call_mode mode);
+int ps_call_bind(ps_call *call, int index);
+// Binds every argument, and checks all that can be checked without a device.
+int ps_call_check(ps_call *call);
+// Gives memory on the launch's device to the arguments that were given.
+int ps_call_place_given(ps_call *call);
+// The same, and then allocates the omitted outputs, except for vouts.
+int ps_call_place(ps_call *call);
+// Queues the launch as it stands.
+ps_status ps_call_launch(ps_call *call, ps_error *err);
+
+// pieces/automatic.c: for a call that has been checked, and has its device.
+bool ps_call_prefers_pieces(ps_call *call);
+PyObject *ps_call_run_in_pieces(ps_call *call);
+
 // match.c: fills `given` and `options`.
 int ps_call_match(ps_call *call, PyObject *const *args, Py_ssize_t positional_count,
                   PyObject *keyword_names);
@@ -111,6 +129,8 @@ int ps_call_borrow(ps_call *call);
 
 // stage.c: gives a host array a stream, with its values if they can matter.
 int ps_call_stage(ps_call *call, int index);
+// Whether what the argument holds before the launch can matter.
+bool ps_call_needs_old_values(const ps_call *call, int index);
 
 // domain.c: sets the launch's domain, and checks every `<>` argument against it.
 int ps_call_find_domain(ps_call *call);
@@ -122,6 +142,8 @@ int ps_call_shape_accumulator(ps_call *call, int index);
 int ps_call_resolve_overlap(ps_call *call);
 
 // output.c
+// Fills `extents` with the shape that the user sees, and returns its rank.
+int ps_call_result_shape(const ps_call *call, int index, ps_shape leading, int64_t *extents);
 int ps_call_allocate(ps_call *call, int index, ps_shape leading);
 // Whether the call outlasts its launch, so that a fault is its own to report.
 bool ps_call_awaits_launch(const ps_call *call);

@@ -2,9 +2,16 @@
 #ifndef PS_PYTHON_PIECES_H
 #define PS_PYTHON_PIECES_H
 
-#include "python/common.h"
+#include "python/call/call.h"
 
 // Adds the private functions behind ps.chunked and pystream._blocks.
 int ps_py_pieces_exec(PyObject *module);
+
+// The rest is shared by the files that make those up.
+
+int ps_py_blocks_exec(PyObject *module);
+// Starts a call of `kernel`, and matches a tuple and a dict of arguments to its parameters. All
+// three must outlast it.
+ps_call *ps_py_matched_call(PyObject *kernel, PyObject *args, PyObject *keywords);
 
 #endif

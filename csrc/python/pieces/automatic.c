@@ -1,0 +1,119 @@
+// A plain call on host arrays runs in pieces if it would not fit on the device, or if that lets a
+// large map's uploads, kernel and downloads overlap.
+#include "python/pieces/job.h"
+
+enum { LEAST_OVERLAPPED_BYTES = 128 << 20 };
+
+typedef struct {
+    int64_t total, largest;
+} demand;
+
+static demand demand_of(ps_call *call) {
+    demand need = {0};
+    for (int index = 0; index < call->signature->param_count; index++) {
+        const ps_param *param = ps_call_param(call, index);
+        int64_t bytes = ps_whole_bytes(call, index, true);
+        if (param->role == PS_ROLE_VOUT) { // Its marks, and perhaps what is pushed.
+            double each = (double)(param->push_bound ? param->push_bound : 1) *
+                          (double)ps_element_bytes(call, index);
+            double all = (double)ps_shape_size(ps_domain_counts(&call->launch.domain)) *
+                         (sizeof(int64_t) + each);
+            bytes = all < 0x1p52 ? (int64_t)all : INT64_C(1) << 52;
+        }
+        need.total += bytes;
+        need.largest = bytes > need.largest ? bytes : need.largest;
+    }
+    return need;
+}
+
+static bool fits(const ps_device *device, demand need) {
+    int64_t limit =
+        device->memory_limit < device->total_memory ? device->memory_limit : device->total_memory;
+    int64_t with_scratch = need.total + need.total / 64;
+    return need.total == 0 ||
+           (with_scratch <= limit - device->memory.live && need.largest <= device->max_allocation);
+}
+
+// Among streams, a result that was left out would be a stream, and pieces end on the host.
+static bool returns_no_new_stream(const ps_call *call) {
+    for (int index = 0; call->has_streams && index < call->signature->param_count; index++)
+        if (!call->operands[index].given && !call->returns_scalars)
+            return false;
+    return true;
+}
+
+// A fold stays whole, so that it gives the bits that it would give on a stream.
+static bool gains_by_overlap(const ps_call *call, demand need) {
+    if (need.total < LEAST_OVERLAPPED_BYTES || call->has_streams || call->plan->vout_count ||
+        call->plan->accumulator_count || ps_call_can_share_memory(call))
+        return false;
+    for (int index = 0; index < call->signature->param_count; index++)
+        if (ps_call_param(call, index)->role == PS_ROLE_SCATTER)
+            return false;
+    return true;
+}
+
+bool ps_call_prefers_pieces(ps_call *call) {
+    demand need = demand_of(call);
+    return (!fits(call->launch.device, need) || gains_by_overlap(call, need)) &&
+           ps_pieces_can_cut(call) && returns_no_new_stream(call);
+}
+
+static PyObject *run(ps_pieces *job) {
+    if (ps_pieces_begin(job) < 0 || ps_pieces_work(job, 0) < 0)
+        return NULL;
+    return ps_pieces_finish(job);
+}
+
+static PyObject *run_with_bar(ps_pieces *job) {
+    PyObject *module = PyImport_ImportModule("pystream._progress");
+    if (!module)
+        return NULL;
+    job->progress = PyObject_CallMethod(module, "Bar", "s", job->whole->signature->name);
+    Py_DECREF(module);
+    if (!job->progress)
+        return NULL;
+    PyObject *results = run(job), *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    Py_XDECREF(PyObject_CallMethod(job->progress, "close", NULL));
+    if (!results)
+        PyErr_Restore(type, value, traceback);
+    else if (PyErr_Occurred())
+        Py_CLEAR(results);
+    return results;
+}
+
+static bool would_copy_an_input(const ps_pieces *job) {
+    for (int index = 0; index < ps_pieces_param_count(job); index++)
+        if (job->shares[index].is_tangled)
+            return true;
+    return false;
+}
+
+// The estimate is cautious, so a call that cannot be cut is still tried whole.
+static PyObject *run_whole(ps_call *call) {
+    call->in_pieces = false;
+    return ps_call_place(call) < 0 ? NULL : ps_call_run(call);
+}
+
+static PyObject *plan_and_run(ps_pieces *job) {
+    ps_call *call = job->whole;
+    bool could_be_whole = fits(call->launch.device, demand_of(call));
+    if (ps_pieces_plan(job) < 0) {
+        if (!PyErr_ExceptionMatches(ps_py.memory_error))
+            return NULL;
+        PyErr_Clear();
+        return run_whole(call);
+    }
+    if (!could_be_whole)
+        return run_with_bar(job);
+    return job->piece_count == 1 || would_copy_an_input(job) ? run_whole(call) : run(job);
+}
+
+PyObject *ps_call_run_in_pieces(ps_call *call) {
+    ps_pieces job = {.is_automatic = true};
+    PyObject *results =
+        ps_pieces_init(&job, call, &call->launch.device, 1) < 0 ? NULL : plan_and_run(&job);
+    ps_pieces_clear(&job);
+    return results;
+}

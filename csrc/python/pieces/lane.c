@@ -1,0 +1,208 @@
+// One device's share of the work. It queues each piece before it collects the one before, so that
+// the host reads, uploads and downloads while the device computes.
+#include "python/pieces/job.h"
+
+#include "runtime/faults.h"
+#include "runtime/fusion/fusion.h"
+#include "runtime/pipeline.h"
+#include "runtime/wait.h"
+
+typedef struct {
+    ps_call *call; // NULL if there is none.
+    ps_piece piece;
+    ps_milestone end;
+} flight;
+
+typedef struct {
+    ps_pieces *job;
+    ps_lane_record *record;
+    ps_pipeline pipeline;
+    ps_call *residents;
+    ps_kept_rows *kept;
+    ps_piece claimed;  // What is left of it to queue.
+    int64_t most_rows; // Less than a piece's once pushes have been found to need more room.
+    flight flying;
+    int64_t collected, first_collected_ns;
+} lane;
+
+// A lane leaves the last pieces to faster ones, if they would end them all before it ended one.
+static bool would_hold_up_the_rest(const lane *self) {
+    const ps_pieces *job = self->job;
+    double own = self->record->piece_ns, others = 0; // In pieces for each nanosecond.
+    bool has_faster = false;
+    for (const ps_lane_record *other = job->lanes; other < job->lanes + job->lane_count; other++) {
+        if (other == self->record || other->has_ended || other->piece_ns <= 0)
+            continue;
+        others += 1 / other->piece_ns;
+        has_faster |= 2 * other->piece_ns < own;
+    }
+    int pieces = self->flying.call ? 2 : 1;
+    return has_faster && (double)(job->piece_count - job->next_piece) < pieces * own * others;
+}
+
+static bool claim(lane *self) {
+    ps_pieces *job = self->job;
+    if (self->claimed.count > 0)
+        return true;
+    if (job->next_piece == job->piece_count || would_hold_up_the_rest(self))
+        return false;
+    self->claimed = ps_pieces_piece(job, job->next_piece++);
+    if (job->next_piece < job->piece_count)
+        ps_pieces_read_ahead(job, ps_pieces_piece(job, job->next_piece));
+    return true;
+}
+
+static void drop(lane *self, flight *piece) {
+    if (piece->call)
+        ps_call_release(piece->call);
+    piece->call = NULL;
+    ps_pipeline_forget(&self->pipeline, &piece->end);
+}
+
+static bool has_windows(const ps_pieces *job) {
+    for (int index = 0; index < ps_pieces_param_count(job); index++)
+        if (job->shares[index].kind == PS_SHARE_WINDOW)
+            return true;
+    return false;
+}
+
+// As in one launch, a write out of range does not stop the others. A halo that is too thin does.
+static int settle_faults(ps_pieces *job, ps_call *call) {
+    ps_error err;
+    ps_status status = call->watch ? ps_faults_settle(&call->watch, &err) : PS_OK;
+    if (status != PS_BOUNDS_ERROR || has_windows(job))
+        return ps_py_check(status, &err);
+    if (!job->fault)
+        job->fault = PyUnicode_FromFormat("%s", err.message);
+    return job->fault ? 0 : -1;
+}
+
+static int keep_pushes(const ps_pieces *job, const flight *done, int index) {
+    const ps_operand *operand = &done->call->operands[index];
+    PyArrayObject *values = operand->array ? (PyArrayObject *)Py_NewRef(operand->array)
+                                           : ps_py_stream_fetch(operand->stream);
+    PyObject *part = Py_BuildValue("(LN)", (long long)done->piece.first, values);
+    int result = part ? PyList_Append(job->shares[index].result, part) : -1;
+    Py_XDECREF(part);
+    return result;
+}
+
+static int bring_back(lane *self, const flight *done) {
+    ps_error err;
+    if (ps_py_check(ps_pipeline_wait(&self->pipeline, done->end, &err), &err) < 0 ||
+        settle_faults(self->job, done->call) < 0 || ps_part_download(done->call) < 0)
+        return -1;
+    for (int index = 0; index < ps_pieces_param_count(self->job); index++)
+        if (self->job->shares[index].kind == PS_SHARE_PUSHED &&
+            keep_pushes(self->job, done, index) < 0)
+            return -1;
+    return 0;
+}
+
+// The first piece is not timed, since it may have had to build the kernel.
+static int note_progress(lane *self, int64_t rows) {
+    ps_pieces *job = self->job;
+    if (self->collected++ == 0)
+        self->first_collected_ns = ps_now_ns();
+    else
+        self->record->piece_ns =
+            (double)(ps_now_ns() - self->first_collected_ns) / (double)(self->collected - 1);
+    job->rows_done += rows;
+    if (!job->progress)
+        return 0;
+    PyObject *result = PyObject_CallFunction(job->progress, "LL", (long long)job->rows_done,
+                                             (long long)ps_pieces_row_count(job));
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
+static int collect(lane *self, flight *done) {
+    if (!done->call)
+        return 0;
+    int result = bring_back(self, done);
+    drop(self, done);
+    if (result < 0 ||
+        (self->job->radix && ps_pieces_merge(self->job, self->residents, done->piece) < 0))
+        return -1;
+    return note_progress(self, done->piece.count);
+}
+
+// Nothing has been written when a vout with no bound turns out to be too long.
+static bool can_retry(const lane *self, ps_piece piece) {
+    bool has_unbounded_vout = false;
+    for (int index = 0; index < ps_pieces_param_count(self->job); index++)
+        has_unbounded_vout |= self->job->shares[index].kind == PS_SHARE_PUSHED &&
+                              !ps_call_param(self->job->whole, index)->push_bound;
+    return has_unbounded_vout && PyErr_ExceptionMatches(ps_py.memory_error) &&
+           (piece.count > self->job->unit || self->flying.call);
+}
+
+static int retry_with_less(lane *self, ps_piece piece) {
+    int64_t unit = self->job->unit;
+    PyErr_Clear();
+    self->most_rows = piece.count >= 2 * unit ? piece.count / unit / 2 * unit : unit;
+    return collect(self, &self->flying);
+}
+
+// Until its speed is known, one of several lanes takes a piece at a time.
+static bool looks_ahead(const lane *self) {
+    return self->job->looks_ahead && (self->job->lane_count == 1 || self->record->piece_ns > 0);
+}
+
+static int advance(lane *self) {
+    ps_piece piece = self->claimed;
+    piece.count = piece.count < self->most_rows ? piece.count : self->most_rows;
+    ps_call *call = ps_pieces_queue(self->job, self->residents, self->kept, piece);
+    if (!call)
+        return can_retry(self, piece) ? retry_with_less(self, piece) : -1;
+    self->claimed.first += piece.count;
+    self->claimed.count -= piece.count;
+    flight earlier = self->flying;
+    self->flying = (flight){.call = call, .piece = piece};
+    ps_error err;
+    if (ps_py_check(ps_pipeline_mark(&self->pipeline, &self->flying.end, &err), &err) < 0) {
+        drop(self, &earlier);
+        return -1;
+    }
+    if (collect(self, &earlier) < 0)
+        return -1;
+    return looks_ahead(self) ? 0 : collect(self, &self->flying);
+}
+
+static int work(lane *self, int number) {
+    ps_error err;
+    if (ps_py_check(ps_pipeline_open(&self->pipeline, self->record->device, &err), &err) < 0 ||
+        !(self->residents = ps_pieces_settle_in(self->job, number)))
+        return -1;
+    while (!self->job->is_stopped && claim(self))
+        if (PyErr_CheckSignals() < 0 || advance(self) < 0)
+            return -1;
+    self->record->has_ended = true;
+    if (self->job->is_stopped)
+        return 0;
+    return collect(self, &self->flying) < 0 ? -1 : ps_part_download(self->residents);
+}
+
+// Each lane's first piece is kept for it.
+int ps_pieces_work(ps_pieces *job, int number) {
+    int count = ps_pieces_param_count(job);
+    lane self = {.job = job,
+                 .record = &job->lanes[number],
+                 .kept = PyMem_Calloc((size_t)count, sizeof(ps_kept_rows)),
+                 .claimed = ps_pieces_piece(job, number),
+                 .most_rows = job->rows};
+    if (!self.kept)
+        PyErr_NoMemory();
+    int paused = ps_fusion_pause();
+    int result = self.kept ? work(&self, number) : -1;
+    ps_fusion_resume(paused);
+    job->is_stopped |= result < 0;
+    drop(&self, &self.flying);
+    if (self.residents)
+        ps_call_release(self.residents);
+    for (int index = 0; self.kept && index < count; index++)
+        Py_XDECREF(self.kept[index].values);
+    PyMem_Free(self.kept);
+    ps_pipeline_close(&self.pipeline);
+    return result;
+}

@@ -1,0 +1,13 @@
+// Kernels derived from a module's own, on first use. They last as long as the module.
+#ifndef PS_DERIVED_H
+#define PS_DERIVED_H
+
+#include "compiler/ir/pieces.h"
+#include "runtime/module.h"
+
+// See compiler/ir/pieces.h for what they do.
+ps_status ps_kernel_with_windows(ps_kernel *kernel, const ir_windows *windows, ps_kernel **out,
+                                 ps_error *err);
+ps_status ps_kernel_merger(ps_kernel *kernel, ps_kernel **out, ps_error *err);
+
+#endif

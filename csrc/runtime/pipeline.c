@@ -1,0 +1,39 @@
+#include "runtime/pipeline.h"
+
+#include "runtime/connection.h"
+
+ps_status ps_pipeline_open(ps_pipeline *pipeline, ps_device *device, ps_error *err) {
+    ps_connection *connection = NULL;
+    PS_TRY(ps_connect(device, &connection, err));
+    pipeline->connection = ps_connection_retain(connection);
+    connection->staging.pipelines++;
+    return PS_OK;
+}
+
+void ps_pipeline_close(ps_pipeline *pipeline) {
+    if (!pipeline->connection)
+        return;
+    pipeline->connection->staging.pipelines--;
+    ps_connection_release(pipeline->connection);
+    pipeline->connection = NULL;
+}
+
+ps_status ps_pipeline_mark(ps_pipeline *pipeline, ps_milestone *mark, ps_error *err) {
+    ps_connection *connection = pipeline->connection;
+    PS_TRY(ps_check_process(err));
+    if (!connection->is_open)
+        return ps_error_shut_down(err);
+    *mark = (ps_milestone){ps_queue_mark_end(connection), connection->queue.queued};
+    return mark->event ? PS_OK : ps_queue_drain(connection, err);
+}
+
+ps_status ps_pipeline_wait(ps_pipeline *pipeline, ps_milestone mark, ps_error *err) {
+    PS_TRY(ps_check_process(err));
+    return ps_queue_wait(pipeline->connection, mark, err);
+}
+
+void ps_pipeline_forget(ps_pipeline *pipeline, ps_milestone *mark) {
+    if (mark->event && !ps_is_forked)
+        pipeline->connection->cl->ReleaseEvent(mark->event);
+    *mark = (ps_milestone){0};
+}
