@@ -1,6 +1,8 @@
 // Python data as a NumPy array. What NumPy would quietly make into numbers is refused.
 #include "python/stream_api.h"
 
+#include "python/interop.h"
+
 // By name, since importing numpy.ma is slow.
 static bool is_masked(PyObject *object) {
     if (PyArray_CheckExact(object) || !PyArray_Check(object))
@@ -56,7 +58,7 @@ static int check_conversion(PyObject *data, PyArrayObject *array) {
     return PyArray_ISNUMBER(array) ? refuse_non_numbers(data, PyArray_NDIM(array)) : 0;
 }
 
-PyArrayObject *ps_py_host_array(PyObject *data, PyArray_Descr *dtype) {
+static PyArrayObject *convert(PyObject *data, PyArray_Descr *dtype) {
     if (refuse_non_numbers(data, 0) < 0 ||
         (PyArray_Check(data) &&
          ps_py_visit_leaves(PyArray_DESCR((PyArrayObject *)data), NULL, NULL) < 0))
@@ -72,4 +74,11 @@ PyArrayObject *ps_py_host_array(PyObject *data, PyArray_Descr *dtype) {
         return NULL;
     }
     return (PyArrayObject *)PyArray_EnsureArray(array);
+}
+
+PyArrayObject *ps_py_host_array(PyObject *data, PyArray_Descr *dtype) {
+    PyObject *readable = ps_py_foreign_data(data, dtype);
+    PyArrayObject *array = readable ? convert(readable, dtype) : NULL;
+    Py_XDECREF(readable);
+    return array;
 }

@@ -2,6 +2,7 @@
 #include "python/call/steps.h"
 
 #include "runtime/pipeline.h"
+#include "runtime/sharing.h"
 
 enum { WORD_BYTES = 4 };
 
@@ -39,6 +40,9 @@ static bool can_borrow(const ps_call *call, int index) {
         return false;
     ps_byte_range span = operand->span;
     if (span.begin == span.end || span.end - span.begin > call->launch.device->max_allocation)
+        return false;
+    // Through DLPack, the array may be the very memory of a stream that the call also has.
+    if (call->has_streams && ps_device_holds_addresses(call->launch.device, span.begin, span.end))
         return false;
     return !ps_call_param(call, index)->updates_words ||
            (span.begin % WORD_BYTES == 0 && span.end % WORD_BYTES == 0);
