@@ -80,3 +80,15 @@ class TestSampling:
             ps.lib.map_coordinates(IMAGE, [[0, 0]])
         with pytest.raises(ps.ShapeError, match=r"points of shape \(..., 3\)"):
             ps.lib.trilinear(VOLUME, [[0, 0]])
+
+
+def test_convolving_in_a_users_kernel():
+    module = ps.compile("""
+        #include "convolve.br"
+        kernel void blur(float image[][], float weights[][], out float blurred<>) {
+            blurred = convolve_at(image, weights, instance().xy);
+        }
+    """)
+    weights = sample((3, 5), "f4", seed=1)
+    expected = ndimage.convolve(IMAGE, weights, mode="nearest")
+    assert_same(module.blur(IMAGE, weights, domain=IMAGE.shape), expected)

@@ -65,19 +65,6 @@ def index_type(count: int) -> DType:
     return INT32 if count < 2**31 - 2**20 else INT64
 
 
-def reshaped(stream: ps.Stream, *shape: int) -> ps.Stream:
-    """A view in that shape, or a copy where no view will do."""
-    try:
-        return stream.reshape(shape)
-    except ps.ShapeError:
-        return stream.copy().reshape(shape)
-
-
-def axis_last(ndim: int, axis: int) -> tuple[int, ...]:
-    """The permutation that moves one axis to the end."""
-    return (*range(axis), *range(axis + 1, ndim), axis)
-
-
 class Call:
     """One call of a library function, which runs inside `with`.
 

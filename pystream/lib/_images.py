@@ -17,8 +17,8 @@ from pystream.lib._common import (
     Data,
     DType,
     kernels,
-    reshaped,
 )
+from pystream.lib._layout import reshaped
 
 # The values in borders.br.
 _NEAREST, _WRAP, _REFLECT, _MIRROR, _FILL = range(5)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
 from typing import Any, SupportsIndex
 
-import numpy as np
-
 import pystream as ps
-from pystream.lib._common import BOOL, INT32, INT64, Array, Axes, Call, Data, kernels, reshaped
+from pystream.lib._common import BOOL, INT32, INT64, Array, Axes, Call, Data, index_type, kernels
+from pystream.lib._layout import numbers_of, permuted, reshaped
+from pystream.lib._sorting import argsort
 
 _MODES = {"raise": "INDEX_RAISE", "wrap": "INDEX_WRAP", "clip": "INDEX_CLIP"}
 
@@ -69,7 +68,7 @@ def put(a: Array, ind: Data, v: Data, mode: str = "raise") -> None:
             flat, is_view = whole.reshape(-1), True
         except ps.ShapeError:
             flat, is_view = whole.copy().reshape(-1), False
-        _put(flat, places.copy() if whole.dtype.names else places, values.reshape(-1), mode)
+        _put(flat, places, values.reshape(-1), mode)
         if whole is not a or not is_view:
             call.result(flat.reshape(whole.shape), a)
 
@@ -85,25 +84,6 @@ def transpose(a: Data, axes: Axes = None) -> Any:
         if len(order) != x.ndim:
             raise ps.ShapeError(f"{call.name}: expected all {x.ndim} axes in 'axes', got {axes}")
         return call.result(permuted(x, order))
-
-
-def permuted(x: ps.Stream, order: tuple[int, ...]) -> ps.Stream:
-    """A new stream with the axes of x in this order."""
-    if order != (1, 0) or x.size == 0:
-        return x.transpose(order).copy()
-    result = ps.empty(x.shape[::-1], x.dtype)
-    for source, target in numbers_of(x, result):
-        kernels("indexing", source.dtype).transpose_matrix(source, target)
-    return result
-
-
-def numbers_of(*streams: ps.Stream, fields: Sequence[str] = ()) -> Iterator[tuple[ps.Stream, ...]]:
-    """Views of each number in the records of some like streams, or else the streams themselves."""
-    for name in fields or streams[0].dtype.names or ():
-        for within in np.ndindex(streams[0].dtype[name].shape):
-            yield from numbers_of(*(stream[name][(..., *within)] for stream in streams))
-    if not streams[0].dtype.names:
-        yield streams
 
 
 def _with_axis(call: Call, a: Data, axis: SupportsIndex | None) -> tuple[ps.Stream, int]:
@@ -152,14 +132,15 @@ def _take(x: ps.Stream, places: ps.Stream, axis: int, mode: str) -> ps.Stream:
     return taken
 
 
-def _put(flat: ps.Stream, places: ps.Stream, values: ps.Stream, mode: str) -> None:
-    macros: dict[str, Any] = {"INDEX": places.dtype, "INDEX_MODE": _MODES[mode]}
-    if values.size == 1:
-        for value, target in numbers_of(values, flat):
-            kernels("indexing", target.dtype, **macros).put_one_value(places, value, target)
-        return
-    claims = ps.empty(flat.size, INT64)
-    kernels("indexing", **macros).clear_claims(places, claims)
-    kernels("indexing", **macros).claim_places(places, claims)
+def _put(flat: ps.Stream, indices: ps.Stream, values: ps.Stream, mode: str) -> None:
+    resolving = kernels(
+        "indexing", INDEX=indices.dtype, INDEX_MODE=_MODES[mode], RESULT=index_type(flat.size)
+    )
+    places = resolving.resolve_indices(indices, flat.size)
+    order = argsort(places) if values.size > 1 else None
     for source, target in numbers_of(values, flat):
-        kernels("indexing", target.dtype, **macros).put_claimed(places, claims, source, target)
+        module = kernels("indexing", target.dtype, INDEX=places.dtype)
+        if order is None:
+            module.put_one_value(places, source, target)
+        else:
+            module.put_last_values(places, order, source, target, domain=places.size)

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import pystream as ps
-from pystream.lib._common import BOOL, INT32, INT64, Array, Call, Data, DType, kernels, reshaped
+from pystream.lib._common import BOOL, INT32, INT64, Array, Call, Data, DType, kernels
+from pystream.lib._layout import reshaped
 
 # With fewer results than this, one instance for each would leave most of a device idle.
 _FEW_RESULTS_PER_UNIT = 64
@@ -143,10 +144,13 @@ def _multiply(call: Call, a: ps.Stream, b: ps.Stream, product: ps.Stream) -> Non
     if is_thin and a.dtype != BOOL and len(stack) + 3 <= _MOST_AXES:
         sums = product.reshape(*stack, height, width)
         module.inner_product(a[..., None], b[..., None, :, :], sums, axis=-2)
-    elif math.prod(b.shape[:-2]) == 1:
-        module.matmul(reshaped(a, -1, inner), b.reshape(inner, width), product.reshape(-1, width))
+        return
+    # Each element is read many times, so a transposed view is worth copying into C order.
+    a, b = (reshaped(x, -1).reshape(x.shape) for x in (a, b))
+    if b.size == inner * width:
+        module.matmul(a.reshape(-1, inner), b.reshape(inner, width), product.reshape(-1, width))
     else:
         numbers = [np.arange(math.prod(x.shape[:-2])).reshape(x.shape[:-2]) for x in (a, b)]
         choices = np.stack(np.broadcast_arrays(*numbers), axis=-1).reshape(-1, 2)
-        a, b = reshaped(a, -1, height, inner), reshaped(b, -1, inner, width)
-        module.matmul_stack(choices, a, b, product.reshape(-1, height, width))
+        stacks = a.reshape(-1, height, inner), b.reshape(-1, inner, width)
+        module.matmul_stack(choices, *stacks, product.reshape(-1, height, width))

@@ -26,7 +26,7 @@ def random(
     """A stream of uniform numbers, at least 0 and less than 1. With no size, one number.
 
     They are those of `numpy.random.Generator(numpy.random.Philox(seed)).random(size, dtype)`, on
-    every device. The dtype is float64, that of `out`, or float32. With no seed, each call differs.
+    every device. The dtype is float64 (the default) or float32. With no seed, each call differs.
     """
     return _draw("random", "uniform_blocks", size, dtype, out, seed)
 

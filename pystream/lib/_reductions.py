@@ -21,9 +21,9 @@ from pystream.lib._common import (
     ChoiceError,
     Data,
     DType,
-    axis_last,
     kernels,
 )
+from pystream.lib._layout import axis_last
 
 _IDENTITIES = {"sum_of": 0, "product_of": 1, "any_of": False, "all_of": True}
 _ON_BOOLS = {"sum_of": "any_of", "product_of": "all_of"}

@@ -15,12 +15,10 @@ from pystream.lib._common import (
     ChoiceError,
     Data,
     DType,
-    axis_last,
     index_type,
     kernels,
-    reshaped,
 )
-from pystream.lib._indexing import numbers_of, permuted
+from pystream.lib._layout import axis_last, numbers_of, permuted, reshaped
 
 _Fields: TypeAlias = str | list[str] | tuple[str, ...] | None
 
@@ -146,9 +144,7 @@ def _sort_numbers(call: Call, rows: ps.Stream, shape: tuple[int, ...], indices: 
 def _kernels(stem: str, dtype: DType, **macros: DType | int) -> ps.Module:
     is_float, is_signed = dtype.kind == "f", dtype.kind in "fi"
     bits = _key_bits(dtype).stop
-    return kernels(
-        stem, dtype, KEY_BITS=bits, IS_FLOAT=is_float, IS_SIGNED=is_signed, **macros
-    )
+    return kernels(stem, dtype, KEY_BITS=bits, IS_FLOAT=is_float, IS_SIGNED=is_signed, **macros)
 
 
 def _key_bits(dtype: DType) -> range:
