@@ -12,6 +12,8 @@
 
 PYTHON ?= python3
 VENV ?= .venv
+# Which NumPy a new environment gets, such as numpy==1.26.*
+NUMPY ?= numpy
 FUZZ_SECONDS ?= 1200
 SEEDS ?= 0:300
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
@@ -64,7 +66,8 @@ simulate: $(VENV)/has-test
 # replaces a thread's signal stack, which ASan would then try to unmap.
 sanitize: $(VENV)/has-test ready
 	@$(NATIVE) PYTHON=$(VENV_PYTHON) SANITIZE=1 ext
-	@cp pystream/*.py build/asan/pystream && ln -sfn ../../kernels build/asan/kernels
+	@find pystream -name '*.py' | tar -cf - -T - | tar -xf - -C build/asan
+	@ln -sfn ../../kernels build/asan/kernels
 	cd build/asan && LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6" \
 	    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:use_sigaltstack=0 \
 	    $(abspath $(VENV_PYTHON)) -m pytest --capture=sys --numprocesses=$(JOBS) \
@@ -87,7 +90,8 @@ $(VENV)/bin/pip:
 	@$(PYTHON) tools/prepare.py environment $(VENV)
 
 $(VENV)/has-%: tools/requirements/%.txt tools/requirements/base.txt | $(VENV)/bin/pip
-	$(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check $(addprefix -r ,$^)
+	$(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check --no-compile \
+	    '$(NUMPY)' $(addprefix -r ,$^)
 	@touch $@
 
 ext c-tests:

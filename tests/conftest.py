@@ -21,15 +21,40 @@ def _device_or_none():
         return None
 
 
-def _use_a_temporary_cache(config):
-    """Keeps the tests out of the user's cache of programs. Workers and children share this one."""
-    if "PYSTREAM_CACHE_DIR" not in os.environ:
-        folder = os.environ["PYSTREAM_CACHE_DIR"] = tempfile.mkdtemp(prefix="pystream-tests-")
-        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-packages",
+        action="store_true",
+        help="fail the tests that would be skipped for want of an optional package",
+    )
+
+
+def _fail_if_package_is_missing(report, config):
+    reason = report.longrepr[-1] if isinstance(report.longrepr, tuple) else ""
+    if "could not import" in reason and config.getoption("require_packages"):
+        report.outcome, report.longrepr = "failed", reason.removeprefix("Skipped: ")
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _fail_if_package_is_missing((yield), collector.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _fail_if_package_is_missing((yield), item.config)
+
+
+def _keep_out_of_the_users_cache(config):
+    """The cache of programs is off, and a test that switches it on gets a temporary folder."""
+    os.environ.setdefault("PYSTREAM_CACHE_SIZE", "0")
+    folder = os.environ["PYSTREAM_CACHE_DIR"] = tempfile.mkdtemp(prefix="pystream-tests-")
+    config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
 
 
 def pytest_configure(config):
-    _use_a_temporary_cache(config)
+    _keep_out_of_the_users_cache(config)
     # For benchmarks/ and tools/. It goes last, so as not to shadow an installed pystream.
     sys.path.append(str(Path(__file__).resolve().parent.parent))
     # Child processes import this same pystream, whatever their working directory.

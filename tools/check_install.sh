@@ -10,10 +10,24 @@ unset PYTHONPATH
 
 "${PYTHON:-python3}" -m venv "$work/venv"
 cd "$work"
-install() { venv/bin/python -m pip install --quiet --disable-pip-version-check "$@"; }
+install() { venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile "$@"; }
 
 install build 'numpy==1.26.*'
 venv/bin/python -m build --outdir dist "$checkout" > build.log 2>&1 || { cat build.log; exit 1; }
 install dist/*.whl
 venv/bin/python -c 'import numpy; print("Installed wheel, with NumPy", numpy.__version__)'
 venv/bin/pystream demo
+venv/bin/python - "$checkout" <<'END'
+import sys
+from pathlib import Path
+
+import pystream as ps
+
+checkout, installed = Path(sys.argv[1]), Path(ps.__file__).parent
+wanted = [path.relative_to(checkout) for path in checkout.glob("kernels/**/*.br")]
+for pattern in ("*.py", "*.pyi"):
+    wanted += [p.relative_to(checkout / "pystream") for p in checkout.glob(f"pystream/**/{pattern}")]
+missing = [str(path) for path in wanted if not (installed / path).exists()]
+assert not missing, f"the wheel lacks {missing}"
+assert (ps.lib.sort(ps.stream([3, 1, 2]) * 2).numpy() == [2, 4, 6]).all()
+END
