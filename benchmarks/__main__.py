@@ -49,7 +49,7 @@ def _chosen_rows(parser, options, kind):
 def _run(rows, kind, options):
     load = os.getloadavg()[0]
     if kind == "cpu" and load > os.cpu_count() / 2:
-        print(f"The load average is {load:.1f}. A busy machine slows Numba most: distrust ratios.")
+        print(f"The load average is {load:.1f}. On a busy machine, distrust the ratios.")
     warnings.filterwarnings("ignore", "The given NumPy array is not writable")  # From PyTorch.
     run = Run(kind, options.rounds, options.quick)
     for row in rows:
@@ -66,6 +66,10 @@ def main():
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
+    # With no cache of programs, first calls are cold and nothing is saved during a timing.
+    os.environ["PYSTREAM_CACHE_SIZE"] = "0"
+    # Numba's threads would spin, and lose whole time slices whenever two land on one core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     try:
         device = ps.device()
     except ps.DeviceError as error:

@@ -2,6 +2,7 @@
 
 from benchmarks.targets import COPY, duration_text
 
+LEVEL = 0.95  # A ratio from here up is no loss: runs differ by more.
 _HEADINGS = ["Work", "pystream", "Rate", "Of copy", "Peers", "To best", "Target"]
 _NUMERIC = {"pystream", "Rate", "Of copy", "To best"}
 _OUTCOMES = {True: "met", False: "**missed**", None: "not judged"}
@@ -58,7 +59,7 @@ def table(rows, bandwidth, padded=True):
     for heading in _HEADINGS:
         texts = [line[heading] for line in lines]
         if any(texts):
-            width = max(map(len, [heading, *texts])) if padded else 0
+            width = max(map(len, [heading, *texts])) if padded and heading != "Target" else 0
             align, end = (str.rjust, ":") if heading in _NUMERIC else (str.ljust, "-")
             rule = end.rjust(max(width, 3), "-")
             columns.append([align(text, width) for text in (heading, rule, *texts)])
@@ -80,7 +81,7 @@ def hardware(results):
 def tally(rows):
     outcomes = [goal["met"] for row in rows for goal in row["goals"] if goal["met"] is not None]
     ratios = [best[1] for best in map(ratio_to_best, rows) if best]
-    level = sum(ratio >= 0.95 for ratio in ratios)
+    level = sum(ratio >= LEVEL for ratio in ratios)
     text = f"pystream is within 5% of the best peer, or ahead, in {level} of {len(ratios)} rows"
     return text + (f", and meets {sum(outcomes)} of {len(outcomes)} targets." if outcomes else ".")
 

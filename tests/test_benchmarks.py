@@ -1,15 +1,27 @@
 """The benchmarks run, refuse a wrong answer, and judge targets rightly. No time is asserted."""
 
 import json
+import os
 import sys
 
 import pytest
 
-from benchmarks import Target, WrongResult, contestants, report
+from benchmarks import Target, WrongResult, contestants, publish, report
 from benchmarks import __main__ as command
 from benchmarks.contestants.with_numpy import NumPy
 from benchmarks.problems import main as problems
 from benchmarks.rows import Row, all_rows
+from benchmarks.trial import Trial
+
+MAPS = ["saxpy", "add_bytes", "black_scholes", "five_point", "mandelbrot", "nbody", "matmul"]
+
+
+@pytest.mark.parametrize("name", [*MAPS, "total", "last_nonzero", "histogram"])
+def test_the_shipped_kernels_give_the_right_answers(name):
+    problem = getattr(problems, name)(64 if name == "nbody" else 128**2)
+    trial = Trial("cpu")
+    contestants.enter(trial, problem, ["pystream"])
+    assert (list(trial.entries), trial.failures) == (["pystream"], {})
 
 
 def test_no_two_rows_share_a_name():
@@ -57,6 +69,7 @@ def test_a_failure_stops_neither_its_row_nor_the_next(monkeypatch, capsys, devic
 
     rows = [Row("first", "First", "cpu", (), broken), Row("next", "Next", "cpu", (), mixed)]
     saved = tmp_path / "results.json"
+    monkeypatch.setattr(os, "environ", os.environ.copy())
     monkeypatch.setattr(command, "all_rows", lambda: rows)
     monkeypatch.setattr(sys, "argv", ["benchmarks", "--kind=cpu", "--quick", f"--json={saved}"])
     assert command.main() == 1
@@ -66,3 +79,31 @@ def test_a_failure_stops_neither_its_row_nor_the_next(monkeypatch, capsys, devic
     assert "first FAILED: MemoryError: too large" in err
     assert "faulty FAILED: ZeroDivisionError" in err
     assert set(json.loads(saved.read_text())["rows"][1]["seconds"]) == {"pystream", "NumPy"}
+
+
+def results(seconds, **changes):
+    row = {"name": "a", "title": "Adding", "group": "main", "description": "", "ours": "pystream"}
+    row |= {"bytes_moved": 10**9, "operations": 0, "goals": [], "notes": [], "failures": {}}
+    run = {"kind": "gpu", "device": "Card", "driver": "1", "host_cores": 2, "date": "today"}
+    run |= {"quick": False, "versions": {}, "copy_bytes_per_second": 8e9}
+    return run | {"rows": [row | {"seconds": seconds}]} | changes
+
+
+def test_publishing_replaces_only_the_section_measured(tmp_path):
+    pytest.importorskip("matplotlib")
+    page = tmp_path / "page.md"
+    others = "<!-- end -->\n<!-- cpu main -->\nkept\n<!-- end -->\n"
+    page.write_text(f"<!-- gpu main -->\nstale\n{others}")
+    publish.publish([results({"pystream": 9}), results({"pystream": 0.5, "Peer": 0.25})], page)
+    text = page.read_text(encoding="utf-8")
+    assert "stale" not in text
+    assert text.endswith(others)
+    assert text.count("Adding") == 1
+    assert "| Adding | 500 ms | 2.0 GB/s | 25% | Peer 250 ms | 0.50x |" in text
+    assert "0.50x Peer" in (tmp_path / "charts" / "gpu-main.svg").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("changes", [{"quick": True}, {"device": "Another"}])
+def test_quick_or_mixed_results_are_not_published(changes):
+    with pytest.raises(publish.Unfit):
+        publish.sections([results({}), results({}, **changes)])

@@ -11,6 +11,7 @@ _CONTESTANTS = {
     "pystream fast_math": ("with_pystream", "Pystream", {"fast_math": True}),
     "NumPy": ("with_numpy", "NumPy", {}),
     "Numba": ("with_numba", "Numba", {}),
+    "Numba serial": ("with_numba", "SerialNumba", {}),
     "PyOpenCL": ("with_pyopencl", "PyOpenCL", {}),
     "CuPy": ("with_cupy", "CuPy", {}),
     "CUDA C": ("with_cupy", "CudaC", {}),

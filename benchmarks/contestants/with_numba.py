@@ -22,6 +22,12 @@ def _saxpy(a, x, y, result):
 
 
 @helper
+def _serial_saxpy(a, x, y, result):
+    for i in range(x.size):
+        result[i] = a * x[i] + y[i]
+
+
+@helper
 def _normal_cdf(d):
     k = _ONE / (_ONE + float32(0.2316419) * abs(d))
     series = k * (_A1 + k * (_A2 + k * (_A3 + k * (_A4 + k * _A5))))
@@ -117,3 +123,9 @@ class Numba(Contestant):
     def __getattr__(self, name):
         found = globals().get(f"_{name}") or getattr(numba_folds, name, None)
         return found or getattr(numba_wider, name)
+
+
+class SerialNumba(Contestant):
+    """For work too small to share out."""
+
+    saxpy = staticmethod(_serial_saxpy)

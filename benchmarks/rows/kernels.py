@@ -77,6 +77,6 @@ _add(
     problems.launch,
     1024,
     Target(1 / 0.6, "PyOpenCL"),
-    "Numba",
+    "Numba serial",
     "NumPy",
 )

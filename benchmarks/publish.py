@@ -1,0 +1,104 @@
+"""Rewrites the tables and charts of docs/performance.md from results saved with --json.
+
+A kind of device and a group of rows make a section, and only the sections that the files hold are
+replaced. Several files of one device are merged, and the later wins where both have a row.
+"""
+
+import argparse
+import json
+import re
+from pathlib import Path
+
+from benchmarks import report
+
+_PAGE = Path(__file__).resolve().parent.parent / "docs" / "performance.md"
+_AHEAD, _LEVEL, _BEHIND = "#2a7ab0", "#8a8f98", "#d1603d"
+
+
+class Unfit(Exception):
+    """Results that must not be published."""
+
+
+def sections(runs):
+    """Maps "gpu main" and the like to results that hold only that section's rows."""
+    merged = {}
+    for run in runs:
+        if run["quick"]:
+            raise Unfit("a quick run measures nothing: run again without --quick")
+        for row in run["rows"]:
+            section = merged.setdefault(f"{run['kind']} {row['group']}", {**run, "rows": {}})
+            if section["device"] != run["device"]:
+                raise Unfit(f"one table cannot hold {section['device']} and {run['device']}")
+            section["versions"] = section["versions"] | run["versions"]
+            section["rows"][row["name"]] = row
+    return {name: {**run, "rows": list(run["rows"].values())} for name, run in merged.items()}
+
+
+def draw(results, path):
+    """A bar for each row that has a peer, from level to pystream's speed against the best."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    rows = [(row, *best) for row in results["rows"] if (best := report.ratio_to_best(row))]
+    rows.sort(key=lambda entry: entry[2])
+    figure = Figure(figsize=(8, 1 + 0.22 * len(rows)), layout="constrained")
+    axes = figure.subplots()
+    for place, (_, peer, ratio) in enumerate(rows):
+        colour = _BEHIND if ratio < report.LEVEL else _AHEAD if ratio > 1 / report.LEVEL else _LEVEL
+        axes.barh(place, ratio - 1, left=1, color=colour)
+        label = f" {ratio:.2f}x {peer}"
+        axes.text(max(ratio, 1), place, label, va="center", fontsize=8)
+    ratios = [1, *(ratio for _, _, ratio in rows)]
+    axes.set_xscale("log", base=2)
+    axes.set_xlim(min(ratios) / 1.2, max(ratios) * (2 * max(ratios) / min(ratios)) ** 0.3)
+    axes.set_ylim(-0.7, len(rows) - 0.3)
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.set_yticks(range(len(rows)), [row["title"].replace("`", "") for row, _, _ in rows], size=8)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set_xlabel("pystream's speed against the fastest peer")
+    axes.set_title(results["device"], fontsize=10)
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "pystream"}):
+        figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+
+
+def section_text(results, chart):
+    rows = results["rows"]
+    parts = [
+        f"{report.hardware(results)} Measured on {results['date']}.",
+        report.tally(rows),
+        f"![Speed against the fastest peer, for each row of the table below]({chart})",
+        report.table(rows, results["copy_bytes_per_second"], padded=False),
+        "\n".join(report.notes(rows)),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def publish(runs, page):
+    text = page.read_text(encoding="utf-8")
+    for name, results in sections(runs).items():
+        place = re.search(f"<!-- {name} -->\n(.*?)<!-- end -->", text, re.DOTALL)
+        if not place:
+            raise Unfit(f"{page} has no lines <!-- {name} --> and <!-- end -->")
+        chart = f"charts/{name.replace(' ', '-')}.svg"
+        (page.parent / "charts").mkdir(exist_ok=True)
+        draw(results, page.parent / chart)
+        section = section_text(results, chart)
+        print(f"{section}\n")
+        text = f"{text[: place.start(1)]}\n{section}\n\n{text[place.end(1) :]}"
+    page.write_text(text, encoding="utf-8")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.publish", description=__doc__)
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
+    parser.add_argument("--page", type=Path, default=_PAGE, help="the page to rewrite")
+    options = parser.parse_args()
+    try:
+        publish([json.loads(path.read_text()) for path in options.files], options.page)
+    except (OSError, json.JSONDecodeError, Unfit) as error:
+        parser.error(str(error))
+
+
+if __name__ == "__main__":
+    main()
