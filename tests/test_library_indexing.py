@@ -142,6 +142,7 @@ class TestHistogram:
 
     def test_equal_values_or_none(self):
         check("histogram", np.full(9, 3, "f4"), exact=True)
+        check("histogram", np.array(3, "f4"), exact=True)
         check("histogram", np.zeros(0, "f4"), exact=True)
         assert type(ps.lib.histogram(X)[0]) is np.ndarray
 

@@ -130,6 +130,8 @@ def test_empty_and_0_d_inputs():
         (lambda: ps.lib.sum(X, out=np.zeros(2, "f4")), (ps.ShapeError,), r"shape \(\), got \(2,\)"),
         (lambda: ps.lib.sum(X, out=[0]), (ps.ArgumentError,), "writable array, got list"),
         (lambda: ps.lib.min(X, where=X > 0), (ps.ArgumentError, ValueError), "pass initial="),
+        (lambda: ps.lib.sum(X, where=[True] * 2), (ps.ShapeError,), "'where' to broadcast to"),
+        (lambda: ps.lib.sum(X, dtype=7), (ps.ArgumentError,), "'dtype' to be a dtype, got 7"),
         (lambda: ps.lib.sum(X, initial="many"), (ps.ArgumentError,), "a number that float32 holds"),
     ],
 )
@@ -137,6 +139,14 @@ def test_errors(call, errors, text):
     with pytest.raises(errors[0], match=rf"lib\.\w+: .*{text}") as caught:
         call()
     assert all(isinstance(caught.value, error) for error in errors)
+
+
+@pytest.mark.parametrize("name", ["sum", "max", "mean"])
+def test_a_reduction_fuses_with_what_feeds_it(name, device):
+    fused = ps.fuse(lambda x: getattr(ps.lib, name)(x * x))
+    s = ps.stream(X)
+    assert_same(fused(s), getattr(np, name)(X * X))
+    assert "is never stored" in str(fused.explain(s))
 
 
 def test_a_freed_stream_is_refused():

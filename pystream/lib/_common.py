@@ -103,7 +103,12 @@ class Call:
 
     def dtype(self, what: str, dtype: DTypeLike, records: bool = False) -> DType:
         """Checks that kernels can work on a dtype, and gives it in native byte order."""
-        found = np.dtype(dtype)
+        try:
+            found = np.dtype(dtype)
+        except TypeError:
+            raise ps.ArgumentError(
+                f"{self.name}: expected '{what}' to be a dtype, got {dtype!r}"
+            ) from None
         if _brook_type(found) is None and not (records and found.names):
             remedy = "; pass one field of it" if found.names else ""
             raise ps.ArgumentError(

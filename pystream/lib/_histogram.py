@@ -67,7 +67,8 @@ def _count(
         weight = added if weights is None else weights.dtype
         module = kernels("histogram", x.dtype, EDGE=compared, WEIGHT=weight, RESULT=added)
         edges = edges.astype(compared)
-        arguments = (edges, x, 1 if weights is None else weights, counts)
+        # A 0-d input would leave the domain to the counts.
+        arguments = (edges, x if x.ndim else x[None], 1 if weights is None else weights, counts)
         with np.errstate(all="ignore"):
             scale = compared.type(counts.size / (edges[-1] - edges[0])) if are_equal else 0
         if 0 < scale < np.inf:

@@ -6,6 +6,7 @@ import math
 from typing import Any, SupportsIndex
 
 import pystream as ps
+from pystream._core import _expect_release
 from pystream.lib._common import BOOL, INT32, INT64, Array, Axes, Call, Data, index_type, kernels
 from pystream.lib._layout import numbers_of, permuted, reshaped
 from pystream.lib._sorting import argsort
@@ -34,6 +35,8 @@ def compress(
     condition: Data, a: Data, axis: SupportsIndex | None = None, out: Array | None = None
 ) -> Any:
     """The slices along an axis for which `condition` is true, as `numpy.compress`."""
+    _expect_release(condition)
+    _expect_release(a)
     with Call("compress", condition, a, out) as call:
         wanted = call.stream("condition", condition, BOOL)
         if wanted.ndim != 1:

@@ -1,4 +1,8 @@
-"""Reductions and scans, from statistics.br. Most are one launch, so that they can be fused."""
+"""Reductions and scans, from statistics.br. Most are one launch, so that they can be fused.
+
+`_expect_release` tells a fused function that an argument need not be stored just because the call
+still holds it. It counts references, so it has to come first, in the public function itself.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import pystream as ps
+from pystream._core import _expect_release
 from pystream.lib._common import (
     BOOL,
     FLOAT32,
@@ -39,6 +44,7 @@ def sum(
     where: Data = True,
 ) -> Any:
     """The sum over the given axes, as `numpy.sum`. Bools and small integers add up in 64 bits."""
+    _expect_release(a)
     return _total("sum", "sum_of", a, axis, dtype, out, keepdims, initial, where)
 
 
@@ -52,6 +58,7 @@ def prod(
     where: Data = True,
 ) -> Any:
     """The product over the given axes, as `numpy.prod`."""
+    _expect_release(a)
     return _total("prod", "product_of", a, axis, dtype, out, keepdims, initial, where)
 
 
@@ -64,6 +71,7 @@ def any(
     where: Data = True,
 ) -> Any:
     """Whether any element over the given axes is not zero, as `numpy.any`."""
+    _expect_release(a)
     return _total("any", "any_of", a, axis, BOOL, out, keepdims, None, where)
 
 
@@ -76,6 +84,7 @@ def all(
     where: Data = True,
 ) -> Any:
     """Whether no element over the given axes is zero, as `numpy.all`."""
+    _expect_release(a)
     return _total("all", "all_of", a, axis, BOOL, out, keepdims, None, where)
 
 
@@ -88,6 +97,7 @@ def min(
     where: Data = True,
 ) -> Any:
     """The least element over the given axes, or NaN if there is one, as `numpy.min`."""
+    _expect_release(a)
     return _extreme("min", "least", a, axis, out, keepdims, initial, where)
 
 
@@ -100,6 +110,7 @@ def max(
     where: Data = True,
 ) -> Any:
     """The greatest element over the given axes, or NaN if there is one, as `numpy.max`."""
+    _expect_release(a)
     return _extreme("max", "greatest", a, axis, out, keepdims, initial, where)
 
 
@@ -147,6 +158,7 @@ def mean(
     where: Data = True,
 ) -> Any:
     """The mean over the given axes, as `numpy.mean`. That of integers is a float64."""
+    _expect_release(a)
     with Call("mean", a, out, where) as call:
         x = call.array("a", a)
         axes = _reduced_axes(call, axis, x.ndim)
@@ -310,6 +322,11 @@ def _masked(call: Call, x: Array, where: Data, neutral: Any) -> Array:
     wanted = call.array("where", where)
     if wanted.dtype != BOOL:
         raise ps.ArgumentError(f"{call.name}: expected 'where' to be bool, got {wanted.dtype}")
+    pairs = zip(wanted.shape[::-1], x.shape[::-1], strict=False)
+    if wanted.ndim > x.ndim or [n for n, full in pairs if n not in (1, full)]:
+        raise ps.ShapeError(
+            f"{call.name}: expected 'where' to broadcast to {x.shape}, got shape {wanted.shape}"
+        )
     masked = ps.empty_like(x)
     kernels("statistics", x.dtype).mask_out(
         x, wanted, call.number("initial", neutral, x.dtype), masked
