@@ -200,7 +200,8 @@ static ir_value lower_by_kind(ir_lowering *self, const ps_expr *expr) {
         break;
     case PS_EXPR_SYNC_GROUP:
         require_groups(self, expr, "syncGroup()");
-        ir_emit(&self->builder, (ir_inst){.op = IR_BARRIER});
+        if (self->kernel->signature.group_size > 1)
+            ir_emit(&self->builder, (ir_inst){.op = IR_BARRIER});
         break;
     }
     return ir_new_value(self, 0);

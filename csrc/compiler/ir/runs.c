@@ -17,7 +17,7 @@ typedef struct {
     ir_rewriter rewriter;
     const bool *is_varying;
     run *runs; // By the old id.
-    int axis, lanes;
+    int lanes;
 } run_finder;
 
 // A uniform value counts as a run with no spacing, and anything else has no first lane.
@@ -135,7 +135,6 @@ static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
 const ir_function *ir_find_runs(ps_arena *arena, const ir_function *function, int axis, int lanes) {
     run_finder self = {.is_varying = ir_find_divergence(arena, function, 1U << axis).is_varying,
                        .runs = PS_NEW_ARRAY(arena, run, function->id_count),
-                       .axis = axis,
                        .lanes = lanes};
     const ir_function *annotated = ir_rewrite(&self.rewriter, arena, function, true, rewrite);
     ir_remove_dead_code(arena, annotated);

@@ -5,7 +5,7 @@
 
 // Turning "if (c) return; rest" into if/else nests the rest, so it stops at this depth.
 enum { MAX_RESTRUCTURED_DEPTH = 24 };
-enum { ANY_COST = 1 << 24 };
+enum { ANY_COST = 1 << 24, SUBSCRIPT_DEPTH = 10 };
 
 typedef struct {
     const ir_inst *variable;
@@ -178,14 +178,26 @@ static void merge_paths(simplifier *self, const junction *at, ir_inst *selector)
         assign(self, changed.items[i], merge_values(self, at, changed.items[i], selector));
 }
 
+// Whether positions alone decide it. A load from there is likely to be from the cache.
+static bool follows_positions(const ir_inst *value, int depth) {
+    if (!depth || !ir_op_has(value->op, IR_PURE) || ps_is_float(value->type))
+        return false;
+    for (int i = 0; i < value->arg_count; i++)
+        if (!follows_positions(value->args[i], depth - 1))
+            return false;
+    return value->op != IR_OPERAND;
+}
+
 // What it costs to run a block needlessly; over `limit` if that is not safe.
 static int speculation_cost(const ir_block *block, int limit) {
     int cost = 0;
     for (const ir_inst *inst = block->first; inst && cost <= limit; inst = inst->next) {
         if (!ir_is_pure(inst))
             return limit + 1;
-        bool is_slow = inst->op == IR_LOAD || inst->op == IR_DIV || inst->op == IR_REM ||
-                       (inst->op == IR_MATH && !ir_is_cheap_math((ir_math)inst->detail.kind));
+        bool is_slow =
+            (inst->op == IR_LOAD && !follows_positions(inst->args[0], SUBSCRIPT_DEPTH)) ||
+            inst->op == IR_DIV || inst->op == IR_REM ||
+            (inst->op == IR_MATH && !ir_is_cheap_math((ir_math)inst->detail.kind));
         cost += is_slow ? IR_FLATTEN_CHEAP + 1 : 1;
     }
     return cost;

@@ -99,6 +99,11 @@ static void emit_exit(ps_emitter *self, const ir_inst *exit) {
     ps_emit_line(self,
                  ps_is_vector(self, exit->link) ? "parked%d |= mask, mask = 0;" : "goto end%d;",
                  exit->link->id);
+    // When all its lanes leave, a loop must stop here: what follows may rely on having passed.
+    const ir_inst *branch = ir_enclosing(exit), *loop = ir_enclosing(branch);
+    if (ps_is_vector(self, exit->link) && branch->op == IR_IF && !ps_is_vector(self, branch) &&
+        loop->op == IR_LOOP)
+        ps_emit_line(self, "break;");
 }
 
 static void emit_assignment(ps_emitter *self, const ir_inst *set) {
@@ -113,6 +118,10 @@ static void emit_assignment(ps_emitter *self, const ir_inst *set) {
 }
 
 static void emit_result(ps_emitter *self, const ir_inst *result) {
+    if (!self->generator->kernel->accumulator_count) {
+        ps_emit_line(self, "result = %s;", ps_operand(self, result->args[0]));
+        return;
+    }
     const char *member = ps_cl_accumulator(self->generator, result->detail.index);
     const char *value = (self->lanes > 1 ? ps_vector_operand : ps_operand)(self, result->args[0]);
     if (self->form.is_tile)
@@ -174,6 +183,10 @@ static void emit_block(ps_emitter *self, const ir_block *block) {
 
 void ps_emit_function(ps_generator *self, const ir_function *function, ps_function_form form) {
     ps_arena *arena = self->arena;
+    // Beside a tile, single positions are too rare to be worth the driver's time.
+    if (form.is_simd || form.is_tile || self->layout.lanes * self->layout.rows == 1 ||
+        self->layout.has_long_tiles)
+        function = ps_tune_loops(self, function, form.is_simd);
     ps_emitter emitter = {.generator = self,
                           .arena = arena,
                           .form = form,
@@ -184,9 +197,9 @@ void ps_emit_function(ps_generator *self, const ir_function *function, ps_functi
     if (form.is_simd) {
         emitter.divergence = ir_find_divergence(arena, function, 1U << ps_lane_axis(self->key));
         ps_text_add(&emitter.declarations, "    ps_mask mask = PS_LANE_NUMBERS < active;\n");
-    } else if (self->kernel->optimize && self->key->target.schedule == PS_SCHEDULE_GPU) {
-        emitter.wide = ps_find_wide_accesses(self, function);
     }
+    if (form.is_simd || (self->kernel->optimize && self->key->target.schedule == PS_SCHEDULE_GPU))
+        emitter.wide = ps_group_accesses(&emitter, function);
     if (form.result_type)
         ps_text_printf(&emitter.declarations, "    %s result;\n", form.result_type);
     emit_block(&emitter, function->body);

@@ -44,7 +44,7 @@ typedef struct {
     int word_count, per_word;
 } packing;
 
-static packing packing_of(const ps_wide_access *group) {
+static packing packing_of(const ps_access_group *group) {
     ps_scalar type = group->members[0]->memory->type;
     int bytes = ps_scalar_bytes(type), total = bytes * group->count;
     if (bytes >= 4)
@@ -52,7 +52,7 @@ static packing packing_of(const ps_wide_access *group) {
     return total < 4 ? (packing){PS_U16, 1, group->count} : (packing){PS_U32, total / 4, 4 / bytes};
 }
 
-static const char *wide_target(ps_emitter *self, const ps_wide_access *group,
+static const char *wide_target(ps_emitter *self, const ps_access_group *group,
                                const char *qualifier) {
     packing form = packing_of(group);
     return ps_format(self->arena, "*(__global %s%s *)(%s + (%s + %lld))", qualifier,
@@ -61,15 +61,21 @@ static const char *wide_target(ps_emitter *self, const ps_wide_access *group,
                      group->base ? ps_operand(self, group->base) : "0", (long long)group->start);
 }
 
-static void emit_wide_load(ps_emitter *self, const ir_inst *inst, ps_wide_access *group) {
+static void emit_wide_fetch(ps_emitter *self, const ps_access_group *group) {
+    packing form = packing_of(group);
+    const char *type = ps_cl_type(self->arena, form.word, form.word_count);
+    const char *target = wide_target(self, group, "const ");
+    const ir_inst *first = group->members[0];
+    ps_emit_line(self, "const %s w%d = %s;", type, first->id, target);
+}
+
+static void emit_wide_load(ps_emitter *self, const ir_inst *inst, ps_access_group *group) {
     packing form = packing_of(group);
     int index = 0, id = group->members[0]->id;
     while (group->members[index] != inst)
         index++;
     if (!group->emitted++)
-        ps_emit_line(self, "const %s w%d = %s;",
-                     ps_cl_type(self->arena, form.word, form.word_count), id,
-                     wide_target(self, group, "const "));
+        emit_wide_fetch(self, group);
     const char *word = form.word_count == 1
                            ? ps_format(self->arena, "w%d", id)
                            : ps_format(self->arena, "w%d.s%d", id, index / form.per_word);
@@ -79,7 +85,7 @@ static void emit_wide_load(ps_emitter *self, const ir_inst *inst, ps_wide_access
     ps_emit_definition(self, inst, word);
 }
 
-static void emit_wide_store(ps_emitter *self, ps_wide_access *group) {
+static void emit_wide_store(ps_emitter *self, ps_access_group *group) {
     if (++group->emitted < group->count)
         return;
     packing form = packing_of(group);
@@ -98,22 +104,30 @@ static void emit_wide_store(ps_emitter *self, ps_wide_access *group) {
                  ps_cl_type(self->arena, form.word, form.word_count), ps_text_string(&words));
 }
 
+// Kept apart, a constant becomes part of the instruction.
+static const char *element_at(ps_emitter *self, const char *memory, const ir_inst *offset) {
+    if (offset->op == IR_ADD && ir_is_constant(offset->args[1]) && ps_is_signed(offset->type) &&
+        offset->args[1]->low > -PS_SMALL_OFFSET && offset->args[1]->low < PS_SMALL_OFFSET)
+        return ps_format(self->arena, "%s[%s + %s]", memory, ps_operand(self, offset->args[0]),
+                         ps_operand(self, offset->args[1]));
+    return ps_format(self->arena, "%s[%s]", memory, ps_operand(self, offset));
+}
+
 static void emit_scalar_access(ps_emitter *self, const ir_inst *inst, const char *memory) {
-    const char *offset = ps_operand(self, inst->args[0]);
     if (inst->op == IR_LOAD) {
-        ps_emit_definition(self, inst, ps_format(self->arena, "%s[%s]", memory, offset));
+        ps_emit_definition(self, inst, element_at(self, memory, inst->args[0]));
         return;
     }
     const char *value = ps_operand(self, inst->args[1]);
     if (inst->op == IR_STORE) {
-        ps_emit_line(self, "%s[%s] = %s;", memory, offset, value);
+        ps_emit_line(self, "%s = %s;", element_at(self, memory, inst->args[0]), value);
         return;
     }
     if (inst->detail.kind == IR_ATOMIC_CAS)
         value = ps_format(self->arena, "%s, %s", value, ps_operand(self, inst->args[2]));
     ps_emit_definition(self, inst,
                        ps_format(self->arena, "%s(%s + %s, %s)", ps_atomic_function(self, inst),
-                                 memory, offset, value));
+                                 memory, ps_operand(self, inst->args[0]), value));
 }
 
 // A private array keeps each element's lanes together.
@@ -146,13 +160,15 @@ static void emit_lanes_load(ps_emitter *self, const ir_inst *inst, const char *m
 }
 
 // An output that the kernel has not read need not be fetched just to be overwritten.
-static bool may_bypass_cache(const ps_emitter *self, const ir_memory *memory) {
+static const char *bypasses_cache(const ps_emitter *self, const ir_memory *memory) {
     const ps_generator *generator = self->generator;
-    if (memory->space != IR_FIELD || !memory->is_stable)
-        return false;
+    // A block of rows would leave many lines half written at once.
+    if (memory->space != IR_FIELD || !memory->is_stable || generator->layout.rows > 1)
+        return "false";
     int flags = generator->key->fields[memory->field].flags;
-    return !(flags & PS_FIELD_ALIASED) &&
-           (flags & PS_FIELD_FRESH || !generator->kernel->signature.fields[memory->field].is_read);
+    bool is_read =
+        !(flags & PS_FIELD_FRESH) && generator->kernel->signature.fields[memory->field].is_read;
+    return flags & PS_FIELD_ALIASED || is_read ? "false" : "args.bypasses_cache";
 }
 
 static void emit_lanes_store(ps_emitter *self, const ir_inst *inst, const char *memory) {
@@ -172,7 +188,7 @@ static void emit_lanes_store(ps_emitter *self, const ir_inst *inst, const char *
                                        self->masked_depth ? " && ps_all(mask)" : "");
         ps_emit_line(self, "PS_STORE_RUN(%s, %s, %s, %s, %d, %s, %s, %s);", ps_scalar_name(type),
                      value, memory, first, inst->detail.index, is_run, lane_offsets(self, inst),
-                     may_bypass_cache(self, inst->memory) ? "args.bypasses_cache" : "false");
+                     bypasses_cache(self, inst->memory));
         return;
     }
     ps_emit_line(self, "PS_SCATTER(%s, %s, %s, %s);", ps_scalar_name(type), value, memory,
@@ -199,9 +215,13 @@ static void emit_array(ps_emitter *self, const ir_memory *memory, const char *na
 
 void ps_emit_access(ps_emitter *self, const ir_inst *inst) {
     const char *memory = use_memory(self, inst->memory);
-    ps_wide_access *group = self->wide ? self->wide[inst->id] : NULL;
+    ps_access_group *group = self->wide ? self->wide[inst->id] : NULL;
     if (inst->op == IR_ARRAY)
         emit_array(self, inst->memory, memory);
+    else if (group && self->lanes > 1 && inst->op == IR_LOAD)
+        ps_emit_shuffled_load(self, inst, group, memory);
+    else if (group && self->lanes > 1)
+        ps_emit_shuffled_store(self, inst, group, memory, bypasses_cache(self, inst->memory));
     else if (group && inst->op == IR_LOAD)
         emit_wide_load(self, inst, group);
     else if (group)

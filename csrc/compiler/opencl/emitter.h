@@ -6,13 +6,25 @@
 #include "compiler/ir/builder.h"
 #include "compiler/opencl/generator.h"
 
+// An offset is within its array, so a constant below this cannot have wrapped it.
+enum { PS_SMALL_OFFSET = 1 << 20 };
+
+// Loads or stores of one block, at consecutive offsets.
+typedef struct {
+    const ir_inst *base; // NULL if the offsets are constants.
+    int64_t start;
+    const ir_inst *members[PS_WIDE_ACCESS_BYTES];
+    int count, emitted;
+    bool fills_line; // With its neighbours, it takes a whole line of a GPU's cache.
+} ps_access_group;
+
 typedef struct {
     ps_generator *generator;
     ps_arena *arena;
     ps_function_form form;
     int lanes;                // 1 unless SIMD.
     ir_divergence divergence; // Only if SIMD.
-    ps_wide_access **wide;    // By id, or NULL.
+    ps_access_group **wide;   // By id, or NULL.
     bool *is_memory_declared; // By memory id.
     ps_text declarations, body;
     int indent;
@@ -22,6 +34,20 @@ typedef struct {
 static inline bool ps_is_vector(const ps_emitter *self, const ir_inst *inst) {
     return self->lanes > 1 && self->divergence.is_varying[inst->id];
 }
+
+// Between the lanes' offsets, if ir_find_runs has found them likely to be even; otherwise 0.
+static inline int ps_run_spacing(const ir_inst *access) {
+    return access->arg_count > 2 ? access->detail.index : 0;
+}
+
+// wide.c. The groups, by the ids of their members.
+ps_access_group **ps_group_accesses(const ps_emitter *self, const ir_function *function);
+
+// emit_shuffles.c. Call these for each member of a group in turn.
+void ps_emit_shuffled_load(ps_emitter *emitter, const ir_inst *load, ps_access_group *group,
+                           const char *memory);
+void ps_emit_shuffled_store(ps_emitter *emitter, const ir_inst *store, ps_access_group *group,
+                            const char *memory, const char *bypasses_cache);
 
 // emit.c
 void ps_emit_line(ps_emitter *self, const char *format, ...) PS_PRINTF(2, 3);

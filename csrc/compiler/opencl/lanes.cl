@@ -67,6 +67,25 @@ typedef PS_VECTOR(int) ps_mask;
         return PS_LOAD(0, each_x);                                                                 \
     }
 
+// For fast_math: the processor's estimate and one Newton step, in place of a root and a division.
+// The step would make NaN of 0 and of infinity, but for the cap on `square`.
+#define PS_X86(lanes, x) __builtin_astype(x, float __attribute__((vector_size(4 * lanes))))
+#if defined(__AVX512F__) && PS_LANES == 16 && __has_builtin(__builtin_ia32_rsqrt14ps512_mask)
+#define PS_ESTIMATE_RSQRT(x)                                                                       \
+    as_float16(__builtin_ia32_rsqrt14ps512_mask(PS_X86(16, x), PS_X86(16, x), 0xFFFF))
+#elif defined(__AVX__) && PS_LANES == 16 && __has_builtin(__builtin_ia32_rsqrtps256)
+#define PS_ESTIMATE_HALF(x) as_float8(__builtin_ia32_rsqrtps256(PS_X86(8, x)))
+#define PS_ESTIMATE_RSQRT(x) (float16)(PS_ESTIMATE_HALF(x.lo), PS_ESTIMATE_HALF(x.hi))
+#endif
+#ifdef PS_ESTIMATE_RSQRT
+PS_INLINE float16 ps_quick_rsqrt_float(float16 x) {
+    const float16 estimate = PS_ESTIMATE_RSQRT(x), square = x * estimate * estimate;
+    return estimate * fma(square < 2 ? square : 2, -0.5f, 1.5f);
+}
+#else
+#define ps_quick_rsqrt_float rsqrt
+#endif
+
 #define PS_AT_OFFSET(lane, digit, memory, offsets) (memory)[(offsets).s##digit]
 #define PS_GATHER(type, memory, offsets)                                                           \
     (PS_VECTOR(type))(PS_EACH_LANE(PS_AT_OFFSET, memory, offsets))
@@ -114,6 +133,16 @@ typedef PS_VECTOR(int) ps_mask;
 #define PS_READ_AHEAD(memory, first)
 #endif
 
+// Slower than PS_GATHER, but much less code.
+#define PS_LOAD_BY_LANE(type, result, memory, offsets)                                             \
+    do {                                                                                           \
+        PS_SPILL(PS_INDEX, each_offset, offsets);                                                  \
+        type each_value[PS_LANES];                                                                 \
+        _Pragma("unroll 1") for (int lane = 0; lane < PS_LANES; lane++)                            \
+            each_value[lane] = memory[each_offset[lane]];                                          \
+        result = PS_LOAD(0, each_value);                                                           \
+    } while (0)
+
 // Where `is_run`, the lanes' offsets are `first` and on, `spacing` apart.
 #define PS_AT_SPACING(lane, digit, start, spacing) (start)[lane * (spacing)]
 #define PS_LOAD_RUN(type, result, memory, first, spacing, is_run, offsets)                         \
@@ -122,11 +151,7 @@ typedef PS_VECTOR(int) ps_mask;
                      ? PS_LOAD(0, memory + first)                                                  \
                      : (PS_VECTOR(type))(PS_EACH_LANE(PS_AT_SPACING, memory + first, spacing));    \
     } else {                                                                                       \
-        PS_SPILL(PS_INDEX, each_offset, offsets);                                                  \
-        type each_value[PS_LANES];                                                                 \
-        _Pragma("unroll 1") for (int lane = 0; lane < PS_LANES; lane++)                            \
-            each_value[lane] = memory[each_offset[lane]];                                          \
-        result = PS_LOAD(0, each_value);                                                           \
+        PS_LOAD_BY_LANE(type, result, memory, offsets);                                            \
     }
 
 #if __has_builtin(__builtin_nontemporal_store) && __has_builtin(__builtin_ia32_sfence)
@@ -144,14 +169,18 @@ typedef PS_VECTOR(int) ps_mask;
 #define PS_FENCE_BYPASSING_STORES
 #endif
 
+#define PS_STORE_BLOCK(type, values, target, bypasses_cache)                                       \
+    if (bypasses_cache && ((size_t)(target) | sizeof(type) * PS_LANES) % 16 == 0) {                \
+        PS_BYPASS_CACHE(type, values, target);                                                     \
+    } else {                                                                                       \
+        PS_STORE(values, 0, target);                                                               \
+    }
+
 #define PS_STORE_RUN(type, values, memory, first, spacing, is_run, offsets, bypasses_cache)        \
     if (!__builtin_expect(is_run, 1)) {                                                            \
         PS_SCATTER(type, values, memory, offsets);                                                 \
-    } else if (spacing == 1 && bypasses_cache &&                                                   \
-               ((size_t)(memory + first) | sizeof(type) * PS_LANES) % 16 == 0) {                   \
-        PS_BYPASS_CACHE(type, values, memory + first);                                             \
     } else if (spacing == 1) {                                                                     \
-        PS_STORE(values, 0, memory + first);                                                       \
+        PS_STORE_BLOCK(type, values, memory + first, bypasses_cache);                              \
     } else {                                                                                       \
         PS_SPILL(type, each_value, values);                                                        \
         _Pragma("unroll") for (int lane = 0; lane < PS_LANES; lane++)                              \

@@ -1,12 +1,17 @@
 // Chooses the frame, and how many instances a work-item takes at once.
 #include "compiler/opencl/schedule.h"
-
 enum {
     // Past this, drivers take too long over anything but plain code.
     MAX_TUNED_INSTRUCTIONS = 12000,
     MAX_SHORT_INSTRUCTIONS = 100,
     GPU_GROUP_SIZE = 256,
-    TILE_SIDE = 4
+    TILE_SIDE = 4,
+    TALL_TILE_ROWS = 8,
+    PRODUCT_GROUP_SIZE = 128,
+    PRODUCT_GROUP_WIDTH = 16,
+    DENSE_STENCIL = 8, // Loads.
+    WIDEST_STENCIL = 8,
+    CARRIED_BYTES = 256
 };
 
 static int group_size_within(const ps_generator *self, int wanted) {
@@ -16,29 +21,91 @@ static int group_size_within(const ps_generator *self, int wanted) {
     return wanted;
 }
 
+// As in a matrix product: each load serves a whole row or column of the tile.
+static bool is_product(const ps_traits *found) {
+    return found->loops_over_rows && found->loops_over_columns;
+}
+
+// The tile's share of `wanted`, so that what its loops carry stays in registers.
+static int carried_size(const ps_generator *self, const ps_traits *found, int wanted, int bytes) {
+    while (wanted > 1 && wanted * found->carried_bytes > bytes)
+        wanted /= 2;
+    return ps_tile_size(self, found, wanted);
+}
+
+static void tile_product(const ps_generator *self, const ps_traits *found, ps_layout *layout) {
+    int size = carried_size(self, found, TILE_SIDE * TALL_TILE_ROWS, CARRIED_BYTES);
+    layout->lanes = size >= TILE_SIDE * TILE_SIDE ? TILE_SIDE : 1;
+    layout->rows = size / layout->lanes;
+    layout->is_pitched = !found->can_widen || found->has_stray_gathers;
+    layout->widest_group = PRODUCT_GROUP_WIDTH;
+    layout->group_size = group_size_within(self, PRODUCT_GROUP_SIZE);
+}
+
+// Each work-item reads whole sectors of a transposed input, and its group reads whole lines.
+static void tile_transposition(const ps_generator *self, const ps_traits *found,
+                               ps_layout *layout) {
+    if (found->can_widen && found->widest_element)
+        layout->lanes = ps_tile_size(self, found, TILE_SIDE);
+    int rows = layout->lanes > 1 ? TALL_TILE_ROWS : TILE_SIDE;
+    layout->rows = ps_tile_size(self, found, layout->lanes * rows) / layout->lanes;
+    layout->widest_group = PS_WARP / layout->lanes;
+}
+
+// Rows of a tile share a stencil's loads, and a warp still reads consecutive words. Lanes share
+// them too, which repays the registers only where there are many loads for each byte.
+static void tile_stencil(const ps_generator *self, const ps_traits *found, ps_layout *layout) {
+    bool is_dense = found->run_gathers >= DENSE_STENCIL && !found->has_stray_gathers;
+    if (found->can_widen && found->widest_element && !found->has_loops &&
+        (is_dense || found->widest_element < 4)) {
+        int lanes = found->has_stray_gathers ? TILE_SIDE : ps_lanes_for_wide_access(found);
+        layout->lanes = ps_tile_size(self, found, lanes < WIDEST_STENCIL ? lanes : WIDEST_STENCIL);
+    }
+    // Sharing leaves about half of a dense stencil's operations.
+    int sharing = is_dense && layout->lanes > 1 ? 2 : 1;
+    int size = sharing * ps_tile_size(self, found, layout->lanes * TILE_SIDE / sharing);
+    layout->rows = size / layout->lanes;
+}
+
+// As float3 has. Wide stores of several would each fill only half of a sector.
+static bool has_odd_words(const ps_traits *found) {
+    return found->widest_element % (3 * 4) == 0;
+}
+
 static void tile_map(const ps_generator *self, const ps_traits *found, ps_layout *layout) {
-    bool has_rows = self->key->rank > 1;
-    if (found->has_varying_gathers && has_rows) {
-        // Rows of a tile share a stencil's loads, and a warp still reads consecutive words.
-        layout->rows = ps_tile_size(self, found, TILE_SIDE);
-        if (found->can_widen && found->widest_element && found->widest_element < 4)
-            layout->lanes = ps_tile_size(self, found, layout->rows * TILE_SIDE) / layout->rows;
-    } else if (found->has_loops) {
+    if (is_product(found)) {
+        tile_product(self, found, layout);
+    } else if (found->is_transposed && !found->has_loops) {
+        tile_transposition(self, found, layout);
+    } else if (found->has_varying_gathers && self->key->rank > 1) {
+        tile_stencil(self, found, layout);
+    } else if (found->has_loops && (!found->loops_over_columns || found->walks_rows)) {
         // Such kernels often have few instances, and need them all to fill the device.
         layout->lanes = 1;
-    } else if (found->can_widen && found->widest_element && !found->has_varying_gathers) {
+    } else if (!found->has_loops && found->can_widen && found->widest_element &&
+               !found->has_stray_gathers && !has_odd_words(found)) {
         layout->lanes = ps_tile_size(self, found, ps_lanes_for_wide_access(found));
     } else {
         layout->lanes = ps_tile_size(self, found, TILE_SIDE);
         layout->is_pitched = true;
     }
+    layout->has_long_tiles = found->has_loops && layout->lanes * layout->rows > 1;
 }
 
+// One vector's work is often a chain in which each operation waits for the last. A block of vectors
+// fills those waits, and shares the loads that its rows have in common.
 static void vectorize_map(const ps_generator *self, const ps_traits *found, ps_layout *layout) {
     layout->lanes = ps_simd_lanes(self, found);
     layout->is_simd = layout->lanes > 1;
-    layout->pairs_vectors = layout->is_simd && found->has_slow_math && !found->has_loops &&
-                            found->size <= MAX_SHORT_INSTRUCTIONS && !self->kernel->private_bytes;
+    if (!layout->is_simd || found->walks_rows)
+        return;
+    int vectors = found->has_loops
+                      ? carried_size(self, found, TILE_SIDE, CARRIED_BYTES / layout->lanes)
+                      : ps_tile_size(self, found, layout->lanes);
+    if (found->has_loops ? self->key->rank > 1 && found->has_varying_gathers : found->is_transposed)
+        layout->rows = vectors;
+    else if (found->has_loops || found->has_slow_math)
+        layout->pairs_vectors = vectors > 1 && found->size <= MAX_SHORT_INSTRUCTIONS;
 }
 
 ps_layout ps_choose_layout(const ps_generator *self, const ir_function *element) {

@@ -1,6 +1,6 @@
 // Applies a launch's key to a function: what the key fixes becomes a constant, and the rest a slot.
 #include "compiler/ir/rewrite.h"
-#include "compiler/opencl/generator.h"
+#include "compiler/opencl/schedule.h"
 
 typedef struct {
     ir_rewriter rewriter;
@@ -14,7 +14,7 @@ static int64_t size_limit(const ps_generator *generator) {
     return generator->key->is_wide ? INT64_C(1) << 61 : PS_NARROW_LIMIT;
 }
 
-static ir_inst slot_model(const ps_generator *generator, ps_slot_kind kind, int index, int axis) {
+ir_inst ps_slot_model(const ps_generator *generator, ps_slot_kind kind, int index, int axis) {
     bool is_stride = kind == PS_SLOT_STRIDE || kind == PS_SLOT_LOOP_STRIDE;
     return (ir_inst){.op = IR_SLOT,
                      .type = generator->index_type,
@@ -24,19 +24,19 @@ static ir_inst slot_model(const ps_generator *generator, ps_slot_kind kind, int 
 }
 
 ir_inst ps_dial_model(const ps_generator *self, ps_dial dial) {
-    ir_inst model = slot_model(self, PS_SLOT_DIAL, (int)dial, 0);
+    ir_inst model = ps_slot_model(self, PS_SLOT_DIAL, (int)dial, 0);
     if (dial == PS_DIAL_PITCH)
         model.high = self->layout.group_size + 1;
     return model;
 }
 
 static ir_inst *slot(specializer *self, ps_slot_kind kind, int index, int axis) {
-    return ir_emit(&self->rewriter.builder, slot_model(self->generator, kind, index, axis));
+    return ir_emit(&self->rewriter.builder, ps_slot_model(self->generator, kind, index, axis));
 }
 
 static ir_inst *stride_slot(specializer *self, const ir_memory *memory, ps_slot_kind kind,
                             int index, int axis) {
-    ir_inst model = slot_model(self->generator, kind, index, axis);
+    ir_inst model = ps_slot_model(self->generator, kind, index, axis);
     if (memory && self->key->fields[memory->field].flags & PS_FIELD_ALIGNED)
         model.low_zero_bits =
             __builtin_ctz((unsigned)(PS_WIDE_ACCESS_BYTES / ps_scalar_bytes(memory->type)));
@@ -238,5 +238,5 @@ const ir_function *ps_specialize(const ps_generator *self, const ir_function *fu
         .generator = self, .key = self->key, .signature = &self->kernel->signature, .rule = rule};
     bool optimize = self->kernel->optimize;
     function = ir_rewrite(&pass.rewriter, self->arena, function, optimize, rewrite);
-    return optimize ? ir_simplify(self->arena, function) : function;
+    return optimize ? ps_unroll_short_loops(self, ir_simplify(self->arena, function)) : function;
 }

@@ -1,4 +1,5 @@
 // What an element's body is like, and how many instances of it fit side by side.
+#include "compiler/ir/builder.h"
 #include "compiler/opencl/schedule.h"
 
 enum {
@@ -26,6 +27,52 @@ static void note_stream_access(const ps_generator *self, ps_traits *found,
     found->can_widen &= (key.track.unit >> axis & 1) && (key.flags & PS_FIELD_ALIGNED);
 }
 
+static unsigned find_terms(const ir_inst *value, const ir_inst *counter, int depth) {
+    if (value == counter || value->op == IR_COORD)
+        return value == counter ? PS_COUNTER_TERM : 1U << value->detail.axis;
+    bool scales_to_vector = value->op == IR_MUL && ir_is_constant(value->args[1]) &&
+                            value->args[1]->low > 0 && value->args[1]->low <= PS_MAX_WIDTH;
+    if (!depth || ps_is_float(value->type) ||
+        !(scales_to_vector || value->op == IR_ADD || value->op == IR_MIN || value->op == IR_MAX ||
+          value->op == IR_CONVERT))
+        return 0;
+    unsigned terms = 0;
+    for (int i = 0; i < value->arg_count; i++)
+        terms |= find_terms(value->args[i], counter, depth - 1);
+    return terms;
+}
+
+unsigned ps_unit_terms(const ir_inst *offset, const ir_inst *counter) {
+    enum { DEPTH = 10 };
+    return find_terms(offset, counter, DEPTH);
+}
+
+static void examine_loads(const ps_generator *self, const ir_function *element, ps_traits *found) {
+    unsigned across = 1U << ps_lane_axis(self->key), down = across >> 1;
+    const bool *varies_across = ir_find_divergence(self->arena, element, across).is_varying;
+    const bool *varies_down = ir_find_divergence(self->arena, element, down).is_varying;
+    IR_FOR_EACH (inst, element) {
+        bool is_across = varies_across[inst->id], is_down = varies_down[inst->id];
+        if (inst->op == IR_VAR && !inst->link && (is_across || is_down))
+            found->carried_bytes += ps_scalar_bytes(inst->type);
+        if (inst->op != IR_LOAD || inst->memory->space != IR_FIELD)
+            continue;
+        unsigned terms = ps_unit_terms(inst->args[0], NULL);
+        found->is_transposed |= is_across && (terms & (across | down)) == down && down;
+        if (is_across && !is_stream_field(self, inst->memory)) {
+            bool is_run =
+                terms & across && self->key->fields[inst->memory->field].flags & PS_FIELD_ALIGNED;
+            found->run_gathers += is_run;
+            found->has_stray_gathers |= !is_run;
+        }
+        found->walks_rows |= is_across && !(terms & across) && ir_is_inside(inst, IR_LOOP);
+        if (is_across != is_down && ir_is_inside(inst, IR_LOOP)) {
+            found->loops_over_rows |= is_down;
+            found->loops_over_columns |= is_across;
+        }
+    }
+}
+
 ps_traits ps_examine(const ps_generator *self, const ir_function *element) {
     ps_traits found = {.can_widen = true};
     ir_divergence divergence = ir_find_divergence(self->arena, element, ~0U);
@@ -45,6 +92,8 @@ ps_traits ps_examine(const ps_generator *self, const ir_function *element) {
         else
             found.has_varying_gathers |= is_varying && inst->memory->space == IR_FIELD;
     }
+    if (self->key->job == PS_JOB_MAP)
+        examine_loads(self, element, &found);
     return found;
 }
 

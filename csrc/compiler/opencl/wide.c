@@ -1,9 +1,10 @@
-// Groups scalar loads and stores into aligned accesses of up to 16 bytes, which a GPU needs to
-// reach its full bandwidth. Only stable memory takes part, since the accesses move.
+// Groups scalar loads and stores into accesses of up to 16 bytes. A GPU needs aligned ones to reach
+// its full bandwidth, and in SIMD form they spare each lane a load for every scalar. Only stable
+// memory takes part, since the accesses move.
 #include <stdlib.h>
 
-#include "compiler/ir/builder.h"
-#include "compiler/opencl/generator.h"
+#include "compiler/opencl/emitter.h"
+#include "compiler/opencl/schedule.h"
 
 typedef struct {
     const ir_inst *inst, *base;
@@ -14,7 +15,8 @@ static access take_apart(const ir_inst *inst) {
     const ir_inst *offset = inst->args[0];
     if (ir_is_constant(offset))
         return (access){inst, NULL, offset->detail.integer};
-    if (offset->op == IR_ADD && ir_is_constant(offset->args[1]))
+    if (offset->op == IR_ADD && ir_is_constant(offset->args[1]) &&
+        offset->args[1]->low > -PS_SMALL_OFFSET && offset->args[1]->low < PS_SMALL_OFFSET)
         return (access){inst, offset->args[0], offset->args[1]->detail.integer};
     return (access){inst, offset, 0};
 }
@@ -39,9 +41,8 @@ static int compare(const void *left, const void *right) {
                  : (a->displacement > b->displacement) - (a->displacement < b->displacement);
 }
 
-static bool fills_vector(const access *first, int available, int count) {
-    if (count > available || first->displacement % count ||
-        (first->base && 1 << first->base->low_zero_bits < count))
+static bool are_neighbours(const access *first, int available, int count) {
+    if (count > available)
         return false;
     for (int i = 1; i < count; i++)
         if (compare_families(first, first + i) || first[i].displacement != first->displacement + i)
@@ -49,26 +50,58 @@ static bool fills_vector(const access *first, int available, int count) {
     return true;
 }
 
-ps_wide_access **ps_find_wide_accesses(const ps_generator *self, const ir_function *function) {
+static bool is_aligned(const access *first, int count) {
+    return first->displacement % count == 0 &&
+           (!first->base || 1 << first->base->low_zero_bits >= count);
+}
+
+static int group_size(const ps_emitter *self, const access *first, int available) {
+    int count = PS_WIDE_ACCESS_BYTES / ps_scalar_bytes(first->inst->memory->type);
+    if (self->lanes > 1) {
+        int spacing = ps_run_spacing(first->inst);
+        if (spacing > 0 && spacing <= PS_MAX_WIDTH && are_neighbours(first, available, spacing))
+            return spacing;
+        if (first->inst->op == IR_STORE)
+            return 1;
+        count = count < self->lanes ? count : self->lanes;
+    }
+    while (count > 1 && !(are_neighbours(first, available, count) &&
+                          (self->lanes > 1 || is_aligned(first, count))))
+        count /= 2;
+    return count;
+}
+
+static bool may_take_part(const ps_emitter *self, const ir_inst *inst) {
+    if ((inst->op != IR_LOAD && inst->op != IR_STORE) || inst->memory->space != IR_FIELD ||
+        !inst->memory->is_stable)
+        return false;
+    return self->lanes > 1
+               ? ps_is_vector(self, inst->args[0])
+               : self->generator->key->fields[inst->memory->field].flags & PS_FIELD_ALIGNED;
+}
+
+ps_access_group **ps_group_accesses(const ps_emitter *self, const ir_function *function) {
     PS_LIST(access) all = {0};
     IR_FOR_EACH (inst, function)
-        if ((inst->op == IR_LOAD || inst->op == IR_STORE) && inst->memory->space == IR_FIELD &&
-            inst->memory->is_stable &&
-            self->key->fields[inst->memory->field].flags & PS_FIELD_ALIGNED)
+        if (may_take_part(self, inst))
             PS_APPEND(self->arena, all, take_apart(inst));
     if (all.count)
         qsort(all.items, (size_t)all.count, sizeof(access), compare);
-    ps_wide_access **groups = PS_NEW_ARRAY(self->arena, ps_wide_access *, function->id_count);
-    for (int i = 0, count = 0; i < all.count; i += count) {
+    ps_access_group **groups = PS_NEW_ARRAY(self->arena, ps_access_group *, function->id_count);
+    for (int i = 0, count = 0, line_end = 0; i < all.count; i += count) {
         const access *first = &all.items[i];
-        count = PS_WIDE_ACCESS_BYTES / ps_scalar_bytes(first->inst->memory->type);
-        while (count > 1 && !fills_vector(first, all.count - i, count))
-            count /= 2;
+        int bytes = ps_scalar_bytes(first->inst->memory->type);
+        if (i >= line_end && are_neighbours(first, all.count - i, PS_LINE_BYTES / bytes))
+            line_end = i + PS_LINE_BYTES / bytes;
+        count = group_size(self, first, all.count - i);
         if (count == 1)
             continue;
-        ps_wide_access *group = PS_NEW(self->arena, ps_wide_access);
+        ps_access_group *group = PS_NEW(self->arena, ps_access_group);
         *group =
-            (ps_wide_access){.base = first->base, .start = first->displacement, .count = count};
+            (ps_access_group){.base = first->base,
+                              .start = first->displacement,
+                              .count = count,
+                              .fills_line = i < line_end && count * bytes == PS_WIDE_ACCESS_BYTES};
         for (int j = 0; j < count; j++) {
             group->members[j] = first[j].inst;
             groups[first[j].inst->id] = group;

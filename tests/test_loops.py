@@ -1,0 +1,194 @@
+"""Loops that lose their clamps, or are unrolled, must still read and write just what they did."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import pystream as ps
+
+pytestmark = pytest.mark.parametrize("schedule", ["cpu", "gpu"], indirect=True)
+
+TOP, BOTTOM = 2**31 - 1, -(2**31)
+INSTANCES = np.arange(37)
+
+
+def wrapped(value):
+    return (value - BOTTOM) % 2**32 + BOTTOM
+
+
+def fenced(values):
+    """A stream of `values` amid other numbers, which an access out of range would meet."""
+    values = np.asarray(values)
+    whole = ps.stream(np.pad(values, 64, constant_values=99_991))
+    return whole, whole[(slice(64, -64),) * values.ndim]
+
+
+# Each loop of the kernel, the counts that it goes through, and its subscript for instance x.
+WALKS = [
+    ("int k = a; k < b; k++", lambda a, b: range(a, b), "k + c"),
+    ("int k = a; k < b; k++", lambda a, b: range(a, b), "x - k + c"),
+    ("int k = b - 1; k >= a; k--", lambda a, b: range(b - 1, a - 1, -1), "k * c + 1"),
+    ("int k = a; k <= b - 1; k += 3", lambda a, b: range(a, b, 3), "c - 2 * k"),
+    ("long k = a; k < b; k++", lambda a, b: range(a, b), "x + (int)k"),
+    ("uint k = 0; k < (uint)max(b - a, 0); k++", lambda a, b: range(b - a), "(int)k + c"),
+]
+SPANS = [(0, 0), (5, 2), (0, 1), (0, 100), (0, 101), (3, 64), (-1, 9), (-7, 0), (0, 63), (0, 64)]
+SPANS += [(TOP - 12, TOP - 3), (BOTTOM + 1, BOTTOM + 9)]
+
+
+def test_counted_loops_read_the_clamped_elements(compile_kernels):
+    loops = "".join(
+        f"for ({head}) s{i} = s{i} * 3 + g[{subscript}];"
+        for i, (head, _, subscript) in enumerate(WALKS)
+    )
+    source = f"""kernel void k(int a, int b, int c, int g[], out int o<>[{len(WALKS)}]) {{
+        int x = instance().x, {", ".join(f"s{i} = 0" for i in range(len(WALKS)))};
+        {loops}
+        {"".join(f"o[{i}] = s{i};" for i in range(len(WALKS)))}
+    }}"""
+    kernel = compile_kernels(source).k
+    values = np.random.default_rng(1).integers(0, 1000, 100, dtype="int32")
+    _, g = fenced(values)
+    for (a, b), c in itertools.product(SPANS, [0, 1, -1, 63, 99, 2**30, TOP, BOTTOM]):
+        expected = np.zeros((len(INSTANCES), len(WALKS)), "int64")
+        for i, (_, counts, subscript) in enumerate(WALKS):
+            for k in counts(a, b):
+                index = eval(subscript.replace("(int)", ""), {"k": k, "c": c, "x": INSTANCES})
+                picked = values[np.clip(wrapped(index), 0, 99)]
+                expected[:, i] = wrapped(expected[:, i] * 3 + picked)
+        got = kernel(a, b, c, g, domain=len(INSTANCES)).numpy()
+        np.testing.assert_array_equal(got, expected, err_msg=f"a={a}, b={b}, c={c}")
+
+
+def test_a_loop_that_instances_leave_early_stops_at_its_limit(compile_kernels):
+    kernel = compile_kernels("""
+        kernel void find(int wanted<>, int g[], out int place<>, out int sum<>) {
+            int k;
+            for (k = 0; k < extent(g, 0); k++) {
+                if (g[k] == wanted) break;
+                if (g[k] % 2) continue;
+                sum += g[k];
+            }
+            place = k + g[k];
+        }""").find
+    for length in [1, 4, 7, 50]:
+        values = np.arange(length, dtype="int32") * 3
+        place, total = kernel(INSTANCES, fenced(values)[1])
+        ends = [next((k for k in range(length) if values[k] == x), length) for x in INSTANCES]
+        assert place.numpy().tolist() == [k + values[min(k, length - 1)] for k in ends]
+        assert total.numpy().tolist() == [values[:k:2].sum() for k in ends]
+
+
+def test_writes_in_a_loop_are_still_checked(compile_kernels):
+    kernel = compile_kernels("""
+        kernel void mark(int a, int b, out int rows[][]) {
+            for (int k = a; k < b; k++)
+                rows[instance().x][k] = k;
+        }""").mark
+    for a, b in [(0, 20), (3, 9), (0, 21), (-1, 20)]:
+        whole, rows = fenced(np.zeros((33, 20), "int32"))
+        expected = whole.numpy()
+        expected[64:-64, 64 + max(a, 0) : 64 + min(b, 20)] = range(max(a, 0), min(b, 20))
+        kernel(a, b, rows, domain=33)
+        if a < 0 or b > 20:
+            with pytest.raises(ps.BoundsError, match=str(a if a < 0 else 20)):
+                ps.sync()
+        np.testing.assert_array_equal(whole.numpy(), expected)
+
+
+WINDOWS = """
+kernel void box(int r, int g[][], out int o<>) {
+    int x = instance().x, y = instance().y, sum = 0;
+    for (int j = -r; j <= r; j++)
+        for (int i = -r; i <= j; i++)
+            sum += g[y + j][x + i];
+    o = sum;
+}
+kernel void dense(uchar g[][], out uchar o<>) {
+    int x = instance().x, y = instance().y, sum = 0;
+    for (int j = -1; j <= 1; j++)
+        for (int i = -1; i <= 1; i++)
+            sum += g[y + j][x + i];
+    o = sum;
+}"""
+
+
+def window_sums(grid, shape, reaches):
+    y, x = np.indices(shape)
+    height, width = grid.shape
+    return sum(
+        grid[np.clip(y + j, 0, height - 1), np.clip(x + i, 0, width - 1)].astype("int64")
+        for j, i in reaches
+    )
+
+
+def test_nested_loops_over_a_window(compile_kernels):
+    kernel = compile_kernels(WINDOWS).box
+    for shape, r in [((9, 70), 2), ((301, 259), 3), ((301, 259), 0), ((3, 40), 9)]:
+        grid = np.random.default_rng(r).integers(0, 100, shape, dtype="int32")
+        reaches = [(j, i) for j in range(-r, r + 1) for i in range(-r, j + 1)]
+        got = kernel(r, fenced(grid)[1], domain=shape)
+        np.testing.assert_array_equal(got.numpy(), window_sums(grid, shape, reaches))
+
+
+@pytest.mark.parametrize("width", [16, 48, 64, 80])
+def test_a_tile_of_a_stencil_clamps_where_the_gather_is_narrower(compile_kernels, width):
+    grid = np.random.default_rng(2).integers(0, 256, (9, width), dtype="uint8")
+    expected = window_sums(grid, (11, 64), itertools.product([-1, 0, 1], repeat=2)).astype("uint8")
+    dense = compile_kernels(WINDOWS).dense
+    np.testing.assert_array_equal(dense(ps.stream(grid), domain=(11, 64)).numpy(), expected)
+    # The output is aligned here, but the positions are not.
+    shifted = ps.zeros((11, 80), "uint8")[:, 13:77]
+    dense(ps.stream(grid), shifted, domain=np.s_[:, 3:])
+    np.testing.assert_array_equal(shifted.numpy()[:, 3:], expected[:, 3:])
+
+
+@pytest.mark.parametrize("rows, inner, columns", [(3, 5, 2), (803, 19, 520), (803, 18, 515)])
+def test_a_product_in_place(compile_kernels, rows, inner, columns):
+    kernel = compile_kernels("""
+        kernel void gemm(float a[][], float b[][], float c<>, out float o<>) {
+            float sum = c;
+            for (int k = 0; k < extent(a, 1); k++)
+                sum += a[instance().y][k] * b[k][instance().x];
+            o = sum;
+        }""").gemm
+    rng = np.random.default_rng(3)
+    a, b, c = (
+        rng.integers(0, 9, shape).astype("float32")
+        for shape in [(rows, 20), (inner, columns), (rows, columns)]
+    )
+    result = ps.stream(c)
+    kernel(ps.stream(a), ps.stream(b), result, result)
+    np.testing.assert_array_equal(result.numpy(), c + a @ b[np.minimum(range(20), inner - 1)])
+
+
+@pytest.mark.parametrize("kind, dtype", [("uchar", "uint8"), ("float", "f4"), ("double", "f8")])
+def test_a_loop_along_each_instances_row(compile_kernels, kind, dtype):
+    kernel = compile_kernels(f"""
+        kernel void k({kind} row<>[], out uint o<>) {{
+            uint hash = 0;
+            for (int i = 0; i < extent(row, 0); i++)
+                hash = hash * 31 + (uint)row[i];
+            o = hash;
+        }}""").k
+    for length in [16, 160, 176]:
+        rows = np.random.default_rng(4).integers(0, 256, (35, length)).astype(dtype)
+        for used in [length, length - 3]:
+            weights = np.uint32(31) ** np.arange(used, dtype="uint32")[::-1]
+            expected = rows[:, :used].astype("uint32") @ weights
+            np.testing.assert_array_equal(kernel(ps.stream(rows)[:, :used]).numpy(), expected)
+
+
+@pytest.mark.parametrize("kind, dtype", [("short", "int16"), ("float", "float32")])
+def test_transposing(compile_kernels, kind, dtype):
+    m = compile_kernels(f"""
+        kernel void flip({kind} g[][], out {kind} o<>) {{ o = g[instance().x][instance().y]; }}
+        kernel void same({kind} x<>, out {kind} o<>) {{ o = x; }}""")
+    grid = np.arange(40 * 48).reshape(40, 48).astype(dtype)
+    for height, width in [(48, 40), (67, 56), (19, 32)]:
+        y, x = np.indices((height, width))
+        got = m.flip(ps.stream(grid), domain=(height, width)).numpy()
+        np.testing.assert_array_equal(got, grid[np.minimum(x, 39), np.minimum(y, 47)])
+    cube = grid.reshape(40, 2, 24)
+    np.testing.assert_array_equal(m.same(ps.stream(cube).T).numpy(), cube.T)
