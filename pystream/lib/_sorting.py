@@ -9,15 +9,7 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 
 import pystream as ps
-from pystream.lib._common import (
-    INT64,
-    Call,
-    ChoiceError,
-    Data,
-    DType,
-    index_type,
-    kernels,
-)
+from pystream.lib._common import INT64, Call, ChoiceError, Data, DType, index_type, kernels
 from pystream.lib._layout import axis_last, numbers_of, permuted, reshaped
 
 _Fields: TypeAlias = str | list[str] | tuple[str, ...] | None
@@ -81,9 +73,9 @@ def _along_axis(
         result = _sort_by_parts(call, rows, fields, x.shape, indices)
     else:
         result = _sort_numbers(call, rows, x.shape, indices)
-    return (
-        result if along == x.ndim - 1 else permuted(result, tuple(map(axes.index, range(x.ndim))))
-    )
+    if along < x.ndim - 1:
+        result = permuted(result, tuple(map(axes.index, range(x.ndim))))
+    return result
 
 
 def _fields_by_rank(call: Call, dtype: DType, order: _Fields) -> list[str]:
@@ -172,12 +164,8 @@ def _radix_sort(call: Call, rows: ps.Stream, shape: tuple[int, ...], with_order:
             moved["order"] = orders[1 - turn].reshape(rows.shape)
             moved["new_order"] = orders[turn].reshape(rows.shape)
             moved["is_first_pass"] = number == 0
-        move(
-            shift=shift,
-            rows=rows,
-            table=table if table_shape[1] == 1 else add_up(table, axis=1),
-            **moved,
-        )
+        summed = table if table_shape[1] == 1 else add_up(table, axis=1)
+        move(shift=shift, rows=rows, table=summed, **moved)
         rows = moved["sorted"]
     return (orders if with_order else values)[turn]
 
