@@ -311,6 +311,26 @@ class TestNumPyFunctions:
                     check(s, -x)
 
 
+@pytest.mark.parametrize("total", ["(x * x + 1).sum()", "np.sum(x * x + 1)"])
+def test_a_fused_expression_is_one_launch_and_stores_nothing(total):
+    fused, x = ps.fuse(eval(f"lambda x: {total}")), ramp(100)
+    s = ps.stream(x)
+    with ps.profile() as profile:
+        same(fused(s), (x * x + 1).sum())
+    (launch,) = profile.launches
+    assert launch.bytes < 2 * x.nbytes
+
+
+def test_fusing_keeps_every_rounding():
+    def mixed(x, n):
+        half = np.multiply(x, 0.1, dtype="float16") * 3
+        x[1:] += n[1:] // 3
+        return np.where(n % 2 == 0, x * 0.3 + half, abs(x * 1j).real)
+
+    x, n = np.linspace(-9, 9, 100, dtype="f4"), np.arange(-50, 50, dtype="i1")
+    same(ps.fuse(mixed)(ps.stream(x), ps.stream(n)), mixed(x, n))
+
+
 def test_streams_are_still_keys():
     streams = [ps.zeros(3), ps.full(3, np.nan, "f4"), ps.zeros(3, "f4,f4"), ps.zeros(3)]
     streams[-1].free()

@@ -2,6 +2,8 @@
 // pystream._arithmetic_protocols, which is imported on first use.
 #include "python/stream_api.h"
 
+#include "python/fuse/fuse.h"
+
 typedef struct {
     const char *name;
     PyObject *function; // Kept for the life of the process.
@@ -29,6 +31,9 @@ static PyObject *operate(handler *to, PyObject *left, PyObject *right) {
 
 static PyObject *call_method(handler *to, PyObject *self, PyObject *const *args, Py_ssize_t count,
                              PyObject *keyword_names) {
+    // As in (x * y).sum(). NumPy's dispatch adds three references.
+    bool is_dispatched = strcmp(to->name, "__array_function__") == 0;
+    ps_py_expect_release((ps_py_stream *)self, is_dispatched ? 4 : 1);
     PyObject *function = function_of(to);
     PyObject *bound = function ? PyMethod_New(function, self) : NULL;
     PyObject *result =

@@ -1,0 +1,74 @@
+"""What a Dask worker runs. No task changes its inputs, so any can be run again after a loss."""
+
+from __future__ import annotations
+
+import os
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pystream import _blocks
+from pystream._core import Device, Kernel, device, devices, scope
+
+
+def worker_device() -> Device:
+    """The current device. Numbered workers take turns among its twins, unless one was named."""
+    current = device()
+    try:
+        number = sys.modules["distributed"].get_worker().name
+    except (KeyError, ValueError):
+        return current
+    if not isinstance(number, int) or os.environ.get("PYSTREAM_DEVICE"):
+        return current
+    twins = [each for each in devices() if each.name == current.name]
+    return twins[number % len(twins)]
+
+
+@dataclass(frozen=True)
+class Binding:
+    """A kernel with the arguments that travel inside a task, and the names of those that do not.
+
+    Unpickling a kernel gives the one that the process already has, so a worker builds it once.
+    """
+
+    kernel: Kernel
+    values: dict[str, Any]
+    names: tuple[str, ...]
+
+    def arguments(self, arrays: list[Any]) -> dict[str, Any]:
+        return {**self.values, **dict(zip(self.names, arrays, strict=True))}
+
+
+def run_block(binding: Binding, place: dict[str, Any], arrays: list[Any]) -> Any:
+    with worker_device(), scope():
+        return _blocks.run_block(binding.kernel, binding.arguments(arrays), **place)
+
+
+def merge_folds(binding: Binding, initial: Any, arrays: list[Any], partials: list[Any]) -> Any:
+    with worker_device(), scope():
+        return _blocks.merge(binding.kernel, partials, binding.arguments(arrays), initial)
+
+
+def merge_scatters(combiner: np.ufunc, targets: list[Any]) -> Any:
+    merged = np.array(targets[0])
+    for target in targets[1:]:
+        _combine(combiner, merged, target)
+    return merged
+
+
+def _combine(combiner: np.ufunc, merged: Any, target: Any) -> None:
+    if merged.dtype.names is None:
+        combiner(merged, target, out=merged)
+    for field in merged.dtype.names or ():
+        _combine(combiner, merged[field], target[field])
+
+
+def cut(slices: tuple[slice, ...], chunk: Any) -> Any:
+    """A copy, so that a thin halo does not keep its whole chunk in memory."""
+    return np.array(chunk[slices], subok=True)
+
+
+def drop_axes(axes: tuple[int, ...], fold: Any) -> Any:
+    return np.squeeze(fold, axes)[()]
