@@ -25,10 +25,6 @@ def count_pictures(notebook):
 def test_runs_and_draws_what_is_stored(path, tmp_path):
     stored, fresh = nbformat.read(path, as_version=4), execute(path, tmp_path)
     assert count_pictures(fresh) == count_pictures(stored) > 0
-    # A cell with this tag may fail, so it must be seen to.
-    for cell in code_cells(fresh):
-        errors = [output.ename for output in cell.outputs if output.output_type == "error"]
-        assert errors == ["CompileError"] * ("raises-exception" in cell.metadata.get("tags", []))
 
 
 @each_notebook

@@ -1,8 +1,9 @@
 #include "compiler/front/excerpt.h"
 
-#include <string.h>
-
 #include "compiler/front/token.h"
+
+// How far from a token anything is looked for, which bounds the work for each of many kernels.
+enum { REACH = 1 << 14 };
 
 static ps_excerpt excerpt_between(ps_location where, int start, int end) {
     return (ps_excerpt){where->file->name, where->line, where->file->text + start, end - start};
@@ -15,8 +16,11 @@ ps_excerpt ps_excerpt_of(ps_location first, ps_location last) {
     if (last->file->text != first->file->text || last->offset < first->offset)
         last = first;
     // Pasted names, and names cut by a line continuation, are not as long as they were written.
-    int rest = (int)strcspn(last->file->text + last->offset, "\n");
-    int length = is_expanded || rest < last->name->length ? rest : last->name->length;
+    const char *text = last->file->text + last->offset;
+    int most = is_expanded ? REACH : last->name->length;
+    int length = 0;
+    while (length < most && text[length] && text[length] != '\n')
+        length++;
     return excerpt_between(first, first->offset, last->offset + length);
 }
 
@@ -25,7 +29,7 @@ static bool is_blank(char c) {
 }
 
 static int skip_blanks_back(const char *text, int offset) {
-    while (offset > 0 && is_blank(text[offset - 1]))
+    for (int steps = 0; steps < REACH && offset > 0 && is_blank(text[offset - 1]); steps++)
         offset--;
     return offset;
 }
@@ -56,7 +60,8 @@ ps_excerpt ps_comment_above(ps_location where) {
     int count = count_comments_before(comments, where->offset);
     int end = count ? comments->items[count - 1].end : 0;
     int start = end;
-    for (int next = where->offset; count && adjoins(text, comments->items[count - 1].end, next);) {
+    int next = where->offset;
+    while (count && end - next < REACH && adjoins(text, comments->items[count - 1].end, next)) {
         next = comments->items[--count].start;
         int margin = skip_blanks_back(text, next);
         if (margin == 0 || text[margin - 1] == '\n')
