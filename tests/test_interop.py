@@ -1,0 +1,260 @@
+"""Data from other libraries, and streams shared with them through DLPack and OpenCL."""
+
+import array
+import ctypes
+import gc
+import weakref
+
+import numpy as np
+import pytest
+from processes import run_python
+
+import pystream as ps
+
+pytest_plugins = ["shim"]
+
+KERNELS = ps.compile("""
+    kernel void twice(float x<>, out float r<>) { r = 2 * x; }
+    kernel void mirror(float x[], out float r<>) { r = x[4095 - instance().x]; }
+""")
+VALUES = np.arange(24, dtype="f4")
+
+
+class WithArray:
+    def __array__(self, dtype=None, copy=None):
+        return VALUES
+
+
+class WithInterface:
+    __array_interface__ = VALUES.__array_interface__
+
+
+class WithDLPack:
+    def __init__(self, values=VALUES, device=(1, 0)):
+        self.values, self.device = values, device
+
+    def __dlpack__(self, **options):
+        return self.values.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.device
+
+
+class TestInput:
+    @pytest.mark.parametrize(
+        "data",
+        [
+            *[WithArray(), WithInterface(), WithDLPack(), WithDLPack(VALUES.astype("i2"))],
+            *[array.array("f", VALUES), memoryview(VALUES), (ctypes.c_float * 24)(*VALUES)],
+            *[bytearray(range(24)), bytes(range(24))],
+        ],
+        ids=lambda data: type(data).__name__,
+    )
+    def test_any_protocol_serves_for_a_stream_or_an_argument(self, data):
+        np.testing.assert_array_equal(ps.stream(data).numpy(), VALUES)
+        np.testing.assert_array_equal(KERNELS.twice(data), 2 * VALUES)
+        assert ps.zeros_like(data).shape == (24,)
+
+    def test_dlpack_keeps_strides_and_is_copied(self):
+        values = VALUES.copy().reshape(4, 6)
+        made, assigned = ps.stream(WithDLPack(values.T[::-1])), ps.zeros((4, 6), "f8")
+        assigned.set(WithDLPack(values))
+        values[:] = -1
+        np.testing.assert_array_equal(made.numpy(), VALUES.reshape(4, 6).T[::-1])
+        np.testing.assert_array_equal(assigned.numpy().ravel(), VALUES)
+
+    def test_what_cannot_be_read_is_explained(self):
+        with pytest.raises(ps.ArgumentError, match=r"device \(2, 0\); move it to the CPU"):
+            ps.stream(WithDLPack(device=(2, 0)))
+        with pytest.raises(ps.ArgumentError, match=r"twice.*'x'.*through DLPack"):
+            KERNELS.twice(WithDLPack(np.array(["text"])))
+        with pytest.raises(ps.ArgumentError, match="not bytes"):
+            ps.stream(VALUES.tobytes(), "f4")
+
+    def test_matplotlib_shows_a_stream(self):
+        figure = pytest.importorskip("matplotlib.figure").Figure()
+        grey, colour = VALUES.reshape(4, 6), VALUES.astype("u1").reshape(2, 4, 3)
+        for picture in [grey, colour]:
+            shown = figure.add_subplot().imshow(ps.stream(picture)[::-1])
+            np.testing.assert_array_equal(shown.get_array(), picture[::-1])
+
+
+@pytest.fixture
+def pocl():
+    found = [d for d in ps.devices() if d.kind == "cpu" and "Portable Computing" in d.driver]
+    if not found:
+        pytest.skip("needs PoCL")
+    with found[0]:
+        yield found[0]
+
+
+@pytest.mark.usefixtures("pocl")
+class TestDLPack:
+    @pytest.mark.parametrize("dtype", ["?", "i1", "u8", "f2", "f8", "c8"])
+    def test_views_keep_their_layout(self, dtype):
+        values = (VALUES % 5).astype(dtype).reshape(4, 6)
+        stream = ps.stream(values)
+        for key in [np.s_[:], np.s_[::-1, 1::2], np.s_[2], np.s_[:0], np.s_[1, 2, ...]]:
+            np.testing.assert_array_equal(np.from_dlpack(stream[key]), values[key], strict=True)
+
+    def test_it_waits_and_then_shares_memory(self):
+        stream = KERNELS.twice(ps.full(1 << 21, 3, "f4"))
+        shared = np.from_dlpack(stream)
+        assert (shared == 6).all() and stream.__dlpack_device__() == (1, 0)
+        stream[5] = 1
+        ps.sync()
+        assert shared[5] == 1
+        if shared.flags.writeable:  # Older NumPy makes it read-only.
+            shared[6] = 2
+            assert stream[6] == 2
+
+    def test_the_array_outlives_free_and_shutdown(self, pocl):
+        stream, live = ps.stream(VALUES), pocl.memory().live
+        shared = np.from_dlpack(stream)
+        stream.free()
+        assert pocl.memory().live == live - VALUES.nbytes
+        successors = [ps.full(24, -1, "f4") for _ in range(4)]
+        np.testing.assert_array_equal(shared, VALUES)
+        with pytest.raises(ps.FreedError):
+            np.from_dlpack(stream)
+        del successors
+        script = """
+            arrays = [np.from_dlpack(ps.full(n, 7, "f4")) for n in (10, 1 << 22)]
+            ps.shutdown()
+            others = [ps.zeros(n).numpy() for n in (10, 1 << 22)]
+            print([(a == 7).all().item() for a in arrays])
+        """
+        assert run_python(script, PYSTREAM_DEVICE=pocl.name) == "[True, True]"
+
+    def test_a_kernel_reads_the_array_as_it_was_though_it_writes_the_stream(self):
+        stream = ps.stream(np.arange(4096, dtype="f4"))
+        KERNELS.mirror(np.from_dlpack(stream), stream)
+        np.testing.assert_array_equal(stream.numpy(), np.arange(4096)[::-1])
+
+    def test_a_struct_goes_a_field_at_a_time(self):
+        stream = ps.stream(np.array([(1, 2.5), (3, 4.5)], [("a", "i2"), ("b", "f8")]))
+        with pytest.raises(BufferError, match=r"stream\['a'\]"):
+            np.from_dlpack(stream)
+        assert np.from_dlpack(stream["b"]).tolist() == [2.5, 4.5]
+
+    @pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="needs copy=")
+    def test_copy_is_obeyed(self):
+        stream = ps.stream(VALUES)
+        shared = np.from_dlpack(stream, copy=False)
+        assert np.shares_memory(shared, np.from_dlpack(stream, device="cpu"))
+        assert not np.shares_memory(shared, np.from_dlpack(stream, copy=True))
+
+    def test_a_gpu_refuses_unless_asked_for_a_copy_on_the_cpu(self, shim):
+        script = """
+            s = ps.stream([1, 2])
+            try:
+                np.from_dlpack(s)
+            except BufferError as error:
+                print(isinstance(error, ps.DeviceError), ".numpy()" in str(error))
+            class OnHost:
+                __dlpack__ = lambda self, **options: s.__dlpack__(dl_device=(1, 0))
+                __dlpack_device__ = lambda self: (1, 0)
+            print(s.__dlpack_device__(), np.from_dlpack(OnHost()))
+        """
+        assert run_python(script, SHIM_IS_GPU=1, **shim) == "True True\n(4, 0) [1 2]"
+
+
+@pytest.fixture
+def cl():
+    pytest.importorskip("pyopencl.array")
+    yield pytest.importorskip("pyopencl")
+    ps.shutdown()  # So that later tests have a queue that is not shared.
+
+
+class TestPyOpenCL:
+    SLOW_INCREMENT = """
+        __kernel void increment(__global float *x, int turns) {
+            uint noise = get_global_id(0);
+            for (int i = 0; i < turns; i++) noise = noise * noise + 1;
+            x[get_global_id(0)] += noise == 7 ? 2 : 1;
+        }"""
+
+    def test_both_work_on_one_buffer_in_the_order_of_the_calls(self, cl, device):
+        stream = ps.stream(VALUES)
+        handles = device.opencl_handles()
+        queue = cl.CommandQueue.from_int_ptr(handles.queue)
+        assert (queue.context.int_ptr, queue.device.int_ptr) == (handles.context, handles.device)
+        assert (queue.device.platform.int_ptr, queue.device.name) == (handles.platform, device.name)
+        buffer = cl.Buffer.from_int_ptr(stream.opencl_handles().buffer)
+        increment = cl.Program(queue.context, self.SLOW_INCREMENT).build(cache_dir=False).increment
+        expected = VALUES
+        for _ in range(3):
+            event = increment(queue, (24,), None, buffer, np.int32(100_000))
+            ps.sync()
+            assert event.command_execution_status == cl.command_execution_status.COMPLETE
+            increment(queue, (24,), None, buffer, np.int32(100_000))
+            KERNELS.twice(stream, stream)
+            expected = 2 * (expected + 2)
+            np.testing.assert_array_equal(stream.numpy(), expected)
+
+    def test_an_array_outlives_its_stream(self, cl):
+        stream = ps.stream(VALUES.reshape(4, 6))
+        assert stream[1:, ::-2].opencl_handles()[1:] == (44, (24, -8))
+        theirs = ps.to_pyopencl(stream[1:])
+        theirs.set(-VALUES[6:].reshape(3, 6))
+        assert stream[3, 5] == -23
+        stream.free()
+        successor = ps.zeros(24)
+        assert theirs.get()[2, 5] == -23 and successor.numpy().sum() == 0
+        ps.shutdown()
+        assert theirs.get()[0, 0] == -6
+
+    def test_their_array_becomes_a_stream(self, cl, device):
+        theirs = cl.array.to_device(ps.to_pyopencl(device), VALUES.reshape(4, 6))
+        live = device.memory().live
+        stream = ps.from_opencl(theirs[1:3])
+        assert device.memory().live == live
+        KERNELS.twice(stream, stream)
+        expected = VALUES.reshape(4, 6) * [[1], [2], [2], [1]]
+        np.testing.assert_array_equal(theirs.get(), expected)
+        reversed_columns = ps.from_opencl(theirs.T[::-2])
+        del theirs
+        np.testing.assert_array_equal(reversed_columns.numpy(), expected.T[::-2])
+        assert ps.from_opencl(cl.array.empty(ps.to_pyopencl(device), 0, "i4")).shape == (0,)
+
+    def test_overlap_is_seen_through_handles_and_sub_buffers(self, cl):
+        stream = ps.stream(np.arange(5120, dtype="f4"))
+        whole = cl.Buffer.from_int_ptr(stream.opencl_handles().buffer)
+        KERNELS.mirror(ps.from_opencl(whole.get_sub_region(4096, 16384), 4096), stream[1024:])
+        KERNELS.mirror(ps.from_opencl(whole.int_ptr, 4096, offset=4096), stream[1024:])
+        np.testing.assert_array_equal(stream.numpy(), np.arange(5120))
+
+    def test_host_memory_is_held_as_long_as_it_is_used(self, cl, device):
+        host = np.arange(25, dtype="f4")[1:]
+        watched, context = weakref.ref(host), ps.to_pyopencl(device).context
+        stream = ps.from_opencl(cl.Buffer(context, cl.mem_flags.USE_HOST_PTR, hostbuf=host), 24)
+        del host
+        gc.collect()
+        np.testing.assert_array_equal(KERNELS.twice(stream).numpy(), 2 * VALUES + 2)
+        assert watched() is not None
+        stream.free()
+        assert watched() is None
+
+    def test_what_does_not_fit_is_refused(self, cl, device):
+        queue = ps.to_pyopencl(device)
+        buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 96)
+        foreign = cl.Buffer(cl.Context([queue.device]), cl.mem_flags.READ_WRITE, 96)
+        read_only = cl.Buffer(queue.context, cl.mem_flags.READ_ONLY, 96)
+        for source, layout, error, text in [
+            (foreign, {"shape": 4}, ps.ArgumentError, "another OpenCL context"),
+            (read_only, {"shape": 4}, ps.ArgumentError, "restricted access"),
+            (queue, {"shape": 4}, ps.ArgumentError, "got CommandQueue"),
+            (0, {"shape": 4}, ps.ArgumentError, "got 0"),
+            (buffer, {}, ps.ArgumentError, "pass shape"),
+            (buffer, {"shape": 25}, ps.ShapeError, "0 to 100, but the buffer has 96"),
+            (buffer, {"shape": 2, "strides": [-4]}, ps.ShapeError, "from byte -4"),
+            (buffer, {"shape": 2, "strides": [0]}, ps.ShapeError, "overlap"),
+            (buffer, {"shape": 4, "strides": [1 << 62]}, ps.ShapeError, "no buffer holds"),
+            (buffer, {"shape": 2, "offset": 2}, ps.ArgumentError, "multiples of 4"),
+            (buffer, {"shape": 2, "dtype": "i4,f4"}, ps.ArgumentError, "one field at a time"),
+            (buffer, {"shape": 1.5}, ps.ArgumentError, "integers"),
+        ]:
+            with pytest.raises(error, match=text):
+                ps.from_opencl(source, **layout)
+        with pytest.raises(ps.ArgumentError, match="one field at a time"):
+            ps.to_pyopencl(ps.zeros(3, "i4,f4"))
