@@ -7,7 +7,7 @@ from processes import SPIN, TESTS, run_python
 pytest_plugins = ["shim"]
 
 LOAD_SHIM = """
-    import ctypes, re
+    import ctypes, glob, re
     shim = ctypes.CDLL(os.environ["OCL_ICD_VENDORS"])
     shim.shim_stop_failing.restype = ctypes.c_char_p
     ALLOCATION_FAILURE, OUT_OF_RESOURCES = -4, -5
@@ -116,13 +116,51 @@ LONG_WAIT = """
         pass
 """
 
+# These calls only inform, or serve the disk cache, so the work goes on without them.
+DISPENSABLE = """
+    def despite(name, work):
+        shim.shim_refuse(name.encode(), 1, OUT_OF_RESOURCES)
+        work()
+        assert shim.shim_refusals_left() == 0, name
+        print(name)
+
+    def profiled():
+        with ps.profile() as profile:
+            fresh_build()
+        assert [launch.name for launch in profile.launches] == ["total"]
+
+    def fresh_build():
+        ps.shutdown()
+        reduction()
+
+    def shared():
+        assert np.from_dlpack(ps.stream([4, 5])).tolist() == [4, 5]
+
+    def saved():
+        fresh_build()
+        while shim.shim_refusals_left():
+            time.sleep(0.01)
+
+    despite("GetEventProfilingInfo", profiled)
+    despite("GetMemObjectInfo", shared)
+    os.environ["PYSTREAM_CACHE_SIZE"] = "1G"
+    despite("RetainProgram", fresh_build)
+    despite("GetProgramInfo", saved)
+    fresh_build()
+    while not glob.glob("*.program", root_dir=os.environ["PYSTREAM_CACHE_DIR"]):
+        time.sleep(0.01)
+    despite("CreateProgramWithBinary", fresh_build)
+    os.environ["PYSTREAM_CACHE_SIZE"] = "0"
+"""
+
 EXIT = "s = m.total.scan(ps.stream(terms)); shim.shim_start_failing()"
 FLUSH_AT_EXIT = "s = ps.zeros(1); shim.shim_refuse(b'Flush', 1, OUT_OF_RESOURCES)"
 
 
-def test_each_call_site_fails_in_turn(shim):
+def test_each_call_site_fails_in_turn(shim, tmp_path):
     scripts = [LOAD_SHIM, FAIL_EACH_SITE, TRANSFERS]
-    failed = run_python(*scripts, LAUNCHES, SPIN, LONG_WAIT, EXIT, **shim).split()
+    more = [LAUNCHES, SPIN, LONG_WAIT, DISPENSABLE, EXIT]
+    failed = run_python(*scripts, *more, PYSTREAM_CACHE_DIR=tmp_path, **shim).split()
     failed += run_python(*scripts, FLUSH_AT_EXIT, SHIM_IS_GPU=1, **shim).split()
     header = (TESTS.parent / "csrc/runtime/opencl.h").read_text()
     assert set(failed) == {"GetPlatformIDs", *re.findall(r"X\(([A-Z][a-z]\w+),", header)}

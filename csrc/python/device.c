@@ -39,8 +39,8 @@ static PyObject *get_compute_units(PyObject *self, void *Py_UNUSED(closure)) {
     return PyLong_FromLong(ps_py_device_of(self)->compute_units);
 }
 
-static PyObject *get_supports_double(PyObject *self, void *Py_UNUSED(closure)) {
-    return PyBool_FromLong(ps_py_device_of(self)->supports_double);
+static PyObject *get_flag(PyObject *self, void *closure) {
+    return PyBool_FromLong(*(const bool *)field_of(self, closure));
 }
 
 static int set_memory_limit(PyObject *self, PyObject *value, void *Py_UNUSED(closure)) {
@@ -170,11 +170,13 @@ static PyGetSetDef device_attributes[] = {
     {"total_memory", get_bytes, NULL, "In bytes.", FIELD(total_memory)},
     {"max_allocation", get_bytes, NULL, "The largest stream that the driver promises, in bytes.",
      FIELD(max_allocation)},
-    {"supports_double", get_supports_double, NULL, "Whether kernels can use double.", NULL},
+    {"supports_double", get_flag, NULL, "Whether kernels can use double.", FIELD(supports_double)},
     {"memory_limit", get_bytes, set_memory_limit,
      "The most bytes that streams may take. Setting None restores total_memory.",
      FIELD(memory_limit)},
     {"_allocations", get_bytes, NULL, NULL, FIELD(memory.allocations)},
+    {"_direct_launches", get_bytes, NULL, NULL, FIELD(direct_launches)},
+    {"_runs_directly", get_flag, NULL, NULL, FIELD(runs_directly)},
     {"_schedule", get_schedule, set_schedule, NULL, NULL},
     {0}};
 

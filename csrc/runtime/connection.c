@@ -5,7 +5,7 @@
 #include "runtime/faults.h"
 #include "runtime/fusion/fusion.h"
 #include "runtime/host.h"
-#include "runtime/program_state.h"
+#include "runtime/saver.h"
 #include "runtime/signals.h"
 #include "runtime/wait.h"
 
@@ -171,11 +171,12 @@ ps_status ps_runtime_shutdown(ps_error *err) {
 
 // A driver's compiler crashes if exit() destroys its globals under it, whereas a running kernel
 // does no harm, and may never end. So work gets a moment to finish, and a compiler gets longer.
+// Then the disk cache gets a moment, unless the work has been given up.
 void ps_runtime_prepare_exit(void) {
     const int64_t work_ns = 250000000, compiler_ns = 20000000000, poll_ns = 500000;
     if (ps_is_forked)
         return;
-    int64_t began = ps_now_ns();
+    int64_t began = ps_now_ns(), saving_ns = 1000000000;
     for (ps_connection *connection = connections; connection; connection = connection->next) {
         if (connection->queue.finished == connection->queue.queued)
             continue;
@@ -184,7 +185,10 @@ void ps_runtime_prepare_exit(void) {
         while (!(end && ps_event_status(connection, end) == PS_CL_COMPLETE) &&
                ps_now_ns() - began < (ps_queue_is_compiling(connection) ? compiler_ns : work_ns))
             ps_sleep_ns(poll_ns);
+        if (!end || ps_event_status(connection, end) != PS_CL_COMPLETE)
+            saving_ns = 0;
     }
     while (ps_programs_are_building() && ps_now_ns() - began < compiler_ns)
         ps_sleep_ns(poll_ns);
+    ps_saver_finish(saving_ns);
 }

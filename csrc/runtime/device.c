@@ -6,9 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "runtime/connection.h"
+#include "runtime/pocl.h"
+#include "runtime/settings.h"
 #include "runtime/signals.h"
 
 enum { MAX_DEVICES = 64, TEXT_BYTES = 256 };
@@ -105,6 +106,7 @@ static void describe_abilities(inquiry *about, ps_device *device) {
 
     // The specification lets other drivers keep a copy of borrowed memory.
     device->shares_host_memory = device->is_cpu && device->platform->vendor == PS_VENDOR_POCL;
+    device->runs_directly = ps_pocl_is_callable(device);
     target->schedule = device->is_cpu ? PS_SCHEDULE_CPU : PS_SCHEDULE_GPU;
     target->has_ptx = device->platform->vendor == PS_VENDOR_NVIDIA;
     target->quirks = (device->platform->vendor == PS_VENDOR_POCL ? PS_QUIRK_BARRIERS : 0) |
@@ -184,37 +186,16 @@ static void find_devices(void *unused) {
                 best_first[placed++] = &described[i].device;
 }
 
-// Digits, then perhaps K, M, G or T (powers of 1024), then perhaps B or iB. Returns -1 otherwise.
-static int64_t parse_bytes(const char *text) {
-    size_t digits = strspn(text, "0123456789");
-    if (digits == 0 || digits > 18)
-        return -1;
-    int64_t count = strtoll(text, NULL, 10);
-    text += digits + strspn(text + digits, " ");
-    static const char units[] = "KkMmGgTt";
-    const char *unit = *text ? strchr(units, *text) : NULL;
-    int shift = unit ? 10 * (int)((unit - units) / 2 + 1) : 0;
-    text += unit != NULL;
-    bool ends_well = !*text || strcasecmp(text, "B") == 0 || (unit && strcasecmp(text, "iB") == 0);
-    return ends_well && count <= INT64_MAX >> shift ? count << shift : -1;
-}
-
 static void note_fork(void) {
     ps_is_forked = true;
 }
 
 static ps_status start_drivers(ps_error *err) {
-    const char *text = getenv("PYSTREAM_MEMORY_LIMIT");
-    bool has_limit = text && *text;
-    int64_t limit = has_limit ? parse_bytes(text) : 0;
-    if (limit < 0)
-        return ps_error_set(err, PS_DEVICE_ERROR,
-                            "PYSTREAM_MEMORY_LIMIT must be a whole number of bytes, perhaps with a "
-                            "unit, as in 1000000, 512M or 4GiB; it is '%s'",
-                            text);
+    int64_t limit = -1;
+    PS_TRY(ps_size_setting("PYSTREAM_MEMORY_LIMIT", &limit, err));
     ps_run_keeping_signal_handlers(find_devices, NULL);
     for (int i = 0; i < device_count; i++)
-        best_first[i]->memory_limit = has_limit ? limit : best_first[i]->total_memory;
+        best_first[i]->memory_limit = limit >= 0 ? limit : best_first[i]->total_memory;
     if (device_count > 0)
         pthread_atfork(NULL, NULL, note_fork);
     return PS_OK;

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "runtime/host.h"
+#include "runtime/settings.h"
 
 enum { PATH_BYTES = 4096 };
 
@@ -52,11 +53,6 @@ void ps_drivers_note_problem(ps_drivers *drivers, const char *subject, const cha
             return;
     if (drivers->problem_count < PS_MAX_PROBLEMS)
         drivers->problems[drivers->problem_count++] = problem;
-}
-
-static const char *setting(const char *name) {
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
 }
 
 static void *open_library(const char *name) {
@@ -297,7 +293,7 @@ static void search_everywhere(ps_drivers *drivers) {
         if (ask_loader(drivers, loader_names[i]))
             break;
     add_prefix(drivers, ps_the_host.prefix);
-    add_prefix(drivers, setting("CONDA_PREFIX"));
+    add_prefix(drivers, ps_setting("CONDA_PREFIX"));
     add_prefix(drivers, "");
     for (int i = 0; i < PS_COUNT_OF(driver_names); i++)
         add_driver(drivers, driver_names[i], true);
@@ -311,12 +307,12 @@ void ps_drivers_find(ps_drivers *drivers) {
     drivers->restriction[0] = '\0';
     if (ask_preloaded_simulator(drivers))
         return;
-    const char *choice = setting("OCL_ICD_VENDORS");
+    const char *choice = ps_setting("OCL_ICD_VENDORS");
     if (choice) {
         snprintf(drivers->restriction, sizeof(drivers->restriction), "%s", choice);
         add_chosen_vendors(drivers, choice);
     } else {
         search_everywhere(drivers);
     }
-    add_listed_libraries(drivers, setting("OCL_ICD_FILENAMES"));
+    add_listed_libraries(drivers, ps_setting("OCL_ICD_FILENAMES"));
 }

@@ -3,10 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/direct.h"
 #include "runtime/profile.h"
 #include "runtime/program_state.h"
-
-enum { SMALL_RANGE = 65535 }; // PoCL compiles again for a longer one, and for each group size.
 
 static ps_status set_argument(const ps_connection *connection, const ps_entry *entry, int index,
                               size_t size, const void *value, ps_error *err) {
@@ -57,6 +56,12 @@ static ps_status set_value(const ps_connection *connection, ps_entry *entry,
     return PS_OK;
 }
 
+static void note_brief_launch(ps_queue *queue) {
+    if (queue->last_brief != queue->queued)
+        queue->before_brief = queue->queued;
+    queue->last_brief = queue->queued + 1;
+}
+
 // On success *code says whether the driver took the launch.
 static ps_status offer(ps_program *program, const ps_dispatch *dispatch, int32_t *code,
                        ps_error *err) {
@@ -71,7 +76,7 @@ static ps_status offer(ps_program *program, const ps_dispatch *dispatch, int32_t
     PS_TRY(set_value(connection, entry, dispatch, err));
 
     size_t group = (size_t)dispatch->group_size, range = (size_t)dispatch->group_count * group;
-    int *launched_size = &entry->launched_group_sizes[range >= SMALL_RANGE];
+    int *launched_size = &entry->launched_group_sizes[range >= PS_POCL_SMALL_RANGE];
     bool may_compile = connection->device->is_cpu && *launched_size != dispatch->group_size;
     ps_cl_event event = NULL;
     *code = connection->cl->EnqueueNDRangeKernel(connection->queue.id, entry->kernel, 1, NULL,
@@ -85,6 +90,8 @@ static ps_status offer(ps_program *program, const ps_dispatch *dispatch, int32_t
         } else if (event) {
             ps_activity_take_command(connection, event);
         }
+        if (dispatch->is_brief && !may_compile)
+            note_brief_launch(&connection->queue);
         for (int i = 0; i < dispatch->buffer_count; i++)
             dispatch->buffers[i]->last_command = connection->queue.queued + 1;
     }
@@ -93,6 +100,12 @@ static ps_status offer(ps_program *program, const ps_dispatch *dispatch, int32_t
 
 // A GPU's driver finds room for local arrays at the launch, and the pool may be holding that room.
 ps_status ps_program_enqueue(ps_program *program, const ps_dispatch *dispatch, ps_error *err) {
+    if (dispatch->is_brief && program->connection && !ps_is_forked) {
+        bool has_run = false;
+        PS_TRY(ps_direct_launch(program, dispatch, &has_run, err));
+        if (has_run)
+            return PS_OK;
+    }
     int32_t code = PS_CL_SUCCESS;
     PS_TRY(offer(program, dispatch, &code, err));
     if (ps_cl_is_shortage(code)) {

@@ -4,8 +4,13 @@
 
 #include "runtime/faults.h"
 #include "runtime/launch_state.h"
+#include "runtime/program_state.h"
 
 enum { INLINE_WORDS = 128, EXTRA_BUFFERS = 3 };
+
+// A brief launch is no slower on one core than it is to wake the others. The limits on each
+// instance keep its frame small enough for any thread's stack.
+enum { BRIEF_OPERATIONS = 1 << 19, BRIEF_INSTANCE_OPERATIONS = 600, BRIEF_INSTANCE_BYTES = 64 };
 
 static int64_t byte_offset(const ps_plan *plan, int field) {
     const ps_plane *plane = ps_plan_plane(plan, field);
@@ -97,11 +102,46 @@ static ps_status enqueue(ps_run *run, ps_dispatch dispatch, ps_buffer **buffers,
                            : ps_program_enqueue(run->program, &dispatch, err);
 }
 
+// Past any limit if it has a loop.
+static int64_t count_operations(const ir_function *function) {
+    int64_t count = 0;
+    if (function)
+        IR_FOR_EACH (inst, function)
+            count += inst->op == IR_LOOP ? BRIEF_OPERATIONS : 1;
+    return count;
+}
+
+static int64_t most_brief_positions(const ps_run *run) {
+    const ir_kernel *kernel = run->plan.kernel;
+    const ps_variant *variant = run->variant;
+    int64_t operations = 1 + count_operations(kernel->element) + count_operations(kernel->combine);
+    bool is_light = operations <= BRIEF_INSTANCE_OPERATIONS && !variant->layout.has_loops &&
+                    !variant->layout.has_bins &&
+                    kernel->private_bytes + variant->accumulator_bytes <= BRIEF_INSTANCE_BYTES;
+    return is_light ? BRIEF_OPERATIONS / operations : -1;
+}
+
+static bool is_brief(const ps_run *run) {
+    ps_program *program = run->program;
+    if (!run->plan.launch->device->runs_directly || run->group_size != 1)
+        return false;
+    if (!program->most_brief_positions)
+        program->most_brief_positions = most_brief_positions(run);
+    int64_t positions = 1; // An empty fold still has its results to write.
+    for (int axis = 0; axis < run->plan.rank; axis++)
+        if (run->plan.counts[axis] &&
+            __builtin_mul_overflow(positions, run->plan.counts[axis], &positions))
+            return false;
+    return positions <= program->most_brief_positions;
+}
+
 ps_status ps_dispatch_pass(ps_run *run, int entry, int64_t group_count, ps_error *err) {
     if (group_count > INT32_MAX)
         return ps_refuse_domain_size(run->plan.kernel, err);
-    ps_dispatch dispatch = {
-        .entry = entry, .group_count = group_count, .group_size = run->group_size};
+    ps_dispatch dispatch = {.entry = entry,
+                            .group_count = group_count,
+                            .group_size = run->group_size,
+                            .is_brief = is_brief(run)};
     size_t buffer_count = (size_t)run->variant->buffer_count + EXTRA_BUFFERS;
     size_t struct_words =
         ((size_t)run->variant->struct_bytes + sizeof(void *) - 1) / sizeof(void *);

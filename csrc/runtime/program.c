@@ -3,7 +3,6 @@
 #define _POSIX_C_SOURCE 200809L
 #include "runtime/program.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,61 +15,9 @@ enum { BUILDER_STACK_BYTES = 64 << 20 };
 static ps_program *programs;
 static atomic_int builds_running;
 
-// Some drivers print their warnings. Oclgrind cannot interpret all that its optimiser makes.
-static const char *driver_options(const ps_program *program) {
-    bool is_simulated = program->connection->device->platform->vendor == PS_VENDOR_OCLGRIND;
-    return is_simulated ? "-w -cl-opt-disable -Dalways_inline=noinline " : "-w ";
-}
-
-static ps_status report_build_failure(ps_program *program, int32_t code) {
-    const ps_cl_api *cl = program->connection->cl;
-    const ps_device *device = program->connection->device;
-    size_t size = 0;
-    cl->GetProgramBuildInfo(program->id, device->id, PS_CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
-    char *log = calloc(size + 1, 1);
-    if (log && size > 0)
-        cl->GetProgramBuildInfo(program->id, device->id, PS_CL_PROGRAM_BUILD_LOG, size, log, NULL);
-    ps_error_set(&program->error, PS_DEVICE_ERROR,
-                 "the driver of %s could not build the generated OpenCL: %s (%d)\n%s", device->name,
-                 ps_cl_error_name(code), code, log ? log : "");
-    free(log);
-    return PS_DEVICE_ERROR;
-}
-
-static ps_status create_kernel(ps_program *program, ps_entry *entry) {
-    const ps_cl_api *cl = program->connection->cl;
-    const ps_device *device = program->connection->device;
-    int32_t code;
-    entry->kernel = cl->CreateKernel(program->id, entry->name, &code);
-    PS_TRY(ps_cl_check(device, "clCreateKernel", code, &program->error));
-    size_t limit = 0;
-    code = cl->GetKernelWorkGroupInfo(entry->kernel, device->id, PS_CL_KERNEL_WORK_GROUP_SIZE,
-                                      sizeof(limit), &limit, NULL);
-    PS_TRY(ps_cl_check(device, "clGetKernelWorkGroupInfo", code, &program->error));
-    if (limit < (size_t)program->group_limit)
-        program->group_limit = (int)limit;
-    return PS_OK;
-}
-
-static ps_status compile(ps_program *program) {
-    const ps_connection *connection = program->connection;
-    const char *source = program->source;
-    int32_t code;
-    program->id = connection->cl->CreateProgramWithSource(connection->context, 1, &source,
-                                                          &program->source_length, &code);
-    PS_TRY(ps_cl_check(connection->device, "clCreateProgramWithSource", code, &program->error));
-    code = connection->cl->BuildProgram(program->id, 1, &connection->device->id, program->options,
-                                        NULL, NULL);
-    if (code != PS_CL_SUCCESS)
-        return report_build_failure(program, code);
-    for (int i = 0; i < program->entry_count; i++)
-        PS_TRY(create_kernel(program, &program->entries[i]));
-    return PS_OK;
-}
-
 static void record_compilation(void *subject) {
     ps_program *program = subject;
-    program->status = compile(program);
+    program->status = ps_program_compile(program);
 }
 
 static void *run_builder(void *subject) {
@@ -82,14 +29,20 @@ static void *run_builder(void *subject) {
     return NULL;
 }
 
-static ps_status start_builder(ps_program *program, ps_error *err) {
+int ps_start_driver_thread(pthread_t *thread, void *(*work)(void *), void *subject) {
     pthread_attr_t attributes;
-    if (pthread_attr_init(&attributes) != 0)
-        return ps_error_no_host_memory(err);
+    int failure = pthread_attr_init(&attributes);
+    if (failure)
+        return failure;
     pthread_attr_setstacksize(&attributes, BUILDER_STACK_BYTES);
-    builds_running++;
-    int failure = pthread_create(&program->builder, &attributes, run_builder, program);
+    failure = pthread_create(thread, &attributes, work, subject);
     pthread_attr_destroy(&attributes);
+    return failure;
+}
+
+static ps_status start_builder(ps_program *program, ps_error *err) {
+    builds_running++;
+    int failure = ps_start_driver_thread(&program->builder, run_builder, program);
     if (failure) {
         builds_running--;
         return ps_error_set(err, PS_DEVICE_ERROR, "cannot start a thread to build a kernel: %s",
@@ -188,7 +141,7 @@ typedef struct {
 static bool follows(const ps_program *program, const recipe *wanted) {
     if (program->source_length != wanted->source_length ||
         program->entry_count != wanted->entry_count ||
-        strcmp(program->options + strlen(driver_options(program)), wanted->options) != 0)
+        strcmp(program->options, wanted->options) != 0)
         return false;
     for (int i = 0; i < wanted->entry_count; i++)
         if (strcmp(program->entries[i].name, wanted->entry_names[i]) != 0)
@@ -197,13 +150,11 @@ static bool follows(const ps_program *program, const recipe *wanted) {
 }
 
 static bool copy_recipe(ps_program *program, const recipe *wanted) {
-    size_t options_size = strlen(driver_options(program)) + strlen(wanted->options) + 1;
     program->source = strdup(wanted->source);
     program->source_length = wanted->source_length;
-    program->options = malloc(options_size);
+    program->options = strdup(wanted->options);
     if (!program->source || !program->options)
         return false;
-    snprintf(program->options, options_size, "%s%s", driver_options(program), wanted->options);
     program->entry_count = wanted->entry_count;
     for (int i = 0; i < wanted->entry_count; i++)
         if (!(program->entries[i].name = strdup(wanted->entry_names[i])))
@@ -231,6 +182,7 @@ static ps_status find_or_start(ps_connection *connection, const recipe *wanted, 
     programs = program;
     if (!copy_recipe(program, wanted))
         return ps_error_no_host_memory(err);
+    PS_TRY(ps_program_prepare(program, err));
     return start_builder(program, err);
 }
 
@@ -283,12 +235,16 @@ void ps_program_release(ps_program *program) {
     if (program->next)
         program->next->previous = program->previous;
     for (int i = 0; i < program->entry_count; i++) {
+        if (!ps_is_forked)
+            ps_pocl_release_function(program->entries[i].function);
         free(program->entries[i].name);
         free(program->entries[i].identities);
         free(program->entries[i].value);
     }
     free(program->source);
     free(program->options);
+    free(program->driver_options);
+    free(program->slot.key);
     free(program);
 }
 

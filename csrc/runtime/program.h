@@ -28,6 +28,7 @@ typedef struct {
     size_t value_bytes;
     int64_t group_count; // At least 1. The range has one dimension and no offset.
     int group_size;
+    bool is_brief; // It is sure to end within microseconds, and needs little stack.
 } ps_dispatch;
 
 // Blocks only if the queue or the device is full.

@@ -1,7 +1,7 @@
 #include "runtime/queue.h"
 
 #include "runtime/connection.h"
-#include "runtime/program_state.h"
+#include "runtime/saver.h"
 #include "runtime/wait.h"
 
 enum {
@@ -176,6 +176,7 @@ ps_status ps_queue_submit(ps_connection *connection, const char *call, int32_t c
                           ps_error *err) {
     PS_TRY(ps_cl_check(connection->device, call, code, err));
     connection->queue.queued++;
+    ps_saver_hold_back();
     return is_flush_due(connection) ? flush(connection, err) : PS_OK;
 }
 

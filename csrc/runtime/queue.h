@@ -26,6 +26,8 @@ typedef struct {
     ps_milestone markers[PS_MARKERS_IN_FLIGHT];
     int next_marker;
     bool is_shared; // Another library may queue commands, so one is always taken to be pending.
+    uint64_t before_brief,
+        last_brief; // The commands after one, up to the other, are brief launches.
     int64_t flushed_ns;
     ps_cl_event first_launches[PS_MAX_FIRST_LAUNCHES]; // The driver may yet compile for these.
     int first_launch_count;

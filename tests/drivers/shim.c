@@ -69,6 +69,13 @@ void shim_refuse(const char *name, int count, int code) {
     pthread_mutex_unlock(&lock);
 }
 
+int shim_refusals_left(void) {
+    pthread_mutex_lock(&lock);
+    int count = refusals_left;
+    pthread_mutex_unlock(&lock);
+    return count;
+}
+
 static bool is(const function *call, const char *prefix) {
     return strncmp(call->name, prefix, strlen(prefix)) == 0;
 }

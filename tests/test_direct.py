@@ -1,0 +1,98 @@
+"""Brief launches on PoCL, which the calling thread runs itself while the queue is idle."""
+
+import os
+
+import numpy as np
+import pytest
+from processes import run_python
+
+import pystream as ps
+
+SOURCE = """
+    kernel void step(uint by, uint x<>, out uint r<>) { r = x * 1664525u + by; }
+    kernel void scale(float x<>, float by, out float r<>) { r = x * by; }
+    reduce void total(uint x<>, reduce uint s<>) { s += x; }
+"""
+KERNELS = ps.compile(SOURCE)
+
+
+@pytest.fixture(autouse=True)
+def only_where_it_applies(device):
+    if not device._runs_directly:
+        pytest.skip("needs a PoCL that is known")
+
+
+def directly(work):
+    """How many launches of its third run this thread made. The first two build and find them."""
+    for _ in range(3):
+        ps.sync()
+        before = ps.device()._direct_launches
+        work()
+    return ps.device()._direct_launches - before
+
+
+def test_only_brief_launches_qualify():
+    small, large = ps.zeros(1000, "u4"), ps.zeros(1 << 20, "u4")
+    endless = ps.compile("""reduce void fold(uint x<>, reduce uint s<>) {
+        while (s % 2) s = s * s + x; }""").fold
+    assert directly(lambda: KERNELS.step(1, small, small)) == 1
+    assert directly(lambda: KERNELS.step(1, np.zeros(9, "u4"))) == 1
+    assert directly(lambda: KERNELS.total(small)) >= 1
+    assert directly(lambda: KERNELS.step(1, large, large)) == 0
+    assert directly(lambda: endless(np.zeros(4, "u4"))) == 0
+
+
+def test_order_is_kept_among_queued_and_direct_work(device):
+    stream, expected = ps.zeros(1 << 20, "u4"), np.zeros(1 << 20, "u4")
+    random, before = np.random.default_rng(1), device._direct_launches
+    for by in range(1500):
+        size = len(expected) if by % 500 < 20 and random.random() < 0.3 else 64
+        KERNELS.step(by, stream[:size], stream[:size])
+        expected[:size] = expected[:size] * np.uint32(1664525) + np.uint32(by)
+    np.testing.assert_array_equal(stream.numpy(), expected)
+    assert 0 < device._direct_launches - before < 1500  # A busy queue does not stay so for ever.
+
+
+@pytest.mark.parametrize("fast_math", [False, True])
+def test_denormals_and_numpys_flags_are_as_with_the_queue(fast_math):
+    scale = ps.compile(SOURCE, fast_math=fast_math).scale
+    values = np.tile(np.array([1e-38, 1e-40, np.inf, 1], "f4"), 1 << 18)
+    queued = scale(ps.stream(values), 0.25).numpy()[:4]
+    small, results = ps.stream(values[:4]), []
+    assert directly(lambda: results.append(scale(small, 0.25))) == 1
+    np.testing.assert_array_equal(results[-1].numpy(), queued)
+    assert (values[:2] * np.float32(0.25) > 0).all()  # This thread's mode is as it was.
+
+
+def test_threads_with_small_stacks_and_a_shutdown():
+    script = f"""
+        kernels = ps.compile({SOURCE!r})
+        threading.stack_size(64 << 10)
+        totals = []
+
+        def work(seed):
+            for _ in range(300):
+                try:
+                    totals.append(kernels.total(kernels.step(seed, ps.zeros(100, "u4"))) / seed)
+                except ps.FreedError:
+                    pass
+
+        work(1)
+        threads = [threading.Thread(target=work, args=(seed,)) for seed in (1, 2, 3)]
+        sys.setswitchinterval(1e-5)
+        for thread in threads:
+            thread.start()
+        ps.shutdown()
+        for thread in threads:
+            thread.join()
+        print(set(map(float, totals)), ps.device()._direct_launches > 0)
+    """
+    assert run_python(script) == "{100.0} True"
+
+
+def test_it_can_be_turned_off_and_changes_nothing_for_others():
+    script = "ps.zeros(1); print(ps.device()._runs_directly, len(ps.devices()), flush=True)"
+    assert run_python(script, PYSTREAM_DIRECT=0) == f"False {len(ps.devices())}"
+    inherited = "os.system('echo ${POCL_DEVICES-unset}')"
+    seen = run_python(script, inherited).split()
+    assert seen == ["True", str(len(ps.devices())), os.environ.get("POCL_DEVICES", "unset")]
