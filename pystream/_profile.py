@@ -4,7 +4,7 @@ import html
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pystream._core import Device, _Recorder
+from pystream._core import Device, _flush_fused, _Recorder
 
 _COLUMNS = ("name", "calls", "total", "each", "share", "bytes", "GB/s")
 _TIME_UNITS = (("s", 1.0), ("ms", 1e-3), ("us", 1e-6))
@@ -31,17 +31,25 @@ class Profile:
     def __init__(self) -> None:
         self._recorder = _Recorder()
         self._activities: list[Activity] = []
+        self._is_open = False
 
     def __enter__(self) -> "Profile":
+        _flush_fused("a profile begins")
         self._recorder.start()
+        self._is_open = True
         return self
 
     def __exit__(self, exception_type: object, *details: object) -> None:
-        self._recorder.stop()
-        if exception_type is None:  # After Ctrl-C, the work may be far from over.
-            self._collect()
+        try:
+            if exception_type is None:  # After Ctrl-C, the work may be far from over.
+                self._collect()
+        finally:
+            self._is_open = False
+            self._recorder.stop()
 
     def _collect(self) -> list[Activity]:
+        if self._is_open:
+            _flush_fused("a profile is read")
         first = len(self._activities)
         rows = [Activity(*row) for row in self._recorder.read(first)]
         self._activities[first : first + len(rows)] = rows  # Another thread may have added them.

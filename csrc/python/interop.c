@@ -61,10 +61,12 @@ static PyObject *share_device(PyObject *Py_UNUSED(module), PyObject *spec) {
                          PyLong_FromVoidPtr(handles.queue));
 }
 
-// The buffer of a stream of numbers, whose first plane is then all of it.
+// A new reference to the buffer of a stream of numbers, whose first plane is then all of it.
 static ps_buffer *buffer_of_numbers(PyObject *object) {
-    if (ps_py_is_stream(object) && ((ps_py_stream *)object)->dtype->type_num != NPY_VOID)
-        return ps_py_stream_buffer((ps_py_stream *)object);
+    if (ps_py_is_stream(object) && ((ps_py_stream *)object)->dtype->type_num != NPY_VOID) {
+        ps_buffer *buffer = ps_py_stream_buffer((ps_py_stream *)object);
+        return buffer ? ps_buffer_retain(buffer) : NULL;
+    }
     PyErr_Format(ps_py.argument_error, "expected a stream of numbers, got %.200R", object);
     return NULL;
 }
@@ -79,9 +81,11 @@ static PyObject *byte_strides(const ps_py_stream *stream) {
 static PyObject *share_stream(PyObject *Py_UNUSED(module), PyObject *object) {
     const ps_py_stream *stream = (ps_py_stream *)object;
     ps_buffer *buffer = buffer_of_numbers(object);
-    ps_cl_memory memory;
+    ps_cl_memory memory = NULL;
     ps_error err;
-    if (!buffer || ps_py_check(ps_buffer_share(buffer, &memory, &err), &err) < 0)
+    int result = buffer ? ps_py_check(ps_buffer_share(buffer, &memory, &err), &err) : -1;
+    ps_buffer_release(buffer);
+    if (result < 0 || !ps_py_stream_buffer(stream)) // Another thread may have freed it meanwhile.
         return NULL;
     return Py_BuildValue("(NLN)", PyLong_FromVoidPtr(memory), (long long)stream->planes->offset,
                          byte_strides(stream));
@@ -128,9 +132,11 @@ static PyObject *array_over(const ps_py_stream *stream, ps_loan loan) {
 
 static PyObject *host_view(PyObject *Py_UNUSED(module), PyObject *object) {
     ps_buffer *buffer = buffer_of_numbers(object);
-    ps_loan loan;
+    ps_loan loan = {0};
     ps_error err;
-    if (!buffer || ps_py_check(ps_loan_begin(buffer, &loan, &err), &err) < 0)
+    int result = buffer ? ps_py_check(ps_loan_begin(buffer, &loan, &err), &err) : -1;
+    ps_buffer_release(buffer);
+    if (result < 0)
         return NULL;
     return loan.address ? array_over((ps_py_stream *)object, loan) : Py_NewRef(Py_None);
 }

@@ -19,11 +19,57 @@ static bool is_idle(const ps_connection *connection) {
     return connection->queue.finished == connection->queue.queued;
 }
 
-char *ps_direct_access(ps_buffer *buffer, int64_t nbytes) {
-    if (!buffer->memory || ps_is_forked || nbytes > MOST_MOVED_BYTES ||
+// Where the buffer starts; NULL if so many of its bytes are not to be moved directly now.
+static char *reach(const ps_buffer *buffer, int64_t nbytes) {
+    if (!buffer->memory || nbytes == 0 || nbytes > MOST_MOVED_BYTES ||
         !buffer->device->runs_directly || !is_idle(buffer->connection))
         return NULL;
     return ps_memory_address(buffer->connection, buffer->memory);
+}
+
+static int64_t start_timing(void) {
+    return ps_is_profiling() ? ps_now_ns() : 0;
+}
+
+static void stop_timing(int64_t began) {
+    if (ps_is_profiling())
+        ps_activity_add_time(ps_now_ns() - began);
+}
+
+// They may overlap, since an array can be a stream's own memory.
+static bool move_bytes(char *to, const char *from, int64_t nbytes) {
+    int64_t began = start_timing();
+    memmove(to, from, (size_t)nbytes);
+    stop_timing(began);
+    return true;
+}
+
+bool ps_direct_transfer(const ps_transfer *move) {
+    char *start = reach(move->buffer, move->nbytes);
+    if (!start)
+        return false;
+    return move->is_read ? move_bytes(move->host, start + move->offset, move->nbytes)
+                         : move_bytes(start + move->offset, move->host, move->nbytes);
+}
+
+bool ps_direct_fill(ps_buffer *buffer, int64_t offset, int64_t nbytes, const void *pattern,
+                    int pattern_bytes) {
+    char *start = reach(buffer, nbytes);
+    if (!start)
+        return false;
+    int64_t began = start_timing();
+    start += offset;
+    memmove(start, pattern, (size_t)pattern_bytes);
+    for (int64_t done = pattern_bytes; done < nbytes; done *= 2)
+        memcpy(start + done, start, (size_t)(done < nbytes - done ? done : nbytes - done));
+    stop_timing(began);
+    return true;
+}
+
+bool ps_direct_copy(ps_buffer *to, int64_t to_offset, ps_buffer *from, int64_t from_offset,
+                    int64_t nbytes) {
+    char *target = reach(to, nbytes), *source = reach(from, nbytes);
+    return target && source && move_bytes(target + to_offset, source + from_offset, nbytes);
 }
 
 // A loop of brief launches outruns the driver's threads, so its queue would never be found idle.
@@ -60,11 +106,10 @@ static bool run_here(const ps_program *program, const ps_dispatch *dispatch) {
     alignas(128) char value[MOST_VALUE_BYTES];
     memcpy(value, dispatch->value, dispatch->value_bytes);
     arguments[dispatch->buffer_count] = value;
-    int64_t began = ps_is_profiling() ? ps_now_ns() : 0;
+    int64_t began = start_timing();
     ps_pocl_run(program->entries[dispatch->entry].function, arguments,
                 (size_t)dispatch->group_count, program->flushes_denormals);
-    if (ps_is_profiling())
-        ps_activity_add_time(ps_now_ns() - began);
+    stop_timing(began);
     program->connection->device->direct_launches++;
     return true;
 }

@@ -6,9 +6,14 @@
 #define PS_DIRECT_H
 
 #include "runtime/program.h"
+#include "runtime/transfer.h"
 
-// Where the buffer starts, if the caller should move `nbytes` of it by itself, at once; else NULL.
-char *ps_direct_access(ps_buffer *buffer, int64_t nbytes);
+// Each takes ranges that have been checked, and returns false if the caller must queue the work.
+bool ps_direct_transfer(const ps_transfer *move);
+bool ps_direct_fill(ps_buffer *buffer, int64_t offset, int64_t nbytes, const void *pattern,
+                    int pattern_bytes);
+bool ps_direct_copy(ps_buffer *to, int64_t to_offset, ps_buffer *from, int64_t from_offset,
+                    int64_t nbytes);
 
 // For a brief dispatch on an open connection. If it cannot be run here, *has_run is false and the
 // caller queues it. Blocks, and the connection may then be closed.

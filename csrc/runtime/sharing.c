@@ -1,10 +1,12 @@
 #include "runtime/sharing.h"
 
 #include "runtime/connection.h"
+#include "runtime/fusion/fusion.h"
 #include "runtime/memory.h"
 
 ps_status ps_device_share(ps_device *device, ps_device_handles *out, ps_error *err) {
     ps_connection *connection = NULL;
+    PS_TRY(ps_fusion_flush("another library uses the queue", err));
     PS_TRY(ps_connect(device, &connection, err));
     ps_queue *queue = &connection->queue;
     queue->is_shared = true;

@@ -13,8 +13,10 @@ typedef struct {
 } ps_device_handles;
 
 // The handles last until a shutdown. From now on, waits allow for commands that others queue.
+// Blocks.
 ps_status ps_device_share(ps_device *device, ps_device_handles *out, ps_error *err);
 // The handle lasts as long as the buffer. Whoever retains it is safe: the pool will not reuse it.
+// Blocks.
 ps_status ps_buffer_share(ps_buffer *buffer, ps_cl_memory *out, ps_error *err);
 
 // Part of a buffer.
@@ -36,7 +38,7 @@ typedef struct {
     ps_cl_memory memory;
 } ps_loan;
 
-// Succeeds with a NULL address, and nothing to end, if the host cannot reach the buffer.
+// Succeeds with a NULL address, and nothing to end, if the host cannot reach the buffer. Blocks.
 ps_status ps_loan_begin(ps_buffer *buffer, ps_loan *out, ps_error *err);
 void ps_loan_end(const ps_loan *loan);
 

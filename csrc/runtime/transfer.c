@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "runtime/connection.h"
+#include "runtime/direct.h"
 #include "runtime/host.h"
 #include "runtime/profile.h"
 #include "runtime/wait.h"
@@ -190,6 +191,8 @@ static ps_status check_range(const ps_buffer *buffer, int64_t offset, int64_t nb
 }
 
 static ps_status move_somehow(ps_connection *connection, const ps_transfer *move, ps_error *err) {
+    if (ps_direct_transfer(move))
+        return PS_OK;
     ps_ring *ring = ps_ring_take(connection, move);
     if (ring)
         return ps_ring_move(connection, ring, move, err);
@@ -240,6 +243,8 @@ static ps_status fill_by_doubling(ps_buffer *buffer, int64_t offset, int64_t nby
 
 static ps_status fill(ps_buffer *buffer, int64_t offset, int64_t nbytes, const void *pattern,
                       int pattern_bytes, ps_error *err) {
+    if (ps_direct_fill(buffer, offset, nbytes, pattern, pattern_bytes))
+        return PS_OK;
     // A GPU's driver fills with a kernel of its own, which cannot be trusted past 31-bit offsets.
     if (!buffer->device->is_cpu && offset + nbytes > INT32_MAX)
         return fill_by_doubling(buffer, offset, nbytes, pattern, pattern_bytes, err);
@@ -267,6 +272,8 @@ ps_status ps_buffer_fill(ps_buffer *buffer, int64_t offset, int64_t nbytes, cons
 
 static ps_status copy(ps_buffer *to, int64_t to_offset, ps_buffer *from, int64_t from_offset,
                       int64_t nbytes, ps_error *err) {
+    if (ps_direct_copy(to, to_offset, from, from_offset, nbytes))
+        return PS_OK;
     ps_connection *connection = to->connection;
     for (int64_t done = 0; done < nbytes; done += DEVICE_PIECE_BYTES) {
         PS_TRY(ps_queue_make_room(connection, err));
