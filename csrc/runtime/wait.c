@@ -84,8 +84,17 @@ static bool wait_a_while(const ps_wait *wait, wait_progress *progress) {
     return false;
 }
 
+static _Thread_local const bool *stop_flag;
+
+const bool *ps_interrupt_on(const bool *flag) {
+    const bool *old = stop_flag;
+    stop_flag = flag;
+    return old;
+}
+
 ps_status ps_check_interrupt(ps_error *err) {
-    return ps_the_host.interrupted() ? ps_error_set(err, PS_INTERRUPTED, "interrupted") : PS_OK;
+    bool is_interrupted = ps_the_host.interrupted() || (stop_flag && *stop_flag);
+    return is_interrupted ? ps_error_set(err, PS_INTERRUPTED, "interrupted") : PS_OK;
 }
 
 ps_status ps_wait_for(const ps_wait *wait, ps_error *err) {

@@ -20,6 +20,10 @@ typedef struct {
 ps_status ps_wait_for(const ps_wait *wait, ps_error *err);
 // Returns PS_INTERRUPTED if the host says so.
 ps_status ps_check_interrupt(ps_error *err);
+// Has this thread count as interrupted while *flag is true, as only the host's main thread can be
+// by itself. The host's lock guards the flag. Takes NULL too, and returns the flag that it
+// replaces.
+const bool *ps_interrupt_on(const bool *flag);
 
 // Any thread may call these, without the lock.
 void ps_wake_waiters(void);
