@@ -6,7 +6,8 @@ enum { MAX_STEP = 1 << 20 };
 ir_hoister ir_new_hoister(ps_arena *arena, const ir_function *function) {
     int *needs = PS_NEW_ARRAY(arena, int, function->id_count);
     IR_FOR_EACH (inst, function) {
-        needs[inst->id] = ir_is_pure(inst) ? 0 : inst->id + 1;
+        // Under fast_math, a second copy of a float might not round as the first does.
+        needs[inst->id] = ir_is_pure(inst) && !ps_is_float(inst->type) ? 0 : inst->id + 1;
         for (int i = 0; i < inst->arg_count; i++)
             if (needs[inst->args[i]->id] > needs[inst->id])
                 needs[inst->id] = needs[inst->args[i]->id];

@@ -6,7 +6,7 @@
 
 // Which values can be worked out early, and the means to do so during a rewrite.
 typedef struct {
-    // By id: one more than the id of the latest instruction that it needs and that is not pure.
+    // By id: one more than the id of the latest instruction that it needs and that must stay put.
     const int *needs;
     int *hoisted_to; // By id: one more than the `point` of its latest hoist.
 } ir_hoister;

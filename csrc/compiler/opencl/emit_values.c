@@ -260,11 +260,20 @@ static const char *hide_negation(ps_emitter *self, const operation *op, const ir
                      ps_scalar_name(operand->type), ps_use_slot(generator, zero));
 }
 
+// A scalar function rounds differently from its vector form, and a result must not depend on
+// whether its operand happens to be the same in every lane.
+static bool borrows_a_lane(const ps_emitter *self, const ir_inst *inst) {
+    return self->lanes > 1 && inst->op == IR_MATH && !ps_is_vector(self, inst) &&
+           !ir_is_cheap_math((ir_math)inst->detail.kind) && inst->detail.kind != IR_MATH_SQRT;
+}
+
 const char *ps_expression(ps_emitter *self, const ir_inst *inst) {
-    operation op = {inst, ps_is_vector(self, inst), ps_cl_type_of(self, inst), {"", "", ""}};
+    bool borrows = borrows_a_lane(self, inst);
+    operation op = {
+        inst, borrows || ps_is_vector(self, inst), ps_cl_type_of(self, inst), {"", "", ""}};
     for (int i = 0; i < inst->arg_count; i++)
         op.args[i] =
             hide_negation(self, &op, inst->args[i],
                           (op.is_vector ? ps_vector_operand : ps_operand)(self, inst->args[i]));
-    return spell(self, &op);
+    return borrows ? ps_format(self->arena, "(%s).s0", spell(self, &op)) : spell(self, &op);
 }

@@ -101,7 +101,8 @@ int ps_simd_lanes(const ps_generator *self, const ps_traits *found) {
     int lanes = self->kernel->signature.uses_double ? SIMD_LANES / 2 : SIMD_LANES;
     bool fits = lanes * self->kernel->private_bytes <= PS_MAX_GROUP_PRIVATE_BYTES;
     // Atomics go one lane at a time, which costs more than vectors save on a little arithmetic.
-    bool is_mostly_atomics = found->has_atomics && found->size <= MAX_MOSTLY_ATOMIC_INSTRUCTIONS;
+    bool is_mostly_atomics = found->has_atomics && !found->has_slow_math &&
+                             found->size <= MAX_MOSTLY_ATOMIC_INSTRUCTIONS;
     return fits && !found->has_spin_loop && !is_mostly_atomics ? lanes : 1;
 }
 
