@@ -127,7 +127,7 @@ def tiny(trial):
     _enter_both(trial, lambda x: m.square(m.saxpy(2, x, x)), [ps.stream(x)], check_result)
 
 
-def _solve_with_kernels(m, b):
+def solve_with_kernels(m, b):
     x, r, p = ps.zeros_like(b), b.copy(), b.copy()
     rr = m.inner_product(r, r, axis=(0, 1))
     for _ in range(_ITERATIONS):
@@ -180,7 +180,7 @@ def poisson(trial):
         check(got, solution, 1e-3)
 
     arguments = ps.load(kernel_file("poisson")), ps.stream(b)
-    _enter_both(trial, _solve_with_kernels, arguments, lambda got: check_solution(got.numpy()))
+    _enter_both(trial, solve_with_kernels, arguments, lambda got: check_solution(got.numpy()))
 
     if trial.kind == "gpu":
 

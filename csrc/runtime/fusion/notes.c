@@ -8,8 +8,8 @@ enum { NOTE_BYTES = 2048 };
 static _Thread_local const ps_fusion_observer *observer;
 
 static const char *const obstacles[] = {
-    [PS_APART_SUBSCRIPTS] = "one gathers from, scatters to or subscripts a stream that the other "
-                            "writes or reads, so that stream must be complete in memory",
+    [PS_APART_SUBSCRIPTS] = "one gathers from or scatters to a stream that the other uses, so "
+                            "that stream must be complete in memory",
     [PS_APART_RESULT] = "one uses a stream that the other reduces, scans or writes into, which is "
                         "complete only when that launch ends",
     [PS_APART_VIEWS] = "one uses what the other writes at other positions: through another view, "
