@@ -133,20 +133,28 @@ static const char *lanes_function(ps_emitter *self, ir_math math, ps_scalar type
     return ps_format(self->arena, "ps_%s_%s", name, scalar);
 }
 
+static const char *native_function(ps_emitter *self, ir_math math, const char *name) {
+    bool is_in_ptx = math == IR_MATH_RSQRT || math == IR_MATH_SQRT || math == IR_MATH_EXP ||
+                     math == IR_MATH_EXP2 || math == IR_MATH_LOG || math == IR_MATH_LOG2;
+    if (is_in_ptx && self->generator->key->target.has_ptx) {
+        ps_use_helper(self->generator, ps_cl_ptx_math);
+        return ps_format(self->arena, "ps_ptx_%s", name);
+    }
+    bool is_native = is_in_ptx || math == IR_MATH_SIN || math == IR_MATH_COS ||
+                     math == IR_MATH_TAN || math == IR_MATH_LOG10;
+    return is_native ? ps_format(self->arena, "native_%s", name) : name;
+}
+
 static const char *math_call(ps_emitter *self, const operation *op) {
 #define X(id, name, is_cheap) name,
     static const char *const names[] = {IR_MATHS(X)};
 #undef X
-    static const bool has_native[IR_MATH_COUNT] = {
-        [IR_MATH_COS] = true,   [IR_MATH_EXP] = true,  [IR_MATH_EXP2] = true,  [IR_MATH_LOG] = true,
-        [IR_MATH_LOG10] = true, [IR_MATH_LOG2] = true, [IR_MATH_RSQRT] = true, [IR_MATH_SIN] = true,
-        [IR_MATH_SQRT] = true,  [IR_MATH_TAN] = true};
     ir_math math = (ir_math)op->inst->detail.kind;
     const char *name = names[math];
     if (op->is_vector)
         name = lanes_function(self, math, op->inst->type, name);
-    else if (has_native[math] && uses_native_math(self, op->inst->type))
-        name = ps_format(self->arena, "native_%s", name);
+    else if (uses_native_math(self, op->inst->type))
+        name = native_function(self, math, name);
     if (op->inst->arg_count == 2)
         return ps_format(self->arena, "%s(%s, %s)", name, op->args[0], op->args[1]);
     return ps_format(self->arena, "%s(%s)", name, op->args[0]);

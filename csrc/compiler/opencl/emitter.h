@@ -6,6 +6,8 @@
 #include "compiler/ir/builder.h"
 #include "compiler/opencl/generator.h"
 
+extern const char ps_cl_ptx_math[];
+
 // An offset is within its array, so a constant below this cannot have wrapped it.
 enum { PS_SMALL_OFFSET = 1 << 20 };
 
