@@ -217,6 +217,7 @@ class TestErrors:
     def test_host_code_in_a_pasted_program_is_passed_over(self, notebook):
         notebook.run(f'{scaling()}{APPLY} int main() {{ float s<4>; printf("}}"); }}')
         assert notebook.factor() == 2
+        assert "undeclared name 'z'" in str(notebook.attempt("int g(int main) { return z; }")[0])
 
 
 def test_options(notebook):

@@ -159,6 +159,13 @@ static bool is_included(ps_location where) {
     return ps_outermost(where)->file->included_from != NULL;
 }
 
+static bool has_main(const ps_front *front) {
+    for (int i = 0; i < front->own_routines; i++)
+        if (strcmp(front->routines.items[i]->function.name, "main") == 0)
+            return true;
+    return false;
+}
+
 // A later cell may use anything that this one defines, and the error belongs here. A pasted program
 // with a main() is exempt, since its host code need not be valid.
 static void check_unused(ps_front *front) {
@@ -198,7 +205,7 @@ const ps_unit *ps_parse_unit(ps_context *context, const ps_source *source) {
     resolve_definitions(&front);
     list_kernels(&front);
     report_unmarked_kernels(&front);
-    if (front.is_cell && !ps_find_name(&front.names, "main"))
+    if (front.is_cell && !has_main(&front))
         check_unused(&front);
     require_some_code(context, preprocessed.tokens);
     return front.unit;
