@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/domain.h"
 #include "runtime/faults.h"
 #include "runtime/launch_state.h"
 #include "runtime/profile.h"
@@ -49,12 +50,51 @@ static ps_status explain_shortage(const ps_run *run, ps_error *err) {
                            name, (long long)kernel->private_bytes);
 }
 
-static ps_status run_program(ps_run *run, ps_error *err) {
+// The kernel itself zeroes the scalars of the elements that it visits, but not their arrays.
+static ps_status zero_fresh_outputs(const ps_launch *launch, const ir_kernel *kernel,
+                                    ps_error *err) {
+    static const int64_t zero = 0;
+    const ps_kernel_signature *signature = &kernel->signature;
+    for (int i = 0; i < signature->field_count; i++) {
+        const ps_field *field = &signature->fields[i];
+        const ps_argument *argument = &launch->arguments[field->param];
+        if (!argument->is_fresh || signature->params[field->param].role != PS_ROLE_OUTPUT ||
+            (!field->is_subscripted && ps_domain_is_whole(&launch->domain)))
+            continue;
+        const ps_plane *plane = &argument->planes[i - signature->params[field->param].first_field];
+        ps_byte_range range = ps_plane_range(plane);
+        if (range.end > range.begin)
+            PS_TRY(ps_buffer_fill(argument->buffer, range.begin, range.end - range.begin, &zero,
+                                  ps_scalar_bytes(plane->scalar), err));
+    }
+    return PS_OK;
+}
+
+static ps_status find_program(ps_run *run, ps_error *err) {
     const ps_launch *launch = run->plan.launch;
-    PS_TRY(choose_group_size(run, err));
+    PS_TRY(ps_find_variant(launch->kernel, launch->device, &run->plan, &run->built, err));
+    PS_TRY(ps_build_variant(run->built, launch->device, &run->program, err));
+    run->variant = &run->built->variant;
+    return choose_group_size(run, err);
+}
+
+ps_status ps_run_begin(ps_run *run, const ps_launch *launch, const ir_kernel *kernel, ps_job job,
+                       ps_error *err) {
+    PS_TRY(zero_fresh_outputs(launch, kernel, err));
+    PS_TRY(ps_plan_create(&run->plan, launch, kernel, job, err));
+    run->program = NULL;
+    run->partials = NULL;
+    run->stages = PS_SCAN_WHOLE;
+    ps_status status = find_program(run, err);
+    if (status != PS_OK)
+        ps_run_end(run);
+    return status;
+}
+
+ps_status ps_run_queue(ps_run *run, ps_error *err) {
+    const ps_launch *launch = run->plan.launch;
     memset(run->dials, 0, sizeof run->dials);
     run->dials[PS_DIAL_HAS_INITIAL] = has_initial(launch);
-    run->partials = NULL;
     run->watch = launch->own_watch ? *launch->own_watch : NULL;
     ps_status status = PS_OK;
     if (run->variant->can_fault)
@@ -68,46 +108,14 @@ static ps_status run_program(ps_run *run, ps_error *err) {
         *launch->own_watch = run->watch;
     else if (run->watch)
         ps_faults_end(run->watch);
+    return status;
+}
+
+void ps_run_end(ps_run *run) {
     ps_buffer_release(run->partials);
-    return status;
-}
-
-static ps_status run_plan(ps_run *run, ps_error *err) {
-    const ps_launch *launch = run->plan.launch;
-    ps_built_variant *built = NULL;
-    PS_TRY(ps_find_variant(launch->kernel, launch->device, &run->plan, &built, err));
-    PS_TRY(ps_build_variant(built, launch->device, &run->program, err));
-    run->variant = &built->variant;
-    ps_status status = run_program(run, err);
-    ps_program_release(run->program);
-    return status;
-}
-
-static bool covers_shape(const ps_domain *domain) {
-    for (int axis = 0; axis < domain->rank; axis++)
-        if (domain->count[axis] != domain->shape[axis])
-            return false;
-    return true;
-}
-
-// The kernel itself zeroes the scalars of the elements that it visits, but not their arrays.
-static ps_status zero_fresh_outputs(const ps_launch *launch, const ir_kernel *kernel,
-                                    ps_error *err) {
-    static const int64_t zero = 0;
-    const ps_kernel_signature *signature = &kernel->signature;
-    for (int i = 0; i < signature->field_count; i++) {
-        const ps_field *field = &signature->fields[i];
-        const ps_argument *argument = &launch->arguments[field->param];
-        if (!argument->is_fresh || signature->params[field->param].role != PS_ROLE_OUTPUT ||
-            (!field->is_subscripted && covers_shape(&launch->domain)))
-            continue;
-        const ps_plane *plane = &argument->planes[i - signature->params[field->param].first_field];
-        ps_byte_range range = ps_plane_range(plane);
-        if (range.end > range.begin)
-            PS_TRY(ps_buffer_fill(argument->buffer, range.begin, range.end - range.begin, &zero,
-                                  ps_scalar_bytes(plane->scalar), err));
-    }
-    return PS_OK;
+    if (run->program)
+        ps_program_release(run->program);
+    ps_plan_release(&run->plan);
 }
 
 static bool has_work(const ps_launch *launch, ps_job job) {
@@ -120,13 +128,12 @@ static bool has_work(const ps_launch *launch, ps_job job) {
 }
 
 ps_status ps_run_job(const ps_launch *launch, const ir_kernel *kernel, ps_job job, ps_error *err) {
-    PS_TRY(zero_fresh_outputs(launch, kernel, err));
     if (!has_work(launch, job))
-        return PS_OK;
+        return zero_fresh_outputs(launch, kernel, err);
     ps_run run;
-    PS_TRY(ps_plan_create(&run.plan, launch, kernel, job, err));
-    ps_status status = run_plan(&run, err);
-    ps_plan_release(&run.plan);
+    PS_TRY(ps_run_begin(&run, launch, kernel, job, err));
+    ps_status status = ps_run_queue(&run, err);
+    ps_run_end(&run);
     return status;
 }
 

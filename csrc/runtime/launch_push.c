@@ -1,25 +1,13 @@
-// Runs a kernel with vouts: count, scan, then push. See compiler/ir/pushes.c for the two maps.
+// Runs a kernel with vouts: count, allocate, then push. See compiler/ir/pushes.c for the kernels.
 #include <stdlib.h>
 #include <string.h>
 
 #include "runtime/copy.h"
 #include "runtime/faults.h"
-#include "runtime/launch_state.h"
+#include "runtime/launch_push.h"
 #include "runtime/profile.h"
 
-// The derived kernels' arguments. The extra ones come in pairs, marks and then staging area.
-typedef struct {
-    ps_launch launch;
-    ps_argument *arguments;
-    ps_plane *planes; // By field.
-    const ps_kernel_signature *original, *derived;
-    int64_t instances;
-    ps_vout_allocator *allocate;
-    void *user;
-} push_run;
-
-// Lays out `length` elements of a parameter, and returns their bytes.
-static int64_t lay_out(push_run *run, int index, int64_t length) {
+int64_t ps_lay_out_pushes(ps_push_run *run, int index, int64_t length) {
     const ps_param *param = &run->derived->params[index];
     int64_t bytes = 0;
     for (int i = param->first_field; i < param->first_field + param->field_count; i++) {
@@ -38,11 +26,34 @@ static int64_t lay_out(push_run *run, int index, int64_t length) {
     return bytes;
 }
 
-static ps_status start_run(push_run *run, const ps_launch *launch, ps_error *err) {
-    *run = (push_run){.launch = *launch,
-                      .original = launch->kernel->signature,
-                      .derived = &launch->kernel->ir->pushing->signature,
-                      .instances = 1};
+// The most scalars that one field of a vout can come to. It is only an estimate past 2^53.
+static double most_scalars(const ps_push_run *run, const ps_field *field) {
+    double most = (double)run->instances * (double)run->original->params[field->param].push_bound;
+    for (int axis = 0; axis < field->rank; axis++)
+        most *= (double)field->lengths[axis];
+    return most;
+}
+
+static bool can_count_in_ints(const ps_push_run *run) {
+    for (int i = 0; i < run->original->field_count; i++)
+        if (most_scalars(run, &run->original->fields[i]) >= PS_NARROW_LIMIT)
+            return false;
+    return run->launch.kernel->ir->narrow_scan;
+}
+
+const ir_kernel *ps_main_part(const ir_kernel *kernel) {
+    if (kernel->wide_scan)
+        return kernel->wide_scan;
+    if (!kernel->pushing)
+        return kernel;
+    return kernel->stages_pushes ? kernel->counting : kernel->pushing;
+}
+
+static ps_status start_run(ps_push_run *run, const ps_launch *launch, ps_error *err) {
+    *run = (ps_push_run){.launch = *launch,
+                         .original = launch->kernel->signature,
+                         .derived = &ps_main_part(launch->kernel->ir)->signature,
+                         .instances = 1};
     run->planes = calloc(1, (size_t)run->derived->field_count * sizeof(ps_plane) +
                                 (size_t)run->derived->param_count * sizeof(ps_argument));
     if (!run->planes) {
@@ -55,13 +66,18 @@ static ps_status start_run(push_run *run, const ps_launch *launch, ps_error *err
            (size_t)run->original->param_count * sizeof(ps_argument));
     for (int axis = 0; axis < launch->domain.rank; axis++)
         run->instances *= launch->domain.count[axis];
+    const ir_kernel *kernel = launch->kernel->ir;
+    run->body = can_count_in_ints(run) ? kernel->narrow_scan : ps_main_part(kernel);
+    for (int axis = 0; axis < launch->domain.rank; axis++)
+        run->launch.fold_shape[axis] = 1;
+    // The plan is made before the lengths are known, so these stand for the longest they can be.
     for (int i = 0; i < run->derived->param_count; i++)
         if (i >= run->original->param_count || run->original->params[i].role == PS_ROLE_VOUT)
-            lay_out(run, i, 1);
+            ps_lay_out_pushes(run, i, run->body == kernel->wide_scan ? PS_NARROW_LIMIT : 1);
     return PS_OK;
 }
 
-static void finish_run(push_run *run) {
+static void finish_run(ps_push_run *run) {
     for (int i = run->original->param_count; i < run->derived->param_count; i++)
         ps_buffer_release(run->arguments[i].buffer);
     free(run->planes);
@@ -69,22 +85,22 @@ static void finish_run(push_run *run) {
 
 ps_status ps_with_push_arguments(const ps_launch *launch, ps_push_action *action, void *state,
                                  ps_error *err) {
-    push_run run;
+    ps_push_run run;
     PS_TRY(start_run(&run, launch, err));
-    ps_status status = action(&run.launch, state, err);
+    ps_status status = action(&run.launch, run.body, state, err);
     finish_run(&run);
     return status;
 }
 
 // One more than `rooms` for each instance: the marks' leading zero, or what an idle lane may read.
-static ps_status allocate_scratch(push_run *run, int index, int64_t rooms, ps_error *err) {
+static ps_status allocate_scratch(ps_push_run *run, int index, int64_t rooms, ps_error *err) {
     const int64_t absurd = INT64_C(1) << 40;
     if (rooms > absurd / (run->instances + 1))
         return ps_error_set(err, PS_MEMORY_ERROR,
                             "%s needs room for %lld values from each of %lld instances; use a "
                             "smaller domain or bound",
                             run->original->name, (long long)rooms, (long long)run->instances);
-    int64_t nbytes = lay_out(run, index, run->instances * rooms + 1);
+    int64_t nbytes = ps_lay_out_pushes(run, index, run->instances * rooms + 1);
     ps_status status =
         ps_buffer_create(run->launch.device, nbytes, &run->arguments[index].buffer, err);
     if (status == PS_MEMORY_ERROR)
@@ -93,7 +109,7 @@ static ps_status allocate_scratch(push_run *run, int index, int64_t rooms, ps_er
     return status;
 }
 
-static ps_status prepare_vout(push_run *run, int param, int marks, ps_error *err) {
+static ps_status prepare_vout(ps_push_run *run, int param, int marks, ps_error *err) {
     static const int64_t zero = 0;
     PS_TRY(allocate_scratch(run, marks, 1, err));
     if (run->launch.kernel->ir->stages_pushes)
@@ -101,7 +117,7 @@ static ps_status prepare_vout(push_run *run, int param, int marks, ps_error *err
     return ps_buffer_fill(run->arguments[marks].buffer, 0, sizeof zero, &zero, sizeof zero, err);
 }
 
-static ps_status size_vout(push_run *run, int param, int marks, ps_error *err) {
+static ps_status size_vout(ps_push_run *run, int param, int marks, ps_error *err) {
     const ps_argument *counts = &run->arguments[marks];
     int64_t length = 0;
     PS_TRY(ps_plane_accumulate(counts->buffer, counts->planes, err));
@@ -112,7 +128,8 @@ static ps_status size_vout(push_run *run, int param, int marks, ps_error *err) {
     return run->allocate(run->user, param, length, &run->arguments[param], err);
 }
 
-static ps_status for_each_vout(push_run *run, ps_status (*step)(push_run *, int, int, ps_error *),
+static ps_status for_each_vout(ps_push_run *run,
+                               ps_status (*step)(ps_push_run *, int, int, ps_error *),
                                ps_error *err) {
     for (int i = 0, marks = run->original->param_count; i < run->original->param_count; i++)
         if (run->original->params[i].role == PS_ROLE_VOUT) {
@@ -122,8 +139,19 @@ static ps_status for_each_vout(push_run *run, ps_status (*step)(push_run *, int,
     return PS_OK;
 }
 
-static ps_status count_and_push(push_run *run, ps_error *err) {
+static ps_status give_nothing(ps_push_run *run, int param, int marks, ps_error *err) {
+    (void)marks;
+    return run->allocate(run->user, param, 0, &run->arguments[param], err);
+}
+
+static ps_status count_and_push(ps_push_run *run, ps_error *err) {
     const ir_kernel *kernel = run->launch.kernel->ir;
+    if (run->body->combine && run->instances)
+        return ps_push_by_scan(run, err);
+    if (run->body->combine) {
+        PS_TRY(for_each_vout(run, give_nothing, err));
+        return ps_run_job(&run->launch, run->body, PS_JOB_SCAN, err);
+    }
     PS_TRY(for_each_vout(run, prepare_vout, err));
     PS_TRY(ps_run_job(&run->launch, kernel->counting, PS_JOB_MAP, err));
     PS_TRY(for_each_vout(run, size_vout, err));
@@ -135,7 +163,7 @@ static ps_status count_and_push(push_run *run, ps_error *err) {
 ps_status ps_launch_push(const ps_launch *launch, ps_vout_allocator *allocate, void *user,
                          ps_error *err) {
     PS_TRY(ps_check_launch(launch, launch->kernel->ir, err));
-    push_run run;
+    ps_push_run run;
     PS_TRY(start_run(&run, launch, err));
     run.allocate = allocate;
     run.user = user;

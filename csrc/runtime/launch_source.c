@@ -25,38 +25,33 @@ static ps_status copy_source(ps_plan *plan, char **source, ps_error *err) {
                                   plan->kernel->signature.name);
 }
 
-// Of a kernel with vouts, the map that runs all of its body.
-static const ir_kernel *main_part(const ir_kernel *kernel) {
-    if (!kernel->pushing)
-        return kernel;
-    return kernel->stages_pushes ? kernel->counting : kernel->pushing;
-}
-
-static ps_status describe(const ps_launch *launch, void *source, ps_error *err) {
-    const ir_kernel *kernel = main_part(launch->kernel->ir);
+static ps_status describe(const ps_launch *launch, const ir_kernel *kernel, void *source,
+                          ps_error *err) {
+    ps_job job = kernel->combine ? PS_JOB_FOLD_ALONG : PS_JOB_MAP;
     ps_plan plan;
-    PS_TRY(ps_plan_create(&plan, launch, kernel, kernel->combine ? PS_JOB_FOLD_ALONG : PS_JOB_MAP,
+    PS_TRY(ps_plan_create(&plan, launch, kernel, kernel->finishes_by_pushing ? PS_JOB_SCAN : job,
                           err));
     return copy_source(&plan, source, err);
 }
 
 ps_status ps_launch_source(const ps_launch *launch, char **source, ps_error *err) {
     PS_TRY(ps_check_launch(launch, launch->kernel->ir, err));
-    return launch->kernel->ir->pushing
+    const ir_kernel *kernel = launch->kernel->ir;
+    return ps_main_part(kernel) != kernel
                ? ps_with_push_arguments(launch, describe, (void *)source, err)
-               : describe(launch, (void *)source, err);
+               : describe(launch, kernel, (void *)source, err);
 }
 
 ps_status ps_kernel_general_source(const ps_kernel *kernel, char **source, ps_error *err) {
     ps_plan plan;
-    PS_TRY(ps_plan_create_general(&plan, main_part(kernel->ir), any_device, err));
+    PS_TRY(ps_plan_create_general(&plan, ps_main_part(kernel->ir), any_device, err));
     return copy_source(&plan, source, err);
 }
 
 ps_status ps_kernel_build_general(ps_kernel *kernel, ps_device *device, ps_error *err) {
     PS_TRY(ps_check_device(kernel->ir, device, err));
     ps_plan plan;
-    PS_TRY(ps_plan_create_general(&plan, main_part(kernel->ir), device->target, err));
+    PS_TRY(ps_plan_create_general(&plan, ps_main_part(kernel->ir), device->target, err));
     ps_built_variant *built = NULL;
     ps_status status = ps_find_variant(kernel, device, &plan, &built, err);
     ps_plan_release(&plan);

@@ -6,7 +6,7 @@
 #include <string.h>
 
 // Fewer positions than this on an axis waste most of a vector's lanes.
-enum { SHORT_AXIS = 8, ROOMY_AXIS = 16, SHORT_GPU_FOLD = 32 };
+enum { SHORT_AXIS = 8, ROOMY_AXIS = 16, SHORT_GPU_FOLD = 8, SHORT_SCAN = 32 };
 
 int64_t ps_plan_size(const ps_plan *plan, int first, int end) {
     int64_t size = 1;
@@ -41,7 +41,7 @@ ps_status ps_plan_create_general(ps_plan *plan, const ir_kernel *kernel, ps_targ
     PS_TRY(allocate(plan, kernel, err));
     plan->launch = NULL;
     plan->key->target = target;
-    plan->key->job = PS_JOB_GENERAL;
+    plan->key->job = kernel->finishes_by_pushing ? PS_JOB_SCAN : PS_JOB_GENERAL;
     plan->key->rank = 1;
     plan->key->domain_rank = (uint8_t)kernel->signature.min_domain_rank;
     plan->key->is_wide = true;
@@ -221,16 +221,33 @@ static void merge_axes(ps_plan *plan) {
     }
 }
 
+static bool has_results_side_by_side(const ps_plan *plan, const int64_t *lead) {
+    return lead && plan->kept_rank &&
+           ps_magnitude(lead[plan->kept_rank - 1]) < ps_magnitude(lead[plan->rank - 1]);
+}
+
 static ps_job choose_fold_direction(const ps_plan *plan, const int64_t *lead) {
-    int kept = plan->kept_rank - 1, last = plan->rank - 1;
-    if (kept < 0 || plan->counts[kept] < ROOMY_AXIS)
+    bool is_for_cpu = plan->key->target.schedule == PS_SCHEDULE_CPU;
+    if (!plan->kept_rank || (is_for_cpu && plan->counts[plan->kept_rank - 1] < ROOMY_AXIS))
         return PS_JOB_FOLD_ALONG;
-    bool is_short = plan->key->target.schedule == PS_SCHEDULE_CPU
-                        ? plan->counts[last] < ROOMY_AXIS
-                        : ps_plan_size(plan, plan->kept_rank, plan->rank) < SHORT_GPU_FOLD;
-    return is_short || (lead && ps_magnitude(lead[kept]) < ps_magnitude(lead[last]))
-               ? PS_JOB_FOLD_ACROSS
-               : PS_JOB_FOLD_ALONG;
+    bool is_short = is_for_cpu ? plan->counts[plan->rank - 1] < ROOMY_AXIS
+                               : ps_plan_size(plan, plan->kept_rank, plan->rank) < SHORT_GPU_FOLD;
+    return is_short || has_results_side_by_side(plan, lead) ? PS_JOB_FOLD_ACROSS
+                                                            : PS_JOB_FOLD_ALONG;
+}
+
+static uint8_t describe_scan(const ps_plan *plan, const int64_t *lead) {
+    if (!plan->kept_rank)
+        return 0;
+    bool goes_across = has_results_side_by_side(plan, lead);
+    bool is_short = ps_plan_size(plan, plan->kept_rank, plan->rank) < SHORT_SCAN;
+    bool is_narrow = plan->counts[plan->kept_rank - 1] < ROOMY_AXIS;
+    if (plan->key->target.schedule != PS_SCHEDULE_CPU)
+        return goes_across ? PS_KEY_SCANS_ACROSS | (is_short && !is_narrow ? PS_KEY_SHORT_LINES : 0)
+                           : 0;
+    if (goes_across && !is_narrow)
+        return PS_KEY_SCANS_ACROSS;
+    return is_short || goes_across ? PS_KEY_SHORT_LINES : 0;
 }
 
 // Where an input is transposed, its fastest axis goes next to the output's, so that a tile has
@@ -269,6 +286,8 @@ static ps_job order_axes(ps_plan *plan, ps_job job) {
     if (is_free && job == PS_JOB_MAP && plan->key->target.schedule == PS_SCHEDULE_CPU && last > 0 &&
         plan->counts[last] < SHORT_AXIS && plan->counts[last - 1] >= ROOMY_AXIS)
         swap_with_next(plan, last - 1);
+    if (is_free && job == PS_JOB_SCAN)
+        plan->key->flags = describe_scan(plan, lead);
     return is_free && job == PS_JOB_FOLD_ALONG ? choose_fold_direction(plan, lead) : job;
 }
 

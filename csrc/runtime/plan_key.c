@@ -1,5 +1,6 @@
 // Sums up a plan as a key. Each thing that it records multiplies the variants that a kernel may
 // need, so it records only what the schedule at hand can use.
+#include "compiler/support/integers.h"
 #include "runtime/plan.h"
 
 static ps_track_key classify(const ps_plan *plan, const ps_track *track, int64_t unit,
@@ -74,11 +75,29 @@ static uint16_t broadcast_axes(const ps_domain *domain, const ps_plane *plane, i
     return (uint16_t)axes;
 }
 
-static bool suits_bins(const ir_kernel *kernel, int field, const ps_plane *plane) {
-    return kernel->sole_updates[field] != IR_ATOMIC_COUNT && !kernel->signature.group_size &&
-           ps_plane_is_contiguous(plane) &&
-           ps_plane_size(plane) * ps_scalar_bytes(plane->scalar) <= ps_bin_bytes(kernel) &&
-           ps_bin_bytes(kernel) > 0;
+// Each core clears and flushes a set, which takes many updates to pay for.
+static bool is_worth_large_bins(const ps_plan *plan, const ps_plane *plane) {
+    enum { INSTANCES_PER_BIN = 4, MAX_BINS = 0 };
+    const ps_device *device = plan->launch->device;
+    if (plan->key->target.schedule != PS_SCHEDULE_CPU || ps_plane_size(plane) > MAX_BINS)
+        return false;
+    int64_t bins =
+        ps_plane_size(plane) * device->compute_units * plan->kernel->solely_updated_count;
+    int64_t spare = ps_least(device->memory_limit - device->memory.live, device->max_allocation);
+    return ps_plan_size(plan, 0, plan->rank) / INSTANCES_PER_BIN >= bins &&
+           bins * ps_scalar_bytes(plane->scalar) <= spare / 4;
+}
+
+static void consider_bins(ps_plan *plan, int field, const ps_plane *plane) {
+    const ir_kernel *kernel = plan->kernel;
+    if (kernel->sole_updates[field] == IR_ATOMIC_COUNT || kernel->signature.group_size ||
+        !ps_plane_is_contiguous(plane) || ps_bin_bytes(kernel) < PS_SPARE_BIN_BYTES)
+        return;
+    bool is_large = ps_plane_size(plane) * ps_scalar_bytes(plane->scalar) > ps_bin_bytes(kernel);
+    if (is_large && !is_worth_large_bins(plan, plane))
+        return;
+    plan->key->fields[field].flags |= PS_FIELD_BINNED;
+    plan->key->flags |= is_large ? PS_KEY_LARGE_BINS : 0;
 }
 
 static void describe_field(ps_plan *plan, int index, const ps_track *track) {
@@ -108,14 +127,16 @@ static void describe_field(ps_plan *plan, int index, const ps_track *track) {
         return;
     if (memory->rank && is_packed(plane, memory))
         key->flags |= PS_FIELD_PACKED;
-    if (suits_bins(kernel, index, plane))
-        key->flags |= PS_FIELD_BINNED;
+    consider_bins(plan, index, plane);
     // A map's tile spans two axes, and an input may lie along either.
     unsigned tiled_axes = (plan->key->job == PS_JOB_MAP ? 3U : 2U) << ps_lane_axis(plan->key) >> 1;
-    if (track && role != PS_ROLE_ACCUMULATOR)
+    if (track && (role != PS_ROLE_ACCUMULATOR || plan->key->job == PS_JOB_SCAN))
         key->track = classify(plan, track, ir_memory_span(memory, 0), tiled_axes);
-    if (plan->key->target.schedule == PS_SCHEDULE_GPU && memory->is_stable && !key->resized_rank &&
-        role != PS_ROLE_ACCUMULATOR && role != PS_ROLE_CONSTANT && is_aligned(plan, index, track))
+    // A scan's accesses are single elements, so only those of several scalars can be wide.
+    bool can_widen = plan->key->job != PS_JOB_SCAN || memory->rank;
+    if (plan->key->target.schedule == PS_SCHEDULE_GPU && can_widen && memory->is_stable &&
+        !key->resized_rank && role != PS_ROLE_ACCUMULATOR && role != PS_ROLE_CONSTANT &&
+        is_aligned(plan, index, track))
         key->flags |= PS_FIELD_ALIGNED;
 }
 
@@ -126,8 +147,9 @@ void ps_plan_make_key(ps_plan *plan) {
     key->kept_rank = (uint8_t)plan->kept_rank;
     key->domain_rank = kernel->leading_axes ? (uint8_t)plan->launch->domain.rank : 0;
     key->is_wide = !is_narrow_domain(plan);
-    key->is_ragged = key->job == PS_JOB_FOLD_ACROSS && key->target.schedule == PS_SCHEDULE_GPU &&
-                     plan->counts[plan->kept_rank - 1] % PS_MAX_LANES_ACROSS;
+    if (key->job == PS_JOB_FOLD_ACROSS && key->target.schedule == PS_SCHEDULE_GPU &&
+        plan->counts[plan->kept_rank - 1] % PS_MAX_LANES_ACROSS)
+        key->flags |= PS_KEY_RAGGED;
     const int *next = plan->moving, *end = next + plan->moving_count;
     for (; next < end && *next < PS_TRACK_FIELDS; next++)
         key->positions[*next] = classify(plan, &plan->tracks[*next], 1, ~0U);

@@ -109,9 +109,11 @@ static void test_fold_forms(void) {
     CHECK_INT(
         layout_of(chain, (launch_kind){PS_SCHEDULE_GPU, PS_JOB_FOLD_ALONG, 1, true, false}).frame,
         PS_FRAME_FOLD_TEAM);
-    CHECK_INT(
-        layout_of(chain, (launch_kind){PS_SCHEDULE_CPU, PS_JOB_FOLD_ALONG, 1, true, false}).lanes,
-        1);
+    CHECK(layout_of(chain, (launch_kind){PS_SCHEDULE_CPU, PS_JOB_FOLD_ALONG, 1, true, false})
+              .is_simd);
+    CHECK(layout_of(chain, (launch_kind){PS_SCHEDULE_GPU, PS_JOB_SCAN, 1, true, true}).is_one_pass);
+    CHECK(
+        !layout_of(chain, (launch_kind){PS_SCHEDULE_GPU, PS_JOB_SCAN, 1, true, false}).is_one_pass);
     CHECK(layout_of(chain, (launch_kind){PS_SCHEDULE_CPU, PS_JOB_FOLD_ACROSS, 2, true, false})
               .is_simd);
     ps_translation_free(all);

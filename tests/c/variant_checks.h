@@ -87,6 +87,8 @@ static inline void check_variant(const ir_kernel *kernel, int choice) {
                         .rank = choice & 2 ? 3 : 2,
                         .is_dense = choice & 4,
                         .has_ptx = (choice & 3) == 2};
+    if (kernel->finishes_by_pushing)
+        kind.job = PS_JOB_SCAN;
     ps_variant variant = generate(kernel, kind);
     for (int i = 0; i < variant.entry_count; i++)
         CHECK_CONTAINS(variant.source, variant.entry_names[i]);
@@ -101,9 +103,16 @@ static inline void check_variant(const ir_kernel *kernel, int choice) {
 
 // Every part of the kernel, for the launch that `choice` picks out of LAUNCH_CHOICES.
 static inline void check_kernel(const ir_kernel *kernel, int choice) {
-    check_variant(kernel->pushing ? kernel->pushing : kernel, choice);
-    if (kernel->counting)
-        check_variant(kernel->counting, choice);
+    const ir_kernel *parts[] = {kernel->narrow_scan, kernel->wide_scan, kernel->counting,
+                                kernel->pushing};
+    for (int i = 0; i < PS_COUNT_OF(parts); i++)
+        if (parts[i])
+            check_kernel(parts[i], choice);
+    if (kernel->wide_scan || kernel->pushing)
+        return;
+    check_variant(kernel, choice);
+    if (kernel->finish)
+        check_invariants(kernel->finish);
     if (kernel->combine)
         check_invariants(kernel->combine);
 }

@@ -1,6 +1,7 @@
 // What is known about each integer: its range and its low zero bits. Ranges remove clamps and keep
 // index arithmetic in 32 bits; zero bits prove the alignment of wide accesses.
 #include "compiler/ir/builder.h"
+#include "compiler/support/integers.h"
 
 int64_t ir_type_high(ps_scalar type) {
     if (type == PS_BOOL)
@@ -38,14 +39,6 @@ typedef struct {
     int64_t low, high;
 } range;
 
-static int64_t least(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
-
-static int64_t greatest(int64_t a, int64_t b) {
-    return a > b ? a : b;
-}
-
 static bool product_range(const ir_inst *a, const ir_inst *b, range *out) {
     *out = (range){INT64_MAX, INT64_MIN};
     for (int corner = 0; corner < 4; corner++) {
@@ -53,7 +46,7 @@ static bool product_range(const ir_inst *a, const ir_inst *b, range *out) {
         if (__builtin_mul_overflow(corner & 1 ? a->low : a->high, corner & 2 ? b->low : b->high,
                                    &product))
             return false;
-        *out = (range){least(out->low, product), greatest(out->high, product)};
+        *out = (range){ps_least(out->low, product), ps_greatest(out->high, product)};
     }
     return true;
 }
@@ -72,17 +65,17 @@ static bool binary_range(ir_op op, const ir_inst *a, const ir_inst *b, range *ou
         *out = (range){0, b->low > 0 ? a->high / b->low : a->high};
         return a->low >= 0 && b->low >= 0;
     case IR_REM:
-        *out = (range){0, b->high > 0 ? least(a->high, b->high - 1) : a->high};
+        *out = (range){0, b->high > 0 ? ps_least(a->high, b->high - 1) : a->high};
         return a->low >= 0 && b->low >= 0;
     case IR_MIN:
-        *out = (range){least(a->low, b->low), least(a->high, b->high)};
+        *out = (range){ps_least(a->low, b->low), ps_least(a->high, b->high)};
         return true;
     case IR_MAX:
-        *out = (range){greatest(a->low, b->low), greatest(a->high, b->high)};
+        *out = (range){ps_greatest(a->low, b->low), ps_greatest(a->high, b->high)};
         return true;
     case IR_AND:
-        *out =
-            (range){0, least(a->low >= 0 ? a->high : INT64_MAX, b->low >= 0 ? b->high : INT64_MAX)};
+        *out = (range){
+            0, ps_least(a->low >= 0 ? a->high : INT64_MAX, b->low >= 0 ? b->high : INT64_MAX)};
         return a->low >= 0 || b->low >= 0;
     case IR_SHR:
         *out = (range){0, a->high};
@@ -109,7 +102,8 @@ static bool exact_range(const ir_inst *inst, range *out) {
         return true;
     }
     if (inst->op == IR_SELECT)
-        *out = (range){least(args[1]->low, args[2]->low), greatest(args[1]->high, args[2]->high)};
+        *out = (range){ps_least(args[1]->low, args[2]->low),
+                       ps_greatest(args[1]->high, args[2]->high)};
     return inst->op == IR_SELECT ||
            (inst->arg_count == 2 && binary_range(inst->op, args[0], args[1], out));
 }
@@ -125,10 +119,10 @@ static int low_zero_bits(const ir_inst *inst) {
     case IR_CONVERT:
         return ps_is_float(args[0]->type) ? 0 : args[0]->low_zero_bits;
     case IR_MUL:
-        return (int)least(args[0]->low_zero_bits + args[1]->low_zero_bits, ENOUGH);
+        return (int)ps_least(args[0]->low_zero_bits + args[1]->low_zero_bits, ENOUGH);
     case IR_ADD:
     case IR_SUB:
-        return (int)least(args[0]->low_zero_bits, args[1]->low_zero_bits);
+        return (int)ps_least(args[0]->low_zero_bits, args[1]->low_zero_bits);
     default:
         return 0;
     }

@@ -59,13 +59,21 @@
         }                                                                                          \
     }
 
-// For bins that belong to a single work-item.
-#define PS_DEFINE_UNCONTESTED_ATOMIC(kind, space, type)                                            \
-    PS_ATOMIC_HEAD(ps_atomic_##kind##_##space##_##type, space, type) {                             \
-        const type old = *target;                                                                  \
-        *target = PS_UPDATED_##kind(old, value);                                                   \
-        return old;                                                                                \
+// For bins that belong to a single work-item, whose old values nothing reads.
+#define PS_DEFINE_BIN_UPDATE(kind, type)                                                           \
+    PS_INLINE type ps_update_##kind##_##type(PS_SHARED type *target, type value) {                 \
+        return *target = PS_UPDATED_##kind(*target, value);                                        \
     }
+
+// Lanes that are off update the spare bins before the array, so nothing branches. Reading the
+// offsets back from memory is quicker than taking their vector apart.
+#define PS_UPDATE_BINS(type, function, memory, offsets, values)                                    \
+    do {                                                                                           \
+        PS_SPILL(int, each_offset, mask ? PS_CONVERT(ps_mask, offsets) : ~PS_LANE_NUMBERS);        \
+        PS_SPILL(type, each_value, values);                                                        \
+        _Pragma("unroll") for (int lane = 0; lane < PS_LANES; lane++)                              \
+            function(memory + ((volatile int *)each_offset)[lane], each_value[lane]);                                \
+    } while (0)
 
 #define PS_NATIVE_add atomic_add
 #define PS_NATIVE_min atomic_min
@@ -85,11 +93,14 @@
         return atom_add((volatile __##space type *)target, value);                                 \
     }
 
-#define PS_PTX_ADD_float "atom.global.add.f32 %0, [%1], %2;" : "=f"(old) : "l"(target), "f"(value)
-#define PS_PTX_ADD_double "atom.global.add.f64 %0, [%1], %2;" : "=d"(old) : "l"(target), "d"(value)
+// Where the old value is not used, the assembler makes this a `red`, which does not wait for it.
+#define PS_PTX_global "atom.global"
+#define PS_PTX_local "atom.shared"
+#define PS_PTX_ADD_float ".add.f32 %0, [%1], %2;" : "=f"(old) : "l"(target), "f"(value)
+#define PS_PTX_ADD_double ".add.f64 %0, [%1], %2;" : "=d"(old) : "l"(target), "d"(value)
 #define PS_DEFINE_PTX_ATOMIC(kind, space, type)                                                    \
     PS_ATOMIC_HEAD(ps_atomic_##kind##_##space##_##type, space, type) {                             \
         type old;                                                                                  \
-        asm volatile(PS_PTX_ADD_##type : "memory");                                                \
+        asm volatile(PS_PTX_##space PS_PTX_ADD_##type : "memory");                                 \
         return old;                                                                                \
     }

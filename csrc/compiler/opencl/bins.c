@@ -1,19 +1,23 @@
 // Private bins. Atomics on a small scatter target queue up behind each other, so each work-group
-// gathers its updates in local memory and adds them to the target once.
+// gathers its updates in local memory and adds them to the target once. A core has no cheap atomics
+// at all, so it takes large targets too, in scratch memory.
 #include "compiler/ir/builder.h"
 #include "compiler/opencl/generator.h"
 
-void ps_allot_bins(ps_generator *self) {
+void ps_allot_bins(ps_generator *self, bool are_wanted) {
     const ir_kernel *kernel = self->kernel;
     self->bins = PS_NEW_ARRAY(self->arena, const ir_memory *, kernel->signature.field_count);
     self->memory_count = kernel->memory_count;
-    for (int i = 0; i < kernel->signature.field_count; i++) {
+    self->bin_bytes = 0;
+    for (int i = 0; are_wanted && i < kernel->signature.field_count; i++) {
         if (!(self->key->fields[i].flags & PS_FIELD_BINNED))
             continue;
         ir_memory *bins = PS_NEW(self->arena, ir_memory);
         *bins = *kernel->field_memories[i];
         bins->space = IR_SHARED;
         bins->id = self->memory_count++;
+        if (self->key->target.schedule == PS_SCHEDULE_CPU)
+            self->bin_bytes += PS_SPARE_BIN_BYTES;
         bins->byte_offset = self->bin_bytes;
         self->bins[i] = bins;
         self->bin_bytes += ps_bin_bytes(kernel);

@@ -8,11 +8,23 @@ typedef PS_INDEX ps_index;
 
 #define PS_INLINE static inline __attribute__((always_inline))
 #if PS_SHARED_WORDS
-#define PS_PARAMS PS_BUFFERS const ps_args args, __local uchar *shared
-#define PS_PASS PS_BUFFER_NAMES args, shared
+#if PS_LARGE_BINS
+// Each work-item's are args.bin_scale times as large as those in local memory.
+#define PS_SHARED __global
+#define PS_SHARED_SCALE ((size_t)args.bin_scale)
+#define PS_DECLARE_SHARED                                                                          \
+    __global uchar *const shared = large_bins + get_group_id(0) * PS_SHARED_SCALE * PS_SHARED_WORDS * 8;
+#else
+#define PS_SHARED __local
+#define PS_SHARED_SCALE 1
 #define PS_DECLARE_SHARED                                                                          \
     __local ulong shared_words[PS_SHARED_WORDS];                                                   \
     __local uchar *const shared = (__local uchar *)shared_words;
+#endif
+#define PS_SHARED_ARRAY(type, name, offset)                                                        \
+    PS_SHARED type *name = (PS_SHARED type *)(shared + offset * PS_SHARED_SCALE)
+#define PS_PARAMS PS_BUFFERS const ps_args args, PS_SHARED uchar *shared
+#define PS_PASS PS_BUFFER_NAMES args, shared
 #else
 #define PS_PARAMS PS_BUFFERS const ps_args args
 #define PS_PASS PS_BUFFER_NAMES args
@@ -20,7 +32,7 @@ typedef PS_INDEX ps_index;
 #endif
 #if PS_SPILLS
 #define PS_ENTRY(name) __kernel void name(PS_BUFFERS __global const ps_args *spilled)
-#define PS_BEGIN PS_DECLARE_SHARED const ps_args args = *spilled; const ps_index count[PS_RANK] = PS_COUNTS
+#define PS_BEGIN const ps_args args = *spilled; PS_DECLARE_SHARED const ps_index count[PS_RANK] = PS_COUNTS
 #else
 #define PS_ENTRY(name) __kernel void name(PS_BUFFERS const ps_args args)
 #define PS_BEGIN PS_DECLARE_SHARED const ps_index count[PS_RANK] = PS_COUNTS
@@ -34,6 +46,15 @@ typedef PS_INDEX ps_index;
     a == b ? as_##type(as_##bits(a) | as_##bits(b)) : (b < a) | (a != a) ? b : a
 #define PS_FLOAT_max(type, bits, a, b)                                                             \
     a == b ? as_##type(as_##bits(a) & as_##bits(b)) : (b > a) | (a != a) ? b : a
+
+// For PS_QUIRK_HALF_LINES, where a work-item will read on to the end of the line.
+#define PS_DEFINE_LOAD_WITH_LINE                                                                   \
+    PS_INLINE uint4 ps_load_with_line(__global const void *source) {                               \
+        uint a, b, c, d;                                                                           \
+        asm volatile("ld.global.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"                           \
+                     : "=r"(a), "=r"(b), "=r"(c), "=r"(d) : "l"(source));                          \
+        return (uint4)(a, b, c, d);                                                                \
+    }
 
 // Instances that one step takes on a loop axis.
 PS_INLINE int ps_step_size(int axis) {

@@ -8,17 +8,20 @@ const char *ps_atomic_function(ps_emitter *self, const ir_inst *inst) {
     ps_generator *generator = self->generator;
     int bytes = ps_scalar_bytes(inst->type);
     generator->uses_atomics = true;
+    if (inst->memory->space == IR_SHARED && generator->layout.frame == PS_FRAME_MAP_CPU) {
+        ps_use_helper(generator,
+                      ps_format(self->arena, "PS_DEFINE_BIN_UPDATE(%s, %s)", kind, type));
+        return ps_format(self->arena, "ps_update_%s_%s", kind, type);
+    }
     ps_use_helper(generator,
                   ps_format(self->arena, "PS_DEFINE_CAS_%d(%s, %s)", 8 * bytes, space, type));
     const char *way = "RETRIED";
-    if (inst->memory->space == IR_SHARED && generator->layout.frame == PS_FRAME_MAP_CPU)
-        way = "UNCONTESTED";
-    else if (ps_is_integer(inst->type) && bytes == 4)
+    if (ps_is_integer(inst->type) && bytes == 4)
         way = "NATIVE";
     else if (ps_is_integer(inst->type) && bytes == 8 && inst->detail.kind == IR_ATOMIC_ADD)
         way = "NATIVE_LONG";
     else if (ps_is_float(inst->type) && inst->detail.kind == IR_ATOMIC_ADD &&
-             inst->memory->space == IR_FIELD && generator->key->target.has_ptx)
+             generator->key->target.has_ptx)
         way = "PTX";
     if (inst->detail.kind != IR_ATOMIC_CAS)
         ps_use_helper(generator, ps_format(self->arena, "PS_DEFINE_%s_ATOMIC(%s, %s, %s)", way,

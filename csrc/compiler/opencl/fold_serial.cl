@@ -1,26 +1,48 @@
 // One work-item folds a segment of args.span steps, for one of args.kept steps over the results.
 
-#if !PS_SIMD
-PS_INLINE ps_pack ps_combine_packs(PS_PARAMS, ps_pack left, ps_pack right, int active) {
-#pragma unroll
-    for (int i = 0; i < PS_LANES; i++)
-        left.lane[i] = ps_combine(PS_PASS, left.lane[i], right.lane[i]);
-    return left;
-}
-
-PS_INLINE void ps_unpack(const ps_pack pack, ps_acc *each) {
-#pragma unroll
-    for (int i = 0; i < PS_LANES; i++)
-        each[i] = pack.lane[i];
-}
-#endif
-
 #define PS_LANES_FOLD_TOGETHER (PS_LANE_AXIS >= PS_KEPT_RANK)
+
+#define PS_MERGES_LANES (PS_SIMD && PS_KEEPS_ORDER && PS_LANES_FOLD_TOGETHER)
 
 // A core draws more from memory by reading four places at once. Lanes that fold together are
 // already out of order, so this is free to do.
-#define PS_SPREADS (PS_SIMD && PS_SHORT_BODY && PS_KEPT_RANK == PS_LANE_AXIS)
+#define PS_SPREADS (PS_SIMD && PS_SHORT_BODY && !PS_KEEPS_ORDER && PS_KEPT_RANK == PS_LANE_AXIS)
 #define PS_SPREAD_FROM_STEPS 1024
+
+#if PS_MERGES_LANES
+typedef ps_acc ps_sum;
+#define PS_JOIN_SUMS(left, right) ps_combine(PS_PASS, left, right)
+
+// With no identity to pad it, a row's last, partial step goes lane by lane.
+PS_INLINE ps_sum ps_fold_run(PS_PARAMS, const ps_index *count, ps_index *at, int length,
+                             ps_index spread) {
+    ps_acc acc = {0};
+    for (int done = 0; done < length; ps_advance(count, PS_KEPT_RANK, at)) {
+        const int whole = min((ps_index)(length - done), (count[PS_LANE_AXIS] - at[PS_LANE_AXIS]) / PS_LANES);
+        const int active = ps_active_lanes(count, at);
+        ps_pack pack = ps_lanes(PS_PASS, at, active);
+        ps_acc next;
+        if (whole) {
+            for (int i = 1; i < whole; i++) {
+                at[PS_LANE_AXIS] += PS_LANES;
+                pack = ps_merge_packs(PS_PASS, pack, ps_lanes(PS_PASS, at, PS_LANES));
+            }
+            next = ps_fold_lanes(PS_PASS, pack);
+        } else {
+            ps_acc each[PS_LANES];
+            ps_unpack(pack, each);
+            next = each[0];
+            for (int i = 1; i < active; i++)
+                next = ps_combine(PS_PASS, next, each[i]);
+        }
+        acc = done ? ps_combine(PS_PASS, acc, next) : next;
+        done += max(whole, 1);
+    }
+    return acc;
+}
+#else
+typedef ps_pack ps_sum;
+#define PS_JOIN_SUMS(left, right) ps_combine_packs(PS_PASS, left, right, PS_LANES)
 
 // Unless `spread` is 0, the step also takes three more, each that far beyond the last.
 PS_INLINE ps_pack ps_take_step(PS_PARAMS, ps_index *at, int active, ps_index spread) {
@@ -48,7 +70,7 @@ PS_INLINE ps_pack ps_take_step(PS_PARAMS, ps_index *at, int active, ps_index spr
 
 PS_INLINE ps_pack ps_fold_run(PS_PARAMS, const ps_index *count, ps_index *at, int length,
                               ps_index spread) {
-    ps_pack pack;
+    ps_pack pack = {0};
 #if PS_SHORT_BODY
     // Most runs lie within one row and fill their lanes, so their steps need no tests.
     const int last = PS_RANK - 1;
@@ -66,34 +88,35 @@ PS_INLINE ps_pack ps_fold_run(PS_PARAMS, const ps_index *count, ps_index *at, in
 #endif
     for (int i = 0; i < length; i++) {
         const ps_pack next = ps_take_step(PS_PASS, at, ps_active_lanes(count, at), spread);
-        pack = i ? ps_combine_packs(PS_PASS, pack, next, PS_LANES) : next;
+        pack = ps_continue(PS_PASS, i, pack, next);
         ps_advance(count, PS_KEPT_RANK, at);
     }
     return pack;
 }
+#endif
 
 // Short runs are added up in turn. Their sums are paired like the digits of a binary counter, which
 // keeps both the order and the accuracy of a pairwise sum.
-PS_INLINE ps_pack ps_fold_steps(PS_PARAMS, const ps_index *count, ps_index *at, int steps,
-                                ps_index spread) {
-    ps_pack waiting[PS_DEPTH], pack;
+PS_INLINE ps_sum ps_fold_steps(PS_PARAMS, const ps_index *count, ps_index *at, int steps,
+                               ps_index spread) {
+    ps_sum waiting[PS_DEPTH], sum = {0};
     for (int run = 0, depth = 0; steps > 0; run++) {
         const int length = min(steps, PS_RUN);
-        pack = ps_fold_run(PS_PASS, count, at, length, spread);
+        sum = ps_fold_run(PS_PASS, count, at, length, spread);
         steps -= length;
         for (int digits = steps ? run : -1; depth > 0 && (digits & 1); digits >>= 1)
-            pack = ps_combine_packs(PS_PASS, waiting[--depth], pack, PS_LANES);
+            sum = PS_JOIN_SUMS(waiting[--depth], sum);
         if (steps)
-            waiting[depth++] = pack;
+            waiting[depth++] = sum;
     }
-    return pack;
+    return sum;
 }
 
-PS_INLINE ps_pack ps_fold_segment(PS_PARAMS, const ps_index *count, ps_index *at, int steps) {
+PS_INLINE ps_sum ps_fold_segment(PS_PARAMS, const ps_index *count, ps_index *at, int steps) {
 #if PS_SPREADS
     // The last step may be partial, so it is left to the second round.
     int quarter = steps < PS_SPREAD_FROM_STEPS ? 0 : (steps - 1) / 4;
-    ps_pack pack;
+    ps_pack pack = {0};
 #pragma unroll 1
     for (bool is_first = true; steps > 0; is_first = false, quarter = 0) {
         const ps_pack next =
@@ -111,16 +134,18 @@ PS_INLINE ps_pack ps_fold_segment(PS_PARAMS, const ps_index *count, ps_index *at
 PS_ENTRY(ps_fold_elements) {
     PS_BEGIN;
     PS_FOR_EACH_TASK(task) {
-        const ps_index segment = task / args.kept, first = segment * args.span;
+        const ps_index segment = ps_segment_of(args, task), first = segment * args.span;
         ps_index at[PS_RANK];
         ps_locate(task - segment * args.kept, count, 0, PS_KEPT_RANK, at);
         ps_locate(first, count, PS_KEPT_RANK, PS_RANK, at);
-        ps_acc each[PS_LANES];
-        ps_unpack(ps_fold_segment(PS_PASS, count, at, min(args.span, args.length - first)), each);
-#if PS_LANES_FOLD_TOGETHER
-        PS_FOLD_PAIRS(each, PS_LANES);
-        ps_deliver(PS_PASS, count, at, segment, each[0]);
+        const ps_sum sum = ps_fold_segment(PS_PASS, count, at, min(args.span, args.length - first));
+#if PS_MERGES_LANES
+        ps_deliver(PS_PASS, count, at, segment, sum);
+#elif PS_SIMD && PS_LANES_FOLD_TOGETHER
+        ps_deliver(PS_PASS, count, at, segment, ps_fold_lanes(PS_PASS, sum));
 #else
+        ps_acc each[PS_LANES];
+        ps_unpack(sum, each);
         const int active = ps_active_lanes(count, at);
         for (int i = 0; i < active; i++, at[PS_LANE_AXIS]++)
             ps_deliver(PS_PASS, count, at, segment, each[i]);
@@ -128,14 +153,17 @@ PS_ENTRY(ps_fold_elements) {
     }
 }
 
+// Folds pair by pair, in place.
 PS_ENTRY(ps_fold_partials) {
     PS_BEGIN;
     PS_FOR_EACH_TASK(task) {
-        const ps_index segment = task / args.kept, result = task - segment * args.kept;
+        const ps_index segment = ps_segment_of(args, task), result = task - segment * args.kept;
         const ps_index first = segment * args.span;
         __global ps_acc *mine = partials + args.from + result * args.length + first;
         const int length = min(args.span, args.length - first);
-        PS_FOLD_PAIRS(mine, length);
+        for (int gap = 1; gap < length; gap *= 2)
+            for (int i = 0; i + gap < length; i += 2 * gap)
+                mine[i] = ps_combine(PS_PASS, mine[i], mine[i + gap]);
         ps_index at[PS_RANK];
         ps_locate_position(result, count, 0, PS_KEPT_RANK, at);
         ps_deliver(PS_PASS, count, at, segment, mine[0]);

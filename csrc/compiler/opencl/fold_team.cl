@@ -1,23 +1,7 @@
 // A team of 2^args.shift work-items folds each segment. Its members take args.span steps each, a
 // warp at a time, so that their loads coalesce. There are args.tasks segments in all.
 
-#if PS_PTX
-PS_INLINE ps_acc ps_shuffle_down(ps_acc acc, int distance, __local ps_acc *exchange) {
-    union {
-        ps_acc acc;
-        uint words[sizeof(ps_acc) / 4];
-    } moved = {acc};
-#pragma unroll
-    for (int i = 0; i < sizeof(ps_acc) / 4; i++) {
-        uint word;
-        asm volatile("shfl.sync.down.b32 %0, %1, %2, 31, 0xffffffff;"
-                     : "=r"(word)
-                     : "r"(moved.words[i]), "r"(distance));
-        moved.words[i] = word;
-    }
-    return moved.acc;
-}
-#else
+#if !PS_PTX
 PS_INLINE ps_acc ps_shuffle_down(ps_acc acc, int distance, __local ps_acc *exchange) {
     exchange[get_local_id(0)] = acc;
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -34,6 +18,10 @@ PS_INLINE ps_acc ps_fold_warp(PS_PARAMS, ps_acc acc, ps_index holders, __local p
 #pragma unroll
 #endif
     for (int distance = 1; distance < PS_WARP; distance *= 2) {
+#if PS_PTX
+        if (distance >= 1 << args.shift)
+            continue;
+#endif
         const ps_acc other = ps_shuffle_down(acc, distance, exchange);
         if (distance < holders)
             acc = ps_combine(PS_PASS, acc, other);
@@ -57,7 +45,7 @@ PS_INLINE ps_acc ps_fold_step(PS_PARAMS, const ps_index *count, ps_index *at, ps
         return pack.lane[0];
     }
 #endif
-    ps_acc acc;
+    ps_acc acc = {0};
 #pragma unroll 1
     for (int i = 0; i < active; i++, at[PS_LANE_AXIS]++) {
         const ps_acc next = ps_single(PS_PASS, at);

@@ -18,7 +18,8 @@ static void emit_lanes(ps_generator *self, const ir_function *element) {
     const ps_layout *layout = &self->layout;
     int axis = ps_lane_axis(self->key);
     if (layout->is_simd) {
-        if (self->key->job == PS_JOB_FOLD_ALONG)
+        if (self->key->job == PS_JOB_FOLD_ALONG &&
+            self->kernel->signature.form == PS_FORM_MAPPED_FOLD)
             element = ps_specialize(self, self->kernel->element, PS_RESULTS_OF_ACTIVE_LANES);
         element = ir_find_runs(self->arena, element, axis, layout->lanes);
     } else {
@@ -39,7 +40,21 @@ static void emit_as_it_is(ps_generator *self, const ir_function *function, ps_fu
 }
 
 static bool samples(const ps_generator *self) {
-    return self->kernel->compare && self->layout.frame != PS_FRAME_SCAN;
+    return self->kernel->compare && self->key->job != PS_JOB_SCAN;
+}
+
+static void emit_finish(ps_generator *self) {
+    const ir_function *finish = ps_specialize(self, self->kernel->finish, PS_RESULTS_AS_THEY_ARE);
+    ps_function_form form = {.head = "ps_finish(PS_PARAMS, const ps_index *at, ps_acc tuple0)"};
+    if (self->kernel->finishes_by_pushing) {
+        form.head = "ps_finish(PS_PARAMS, const ps_index *at, ps_acc tuple0, ps_acc tuple1)";
+        form.result_type = "ps_acc";
+    } else if (self->layout.frame == PS_FRAME_SCAN && self->layout.is_simd) {
+        finish = ir_find_runs(self->arena, finish, ps_lane_axis(self->key), self->layout.lanes);
+        form.head = "ps_finish_lanes(PS_PARAMS, const ps_index *at, ps_pack tuple0, int active)";
+        form.is_simd = true;
+    }
+    ps_emit_function(self, finish, form);
 }
 
 static void emit_fold_functions(ps_generator *self) {
@@ -55,9 +70,7 @@ static void emit_fold_functions(ps_generator *self) {
                                          .is_simd = true});
     ps_emit_function(self, ps_specialize(self, kernel->seed, PS_RESULTS_IF_INITIAL),
                      (ps_function_form){.head = "ps_seed(PS_PARAMS)", .result_type = "ps_acc"});
-    emit_as_it_is(
-        self, kernel->finish,
-        (ps_function_form){.head = "ps_finish(PS_PARAMS, const ps_index *at, ps_acc tuple0)"});
+    emit_finish(self);
     if (samples(self))
         emit_as_it_is(self, kernel->compare,
                       (ps_function_form){.head =
@@ -72,10 +85,20 @@ static void emit_bin_functions(ps_generator *self) {
                      (ps_function_form){.head = "ps_flush_bin(PS_PARAMS, const ps_index *at)"});
 }
 
-static void emit_functions(ps_generator *self) {
-    ps_allot_bins(self);
+// Returns the element, specialised.
+static const ir_function *lay_out(ps_generator *self, bool wants_bins) {
+    ps_allot_bins(self, wants_bins);
     const ir_function *element = ps_specialize(self, self->kernel->element, PS_RESULTS_AS_THEY_ARE);
     self->layout = ps_choose_layout(self, element);
+    self->layout.has_large_bins = wants_bins && self->key->flags & PS_KEY_LARGE_BINS;
+    // Any other frame has far too many work-groups to give each its own.
+    if (self->layout.has_large_bins && self->layout.frame != PS_FRAME_MAP_CPU)
+        return lay_out(self, false);
+    return element;
+}
+
+static void emit_functions(ps_generator *self) {
+    const ir_function *element = lay_out(self, true);
     if (!self->layout.is_simd || samples(self))
         emit_single(self, element);
     if (self->layout.frame == PS_FRAME_MAP_GPU)
@@ -90,28 +113,42 @@ static void emit_functions(ps_generator *self) {
         emit_bin_functions(self);
 }
 
+enum { MAX_FRAME_ENTRIES = 3 };
+
+typedef struct {
+    const char *source, *entries[MAX_FRAME_ENTRIES];
+} frame_text;
+
+static frame_text find_frame(const ps_layout *layout) {
+    static const frame_text frames[] = {
+        [PS_FRAME_MAP_PLAIN] = {ps_cl_map_plain, {"ps_map"}},
+        [PS_FRAME_MAP_CPU] = {ps_cl_map_cpu, {"ps_map"}},
+        [PS_FRAME_MAP_GPU] = {ps_cl_map_gpu, {"ps_map"}},
+        [PS_FRAME_FOLD_SERIAL] = {ps_cl_fold_serial, {"ps_fold_elements", "ps_fold_partials"}},
+        [PS_FRAME_FOLD_TEAM] = {ps_cl_fold_team, {"ps_fold_elements", "ps_fold_partials"}},
+        [PS_FRAME_FOLD_COLUMNS] = {ps_cl_fold_columns, {"ps_fold"}},
+        [PS_FRAME_SCAN] = {ps_cl_scan, {"ps_scan_totals", "ps_scan_partials", "ps_scan_elements"}},
+        [PS_FRAME_SCAN_TILES] = {ps_cl_scan_tiles,
+                                 {"ps_scan_totals", "ps_scan_partials", "ps_scan_elements"}}};
+    return layout->is_one_pass ? (frame_text){ps_cl_scan_tiles, {"ps_scan"}}
+                               : frames[layout->frame];
+}
+
 static void add_frame(const ps_generator *self, ps_variant *variant, ps_text *text) {
-    static const char *const map_entries[] = {"ps_map"};
-    static const char *const fold_entries[] = {"ps_fold_elements", "ps_fold_partials", "ps_sample"};
-    static const char *const scan_entries[] = {"ps_scan_totals", "ps_scan_partials",
-                                               "ps_scan_elements"};
-    static const struct {
-        const char *source;
-        const char *const *entries;
-        int entry_count;
-    } frames[] = {[PS_FRAME_MAP_PLAIN] = {ps_cl_map_plain, map_entries, 1},
-                  [PS_FRAME_MAP_CPU] = {ps_cl_map_cpu, map_entries, 1},
-                  [PS_FRAME_MAP_GPU] = {ps_cl_map_gpu, map_entries, 1},
-                  [PS_FRAME_FOLD_SERIAL] = {ps_cl_fold_serial, fold_entries, 2},
-                  [PS_FRAME_FOLD_TEAM] = {ps_cl_fold_team, fold_entries, 2},
-                  [PS_FRAME_SCAN] = {ps_cl_scan, scan_entries, 3}};
+    frame_text frame = find_frame(&self->layout);
+    const char **names = PS_NEW_ARRAY(&variant->arena, const char *, MAX_FRAME_ENTRIES + 1);
+    for (int i = 0; i < MAX_FRAME_ENTRIES && frame.entries[i]; i++)
+        names[variant->entry_count++] = frame.entries[i];
     if (self->kernel->combine)
         ps_text_printf(text, "%s\n", ps_cl_fold_common);
-    ps_text_add(text, frames[self->layout.frame].source);
-    if (samples(self))
+    if (self->kernel->combine && self->layout.is_simd)
+        ps_text_printf(text, "%s\n", ps_cl_fold_lanes);
+    ps_text_add(text, frame.source);
+    if (samples(self)) {
         ps_text_printf(text, "\n%s", ps_cl_fold_sample);
-    variant->entry_names = frames[self->layout.frame].entries;
-    variant->entry_count = frames[self->layout.frame].entry_count + samples(self);
+        names[variant->entry_count++] = "ps_sample";
+    }
+    variant->entry_names = names;
 }
 
 // Not -cl-fast-relaxed-math: it lets the driver assume that no float is NaN, and so drop the very
@@ -146,6 +183,7 @@ static void generate(ps_arena *arena, const ir_kernel *kernel, const ps_key *key
     variant->source = ps_copy_string(&variant->arena, text.data, text.length);
     variant->options = build_options(&self, &variant->arena);
     variant->layout = self.layout;
+    variant->bin_bytes = self.bin_bytes;
 }
 
 typedef struct {

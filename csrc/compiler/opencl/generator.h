@@ -7,10 +7,11 @@
 #include "compiler/support/text.h"
 
 // The .cl files, embedded at build time.
-extern const char ps_cl_atomics[], ps_cl_common[], ps_cl_faults[], ps_cl_fold_common[],
-    ps_cl_fold_sample[], ps_cl_fold_serial[], ps_cl_fold_team[], ps_cl_half[], ps_cl_lanes[],
-    ps_cl_lanes_exponential[], ps_cl_lanes_trigonometry[], ps_cl_map_cpu[], ps_cl_map_gpu[],
-    ps_cl_map_plain[], ps_cl_scan[];
+extern const char ps_cl_atomics[], ps_cl_common[], ps_cl_faults[], ps_cl_fold_columns[],
+    ps_cl_fold_common[], ps_cl_fold_lanes[], ps_cl_fold_sample[], ps_cl_fold_serial[],
+    ps_cl_fold_team[], ps_cl_half[], ps_cl_lanes[], ps_cl_lanes_exponential[],
+    ps_cl_lanes_trigonometry[], ps_cl_map_cpu[], ps_cl_map_gpu[], ps_cl_map_plain[], ps_cl_scan[],
+    ps_cl_scan_tiles[];
 
 enum { PS_SLOT_BUCKETS = 1021 };
 
@@ -53,7 +54,7 @@ void ps_emit_map_tile(ps_generator *self, const ir_function *element);
 void ps_emit_vector_block(ps_generator *self, const ir_function *element);
 
 // bins.c
-void ps_allot_bins(ps_generator *self);
+void ps_allot_bins(ps_generator *self, bool are_wanted);
 // Clears, or adds to its target, the bin that the first coordinate names.
 const ir_function *ps_build_bin_function(const ps_generator *self, bool flushes);
 
@@ -72,16 +73,6 @@ void ps_use_helper(ps_generator *self, const char *instantiation);
 const ir_function *ps_unroll_short_loops(const ps_generator *self, const ir_function *function);
 const ir_function *ps_tune_loops(const ps_generator *self, const ir_function *function,
                                  bool is_simd);
-
-// wide.c: loads or stores of one block that fill an aligned vector between them.
-typedef struct {
-    const ir_inst *base; // NULL if the offsets are constants.
-    int64_t start;
-    const ir_inst *members[PS_WIDE_ACCESS_BYTES];
-    int count, emitted;
-} ps_wide_access;
-
-ps_wide_access **ps_find_wide_accesses(const ps_generator *self, const ir_function *function);
 
 // emit.c
 typedef struct {

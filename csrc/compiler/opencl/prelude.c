@@ -19,12 +19,16 @@ static void use_frame_slots(ps_generator *self, ps_text *text) {
                  [PS_FRAME_MAP_GPU] = {PS_DIAL_TASKS, PS_DIAL_PITCH},
                  [PS_FRAME_FOLD_SERIAL] = {PS_DIAL_TASKS, PS_DIAL_HAS_INITIAL},
                  [PS_FRAME_FOLD_TEAM] = {PS_DIAL_TASKS, PS_DIAL_HAS_INITIAL},
-                 [PS_FRAME_SCAN] = {PS_DIAL_TASKS, PS_DIAL_HAS_INITIAL}};
+                 [PS_FRAME_FOLD_COLUMNS] = {PS_DIAL_TASKS, PS_DIAL_HAS_INITIAL},
+                 [PS_FRAME_SCAN] = {PS_DIAL_TASKS, PS_DIAL_HAS_INITIAL},
+                 [PS_FRAME_SCAN_TILES] = {PS_DIAL_TASKS, PS_DIAL_FINISHES}};
     for (ps_dial dial = dials[self->layout.frame].first; dial <= dials[self->layout.frame].last;
          dial++)
         use_dial(self, dial);
     if (self->layout.has_bins)
         use_dial(self, PS_DIAL_BINS);
+    if (self->layout.has_large_bins)
+        use_dial(self, PS_DIAL_BIN_SCALE);
     if (self->layout.frame == PS_FRAME_MAP_CPU || self->layout.is_simd)
         use_dial(self, PS_DIAL_BYPASSES_CACHE);
     if (self->can_fault)
@@ -88,23 +92,23 @@ static void emit_accumulator_struct(ps_generator *self, ps_variant *variant, ps_
     ps_text_printf(text, "} __attribute__((aligned(%d))) ps_acc;\n\n", largest);
 }
 
-static void emit_unpacking(ps_generator *self, ps_text *text) {
-    ps_text_add(text, "PS_INLINE void ps_unpack(const ps_pack pack, ps_acc *each) {\n");
+// The sign turns a bool's 1 into a lane's -1, and back.
+static void list_members(ps_generator *self, ps_text *text) {
+    ps_text_add(text, "#define PS_MEMBERS(f)");
     for (int i = 0; i < self->kernel->accumulator_count; i++) {
         ps_scalar type = self->kernel->accumulators[i].type;
-        const char *member = ps_cl_accumulator(self, i);
-        ps_text_printf(text, "    PS_UNPACK(%s, %spack.%s, each, %s);\n",
-                       ps_scalar_name(type == PS_BOOL ? PS_I32 : type), type == PS_BOOL ? "-" : "",
-                       member, member);
+        ps_text_printf(text, " \\\n    f(%s, %c, %s)",
+                       ps_scalar_name(type == PS_BOOL ? PS_I32 : type), type == PS_BOOL ? '-' : '+',
+                       ps_cl_accumulator(self, i));
     }
-    ps_text_add(text, "}\n\n");
+    ps_text_add(text, "\n\n");
 }
 
 static void emit_accumulators(ps_generator *self, ps_variant *variant, ps_text *text) {
     emit_accumulator_struct(self, variant, text, 1);
     if (self->layout.is_simd) {
         emit_accumulator_struct(self, variant, text, self->layout.lanes);
-        emit_unpacking(self, text);
+        list_members(self, text);
     } else {
         ps_text_add(text, "typedef struct {\n    ps_acc lane[PS_LANES];\n} ps_pack;\n\n");
     }
@@ -134,6 +138,10 @@ static void emit_parameters(ps_generator *self, ps_variant *variant, ps_text *te
         ps_text_add(&declared, " \\\n    __global ps_acc *partials,");
         ps_text_add(&passed, "partials, ");
     }
+    if (self->layout.has_large_bins) {
+        ps_text_add(&declared, " \\\n    __global uchar *large_bins,");
+        ps_text_add(&passed, "large_bins, ");
+    }
     variant->buffer_params = used;
     variant->can_fault = self->can_fault;
     // Two more for the fault record and the partial results.
@@ -156,6 +164,7 @@ static void emit_settings(const ps_generator *self, ps_text *text) {
     const ps_layout *layout = &self->layout;
     const ir_kernel *kernel = self->kernel;
     bool folds = kernel->combine != NULL, is_team = layout->frame == PS_FRAME_FOLD_TEAM;
+    bool scans = self->key->job == PS_JOB_SCAN, has_tiles = layout->frame == PS_FRAME_SCAN_TILES;
     const struct {
         const char *name;
         int64_t value;
@@ -169,18 +178,25 @@ static void emit_settings(const ps_generator *self, ps_text *text) {
         {"PITCHED", layout->is_pitched, layout->frame == PS_FRAME_MAP_GPU},
         {"SHORT_BODY", layout->has_short_body, true},
         {"SHARED_WORDS", (kernel->shared_bytes + self->bin_bytes + 7) / 8, true},
-        {"PAIRS", layout->pairs_vectors, layout->frame == PS_FRAME_MAP_CPU},
         {"BINS", layout->has_bins, !folds},
+        {"LARGE_BINS", layout->has_large_bins, layout->has_bins || kernel->shared_bytes},
         {"GROUPS", kernel->signature.group_size > 0, layout->frame == PS_FRAME_MAP_PLAIN},
+        {"SCANS", scans, folds},
         {"KEPT_RANK", self->key->kept_rank, folds},
         {"RUN", PS_SERIAL_RUN, layout->frame == PS_FRAME_FOLD_SERIAL},
         {"DEPTH", PS_SERIAL_DEPTH, layout->frame == PS_FRAME_FOLD_SERIAL},
-        {"RADIX", PS_SCAN_RADIX, layout->frame == PS_FRAME_SCAN},
-        {"KEEPS_ORDER", kernel->signature.form == PS_FORM_ORDERED_FOLD, is_team},
-        {"GROUP_SIZE", layout->group_size, is_team},
-        {"WARP", PS_WARP, is_team},
+        {"RADIX", has_tiles ? layout->radix : PS_SCAN_RADIX, scans},
+        {"ACROSS", ps_goes_across(self->key), scans},
+        {"PUSHES", kernel->finishes_by_pushing, scans},
+        {"BLOCK", PS_SCAN_BLOCK, layout->frame == PS_FRAME_SCAN},
+        {"ONE_PASS", layout->is_one_pass, has_tiles},
+        {"LOADS", layout->loads, layout->loads > 0},
+        {"CHUNK", layout->chunk, has_tiles},
+        {"KEEPS_ORDER", kernel->signature.form == PS_FORM_ORDERED_FOLD, folds && !scans},
+        {"GROUP_SIZE", layout->group_size, is_team || layout->loads},
+        {"WARP", PS_WARP, is_team || has_tiles},
         {"PARTIAL_LANES", PS_PARTIAL_LANES, is_team},
-        {"PTX", self->key->target.has_ptx, is_team}};
+        {"PTX", self->key->target.has_ptx && (is_team || has_tiles), folds}};
     for (int i = 0; i < PS_COUNT_OF(settings); i++)
         if (settings[i].applies)
             ps_text_printf(text, "#define PS_%s %lld\n", settings[i].name,

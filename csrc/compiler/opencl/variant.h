@@ -23,10 +23,11 @@ enum { PS_NARROW_LIMIT = 1 << 30, PS_NARROW_START_LIMIT = 1 << 29 };
 
 enum { PS_WIDE_ACCESS_BYTES = 16, PS_MAX_LANES_ACROSS = 4 };
 
-// Local memory for each field's private bins.
+enum { PS_LOCAL_BIN_BYTES = 16 * 1024, PS_SPARE_BIN_BYTES = 128 };
+
+// Local memory for each field's private bins. On a CPU, spare ones come before them.
 static inline int ps_bin_bytes(const ir_kernel *kernel) {
-    enum { BYTES_FOR_ALL = 16 * 1024 };
-    return BYTES_FOR_ALL / kernel->solely_updated_count / 8 * 8;
+    return PS_LOCAL_BIN_BYTES / kernel->solely_updated_count / 8 * 8;
 }
 
 // Bit sets of loop axes. Any other stride is an argument.
@@ -39,7 +40,7 @@ enum {
     PS_FIELD_IN_MEMORY = 1, // A constant that is passed as a stream.
     PS_FIELD_FRESH = 2,
     PS_FIELD_ALIASED = 4, // It is updated in place, so it is in a CPU's cache already.
-    PS_FIELD_BINNED = 8,  // A small, contiguous scatter target that gets private bins.
+    PS_FIELD_BINNED = 8,  // A contiguous scatter target that gets private bins.
     PS_FIELD_PACKED = 16, // Its own axes have the strides of C order, where lengths fix those.
     PS_FIELD_ALIGNED = 32 // Its start, and each stride that is an argument, is a wide access's.
 };
@@ -59,6 +60,13 @@ typedef enum {
     PS_JOB_GENERAL // For reading and checking: one loop axis, and nothing known about it.
 } ps_job;
 
+enum {
+    PS_KEY_RAGGED = 1, // FOLD_ACROSS: the last kept axis is no multiple of PS_MAX_LANES_ACROSS.
+    PS_KEY_SCANS_ACROSS = 2, // SCAN: neighbours in memory belong to different lines.
+    PS_KEY_SHORT_LINES = 4,  // SCAN: one work-item is best for each line.
+    PS_KEY_LARGE_BINS = 8    // MAP, on a CPU: bins are too large for local memory.
+};
+
 // Has no padding, so keys compare as bytes.
 typedef struct {
     ps_target target;
@@ -66,18 +74,23 @@ typedef struct {
     uint8_t rank, kept_rank; // A fold's kept axes come first.
     uint8_t domain_rank;     // Only for a kernel that counts axes from the front.
     bool is_wide;            // Indices are longs.
-    bool is_ragged; // FOLD_ACROSS: the last kept axis is no multiple of PS_MAX_LANES_ACROSS.
+    uint8_t flags;
     ps_track_key positions[PS_TRACK_FIELDS];
     ps_field_key fields[];
 } ps_key;
 
+static inline bool ps_goes_across(const ps_key *key) {
+    return key->job == PS_JOB_FOLD_ACROSS || key->flags & PS_KEY_SCANS_ACROSS;
+}
+
 static inline int ps_lane_axis(const ps_key *key) {
-    return (key->job == PS_JOB_FOLD_ACROSS ? key->kept_rank : key->rank) - 1;
+    return (ps_goes_across(key) ? key->kept_rank : key->rank) - 1;
 }
 
 // Numbers that steer a frame; the .cl files say what each means there.
 #define PS_DIALS(X)                                                                                \
     X(BYPASSES_CACHE, bypasses_cache)                                                              \
+    X(BIN_SCALE, bin_scale)                                                                        \
     X(BINS, bins)                                                                                  \
     X(TASKS, tasks)                                                                                \
     X(BATCH, batch)                                                                                \
@@ -88,9 +101,14 @@ static inline int ps_lane_axis(const ps_key *key) {
     X(LENGTH, length)                                                                              \
     X(SEGMENTS, segments)                                                                          \
     X(SPAN, span)                                                                                  \
+    X(MEMBERS, members)                                                                            \
+    X(TEAMS, teams)                                                                                \
     X(FROM, from)                                                                                  \
     X(TO, to)                                                                                      \
     X(HAS_INITIAL, has_initial)                                                                    \
+    X(CHUNK, chunk)                                                                                \
+    X(TOTALS, totals)                                                                              \
+    X(FINISHES, finishes)                                                                          \
     X(TICKET, ticket)                                                                              \
     X(ZERO, zero)
 
@@ -130,18 +148,22 @@ typedef enum {
     PS_FRAME_MAP_GPU,
     PS_FRAME_FOLD_SERIAL,
     PS_FRAME_FOLD_TEAM,
-    PS_FRAME_SCAN
+    PS_FRAME_FOLD_COLUMNS,
+    PS_FRAME_SCAN,
+    PS_FRAME_SCAN_TILES
 } ps_frame;
 
-// Entry points, by frame. A map has only the first.
-enum { PS_ENTRY_ELEMENTS, PS_ENTRY_PARTIALS, PS_ENTRY_SAMPLE, PS_ENTRY_SCAN = PS_ENTRY_SAMPLE };
+// Entry points. A map, a fold of columns and a scan in one pass have only the first. A checked
+// fold has one more, after its frame's.
+enum { PS_ENTRY_ELEMENTS, PS_ENTRY_PARTIALS, PS_ENTRY_SCAN };
 
 enum {
     PS_SERIAL_RUN = 16,    // Terms that a work-item adds up in turn before it pairs the sums.
     PS_SERIAL_DEPTH = 16,  // So a segment has under 2^PS_SERIAL_DEPTH runs.
     PS_WARP = 32,          //
     PS_PARTIAL_LANES = 16, // Partial results that a member of a team takes at once.
-    PS_SCAN_RADIX = 256
+    PS_SCAN_RADIX = 256,
+    PS_SCAN_BLOCK = 64 // Vectors of columns that a core scans side by side.
 };
 
 typedef struct {
@@ -149,17 +171,21 @@ typedef struct {
     int lanes, rows; // Instances that one step takes, on the lane axis and the one before it.
     bool is_simd;    // The lanes are a vector's.
     bool is_pitched; // The lanes are a work-group's width apart, so that scalar accesses coalesce.
-    bool has_bins;
+    bool has_bins, has_large_bins;
     bool pairs_vectors; // The body is a long chain, so two steps are interleaved to fill its waits.
     bool has_loops;     // An instance may take long.
     bool has_short_body; // Worth a second copy, for the steps that fill every lane.
     bool has_long_tiles; // They run loops, so a small domain is better taken a position at a time.
     int widest_group;    // In tiles, where rows of a work-group share what they read; else 0.
+    int loads;           // Steps that a member of a team has in flight at once.
+    int chunk;           // The most rows of a scan's tile for each member.
+    int radix;           // Of the tree of those tiles' totals.
+    bool is_one_pass;    // A scan whose work-groups wait for each other.
     int group_size;      // The most that the frame can use.
 } ps_layout;
 
-// Every entry takes the parameters' buffers, the fault record if it can fault, the partial results
-// if it folds, and then the struct: by value, or in a last buffer if it spills.
+// Every entry takes the parameters' buffers, the fault record if it can fault, scratch memory
+// if it folds or has large bins, and then the struct: by value, or in a last buffer if it spills.
 typedef struct {
     const char *source, *options;
     const char *const *entry_names;
@@ -169,7 +195,7 @@ typedef struct {
     int buffer_count;
     bool can_fault, spills;
     const ps_slot *slots; // Their names are not kept.
-    int slot_count, struct_bytes, accumulator_bytes;
+    int slot_count, struct_bytes, accumulator_bytes, bin_bytes;
     ps_arena arena;
 } ps_variant;
 
