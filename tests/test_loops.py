@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import pystream as ps
+from tests import random_loops
 
 pytestmark = pytest.mark.parametrize("schedule", ["cpu", "gpu"], indirect=True)
 
@@ -192,3 +193,8 @@ def test_transposing(compile_kernels, kind, dtype):
         np.testing.assert_array_equal(got, grid[np.minimum(x, 39), np.minimum(y, 47)])
     cube = grid.reshape(40, 2, 24)
     np.testing.assert_array_equal(m.same(ps.stream(cube).T).numpy(), cube.T)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_random_loops_agree_with_the_plain_schedule(schedule, seed):
+    random_loops.check(seed, [schedule])

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "compiler/front/numbers.h"
 #include "compiler/ir/builder.h"
 
 static bool is_less(const ir_inst *a, const ir_inst *b) {
@@ -21,57 +22,23 @@ static bool is_ordered_before(const ir_inst *a, const ir_inst *b) {
     return is_less(a, b) || (ps_is_float(a->type) && is_equal(a, b) && signbit(a->detail.real));
 }
 
-static ir_inst *fold_division(ir_builder *builder, ir_op op, const ir_inst *a, const ir_inst *b) {
-    int64_t x = a->detail.integer, y = b->detail.integer;
-    if (y == 0 || (y == -1 && x == INT64_MIN))
-        return NULL;
-    if (ps_is_signed(a->type))
-        return ir_integer(builder, a->type, op == IR_DIV ? x / y : x % y);
-    uint64_t result = op == IR_DIV ? (uint64_t)x / (uint64_t)y : (uint64_t)x % (uint64_t)y;
-    return ir_integer(builder, a->type, (int64_t)result);
-}
-
 static ir_inst *fold_integers(ir_builder *builder, ir_op op, const ir_inst *a, const ir_inst *b) {
-    uint64_t x = (uint64_t)a->detail.integer, y = (uint64_t)b->detail.integer, result = 0;
-    uint64_t count = y & (uint64_t)(8 * ps_scalar_bytes(a->type) - 1);
-    switch (op) {
-    case IR_ADD:
-        result = x + y;
-        break;
-    case IR_SUB:
-        result = x - y;
-        break;
-    case IR_MUL:
-        result = x * y;
-        break;
-    case IR_DIV:
-    case IR_REM:
-        return fold_division(builder, op, a, b);
-    case IR_NEG:
-        result = 0 - x;
-        break;
-    case IR_AND:
-        result = x & y;
-        break;
-    case IR_OR:
-        result = x | y;
-        break;
-    case IR_XOR:
-        result = x ^ y;
-        break;
-    case IR_NOT:
-        result = ~x;
-        break;
-    case IR_SHL:
-        result = x << count;
-        break;
-    case IR_SHR:
-        result = ps_is_signed(a->type) && a->detail.integer < 0 ? ~(~x >> count) : x >> count;
-        break;
-    default:
-        return NULL;
-    }
-    return ir_integer(builder, a->type, (int64_t)result);
+    static const struct {
+        ir_op op;
+        ps_operator in_source;
+    } same[] = {
+        {IR_ADD, PS_OP_ADD},        {IR_SUB, PS_OP_SUBTRACT},   {IR_MUL, PS_OP_MULTIPLY},
+        {IR_DIV, PS_OP_DIVIDE},     {IR_REM, PS_OP_REMAINDER},  {IR_NEG, PS_OP_NEGATE},
+        {IR_AND, PS_OP_AND},        {IR_OR, PS_OP_OR},          {IR_XOR, PS_OP_XOR},
+        {IR_NOT, PS_OP_COMPLEMENT}, {IR_SHL, PS_OP_SHIFT_LEFT}, {IR_SHR, PS_OP_SHIFT_RIGHT}};
+    ps_scalar type = a->type == PS_BOOL ? PS_U32 : a->type;
+    for (int i = 0; i < PS_COUNT_OF(same); i++)
+        if (same[i].op == op)
+            return ir_integer(builder, a->type,
+                              (int64_t)ps_fold_integers(same[i].in_source, type,
+                                                        (uint64_t)a->detail.integer,
+                                                        (uint64_t)b->detail.integer));
+    return NULL;
 }
 
 static ir_inst *fold_math(ir_builder *builder, ir_math math, const ir_inst *a) {
@@ -108,21 +75,11 @@ static ir_inst *fold_floats(ir_builder *builder, const ir_inst *model) {
     }
 }
 
-static ir_inst *fold_to_integer(ir_builder *builder, ps_scalar type, double x) {
-    double limit = ldexp(1, 8 * ps_scalar_bytes(type) - ps_is_signed(type));
-    if (isnan(x))
-        return ir_integer(builder, type, 0);
-    if (x >= limit)
-        return ir_integer(builder, type, type == PS_U64 ? -1 : ir_type_high(type));
-    if (x <= (double)ir_type_low(type))
-        return ir_integer(builder, type, ir_type_low(type));
-    return ir_integer(builder, type, type == PS_U64 ? (int64_t)(uint64_t)x : (int64_t)x);
-}
-
 static ir_inst *fold_conversion(ir_builder *builder, ps_scalar type, const ir_inst *a) {
     if (ps_is_float(a->type))
-        return ps_is_float(type) ? ir_real(builder, type, a->detail.real)
-                                 : fold_to_integer(builder, type, a->detail.real);
+        return ps_is_float(type)
+                   ? ir_real(builder, type, a->detail.real)
+                   : ir_integer(builder, type, (int64_t)ps_real_to_integer(a->detail.real, type));
     int64_t x = a->detail.integer;
     if (type == PS_F32)
         return ir_real(builder, type, a->type == PS_U64 ? (float)(uint64_t)x : (float)x);
