@@ -210,7 +210,7 @@ static PyMethodDef functions[] = {
     {"_plan_pieces", plan_pieces, METH_VARARGS,
      "Checks a call, and cuts it up. Returns the job and its number of lanes."},
     {"_work_on_pieces", work_on_pieces, METH_VARARGS, "Does one lane's share of a job."},
-    {"_stop_pieces", stop_pieces, METH_O, "Has every lane return after its current piece."},
+    {"_stop_pieces", stop_pieces, METH_O, "Has every lane of a job give up."},
     {"_finish_pieces", finish_pieces, METH_O, "The results of a job whose lanes have all ended."},
     {0},
 };

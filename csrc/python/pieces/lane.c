@@ -194,8 +194,14 @@ int ps_pieces_work(ps_pieces *job, int number) {
     if (!self.kept)
         PyErr_NoMemory();
     int paused = ps_fusion_pause();
+    const bool *outer_flag = ps_interrupt_on(&job->is_stopped);
     int result = self.kept ? work(&self, number) : -1;
+    ps_interrupt_on(outer_flag);
     ps_fusion_resume(paused);
+    if (job->is_stopped) { // Whoever stopped it has the error to report.
+        PyErr_Clear();
+        result = 0;
+    }
     job->is_stopped |= result < 0;
     drop(&self, &self.flying);
     if (self.residents)

@@ -1,6 +1,8 @@
 // How large the pieces are, and how many devices may share them.
 #include "python/pieces/job.h"
 
+#include "runtime/launch_state.h"
+
 enum {
     USUAL_PIECE_BYTES = 64 << 20,
     INSTANCES_PER_UNIT = 2048, // What keeps one of a GPU's compute units busy.
@@ -196,8 +198,20 @@ static void choose_rows(ps_pieces *job, int64_t budget) {
     }
 }
 
+// What would stop the whole launch must stop its first piece.
+static int check_whole(const ps_pieces *job) {
+    ps_launch launch = job->whole->launch;
+    ps_error err;
+    ps_status status = PS_OK;
+    for (int lane = 0; lane < job->lane_count && status == PS_OK; lane++) {
+        launch.device = job->lanes[lane].device;
+        status = ps_check_launch(&launch, launch.kernel->ir, &err);
+    }
+    return ps_py_check(status, &err);
+}
+
 int ps_pieces_plan(ps_pieces *job) {
-    if (ps_pieces_share_out(job) < 0)
+    if (check_whole(job) < 0 || ps_pieces_share_out(job) < 0)
         return -1;
     job->unit = find_unit(job);
     limit_lanes(job);
