@@ -53,6 +53,11 @@ def keeps_order(kernel: Kernel) -> bool:
     return _core._describe_kernel(kernel)[1]
 
 
+def group_size(kernel: Kernel) -> int:
+    """A block must be a run of whole groups of this many instances."""
+    return max(1, _core._describe_kernel(kernel)[2])
+
+
 def survey(kernel: Kernel, /, *args: Any, **keywords: Any) -> Survey:
     """Makes every check of an ordinary call that needs no device."""
     described, shape, start, step, count, fold_shape = _core._survey(kernel, args, keywords)

@@ -20,6 +20,9 @@ SOURCE = """
         float above = y == 0 ? g[0][x] : g[y - reach][x];
         r = weights[0] * above + weights[1] * g[y + 1][x - 1] + extent(g, 0);
     }
+    kernel void slope(float g[][], out float r<>) {
+        r = g[indexof(r).xy + float2(1, 1)] - g[instance().y - 2][instance().x];
+    }
     kernel void count(int x<>, out int bins[]) { bins[x] += 1; }
     kernel void spread(int reach, int x<>, out int s[]) { s[position(0) + reach] += x; s[position(0)] += 1; }
     kernel void repeat(int x<>, vout[] long v<>) {
@@ -54,6 +57,11 @@ def blurred(g, reach=1):
         g[np.minimum(y + 1, last), np.maximum(x - 1, 0)],
     )
     return 2 * above + 3 * below + len(g)
+
+
+def sloped(g):
+    padded = np.pad(g, ((2, 1), (0, 1)), "edge")
+    return padded[3:, 1:] - padded[:-3, :-1]
 
 
 def placed(x, shape):

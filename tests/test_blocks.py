@@ -4,7 +4,17 @@ import itertools
 
 import numpy as np
 import pytest
-from pieces import MODULUS, WEIGHTS, affine_maps, blurred, composed, m, placed, whole_numbers
+from pieces import (
+    MODULUS,
+    WEIGHTS,
+    affine_maps,
+    blurred,
+    composed,
+    m,
+    placed,
+    sloped,
+    whole_numbers,
+)
 
 import pystream as ps
 from pystream import _blocks
@@ -49,6 +59,23 @@ def test_windows_on_both_axes():
         np.testing.assert_array_equal(blur_block(g, block, 1), blurred(g)[block])
     with pytest.raises(ps.BoundsError, match="index 2 of 'g' on axis 0 is beyond the halo"):
         blur_block(g, BLOCKS[-1], 2)
+
+
+@pytest.mark.parametrize("short_side", [None, 0, 1, 2])
+def test_a_window_must_cover_fixed_offsets(short_side):
+    g, ends = whole_numbers(SHAPE), [2, 9, 31]
+    if short_side is not None:
+        ends[short_side] += -1 if short_side else 1
+    top, bottom, right = ends
+
+    def run():
+        arguments, windows = {"g": g[top:bottom, 10:right]}, {"g": (SHAPE, (top, 10))}
+        return _blocks.run_block(m.slope, arguments, SHAPE, (4, 10), windows, domain=(4, 20))
+
+    if short_side is None:
+        np.testing.assert_array_equal(run(), sloped(g)[4:8, 10:30])
+    else:
+        pytest.raises(ps.BoundsError, run)
 
 
 def test_a_window_of_an_array_past_32_bits():

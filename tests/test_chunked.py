@@ -16,6 +16,7 @@ from pieces import (
     limited,
     m,
     placed,
+    sloped,
     whole_numbers,
 )
 
@@ -135,6 +136,18 @@ class TestHalos:
     def test_wild_subscripts_stay_in_the_window(self, reach):
         with pytest.raises(ps.BoundsError):
             in_pieces(m.blur, reach, whole_numbers((41, 20)), WEIGHTS, depth=1)
+
+    def test_fixed_offsets_are_held_to_the_depth_too(self):
+        g = whole_numbers((41, 20))
+        assert_array_equal(in_pieces(m.slope, g, depth=2), sloped(g))
+        for chunk_bytes in (1500, None):
+            with pytest.raises(ps.BoundsError, match="beyond the halo"):
+                ps.chunked(m.slope, g, depth=1, chunk_bytes=chunk_bytes)
+
+    def test_a_gather_shorter_than_the_domain_is_clamped(self):
+        g = whole_numbers((30, 20))
+        result = in_pieces(m.slope, g, domain=(60, 20), depth={"g": 2})
+        assert_array_equal(result, sloped(np.pad(g, ((0, 30), (0, 0)), "edge")))
 
     def test_a_stencil_in_place(self):
         g = whole_numbers((41, 20))

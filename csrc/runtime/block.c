@@ -138,6 +138,28 @@ static ps_status move_stream(relocation *self, int index, ps_error *err) {
     return PS_OK;
 }
 
+static int64_t clamp_index(int64_t index, int64_t extent) {
+    if (index >= extent)
+        index = extent - 1;
+    return index < 0 ? 0 : index;
+}
+
+// Most stencils can be seen to keep within their window, and so need no checks as they run.
+static bool stays_inside(const relocation *self, int index, int axis, bool is_tied) {
+    const ps_domain *domain = &self->launch->domain;
+    const ps_region *region = &self->block->regions[index];
+    ir_reach reach = ir_find_reach(self->launch->kernel->ir, index, axis, domain->rank);
+    if (!reach.is_known || domain->shape[axis] >= IR_NARROW_WINDOW_LIMIT ||
+        ps_domain_is_empty(domain) ||
+        (is_tied && (-reach.lowest > region->depth[axis] || reach.highest > region->depth[axis])))
+        return false;
+    ps_interval own = ps_indices_taken(domain->start[axis], domain->step[axis], domain->count[axis],
+                                       domain->shape[axis], domain->shape[axis]);
+    int64_t corner = region->corner[axis], end = corner + planes_of(self, index)->shape[axis];
+    return clamp_index(own.first + reach.lowest, region->shape[axis]) >= corner &&
+           clamp_index(own.end - 1 + reach.highest, region->shape[axis]) < end;
+}
+
 static ps_status add_window_axis(relocation *self, int index, int axis, ps_error *err) {
     const ps_region *region = &self->block->regions[index];
     int64_t extent = planes_of(self, index)->shape[axis], whole = region->shape[axis];
@@ -146,10 +168,13 @@ static ps_status add_window_axis(relocation *self, int index, int axis, ps_error
     // The combining step of an ordered fold has no position.
     bool is_tied = region->depth[axis] >= 0 && region->depth[axis] < whole &&
                    axis < self->local.rank && self->signature->form != PS_FORM_ORDERED_FOLD;
+    bool is_safe = stays_inside(self, index, axis, is_tied);
+    is_tied &= !is_safe;
     if (extent == whole && !is_tied)
         return PS_OK;
     self->windows[index].axes |= (uint8_t)(1U << axis);
     self->windows[index].tied_axes |= (uint8_t)((unsigned)is_tied << axis);
+    self->windows[index].safe_axes |= (uint8_t)((unsigned)is_safe << axis);
     self->is_wide |= whole >= IR_NARROW_WINDOW_LIMIT;
     int64_t *numbers = &self->numbers[self->number_count];
     numbers[IR_WINDOW_CORNER] = region->corner[axis];

@@ -63,38 +63,64 @@ ir_inst *ir_window_number(ir_lowering *self, const ir_memory *memory, int axis, 
     return ir_convert(builder, PS_I64, number);
 }
 
-// Whether `index` is within the depth of this instance's position, or of the edge if that is past.
-static ir_inst *is_near(ir_lowering *self, const ir_memory *memory, int axis, ir_inst *index) {
+typedef struct {
+    ir_inst *first, *last;
+} bounds;
+
+static ir_inst *clamp(ir_builder *builder, ir_inst *index, bounds to) {
+    return ir_binary(builder, IR_MIN, ir_binary(builder, IR_MAX, index, to.first), to.last);
+}
+
+static bounds window_bounds(ir_lowering *self, const ir_memory *memory, int axis) {
+    ir_builder *builder = &self->builder;
+    ir_inst *corner = ir_window_number(self, memory, axis, IR_WINDOW_CORNER);
+    ir_inst *length = ir_emit(
+        builder,
+        (ir_inst){.op = IR_EXTENT, .type = PS_I64, .memory = memory, .detail.axis = (int16_t)axis});
+    ir_inst *end = ir_binary(builder, IR_ADD, corner, length);
+    return (bounds){corner, ir_with_integer(builder, IR_SUB, end, 1)};
+}
+
+// The part of `window` that is within the depth of the position, or of the edge if that is past it.
+static bounds near_position(ir_lowering *self, const ir_memory *memory, int axis, bounds window,
+                            ir_inst *last) {
     ir_builder *builder = &self->builder;
     ir_inst *centre = ir_emit(
         builder, (ir_inst){.op = IR_POSITION, .type = PS_I64, .detail.axis = (int16_t)axis});
-    ir_inst *last = ir_with_integer(builder, IR_SUB, ir_extent(self, memory, axis), 1);
     centre = ir_binary(builder, IR_MIN, centre, last);
     ir_inst *depth = ir_window_number(self, memory, axis, IR_WINDOW_DEPTH);
     ir_inst *lowest = ir_binary(builder, IR_SUB, centre, depth);
     ir_inst *highest = ir_binary(builder, IR_ADD, centre, depth);
-    ir_inst *is_past_lowest = ir_binary(builder, IR_LE, lowest, index);
-    return ir_both(builder, is_past_lowest, ir_binary(builder, IR_LE, index, highest));
+    window.first = ir_binary(builder, IR_MAX, window.first, lowest);
+    window.last = ir_binary(builder, IR_MIN, window.last, highest);
+    return window;
 }
 
+static void check_halo(ir_lowering *self, const ir_memory *memory, int axis, ir_site site,
+                       ir_inst *index, ir_inst **is_allowed) {
+    ir_builder *builder = &self->builder;
+    ir_inst *extent = ir_extent(self, memory, axis);
+    bounds whole = {ir_integer(builder, PS_I64, 0), NULL};
+    whole.last = ir_with_integer(builder, IR_SUB, extent, 1);
+    bounds allowed = window_bounds(self, memory, axis);
+    if (self->windows->params[param_of(self, memory)].tied_axes >> axis & 1)
+        allowed = near_position(self, memory, axis, allowed, whole.last);
+    index = clamp(builder, index, whole);
+    ir_inst *is_before = ir_binary(builder, IR_LT, index, allowed.first);
+    ir_inst *misses =
+        ir_binary(builder, IR_OR, is_before, ir_binary(builder, IR_LT, allowed.last, index));
+    site.kind = IR_SITE_HALO;
+    ir_fault_if(self, ir_both(builder, is_allowed ? *is_allowed : NULL, misses), site, index,
+                extent);
+    if (is_allowed)
+        *is_allowed = ir_both(builder, *is_allowed, ir_unary(builder, IR_NOT, misses));
+}
+
+// The window lies within the whole array, so its clamp stands for that one's too.
 ir_inst *ir_enter_window(ir_lowering *self, const ir_memory *memory, int axis, ir_site site,
                          ir_inst *index, ir_inst **is_allowed) {
-    ir_builder *builder = &self->builder;
-    ir_inst *length = ir_emit(
-        builder,
-        (ir_inst){.op = IR_EXTENT, .type = PS_I64, .memory = memory, .detail.axis = (int16_t)axis});
-    ir_inst *local =
-        ir_binary(builder, IR_SUB, index, ir_window_number(self, memory, axis, IR_WINDOW_CORNER));
-    ir_inst *held = ir_with_integer(builder, IR_MAX, local, 0);
-    held = ir_binary(builder, IR_MIN, held, ir_with_integer(builder, IR_SUB, length, 1));
-    ir_inst *is_inside = ir_binary(builder, IR_EQ, held, local);
-    if (self->windows->params[param_of(self, memory)].tied_axes >> axis & 1)
-        is_inside = ir_both(builder, is_inside, is_near(self, memory, axis, index));
-    site.kind = IR_SITE_HALO;
-    ir_inst *is_fault = ir_unary(builder, IR_NOT, is_inside);
-    ir_fault_if(self, ir_both(builder, is_allowed ? *is_allowed : NULL, is_fault), site, index,
-                length);
-    if (is_allowed)
-        *is_allowed = ir_both(builder, *is_allowed, is_inside);
-    return held;
+    if (!(self->windows->params[param_of(self, memory)].safe_axes >> axis & 1))
+        check_halo(self, memory, axis, site, index, is_allowed);
+    bounds window = window_bounds(self, memory, axis);
+    return ir_binary(&self->builder, IR_SUB, clamp(&self->builder, index, window), window.first);
 }

@@ -1,4 +1,4 @@
-// Kernels derived for a launch that runs in pieces. Both functions fail through the context.
+// Kernels derived for a launch that runs in pieces. Deriving one fails through the context.
 #ifndef PS_IR_PIECES_H
 #define PS_IR_PIECES_H
 
@@ -8,6 +8,7 @@
 typedef struct {
     uint8_t axes;      // On these the argument is only part of the array that the kernel sees.
     uint8_t tied_axes; // Of those: a subscript must also stay near the position on the same axis.
+    uint8_t safe_axes; // Of the others: the caller knows that no subscript misses the window.
 } ir_window;
 
 typedef struct ir_windows {
@@ -27,6 +28,16 @@ enum { IR_WINDOW_CORNER, IR_WINDOW_WHOLE_EXTENT, IR_WINDOW_DEPTH, IR_WINDOW_NUMB
 // longs if `is_wide`.
 const ir_kernel *ir_with_windows(ps_context *context, const ir_kernel *kernel,
                                  const ir_windows *windows);
+
+// Before its clamp, each subscript of a gather is the instance's position on the same axis plus a
+// number in this range, which includes 0.
+typedef struct {
+    bool is_known;
+    int64_t lowest, highest;
+} ir_reach;
+
+// It holds while positions are below IR_NARROW_WINDOW_LIMIT.
+ir_reach ir_find_reach(const ir_kernel *kernel, int param, int axis, int domain_rank);
 
 // A reduction that folds partial results of `kernel`. It has one more input for each accumulator.
 // The kernel's own inputs become constants that take no argument.

@@ -39,8 +39,9 @@ static PyObject *describe_kernel(PyObject *Py_UNUSED(module), PyObject *args) {
         return NULL;
     ps_call_plan *plan = ps_py_kernel_plan(kernel);
     const ps_call call = {.plan = plan, .signature = plan->signature};
-    return Py_BuildValue("(NN)", tuple_by_parameter(&call, describe_parameter),
-                         PyBool_FromLong(plan->signature->form == PS_FORM_ORDERED_FOLD));
+    return Py_BuildValue("(NNi)", tuple_by_parameter(&call, describe_parameter),
+                         PyBool_FromLong(plan->signature->form == PS_FORM_ORDERED_FOLD),
+                         (int)plan->signature->group_size);
 }
 
 static PyObject *result_shape_of(const ps_call *call, int index) {
