@@ -267,7 +267,7 @@ class TestPlainCalls:
             m.blur(1, g, WEIGHTS, domain=g.shape)
 
     def test_a_large_map_is_overlapped(self):
-        x = np.resize(whole_numbers(1009), 12 << 20)
+        x = np.resize(whole_numbers(1009), 17 << 20)
         with ps.profile() as profile:
             result = m.saxpy(2, x, x[::-1])
         assert len(profile.launches) > 1

@@ -7,25 +7,47 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include "runtime/wait.h"
 
-enum { TASK_BYTES = 256 << 10, SPIN_NS = 300000, MOST_THREADS = 8 };
+enum {
+    COPY_TASK_BYTES = 128 << 10,
+    PAGE_BYTES = 4 << 10,
+    HUGE_PAGE_BYTES = 2 << 20,
+    LEAST_SHARED_BYTES = 1 << 20,
+    SPIN_NS = 300000,
+    MOST_THREADS = 12
+};
 
-// There is one copy at a time. Its tasks are handed out by counting `unclaimed` down, so a helper
-// that wakes late finds nothing to take, and never sees a copy that is half described.
+// It is cut into tasks at the addresses of `to` that are multiples of `task_bytes`.
+typedef struct chore {
+    void (*do_part)(const struct chore *whole, size_t start, size_t end);
+    char *to;
+    const char *from;
+    size_t nbytes, task_bytes;
+} chore;
+
+// There is one chore at a time. Its tasks are handed out by counting `unclaimed` down, so a helper
+// that wakes late finds nothing to take, and never sees a chore that is half described.
 static struct {
     pthread_mutex_t in_use, sleep_lock;
     pthread_cond_t has_work;
     bool is_hired;
-    char *to;
-    const char *from;
-    size_t nbytes;
+    chore current;
     long task_count;
     atomic_long unclaimed, unfinished;
 } crew = {.in_use = PTHREAD_MUTEX_INITIALIZER,
           .sleep_lock = PTHREAD_MUTEX_INITIALIZER,
           .has_work = PTHREAD_COND_INITIALIZER};
+
+static size_t start_of_task(const chore *work, long task) {
+    size_t start =
+        task ? (size_t)task * work->task_bytes - (uintptr_t)work->to % work->task_bytes : 0;
+    return start < work->nbytes ? start : work->nbytes;
+}
 
 static bool do_one_task(void) {
     long left = crew.unclaimed;
@@ -33,13 +55,14 @@ static bool do_one_task(void) {
         continue;
     if (left <= 0)
         return false;
-    size_t start = (size_t)(crew.task_count - left) * TASK_BYTES, rest = crew.nbytes - start;
-    memcpy(crew.to + start, crew.from + start, rest < TASK_BYTES ? rest : TASK_BYTES);
+    const chore *work = &crew.current;
+    long task = crew.task_count - left;
+    work->do_part(work, start_of_task(work, task), start_of_task(work, task + 1));
     crew.unfinished--;
     return true;
 }
 
-// The next copy usually follows at once, sooner than a sleeping thread could be woken.
+// The next chore usually follows at once, sooner than a sleeping thread could be woken.
 static void await_work(void) {
     for (int64_t until = ps_now_ns() + SPIN_NS; ps_now_ns() < until;)
         if (crew.unclaimed > 0)
@@ -73,8 +96,9 @@ static void hire(void) {
     sigdelset(&all, SIGBUS); // A fault's handler, such as faulthandler's, must still run.
     sigdelset(&all, SIGSEGV);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    long processors = usable_processors();
-    for (long hired = 1; hired < processors && hired < MOST_THREADS; hired++) {
+    long threads = usable_processors();
+    threads -= threads / 4; // A helper that lost its processor would hold up all the others.
+    for (long hired = 1; hired < threads && hired < MOST_THREADS; hired++) {
         pthread_t thread;
         if (pthread_create(&thread, NULL, help, NULL) == 0)
             pthread_detach(thread);
@@ -83,17 +107,16 @@ static void hire(void) {
     crew.is_hired = true;
 }
 
-void ps_crew_copy(void *to, const void *from, size_t nbytes) {
-    if (nbytes < 4 * TASK_BYTES || pthread_mutex_trylock(&crew.in_use) != 0) {
-        memcpy(to, from, nbytes);
+static void share(chore work) {
+    if (work.nbytes < LEAST_SHARED_BYTES || pthread_mutex_trylock(&crew.in_use) != 0) {
+        work.do_part(&work, 0, work.nbytes);
         return;
     }
     if (!crew.is_hired)
         hire();
-    crew.to = to;
-    crew.from = from;
-    crew.nbytes = nbytes;
-    crew.unfinished = crew.task_count = (long)((nbytes - 1) / TASK_BYTES + 1);
+    crew.current = work;
+    size_t span = (uintptr_t)work.to % work.task_bytes + work.nbytes;
+    crew.unfinished = crew.task_count = (long)((span - 1) / work.task_bytes + 1);
     pthread_mutex_lock(&crew.sleep_lock);
     crew.unclaimed = crew.task_count;
     pthread_mutex_unlock(&crew.sleep_lock);
@@ -102,4 +125,42 @@ void ps_crew_copy(void *to, const void *from, size_t nbytes) {
         if (!do_one_task())
             sched_yield();
     pthread_mutex_unlock(&crew.in_use);
+}
+
+static void copy_part(const chore *whole, size_t start, size_t end) {
+    memcpy(whole->to + start, whole->from + start, end - start);
+}
+
+// An ordinary store first reads the line that it replaces.
+static void copy_part_past_caches(const chore *whole, size_t start, size_t end) {
+#ifdef __SSE2__
+    if (whole->nbytes >= LEAST_SHARED_BYTES &&
+        (uintptr_t)(whole->to + start) % sizeof(__m128i) == 0) {
+        char *to = whole->to;
+        const char *from = whole->from;
+        for (; start + sizeof(__m128i) <= end; start += sizeof(__m128i))
+            _mm_stream_si128((void *)(to + start), _mm_loadu_si128((const void *)(from + start)));
+        _mm_sfence();
+    }
+#endif
+    copy_part(whole, start, end);
+}
+
+// A read and then a write would fault twice.
+static void map_part(const chore *whole, size_t start, size_t end) {
+    for (; start < end; start += PAGE_BYTES)
+        __atomic_fetch_add((volatile char *)whole->to + start, 0, __ATOMIC_RELAXED);
+}
+
+void ps_crew_copy(void *to, const void *from, size_t nbytes) {
+    share((chore){copy_part, to, from, nbytes, COPY_TASK_BYTES});
+}
+
+void ps_crew_copy_out(void *to, const void *from, size_t nbytes) {
+    share((chore){copy_part_past_caches, to, from, nbytes, COPY_TASK_BYTES});
+}
+
+void ps_crew_map_pages(void *memory, size_t nbytes) {
+    if (nbytes >= HUGE_PAGE_BYTES)
+        share((chore){map_part, memory, NULL, nbytes, HUGE_PAGE_BYTES});
 }

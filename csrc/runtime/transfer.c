@@ -18,7 +18,8 @@
 enum {
     HOST_PIECE_BYTES = 1 << 26,
     DEVICE_PIECE_BYTES = 1 << 30, // Keeps sizes within 32 bits, for drivers that count in them.
-    DRAIN_ATTEMPTS = 3
+    DRAIN_ATTEMPTS = 3,
+    SIDE_SPIN_NS = 2000000 // Longer than a GPU takes over a whole ring.
 };
 
 ps_status ps_pin(ps_connection *connection, ps_cl_queue queue, size_t nbytes, ps_pinned *pinned,
@@ -122,14 +123,25 @@ ps_status ps_slot_enqueue(ps_connection *connection, ps_cl_queue side_queue, ps_
     return ps_queue_submit(connection, call_of(&move), code, err);
 }
 
-// A side queue holds a few short transfers that wait for nothing, so there is no need to poll.
+typedef struct {
+    const ps_connection *connection;
+    ps_cl_event event;
+} side_command;
+
+static bool has_ended(void *subject) {
+    const side_command *command = subject;
+    return ps_event_status(command->connection, command->event) <= PS_CL_COMPLETE;
+}
+
 ps_status ps_slot_wait(ps_connection *connection, const ps_staging_slot *slot, ps_error *err) {
     if (!slot->last_use.event || slot->last_use.number)
         return ps_queue_wait(connection, slot->last_use, err);
-    void *token = ps_the_host.unlock();
-    int32_t code = connection->cl->WaitForEvents(1, &slot->last_use.event);
-    ps_the_host.relock(token);
-    return ps_cl_check(connection->device, "clWaitForEvents", code, err);
+    side_command command = {connection, slot->last_use.event};
+    PS_TRY(ps_wait_for(
+        &(ps_wait){.is_over = has_ended, .subject = &command, .spin_ns = SIDE_SPIN_NS}, err));
+    // This returns at once, with the command's failure if it had one.
+    return ps_cl_check(connection->device, "clWaitForEvents",
+                       connection->cl->WaitForEvents(1, &command.event), err);
 }
 
 static ps_status move_through_slot(ps_connection *connection, const ps_transfer *move,
@@ -193,7 +205,8 @@ static ps_status check_range(const ps_buffer *buffer, int64_t offset, int64_t nb
 static ps_status move_somehow(ps_connection *connection, const ps_transfer *move, ps_error *err) {
     if (ps_direct_transfer(move))
         return PS_OK;
-    ps_ring *ring = ps_ring_take(connection, move);
+    ps_ring *ring = NULL;
+    PS_TRY(ps_ring_take(connection, move, &ring, err));
     if (ring)
         return ps_ring_move(connection, ring, move, err);
     ps_staging_slot *slot =

@@ -58,8 +58,9 @@ ps_status ps_slot_wait(struct ps_connection *connection, const ps_staging_slot *
                        ps_error *err);
 
 // transfer_ring.c
-// NULL if the transfer should go another way. Blocks.
-ps_ring *ps_ring_take(struct ps_connection *connection, const ps_transfer *move);
+// *out is NULL if the transfer should go another way. Blocks.
+ps_status ps_ring_take(struct ps_connection *connection, const ps_transfer *move, ps_ring **out,
+                       ps_error *err);
 // Runs the transfer, and gives the ring back. Blocks.
 ps_status ps_ring_move(struct ps_connection *connection, ps_ring *ring, const ps_transfer *move,
                        ps_error *err);

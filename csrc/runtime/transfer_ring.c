@@ -9,7 +9,7 @@
 #include "runtime/pipeline.h"
 #include "runtime/wait.h"
 
-enum { SLOT_BYTES = 8 << 20, LEAST_BYTES = 1 << 20 };
+enum { SLOT_BYTES = 8 << 20, MAPPED_BYTES = 12 * SLOT_BYTES, LEAST_BYTES = 1 << 20 };
 
 static bool stages_everywhere;
 
@@ -20,8 +20,9 @@ void ps_stage_on_every_device(bool is_on) {
 // A new buffer has no last command, though one may have been queued to make the driver allocate it.
 static bool can_overtake(const ps_connection *connection, const ps_buffer *buffer) {
     const ps_queue *queue = &connection->queue;
-    return connection->staging.pipelines > 0 && queue->finished < queue->queued &&
-           buffer->last_command > 0 && buffer->last_command <= queue->finished;
+    return connection->staging.pipelines > 0 && !queue->is_shared &&
+           queue->finished < queue->queued && buffer->last_command > 0 &&
+           buffer->last_command <= queue->finished;
 }
 
 static int64_t part_count(const ps_transfer *move) {
@@ -48,35 +49,56 @@ static bool make_slot(ps_connection *connection, ps_ring *ring, int index) {
     return ring->slots[index].memory != NULL;
 }
 
-// Pinning is slow, so a program that moves little pins little.
-static bool make_slots(ps_connection *connection, ps_ring *ring, int64_t count) {
-    bool has_all = true;
-    for (int i = 0; i < count && i < PS_RING_SLOTS && has_all; i++) {
+// Pinning is slow, so a program that moves little pins little. A driver may also make it wait for
+// running launches, deaf to Ctrl-C, so they are waited for first.
+static ps_status make_slots(ps_connection *connection, ps_ring *ring, int64_t count, bool *has_all,
+                            ps_error *err) {
+    *has_all = true;
+    for (int i = 0; i < count && i < PS_RING_SLOTS && *has_all; i++) {
         int index = (ring->next_slot + i) % PS_RING_SLOTS;
         if (ring->slots[index].memory)
             continue;
+        PS_TRY(ps_queue_drain(connection, err));
         void *token = ps_the_host.unlock();
-        has_all = make_slot(connection, ring, index);
+        *has_all = make_slot(connection, ring, index);
         ps_the_host.relock(token);
     }
-    return has_all;
+    return PS_OK;
 }
 
-ps_ring *ps_ring_take(ps_connection *connection, const ps_transfer *move) {
+ps_status ps_ring_take(ps_connection *connection, const ps_transfer *move, ps_ring **out,
+                       ps_error *err) {
     ps_ring *ring = move->is_read ? &connection->staging.down : &connection->staging.up;
+    *out = NULL;
     // Where the device's memory is the host's, a slot would only be a second copy.
     if (ring->is_taken || (connection->device->shares_host_memory && !stages_everywhere) ||
         (move->nbytes < LEAST_BYTES && !can_overtake(connection, move->buffer)))
-        return NULL;
+        return PS_OK;
     ring->is_taken = true;
-    if (!make_slots(connection, ring, part_count(move)))
-        ring->is_taken = false;
-    return ring->is_taken ? ring : NULL;
+    bool has_all = false;
+    ps_status status = make_slots(connection, ring, part_count(move), &has_all, err);
+    ring->is_taken = status == PS_OK && has_all;
+    *out = ring->is_taken ? ring : NULL;
+    return status;
 }
 
-static void copy_unlocked(void *to, const void *from, int64_t nbytes) {
+static void fill_slot(const ps_staging_slot *slot, ps_transfer part) {
     void *token = ps_the_host.unlock();
-    ps_crew_copy(to, from, (size_t)nbytes);
+    ps_crew_copy(slot->memory, part.host, (size_t)part.nbytes);
+    ps_the_host.relock(token);
+}
+
+static void empty_slot(const ps_staging_slot *slot, ps_transfer part) {
+    void *token = ps_the_host.unlock();
+    ps_crew_copy_out(part.host, slot->memory, (size_t)part.nbytes);
+    ps_the_host.relock(token);
+}
+
+// Mapping a new array's pages takes longer than filling them.
+static void map_ahead(const ps_transfer *move, int64_t done) {
+    int64_t rest = move->nbytes - done;
+    void *token = ps_the_host.unlock();
+    ps_crew_map_pages(move->host + done, (size_t)(rest < MAPPED_BYTES ? rest : MAPPED_BYTES));
     ps_the_host.relock(token);
 }
 
@@ -96,7 +118,7 @@ static ps_status start_part(const passage *self, int64_t number, ps_error *err) 
     ps_transfer part = part_of(self->move, number);
     PS_TRY(ps_slot_wait(self->connection, slot, err));
     if (!part.is_read)
-        copy_unlocked(slot->memory, part.host, part.nbytes);
+        fill_slot(slot, part);
     return ps_slot_enqueue(self->connection, self->side_queue, slot, part, err);
 }
 
@@ -116,9 +138,10 @@ static ps_status download(const passage *self, ps_error *err) {
             PS_TRY(ps_check_interrupt(err));
         for (; started < count && started < number + PS_RING_SLOTS; started++)
             PS_TRY(start_part(self, started, err));
+        if (number * SLOT_BYTES % MAPPED_BYTES == 0)
+            map_ahead(self->move, number * SLOT_BYTES);
         PS_TRY(ps_slot_wait(self->connection, slot_of(self, number), err));
-        ps_transfer part = part_of(self->move, number);
-        copy_unlocked(part.host, slot_of(self, number)->memory, part.nbytes);
+        empty_slot(slot_of(self, number), part_of(self->move, number));
     }
     return PS_OK;
 }

@@ -2,7 +2,7 @@
 // large map's uploads, kernel and downloads overlap.
 #include "python/pieces/job.h"
 
-enum { LEAST_OVERLAPPED_BYTES = 128 << 20 };
+enum { LEAST_OVERLAPPED_BYTES = 192 << 20 };
 
 typedef struct {
     int64_t total, largest;

@@ -4,7 +4,7 @@
 #include "runtime/launch_state.h"
 
 enum {
-    USUAL_PIECE_BYTES = 64 << 20,
+    USUAL_PIECE_BYTES = 96 << 20,
     INSTANCES_PER_UNIT = 2048, // What keeps one of a GPU's compute units busy.
     PIECES_PER_LANE = 16,      // Enough for devices of unlike speeds to end together.
     ALIGNED_ROWS = 64,
