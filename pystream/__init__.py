@@ -1,13 +1,13 @@
 """Brook kernels on NumPy data, on GPUs and CPUs."""
 
 import importlib as _importlib
-import importlib.util as _importlib_util
-import pkgutil as _pkgutil
 import typing as _typing
 
 # A source checkout shadows the installed package, which is the one that has the extension.
-if _importlib_util.find_spec(f"{__name__}._core") is None:
-    __path__ = _pkgutil.extend_path(__path__, __name__)
+try:
+    _importlib.import_module(f"{__name__}._core")
+except ModuleNotFoundError:
+    __path__ = _importlib.import_module("pkgutil").extend_path(__path__, __name__)
 
 from pystream._compile import compile, load
 from pystream._core import (

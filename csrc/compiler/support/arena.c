@@ -75,8 +75,52 @@ char *ps_copy_string(ps_arena *arena, const char *text, size_t length) {
     return copy;
 }
 
+// Puts the digits just before `end`, and returns where they start.
+static const char *spell_integer(long long value, char *end) {
+    unsigned long long rest = value < 0 ? 0 - (unsigned long long)value : (unsigned long long)value;
+    do
+        *--end = (char)('0' + rest % 10);
+    while (rest /= 10);
+    if (value < 0)
+        *--end = '-';
+    return end;
+}
+
+// vsnprintf would take most of a translation's time, and nearly every format has only %s and %d.
+// Returns the length, or -1 for any other conversion and for text that does not fit.
+static int format_simply(char *text, int room, const char *format, va_list arguments) {
+    int length = 0;
+    for (; *format; format++) {
+        char spelt[24];
+        const char *piece = spelt;
+        spelt[sizeof spelt - 1] = spelt[1] = '\0';
+        if (*format != '%')
+            spelt[0] = *format;
+        else if (*++format == 's')
+            piece = va_arg(arguments, const char *);
+        else if (*format == 'd')
+            piece = spell_integer(va_arg(arguments, int), &spelt[sizeof spelt - 1]);
+        else
+            return -1;
+        if (!piece)
+            return -1;
+        for (; *piece; piece++) {
+            if (length == room)
+                return -1;
+            text[length++] = *piece;
+        }
+    }
+    return length;
+}
+
 char *ps_vformat(ps_arena *arena, const char *format, va_list arguments) {
     char brief[256];
+    va_list simple_try;
+    va_copy(simple_try, arguments);
+    int simple_length = format_simply(brief, sizeof brief, format, simple_try);
+    va_end(simple_try);
+    if (simple_length >= 0)
+        return ps_copy_string(arena, brief, (size_t)simple_length);
     va_list first_try;
     va_copy(first_try, arguments);
     int length = vsnprintf(brief, sizeof brief, format, first_try);

@@ -1,13 +1,20 @@
-#define _POSIX_C_SOURCE 200809L
+#define _GNU_SOURCE // pthread_getattr_np
 #include "compiler/support/worker.h"
 
 #include <fenv.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdint.h>
 
 // Several times what the deepest source needs, even under sanitizers. Only what is used is paid
 // for.
 enum { STACK_BYTES = 16 << 20 };
+// Still several times that, without sanitizers. Linux usually gives a thread 8 MiB.
+enum { AMPLE_STACK_BYTES = 6 << 20 };
+
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
 
 struct ps_worker {
     void (*work)(ps_worker *, void *);
@@ -16,7 +23,7 @@ struct ps_worker {
     pthread_cond_t turn;
     void (*errand)(void *);
     void *errand_argument;
-    bool is_done;
+    bool is_done, is_on_caller;
 };
 
 static void *run(void *argument) {
@@ -60,11 +67,42 @@ static void run_errands(ps_worker *worker) {
     pthread_mutex_unlock(&worker->lock);
 }
 
+// On a busy machine, waiting for another thread to be scheduled takes longer than most
+// translations.
+static bool has_ample_stack(void) {
+#if defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__) && !__has_feature(address_sanitizer)
+    static _Thread_local void *lowest;
+    static _Thread_local size_t size;
+    pthread_attr_t attributes;
+    if (!size && pthread_getattr_np(pthread_self(), &attributes) == 0) {
+        pthread_attr_getstack(&attributes, &lowest, &size);
+        pthread_attr_destroy(&attributes);
+    }
+    uintptr_t left = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)lowest;
+    return left >= AMPLE_STACK_BYTES && left < size; // A coroutine may be on another stack.
+#else
+    return false;
+#endif
+}
+
+static void run_here(ps_worker *worker) {
+    fenv_t callers;
+    (void)fegetenv(&callers);
+    (void)fesetenv(FE_DFL_ENV);
+    worker->is_on_caller = true;
+    worker->work(worker, worker->argument);
+    (void)fesetenv(&callers);
+}
+
 bool ps_run_worker(void (*work)(ps_worker *, void *), void *argument) {
     ps_worker worker = {.work = work,
                         .argument = argument,
                         .lock = PTHREAD_MUTEX_INITIALIZER,
                         .turn = PTHREAD_COND_INITIALIZER};
+    if (has_ample_stack()) {
+        run_here(&worker);
+        return true;
+    }
     pthread_t thread;
     if (!start(&worker, &thread))
         return false;
@@ -76,6 +114,10 @@ bool ps_run_worker(void (*work)(ps_worker *, void *), void *argument) {
 }
 
 void ps_run_on_caller(ps_worker *worker, void (*errand)(void *), void *argument) {
+    if (worker->is_on_caller) {
+        errand(argument);
+        return;
+    }
     worker->errand = errand;
     worker->errand_argument = argument;
     pthread_cond_signal(&worker->turn);

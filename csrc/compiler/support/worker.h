@@ -1,5 +1,5 @@
-// Runs work on a thread of its own. The translator recurses as deeply as its input nests, which is
-// more than the stack of a caller's thread may hold.
+// Runs work on a deep stack. The translator recurses as deeply as its input nests, which is more
+// than a caller's thread may hold. The work then gets a thread of its own.
 #ifndef PS_WORKER_H
 #define PS_WORKER_H
 
