@@ -19,7 +19,7 @@ class Activity(NamedTuple):
     seconds: float
     """Time on the device, without the wait in its queue or the building of the kernel."""
     bytes: int
-    """For a launch, its arguments' bytes: once if it reads them, and once if it writes them."""
+    """What a launch reads plus what it writes. For anything else, the size of the destination."""
     kind: str
     """'launch', 'upload', 'download', 'copy' or 'fill'."""
     device: Device

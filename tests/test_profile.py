@@ -87,6 +87,27 @@ def test_blocks_nest_and_see_other_threads():
     assert inner.launches == outer.launches[1:]
 
 
+def test_order_is_kept_across_its_beginning_and_end():
+    x = ps.full(SIZE * 8, 1, "f4")
+    for _ in range(3):
+        KERNELS.saxpy(1, x, x, x)
+        with pytest.raises(StopIteration), ps.profile():  # So that its end does not wait.
+            KERNELS.bump(x, x)
+            raise StopIteration
+    assert (x.numpy() == 64).all()
+
+
+def test_a_fused_function_shows_its_launches_to_a_profile_inside_it():
+    @ps.fuse
+    def work(x):
+        earlier = KERNELS.saxpy(2, x, x)
+        with ps.profile() as profile:
+            KERNELS.bump(x, earlier)
+        return [launch.name for launch in profile.launches], earlier
+
+    assert work(ps.zeros(8))[0] == ["bump"]
+
+
 def test_a_fault_is_left_to_the_next_sync():
     with ps.profile() as profile:
         KERNELS.spread(ps.stream([9, 0], "i4"), ps.zeros(2, "i4"))
@@ -146,4 +167,4 @@ def test_launches_make_no_events_unless_it_is_on(shim):
         ps.shutdown()
         print(live())
     """
-    assert run_python(SPIN, script, **shim).split() == ["0", "20", "0", "0"]
+    assert run_python(SPIN, script, **shim).split() == ["0", "21", "0", "0"]  # And a queue.

@@ -185,6 +185,9 @@ static void add_driver(ps_drivers *drivers, const char *name, bool is_guess) {
     reason = reason ? reason : "it does not load";
     bool is_absent =
         strstr(reason, name) && (strstr(reason, "No such file") || strstr(reason, "no such file"));
+    size_t length = strlen(name);
+    if (strncmp(reason, name, length) == 0 && strncmp(reason + length, ": ", 2) == 0)
+        reason += length + 2;
     if (!(is_guess && is_absent))
         ps_drivers_note_problem(
             drivers, name,

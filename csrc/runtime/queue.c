@@ -1,6 +1,7 @@
 #include "runtime/queue.h"
 
 #include "runtime/connection.h"
+#include "runtime/profile.h"
 #include "runtime/saver.h"
 #include "runtime/wait.h"
 
@@ -12,11 +13,16 @@ enum {
     BURST_NS = 100000
 };
 
-ps_status ps_queue_open(ps_connection *connection, ps_error *err) {
+static ps_status create_queue(ps_connection *connection, bool is_timed, ps_cl_queue *out,
+                              ps_error *err) {
     int32_t code;
-    connection->queue.id = connection->cl->CreateCommandQueue(
-        connection->context, connection->device->id, PS_CL_QUEUE_PROFILING_ENABLE, &code);
+    *out = connection->cl->CreateCommandQueue(connection->context, connection->device->id,
+                                              is_timed ? PS_CL_QUEUE_PROFILING_ENABLE : 0, &code);
     return ps_cl_check(connection->device, "clCreateCommandQueue", code, err);
+}
+
+ps_status ps_queue_open(ps_connection *connection, ps_error *err) {
+    return create_queue(connection, false, &connection->queue.id, err);
 }
 
 void ps_queue_close(ps_connection *connection) {
@@ -28,6 +34,8 @@ void ps_queue_close(ps_connection *connection) {
         connection->cl->ReleaseEvent(queue->first_launches[i]);
     if (queue->id)
         connection->cl->ReleaseCommandQueue(queue->id);
+    if (queue->twin)
+        connection->cl->ReleaseCommandQueue(queue->twin);
 }
 
 int32_t ps_event_status(const ps_connection *connection, ps_cl_event event) {
@@ -151,12 +159,51 @@ static ps_status renew_marker(ps_connection *connection, ps_error *err) {
     return connection->is_open ? PS_OK : ps_error_shut_down(err);
 }
 
-ps_status ps_queue_make_room(ps_connection *connection, ps_error *err) {
-    if (connection->is_open && !is_marker_due(&connection->queue))
-        return PS_OK;
-    ps_status status = renew_marker(ps_connection_retain(connection), err);
-    ps_connection_release(connection);
+// What is queued in the twin from now on comes after all that is queued so far.
+static ps_status chain_twin(ps_connection *connection, ps_error *err) {
+    ps_milestone end;
+    PS_TRY(add_marker(connection, &end, err));
+    ps_status status = flush(connection, err);
+    if (status == PS_OK)
+        status = ps_cl_check(
+            connection->device, "clEnqueueMarkerWithWaitList",
+            connection->cl->EnqueueMarkerWithWaitList(connection->queue.twin, 1, &end.event, NULL),
+            err);
+    connection->cl->ReleaseEvent(end.event);
     return status;
+}
+
+static ps_status change_to_twin(ps_connection *connection, ps_error *err) {
+    ps_queue *queue = &connection->queue;
+    if (!queue->twin)
+        PS_TRY(create_queue(connection, !queue->is_timed, &queue->twin, err));
+    if (queue->finished != queue->queued)
+        PS_TRY(chain_twin(connection, err));
+    ps_cl_queue former = queue->id;
+    queue->id = queue->twin;
+    queue->twin = former;
+    queue->is_timed = !queue->is_timed;
+    return PS_OK;
+}
+
+ps_status ps_queue_share(ps_connection *connection, ps_error *err) {
+    ps_queue *queue = &connection->queue;
+    if (!queue->is_timed) // It cannot be exchanged later, when a profile opens.
+        PS_TRY(change_to_twin(connection, err));
+    queue->is_shared = true;
+    queue->queued += queue->finished == queue->queued;
+    return PS_OK;
+}
+
+ps_status ps_queue_make_room(ps_connection *connection, ps_error *err) {
+    const ps_queue *queue = &connection->queue;
+    if (!connection->is_open || is_marker_due(queue)) {
+        ps_status status = renew_marker(ps_connection_retain(connection), err);
+        ps_connection_release(connection);
+        PS_TRY(status);
+    }
+    bool is_right_kind = queue->is_timed == ps_is_profiling() || queue->is_shared;
+    return is_right_kind ? PS_OK : change_to_twin(connection, err);
 }
 
 // A driver may hold commands back until a flush. PoCL never does. With NVIDIA's, a burst of short

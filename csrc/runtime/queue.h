@@ -20,7 +20,10 @@ typedef struct {
 } ps_milestone;
 
 typedef struct {
-    ps_cl_queue id;
+    // A queue that can time its commands makes every wait on NVIDIA's driver slower. So there are
+    // two that take turns, as if they were one: `id` is timed only while a profile is open.
+    ps_cl_queue id, twin;
+    bool is_timed;
     uint64_t queued, finished; // More may have finished than is known.
     uint64_t marked;           // What `queued` was at the latest marker.
     ps_milestone markers[PS_MARKERS_IN_FLIGHT];
@@ -35,6 +38,9 @@ typedef struct {
 
 ps_status ps_queue_open(struct ps_connection *connection, ps_error *err);
 void ps_queue_close(struct ps_connection *connection);
+
+// Keeps queue.id as it is from now on, and allows for commands that another library puts there.
+ps_status ps_queue_share(struct ps_connection *connection, ps_error *err);
 
 // Call before each command. On success the connection is open. Blocks while the queue is full.
 ps_status ps_queue_make_room(struct ps_connection *connection, ps_error *err);

@@ -8,10 +8,9 @@ ps_status ps_device_share(ps_device *device, ps_device_handles *out, ps_error *e
     ps_connection *connection = NULL;
     PS_TRY(ps_fusion_flush("another library uses the queue", err));
     PS_TRY(ps_connect(device, &connection, err));
-    ps_queue *queue = &connection->queue;
-    queue->is_shared = true;
-    queue->queued += queue->finished == queue->queued;
-    *out = (ps_device_handles){device->platform->id, device->id, connection->context, queue->id};
+    PS_TRY(ps_queue_share(connection, err));
+    *out = (ps_device_handles){device->platform->id, device->id, connection->context,
+                               connection->queue.id};
     return PS_OK;
 }
 
