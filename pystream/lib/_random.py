@@ -62,7 +62,10 @@ def _draw(
         numbers = ps.empty(() if size is None else size, wanted)
         flat, block = numbers.reshape(numbers.size), _BLOCK_BYTES // wanted.itemsize
         whole, rest = divmod(flat.size, block)
-        fill(key, 0, flat[: whole * block].reshape(whole, block))
+        halves = flat[: whole * block].reshape(whole, 2, block // 2)
+        fill(key, 0, halves[:, 0], halves[:, 1])
         if rest:
-            flat[-rest:] = fill(key, whole, ps.empty((1, block), wanted))[0, :rest]
+            halves = ps.empty((1, 2, block // 2), wanted)
+            fill(key, whole, halves[:, 0], halves[:, 1])
+            flat[-rest:] = halves.reshape(block)[:rest]
         return call.result(numbers, out, scalar=size is None)

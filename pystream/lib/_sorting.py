@@ -16,7 +16,7 @@ _Fields: TypeAlias = str | list[str] | tuple[str, ...] | None
 
 _DIGIT_BITS = 8
 _DIGITS = 1 << _DIGIT_BITS
-_TILE = 15 * _DIGITS  # As in sort_tiles.br.
+_SHARES = (3, 7, 15)  # Elements for each instance in a GPU's tile. A short row gets a small tile.
 # Up to these lengths, the sorts for short rows beat the passes of a radix sort.
 _SHORT_ROW_ON_GPU = 400
 _NETWORK_SIZES = (32, 512)
@@ -175,17 +175,18 @@ def _passes(
 ) -> tuple[tuple[int, ...], Callable[..., Any], Callable[..., Any]]:
     """The shape of the table of counts, and the kernels that fill it and move the elements."""
     height, width = rows.shape
-    stem = "sort_tiles" if call.on_gpu else "sort_parts"
-    counting = _kernels(stem, rows.dtype, INDEX=index)
-    moving = _kernels(stem, rows.dtype, INDEX=index, WITH_ORDER=1) if with_order else counting
+    order = {"WITH_ORDER": 1} if with_order else {}
     options: dict[str, Any]
     if call.on_gpu:
-        shape = (height, -(-width // _TILE), _DIGITS)
-        count, move, options = counting.count_tiles, moving.move_tiles, {"domain": shape}
+        share = next((n for n in _SHARES if n * _DIGITS >= width), _SHARES[-1])
+        shape = (height, -(-width // (share * _DIGITS)), _DIGITS)
+        module = functools.partial(_kernels, "sort_tiles", rows.dtype, INDEX=index, SHARE=share)
+        count, move, options = module().count_tiles, module(**order).move_tiles, {"domain": shape}
     else:
         parts = -(-_PARTS_PER_CORE * call.device.compute_units // height)
         span = max(-(-width // parts), _SHORTEST_PART)
         shape = (height, -(-width // span), _DIGITS)
-        count, move = counting.count_parts, moving.move_parts
+        module = functools.partial(_kernels, "sort_parts", rows.dtype, INDEX=index)
+        count, move = module().count_parts, module(**order).move_parts
         options = {"domain": shape[:2], "span": span}
     return shape, functools.partial(count, **options), functools.partial(move, **options)
