@@ -73,6 +73,8 @@ def test_nan_is_propagated(name):
     x[::2, 17] = x[::3, 0] = x[::5, -1] = np.nan
     x[1], x[7] = np.inf, -np.inf
     check(name, x, axis=1, exact=True)
+    for row in x[0], x[1], x[2], x[11]:
+        check(name, row, exact=True)
 
 
 def test_a_view_is_flattened_in_its_own_order():

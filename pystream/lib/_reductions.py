@@ -252,9 +252,13 @@ def _extreme(
                 raise ChoiceError(
                     f"{call.name}: 'where' may leave no element, so pass initial= too"
                 )
-        kernel = _extreme_kernel(which, x.dtype)
-        extreme = _fold(kernel, _masked(call, x, where, initial), axes, keepdims, x.dtype, seed)
-        return call.result(extreme, out, scalar=axis is None and not keepdims)
+        x, is_scalar = _masked(call, x, where, initial), axis is None and not keepdims
+        if is_scalar and seed is None and x.dtype.kind == "f":
+            number, has_nan = kernels("statistics", x.dtype)[f"{which}_and_nan"](x)
+            extreme: Array = np.asarray(np.nan if has_nan else number, x.dtype)
+        else:
+            extreme = _fold(_extreme_kernel(which, x.dtype), x, axes, keepdims, x.dtype, seed)
+        return call.result(extreme, out, scalar=is_scalar)
 
 
 def _find_extreme(
