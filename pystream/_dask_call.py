@@ -185,8 +185,14 @@ def _choose_chunks(
             raise ShapeError(
                 f"{kernel.name}: chunks= does not cut shape {shape}: {error}"
             ) from None
-    if any(parameter.role == "vout" for parameter in parameters.values()):
-        cuts[1:] = [(extent,) for extent in shape[1:]]  # Pushes are in the order of the domain.
+    group = _blocks.group_size(kernel)
+    if group > 1 or any(parameter.role == "vout" for parameter in parameters.values()):
+        cuts[1:] = [(extent,) for extent in shape[1:]]  # Both follow the domain's flat order.
+    if group > 1 and shape:
+        rows = group // math.gcd(group, math.prod(shape[1:]))
+        is_plain = survey.count == shape and min(survey.step) > 0
+        edges = np.cumsum([0, *cuts[0][:-1]]) // rows * rows if is_plain else [0]
+        cuts[0] = tuple(np.diff([*edges, shape[0]]).tolist())
     return cuts
 
 

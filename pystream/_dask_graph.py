@@ -12,9 +12,9 @@ import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
+from pystream._dask_stencils import Bounds, only_piece
 from pystream._dask_tasks import cut
 
-Bounds = tuple[int, int]
 Key = tuple[Any, ...]
 Task = tuple[Any, ...]  # A key, or a function and its arguments.
 
@@ -73,18 +73,21 @@ class Graph:
 
     def region(self, array: da.Array, bounds: Sequence[Bounds]) -> Task:
         """The part within bounds on the leading axes. Only that much leaves a chunk's worker."""
+        grid = self.grid(array, bounds)
+        only: Key | None = only_piece(grid)
+        return only or (np.block, grid)
+
+    def grid(self, array: da.Array, bounds: Sequence[Bounds]) -> list[Any]:
+        """The same as keys of its pieces, in lists nested as np.block takes them."""
         if array.name not in self._sources:
             self._sources[array.name] = array
             self._edges[array.name] = [[0, *itertools.accumulate(axis)] for axis in array.chunks]
         bounds = [*bounds, *((0, extent) for extent in array.shape[len(bounds) :])]
         parts = [*map(_overlaps, self._edges[array.name], bounds)]
-        pieces = [self._piece(array, each) for each in itertools.product(*parts)]
-        if len(pieces) == 1:
-            return pieces[0]
-        grid: list[Any] = pieces
+        grid: list[Any] = [self._piece(array, each) for each in itertools.product(*parts)]
         for axis in reversed(parts[1:]):
             grid = _in_groups(grid, len(axis))
-        return (np.block, grid)
+        return grid
 
     def _piece(self, array: da.Array, parts: tuple[tuple[int, int, int], ...]) -> Key:
         key = (array.name, *(index for index, _, _ in parts))

@@ -12,9 +12,9 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from pystream import _blocks
+from pystream import _blocks, _dask_stencils
 from pystream._dask_call import Call, read_call
-from pystream._dask_graph import Bounds, Graph, Key, Result, Span, Task
+from pystream._dask_graph import Graph, Key, Result, Span, Task
 from pystream._dask_tasks import Binding, drop_axes, merge_folds, merge_scatters, run_block
 
 Block = tuple[Span, ...]
@@ -47,10 +47,34 @@ def _add_block(
         "resize": call.options.get("resize", False),
     }
     binding = Binding(call.kernel, call.values, tuple(arrays))
-    return graph.add("block", (partial(run_block, binding, place | options), [*arrays.values()]))
+    run = _dask_stencils.run_peeled if _is_peeled(call, block) else _blocks.run_block
+    return graph.add(
+        "block", (partial(run_block, run, binding, place | options), [*arrays.values()])
+    )
 
 
-def _fetch(call: Call, graph: Graph, block: Block, name: str) -> tuple[Task, Any]:
+def _is_peeled(call: Call, block: Block) -> bool:
+    """Whether a block is of a stencil that `run_peeled` can take, and large enough to gain."""
+    sizes = _sizes(block)
+    return (
+        math.prod(sizes) >= _dask_stencils.SMALLEST_PEELED
+        and any(depth for halo in call.halos.values() for depth in halo)
+        and sizes == _local_domain(block)
+        and not call.named("scatter", "vout", "accumulator")
+        and _blocks.group_size(call.kernel) == 1
+        and all(
+            call.leading_shape(name) == call.survey.shape
+            for name in call.named("input")
+            if name in call.arrays
+        )
+    )
+
+
+def _sizes(spans: Sequence[Span]) -> tuple[int, ...]:
+    return tuple(span.high - span.low for span in spans)
+
+
+def _fetch(call: Call, graph: Graph, block: Block, name: str) -> tuple[Any, Any]:
     """What a block reads of an argument, and where that lies if the block's corner does not say."""
     array = call.arrays[name]
     if call.parameters[name].role == "input":
@@ -59,16 +83,9 @@ def _fetch(call: Call, graph: Graph, block: Block, name: str) -> tuple[Task, Any
     if all(depth is None for depth in halo):
         return graph.whole(array), None
     extents = array.shape[: len(halo)]
-    bounds = [
-        (0, extent) if depth is None else _widen(block[axis], depth, extent)
-        for axis, (depth, extent) in enumerate(zip(halo, extents, strict=True))
-    ]
-    return graph.region(array, bounds), (extents, tuple(low for low, _ in bounds), halo)
-
-
-def _widen(span: Span, depth: int, extent: int) -> Bounds:
-    """A block past the end of a gather still reads its edge."""
-    return max(0, min(span.low - depth, extent - 1)), min(span.high + depth, extent)
+    bounds = _dask_stencils.window_of([(span.low, span.high) for span in block], extents, halo)
+    fetch = graph.grid if _is_peeled(call, block) else graph.region
+    return fetch(array, bounds), (extents, tuple(low for low, _ in bounds), halo)
 
 
 def _fetch_input(call: Call, graph: Graph, block: Block, name: str) -> tuple[Task, Any]:
@@ -132,9 +149,9 @@ def _plan_map(call: Call, graph: Graph) -> list[da.Array]:
 
 
 def _outputs(call: Call, graph: Graph, block: Block) -> dict[str, Task]:
-    """Those that the kernel cannot allocate, since they have old values or outgrow the domain."""
-    shape = tuple(span.high - span.low for span in block)
-    is_partial = shape != _local_domain(block)
+    """Those that the kernel cannot allocate, since they have old values or a run fills part."""
+    shape = _sizes(block)
+    is_partial = shape != _local_domain(block) or _is_peeled(call, block)
     targets: dict[str, Task] = {}
     for name in call.named("output"):
         if name in call.arrays:
@@ -162,7 +179,7 @@ def _scatters(call: Call, graph: Graph, previous: Key | None) -> dict[str, Task]
 
 def _tile(call: Call, graph: Graph, name: str, parts: list[Task]) -> Result:
     element, dtype = _element(call, name, len(call.spans))
-    chunks = tuple(tuple(span.high - span.low for span in axis) for axis in call.spans)
+    chunks = tuple(map(_sizes, call.spans))
     return Result(parts, chunks + _uncut(element), dtype)
 
 
@@ -239,7 +256,7 @@ def _fold_inner_axes_first(call: Call, axes: tuple[int, ...]) -> list[da.Array]:
     (source,) = call.named("input")
     arguments: dict[str, Any] = {**call.values, **call.arrays}
     inner = {"axis": axes[1:], "keepdims": True, "domain": call.options.get("domain")}
-    chunks = tuple(tuple(span.high - span.low for span in axis) for axis in call.spans)
+    chunks = tuple(map(_sizes, call.spans))
     (arguments[source],) = plan(_call_again(call, arguments, inner, chunks))
     outer = {**call.options, "axis": axes, "domain": None}
     return plan(_call_again(call, arguments, outer, None))

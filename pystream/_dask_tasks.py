@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,9 +42,11 @@ class Binding:
         return {**self.values, **dict(zip(self.names, arrays, strict=True))}
 
 
-def run_block(binding: Binding, place: dict[str, Any], arrays: list[Any]) -> Any:
+def run_block(
+    run: Callable[..., Any], binding: Binding, place: dict[str, Any], arrays: list[Any]
+) -> Any:
     with worker_device(), scope():
-        return _blocks.run_block(binding.kernel, binding.arguments(arrays), **place)
+        return run(binding.kernel, binding.arguments(arrays), **place)
 
 
 def merge_folds(binding: Binding, initial: Any, arrays: list[Any], partials: list[Any]) -> Any:

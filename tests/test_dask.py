@@ -61,6 +61,10 @@ class TestMaps:
     def test_empty(self):
         computes(apply(m.mix, 2, lazy(GRID[:0], 8), 1)[0], GRID[:0])
 
+    def test_cuts_move_to_whole_groups(self):
+        grid = GRID[:20, :6]
+        computes(apply(m.lane, lazy(grid, 3)), grid + np.arange(120).reshape(20, 6) % 4)
+
     def test_pushes_are_in_order(self):
         same(apply(m.large, lazy()).compute(), GRID[GRID > 5])
 
@@ -69,6 +73,15 @@ class TestStencils:
     @pytest.mark.parametrize("depth", [1, 5, (1, 2), {0: 1, -1: 1}, {"g": 1}, None], ids=str)
     def test_halo(self, depth):
         computes(apply(m.laplace, lazy(), depth=depth), laplace(GRID))
+
+    @pytest.mark.parametrize("smallest_peeled", [1, 1000])
+    def test_a_gather_cut_otherwise_than_the_domain(self, smallest_peeled, monkeypatch):
+        monkeypatch.setattr("pystream._dask_stencils.SMALLEST_PEELED", smallest_peeled)
+        shifted = np.pad(GRID, ((0, 2), (1, 0)), "edge")[2:, :-1]
+        for chunks in (UNEVEN, 6):
+            computes(apply(m.drift, lazy(), lazy(chunks=chunks), depth=2), GRID + shifted)
+        with pytest.raises(ps.BoundsError):
+            apply(m.drift, lazy(), lazy(), depth=1).compute()
 
     def test_a_read_beyond_the_halo_is_an_error(self):
         result = apply(m.laplace, lazy(), depth=(1, 0))
