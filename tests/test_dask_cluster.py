@@ -20,6 +20,14 @@ GRID = np.random.default_rng(0).integers(0, 9, (23, 31)).astype("int32")
 PATIENCE = 120
 
 
+def two_devices():
+    """The environment in which PoCL, if it is the driver in use, shows its device twice."""
+    if "Portable" not in ps.device().driver or os.environ.get("PYSTREAM_DEVICE"):
+        return {}
+    name = "cpu" if ps.device().name.startswith("cpu") else "pthread"
+    return {"POCL_DEVICES": f"{name} {name}"}
+
+
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
     cluster = distributed.LocalCluster(
@@ -29,6 +37,7 @@ def client(tmp_path_factory):
         host="127.0.0.1",
         dashboard_address=None,
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        env=two_devices(),
         local_directory=str(tmp_path_factory.mktemp("dask")),
     )
     with cluster, distributed.Client(cluster, set_as_default=False) as client:
@@ -51,12 +60,25 @@ def test_workers_translate_once_and_keep_no_stream(client):
     def state():
         from pystream._compile import _restore
 
-        memory = ps.device().memory()
-        return _restore.cache_info().misses, memory.streams, memory.live
+        return _restore.cache_info().misses, sum(each.memory().streams for each in ps.devices())
 
     for chunks in [(4, 11), (6, 16)]:
         check(client, client.compute(job(da.from_array(GRID, chunks))))
-    assert list(client.run(state).values()) == [(1, 0, 0)] * 2
+    assert list(client.run(state).values()) == [(1, 0)] * 2
+
+
+def test_workers_take_turns_among_like_devices(client):
+    if not two_devices():
+        pytest.skip("needs PoCL as the default driver")
+
+    def devices_used():
+        with ps.profile() as profile:
+            apply(m.laplace, da.from_array(GRID), depth=1).compute(scheduler="sync")
+        return {ps.devices().index(launch.device) for launch in profile.launches}
+
+    workers = client.scheduler_info()["workers"]
+    futures = [client.submit(devices_used, workers=[address], pure=False) for address in workers]
+    assert sorted(map(list, client.gather(futures))) == [[0], [1]]
 
 
 def test_a_workers_error_keeps_its_class(client):
