@@ -33,8 +33,8 @@ static const char *use_memory(ps_emitter *self, const ir_memory *memory) {
     else if (memory->space == IR_TABLE)
         declare_table(self->generator, memory);
     else if (memory->space == IR_SHARED)
-        ps_text_printf(&self->declarations, "    __local %s *%s = (__local %s *)(shared + %lld);\n",
-                       type, name, type, (long long)memory->byte_offset);
+        ps_text_printf(&self->declarations, "    PS_SHARED_ARRAY(%s, %s, %lld);\n", type, name,
+                       (long long)memory->byte_offset);
     return name;
 }
 
@@ -201,6 +201,11 @@ static void emit_lanes_atomic(ps_emitter *self, const ir_inst *inst, const char 
     if (is_swap)
         operands =
             ps_format(self->arena, "%s, %s", operands, ps_vector_operand(self, inst->args[2]));
+    if (inst->memory->space == IR_SHARED) {
+        ps_emit_line(self, "PS_UPDATE_BINS(%s, %s, %s, %s, %s);", ps_scalar_name(inst->type),
+                     ps_atomic_function(self, inst), memory, lane_offsets(self, inst), operands);
+        return;
+    }
     ps_emit_line(self, "%s %s;", ps_cl_type_of(self, inst), name);
     ps_emit_line(self, "PS_ATOMIC_LANES%s(%s, %s, %s, %s, %s, %s);", is_swap ? "_2" : "",
                  ps_scalar_name(inst->type), name, ps_atomic_function(self, inst), memory,

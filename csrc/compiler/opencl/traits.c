@@ -79,7 +79,8 @@ ps_traits ps_examine(const ps_generator *self, const ir_function *element) {
     IR_FOR_EACH (inst, element) {
         bool is_varying = divergence.is_varying[inst->id];
         found.size++;
-        found.has_atomics |= inst->op == IR_ATOMIC;
+        // A core's private bins need no atomics.
+        found.has_atomics |= inst->op == IR_ATOMIC && inst->memory->space == IR_FIELD;
         found.has_slow_math |= inst->op == IR_MATH && !ir_is_cheap_math((ir_math)inst->detail.kind);
         found.has_loops |= inst->op == IR_LOOP;
         found.has_varying_loops |= inst->op == IR_LOOP && is_varying;
