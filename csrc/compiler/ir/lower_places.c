@@ -210,7 +210,7 @@ static void find_indices(ir_lowering *self, const ir_place *place, ir_inst **ind
         }
         if (axis < place->depth && ir_is_window(self, place->leaves->memory, axis))
             indices[axis] = ir_enter_window(self, place->leaves->memory, axis, access.site,
-                                            indices[axis], is_allowed);
+                                            access.index, is_allowed);
     }
 }
 
