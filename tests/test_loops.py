@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
+import random_loops
 
 import pystream as ps
-from tests import random_loops
 
 pytestmark = pytest.mark.parametrize("schedule", ["cpu", "gpu"], indirect=True)
 

@@ -66,6 +66,11 @@ static void emit_wide_fetch(ps_emitter *self, const ps_access_group *group) {
     const char *type = ps_cl_type(self->arena, form.word, form.word_count);
     const char *target = wide_target(self, group, "const ");
     const ir_inst *first = group->members[0];
+    if (group->fills_line && self->generator->key->target.quirks & PS_QUIRK_HALF_LINES &&
+        ir_is_inside(first, IR_LOOP)) {
+        ps_use_helper(self->generator, "PS_DEFINE_LOAD_WITH_LINE");
+        target = ps_format(self->arena, "as_%s(ps_load_with_line(&%s))", type, target);
+    }
     ps_emit_line(self, "const %s w%d = %s;", type, first->id, target);
 }
 
