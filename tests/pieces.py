@@ -24,7 +24,10 @@ SOURCE = """
         r = g[indexof(r).xy + float2(1, 1)] - g[instance().y - 2][instance().x];
     }
     kernel void count(int x<>, out int bins[]) { bins[x] += 1; }
-    kernel void spread(int reach, int x<>, out int s[]) { s[position(0) + reach] += x; s[position(0)] += 1; }
+    kernel void spread(int reach, int x<>, out int s[]) {
+        s[position(0) + reach] += x;
+        s[position(0)] += 1;
+    }
     kernel void repeat(int x<>, vout[] long v<>) {
         for (int i = 0; i < x; i++) { v = position(); push(v); }
     }

@@ -57,8 +57,8 @@ def test_two_devices_give_one_devices_answers():
         x, g, maps = whole_numbers(3000), whole_numbers((41, 20)), affine_maps((3000,))
         counts = whole_numbers(3000, "int32", 0, 3)
         assert np.array_equal(on_both(m.saxpy, 2, x, x, chunk_bytes=None), 3 * x)
-        weights = ps.stream(WEIGHTS)
-        assert np.array_equal(on_both(m.blur, 2, g, weights, depth=2, domain=g.shape), blurred(g, 2))
+        result = on_both(m.blur, 2, g, ps.stream(WEIGHTS), depth=2, domain=g.shape)
+        assert np.array_equal(result, blurred(g, 2))
         assert on_both(m.compose, MODULUS, maps).tolist() == composed(maps)
         assert on_both(m.total, x / 7) == ps.chunked(m.total, x / 7, chunk_bytes=1500)
         assert np.array_equal(on_both(m.repeat, counts), np.repeat(np.arange(3000), counts))
@@ -78,7 +78,7 @@ def test_a_slow_device_takes_fewer_pieces():
     script = """
         x, slow, nearly_done = whole_numbers(5000), [], threading.Event()
 
-        def hold_up_one(done, total):
+        def hold_up(done, total):
             if not slow:
                 slow.append(done)
                 assert nearly_done.wait(60)
@@ -86,7 +86,7 @@ def test_a_slow_device_takes_fewer_pieces():
                 nearly_done.set()
 
         with ps.profile() as profile:
-            result = ps.chunked(m.saxpy, 2, x, x, devices=two, chunk_bytes=1200, progress=hold_up_one)
+            result = ps.chunked(m.saxpy, 2, x, x, devices=two, chunk_bytes=1200, progress=hold_up)
         assert np.array_equal(result, 3 * x)
         print(sorted(sum(launch.device is d for launch in profile.launches) for d in two))
     """

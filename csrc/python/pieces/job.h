@@ -127,7 +127,7 @@ PyArrayObject *ps_rows_of(PyArrayObject *array, int axis, ps_interval rows);
 void ps_pieces_read_ahead(const ps_pieces *job, ps_piece piece);
 
 // lane.c: does one lane's share of the work. A failure stops the other lanes too.
-int ps_pieces_work(ps_pieces *job, int lane);
+int ps_pieces_work(ps_pieces *job, int number);
 
 // parts.c: the calls that a lane makes.
 // The rows of an overtaken window that a lane took last, as they were before the call.

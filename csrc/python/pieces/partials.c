@@ -142,7 +142,7 @@ static int merge_pile(ps_pieces *job, const ps_call *residents, const ps_pile *p
 int ps_pieces_merge(ps_pieces *job, const ps_call *residents, ps_piece piece) {
     for (place at = place_of(job, piece); at.level_size > 1; at = place_above(job, at)) {
         ps_pile **link = link_to_pile(job, at), *pile = *link;
-        if (--pile->missing > 0)
+        if (!pile || --pile->missing > 0)
             return 0;
         *link = pile->next;
         int result = merge_pile(job, residents, pile, place_above(job, at));
