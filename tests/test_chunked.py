@@ -311,7 +311,7 @@ def test_bad_options(options, message):
 
 
 def test_a_plain_calls_checks_come_first():
-    x = whole_numbers(1000, "int64", 0, 4)
+    x = np.zeros(2**21 + 5, "int64")
     x[-1], bins = 2**40, np.zeros(4, "int32")
     with pytest.raises(ps.ArgumentError, match="fit int32"):
         in_pieces(m.count, x, bins)

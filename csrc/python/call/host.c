@@ -158,6 +158,26 @@ static PyArrayObject *view_leaf(const ps_py_leaf *leaf, const ps_footprint *foot
                                                  strides, data, 0, NULL);
 }
 
+// In slabs, so that a mapped file is read once for both ends, and Ctrl-C need not wait for all of
+// it.
+static int check_range(const ps_call *call, int index, const ps_field *field,
+                       PyArrayObject *values) {
+    enum { SLAB_SIZE = 1 << 20 };
+    npy_intp rows = PyArray_NDIM(values) ? PyArray_DIM(values, 0) : 1;
+    npy_intp step = SLAB_SIZE / (PyArray_SIZE(values) / rows) + 1;
+    int result = 0;
+    for (npy_intp row = 0; row < rows && result == 0; row += step) {
+        PyObject *slab = step >= rows ? Py_NewRef(values)
+                                      : PySequence_GetSlice((PyObject *)values, row, row + step);
+        if (!slab || PyErr_CheckSignals() < 0 ||
+            check_extreme(call, index, field, (PyArrayObject *)slab, "min") < 0 ||
+            check_extreme(call, index, field, (PyArrayObject *)slab, "max") < 0)
+            result = -1;
+        Py_XDECREF(slab);
+    }
+    return result;
+}
+
 static int check_integers(const leaf_context *context, const ps_py_leaf *leaf, int number) {
     const ps_field *field = &context->call->signature->fields[number];
     const ps_footprint *footprint = &context->call->footprints[number];
@@ -168,9 +188,7 @@ static int check_integers(const leaf_context *context, const ps_py_leaf *leaf, i
     PyArrayObject *view = view_leaf(leaf, footprint);
     if (!view)
         return -1;
-    int result = check_extreme(context->call, context->index, field, view, "min");
-    if (result == 0)
-        result = check_extreme(context->call, context->index, field, view, "max");
+    int result = check_range(context->call, context->index, field, view);
     Py_DECREF(view);
     return result;
 }
