@@ -5,6 +5,7 @@
 enum {
     MAX_TUNED_IDS = 6000,      // Beyond this a second copy of a loop is too slow to build.
     WRITTEN_OUT_BUDGET = 1500, // Operations that writing loops out may add.
+    GROUP_BUDGET = 8000,       // A group's instances often keep a share of a tile in registers.
     MAX_TWIN_SIZE = 400,
     USUAL_ROUNDS = 4
 };
@@ -18,7 +19,8 @@ static bool is_worth_tuning(const ps_generator *self, const ir_function *functio
 const ir_function *ps_unroll_short_loops(const ps_generator *self, const ir_function *function) {
     if (self->key->target.schedule != PS_SCHEDULE_GPU || !is_worth_tuning(self, function))
         return function;
-    return ir_unroll_fully(self->arena, function, WRITTEN_OUT_BUDGET);
+    bool has_groups = self->kernel->signature.group_size > 1;
+    return ir_unroll_fully(self->arena, function, has_groups ? GROUP_BUDGET : WRITTEN_OUT_BUDGET);
 }
 
 static bool is_clamp_of(const ir_inst *value, const ir_inst *counter, int depth) {
