@@ -75,7 +75,8 @@ def test_fast_math_is_close_and_still_keeps_subscripts_in_range(compile_kernels)
     ).k
     x = np.linspace(0.1, 3, 1009, dtype="float32")
     r, picked = k(x, [1, 2, 4])
-    np.testing.assert_allclose(r, np.exp(-x) * np.sin(x) / np.sqrt(x) + np.log(x), atol=1e-4)
+    # OpenCL's relaxed sin may be 2^-11 out, as Intel's nearly is, and here that is tripled.
+    np.testing.assert_allclose(r, np.exp(-x) * np.sin(x) / np.sqrt(x) + np.log(x), atol=1.5e-3)
     assert set(picked.tolist()) <= {2, 3, 4, 5, 6, 8}
 
 

@@ -40,9 +40,12 @@ def memory(trial):
     trial.goal("a map takes only its output", by_map <= 1.001, f"{by_map:.3f}x")
     scratch = _taken_by(lambda: ours.total(x)) / x.nbytes
     trial.goal("a sum's scratch under 1%", scratch < 0.01, f"{scratch:.3%}")
-    once = _taken_by(lambda: _steps(x))
-    more = _taken_by(lambda: [_steps(x).free() for _ in range(20)]) - once
-    trial.goal("a loop takes no more than its first step", more <= 0, f"{more:+,} bytes")
+    _steps(x)
+    before = ps.device().memory()._allocations
+    for _ in range(20):
+        _steps(x)
+    more = ps.device().memory()._allocations - before
+    trial.goal("a steady loop allocates nothing", more == 0, f"{more} buffers")
 
 
 @row("growth", "Ten times the data", gpu=_IN_PROPORTION, cpu=_IN_PROPORTION)
