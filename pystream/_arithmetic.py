@@ -44,6 +44,7 @@ class _Plan(NamedTuple):
     preparations: tuple[tuple[int, Callable[[Any], Any]], ...]  # For some operands, by position.
     stored: Dtype  # The dtype of the kernel's output.
     is_complex: bool
+    converts_only_reals: bool  # No preparation does more than a kernel call would.
 
 
 _plans: dict[tuple[Any, ...], _Plan] = {}
@@ -75,14 +76,7 @@ def apply(
     options: tuple[tuple[str, Any], ...] = (),
 ) -> Stream:
     """Run an operation on results of `as_operand`. The options go to its `resolve_dtypes`."""
-    key = [operation, options, () if out is None else (out.dtype,), where is None]
-    for operand in operands:  # A constant is known by its type.
-        kind = type(operand)
-        key.append(operand.dtype if kind is Stream or isinstance(operand, np.ndarray) else (kind,))
-    plan = _plans.get(tuple(key))
-    if plan is None:
-        plan = _plans[tuple(key)] = _make_plan(operation, operands, out, where, dict(options))
-
+    plan = _find_plan(operation, operands, out, where, options)
     arguments = [*operands] if where is None else [*operands, where]
     try:
         for position, prepare in plan.preparations:
@@ -102,6 +96,32 @@ def apply(
         _check_shapes(operation.__name__, arguments, out)
         raise
     return result
+
+
+def direct_kernel(
+    operation: Operation, operands: Sequence[Any], out: Stream | None
+) -> Kernel | None:
+    """The kernel that `apply` would run, if it gives the same answer with no preparation.
+
+    It refuses a number that needs care, such as one out of range, and `apply` must then take over.
+    """
+    plan = _find_plan(operation, operands, out, None, ())
+    are_plain = all(type(operand) in (Stream, int, float) for operand in operands)
+    fits_output = not plan.is_complex and (out is None or out.dtype == plan.stored)
+    return plan.kernel if are_plain and fits_output and plan.converts_only_reals else None
+
+
+def _find_plan(
+    operation: Operation, operands: Sequence[Any], out: Stream | None, where: Any, options: Any
+) -> _Plan:
+    key = [operation, options, () if out is None else (out.dtype,), where is None]
+    for operand in operands:  # A constant is known by its type.
+        kind = type(operand)
+        key.append(operand.dtype if kind is Stream or isinstance(operand, np.ndarray) else (kind,))
+    plan = _plans.get(tuple(key))
+    if plan is None:
+        plan = _plans[tuple(key)] = _make_plan(operation, operands, out, where, dict(options))
+    return plan
 
 
 def _make_plan(
@@ -131,7 +151,10 @@ def _make_plan(
         preparations.insert(0, (1, _check_exponent))
     stored = result if out is None or _HALF in (result, out.dtype) else out.dtype
     kernel = build_kernel(name, tuple(inputs), result, stored, where is not None)
-    return _Plan(kernel, tuple(preparations), stored, stored.kind == "c")
+    reals = sum(each.is_constant and each.used.kind != "c" for each in inputs)
+    return _Plan(
+        kernel, tuple(preparations), stored, stored.kind == "c", len(preparations) == reals
+    )
 
 
 def _resolve(

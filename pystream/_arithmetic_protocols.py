@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from pystream._arithmetic import CLIP, SELECT, apply, as_operand
+from pystream._arithmetic import CLIP, SELECT, apply, as_operand, direct_kernel
 from pystream._arithmetic_source import has_formula
-from pystream._core import ArgumentError, ShapeError, Stream
+from pystream._core import ArgumentError, Kernel, ShapeError, Stream
 
 _Function = Callable[..., Any]
 
@@ -39,14 +39,31 @@ def handler(name: str) -> _Function:
     ufunc = getattr(np, name.removesuffix("="))
     if ufunc.nin == 1:
         return lambda stream: apply(ufunc, (stream,))
+    return _binary_operator(ufunc, is_in_place=name.endswith("="))
+
+
+def _binary_operator(ufunc: np.ufunc, is_in_place: bool) -> _Function:
     run = _power_operator if ufunc is np.power else _COMPOSITES.get(ufunc, apply)
-    is_in_place = name.endswith("=")
+    shortcuts: dict[tuple[Any, Any], Kernel | None] = {}  # By dtype, or for a number by type.
 
     def operate(left: Any, right: Any) -> Any:
-        left, right = as_operand(left), as_operand(right)
-        if left is NotImplemented or right is NotImplemented:
+        key = (
+            left.dtype if type(left) is Stream else (type(left),),
+            right.dtype if type(right) is Stream else (type(right),),
+        )
+        out = left if is_in_place else None
+        if kernel := shortcuts.get(key):
+            try:
+                return kernel(left, right, out)
+            except (ArgumentError, ShapeError):
+                pass  # The long way mends it, or words it for an operator.
+        operands = as_operand(left), as_operand(right)
+        if operands[0] is NotImplemented or operands[1] is NotImplemented:
             return NotImplemented
-        return run(ufunc, (left, right), left if is_in_place else None)
+        result = run(ufunc, operands, out)
+        if key not in shortcuts and ufunc not in _COMPOSITES:
+            shortcuts[key] = direct_kernel(ufunc, operands, out)
+        return result
 
     return operate
 

@@ -94,6 +94,15 @@ class TestAnswers:
         x, y = np.random.default_rng(0).standard_normal((2, 1000), "float32")
         agrees(lambda x, y: x * 0.1 + y * 3, x, y)
 
+    def test_a_repeated_operator_still_minds_its_number(self):
+        x, small = ps.stream(ramp(3)), ps.stream([0, 255], "u1")
+        for number in (0.1, 2**24 + 1, 0.7, 3):
+            same(x * number, ramp(3) * np.float32(number))
+        with np.errstate(over="ignore"):
+            same(x * 1e39, [np.inf] * 3, "f4")
+        for number in (5, 6, 256):
+            same(small < number, [True, number > 255])
+
     def test_reflected_forms_keep_the_order(self):
         x = ramp(5)
         same(1 - ps.stream(x), 1 - x)
