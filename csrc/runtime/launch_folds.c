@@ -5,15 +5,18 @@
 enum {
     SHORT_SEGMENT = 256,
     MAX_SEGMENT = PS_SERIAL_RUN << (PS_SERIAL_DEPTH - 1),
+    BLOCK_SEGMENT = 1024,
+    NARROW_BLOCK = 128,
     FEW_RESULTS = 16,
     CACHED_SEGMENT = 1024,
     SERIAL_PARTIALS = 1024,
     TEAM_STEPS = 4,
+    SMALLEST_TEAM = 4,      // It reads whole lines of the cache.
     TEAM_PARTIAL_STEPS = 1, // So few run that another pass is quicker than another step.
     BUSY_ITEMS_PER_UNIT = 2048,
     FEWEST_COLUMN_STEPS = 16,
     MOST_COLUMN_STEPS = 256,
-    COLUMN_GROUPS_PER_UNIT = 64,
+    COLUMN_GROUPS_PER_UNIT = 256,
     // Rounding up to whole segments can double the share, which must stay under 1%.
     INPUT_BYTES_PER_SCRATCH_BYTE = 256,
     SAMPLES = 256
@@ -52,7 +55,7 @@ static ps_fold_pass plan_team_pass(const ps_run *run, int64_t results, int64_t l
     // Small teams waste the least on short rows, but a few rows need all the members they can get.
     int64_t idle = (int64_t)BUSY_ITEMS_PER_UNIT * run->plan.launch->device->compute_units /
                    ps_greatest(results, 1);
-    int64_t least = ps_least(steps, ps_clamp(idle, 1, PS_WARP));
+    int64_t least = ps_least(steps, ps_clamp(idle, SMALLEST_TEAM, PS_WARP));
     int shift = ps_shift_to_cover(run, ps_greatest(ps_divide_up(steps, most), least));
     int64_t span = ps_clamp(ps_divide_up(steps, INT64_C(1) << shift), 1, most);
     ps_fold_pass pass = ps_cut_fold(results, steps, span << shift);
@@ -69,6 +72,10 @@ static ps_fold_pass plan_column_pass(const ps_run *run, int64_t length, int64_t 
     int64_t columns = ps_least(ps_count_steps(run, plan->kept_rank - 1, plan->kept_rank), PS_WARP);
     int64_t wanted = ps_clamp(length / FEWEST_COLUMN_STEPS, 1, group / columns);
     int64_t teams = ps_divide_up(group / columns, wanted), members = group / columns / teams;
+    if (members == 1) {
+        columns = group;
+        teams = 1;
+    }
     int64_t strips = ps_divide_up(kept, teams * columns);
     int64_t segments =
         ps_divide_up((int64_t)COLUMN_GROUPS_PER_UNIT * plan->launch->device->compute_units, strips);
@@ -85,7 +92,22 @@ static ps_fold_pass plan_column_pass(const ps_run *run, int64_t length, int64_t 
     return pass;
 }
 
-static ps_fold_pass plan_element_pass(const ps_run *run) {
+int64_t ps_plan_blocks(ps_run *run) {
+    const ps_plan *plan = &run->plan;
+    const ps_layout *layout = &run->variant->layout;
+    int axis = plan->kept_rank - 1;
+    int64_t outer = ps_count_steps(run, 0, axis), steps = ps_count_steps(run, axis, axis + 1);
+    // Short rows may lie one after another, and then only a narrow block stays in the cache.
+    int64_t pitch = plan->counts[plan->rank - 1] < PS_SERIAL_RUN
+                        ? 0
+                        : ps_divide_up(outer * steps, plan->launch->device->compute_units);
+    pitch = ps_clamp(pitch, NARROW_BLOCK / layout->lanes, layout->block);
+    run->dials[PS_DIAL_PITCH] = ps_least(pitch, steps);
+    run->dials[PS_DIAL_COLUMNS] = ps_divide_up(steps, pitch);
+    return outer * run->dials[PS_DIAL_COLUMNS];
+}
+
+static ps_fold_pass plan_element_pass(ps_run *run) {
     const ps_plan *plan = &run->plan;
     int64_t kept = ps_count_steps(run, 0, plan->kept_rank), shortest = shortest_segment(run);
     int64_t length = ps_count_steps(run, plan->kept_rank, plan->rank), span = SHORT_SEGMENT;
@@ -94,6 +116,8 @@ static ps_fold_pass plan_element_pass(const ps_run *run) {
                               ps_greatest(TEAM_STEPS, ps_divide_up(shortest, run->group_size)));
     if (run->variant->layout.frame == PS_FRAME_FOLD_COLUMNS)
         return plan_column_pass(run, length, shortest);
+    if (run->variant->layout.frame == PS_FRAME_FOLD_BLOCKS)
+        return ps_cut_fold(ps_plan_blocks(run), length, ps_greatest(shortest, BLOCK_SEGMENT));
     if (ps_is_tuned_for_cpu(run) && plan->key->job != PS_JOB_FOLD_ACROSS)
         span = ps_divide_up(length, ps_divide_up(ps_cpu_items(run), kept));
     // A few results may lie side by side, and then share what one brings into the cache.
@@ -128,8 +152,8 @@ ps_status ps_dispatch_fold_pass(ps_run *run, int entry, ps_fold_pass pass, ps_er
     case PS_FRAME_FOLD_TEAM:
         run->dials[PS_DIAL_TASKS] = tasks;
         run->dials[PS_DIAL_SHIFT] = pass.team_shift;
-        return ps_dispatch_pass(run, entry, ps_divide_up(tasks, run->group_size >> pass.team_shift),
-                                err);
+        return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS,
+                                ps_divide_up(tasks, run->group_size >> pass.team_shift), err);
     case PS_FRAME_FOLD_COLUMNS:
         run->dials[PS_DIAL_COLUMNS] = pass.columns;
         run->dials[PS_DIAL_MEMBERS] = pass.members;
@@ -138,7 +162,9 @@ ps_status ps_dispatch_fold_pass(ps_run *run, int entry, ps_fold_pass pass, ps_er
         return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS, run->dials[PS_DIAL_BATCH] * pass.segments,
                                 err);
     default:
-        return ps_dispatch_tasks(run, entry, tasks, ps_least(pass.span, pass.length), err);
+        return ps_dispatch_tasks(
+            run, entry, tasks,
+            ps_least(pass.span, pass.length) * ps_greatest(run->dials[PS_DIAL_PITCH], 1), err);
     }
 }
 

@@ -5,10 +5,10 @@
 enum {
     CPU_SEGMENT = 1024, // A segment is added up in turn, so a longer one would be less accurate.
     CPU_LINES_PER_CORE = 4,
-    FEWEST_BLOCK_STEPS = 8,
     GPU_SEGMENT = 32,
     BUSY_ITEMS_PER_UNIT = 512,
     BUSY_GROUPS_PER_UNIT = 4,
+    WIDEST_TILE = 64,
     HEADER_ACCUMULATORS = 2
 };
 
@@ -16,24 +16,13 @@ static int64_t compute_units(const ps_run *run) {
     return run->plan.launch->device->compute_units;
 }
 
-// Shares the lane axis out in blocks, and returns how many there are in all.
-static int64_t plan_blocks(ps_run *run) {
-    int axis = run->plan.kept_rank - 1;
-    int64_t outer = ps_count_steps(run, 0, axis), steps = ps_count_steps(run, axis, axis + 1);
-    int64_t pitch = ps_clamp(ps_divide_up(outer * steps, compute_units(run)), FEWEST_BLOCK_STEPS,
-                             PS_SCAN_BLOCK);
-    run->dials[PS_DIAL_PITCH] = pitch;
-    run->dials[PS_DIAL_COLUMNS] = ps_divide_up(steps, pitch);
-    return outer * run->dials[PS_DIAL_COLUMNS];
-}
-
 // A line that is cut is read twice, so that is only for devices that whole lines would leave idle.
 static ps_fold_pass plan_serial_pass(ps_run *run) {
     const ps_plan *plan = &run->plan;
     const ps_layout *layout = &run->variant->layout;
     int64_t length = ps_count_steps(run, plan->kept_rank, plan->rank);
-    bool has_blocks = layout->is_simd && ps_goes_across(plan->key);
-    int64_t kept = has_blocks ? plan_blocks(run) : ps_count_steps(run, 0, plan->kept_rank);
+    bool has_blocks = layout->block > 0;
+    int64_t kept = has_blocks ? ps_plan_blocks(run) : ps_count_steps(run, 0, plan->kept_rank);
     if (!ps_is_tuned_for_cpu(run)) {
         bool is_busy = kept >= BUSY_ITEMS_PER_UNIT * compute_units(run);
         return ps_cut_fold(kept, length, is_busy ? length : GPU_SEGMENT);
@@ -101,7 +90,7 @@ static tiling tile_domain(const ps_run *run, int64_t widest) {
 
 // A team needs a member for each level of its tree.
 static tiling plan_tiles(const ps_run *run) {
-    int64_t widest = ps_least(PS_WARP, run->group_size);
+    int64_t widest = ps_least(WIDEST_TILE, run->group_size);
     tiling tiles = tile_domain(run, widest);
     while (widest > 1 && count_levels(run, tiles.segments) > run->group_size / tiles.columns)
         tiles = tile_domain(run, widest /= 2);

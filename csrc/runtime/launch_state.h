@@ -88,6 +88,8 @@ typedef struct {
 } ps_fold_pass;
 
 ps_fold_pass ps_cut_fold(int64_t kept, int64_t length, int64_t span);
+// Shares a CPU's lane axis out in blocks, and returns how many there are in all.
+int64_t ps_plan_blocks(ps_run *run);
 // Makes room for what the first pass and all later ones leave. Blocks.
 ps_status ps_allocate_partials(ps_run *run, ps_fold_pass first, ps_error *err);
 ps_status ps_dispatch_fold_pass(ps_run *run, int entry, ps_fold_pass pass,

@@ -226,14 +226,26 @@ static bool has_results_side_by_side(const ps_plan *plan, const int64_t *lead) {
            ps_magnitude(lead[plan->kept_rank - 1]) < ps_magnitude(lead[plan->rank - 1]);
 }
 
+static bool should_fold_across(const ps_plan *plan, const int64_t *lead) {
+    if (!plan->kept_rank)
+        return false;
+    bool are_side_by_side = has_results_side_by_side(plan, lead);
+    if (plan->key->target.schedule != PS_SCHEDULE_CPU)
+        return are_side_by_side || ps_plan_size(plan, plan->kept_rank, plan->rank) < SHORT_GPU_FOLD;
+    if (plan->counts[plan->kept_rank - 1] < ROOMY_AXIS)
+        return are_side_by_side && ps_is_light(plan->kernel);
+    return are_side_by_side || plan->counts[plan->rank - 1] < ROOMY_AXIS;
+}
+
 static ps_job choose_fold_direction(const ps_plan *plan, const int64_t *lead) {
-    bool is_for_cpu = plan->key->target.schedule == PS_SCHEDULE_CPU;
-    if (!plan->kept_rank || (is_for_cpu && plan->counts[plan->kept_rank - 1] < ROOMY_AXIS))
+    if (!should_fold_across(plan, lead))
         return PS_JOB_FOLD_ALONG;
-    bool is_short = is_for_cpu ? plan->counts[plan->rank - 1] < ROOMY_AXIS
-                               : ps_plan_size(plan, plan->kept_rank, plan->rank) < SHORT_GPU_FOLD;
-    return is_short || has_results_side_by_side(plan, lead) ? PS_JOB_FOLD_ACROSS
-                                                            : PS_JOB_FOLD_ALONG;
+    int64_t results = plan->counts[plan->kept_rank - 1];
+    if (plan->key->target.schedule == PS_SCHEDULE_CPU)
+        plan->key->flags |= results < ROOMY_AXIS ? PS_KEY_FEW_RESULTS : 0;
+    else
+        plan->key->flags |= results % PS_MAX_LANES_ACROSS ? PS_KEY_RAGGED : 0;
+    return PS_JOB_FOLD_ACROSS;
 }
 
 static uint8_t describe_scan(const ps_plan *plan, const int64_t *lead) {

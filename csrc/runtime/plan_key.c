@@ -130,7 +130,10 @@ static void describe_field(ps_plan *plan, int index, const ps_track *track) {
     consider_bins(plan, index, plane);
     // A map's tile spans two axes, and an input may lie along either.
     unsigned tiled_axes = (plan->key->job == PS_JOB_MAP ? 3U : 2U) << ps_lane_axis(plan->key) >> 1;
-    if (track && (role != PS_ROLE_ACCUMULATOR || plan->key->job == PS_JOB_SCAN))
+    bool stores_runs =
+        plan->key->job == PS_JOB_SCAN ||
+        (plan->key->job == PS_JOB_FOLD_ACROSS && plan->key->target.schedule == PS_SCHEDULE_CPU);
+    if (track && (role != PS_ROLE_ACCUMULATOR || stores_runs))
         key->track = classify(plan, track, ir_memory_span(memory, 0), tiled_axes);
     // A scan's accesses are single elements, so only those of several scalars can be wide.
     bool can_widen = plan->key->job != PS_JOB_SCAN || memory->rank;
@@ -147,9 +150,6 @@ void ps_plan_make_key(ps_plan *plan) {
     key->kept_rank = (uint8_t)plan->kept_rank;
     key->domain_rank = kernel->leading_axes ? (uint8_t)plan->launch->domain.rank : 0;
     key->is_wide = !is_narrow_domain(plan);
-    if (key->job == PS_JOB_FOLD_ACROSS && key->target.schedule == PS_SCHEDULE_GPU &&
-        plan->counts[plan->kept_rank - 1] % PS_MAX_LANES_ACROSS)
-        key->flags |= PS_KEY_RAGGED;
     const int *next = plan->moving, *end = next + plan->moving_count;
     for (; next < end && *next < PS_TRACK_FIELDS; next++)
         key->positions[*next] = classify(plan, &plan->tracks[*next], 1, ~0U);

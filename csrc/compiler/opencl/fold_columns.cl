@@ -14,24 +14,16 @@ typedef struct {
 PS_INLINE ps_steps ps_find_steps(const ps_args args, ps_index segment, int member) {
     const ps_index start = segment * args.members * args.span;
     const ps_index left = min(args.length - start, args.members * args.span);
-#if PS_KEEPS_ORDER
-    const ps_steps steps = {start + member * args.span, 1,
-                            clamp(left - member * args.span, (ps_index)0, args.span)};
-#else
-    const ps_steps steps = {start + member, args.members,
-                            ((int)left - member + (int)args.members - 1) / (int)args.members};
-#endif
+    ps_steps steps = {start + member * args.span, 1, clamp(left - member * args.span, (ps_index)0, args.span)};
+    // Where order is free, members take turns, so that a narrow table's rows coalesce too.
+    if (!PS_KEEPS_ORDER && args.members > 1)
+        steps = (ps_steps){start + member, args.members, ((int)left - member + (int)args.members - 1) / (int)args.members};
     return steps;
 }
 
 PS_INLINE ps_pack ps_take_step(PS_PARAMS, const ps_index *count, ps_index *at, ps_index step) {
     ps_locate(step, count, PS_KEPT_RANK, PS_RANK, at);
-#if PS_LANES == 1
-    const ps_pack pack = {{ps_single(PS_PASS, at)}};
-    return pack;
-#else
     return ps_lanes(PS_PASS, at, PS_LANES);
-#endif
 }
 
 // Adds up runs, and then their sums, which is as accurate as a tree for so few.
@@ -72,12 +64,18 @@ PS_ENTRY(ps_fold) {
     PS_BEGIN;
     __local ps_pack exchange[PS_GROUP_SIZE];
     const int item = get_local_id(0), width = args.columns, members = args.members;
-    const int teams = args.teams;
-    const int row = item / width, team = row / members, member = row - team * members;
-    const uint segment = (uint)get_group_id(0) / (uint)args.batch;
+    // Short columns take less time than these divisions would.
+    int row = 0, team = 0;
+    uint segment = 0;
+    if (members > 1 || args.segments > 1) {
+        row = item / width;
+        team = row / members;
+        segment = (uint)get_group_id(0) / (uint)args.batch;
+    }
+    const int member = row - team * members;
     const uint strip = (uint)get_group_id(0) - segment * (uint)args.batch;
-    const ps_index column = ((ps_index)strip * teams + team) * width + (item - row * width);
-    const bool is_needed = team < teams && column < args.kept;
+    const ps_index column = ((ps_index)strip * args.teams + team) * width + (item - row * width);
+    const bool is_needed = team < args.teams && column < args.kept;
     const ps_steps steps = ps_find_steps(args, segment, member);
     ps_index at[PS_RANK];
     ps_locate(column, count, 0, PS_KEPT_RANK, at);
@@ -89,7 +87,9 @@ PS_ENTRY(ps_fold) {
         exchange[item] = pack;
     }
     const ps_index left = args.length - segment * args.members * args.span;
-    const int holders = min(args.members, PS_KEEPS_ORDER ? (left + args.span - 1) / args.span : left);
+    int holders = min(args.members, left);
+    if (PS_KEEPS_ORDER && holders > 1)
+        holders = min(args.members, (left + args.span - 1) / args.span);
     barrier(CLK_LOCAL_MEM_FENCE);
     if (is_needed && member % PS_FAN == 0 && member + 1 < holders)
         exchange[item] = pack = ps_gather(PS_PASS, pack, exchange + item, 1, holders - member);

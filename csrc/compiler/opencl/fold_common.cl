@@ -21,18 +21,19 @@ PS_INLINE void ps_locate_position(ps_index flat, const ps_index *count, int firs
     }
 }
 
+#if PS_LANES == 1
+PS_INLINE ps_pack ps_lanes(PS_PARAMS, const ps_index *at, int active) {
+    const ps_pack pack = {{ps_single(PS_PASS, at)}};
+    return pack;
+}
+#endif
+
 #if !PS_SIMD
 PS_INLINE ps_pack ps_combine_packs(PS_PARAMS, ps_pack left, ps_pack right, int active) {
 #pragma unroll
     for (int i = 0; i < PS_LANES; i++)
         left.lane[i] = ps_combine(PS_PASS, left.lane[i], right.lane[i]);
     return left;
-}
-
-PS_INLINE void ps_unpack(const ps_pack pack, ps_acc *each) {
-#pragma unroll
-    for (int i = 0; i < PS_LANES; i++)
-        each[i] = pack.lane[i];
 }
 #endif
 
@@ -81,5 +82,27 @@ PS_INLINE ps_acc ps_shuffle_down(ps_acc acc, int distance, __local ps_acc *excha
         moved.words[i] = word;
     }
     return moved.acc;
+}
+#endif
+
+#ifdef PS_BLOCK
+// A stretch of the lane axis that a core takes a row at a time, so that it reads memory in order.
+// It has up to args.pitch vectors, and args.columns blocks span the axis.
+typedef struct {
+    ps_index left, first_result;
+    int width;
+} ps_block;
+
+// Also sets `at` to the segment's first row.
+PS_INLINE ps_block ps_locate_block(const ps_args args, const ps_index *count, ps_index number,
+                                   ps_index segment, ps_index *at) {
+    const ps_index outer = number / args.columns;
+    const ps_index left = (number - outer * args.columns) * args.pitch * PS_LANES;
+    const ps_block block = {left, outer * count[PS_LANE_AXIS] + left,
+                            min(args.pitch * PS_LANES, count[PS_LANE_AXIS] - left)};
+    at[PS_LANE_AXIS] = left;
+    ps_locate(outer, count, 0, PS_LANE_AXIS, at);
+    ps_locate(segment * args.span, count, PS_KEPT_RANK, PS_RANK, at);
+    return block;
 }
 #endif

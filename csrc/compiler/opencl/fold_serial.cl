@@ -1,8 +1,6 @@
-// One work-item folds a segment of args.span steps, for one of args.kept steps over the results.
+// One work-item folds a segment of args.span steps, for one of args.kept results.
 
-#define PS_LANES_FOLD_TOGETHER (PS_LANE_AXIS >= PS_KEPT_RANK)
-
-#define PS_MERGES_LANES (PS_SIMD && PS_KEEPS_ORDER && PS_LANES_FOLD_TOGETHER)
+#define PS_MERGES_LANES (PS_SIMD && PS_KEEPS_ORDER)
 
 // A core draws more from memory by reading four places at once. Lanes that fold together are
 // already out of order, so this is free to do.
@@ -46,10 +44,6 @@ typedef ps_pack ps_sum;
 
 // Unless `spread` is 0, the step also takes three more, each that far beyond the last.
 PS_INLINE ps_pack ps_take_step(PS_PARAMS, ps_index *at, int active, ps_index spread) {
-#if PS_LANES == 1
-    const ps_pack pack = {{ps_single(PS_PASS, at)}};
-    return pack;
-#else
     ps_pack pack = ps_lanes(PS_PASS, at, active);
 #if PS_SPREADS
     if (spread) {
@@ -65,7 +59,6 @@ PS_INLINE ps_pack ps_take_step(PS_PARAMS, ps_index *at, int active, ps_index spr
     }
 #endif
     return pack;
-#endif
 }
 
 PS_INLINE ps_pack ps_fold_run(PS_PARAMS, const ps_index *count, ps_index *at, int length,
@@ -141,31 +134,10 @@ PS_ENTRY(ps_fold_elements) {
         const ps_sum sum = ps_fold_segment(PS_PASS, count, at, min(args.span, args.length - first));
 #if PS_MERGES_LANES
         ps_deliver(PS_PASS, count, at, segment, sum);
-#elif PS_SIMD && PS_LANES_FOLD_TOGETHER
+#elif PS_SIMD
         ps_deliver(PS_PASS, count, at, segment, ps_fold_lanes(PS_PASS, sum));
 #else
-        ps_acc each[PS_LANES];
-        ps_unpack(sum, each);
-        const int active = ps_active_lanes(count, at);
-        for (int i = 0; i < active; i++, at[PS_LANE_AXIS]++)
-            ps_deliver(PS_PASS, count, at, segment, each[i]);
+        ps_deliver(PS_PASS, count, at, segment, sum.lane[0]);
 #endif
-    }
-}
-
-// Folds pair by pair, in place.
-PS_ENTRY(ps_fold_partials) {
-    PS_BEGIN;
-    PS_FOR_EACH_TASK(task) {
-        const ps_index segment = ps_segment_of(args, task), result = task - segment * args.kept;
-        const ps_index first = segment * args.span;
-        __global ps_acc *mine = partials + args.from + result * args.length + first;
-        const int length = min(args.span, args.length - first);
-        for (int gap = 1; gap < length; gap *= 2)
-            for (int i = 0; i + gap < length; i += 2 * gap)
-                mine[i] = ps_combine(PS_PASS, mine[i], mine[i + gap]);
-        ps_index at[PS_RANK];
-        ps_locate_position(result, count, 0, PS_KEPT_RANK, at);
-        ps_deliver(PS_PASS, count, at, segment, mine[0]);
     }
 }

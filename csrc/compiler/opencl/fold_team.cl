@@ -14,14 +14,9 @@ PS_INLINE ps_acc ps_shuffle_down(ps_acc acc, int distance, __local ps_acc *excha
 // Gives each member the fold of its own value and those after it, `holders` in all. Every
 // work-item of the group must call this.
 PS_INLINE ps_acc ps_fold_warp(PS_PARAMS, ps_acc acc, ps_index holders, __local ps_acc *exchange) {
-#if PS_PTX
-#pragma unroll
-#endif
-    for (int distance = 1; distance < PS_WARP; distance *= 2) {
-#if PS_PTX
-        if (distance >= 1 << args.shift)
-            continue;
-#endif
+    const int width = PS_PTX ? min(1 << args.shift, PS_WARP) : PS_WARP;
+#pragma unroll 1
+    for (int distance = 1; distance < width; distance *= 2) {
         const ps_acc other = ps_shuffle_down(acc, distance, exchange);
         if (distance < holders)
             acc = ps_combine(PS_PASS, acc, other);
@@ -65,8 +60,11 @@ PS_INLINE ps_acc ps_fold_partial_step(PS_PARAMS, ps_index result, ps_index step)
     return each[0];
 }
 
-PS_INLINE void ps_fold_in_teams(PS_PARAMS, const ps_index *count, bool takes_partials,
-                                __local ps_acc *exchange) {
+// A driver's time goes on unrolled code, so only the loads are.
+PS_ENTRY(ps_fold) {
+    PS_BEGIN;
+    __local ps_acc exchange[PS_GROUP_SIZE];
+    const bool takes_partials = args.to > args.from;
     const int team = 1 << args.shift, width = min(team, PS_WARP);
     const int member = get_local_id(0) & (team - 1), lane = member & (width - 1);
     const ps_index task = ps_work_item() >> args.shift;
@@ -81,6 +79,7 @@ PS_INLINE void ps_fold_in_teams(PS_PARAMS, const ps_index *count, bool takes_par
     ps_locate_position(result, count, 0, PS_KEPT_RANK, at);
 
     ps_acc acc = ps_seed(PS_PASS);
+#pragma unroll 1
     for (int i = 0; i < args.span; i++) {
         const ps_index step = first + i * width;
         ps_acc next = acc;
@@ -101,20 +100,9 @@ PS_INLINE void ps_fold_in_teams(PS_PARAMS, const ps_index *count, bool takes_par
         exchange[get_local_id(0)] = acc;
     barrier(CLK_LOCAL_MEM_FENCE);
     if (member == 0 && task < args.tasks) {
+#pragma unroll 1
         for (int other = width; other < team && first + other * args.span < end; other += width)
             acc = ps_combine(PS_PASS, acc, exchange[get_local_id(0) + other]);
         ps_deliver(PS_PASS, count, at, segment, acc);
     }
-}
-
-PS_ENTRY(ps_fold_elements) {
-    PS_BEGIN;
-    __local ps_acc exchange[PS_GROUP_SIZE];
-    ps_fold_in_teams(PS_PASS, count, false, exchange);
-}
-
-PS_ENTRY(ps_fold_partials) {
-    PS_BEGIN;
-    __local ps_acc exchange[PS_GROUP_SIZE];
-    ps_fold_in_teams(PS_PASS, count, true, exchange);
 }

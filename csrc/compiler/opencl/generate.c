@@ -49,12 +49,15 @@ static void emit_finish(ps_generator *self) {
     if (self->kernel->finishes_by_pushing) {
         form.head = "ps_finish(PS_PARAMS, const ps_index *at, ps_acc tuple0, ps_acc tuple1)";
         form.result_type = "ps_acc";
-    } else if (self->layout.frame == PS_FRAME_SCAN && self->layout.is_simd) {
-        finish = ir_find_runs(self->arena, finish, ps_lane_axis(self->key), self->layout.lanes);
-        form.head = "ps_finish_lanes(PS_PARAMS, const ps_index *at, ps_pack tuple0, int active)";
-        form.is_simd = true;
     }
     ps_emit_function(self, finish, form);
+    if (!self->layout.is_simd || self->layout.frame == PS_FRAME_FOLD_SERIAL ||
+        self->kernel->finishes_by_pushing)
+        return;
+    form.head = "ps_finish_lanes(PS_PARAMS, const ps_index *at, ps_pack tuple0, int active)";
+    form.is_simd = true;
+    ps_emit_function(
+        self, ir_find_runs(self->arena, finish, ps_lane_axis(self->key), self->layout.lanes), form);
 }
 
 static void emit_fold_functions(ps_generator *self) {
@@ -125,7 +128,8 @@ static frame_text find_frame(const ps_layout *layout) {
         [PS_FRAME_MAP_CPU] = {ps_cl_map_cpu, {"ps_map"}},
         [PS_FRAME_MAP_GPU] = {ps_cl_map_gpu, {"ps_map"}},
         [PS_FRAME_FOLD_SERIAL] = {ps_cl_fold_serial, {"ps_fold_elements", "ps_fold_partials"}},
-        [PS_FRAME_FOLD_TEAM] = {ps_cl_fold_team, {"ps_fold_elements", "ps_fold_partials"}},
+        [PS_FRAME_FOLD_BLOCKS] = {ps_cl_fold_blocks, {"ps_fold_elements", "ps_fold_partials"}},
+        [PS_FRAME_FOLD_TEAM] = {ps_cl_fold_team, {"ps_fold"}},
         [PS_FRAME_FOLD_COLUMNS] = {ps_cl_fold_columns, {"ps_fold"}},
         [PS_FRAME_SCAN] = {ps_cl_scan, {"ps_scan_totals", "ps_scan_partials", "ps_scan_elements"}},
         [PS_FRAME_SCAN_TILES] = {ps_cl_scan_tiles,
@@ -144,6 +148,8 @@ static void add_frame(const ps_generator *self, ps_variant *variant, ps_text *te
     if (self->kernel->combine && self->layout.is_simd)
         ps_text_printf(text, "%s\n", ps_cl_fold_lanes);
     ps_text_add(text, frame.source);
+    if (self->layout.frame == PS_FRAME_FOLD_SERIAL || self->layout.frame == PS_FRAME_FOLD_BLOCKS)
+        ps_text_printf(text, "\n%s", ps_cl_fold_partials);
     if (samples(self)) {
         ps_text_printf(text, "\n%s", ps_cl_fold_sample);
         names[variant->entry_count++] = "ps_sample";

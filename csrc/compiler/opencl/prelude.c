@@ -18,6 +18,7 @@ static void use_frame_slots(ps_generator *self, ps_text *text) {
                  [PS_FRAME_MAP_CPU] = {PS_DIAL_TASKS, PS_DIAL_BATCH},
                  [PS_FRAME_MAP_GPU] = {PS_DIAL_TASKS, PS_DIAL_PITCH},
                  [PS_FRAME_FOLD_SERIAL] = {PS_DIAL_TASKS, PS_DIAL_HAS_INITIAL},
+                 [PS_FRAME_FOLD_BLOCKS] = {PS_DIAL_TASKS, PS_DIAL_HAS_INITIAL},
                  [PS_FRAME_FOLD_TEAM] = {PS_DIAL_TASKS, PS_DIAL_HAS_INITIAL},
                  [PS_FRAME_FOLD_COLUMNS] = {PS_DIAL_TASKS, PS_DIAL_HAS_INITIAL},
                  [PS_FRAME_SCAN] = {PS_DIAL_TASKS, PS_DIAL_HAS_INITIAL},
@@ -160,6 +161,14 @@ static void emit_table(const ps_generator *self, ps_text *text, const ir_memory 
     ps_text_add(text, "\n};\n\n");
 }
 
+// The element of a fold does, where a map has been merged into it.
+static bool stores(const ir_function *function) {
+    IR_FOR_EACH (inst, function)
+        if (inst->op == IR_STORE && inst->memory->space == IR_FIELD)
+            return true;
+    return false;
+}
+
 static void emit_settings(const ps_generator *self, ps_text *text) {
     const ps_layout *layout = &self->layout;
     const ir_kernel *kernel = self->kernel;
@@ -186,9 +195,10 @@ static void emit_settings(const ps_generator *self, ps_text *text) {
         {"RUN", PS_SERIAL_RUN, layout->frame == PS_FRAME_FOLD_SERIAL},
         {"DEPTH", PS_SERIAL_DEPTH, layout->frame == PS_FRAME_FOLD_SERIAL},
         {"RADIX", has_tiles ? layout->radix : PS_SCAN_RADIX, scans},
-        {"ACROSS", ps_goes_across(self->key), scans},
+        {"ACROSS", ps_goes_across(self->key), folds},
         {"PUSHES", kernel->finishes_by_pushing, scans},
-        {"BLOCK", PS_SCAN_BLOCK, layout->frame == PS_FRAME_SCAN},
+        {"BLOCK", layout->block, layout->block > 0},
+        {"MAY_REPEAT", !stores(kernel->element), layout->frame == PS_FRAME_FOLD_BLOCKS},
         {"ONE_PASS", layout->is_one_pass, has_tiles},
         {"LOADS", layout->loads, layout->loads > 0},
         {"CHUNK", layout->chunk, has_tiles},

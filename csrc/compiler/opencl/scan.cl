@@ -22,29 +22,23 @@ PS_INLINE ps_acc ps_fold_earlier(PS_PARAMS, ps_index result, ps_index segment) {
 }
 
 #if PS_SIMD && PS_ACROSS
-// A task takes a block of args.pitch steps along the lane axis, a row at a time, so that it reads
-// memory in long stretches. args.columns blocks span that axis.
-PS_INLINE void ps_scan_segment(PS_PARAMS, const ps_index *count, ps_index block, ps_index segment,
+PS_INLINE void ps_scan_segment(PS_PARAMS, const ps_index *count, ps_index number, ps_index segment,
                                ps_index steps, bool finishes) {
-    const ps_index outer = block / args.columns;
-    const ps_index left = (block - outer * args.columns) * args.pitch * PS_LANES;
-    const ps_index first_result = outer * count[PS_LANE_AXIS] + left;
-    const int width = min(args.pitch * PS_LANES, count[PS_LANE_AXIS] - left);
+    ps_index at[PS_RANK];
+    const ps_block block = ps_locate_block(args, count, number, segment, at);
+    const int width = block.width;
     const bool has_earlier = finishes && (segment || args.has_initial);
     ps_pack packs[PS_BLOCK];
     ps_acc each[PS_LANES];
     for (int column = 0; has_earlier && column < width; column += PS_LANES) {
 #pragma unroll 1
         for (int i = 0; i < PS_LANES; i++)
-            each[i] = ps_fold_earlier(PS_PASS, first_result + min(column + i, width - 1), segment);
+            each[i] = ps_fold_earlier(PS_PASS, block.first_result + min(column + i, width - 1), segment);
         packs[column / PS_LANES] = ps_repack(each, 1);
     }
-    ps_index at[PS_RANK];
-    ps_locate(outer, count, 0, PS_LANE_AXIS, at);
-    ps_locate(segment * args.span, count, PS_KEPT_RANK, PS_RANK, at);
     for (ps_index i = 0; i < steps; i++, ps_advance(count, PS_KEPT_RANK, at))
         for (int column = 0; column < width; column += PS_LANES) {
-            at[PS_LANE_AXIS] = left + column;
+            at[PS_LANE_AXIS] = block.left + column;
             const int active = min(width - column, PS_LANES);
             ps_pack *pack = packs + column / PS_LANES;
             const ps_pack next = ps_lanes(PS_PASS, at, active);
@@ -53,7 +47,7 @@ PS_INLINE void ps_scan_segment(PS_PARAMS, const ps_index *count, ps_index block,
                 ps_finish_lanes(PS_PASS, at, *pack, active);
         }
     for (int column = 0; !finishes && column < width; column++)
-        partials[(first_result + column) * args.segments + segment] =
+        partials[(block.first_result + column) * args.segments + segment] =
             ps_lane_of(packs[column / PS_LANES], column % PS_LANES);
 }
 #else

@@ -91,8 +91,8 @@ PS_INLINE ps_acc ps_fold_siblings(PS_PARAMS, ps_node node, int count) {
     ps_words mine;
     while (!ps_read_node(args, node, node.place - node.place % PS_RADIX + min(lane, count - 1), &mine))
         ;
-#pragma unroll
-    for (int distance = 1; distance < PS_WARP; distance *= 2) {
+#pragma unroll 1
+    for (int distance = 1; distance < count; distance *= 2) {
         const ps_acc other = ps_shuffle_down(mine.acc, distance, 0);
         if (lane + distance < count)
             mine.acc = ps_combine(PS_PASS, mine.acc, other);
@@ -190,68 +190,80 @@ PS_INLINE void ps_skip_rows(const ps_index *count, const ps_index *rows, ps_inde
 
 #define PS_CELL(row) cells[(row) * PS_WIDTH + share.lane]
 
-// Runs the element on a member's next PS_LOADS rows. Those past the tile's end repeat its `first`, so
-// that no branch holds the loads apart.
-PS_INLINE void ps_load_rows(PS_PARAMS, const ps_index *count, ps_share share, int row,
-                            const ps_index *first, const ps_index *stride, ps_index *at, ps_acc *each) {
-#pragma unroll
-    for (int i = 0; i < PS_LOADS; i++, ps_skip_rows(count, stride, at)) {
-        ps_index safe[PS_RANK];
-#pragma unroll
-        for (int axis = 0; axis < PS_RANK; axis++)
-            safe[axis] = row + i * share.members < share.rows ? at[axis] : first[axis];
-        each[i] = ps_single(PS_PASS, safe);
-    }
+// A member's place as it goes down its rows.
+typedef struct {
+    ps_index at[PS_RANK], stride[PS_RANK];
+    int row;
+} ps_cursor;
+
+PS_INLINE ps_cursor ps_start_at(const ps_index *count, ps_share share, int row) {
+    ps_cursor cursor;
+    ps_locate_row(share.first_row + row, count, share.column, cursor.at);
+    ps_locate_row(share.members, count, 0, cursor.stride);
+    cursor.row = row;
+    return cursor;
 }
 
-#define PS_LOCATE_ROWS(first, at, stride)                                                          \
-    ps_index first[PS_RANK], at[PS_RANK], stride[PS_RANK];                                         \
-    ps_locate_row(share.first_row + share.member, count, share.column, first);                     \
-    ps_locate_row(share.first_row + share.member, count, share.column, at);                        \
-    ps_locate_row(share.members, count, 0, stride)
+PS_INLINE void ps_descend(const ps_index *count, ps_share share, ps_cursor *cursor) {
+    ps_skip_rows(count, cursor->stride, cursor->at);
+    cursor->row += share.members;
+}
+
+PS_INLINE bool ps_has_batch(ps_share share, int row) {
+    return row + (PS_LOADS - 1) * share.members < share.rows;
+}
+
+// Runs the element on PS_LOADS rows, with no branch or store to hold their loads apart.
+PS_INLINE void ps_load_batch(PS_PARAMS, const ps_index *count, ps_share share, ps_cursor cursor,
+                             ps_acc *each) {
+#pragma unroll
+    for (int i = 0; i < PS_LOADS; i++, ps_descend(count, share, &cursor))
+        each[i] = ps_single(PS_PASS, cursor.at);
+}
 
 PS_INLINE void ps_load_tile(PS_PARAMS, const ps_index *count, ps_share share, __local ps_acc *cells) {
-    PS_LOCATE_ROWS(first, at, stride);
+    const bool has_batches = PS_LOADS > 1 && ps_has_batch(share, share.member);
 #pragma unroll 1
-    for (int row = share.member; row < share.rows;) {
+    for (int row = share.member; has_batches && row < share.rows; row += PS_LOADS * share.members) {
+        // The last batch overlaps the one before it.
+#pragma unroll 1
+        while (!ps_has_batch(share, row))
+            row -= share.members;
         ps_acc each[PS_LOADS];
-        ps_load_rows(PS_PASS, count, share, row, first, stride, at, each);
+        ps_load_batch(PS_PASS, count, share, ps_start_at(count, share, row), each);
 #pragma unroll
-        for (int i = 0; i < PS_LOADS; i++, row += share.members)
-            PS_CELL(row < share.rows ? row : share.member) = each[i];
+        for (int i = 0; i < PS_LOADS; i++)
+            PS_CELL(row + i * share.members) = each[i];
     }
+#pragma unroll 1
+    for (ps_cursor cursor = ps_start_at(count, share, share.member);
+         !has_batches && cursor.row < share.rows; ps_descend(count, share, &cursor))
+        PS_CELL(cursor.row) = ps_single(PS_PASS, cursor.at);
 }
 
-#if PS_PUSHES && PS_SHORT_BODY
-// Counting again is a cheap way to fetch what the bodies read, which their stores would hold apart.
 PS_INLINE void ps_store_tile(PS_PARAMS, const ps_index *count, ps_share share, __local ps_acc *cells) {
-    PS_LOCATE_ROWS(first, at, stride);
-    ps_index ahead[PS_RANK];
-    ps_locate_row(share.first_row + share.member, count, share.column, ahead);
-#pragma unroll 1
-    for (int row = share.member; row < share.rows;) {
-        ps_acc pushes[PS_LOADS];
-        ps_load_rows(PS_PASS, count, share, row, first, stride, ahead, pushes);
-#pragma unroll
-        for (int i = 0; i < PS_LOADS; i++, row += share.members, ps_skip_rows(count, stride, at))
-            if (row < share.rows) {
-                const ps_acc start = PS_CELL(row - 1);
-                ps_finish(PS_PASS, at, start, ps_combine(PS_PASS, start, pushes[i]));
-            }
-    }
-}
-#else
-PS_INLINE void ps_store_tile(PS_PARAMS, const ps_index *count, ps_share share, __local ps_acc *cells) {
-    PS_LOCATE_ROWS(first, at, stride);
-    PS_UNROLL_SOME
-    for (int row = share.member; row < share.rows; row += share.members, ps_skip_rows(count, stride, at))
+    ps_cursor cursor = ps_start_at(count, share, share.member);
 #if PS_PUSHES
-        ps_finish(PS_PASS, at, PS_CELL(row - 1), PS_CELL(row));
+    // Counting again fetches what the bodies read, which their stores would hold apart.
+#pragma unroll 1
+    while (PS_LOADS > 1 && ps_has_batch(share, cursor.row)) {
+        ps_acc pushes[PS_LOADS];
+        ps_load_batch(PS_PASS, count, share, cursor, pushes);
+#pragma unroll
+        for (int i = 0; i < PS_LOADS; i++, ps_descend(count, share, &cursor)) {
+            const ps_acc start = PS_CELL(cursor.row - 1);
+            ps_finish(PS_PASS, cursor.at, start, ps_combine(PS_PASS, start, pushes[i]));
+        }
+    }
+#pragma unroll 1
+    for (; cursor.row < share.rows; ps_descend(count, share, &cursor))
+        ps_finish(PS_PASS, cursor.at, PS_CELL(cursor.row - 1), PS_CELL(cursor.row));
 #else
-        ps_finish(PS_PASS, at, PS_CELL(row));
+    PS_UNROLL_SOME
+    for (; cursor.row < share.rows; ps_descend(count, share, &cursor))
+        ps_finish(PS_PASS, cursor.at, PS_CELL(cursor.row));
 #endif
 }
-#endif
 
 // A member's adjacent rows. In this tile, `before` rows of the same line precede them.
 typedef struct {

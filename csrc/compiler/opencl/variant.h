@@ -64,7 +64,8 @@ enum {
     PS_KEY_RAGGED = 1, // FOLD_ACROSS: the last kept axis is no multiple of PS_MAX_LANES_ACROSS.
     PS_KEY_SCANS_ACROSS = 2, // SCAN: neighbours in memory belong to different lines.
     PS_KEY_SHORT_LINES = 4,  // SCAN: one work-item is best for each line.
-    PS_KEY_LARGE_BINS = 8    // MAP, on a CPU: bins are too large for local memory.
+    PS_KEY_LARGE_BINS = 8,   // MAP, on a CPU: bins are too large for local memory.
+    PS_KEY_FEW_RESULTS = 16  // FOLD_ACROSS, on a CPU: they would not fill a vector.
 };
 
 // Has no padding, so keys compare as bytes.
@@ -147,23 +148,23 @@ typedef enum {
     PS_FRAME_MAP_CPU,
     PS_FRAME_MAP_GPU,
     PS_FRAME_FOLD_SERIAL,
+    PS_FRAME_FOLD_BLOCKS,
     PS_FRAME_FOLD_TEAM,
     PS_FRAME_FOLD_COLUMNS,
     PS_FRAME_SCAN,
     PS_FRAME_SCAN_TILES
 } ps_frame;
 
-// Entry points. A map, a fold of columns and a scan in one pass have only the first. A checked
+// Entry points. A map, a fold by teams and a scan in one pass have only the first. A checked
 // fold has one more, after its frame's.
 enum { PS_ENTRY_ELEMENTS, PS_ENTRY_PARTIALS, PS_ENTRY_SCAN };
 
 enum {
-    PS_SERIAL_RUN = 16,    // Terms that a work-item adds up in turn before it pairs the sums.
-    PS_SERIAL_DEPTH = 16,  // So a segment has under 2^PS_SERIAL_DEPTH runs.
-    PS_WARP = 32,          //
-    PS_PARTIAL_LANES = 16, // Partial results that a member of a team takes at once.
-    PS_SCAN_RADIX = 256,
-    PS_SCAN_BLOCK = 64 // Vectors of columns that a core scans side by side.
+    PS_SERIAL_RUN = 16,   // Terms that a work-item adds up in turn before it pairs the sums.
+    PS_SERIAL_DEPTH = 16, // So a segment has under 2^PS_SERIAL_DEPTH runs.
+    PS_WARP = 32,         //
+    PS_PARTIAL_LANES = 4, // Partial results that a member of a team takes at once.
+    PS_SCAN_RADIX = 256
 };
 
 typedef struct {
@@ -177,6 +178,7 @@ typedef struct {
     bool has_short_body; // Worth a second copy, for the steps that fill every lane.
     bool has_long_tiles; // They run loops, so a small domain is better taken a position at a time.
     int widest_group;    // In tiles, where rows of a work-group share what they read; else 0.
+    int block;           // The most vectors of results that a core takes side by side.
     int loads;           // Steps that a member of a team has in flight at once.
     int chunk;           // The most rows of a scan's tile for each member.
     int radix;           // Of the tree of those tiles' totals.
@@ -198,6 +200,9 @@ typedef struct {
     int slot_count, struct_bytes, accumulator_bytes, bin_bytes;
     ps_arena arena;
 } ps_variant;
+
+// A reduction that is only a few cheap operations.
+bool ps_is_light(const ir_kernel *kernel);
 
 // Returns false if memory runs out. Otherwise the caller releases variant->arena.
 bool ps_generate(const ir_kernel *kernel, const ps_key *key, ps_variant *variant);
