@@ -43,6 +43,17 @@ def test_an_upload_is_done_with_its_array_and_keeps_its_turn():
     assert [np.unique(r.numpy()).tolist() for r in results] == [[3 * v] for v in range(7)]
 
 
+def test_threads_round_doubles_as_numpy_does():
+    doubles = np.random.default_rng(0).normal(size=(3, MIB // 2 + 1))
+    doubles[0, :4] = np.nan, -np.inf, 1e-42, -0.0
+    expected = doubles.astype("float32")
+    assert ps.stream(doubles, "float32").numpy().tobytes() == expected.tobytes()
+    assert np.array_equal(m.saxpy(1, doubles, expected), 2 * expected, equal_nan=True)
+    doubles[-1, -1] = 1e300
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        assert ps.stream(doubles, "float32")[-1, -1] == np.inf
+
+
 def test_threads_transfer_at_once():
     def round_trip(seed):
         data = distinct_bytes(9 * MIB + seed, seed)

@@ -1,6 +1,7 @@
 // Python data as a NumPy array. What NumPy would quietly make into numbers is refused.
 #include "python/stream_api.h"
 
+#include "python/host_cast.h"
 #include "python/interop.h"
 
 // By name, since importing numpy.ma is slow.
@@ -63,8 +64,12 @@ static PyArrayObject *convert(PyObject *data, PyArray_Descr *dtype) {
         (PyArray_Check(data) &&
          ps_py_visit_leaves(PyArray_DESCR((PyArrayObject *)data), NULL, NULL) < 0))
         return NULL;
+    PyObject *values = ps_py_cast_if_quicker(data, dtype);
+    if (!values)
+        return NULL;
     Py_XINCREF((PyObject *)dtype);
-    PyObject *array = PyArray_FromAny(data, dtype, 0, 0, NPY_ARRAY_FORCECAST, NULL);
+    PyObject *array = PyArray_FromAny(values, dtype, 0, 0, NPY_ARRAY_FORCECAST, NULL);
+    Py_DECREF(values);
     if (!array) {
         explain_conversion_failure();
         return NULL;

@@ -1,6 +1,7 @@
 #define _GNU_SOURCE // sched_getaffinity
 #include "runtime/crew.h"
 
+#include <math.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -28,6 +29,7 @@ typedef struct chore {
     char *to;
     const char *from;
     size_t nbytes, task_bytes;
+    atomic_bool *has_overflowed;
 } chore;
 
 // There is one chore at a time. Its tasks are handed out by counting `unclaimed` down, so a helper
@@ -152,15 +154,32 @@ static void map_part(const chore *whole, size_t start, size_t end) {
         __atomic_fetch_add((volatile char *)whole->to + start, 0, __ATOMIC_RELAXED);
 }
 
+static void narrow_part(const chore *whole, size_t start, size_t end) {
+    float *to = (float *)whole->to;
+    const double *from = (const double *)whole->from;
+    for (size_t i = start / sizeof *to; i < end / sizeof *to; i++) {
+        to[i] = (float)from[i];
+        if (isinf(to[i]) && !isinf(from[i]))
+            *whole->has_overflowed = true;
+    }
+}
+
 void ps_crew_copy(void *to, const void *from, size_t nbytes) {
-    share((chore){copy_part, to, from, nbytes, COPY_TASK_BYTES});
+    share((chore){copy_part, to, from, nbytes, COPY_TASK_BYTES, NULL});
 }
 
 void ps_crew_copy_out(void *to, const void *from, size_t nbytes) {
-    share((chore){copy_part_past_caches, to, from, nbytes, COPY_TASK_BYTES});
+    share((chore){copy_part_past_caches, to, from, nbytes, COPY_TASK_BYTES, NULL});
+}
+
+bool ps_crew_narrow(float *to, const double *from, size_t count) {
+    atomic_bool has_overflowed = false;
+    share((chore){narrow_part, (char *)to, (const char *)from, count * sizeof *to, HUGE_PAGE_BYTES,
+                  &has_overflowed});
+    return !has_overflowed;
 }
 
 void ps_crew_map_pages(void *memory, size_t nbytes) {
     if (nbytes >= HUGE_PAGE_BYTES)
-        share((chore){map_part, memory, NULL, nbytes, HUGE_PAGE_BYTES});
+        share((chore){map_part, memory, NULL, nbytes, HUGE_PAGE_BYTES, NULL});
 }

@@ -1,6 +1,7 @@
 // Host arrays that reach the kernel through a temporary stream.
 #include "python/call/steps.h"
 
+#include "python/host_cast.h"
 #include "runtime/copy.h"
 
 // The array's leaves, in their order and shapes, with the parameter's scalars.
@@ -102,7 +103,10 @@ static int upload(ps_call *call, int index, PyArrayObject *values) {
         return 0;
     if (PyArray_SIZE(values) == 1 && PyArray_ISNUMBER(values) && !PyArray_ISCOMPLEX(values))
         return fill_with_number(call, index, values);
-    return ps_py_stream_upload(stream, values);
+    PyObject *cast = ps_py_cast_if_quicker((PyObject *)values, stream->dtype);
+    int result = cast ? ps_py_stream_upload(stream, (PyArrayObject *)cast) : -1;
+    Py_XDECREF(cast);
+    return result;
 }
 
 // The planes as `upload` would leave them.

@@ -4,6 +4,14 @@
 
 enum { LEAST_OVERLAPPED_BYTES = 192 << 20 };
 
+static bool is_allowed = true;
+
+bool ps_pieces_allow_automatic(bool allow) {
+    bool old = is_allowed;
+    is_allowed = allow;
+    return old;
+}
+
 typedef struct {
     int64_t total, largest;
 } demand;
@@ -55,7 +63,7 @@ static bool gains_by_overlap(const ps_call *call, demand need) {
 
 bool ps_call_prefers_pieces(ps_call *call) {
     demand need = demand_of(call);
-    return (!fits(call->launch.device, need) || gains_by_overlap(call, need)) &&
+    return (!fits(call->launch.device, need) || gains_by_overlap(call, need)) && is_allowed &&
            ps_pieces_can_cut(call) && returns_no_new_stream(call);
 }
 
@@ -90,7 +98,8 @@ static bool would_copy_an_input(const ps_pieces *job) {
     return false;
 }
 
-// The estimate is cautious, so a call that cannot be cut is still tried whole.
+// A call that cannot be cut is still tried whole: the estimate is cautious, and any error is then
+// the usual one.
 static PyObject *run_whole(ps_call *call) {
     call->in_pieces = false;
     return ps_call_place(call) < 0 ? NULL : ps_call_run(call);
@@ -100,7 +109,7 @@ static PyObject *plan_and_run(ps_pieces *job) {
     ps_call *call = job->whole;
     bool could_be_whole = fits(call->launch.device, demand_of(call));
     if (ps_pieces_plan(job) < 0) {
-        if (!PyErr_ExceptionMatches(ps_py.memory_error))
+        if (!PyErr_ExceptionMatches(ps_py.error))
             return NULL;
         PyErr_Clear();
         return run_whole(call);

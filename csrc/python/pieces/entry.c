@@ -206,7 +206,13 @@ static PyObject *finish_pieces(PyObject *Py_UNUSED(module), PyObject *capsule) {
     return results;
 }
 
+static PyObject *allow_pieces(PyObject *Py_UNUSED(module), PyObject *allow) {
+    return PyBool_FromLong(ps_pieces_allow_automatic(allow == Py_True));
+}
+
 static PyMethodDef functions[] = {
+    {"_allow_pieces", allow_pieces, METH_O,
+     "For tests: with False, plain calls always run whole. Returns the old setting."},
     {"_plan_pieces", plan_pieces, METH_VARARGS,
      "Checks a call, and cuts it up. Returns the job and its number of lanes."},
     {"_work_on_pieces", work_on_pieces, METH_VARARGS, "Does one lane's share of a job."},

@@ -68,7 +68,7 @@ static PyArrayObject *new_result(const ps_pieces *job, int index, ps_shape leadi
                                                              : PyArray_Empty(rank, shape, dtype, 0);
     if (!array)
         ps_call_raise(whole, index, ps_py.memory_error,
-                      "the host has no room for a result of shape %s; pass an np.memmap for it",
+                      "cannot allocate a result of shape %s on the host; pass an np.memmap for it",
                       ps_shape_phrase((ps_shape){rank, extents}).text);
     return (PyArrayObject *)array;
 }

@@ -103,6 +103,9 @@ PyObject *ps_pieces_finish(ps_pieces *job);
 // The NumPy function that joins two accumulations into a scatter target, or NULL if there is none.
 const char *ps_scatter_combiner(const ps_kernel *kernel, int index);
 
+// automatic.c. With false, plain calls always run whole. Returns the old setting.
+bool ps_pieces_allow_automatic(bool allow);
+
 // shares.c
 // The device memory that a parameter needs if it is not cut: 0 for a stream, which has it already.
 // With `may_borrow`, host memory that the device can use in place counts for nothing too.
