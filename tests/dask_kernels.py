@@ -13,7 +13,8 @@ kernel void laplace(int g[][], out int r<>) {
     r = g[y - 1][x] + g[y + 1][x] + g[y][x - 1] + g[y][x + 1] - 4 * g[y][x] + extent(g, 0);
 }
 kernel void drift(int x<>, int g[][], out int r<>) { r = x + g[position(0) + 2][position(1) - 1]; }
-Attribute[GroupSize(4, 1, 1)] kernel void lane(int x<>, out int r<>) { r = x + instanceInGroup().x; }
+Attribute[GroupSize(4, 1, 1)]
+kernel void lane(int x<>, out int r<>) { r = x + instanceInGroup().x; }
 kernel void look_up(int i<>, int table[], out int r<>) { r = table[i]; }
 kernel void large(int x<>, vout[1] int v<>) { if (x > 5) { v = x; push(v); } }
 kernel void flip(int x<>, out int t[][]) { t[instance().x][instance().y] = x; }
