@@ -7,6 +7,7 @@ import asyncio
 import functools
 import inspect
 import pickle
+import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,6 +16,8 @@ import pytest
 import random_programs
 from numpy.testing import assert_allclose, assert_array_equal
 from processes import SPIN, pocl_library, run_python
+from test_simulator import pytestmark as simulator_marks
+from test_simulator import simulate
 
 import pystream as ps
 
@@ -192,6 +195,26 @@ class TestMerging:
         expected = [values.astype("float16"), steps, (values * 999).astype(int) % 256]
         assert_array_equal(result.numpy().T, expected)
         assert names == ["narrow+widen"]
+
+    def test_a_fill_that_merges_comes_after_the_reads_before_it(self, x):
+        @ps.fuse
+        def replacing():
+            result = m.square(x)
+            x.fill(-1.5)
+            return result
+
+        result, names = launches_of(replacing)
+        assert_array_equal([result.numpy(), x.numpy()], [X**2, np.full(100, -1.5)])
+        assert names == ["square+fill"]
+
+    def test_a_value_that_turns_out_uniform_keeps_its_bits(self):
+        wave = ps.compile("kernel void f(float x<>, out float r<>) { r = sin(x) + exp(x); }").f
+        column = ps.stream(np.linspace(-2, 2, 200, dtype="float32")[:, None])
+
+        def spread():
+            return wave(m.square(column, domain=(200, 40)))
+
+        assert_array_equal(ps.fuse(spread)().numpy(), spread().numpy())
 
     def test_kernels_with_other_options_stay_apart(self, x):
         fast = ps.compile("kernel void f(float x<>, out float r<>) { r = x + 1; }", fast_math=True)
@@ -383,6 +406,16 @@ class TestMemory:
         assert_array_equal(result, X + 100 * Y)
         assert peak == 2
 
+    def test_an_array_in_a_loop_costs_no_more_than_unfused(self):
+        def loop(x):
+            for _ in range(10):
+                x = m.next(x, Y)
+            return x
+
+        plain, fused = peak_of(loop, X), peak_of(ps.fuse(loop), X)
+        assert_array_equal(fused[0], plain[0])
+        assert fused[1] <= plain[1]
+
     def test_merging_never_takes_more_than_the_plain_calls(self):
         def leapfrog(x, y):
             x, y = x.copy(), y.copy()
@@ -559,3 +592,13 @@ def test_the_shipped_poisson_kernels_solve_a_grid():
 )
 def test_random_programs(schedule, seed):
     random_programs.check(seed, optimize=schedule != "plain")
+
+
+# A simulator builds kernels far sooner than a driver does, and also sees any stray access.
+@simulator_marks[0]
+@simulator_marks[1]
+@pytest.mark.parametrize(("name", "seeds"), [("cpu", "10:20"), ("gpu", "20:36")])
+def test_more_random_programs(name, seeds):
+    options = f"--schedule={name}", f"--seeds={seeds}"
+    status, text = simulate(sys.executable, "-m", "tests.random_programs", *options)
+    assert status == 0 and "0 of 1" in text, text

@@ -41,6 +41,9 @@ static const ir_memory *renumber(merger *self, const member *owner, const ir_mem
         *memory = *old;
         memory->id += owner->first_memory;
         memory->field += owner->first_field;
+        // A driver's compiler may reorder accesses of different types, even to one address.
+        if (memory->space == IR_FIELD && self->links[memory->field].head != IR_UNCHAINED)
+            memory->type = ir_stored_type((ps_scalar)self->links[memory->field].scalar);
         *known = memory;
     }
     return *known;
@@ -125,7 +128,7 @@ static void store_chain(merger *self, int field) {
     for (int i = 0; i < ir_memory_span(memory, 0); i++) {
         ir_inst *value = ir_get(builder, self->chains[self->links[field].head].variables[i]);
         ir_inst *offset = element_offset(builder, memory, i);
-        ir_store(builder, memory, offset, as_type(builder, memory->type, value));
+        ir_store(builder, memory, offset, value);
     }
 }
 

@@ -19,6 +19,7 @@ ir_traits ir_find_traits(const ir_kernel *kernel);
 // member to member in registers. Has no padding, so links compare as bytes.
 typedef struct {
     int16_t head;      // The first field of its chain, or IR_UNCHAINED to leave its accesses alone.
+    int16_t scalar;    // A ps_scalar: what the chain's stream holds.
     bool starts_blank; // Of a head: the chain starts as zero, and is never loaded.
     bool is_stored;    // Of one output at most: the chain's last value goes there.
 } ir_link;

@@ -110,6 +110,7 @@ static ps_status run(ps_set members, bool *may_retry, ps_error *err) {
         ps_fusion.records[slot]->has_reported = true;
     ps_fusion.pending &= ~members;
     ps_drop_records(members & ~ps_fusion.repeatable);
+    ps_drop_unneeded(ps_fusion.held & ~ps_fusion.pending, true);
     return PS_OK;
 }
 
@@ -140,15 +141,25 @@ static ps_status recover(ps_set failed, bool may_retry, ps_set urgent, ps_status
     return status;
 }
 
+// The oldest pending launch, with those of its group that come straight after it.
+static ps_set oldest_stretch(const ps_set *groups) {
+    while (!(*groups & ps_only(ps_first(ps_fusion.pending))))
+        groups++;
+    ps_set others = ps_fusion.pending & ~*groups;
+    return ps_fusion.pending & (others ? ps_only(ps_first(others)) - 1 : *groups);
+}
+
 static ps_status run_pending(ps_set urgent, ps_error *err) {
     static ps_relations relations;
     ps_set groups[PS_MAX_HELD];
-    if (ps_count(ps_fusion.pending) < 2 || !ps_find_relations(&relations))
+    if (!ps_find_relations(&relations) || ps_count(ps_fusion.pending) < 2)
         return run_one_by_one(urgent, err);
     int count = ps_form_groups(&relations, urgent, groups);
     for (int i = 0; i < count; i++)
         while (groups[i] & ps_fusion.pending && !ps_fusion.is_cancelled) {
             ps_set members = ps_runnable_part(groups[i] & ps_fusion.pending);
+            if (!members)
+                members = ps_runnable_part(oldest_stretch(groups));
             bool may_retry = false;
             ps_status status = run(members, &may_retry, err);
             if (status != PS_OK)
@@ -178,7 +189,7 @@ ps_status ps_flush_held(const char *cause, bool spares, ps_set urgent, ps_error 
     PS_TRY(ps_check_process(err));
     PS_TRY(ps_await_flush(err));
     begin_flush();
-    ps_drop_unneeded(0, urgent);
+    ps_drop_unneeded(ps_fusion.held & ~urgent, false);
     ps_choose_spared(spares);
     ps_fusion.pending = ps_fusion.held;
     bool has_work = ps_fusion.pending != 0;
@@ -188,7 +199,7 @@ ps_status ps_flush_held(const char *cause, bool spares, ps_set urgent, ps_error 
     if (ps_fusion.is_cancelled && status == PS_OK && ps_fusion.pending & urgent)
         status = ps_error_shut_down(err);
     ps_drop_records(ps_fusion.is_cancelled ? ps_fusion.held : urgent);
-    ps_drop_unneeded(ps_fusion.held & ~ps_fusion.pending, 0);
+    ps_drop_unneeded(ps_fusion.held & ~ps_fusion.pending, true);
     ps_pack_records();
     end_flush();
     return status;

@@ -74,7 +74,7 @@ void ps_fusion_drop_leftovers(void) {
     if (recording_threads || ps_fusion.flusher || is_dropping)
         return;
     is_dropping = true;
-    ps_drop_unneeded(0, 0);
+    ps_drop_unneeded(ps_fusion.held, false);
     is_dropping = false;
 }
 

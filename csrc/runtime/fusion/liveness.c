@@ -9,13 +9,13 @@ static ps_set after(int slot) {
     return ~(ps_only(slot) | (ps_only(slot) - 1));
 }
 
-static bool is_needed(int slot, bool is_done) {
+static bool is_needed(int slot, bool has_run) {
     const ps_record *record = ps_fusion.records[slot];
     if (ps_record_can_fault(record))
         return true;
     for (int i = 0; i < record->signature->param_count; i++) {
         const ps_buffer *buffer = record->arguments[i].buffer;
-        if (!buffer || !ps_record_writes(record, i) || (is_done && !buffer->hold.is_promised))
+        if (!buffer || !ps_record_writes(record, i) || (has_run && !buffer->hold.is_promised))
             continue;
         if (ps_is_referenced(buffer) || buffer->is_shared || buffer->hold.users & after(slot))
             return true;
@@ -23,10 +23,10 @@ static bool is_needed(int slot, bool is_done) {
     return false;
 }
 
-void ps_drop_unneeded(ps_set done, ps_set urgent) {
-    for (ps_set rest = ps_fusion.held & ~urgent; rest; rest &= ~ps_only(ps_last(rest))) {
+void ps_drop_unneeded(ps_set records, bool have_run) {
+    for (ps_set rest = records; rest; rest &= ~ps_only(ps_last(rest))) {
         int slot = ps_last(rest);
-        if (is_needed(slot, done & ps_only(slot)))
+        if (is_needed(slot, have_run))
             continue;
         ps_note_dropped(ps_fusion.records[slot]);
         ps_drop_records(ps_only(slot));
@@ -49,8 +49,9 @@ static bool can_repeat(int slot, ps_set *makers) {
         } else if (buffer && buffer->hold.writers) {
             if (ps_last(buffer->hold.writers) >= slot)
                 return false;
-            // An input that cannot be made again gets stored.
-            if (!ps_is_referenced(buffer) || buffer->hold.expects_release)
+            // An input that cannot be made again gets stored, as a gathered one is anyway.
+            if (record->signature->params[i].role == PS_ROLE_INPUT &&
+                (!ps_is_referenced(buffer) || buffer->hold.expects_release))
                 can_refill(buffer, makers);
         }
     }

@@ -109,10 +109,10 @@ int64_t ps_bytes_saved(const ps_device *device) {
     return saved;
 }
 
-// Held launches keep their inputs alive. Once that costs more than their promises save, they run.
 static ps_status allocate_early(ps_buffer *buffer, ps_error *err) {
-    if (ps_fusion.held && ps_bytes_saved(buffer->device) < buffer->stream_bytes)
-        PS_TRY(ps_flush_held("the memory of inputs that are done with is wanted", true, 0, err));
+    if (ps_fusion.held && !ps_fits_before_flush(buffer))
+        PS_TRY(
+            ps_flush_held("holding on would take more memory than the plain calls", true, 0, err));
     return ps_keep_promise(buffer, err);
 }
 

@@ -5,19 +5,13 @@
 #include "runtime/faults.h"
 #include "runtime/fusion/state.h"
 
-// A new output that takes over the memory of an input which nothing needs afterwards.
-typedef struct {
-    ps_buffer *heir, *donor;
-} bequest;
-
 typedef struct {
     ps_set members;
     ps_launch launch;
     ps_submission how;
     const ps_record *last;
     int last_params; // Where the last member's parameters begin.
-    bequest bequests[PS_MAX_MERGED_STREAMS];
-    int bequest_count;
+    ps_bequests bequests;
     ir_link links[PS_MAX_MERGED_FIELDS];
     ps_argument arguments[PS_MAX_MERGED_FIELDS];
     ps_plane planes[PS_MAX_MERGED_FIELDS]; // For members that take another's domain.
@@ -30,105 +24,6 @@ static const ps_plane *first_plane(const ps_record *record, int field) {
     return record->arguments[param].planes + field - record->signature->params[param].first_field;
 }
 
-// Whether each instance of these launches touches just its own element of the buffer, in the order
-// of the positions, and together they touch all of it.
-static bool is_walked_in_order(const ps_buffer *buffer, ps_set members) {
-    int count = 0;
-    for (int i = buffer->hold.first_view; i >= 0; i = ps_fusion.views[i].next)
-        if (ps_fusion.views[i].users & members)
-            count += ps_fusion.views[i].fills_buffer ? 1 : 2;
-    return count == 1;
-}
-
-static bool is_bequeathed(const ps_buffer *donor) {
-    for (int i = 0; i < run.bequest_count; i++)
-        if (run.bequests[i].donor == donor)
-            return true;
-    return false;
-}
-
-static ps_buffer *find_donor(const ps_buffer *heir, ps_set members) {
-    ps_set leaving = members & ~ps_fusion.repeatable;
-    if (!is_walked_in_order(heir, members))
-        return NULL;
-    PS_FOR_EACH_TRACKED (donor)
-        if (donor->memory && donor->stream_bytes == heir->stream_bytes && !donor->is_shared &&
-            !ps_is_referenced(donor) && !(donor->hold.users & ~leaving) &&
-            is_walked_in_order(donor, members) && !is_bequeathed(donor))
-            return donor;
-    return NULL;
-}
-
-// Whether the launches must put something in memory through this view.
-static bool is_stored(const ps_view *view, ps_set members) {
-    return view->writers & members && (view->obstacle || ps_must_store(view->buffer, members));
-}
-
-static bool needs_memory(const ps_buffer *buffer, ps_set members) {
-    for (int i = buffer->hold.first_view; i >= 0; i = ps_fusion.views[i].next)
-        if (is_stored(&ps_fusion.views[i], members))
-            return true;
-    return false;
-}
-
-// Chooses the bequests, and returns how many bytes of streams the launch must allocate besides.
-static int64_t plan_memory(ps_set members) {
-    // An output must be zeroed first wherever the domain leaves gaps.
-    bool is_whole = ps_domain_is_whole(&ps_fusion.records[ps_first(members)]->launch.domain);
-    int64_t bytes = 0;
-    run.bequest_count = 0;
-    PS_FOR_EACH_TRACKED (buffer) {
-        if (!buffer->hold.is_promised || !(buffer->hold.writers & members) ||
-            buffer->stream_bytes < 0 || !needs_memory(buffer, members))
-            continue;
-        ps_buffer *donor = is_whole ? find_donor(buffer, members) : NULL;
-        if (donor)
-            run.bequests[run.bequest_count++] = (bequest){buffer, donor};
-        else
-            bytes += buffer->stream_bytes;
-    }
-    return bytes;
-}
-
-// A merged kernel has all its inputs and outputs at once, which its members might not have had.
-static bool takes_more_memory(ps_set members) {
-    const ps_device *device = ps_fusion.records[ps_first(members)]->launch.device;
-    int64_t bytes = plan_memory(members);
-    PS_FOR_EACH_SLOT (slot, ps_fusion.held) {
-        const ps_record *record = ps_fusion.records[slot];
-        if (record->launch.device == device && device->memory.live + bytes <= record->plain_peak)
-            return false;
-    }
-    return bytes > 0;
-}
-
-static bool stores_before_repeating(ps_set members) {
-    ps_set earlier = members & ~ps_only(ps_last(members));
-    if (!ps_record_repeats(ps_fusion.records[ps_last(members)]))
-        return false;
-    for (const ps_view *view = ps_fusion.views; view < ps_fusion.views + ps_fusion.view_count;
-         view++)
-        if (view->writers & earlier && is_stored(view, members))
-            return true;
-    return false;
-}
-
-ps_set ps_runnable_part(ps_set group) {
-    while (ps_count(group) > 1) {
-        int last = ps_last(group);
-        ps_obstacle obstacle = PS_NO_OBSTACLE;
-        if (stores_before_repeating(group))
-            obstacle = PS_APART_REPEATS;
-        else if (takes_more_memory(group))
-            obstacle = PS_APART_MEMORY;
-        else
-            break;
-        group &= ~ps_only(last);
-        ps_note_obstacle(last, ps_last(group), obstacle);
-    }
-    return group;
-}
-
 // A chain is stored through its first output, since only that one can be fresh.
 static ir_link link_field(const ps_record *record, int own, int field) {
     ir_link link = {.head = IR_UNCHAINED};
@@ -138,12 +33,14 @@ static ir_link link_field(const ps_record *record, int own, int field) {
     int param = record->signature->fields[own].param;
     if (view->head < 0) {
         view->head = field;
-        link.starts_blank = record->arguments[param].is_fresh ||
-                            (view->buffer->hold.is_promised && !is_stored(view, run.members));
+        link.starts_blank =
+            record->arguments[param].is_fresh ||
+            (view->buffer->hold.is_promised && !ps_view_is_stored(view, run.members));
     }
     link.head = (int16_t)view->head;
+    link.scalar = (int16_t)view->scalar;
     link.is_stored =
-        ps_record_writes(record, param) && !view->has_store && is_stored(view, run.members);
+        ps_record_writes(record, param) && !view->has_store && ps_view_is_stored(view, run.members);
     view->has_store |= link.is_stored;
     return link;
 }
@@ -234,7 +131,8 @@ static void find_aliases(const ps_kernel_signature *signature) {
     }
 }
 
-static ps_status provide_memory(const ps_kernel_signature *signature, ps_error *err) {
+// A merged kernel neither needs nor takes a buffer for an intermediate.
+static void forget_unused(const ps_kernel_signature *signature) {
     for (int i = 0; i < signature->param_count; i++) {
         ps_argument *argument = &run.arguments[i];
         argument->is_aliased = false;
@@ -242,9 +140,15 @@ static ps_status provide_memory(const ps_kernel_signature *signature, ps_error *
             argument->buffer = NULL;
             argument->is_fresh = false;
         }
-        for (int j = 0; j < run.bequest_count; j++)
-            if (argument->buffer == run.bequests[j].heir)
-                argument->buffer = run.bequests[j].donor;
+    }
+}
+
+static ps_status provide_memory(const ps_kernel_signature *signature, ps_error *err) {
+    for (int i = 0; i < signature->param_count; i++) {
+        ps_argument *argument = &run.arguments[i];
+        for (int j = 0; j < run.bequests.count; j++)
+            if (argument->buffer == run.bequests.items[j].heir)
+                argument->buffer = run.bequests.items[j].donor;
         if (argument->buffer)
             PS_TRY(ps_keep_promise(argument->buffer, err));
     }
@@ -258,10 +162,10 @@ static ps_status allocate_for_last(void *user, int param, int64_t length, ps_arg
 }
 
 // A fault goes where that of the member which can fault would have gone, or nowhere if it is old.
-static ps_status launch(ps_set members, ps_error *err) {
+static ps_status launch(ps_error *err) {
     struct ps_fault_watch *stale = NULL;
-    run.launch.own_watch = ps_fusion.records[ps_last(members)]->launch.own_watch;
-    PS_FOR_EACH_SLOT (slot, members) {
+    run.launch.own_watch = ps_fusion.records[ps_last(run.members)]->launch.own_watch;
+    PS_FOR_EACH_SLOT (slot, run.members) {
         const ps_record *record = ps_fusion.records[slot];
         if (record->traits->can_fault)
             run.launch.own_watch = record->has_reported ? &stale : record->launch.own_watch;
@@ -273,35 +177,50 @@ static ps_status launch(ps_set members, ps_error *err) {
     return status;
 }
 
-static ps_status run_merged(ps_kernel *kernel, ps_error *err) {
+static void start_run(ps_kernel *kernel) {
     run.launch = find_lead(run.members)->launch;
     run.launch.kernel = kernel;
     run.launch.arguments = run.arguments;
     gather_arguments();
     run.how = run.last->how;
-    run.how.run_alone = NULL;
-    run.how.allocate = run.how.allocate ? allocate_for_last : NULL;
-    PS_TRY(provide_memory(kernel->signature, err));
-    PS_TRY(launch(run.members, err));
-    for (int i = 0; i < run.bequest_count && !ps_fusion.is_cancelled; i++)
-        ps_inherit_memory(run.bequests[i].heir, run.bequests[i].donor);
+    ps_plan_memory(run.members, &run.bequests);
+}
+
+static ps_status finish_run(ps_error *err) {
+    PS_TRY(provide_memory(run.launch.kernel->signature, err));
+    PS_TRY(launch(err));
+    for (int i = 0; i < run.bequests.count && !ps_fusion.is_cancelled; i++)
+        ps_inherit_memory(run.bequests.items[i].heir, run.bequests.items[i].donor);
     return PS_OK;
 }
 
-static ps_status run_alone(int slot, ps_error *err) {
-    const ps_record *record = ps_fusion.records[slot];
+static ps_status run_merged(ps_kernel *kernel, ps_error *err) {
+    start_run(kernel);
+    run.how.run_alone = NULL;
+    run.how.allocate = run.how.allocate ? allocate_for_last : NULL;
+    forget_unused(kernel->signature);
+    return finish_run(err);
+}
+
+// Working in place may take another variant, so that is only for when memory demands it.
+static ps_status run_alone(const ps_record *record, ps_error *err) {
+    if (ps_fusion.view_count && record->signature->field_count <= PS_MAX_MERGED_STREAMS &&
+        ps_would_pass_plain_peak(record)) {
+        start_run(record->launch.kernel);
+        return finish_run(err);
+    }
     for (int i = 0; i < record->signature->param_count; i++)
         if (record->arguments[i].buffer)
             PS_TRY(ps_keep_promise(record->arguments[i].buffer, err));
     run.launch = record->launch;
     run.how = record->how;
-    return launch(ps_only(slot), err);
+    return launch(err);
 }
 
 ps_status ps_run_members(ps_set members, ps_error *err) {
-    if (ps_count(members) == 1)
-        return run_alone(ps_first(members), err);
     run.members = members;
+    if (ps_count(members) == 1)
+        return run_alone(ps_fusion.records[ps_first(members)], err);
     ps_kernel *kernel = NULL;
     ps_status status = ps_find_merged_kernel(members, run.links, link_fields(), &kernel, err);
     if (!kernel)

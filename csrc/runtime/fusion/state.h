@@ -84,11 +84,12 @@ typedef struct {
 typedef struct {
     ps_buffer *buffer;
     const ps_plane *plane; // Until launches begin to run.
-    bool fills_buffer;     // It is dense, and all of the buffer.
-    int next;              // Of the same buffer, or -1.
-    int element_rank;      // The field's.
-    ps_obstacle obstacle;  // None, if each instance touches just its own element.
-    bool is_dense;         // Elements follow each other as the domain's positions do.
+    ps_scalar scalar;
+    bool fills_buffer;    // It is dense, and all of the buffer.
+    int next;             // Of the same buffer, or -1.
+    int element_rank;     // The field's.
+    ps_obstacle obstacle; // None, if each instance touches just its own element.
+    bool is_dense;        // Elements follow each other as the domain's positions do.
     ps_set users, writers;
     int head; // While a group's links are made: the first of its fields here, or -1.
     bool has_store;
@@ -105,7 +106,7 @@ typedef struct {
     ps_set repeatable; // Those that may stay held afterwards, to fill a spared buffer.
     ps_set running;
     bool is_cancelled; // By a shutdown.
-    ps_view *views;
+    ps_view *views;    // Those of the pending launches, if there are any.
     int view_count, view_capacity;
 } ps_fusion_state;
 
@@ -169,8 +170,9 @@ ps_status ps_flush_held(const char *cause, bool spares, ps_set urgent, ps_error 
 ps_status ps_claim_failure(ps_error *err);
 
 // liveness.c
-// Drops the records that nothing needs, but never `urgent`. Those in `done` have run.
-void ps_drop_unneeded(ps_set done, ps_set urgent);
+// Drops those of the records that nothing needs. Ones that have run are needed only for buffers
+// that they left unfilled.
+void ps_drop_unneeded(ps_set records, bool have_run);
 // Sets `is_spared` on buffers, and `repeatable`.
 void ps_choose_spared(bool spares);
 // Whether what the launches of `run` write to the buffer must reach memory.
@@ -191,9 +193,30 @@ int64_t ps_leading_size(const ps_plane *plane, int element_rank);
 // groups.c: fills `groups` in the order in which they are to run, and returns how many there are.
 int ps_form_groups(const ps_relations *relations, ps_set urgent, ps_set *groups);
 
-// run.c
-// The longest start of a group that can be one launch, given what it must store.
+// memory.c
+// A new output takes over the memory of an input that nothing needs afterwards.
+typedef struct {
+    ps_buffer *heir, *donor;
+} ps_bequest;
+
+typedef struct {
+    ps_bequest items[PS_MAX_MERGED_STREAMS];
+    int count;
+} ps_bequests;
+
+// Chooses the bequests for one launch, and returns the bytes of streams that it needs besides.
+int64_t ps_plan_memory(ps_set members, ps_bequests *bequests);
+// Whether it would, if it ran by itself and every output got new memory.
+bool ps_would_pass_plain_peak(const ps_record *record);
+// Whether a promised buffer can have its memory while the launches stay held.
+bool ps_fits_before_flush(const ps_buffer *buffer);
+// Whether the launches must put something in memory through this view.
+bool ps_view_is_stored(const ps_view *view, ps_set members);
+// The longest start of a group that can be the next launch, given what it must store. It is empty
+// only if the group does not begin with the first pending launch.
 ps_set ps_runnable_part(ps_set group);
+
+// run.c
 // Gives the members' buffers what memory they need, and queues them as one launch. Blocks.
 ps_status ps_run_members(ps_set members, ps_error *err);
 

@@ -47,6 +47,7 @@ static int find_view(ps_view wanted) {
         link = &ps_fusion.views[*link].next;
     if (*link < 0) {
         *link = ps_fusion.view_count++;
+        wanted.scalar = wanted.plane->scalar;
         wanted.fills_buffer = wanted.is_dense && wanted.plane->offset == 0 &&
                               ps_plane_range(wanted.plane).end == wanted.buffer->stream_bytes;
         ps_fusion.views[*link] = wanted;
