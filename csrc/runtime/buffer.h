@@ -10,12 +10,12 @@ typedef struct ps_buffer ps_buffer;
 
 // The part of a buffer that belongs to fusion/. It is all zeros while no launch is held back.
 typedef struct {
-    uint64_t users, writers; // Sets of held launches,
-    int uses;                // and the references that those have.
-    bool is_promised;        // It has no memory yet, and its capacity is what was asked for.
-    bool is_lost;            // The launch that was to fill it has been given up.
-    bool expects_release;
-    const void *thread; // That made the promise.
+    uint64_t users, writers;        // Sets of held launches,
+    int uses;                       // and the references that those have.
+    bool is_promised;               // It has no memory yet, and its capacity is what was asked for.
+    bool is_lost;                   // The launch that was to fill it has been given up.
+    bool expects_release, is_extra; // See fusion.h.
+    const void *thread;             // That made the promise.
     ps_buffer *next, **link;
 
     // During a flush.

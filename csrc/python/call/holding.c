@@ -41,6 +41,8 @@ void ps_call_advise_fusion(const ps_call *call) {
         const ps_operand *operand = &call->operands[index];
         if (is_lone_element(call, index))
             ps_buffer_count_as_scratch(call->arguments[index].buffer);
+        else if (!flushes && operand->array && ps_call_can_share_memory(call))
+            ps_buffer_mark_extra(call->arguments[index].buffer);
         else if (flushes && ps_call_was_given(call, index, PS_ROLE_INPUT) &&
                  operand->given == (PyObject *)operand->stream)
             ps_py_expect_release(operand->stream, REFERENCES_TO_A_TEMPORARY);

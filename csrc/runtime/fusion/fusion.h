@@ -50,6 +50,10 @@ ps_status ps_buffer_promise(ps_device *device, int64_t nbytes, int64_t stream_by
 // does without storing it, and keeps hold of the launches that could fill it after all.
 void ps_buffer_expect_release(ps_buffer *buffer);
 
+// Says that a buffer exists only for the sake of merging, so the plain calls would have done
+// without.
+void ps_buffer_mark_extra(ps_buffer *buffer);
+
 // What this thread's flushes do, as lines of text.
 typedef enum {
     PS_NOTE_LAUNCH, // `count` is the number of calls that it stands for.

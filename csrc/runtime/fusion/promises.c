@@ -54,6 +54,10 @@ void ps_buffer_expect_release(ps_buffer *buffer) {
     buffer->hold.expects_release = buffer->hold.is_promised;
 }
 
+void ps_buffer_mark_extra(ps_buffer *buffer) {
+    buffer->hold.is_extra = true;
+}
+
 void ps_inherit_memory(ps_buffer *heir, ps_buffer *donor) {
     ps_fusion_cancel_promise(heir);
     ps_buffer_move_memory(heir, donor);
@@ -103,7 +107,7 @@ int64_t ps_bytes_saved(const ps_device *device) {
             continue;
         if (buffer->hold.is_promised && ps_is_referenced(buffer))
             saved += buffer->stream_bytes;
-        else if (buffer->memory && !ps_is_referenced(buffer))
+        else if (buffer->memory && (!ps_is_referenced(buffer) || buffer->hold.is_extra))
             saved -= buffer->stream_bytes;
     }
     return saved;

@@ -121,7 +121,6 @@ int ps_hold_launch(const ps_launch *launch, const ps_submission *how) {
     record->thread = ps_fusion_thread();
     record->size = ps_shape_size(ps_domain_counts(&launch->domain));
     record->is_flat = is_flat(record);
-    record->plain_peak = update_plain_peak(launch->device);
     ps_module_retain(launch->kernel->module);
     for (int i = 0; i < record->signature->param_count; i++) {
         ps_buffer *buffer = record->arguments[i].buffer;
@@ -130,6 +129,7 @@ int ps_hold_launch(const ps_launch *launch, const ps_submission *how) {
         ps_track_buffer(ps_buffer_retain(buffer));
         buffer->hold.uses++;
     }
+    record->plain_peak = update_plain_peak(launch->device);
     int slot = ps_fusion.held ? ps_last(ps_fusion.held) + 1 : 0;
     ps_fusion.records[slot] = record;
     set_membership(record, slot, true);
