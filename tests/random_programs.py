@@ -176,7 +176,8 @@ class Program:
             self.kept.append(kernel(source, axis=axis))
 
     def step_scan_or_push(self):
-        kernel = self.random.choice([self.k.checksum.scan, self.k.keep])
+        along_rows = functools.partial(self.k.largest.scan, axis=1)
+        kernel = self.random.choice([self.k.checksum.scan, along_rows, self.k.keep, self.k.keep])
         self.kept.append(kernel(self.view()))
 
     def step_method(self):

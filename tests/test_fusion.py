@@ -373,6 +373,11 @@ class TestFaults:
         assert_array_equal(faulty(), Y)
         ps.sync()
 
+    def test_a_push_reports_the_fault_of_its_input(self, x):
+        with pytest.raises(ps.BoundsError, match="in fetch"):
+            ps.fuse(lambda: other.keep(checked.fetch(x[:3], x)))()
+        ps.sync()
+
     def test_making_an_argument_again_does_not_repeat_its_fault(self, x):
         @ps.fuse
         def surviving():

@@ -10,6 +10,8 @@ typedef struct {
     int instructions;
     int64_t table_bytes;
     bool can_fault, has_loops, has_slow_math, has_scatters, has_outputs, uses_positions;
+    bool
+        awaits_atomics; // It uses an atomic's result in a loop, so it may wait for other instances.
 } ir_traits;
 
 ir_traits ir_find_traits(const ir_kernel *kernel);

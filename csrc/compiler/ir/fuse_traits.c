@@ -26,6 +26,8 @@ static void survey_function(survey *self, const ir_function *function) {
         traits->has_loops |= inst->op == IR_LOOP;
         traits->has_slow_math |=
             inst->op == IR_MATH && !ir_is_cheap_math((ir_math)inst->detail.kind);
+        for (int i = 0; i < inst->arg_count; i++)
+            traits->awaits_atomics |= inst->args[i]->op == IR_ATOMIC && ir_is_inside(inst, IR_LOOP);
         if (inst->memory && inst->memory->space == IR_TABLE)
             count_table(self, inst->memory);
     }

@@ -129,7 +129,8 @@ static ps_status run_one_by_one(ps_set urgent, ps_error *err) {
 
 static ps_status recover(ps_set failed, bool may_retry, ps_set urgent, ps_status status,
                          ps_error *err) {
-    if (status != PS_MEMORY_ERROR && status != PS_DEVICE_ERROR)
+    // These are not the launches' own: a push looks for earlier faults, and a wait for interrupts.
+    if (status == PS_INTERRUPTED || status == PS_BOUNDS_ERROR || status == PS_ARGUMENT_ERROR)
         return status;
     if (may_retry && failed != urgent) {
         PS_FOR_EACH_SLOT (slot, failed & ~ps_only(ps_first(failed)))

@@ -8,8 +8,9 @@
 
 enum {
     MAX_INSTRUCTIONS = 1600,
-    MAX_ARRAY_BYTES = 4096, // Of local arrays, and again of constant tables.
-    MAX_ACCUMULATORS = 12   // Scalars, where folds are joined.
+    MAX_INSTRUCTIONS_IN_ORDER = 200, // Of a scan or ordered fold that is sure to get SIMD lanes.
+    MAX_ARRAY_BYTES = 4096,          // Of local arrays, and again of constant tables.
+    MAX_ACCUMULATORS = 12            // Scalars, where folds are joined.
 };
 
 typedef struct {
@@ -20,7 +21,8 @@ typedef struct {
     int sink_slot;
     int instructions, fields, streams, accumulators;
     int64_t private_bytes, table_bytes;
-    bool can_fault, has_scatters, has_loops, has_slow_math; // The last two leave out the sink.
+    bool can_fault, has_scatters, has_slow_math, may_leave_lanes;
+    bool has_loops; // Outside the sink.
 } group;
 
 typedef struct {
@@ -30,6 +32,20 @@ typedef struct {
 
 static group *group_at(grouping *self, int slot) {
     return &self->groups[self->group_of[slot]];
+}
+
+// Whether a CPU may run it one instance at a time. Its scalar functions round differently from the
+// vector ones, so another kernel's results would change there.
+static bool may_leave_lanes(const ps_record *record) {
+    const ir_traits *traits = record->traits;
+    if (record->launch.device->target.schedule != PS_SCHEDULE_CPU)
+        return false;
+    if (record->how.is_scan && record->how.scan_axis >= 0 && record->launch.domain.rank > 1)
+        return true;
+    bool keeps_order = record->how.is_scan || record->signature->form == PS_FORM_ORDERED_FOLD;
+    bool is_large = traits->has_loops || traits->instructions > MAX_INSTRUCTIONS_IN_ORDER ||
+                    record->launch.kernel->ir->accumulator_count > MAX_ACCUMULATORS;
+    return traits->awaits_atomics || (keeps_order && is_large);
 }
 
 static group start_group(int slot, const ps_relations *relations) {
@@ -49,7 +65,8 @@ static group start_group(int slot, const ps_relations *relations) {
                      .can_fault = traits->can_fault,
                      .has_scatters = traits->has_scatters,
                      .has_loops = traits->has_loops && !is_sink,
-                     .has_slow_math = traits->has_slow_math && !is_sink};
+                     .has_slow_math = traits->has_slow_math,
+                     .may_leave_lanes = may_leave_lanes(record)};
     memcpy(started.apart, relations->apart[slot], sizeof started.apart);
     for (int i = 0; i < record->signature->param_count; i++)
         started.streams += record->arguments[i].buffer != NULL;
@@ -104,13 +121,11 @@ static ps_obstacle check_sink(const group *host, const group *other) {
     const ps_record *sink = host->sink;
     if (other->has_scatters)
         return PS_APART_SCATTER;
+    // A push reports earlier faults before it has run all of its body.
+    if (sink->how.allocate && other->can_fault)
+        return PS_APART_FAULTS;
     if (ps_record_repeats(sink) && (other->has_loops || ps_last(other->members) > host->sink_slot))
         return PS_APART_REPEATS;
-    // There a CPU takes one element at a time, and its scalar functions round differently.
-    bool keeps_order = sink->how.is_scan || sink->signature->form == PS_FORM_ORDERED_FOLD;
-    if (keeps_order && (other->has_slow_math || other->has_loops) &&
-        sink->launch.device->target.schedule == PS_SCHEDULE_CPU)
-        return PS_APART_ORDERED;
     return PS_NO_OBSTACLE;
 }
 
@@ -158,6 +173,8 @@ static ps_obstacle find_obstacle(grouping *self, const group *a, const group *b)
         return PS_APART_FOLDS;
     if ((a->sink && (obstacle = check_sink(a, b))) || (b->sink && (obstacle = check_sink(b, a))))
         return obstacle;
+    if ((a->may_leave_lanes && b->has_slow_math) || (b->may_leave_lanes && a->has_slow_math))
+        return PS_APART_LANES;
     if (a->can_fault && b->can_fault)
         return PS_APART_FAULTS;
     if (is_too_large(a, b))
@@ -186,6 +203,7 @@ static void absorb(grouping *self, group *into, const group *other) {
     into->has_scatters |= other->has_scatters;
     into->has_loops |= other->has_loops;
     into->has_slow_math |= other->has_slow_math;
+    into->may_leave_lanes |= other->may_leave_lanes;
     PS_FOR_EACH_SLOT (slot, other->members)
         self->group_of[slot] = (int)(into - self->groups);
 }

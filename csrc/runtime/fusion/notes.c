@@ -22,8 +22,8 @@ static const char *const obstacles[] = {
                          "or pushes",
     [PS_APART_REPEATS] = "a scan, a vout or a checked reduction may compute an element twice, so "
                          "it takes in only earlier maps that have no loop and store nothing",
-    [PS_APART_ORDERED] = "a scan or an ordered reduction would take that costly map out of the "
-                         "CPU's vector lanes",
+    [PS_APART_LANES] = "one would take the other's math functions out of the CPU's vector lanes, "
+                       "where they round differently",
     [PS_APART_SOLITARY] = "one has groups, an empty domain, or outputs beside its accumulators",
     [PS_APART_THREADS] = "different threads called them",
     [PS_APART_SIZE] = "the merged kernel would be too large",

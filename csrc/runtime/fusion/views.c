@@ -83,7 +83,7 @@ static bool make_room_for_views(void) {
     PS_FOR_EACH_SLOT (slot, ps_fusion.pending)
         count += ps_fusion.records[slot]->signature->field_count;
     ps_fusion.view_count = 0;
-    if (count <= ps_fusion.view_capacity)
+    if (count <= ps_fusion.view_capacity || count == 0)
         return true;
     free(ps_fusion.views);
     ps_fusion.views = malloc((size_t)count * sizeof(ps_view));
