@@ -41,10 +41,10 @@ def memory(trial):
     scratch = _taken_by(lambda: ours.total(x)) / x.nbytes
     trial.goal("a sum's scratch under 1%", scratch < 0.01, f"{scratch:.3%}")
     _steps(x)
-    before = ps.device().memory()._allocations
+    before = ps.device()._allocations
     for _ in range(20):
         _steps(x)
-    more = ps.device().memory()._allocations - before
+    more = ps.device()._allocations - before
     trial.goal("a steady loop allocates nothing", more == 0, f"{more} buffers")
 
 
