@@ -23,8 +23,10 @@ def count_pictures(notebook):
 
 @each_notebook
 def test_runs_and_draws_what_is_stored(path, tmp_path):
-    stored, fresh = nbformat.read(path, as_version=4), execute(path, tmp_path)
-    assert count_pictures(fresh) == count_pictures(stored) > 0
+    stored = nbformat.read(path, as_version=4)
+    if any("import dask" in cell.source for cell in code_cells(stored)):
+        pytest.importorskip("dask.array")
+    assert count_pictures(execute(path, tmp_path)) == count_pictures(stored) > 0
 
 
 @each_notebook
