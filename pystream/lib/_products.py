@@ -15,7 +15,7 @@ from pystream.lib._layout import reshaped
 # With fewer results than this, one instance for each would leave most of a device idle.
 _FEW_RESULTS_PER_UNIT = 64
 _MOST_AXES = 8
-_MOST_SHARERS = 32
+_SHARERS = 32  # Of a long sparse row on a GPU. A fold gives fewer than a warp to one work-item.
 
 
 class CsrMatrix:
@@ -90,10 +90,9 @@ def _sparse_product(call: Call, matrix: CsrMatrix, x: ps.Stream, product: ps.Str
     typical_row = values.size // product.shape[0]
     if x.ndim == 2:
         module.sparse_times_matrix(*arguments)
-    elif call.on_gpu and typical_row >= 16 and x.dtype != BOOL:
-        sharers = min(1 << (typical_row.bit_length() - 2), _MOST_SHARERS)
+    elif call.on_gpu and typical_row >= _SHARERS and x.dtype != BOOL:
         module.sparse_times_vector_shared(
-            sharers, *arguments, domain=(product.size, sharers), axis=1
+            _SHARERS, *arguments, domain=(product.size, _SHARERS), axis=1
         )
     else:
         module.sparse_times_vector(*arguments)
