@@ -29,10 +29,15 @@ def check_sort(x, axis=-1):
 
 
 @on_both_schedules
-@pytest.mark.parametrize("shape", [(2, 31), (3, 400), (2, 513), (2, 3840), (2, 3841), (2, 50_001)])
+@pytest.mark.parametrize("shape", [(2, 31), (3, 400), (2, 3841), (2, 7680), (2, 50_001)])
 def test_rows_of_floats(schedule, shape):
     check_sort(awkward(shape, "f4"))
     check("argsort", awkward(shape, "f4"), kind="stable")
+
+
+@pytest.mark.parametrize("length", [401, 512, 513, 768, 769, 1792, 1793, 3840])
+def test_lengths_at_which_the_method_changes(length):
+    check("argsort", awkward((2, length), "f4"), kind="stable")
 
 
 @on_both_schedules
