@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "runtime/exit_limit.h"
 #include "runtime/faults.h"
 #include "runtime/fusion/fusion.h"
 #include "runtime/host.h"
@@ -174,8 +175,10 @@ ps_status ps_runtime_shutdown(ps_error *err) {
 // Then the disk cache gets a moment, unless the work has been given up.
 void ps_runtime_prepare_exit(void) {
     const int64_t work_ns = 250000000, compiler_ns = 20000000000, poll_ns = 500000;
-    if (ps_is_forked)
+    if (ps_is_forked) {
+        ps_exit_limit_wait();
         return;
+    }
     int64_t began = ps_now_ns(), saving_ns = 1000000000;
     for (ps_connection *connection = connections; connection; connection = connection->next) {
         if (connection->queue.finished == connection->queue.queued)
@@ -191,4 +194,6 @@ void ps_runtime_prepare_exit(void) {
     while (ps_programs_are_building() && ps_now_ns() - began < compiler_ns)
         ps_sleep_ns(poll_ns);
     ps_saver_finish(saving_ns);
+    if (saving_ns == 0)
+        ps_exit_limit_wait();
 }

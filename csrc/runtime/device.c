@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "runtime/connection.h"
+#include "runtime/exit_limit.h"
 #include "runtime/pocl.h"
 #include "runtime/settings.h"
 #include "runtime/signals.h"
@@ -106,6 +107,8 @@ static void describe_abilities(inquiry *about, ps_device *device) {
 
     // The specification lets other drivers keep a copy of borrowed memory.
     device->shares_host_memory = device->is_cpu && device->platform->vendor == PS_VENDOR_POCL;
+    if (device->is_cpu && device->platform->vendor == PS_VENDOR_INTEL)
+        ps_exit_note_waiting_driver();
     device->runs_directly = ps_pocl_is_callable(device);
     target->schedule = device->is_cpu ? PS_SCHEDULE_CPU : PS_SCHEDULE_GPU;
     target->has_ptx = device->platform->vendor == PS_VENDOR_NVIDIA;

@@ -71,6 +71,8 @@ static ps_platform_vendor vendor_of(const char *platform_name) {
         return PS_VENDOR_NVIDIA;
     if (strstr(platform_name, "Portable Computing Language"))
         return PS_VENDOR_POCL;
+    if (strstr(platform_name, "Intel"))
+        return PS_VENDOR_INTEL;
     return strstr(platform_name, "Oclgrind") ? PS_VENDOR_OCLGRIND : PS_VENDOR_OTHER;
 }
 

@@ -11,6 +11,7 @@ typedef enum {
     PS_VENDOR_OTHER,
     PS_VENDOR_NVIDIA,
     PS_VENDOR_POCL,
+    PS_VENDOR_INTEL,
     PS_VENDOR_OCLGRIND
 } ps_platform_vendor;
 
