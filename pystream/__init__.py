@@ -51,6 +51,7 @@ else:
     # These are imported on first use, to keep `import pystream` quick.
     _HOMES = {
         "chunked": "_chunked",
+        "dask": "dask",
         "from_opencl": "_interop",
         "fuse": "_fuse",
         "lib": "lib",
@@ -67,7 +68,7 @@ else:
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_HOMES})
+        return sorted({*globals(), *_HOMES.keys() - {"dask"}})  # That needs an optional package.
 
 
 __version__ = "0.1.0"

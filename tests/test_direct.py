@@ -64,10 +64,9 @@ def test_denormals_and_numpys_flags_are_as_with_the_queue(fast_math):
     assert (values[:2] * np.float32(0.25) > 0).all()  # This thread's mode is as it was.
 
 
-def test_threads_with_small_stacks_and_a_shutdown():
+def test_threads_of_any_stack_size_and_a_shutdown():
     script = f"""
         kernels = ps.compile({SOURCE!r})
-        threading.stack_size(64 << 10)
         totals = []
 
         def work(seed):
@@ -80,7 +79,8 @@ def test_threads_with_small_stacks_and_a_shutdown():
         work(1)
         threads = [threading.Thread(target=work, args=(seed,)) for seed in (1, 2, 3)]
         sys.setswitchinterval(1e-5)
-        for thread in threads:
+        for thread, stack_bytes in zip(threads, [64 << 10, 4 << 20, 0]):
+            threading.stack_size(stack_bytes)
             thread.start()
         ps.shutdown()
         for thread in threads:

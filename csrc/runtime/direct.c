@@ -3,6 +3,7 @@
 #include <stdalign.h>
 #include <string.h>
 
+#include "compiler/support/worker.h"
 #include "runtime/memory.h"
 #include "runtime/profile.h"
 #include "runtime/program_state.h"
@@ -10,6 +11,7 @@
 
 enum {
     MOST_MOVED_BYTES = 1 << 18,
+    LEAST_STACK_BYTES = 2 << 20, // Far more than a brief launch's frame can take.
     MOST_BUFFERS = 64,
     MOST_VALUE_BYTES = 1024,
     MOST_SEARCHES = 3 // PoCL unloads what has not run lately, and loads it again at a launch.
@@ -118,7 +120,7 @@ static bool is_candidate(const ps_entry *entry, const ps_dispatch *dispatch) {
     bool may_be_found = entry->launched_group_sizes[0] == 1 && entry->search_count < MOST_SEARCHES;
     return (entry->function.run_group || may_be_found) && dispatch->group_size == 1 &&
            dispatch->group_count < PS_POCL_SMALL_RANGE && dispatch->buffer_count <= MOST_BUFFERS &&
-           dispatch->value_bytes <= MOST_VALUE_BYTES;
+           dispatch->value_bytes <= MOST_VALUE_BYTES && ps_stack_left() >= LEAST_STACK_BYTES;
 }
 
 ps_status ps_direct_launch(ps_program *program, const ps_dispatch *dispatch, bool *has_run,

@@ -9,8 +9,8 @@
 enum { INLINE_WORDS = 128, EXTRA_BUFFERS = 3 };
 
 // A brief launch is no slower on one core than it is to wake the others. The limits on each
-// instance keep its frame small enough for any thread's stack.
-enum { BRIEF_OPERATIONS = 1 << 19, BRIEF_INSTANCE_OPERATIONS = 600, BRIEF_INSTANCE_BYTES = 64 };
+// instance bound the stack that it needs.
+enum { BRIEF_OPERATIONS = 1 << 19, BRIEF_INSTANCE_OPERATIONS = 2000, BRIEF_INSTANCE_BYTES = 256 };
 
 static int64_t byte_offset(const ps_plan *plan, int field) {
     const ps_plane *plane = ps_plan_plane(plan, field);

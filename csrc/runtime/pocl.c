@@ -20,7 +20,7 @@
 enum { PATH_BYTES = 4096, NAME_BYTES = 160 };
 
 // The way of calling is private to PoCL, so add a version only once the tests have passed on it.
-static const char *const callable_versions[] = {"PoCL 3.1", "PoCL 5.0"};
+static const char *const callable_versions[] = {"PoCL 3.1", "PoCL 5.0", "PoCL 7.1"};
 
 bool ps_is_pocl_cpu(const ps_device *device) {
     return device->is_cpu && device->platform->vendor == PS_VENDOR_POCL;

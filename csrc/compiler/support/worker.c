@@ -67,10 +67,8 @@ static void run_errands(ps_worker *worker) {
     pthread_mutex_unlock(&worker->lock);
 }
 
-// On a busy machine, waiting for another thread to be scheduled takes longer than most
-// translations.
-static bool has_ample_stack(void) {
-#if defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__) && !__has_feature(address_sanitizer)
+size_t ps_stack_left(void) {
+#ifdef __GLIBC__
     static _Thread_local void *lowest;
     static _Thread_local size_t size;
     pthread_attr_t attributes;
@@ -79,9 +77,19 @@ static bool has_ample_stack(void) {
         pthread_attr_destroy(&attributes);
     }
     uintptr_t left = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)lowest;
-    return left >= AMPLE_STACK_BYTES && left < size; // A coroutine may be on another stack.
+    return left < size ? left : 0; // A coroutine may be on another stack.
 #else
+    return 0;
+#endif
+}
+
+// On a busy machine, waiting for another thread to be scheduled takes longer than most
+// translations.
+static bool has_ample_stack(void) {
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
     return false;
+#else
+    return ps_stack_left() >= AMPLE_STACK_BYTES;
 #endif
 }
 

@@ -4,6 +4,7 @@
 #define PS_WORKER_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 typedef struct ps_worker ps_worker;
 
@@ -11,5 +12,8 @@ typedef struct ps_worker ps_worker;
 bool ps_run_worker(void (*work)(ps_worker *worker, void *argument), void *argument);
 // For use by the work: runs `errand` on the thread that is waiting for it.
 void ps_run_on_caller(ps_worker *worker, void (*errand)(void *argument), void *argument);
+
+// The bytes that the calling thread's stack can still grow by; 0 if that is not known.
+size_t ps_stack_left(void);
 
 #endif
