@@ -198,18 +198,18 @@ class TestFaults:
 
 
 def test_scratch_that_does_not_fit(device):
-    x, limit = ps.full((1024, 8192), 1, "float32"), device.memory_limit
-    target = ps.full(8192, -1, "float32")
+    x, limit = ps.full((4096, 4096), 1, "float32"), device.memory_limit
+    target = ps.full(4096, -1, "float32")
     gc.collect()
     device.memory_limit = device.memory().live
     try:
         with refused(ps.OutOfMemoryError, "total needs scratch", "memory_limit"):
             m.total(x, target, axis=0)
-        with refused(ps.OutOfMemoryError, "keep needs scratch", "memory_limit"):
+        with refused(ps.OutOfMemoryError, "cannot allocate", "memory_limit"):
             m.keep(x)
     finally:
         device.memory_limit = limit
-    assert target[0] == -1 and m.total(x, target, axis=0)[0] == 1024
+    assert target[0] == -1 and m.total(x, target, axis=0)[0] == 4096
 
 
 def test_threads_share_a_kernel_whose_streams_are_freed():

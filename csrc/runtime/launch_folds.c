@@ -5,7 +5,7 @@
 enum {
     SHORT_SEGMENT = 256,
     MAX_SEGMENT = PS_SERIAL_RUN << (PS_SERIAL_DEPTH - 1),
-    BLOCK_SEGMENT = 1024,
+    ACROSS_SEGMENT = 512,
     NARROW_BLOCK = 128,
     FEW_RESULTS = 16,
     CACHED_SEGMENT = 1024,
@@ -116,8 +116,11 @@ static ps_fold_pass plan_element_pass(ps_run *run) {
                               ps_greatest(TEAM_STEPS, ps_divide_up(shortest, run->group_size)));
     if (run->variant->layout.frame == PS_FRAME_FOLD_COLUMNS)
         return plan_column_pass(run, length, shortest);
+    if (run->variant->layout.frame == PS_FRAME_FOLD_NARROW)
+        return ps_cut_fold(ps_count_steps(run, 0, plan->kept_rank - 1), length,
+                           ps_greatest(shortest, ACROSS_SEGMENT));
     if (run->variant->layout.frame == PS_FRAME_FOLD_BLOCKS)
-        return ps_cut_fold(ps_plan_blocks(run), length, ps_greatest(shortest, BLOCK_SEGMENT));
+        return ps_cut_fold(ps_plan_blocks(run), length, ps_greatest(shortest, ACROSS_SEGMENT));
     if (ps_is_tuned_for_cpu(run) && plan->key->job != PS_JOB_FOLD_ACROSS)
         span = ps_divide_up(length, ps_divide_up(ps_cpu_items(run), kept));
     // A few results may lie side by side, and then share what one brings into the cache.

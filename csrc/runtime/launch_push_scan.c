@@ -111,6 +111,9 @@ static ps_status keep_guess(pusher *self, const vout *out, ps_error *err) {
 
 static ps_status count_and_push(pusher *self, ps_error *err) {
     ps_push_run *push = self->push;
+    // This call waits, so it reports earlier faults. Its own are left for the next wait.
+    if (!push->launch.own_watch)
+        PS_TRY(ps_faults_collect(push->launch.device, err));
     bool guesses = should_guess(self);
     ps_status status = give_rooms(self, guesses, err);
     if (status == PS_MEMORY_ERROR && guesses)
@@ -119,8 +122,6 @@ static ps_status count_and_push(pusher *self, ps_error *err) {
     self->run.stages = guesses ? PS_SCAN_WHOLE : PS_SCAN_TOTALS;
     PS_TRY(ps_run_queue(&self->run, err));
     PS_TRY(read_lengths(self, err));
-    if (!push->launch.own_watch)
-        PS_TRY(ps_faults_collect(push->launch.device, err));
     for (int i = 0; i < self->count; i++)
         guesses &= self->vouts[i].length <= self->vouts[i].room;
     for (int i = 0; i < self->count; i++) {

@@ -6,7 +6,7 @@
 #include <string.h>
 
 // Fewer positions than this on an axis waste most of a vector's lanes.
-enum { SHORT_AXIS = 8, ROOMY_AXIS = 16, SHORT_GPU_FOLD = 8, SHORT_SCAN = 32 };
+enum { SHORT_AXIS = 8, SHORT_GPU_FOLD = 8, SHORT_SCAN = 32 };
 
 int64_t ps_plan_size(const ps_plan *plan, int first, int end) {
     int64_t size = 1;
@@ -226,15 +226,31 @@ static bool has_results_side_by_side(const ps_plan *plan, const int64_t *lead) {
            ps_magnitude(lead[plan->kept_rank - 1]) < ps_magnitude(lead[plan->rank - 1]);
 }
 
+// The last kept axis, if it went on, would run into the next row, and the order of rows is free.
+static bool has_gapless_rows(const ps_plan *plan) {
+    enum { MAX_SCALARS = 16, FEWEST_ROWS = 32 };
+    int kept = plan->kept_rank - 1;
+    if (plan->kernel->signature.form != PS_FORM_MAPPED_FOLD || plan->rank != kept + 2 ||
+        plan->kernel->accumulator_count > MAX_SCALARS || plan->counts[kept + 1] < FEWEST_ROWS)
+        return false;
+    for (int i = 0; i < plan->moving_count; i++) {
+        const int64_t *strides = plan->tracks[plan->moving[i]].strides;
+        if (role_of_track(plan, plan->moving[i]) != PS_ROLE_ACCUMULATOR &&
+            strides[kept + 1] != strides[kept] * plan->counts[kept])
+            return false;
+    }
+    return true;
+}
+
 static bool should_fold_across(const ps_plan *plan, const int64_t *lead) {
     if (!plan->kept_rank)
         return false;
     bool are_side_by_side = has_results_side_by_side(plan, lead);
     if (plan->key->target.schedule != PS_SCHEDULE_CPU)
         return are_side_by_side || ps_plan_size(plan, plan->kept_rank, plan->rank) < SHORT_GPU_FOLD;
-    if (plan->counts[plan->kept_rank - 1] < ROOMY_AXIS)
-        return are_side_by_side && ps_is_light(plan->kernel);
-    return are_side_by_side || plan->counts[plan->rank - 1] < ROOMY_AXIS;
+    if (plan->counts[plan->kept_rank - 1] < PS_ROOMY_AXIS)
+        return are_side_by_side && has_gapless_rows(plan);
+    return are_side_by_side || plan->counts[plan->rank - 1] < PS_ROOMY_AXIS;
 }
 
 static ps_job choose_fold_direction(const ps_plan *plan, const int64_t *lead) {
@@ -242,7 +258,7 @@ static ps_job choose_fold_direction(const ps_plan *plan, const int64_t *lead) {
         return PS_JOB_FOLD_ALONG;
     int64_t results = plan->counts[plan->kept_rank - 1];
     if (plan->key->target.schedule == PS_SCHEDULE_CPU)
-        plan->key->flags |= results < ROOMY_AXIS ? PS_KEY_FEW_RESULTS : 0;
+        plan->key->flags |= results < PS_ROOMY_AXIS ? PS_KEY_NARROW_ROWS : 0;
     else
         plan->key->flags |= results % PS_MAX_LANES_ACROSS ? PS_KEY_RAGGED : 0;
     return PS_JOB_FOLD_ACROSS;
@@ -253,7 +269,7 @@ static uint8_t describe_scan(const ps_plan *plan, const int64_t *lead) {
         return 0;
     bool goes_across = has_results_side_by_side(plan, lead);
     bool is_short = ps_plan_size(plan, plan->kept_rank, plan->rank) < SHORT_SCAN;
-    bool is_narrow = plan->counts[plan->kept_rank - 1] < ROOMY_AXIS;
+    bool is_narrow = plan->counts[plan->kept_rank - 1] < PS_ROOMY_AXIS;
     if (plan->key->target.schedule != PS_SCHEDULE_CPU)
         return goes_across ? PS_KEY_SCANS_ACROSS | (is_short && !is_narrow ? PS_KEY_SHORT_LINES : 0)
                            : 0;
@@ -296,7 +312,7 @@ static ps_job order_axes(ps_plan *plan, ps_job job) {
         gather_fast_axes(plan);
     int last = plan->rank - 1;
     if (is_free && job == PS_JOB_MAP && plan->key->target.schedule == PS_SCHEDULE_CPU && last > 0 &&
-        plan->counts[last] < SHORT_AXIS && plan->counts[last - 1] >= ROOMY_AXIS)
+        plan->counts[last] < SHORT_AXIS && plan->counts[last - 1] >= PS_ROOMY_AXIS)
         swap_with_next(plan, last - 1);
     if (is_free && job == PS_JOB_SCAN)
         plan->key->flags = describe_scan(plan, lead);

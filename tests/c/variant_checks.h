@@ -61,6 +61,7 @@ static inline ps_variant generate(const ir_kernel *kernel, launch_kind kind) {
         abort();
     key->target = (ps_target){.schedule = (uint8_t)kind.schedule,
                               .has_ptx = kind.has_ptx,
+                              .lets_groups_wait = kind.has_ptx,
                               .max_group_size = 256,
                               .argument_bytes = 1024};
     key->job = (uint8_t)kind.job;

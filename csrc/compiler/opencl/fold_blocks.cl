@@ -1,22 +1,8 @@
 // A core folds a segment of args.span rows for a block of results, which lie in its lanes.
 
 #define PS_ROWS_AT_ONCE (PS_SHORT_BODY ? 4 : 1)
-#define PS_RUN_ROWS 64
-
-#if !PS_SIMD
-PS_INLINE ps_pack ps_repack(const ps_acc *each, int gap) {
-    const ps_pack pack = {{*each}};
-    return pack;
-}
-
-PS_INLINE void ps_unpack(const ps_pack pack, ps_acc *each) {
-    *each = pack.lane[0];
-}
-
-PS_INLINE void ps_finish_lanes(PS_PARAMS, const ps_index *at, ps_pack pack, int active) {
-    ps_finish(PS_PASS, at, pack.lane[0]);
-}
-#endif
+#define PS_WIDE_BLOCK 1024 // Hopping among shorter rows defeats a core's reading ahead.
+#define PS_RUN_ROWS 32
 
 // A block's last vector is a whole one too if it may go back over the one before it.
 PS_INLINE int ps_place_vector(ps_block block, int column, ps_index *at) {
@@ -47,7 +33,7 @@ PS_INLINE void ps_fold_rows(PS_PARAMS, ps_block block, const ps_index *first, in
 PS_INLINE void ps_fold_run(PS_PARAMS, const ps_index *count, ps_block block, ps_index *at, int rows,
                            ps_pack *packs) {
     for (int done = 0; done < rows; done++, ps_advance(count, PS_KEPT_RANK, at)) {
-        if (PS_ROWS_AT_ONCE > 1 && done + PS_ROWS_AT_ONCE <= rows &&
+        if (PS_ROWS_AT_ONCE > 1 && block.width >= PS_WIDE_BLOCK && done + PS_ROWS_AT_ONCE <= rows &&
             at[PS_RANK - 1] + PS_ROWS_AT_ONCE <= count[PS_RANK - 1]) {
             ps_fold_rows(PS_PASS, block, at, PS_ROWS_AT_ONCE, done, packs);
             at[PS_RANK - 1] += PS_ROWS_AT_ONCE - 1;

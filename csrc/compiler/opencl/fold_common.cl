@@ -84,25 +84,3 @@ PS_INLINE ps_acc ps_shuffle_down(ps_acc acc, int distance, __local ps_acc *excha
     return moved.acc;
 }
 #endif
-
-#ifdef PS_BLOCK
-// A stretch of the lane axis that a core takes a row at a time, so that it reads memory in order.
-// It has up to args.pitch vectors, and args.columns blocks span the axis.
-typedef struct {
-    ps_index left, first_result;
-    int width;
-} ps_block;
-
-// Also sets `at` to the segment's first row.
-PS_INLINE ps_block ps_locate_block(const ps_args args, const ps_index *count, ps_index number,
-                                   ps_index segment, ps_index *at) {
-    const ps_index outer = number / args.columns;
-    const ps_index left = (number - outer * args.columns) * args.pitch * PS_LANES;
-    const ps_block block = {left, outer * count[PS_LANE_AXIS] + left,
-                            min(args.pitch * PS_LANES, count[PS_LANE_AXIS] - left)};
-    at[PS_LANE_AXIS] = left;
-    ps_locate(outer, count, 0, PS_LANE_AXIS, at);
-    ps_locate(segment * args.span, count, PS_KEPT_RANK, PS_RANK, at);
-    return block;
-}
-#endif

@@ -18,8 +18,9 @@ static void emit_lanes(ps_generator *self, const ir_function *element) {
     const ps_layout *layout = &self->layout;
     int axis = ps_lane_axis(self->key);
     if (layout->is_simd) {
-        if (self->key->job == PS_JOB_FOLD_ALONG &&
-            self->kernel->signature.form == PS_FORM_MAPPED_FOLD)
+        bool are_lanes_folded =
+            layout->frame == PS_FRAME_FOLD_SERIAL || layout->frame == PS_FRAME_FOLD_NARROW;
+        if (are_lanes_folded && self->kernel->signature.form == PS_FORM_MAPPED_FOLD)
             element = ps_specialize(self, self->kernel->element, PS_RESULTS_OF_ACTIVE_LANES);
         element = ir_find_runs(self->arena, element, axis, layout->lanes);
     } else {
@@ -51,8 +52,9 @@ static void emit_finish(ps_generator *self) {
         form.result_type = "ps_acc";
     }
     ps_emit_function(self, finish, form);
-    if (!self->layout.is_simd || self->layout.frame == PS_FRAME_FOLD_SERIAL ||
-        self->kernel->finishes_by_pushing)
+    bool stores_lanes =
+        self->layout.frame == PS_FRAME_SCAN || self->layout.frame == PS_FRAME_FOLD_BLOCKS;
+    if (!self->layout.is_simd || !stores_lanes || self->kernel->finishes_by_pushing)
         return;
     form.head = "ps_finish_lanes(PS_PARAMS, const ps_index *at, ps_pack tuple0, int active)";
     form.is_simd = true;
@@ -129,6 +131,7 @@ static frame_text find_frame(const ps_layout *layout) {
         [PS_FRAME_MAP_GPU] = {ps_cl_map_gpu, {"ps_map"}},
         [PS_FRAME_FOLD_SERIAL] = {ps_cl_fold_serial, {"ps_fold_elements", "ps_fold_partials"}},
         [PS_FRAME_FOLD_BLOCKS] = {ps_cl_fold_blocks, {"ps_fold_elements", "ps_fold_partials"}},
+        [PS_FRAME_FOLD_NARROW] = {ps_cl_fold_narrow, {"ps_fold_elements", "ps_fold_partials"}},
         [PS_FRAME_FOLD_TEAM] = {ps_cl_fold_team, {"ps_fold"}},
         [PS_FRAME_FOLD_COLUMNS] = {ps_cl_fold_columns, {"ps_fold"}},
         [PS_FRAME_SCAN] = {ps_cl_scan, {"ps_scan_totals", "ps_scan_partials", "ps_scan_elements"}},
@@ -148,7 +151,7 @@ static void add_frame(const ps_generator *self, ps_variant *variant, ps_text *te
     if (self->kernel->combine && self->layout.is_simd)
         ps_text_printf(text, "%s\n", ps_cl_fold_lanes);
     ps_text_add(text, frame.source);
-    if (self->layout.frame == PS_FRAME_FOLD_SERIAL || self->layout.frame == PS_FRAME_FOLD_BLOCKS)
+    if (self->key->job != PS_JOB_SCAN && frame.entries[PS_ENTRY_PARTIALS])
         ps_text_printf(text, "\n%s", ps_cl_fold_partials);
     if (samples(self)) {
         ps_text_printf(text, "\n%s", ps_cl_fold_sample);

@@ -13,7 +13,6 @@ enum {
     ONE_PASS_BYTES_PER_MEMBER = 184,
     ONE_PASS_GROUP_SIZE = 256, // A warp for each level of the tree, and one to extend it.
     SERIAL_RADIX = 8,
-    MAX_LIGHT_INSTRUCTIONS = 12,
     MAX_SHORT_INSTRUCTIONS = 100,
     MAX_SHUFFLED_INSTRUCTIONS =
         400, // Moving values between lanes takes several copies of the step.
@@ -98,15 +97,6 @@ static void tune_for_gpu(const ps_generator *self, const ps_traits *found, ps_la
         (ps_goes_across(self->key) ? tile_columns : tile_rows)(self, found, layout);
 }
 
-bool ps_is_light(const ir_kernel *kernel) {
-    if (!is_shorter_than(kernel->element, MAX_LIGHT_INSTRUCTIONS))
-        return false;
-    IR_FOR_EACH (inst, kernel->element)
-        if (inst->op == IR_MATH && !ir_is_cheap_math((ir_math)inst->detail.kind))
-            return false;
-    return is_shorter_than(kernel->combine, MAX_LIGHT_INSTRUCTIONS);
-}
-
 static bool suits_shuffles(const ir_kernel *kernel) {
     return kernel->accumulator_count <= MAX_SHUFFLED_SCALARS &&
            is_shorter_than(kernel->combine, MAX_SHUFFLED_INSTRUCTIONS);
@@ -117,18 +107,15 @@ static void tune_for_cpu(const ps_generator *self, const ps_traits *found, ps_la
     bool is_limited = self->key->job == PS_JOB_SCAN || (keeps_order && !ps_goes_across(self->key));
     if ((is_limited && !suits_shuffles(self->kernel)) || self->key->flags & PS_KEY_SHORT_LINES)
         return;
-    // Gathering lanes costs more than vectors save on a little arithmetic.
-    bool is_scalar = self->key->job == PS_JOB_FOLD_ACROSS &&
-                     (self->key->flags & PS_KEY_FEW_RESULTS ||
-                      (ps_is_light(self->kernel) && !are_inputs_dense(self)));
-    layout->lanes = is_scalar ? 1 : ps_simd_lanes(self, found);
+    layout->lanes = ps_simd_lanes(self, found);
     layout->is_simd = layout->lanes > 1;
-    if (!(layout->is_simd || is_scalar) || !ps_goes_across(self->key))
+    if (!layout->is_simd || !ps_goes_across(self->key))
         return;
     layout->block =
         (int)ps_greatest(BLOCK_BYTES / (layout->lanes * accumulator_bytes(self->kernel)), 1);
     if (self->key->job == PS_JOB_FOLD_ACROSS)
-        layout->frame = PS_FRAME_FOLD_BLOCKS;
+        layout->frame =
+            self->key->flags & PS_KEY_NARROW_ROWS ? PS_FRAME_FOLD_NARROW : PS_FRAME_FOLD_BLOCKS;
 }
 
 void ps_schedule_fold(const ps_generator *self, const ps_traits *found, ps_layout *layout) {

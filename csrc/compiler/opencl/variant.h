@@ -65,7 +65,7 @@ enum {
     PS_KEY_SCANS_ACROSS = 2, // SCAN: neighbours in memory belong to different lines.
     PS_KEY_SHORT_LINES = 4,  // SCAN: one work-item is best for each line.
     PS_KEY_LARGE_BINS = 8,   // MAP, on a CPU: bins are too large for local memory.
-    PS_KEY_FEW_RESULTS = 16  // FOLD_ACROSS, on a CPU: they would not fill a vector.
+    PS_KEY_NARROW_ROWS = 16  // FOLD_ACROSS, on a CPU: see fold_narrow.cl.
 };
 
 // Has no padding, so keys compare as bytes.
@@ -149,6 +149,7 @@ typedef enum {
     PS_FRAME_MAP_GPU,
     PS_FRAME_FOLD_SERIAL,
     PS_FRAME_FOLD_BLOCKS,
+    PS_FRAME_FOLD_NARROW,
     PS_FRAME_FOLD_TEAM,
     PS_FRAME_FOLD_COLUMNS,
     PS_FRAME_SCAN,
@@ -164,6 +165,7 @@ enum {
     PS_SERIAL_DEPTH = 16, // So a segment has under 2^PS_SERIAL_DEPTH runs.
     PS_WARP = 32,         //
     PS_PARTIAL_LANES = 4, // Partial results that a member of a team takes at once.
+    PS_ROOMY_AXIS = 16,   // It fills a vector.
     PS_SCAN_RADIX = 256
 };
 
@@ -200,9 +202,6 @@ typedef struct {
     int slot_count, struct_bytes, accumulator_bytes, bin_bytes;
     ps_arena arena;
 } ps_variant;
-
-// A reduction that is only a few cheap operations.
-bool ps_is_light(const ir_kernel *kernel);
 
 // Returns false if memory runs out. Otherwise the caller releases variant->arena.
 bool ps_generate(const ir_kernel *kernel, const ps_key *key, ps_variant *variant);

@@ -1,0 +1,64 @@
+"""Scatter targets that get private bins, small and large."""
+
+import numpy as np
+import pytest
+from meaning import assert_same, bounds_error, wholes
+
+import pystream as ps
+
+SOURCE = """
+kernel void tally(int2 at<>, float weight<>, out int counts[][], out double sums[][],
+                  out short most[]) {
+    if (weight == 0) return;
+    counts[at] += 1;
+    sums[at] += weight;
+    atomic_max(most[at.x], (short)weight);
+}
+"""
+pytestmark = pytest.mark.parametrize("schedule", ["cpu", "gpu"], indirect=True)
+
+
+@pytest.fixture
+def tally(compile_kernels):
+    return compile_kernels(SOURCE).tally
+
+
+def _case(device, side):
+    size = 16 * side * side * min(device.compute_units, 32) + 3
+    targets = np.ones((side, side), "int32"), np.ones((side, side)), np.full(side, -5, "int16")
+    return wholes((size, 2), np.int32, 0, side), wholes(size, seed=1), targets
+
+
+@pytest.mark.parametrize("side", [1, 19, 67])
+def test_bins_are_added_to_what_the_targets_hold(tally, device, side):
+    at, weight, targets = _case(device, side)
+    counts, sums, most = (target.copy() for target in targets)
+    (x, y), w = at[weight != 0].T, weight[weight != 0]
+    np.add.at(counts, (y, x), 1)
+    np.add.at(sums, (y, x), w)
+    np.maximum.at(most, x, w.astype("int16"))
+    tally(at, weight, *targets)
+    for got, wanted in zip(targets, (counts, sums, most), strict=True):
+        assert_same(got, wanted)
+
+
+@pytest.mark.parametrize("side", [19, 67])
+def test_a_bin_out_of_range_is_reported_and_the_rest_are_counted(tally, device, side):
+    at, weight, targets = _case(device, side)
+    at[5], weight[5] = (-1, 0), 1
+    bounds_error(tally, at, weight, *targets)
+    assert targets[0].sum() == side * side + np.count_nonzero(weight) - 1
+
+
+def test_large_bins_are_for_a_cpu_with_many_updates_and_room(tally, device, schedule):
+    at, weight, targets = _case(device, 67)
+    arguments = [ps.stream(array) for array in (at, weight, *targets)]
+    large = "#define PS_LARGE_BINS 1"
+    assert (large in tally.opencl(*arguments)) == (schedule == "cpu" and device.compute_units <= 32)
+    assert large not in tally.opencl(at[:99], weight[:99], *targets)
+    usual = device.memory_limit
+    device.memory_limit = device.memory().live + 1000
+    try:
+        assert large not in tally.opencl(*arguments)
+    finally:
+        device.memory_limit = usual
