@@ -80,15 +80,15 @@ class TestInput:
 
 
 @pytest.fixture
-def pocl():
-    found = [d for d in ps.devices() if d.kind == "cpu" and "Portable Computing" in d.driver]
+def cpu():
+    found = [d for d in ps.devices() if d.kind == "cpu"]
     if not found:
-        pytest.skip("needs PoCL")
+        pytest.skip("needs a CPU device")
     with found[0]:
         yield found[0]
 
 
-@pytest.mark.usefixtures("pocl")
+@pytest.mark.usefixtures("cpu")
 class TestDLPack:
     @pytest.mark.parametrize("dtype", ["?", "i1", "u8", "f2", "f8", "c8"])
     def test_views_keep_their_layout(self, dtype):
@@ -108,11 +108,11 @@ class TestDLPack:
             shared[6] = 2
             assert stream[6] == 2
 
-    def test_the_array_outlives_free_and_shutdown(self, pocl):
-        stream, live = ps.stream(VALUES), pocl.memory().live
+    def test_the_array_outlives_free_and_shutdown(self, cpu):
+        stream, live = ps.stream(VALUES), cpu.memory().live
         shared = np.from_dlpack(stream)
         stream.free()
-        assert pocl.memory().live == live - VALUES.nbytes
+        assert cpu.memory().live == live - VALUES.nbytes
         successors = [ps.full(24, -1, "f4") for _ in range(4)]
         np.testing.assert_array_equal(shared, VALUES)
         with pytest.raises(ps.FreedError):
@@ -124,7 +124,7 @@ class TestDLPack:
             others = [ps.zeros(n).numpy() for n in (10, 1 << 22)]
             print([(a == 7).all().item() for a in arrays])
         """
-        assert run_python(script, PYSTREAM_DEVICE=pocl.name) == "[True, True]"
+        assert run_python(script, PYSTREAM_DEVICE=cpu.name) == "[True, True]"
 
     def test_a_kernel_reads_the_array_as_it_was_though_it_writes_the_stream(self):
         stream = ps.stream(np.arange(4096, dtype="f4"))
@@ -166,6 +166,7 @@ def cl():
     ps.shutdown()  # So that later tests have a queue that is not shared.
 
 
+@pytest.mark.filterwarnings("ignore:Non-empty compiler output")
 class TestPyOpenCL:
     SLOW_INCREMENT = """
         __kernel void increment(__global float *x, int turns) {
@@ -181,7 +182,9 @@ class TestPyOpenCL:
         assert (queue.context.int_ptr, queue.device.int_ptr) == (handles.context, handles.device)
         assert (queue.device.platform.int_ptr, queue.device.name) == (handles.platform, device.name)
         buffer = cl.Buffer.from_int_ptr(stream.opencl_handles().buffer)
-        increment = cl.Program(queue.context, self.SLOW_INCREMENT).build(cache_dir=False).increment
+        increment = (
+            cl.Program(queue.context, self.SLOW_INCREMENT).build("-w", cache_dir=False).increment
+        )
         expected = VALUES
         for _ in range(3):
             event = increment(queue, (24,), None, buffer, np.int32(100_000))

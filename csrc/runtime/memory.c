@@ -20,6 +20,12 @@ int32_t ps_memory_wrap(const ps_connection *connection, void *host_memory, int64
     return code;
 }
 
+// Intel's CPU driver, too, works in the very memory that it is given, provided that it is aligned.
+static bool works_in_host_memory(const ps_device *device) {
+    return device->shares_host_memory ||
+           (device->is_cpu && device->platform->vendor == PS_VENDOR_INTEL);
+}
+
 // The driver calls this, on any thread, once no command uses the memory.
 static void free_pages(ps_cl_memory memory, void *pages) {
     (void)memory;
@@ -27,7 +33,7 @@ static void free_pages(ps_cl_memory memory, void *pages) {
 }
 
 // Memory of our own has an address that we know. It can also have huge pages, which are quicker to
-// touch first and to stream through than those that PoCL would allocate.
+// touch first and to stream through than those that the driver would allocate.
 static int32_t allocate_on_host(const ps_connection *connection, int64_t nbytes,
                                 ps_cl_memory *out) {
     bool is_huge = nbytes >= 2 * HUGE_PAGE_BYTES;
@@ -65,7 +71,7 @@ static int32_t touch(ps_connection *connection, ps_cl_memory memory) {
 }
 
 int32_t ps_memory_allocate(ps_connection *connection, int64_t nbytes, ps_cl_memory *out) {
-    if (connection->device->shares_host_memory)
+    if (works_in_host_memory(connection->device))
         return allocate_on_host(connection, nbytes, out);
     int32_t code;
     *out = connection->cl->CreateBuffer(connection->context, PS_CL_MEM_READ_WRITE, (size_t)nbytes,
@@ -75,7 +81,7 @@ int32_t ps_memory_allocate(ps_connection *connection, int64_t nbytes, ps_cl_memo
 
 char *ps_memory_address(const ps_connection *connection, ps_cl_memory memory) {
     void *address = NULL;
-    if (connection->device->shares_host_memory)
+    if (works_in_host_memory(connection->device))
         connection->cl->GetMemObjectInfo(memory, PS_CL_MEM_HOST_PTR, sizeof address,
                                          (void *)&address, NULL);
     return address;
