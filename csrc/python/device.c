@@ -67,6 +67,8 @@ static PyObject *get_schedule(PyObject *self, void *Py_UNUSED(closure)) {
     ps_target target = object->device->target;
     if (target.schedule == PS_SCHEDULE_CPU)
         return PyUnicode_FromString("cpu");
+    if (target.lets_groups_wait && !object->has_ptx)
+        return PyUnicode_FromString("gpu-one-pass");
     return PyUnicode_FromString(target.has_ptx == object->has_ptx ? "gpu" : "gpu-portable");
 }
 
@@ -77,12 +79,15 @@ static bool is_text(PyObject *value, const char *text) {
 static int set_schedule(PyObject *self, PyObject *value, void *Py_UNUSED(closure)) {
     const ps_py_device *object = (ps_py_device *)self;
     bool is_cpu = is_text(value, "cpu"), is_gpu = is_text(value, "gpu");
-    if (!is_cpu && !is_gpu && !is_text(value, "gpu-portable")) {
-        PyErr_SetString(ps_py.argument_error, "_schedule is 'cpu', 'gpu' or 'gpu-portable'");
+    bool is_one_pass = is_text(value, "gpu-one-pass"); // NVIDIA's scans, on any device.
+    if (!is_cpu && !is_gpu && !is_one_pass && !is_text(value, "gpu-portable")) {
+        PyErr_SetString(ps_py.argument_error,
+                        "_schedule is 'cpu', 'gpu', 'gpu-portable' or 'gpu-one-pass'");
         return -1;
     }
     object->device->target.schedule = is_cpu ? PS_SCHEDULE_CPU : PS_SCHEDULE_GPU;
-    object->device->target.has_ptx = is_gpu && object->has_ptx;
+    object->device->target.has_ptx = (is_gpu || is_one_pass) && object->has_ptx;
+    object->device->target.lets_groups_wait = is_one_pass || object->device->target.has_ptx;
     return 0;
 }
 

@@ -111,7 +111,7 @@ static void describe_abilities(inquiry *about, ps_device *device) {
         ps_exit_note_waiting_driver();
     device->runs_directly = ps_pocl_is_callable(device);
     target->schedule = device->is_cpu ? PS_SCHEDULE_CPU : PS_SCHEDULE_GPU;
-    target->has_ptx = device->platform->vendor == PS_VENDOR_NVIDIA;
+    target->has_ptx = target->lets_groups_wait = device->platform->vendor == PS_VENDOR_NVIDIA;
     target->quirks = (device->platform->vendor == PS_VENDOR_POCL ? PS_QUIRK_BARRIERS : 0) |
                      (device->platform->vendor == PS_VENDOR_NVIDIA ? PS_QUIRK_NEGATION : 0);
     inquiry optional = *about; // A failure to answer is no reason to refuse the device.

@@ -76,7 +76,8 @@ static void tile_rows(const ps_generator *self, const ps_traits *found, ps_layou
 // A tile that waits for others moves no data meanwhile, so one pass needs larger ones.
 static void tile_scan(const ps_generator *self, ps_layout *layout) {
     layout->frame = PS_FRAME_SCAN_TILES;
-    layout->is_one_pass = self->key->target.has_ptx && layout->group_size >= ONE_PASS_GROUP_SIZE;
+    layout->is_one_pass =
+        self->key->target.lets_groups_wait && layout->group_size >= ONE_PASS_GROUP_SIZE;
     layout->radix = layout->is_one_pass && self->key->target.has_ptx && !ps_goes_across(self->key)
                         ? PS_WARP
                         : SERIAL_RADIX;
