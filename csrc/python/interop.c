@@ -34,9 +34,17 @@ PyObject *ps_py_opencl_handles(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 }
 
 static bool is_plain_data(PyObject *data) {
-    return PyArray_Check(data) || PyFloat_Check(data) || PyLong_Check(data) ||
+    return PyFloat_CheckExact(data) || PyLong_Check(data) || PyArray_Check(data) ||
            PyList_CheckExact(data) || PyTuple_CheckExact(data) || ps_py_is_stream(data) ||
            PyArray_IsScalar(data, Generic);
+}
+
+static bool offers(PyObject *data, const char *method) {
+    return PyObject_HasAttrString((PyObject *)Py_TYPE(data), method);
+}
+
+bool ps_py_is_foreign_array(PyObject *data) {
+    return !is_plain_data(data) && (offers(data, "__array__") || offers(data, "__dlpack__"));
 }
 
 PyObject *ps_py_foreign_data(PyObject *data, const PyArray_Descr *dtype) {
@@ -45,9 +53,7 @@ PyObject *ps_py_foreign_data(PyObject *data, const PyArray_Descr *dtype) {
     // NumPy takes bytes for text. Asked for another dtype, they may well be that type's raw bytes.
     if (PyBytes_Check(data) && (!dtype || dtype->type_num == NPY_UINT8))
         return PyMemoryView_FromObject(data);
-    return PyObject_HasAttrString((PyObject *)Py_TYPE(data), "__dlpack__")
-               ? call_interop("import_dlpack", data, NULL)
-               : Py_NewRef(data);
+    return offers(data, "__dlpack__") ? call_interop("import_dlpack", data, NULL) : Py_NewRef(data);
 }
 
 static PyObject *share_device(PyObject *Py_UNUSED(module), PyObject *spec) {

@@ -179,7 +179,7 @@ void ps_runtime_prepare_exit(void) {
         ps_exit_limit_wait();
         return;
     }
-    int64_t began = ps_now_ns(), saving_ns = 1000000000;
+    int64_t began = ps_now_ns(), saving_ns = 2000000000;
     for (ps_connection *connection = connections; connection; connection = connection->next) {
         if (connection->queue.finished == connection->queue.queued)
             continue;
