@@ -1,6 +1,7 @@
 """Text and HTML forms, help, signatures and the Pygments lexer."""
 
 import html.parser
+import importlib.metadata
 import inspect
 import pydoc
 import re
@@ -157,6 +158,12 @@ class TestLexer:
             ("Name.Builtin", "sqrtf"),
             ("Literal.Number.Float", ".5f"),
         } <= set(found)
+
+    def test_the_entry_point_names_it(self, tokens):
+        pattern = r'entry-points."pygments.lexers"\]\nbrook = "(.*)"'
+        target = re.search(pattern, (ROOT / "pyproject.toml").read_text())[1]
+        lexer = importlib.metadata.EntryPoint("brook", target, "pygments.lexers").load()
+        assert "brook" in lexer.aliases and "*.br" in lexer.filenames
 
     def test_knows_every_built_in(self, tokens):
         table = (ROOT / "csrc/compiler/front/builtins.h").read_text()
