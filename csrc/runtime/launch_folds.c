@@ -89,6 +89,7 @@ static ps_fold_pass plan_column_pass(const ps_run *run, int64_t length, int64_t 
     pass.columns = columns;
     pass.members = members;
     pass.teams = teams;
+    pass.strips = strips;
     return pass;
 }
 
@@ -161,7 +162,7 @@ ps_status ps_dispatch_fold_pass(ps_run *run, int entry, ps_fold_pass pass, ps_er
         run->dials[PS_DIAL_COLUMNS] = pass.columns;
         run->dials[PS_DIAL_MEMBERS] = pass.members;
         run->dials[PS_DIAL_TEAMS] = pass.teams;
-        run->dials[PS_DIAL_BATCH] = ps_divide_up(pass.kept, pass.teams * pass.columns);
+        run->dials[PS_DIAL_BATCH] = pass.strips;
         return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS, run->dials[PS_DIAL_BATCH] * pass.segments,
                                 err);
     default:

@@ -83,8 +83,8 @@ int64_t ps_cpu_items(const ps_run *run); // Work-items to share a large launch a
 // One pass over `length` inputs for each of `kept` results, which work-items take `span` at a time.
 typedef struct {
     int64_t kept, length, span, segments;
-    int team_shift;                  // FOLD_TEAM
-    int64_t columns, members, teams; // FOLD_COLUMNS
+    int team_shift;                          // FOLD_TEAM
+    int64_t columns, members, teams, strips; // FOLD_COLUMNS
 } ps_fold_pass;
 
 ps_fold_pass ps_cut_fold(int64_t kept, int64_t length, int64_t span);

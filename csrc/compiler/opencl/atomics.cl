@@ -72,7 +72,7 @@
         PS_SPILL(int, each_offset, mask ? PS_CONVERT(ps_mask, offsets) : ~PS_LANE_NUMBERS);        \
         PS_SPILL(type, each_value, values);                                                        \
         _Pragma("unroll") for (int lane = 0; lane < PS_LANES; lane++)                              \
-            function(memory + ((volatile int *)each_offset)[lane], each_value[lane]);                                \
+            function(memory + ((volatile int *)each_offset)[lane], each_value[lane]);              \
     } while (0)
 
 #define PS_NATIVE_add atomic_add

@@ -13,7 +13,8 @@ typedef PS_INDEX ps_index;
 #define PS_SHARED __global
 #define PS_SHARED_SCALE ((size_t)args.bin_scale)
 #define PS_DECLARE_SHARED                                                                          \
-    __global uchar *const shared = large_bins + get_group_id(0) * PS_SHARED_SCALE * PS_SHARED_WORDS * 8;
+    __global uchar *const shared =                                                                 \
+        large_bins + get_group_id(0) * PS_SHARED_SCALE * PS_SHARED_WORDS * 8;
 #else
 #define PS_SHARED __local
 #define PS_SHARED_SCALE 1

@@ -52,7 +52,8 @@ PS_INLINE void ps_deliver_block(PS_PARAMS, const ps_index *count, ps_block block
         if (args.segments == 1) {
             const ps_pack seeds = ps_repack(&seed, 0);
             ps_finish_lanes(PS_PASS, at,
-                            args.length ? ps_continue(PS_PASS, args.has_initial, seeds, *packs) : seeds,
+                            args.length ? ps_continue(PS_PASS, args.has_initial, seeds, *packs)
+                                        : seeds,
                             active);
             continue;
         }
@@ -60,7 +61,8 @@ PS_INLINE void ps_deliver_block(PS_PARAMS, const ps_index *count, ps_block block
         ps_unpack(*packs, each);
         // The vector before has delivered the lanes that this one repeats.
         for (int i = block.left + column - at[PS_LANE_AXIS]; i < active; i++)
-            partials[(block.first_result + at[PS_LANE_AXIS] - block.left + i) * args.segments + segment] = each[i];
+            partials[(block.first_result + at[PS_LANE_AXIS] - block.left + i) * args.segments +
+                     segment] = each[i];
     }
 }
 
@@ -71,10 +73,12 @@ PS_ENTRY(ps_fold_elements) {
         const ps_index segment = ps_segment_of(args, task);
         const int rows = min(args.span, args.length - segment * args.span);
         ps_index at[PS_RANK];
-        const ps_block block = ps_locate_block(args, count, task - segment * args.kept, segment, at);
+        const ps_block block =
+            ps_locate_block(args, count, task - segment * args.kept, segment, at);
         ps_pack totals[PS_BLOCK], sums[PS_BLOCK];
         for (int done = 0; done < rows; done += PS_RUN_ROWS) {
-            ps_fold_run(PS_PASS, count, block, at, min(rows - done, PS_RUN_ROWS), done ? sums : totals);
+            ps_fold_run(PS_PASS, count, block, at, min(rows - done, PS_RUN_ROWS),
+                        done ? sums : totals);
             for (int i = 0; done && i * PS_LANES < block.width; i++)
                 totals[i] = ps_combine_packs(PS_PASS, totals[i], sums[i], PS_LANES);
         }

@@ -14,10 +14,14 @@ typedef struct {
 PS_INLINE ps_steps ps_find_steps(const ps_args args, ps_index segment, int member) {
     const ps_index start = segment * args.members * args.span;
     const ps_index left = min(args.length - start, args.members * args.span);
-    ps_steps steps = {start + member * args.span, 1, clamp(left - member * args.span, (ps_index)0, args.span)};
+    ps_steps steps = {start + member * args.span, 1,
+                      clamp(left - member * args.span, (ps_index)0, args.span)};
     // Where order is free, members take turns, so that a narrow table's rows coalesce too.
-    if (!PS_KEEPS_ORDER && args.members > 1)
-        steps = (ps_steps){start + member, args.members, ((int)left - member + (int)args.members - 1) / (int)args.members};
+    if (!PS_KEEPS_ORDER && args.members > 1) {
+        steps.first = start + member;
+        steps.gap = args.members;
+        steps.count = ((int)left - member + (int)args.members - 1) / (int)args.members;
+    }
     return steps;
 }
 
@@ -35,12 +39,14 @@ PS_INLINE ps_pack ps_take_step(PS_PARAMS, const ps_index *count, ps_index *at, p
             ps_index step = steps.first + done * steps.gap;                                        \
             ps_pack sum = {0};                                                                     \
             if (unrolls && done + run <= steps.count) {                                            \
-                _Pragma("unroll") for (int i = 0; i < run; i++, step += steps.gap)                 \
+                _Pragma("unroll") for (int i = 0; i < run; i++, step += steps.gap) {               \
                     sum = ps_continue(PS_PASS, i, sum, take);                                      \
+                }                                                                                  \
             } else {                                                                               \
-                _Pragma("unroll 1") for (int i = 0; i < min(run, steps.count - done);              \
-                                         i++, step += steps.gap)                                   \
+                const int left = min(run, steps.count - done);                                     \
+                _Pragma("unroll 1") for (int i = 0; i < left; i++, step += steps.gap) {            \
                     sum = ps_continue(PS_PASS, i, sum, take);                                      \
+                }                                                                                  \
             }                                                                                      \
             total = ps_continue(PS_PASS, done, total, sum);                                        \
         }                                                                                          \

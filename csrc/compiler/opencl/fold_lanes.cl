@@ -51,7 +51,10 @@ PS_INLINE ps_acc ps_fold_lanes(PS_PARAMS, ps_pack pack) {
 // In each block of twice `half_width` lanes, the last lane of the first half.
 #if PS_LANES == 8
 #define PS_MIDDLES(v, half_width)                                                                  \
-    (half_width == 1 ? v.s00224466 : half_width == 2 ? v.s11115555 : half_width == 4 ? v.s33333333 : v.s77777777)
+    (half_width == 1   ? v.s00224466                                                               \
+     : half_width == 2 ? v.s11115555                                                               \
+     : half_width == 4 ? v.s33333333                                                               \
+                       : v.s77777777)
 #else
 #define PS_MIDDLES(v, half_width)                                                                  \
     (half_width == 1   ? v.s0022446688AACCEE                                                       \
@@ -74,7 +77,8 @@ PS_INLINE ps_pack ps_scan_lanes(PS_PARAMS, ps_pack pack) {
     for (int half_width = 1; half_width < PS_LANES; half_width *= 2) {
         const ps_pack later =
             ps_combine_packs(PS_PASS, ps_spread_middles(pack, half_width), pack, PS_LANES);
-#define PS_BY_HALF(lane, digit, first, second) (lane & half_width ? second.s##digit : first.s##digit)
+#define PS_BY_HALF(lane, digit, first, second)                                                     \
+    (lane & half_width ? second.s##digit : first.s##digit)
 #define PS_MOVE(type, sign, member)                                                                \
     pack.member = (PS_VECTOR(type))(PS_EACH_LANE(PS_BY_HALF, pack.member, later.member));
         PS_MEMBERS(PS_MOVE)

@@ -8,8 +8,9 @@ PS_INLINE void ps_fold_rounds(PS_PARAMS, ps_index *at, int width, int length, ps
         for (int i = 0; i < width && round + i * PS_LANES < length; i++) {
             at[PS_LANE_AXIS] = round + i * PS_LANES;
             const int left = length - (int)at[PS_LANE_AXIS];
-            const ps_pack next = __builtin_expect(left >= PS_LANES, 1) ? ps_lanes(PS_PASS, at, PS_LANES)
-                                                                       : ps_lanes(PS_PASS, at, left);
+            const ps_pack next = __builtin_expect(left >= PS_LANES, 1)
+                                     ? ps_lanes(PS_PASS, at, PS_LANES)
+                                     : ps_lanes(PS_PASS, at, left);
             sums[i] = round ? ps_combine_packs(PS_PASS, sums[i], next, PS_LANES) : next;
         }
     for (int i = 0; i < width && i * PS_LANES < length; i++)
@@ -20,7 +21,8 @@ PS_ENTRY(ps_fold_elements) {
     PS_BEGIN;
     PS_FOR_EACH_TASK(task) {
         const ps_index segment = ps_segment_of(args, task);
-        const int width = count[PS_LANE_AXIS], rows = min(args.span, args.length - segment * args.span);
+        const int width = count[PS_LANE_AXIS],
+                  rows = min(args.span, args.length - segment * args.span);
         ps_index at[PS_RANK];
         ps_locate(task - segment * args.kept, count, 0, PS_LANE_AXIS, at);
         at[PS_RANK - 1] = segment * args.span;

@@ -16,7 +16,8 @@ PS_INLINE ps_sum ps_fold_run(PS_PARAMS, const ps_index *count, ps_index *at, int
                              ps_index spread) {
     ps_acc acc = {0};
     for (int done = 0; done < length; ps_advance(count, PS_KEPT_RANK, at)) {
-        const int whole = min((ps_index)(length - done), (count[PS_LANE_AXIS] - at[PS_LANE_AXIS]) / PS_LANES);
+        const int whole =
+            min((ps_index)(length - done), (count[PS_LANE_AXIS] - at[PS_LANE_AXIS]) / PS_LANES);
         const int active = ps_active_lanes(count, at);
         ps_pack pack = ps_lanes(PS_PASS, at, active);
         ps_acc next;
@@ -54,8 +55,9 @@ PS_INLINE ps_pack ps_take_step(PS_PARAMS, ps_index *at, int active, ps_index spr
             others[i] = ps_lanes(PS_PASS, at, PS_LANES);
         }
         at[PS_LANE_AXIS] -= 3 * spread;
-        pack = ps_combine_packs(PS_PASS, ps_combine_packs(PS_PASS, pack, others[0], PS_LANES),
-                                ps_combine_packs(PS_PASS, others[1], others[2], PS_LANES), PS_LANES);
+        pack =
+            ps_combine_packs(PS_PASS, ps_combine_packs(PS_PASS, pack, others[0], PS_LANES),
+                             ps_combine_packs(PS_PASS, others[1], others[2], PS_LANES), PS_LANES);
     }
 #endif
     return pack;

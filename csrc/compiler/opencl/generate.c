@@ -150,6 +150,8 @@ static void add_frame(const ps_generator *self, ps_variant *variant, ps_text *te
         ps_text_printf(text, "%s\n", ps_cl_fold_common);
     if (self->kernel->combine && self->layout.is_simd)
         ps_text_printf(text, "%s\n", ps_cl_fold_lanes);
+    if (self->layout.frame == PS_FRAME_SCAN_TILES)
+        ps_text_printf(text, "%s\n", ps_cl_scan_tree);
     ps_text_add(text, frame.source);
     if (self->key->job != PS_JOB_SCAN && frame.entries[PS_ENTRY_PARTIALS])
         ps_text_printf(text, "\n%s", ps_cl_fold_partials);

@@ -11,7 +11,7 @@ extern const char ps_cl_atomics[], ps_cl_common[], ps_cl_faults[], ps_cl_fold_bl
     ps_cl_fold_narrow[], ps_cl_fold_columns[], ps_cl_fold_partials[], ps_cl_fold_common[],
     ps_cl_fold_lanes[], ps_cl_fold_sample[], ps_cl_fold_serial[], ps_cl_fold_team[], ps_cl_half[],
     ps_cl_lanes[], ps_cl_lanes_exponential[], ps_cl_lanes_trigonometry[], ps_cl_map_cpu[],
-    ps_cl_map_gpu[], ps_cl_map_plain[], ps_cl_scan[], ps_cl_scan_tiles[];
+    ps_cl_map_gpu[], ps_cl_map_plain[], ps_cl_scan[], ps_cl_scan_tiles[], ps_cl_scan_tree[];
 
 enum { PS_SLOT_BUCKETS = 1021 };
 

@@ -33,7 +33,8 @@ PS_INLINE void ps_scan_segment(PS_PARAMS, const ps_index *count, ps_index number
     for (int column = 0; has_earlier && column < width; column += PS_LANES) {
 #pragma unroll 1
         for (int i = 0; i < PS_LANES; i++)
-            each[i] = ps_fold_earlier(PS_PASS, block.first_result + min(column + i, width - 1), segment);
+            each[i] =
+                ps_fold_earlier(PS_PASS, block.first_result + min(column + i, width - 1), segment);
         packs[column / PS_LANES] = ps_repack(each, 1);
     }
     for (ps_index i = 0; i < steps; i++, ps_advance(count, PS_KEPT_RANK, at))

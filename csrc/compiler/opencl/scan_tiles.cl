@@ -1,24 +1,17 @@
 // A work-group scans a tile. Seen as a table, the domain has a column for each position on the lane
-// axis if PS_ACROSS, and otherwise one; the other axes make args.tasks rows, in lines of args.length.
-// A tile is args.columns wide and args.span high, and holds whole lines or one of a line's
-// args.segments segments. args.kept tiles lie side by side.
+// axis if PS_ACROSS, and otherwise one. The other axes make args.tasks rows, in lines of
+// args.length. A tile is args.columns wide and args.span high, and holds whole lines or one of a
+// line's args.segments segments. args.kept tiles lie side by side.
 //
-// Each column of a tile has a team. Its members load and store every so-manyth row, which
-// coalesces, and in between each scans args.chunk adjacent rows in local memory.
-//
-// The totals of a line's segments are the leaves of a tree. What precedes a segment is, on each
-// level, the earlier siblings of its ancestor, so the grouping does not depend on timing. With
-// PS_ONE_PASS, tiles build the tree as they go and wait for the nodes that they need. Otherwise
-// earlier passes build it.
+// Each column of a tile has a team. Its members take turns to load and store rows, which coalesces,
+// and in between each scans args.chunk adjacent rows in local memory.
 
 #if PS_ONE_PASS
 #define PS_ITEMS PS_GROUP_SIZE
 #else
 #define PS_ITEMS ((int)get_local_size(0))
 #endif
-#define PS_WIDTH (PS_ACROSS ? (int)args.columns : 1)
 #define PS_HAS_LINES (PS_KEPT_RANK > PS_ACROSS)
-#define PS_BY_WARPS (PS_RADIX == PS_WARP) // They read the tree together.
 #define PS_FAN 16
 
 #if PS_SHORT_BODY && PS_ONE_PASS
@@ -38,106 +31,12 @@ PS_INLINE ps_prefix ps_prepend(PS_PARAMS, ps_acc earlier, ps_prefix later) {
     return later;
 }
 
-// A node of one column's tree. `partials` holds a root for the host, the count of tickets, and then
-// args.pitch nodes for each column of each line.
-typedef struct {
-    __global ulong *level;
-    uint place, length;
-} ps_node;
-
-PS_INLINE ps_node ps_find_leaf(PS_PARAMS, uint strip, uint segment, int column) {
-    const size_t first = (size_t)strip * args.pitch * PS_WIDTH + column;
-    const ps_node leaf = {(__global ulong *)(partials + 2) + first * PS_WORDS, segment, args.segments};
-    return leaf;
-}
-
-PS_INLINE ps_node ps_parent(const ps_args args, ps_node node) {
-    const ps_node parent = {node.level + (size_t)node.length * PS_WIDTH * PS_WORDS,
-                            node.place / PS_RADIX, (node.length + PS_RADIX - 1) / PS_RADIX};
-    return parent;
-}
-
-PS_INLINE volatile __global ulong *ps_node_words(const ps_args args, ps_node node, uint place) {
-    return node.level + (size_t)place * PS_WIDTH * PS_WORDS;
-}
-
-// Each word travels with a mark that it is there, so no fence is needed.
-PS_INLINE void ps_write_node(PS_PARAMS, ps_node node, ps_acc acc) {
-    const ps_words value = {acc};
-#pragma unroll
-    for (int i = 0; i < PS_WORDS; i++)
-        ps_node_words(args, node, node.place)[i] = upsample(1u, value.words[i]);
-    if (PS_PUSHES && node.length == 1)
-        partials[0] = acc;
-}
-
-// Returns whether it is there yet.
-PS_INLINE bool ps_read_node(const ps_args args, ps_node node, uint place, ps_words *value) {
-    uint is_there = 1;
-#pragma unroll
-    for (int i = 0; i < PS_WORDS; i++) {
-        const ulong word = ps_node_words(args, node, place)[i];
-        value->words[i] = (uint)word;
-        is_there &= (uint)(word >> 32);
-    }
-    return !PS_ONE_PASS || is_there;
-}
-
-// Folds the first `count` of a node and its siblings, of which there is at least one.
-#if PS_BY_WARPS
-// A whole warp calls this, and its first work-item gets the result.
-PS_INLINE ps_acc ps_fold_siblings(PS_PARAMS, ps_node node, int count) {
-    const int lane = get_local_id(0) % PS_WARP;
-    ps_words mine;
-    while (!ps_read_node(args, node, node.place - node.place % PS_RADIX + min(lane, count - 1), &mine))
-        ;
-#pragma unroll 1
-    for (int distance = 1; distance < count; distance *= 2) {
-        const ps_acc other = ps_shuffle_down(mine.acc, distance, 0);
-        if (lane + distance < count)
-            mine.acc = ps_combine(PS_PASS, mine.acc, other);
-    }
-    return mine.acc;
-}
-#else
-PS_INLINE ps_acc ps_fold_siblings(PS_PARAMS, ps_node node, int count) {
-    const uint eldest = node.place - node.place % PS_RADIX;
-    ps_words each[PS_RADIX];
-    for (bool are_there = false; !are_there;) {
-        are_there = true;
-#pragma unroll
-        for (int i = 0; i < PS_RADIX; i++)
-            are_there &= ps_read_node(args, node, eldest + min(i, count - 1), each + i);
-    }
-    ps_acc acc = each[0].acc;
-#pragma unroll
-    for (int i = 1; i < PS_RADIX; i++)
-        if (i < count)
-            acc = ps_combine(PS_PASS, acc, each[i].acc);
-    return acc;
-}
-#endif
-
-PS_INLINE bool ps_has_siblings_fold(void) {
-    return !PS_BY_WARPS || get_local_id(0) % PS_WARP == 0;
-}
-
-PS_INLINE bool ps_is_youngest(ps_node node) {
-    return node.place % PS_RADIX == PS_RADIX - 1 || node.place == node.length - 1;
-}
-
-PS_INLINE void ps_write_parent(PS_PARAMS, ps_node youngest) {
-    const ps_acc total = ps_fold_siblings(PS_PASS, youngest, youngest.place % PS_RADIX + 1);
-    if (ps_has_siblings_fold())
-        ps_write_node(PS_PASS, ps_parent(args, youngest), total);
-}
-
 // One work-item's part in a tile.
 typedef struct {
     ps_index first_row, column;
     uint strip, segment;
-    int rows;        // 0 for a work-item that has no place in the tile.
-    int line;        // Rows from one start of a line to the next.
+    int rows; // 0 for a work-item that has no place in the tile.
+    int line; // Rows from one start of a line to the next.
     int member, members, lane;
 } ps_share;
 
@@ -188,7 +87,7 @@ PS_INLINE void ps_skip_rows(const ps_index *count, const ps_index *rows, ps_inde
         }
 }
 
-#define PS_CELL(row) cells[(row) * PS_WIDTH + share.lane]
+#define PS_CELL(row) cells[(row)*PS_WIDTH + share.lane]
 
 // A member's place as it goes down its rows.
 typedef struct {
@@ -221,7 +120,8 @@ PS_INLINE void ps_load_batch(PS_PARAMS, const ps_index *count, ps_share share, p
         each[i] = ps_single(PS_PASS, cursor.at);
 }
 
-PS_INLINE void ps_load_tile(PS_PARAMS, const ps_index *count, ps_share share, __local ps_acc *cells) {
+PS_INLINE void ps_load_tile(PS_PARAMS, const ps_index *count, ps_share share,
+                            __local ps_acc *cells) {
     const bool has_batches = PS_LOADS > 1 && ps_has_batch(share, share.member);
 #pragma unroll 1
     for (int row = share.member; has_batches && row < share.rows; row += PS_LOADS * share.members) {
@@ -241,7 +141,8 @@ PS_INLINE void ps_load_tile(PS_PARAMS, const ps_index *count, ps_share share, __
         PS_CELL(cursor.row) = ps_single(PS_PASS, cursor.at);
 }
 
-PS_INLINE void ps_store_tile(PS_PARAMS, const ps_index *count, ps_share share, __local ps_acc *cells) {
+PS_INLINE void ps_store_tile(PS_PARAMS, const ps_index *count, ps_share share,
+                             __local ps_acc *cells) {
     ps_cursor cursor = ps_start_at(count, share, share.member);
 #if PS_PUSHES
     // Counting again fetches what the bodies read, which their stores would hold apart.
@@ -313,7 +214,9 @@ PS_INLINE ps_prefix ps_prepend_cells(PS_PARAMS, ps_share share, __local ps_acc *
 // then from whole fans. Every work-item of the group must call this.
 PS_INLINE ps_prefix ps_scan_members(PS_PARAMS, ps_share share, ps_chunk chunk, ps_acc last,
                                     __local ps_acc *lasts, __local ps_acc *fans) {
-    const int reach = !chunk.rows ? 0 : !PS_HAS_LINES ? share.member : (chunk.before + (int)args.chunk - 1) / (int)args.chunk;
+    const int reach = !chunk.rows     ? 0
+                      : !PS_HAS_LINES ? share.member
+                                      : (chunk.before + (int)args.chunk - 1) / (int)args.chunk;
     const int near = min(reach, share.member % PS_FAN), fan = share.member / PS_FAN;
     ps_prefix prefix = {last, false};
     lasts[get_local_id(0)] = last;
@@ -324,7 +227,8 @@ PS_INLINE ps_prefix ps_scan_members(PS_PARAMS, ps_share share, ps_chunk chunk, p
                                                 ? ps_combine(PS_PASS, prefix.acc, last)
                                                 : last;
     barrier(CLK_LOCAL_MEM_FENCE);
-    return ps_prepend_cells(PS_PASS, share, fans, fan, (reach - near + PS_FAN - 1) / PS_FAN, prefix);
+    return ps_prepend_cells(PS_PASS, share, fans, fan, (reach - near + PS_FAN - 1) / PS_FAN,
+                            prefix);
 }
 
 // A member, or a warp of them.

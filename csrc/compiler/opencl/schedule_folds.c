@@ -9,9 +9,9 @@ enum {
     FOLD_BYTES_PER_MEMBER = 32,
     COLUMN_BYTES_IN_FLIGHT = 128,
     SCAN_BYTES_IN_FLIGHT = 60,
-    SCAN_BYTES_PER_MEMBER = 96, // Of local memory, as is the next.
-    ONE_PASS_BYTES_PER_MEMBER = 184,
-    ONE_PASS_GROUP_SIZE = 256, // A warp for each level of the tree, and one to extend it.
+    SCAN_BYTES_PER_MEMBER = 96,    // Of local memory, of which any device has 32 KiB,
+    NVIDIA_BYTES_PER_MEMBER = 184, // and NVIDIA's have 48.
+    ONE_PASS_GROUP_SIZE = 256,     // A warp for each level of the tree, and one to extend it.
     SERIAL_RADIX = 8,
     MAX_SHORT_INSTRUCTIONS = 100,
     MAX_SHUFFLED_INSTRUCTIONS =
@@ -26,9 +26,10 @@ static int accumulator_bytes(const ir_kernel *kernel) {
         bytes += ps_scalar_bytes(kernel->accumulators[i].type);
         largest = (int)ps_greatest(largest, ps_scalar_bytes(kernel->accumulators[i].type));
     }
-    return (bytes + largest - 1) / largest * largest;
+    return (int)ps_clamp((int64_t)(bytes + largest - 1) / largest * largest, largest, INT32_MAX);
 }
 
+// A loop counts as endless.
 static bool is_shorter_than(const ir_function *function, int limit) {
     IR_FOR_EACH (inst, function)
         if (inst->op == IR_LOOP || --limit == 0)
@@ -37,7 +38,7 @@ static bool is_shorter_than(const ir_function *function, int limit) {
 }
 
 static bool has_loops(const ir_function *function) {
-    return !is_shorter_than(function, -1);
+    return !is_shorter_than(function, INT32_MAX);
 }
 
 static bool are_inputs_dense(const ps_generator *self) {
@@ -73,16 +74,15 @@ static void tile_rows(const ps_generator *self, const ps_traits *found, ps_layou
     layout->lanes = found->has_loops ? 1 : ps_tile_size(self, found, lanes);
 }
 
-// A tile that waits for others moves no data meanwhile, so one pass needs larger ones.
+// A tile that waits for others moves no data meanwhile, so tiles are as large as will fit.
 static void tile_scan(const ps_generator *self, ps_layout *layout) {
     layout->frame = PS_FRAME_SCAN_TILES;
     layout->is_one_pass =
         self->key->target.lets_groups_wait && layout->group_size >= ONE_PASS_GROUP_SIZE;
-    layout->radix = layout->is_one_pass && self->key->target.has_ptx && !ps_goes_across(self->key)
-                        ? PS_WARP
-                        : SERIAL_RADIX;
+    bool is_nvidia = layout->is_one_pass && self->key->target.has_ptx;
+    layout->radix = is_nvidia && !ps_goes_across(self->key) ? PS_WARP : SERIAL_RADIX;
     int bytes = accumulator_bytes(self->kernel);
-    int room = layout->is_one_pass ? ONE_PASS_BYTES_PER_MEMBER : SCAN_BYTES_PER_MEMBER;
+    int room = is_nvidia ? NVIDIA_BYTES_PER_MEMBER : SCAN_BYTES_PER_MEMBER;
     // An odd chunk keeps the members of a warp in different banks of local memory.
     layout->chunk = (room / bytes - 2) | 1;
     layout->loads = layout->has_short_body ? (int)ps_greatest(SCAN_BYTES_IN_FLIGHT / bytes, 1) : 1;
