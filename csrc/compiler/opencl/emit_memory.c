@@ -61,17 +61,27 @@ static const char *wide_target(ps_emitter *self, const ps_access_group *group,
                      group->base ? ps_operand(self, group->base) : "0", (long long)group->start);
 }
 
+static const char *part_of_line(ps_emitter *self, const ps_access_group *group) {
+    ps_line *line = group->line;
+    int id = line->first->members[0]->id;
+    if (!line->is_loaded) {
+        ps_use_helper(self->generator, ps_cl_ptx_lines);
+        ps_emit_line(self, "uint4 line%d[PS_LINE_PARTS];", id);
+        ps_emit_line(self, "ps_load_line(&%s, line%d);", wide_target(self, line->first, "const "),
+                     id);
+        line->is_loaded = true;
+    }
+    return ps_format(self->arena, "line%d[%d]", id,
+                     (int)(group->start - line->first->start) / group->count);
+}
+
 static void emit_wide_fetch(ps_emitter *self, const ps_access_group *group) {
     packing form = packing_of(group);
     const char *type = ps_cl_type(self->arena, form.word, form.word_count);
-    const char *target = wide_target(self, group, "const ");
-    const ir_inst *first = group->members[0];
-    if (group->fills_line && self->generator->key->target.quirks & PS_QUIRK_HALF_LINES &&
-        ir_is_inside(first, IR_LOOP)) {
-        ps_use_helper(self->generator, "PS_DEFINE_LOAD_WITH_LINE");
-        target = ps_format(self->arena, "as_%s(ps_load_with_line(&%s))", type, target);
-    }
-    ps_emit_line(self, "const %s w%d = %s;", type, first->id, target);
+    const char *value = group->line
+                            ? ps_format(self->arena, "as_%s(%s)", type, part_of_line(self, group))
+                            : wide_target(self, group, "const ");
+    ps_emit_line(self, "const %s w%d = %s;", type, group->members[0]->id, value);
 }
 
 static void emit_wide_load(ps_emitter *self, const ir_inst *inst, ps_access_group *group) {

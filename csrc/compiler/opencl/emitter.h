@@ -6,7 +6,7 @@
 #include "compiler/ir/builder.h"
 #include "compiler/opencl/generator.h"
 
-extern const char ps_cl_ptx_math[];
+extern const char ps_cl_ptx_lines[], ps_cl_ptx_math[];
 
 // An offset is within its array, so a constant below this cannot have wrapped it.
 enum { PS_SMALL_OFFSET = 1 << 20 };
@@ -17,8 +17,14 @@ typedef struct {
     int64_t start;
     const ir_inst *members[PS_WIDE_ACCESS_BYTES];
     int count, emitted;
-    bool fills_line; // With its neighbours, it takes a whole line of a GPU's cache.
+    struct ps_line *line; // If it is part of one that the warp should load together.
 } ps_access_group;
+
+// PS_LINE_BYTES of loads in a loop, from a place that differs between instances.
+typedef struct ps_line {
+    const ps_access_group *first;
+    bool is_loaded;
+} ps_line;
 
 typedef struct {
     ps_generator *generator;

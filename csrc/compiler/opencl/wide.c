@@ -80,6 +80,34 @@ static bool may_take_part(const ps_emitter *self, const ir_inst *inst) {
                : self->generator->key->fields[inst->memory->field].flags & PS_FIELD_ALIGNED;
 }
 
+// The scalars in the line that starts here, or 0 if none does.
+static int line_length(const ps_emitter *self, const access *first, int available) {
+    const ir_inst *inst = first->inst;
+    int bytes = ps_scalar_bytes(inst->memory->type);
+    bool is_line = self->lanes == 1 && self->generator->key->target.has_ptx &&
+                   inst->op == IR_LOAD && ir_is_inside(inst, IR_LOOP) &&
+                   is_aligned(first, PS_WIDE_ACCESS_BYTES / bytes) &&
+                   are_neighbours(first, available, PS_LINE_BYTES / bytes);
+    return is_line ? PS_LINE_BYTES / bytes : 0;
+}
+
+static void find_lines(const ps_emitter *self, const ir_function *function, const access *all,
+                       int count, ps_access_group *const *groups) {
+    const bool *is_varying = NULL;
+    for (int i = 0; i < count; i++) {
+        int length = line_length(self, all + i, count - i);
+        if (length && !is_varying)
+            is_varying = ir_find_divergence(self->arena, function, ~0U).is_varying;
+        if (!length || !is_varying[all[i].inst->id])
+            continue;
+        ps_line *line = PS_NEW(self->arena, ps_line);
+        line->first = groups[all[i].inst->id];
+        for (int j = 0; j < length; j++)
+            groups[all[i + j].inst->id]->line = line;
+        i += length - 1;
+    }
+}
+
 ps_access_group **ps_group_accesses(const ps_emitter *self, const ir_function *function) {
     PS_LIST(access) all = {0};
     IR_FOR_EACH (inst, function)
@@ -88,24 +116,19 @@ ps_access_group **ps_group_accesses(const ps_emitter *self, const ir_function *f
     if (all.count)
         qsort(all.items, (size_t)all.count, sizeof(access), compare);
     ps_access_group **groups = PS_NEW_ARRAY(self->arena, ps_access_group *, function->id_count);
-    for (int i = 0, count = 0, line_end = 0; i < all.count; i += count) {
+    for (int i = 0, count = 0; i < all.count; i += count) {
         const access *first = &all.items[i];
-        int bytes = ps_scalar_bytes(first->inst->memory->type);
-        if (i >= line_end && are_neighbours(first, all.count - i, PS_LINE_BYTES / bytes))
-            line_end = i + PS_LINE_BYTES / bytes;
         count = group_size(self, first, all.count - i);
         if (count == 1)
             continue;
         ps_access_group *group = PS_NEW(self->arena, ps_access_group);
         *group =
-            (ps_access_group){.base = first->base,
-                              .start = first->displacement,
-                              .count = count,
-                              .fills_line = i < line_end && count * bytes == PS_WIDE_ACCESS_BYTES};
+            (ps_access_group){.base = first->base, .start = first->displacement, .count = count};
         for (int j = 0; j < count; j++) {
             group->members[j] = first[j].inst;
             groups[first[j].inst->id] = group;
         }
     }
+    find_lines(self, function, all.items, all.count, groups);
     return groups;
 }

@@ -1,0 +1,46 @@
+// Where each work-item reads on along a row of its own, one load of a warp would touch 32 lines and
+// use a little of each. So a team of neighbours reads each member's line together, and then they
+// swap the parts. A warp that is not whole, at an edge or in a branch, reads plainly.
+#define PS_LINE_PARTS 8
+
+PS_INLINE uint ps_read_lane(uint value, uint lane) {
+    asm volatile("shfl.sync.idx.b32 %0, %0, %1, 31, 0xffffffff;" : "+r"(value) : "r"(lane));
+    return value;
+}
+
+// Members whose lanes differ by `step` exchange the parts whose numbers do.
+PS_INLINE void ps_swap_parts(uint4 *low, uint4 *high, uint lane, uint step) {
+    const bool is_high = lane & step;
+    const uint4 given = is_high ? *low : *high;
+    const uint4 taken = (uint4)(ps_read_lane(given.x, lane ^ step), ps_read_lane(given.y, lane ^ step),
+                                ps_read_lane(given.z, lane ^ step), ps_read_lane(given.w, lane ^ step));
+    *low = is_high ? taken : *low;
+    *high = is_high ? *high : taken;
+}
+
+PS_INLINE void ps_load_line(__global const void *line, uint4 *parts) {
+    uint present;
+    asm volatile("activemask.b32 %0;" : "=r"(present));
+    if (present != 0xffffffff) {
+#pragma unroll
+        for (int i = 0; i < PS_LINE_PARTS; i++)
+            parts[i] = ((__global const uint4 *)line)[i];
+        return;
+    }
+    const uint lane = get_local_id(0) % 32, member = lane % PS_LINE_TEAM;
+    const uint2 address = as_uint2((ulong)line);
+#pragma unroll
+    for (int owner = 0; owner < PS_LINE_TEAM; owner++) {
+        const uint from = lane - member + owner;
+        const ulong theirs = as_ulong((uint2)(ps_read_lane(address.x, from), ps_read_lane(address.y, from)));
+#pragma unroll
+        for (int i = 0; i < PS_LINE_PARTS; i += PS_LINE_TEAM)
+            parts[i + owner] = ((__global const uint4 *)theirs)[i + member];
+    }
+#pragma unroll
+    for (int step = 1; step < PS_LINE_TEAM; step *= 2)
+#pragma unroll
+        for (int i = 0; i < PS_LINE_PARTS; i++)
+            if (!(i & step))
+                ps_swap_parts(&parts[i], &parts[i + step], lane, step);
+}
