@@ -17,13 +17,23 @@ static int64_t compared_detail(const ir_inst *inst) {
     return inst->op == IR_FAULT ? 0 : inst->detail.integer;
 }
 
+// Two NaNs could tell the order of a float's operands apart.
+static bool commutes(const ir_inst *inst) {
+    return ir_op_has(inst->op, IR_COMMUTES) && !ps_is_float(inst->args[0]->type);
+}
+
+static const ir_inst *ordered_operand(const ir_inst *inst, int index) {
+    bool is_reversed = commutes(inst) && inst->args[0]->id > inst->args[1]->id;
+    return inst->args[is_reversed ? 1 - index : index];
+}
+
 static ir_inst **bucket_of(const ir_builder *builder, const ir_inst *inst) {
     const uint64_t mixer = 0x9E3779B97F4A7C15U;
     uint64_t hash = ((uint64_t)inst->op * 16 + inst->type) * mixer;
     hash = (hash ^ (uint64_t)compared_detail(inst)) * mixer;
     hash = (hash ^ (hash >> 32) ^ (uint64_t)(inst->memory ? inst->memory->id : 0)) * mixer;
     for (int i = 0; i < inst->arg_count; i++)
-        hash = (hash ^ (uint64_t)inst->args[i]->id) * mixer;
+        hash = (hash ^ (uint64_t)ordered_operand(inst, i)->id) * mixer;
     return &builder->buckets[(hash >> 32) & (uint64_t)(builder->bucket_count - 1)];
 }
 
@@ -32,7 +42,7 @@ static bool is_same_value(const ir_inst *a, const ir_inst *b) {
         a->memory != b->memory || a->arg_count != b->arg_count)
         return false;
     for (int i = 0; i < a->arg_count; i++)
-        if (a->args[i] != b->args[i])
+        if (ordered_operand(a, i) != ordered_operand(b, i))
             return false;
     return true;
 }

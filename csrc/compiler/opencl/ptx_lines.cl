@@ -2,6 +2,7 @@
 // use a little of each. So a team of neighbours reads each member's line together, and then they
 // swap the parts. A warp that is not whole, at an edge or in a branch, reads plainly.
 #define PS_LINE_PARTS 8
+#define PS_LINE_TEAM 8
 
 PS_INLINE uint ps_read_lane(uint value, uint lane) {
     asm volatile("shfl.sync.idx.b32 %0, %0, %1, 31, 0xffffffff;" : "+r"(value) : "r"(lane));

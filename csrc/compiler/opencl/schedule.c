@@ -67,9 +67,12 @@ static void tile_stencil(const ps_generator *self, const ps_traits *found, ps_la
     layout->rows = size / layout->lanes;
 }
 
-// As float3 has. Wide stores of several would each fill only half of a sector.
-static bool has_odd_words(const ps_traits *found) {
-    return found->widest_element % (3 * 4) == 0;
+// Wide stores of triples would each fill only part of every sector, so those go three words apiece.
+static int adjacent_lanes(const ps_traits *found) {
+    enum { THREE_WORDS = 12 };
+    if (!found->stores_triples || found->widest_element % 3)
+        return ps_lanes_for_wide_access(found);
+    return THREE_WORDS % found->widest_element ? 1 : THREE_WORDS / found->widest_element;
 }
 
 static void tile_map(const ps_generator *self, const ps_traits *found, ps_layout *layout) {
@@ -83,8 +86,8 @@ static void tile_map(const ps_generator *self, const ps_traits *found, ps_layout
         // Such kernels often have few instances, and need them all to fill the device.
         layout->lanes = 1;
     } else if (!found->has_loops && found->can_widen && found->widest_element &&
-               !found->has_stray_gathers && !has_odd_words(found)) {
-        layout->lanes = ps_tile_size(self, found, ps_lanes_for_wide_access(found));
+               !found->has_stray_gathers) {
+        layout->lanes = ps_tile_size(self, found, adjacent_lanes(found));
     } else {
         layout->lanes = ps_tile_size(self, found, TILE_SIDE);
         layout->is_pitched = true;

@@ -14,7 +14,7 @@ typedef struct {
     int widest_element, element_bytes; // Of the `<>` fields that move along the lane axis.
     bool has_atomics, has_slow_math, has_loops, has_varying_loops, has_varying_gathers;
     bool has_spin_loop; // It may wait for another instance, which a lane beside it would never be.
-    bool can_widen;
+    bool can_widen, stores_triples;
     // How its loads lie on the last two loop axes.
     int run_gathers;        // Gathers that are aligned, and consecutive along the lanes.
     bool has_stray_gathers; // Any other that varies along them.

@@ -88,6 +88,7 @@ ps_traits ps_examine(const ps_generator *self, const ir_function *element) {
             found.has_spin_loop |= inst->args[i]->op == IR_ATOMIC && ir_is_inside(inst, IR_LOOP);
         if (inst->op != IR_LOAD && inst->op != IR_STORE)
             continue;
+        found.stores_triples |= inst->op == IR_STORE && ir_memory_span(inst->memory, 0) == 3;
         if (is_stream_field(self, inst->memory))
             note_stream_access(self, &found, inst->memory);
         else
