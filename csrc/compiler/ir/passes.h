@@ -52,6 +52,9 @@ const ir_function *ir_tile(ps_arena *arena, const ir_function *function, ir_tile
 // are. `detail.index` is then the spacing.
 const ir_function *ir_find_runs(ps_arena *arena, const ir_function *function, int axis, int lanes);
 
+// For SIMD lanes along loop `axis`. Its result is only for emitting.
+const ir_function *ir_halve_lanes(ps_arena *arena, const ir_function *function, int axis);
+
 // Given a reduction's step (tuple 0 to RESULTs), decides whether it maps and then folds. If it
 // does, fills in each accumulator's operator and returns the map. *all_updated is false if some
 // scalar is left alone. If not, *obstacle is the instruction that is in the way.

@@ -187,6 +187,8 @@ void ps_emit_function(ps_generator *self, const ir_function *function, ps_functi
     if (form.is_simd || form.is_tile || self->layout.lanes * self->layout.rows == 1 ||
         self->layout.has_long_tiles)
         function = ps_tune_loops(self, function, form.is_simd);
+    if (form.is_simd)
+        function = ir_halve_lanes(arena, function, ps_lane_axis(self->key));
     ps_emitter emitter = {.generator = self,
                           .arena = arena,
                           .form = form,

@@ -119,13 +119,16 @@ static void emit_wide_store(ps_emitter *self, ps_access_group *group) {
                  ps_cl_type(self->arena, form.word, form.word_count), ps_text_string(&words));
 }
 
-// Kept apart, a constant becomes part of the instruction.
+// Spelt as a sum that cannot wrap, a constant becomes part of the instruction.
+static const char *offset_text(ps_emitter *self, const ir_inst *offset) {
+    if (ps_without_constant(offset) == offset)
+        return ps_operand(self, offset);
+    return ps_format(self->arena, "((long)%s + %s)", ps_operand(self, offset->args[0]),
+                     ps_operand(self, offset->args[1]));
+}
+
 static const char *element_at(ps_emitter *self, const char *memory, const ir_inst *offset) {
-    if (offset->op == IR_ADD && ir_is_constant(offset->args[1]) && ps_is_signed(offset->type) &&
-        offset->args[1]->low > -PS_SMALL_OFFSET && offset->args[1]->low < PS_SMALL_OFFSET)
-        return ps_format(self->arena, "%s[%s + %s]", memory, ps_operand(self, offset->args[0]),
-                         ps_operand(self, offset->args[1]));
-    return ps_format(self->arena, "%s[%s]", memory, ps_operand(self, offset));
+    return ps_format(self->arena, "%s[%s]", memory, offset_text(self, offset));
 }
 
 static void emit_scalar_access(ps_emitter *self, const ir_inst *inst, const char *memory) {
@@ -153,6 +156,19 @@ static const char *lane_offsets(ps_emitter *self, const ir_inst *inst) {
     return ps_format(self->arena, "PS_PRIVATE_OFFSETS(%s)", offsets);
 }
 
+// Outside a loop, the next steps will read on from a run. Once serves for its neighbours too.
+static bool should_read_ahead(const ps_emitter *self, const ir_inst *load) {
+    enum { NEARBY = 200 };
+    if (load->memory->space != IR_FIELD || ps_run_spacing(load) != 1 || ir_is_inside(load, IR_LOOP))
+        return false;
+    const ir_inst *earlier = self->generator->layout.pairs_vectors ? NULL : load->previous;
+    for (int i = 0; earlier && i < NEARBY; i++, earlier = earlier->previous)
+        if (earlier->op == IR_LOAD && earlier->memory == load->memory && ps_run_spacing(earlier) &&
+            ps_without_constant(earlier->args[1]) == ps_without_constant(load->args[1]))
+            return false;
+    return true;
+}
+
 static void emit_lanes_load(ps_emitter *self, const ir_inst *inst, const char *memory) {
     const char *type = ps_scalar_name(inst->type), *offsets = lane_offsets(self, inst);
     if (!ps_is_vector(self, inst->args[0])) {
@@ -163,10 +179,8 @@ static void emit_lanes_load(ps_emitter *self, const ir_inst *inst, const char *m
         ps_emit_definition(self, inst,
                            ps_format(self->arena, "PS_GATHER(%s, %s, %s)", type, memory, offsets));
     } else {
-        const char *name = ps_operand(self, inst), *first = ps_operand(self, inst->args[1]);
-        // Outside a loop, the next steps will read on from here.
-        if (inst->memory->space == IR_FIELD && inst->detail.index == 1 &&
-            !ir_is_inside(inst, IR_LOOP))
+        const char *name = ps_operand(self, inst), *first = offset_text(self, inst->args[1]);
+        if (should_read_ahead(self, inst))
             ps_emit_line(self, "PS_READ_AHEAD(%s, %s);", memory, first);
         ps_emit_line(self, "%s %s;", ps_cl_type_of(self, inst), name);
         ps_emit_line(self, "PS_LOAD_RUN(%s, %s, %s, %s, %d, %s, %s);", type, name, memory, first,

@@ -11,32 +11,45 @@ typedef struct {
 typedef struct {
     ps_emitter *emitter;
     const ps_access_group *group;
-    const char *memory, *scalar, *vector;
+    const char *memory, *scalar, *vector, *unsigned_vector;
     int id;
 } shuffler;
 
 static shuffler new_shuffler(ps_emitter *emitter, const ps_access_group *group,
                              const char *memory) {
     ps_scalar type = group->members[0]->memory->type;
-    return (shuffler){emitter,
-                      group,
-                      memory,
-                      ps_scalar_name(type),
-                      ps_cl_type(emitter->arena, type, emitter->lanes),
-                      group->members[0]->id};
+    static const ps_scalar by_bytes[] = {[1] = PS_U8, [2] = PS_U16, [4] = PS_U32, [8] = PS_U64};
+    return (shuffler){.emitter = emitter,
+                      .group = group,
+                      .memory = memory,
+                      .scalar = ps_scalar_name(type),
+                      .vector = ps_cl_type(emitter->arena, type, emitter->lanes),
+                      .unsigned_vector = ps_cl_type(emitter->arena, by_bytes[ps_scalar_bytes(type)],
+                                                    emitter->lanes),
+                      .id = group->members[0]->id};
 }
 
 static const char *part_name(const shuffler *self, int round, int index) {
     return ps_format(self->emitter->arena, "w%d_%d_%d", self->id, round, index);
 }
 
-static const char *shuffled(const shuffler *self, const char *const *sources, const pick *picks) {
+// The picks from the `count` sources from `first` on. Other lanes are left to the caller.
+static const char *shuffled_from(const shuffler *self, const char *const *sources, int first,
+                                 int count, const pick *picks) {
+    if (count == 1)
+        return sources[first];
+    int lanes = self->emitter->lanes, left = (count + 1) / 2;
     ps_text text = {.arena = self->emitter->arena};
-    ps_text_printf(&text, "(%s)(", self->vector);
-    for (int lane = 0; lane < self->emitter->lanes; lane++)
-        ps_text_printf(&text, "%s%s.s%X", lane ? ", " : "", sources[picks[lane].vector],
-                       (unsigned)picks[lane].lane);
-    ps_text_add(&text, ")");
+    const char *a = shuffled_from(self, sources, first, left, picks);
+    ps_text_printf(&text, "PS_SHUFFLE(%s, %s, %s, (", self->unsigned_vector, a,
+                   shuffled_from(self, sources, first + left, count - left, picks));
+    for (int lane = 0; lane < lanes; lane++) {
+        bool is_left = picks[lane].vector < first + left;
+        bool is_in_place = (is_left ? left : count - left) > 1;
+        ps_text_printf(&text, lane ? ", %d" : "%d",
+                       (is_left ? 0 : lanes) + (is_in_place ? lane : picks[lane].lane));
+    }
+    ps_text_add(&text, "))");
     return ps_text_string(&text);
 }
 
@@ -70,7 +83,7 @@ static void load_block(const shuffler *self, const ir_inst *leader) {
         for (int lane = 0, at = i; lane < emitter->lanes; lane++, at += group->count)
             picks[lane] = (pick){at / emitter->lanes, at % emitter->lanes};
         ps_emit_line(emitter, "    %s = %s;", ps_operand(emitter, group->members[i]),
-                     shuffled(self, blocks, picks));
+                     shuffled_from(self, blocks, 0, group->count, picks));
     }
     ps_emit_line(emitter, "} else {");
     for (int i = 0; i < group->count; i++)
@@ -80,38 +93,47 @@ static void load_block(const shuffler *self, const ir_inst *leader) {
     ps_emit_line(emitter, "}");
 }
 
-// Each square of `count` lanes by `count` vectors is transposed by interleaving, as CPUs can.
-static void interleave(const shuffler *self, int round) {
+// One round of transposing the squares of `side` lanes in the `side` vectors from `first` on.
+static void interleave(const shuffler *self, int round, int first, int side) {
     ps_emitter *emitter = self->emitter;
-    int count = self->group->count, half = count / 2;
-    for (int i = 0; i < count; i++) {
-        const char *sources[] = {part_name(self, round - 1, i / 2),
-                                 part_name(self, round - 1, i / 2 + half)};
+    int half = side / 2;
+    for (int i = 0; i < side; i++) {
+        const char *sources[] = {part_name(self, round - 1, first + i / 2),
+                                 part_name(self, round - 1, first + i / 2 + half)};
         pick picks[MAX_LANES] = {{0}};
         for (int lane = 0; lane < emitter->lanes; lane++)
-            picks[lane] = (pick){lane % 2, lane / count * count + i % 2 * half + lane % count / 2};
-        ps_emit_line(emitter, "const %s %s = %s;", self->vector, part_name(self, round, i),
-                     shuffled(self, sources, picks));
+            picks[lane] = (pick){lane % 2, lane / side * side + i % 2 * half + lane % side / 2};
+        ps_emit_line(emitter, "const %s %s = %s;", self->vector, part_name(self, round, first + i),
+                     shuffled_from(self, sources, 0, 2, picks));
     }
 }
 
-static void load_stretches(const shuffler *self) {
+// `side` scalars from `first` on, for every `side`th lane from `lane` on.
+static void load_pieces(const shuffler *self, int first, int side, int lane) {
     ps_emitter *emitter = self->emitter;
+    ps_text pieces = {.arena = emitter->arena};
+    for (int each = lane; each < emitter->lanes; each += side)
+        ps_text_printf(&pieces, "%sPS_LOAD_SOME(%s, %d, %s + %s.s%X)", each > lane ? ", " : "",
+                       self->scalar, side, member_memory(self, first),
+                       ps_operand(emitter, self->group->base), (unsigned)each);
+    ps_emit_line(emitter, "const %s %s = (%s)(%s);", self->vector, part_name(self, 0, first + lane),
+                 self->vector, ps_text_string(&pieces));
+}
+
+// Squares are at most 16 bytes wide, within which a CPU's shuffles are cheap.
+static void load_stretches(const shuffler *self) {
     const ps_access_group *group = self->group;
-    for (int i = 0; i < group->count; i++) {
-        ps_text parts = {.arena = emitter->arena};
-        for (int lane = i; lane < emitter->lanes; lane += group->count)
-            ps_text_printf(&parts, "%svload%d(0, %s + %s.s%X)", lane > i ? ", " : "", group->count,
-                           member_memory(self, 0), ps_operand(emitter, group->base),
-                           (unsigned)lane);
-        ps_emit_line(emitter, "const %s %s = (%s)(%s);", self->vector, part_name(self, 0, i),
-                     self->vector, ps_text_string(&parts));
-    }
-    int rounds = __builtin_ctz((unsigned)group->count);
-    for (int round = 1; round <= rounds; round++)
-        interleave(self, round);
+    int side = PS_WIDE_ACCESS_BYTES / ps_scalar_bytes(group->members[0]->type);
+    side = side < group->count ? side : group->count;
+    for (int lane = 0; lane < side; lane++)
+        for (int first = 0; first < group->count; first += side)
+            load_pieces(self, first, side, lane);
+    int rounds = __builtin_ctz((unsigned)side);
+    for (int first = 0; first < group->count; first += side)
+        for (int round = 1; round <= rounds; round++)
+            interleave(self, round, first, side);
     for (int i = 0; i < group->count; i++)
-        ps_emit_definition(emitter, group->members[i], part_name(self, rounds, i));
+        ps_emit_definition(self->emitter, group->members[i], part_name(self, rounds, i));
 }
 
 void ps_emit_shuffled_load(ps_emitter *emitter, const ir_inst *load, ps_access_group *group,
@@ -141,7 +163,7 @@ void ps_emit_shuffled_store(ps_emitter *emitter, const ir_inst *store, ps_access
             picks[lane] = (pick){at % group->count, at / group->count};
         const char *block = part_name(&self, 0, i);
         ps_emit_line(emitter, "    const %s %s = %s;", self.vector, block,
-                     shuffled(&self, values, picks));
+                     shuffled_from(&self, values, 0, group->count, picks));
         ps_emit_line(emitter, "    PS_STORE_BLOCK(%s, %s, %s + (%s + %d), %s);", self.scalar, block,
                      memory, ps_operand(emitter, store->args[2]),
                      i * emitter->lanes - place_of(group, store), bypasses_cache);

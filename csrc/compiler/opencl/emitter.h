@@ -43,6 +43,13 @@ static inline bool ps_is_vector(const ps_emitter *self, const ir_inst *inst) {
     return self->lanes > 1 && self->divergence.is_varying[inst->id];
 }
 
+static inline const ir_inst *ps_without_constant(const ir_inst *offset) {
+    bool has_one = offset->op == IR_ADD && ir_is_constant(offset->args[1]) &&
+                   offset->args[1]->low > -PS_SMALL_OFFSET &&
+                   offset->args[1]->low < PS_SMALL_OFFSET;
+    return has_one ? offset->args[0] : offset;
+}
+
 // Between the lanes' offsets, if ir_find_runs has found them likely to be even; otherwise 0.
 static inline int ps_run_spacing(const ir_inst *access) {
     return access->arg_count > 2 ? access->detail.index : 0;

@@ -33,6 +33,13 @@ typedef PS_VECTOR(int) ps_mask;
 #else
 #define ps_any(lanes) any(lanes)
 #endif
+#define PS_LIST_OF_8(a, b, c, d, e, f, g, h) a, b, c, d, e, f, g, h
+#define PS_LIST_OF_16(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p) a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p
+#if __has_builtin(__builtin_shufflevector)
+#define PS_SHUFFLE(type, a, b, lanes) __builtin_shufflevector(a, b, PS_VECTOR(PS_LIST_OF_) lanes)
+#else
+#define PS_SHUFFLE(type, a, b, lanes) shuffle2(a, b, (type)lanes)
+#endif
 #define ps_all(lanes) (!ps_any(~(lanes)))
 
 // Lanes past the end of a row repeat its last position, so that they are safe to run.
@@ -42,9 +49,34 @@ typedef PS_VECTOR(int) ps_mask;
 #define PS_PRIVATE_OFFSETS(offsets)                                                                \
     PS_VECTOR(as_int)(PS_VECTOR(as_uint)(offsets) * PS_LANES + PS_VECTOR(as_uint)(PS_LANE_NUMBERS))
 
-// Host memory may be aligned only for a scalar, so no pointer is cast to a vector's.
+// Host memory may be aligned only for a scalar, hence the packed struct. PoCL's vload and vstore go
+// a scalar at a time, and its optimiser does not always put them back together.
+#ifdef __clang__
+#define PS_UNALIGNED(space, vector, pointer)                                                       \
+    ((space struct __attribute__((packed, may_alias)) { vector whole; } *)(pointer))->whole
+#define PS_DEFINE_LOAD(space, type)                                                                \
+    PS_INLINE __attribute__((overloadable)) PS_VECTOR(type) PS_LOAD(size_t i, space const type *p) { \
+        return PS_UNALIGNED(space const, PS_VECTOR(type), p + i * PS_LANES);                       \
+    }
+#define PS_DEFINE_STORE(space, type)                                                               \
+    PS_INLINE __attribute__((overloadable)) void PS_STORE(PS_VECTOR(type) v, size_t i, space type *p) { \
+        PS_UNALIGNED(space, PS_VECTOR(type), p + i * PS_LANES) = v;                                \
+    }
+#define PS_DEFINE_MOVES(type)                                                                      \
+    PS_DEFINE_LOAD(__global, type) PS_DEFINE_LOAD(__private, type) PS_DEFINE_LOAD(__constant, type) \
+    PS_DEFINE_STORE(__global, type) PS_DEFINE_STORE(__private, type)
+PS_DEFINE_MOVES(char) PS_DEFINE_MOVES(uchar) PS_DEFINE_MOVES(short) PS_DEFINE_MOVES(ushort)
+PS_DEFINE_MOVES(int) PS_DEFINE_MOVES(uint) PS_DEFINE_MOVES(long) PS_DEFINE_MOVES(ulong)
+PS_DEFINE_MOVES(float)
+#ifdef cl_khr_fp64
+PS_DEFINE_MOVES(double)
+#endif
+#define PS_LOAD_SOME(type, count, pointer) PS_UNALIGNED(__global const, type##count, pointer)
+#else
 #define PS_LOAD PS_VECTOR(vload)
 #define PS_STORE PS_VECTOR(vstore)
+#define PS_LOAD_SOME(type, count, pointer) vload##count(0, pointer)
+#endif
 
 #define PS_SPILL(type, name, vector)                                                               \
     type name[PS_LANES];                                                                           \

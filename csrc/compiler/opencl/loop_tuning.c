@@ -33,7 +33,7 @@ static bool is_clamp_of(const ir_inst *value, const ir_inst *counter, int depth)
 
 typedef struct {
     const bool *is_varying;
-    bool is_simd;
+    int lanes; // 1 unless SIMD.
 } unroll_setting;
 
 // Where each instance walks a row of its own, a round should take whole lines of the cache.
@@ -55,8 +55,8 @@ static int rounds_for(const void *state, const ir_counted_loop *counted) {
             row_bytes = ps_scalar_bytes(inst->type);
     }
     int rounds = row_bytes ? PS_LINE_BYTES / row_bytes : USUAL_ROUNDS;
-    if (setting->is_simd)
-        rounds = row_bytes ? PS_WIDE_ACCESS_BYTES / row_bytes : 1;
+    if (setting->lanes > 1)
+        rounds = row_bytes ? setting->lanes : 1;
     if (!has_loads)
         return 1;
     while (rounds > 1 && rounds * size > MAX_TWIN_SIZE)
@@ -76,6 +76,7 @@ const ir_function *ps_tune_loops(const ps_generator *self, const ir_function *fu
     if (!is_simd && self->key->target.schedule != PS_SCHEDULE_GPU)
         return function;
     unroll_setting setting = {
-        ir_find_divergence(self->arena, function, is_simd ? lane_axis : ~0U).is_varying, is_simd};
+        ir_find_divergence(self->arena, function, is_simd ? lane_axis : ~0U).is_varying,
+        is_simd ? self->layout.lanes : 1};
     return ir_unroll_partly(self->arena, function, rounds_for, &setting);
 }

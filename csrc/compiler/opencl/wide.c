@@ -15,10 +15,8 @@ static access take_apart(const ir_inst *inst) {
     const ir_inst *offset = inst->args[0];
     if (ir_is_constant(offset))
         return (access){inst, NULL, offset->detail.integer};
-    if (offset->op == IR_ADD && ir_is_constant(offset->args[1]) &&
-        offset->args[1]->low > -PS_SMALL_OFFSET && offset->args[1]->low < PS_SMALL_OFFSET)
-        return (access){inst, offset->args[0], offset->args[1]->detail.integer};
-    return (access){inst, offset, 0};
+    const ir_inst *base = ps_without_constant(offset);
+    return (access){inst, base, base == offset ? 0 : offset->args[1]->detail.integer};
 }
 
 // Zero if the two could be in one group, apart from their displacements.
@@ -63,7 +61,8 @@ static int group_size(const ps_emitter *self, const access *first, int available
             return spacing;
         if (first->inst->op == IR_STORE)
             return 1;
-        count = count < self->lanes ? count : self->lanes;
+        // A line of the cache at once, since the lanes' lines may all compete for one place in it.
+        count = self->lanes;
     }
     while (count > 1 && !(are_neighbours(first, available, count) &&
                           (self->lanes > 1 || is_aligned(first, count))))
