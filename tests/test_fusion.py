@@ -453,6 +453,10 @@ class TestMemory:
             kept[0].numpy()
         assert error(2, ps.stream(X), y) == SQUARES.sum()
 
+    def test_an_impossible_output_is_still_a_shortage(self):
+        with pytest.raises(ps.OutOfMemoryError):
+            ps.fuse(m.square)(np.broadcast_to(X[0], (2**30, 2**30)))
+
     def test_an_unused_new_stream_has_its_memory_at_the_end(self, device):
         live = device.memory().live
         stream = ps.fuse(ps.empty)(100)

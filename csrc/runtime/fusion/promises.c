@@ -28,6 +28,9 @@ void ps_untrack_buffer(ps_buffer *buffer) {
 
 ps_status ps_buffer_promise(ps_device *device, int64_t nbytes, int64_t stream_bytes,
                             ps_buffer **out, ps_error *err) {
+    // No launch could fill this much, and a plain call complains of the memory first.
+    if (nbytes > INT64_C(1) << 48)
+        return ps_buffer_create_for_stream(device, nbytes, stream_bytes, out, err);
     ps_connection *connection = NULL;
     *out = NULL;
     PS_TRY(ps_connect(device, &connection, err)); // So that a shutdown will end it.
