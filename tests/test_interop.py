@@ -55,6 +55,14 @@ class TestInput:
         np.testing.assert_array_equal(KERNELS.twice(data), 2 * VALUES)
         assert ps.zeros_like(data).shape == (24,)
 
+    def test_a_constant_takes_them_too(self):
+        last = ps.compile(
+            "kernel void last(float2 v, float n, out float r<>) { r = v.y * n; }"
+        ).last
+        assert last(WithDLPack(VALUES[2:4]), WithDLPack(VALUES[5, ...]), domain=1).tolist() == [15]
+        with pytest.raises(ps.ArgumentError, match=r"'v'.*a sequence of 2"):
+            last(WithArray(), 1, domain=1)
+
     def test_dlpack_keeps_strides_and_is_copied(self):
         values = VALUES.copy().reshape(4, 6)
         made, assigned = ps.stream(WithDLPack(values.T[::-1])), ps.zeros((4, 6), "f8")

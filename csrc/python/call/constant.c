@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "python/interop.h"
+
 #if PY_VERSION_HEX < 0x030B0000
 #define PyFloat_Pack2(value, to, little) _PyFloat_Pack2(value, (unsigned char *)(to), little)
 #endif
@@ -248,5 +250,10 @@ int ps_call_bind_value(ps_call *call, int index, PyObject *value) {
     const ps_param *param = ps_call_param(call, index);
     place start = {call, index, param->first_field, 0};
     call->arguments[index].value = address_of(start);
-    return pack(start, param->type, value);
+    if (PyFloat_CheckExact(value) || !ps_py_is_foreign_array(value))
+        return pack(start, param->type, value);
+    PyObject *array = (PyObject *)ps_py_host_array(value, NULL);
+    if (!array)
+        ps_call_blame(call, index);
+    return pack_and_release(start, param->type, array);
 }
