@@ -147,7 +147,7 @@ PS_INLINE void ps_store_tile(PS_PARAMS, const ps_index *count, ps_share share,
 #if PS_PUSHES
     // Counting again fetches what the bodies read, which their stores would hold apart.
 #pragma unroll 1
-    while (PS_LOADS > 1 && ps_has_batch(share, cursor.row)) {
+    while (PS_SHORT_BODY && PS_LOADS > 1 && ps_has_batch(share, cursor.row)) {
         ps_acc pushes[PS_LOADS];
         ps_load_batch(PS_PASS, count, share, cursor, pushes);
 #pragma unroll

@@ -12,6 +12,7 @@ enum {
     SCAN_BYTES_PER_MEMBER = 96,    // Of local memory, of which any device has 32 KiB,
     NVIDIA_BYTES_PER_MEMBER = 184, // and NVIDIA's have 48.
     ONE_PASS_GROUP_SIZE = 256,     // A warp for each level of the tree, and one to extend it.
+    LONG_BODY_LOADS = 4,
     SERIAL_RADIX = 8,
     MAX_SHORT_INSTRUCTIONS = 100,
     MAX_SHUFFLED_INSTRUCTIONS =
@@ -75,17 +76,24 @@ static void tile_rows(const ps_generator *self, const ps_traits *found, ps_layou
 }
 
 // A tile that waits for others moves no data meanwhile, so tiles are as large as will fit.
-static void tile_scan(const ps_generator *self, ps_layout *layout) {
+static void tile_scan(const ps_generator *self, const ps_traits *found, ps_layout *layout) {
     layout->frame = PS_FRAME_SCAN_TILES;
     layout->is_one_pass =
         self->key->target.lets_groups_wait && layout->group_size >= ONE_PASS_GROUP_SIZE;
     bool is_nvidia = layout->is_one_pass && self->key->target.has_ptx;
     layout->radix = is_nvidia && !ps_goes_across(self->key) ? PS_WARP : SERIAL_RADIX;
     int bytes = accumulator_bytes(self->kernel);
-    int room = is_nvidia ? NVIDIA_BYTES_PER_MEMBER : SCAN_BYTES_PER_MEMBER;
+    // A long body has few loads in flight, and needs the room for more work-groups instead.
+    int room =
+        is_nvidia && layout->has_short_body ? NVIDIA_BYTES_PER_MEMBER : SCAN_BYTES_PER_MEMBER;
     // An odd chunk keeps the members of a warp in different banks of local memory.
     layout->chunk = (room / bytes - 2) | 1;
-    layout->loads = layout->has_short_body ? (int)ps_greatest(SCAN_BYTES_IN_FLIGHT / bytes, 1) : 1;
+    layout->loads = (int)ps_greatest(SCAN_BYTES_IN_FLIGHT / bytes, 1);
+    if (!layout->has_short_body)
+        layout->loads =
+            found->has_loops
+                ? 1
+                : ps_tile_size(self, found, (int)ps_least(layout->loads, LONG_BODY_LOADS));
 }
 
 static void tune_for_gpu(const ps_generator *self, const ps_traits *found, ps_layout *layout) {
@@ -93,7 +101,7 @@ static void tune_for_gpu(const ps_generator *self, const ps_traits *found, ps_la
         layout->group_size < PS_WARP || self->key->flags & PS_KEY_SHORT_LINES)
         return;
     if (self->key->job == PS_JOB_SCAN)
-        tile_scan(self, layout);
+        tile_scan(self, found, layout);
     else
         (ps_goes_across(self->key) ? tile_columns : tile_rows)(self, found, layout);
 }
