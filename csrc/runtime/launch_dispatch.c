@@ -5,6 +5,7 @@
 #include "runtime/faults.h"
 #include "runtime/launch_state.h"
 #include "runtime/program_state.h"
+#include "runtime/replay.h"
 
 enum { INLINE_WORDS = 128, EXTRA_BUFFERS = 3 };
 
@@ -49,16 +50,19 @@ static int64_t slot_number(const ps_run *run, const ps_slot *slot) {
     }
 }
 
+void ps_fill_value_slot(const ps_launch *launch, const ps_slot *slot, char *bytes) {
+    const char *value = launch->arguments[slot->axis].value;
+    if (value)
+        memcpy(bytes + slot->offset, value + slot->index, (size_t)ps_scalar_bytes(slot->type));
+}
+
 static void fill_struct(const ps_run *run, char *bytes) {
     const ps_variant *variant = run->variant;
     memset(bytes, 0, (size_t)variant->struct_bytes);
     for (const ps_slot *slot = variant->slots; slot < variant->slots + variant->slot_count;
          slot++) {
         if (slot->kind == PS_SLOT_VALUE) {
-            const char *value = run->plan.launch->arguments[slot->axis].value;
-            if (value)
-                memcpy(bytes + slot->offset, value + slot->index,
-                       (size_t)ps_scalar_bytes(slot->type));
+            ps_fill_value_slot(run->plan.launch, slot, bytes);
             continue;
         }
         int64_t wide = slot_number(run, slot);
@@ -98,6 +102,9 @@ static ps_status enqueue(ps_run *run, ps_dispatch dispatch, ps_buffer **buffers,
     dispatch.buffer_count = count;
     dispatch.value = bytes;
     dispatch.value_bytes = (size_t)variant->struct_bytes;
+    bool has_extras = count > variant->buffer_count || variant->spills;
+    if (run->plan.launch->replay)
+        ps_replay_note(run->plan.launch->replay, has_extras ? NULL : run->built, &dispatch);
     return variant->spills ? enqueue_spilled(run, dispatch, &buffers[count], err)
                            : ps_program_enqueue(run->program, &dispatch, err);
 }

@@ -48,6 +48,8 @@ ps_call *ps_call_start(ps_call_plan *plan, ps_call_mode mode) {
     call->mode = mode;
     memset((void *)call->options, 0, sizeof call->options);
     call->launch.device = NULL;
+    call->launch.replay = NULL;
+    call->precedent.is_followed = false;
     call->has_streams = call->has_host_arrays = call->returns_scalars = call->in_pieces = false;
     return call;
 }
@@ -146,11 +148,21 @@ static int place_unless_in_pieces(ps_call *call) {
     return call->in_pieces ? 0 : ps_call_place(call);
 }
 
+static int make_ready(ps_call *call) {
+    int follows = ps_call_follow_precedent(call);
+    if (follows != 0)
+        return follows;
+    if (ps_call_check(call) < 0 || place_unless_in_pieces(call) < 0)
+        return -1;
+    ps_call_set_precedent(call);
+    return 0;
+}
+
 ps_call *ps_call_prepare(ps_call_plan *plan, ps_call_mode mode, PyObject *const *args,
                          Py_ssize_t positional_count, PyObject *keyword_names) {
     ps_call *call = ps_call_start(plan, mode);
-    if (call && (ps_call_match(call, args, positional_count, keyword_names) < 0 ||
-                 ps_call_check(call) < 0 || place_unless_in_pieces(call) < 0)) {
+    if (call &&
+        (ps_call_match(call, args, positional_count, keyword_names) < 0 || make_ready(call) < 0)) {
         ps_call_release(call);
         return NULL;
     }
@@ -170,7 +182,8 @@ ps_status ps_call_launch(ps_call *call, ps_error *err) {
     ps_submission how = {.is_scan = call->mode == PS_CALL_SCAN,
                          .scan_axis = call->scan_axis,
                          .allocate = call->plan->vout_count > 0 ? allocate_vout : NULL,
-                         .user = call};
+                         .user = call,
+                         .run_alone = call->precedent.is_followed ? ps_replay_run : NULL};
     return ps_fusion_submit(&call->launch, &how, err);
 }
 
