@@ -39,7 +39,8 @@ def _launch(case, kernel, wholes):
     else:
         result = function(*arguments.values(), **options)
     results = result if isinstance(result, tuple) else (result,)
-    return [r for r in results if r is not None and all(r is not a for a in arguments.values())]
+    given = [arguments[p.name] for p, a in case.arguments.items() if isinstance(a, View)]
+    return [r for r in results if r is not None and all(r is not a for a in given)]
 
 
 def run(case, schedule):
