@@ -55,6 +55,8 @@ FAIL_EACH_SITE = """
         assert "no OpenCL device was found" in outcome[1] and outcome[0], outcome
     if ps.device().kind == "gpu":
         ps.device()._schedule = "gpu-portable"
+        # A large transfer that gets no pinned memory goes ahead without.
+        optional += ("CreateCommandQueue", "CreateBuffer", "EnqueueMapBuffer")
 """
 
 TRANSFERS = """

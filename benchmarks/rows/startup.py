@@ -1,16 +1,18 @@
 """What must be quick before any data moves: importing, translating, and small or first calls."""
 
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
-import time
+import timeit
 from pathlib import Path
 
 import numpy as np
 
 import pystream as ps
 from benchmarks import Target, check, contestants, row, uniform
+from benchmarks.targets import duration_text
 
 _UNDER_20_MS, _UNDER_1_MS = Target(1, allowance=20e-3), Target(1, allowance=1e-3)
 
@@ -83,16 +85,14 @@ def _hundred_lines():
 @row("translate", "Translating a kernel", gpu=_UNDER_1_MS, cpu=_UNDER_1_MS)
 def translate(trial):
     source, x = _hundred_lines(), ps.zeros(1024)
-    trial.describe(f"{len(source.splitlines())} lines, from Brook to this device's OpenCL")
+    trial.describe(f"{len(source.splitlines())} lines, through ps.compile")
+    trial.contestant("pystream")(lambda: lambda: ps.compile(source))
 
     def to_opencl():
-        start = time.perf_counter()
-        ps.compile(source).mix_up.opencl(2, 3, x, x)
-        return time.perf_counter() - start
+        return ps.compile(source).mix_up.opencl(2, 3, x, x)
 
-    @trial.contestant("pystream", self_timed=True)
-    def ours():
-        return lambda: float(np.median([to_opencl() for _ in range(20)]))
+    seconds = statistics.median(timeit.repeat(to_opencl, number=1, repeat=20))
+    trial.goal("on to this device's OpenCL, under 1 ms", seconds < 1e-3, duration_text(seconds))
 
 
 @row("cached", "A second process's first launch", gpu=None, cpu=Target(3, "PyOpenCL"))
