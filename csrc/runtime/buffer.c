@@ -253,7 +253,7 @@ void ps_buffer_release(ps_buffer *buffer) {
         return;
     if (--buffer->references > 0) {
         if (buffer->references == buffer->hold.uses)
-            ps_fusion_drop_leftovers();
+            ps_fusion_note_orphan(buffer);
         return;
     }
     if (buffer->release_owner) {
@@ -303,6 +303,7 @@ void ps_buffer_move_memory(ps_buffer *to, ps_buffer *from) {
 }
 
 void ps_buffer_count_as_scratch(ps_buffer *buffer) {
+    ps_fusion_recount();
     if (buffer->memory) {
         take_from_use(buffer);
         ps_buffer_list_add(&buffer->connection->pool.in_use, PS_BY_STATE, buffer);

@@ -19,7 +19,7 @@ typedef struct {
     ps_buffer *next, **link;
 
     // During a flush.
-    bool is_spared, was_promised;
+    bool is_spared;
     int first_view;
 } ps_buffer_hold;
 

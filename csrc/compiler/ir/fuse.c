@@ -13,7 +13,8 @@
 // One member, and where its parts begin in the merged kernel.
 typedef struct {
     const ir_kernel *kernel;
-    int first_param, first_field, first_memory, first_accumulator;
+    int first_link, first_memory, first_accumulator;
+    int *params, *fields; // Their new numbers, or -1.
 } member;
 
 typedef struct {
@@ -31,22 +32,32 @@ typedef struct {
     int count;
     const member *current;
     const ir_memory **memories; // By the new id.
-    chain *chains;              // By the field at their head.
+    chain *chains;              // By the link at their head.
+    int link_count;
+    ir_origin *origins;
 } merger;
+
+// NULL unless the memory is a field in a chain.
+static const ir_link *link_of(const merger *self, const member *owner, const ir_memory *old) {
+    const ir_link *link =
+        old->space == IR_FIELD ? &self->links[owner->first_link + old->field] : NULL;
+    return link && link->head != IR_UNCHAINED ? link : NULL;
+}
 
 static const ir_memory *renumber(merger *self, const member *owner, const ir_memory *old) {
     const ir_memory **known = &self->memories[owner->first_memory + old->id];
-    if (!*known) {
-        ir_memory *memory = PS_NEW(self->arena, ir_memory);
-        *memory = *old;
-        memory->id += owner->first_memory;
-        memory->field += owner->first_field;
-        // A driver's compiler may reorder accesses of different types, even to one address.
-        if (memory->space == IR_FIELD && self->links[memory->field].head != IR_UNCHAINED)
-            memory->type = ir_stored_type((ps_scalar)self->links[memory->field].scalar);
-        *known = memory;
-    }
-    return *known;
+    if (*known)
+        return *known;
+    ir_memory *memory = PS_NEW(self->arena, ir_memory);
+    *memory = *old;
+    memory->id += owner->first_memory;
+    if (old->space == IR_FIELD)
+        memory->field = owner->fields[old->field];
+    // A driver's compiler may reorder accesses of different types, even to one address.
+    const ir_link *link = link_of(self, owner, old);
+    if (link)
+        memory->type = ir_stored_type((ps_scalar)link->scalar);
+    return *known = memory;
 }
 
 // A copy between streams of one type takes their scalars as plain bits.
@@ -83,14 +94,14 @@ static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
     merger *self = (merger *)rewriter;
     if (ir_is_construct(old))
         return ir_copy(rewriter, old);
+    const ir_link *link = old->memory ? link_of(self, self->current, old->memory) : NULL;
+    if (link)
+        return old->op == IR_OFFSET ? NULL : access_chain(self, &self->chains[link->head], old);
     ir_inst model = *old;
     if (old->memory)
         model.memory = renumber(self, self->current, old->memory);
-    if ((old->op == IR_LOAD || old->op == IR_STORE) && model.memory &&
-        model.memory->space == IR_FIELD && self->links[model.memory->field].head != IR_UNCHAINED)
-        return access_chain(self, &self->chains[self->links[model.memory->field].head], old);
     if (old->op == IR_INPUT_POSITION || old->op == IR_PUSH)
-        model.detail.index += self->current->first_param;
+        model.detail.index = self->current->params[old->detail.index];
     if (old->op == IR_OPERAND || old->op == IR_RESULT)
         model.detail.index += self->current->first_accumulator;
     return ir_copy(rewriter, &model);
@@ -107,28 +118,35 @@ static void append(merger *self, const member *owner, const ir_function *functio
     ir_rewrite_block(&self->rewriter, function->body);
 }
 
-static void enter_chain(merger *self, int field) {
+static void enter_chain(merger *self, const ir_link *link, const ir_memory *memory) {
     ir_builder *builder = &self->rewriter.builder;
-    const ir_memory *memory = self->kernel->field_memories[field];
-    ir_link link = self->links[field];
-    chain *values = &self->chains[link.head];
+    chain *values = &self->chains[link->head];
+    bool is_head = link == &self->links[link->head];
     for (int i = 0; i < ir_memory_span(memory, 0); i++) {
-        if (link.head == field)
+        if (is_head)
             values->variables[i] = ir_variable(builder, memory->type, memory->name);
-        if (link.head == field && !link.starts_blank)
+        if (is_head && !link->starts_blank)
             ir_set(builder, values->variables[i],
                    ir_load(builder, memory, element_offset(builder, memory, i)));
         values->earlier[i] = ir_get(builder, values->variables[i]);
     }
 }
 
-static void store_chain(merger *self, int field) {
+static void leave_chain(merger *self, const ir_link *link, const ir_memory *memory) {
     ir_builder *builder = &self->rewriter.builder;
-    const ir_memory *memory = self->kernel->field_memories[field];
-    for (int i = 0; i < ir_memory_span(memory, 0); i++) {
-        ir_inst *value = ir_get(builder, self->chains[self->links[field].head].variables[i]);
-        ir_inst *offset = element_offset(builder, memory, i);
-        ir_store(builder, memory, offset, value);
+    for (int i = 0; link->is_stored && i < ir_memory_span(memory, 0); i++) {
+        ir_inst *value = ir_get(builder, self->chains[link->head].variables[i]);
+        ir_store(builder, memory, element_offset(builder, memory, i), value);
+    }
+}
+
+static void visit_chains(merger *self, const member *owner,
+                         void (*visit)(merger *, const ir_link *, const ir_memory *)) {
+    for (int i = 0; i < owner->kernel->signature.field_count; i++) {
+        const ir_memory *old = owner->kernel->field_memories[i];
+        const ir_link *link = link_of(self, owner, old);
+        if (link)
+            visit(self, link, renumber(self, owner, old));
     }
 }
 
@@ -136,14 +154,11 @@ static void store_chain(merger *self, int field) {
 static const ir_function *join_elements(merger *self) {
     start_function(self);
     for (const member *each = self->members; each < self->members + self->count; each++) {
-        for (int i = 0; i < each->kernel->signature.field_count; i++)
-            if (self->links[each->first_field + i].head != IR_UNCHAINED)
-                enter_chain(self, each->first_field + i);
+        visit_chains(self, each, enter_chain);
         append(self, each, each->kernel->element);
     }
-    for (int field = 0; field < self->kernel->signature.field_count; field++)
-        if (self->links[field].is_stored)
-            store_chain(self, field);
+    for (const member *each = self->members; each < self->members + self->count; each++)
+        visit_chains(self, each, leave_chain);
     return ir_simplify(self->arena, self->rewriter.builder.function);
 }
 
@@ -174,13 +189,38 @@ static const char *join_names(const merger *self) {
     return ps_text_string(&text);
 }
 
+static bool needs_parameter(const merger *self, const member *owner, const ps_param *param) {
+    for (int i = 0; i < param->field_count; i++) {
+        int index = owner->first_link + param->first_field + i;
+        ir_link link = self->links[index];
+        if (link.head == IR_UNCHAINED || link.is_stored ||
+            (link.head == index && !link.starts_blank))
+            return true;
+    }
+    return param->role == PS_ROLE_INPUT && owner->kernel->uses_input_positions;
+}
+
+static void number_parameters(merger *self, member *added) {
+    const ps_kernel_signature *own = &added->kernel->signature;
+    ps_kernel_signature *merged = &self->kernel->signature;
+    added->params = PS_NEW_ARRAY(self->arena, int, own->param_count);
+    added->fields = PS_NEW_ARRAY(self->arena, int, own->field_count);
+    for (int i = 0; i < own->param_count; i++)
+        added->params[i] =
+            needs_parameter(self, added, &own->params[i]) ? merged->param_count++ : -1;
+    for (int i = 0; i < own->field_count; i++)
+        added->fields[i] = added->params[own->fields[i].param] >= 0 ? merged->field_count++ : -1;
+}
+
 static void add_member(merger *self, member *added, const ir_kernel *part) {
     ir_kernel *kernel = self->kernel;
     ps_kernel_signature *signature = &kernel->signature;
-    *added = (member){part, signature->param_count, signature->field_count, kernel->memory_count,
-                      kernel->accumulator_count};
-    signature->param_count += part->signature.param_count;
-    signature->field_count += part->signature.field_count;
+    *added = (member){.kernel = part,
+                      .first_link = self->link_count,
+                      .first_memory = kernel->memory_count,
+                      .first_accumulator = kernel->accumulator_count};
+    number_parameters(self, added);
+    self->link_count += part->signature.field_count;
     kernel->memory_count += part->memory_count;
     kernel->accumulator_count += part->accumulator_count;
     kernel->private_bytes += part->private_bytes;
@@ -204,6 +244,7 @@ static void join_signatures(merger *self) {
     bool *is_clamped = PS_NEW_ARRAY(self->arena, bool, field_count);
     ir_accumulator *accumulators =
         PS_NEW_ARRAY(self->arena, ir_accumulator, kernel->accumulator_count);
+    self->origins = PS_NEW_ARRAY(self->arena, ir_origin, kernel->signature.param_count);
     kernel->signature.params = params;
     kernel->signature.fields = self->fields = PS_NEW_ARRAY(self->arena, ps_field, field_count);
     kernel->field_memories = memories;
@@ -211,13 +252,20 @@ static void join_signatures(merger *self) {
     kernel->accumulators = accumulators;
     for (const member *each = self->members; each < self->members + self->count; each++) {
         const ir_kernel *part = each->kernel;
-        for (int i = 0; i < part->signature.param_count; i++, params++) {
-            *params = part->signature.params[i];
-            params->first_field += each->first_field;
+        for (int i = 0; i < part->signature.param_count; i++) {
+            int param = each->params[i];
+            if (param < 0)
+                continue;
+            params[param] = part->signature.params[i];
+            params[param].first_field = each->fields[params[param].first_field];
+            self->origins[param] = (ir_origin){(int)(each - self->members), i};
         }
-        for (int i = 0, field = each->first_field; i < part->signature.field_count; i++, field++) {
+        for (int i = 0; i < part->signature.field_count; i++) {
+            int field = each->fields[i];
+            if (field < 0)
+                continue;
             self->fields[field] = part->signature.fields[i];
-            self->fields[field].param += each->first_param;
+            self->fields[field].param = each->params[self->fields[field].param];
             memories[field] = renumber(self, each, part->field_memories[i]);
             is_clamped[field] = part->is_clamped[i];
         }
@@ -234,6 +282,7 @@ typedef struct {
     const ir_kernel *const *members;
     int count;
     const ir_link *links;
+    const ir_origin **origins;
 } merge_job;
 
 static void merge(merge_job *job) {
@@ -247,7 +296,7 @@ static void merge(merge_job *job) {
     for (int i = 0; i < job->count; i++)
         add_member(&self, &self.members[i], job->members[i]);
     self.memories = PS_NEW_ARRAY(arena, const ir_memory *, kernel->memory_count);
-    self.chains = PS_NEW_ARRAY(arena, chain, kernel->signature.field_count);
+    self.chains = PS_NEW_ARRAY(arena, chain, self.link_count);
     kernel->signature.name = join_names(&self);
     join_signatures(&self);
     kernel->element = join_elements(&self);
@@ -261,6 +310,7 @@ static void merge(merge_job *job) {
                                          .is_entry_point = true,
                                          .signature = &kernel->signature,
                                          .ir = kernel};
+    *job->origins = self.origins;
     job->translation.kernels = &job->result;
     job->translation.kernel_count = 1;
 }
@@ -275,7 +325,8 @@ static void merge_or_escape(ps_worker *worker, void *argument) {
     job->translation.arena.escape = NULL;
 }
 
-ps_translation *ir_merge_kernels(const ir_kernel *const *members, int count, const ir_link *links) {
+ps_translation *ir_merge_kernels(const ir_kernel *const *members, int count, const ir_link *links,
+                                 const ir_origin **origins) {
     merge_job *job = calloc(1, sizeof *job);
     if (!job)
         return NULL;
@@ -283,6 +334,7 @@ ps_translation *ir_merge_kernels(const ir_kernel *const *members, int count, con
     job->members = members;
     job->count = count;
     job->links = links;
+    job->origins = origins;
     if (ps_run_worker(merge_or_escape, job) && job->translation.kernel_count)
         return &job->translation;
     ps_translation_free(&job->translation);

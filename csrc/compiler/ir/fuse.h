@@ -16,7 +16,7 @@ typedef struct {
 
 ir_traits ir_find_traits(const ir_kernel *kernel);
 
-// A merged kernel has its members' parameters, one member after another, and so their fields too.
+// There is a link for each field of each member, and `head` counts fields in that order.
 // `<>` fields that are the same element at every position make a chain, whose value passes from
 // member to member in registers. Has no padding, so links compare as bytes.
 typedef struct {
@@ -28,11 +28,17 @@ typedef struct {
 
 enum { IR_UNCHAINED = -1 };
 
+// Where a merged kernel's parameter comes from. It lacks those that only pass a chain on.
+typedef struct {
+    int member, param;
+} ir_origin;
+
 // The members agree in `optimize` and `fast_math`, have no groups, and only one of them can fault.
 // Several may be reductions if all of those are mapped folds; only the last may push.
 //
 // The result holds one kernel, and points into the members, which must outlive it. The caller owns
-// it. NULL if memory runs out.
-ps_translation *ir_merge_kernels(const ir_kernel *const *members, int count, const ir_link *links);
+// it, and *origins with it. NULL if memory runs out.
+ps_translation *ir_merge_kernels(const ir_kernel *const *members, int count, const ir_link *links,
+                                 const ir_origin **origins);
 
 #endif

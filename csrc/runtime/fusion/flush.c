@@ -35,22 +35,17 @@ ps_status ps_claim_failure(ps_error *err) {
     return unclaimed.status;
 }
 
-// Changes when a command is queued on a buffer that the running launches use.
-static uint64_t progress(void) {
-    uint64_t sum = 0;
-    PS_FOR_EACH_TRACKED (buffer)
-        if (buffer->hold.users & ps_fusion.running && !buffer->hold.was_promised)
-            sum += buffer->last_command;
-    return sum;
-}
-
-static uint64_t progress_at_start;
+static uint64_t queued_at_start; // On the running launches' device.
 static bool (*host_is_interrupted)(void);
 
 // Whether running the launches again could repeat an update. What repeats is safe to start over.
 static bool has_started(void) {
-    return ps_fusion.running && progress() != progress_at_start &&
-           !ps_record_repeats(ps_fusion.records[ps_last(ps_fusion.running)]);
+    if (!ps_fusion.running || ps_record_repeats(ps_fusion.records[ps_last(ps_fusion.running)]))
+        return false;
+    PS_FOR_EACH_TRACKED (buffer)
+        if (buffer->hold.users & ps_fusion.running && buffer->last_command > queued_at_start)
+            return true;
+    return false;
 }
 
 // An interrupt leaves launches held, so it waits until one that has started is all in the queue.
@@ -96,17 +91,17 @@ static void abandon(ps_set failed, ps_status status, const ps_error *err) {
 
 // On failure, *may_retry says whether it is as if the launches had not been tried.
 static ps_status run(ps_set members, bool *may_retry, ps_error *err) {
-    PS_FOR_EACH_TRACKED (buffer)
-        buffer->hold.was_promised = buffer->hold.is_promised;
+    const ps_connection *connection =
+        ps_fusion.records[ps_first(members)]->launch.device->connection;
     ps_fusion.running = members;
-    progress_at_start = progress();
+    queued_at_start = connection ? connection->queue.queued : 0;
     ps_status status = ps_run_members(members, err);
     *may_retry = status != PS_OK && !has_started();
     ps_fusion.running = 0;
     if (status != PS_OK)
         return status;
     ps_note_run(members);
-    PS_FOR_EACH_SLOT (slot, members)
+    PS_FOR_EACH_SLOT (slot, members & ps_fusion.repeatable)
         ps_fusion.records[slot]->has_reported = true;
     ps_fusion.pending &= ~members;
     ps_drop_records(members & ~ps_fusion.repeatable);
@@ -153,8 +148,16 @@ static ps_set oldest_stretch(const ps_set *groups) {
 static ps_status run_pending(ps_set urgent, ps_error *err) {
     static ps_relations relations;
     ps_set groups[PS_MAX_HELD];
-    if (!ps_find_relations(&relations) || ps_count(ps_fusion.pending) < 2)
+    if (ps_is_single(ps_fusion.pending) || !ps_find_views_once())
         return run_one_by_one(urgent, err);
+    // Most flushes are one group, and the same as on an earlier call.
+    if (ps_pending_look_mergeable() && ps_recall_merge(ps_fusion.pending)) {
+        ps_set members = ps_fusion.pending;
+        bool may_retry = false;
+        ps_status status = run(members, &may_retry, err);
+        return status == PS_OK ? PS_OK : recover(members, may_retry, urgent, status, err);
+    }
+    ps_find_relations(&relations);
     int count = ps_form_groups(&relations, urgent, groups);
     for (int i = 0; i < count; i++)
         while (groups[i] & ps_fusion.pending && !ps_fusion.is_cancelled) {
@@ -171,17 +174,19 @@ static ps_status run_pending(ps_set urgent, ps_error *err) {
 
 static void begin_flush(void) {
     ps_fusion.flusher = ps_fusion_thread();
-    is_flushing = true;
+    atomic_store_explicit(&is_flushing, true, memory_order_relaxed);
     host_is_interrupted = ps_the_host.interrupted;
     ps_the_host.interrupted = is_interrupted;
 }
 
 static void end_flush(void) {
     ps_the_host.interrupted = host_is_interrupted;
+    PS_FOR_EACH_TRACKED (buffer)
+        buffer->hold.is_spared = false;
     ps_fusion.pending = ps_fusion.repeatable = 0;
-    ps_fusion.is_cancelled = false;
+    ps_fusion.is_cancelled = ps_fusion.has_views = false;
     ps_fusion.flusher = NULL;
-    is_flushing = false;
+    atomic_store_explicit(&is_flushing, false, memory_order_relaxed);
 }
 
 ps_status ps_flush_held(const char *cause, bool spares, ps_set urgent, ps_error *err) {

@@ -63,19 +63,20 @@ ps_status ps_fusion_end(ps_error *err) {
     return status == PS_OK ? ps_claim_failure(err) : status;
 }
 
-void ps_fusion_end_without_flush(void) {
-    recording_threads -= --depth == 0;
-    ps_fusion_drop_leftovers();
+// While a thread records, its next flush will do this.
+static void drop_leftovers(void) {
+    if (!recording_threads && !ps_fusion.flusher)
+        ps_drop_unneeded(ps_fusion.held, false);
 }
 
-// While a thread records, its next flush will do this.
-void ps_fusion_drop_leftovers(void) {
-    static bool is_dropping; // Dropping releases more buffers.
-    if (recording_threads || ps_fusion.flusher || is_dropping)
-        return;
-    is_dropping = true;
-    ps_drop_unneeded(ps_fusion.held, false);
-    is_dropping = false;
+void ps_fusion_end_without_flush(void) {
+    recording_threads -= --depth == 0;
+    drop_leftovers();
+}
+
+void ps_fusion_note_orphan(const ps_buffer *buffer) {
+    ps_note_orphan(buffer);
+    drop_leftovers();
 }
 
 ps_status ps_fusion_flush(const char *cause, ps_error *err) {

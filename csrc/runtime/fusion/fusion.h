@@ -74,7 +74,8 @@ const ps_fusion_observer *ps_fusion_observe(const ps_fusion_observer *observer);
 const void *ps_fusion_caller(void);
 
 // For buffer.c.
-void ps_fusion_drop_leftovers(void); // When only held launches still refer to some buffer.
+void ps_fusion_note_orphan(const ps_buffer *buffer); // Only held launches now refer to it.
+void ps_fusion_recount(void); // A buffer's size in the count of streams has changed.
 void ps_fusion_cancel_promise(ps_buffer *buffer);
 void ps_fusion_discard(void); // For a shutdown.
 

@@ -84,17 +84,10 @@ static bool are_equal(const int64_t *a, const int64_t *b, int rank) {
     return memcmp(a, b, (size_t)rank * sizeof *a) == 0;
 }
 
-static bool visits_all_in_order(const ps_domain *domain) {
-    for (int axis = 0; axis < domain->rank; axis++)
-        if (domain->start[axis] != 0 || domain->count[axis] != domain->shape[axis])
-            return false;
-    return true;
-}
-
 static bool share_a_domain(const ps_record *a, const ps_record *b) {
     const ps_domain *first = &a->launch.domain, *second = &b->launch.domain;
     if (a->is_flat || b->is_flat)
-        return a->size == b->size && visits_all_in_order(a->is_flat ? second : first);
+        return a->size == b->size && a->is_whole && b->is_whole;
     int rank = first->rank;
     return rank == second->rank && are_equal(first->shape, second->shape, rank) &&
            are_equal(first->start, second->start, rank) &&
@@ -234,10 +227,37 @@ static void order_faults(grouping *self, ps_set urgent) {
     }
 }
 
+static bool may_conflict(const ps_view *view) {
+    return view->buffer->hold.writers &&
+           (view->next >= 0 || (view->obstacle && !ps_is_single(view->users)));
+}
+
+// This leaves to the cache all that depends on kernels alone, so it turns down the sinks whose
+// launches matter too.
+bool ps_pending_look_mergeable(void) {
+    int last = ps_last(ps_fusion.pending), count = 0, fields = 0;
+    const ps_record *lead = ps_fusion.records[last];
+    if (ps_record_repeats(lead) || lead->size == 0)
+        return false;
+    PS_FOR_EACH_SLOT (slot, ps_fusion.pending) {
+        const ps_record *record = ps_fusion.records[slot];
+        if ((slot != last && record->signature->form != PS_FORM_MAP) ||
+            record->thread != lead->thread || record->launch.device != lead->launch.device ||
+            !share_a_domain(lead, record) || may_leave_lanes(record))
+            return false;
+        lead = lead->is_flat ? record : lead;
+        count++;
+        fields += record->signature->field_count;
+    }
+    for (int i = 0; i < ps_fusion.view_count; i++)
+        if (may_conflict(&ps_fusion.views[i]))
+            return false;
+    return count <= PS_MAX_MEMBERS && fields <= PS_MAX_MERGED_FIELDS;
+}
+
 int ps_form_groups(const ps_relations *relations, ps_set urgent, ps_set *groups) {
     static grouping self; // One thread flushes at a time, and its stack may be small.
     PS_FOR_EACH_SLOT (slot, ps_fusion.pending) {
-        ps_fusion.records[slot]->obstacle = PS_NO_OBSTACLE;
         self.groups[slot] = start_group(slot, relations);
         self.group_of[slot] = slot;
     }

@@ -13,9 +13,9 @@ static bool is_needed(int slot, bool has_run) {
     const ps_record *record = ps_fusion.records[slot];
     if (ps_record_can_fault(record))
         return true;
-    for (int i = 0; i < record->signature->param_count; i++) {
-        const ps_buffer *buffer = record->arguments[i].buffer;
-        if (!buffer || !ps_record_writes(record, i) || (has_run && !buffer->hold.is_promised))
+    PS_FOR_EACH_ACCESS (access, record) {
+        const ps_buffer *buffer = access->buffer;
+        if (!access->writes || (has_run && !buffer->hold.is_promised))
             continue;
         if (ps_is_referenced(buffer) || buffer->is_shared || buffer->hold.users & after(slot))
             return true;
@@ -60,7 +60,7 @@ static bool can_repeat(int slot, ps_set *makers) {
 
 static bool can_refill(const ps_buffer *buffer, ps_set *makers) {
     ps_set writers = buffer->hold.writers;
-    if (!buffer->hold.is_promised || ps_count(writers) != 1)
+    if (!buffer->hold.is_promised || !writers || !ps_is_single(writers))
         return false;
     if (!(*makers & writers) && !can_repeat(ps_first(writers), makers))
         return false;
@@ -69,7 +69,9 @@ static bool can_refill(const ps_buffer *buffer, ps_set *makers) {
 }
 
 void ps_choose_spared(bool spares) {
-    ps_fusion.repeatable = 0;
+    if (!ps_fusion.expects_releases)
+        return;
+    ps_fusion.expects_releases = false;
     PS_FOR_EACH_TRACKED (buffer) {
         ps_buffer_hold *hold = &buffer->hold;
         ps_set makers = ps_fusion.repeatable;
@@ -80,12 +82,4 @@ void ps_choose_spared(bool spares) {
     }
     PS_FOR_EACH_TRACKED (buffer)
         buffer->hold.expects_release = false;
-}
-
-bool ps_must_store(const ps_buffer *buffer, ps_set run) {
-    const ps_buffer_hold *hold = &buffer->hold;
-    if (hold->users & ps_fusion.repeatable && hold->writers & ~ps_fusion.repeatable)
-        return true;
-    return (ps_is_referenced(buffer) && !hold->is_spared) || buffer->is_shared ||
-           hold->users & ps_fusion.pending & ~run;
 }

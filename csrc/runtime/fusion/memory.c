@@ -40,13 +40,9 @@ static ps_buffer *find_donor(const ps_bequests *bequests, const ps_buffer *heir,
     return NULL;
 }
 
-bool ps_view_is_stored(const ps_view *view, ps_set members) {
-    return view->writers & members && (view->obstacle || ps_must_store(view->buffer, members));
-}
-
 // A launch that merges with nothing stores all its outputs.
 static bool needs_memory(const ps_buffer *buffer, ps_set members) {
-    if (ps_count(members) == 1)
+    if (ps_is_single(members))
         return buffer->hold.users & members;
     for (int i = buffer->hold.first_view; i >= 0; i = ps_fusion.views[i].next)
         if (ps_view_is_stored(&ps_fusion.views[i], members))
@@ -58,8 +54,8 @@ static bool can_work_in_place(ps_set members) {
     const ps_record *first = ps_fusion.records[ps_first(members)];
     // An output is zeroed beforehand wherever the domain leaves gaps.
     return ps_domain_is_whole(&first->launch.domain) &&
-           (ps_count(members) > 1 || (first->signature->form == PS_FORM_MAP &&
-                                      !first->how.allocate && !first->how.run_alone));
+           (!ps_is_single(members) || (first->signature->form == PS_FORM_MAP &&
+                                       !first->how.allocate && !first->how.run_alone));
 }
 
 int64_t ps_plan_memory(ps_set members, ps_bequests *bequests) {
@@ -120,10 +116,9 @@ bool ps_would_pass_plain_peak(const ps_record *record) {
     return live > plain_peak(record->launch.device);
 }
 
-static bool fits(ps_set members) {
+bool ps_fits_in_memory(ps_set members, ps_bequests *bequests) {
     const ps_device *device = ps_fusion.records[ps_first(members)]->launch.device;
-    ps_bequests bequests;
-    int64_t peak = device->memory.live + ps_plan_memory(members, &bequests);
+    int64_t peak = device->memory.live + ps_plan_memory(members, bequests);
     ps_set others = ps_fusion.pending & ~members;
     if (others && ps_first(others) < ps_last(members)) {
         int64_t later = peak_after(device, members, others);
@@ -168,10 +163,11 @@ static bool stores_before_repeating(ps_set members) {
 }
 
 ps_set ps_runnable_part(ps_set group) {
+    ps_bequests bequests;
     while (group && group != ps_only(ps_first(ps_fusion.pending))) {
         int last = ps_last(group);
         bool repeats_stores = stores_before_repeating(group);
-        if (!repeats_stores && fits(group))
+        if (!repeats_stores && ps_fits_in_memory(group, &bequests))
             break;
         group &= ~ps_only(last);
         if (group)

@@ -4,26 +4,54 @@
 #include "runtime/connection.h"
 #include "runtime/fusion/state.h"
 
-static bool is_tracked(const ps_buffer *buffer) {
-    return buffer->hold.is_promised || buffer->hold.uses > 0;
+// Worked out afresh after anything but the two commonest changes: a promise, and an orphan.
+static struct {
+    const ps_device *device;
+    int64_t bytes;
+} savings;
+
+static const ps_device *peak_device;
+static int64_t plain_peak;
+
+static void add_savings(const ps_buffer *buffer, int sign) {
+    if (buffer->device == savings.device && buffer->stream_bytes > 0)
+        savings.bytes += sign * buffer->stream_bytes;
 }
 
-void ps_track_buffer(ps_buffer *buffer) {
-    if (is_tracked(buffer))
-        return;
-    buffer->hold.next = ps_fusion.tracked;
-    buffer->hold.link = &ps_fusion.tracked;
-    if (ps_fusion.tracked)
-        ps_fusion.tracked->hold.link = &buffer->hold.next;
-    ps_fusion.tracked = buffer;
+void ps_fusion_recount(void) {
+    ps_fusion.knows_savings = false;
 }
 
-void ps_untrack_buffer(ps_buffer *buffer) {
-    if (is_tracked(buffer))
-        return;
-    *buffer->hold.link = buffer->hold.next;
-    if (buffer->hold.next)
-        buffer->hold.next->hold.link = buffer->hold.link;
+void ps_note_orphan(const ps_buffer *buffer) {
+    if (!buffer->hold.is_extra)
+        add_savings(buffer, -1);
+}
+
+int64_t ps_bytes_saved(const ps_device *device) {
+    if (ps_fusion.knows_savings && device == savings.device)
+        return savings.bytes;
+    savings.device = device;
+    savings.bytes = 0;
+    PS_FOR_EACH_TRACKED (buffer) {
+        if (buffer->hold.is_promised && ps_is_referenced(buffer))
+            add_savings(buffer, 1);
+        else if (buffer->memory && (!ps_is_referenced(buffer) || buffer->hold.is_extra))
+            add_savings(buffer, -1);
+    }
+    ps_fusion.knows_savings = true;
+    return savings.bytes;
+}
+
+int64_t ps_update_plain_peak(const ps_device *device) {
+    int64_t live = device->memory.live + ps_bytes_saved(device);
+    if (device != peak_device || live > plain_peak)
+        plain_peak = live;
+    peak_device = device;
+    return plain_peak;
+}
+
+void ps_forget_plain_peak(void) {
+    peak_device = NULL;
 }
 
 ps_status ps_buffer_promise(ps_device *device, int64_t nbytes, int64_t stream_bytes,
@@ -37,11 +65,16 @@ ps_status ps_buffer_promise(ps_device *device, int64_t nbytes, int64_t stream_by
     ps_buffer *buffer = malloc(sizeof *buffer);
     if (!buffer)
         return ps_error_no_host_memory(err);
-    *buffer = (ps_buffer){
-        .references = 1, .device = device, .capacity = nbytes, .stream_bytes = stream_bytes};
+    static const ps_buffer blank; // Quicker to copy than the compiler's way to clear one.
+    *buffer = blank;
+    buffer->references = 1;
+    buffer->device = device;
+    buffer->capacity = nbytes;
+    buffer->stream_bytes = stream_bytes;
     ps_track_buffer(buffer);
     buffer->hold.is_promised = true;
     buffer->hold.thread = ps_fusion_thread();
+    add_savings(buffer, 1);
     *out = buffer;
     return PS_OK;
 }
@@ -50,15 +83,18 @@ void ps_fusion_cancel_promise(ps_buffer *buffer) {
     if (!buffer->hold.is_promised)
         return;
     buffer->hold.is_promised = buffer->hold.expects_release = false;
+    ps_fusion.knows_savings = false;
     ps_untrack_buffer(buffer);
 }
 
 void ps_buffer_expect_release(ps_buffer *buffer) {
     buffer->hold.expects_release = buffer->hold.is_promised;
+    ps_fusion.expects_releases |= buffer->hold.is_promised;
 }
 
 void ps_buffer_mark_extra(ps_buffer *buffer) {
     buffer->hold.is_extra = true;
+    ps_fusion.knows_savings = false;
 }
 
 void ps_inherit_memory(ps_buffer *heir, ps_buffer *donor) {
@@ -103,19 +139,6 @@ ps_status ps_keep_own_promises(ps_error *err) {
     return status;
 }
 
-int64_t ps_bytes_saved(const ps_device *device) {
-    int64_t saved = 0;
-    PS_FOR_EACH_TRACKED (buffer) {
-        if (buffer->device != device || buffer->stream_bytes < 0)
-            continue;
-        if (buffer->hold.is_promised && ps_is_referenced(buffer))
-            saved += buffer->stream_bytes;
-        else if (buffer->memory && (!ps_is_referenced(buffer) || buffer->hold.is_extra))
-            saved -= buffer->stream_bytes;
-    }
-    return saved;
-}
-
 static ps_status allocate_early(ps_buffer *buffer, ps_error *err) {
     if (ps_fusion.held && !ps_fits_before_flush(buffer))
         PS_TRY(
@@ -124,7 +147,7 @@ static ps_status allocate_early(ps_buffer *buffer, ps_error *err) {
 }
 
 ps_status ps_fusion_settle_buffer(ps_buffer *buffer, ps_error *err) {
-    if (!is_tracked(buffer))
+    if (!ps_is_tracked(buffer))
         return PS_OK;
     if (ps_fusion.flusher == ps_fusion_thread()) {
         if (buffer->hold.users && !(buffer->hold.users & ps_fusion.running))
@@ -156,9 +179,7 @@ void ps_fusion_discard(void) {
     if (ps_fusion.flusher) {
         ps_fusion.is_cancelled = true;
     } else {
-        ps_fusion.flusher = ps_fusion_thread(); // Or each release would look for leftovers.
         ps_drop_records(ps_fusion.held);
-        ps_fusion.flusher = NULL;
     }
     for (ps_buffer *buffer; (buffer = find_any_promise());)
         ps_fusion_cancel_promise(buffer);

@@ -1,138 +1,210 @@
 // The list of held launches: copying one into it, and letting go of them.
+//
+// A tiny launch costs a few hundred nanoseconds, and holding one must cost less. So records are
+// recycled, and only the axes in use are copied.
 #include <stdlib.h>
 #include <string.h>
 
 #include "runtime/fusion/state.h"
 
-static const ps_device *peak_device;
-static int64_t plain_peak;
+enum {
+    USUAL_RECORD_BYTES = 3072, // Room for about seven fields. Records of this size are recycled.
+    USUAL_RANK = 2
+};
 
-void ps_forget_plain_peak(void) {
-    peak_device = NULL;
-}
+static ps_record *spare_records[PS_MAX_HELD];
+static int spare_count;
 
-static int64_t update_plain_peak(const ps_device *device) {
-    int64_t live = device->memory.live + ps_bytes_saved(device);
-    if (device != peak_device || live > plain_peak)
-        plain_peak = live;
-    peak_device = device;
-    return plain_peak;
-}
-
-const ir_traits *ps_traits_of(ps_kernel *kernel) {
-    if (!kernel->has_traits)
-        kernel->traits = ir_find_traits(kernel->ir);
-    kernel->has_traits = true;
-    return &kernel->traits;
-}
-
-static size_t value_bytes(const ps_launch *launch, int index) {
-    const ps_param *param = &launch->kernel->signature->params[index];
-    const ir_memory *const *memories = launch->kernel->ir->field_memories + param->first_field;
+// Of a constant or an `initial=`.
+static size_t value_bytes(const ps_kernel_signature *signature, const ps_param *param) {
     int64_t bytes = 0;
-    for (int i = 0; launch->arguments[index].value && i < param->field_count; i++)
-        bytes += ir_memory_span(memories[i], 0) * ps_scalar_bytes(memories[i]->type);
+    for (int i = param->first_field; i < param->first_field + param->field_count; i++) {
+        const ps_field *field = &signature->fields[i];
+        int64_t field_bytes = ps_scalar_bytes(field->scalar);
+        for (int axis = 0; axis < field->rank; axis++)
+            field_bytes *= field->lengths[axis];
+        bytes += field_bytes;
+    }
     return (size_t)bytes;
 }
 
-// Hands out the next bytes of a record, which stay aligned for a plane.
-static void *take(char **space, size_t bytes) {
-    void *start = *space;
-    *space += (bytes + 7) / 8 * 8;
-    return start;
+static size_t aligned(size_t bytes) {
+    return (bytes + 7) / 8 * 8;
 }
 
-static size_t plane_bytes(const ps_launch *launch, int index) {
-    size_t count = (size_t)launch->kernel->signature->params[index].field_count;
-    return launch->arguments[index].planes ? count * sizeof(ps_plane) : 0;
+static void study(ps_kernel *kernel) {
+    const ps_kernel_signature *signature = kernel->signature;
+    kernel->traits = ir_find_traits(kernel->ir);
+    kernel->record_bytes = sizeof(ps_record) +
+                           (size_t)signature->param_count * sizeof(ps_argument) +
+                           (size_t)signature->field_count * (sizeof(ps_access) + sizeof(ps_plane));
+    for (const ps_param *param = signature->params;
+         param < signature->params + signature->param_count; param++)
+        if (param->role == PS_ROLE_CONSTANT || param->role == PS_ROLE_ACCUMULATOR)
+            kernel->record_bytes += aligned(value_bytes(signature, param));
 }
 
-static ps_record *copy_launch(const ps_launch *launch) {
-    const ps_kernel_signature *signature = launch->kernel->signature;
-    size_t head = sizeof(ps_record) + (size_t)signature->param_count * sizeof(ps_argument);
-    size_t view_bytes = (size_t)signature->field_count * sizeof(int), size = head + view_bytes;
-    for (int i = 0; i < signature->param_count; i++)
-        size += plane_bytes(launch, i) + value_bytes(launch, i) + 7;
-    ps_record *record = malloc(size);
-    if (!record)
-        return NULL;
-    *record = (ps_record){.launch = *launch, .signature = signature};
-    record->launch.arguments = record->arguments;
-    char *space = (char *)record + head;
-    for (int i = 0; i < signature->param_count; i++) {
-        ps_argument *argument = &record->arguments[i];
-        size_t planes = plane_bytes(launch, i), value = value_bytes(launch, i);
-        *argument = launch->arguments[i];
-        if (argument->planes)
-            argument->planes = memcpy(take(&space, planes), argument->planes, planes);
-        if (argument->value)
-            argument->value = memcpy(take(&space, value), argument->value, value);
+static ps_record *allocate_record(ps_kernel *kernel) {
+    if (!kernel->record_bytes)
+        study(kernel);
+    if (kernel->record_bytes > USUAL_RECORD_BYTES)
+        return malloc(kernel->record_bytes);
+    return spare_count ? spare_records[--spare_count] : malloc(USUAL_RECORD_BYTES);
+}
+
+static void free_record(ps_record *record) {
+    if (record->launch.kernel->record_bytes <= USUAL_RECORD_BYTES && spare_count < PS_MAX_HELD)
+        spare_records[spare_count++] = record;
+    else
+        free(record);
+}
+
+static void copy_axes(int64_t *to, const int64_t *from, int rank) {
+    memcpy(to, from, USUAL_RANK * sizeof *to);
+    if (rank > USUAL_RANK)
+        memcpy(to, from, (size_t)rank * sizeof *to);
+}
+
+void ps_copy_launch(ps_launch *to, const ps_launch *from) {
+    int rank = to->domain.rank = from->domain.rank;
+    to->kernel = from->kernel;
+    to->device = from->device;
+    to->arguments = from->arguments;
+    to->own_watch = from->own_watch;
+    copy_axes(to->domain.shape, from->domain.shape, rank);
+    copy_axes(to->domain.start, from->domain.start, rank);
+    copy_axes(to->domain.step, from->domain.step, rank);
+    copy_axes(to->domain.count, from->domain.count, rank);
+    copy_axes(to->fold_shape, from->fold_shape, rank);
+}
+
+static void copy_plane(ps_plane *to, const ps_plane *from) {
+    to->scalar = from->scalar;
+    to->rank = from->rank;
+    to->offset = from->offset;
+    copy_axes(to->shape, from->shape, from->rank);
+    copy_axes(to->strides, from->strides, from->rank);
+}
+
+// What stops a value from passing through this field in registers.
+static ps_obstacle obstacle_of(const ps_record *record, const ps_field *field, ps_role role) {
+    if (role == PS_ROLE_ACCUMULATOR || (role == PS_ROLE_OUTPUT && ps_record_repeats(record)))
+        return PS_APART_RESULT;
+    if (role == PS_ROLE_CONSTANT || record->arguments[field->param].is_resized)
+        return PS_APART_VIEWS;
+    return field->is_subscripted ? PS_APART_SUBSCRIPTS : PS_NO_OBSTACLE;
+}
+
+// `positions` are those of the domain's enclosing shape.
+static void measure(ps_access *access, int64_t positions) {
+    const ps_plane *plane = access->plane;
+    uint64_t scalars = 1, elements = 1; // Those of an empty plane may overflow.
+    bool is_contiguous = true;
+    for (int axis = plane->rank - 1; axis >= 0; axis--) {
+        is_contiguous &= plane->shape[axis] == 1 || (uint64_t)plane->strides[axis] == scalars;
+        scalars *= (uint64_t)plane->shape[axis];
+        elements *= axis < plane->rank - access->element_rank ? (uint64_t)plane->shape[axis] : 1;
     }
-    record->views = (int *)space;
-    return record;
+    access->elements = (int64_t)elements;
+    access->is_dense = is_contiguous && access->elements == positions;
+    access->fills_buffer = access->is_dense && plane->offset == 0 &&
+                           scalars * (uint64_t)ps_scalar_bytes(plane->scalar) ==
+                               (uint64_t)access->buffer->stream_bytes;
 }
 
-static bool is_flat(const ps_record *record) {
-    const ps_kernel_signature *signature = record->signature;
+// Copies the planes of a parameter that has a buffer, and describes the access to each.
+static void add_accesses(ps_record *record, int index, ps_plane *planes, int64_t positions) {
+    const ps_param *param = &record->signature->params[index];
+    ps_argument *argument = &record->arguments[index];
+    for (int i = 0; i < param->field_count; i++) {
+        const ps_field *field = &record->signature->fields[param->first_field + i];
+        ps_access *access = &record->accesses[record->access_count++];
+        copy_plane(&planes[i], &argument->planes[i]);
+        *access = (ps_access){.buffer = argument->buffer,
+                              .plane = &planes[i],
+                              .field = param->first_field + i,
+                              .element_rank = field->rank,
+                              .obstacle = obstacle_of(record, field, param->role),
+                              .writes = ps_role_writes(param->role),
+                              .is_fresh = argument->is_fresh};
+        if (!access->obstacle)
+            measure(access, positions);
+        if (param->role == PS_ROLE_INPUT || param->role == PS_ROLE_OUTPUT)
+            record->is_flat &= access->is_dense || access->elements == 1;
+    }
+    argument->planes = planes;
+}
+
+static void join(ps_buffer *buffer, int slot, bool writes) {
+    buffer->hold.users |= ps_only(slot);
+    buffer->hold.writers |= writes ? ps_only(slot) : 0;
+}
+
+static void leave(ps_buffer *buffer, int slot) {
+    buffer->hold.users &= ~ps_only(slot);
+    buffer->hold.writers &= ~ps_only(slot);
+}
+
+// Returns the number of positions in the enclosing shape.
+static int64_t survey_domain(ps_record *record) {
     const ps_domain *domain = &record->launch.domain;
-    if (signature->form != PS_FORM_MAP || record->how.allocate || record->traits->uses_positions ||
-        record->size != ps_shape_size(ps_domain_shape(domain)))
-        return false;
-    for (int axis = 0; axis < domain->rank; axis++)
-        if (domain->start[axis] != 0)
-            return false;
-    for (int i = 0; i < signature->field_count; i++) {
-        const ps_field *field = &signature->fields[i];
-        const ps_param *param = &signature->params[field->param];
-        const ps_argument *argument = &record->arguments[field->param];
-        if (param->role != PS_ROLE_INPUT && param->role != PS_ROLE_OUTPUT)
-            continue;
-        const ps_plane *plane = &argument->planes[i - param->first_field];
-        if (field->is_subscripted || argument->is_resized ||
-            !(ps_plane_is_dense(plane, field->rank, domain) ||
-              ps_leading_size(plane, field->rank) == 1))
-            return false;
+    uint64_t size = 1, positions = 1;
+    record->is_whole = true;
+    for (int axis = 0; axis < domain->rank; axis++) {
+        size *= (uint64_t)domain->count[axis];
+        positions *= (uint64_t)domain->shape[axis];
+        record->is_whole &= domain->start[axis] == 0 && domain->count[axis] == domain->shape[axis];
     }
-    return true;
+    record->size = (int64_t)size;
+    return (int64_t)positions;
 }
 
-static void set_membership(const ps_record *record, int slot, bool is_member) {
-    for (int i = 0; i < record->signature->param_count; i++) {
-        if (!record->arguments[i].buffer)
-            continue;
-        ps_buffer_hold *hold = &record->arguments[i].buffer->hold;
-        if (is_member) {
-            hold->users |= ps_only(slot);
-            hold->writers |= ps_record_writes(record, i) ? ps_only(slot) : 0;
-        } else {
-            hold->users &= ~ps_only(slot);
-            hold->writers &= ~ps_only(slot);
+static void take_arguments(ps_record *record, const ps_argument *arguments, int slot) {
+    const ps_kernel_signature *signature = record->signature;
+    int64_t positions = survey_domain(record);
+    record->is_flat = record->is_whole && signature->form == PS_FORM_MAP && !record->how.allocate &&
+                      !record->traits->uses_positions;
+    record->launch.arguments = record->arguments;
+    record->accesses = (ps_access *)(record->arguments + signature->param_count);
+    record->access_count = 0;
+    ps_plane *planes = (ps_plane *)(record->accesses + signature->field_count);
+    char *values = (char *)(planes + signature->field_count);
+    for (int i = 0; i < signature->param_count; i++) {
+        const ps_param *param = &signature->params[i];
+        ps_argument *argument = &record->arguments[i];
+        *argument = arguments[i];
+        if (argument->value) {
+            size_t bytes = value_bytes(signature, param);
+            argument->value = memcpy(values, argument->value, bytes);
+            values += aligned(bytes);
         }
+        if (!argument->buffer)
+            continue;
+        add_accesses(record, i, planes + param->first_field, positions);
+        ps_track_buffer(argument->buffer);
+        argument->buffer->references++;
+        argument->buffer->hold.uses++;
+        join(argument->buffer, slot, ps_role_writes(param->role));
     }
-    ps_fusion.held = is_member ? ps_fusion.held | ps_only(slot) : ps_fusion.held & ~ps_only(slot);
 }
 
 int ps_hold_launch(const ps_launch *launch, const ps_submission *how) {
-    ps_record *record = copy_launch(launch);
+    ps_record *record = allocate_record(launch->kernel);
     if (!record)
         return -1;
-    record->how = *how;
-    record->traits = ps_traits_of(launch->kernel);
-    record->thread = ps_fusion_thread();
-    record->size = ps_shape_size(ps_domain_counts(&launch->domain));
-    record->is_flat = is_flat(record);
-    ps_module_retain(launch->kernel->module);
-    for (int i = 0; i < record->signature->param_count; i++) {
-        ps_buffer *buffer = record->arguments[i].buffer;
-        if (!buffer)
-            continue;
-        ps_track_buffer(ps_buffer_retain(buffer));
-        buffer->hold.uses++;
-    }
-    record->plain_peak = update_plain_peak(launch->device);
     int slot = ps_fusion.held ? ps_last(ps_fusion.held) + 1 : 0;
+    ps_copy_launch(&record->launch, launch);
+    record->how = *how;
+    record->signature = launch->kernel->signature;
+    record->traits = &launch->kernel->traits;
+    record->thread = ps_fusion_thread();
+    record->has_reported = false;
+    record->obstacle = PS_NO_OBSTACLE;
+    take_arguments(record, launch->arguments, slot);
+    record->plain_peak = ps_update_plain_peak(launch->device);
+    ps_module_retain(launch->kernel->module);
     ps_fusion.records[slot] = record;
-    set_membership(record, slot, true);
+    ps_fusion.held |= ps_only(slot);
     return slot;
 }
 
@@ -141,27 +213,38 @@ int ps_hold_launch(const ps_launch *launch, const ps_submission *how) {
 void ps_drop_records(ps_set records) {
     PS_FOR_EACH_SLOT (slot, records & ps_fusion.held) {
         ps_record *record = ps_fusion.records[slot];
-        set_membership(record, slot, false);
+        ps_fusion.held &= ~ps_only(slot);
+        ps_fusion.knows_savings = false;
         for (int i = 0; i < record->signature->param_count; i++) {
             ps_buffer *buffer = record->arguments[i].buffer;
             if (!buffer)
                 continue;
+            leave(buffer, slot);
             buffer->hold.uses--;
             ps_untrack_buffer(buffer);
-            ps_buffer_release(buffer);
+            if (buffer->references > 1)
+                buffer->references--; // Which leaves it no more of an orphan than it was.
+            else
+                ps_buffer_release(buffer);
         }
-        ps_module_release(record->launch.kernel->module);
-        free(record);
+        ps_module *module = record->launch.kernel->module;
+        free_record(record);
+        ps_module_release(module);
     }
     ps_fusion.pending &= ~records;
 }
 
 void ps_pack_records(void) {
     int next = 0;
+    ps_set packed = 0;
     PS_FOR_EACH_SLOT (slot, ps_fusion.held) {
-        ps_record *record = ps_fusion.records[slot];
-        set_membership(record, slot, false);
-        ps_fusion.records[next] = record;
-        set_membership(record, next++, true);
+        ps_record *record = ps_fusion.records[next] = ps_fusion.records[slot];
+        PS_FOR_EACH_ACCESS (access, record)
+            leave(access->buffer, slot);
+        PS_FOR_EACH_ACCESS (access, record)
+            join(access->buffer, next, access->writes);
+        record->obstacle = PS_NO_OBSTACLE;
+        packed |= ps_only(next++);
     }
+    ps_fusion.held = packed;
 }

@@ -28,6 +28,10 @@ static inline int ps_last(ps_set set) {
     return PS_MAX_HELD - 1 - __builtin_clzll(set);
 }
 
+static inline bool ps_is_single(ps_set set) {
+    return !(set & (set - 1));
+}
+
 static inline int ps_count(ps_set set) {
     return __builtin_popcountll(set);
 }
@@ -63,6 +67,20 @@ typedef enum {
     PS_APART_FAILURE
 } ps_obstacle;
 
+// How a held launch uses one field that is in a buffer.
+typedef struct {
+    ps_buffer *buffer;
+    const ps_plane *plane;
+    int field, element_rank;
+    ps_obstacle obstacle; // None, if each instance touches just its own element.
+    bool writes, is_fresh;
+    // These three are set only without an obstacle.
+    bool is_dense;     // Elements follow each other as the domain's positions do,
+    bool fills_buffer; // and are all of the buffer.
+    int64_t elements;
+    int view; // During a flush.
+} ps_access;
+
 // A held launch. It has references to its module and buffers, and copies of all else.
 typedef struct {
     ps_launch launch;
@@ -70,35 +88,43 @@ typedef struct {
     const ps_kernel_signature *signature;
     const ir_traits *traits;
     const void *thread;
-    int64_t plain_peak;      // The most memory that streams would have taken so far, unfused.
-    int64_t size;            // Positions in its domain.
-    bool is_flat;            // It means the same in any whole domain of that size.
-    bool has_reported;       // It has run before, so a fault would be no news.
-    ps_obstacle obstacle;    // The first that kept it from an earlier launch,
-    char kept_from[64];      // and that launch's kernel. Set only for an observer.
-    int *views;              // By field, during a flush; -1 without a buffer.
-    ps_argument arguments[]; // Planes and values follow.
+    int64_t plain_peak;   // The most memory that streams would have taken so far, unfused.
+    int64_t size;         // Positions in its domain.
+    bool is_whole;        // Its domain is all of the enclosing shape, in order.
+    bool is_flat;         // It means the same in any whole domain of that size.
+    bool has_reported;    // It has run before, so a fault would be no news.
+    ps_obstacle obstacle; // The first that kept it from an earlier launch,
+    char kept_from[64];   // and that launch's kernel. Set only for an observer.
+    ps_access *accesses;
+    int access_count;
+    ps_argument arguments[]; // Accesses, planes and values follow.
 } ps_record;
 
-// One plane of a buffer, as some launches access it.
+#define PS_FOR_EACH_ACCESS(access, record)                                                         \
+    for (ps_access * (access) = (record)->accesses;                                                \
+         (access) < (record)->accesses + (record)->access_count; (access)++)
+
+// Accesses that are alike: to the same elements of one buffer, in the same way.
 typedef struct {
+    const ps_access *first; // Until launches begin to run. The next four are copies from it.
     ps_buffer *buffer;
-    const ps_plane *plane; // Until launches begin to run.
     ps_scalar scalar;
-    bool fills_buffer;    // It is dense, and all of the buffer.
-    int next;             // Of the same buffer, or -1.
-    int element_rank;     // The field's.
-    ps_obstacle obstacle; // None, if each instance touches just its own element.
-    bool is_dense;        // Elements follow each other as the domain's positions do.
+    ps_obstacle obstacle;
+    bool fills_buffer;
+    int next; // Of the same buffer, or -1.
     ps_set users, writers;
-    int head; // While a group's links are made: the first of its fields here, or -1.
-    bool has_store;
+
+    // While a group's links are made.
+    int head; // The first of the group's fields here, or -1.
+    bool awaits_store;
 } ps_view;
 
 typedef struct {
     ps_record *records[PS_MAX_HELD];
     ps_set held;
-    ps_buffer *tracked; // A list of those that are promised or have users.
+    ps_buffer *tracked;    // A list of those that are promised or have users.
+    bool knows_savings;    // The count that ps_bytes_saved keeps is up to date.
+    bool expects_releases; // Of some buffer.
 
     // During a flush.
     const void *flusher;
@@ -106,7 +132,8 @@ typedef struct {
     ps_set repeatable; // Those that may stay held afterwards, to fill a spared buffer.
     ps_set running;
     bool is_cancelled; // By a shutdown.
-    ps_view *views;    // Those of the pending launches, if there are any.
+    bool has_views;
+    ps_view *views; // Those of the pending launches.
     int view_count, view_capacity;
 } ps_fusion_state;
 
@@ -137,6 +164,45 @@ static inline bool ps_is_referenced(const ps_buffer *buffer) {
     return buffer->references > buffer->hold.uses;
 }
 
+static inline bool ps_is_tracked(const ps_buffer *buffer) {
+    return buffer->hold.is_promised || buffer->hold.uses > 0;
+}
+
+// Call before a buffer gains a user or a promise.
+static inline void ps_track_buffer(ps_buffer *buffer) {
+    if (ps_is_tracked(buffer))
+        return;
+    buffer->hold.is_spared = false;
+    buffer->hold.next = ps_fusion.tracked;
+    buffer->hold.link = &ps_fusion.tracked;
+    if (ps_fusion.tracked)
+        ps_fusion.tracked->hold.link = &buffer->hold.next;
+    ps_fusion.tracked = buffer;
+}
+
+// Call after it loses one.
+static inline void ps_untrack_buffer(ps_buffer *buffer) {
+    if (ps_is_tracked(buffer))
+        return;
+    *buffer->hold.link = buffer->hold.next;
+    if (buffer->hold.next)
+        buffer->hold.next->hold.link = buffer->hold.link;
+}
+
+// Whether what the launches of `run` write to the buffer must reach memory.
+static inline bool ps_must_store(const ps_buffer *buffer, ps_set run) {
+    const ps_buffer_hold *hold = &buffer->hold;
+    if (hold->users & ps_fusion.repeatable && hold->writers & ~ps_fusion.repeatable)
+        return true;
+    return (ps_is_referenced(buffer) && !hold->is_spared) || buffer->is_shared ||
+           hold->users & ps_fusion.pending & ~run;
+}
+
+// Whether those launches must put something in memory through this view.
+static inline bool ps_view_is_stored(const ps_view *view, ps_set run) {
+    return view->writers & run && (view->obstacle || ps_must_store(view->buffer, run));
+}
+
 // fusion.c
 const void *ps_fusion_thread(void);
 ps_status ps_run_directly(const ps_launch *launch, const ps_submission *how, ps_error *err);
@@ -147,19 +213,19 @@ int ps_hold_launch(const ps_launch *launch, const ps_submission *how);
 void ps_drop_records(ps_set records);
 // Moves the records to the lowest slots.
 void ps_pack_records(void);
-void ps_forget_plain_peak(void);
-const ir_traits *ps_traits_of(ps_kernel *kernel);
+void ps_copy_launch(ps_launch *to, const ps_launch *from);
 
 // promises.c
-// Call before a buffer gains a user or a promise, and after it loses one.
-void ps_track_buffer(ps_buffer *buffer);
-void ps_untrack_buffer(ps_buffer *buffer);
 // Gives a buffer its memory, if that is still only promised. Blocks.
 ps_status ps_keep_promise(ps_buffer *buffer, ps_error *err);
 ps_status ps_keep_own_promises(ps_error *err); // Blocks.
 void ps_inherit_memory(ps_buffer *heir, ps_buffer *donor);
 // How much more memory streams would take now, had no launch been held.
 int64_t ps_bytes_saved(const ps_device *device);
+void ps_note_orphan(const ps_buffer *buffer);
+// The most that they would have taken since the last ps_forget_plain_peak.
+int64_t ps_update_plain_peak(const ps_device *device);
+void ps_forget_plain_peak(void);
 
 // flush.c. These block.
 // Waits until no other thread is flushing.
@@ -175,8 +241,6 @@ ps_status ps_claim_failure(ps_error *err);
 void ps_drop_unneeded(ps_set records, bool have_run);
 // Sets `is_spared` on buffers, and `repeatable`.
 void ps_choose_spared(bool spares);
-// Whether what the launches of `run` write to the buffer must reach memory.
-bool ps_must_store(const ps_buffer *buffer, ps_set run);
 
 // views.c: how each pending launch relates to the earlier ones.
 typedef struct {
@@ -185,13 +249,14 @@ typedef struct {
     ps_set apart[PS_MAX_HELD][PS_DATA_OBSTACLES];
 } ps_relations;
 
-// False if memory runs out.
-bool ps_find_relations(ps_relations *relations);
-bool ps_plane_is_dense(const ps_plane *plane, int element_rank, const ps_domain *domain);
-int64_t ps_leading_size(const ps_plane *plane, int element_rank);
+// Finds the views, unless this flush has. False if memory runs out.
+bool ps_find_views_once(void);
+void ps_find_relations(ps_relations *relations);
 
 // groups.c: fills `groups` in the order in which they are to run, and returns how many there are.
 int ps_form_groups(const ps_relations *relations, ps_set urgent, ps_set *groups);
+// Whether only their kernels could keep the pending launches from being one group.
+bool ps_pending_look_mergeable(void);
 
 // memory.c
 // A new output takes over the memory of an input that nothing needs afterwards.
@@ -210,19 +275,35 @@ int64_t ps_plan_memory(ps_set members, ps_bequests *bequests);
 bool ps_would_pass_plain_peak(const ps_record *record);
 // Whether a promised buffer can have its memory while the launches stay held.
 bool ps_fits_before_flush(const ps_buffer *buffer);
-// Whether the launches must put something in memory through this view.
-bool ps_view_is_stored(const ps_view *view, ps_set members);
+// Whether they can run next as one launch, within the plain calls' memory. Chooses the bequests
+// too.
+bool ps_fits_in_memory(ps_set members, ps_bequests *bequests);
 // The longest start of a group that can be the next launch, given what it must store. It is empty
 // only if the group does not begin with the first pending launch.
 ps_set ps_runnable_part(ps_set group);
 
 // run.c
+// Whether these have been merged in the same way before, and fit in memory. If so they must run
+// next.
+bool ps_recall_merge(ps_set members);
 // Gives the members' buffers what memory they need, and queues them as one launch. Blocks.
 ps_status ps_run_members(ps_set members, ps_error *err);
 
-// cache.c: the caller owns a reference to (*found)->module.
-ps_status ps_find_merged_kernel(ps_set members, const ir_link *links, int link_count,
-                                ps_kernel **found, ps_error *err);
+// cache.c
+typedef struct {
+    int count, link_count;
+    const ps_kernel *members[PS_MAX_MEMBERS];
+    ir_link links[PS_MAX_MERGED_FIELDS];
+} ps_recipe;
+
+// It lasts until another is added.
+typedef struct {
+    ps_module *module;
+    const ir_origin *origins; // By parameter.
+} ps_merged_kernel;
+
+const ps_merged_kernel *ps_find_merged_kernel(const ps_recipe *recipe);
+const ps_merged_kernel *ps_add_merged_kernel(const ps_recipe *recipe); // NULL if memory runs out.
 
 // notes.c: these cost little when nobody is observing.
 void ps_note_direct_launch(const ps_launch *launch);

@@ -7,81 +7,44 @@
 
 enum { OVERLAP_EFFORT = 256 };
 
-int64_t ps_leading_size(const ps_plane *plane, int element_rank) {
-    return ps_shape_size((ps_shape){plane->rank - element_rank, plane->shape});
-}
-
-bool ps_plane_is_dense(const ps_plane *plane, int element_rank, const ps_domain *domain) {
-    return ps_leading_size(plane, element_rank) == ps_shape_size(ps_domain_shape(domain)) &&
-           ps_plane_is_contiguous(plane);
-}
-
-// What stops a value from passing through this field in registers.
-static ps_obstacle obstacle_of(const ps_record *record, const ps_field *field) {
-    ps_role role = record->signature->params[field->param].role;
-    if (role == PS_ROLE_ACCUMULATOR || (role == PS_ROLE_OUTPUT && ps_record_repeats(record)))
-        return PS_APART_RESULT;
-    if (role == PS_ROLE_CONSTANT || record->arguments[field->param].is_resized)
-        return PS_APART_VIEWS;
-    return field->is_subscripted ? PS_APART_SUBSCRIPTS : PS_NO_OBSTACLE;
-}
-
-static bool are_same(const ps_view *a, const ps_view *b) {
+static bool are_alike(const ps_access *a, const ps_access *b) {
     const ps_plane *first = a->plane, *second = b->plane;
     if (a->obstacle != b->obstacle || a->is_dense != b->is_dense ||
         a->element_rank != b->element_rank || first->offset != second->offset ||
         first->scalar != second->scalar)
         return false;
     if (a->is_dense)
-        return ps_plane_size(first) == ps_plane_size(second) &&
-               ps_leading_size(first, a->element_rank) == ps_leading_size(second, a->element_rank);
+        return a->elements == b->elements &&
+               (!a->element_rank ||
+                first->shape[first->rank - 1] == second->shape[second->rank - 1]);
     size_t bytes = (size_t)first->rank * sizeof(int64_t);
     return first->rank == second->rank && memcmp(first->shape, second->shape, bytes) == 0 &&
            memcmp(first->strides, second->strides, bytes) == 0;
 }
 
-// There is room for it.
-static int find_view(ps_view wanted) {
-    int *link = &wanted.buffer->hold.first_view;
-    while (*link >= 0 && !are_same(&ps_fusion.views[*link], &wanted))
+// There is room for a new one.
+static void add_to_view(ps_access *access, int slot) {
+    int *link = &access->buffer->hold.first_view;
+    while (*link >= 0 && !are_alike(ps_fusion.views[*link].first, access))
         link = &ps_fusion.views[*link].next;
     if (*link < 0) {
         *link = ps_fusion.view_count++;
-        wanted.scalar = wanted.plane->scalar;
-        wanted.fills_buffer = wanted.is_dense && wanted.plane->offset == 0 &&
-                              ps_plane_range(wanted.plane).end == wanted.buffer->stream_bytes;
-        ps_fusion.views[*link] = wanted;
+        ps_fusion.views[*link] = (ps_view){.first = access,
+                                           .buffer = access->buffer,
+                                           .scalar = access->plane->scalar,
+                                           .obstacle = access->obstacle,
+                                           .fills_buffer = access->fills_buffer,
+                                           .next = -1};
     }
-    return *link;
-}
-
-static void add_views(int slot) {
-    ps_record *record = ps_fusion.records[slot];
-    for (int i = 0; i < record->signature->field_count; i++) {
-        const ps_field *field = &record->signature->fields[i];
-        const ps_argument *argument = &record->arguments[field->param];
-        record->views[i] = -1;
-        if (!argument->buffer)
-            continue;
-        ps_view wanted = {
-            .buffer = argument->buffer,
-            .plane = &argument->planes[i - record->signature->params[field->param].first_field],
-            .next = -1,
-            .element_rank = field->rank,
-            .obstacle = obstacle_of(record, field)};
-        wanted.is_dense = !wanted.obstacle &&
-                          ps_plane_is_dense(wanted.plane, field->rank, &record->launch.domain);
-        record->views[i] = find_view(wanted);
-        ps_view *view = &ps_fusion.views[record->views[i]];
-        view->users |= ps_only(slot);
-        view->writers |= ps_record_writes(record, field->param) ? ps_only(slot) : 0;
-    }
+    ps_view *view = &ps_fusion.views[access->view = *link];
+    view->users |= ps_only(slot);
+    view->writers |= access->writes ? ps_only(slot) : 0;
 }
 
 static bool make_room_for_views(void) {
     int count = 0;
     PS_FOR_EACH_SLOT (slot, ps_fusion.pending)
-        count += ps_fusion.records[slot]->signature->field_count;
+        count += ps_fusion.records[slot]->access_count;
     ps_fusion.view_count = 0;
     if (count <= ps_fusion.view_capacity || count == 0)
         return true;
@@ -91,13 +54,26 @@ static bool make_room_for_views(void) {
     return ps_fusion.views != NULL;
 }
 
+bool ps_find_views_once(void) {
+    if (ps_fusion.has_views)
+        return true;
+    if (!make_room_for_views())
+        return false;
+    PS_FOR_EACH_TRACKED (buffer)
+        buffer->hold.first_view = -1;
+    PS_FOR_EACH_SLOT (slot, ps_fusion.pending)
+        PS_FOR_EACH_ACCESS (access, ps_fusion.records[slot])
+            add_to_view(access, slot);
+    return ps_fusion.has_views = true;
+}
+
 static bool overlap(const ps_view *a, const ps_view *b) {
-    ps_byte_range first = ps_plane_range(a->plane), second = ps_plane_range(b->plane);
+    ps_byte_range first = ps_plane_range(a->first->plane), second = ps_plane_range(b->first->plane);
     if (first.end <= second.begin || second.end <= first.begin)
         return false;
     ps_footprint footprints[2];
-    ps_footprint_of_plane(a->plane, &footprints[0]);
-    ps_footprint_of_plane(b->plane, &footprints[1]);
+    ps_footprint_of_plane(a->first->plane, &footprints[0]);
+    ps_footprint_of_plane(b->first->plane, &footprints[1]);
     return ps_footprints_overlap(&footprints[0], &footprints[1], OVERLAP_EFFORT);
 }
 
@@ -124,15 +100,10 @@ static ps_obstacle obstacle_between(const ps_view *a, const ps_view *b) {
     return PS_APART_VIEWS;
 }
 
-bool ps_find_relations(ps_relations *relations) {
-    if (!make_room_for_views())
-        return false;
-    PS_FOR_EACH_TRACKED (buffer)
-        buffer->hold.first_view = -1;
+void ps_find_relations(ps_relations *relations) {
     PS_FOR_EACH_SLOT (slot, ps_fusion.pending) {
         relations->before[slot] = relations->siblings[slot] = 0;
         memset(relations->apart[slot], 0, sizeof relations->apart[slot]);
-        add_views(slot);
     }
     for (const ps_view *view = ps_fusion.views; view < ps_fusion.views + ps_fusion.view_count;
          view++) {
@@ -145,5 +116,4 @@ bool ps_find_relations(ps_relations *relations) {
             relate(relations, other, view, obstacle_between(view, other));
         }
     }
-    return true;
 }
