@@ -116,15 +116,22 @@ def chain(trial):
     _enter_both(trial, _chain, arguments, functools.partial(_check_chain, x, _SAMPLE))
 
 
-@row("tiny-fused", "Fused call on tiny streams", gpu=Target(1, _UNFUSED), cpu=Target(1, _UNFUSED))
+@row("tiny-fused", "Fused pair of tiny maps", gpu=Target(1, _UNFUSED), cpu=Target(1, _UNFUSED))
 def tiny(trial):
     x, m = uniform(64), _kernels()
-    trial.describe("2 maps of 64 float32, the least that can merge")
+    trial.describe("64 float32")
 
     def check_result(got):
         check(got.numpy(), (2 * x + x) ** 2, 1e-5)
 
     _enter_both(trial, lambda x: m.square(m.saxpy(2, x, x)), [ps.stream(x)], check_result)
+
+
+@row("tiny-chain", "Fused chain of 8 tiny maps", gpu=Target(1, _UNFUSED), cpu=Target(1, _UNFUSED))
+def tiny_chain(trial):
+    x = uniform(64)
+    trial.describe("64 float32")
+    _enter_both(trial, _chain, (_kernels(), ps.stream(x)), functools.partial(_check_chain, x, ...))
 
 
 def solve_with_kernels(m, b):

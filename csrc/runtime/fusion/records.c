@@ -65,17 +65,9 @@ static void copy_axes(int64_t *to, const int64_t *from, int rank) {
         memcpy(to, from, (size_t)rank * sizeof *to);
 }
 
+// For memcpy or an assignment, compilers use a string instruction that is slow to start.
 void ps_copy_launch(ps_launch *to, const ps_launch *from) {
-    int rank = to->domain.rank = from->domain.rank;
-    to->kernel = from->kernel;
-    to->device = from->device;
-    to->arguments = from->arguments;
-    to->own_watch = from->own_watch;
-    copy_axes(to->domain.shape, from->domain.shape, rank);
-    copy_axes(to->domain.start, from->domain.start, rank);
-    copy_axes(to->domain.step, from->domain.step, rank);
-    copy_axes(to->domain.count, from->domain.count, rank);
-    copy_axes(to->fold_shape, from->fold_shape, rank);
+    memmove(to, from, sizeof *to);
 }
 
 static void copy_plane(ps_plane *to, const ps_plane *from) {
