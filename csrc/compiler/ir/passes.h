@@ -70,7 +70,7 @@ const ir_function *ir_build_combine(ps_arena *arena, const ir_accumulator *accum
 // Works out, from its functions, which fields and positions a kernel uses.
 void ir_summarize(ps_arena *arena, ir_kernel *kernel, ps_field *fields);
 
-// Sets kernel->counting and kernel->pushing.
+// Derives the scans, or the two maps, that a kernel with vouts runs as.
 void ir_expand_pushes(ps_context *context, ir_kernel *kernel);
 
 #endif

@@ -61,26 +61,29 @@ static const char *wide_target(ps_emitter *self, const ps_access_group *group,
                      group->base ? ps_operand(self, group->base) : "0", (long long)group->start);
 }
 
-static const char *part_of_line(ps_emitter *self, const ps_access_group *group) {
-    ps_line *line = group->line;
+static void begin_line(ps_emitter *self, ps_line *line) {
+    const char *start = wide_target(self, line->first, "const ");
     int id = line->first->members[0]->id;
-    if (!line->is_loaded) {
-        ps_use_helper(self->generator, ps_cl_ptx_lines);
+    line->is_begun = true;
+    ps_use_helper(self->generator, ps_cl_ptx_lines);
+    if (!line->is_uniform) {
         ps_emit_line(self, "uint4 line%d[PS_LINE_PARTS];", id);
-        ps_emit_line(self, "ps_load_line(&%s, line%d);", wide_target(self, line->first, "const "),
-                     id);
-        line->is_loaded = true;
+        ps_emit_line(self, "ps_load_line(&%s, line%d);", start, id);
+    } else if (self->form.is_tile) {
+        ps_emit_line(self, "ps_read_lines_ahead(&%s);", start);
     }
-    return ps_format(self->arena, "line%d[%d]", id,
-                     (int)(group->start - line->first->start) / group->count);
 }
 
 static void emit_wide_fetch(ps_emitter *self, const ps_access_group *group) {
     packing form = packing_of(group);
     const char *type = ps_cl_type(self->arena, form.word, form.word_count);
-    const char *value = group->line
-                            ? ps_format(self->arena, "as_%s(%s)", type, part_of_line(self, group))
-                            : wide_target(self, group, "const ");
+    const char *value = wide_target(self, group, "const ");
+    ps_line *line = group->line;
+    if (line && !line->is_begun)
+        begin_line(self, line);
+    if (line && !line->is_uniform)
+        value = ps_format(self->arena, "as_%s(line%d[%d])", type, line->first->members[0]->id,
+                          (int)(group->start - line->first->start) / group->count);
     ps_emit_line(self, "const %s w%d = %s;", type, group->members[0]->id, value);
 }
 

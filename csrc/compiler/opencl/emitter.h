@@ -17,13 +17,13 @@ typedef struct {
     int64_t start;
     const ir_inst *members[PS_WIDE_ACCESS_BYTES];
     int count, emitted;
-    struct ps_line *line; // If it is part of one that the warp should load together.
+    struct ps_line *line; // If it is part of one, on a device with PTX.
 } ps_access_group;
 
-// PS_LINE_BYTES of loads in a loop, from a place that differs between instances.
+// PS_LINE_BYTES of loads in a loop.
 typedef struct ps_line {
     const ps_access_group *first;
-    bool is_loaded;
+    bool is_uniform, is_begun;
 } ps_line;
 
 typedef struct {

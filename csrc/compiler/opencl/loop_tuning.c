@@ -39,7 +39,7 @@ typedef struct {
 // Where each instance walks a row of its own, a round should take whole lines of the cache.
 static int rounds_for(const void *state, const ir_counted_loop *counted) {
     const unroll_setting *setting = state;
-    int size = 0, row_bytes = 0;
+    int size = 0, row_bytes = 0, shared_bytes = 0;
     bool has_loads = false;
     for (const ir_inst *inst = counted->test->next; inst; inst = inst->next) {
         size += ir_is_construct(inst) ? MAX_TWIN_SIZE / USUAL_ROUNDS / 2 : inst->op != IR_SET;
@@ -49,12 +49,17 @@ static int rounds_for(const void *state, const ir_counted_loop *counted) {
         const ir_inst *offset = inst->args[0];
         if (is_clamp_of(offset, counted->counter, 4))
             return 1;
-        unsigned terms = ps_unit_terms(offset, counted->counter);
-        if (inst->memory->space == IR_FIELD && inst->memory->is_stable &&
-            setting->is_varying[inst->id] && terms == PS_COUNTER_TERM)
+        if (inst->memory->space != IR_FIELD || !inst->memory->is_stable ||
+            ps_unit_terms(offset, counted->counter) != PS_COUNTER_TERM)
+            continue;
+        if (setting->is_varying[inst->id])
             row_bytes = ps_scalar_bytes(inst->type);
+        else
+            shared_bytes += ps_scalar_bytes(inst->type);
     }
-    int rounds = row_bytes ? PS_LINE_BYTES / row_bytes : USUAL_ROUNDS;
+    int rounds =
+        shared_bytes >= PS_WIDE_ACCESS_BYTES ? PS_LINE_BYTES / PS_WIDE_ACCESS_BYTES : USUAL_ROUNDS;
+    rounds = row_bytes ? PS_LINE_BYTES / row_bytes : rounds;
     if (setting->lanes > 1)
         rounds = row_bytes ? setting->lanes : 1;
     if (!has_loads)

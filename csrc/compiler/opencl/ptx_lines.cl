@@ -45,3 +45,10 @@ PS_INLINE void ps_load_line(__global const void *line, uint4 *parts) {
             if (!(i & step))
                 ps_swap_parts(&parts[i], &parts[i + step], lane, step);
 }
+
+// Where all work-items read the same lines in turn, all would wait for each one together. So the
+// first few ask for a later line, a sector each. A prefetch past the end is ignored.
+PS_INLINE void ps_read_lines_ahead(__global const void *line) {
+    if (get_local_id(0) < 4)
+        asm volatile("prefetch.global.L1 [%0];" : : "l"((ulong)line + 1024 + 32 * get_local_id(0)));
+}

@@ -84,7 +84,10 @@ static void tile_map(const ps_generator *self, const ps_traits *found, ps_layout
         tile_stencil(self, found, layout);
     } else if (found->has_loops && (!found->loops_over_columns || found->walks_rows)) {
         // Such kernels often have few instances, and need them all to fill the device.
-        layout->lanes = 1;
+        // Two share the loads of what all instances read alike.
+        layout->lanes =
+            found->loops_over_all && !found->walks_rows ? ps_tile_size(self, found, 2) : 1;
+        layout->is_pitched = true;
     } else if (!found->has_loops && found->can_widen && found->widest_element &&
                !found->has_stray_gathers) {
         layout->lanes = ps_tile_size(self, found, adjacent_lanes(found));

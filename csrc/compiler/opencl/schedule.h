@@ -20,8 +20,9 @@ typedef struct {
     bool has_stray_gathers; // Any other that varies along them.
     bool is_transposed;     // A load that varies along the lanes but is consecutive down the rows.
     bool loops_over_rows, loops_over_columns; // A loop has a load that only the one decides.
-    bool walks_rows;                          // A loop has a load whose lanes are far apart.
-    int carried_bytes;                        // What the loops keep for each instance.
+    bool loops_over_all; // A loop has a load that is the same for every instance.
+    bool walks_rows;     // A loop has a load whose lanes are far apart.
+    int carried_bytes;   // What the loops keep for each instance.
 } ps_traits;
 
 // traits.c

@@ -66,9 +66,10 @@ static void examine_loads(const ps_generator *self, const ir_function *element, 
             found->has_stray_gathers |= !is_run;
         }
         found->walks_rows |= is_across && !(terms & across) && ir_is_inside(inst, IR_LOOP);
-        if (is_across != is_down && ir_is_inside(inst, IR_LOOP)) {
-            found->loops_over_rows |= is_down;
-            found->loops_over_columns |= is_across;
+        if (ir_is_inside(inst, IR_LOOP)) {
+            found->loops_over_rows |= is_down && !is_across;
+            found->loops_over_columns |= is_across && !is_down;
+            found->loops_over_all |= !is_across && !is_down;
         }
     }
 }

@@ -97,10 +97,11 @@ static void find_lines(const ps_emitter *self, const ir_function *function, cons
         int length = line_length(self, all + i, count - i);
         if (length && !is_varying)
             is_varying = ir_find_divergence(self->arena, function, ~0U).is_varying;
-        if (!length || !is_varying[all[i].inst->id])
+        if (!length)
             continue;
         ps_line *line = PS_NEW(self->arena, ps_line);
-        line->first = groups[all[i].inst->id];
+        *line =
+            (ps_line){.first = groups[all[i].inst->id], .is_uniform = !is_varying[all[i].inst->id]};
         for (int j = 0; j < length; j++)
             groups[all[i + j].inst->id]->line = line;
         i += length - 1;
