@@ -66,15 +66,18 @@ static bool follow_test(const ir_hoister *hoister, ir_counted_loop *found) {
     return false;
 }
 
-bool ir_find_counter(const ir_hoister *hoister, const ir_inst *loop, ir_counted_loop *found) {
+const ir_inst *ir_loop_test(const ir_inst *loop) {
     const ir_inst *test = loop->op == IR_LOOP ? loop->body->first : NULL;
     while (test && (test->op == IR_GET || ir_is_pure(test)))
         test = test->next;
-    if (!test || test->op != IR_IF || test->otherwise->first || !test->body->last ||
-        test->body->last->op != IR_EXIT)
-        return false;
-    *found = (ir_counted_loop){.loop = loop, .test = test};
-    return follow_test(hoister, found);
+    bool leaves = test && test->op == IR_IF && !test->otherwise->first && test->body->last &&
+                  test->body->last->op == IR_EXIT;
+    return leaves ? test : NULL;
+}
+
+bool ir_find_counter(const ir_hoister *hoister, const ir_inst *loop, ir_counted_loop *found) {
+    *found = (ir_counted_loop){.loop = loop, .test = ir_loop_test(loop)};
+    return found->test && follow_test(hoister, found);
 }
 
 bool ir_can_copy(const ir_block *block) {

@@ -28,6 +28,8 @@ typedef struct {
     bool includes_limit;
 } ir_counted_loop;
 
+// The IF with which `loop` starts by deciding whether to leave. NULL if it is no such loop.
+const ir_inst *ir_loop_test(const ir_inst *loop);
 bool ir_find_counter(const ir_hoister *hoister, const ir_inst *loop, ir_counted_loop *found);
 // False if it declares an array, which has one place, or has a barrier, which a whole group must
 // reach in the same copy.
@@ -42,6 +44,10 @@ const ir_function *ir_unroll_fully(ps_arena *arena, const ir_function *function,
 typedef int ir_unroll_rule(const void *state, const ir_counted_loop *loop);
 const ir_function *ir_unroll_partly(ps_arena *arena, const ir_function *function,
                                     ir_unroll_rule *rounds_for, const void *state);
+
+// early_loads.c. Works in place, and leaves the ids out of order, so the function is then only for
+// emitting.
+void ir_load_early(ps_arena *arena, const ir_function *function);
 
 // versions.c
 // Gives a loop a twin with no clamps or range checks, and one test that chooses between the two.

@@ -83,5 +83,8 @@ const ir_function *ps_tune_loops(const ps_generator *self, const ir_function *fu
     unroll_setting setting = {
         ir_find_divergence(self->arena, function, is_simd ? lane_axis : ~0U).is_varying,
         is_simd ? self->layout.lanes : 1};
-    return ir_unroll_partly(self->arena, function, rounds_for, &setting);
+    function = ir_unroll_partly(self->arena, function, rounds_for, &setting);
+    if (!is_simd)
+        ir_load_early(self->arena, function);
+    return function;
 }
