@@ -5,15 +5,17 @@ from __future__ import annotations
 import argparse
 import collections
 import functools
+import re
 import shlex
 import sys
+import types
 import warnings
 import weakref
 from typing import Any, NoReturn
 
 from pystream._cells import Cell, Cells, Options
 from pystream._compile_options import add_code_options, add_preprocessor_options
-from pystream._core import CompileError, CompileWarning
+from pystream._core import CompileError, CompileWarning, Kernel
 
 _HELP = """Compile a cell of Brook, and define its kernels in the namespace.
 
@@ -80,6 +82,20 @@ def _show_warnings(texts: list[str]) -> None:
         print(warning.message, file=sys.stderr)
 
 
+def _python_name_note(error: CompileError, namespace: dict[str, Any]) -> str:
+    """In a notebook it is easy to expect that a kernel sees the variables of other cells."""
+    found = re.match(r".*: error: undeclared name '(\w+)'", str(error))
+    if not found or found[1] not in namespace or isinstance(namespace[found[1]], Kernel):
+        return ""
+    name = found[1]
+    remedy = (
+        "Brook's functions need no prefix, as in sqrt(x)"
+        if isinstance(namespace[name], types.ModuleType)
+        else "make it a parameter, and pass it in the call"
+    )
+    return f"\nnote: a kernel cannot see Python's '{name}'; {remedy}"
+
+
 class _Session:
     """The cells of one shell."""
 
@@ -121,7 +137,8 @@ class _Session:
             cell, broken = self._cells.run(cell)
         except CompileError as error:
             # IPython shows this in place of a traceback. The cell still fails, to stop "Run All".
-            vars(error)["_render_traceback_"] = functools.partial(list, [str(error)])
+            shown = f"{error}{_python_name_note(error, self._shell.user_ns)}"
+            vars(error)["_render_traceback_"] = functools.partial(list, [shown])
             raise error.with_traceback(None) from None
         self._update_namespace(before, dict(cell.objects))
         stale = [

@@ -59,6 +59,22 @@ o = §sqtr(a);
     unknown function 'sqtr'; did you mean 'sqrt'?
 o = §mix(a, a, a);
     unknown function 'mix'; did you mean 'lerp'?
+o = §maximum(a, 0);
+    unknown function 'maximum'; did you mean 'max'?
+o = §pi;
+    undeclared name 'pi'; did you mean 'M_PI'?
+§float32 x = a;
+    unknown type 'float32'; did you mean 'float'?
+o = a > 0 §and a < 1;
+    expected ';' before 'and'; did you mean '&&'?
+if (a > 0 §or n) o = 1;
+    expected ')' before 'or'; did you mean '||'?
+if (§not n) o = 1;
+    undeclared name 'not'; did you mean '!'?
+o = a; §# halve it
+    expected an expression before '#'; did you mean '//'?
+¶# §halve it¶
+    unknown directive '#halve' (a comment starts with //)
 o = a §** 2;
     there is no '**' operator; for a power, use pow
 const §x = 1;
@@ -374,6 +390,8 @@ o = §v;
     float4 is narrowed to its first component; write .x if that is meant
 v.xy = v.xy + §v;
     float4 is narrowed to its first 2 components; write .xy if that is meant
+o = (n < 1) < 2 && n < 1 == n < 2 && 0 < a §<= 1;
+    comparisons do not chain, so this one compares the 0 or 1 of the one before; join two with &&
 o §== 1;
     this comparison has no effect; to assign, use '='
 } kernel void forgetful(float x<>, float §y<>) { y = x;

@@ -168,6 +168,10 @@ class TestErrors:
             "#if 1",
             "#define f\n#error no",
             "x = 1",
+            "def f(x): return x",
+            f"{scaling()}{APPLY}\nprint(apply([1, 2]))",
+            f"import numpy as np\n{APPLY}{scaling()}",
+            "kernel broken { }",
         ],
     )
     def test_a_failed_cell_loses_nothing(self, notebook, faulty):
@@ -178,6 +182,18 @@ class TestErrors:
         assert notebook.names["apply"] is kernel
         notebook.run(APPLY.replace("apply", "again"))
         assert notebook.factor("again") == 2
+
+    def test_says_that_pythons_names_are_out_of_reach(self, notebook):
+        notebook.names.update(gain=2, np=np)
+        _, shown = notebook.attempt(scaling(factor="gain"))
+        assert "cannot see Python's 'gain'; make it a parameter" in shown
+        assert "need no prefix" in notebook.attempt(scaling(factor="np.sqrt(x)"))[1]
+        assert "Python" not in notebook.attempt(scaling(factor="loss"))[1]
+
+    def test_a_missing_include_is_mentioned(self, notebook):
+        error, shown = notebook.attempt('#include "mine.br"')
+        assert error is None
+        assert shown.startswith("<cell 2>:2:10: warning: the included file was not found")
 
     def test_suggests_names_from_other_cells(self, notebook):
         notebook.run(scaling("double_it"))

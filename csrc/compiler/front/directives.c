@@ -282,8 +282,9 @@ static void obey_directive(ps_preprocessor *pp) {
     ps_suggestion suggestion = {.wanted = directive->name->text};
     for (int i = 0; i < PS_COUNT_OF(directives); i++)
         ps_consider_spelling(&suggestion, directives[i].name);
-    ps_fail(pp->context, directive, "unknown directive '#%s'%s", directive->name->text,
-            ps_suggestion_text(pp->arena, &suggestion));
+    ps_fail(pp->context, directive, "unknown directive '#%s'%s%s", directive->name->text,
+            ps_suggestion_text(pp->arena, &suggestion),
+            directive->follows_space ? " (a comment starts with //)" : "");
 }
 
 ps_token ps_next_file_token(ps_preprocessor *pp) {

@@ -204,6 +204,11 @@ static ps_expr *parse_binary(ps_parser *p, int lowest) {
             left = cut_chain(p, &pieces, left);
             length = 0;
         }
+        if (found.precedence == last_precedence && found.op >= PS_OP_LESS &&
+            found.op <= PS_OP_GREATER_EQUAL)
+            ps_warn(p->context, p->token,
+                    "comparisons do not chain, so this one compares the 0 or 1 of the one before; "
+                    "join two with &&");
         last_precedence = found.precedence;
         const ps_token *token = ps_advance(p);
         ps_enter_expression(p);

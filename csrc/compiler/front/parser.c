@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "compiler/front/encoding.h"
+#include "compiler/front/foreign.h"
 
 // The place just behind a token, where a missing one belongs.
 static ps_token place_after(const ps_token *token) {
@@ -71,9 +72,10 @@ static _Noreturn void fail_expected(const ps_parser *p, const char *what, bool i
     const char *message = ps_format(p->arena, "expected %s", what);
     ps_token where = *found;
     if (found->kind != PS_TOKEN_END) {
-        message =
-            ps_format(p->arena, "%s before '%.*s'", message, PS_MAX_NAME_LENGTH, found->name->text);
-        if (is_terminator && !p->previous->expanded_from)
+        ps_suggestion meant = {.best = ps_native_operator(found->name->text)};
+        message = ps_format(p->arena, "%s before '%.*s'%s", message, PS_MAX_NAME_LENGTH,
+                            found->name->text, ps_suggestion_text(p->arena, &meant));
+        if (is_terminator && !meant.best && !p->previous->expanded_from)
             where = place_after(p->previous);
     }
     ps_fail_with_note(p->context, &where, message, opening,

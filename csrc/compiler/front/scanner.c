@@ -120,6 +120,7 @@ static void index_declared_name(scanner *s, const ps_token *name, ps_symbol_kind
 static void scan_declaration(scanner *s, const ps_token *end) {
     ps_item *item = PS_NEW(s->front->arena, ps_item);
     *item = (ps_item){.start = s->token, .end = end};
+    PS_APPEND(s->front->arena, s->front->declarations, item);
     ps_symbol_kind kind = PS_SYMBOL_HOST_VARIABLE;
     bool in_initializer = false;
     bool is_extern = item->start->kind == PS_TOKEN_EXTERN;

@@ -1,6 +1,5 @@
 // Declaring names, finding them, and saying why one is unknown.
-#include <string.h>
-
+#include "compiler/front/foreign.h"
 #include "compiler/front/parser.h"
 
 // Bounds the search for suggestions, however many errors a source has.
@@ -146,28 +145,11 @@ static bool could_be_meant(const ps_parser *p, const ps_name *name, ps_wanted wa
     return symbol && symbol->kind <= PS_SYMBOL_LITERAL;
 }
 
-// What OpenCL and the shading languages call a built-in is seldom a misspelling of it.
-static const char *native_name(const char *foreign) {
-    static const char *const pairs[][2] = {{"mix", "lerp"},
-                                           {"fract", "frac"},
-                                           {"mad", "fma"},
-                                           {"mod", "fmod"},
-                                           {"inversesqrt", "rsqrt"},
-                                           {"barrier", "syncGroup"},
-                                           {"get_global_id", "position"},
-                                           {"get_local_id", "instanceInGroup"}};
-    for (int i = 0; i < PS_COUNT_OF(pairs); i++)
-        if (strcmp(pairs[i][0], foreign) == 0)
-            return pairs[i][1];
-    return NULL;
-}
-
 // On a tie a local wins.
 static const char *suggest_name(ps_parser *p, const ps_name *misspelt, ps_wanted wanted) {
     ps_suggestion suggestion = {.wanted = misspelt->text};
     const ps_names *names = &p->front->names;
-    if (wanted == PS_WANTED_FUNCTION)
-        suggestion.best = native_name(misspelt->text);
+    suggestion.best = ps_native_name(misspelt->text, wanted == PS_WANTED_FUNCTION);
     if (suggestion.best || p->front->spellings_compared > MAX_SPELLINGS_COMPARED)
         return ps_suggestion_text(p->arena, &suggestion);
     p->front->spellings_compared += names->count;

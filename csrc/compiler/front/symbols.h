@@ -93,9 +93,10 @@ typedef struct {
     ps_arena *arena;
     ps_names names;
     ps_unit *unit;
-    PS_LIST(ps_routine *) routines;    // In the order of the source.
-    PS_LIST(ps_symbol *) definitions;  // File-level types and constants, likewise.
-    int own_routines, own_definitions; // The rest of each list is other cells'.
+    PS_LIST(ps_routine *) routines;   // In the order of the source.
+    PS_LIST(ps_symbol *) definitions; // File-level types and constants, likewise.
+    PS_LIST(ps_item *) declarations;  // Every item that is not a function, likewise.
+    int own_routines, own_definitions, own_declarations; // The rest of each list is other cells'.
     bool is_cell;
     PS_LIST(ps_named_struct) shared_structs;
     ps_location missing_include, unclosed_brace;

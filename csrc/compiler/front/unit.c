@@ -187,6 +187,21 @@ static void check_unused(ps_front *front) {
     }
 }
 
+// In a file these would be host code and its headers. In a cell they are mistakes.
+static void check_passed_over(ps_front *front) {
+    for (int i = 0; i < front->own_declarations; i++) {
+        const ps_item *item = front->declarations.items[i];
+        if (item->start->kind != ';' && !is_included(item->start) &&
+            !ps_starts_type(ps_new_parser(front, item, item->start), item->start))
+            ps_fail(front->context, item->start,
+                    "expected a kernel, a function or a declaration; Python code goes in a cell "
+                    "without %%%%brook");
+    }
+    if (front->missing_include && !is_included(front->missing_include))
+        ps_warn(front->context, front->missing_include,
+                "the included file was not found; name its folder with -I");
+}
+
 const ps_unit *ps_parse_unit(ps_context *context, const ps_source *source) {
     ps_arena *arena = context->arena;
     ps_front front = {.context = context, .arena = arena, .unit = PS_NEW(arena, ps_unit)};
@@ -197,6 +212,7 @@ const ps_unit *ps_parse_unit(ps_context *context, const ps_source *source) {
     ps_scan_top_level(&front, preprocessed.tokens);
     front.own_routines = front.routines.count;
     front.own_definitions = front.definitions.count;
+    front.own_declarations = front.declarations.count;
     front.is_cell = preprocessed.is_cell;
     if (front.is_cell) {
         ps_list_exports(&front);
@@ -205,8 +221,10 @@ const ps_unit *ps_parse_unit(ps_context *context, const ps_source *source) {
     resolve_definitions(&front);
     list_kernels(&front);
     report_unmarked_kernels(&front);
-    if (front.is_cell && !has_main(&front))
+    if (front.is_cell && !has_main(&front)) {
         check_unused(&front);
+        check_passed_over(&front);
+    }
     require_some_code(context, preprocessed.tokens);
     return front.unit;
 }
