@@ -30,8 +30,9 @@ def _translate(options: argparse.Namespace) -> bool:
         include_dirs=options.include_dirs,
         optimize=options.optimize,
         fast_math=options.fast_math,
+        strict=not options.kernels,  # A fault in another kernel is no reason to refuse these.
     )
-    kernels = module.kernels
+    kernels = [*module.kernels, *module.errors]
     unknown = [name for name in options.kernels if name not in kernels]
     if unknown or not kernels:
         wanted = f" named {unknown[0]!r}" if unknown else ""
@@ -39,11 +40,11 @@ def _translate(options: argparse.Namespace) -> bool:
         print(f"pystream: {options.file} has no kernel{wanted}{others}", file=sys.stderr)
         return False
     for name in options.kernels or kernels:
-        print(f"// ---- {name} ----\n{kernels[name].opencl()}")
+        print(f"// ---- {name} ----\n{module[name].opencl()}")
     return True
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="pystream",
         description="Brook kernels on NumPy data, on GPUs and CPUs.",
@@ -76,12 +77,16 @@ def _parser() -> argparse.ArgumentParser:
     add_code_options(translate)
     add_preprocessor_options(translate)
     translate.set_defaults(run=_translate)
-    return parser
+
+    # Options may stand among the files, which argparse allows only in a parser with no commands.
+    if arguments and arguments[0] in commands.choices:
+        return commands.choices[arguments[0]].parse_intermixed_args(arguments[1:])
+    return parser.parse_args(arguments)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0 for success, 1 for failure, 130 after Ctrl-C."""
-    options = _parser().parse_args(arguments)
+    options = _parse(sys.argv[1:] if arguments is None else arguments)
     try:
         succeeded = options.run(options)
         sys.stdout.flush()

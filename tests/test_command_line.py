@@ -220,6 +220,13 @@ class TestTranslate:
         assert status == 0
         assert out == f"// ---- saxpy ----\n{ps.load(path, optimize=optimize).saxpy.opencl()}\n"
 
+    def test_a_named_kernel_needs_only_itself_to_be_sound(self, command, tmp_path):
+        (tmp_path / "a.br").write_text(MISSPELT + TWICE)
+        status, out, _ = command("translate", "a.br", "-D", "UNUSED", "twice")
+        assert status == 0 and out.startswith("// ---- twice ----")
+        status, out, err = command("translate", "a.br", "broken")
+        assert (status, out) == (1, "") and err.startswith("a.br:2:9: error:")
+
     def test_unknown_kernel(self, command, tmp_path):
         (tmp_path / "a.br").write_text(TWICE)
         message = "pystream: a.br has no kernel named 'thrice'; it has twice\n"
