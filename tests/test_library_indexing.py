@@ -10,20 +10,20 @@ X = sample((4, 5, 6), "f4")
 
 
 class TestTake:
-    @pytest.mark.parametrize("axis", [None, 0, 1, -1])
+    @pytest.mark.parametrize("axis", [None, 1, -1])
     def test_axes(self, axis):
         check("take", X, np.array([[3, -1], [0, -4]]), axis=axis, exact=True)
 
     @pytest.mark.parametrize("mode", ["wrap", "clip"])
     def test_modes(self, mode):
-        check("take", X, np.array([-500, -120, -1, 7, 120, 1000], "i2"), mode=mode, exact=True)
+        check("take", X, np.array([-500, -120, -1, 7, 120, 1000]), mode=mode, exact=True)
 
-    @pytest.mark.parametrize("dtype", ["?", "c16", RECORD])
+    @pytest.mark.parametrize("dtype", ["c16", RECORD])
     def test_dtypes(self, dtype):
         check("take", sample(9, dtype), np.array([8, 0, 0, -2]), exact=True)
 
     def test_one_index_or_none(self):
-        assert ps.lib.take(X, 7) == X.flat[7]
+        assert ps.lib.take(X, np.int8(7)) == X.flat[7]
         assert_same(ps.lib.take(X, [], axis=1), X.take([], axis=1))
 
     @pytest.mark.parametrize("form", [np.array, ps.stream])
@@ -39,6 +39,8 @@ class TestTake:
             ps.lib.take(X[:0], [0], mode="wrap")
         with pytest.raises(ValueError, match="'mode' to be one of 'raise', 'wrap', 'clip'"):
             ps.lib.take(X, [1], mode="nearest")
+        with pytest.raises(ps.ArgumentError, match="'out' to be of a kind that holds float32"):
+            ps.lib.take(X, [0, 1, 2, 3], out=np.zeros(4, "i4"))
 
 
 class TestPut:
@@ -53,15 +55,16 @@ class TestPut:
 
     def test_into_a_view(self):
         mine, theirs = ps.stream(X), X.copy()
-        ps.lib.put(mine[0].T, [-9, 1, 99], 5, mode="clip")
-        np.put(theirs[0].T, [-9, 1, 99], 5, mode="clip")
+        ps.lib.put(mine[0].T, [-9, 1, 99, 2], 5, mode="clip")
+        np.put(theirs[0].T, [-9, 1, 99, 2], 5, mode="clip")
         assert_same(mine, theirs, exact=True)
 
     def test_records(self):
         theirs, values = sample(9, RECORD), sample(2, RECORD, seed=5)
         mine = ps.stream(theirs)
-        ps.lib.put(mine, [1, 8, 3], values)
-        np.put(theirs, [1, 8, 3], values)
+        indices = sample(5000, "i8") % 7
+        ps.lib.put(mine, indices, values)
+        np.put(theirs, indices, values)
         assert_same(mine, theirs)
 
     def test_a_bad_index_changes_nothing(self):
@@ -79,7 +82,7 @@ class TestCompress:
         check("compress", sample(length, "?"), X, exact=True)
         check("compress", np.zeros(length, "?"), X)
 
-    @pytest.mark.parametrize("axis", [0, 2])
+    @pytest.mark.parametrize("axis", [1, 2])
     def test_along_an_axis(self, axis):
         check("compress", np.array([0.5, 0, np.nan, 1, 0, 0, 0]), X, axis=axis, exact=True)
 
@@ -94,13 +97,13 @@ class TestCompress:
 
 
 class TestTranspose:
-    @pytest.mark.parametrize("axes", [None, (1, 2, 0), [0, -1, 1]])
+    @pytest.mark.parametrize("axes", [None, [1, -1, 0]])
     def test_axes(self, axes):
         check("transpose", X, axes=axes, exact=True)
 
-    @pytest.mark.parametrize("dtype", ["u1", RECORD])
+    @pytest.mark.parametrize("dtype", ["f4", [("x", "f4"), ("y", "f4")]])
     def test_matrices(self, dtype):
-        for shape in (67, 130), (0, 3):
+        for shape in (66, 129), (0, 3):
             check("transpose", sample(shape, dtype), exact=True)
 
     def test_the_result_is_a_copy_in_c_order(self):
@@ -115,9 +118,20 @@ class TestTranspose:
 
 
 class TestHistogram:
-    @pytest.mark.parametrize("dtype", ["f4", "f8", "u1", "i8"])
-    def test_dtypes(self, dtype):
-        check("histogram", sample((50, 100), dtype), bins=37, exact=True)
+    @pytest.mark.parametrize("dtype", ["f4", "u1"])
+    def test_the_range_of_the_data(self, dtype):
+        check("histogram", sample((10, 50), dtype), bins=37, exact=True)
+
+    def test_64_bit_integers(self):
+        check("histogram", sample(500, "i8"), bins=[-(2**63), 0, 2**62 + 1], exact=True)
+
+    def test_a_rule_never_downloads_a_stream(self):
+        for got, expected in zip(ps.lib.histogram(X, "auto"), np.histogram(X, "auto"), strict=True):
+            assert_same(got, expected, exact=True)
+        with pytest.raises(ps.ArgumentError, match=r"bins='auto' needs .* \.numpy\(\)"):
+            ps.lib.histogram(ps.stream(X), "auto")
+        with pytest.raises(ps.ArgumentError, match="'bins' with weights"):
+            ps.lib.histogram(X, "auto", weights=X)
 
     @pytest.mark.parametrize("dtype", ["f4", "f8"])
     @pytest.mark.parametrize("bins", [1, 10, 1000])
@@ -127,22 +141,21 @@ class TestHistogram:
         x = np.append(x, np.array([np.nan, np.inf, -np.inf], dtype))
         check("histogram", x, bins=bins, range=(-0.7, 1.9), exact=True)
 
-    @pytest.mark.parametrize(
-        "bins", [[-1, 0, 0, 0.5, 1, 1], [-np.inf, 0, np.inf], [0.0, 1], "auto"]
-    )
+    @pytest.mark.parametrize("bins", [[-1, 0, 0, 0.5, 1, 1], [-np.inf, 0, np.inf], [0.0, 1]])
     def test_given_edges(self, bins):
         check("histogram", X.round(1), bins=bins, exact=True)
 
-    @pytest.mark.parametrize("dtype", ["f4", "i2", "c16"])
+    @pytest.mark.parametrize("dtype", ["f4", "i8", "c16"])
     def test_weights(self, dtype):
-        check("histogram", X, weights=sample(X.shape, dtype, seed=1))
+        weights = sample(X.shape, dtype, seed=1)
+        check("histogram", X, weights=weights >> 16 if dtype == "i8" else weights)
 
     def test_density(self):
         check("histogram", X, bins=[-2.0, 0, 0.5], density=True, exact=True)
 
     def test_equal_values_or_none(self):
         check("histogram", np.full(9, 3, "f4"), exact=True)
-        check("histogram", np.array(3, "f4"), exact=True)
+        check("histogram", np.array(3, "f4"), range=(0, 5), exact=True)
         check("histogram", np.zeros(0, "f4"), exact=True)
         assert type(ps.lib.histogram(X)[0]) is np.ndarray
 

@@ -46,7 +46,7 @@ VECTORS_64 = [
 )
 def test_published_vectors(kernel, dtype, vectors):
     table = np.array([[int(word, 16) for word in line.split()] for line in vectors], dtype)
-    assert_same(MODULE[kernel](table[:, :4], table[:, 4:6]), table[:, 6:])
+    assert_same(MODULE[kernel](table[:, :4].copy(), table[:, 4:6].copy()), table[:, 6:])
 
 
 def test_a_sequence_is_philox_on_consecutive_counters():
@@ -86,5 +86,7 @@ def test_one_number_an_output_and_no_seed():
 def test_errors():
     with pytest.raises(ps.ArgumentError, match="'dtype' to be one of 'float32', 'float64'"):
         ps.lib.random(3, "i4")
+    with pytest.raises(ps.ArgumentError, match="'out' to be float64, got float32"):
+        ps.lib.random(dtype="f8", out=ps.zeros(3))
     with pytest.raises(ps.ArgumentError, match="'seed' to be integers that are not negative"):
         ps.lib.random(3, seed=-1)

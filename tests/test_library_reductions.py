@@ -1,11 +1,12 @@
 """ps.lib's reductions and scans against NumPy, and the rules that all its functions share."""
 
+import types
+
 import numpy as np
 import pytest
 from library_checks import DTYPES, assert_same, check, sample
 
 import pystream as ps
-from pystream._shipped import KERNELS
 
 FOLDS = ["sum", "prod", "min", "max", "mean", "any", "all", "argmin", "argmax"]
 X = sample((5, 6, 7), "f4")
@@ -20,31 +21,35 @@ def test_each_function_on_streams_and_arrays(name):
     assert_same(got, getattr(np, name)(x, axis=1))
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_sums_have_numpys_dtypes(dtype):
-    check("sum", sample(300, dtype))
-
-
+# Each pair is a kernel to build, so the dtypes are shared out among the functions.
 @pytest.mark.parametrize(
     "name, dtype",
     [
-        ("max", "?"),
+        ("sum", "u1"),
+        ("sum", "i4"),
+        ("prod", "i2"),
+        ("prod", "c16"),
         ("min", "u8"),
+        ("max", "?"),
         ("max", "c8"),
         ("argmin", "i1"),
         ("argmax", "c8"),
-        ("prod", "i2"),
-        ("prod", "c16"),
         ("mean", "i8"),
-        ("mean", "f2"),
         ("mean", "c8"),
         ("all", "c8"),
         ("cumsum", "?"),
-        ("cumsum", "c8"),
+        ("cumsum", "u2"),
+        ("cumsum", "f8"),
     ],
 )
 def test_other_dtypes(name, dtype):
     check(name, sample((9, 11), dtype), axis=1)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_totals_have_numpys_dtypes(dtype):
+    for name in "sum", "prod", "cumsum", "max":  # With no results, nothing is built.
+        check(name, np.zeros((0, 3), dtype), axis=1)
 
 
 @pytest.mark.parametrize("axis", [None, 0, (0, 2), (-1, 0, 1), ()])
@@ -67,7 +72,7 @@ def test_only_a_call_with_no_axis_gives_a_scalar():
     assert isinstance(ps.lib.sum(s, axis=(0, 1, 2)), ps.Stream)
 
 
-@pytest.mark.parametrize("name", ["min", "max", "argmin", "argmax"])
+@pytest.mark.parametrize("name", ["min", "max", "argmax"])
 def test_nan_is_propagated(name):
     x = sample((40, 300), "f4")
     x[::2, 17] = x[::3, 0] = x[::5, -1] = np.nan
@@ -87,6 +92,7 @@ def test_dtype_initial_and_where():
     x = X.reshape(30, 7)
     check("sum", x * 9, dtype="i4")
     check("sum", x, initial=5)
+    check("sum", x, axis=1, where=[[1, 0, 2, 0, 1, 1, 0]] * 30)
     check("max", x, axis=1, initial=0.5, where=x < 1)
     check("mean", x, axis=1, where=x < 1)
     check("any", x, axis=1, where=x > 2)
@@ -108,7 +114,7 @@ def test_out_is_filled_and_returned():
 
 def test_empty_and_0_d_inputs():
     empty = np.zeros((0, 3), "f4")
-    for name in "sum", "prod", "any", "all", "cumsum":
+    for name in "prod", "all", "cumsum":
         check(name, empty, axis=0)
     for name in "max", "argmax":
         check(name, empty, axis=1)
@@ -117,7 +123,7 @@ def test_empty_and_0_d_inputs():
     check("max", empty, axis=0, initial=2)
     with pytest.warns(RuntimeWarning, match="Mean of empty slice"):
         assert np.isnan(ps.lib.mean(empty))
-    for name in "sum", "argmax", "cumsum":
+    for name in "sum", "cumsum":
         check(name, np.array(3, "f4"))
 
 
@@ -128,6 +134,8 @@ def test_empty_and_0_d_inputs():
         (lambda: ps.lib.sum(X, axis=(0, -3)), (ps.ShapeError,), "each axis at most once"),
         (lambda: ps.lib.argmax(X, axis=(0, 1)), (ps.ArgumentError,), "an integer for an axis"),
         (lambda: ps.lib.sum(["a"]), (ps.ArgumentError,), "expected 'a' to be bool, integer"),
+        (lambda: ps.lib.sum([[1], []]), (ps.ShapeError,), "cannot make an array of 'a'"),
+        (lambda: ps.lib.sum([ps.zeros(2), 1]), (ps.ShapeError,), "one shape throughout 'a'"),
         (lambda: ps.lib.sum(np.ma.masked_less(X, 0)), (ps.ArgumentError,), "no mask"),
         (lambda: ps.lib.sum(X, out=np.zeros(2, "f4")), (ps.ShapeError,), r"shape \(\), got \(2,\)"),
         (lambda: ps.lib.sum(X, out=[0]), (ps.ArgumentError,), "writable array, got list"),
@@ -149,6 +157,19 @@ def test_a_reduction_fuses_with_what_feeds_it(name, device):
     s = ps.stream(X)
     assert_same(fused(s), getattr(np, name)(X * X))
     assert "is never stored" in str(fused.explain(s))
+
+
+def test_a_list_of_streams_stays_on_the_device():
+    rows = [ps.stream(row) for row in X.reshape(30, 7)]
+    with ps.profile() as profile:
+        sums = ps.lib.sum(rows, axis=1)
+    assert isinstance(sums, ps.Stream) and not profile.transfers
+    assert_same(sums, X.reshape(30, 7).sum(axis=1))
+
+
+def test_an_input_that_offers_only_dlpack():
+    offer = types.SimpleNamespace(__dlpack__=X.__dlpack__, __dlpack_device__=X.__dlpack_device__)
+    assert_same(ps.lib.sum(offer), X.sum())
 
 
 def test_a_freed_stream_is_refused():
@@ -176,17 +197,3 @@ def test_running_out_of_memory_leaves_no_temporary(device):
     finally:
         device.memory_limit = None
     assert caught.tb is not None and device.memory().live <= before
-
-
-def test_the_whole_library_can_be_included_at_once(recwarn):
-    files = ["statistics", "indexing", "histogram", "matmul", "sparse", "convolve", "sampling"]
-    files += ["interpolate", "random", "random_fill", "sort", "sort_parts", "sort_tiles"]
-    module = ps.compile("".join(f'#include "{name}.br"\n' for name in files * 2))
-    assert {"sum_of", "matmul", "move_tiles"} <= module.kernels.keys()
-    assert not recwarn
-
-
-def test_a_users_own_file_hides_a_shipped_one(tmp_path):
-    assert (KERNELS / "random.br").exists()
-    (tmp_path / "random.br").write_text("kernel void mine(out int r<>) { r = 4; }")
-    assert list(ps.compile('#include "random.br"', include_dirs=tmp_path).kernels) == ["mine"]

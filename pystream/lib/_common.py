@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 import pystream as ps
+from pystream._interop import import_dlpack
 from pystream._shipped import kernel_file
 
 Data: TypeAlias = ps.Stream | ArrayLike
@@ -54,7 +55,7 @@ def _brook_type(dtype: DType) -> str | None:
 @functools.cache
 def kernels(stem: str, element: DType = FLOAT32, **macros: DType | int | str) -> ps.Module:
     """The kernels of a shipped file, for one type of element. Each is built at its first launch."""
-    named = {"ELEMENT": element, "IS_COMPLEX": element.kind == "c", **macros}
+    named = {"LIB_ELEMENT": element, "LIB_IS_COMPLEX": element.kind == "c", **macros}
     defines = {name: _brook_type(v) if isinstance(v, np.dtype) else v for name, v in named.items()}
     # Not every kernel of a file makes sense for every type.
     return ps.load(kernel_file(stem), defines=defines, strict=False)
@@ -63,6 +64,16 @@ def kernels(stem: str, element: DType = FLOAT32, **macros: DType | int | str) ->
 def index_type(count: int) -> DType:
     """The narrower type, if it can count that far with room to spare."""
     return INT32 if count < 2**31 - 2**20 else INT64
+
+
+def _streams_among(values: Sequence[Any]) -> Iterator[ps.Stream]:
+    """Looks inside lists and tuples too, and passes over a long list of numbers quickly."""
+    if not {ps.Stream, list, tuple}.isdisjoint(map(type, values)):
+        for value in values:
+            if isinstance(value, ps.Stream):
+                yield value
+            elif isinstance(value, (list, tuple)):
+                yield from _streams_among(value)
 
 
 class Call:
@@ -74,7 +85,7 @@ class Call:
 
     def __init__(self, name: str, *arguments: object) -> None:
         self.name = f"lib.{name}"
-        streams = [argument for argument in arguments if isinstance(argument, ps.Stream)]
+        streams = list(_streams_among(arguments))
         if any(stream.freed for stream in streams):
             raise ps.FreedError(f"{self.name}: expected live streams, got one that has been freed")
         self.gives_streams = bool(streams)
@@ -119,6 +130,7 @@ class Call:
 
     def array(self, what: str, data: Data, records: bool = False) -> Array:
         """An argument as a stream or an array, wherever it already is."""
+        data = self.stacked(what, data, records)
         if isinstance(data, ps.Stream):
             self.dtype(what, data.dtype, records)
             return data
@@ -127,8 +139,28 @@ class Call:
                 f"{self.name}: expected '{what}' to have no mask, got a masked array; "
                 "pass its .filled() or .compressed()"
             )
-        array = np.asarray(data)
+        is_foreign = not isinstance(data, np.ndarray) and hasattr(data, "__dlpack__")
+        readable = import_dlpack(data) if is_foreign else data
+        try:
+            array = np.asarray(readable)
+        except ValueError as error:
+            raise ps.ShapeError(f"{self.name}: cannot make an array of '{what}': {error}") from None
         return array.astype(self.dtype(what, array.dtype, records), copy=False)
+
+    def stacked(self, what: str, data: Any, records: bool = False) -> Any:
+        """One stream from a list that holds some, which NumPy would download. Else the data."""
+        if not isinstance(data, (list, tuple)) or next(_streams_among(data), None) is None:
+            return data
+        rows = [self.array(what, row, records) for row in data]
+        shapes = [row.shape for row in rows]
+        if len(set(shapes)) > 1:
+            raise ps.ShapeError(
+                f"{self.name}: expected one shape throughout '{what}', got {shapes}"
+            )
+        stack = ps.empty((len(rows), *shapes[0]), np.result_type(*(row.dtype for row in rows)))
+        for number, row in enumerate(rows):
+            stack[number, ...] = row
+        return stack
 
     def stream(
         self, what: str, data: Data, dtype: DType | None = None, records: bool = False
@@ -148,6 +180,14 @@ class Call:
         raise ChoiceError(
             f"{self.name}: expected '{what}' to be a stream or a writable array, got {got}"
         )
+
+    def check_cast(self, what: str, source: DType, target: DType) -> None:
+        """Refuses a change of kind that loses something, such as float to integer."""
+        if not np.can_cast(source, target, "same_kind"):
+            raise ps.ArgumentError(
+                f"{self.name}: expected '{what}' to be of a kind that holds {source}, "
+                f"got {target}; convert with .astype(dtype)"
+            )
 
     def number(self, what: str, value: Any, dtype: DType) -> Any:
         """A number, cast as NumPy would cast it, in the form that a kernel's constant takes."""
@@ -186,20 +226,25 @@ class Call:
                 f"{self.name}: expected '{what}' to be one of {options}, got {value!r}"
             )
 
-    def result(self, value: Array, out: Array | None = None, scalar: bool = False) -> Any:
+    def result(
+        self, value: Array, out: Array | None = None, scalar: bool = False, any_cast: bool = False
+    ) -> Any:
         """Hands a new stream or array to the caller: in `out`, or in the form that the inputs had.
 
-        With `scalar`, a result with no axes is read even if the inputs were streams.
+        With `scalar`, a result with no axes is read even if the inputs were streams. With
+        `any_cast`, `out` may be of a narrower kind, as it may for NumPy's reductions.
         """
         if out is not None:
-            return self._store(value, out)
+            return self._store(value, out, any_cast)
         if self.gives_streams and not (scalar and value.ndim == 0):
             return self._scope.keep(value if isinstance(value, ps.Stream) else ps.stream(value))
         array = np.asarray(value)
         return array if array.ndim else array[()]
 
-    def _store(self, value: Array, out: Array) -> Array:
+    def _store(self, value: Array, out: Array, any_cast: bool) -> Array:
         self.writable("out", out)
+        if not any_cast:
+            self.check_cast("out", value.dtype, out.dtype)
         if out.shape != value.shape:
             raise ps.ShapeError(
                 f"{self.name}: expected 'out' to have the result's shape {value.shape}, "

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 import pystream as ps
-from pystream.lib import _reductions
 from pystream.lib._common import FLOAT32, INT64, Array, Call, ChoiceError, Data, DType, kernels
 
 
@@ -21,7 +20,7 @@ def histogram(
 ) -> tuple[Any, Any]:
     """The count in each bin, and the bins' edges, as `numpy.histogram`.
 
-    A rule's name for `bins`, such as "auto", reads a whole stream back to choose the edges.
+    A rule's name for `bins`, such as "auto", is worked out on the host, so a stream is refused.
     """
     with Call("histogram", a, bins, weights) as call:
         x = call.array("a", a)
@@ -34,6 +33,10 @@ def histogram(
                 f"got {heft.shape}"
             )
         rule: Any = bins.numpy() if isinstance(bins, ps.Stream) else bins
+        if isinstance(rule, str):
+            _check_rule(call, rule, x, heft)
+        else:
+            x = call.stream("a", x)  # It may be read twice.
         edges = _edges(call, x, rule, range)
         counts: Array = _count(call, call.stream("a", x), edges, np.ndim(rule) == 0, heft)
         if density:
@@ -42,13 +45,26 @@ def histogram(
         return call.result(counts), call.result(edges)
 
 
+def _check_rule(call: Call, rule: str, x: Array, weights: Array | None) -> None:
+    if weights is not None:
+        raise ps.ArgumentError(
+            f"{call.name}: expected a number or edges for 'bins' with weights, got {rule!r}"
+        )
+    if isinstance(x, ps.Stream):
+        raise ps.ArgumentError(
+            f"{call.name}: bins={rule!r} needs all the data on the host; pass a number of bins, "
+            "their edges, or the stream's .numpy()"
+        )
+
+
 def _edges(call: Call, x: Array, bins: Any, limits: tuple[float, float] | None) -> NDArray[Any]:
     # A number of bins needs no more of the data than its ends.
     sample = np.empty(0, x.dtype)
     if isinstance(bins, str):
         sample = np.asarray(x)
     elif limits is None and np.ndim(bins) == 0 and x.size:
-        sample = np.array([_reductions.min(x), _reductions.max(x)], x.dtype)
+        least, greatest, has_nan = kernels("histogram", x.dtype).histogram_range(x)
+        sample = np.array([least, np.nan if has_nan else greatest], x.dtype)
     try:
         return np.histogram_bin_edges(sample, bins, limits)
     except (TypeError, ValueError) as error:
@@ -65,7 +81,9 @@ def _count(
         compared = call.dtype("bins", np.result_type(x.dtype, edges.dtype))
         compared = FLOAT32 if compared == np.float16 else compared
         weight = added if weights is None else weights.dtype
-        module = kernels("histogram", x.dtype, EDGE=compared, WEIGHT=weight, RESULT=added)
+        module = kernels(
+            "histogram", x.dtype, LIB_EDGE=compared, LIB_WEIGHT=weight, LIB_RESULT=added
+        )
         edges = edges.astype(compared)
         # A 0-d input would leave the domain to the counts.
         arguments = (edges, x if x.ndim else x[None], 1 if weights is None else weights, counts)

@@ -20,8 +20,9 @@ from pystream.lib._common import (
 )
 from pystream.lib._layout import reshaped
 
-# The values in borders.br.
+# The values in borders.br and interpolate.br.
 _NEAREST, _WRAP, _REFLECT, _MIRROR, _FILL = range(5)
+_OUTSIDE_CONTINUE, _OUTSIDE_FILL, _OUTSIDE_WRAP = range(3)
 _BOUNDARIES = {
     "fill": _FILL,
     "pad": _FILL,
@@ -32,14 +33,14 @@ _BOUNDARIES = {
 }
 # How the grid continues, and what becomes of a point beyond its ends.
 _SAMPLING_MODES = {
-    "constant": (_MIRROR, "OUTSIDE_FILL"),
-    "nearest": (_NEAREST, "OUTSIDE_CONTINUE"),
-    "reflect": (_REFLECT, "OUTSIDE_CONTINUE"),
-    "mirror": (_MIRROR, "OUTSIDE_CONTINUE"),
-    "wrap": (_MIRROR, "OUTSIDE_WRAP"),
-    "grid-constant": (_FILL, "OUTSIDE_CONTINUE"),
-    "grid-mirror": (_REFLECT, "OUTSIDE_CONTINUE"),
-    "grid-wrap": (_WRAP, "OUTSIDE_CONTINUE"),
+    "constant": (_MIRROR, _OUTSIDE_FILL),
+    "nearest": (_NEAREST, _OUTSIDE_CONTINUE),
+    "reflect": (_REFLECT, _OUTSIDE_CONTINUE),
+    "mirror": (_MIRROR, _OUTSIDE_CONTINUE),
+    "wrap": (_MIRROR, _OUTSIDE_WRAP),
+    "grid-constant": (_FILL, _OUTSIDE_CONTINUE),
+    "grid-mirror": (_REFLECT, _OUTSIDE_CONTINUE),
+    "grid-wrap": (_WRAP, _OUTSIDE_CONTINUE),
 }
 
 
@@ -60,13 +61,11 @@ def convolve2d(
                 raise ps.ShapeError(
                     f"{call.name}: expected one input to fit in the other for 'valid', {shapes}"
                 )
-            first, second, spare = second, first, -spare
+            first, second = second, first
         dtype = np.result_type(first.dtype, second.dtype)
         image, weights = call.stream("in1", first, dtype), call.stream("in2", second, dtype)
         reach = np.subtract(weights.shape, 1)
-        shape = {"full": image.shape + reach, "same": np.array(image.shape), "valid": spare + 1}[
-            mode
-        ]
+        shape = image.shape + {"full": reach, "same": 0 * reach, "valid": -reach}[mode]
         if image.size == 0 or weights.size == 0:
             return call.result(ps.zeros(shape.clip(0).tolist(), dtype))
         module = kernels("convolve", dtype)
@@ -74,7 +73,7 @@ def convolve2d(
             corner = reach if mode == "full" else reach - reach // 2
             fill = call.number("fillvalue", fillvalue, dtype)
             padded = ps.empty((shape + reach).tolist(), dtype)
-            image = module.pad_image(_BOUNDARIES[boundary], fill, corner[::-1], image, padded)
+            image = module.convolve_pad(_BOUNDARIES[boundary], fill, corner[::-1], image, padded)
         return call.result(module.convolve_inside(image, weights, ps.empty(shape.tolist(), dtype)))
 
 
@@ -82,21 +81,25 @@ def map_coordinates(
     input: Data,
     coordinates: Data | list[Data] | tuple[Data, ...],
     output: DTypeLike | Array | None = None,
-    order: int = 1,
+    order: int = 3,
     mode: str = "constant",
     cval: complex = 0.0,
     prefilter: bool = True,
 ) -> Any:
     """Linear interpolation at any coordinates, as `scipy.ndimage.map_coordinates` with `order=1`.
 
-    That is the only order, and here the default. `coordinates` has a row for each axis of `input`.
+    That is the only order, so it must be passed: the default is SciPy's, and is refused.
+    `coordinates` has a row for each axis of `input`. `prefilter` has no effect at this order.
     """
-    rows = coordinates if isinstance(coordinates, (list, tuple)) else []
-    with Call("map_coordinates", input, coordinates, output, *rows) as call:
-        call.choice("order", order, [1])
+    with Call("map_coordinates", input, coordinates, output) as call:
+        if order != 1:
+            raise ChoiceError(
+                f"{call.name}: expected 'order' to be 1, got {order!r}; only linear interpolation "
+                "runs on a device, so pass order=1, or use SciPy on the host"
+            )
         call.choice("mode", mode, _SAMPLING_MODES)
         grid = call.stream("input", input)
-        points = _stacked(call, coordinates)
+        points = call.stream("coordinates", coordinates)
         if points.shape[:1] != (grid.ndim,) or grid.ndim == 0:
             raise ps.ShapeError(
                 f"{call.name}: expected 'coordinates' to have a row for each of the "
@@ -135,21 +138,6 @@ def _sample(name: str, rank: int, data: Data, at: Data) -> Any:
         return call.result(_interpolate(call, grid, points[..., ::-1], wanted, "nearest", 0))
 
 
-def _stacked(call: Call, coordinates: Any) -> ps.Stream:
-    """One stream from a list of them, which NumPy would stack on the host."""
-    rows = coordinates if isinstance(coordinates, (list, tuple)) else []
-    if not any(isinstance(row, ps.Stream) for row in rows):
-        return call.stream("coordinates", coordinates)
-    arrays = [call.array("coordinates", row) for row in rows]
-    shapes = [array.shape for array in arrays]
-    if len(set(shapes)) > 1:
-        raise ps.ShapeError(f"{call.name}: expected 'coordinates' of one shape, got {shapes}")
-    stacked = ps.empty((len(arrays), *shapes[0]), np.result_type(*(a.dtype for a in arrays)))
-    for number, array in enumerate(arrays):
-        stacked[number] = array
-    return stacked
-
-
 def _interpolate(
     call: Call, grid: ps.Stream, points: ps.Stream, wanted: DType, mode: str, cval: complex
 ) -> ps.Stream:
@@ -166,23 +154,20 @@ def _interpolate(
         raise ps.ShapeError(f"{call.name}: expected something to sample, got shape {grid.shape}")
     if wanted.kind == "c" and grid.dtype.kind != "c":
         grid = grid.astype(np.promote_types(grid.dtype, wanted))
-    rounds = wanted.kind in "iu"
+    rounding = {"i": "round", "u": "round", "b": "trunc"}.get(wanted.kind, "")  # As SciPy does.
     # Rounding to an integer would show up the smallest error.
-    least = FLOAT64 if rounds and call.device.supports_double else FLOAT32
+    least = FLOAT64 if rounding and call.device.supports_double else FLOAT32
     sample = np.result_type(least, grid.dtype, points.dtype, wanted)
-    border, outside = _SAMPLING_MODES[mode]
     module = kernels(
         "interpolate",
         grid.dtype,
-        RESULT=wanted,
-        RANK=grid.ndim,
-        COORDINATE=points.dtype,
-        REAL=np.finfo(sample).dtype,
-        SAMPLE=sample,
-        BORDER=border,
-        OUTSIDE=outside,
-        ROUNDS=rounds,
+        LIB_RESULT=wanted,
+        LIB_RANK=grid.ndim,
+        LIB_COORDINATE=points.dtype,
+        LIB_REAL=np.finfo(sample).dtype,
+        LIB_SAMPLE=sample,
+        LIB_ROUND=rounding,
     )
     fill = call.number("cval", cval, sample)
-    module.interpolate(fill, grid.shape, reshaped(grid, -1), points, values)
+    module.interpolate(*_SAMPLING_MODES[mode], fill, grid.shape, reshaped(grid, -1), points, values)
     return values

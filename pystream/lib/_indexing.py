@@ -11,7 +11,7 @@ from pystream.lib._common import BOOL, INT32, INT64, Array, Axes, Call, Data, in
 from pystream.lib._layout import numbers_of, permuted, reshaped
 from pystream.lib._sorting import argsort
 
-_MODES = {"raise": "INDEX_RAISE", "wrap": "INDEX_WRAP", "clip": "INDEX_CLIP"}
+_MODES = {"raise": "LIB_RAISE", "wrap": "LIB_WRAP", "clip": "LIB_CLIP"}
 
 
 def take(
@@ -63,7 +63,8 @@ def put(a: Array, ind: Data, v: Data, mode: str = "raise") -> None:
     with Call("put", a, ind, v) as call:
         call.writable("a", a)
         whole = call.stream("a", a, records=True)
-        values = ps.stream(v, whole.dtype)  # Always a copy, so it cannot overlap a field of `a`.
+        # Always a copy, so it cannot overlap a field of `a`.
+        values = ps.stream(call.stacked("v", v, records=True), whole.dtype)
         places = reshaped(_indices(call, ind, whole.size, mode), -1)
         if places.size == 0 or values.size == 0:
             return
@@ -112,7 +113,7 @@ def _check_range(call: Call, places: Array, length: int) -> None:
     if places.size == 0:
         return
     if isinstance(places, ps.Stream):
-        ends = kernels("indexing", INDEX=places.dtype).index_range(places)
+        ends = kernels("indexing", LIB_INDEX=places.dtype).index_range(places)
     else:
         ends = places.min(), places.max()
     for index in map(int, ends):
@@ -130,19 +131,21 @@ def _take(x: ps.Stream, places: ps.Stream, axis: int, mode: str) -> ps.Stream:
         places = reshaped(places, -1, 1)
         pairs = numbers_of(reshaped(x, outer, -1, inner), taken.reshape(outer, -1, inner))
         for source, target in pairs:
-            module = kernels("indexing", source.dtype, INDEX=places.dtype, INDEX_MODE=_MODES[mode])
+            module = kernels(
+                "indexing", source.dtype, LIB_INDEX=places.dtype, LIB_MODE=_MODES[mode]
+            )
             module.take_slices(places, source, target)
     return taken
 
 
 def _put(flat: ps.Stream, indices: ps.Stream, values: ps.Stream, mode: str) -> None:
     resolving = kernels(
-        "indexing", INDEX=indices.dtype, INDEX_MODE=_MODES[mode], RESULT=index_type(flat.size)
+        "indexing", LIB_INDEX=indices.dtype, LIB_MODE=_MODES[mode], LIB_RESULT=index_type(flat.size)
     )
     places = resolving.resolve_indices(indices, flat.size)
     order = argsort(places) if values.size > 1 else None
     for source, target in numbers_of(values, flat):
-        module = kernels("indexing", target.dtype, INDEX=places.dtype)
+        module = kernels("indexing", target.dtype, LIB_INDEX=places.dtype)
         if order is None:
             module.put_one_value(places, source, target)
         else:

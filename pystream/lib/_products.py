@@ -66,7 +66,13 @@ def spmv(matrix: Any, x: Data, out: Array | None = None) -> Any:
 
     A SciPy matrix is copied to the device at each call, so make a `CsrMatrix` to use one often.
     """
-    with Call("spmv", matrix.data if isinstance(matrix, CsrMatrix) else None, x, out) as call:
+    return _sparse_matmul("spmv", matrix, x, out, None)
+
+
+def _sparse_matmul(
+    name: str, matrix: Any, x: Data, out: Array | None, wish: DTypeLike | None
+) -> Any:
+    with Call(name, matrix.data if isinstance(matrix, CsrMatrix) else None, x, out) as call:
         sparse = matrix if isinstance(matrix, CsrMatrix) else CsrMatrix(matrix)
         dense = call.array("x", x)
         if dense.ndim not in (1, 2) or dense.shape[0] != sparse.shape[1]:
@@ -74,7 +80,7 @@ def spmv(matrix: Any, x: Data, out: Array | None = None) -> Any:
                 f"{call.name}: expected 'x' to be a vector or matrix with {sparse.shape[1]} rows, "
                 f"for a matrix of shape {sparse.shape}, got shape {dense.shape}"
             )
-        dtype = np.result_type(sparse.dtype, dense.dtype)
+        dtype = _product_type(call, sparse.dtype, dense.dtype, wish)
         shape = (sparse.shape[0], *dense.shape[1:])
         if sparse.data.size == 0 or dense.size == 0:
             return call.result(ps.zeros(shape, dtype), out)
@@ -83,9 +89,18 @@ def spmv(matrix: Any, x: Data, out: Array | None = None) -> Any:
         return call.result(product, out)
 
 
+def _product_type(call: Call, first: DType, second: DType, wish: DTypeLike | None) -> DType:
+    if wish is None:
+        return np.result_type(first, second)
+    dtype = call.dtype("dtype", wish)
+    for operand in first, second:
+        call.check_cast("dtype", operand, dtype)
+    return dtype
+
+
 def _sparse_product(call: Call, matrix: CsrMatrix, x: ps.Stream, product: ps.Stream) -> None:
     values = call.stream("matrix", matrix.data, x.dtype if x.dtype.kind == "c" else None)
-    module = kernels("sparse", values.dtype, RESULT=x.dtype, INDEX=matrix.indices.dtype)
+    module = kernels("sparse", values.dtype, LIB_RESULT=x.dtype, LIB_INDEX=matrix.indices.dtype)
     arguments = (matrix.indptr, matrix.indices, values, x, product)
     typical_row = values.size // product.shape[0]
     if x.ndim == 2:
@@ -106,13 +121,11 @@ def matmul(
     The first may also be sparse, as for `spmv`.
     """
     if isinstance(x1, CsrMatrix) or _is_sparse(x1):
-        product = spmv(x1, x2, out)
-        return product if dtype is None or out is not None else product.astype(dtype)
+        return _sparse_matmul("matmul", x1, x2, out, dtype)
     with Call("matmul", x1, x2, out) as call:
         first, second = call.array("x1", x1), call.array("x2", x2)
         shape = _product_shape(call, first.shape, second.shape)
-        natural = np.result_type(first.dtype, second.dtype)
-        wanted = natural if dtype is None else call.dtype("dtype", dtype)
+        wanted = _product_type(call, first.dtype, second.dtype, dtype)
         if first.size == 0 or second.size == 0:
             return call.result(ps.zeros(shape, wanted), out, scalar=True)
         a, b = call.stream("x1", first, wanted), call.stream("x2", second, wanted)

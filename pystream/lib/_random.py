@@ -52,20 +52,24 @@ def _draw(
             size, dtype = out.shape if size is None else size, out.dtype if dtype is None else dtype
         wanted = call.dtype("dtype", FLOAT64 if dtype is None else dtype)
         call.choice("dtype", wanted.name, [FLOAT32.name, FLOAT64.name])
+        if out is not None and out.dtype != wanted:  # Narrowing could round a number up to 1.
+            raise ps.ArgumentError(f"{call.name}: expected 'out' to be {wanted}, got {out.dtype}")
         try:
             key = np.random.Philox(seed).state["state"]["key"]
         except (TypeError, ValueError) as error:
             raise ChoiceError(
                 f"{call.name}: expected 'seed' to be integers that are not negative, got {seed!r}"
             ) from error
-        fill = kernels("random_fill", **({"IN_DOUBLES": 1} if wanted == FLOAT64 else {}))[kernel]
+        macros = {"RANDOM_IN_DOUBLES": 1} if wanted == FLOAT64 else {}
+        fill = kernels("random_fill", **macros)[kernel]
         numbers = ps.empty(() if size is None else size, wanted)
         flat, block = numbers.reshape(numbers.size), _BLOCK_BYTES // wanted.itemsize
         whole, rest = divmod(flat.size, block)
         halves = flat[: whole * block].reshape(whole, 2, block // 2)
         fill(key, 0, halves[:, 0], halves[:, 1])
         if rest:
-            halves = ps.empty((1, 2, block // 2), wanted)
+            # A single block would be a layout of its own, with a kernel to build.
+            halves = ps.empty((2, 2, block // 2), wanted)
             fill(key, whole, halves[:, 0], halves[:, 1])
-            flat[-rest:] = halves.reshape(block)[:rest]
+            flat[-rest:] = halves.reshape(-1)[:rest]
         return call.result(numbers, out, scalar=size is None)

@@ -171,11 +171,12 @@ def mean(
         if axis is None and not keepdims:  # The sum is about to be read, so the host divides.
             with np.errstate(invalid="ignore"):
                 quotient = np.asarray(total) / np.asarray(count)
-            return call.result(np.asarray(quotient, wanted), out, scalar=True)
+            return call.result(np.asarray(quotient, wanted), out, scalar=True, any_cast=True)
         if added.kind not in "fc":
             total = total.astype(FLOAT64)
-        share_out = kernels("statistics", total.dtype, RESULT=wanted).share_out
-        return call.result(share_out(total, count, _target(total, total.shape, wanted)), out)
+        share_out = kernels("statistics", total.dtype, LIB_RESULT=wanted).share_out
+        means = share_out(total, count, _target(total, total.shape, wanted))
+        return call.result(means, out, any_cast=True)
 
 
 def _count(
@@ -211,7 +212,7 @@ def _total(
             initial = _IDENTITIES[fold]
         seed = None if initial is None else call.number("initial", initial, wanted)
         total = _fold(kernel, x, axes, keepdims, wanted, seed)
-        return call.result(total, out, scalar=axis is None and not keepdims)
+        return call.result(total, out, scalar=axis is None and not keepdims, any_cast=True)
 
 
 def _running(
@@ -229,7 +230,7 @@ def _running(
         wanted = _total_type(call, x.dtype, dtype, out)
         kernel, x = _totalling(fold, x, wanted)
         target = _target(x, (x.size,) if axis is None else x.shape, wanted)
-        return call.result(kernel.scan(x, target, axis=along), out)
+        return call.result(kernel.scan(x, target, axis=along), out, any_cast=True)
 
 
 def _extreme(
@@ -258,7 +259,7 @@ def _extreme(
             extreme: Array = np.asarray(np.nan if has_nan else number, x.dtype)
         else:
             extreme = _fold(_extreme_kernel(which, x.dtype), x, axes, keepdims, x.dtype, seed)
-        return call.result(extreme, out, scalar=is_scalar)
+        return call.result(extreme, out, scalar=is_scalar, any_cast=True)
 
 
 def _find_extreme(
@@ -275,7 +276,7 @@ def _find_extreme(
             find, x, axes = module.find_in_row, x.transpose(axis_last(x.ndim, *axes)), (x.ndim - 1,)
         extreme = _fold(_extreme_kernel(which, x.dtype), x, axes, True, x.dtype)
         find(x, extreme, first.reshape(extreme.shape), axis=axes, keepdims=True)
-        return call.result(first, out, scalar=axis is None and not keepdims)
+        return call.result(first, out, scalar=axis is None and not keepdims, any_cast=True)
 
 
 def _extreme_kernel(which: str, dtype: DType) -> ps.Kernel:
@@ -297,7 +298,7 @@ def _totalling(fold: str, x: Array, wanted: DType) -> tuple[ps.Kernel, Array]:
         return kernels("statistics", x.dtype)[_ON_BOOLS.get(fold, fold)], x
     if x.dtype != wanted and ("c" in (x.dtype.kind, wanted.kind) or wanted == np.float16):
         x = x.astype(wanted)
-    return kernels("statistics", x.dtype, RESULT=wanted)[fold], x
+    return kernels("statistics", x.dtype, LIB_RESULT=wanted)[fold], x
 
 
 def _fold(
@@ -324,6 +325,8 @@ def _masked(call: Call, x: Array, where: Data, neutral: Any) -> Array:
     if where is True:
         return x
     wanted = call.array("where", where)
+    if not hasattr(where, "dtype"):  # NumPy takes a list of any numbers for truth values.
+        wanted = wanted.astype(BOOL)
     if wanted.dtype != BOOL:
         raise ps.ArgumentError(f"{call.name}: expected 'where' to be bool, got {wanted.dtype}")
     pairs = zip(wanted.shape[::-1], x.shape[::-1], strict=False)

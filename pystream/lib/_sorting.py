@@ -103,7 +103,7 @@ def _real_parts(rows: ps.Stream, fields: list[str]) -> Iterator[ps.Stream]:
     for (number,) in numbers_of(rows, fields=fields):
         if number.dtype.kind == "c":
             part = np.finfo(number.dtype).dtype
-            yield from _kernels("sort", part, COMPLEX=number.dtype).split_complex(number)
+            yield from _kernels("sort", part, SORT_COMPLEX=number.dtype).split_complex(number)
         else:
             yield number
 
@@ -111,7 +111,7 @@ def _real_parts(rows: ps.Stream, fields: list[str]) -> Iterator[ps.Stream]:
 def _take_in_rows(x: ps.Stream, order: ps.Stream, shape: tuple[int, ...]) -> ps.Stream:
     taken, matrix = ps.empty(shape, x.dtype), (-1, shape[-1])
     for source, target in numbers_of(x.reshape(matrix), taken.reshape(matrix)):
-        take_in_rows = kernels("indexing", source.dtype, INDEX=INT64).take_in_rows
+        take_in_rows = kernels("indexing", source.dtype, LIB_INDEX=INT64).take_in_rows
         take_in_rows(order.reshape(matrix), source, target)
     return taken
 
@@ -122,12 +122,12 @@ def _sort_numbers(call: Call, rows: ps.Stream, shape: tuple[int, ...], indices: 
     if width > (_SHORT_ROW_ON_GPU if call.on_gpu else _NETWORK_SIZES[-1]):
         result = _radix_sort(call, rows, shape, indices)
         return result.astype(INT64) if indices else result
-    macros = {"WITH_ORDER": 1} if indices else {}
+    macros = {"SORT_WITH_ORDER": 1} if indices else {}
     if call.on_gpu:
         kernel = _kernels("sort", rows.dtype, **macros).sort_by_counting
     else:
         room = min(size for size in _NETWORK_SIZES if size >= width)
-        kernel = _kernels("sort", rows.dtype, LONGEST_ROW=room, **macros).sort_by_network
+        kernel = _kernels("sort", rows.dtype, SORT_LONGEST_ROW=room, **macros).sort_by_network
     result = ps.empty(shape, INT64 if indices else rows.dtype)
     kernel(rows, result.reshape(rows.shape))
     return result
@@ -136,7 +136,9 @@ def _sort_numbers(call: Call, rows: ps.Stream, shape: tuple[int, ...], indices: 
 def _kernels(stem: str, dtype: DType, **macros: DType | int) -> ps.Module:
     is_float, is_signed = dtype.kind == "f", dtype.kind in "fi"
     bits = _key_bits(dtype).stop
-    return kernels(stem, dtype, KEY_BITS=bits, IS_FLOAT=is_float, IS_SIGNED=is_signed, **macros)
+    return kernels(
+        stem, dtype, SORT_KEY_BITS=bits, SORT_IS_FLOAT=is_float, SORT_IS_SIGNED=is_signed, **macros
+    )
 
 
 def _key_bits(dtype: DType) -> range:
@@ -175,18 +177,20 @@ def _passes(
 ) -> tuple[tuple[int, ...], Callable[..., Any], Callable[..., Any]]:
     """The shape of the table of counts, and the kernels that fill it and move the elements."""
     height, width = rows.shape
-    order = {"WITH_ORDER": 1} if with_order else {}
+    order = {"SORT_WITH_ORDER": 1} if with_order else {}
     options: dict[str, Any]
     if call.on_gpu:
         share = next((n for n in _SHARES if n * _DIGITS >= width), _SHARES[-1])
         shape = (height, -(-width // (share * _DIGITS)), _DIGITS)
-        module = functools.partial(_kernels, "sort_tiles", rows.dtype, INDEX=index, SHARE=share)
+        module = functools.partial(
+            _kernels, "sort_tiles", rows.dtype, LIB_INDEX=index, SORT_SHARE=share
+        )
         count, move, options = module().count_tiles, module(**order).move_tiles, {"domain": shape}
     else:
         parts = -(-_PARTS_PER_CORE * call.device.compute_units // height)
         span = max(-(-width // parts), _SHORTEST_PART)
         shape = (height, -(-width // span), _DIGITS)
-        module = functools.partial(_kernels, "sort_parts", rows.dtype, INDEX=index)
+        module = functools.partial(_kernels, "sort_parts", rows.dtype, LIB_INDEX=index)
         count, move = module().count_parts, module(**order).move_parts
         options = {"domain": shape[:2], "span": span}
     return shape, functools.partial(count, **options), functools.partial(move, **options)
