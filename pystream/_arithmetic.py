@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from pystream._arithmetic_source import Dtype, Input, build_kernel, is_storable
 from pystream._core import ArgumentError, Kernel, ShapeError, Stream, empty, zeros
+from pystream._interop import import_dlpack
 
 # A Python number has no dtype of its own, so its type stands for one.
 Kind = Dtype | type
@@ -58,8 +60,14 @@ def as_operand(value: Any) -> Any:
     # Another library's array has its own say, and None asks to be left alone.
     if getattr(kind, "__array_ufunc__", _ARRAY_UFUNC) is not _ARRAY_UFUNC:
         return NotImplemented
-    array = np.asanyarray(value)
+    is_foreign = hasattr(kind, "__dlpack__") and not isinstance(value, np.ndarray)
+    array = np.asanyarray(import_dlpack(value) if is_foreign else value)
     if array.dtype.kind not in "biufc":
+        if isinstance(value, numbers.Number):  # Or == would answer False for a Fraction.
+            raise ArgumentError(
+                f"expected an int, a float or a complex beside a stream, got {kind.__name__}; "
+                "convert it with float()"
+            )
         return array if array.ndim else NotImplemented
     return array[()] if array.ndim == 0 and type(array) is np.ndarray else array
 

@@ -18,16 +18,18 @@ from pystream._core import ArgumentError, Kernel, ShapeError, Stream
 
 _Function = Callable[..., Any]
 
-# NumPy's functions, in four sets. pystream.lib has the first under the same names.
+# NumPy's functions, by what a stream means to them. pystream.lib has these under the same names.
 _LIBRARY = {"sum", "prod", "min", "max", "mean", "any", "all", "argmin", "argmax"}
-_LIBRARY |= {"cumsum", "cumprod", "sort", "argsort"}
+_LIBRARY |= {"cumsum", "cumprod", "sort", "argsort", "take", "put", "compress", "histogram"}
 _THROUGH_ATTRIBUTES = {"shape", "ndim", "size", "real", "imag", "transpose"}
 _WITHOUT_VALUES = {"empty_like", "zeros_like", "ones_like", "full_like", "result_type", "can_cast"}
 _WITHOUT_VALUES |= {"iscomplexobj", "isrealobj", "common_type"}
 # Whoever calls one of these wants the values on the host.
-_FOR_THE_HOST = {"allclose", "isclose", "array_equal", "array_equiv", "copy", "copyto"}
+_FOR_THE_HOST = {"allclose", "isclose", "array_equal", "array_equiv", "copyto"}
 _FOR_THE_HOST |= {"atleast_1d", "atleast_2d", "atleast_3d", "array2string", "array_repr"}
 _FOR_THE_HOST |= {"array_str", "save", "savetxt", "savez", "savez_compressed"}
+# These would write to a copy of their first argument.
+_WRITERS = {"copyto", "place", "putmask", "put_along_axis", "fill_diagonal"}
 
 
 def handler(name: str) -> _Function:
@@ -213,6 +215,30 @@ def _round(a: Any, decimals: int = 0, out: Any = None) -> Stream:
     return result if target is None else _store("round", result, target)
 
 
+def _reshape(stream: Stream, shape: Any) -> Stream:
+    """Unlike the method, it copies where no view has that shape."""
+    try:
+        return stream.reshape(shape)
+    except ShapeError:
+        return stream.copy().reshape(shape)
+
+
+def _ravel(stream: Stream) -> Stream:
+    return _reshape(stream, stream.size)
+
+
+def _dot(a: Any, b: Any) -> Any:
+    a, b = _operands("dot", a, b)
+    ranks = {np.ndim(a), np.ndim(b)}
+    if 0 in ranks:
+        return apply(np.multiply, [np.asarray(x)[()] if np.isscalar(x) else x for x in (a, b)])
+    return _library("matmul")(a, b) if ranks <= {1, 2} else NotImplemented
+
+
+def _format(stream: Stream, specification: str) -> str:
+    return format(stream.item(), specification) if specification else str(stream)
+
+
 def _contains(stream: Stream, value: Any) -> bool:
     matches = stream == value
     return type(matches) is Stream and bool(np.any(matches))
@@ -227,6 +253,10 @@ def _array_function(_: Stream, function: Any, types: Any, args: Any, options: An
         return _FUNCTIONS[name](*args, **options)
     if name in _LIBRARY:
         return _library(name)(*args, **options)
+    if name in _PLAIN_FORMS and not options and len(args) == _PLAIN_FORMS[name][0]:
+        result = _PLAIN_FORMS[name][1](*args)
+        if result is not NotImplemented:
+            return result
     # Functions that make arrays have none: they come here only for like=.
     on_host = getattr(function, "_implementation", None)
     if on_host is None:
@@ -235,7 +265,9 @@ def _array_function(_: Stream, function: Any, types: Any, args: Any, options: An
         return on_host(*args, **options)
     if name in _WITHOUT_VALUES and args and type(args[0]) is Stream:
         return function(_stand_in(args[0]), *args[1:], **options)
-    if name == "copyto" and args and type(args[0]) is Stream or type(options.get("out")) is Stream:
+    if (name in _WRITERS and args and type(args[0]) is Stream) or type(
+        options.get("out")
+    ) is Stream:
         raise _refuse(f"np.{function.__name__} into a stream")
     if name not in _FOR_THE_HOST | _WITHOUT_VALUES:
         warnings.warn(
@@ -260,6 +292,14 @@ def _download(value: Any) -> Any:
 _COMPOSITES: dict[Any, _Function] = {np.divmod: _divmod, np.matmul: _matmul}
 _OLD_NAMES = {"amin": "min", "amax": "max", "around": "round"}
 _FUNCTIONS: dict[str | None, _Function] = {"where": _where, "clip": _clip, "round": _round}
+# These stay on the device when they get this many arguments, and no options.
+_PLAIN_FORMS: dict[str | None, tuple[int, _Function]] = {
+    "astype": (2, Stream.astype),
+    "copy": (1, Stream.copy),
+    "dot": (2, _dot),
+    "ravel": (1, _ravel),
+    "reshape": (2, _reshape),
+}
 _HANDLERS: dict[str, _Function] = {
     "__array_ufunc__": _array_ufunc,
     "__array_function__": _array_function,
@@ -267,4 +307,7 @@ _HANDLERS: dict[str, _Function] = {
     "clip": _clip,
     "round": _round,
     "conj": np.conjugate,
+    "ravel": _ravel,
+    "tolist": lambda stream: stream.numpy().tolist(),
+    "__format__": _format,
 }

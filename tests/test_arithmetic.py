@@ -3,6 +3,7 @@
 import operator
 import warnings
 import weakref
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -244,6 +245,7 @@ class TestRefusals:
             lambda: np.add(s, 1, out=host),
             lambda: operator.iadd(host, s),
             lambda: np.where(s),
+            lambda: np.putmask(s, host == 0, 1),
             lambda: s + np.longdouble(1),
         ]
         for attempt in attempts:
@@ -258,6 +260,8 @@ class TestRefusals:
         assert operator.eq(s, None) is False and (s != "s") is True
         with refused(ps.ArgumentError, 's["name"]'):
             ps.empty(3, "f4,f4") + 1
+        with refused(ps.ArgumentError, "Fraction", "float()"):
+            operator.eq(s, Fraction(1))
         with refused(ps.ArgumentError, "mask"):
             s + np.ma.zeros(3, "f4")
         with refused(ps.ShapeError, "any() or all()"):
@@ -294,6 +298,25 @@ class TestNumPyFunctions:
         agrees(lambda x: x.clip(max=1), x)
         agrees(lambda x: np.round(x, 1), x)
         same(ps.stream([0, 200], "u1").clip(-5, 300), [0, 200], "u1")
+
+    def test_reshaping_and_products_stay_on_the_device(self):
+        x = ramp(2, 3)
+        for function in (np.ravel, np.copy, lambda x: np.reshape(x.T, 6), lambda x: np.dot(x, 2)):
+            agrees(function, x)
+        agrees(np.dot, x, ramp(3, 3))
+        s = ps.stream(x)
+        s.ravel()[0] = 9
+        assert s.tolist() == [[9, 2, 3], [4, 5, 6]] and f"{s[0, 1, ...]:.2f}" == "2.00"
+        assert s.astype("f4", copy=False) is s and s.astype("f4") is not s and f"{s}" == repr(s)
+
+    def test_an_operand_may_come_through_dlpack(self):
+        x = ramp(5)
+
+        class Exporter:
+            __dlpack__ = staticmethod(x.__dlpack__)
+            __dlpack_device__ = staticmethod(x.__dlpack_device__)
+
+        same(ps.stream(x) + Exporter(), 2 * x)
 
     def test_functions_that_need_no_values_work_on_a_freed_stream(self):
         s = ps.empty((2, 3), "i2")

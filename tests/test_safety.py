@@ -99,9 +99,7 @@ class TestData:
 
     def test_comparing_a_stream_with_a_number(self):
         s = ps.zeros(1)
-        with refused(ps.ArgumentError, "numpy()"):
-            _ = s == 0
-        assert s in {s} and s != ps.zeros(1) and (s == np.zeros(1)).all()
+        assert s == 0 and not (s == 1).item() and s in {s} and ps.zeros(1) not in {s}
 
     def test_brook_plus_methods_name_their_replacements(self):
         with refused(AttributeError, "write()", "s.numpy()"):

@@ -156,6 +156,9 @@ const PyType_Slot ps_py_stream_operators[] = {
     X(clip, "min=None, max=None, out=None, **options)\n--\n\nThe values, held within bounds.")     \
     X(round, "decimals=0, out=None)\n--\n\nThe values rounded, with halves going to even.")        \
     X(conj, "out=None)\n--\n\nThe complex conjugates.")                                            \
+    X(ravel, ")\n--\n\nThe elements along one axis: a view if there is one, or else a copy.")      \
+    X(tolist, ")\n--\n\nCopy the values to nested lists.")                                         \
+    X(__format__, "specification)\n--\n\n")                                                        \
     X(__array_ufunc__, "ufunc, method, *inputs, **options)\n--\n\n")                               \
     X(__array_function__, "function, types, args, options)\n--\n\n")
 

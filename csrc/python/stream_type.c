@@ -129,9 +129,15 @@ static PyObject *stream_copy(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 static PyObject *stream_astype(PyObject *self, PyObject *args, PyObject *kwargs) {
     ps_py_stream *stream = as_stream(self);
     PyObject *spec;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O:astype", (char *[]){"dtype", NULL}, &spec))
+    int must_copy = 1;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|$p:astype", (char *[]){"dtype", "copy", NULL},
+                                     &spec, &must_copy))
         return NULL;
     PyArray_Descr *dtype = ps_py_parse_dtype(spec);
+    if (dtype && !must_copy && PyArray_EquivTypes(dtype, stream->dtype)) {
+        Py_DECREF(dtype);
+        return ps_py_stream_buffer(stream) ? Py_NewRef(self) : NULL;
+    }
     ps_py_stream *result =
         dtype ? ps_py_stream_convert(stream, stream->device, dtype, PS_PY_SCOPED) : NULL;
     Py_XDECREF(dtype);
@@ -327,7 +333,8 @@ static PyMethodDef methods[] = {
     {"fill", stream_fill, METH_O, "fill($self, value, /)\n--\n\nSet every element to `value`."},
     {"copy", stream_copy, METH_NOARGS, "copy($self, /)\n--\n\nA new stream with the same values."},
     {"astype", PS_PY_METHOD(stream_astype), METH_VARARGS | METH_KEYWORDS,
-     "astype($self, /, dtype)\n--\n\nA new stream with the values cast to `dtype`."},
+     "astype($self, /, dtype, *, copy=True)\n--\n\nThe values cast to `dtype`. With copy=False, a "
+     "stream that has that dtype returns itself."},
     {"to", PS_PY_METHOD(stream_to), METH_VARARGS | METH_KEYWORDS,
      "to($self, /, device)\n--\n\nA new stream on `device` with the same values."},
     {"reshape", ps_py_stream_reshape, METH_VARARGS,
