@@ -250,11 +250,14 @@ def _bits(value):
 def check(seed, length=8, optimize=True):
     live = ps.device().memory().live
     plain, plain_sums = Program(seed, length, optimize).outcome(lambda function: function)
-    fused, fused_sums = Program(seed, length, optimize).outcome(ps.fuse)
-    assert len(fused) == len(plain), f"seed {seed}: {len(fused)} results, not {len(plain)}"
-    for number, (got, expected) in enumerate(zip(fused, plain, strict=True)):
-        assert _bits(got) == _bits(expected), f"seed {seed}, result {number}: {got} != {expected}"
-    np.testing.assert_allclose(fused_sums, plain_sums, rtol=1e-3, atol=0.05, err_msg=f"seed {seed}")
+    for _ in range(2):  # The second run finds its merged kernels in the cache.
+        fused, fused_sums = Program(seed, length, optimize).outcome(ps.fuse)
+        assert len(fused) == len(plain), f"seed {seed}: {len(fused)} results, not {len(plain)}"
+        for number, (got, expected) in enumerate(zip(fused, plain, strict=True)):
+            assert _bits(got) == _bits(expected), f"seed {seed}, #{number}: {got} != {expected}"
+        np.testing.assert_allclose(
+            fused_sums, plain_sums, rtol=1e-3, atol=0.05, err_msg=f"seed {seed}"
+        )
     assert ps.device().memory().live == live, f"seed {seed} leaves memory behind"
 
 

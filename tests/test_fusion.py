@@ -1,49 +1,19 @@
-"""@ps.fuse: what merges, and that a fused function means what the plain one does.
-
-Each merged kernel is a build, so these tests go back to the same few.
-"""
+"""@ps.fuse: a fused function means what the plain one does."""
 
 import asyncio
-import functools
 import inspect
 import pickle
-import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import random_programs
-from numpy.testing import assert_allclose, assert_array_equal
+from fusion_checks import SQUARES, X, Y, checked, error, launches_of, m, other, squares
+from numpy.testing import assert_array_equal
 from processes import SPIN, pocl_library, run_python
-from test_simulator import pytestmark as simulator_marks
-from test_simulator import simulate
 
 import pystream as ps
-
-m = ps.compile("""
-    kernel void saxpy(float a, float x<>, float y<>, out float r<>) { r = a * x + y; }
-    kernel void square(float x<>, out float r<>) { r = x * x; }
-    kernel void next(float g[], float x<>, out float r<>) { r = g[instance().x + 1] - x; }
-""")
-other = ps.compile(
-    """reduce void total(float x<>, reduce float s<>) { s += x; }
-    reduce void most(float x<>, reduce float s<>) { s = max(s, x); }
-    kernel void keep(float x<>, vout[] float v<>) { if (x > 9) { v = x; push(v); } }
-    kernel void tally(float x<>, out int counts[]) {
-        counts[(int)x] += 1;
-    }"""
-)
-checked = ps.compile(
-    """kernel void fetch(float g[], float x<>, out float r<>) {
-        r = g[(int)x];
-    }""",
-    checked=True,
-)
-
-X = np.arange(100, dtype="float32") % 7  # Whole numbers, so that every sum is exact.
-Y = np.arange(100, dtype="float32") % 3
-SQUARES = (2 * X + Y) ** 2
 
 
 @pytest.fixture
@@ -54,174 +24,6 @@ def x():
 @pytest.fixture
 def y():
     return ps.stream(Y)
-
-
-@ps.fuse
-def squares(a, x, y):
-    """Two maps."""
-    return m.square(m.saxpy(a, x, y))
-
-
-@ps.fuse
-def error(a, x, y):
-    return other.total(m.square(m.saxpy(a, x, y)))
-
-
-def launches_of(function, *args):
-    with ps.profile() as profile:
-        result = function(*args)
-    return result, [launch.name for launch in profile.launches]
-
-
-def peak_of(function, *arrays):
-    """The result, and the peak in units of the first array. A shutdown starts the count again."""
-    ps.shutdown()
-    streams = [ps.stream(array) for array in arrays]
-    result = np.asarray(function(*streams))
-    return result, ps.device().memory().peak / arrays[0].nbytes
-
-
-class TestMerging:
-    def test_two_maps_and_a_sum_are_one_launch_with_no_memory(self, x, y):
-        assert launches_of(error, 2, x, y) == (SQUARES.sum(), ["saxpy+square+total"])
-        assert peak_of(functools.partial(error, 2), X, Y) == (SQUARES.sum(), 2)
-
-    def test_new_sizes_and_constants_merge_and_build_nothing(self, x, y, tmp_path, monkeypatch):
-        error(2, x, y)
-        monkeypatch.setenv("PYSTREAM_CACHE_DIR", str(tmp_path))
-        for a, size in [(3, 17), (-1, 64), (0.5, 99)]:
-            result, names = launches_of(error, a, x[:size], y[:size])
-            assert (result, len(names)) == (((a * X + Y)[:size] ** 2).sum(), 1)
-        assert list(tmp_path.iterdir()) == []
-
-    def test_a_diamond_and_its_sibling_share_one_pass(self, x, y):
-        @ps.fuse
-        def diamond(x, y):
-            middle = m.square(x)
-            return m.saxpy(2, m.square(middle), m.saxpy(3, middle, y)), m.saxpy(5, y, x)
-
-        (first, second), names = launches_of(diamond, x, y)
-        assert_array_equal(first.numpy(), 2 * X**4 + 3 * X**2 + Y)
-        assert_array_equal(second.numpy(), 5 * Y + X)
-        assert len(names) == 1
-
-    def test_reductions_that_stay_on_the_device_share_a_launch(self, x):
-        @ps.fuse
-        def both(x):
-            squared = m.square(x)
-            return other.total(squared, axis=0), other.most(squared, axis=0)
-
-        (total, most), names = launches_of(both, x)
-        assert (total.numpy(), most.numpy(), names) == ((X**2).sum(), 36, ["square+total+most"])
-
-    def test_a_scatter_takes_in_its_producer(self, x):
-        counts, names = launches_of(ps.fuse(lambda: other.tally(m.square(x), ps.zeros(37, "i4"))))
-        assert_array_equal(counts.numpy(), np.bincount((X**2).astype(int)))
-        assert names == ["square+tally"]
-
-    def test_a_vout_takes_in_its_producer(self, x):
-        kept, names = launches_of(ps.fuse(lambda: other.keep(m.square(x))))
-        assert_array_equal(kept.numpy(), X[X > 3] ** 2)
-        assert names == ["square+keep"]
-
-    def test_a_gathered_stream_is_stored_and_freed_after_its_last_use(self):
-        def stages(x):
-            for _ in range(5):
-                x = m.next(x, x)
-            return x
-
-        plain, fused = peak_of(stages, X), peak_of(ps.fuse(stages), X)
-        assert_array_equal(fused[0], plain[0])
-        assert fused[1] == 3
-
-    def test_a_reshaped_intermediate_merges(self, x, y):
-        @ps.fuse
-        def reshaping(x, y):
-            return m.square(m.saxpy(2, x.reshape(4, 25), y.reshape(4, 25)).reshape(10, 10))
-
-        result, names = launches_of(reshaping, x, y)
-        assert_array_equal(result.numpy(), SQUARES.reshape(10, 10))
-        assert names == ["saxpy+square"]
-
-    def test_another_view_of_an_intermediate_waits_for_it(self, x, y):
-        result, names = launches_of(ps.fuse(lambda: m.square(m.saxpy(2, x, y)[1:])))
-        assert_array_equal(result.numpy(), SQUARES[1:])
-        assert names == ["saxpy", "square"]
-
-    def test_views_and_broadcasts_of_inputs_merge(self, x, y):
-        result, names = launches_of(squares, 2, x.reshape(10, 10).T, y[:10])
-        assert_array_equal(result.numpy(), (2 * X.reshape(10, 10).T + Y[:10]) ** 2)
-        assert names == ["saxpy+square"]
-
-    def test_a_domain_leaves_the_rest_zero(self, x, y):
-        part = np.s_[10:30]
-        result, names = launches_of(
-            ps.fuse(lambda: m.square(m.saxpy(2, x, y, domain=part), domain=part))
-        )
-        expected = np.zeros_like(X)
-        expected[part] = SQUARES[part]
-        assert_array_equal(result.numpy(), expected)
-        assert names == ["saxpy+square"]
-
-    def test_an_output_that_is_passed_and_then_dropped_never_exists(self):
-        @ps.fuse
-        def through_a_temporary(x, y):
-            with ps.empty_like(x) as temporary:
-                m.saxpy(2, x, y, temporary)
-                return m.square(temporary)
-
-        result, peak = peak_of(through_a_temporary, X, Y)
-        assert_array_equal(result, SQUARES)
-        assert peak == 3
-
-    def test_updates_in_place_merge(self, x, y):
-        result, names = launches_of(ps.fuse(lambda: m.square(m.saxpy(2, x, y, x), x)))
-        assert result is x
-        assert_array_equal(x.numpy(), SQUARES)
-        assert names == ["saxpy+square"]
-
-    def test_intermediates_are_rounded_as_memory_would(self, compile_kernels):
-        k = compile_kernels("""
-            kernel void narrow(float x<>, out half h<>, out fixed f<>, out uchar3 u<>) {
-                h = x; f = x; u.xz = (int)(x * 999);
-            }
-            kernel void widen(half h<>, fixed f<>, uchar3 u<>, out float3 r<>) {
-                r = float3(h, f, u.x + u.y);
-            }""")
-        values = np.linspace(0, 1.2, 101, dtype="float32")
-        fused = ps.fuse(lambda x: k.widen(*k.narrow(x)))
-        result, names = launches_of(fused, ps.stream(values))
-        steps = np.rint(np.minimum(values, 1) * np.float32(255)) / np.float32(255)
-        expected = [values.astype("float16"), steps, (values * 999).astype(int) % 256]
-        assert_array_equal(result.numpy().T, expected)
-        assert names == ["narrow+widen"]
-
-    def test_a_fill_that_merges_comes_after_the_reads_before_it(self, x):
-        @ps.fuse
-        def replacing():
-            result = m.square(x)
-            x.fill(-1.5)
-            return result
-
-        result, names = launches_of(replacing)
-        assert_array_equal([result.numpy(), x.numpy()], [X**2, np.full(100, -1.5)])
-        assert names == ["square+fill"]
-
-    def test_a_value_that_turns_out_uniform_keeps_its_bits(self):
-        wave = ps.compile("kernel void f(float x<>, out float r<>) { r = sin(x) + exp(x); }").f
-        column = ps.stream(np.linspace(-2, 2, 200, dtype="float32")[:, None])
-
-        def spread():
-            return wave(m.square(column, domain=(200, 40)))
-
-        assert_array_equal(ps.fuse(spread)().numpy(), spread().numpy())
-
-    def test_kernels_with_other_options_stay_apart(self, x):
-        fast = ps.compile("kernel void f(float x<>, out float r<>) { r = x + 1; }", fast_math=True)
-        assert "different fast_math" in ps.fuse(lambda: fast.f(m.square(x))).explain()
-
-    def test_a_call_whose_result_is_unused_is_dropped(self, x):
-        assert launches_of(ps.fuse(lambda: m.square(x).shape)) == ((100,), [])
 
 
 class TestMeaning:
@@ -389,80 +191,6 @@ class TestFaults:
         assert_array_equal(surviving().numpy(), np.minimum(X, 4))
 
 
-class TestMemory:
-    def test_a_long_loop_stays_small(self):
-        def loop(x, y):
-            for _ in range(1024):
-                x = m.saxpy(1, y, x)
-            return x
-
-        (result, peak), names = launches_of(peak_of, ps.fuse(loop), X, Y)
-        assert_array_equal(result, X + 1024 * Y)
-        assert names == ["saxpy*32"] * 32
-        assert peak == 3 < peak_of(loop, X, Y)[1]
-
-    def test_uploads_in_a_loop_do_not_pile_up(self):
-        def loop(x):
-            for _ in range(100):
-                m.saxpy(1, ps.stream(Y), x, x)
-            return x
-
-        result, peak = peak_of(ps.fuse(loop), X)
-        assert_array_equal(result, X + 100 * Y)
-        assert peak == 2
-
-    def test_an_array_in_a_loop_costs_no_more_than_unfused(self):
-        def loop(x):
-            for _ in range(10):
-                x = m.next(x, Y)
-            return x
-
-        plain, fused = peak_of(loop, X), peak_of(ps.fuse(loop), X)
-        assert_array_equal(fused[0], plain[0])
-        assert fused[1] <= plain[1]
-
-    def test_merging_never_takes_more_than_the_plain_calls(self):
-        def leapfrog(x, y):
-            x, y = x.copy(), y.copy()
-            ps.sync()
-            x = m.next(x, y)
-            y = m.next(y, x)
-            return other.total(x, axis=0), other.total(y, axis=0)
-
-        plain, fused = peak_of(leapfrog, X, Y), peak_of(ps.fuse(leapfrog), X, Y)
-        assert_array_equal(fused[0], plain[0])
-        assert fused[1] <= plain[1]
-
-    def test_a_shortage_comes_at_the_flush_and_loses_nothing(self, x, y, device):
-        kept = []
-
-        @ps.fuse
-        def greedy():
-            m.saxpy(1, y, x, x)
-            kept.append(m.next(x, x))
-            m.saxpy(1, y, x, x)
-
-        limit, device.memory_limit = device.memory_limit, device.memory().live
-        try:
-            with pytest.raises(ps.OutOfMemoryError, match="400 bytes"):
-                greedy()
-        finally:
-            device.memory_limit = limit
-        assert_array_equal(x.numpy(), X + Y)
-        with pytest.raises(ps.FreedError, match="never computed"):
-            kept[0].numpy()
-        assert error(2, ps.stream(X), y) == SQUARES.sum()
-
-    def test_an_impossible_output_is_still_a_shortage(self):
-        with pytest.raises(ps.OutOfMemoryError):
-            ps.fuse(m.square)(np.broadcast_to(X[0], (2**30, 2**30)))
-
-    def test_an_unused_new_stream_has_its_memory_at_the_end(self, device):
-        live = device.memory().live
-        stream = ps.fuse(ps.empty)(100)
-        assert device.memory().live - live == stream.nbytes
-
-
 class Model:
     def __init__(self, a):
         self.a = a
@@ -562,52 +290,8 @@ class TestCallables:
         assert text == "interrupted 0"
 
 
-def test_explain_lists_launches_and_reasons(x, y):
-    @ps.fuse
-    def pipeline(x, y):
-        m.square(y)
-        return other.total(m.next(m.square(m.saxpy(2, x, y)), y)[1:])
-
-    assert pipeline.explain(x, y).splitlines() == [
-        "pipeline: 5 calls in 3 launches",
-        "-- square is dropped, because nothing uses its results",
-        "1. merged saxpy + square, over (100,)",
-        "     'r' of saxpy is never stored",
-        "2. next, over (100,)",
-        "     next stays apart from square: one gathers from or scatters to a stream that the "
-        "other uses, so that stream must be complete in memory",
-        "3. total, over (99,)",
-        "     total stays apart from next: one uses what the other writes at other positions: "
-        "through another view, broadcast, resized or as a constant",
-        "-- flush, because a call gives its result to the host",
-    ]
-
-
-def test_the_shipped_poisson_kernels_solve_a_grid():
-    from benchmarks.rows.fusion import solve_with_kernels
-    from pystream._shipped import kernel_file
-
-    def second_difference(size):
-        return 2 * np.eye(size) - np.eye(size, k=1) - np.eye(size, k=-1)
-
-    matrix = np.kron(second_difference(4), np.eye(5)) + np.kron(np.eye(4), second_difference(5))
-    solve = ps.fuse(functools.partial(solve_with_kernels, ps.load(kernel_file("poisson"))))
-    solution = solve(ps.stream(X[:20].reshape(4, 5)))
-    assert_allclose(solution.numpy().ravel(), np.linalg.solve(matrix, X[:20]), rtol=1e-4)
-
-
 @pytest.mark.parametrize(
     ("schedule", "seed"), [("cpu", 2), ("gpu", 3), ("plain", 4)], indirect=["schedule"]
 )
 def test_random_programs(schedule, seed):
     random_programs.check(seed, optimize=schedule != "plain")
-
-
-# A simulator builds kernels far sooner than a driver does, and also sees any stray access.
-@simulator_marks[0]
-@simulator_marks[1]
-@pytest.mark.parametrize(("name", "seeds"), [("cpu", "10:16"), ("gpu", "20:30")])
-def test_more_random_programs(name, seeds):
-    options = f"--schedule={name}", f"--seeds={seeds}"
-    status, text = simulate(sys.executable, "-m", "tests.random_programs", *options)
-    assert status == 0 and text.startswith("0 of"), text

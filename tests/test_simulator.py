@@ -36,6 +36,14 @@ def test_random_kernels_touch_nothing():
     assert status == 0 and "8 of 8" in text, text
 
 
+# A simulator also builds far sooner than a driver does, so more programs fit here.
+@pytest.mark.parametrize(("name", "seeds"), [("cpu", "10:16"), ("gpu", "20:30")])
+def test_random_programs_touch_nothing_when_fused(name, seeds):
+    options = f"--schedule={name}", f"--seeds={seeds}"
+    status, text = simulate(sys.executable, "-m", "tests.random_programs", *options)
+    assert status == 0 and text.startswith("0 of"), text
+
+
 # No kernel can stray, but writes that collide are a finding when Oclgrind looks for races.
 def test_a_finding_fails_a_test():
     test = "tests/test_scatter.py::test_one_of_the_colliding_writes_wins[plain]"
