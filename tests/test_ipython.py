@@ -172,6 +172,7 @@ class TestErrors:
             f"{scaling()}{APPLY}\nprint(apply([1, 2]))",
             f"import numpy as np\n{APPLY}{scaling()}",
             "kernel broken { }",
+            "float g(float x) return x;",
         ],
     )
     def test_a_failed_cell_loses_nothing(self, notebook, faulty):
@@ -190,10 +191,17 @@ class TestErrors:
         assert "need no prefix" in notebook.attempt(scaling(factor="np.sqrt(x)"))[1]
         assert "Python" not in notebook.attempt(scaling(factor="loss"))[1]
 
-    def test_a_missing_include_is_mentioned(self, notebook):
-        error, shown = notebook.attempt('#include "mine.br"')
+    def test_what_a_file_would_pass_over_is_mentioned(self, notebook):
+        error, shown = notebook.attempt('#include "mine.br"\nfloat gain = 2;')
         assert error is None
-        assert shown.startswith("<cell 2>:2:10: warning: the included file was not found")
+        assert "<cell 2>:2:10: warning: the included file was not found" in shown
+        assert "<cell 2>:3:7: warning: kernels cannot use 'gain' unless" in shown
+        notebook.run(f"struct S;; struct S {{ int a; }}; static inline float f(float);{scaling()}")
+
+    def test_an_earlier_macro_cannot_swallow_a_definition(self, notebook):
+        notebook.run("#define K 2\n#define f(x) (3 * x)")
+        for swallowed in "const float K = 4;", scaling():
+            assert "expanded from macro" in str(notebook.attempt(swallowed)[0])
 
     def test_suggests_names_from_other_cells(self, notebook):
         notebook.run(scaling("double_it"))

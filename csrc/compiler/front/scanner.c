@@ -22,6 +22,8 @@ static void index_name(scanner *s, const ps_token *name, ps_name_space space, ps
                        ps_item *item, ps_routine *routine) {
     ps_symbol *symbol = PS_NEW(s->front->arena, ps_symbol);
     *symbol = (ps_symbol){.kind = kind, .where = name, .item = item, .routine = routine};
+    if (item && !item->first_symbol)
+        item->first_symbol = symbol;
     ps_symbol *first = name->name->global[space];
     bool is_definition = !ps_is_host_only(symbol);
     if (!first || ps_is_host_only(first))

@@ -93,12 +93,18 @@ static void parse_item(void *parser) {
     ps_parse_declaration(p, NULL);
 }
 
-const ps_diagnostic *ps_try_to_resolve(ps_front *front, ps_symbol *symbol, ps_location use) {
-    ps_item *item = symbol->item;
-    if (!symbol->is_resolved && !item->was_tried) {
+const ps_diagnostic *ps_try_declaration(ps_front *front, ps_item *item) {
+    if (!item->was_tried) {
         item->was_tried = true;
         item->error = ps_try_parsing(ps_new_parser(front, item, item->start), parse_item);
     }
+    return item->error;
+}
+
+const ps_diagnostic *ps_try_to_resolve(ps_front *front, ps_symbol *symbol, ps_location use) {
+    ps_item *item = symbol->item;
+    if (!symbol->is_resolved)
+        ps_try_declaration(front, item);
     // What follows it in its declaration may be host code, as in `struct S {...} stream<10>;`.
     if (symbol->is_resolved)
         return NULL;

@@ -10,6 +10,7 @@
 typedef struct {
     const ps_token *start, *end;
     bool was_tried;
+    const struct ps_symbol *first_symbol; // Of a declaration, if it declares any name.
     const ps_diagnostic *error;
 } ps_item;
 
@@ -112,7 +113,8 @@ static inline bool ps_is_host_only(const ps_symbol *symbol) {
 void ps_predeclare(ps_names *names);
 // Makes a symbol for each name that the top level declares.
 void ps_scan_top_level(ps_front *front, ps_tokens tokens);
-// Parses the declaration of a file-level symbol. Returns its error, or NULL.
+// These parse a file-level declaration, or that of one symbol. They return its error, or NULL.
+const ps_diagnostic *ps_try_declaration(ps_front *front, ps_item *item);
 const ps_diagnostic *ps_try_to_resolve(ps_front *front, ps_symbol *symbol, ps_location use);
 
 // For a notebook cell, once it is scanned: first list what it defines, then join it to the others.

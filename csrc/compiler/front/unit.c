@@ -187,15 +187,25 @@ static void check_unused(ps_front *front) {
     }
 }
 
+static void check_declaration(ps_front *front, ps_item *item) {
+    if (!ps_starts_type(ps_new_parser(front, item, item->start), item->start))
+        ps_fail(front->context, item->start,
+                "expected a kernel, a function or a declaration; Python code goes in a cell "
+                "without %%%%brook");
+    const ps_symbol *first = item->first_symbol;
+    if (first && first->kind == PS_SYMBOL_HOST_VARIABLE)
+        ps_warn(front->context, first->where, "kernels cannot use '%s' unless it is declared const",
+                first->where->name->text);
+    else if (ps_try_declaration(front, item))
+        ps_rethrow(front->context, item->error);
+}
+
 // In a file these would be host code and its headers. In a cell they are mistakes.
 static void check_passed_over(ps_front *front) {
     for (int i = 0; i < front->own_declarations; i++) {
-        const ps_item *item = front->declarations.items[i];
-        if (item->start->kind != ';' && !is_included(item->start) &&
-            !ps_starts_type(ps_new_parser(front, item, item->start), item->start))
-            ps_fail(front->context, item->start,
-                    "expected a kernel, a function or a declaration; Python code goes in a cell "
-                    "without %%%%brook");
+        const ps_token *start = front->declarations.items[i]->start;
+        if (start->kind != ';' && start->kind != PS_TOKEN_EXTERN && !is_included(start))
+            check_declaration(front, front->declarations.items[i]);
     }
     if (front->missing_include && !is_included(front->missing_include))
         ps_warn(front->context, front->missing_include,
