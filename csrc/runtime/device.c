@@ -114,9 +114,6 @@ static void describe_abilities(inquiry *about, ps_device *device) {
     target->has_ptx = target->lets_groups_wait = device->platform->vendor == PS_VENDOR_NVIDIA;
     target->quirks = (device->platform->vendor == PS_VENDOR_POCL ? PS_QUIRK_BARRIERS : 0) |
                      (device->platform->vendor == PS_VENDOR_NVIDIA ? PS_QUIRK_NEGATION : 0);
-    inquiry optional = *about; // A failure to answer is no reason to refuse the device.
-    if (target->has_ptx && ask_uint(&optional, PS_CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) >= 9)
-        target->quirks |= PS_QUIRK_HALF_LINES;
     target->rounds_division = (ask_long(about, PS_CL_DEVICE_SINGLE_FP_CONFIG) &
                                PS_CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
     uint16_t group_size = ask_size(about, PS_CL_DEVICE_MAX_WORK_GROUP_SIZE, 1024);

@@ -69,7 +69,6 @@ typedef struct ps_cl_object *ps_cl_platform, *ps_cl_device, *ps_cl_context, *ps_
     X(CL_DEVICE_VERSION, 0x102F)                                                                   \
     X(CL_DEVICE_EXTENSIONS, 0x1030)                                                                \
     X(CL_DEVICE_HOST_UNIFIED_MEMORY, 0x1035)                                                       \
-    X(CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, 0x4000)                                               \
     X(CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, 1 << 7)                                                 \
     X(CL_QUEUE_PROFILING_ENABLE, 1 << 1)                                                           \
     X(CL_CONTEXT_PLATFORM, 0x1084)                                                                 \

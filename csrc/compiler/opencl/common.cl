@@ -55,15 +55,6 @@ typedef PS_INDEX ps_index;
 #define PS_FLOAT_max(type, bits, a, b)                                                             \
     a == b ? as_##type(as_##bits(a) & as_##bits(b)) : (b > a) | (a != a) ? b : a
 
-// For PS_QUIRK_HALF_LINES, where a work-item will read on to the end of the line.
-#define PS_DEFINE_LOAD_WITH_LINE                                                                   \
-    PS_INLINE uint4 ps_load_with_line(__global const void *source) {                               \
-        uint a, b, c, d;                                                                           \
-        asm volatile("ld.global.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"                           \
-                     : "=r"(a), "=r"(b), "=r"(c), "=r"(d) : "l"(source));                          \
-        return (uint4)(a, b, c, d);                                                                \
-    }
-
 // Instances that one step takes on a loop axis.
 PS_INLINE int ps_step_size(int axis) {
     return axis == PS_LANE_AXIS ? PS_LANES : axis == PS_LANE_AXIS - 1 ? PS_ROWS : 1;

@@ -9,9 +9,8 @@ typedef enum { PS_SCHEDULE_PLAIN, PS_SCHEDULE_CPU, PS_SCHEDULE_GPU } ps_schedule
 
 // Faults of drivers that generated code steers round.
 enum {
-    PS_QUIRK_BARRIERS = 1,  // PoCL 5 can crash on optimised code that has barriers.
-    PS_QUIRK_NEGATION = 2,  // NVIDIA's assembler drops the sign in max(a, max(b, -c)), and in min.
-    PS_QUIRK_HALF_LINES = 4 // NVIDIA's fetch half a line unless told; from sm_90 they can be.
+    PS_QUIRK_BARRIERS = 1, // PoCL 5 can crash on optimised code that has barriers.
+    PS_QUIRK_NEGATION = 2  // NVIDIA's assembler drops the sign in max(a, max(b, -c)), and in min.
 };
 
 // It is part of a launch's key, so it has no padding.
