@@ -86,7 +86,9 @@ static void tile_map(const ps_generator *self, const ps_traits *found, ps_layout
         // Such kernels often have few instances, and need them all to fill the device.
         // Two share the loads of what all instances read alike.
         layout->lanes =
-            found->loops_over_all && !found->walks_rows ? ps_tile_size(self, found, 2) : 1;
+            found->loops_over_all && !found->walks_rows && found->size <= MAX_SHORT_INSTRUCTIONS
+                ? ps_tile_size(self, found, 2)
+                : 1;
         layout->is_pitched = true;
     } else if (!found->has_loops && found->can_widen && found->widest_element &&
                !found->has_stray_gathers) {
