@@ -101,6 +101,17 @@ static const ir_function *assume_inside(tile_assumer *self, const ps_generator *
     return ir_simplify(arena, ir_rewrite(&self->rewriter, arena, tile, true, assume));
 }
 
+// Their conditions may need loads that assume_inside has left without a clamp, so they come second.
+static const ir_function *assume_runs(tile_assumer *self, const ir_function *block) {
+    ir_inst *fits = ir_variable(&self->test, PS_BOOL, "fits"), *are_runs = NULL;
+    ir_inst *guard = ir_open(&self->test, IR_IF, self->holds);
+    block = ir_assume_runs(block, &self->test, &are_runs);
+    ir_set(&self->test, fits, are_runs);
+    ir_close(&self->test, guard);
+    self->holds = ir_get(&self->test, fits);
+    return block;
+}
+
 static void emit_test(tile_assumer *self, ps_generator *generator) {
     ir_result(&self->test, 0, self->holds);
     ir_remove_dead_code(generator->arena, self->test.function);
@@ -191,9 +202,7 @@ void ps_emit_vector_block(ps_generator *self, const ir_function *element) {
     tile_assumer assumer;
     element =
         ir_find_runs(self->arena, assume_inside(&assumer, self, element), axis, layout->lanes);
-    ir_inst *are_runs = NULL;
-    element = ir_assume_runs(element, &assumer.test, &are_runs);
-    assumer.holds = ir_both(&assumer.test, assumer.holds, are_runs);
+    element = assume_runs(&assumer, element);
     emit_test(&assumer, self);
     ps_emit_function(
         self, element,
