@@ -34,15 +34,15 @@ typedef PS_INDEX ps_index;
 // Intel's compiler would run neighbouring work-items as vectors, whose built-ins round differently
 // from those of the work-items left over.
 #ifdef cl_intel_vec_len_hint
-#define PS_KERNEL __kernel __attribute__((intel_vec_len_hint(1)))
+#define PS_SCALAR_ITEMS __attribute__((intel_vec_len_hint(1)))
 #else
-#define PS_KERNEL __kernel
+#define PS_SCALAR_ITEMS
 #endif
 #if PS_SPILLS
-#define PS_ENTRY(name) PS_KERNEL void name(PS_BUFFERS __global const ps_args *spilled)
+#define PS_ENTRY(name) PS_SCALAR_ITEMS __kernel void name(PS_BUFFERS __global const ps_args *spilled)
 #define PS_BEGIN const ps_args args = *spilled; PS_DECLARE_SHARED const ps_index count[PS_RANK] = PS_COUNTS
 #else
-#define PS_ENTRY(name) PS_KERNEL void name(PS_BUFFERS const ps_args args)
+#define PS_ENTRY(name) PS_SCALAR_ITEMS __kernel void name(PS_BUFFERS const ps_args args)
 #define PS_BEGIN PS_DECLARE_SHARED const ps_index count[PS_RANK] = PS_COUNTS
 #endif
 
