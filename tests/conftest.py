@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -55,6 +56,9 @@ def _keep_out_of_the_users_cache(config):
 
 def pytest_configure(config):
     _keep_out_of_the_users_cache(config)
+    # A shell's background job ignores Ctrl-C, and so would the children that tests interrupt.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     # For benchmarks/ and tools/. It goes last, so as not to shadow an installed pystream.
     sys.path.append(str(Path(__file__).resolve().parent.parent))
     # Child processes import this same pystream, whatever their working directory.
