@@ -2,6 +2,9 @@
 // so the bounds, which are longs, cannot overflow, and the value itself cannot have wrapped.
 #include "compiler/ir/bounds.h"
 
+// Conditions share their parts, so walking all of one could take exponential time.
+enum { MAX_CONDITION_PARTS = 512 };
+
 static const ir_interval unknown = {0};
 
 static ir_interval interval_of(ir_prover *self, const ir_inst *old);
@@ -185,10 +188,13 @@ bool ir_assume_order(ir_prover *self, const ir_inst *small, const ir_inst *large
     return above.is_known && require(self, &self->wanted, below.high, above.low);
 }
 
-static bool assume_parts(ir_prover *self, const ir_inst *condition) {
+static bool assume_parts(ir_prover *self, const ir_inst *condition, int *parts_left) {
     ps_charge_steps(builder_of(self)->arena, 1);
+    if (--*parts_left < 0)
+        return false;
     if (condition->op == IR_AND)
-        return assume_parts(self, condition->args[0]) && assume_parts(self, condition->args[1]);
+        return assume_parts(self, condition->args[0], parts_left) &&
+               assume_parts(self, condition->args[1], parts_left);
     if ((condition->op == IR_LT || condition->op == IR_LE) &&
         ps_is_integer(condition->args[0]->type))
         return ir_assume_order(self, condition->args[0], condition->args[1],
@@ -201,8 +207,8 @@ static bool assume_parts(ir_prover *self, const ir_inst *condition) {
 }
 
 bool ir_assume_true(ir_prover *self, const ir_inst *condition) {
-    int before = self->wanted.count;
-    if (assume_parts(self, condition))
+    int before = self->wanted.count, parts_left = MAX_CONDITION_PARTS;
+    if (assume_parts(self, condition, &parts_left))
         return true;
     self->wanted.count = before;
     return false;
