@@ -81,6 +81,48 @@ def test_a_loop_that_instances_leave_early_stops_at_its_limit(compile_kernels):
         assert total.numpy().tolist() == [values[:k:2].sum() for k in ends]
 
 
+# `make simulate` sees the reads that these two could make beyond their arguments.
+def test_a_subscript_that_is_itself_gathered_by_row(compile_kernels):
+    kernel = compile_kernels("""
+        kernel void shear(int n, int shift[], int g[][], out int o<>) {
+            int x = instance().x, y = instance().y;
+            for (int k = 0; k < n; k++)
+                o += g[k][x + shift[y]];
+        }""").shear
+    grid, shift = np.arange(144, dtype="int32").reshape(3, 48), np.int32([0, 20, -1, 3, 2])
+    y, x = np.indices((40, 32))
+    expected = grid.sum(axis=0)[np.clip(x + shift[np.minimum(y, 4)], 0, 47)]
+    np.testing.assert_array_equal(kernel(3, shift, grid, domain=(40, 32)), expected)
+
+
+def test_reads_on_both_sides_of_a_loops_test(compile_kernels):
+    kernel = compile_kernels("""
+        kernel void k(int n, int row<>[16], out int o<>) {
+            for (int k = 0;; k++) {
+                int j = clamp(k, 0, 15);
+                o += row[j];
+                if (k >= n) break;
+                o += 3 * row[j + 1];
+            }
+        }""").k
+    rows = np.random.default_rng(5).integers(0, 99, (64, 16), dtype="int32")
+    np.testing.assert_array_equal(kernel(15, rows), rows @ ([1] + [4] * 15))
+
+
+def test_clamps_that_build_on_each_other_translate_at_once(compile_kernels):
+    count = 40  # Following every path back from the last would take days.
+    steps = "".join(
+        f"int a{i} = min(a{i - 1} + a{i - 2} - a{i - 3}, n + {i});" for i in range(3, count)
+    )
+    kernel = compile_kernels(f"""
+        kernel void k(int n, int g[], out int o<>) {{
+            int a0 = instance().x, a1 = min(a0, n), a2 = max(a0, n - 9);
+            {steps}
+            o = g[a{count - 1}];
+        }}""").k
+    assert "__kernel" in kernel.opencl(30, np.zeros(4, "int32"), domain=64)
+
+
 def test_writes_in_a_loop_are_still_checked(compile_kernels):
     kernel = compile_kernels("""
         kernel void mark(int a, int b, out int rows[][]) {

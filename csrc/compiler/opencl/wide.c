@@ -3,26 +3,35 @@
 // memory takes part, since the accesses move.
 #include <stdlib.h>
 
+#include "compiler/ir/loops.h"
 #include "compiler/opencl/emitter.h"
 #include "compiler/opencl/schedule.h"
 
 typedef struct {
     const ir_inst *inst, *base;
     int64_t displacement;
+    int region;
 } access;
+
+// The id of the start of the code within which `inst` may move. That is its block, but no load
+// passes a loop's test, which may be all that keeps it in range.
+static int region_of(const ir_inst *inst) {
+    const ir_inst *test = ir_enclosing(inst) ? ir_loop_test(ir_enclosing(inst)) : NULL;
+    return (test && test->id < inst->id ? test : inst->parent->first)->id;
+}
 
 static access take_apart(const ir_inst *inst) {
     const ir_inst *offset = inst->args[0];
     if (ir_is_constant(offset))
-        return (access){inst, NULL, offset->detail.integer};
+        return (access){inst, NULL, offset->detail.integer, region_of(inst)};
     const ir_inst *base = ps_without_constant(offset);
-    return (access){inst, base, base == offset ? 0 : offset->args[1]->detail.integer};
+    return (access){inst, base, base == offset ? 0 : offset->args[1]->detail.integer,
+                    region_of(inst)};
 }
 
 // Zero if the two could be in one group, apart from their displacements.
 static int compare_families(const access *a, const access *b) {
-    const ir_inst *block_a = a->inst->parent->first, *block_b = b->inst->parent->first;
-    int keys[][2] = {{block_a->id, block_b->id},
+    int keys[][2] = {{a->region, b->region},
                      {a->inst->memory->id, b->inst->memory->id},
                      {(int)a->inst->op, (int)b->inst->op},
                      {a->base ? a->base->id : -1, b->base ? b->base->id : -1}};
