@@ -1,6 +1,7 @@
 """Runs rows, and gathers what was measured in a form that JSON can hold."""
 
 import datetime
+import functools
 import gc
 import importlib.metadata
 import os
@@ -49,8 +50,15 @@ def _copy_trial(kind, quick):
         target = x.copy()
         return lambda: map_blocks(np.copyto, target, x)
 
-    name, peer = ("CuPy", with_cupy) if kind == "gpu" else ("NumPy", with_numpy)
-    trial.contestant(name)(peer)
+    def with_a_kernel():
+        copy = ps.compile("kernel void copy(float x<>, out float r<>) { r = x; }").copy
+        return functools.partial(copy, ps.stream(x), ps.zeros(x.shape))
+
+    if kind == "gpu":
+        trial.contestant("CuPy")(with_cupy)
+    else:  # A CPU's libraries copy on one thread, or through the cache.
+        trial.contestant("NumPy")(with_numpy)
+        trial.contestant("pystream kernel")(with_a_kernel)
     return trial
 
 
@@ -75,6 +83,8 @@ class Run:
         self.rows, self.left_out = [], {}
         copy = _copy_trial(kind, quick)
         seconds = self._time(copy.entries)
+        if not seconds:
+            raise RuntimeError(f"no plain copy ran: {copy.failures}")
         fastest = min(seconds, key=seconds.get)
         self._copy_entry, self._copy_bytes = copy.entries[fastest], copy.bytes_moved
         self.bandwidth = copy.bytes_moved / seconds[fastest]
