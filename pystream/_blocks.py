@@ -85,6 +85,7 @@ def run_block(
     shape: Sequence[int],
     corner: Sequence[int],
     windows: Mapping[str, tuple[Any, ...]] | None = None,
+    is_partial: bool = False,
     **options: Any,
 ) -> Any:
     """Calls the kernel on the block at `corner` of a domain that encloses `shape`.
@@ -93,11 +94,15 @@ def run_block(
     corner, depth), over its own axes. A subscript outside the window is a BoundsError, and so is
     one further than depth[axis] from the instance's position. A <> input needs an entry only if
     it is resized, or broadcasts on an axis where the block has one position.
+
+    `is_partial` is for a reduction whose result goes to `merge`: it then has floats for halves and
+    fixed-point numbers, which only the last merge rounds.
     """
     names = [parameter.name for parameter in parameters(kernel)]
     regions = tuple(_region(*windows[n]) if windows and n in windows else None for n in names)
     args = tuple(arguments.get(name) for name in names)
-    return _core._run_block(kernel, args, options, (tuple(shape), tuple(corner), regions))
+    place = (tuple(shape), tuple(corner), regions)
+    return _core._run_block(kernel, args, options, place, is_partial)
 
 
 def merge(
@@ -105,8 +110,9 @@ def merge(
     partials: Sequence[Any],
     arguments: Mapping[str, Any] | None = None,
     initial: Any = None,
+    is_last: bool = True,
 ) -> Any:
-    """Folds a reduction's results of one shape, in order, into another of that shape.
+    """Folds partial results of one shape, in order, into another, or at last into the result.
 
     `arguments` has the kernel's constants and gathers, which only an ordered fold reads.
     """
@@ -119,7 +125,7 @@ def merge(
     ]
     read = ("constant", "gather") if keeps_order(kernel) else ()
     own = [(arguments or {})[p.name] if p.role in read else None for p in declared]
-    merged = _core._merge(kernel, (*own, *stacks), initial)
+    merged = _core._merge(kernel, (*own, *stacks), initial, is_last)
     if len(accumulators) == 1:
         return np.asarray(merged).reshape(np.shape(partials[0]))
     return tuple(

@@ -32,6 +32,8 @@ def _read_depth(kernel: Kernel, depth: Any) -> int | dict[str, int] | None:
         return [_count("depth", each, 0) for each in depth][0]
     if not isinstance(depth, Mapping):
         return _count("depth", depth, 0)
+    if depth and all(isinstance(axis, int) and axis >= 0 for axis in depth):  # As Dask takes it.
+        return {axis: _count("depth", each, 0) for axis, each in depth.items()}.get(0, 0)
     names = [p.name for p in _blocks.parameters(kernel) if p.role in ("gather", "scatter")]
     for name in depth:
         if name not in names:
@@ -60,6 +62,7 @@ def _work_in_threads(job: object, lanes: int) -> None:
     failures: list[BaseException] = []
 
     def work(lane: int) -> None:
+        begun.append(lane)
         try:
             _core._work_on_pieces(job, lane)
         except BaseException as error:  # The caller raises it.
@@ -68,18 +71,17 @@ def _work_in_threads(job: object, lanes: int) -> None:
             ended[lane].set()
 
     ended = [threading.Event() for _ in range(lanes)]
-    started = 0
+    begun: list[int] = []  # Ctrl-C may come during start(), so each thread says so itself.
     try:
         for lane in range(lanes):
             context = contextvars.copy_context()
             threading.Thread(target=context.run, args=(work, lane), daemon=True).start()
-            started += 1
         for event in ended:
             event.wait()
     except BaseException:
         _core._stop_pieces(job)
-        for event in ended[:started]:
-            event.wait()
+        for lane in begun:  # Any that begins later does nothing.
+            ended[lane].wait()
         raise
     if failures:
         raise failures.pop(0)
@@ -89,7 +91,7 @@ def chunked(
     kernel: Kernel,
     /,
     *args: Any,
-    depth: SupportsIndex | Sequence[SupportsIndex] | Mapping[str, SupportsIndex] | None = None,
+    depth: SupportsIndex | Sequence[SupportsIndex] | Mapping[Any, SupportsIndex] | None = None,
     chunk_bytes: SupportsIndex | None = None,
     devices: Iterable[Device | SupportsIndex | str] | None = None,
     progress: bool | Callable[[int, int], object] | None = None,
@@ -101,7 +103,7 @@ def chunked(
     extents and subscripts of the whole arrays.
 
     depth: How many rows from its own position an instance reads of a gather that is as large as
-        the data; or a dict of that by parameter. A read beyond it is a BoundsError.
+        the data; or a dict of that by parameter or axis. A read beyond it is a BoundsError.
     chunk_bytes: The most device memory for one piece. Pieces keep within memory_limit anyway.
     devices: These share the pieces, each taking the next when it is ready.
     progress: By default, a long run on a terminal or in a notebook shows a tqdm bar. True always

@@ -216,6 +216,11 @@ def _survey(
     kernel: Kernel, args: tuple[Any, ...], keywords: dict[str, Any], /
 ) -> tuple[tuple[Any, ...], _Extents, _Extents, _Extents, _Extents, _Extents]: ...
 def _run_block(
-    kernel: Kernel, args: tuple[Any, ...], options: dict[str, Any], place: tuple[Any, ...], /
+    kernel: Kernel,
+    args: tuple[Any, ...],
+    options: dict[str, Any],
+    place: tuple[Any, ...],
+    is_partial: bool,
+    /,
 ) -> Any: ...
-def _merge(kernel: Kernel, arguments: tuple[Any, ...], initial: Any, /) -> Any: ...
+def _merge(kernel: Kernel, arguments: tuple[Any, ...], initial: Any, is_last: bool, /) -> Any: ...

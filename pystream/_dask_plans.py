@@ -239,16 +239,17 @@ def _fold_blocks(call: Call, graph: Graph, blocks: list[Block], axes: tuple[int,
     initial = call.options.get("initial")
     if len(blocks) == 1:
         return _add_block(call, graph, blocks[0], {}, axis=axes, keepdims=True, initial=initial)
-    partials = [_add_block(call, graph, block, {}, axis=axes, keepdims=True) for block in blocks]
+    options = {"axis": axes, "keepdims": True, "is_partial": True}
+    partials = [_add_block(call, graph, block, {}, **options) for block in blocks]
     # A combining step may read constants and gathers.
     needed = call.named("constant", "gather") if _blocks.keeps_order(call.kernel) else []
     arrays = {name: graph.whole(call.arrays[name]) for name in needed if name in call.arrays}
     binding = Binding(call.kernel, call.values, tuple(arrays))
 
-    def merge(group: list[Key], seed: Any = None) -> Task:
-        return (partial(merge_folds, binding, seed), [*arrays.values()], group)
+    def merge(group: list[Key], seed: Any = None, is_last: bool = False) -> Task:
+        return (partial(merge_folds, binding, seed, is_last), [*arrays.values()], group)
 
-    return graph.add("merge", merge(graph.shorten(partials, merge), initial))
+    return graph.add("merge", merge(graph.shorten(partials, merge), initial, is_last=True))
 
 
 def _fold_inner_axes_first(call: Call, axes: tuple[int, ...]) -> list[da.Array]:

@@ -49,9 +49,11 @@ def run_block(
         return run(binding.kernel, binding.arguments(arrays), **place)
 
 
-def merge_folds(binding: Binding, initial: Any, arrays: list[Any], partials: list[Any]) -> Any:
+def merge_folds(
+    binding: Binding, initial: Any, is_last: bool, arrays: list[Any], partials: list[Any]
+) -> Any:
     with worker_device(), scope():
-        return _blocks.merge(binding.kernel, partials, binding.arguments(arrays), initial)
+        return _blocks.merge(binding.kernel, partials, binding.arguments(arrays), initial, is_last)
 
 
 def merge_scatters(combiner: np.ufunc, targets: list[Any]) -> Any:

@@ -37,6 +37,10 @@ SOURCE = """
         ends.x = min(ends.x, x);
         ends.y = max(ends.y, x);
     }
+    reduce void narrow(float x<>, reduce half s<>, reduce fixed2 share<>) {
+        s += x;
+        share += x / 1024;
+    }
     reduce void compose(uint modulus, Affine f<>, reduce Affine g<>) {
         g.shift = (g.shift * f.scale + f.shift) % modulus;
         g.scale = g.scale * f.scale % modulus;

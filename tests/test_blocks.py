@@ -102,6 +102,16 @@ def test_partial_folds_merge_in_order():
     assert not _blocks.keeps_order(m.total)
 
 
+def test_partial_results_are_not_rounded():
+    partials = [
+        _blocks.run_block(m.narrow, {"x": np.full(450, value)}, (900,), (at,), is_partial=True)
+        for at, value in ((0, 1001), (450, -1000))
+    ]
+    kept = [_blocks.merge(m.narrow, [partial], is_last=False) for partial in partials]
+    total, share = _blocks.merge(m.narrow, kept)
+    assert (total, total.dtype, *share) == (450, np.float16, 112, 112)
+
+
 def test_several_accumulators_merge():
     x = whole_numbers(300, "int32")
     partials = [

@@ -118,7 +118,7 @@ def test_pieces_are_whole_groups():
 
 @pytest.mark.usefixtures("either_way")
 class TestHalos:
-    @pytest.mark.parametrize("depth", [2, (3, 0), {"g": 2}])
+    @pytest.mark.parametrize("depth", [2, (3, 0), {"g": 2}, {1: 0, 0: 2}])
     def test_a_stencil_sees_the_whole_array(self, depth):
         g = whole_numbers((41, 20))
         assert_array_equal(in_pieces(m.blur, 2, g, WEIGHTS, depth=depth), blurred(g, 2))
@@ -201,7 +201,9 @@ class TestFolds:
     def test_axes(self, axis, keepdims):
         x = whole_numbers((40, 30))
         result = in_pieces(m.total, x, axis=axis, keepdims=keepdims, initial=1)
-        assert_array_equal(result, np.asarray(x.sum(axis, keepdims=keepdims) + 1), strict=True)
+        assert_array_equal(
+            result, np.asarray(x.sum(axis, keepdims=keepdims, initial=1)), strict=True
+        )
 
     @pytest.mark.parametrize("blocks", [2, 50])
     def test_a_target_gets_blocks(self, blocks):
@@ -212,6 +214,12 @@ class TestFolds:
     def test_a_stream_as_the_target(self):
         x = whole_numbers(1000)
         assert in_pieces(m.total, x, ps.zeros(())).numpy() == x.sum()
+
+
+def test_only_the_last_merge_rounds_or_clamps():
+    x = np.repeat(np.float32([1001, -1000]), 450)
+    total, (share, _) = in_pieces(m.narrow, x, initial=(2, (0, 0)), chunk_bytes=24)
+    assert (total, total.dtype, share) == (452, np.float16, round(450 / 1024 * 255))
 
 
 def test_many_pieces_keep_a_sum_accurate():
@@ -263,8 +271,20 @@ class TestPlainCalls:
 
     def test_one_that_cannot_be_cut_is_out_of_memory(self):
         g = whole_numbers((41, 20))
-        with limited(2000), pytest.raises(ps.OutOfMemoryError, match="'g'"):
+        with limited(2000), pytest.raises(ps.OutOfMemoryError, match=r"'g' only near.*depth="):
             m.blur(1, g, WEIGHTS, domain=g.shape)
+
+    def test_so_is_one_with_no_room_to_copy_a_stream_that_it_overwrites(self):
+        x, stream = whole_numbers(1000), ps.zeros(1000)
+        with limited(2000), pytest.raises(ps.OutOfMemoryError, match="4000 bytes"):
+            m.saxpy(2, x, stream[::-1], stream)
+
+    def test_pushes_that_prove_too_many_are_taken_in_pieces(self):
+        x = whole_numbers(100, "int32", 0, 60)
+        with limited(6000):
+            assert_array_equal(m.repeat(x), np.repeat(np.arange(100), x))
+            with pytest.raises(ps.OutOfMemoryError, match="'v'"):
+                m.repeat(np.int32([1, 1000]))
 
     def test_a_large_map_is_overlapped(self):
         x = np.resize(whole_numbers(1009), 17 << 20)
@@ -272,6 +292,20 @@ class TestPlainCalls:
             result = m.saxpy(2, x, x[::-1])
         assert len(profile.launches) > 1
         assert np.array_equal(result, 2 * x + x[::-1])
+
+
+@pytest.mark.usefixtures("copied")
+def test_pieces_make_do_with_less_room_than_was_planned():
+    x, held = whole_numbers(5000), []
+
+    def take_room(done, total):
+        if not held:
+            held.append(ps.empty(3000, "uint8"))
+
+    with limited(6000):
+        assert_array_equal(ps.chunked(m.saxpy, 2, x, x, progress=take_room), 3 * x)
+        held.clear()
+        assert ps.chunked(m.total, x, progress=take_room) == x.sum()
 
 
 @pytest.mark.usefixtures("copied")

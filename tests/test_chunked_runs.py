@@ -93,6 +93,23 @@ def test_a_slow_device_takes_fewer_pieces():
     assert with_two_devices(script) == "[1, 49]"
 
 
+def test_a_slow_device_takes_only_small_pieces():
+    script = """
+        x, slow, nearly_done = whole_numbers(64_000), [], threading.Event()
+
+        def hold_up(done, total):
+            if not slow:
+                slow.append(done)
+                assert nearly_done.wait(60)
+            elif done == total - slow[0]:
+                nearly_done.set()
+
+        assert on_both(m.total, x, chunk_bytes=None, progress=hold_up) == x.sum()
+        print(slow[0] <= len(x) / 500)
+    """
+    assert with_two_devices(script) == "True"
+
+
 def test_ctrl_c_ends_the_waits_of_every_device():
     script = """
         ps.chunked(spin, 1, domain=64, devices=two, chunk_bytes=64)
@@ -119,6 +136,22 @@ def test_an_interrupt_leaves_the_device_usable(device):
             ps.chunked(m.total, x, chunk_bytes=400, progress=interrupt)
         assert device.memory().live == live
         assert ps.chunked(m.total, x, chunk_bytes=400) == x.sum()
+
+
+def test_a_failed_run_is_done_with_its_arrays():
+    script = """
+        def refuse(done, total):
+            raise ValueError
+
+        out = np.full(64, 0, spin(1, domain=1).dtype)
+        try:
+            ps.chunked(spin, 10**6, out, chunk_bytes=128, progress=refuse)
+        except ValueError:
+            seen = out.copy()
+            ps.sync()
+            print(np.array_equal(seen, out), seen.any())
+    """
+    assert run_python(SPIN, script) == "True True"
 
 
 def test_a_shutdown_midway_is_a_freed_error():

@@ -8,6 +8,8 @@
 // See compiler/ir/pieces.h for what they do.
 ps_status ps_kernel_with_windows(ps_kernel *kernel, const ir_windows *windows, ps_kernel **out,
                                  ps_error *err);
+// This is `kernel` itself if it would be no different.
+ps_status ps_kernel_unrounded(ps_kernel *kernel, ps_kernel **out, ps_error *err);
 ps_status ps_kernel_merger(ps_kernel *kernel, ps_kernel **out, ps_error *err);
 
 #endif

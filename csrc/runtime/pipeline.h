@@ -19,6 +19,9 @@ ps_status ps_pipeline_mark(ps_pipeline *pipeline, ps_milestone *mark, ps_error *
 // Blocks.
 ps_status ps_pipeline_wait(ps_pipeline *pipeline, ps_milestone mark, ps_error *err);
 void ps_pipeline_forget(ps_pipeline *pipeline, ps_milestone *mark);
+// Waits for all that is queued, or for about `patience_ns` if that is sooner. Blocks.
+ps_status ps_pipeline_rest(ps_pipeline *pipeline, int64_t patience_ns, bool *has_ended,
+                           ps_error *err);
 
 // For tests: a device that shares the host's memory then moves data as a discrete GPU does.
 void ps_stage_on_every_device(bool is_on);

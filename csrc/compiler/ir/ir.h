@@ -236,6 +236,7 @@ typedef struct ir_kernel {
     // What it was lowered from, for ir_with_windows.
     const ps_unit *unit;
     const ps_function *function;
+    bool is_unrounded;
     // A map's whole body. For a reduction, it gives one element's RESULTs.
     const ir_function *element;
 

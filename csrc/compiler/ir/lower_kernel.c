@@ -104,7 +104,8 @@ static int combinable_input(const ir_lowering *self) {
     }
     if (input < 0)
         return -1;
-    const ps_type *a = self->params[input].type, *b = self->params[accumulator].type;
+    const ps_type *a = self->entry->variables[input]->type,
+                  *b = self->entry->variables[accumulator]->type;
     bool is_alike = a->kind == PS_TYPE_NUMERIC && b->kind == PS_TYPE_NUMERIC &&
                     a->width == b->width &&
                     ps_arithmetic_scalar(a->scalar) == ps_arithmetic_scalar(b->scalar);
@@ -248,8 +249,9 @@ static void optimize(ir_lowering *self) {
 }
 
 static const ir_kernel *lower(ps_context *context, const ps_unit *unit, const ps_function *function,
-                              ps_options options, const ir_windows *windows) {
+                              ps_options options, const ir_windows *windows, bool is_unrounded) {
     ir_kernel *kernel = PS_NEW(context->arena, ir_kernel);
+    kernel->is_unrounded = is_unrounded;
     ir_lowering self = {.context = context,
                         .arena = context->arena,
                         .options = options,
@@ -291,12 +293,21 @@ static const ir_kernel *lower(ps_context *context, const ps_unit *unit, const ps
 
 const ir_kernel *ir_lower_kernel(ps_context *context, const ps_unit *unit,
                                  const ps_function *function, ps_options options) {
-    return lower(context, unit, function, options, NULL);
+    return lower(context, unit, function, options, NULL, false);
+}
+
+static const ir_kernel *lower_again(ps_context *context, const ir_kernel *kernel,
+                                    const ir_windows *windows, bool is_unrounded) {
+    ps_options options = {
+        .fast_math = kernel->fast_math, .checked = kernel->checked, .optimize = kernel->optimize};
+    return lower(context, kernel->unit, kernel->function, options, windows, is_unrounded);
 }
 
 const ir_kernel *ir_with_windows(ps_context *context, const ir_kernel *kernel,
                                  const ir_windows *windows) {
-    ps_options options = {
-        .fast_math = kernel->fast_math, .checked = kernel->checked, .optimize = kernel->optimize};
-    return lower(context, kernel->unit, kernel->function, options, windows);
+    return lower_again(context, kernel, windows, kernel->is_unrounded);
+}
+
+const ir_kernel *ir_unrounded(ps_context *context, const ir_kernel *kernel) {
+    return lower_again(context, kernel, NULL, true);
 }

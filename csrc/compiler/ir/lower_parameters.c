@@ -44,10 +44,13 @@ void ir_describe_parameters(ir_lowering *self) {
     for (int i = 0; i < count; i++) {
         const ps_variable *variable = self->entry->variables[i];
         self->builder.where = variable->where;
-        ir_leaf_shapes shapes = ir_leaves_of(self, variable->type);
+        const ps_type *stored = self->kernel->is_unrounded && variable->role == PS_ROLE_ACCUMULATOR
+                                    ? ir_unrounded_type(self->arena, variable->type)
+                                    : variable->type;
+        ir_leaf_shapes shapes = ir_leaves_of(self, stored);
         self->params[i] = (ps_param){.name = variable->name,
                                      .declaration = declaration_of(self->arena, variable),
-                                     .type = variable->type,
+                                     .type = stored,
                                      .role = variable->role,
                                      .first_field = self->fields.count,
                                      .field_count = shapes.count,

@@ -1,5 +1,5 @@
 // The kernel that folds a reduction's partial results: the same combining step, with elements that
-// are read as the accumulators were stored.
+// are its accumulators, unrounded.
 #include "compiler/ir/lower.h"
 #include "compiler/ir/passes.h"
 
@@ -12,6 +12,23 @@ typedef struct {
     PS_LIST(const ir_memory *) memories;
     int next_result;
 } derivation;
+
+const ps_type *ir_unrounded_type(ps_arena *arena, const ps_type *type) {
+    if (type->kind == PS_TYPE_NUMERIC)
+        return ps_numeric_type(ps_arithmetic_scalar(type->scalar), type->width);
+    ps_type *copy = PS_NEW(arena, ps_type);
+    *copy = *type;
+    if (type->kind == PS_TYPE_ARRAY) {
+        copy->element = ir_unrounded_type(arena, type->element);
+        return copy;
+    }
+    ps_member *members = PS_NEW_ARRAY(arena, ps_member, type->member_count);
+    for (int i = 0; i < type->member_count; i++)
+        members[i] =
+            (ps_member){type->members[i].name, ir_unrounded_type(arena, type->members[i].type)};
+    copy->members = members;
+    return copy;
+}
 
 static void read_as_results(derivation *self, const ir_memory *memory, ps_scalar scalar) {
     ir_builder *builder = &self->builder;
@@ -35,13 +52,16 @@ static void add_input_like(derivation *self, ps_param param) {
     int first = param.first_field;
     param.name = ps_format(self->arena, "%s.partials", param.name);
     param.role = PS_ROLE_INPUT;
+    param.type = ir_unrounded_type(self->arena, param.type);
     param.first_field = self->fields.count;
     for (int i = first; i < first + param.field_count; i++) {
         ps_field field = self->fields.items[i];
         field.param = self->params.count;
+        field.scalar = ps_arithmetic_scalar(field.scalar);
         ir_memory *memory = PS_NEW(self->arena, ir_memory);
         *memory = *self->memories.items[i];
         memory->name = ps_format(self->arena, "%s.partials", memory->name);
+        memory->type = ir_stored_type(field.scalar);
         memory->id = self->merger->memory_count++;
         memory->field = self->fields.count;
         PS_APPEND(self->arena, self->fields, field);

@@ -39,7 +39,13 @@ typedef struct {
 // It holds while positions are below IR_NARROW_WINDOW_LIMIT.
 ir_reach ir_find_reach(const ir_kernel *kernel, int param, int axis, int domain_rank);
 
-// A reduction that folds partial results of `kernel`. It has one more input for each accumulator.
+// The same type, with floats for its halves and fixed-point numbers.
+const ps_type *ir_unrounded_type(ps_arena *arena, const ps_type *type);
+// The same reduction, with accumulators of such types. Its results can be folded further with no
+// more rounding or clamping than the whole fold would have had.
+const ir_kernel *ir_unrounded(ps_context *context, const ir_kernel *kernel);
+
+// A reduction that folds such results into `kernel`'s. It has one more input for each accumulator.
 // The kernel's own inputs become constants that take no argument.
 const ir_kernel *ir_merger_of(ps_context *context, const ir_kernel *kernel);
 

@@ -2,6 +2,8 @@
 // large map's uploads, kernel and downloads overlap.
 #include "python/pieces/job.h"
 
+#include "runtime/faults.h"
+
 enum { LEAST_OVERLAPPED_BYTES = 192 << 20 };
 
 static bool is_allowed = true;
@@ -63,8 +65,9 @@ static bool gains_by_overlap(const ps_call *call, demand need) {
 
 bool ps_call_prefers_pieces(ps_call *call) {
     demand need = demand_of(call);
-    return (!fits(call->launch.device, need) || gains_by_overlap(call, need)) && is_allowed &&
-           ps_pieces_can_cut(call) && returns_no_new_stream(call);
+    return (!fits(call->launch.device, need) || gains_by_overlap(call, need) ||
+            ps_call_has_unbounded_vout(call)) &&
+           is_allowed && ps_pieces_can_cut(call) && returns_no_new_stream(call);
 }
 
 static PyObject *run(ps_pieces *job) {
@@ -98,21 +101,89 @@ static bool would_copy_an_input(const ps_pieces *job) {
     return false;
 }
 
-// A call that cannot be cut is still tried whole: the estimate is cautious, and any error is then
-// the usual one.
+// Undoes any placing, even one that failed halfway.
+static int bind_again(ps_call *call) {
+    if (call->watch)
+        (call->has_streams ? ps_faults_end : ps_faults_drop)(call->watch);
+    call->watch = NULL;
+    for (int index = 0; index < call->signature->param_count; index++) {
+        ps_operand *operand = &call->operands[index];
+        ps_argument *argument = &call->arguments[index];
+        if (ps_call_param(call, index)->role == PS_ROLE_CONSTANT && argument->value)
+            continue;
+        ps_buffer_release(argument->buffer);
+        Py_XDECREF(operand->stream);
+        Py_XDECREF(operand->array);
+        *argument = (ps_argument){.value = argument->value, .is_resized = argument->is_resized};
+        *operand = (ps_operand){.given = operand->given, .is_vetted = true};
+        if (ps_call_bind(call, index) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static PyObject *run_whole(ps_call *call) {
     call->in_pieces = false;
     return ps_call_place(call) < 0 ? NULL : ps_call_run(call);
 }
 
+// Nothing is written until every vout has its memory.
+static bool found_no_room_to_push(const ps_call *call) {
+    for (int index = 0; index < call->signature->param_count; index++)
+        if (ps_call_param(call, index)->role == PS_ROLE_VOUT && !call->arguments[index].buffer)
+            return PyErr_ExceptionMatches(ps_py.memory_error);
+    return false;
+}
+
+// A gather or a scatter on the host that is too large by itself, or else -1.
+static int find_uncut(ps_call *call) {
+    for (int index = 0; index < call->signature->param_count; index++) {
+        ps_role role = ps_call_param(call, index)->role;
+        int64_t bytes = ps_whole_bytes(call, index, true);
+        if ((role == PS_ROLE_GATHER || role == PS_ROLE_SCATTER) &&
+            !fits(call->launch.device, (demand){bytes, bytes}))
+            return index;
+    }
+    return -1;
+}
+
+// The estimate is cautious, so a call that cannot be cut may yet fit.
+static PyObject *run_uncut(ps_call *call) {
+    if (bind_again(call) < 0)
+        return NULL;
+    int uncut = find_uncut(call);
+    PyObject *results = run_whole(call);
+    if (!results && uncut >= 0 && PyErr_ExceptionMatches(ps_py.memory_error)) {
+        PyObject *type, *value, *traceback;
+        PyErr_Fetch(&type, &value, &traceback);
+        PyErr_Format(type,
+                     "%S. If each instance subscripts '%s' only near its own position on the first "
+                     "axis, ps.chunked(..., depth=) can cut it into pieces",
+                     value, ps_call_param(call, uncut)->name);
+        Py_DECREF(type);
+        Py_XDECREF(value);
+        Py_XDECREF(traceback);
+    }
+    return results;
+}
+
 static PyObject *plan_and_run(ps_pieces *job) {
     ps_call *call = job->whole;
     bool could_be_whole = fits(call->launch.device, demand_of(call));
+    if (could_be_whole && ps_call_has_unbounded_vout(call)) { // Only trying can tell.
+        PyObject *results = run_whole(call);
+        if (results || !found_no_room_to_push(call))
+            return results;
+        PyErr_Clear();
+        if (bind_again(call) < 0)
+            return NULL;
+        could_be_whole = false;
+    }
     if (ps_pieces_plan(job) < 0) {
         if (!PyErr_ExceptionMatches(ps_py.error))
             return NULL;
         PyErr_Clear();
-        return run_whole(call);
+        return run_uncut(call);
     }
     if (!could_be_whole)
         return run_with_bar(job);

@@ -83,7 +83,7 @@ static PyObject *survey(PyObject *Py_UNUSED(module), PyObject *request) {
     if (!PyArg_ParseTuple(request, "O!O!O!", ps_py.kernel_type, &kernel, &PyTuple_Type, &args,
                           &PyDict_Type, &keywords))
         return NULL;
-    ps_call *call = ps_py_matched_call(kernel, args, keywords);
+    ps_call *call = ps_py_matched_call(ps_py_kernel_plan(kernel), args, keywords);
     if (!call)
         return NULL;
     PyObject *description = ps_call_check(call) < 0 ? NULL : describe_call(call);
@@ -149,18 +149,30 @@ static PyObject *run_at(ps_call *call, PyObject *place) {
     return is_queued ? ps_call_finish(call) : NULL;
 }
 
-static PyObject *run_block(PyObject *Py_UNUSED(module), PyObject *request) {
-    PyObject *kernel, *args, *keywords, *place;
-    if (!PyArg_ParseTuple(request, "O!O!O!O!", ps_py.kernel_type, &kernel, &PyTuple_Type, &args,
-                          &PyDict_Type, &keywords, &PyTuple_Type, &place))
-        return NULL;
-    ps_call *call = ps_py_matched_call(kernel, args, keywords);
+static PyObject *call_at(ps_call_plan *plan, PyObject *args, PyObject *keywords, PyObject *place) {
+    ps_call *call = ps_py_matched_call(plan, args, keywords);
     if (!call)
         return NULL;
     int paused = ps_fusion_pause();
     PyObject *results = check_and_place(call) < 0 ? NULL : run_at(call, place);
     ps_fusion_resume(paused);
     ps_call_release(call);
+    return results;
+}
+
+static PyObject *run_block(PyObject *Py_UNUSED(module), PyObject *request) {
+    PyObject *kernel, *args, *keywords, *place;
+    int is_partial;
+    if (!PyArg_ParseTuple(request, "O!O!O!O!p", ps_py.kernel_type, &kernel, &PyTuple_Type, &args,
+                          &PyDict_Type, &keywords, &PyTuple_Type, &place, &is_partial))
+        return NULL;
+    if (!is_partial)
+        return call_at(ps_py_kernel_plan(kernel), args, keywords, place);
+    ps_call_plan plan = {0};
+    PyObject *results = ps_partial_plan_init(&plan, ps_py_kernel_plan(kernel)->kernel) < 0
+                            ? NULL
+                            : call_at(&plan, args, keywords, place);
+    ps_call_plan_clear(&plan);
     return results;
 }
 
@@ -186,11 +198,12 @@ static PyObject *run_merger(ps_call_plan *plan, PyObject *arguments, PyObject *i
 
 static PyObject *merge(PyObject *Py_UNUSED(module), PyObject *request) {
     PyObject *kernel, *arguments, *initial;
-    if (!PyArg_ParseTuple(request, "O!O!O", ps_py.kernel_type, &kernel, &PyTuple_Type, &arguments,
-                          &initial))
+    int is_last;
+    if (!PyArg_ParseTuple(request, "O!O!Op", ps_py.kernel_type, &kernel, &PyTuple_Type, &arguments,
+                          &initial, &is_last))
         return NULL;
     ps_call_plan plan = {0};
-    PyObject *results = ps_merger_plan_init(&plan, ps_py_kernel_plan(kernel)->kernel) < 0
+    PyObject *results = ps_merger_plan_init(&plan, ps_py_kernel_plan(kernel)->kernel, is_last) < 0
                             ? NULL
                             : run_merger(&plan, arguments, initial);
     ps_call_plan_clear(&plan);

@@ -27,8 +27,8 @@ static int match(ps_call *call, PyObject *args, PyObject *keywords) {
     return result;
 }
 
-ps_call *ps_py_matched_call(PyObject *kernel, PyObject *args, PyObject *keywords) {
-    ps_call *call = ps_call_start(ps_py_kernel_plan(kernel), PS_CALL_RUN);
+ps_call *ps_py_matched_call(ps_call_plan *plan, PyObject *args, PyObject *keywords) {
+    ps_call *call = ps_call_start(plan, PS_CALL_RUN);
     if (call && match(call, args, keywords) < 0) {
         ps_call_release(call);
         return NULL;
@@ -133,7 +133,7 @@ static int plan(chunked_call *self) {
     job->has_depth = depth != Py_None;
     job->chunk_bytes = chunk_bytes;
     job->progress = progress == Py_None ? NULL : Py_NewRef(progress);
-    if (!(self->whole = ps_py_matched_call(kernel, args, keywords)) ||
+    if (!(self->whole = ps_py_matched_call(ps_py_kernel_plan(kernel), args, keywords)) ||
         check_whole(self->whole, job->has_depth) < 0 || start_job(self, devices) < 0 ||
         (job->has_depth && read_depths(job, depth) < 0))
         return -1;
@@ -186,7 +186,7 @@ static PyObject *stop_pieces(PyObject *Py_UNUSED(module), PyObject *capsule) {
     chunked_call *self = PyCapsule_GetPointer(capsule, capsule_name);
     if (!self)
         return NULL;
-    self->job.is_stopped = true;
+    self->job.is_stopped = self->job.is_interrupted = true;
     Py_RETURN_NONE;
 }
 

@@ -8,6 +8,14 @@ bool ps_pieces_can_cut(const ps_call *whole) {
     return domain->rank > 0 && ps_shape_size(ps_domain_counts(domain)) > 0;
 }
 
+bool ps_call_has_unbounded_vout(const ps_call *call) {
+    for (int index = 0; call->plan->vout_count && index < call->signature->param_count; index++)
+        if (ps_call_param(call, index)->role == PS_ROLE_VOUT &&
+            !ps_call_param(call, index)->push_bound)
+            return true;
+    return false;
+}
+
 int ps_pieces_init(ps_pieces *job, ps_call *whole, ps_device *const *devices, int count) {
     job->whole = whole;
     job->shares = PyMem_Calloc((size_t)ps_pieces_param_count(job), sizeof(ps_share));
@@ -34,7 +42,9 @@ void ps_pieces_clear(ps_pieces *job) {
         Py_XDECREF(job->lanes[lane].targets);
     PyMem_Free(job->shares);
     PyMem_Free(job->lanes);
+    ps_call_plan_clear(&job->partial);
     ps_call_plan_clear(&job->merger);
+    ps_call_plan_clear(&job->last_merger);
     Py_XDECREF(job->progress);
     Py_XDECREF(job->fault);
     *job = (ps_pieces){0};
@@ -142,8 +152,8 @@ int ps_pieces_begin(ps_pieces *job) {
     for (int lane = 1; lane < job->lane_count; lane++)
         if (begin_other_lane(job, &job->lanes[lane]) < 0)
             return -1;
-    job->next_piece = job->lane_count;
-    return job->radix ? ps_merger_plan_init(&job->merger, job->whole->plan->kernel) : 0;
+    job->next_piece = job->probe_count ? job->probe_count : job->lane_count;
+    return job->radix ? ps_pieces_plan_merges(job) : 0;
 }
 
 static int join_targets(const ps_pieces *job, int index) {

@@ -36,9 +36,9 @@ typedef struct {
 typedef struct {
     ps_device *device;
     bool has_started, has_ended;
-    double piece_ns; // 0 until it is known.
-    PyObject
-        *targets; // By parameter: its own copies of the scatter targets. NULL in the first lane.
+    double row_ns; // 0 until it is known.
+    // By parameter: its own copies of the scatter targets. NULL in the first lane.
+    PyObject *targets;
 } ps_lane_record;
 
 typedef struct {
@@ -58,14 +58,17 @@ typedef struct {
     int axis;
     int64_t rows, unit; // The most in a piece, and what their number must be a multiple of.
     int64_t group_rows, pieces_per_group, piece_count;
+    // The first pieces may be small ones, which show a device's speed before it takes a large one.
+    int64_t probe_count, probe_rows;
     bool looks_ahead; // A lane may queue a piece before the last has come back.
 
-    int64_t radix;         // How many partial results are merged at once; 0 if there are none.
-    ps_call_plan merger;   // Its `kernel` is NULL until then.
+    int64_t radix; // How many partial results are merged at once; 0 if there are none.
+    // If there are, these make them, merge them into others, and merge them into the result.
+    ps_call_plan partial, merger, last_merger;
     struct ps_pile *piles; // Of partial results.
 
     int64_t next_piece, rows_done;
-    bool is_stopped;
+    bool is_stopped, is_interrupted;
     PyObject *fault; // The first, if the work went on after it.
 } ps_pieces;
 
@@ -96,6 +99,7 @@ int ps_pieces_init(ps_pieces *job, ps_call *whole, ps_device *const *devices, in
 void ps_pieces_clear(ps_pieces *job);
 // False for a domain with no axis or no position, which only an ordinary call can run.
 bool ps_pieces_can_cut(const ps_call *whole);
+bool ps_call_has_unbounded_vout(const ps_call *call);
 // Between planning and work: allocates the results, and copies what they would overwrite.
 int ps_pieces_begin(ps_pieces *job);
 // Once every lane has ended: what the call returns.
@@ -146,9 +150,10 @@ int ps_part_bind(ps_call *part, int index, PyArrayObject *array);
 int ps_part_place(const ps_pieces *job, ps_call *part, const ps_call *residents, bool has_initial);
 // Queues a call that has been placed, as a block of a larger one.
 int ps_part_launch(ps_call *part, const ps_block *block);
-// Uploads and queues a piece. `kept` has a place for each parameter.
+// Uploads and queues a piece. `kept` has a place for each parameter. Sets *is_placed if it gets as
+// far as the launch.
 ps_call *ps_pieces_queue(ps_pieces *job, const ps_call *residents, ps_kept_rows *kept,
-                         ps_piece piece);
+                         ps_piece piece, bool *is_placed);
 // Brings back the host outputs of a call whose launch has ended.
 int ps_part_download(const ps_call *part);
 
@@ -158,7 +163,11 @@ PyArrayObject *ps_pieces_fold_target(ps_pieces *job, int index, ps_piece piece);
 // Notes that it is there, and merges whatever that completes.
 int ps_pieces_merge(ps_pieces *job, const ps_call *residents, ps_piece piece);
 void ps_pieces_drop_partials(ps_pieces *job);
-// *plan starts zeroed, and must be cleared whether or not this succeeds.
-int ps_merger_plan_init(ps_call_plan *plan, ps_kernel *kernel);
+int ps_pieces_plan_merges(ps_pieces *job);
+// *plan starts zeroed, and must be cleared whether or not these succeed.
+// For the reduction `kernel` on part of its domain.
+int ps_partial_plan_init(ps_call_plan *plan, ps_kernel *kernel);
+// For merging the results of that into another such, or with `is_last` into `kernel`'s own.
+int ps_merger_plan_init(ps_call_plan *plan, ps_kernel *kernel, bool is_last);
 
 #endif

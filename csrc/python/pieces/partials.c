@@ -19,12 +19,27 @@ typedef struct {
     int64_t group, level_size, number;
 } place;
 
-int ps_merger_plan_init(ps_call_plan *plan, ps_kernel *kernel) {
-    ps_kernel *merger = NULL;
+int ps_partial_plan_init(ps_call_plan *plan, ps_kernel *kernel) {
     ps_error err;
-    if (ps_py_check(ps_kernel_merger(kernel, &merger, &err), &err) < 0)
+    if (ps_py_check(ps_kernel_unrounded(kernel, &kernel, &err), &err) < 0)
         return -1;
-    return ps_call_plan_init(plan, merger);
+    return ps_call_plan_init(plan, kernel);
+}
+
+int ps_merger_plan_init(ps_call_plan *plan, ps_kernel *kernel, bool is_last) {
+    ps_error err;
+    if ((!is_last && ps_py_check(ps_kernel_unrounded(kernel, &kernel, &err), &err) < 0) ||
+        ps_py_check(ps_kernel_merger(kernel, &kernel, &err), &err) < 0)
+        return -1;
+    return ps_call_plan_init(plan, kernel);
+}
+
+int ps_pieces_plan_merges(ps_pieces *job) {
+    ps_kernel *kernel = job->whole->plan->kernel;
+    if (ps_partial_plan_init(&job->partial, kernel) < 0 ||
+        ps_merger_plan_init(&job->merger, kernel, false) < 0)
+        return -1;
+    return ps_merger_plan_init(&job->last_merger, kernel, true);
 }
 
 static void free_pile(const ps_pieces *job, ps_pile *pile) {
@@ -41,12 +56,16 @@ void ps_pieces_drop_partials(ps_pieces *job) {
     }
 }
 
-static PyArrayObject *new_stack(const ps_share *share, int64_t size) {
+static PyArrayObject *new_stack(const ps_pieces *job, int index, int64_t size) {
+    const ps_share *share = &job->shares[index];
     npy_intp shape[NPY_MAXDIMS];
-    int rank = PyArray_NDIM(share->array);
-    memcpy(shape, PyArray_DIMS(share->array), (size_t)rank * sizeof *shape);
+    int rank = 0;
+    for (; rank < job->whole->launch.domain.rank; rank++)
+        shape[rank] = (npy_intp)job->whole->launch.fold_shape[rank];
+    for (int axis = 0; axis < ps_call_element_rank(job->whole, index); axis++)
+        shape[rank++] = (npy_intp)ps_call_fields(job->whole, index)->lengths[axis];
     shape[share->axis] = (npy_intp)size;
-    PyArray_Descr *dtype = (PyArray_Descr *)Py_NewRef(PyArray_DESCR(share->array));
+    PyArray_Descr *dtype = (PyArray_Descr *)Py_NewRef(PyList_GET_ITEM(job->partial.dtypes, index));
     return (PyArrayObject *)PyArray_Empty(rank, shape, dtype, 0);
 }
 
@@ -62,7 +81,7 @@ static ps_pile *add_pile(ps_pieces *job, place at) {
     pile->size = pile->missing = rest < job->radix ? rest : job->radix;
     for (int index = 0; index < count; index++) {
         if (job->shares[index].kind == PS_SHARE_FOLDED &&
-            !(pile->stacks[index] = new_stack(&job->shares[index], pile->size))) {
+            !(pile->stacks[index] = new_stack(job, index, pile->size))) {
             free_pile(job, pile);
             return NULL;
         }
@@ -131,7 +150,8 @@ static int run_merger(ps_pieces *job, ps_call *call, const ps_call *residents, c
 }
 
 static int merge_pile(ps_pieces *job, const ps_call *residents, const ps_pile *pile, place to) {
-    ps_call *call = ps_call_start(&job->merger, PS_CALL_RUN);
+    ps_call *call =
+        ps_call_start(to.level_size == 1 ? &job->last_merger : &job->merger, PS_CALL_RUN);
     if (!call)
         return -1;
     int result = run_merger(job, call, residents, pile, to);

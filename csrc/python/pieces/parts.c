@@ -3,8 +3,8 @@
 
 #include "python/stream_api.h"
 
-static ps_call *start_part(const ps_pieces *job, ps_device *device) {
-    ps_call *part = ps_call_start(job->whole->plan, PS_CALL_RUN);
+static ps_call *start_part(ps_pieces *job, ps_device *device) {
+    ps_call *part = ps_call_start(job->radix ? &job->partial : job->whole->plan, PS_CALL_RUN);
     if (part) {
         part->launch.device = device;
         part->launch.domain = job->whole->launch.domain;
@@ -174,25 +174,26 @@ int ps_part_launch(ps_call *part, const ps_block *block) {
     return ps_py_check(status, &err);
 }
 
-static int cut_and_queue(cutting *self, const ps_call *residents) {
+static int cut_and_queue(cutting *self, const ps_call *residents, bool *is_placed) {
     cut_domain(self);
     for (int index = 0; index < ps_pieces_param_count(self->job); index++)
         if (cut_argument(self, index) < 0)
             return -1;
     if (ps_part_place(self->job, self->part, residents, !self->job->radix) < 0)
         return -1;
+    *is_placed = true;
     self->part->launch.own_watch = &self->part->watch;
     return ps_part_launch(self->part, &self->block);
 }
 
 ps_call *ps_pieces_queue(ps_pieces *job, const ps_call *residents, ps_kept_rows *kept,
-                         ps_piece piece) {
+                         ps_piece piece, bool *is_placed) {
     cutting self = {.job = job, .piece = piece, .kept = kept};
     self.block.regions = PyMem_Calloc((size_t)ps_pieces_param_count(job), sizeof(ps_region));
     if (!self.block.regions)
         return (ps_call *)PyErr_NoMemory();
     self.part = start_part(job, residents->launch.device);
-    if (self.part && cut_and_queue(&self, residents) < 0) {
+    if (self.part && cut_and_queue(&self, residents, is_placed) < 0) {
         ps_call_release(self.part);
         self.part = NULL;
     }

@@ -12,6 +12,6 @@ int ps_py_pieces_exec(PyObject *module);
 int ps_py_blocks_exec(PyObject *module);
 // Starts a call of `kernel`, and matches a tuple and a dict of arguments to its parameters. All
 // three must outlast it.
-ps_call *ps_py_matched_call(PyObject *kernel, PyObject *args, PyObject *keywords);
+ps_call *ps_py_matched_call(ps_call_plan *plan, PyObject *args, PyObject *keywords);
 
 #endif

@@ -8,10 +8,12 @@ static int64_t capped_product(int64_t a, int64_t b) {
 }
 
 int64_t ps_element_bytes(const ps_call *call, int index) {
+    bool may_be_unrounded = ps_call_param(call, index)->role == PS_ROLE_ACCUMULATOR;
     int64_t total = 0;
     for (int i = 0; i < ps_call_param(call, index)->field_count; i++) {
         const ps_field *field = &ps_call_fields(call, index)[i];
-        int64_t bytes = ps_scalar_bytes(field->scalar);
+        int64_t bytes =
+            ps_scalar_bytes(may_be_unrounded ? ps_arithmetic_scalar(field->scalar) : field->scalar);
         for (int axis = 0; axis < field->rank; axis++)
             bytes = capped_product(bytes, field->lengths[axis] ? field->lengths[axis] : 1);
         total += bytes;
