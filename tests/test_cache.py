@@ -170,6 +170,15 @@ def test_a_process_that_lingers_saves_before_it_is_killed(tmp_path):
     assert len(entries(tmp_path)) == 1
 
 
+def test_exit_compiles_the_first_two_again_and_leaves_the_rest_to_a_later_process(tmp_path, shim):
+    script = "run(1); run(2); run(3)"
+    run_with_cache(tmp_path, script, **shim)
+    assert len(entries(tmp_path)) == 2
+    first_two = "assert calls('CreateProgramWithSource', lambda: (run(1), run(2))) == 0"
+    run_with_cache(tmp_path, FORBID, first_two, script, **shim)
+    assert len(entries(tmp_path)) == 3
+
+
 def test_exit_survives_the_loss_of_the_drivers_own_cache(filled, shim, tmp_path):
     script = "run(3); import shutil; shutil.rmtree(os.environ['POCL_CACHE_DIR'])"
     run_with_cache(filled, script, POCL_CACHE_DIR=tmp_path / "pocl", **shim)

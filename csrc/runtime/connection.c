@@ -179,7 +179,8 @@ void ps_runtime_prepare_exit(void) {
         ps_exit_limit_wait();
         return;
     }
-    int64_t began = ps_now_ns(), saving_ns = 2000000000;
+    int64_t began = ps_now_ns();
+    bool is_given_up = false;
     for (ps_connection *connection = connections; connection; connection = connection->next) {
         if (connection->queue.finished == connection->queue.queued)
             continue;
@@ -189,11 +190,11 @@ void ps_runtime_prepare_exit(void) {
                ps_now_ns() - began < (ps_queue_is_compiling(connection) ? compiler_ns : work_ns))
             ps_sleep_ns(poll_ns);
         if (!end || ps_event_status(connection, end) != PS_CL_COMPLETE)
-            saving_ns = 0;
+            is_given_up = true;
     }
     while (ps_programs_are_building() && ps_now_ns() - began < compiler_ns)
         ps_sleep_ns(poll_ns);
-    ps_saver_finish(saving_ns);
-    if (saving_ns == 0)
+    ps_saver_finish(!is_given_up);
+    if (is_given_up)
         ps_exit_limit_wait();
 }

@@ -12,6 +12,7 @@
 
 enum {
     MOST_HELD_PROGRAMS = 32, // Each keeps the driver's memory for it. A later process saves others.
+    MOST_COMPILED_AT_EXIT = 2, // Enough for a first call, which may need a copy or a count as well.
     LULL_NS = 2000000000,
     NAP_NS = 10000000,
     EXIT_POLL_NS = 200000
@@ -32,7 +33,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // For what follows.
 static job *jobs;                                        // The oldest first.
 static int held_count;
 static bool has_thread, is_exiting;
-static int64_t last_start_ns; // When exiting.
+static int compiles_left; // When exiting.
 
 static ps_bytes fetch_binary(const ps_cl_api *cl, ps_cl_program program) {
     ps_bytes binary = {0};
@@ -62,12 +63,20 @@ static bool is_stored(const ps_cache_slot *slot) {
     return is_there;
 }
 
+static void count_compile(void) {
+    pthread_mutex_lock(&lock);
+    compiles_left -= is_exiting;
+    pthread_mutex_unlock(&lock);
+}
+
 static void save(void *subject) {
     job *task = subject;
     if (!ps_cache_prepare(&task->slot))
         return;
-    if (task->held && !is_stored(&task->slot) && can_complete_binary(task))
+    if (task->held && !is_stored(&task->slot) && can_complete_binary(task)) {
         task->binary = fetch_binary(task->cl, task->held);
+        count_compile();
+    }
     if (task->binary.data)
         ps_cache_store(&task->slot, task->binary);
 }
@@ -83,7 +92,7 @@ static void free_job(job *task) {
 // Takes the first job that may start now. Sets *is_over if the thread is to end.
 static job *take_job(bool is_lull, bool *is_over) {
     pthread_mutex_lock(&lock);
-    bool may_compile = is_exiting ? ps_now_ns() < last_start_ns : is_lull;
+    bool may_compile = is_exiting ? compiles_left > 0 : is_lull;
     job **link = &jobs;
     while (*link && (*link)->held && !may_compile)
         link = &(*link)->next;
@@ -157,12 +166,12 @@ void ps_saver_add(const ps_program *program) {
         free_job(task);
 }
 
-void ps_saver_finish(int64_t patience_ns) {
-    const int64_t compiler_ns = 20000000000;
+void ps_saver_finish(bool may_compile) {
+    const int64_t deadline_ns = ps_now_ns() + 20000000000;
     pthread_mutex_lock(&lock);
     is_exiting = true;
-    last_start_ns = ps_now_ns() + patience_ns;
-    while (has_thread && ps_now_ns() < last_start_ns + compiler_ns) {
+    compiles_left = may_compile ? MOST_COMPILED_AT_EXIT : 0;
+    while (has_thread && ps_now_ns() < deadline_ns) {
         pthread_mutex_unlock(&lock);
         ps_sleep_ns(EXIT_POLL_NS);
         pthread_mutex_lock(&lock);

@@ -13,8 +13,8 @@ static inline void ps_saver_hold_back(void) {
     atomic_store_explicit(&ps_driver_is_wanted, true, memory_order_relaxed);
 }
 
-// For exit. Saves what is left, but has the driver start to compile only during `patience_ns`.
-// Nothing is saved afterwards. It needs no lock.
-void ps_saver_finish(int64_t patience_ns);
+// For exit. Saves what is left, but of programs that must be compiled again only the oldest few,
+// or none. Nothing is saved afterwards. It needs no lock.
+void ps_saver_finish(bool may_compile);
 
 #endif
