@@ -159,18 +159,35 @@ static bool ask_loader(ps_drivers *drivers, const char *name) {
     return list != NULL;
 }
 
+// From version 2 of cl_khr_icd, a loader calls through a second table, which it gives the platform
+// and which each object copies when it is made. A loader that comes later, as PyOpenCL's may, would
+// crash on our objects, so until one does, the driver's own table stands in.
+static void stand_in_for_loader(ps_cl_platform id, void *(*find)(const char *)) {
+    const uint64_t version_2_tag = sizeof(void *) == 8 ? 0x4F50454E434C3331 : 0x434C3331;
+    void ***tables = (void ***)id;
+    if ((uintptr_t)tables[0][0] != version_2_tag || tables[1])
+        return;
+    int32_t (*set_table)(ps_cl_platform, void *) =
+        (int32_t(*)(ps_cl_platform, void *))find("clIcdSetPlatformDispatchDataKHR");
+    if (set_table)
+        set_table(id, tables[0]);
+}
+
 static void ask_driver(ps_drivers *drivers, const char *name, void *library) {
     void *(*find)(const char *) =
         (void *(*)(const char *))dlsym(library, "clGetExtensionFunctionAddress");
     void *list = find ? find("clIcdGetPlatformIDsKHR") : NULL;
     if (!list)
         list = dlsym(library, "clIcdGetPlatformIDsKHR");
+    int first = drivers->count;
     if (list)
         add_platforms(drivers, name, (ps_cl_list_platforms)list, NULL);
     else
         ps_drivers_note_problem(drivers, name,
                                 "correct or remove the .icd file or variable that names it",
                                 "it is not an OpenCL driver");
+    for (int i = first; find && i < drivers->count; i++)
+        stand_in_for_loader(drivers->platforms[i].id, find);
 }
 
 // A guessed name that leads to no file is not a problem.
