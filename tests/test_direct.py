@@ -39,6 +39,9 @@ def test_only_brief_launches_qualify():
     assert directly(lambda: KERNELS.step(1, np.zeros(9, "u4"))) == 1
     assert directly(lambda: KERNELS.total(small)) >= 1
     assert directly(lambda: KERNELS.step(1, large, large)) == 0
+    waves = ps.compile("kernel void waves(float x<>, out float r<>) { r = exp(sin(x)); }").waves
+    assert directly(lambda: waves(ps.zeros(1000))) == 1
+    assert directly(lambda: waves(ps.zeros(16_000))) == 0
     assert directly(lambda: endless(np.zeros(4, "u4"))) == 0
 
 

@@ -109,12 +109,19 @@ static ps_status enqueue(ps_run *run, ps_dispatch dispatch, ps_buffer **buffers,
                            : ps_program_enqueue(run->program, &dispatch, err);
 }
 
-// Past any limit if it has a loop.
+// In simple operations. A loop is past any limit.
+static int64_t cost_of(const ir_inst *inst) {
+    enum { SLOW_MATH_OPERATIONS = 32 };
+    if (inst->op == IR_MATH && !ir_is_cheap_math((ir_math)inst->detail.kind))
+        return SLOW_MATH_OPERATIONS;
+    return inst->op == IR_LOOP ? BRIEF_OPERATIONS : 1;
+}
+
 static int64_t count_operations(const ir_function *function) {
     int64_t count = 0;
     if (function)
         IR_FOR_EACH (inst, function)
-            count += inst->op == IR_LOOP ? BRIEF_OPERATIONS : 1;
+            count += cost_of(inst);
     return count;
 }
 
