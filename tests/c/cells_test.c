@@ -11,7 +11,7 @@ static const char *const CELL =
     "#define GLUE(a, b) a ## b \\\n  /* more */\n#define END }\n"
     "struct Pair { int a[2]; float b; };\n"
     "float bottom(float x) { for (;;) switch ((int)x) { default: return x; case 1: break; } }\n"
-    "int n; // Not this.\n// First.\n  /* Second. */\n"
+    "enum { N }; // Not this.\n// First.\n  /* Second. */\n"
     "kernel void GLUE(t, op)(Pair p<>, out float y<>) { y = middle(p) * TWO; END";
 
 static bool read_cell(void *user, const char *path, const void **bytes, size_t *size) {
