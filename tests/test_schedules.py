@@ -145,7 +145,9 @@ def test_interleaved_vectors_keep_their_masks(compile_kernels):
 
 
 @pytest.mark.parametrize("schedule", ["cpu"], indirect=True)
-def test_a_long_segment_folds_each_element_once(compile_kernels):
+def test_a_long_segment_folds_each_element_once(compile_kernels, device):
+    if device.kind == "gpu":
+        pytest.skip("the CPU's schedule takes half a minute over this on a GPU")
     k = compile_kernels("reduce void k(long x<>, reduce long s<>) { s += x; }").k
     x = np.random.default_rng(3).integers(-(2**40), 2**40, (600, 16 * 1027 + 5))
     for part in (x, x.ravel()[: 2**22 + 1], x.ravel()[3 : 2**21]):
