@@ -123,6 +123,16 @@ def test_clamps_that_build_on_each_other_translate_at_once(compile_kernels):
     assert "__kernel" in kernel.opencl(30, np.zeros(4, "int32"), domain=64)
 
 
+def test_the_code_for_a_deep_nest_grows_in_proportion(compile_kernels):
+    def code_length(depth):
+        level = "for (int k{1} = 0; k{1} < g[k{0}]; k{1}++) {{ o += g[k{1} + 1];"
+        body = "int k0 = 0;" + "".join(level.format(i, i + 1) for i in range(depth)) + "}" * depth
+        kernel = compile_kernels(f"kernel void k(int g[], out int o<>) {{ {body} }}").k
+        return len(kernel.opencl(np.zeros(4, "int32"), domain=64))
+
+    assert code_length(60) < 2.5 * code_length(30)
+
+
 def test_writes_in_a_loop_are_still_checked(compile_kernels):
     kernel = compile_kernels("""
         kernel void mark(int a, int b, out int rows[][]) {

@@ -3,6 +3,9 @@
 #include "compiler/ir/bounds.h"
 #include "compiler/ir/passes.h"
 
+// Each twin round a loop means one more copy of it.
+enum { MAX_NESTED_TWINS = 4 };
+
 // What the twin of `loop` may take for granted about an instruction.
 typedef struct {
     const ir_inst *loop;
@@ -18,6 +21,7 @@ typedef struct {
     bool *is_subscript, *is_check; // A check is a condition whose failure is a fault.
     bool *is_in_twin;              // Of a loop: its twin is being copied.
     assumption *assumed;
+    int twin_depth;
     bool is_in_general_loop, has_versions;
 } versioner;
 
@@ -109,7 +113,9 @@ static ir_inst *version(versioner *self, const ir_counted_loop *counted) {
     self->has_versions = true;
     ir_inst *choice = ir_open(&rewriter->builder, IR_IF, ir_emit_conditions(&prover));
     self->is_in_twin[loop->id] = true;
+    self->twin_depth++;
     ir_copy(rewriter, loop);
+    self->twin_depth--;
     self->is_in_twin[loop->id] = false;
     ir_otherwise(&rewriter->builder, choice);
     self->is_in_general_loop = true;
@@ -142,8 +148,8 @@ static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
     if (assumed.loop && self->is_in_twin[assumed.loop->id])
         return copy_assuming(rewriter, old, assumed);
     ir_counted_loop counted;
-    if (!self->is_in_general_loop && ir_find_counter(&self->hoister, old, &counted) &&
-        ir_can_copy(old->body))
+    if (!self->is_in_general_loop && self->twin_depth < MAX_NESTED_TWINS &&
+        ir_find_counter(&self->hoister, old, &counted) && ir_can_copy(old->body))
         return version(self, &counted);
     return ir_copy(rewriter, old);
 }
