@@ -39,6 +39,7 @@ FIRST_USE = """
     ],
 )
 def test_errors_have_both_bases_and_pickle(error, builtin):
+    assert type(error.__new__(error)) is error  # As Dask rebuilds one, through tblib.
     restored = pickle.loads(pickle.dumps(error("why")))
     assert type(restored) is error and str(restored) == "why"
     assert isinstance(restored, ps.Error) and isinstance(restored, builtin)

@@ -8,7 +8,8 @@ typedef struct {
 } error_class;
 
 static int add_class(PyObject *module, const error_class *row, PyObject *base) {
-    PyObject *bases = PyTuple_Pack(row->builtin ? 2 : 1, base, row->builtin);
+    // The built-in goes first: MemoryError.__new__, which tblib's pickles call, insists on it.
+    PyObject *bases = row->builtin ? PyTuple_Pack(2, row->builtin, base) : PyTuple_Pack(1, base);
     if (!bases)
         return -1;
     *row->place = PyErr_NewExceptionWithDoc(row->name, row->doc, bases, NULL);
