@@ -5,7 +5,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from processes import run_python
+from processes import SPIN, run_python
 
 pytest_plugins = ["shim"]
 
@@ -177,6 +177,20 @@ def test_exit_compiles_the_first_two_again_and_leaves_the_rest_to_a_later_proces
     first_two = "assert calls('CreateProgramWithSource', lambda: (run(1), run(2))) == 0"
     run_with_cache(tmp_path, FORBID, first_two, script, **shim)
     assert len(entries(tmp_path)) == 3
+
+
+def test_a_kernel_whose_first_launch_is_slow_to_start_is_saved(tmp_path, shim):
+    script = """
+        add = ps.compile("kernel void add(int x<>, out int r<>) { r = x + 1; }").add
+        x = ps.stream([1, 2], "int32")
+        for _ in range(3):
+            spin(1_000_000_000, ps.empty(1, "uint32"))
+        add(x)
+        time.sleep(2.2)  # The saver sees a lull, but PoCL has yet to compile `add`.
+        ps.sync()
+    """
+    run_with_cache(tmp_path, SPIN, script, **shim)
+    assert len(entries(tmp_path)) == 2
 
 
 def test_exit_survives_the_loss_of_the_drivers_own_cache(filled, shim, tmp_path):

@@ -53,6 +53,7 @@ typedef struct {
 
 static bool event_is_over(void *subject) {
     event_watch *watch = subject;
+    ps_saver_hold_back();
     watch->status = ps_event_status(watch->connection, watch->event);
     return watch->status <= PS_CL_COMPLETE;
 }

@@ -14,6 +14,7 @@ enum {
     MOST_HELD_PROGRAMS = 32, // Each keeps the driver's memory for it. A later process saves others.
     MOST_COMPILED_AT_EXIT = 2, // Enough for a first call, which may need a copy or a count as well.
     LULL_NS = 2000000000,
+    MOST_PASSES = 30, // Lulls that a program is given to be launched in. Some never are.
     NAP_NS = 10000000,
     EXIT_POLL_NS = 200000
 };
@@ -24,6 +25,7 @@ typedef struct job {
     ps_bytes binary;
     const ps_cl_api *cl;
     ps_cl_program held; // Instead of the binary, from PoCL.
+    int passes;
     char kernel_names[PS_MAX_ENTRIES][PS_DRIVER_NAME_BYTES];
 } job;
 
@@ -89,12 +91,17 @@ static void free_job(job *task) {
     free(task);
 }
 
+// A first launch may be queued behind long work, or take longer than a lull to compile.
+static bool is_too_early(job *task) {
+    return !is_exiting && !can_complete_binary(task) && ++task->passes < MOST_PASSES;
+}
+
 // Takes the first job that may start now. Sets *is_over if the thread is to end.
 static job *take_job(bool is_lull, bool *is_over) {
     pthread_mutex_lock(&lock);
     bool may_compile = is_exiting ? compiles_left > 0 : is_lull;
     job **link = &jobs;
-    while (*link && (*link)->held && !may_compile)
+    while (*link && (*link)->held && (!may_compile || is_too_early(*link)))
         link = &(*link)->next;
     job *task = *link;
     if (task) {
@@ -113,7 +120,10 @@ static void *run_saver(void *unused) {
     for (bool is_over = false; !is_over;) {
         if (atomic_exchange(&ps_driver_is_wanted, false) || ps_programs_are_building())
             wanted_ns = ps_now_ns();
-        job *task = take_job(ps_now_ns() - wanted_ns > LULL_NS, &is_over);
+        bool is_lull = ps_now_ns() - wanted_ns > LULL_NS;
+        job *task = take_job(is_lull, &is_over);
+        if (is_lull && !task)
+            wanted_ns = ps_now_ns();
         if (task) {
             ps_run_keeping_signal_handlers(save, task);
             free_job(task);

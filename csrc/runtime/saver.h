@@ -7,7 +7,7 @@
 // Call on the builder's thread, for a program that it has just built from source.
 void ps_saver_add(const ps_program *program);
 
-// Says that the driver has been given work, which saving should not get in the way of.
+// Says that the driver has work, which saving should not get in the way of.
 extern atomic_bool ps_driver_is_wanted;
 static inline void ps_saver_hold_back(void) {
     atomic_store_explicit(&ps_driver_is_wanted, true, memory_order_relaxed);
