@@ -67,11 +67,13 @@ class TestSampling:
         assert ps.lib.map_coordinates(IMAGE, [*map(ps.stream, points)], output, order=1) is output
         assert_same(output, ndimage.map_coordinates(IMAGE, points, order=1))
 
-    def test_bilinear_and_trilinear(self):
-        for function, grid in (ps.lib.bilinear, IMAGE), (ps.lib.trilinear, VOLUME):
-            points = points_around(grid.shape)
-            expected = ndimage.map_coordinates(grid, points, order=1, mode="nearest")
-            assert_same(function(grid, points[::-1].T), expected)
+    @pytest.mark.parametrize(
+        "name, grid, real", [("bilinear", IMAGE, "f4"), ("trilinear", VOLUME.astype("c16"), "f8")]
+    )
+    def test_points_with_x_first(self, name, grid, real):
+        points = points_around(grid.shape, real)
+        expected = ndimage.map_coordinates(grid, points, order=1, mode="nearest")
+        assert_same(getattr(ps.lib, name)(grid, ps.stream(points)[::-1].T), expected)
 
     def test_errors(self):
         with pytest.raises(ValueError, match="to be 1, got 3; .* pass order=1"):

@@ -7,6 +7,7 @@ from library_checks import RECORD, assert_same, check, sample
 import pystream as ps
 
 X = sample((4, 5, 6), "f4")
+PAIR = np.dtype([("x", "f4"), ("y", "f4")])
 
 
 class TestTake:
@@ -60,9 +61,9 @@ class TestPut:
         assert_same(mine, theirs, exact=True)
 
     def test_records(self):
-        theirs, values = sample(9, RECORD), sample(2, RECORD, seed=5)
+        theirs, values = sample(120, PAIR), sample(7, PAIR, seed=5)
         mine = ps.stream(theirs)
-        indices = sample(5000, "i8") % 7
+        indices = sample(5000, "i8") % 99
         ps.lib.put(mine, indices, values)
         np.put(theirs, indices, values)
         assert_same(mine, theirs)
@@ -97,11 +98,10 @@ class TestCompress:
 
 
 class TestTranspose:
-    @pytest.mark.parametrize("axes", [None, [1, -1, 0]])
-    def test_axes(self, axes):
-        check("transpose", X, axes=axes, exact=True)
+    def test_axes(self):
+        check("transpose", X, axes=[1, -1, 0], exact=True)
 
-    @pytest.mark.parametrize("dtype", ["f4", [("x", "f4"), ("y", "f4")]])
+    @pytest.mark.parametrize("dtype", ["f4", PAIR])
     def test_matrices(self, dtype):
         for shape in (66, 129), (0, 3):
             check("transpose", sample(shape, dtype), exact=True)

@@ -61,9 +61,9 @@ class TestSparse:
         matrix, x = sparse_matrix("f4", density), sample(200, "f4")
         assert_same(ps.lib.spmv(matrix, x), matrix @ x)
 
-    @pytest.mark.parametrize("dtypes", [("i4", "f8"), ("f4", "c8")])
-    def test_dtypes(self, dtypes):
-        matrix, x = sparse_matrix(dtypes[0]), sample(200, dtypes[1])
+    @pytest.mark.parametrize("stored, dense, shape", [("i4", "f8", 200), ("f4", "c8", (200, 3))])
+    def test_dtypes(self, stored, dense, shape):
+        matrix, x = sparse_matrix(stored), sample(shape, dense)
         assert_same(ps.lib.spmv(matrix, x), matrix @ x)
 
     def test_a_matrix_kept_on_the_device(self, device):

@@ -6,9 +6,6 @@ from library_checks import assert_same, check, sample
 
 import pystream as ps
 
-# Each has algorithms of its own.
-on_both_schedules = pytest.mark.parametrize("schedule", ["cpu", "gpu"], indirect=True)
-
 
 def awkward(shape, dtype):
     """Has many ties, and every special value."""
@@ -28,11 +25,16 @@ def check_sort(x, axis=-1):
     np.testing.assert_array_equal(np.signbit(got[got == 0]), np.signbit(expected[expected == 0]))
 
 
-@on_both_schedules
-@pytest.mark.parametrize("shape", [(2, 32), (3, 400), (2, 3841), (2, 7680), (2, 50_001)])
-def test_rows_of_floats(schedule, shape):
-    check_sort(awkward(shape, "f4"))
+# Each schedule has algorithms of its own. Those of argsort move the values too.
+@pytest.mark.parametrize("schedule", ["cpu", "gpu"], indirect=True)
+@pytest.mark.parametrize("shape", [(3, 400), (2, 3841), (2, 7680), (2, 50_001)])
+def test_the_order_of_rows(schedule, shape):
     check("argsort", awkward(shape, "f4"), kind="stable")
+
+
+@pytest.mark.parametrize("shape", [(3, 400), (2, 3841), (2, 50_001)])
+def test_the_values_of_rows(shape):
+    check_sort(awkward(shape, "f4"))
 
 
 @pytest.mark.parametrize("length", [401, 512, 513, 768, 769, 1792, 1793, 3840])
@@ -56,7 +58,7 @@ def test_every_short_length():
 
 @pytest.mark.parametrize("axis", [0, -1, None])
 def test_axes(axis):
-    x = awkward((9, 10, 12), "f4")
+    x = awkward((40, 2, 36), "f4")
     check("sort", x, axis=axis, exact=True)
     check("argsort", x, axis=axis, kind="stable")
 

@@ -15,7 +15,7 @@ import pystream as ps
 from pystream._interop import import_dlpack
 from pystream._shipped import kernel_file
 
-Data: TypeAlias = ps.Stream | ArrayLike
+Data: TypeAlias = ps.Stream | ArrayLike | Sequence[ps.Stream | ArrayLike]
 Array: TypeAlias = ps.Stream | NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None

@@ -79,7 +79,7 @@ def convolve2d(
 
 def map_coordinates(
     input: Data,
-    coordinates: Data | list[Data] | tuple[Data, ...],
+    coordinates: Data,
     output: DTypeLike | Array | None = None,
     order: int = 3,
     mode: str = "constant",
