@@ -265,9 +265,8 @@ def _array_function(_: Stream, function: Any, types: Any, args: Any, options: An
         return on_host(*args, **options)
     if name in _WITHOUT_VALUES and args and type(args[0]) is Stream:
         return function(_stand_in(args[0]), *args[1:], **options)
-    if (name in _WRITERS and args and type(args[0]) is Stream) or type(
-        options.get("out")
-    ) is Stream:
+    target = args[0] if name in _WRITERS and args else options.get("out", options.get("dst"))
+    if type(target) is Stream:
         raise _refuse(f"np.{function.__name__} into a stream")
     if name not in _FOR_THE_HOST | _WITHOUT_VALUES:
         warnings.warn(

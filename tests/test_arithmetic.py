@@ -372,3 +372,9 @@ def test_streams_are_still_keys():
         assert numbers[stream] == weak_numbers[stream] == n and stream in weak_set
     assert ps.zeros(3) not in weak_set
     same(streams[1] == streams[1], [False] * 3)
+    with pytest.raises(ps.ShapeError):
+        bool(streams[0] == streams[0])
+    weak_set.add(nan := streams[1][:1])
+    assert nan in weak_set and not nan == nan  # noqa: SIM201
+    weak_set.remove(nan)
+    assert weak_numbers.pop(streams[1]) == 1 and weak_set == weakref.WeakSet(streams)

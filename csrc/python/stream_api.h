@@ -27,8 +27,6 @@ int ps_py_array_shape(PyArrayObject *array, int64_t *shape);
 enum { PS_PY_OPERATOR_SLOTS = 34 };
 extern const PyType_Slot ps_py_stream_operators[PS_PY_OPERATOR_SLOTS];
 extern PyMethodDef ps_py_stream_numpy_methods[]; // It ends with an empty row.
-// Whether this is the `s == s` by which a weak container is finding its key.
-bool ps_py_stream_is_self_comparison(PyObject *self);
 
 int ps_py_stream_type_exec(PyObject *module);
 int ps_py_constructors_exec(PyObject *module);

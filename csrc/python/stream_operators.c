@@ -93,37 +93,22 @@ static int contains(PyObject *self, PyObject *value) {
     return result;
 }
 
-// A weak set or dictionary finds its key by bool(s == s), with no test of identity first. So the
-// latest such result, for a stream that is weakly referenced, is true as a whole.
-static PyObject *latest_self_comparison; // A weak reference.
-
-bool ps_py_stream_is_self_comparison(PyObject *self) {
-    if (!latest_self_comparison || !((ps_py_stream *)self)->weak_references)
-        return false;
-    PyObject *latest = PyObject_CallNoArgs(latest_self_comparison);
-    Py_XDECREF(latest);
-    return latest == self;
-}
-
-static PyObject *compare_weak_key(handler *equal, PyObject *self) {
-    const ps_py_stream *stream = (ps_py_stream *)self;
-    if (!ps_py_stream_peek(stream) || stream->dtype->type_num == NPY_VOID)
-        Py_RETURN_TRUE;
-    PyObject *result = operate(equal, self, self);
-    PyObject *reference = result ? PyWeakref_NewRef(result, NULL) : NULL;
-    if (reference)
-        Py_XSETREF(latest_self_comparison, reference);
-    else
-        Py_CLEAR(result);
-    return result;
+// A dict tests a key for identity first. The standard weak containers go straight to bool(s == s),
+// and only the module that is asking tells that from a user's comparison.
+static bool is_asked_by_weak_container(void) {
+    PyObject *globals = PyEval_GetGlobals();
+    PyObject *module = globals ? PyDict_GetItemString(globals, "__name__") : NULL;
+    return module && PyUnicode_Check(module) &&
+           (PyUnicode_CompareWithASCIIString(module, "weakref") == 0 ||
+            PyUnicode_CompareWithASCIIString(module, "_weakrefset") == 0);
 }
 
 static PyObject *compare(PyObject *self, PyObject *other, int comparison) {
     static handler handlers[] = {[Py_LT] = {"less", NULL},    [Py_LE] = {"less_equal", NULL},
                                  [Py_EQ] = {"equal", NULL},   [Py_NE] = {"not_equal", NULL},
                                  [Py_GT] = {"greater", NULL}, [Py_GE] = {"greater_equal", NULL}};
-    if (comparison == Py_EQ && self == other && ((ps_py_stream *)self)->weak_references)
-        return compare_weak_key(&handlers[Py_EQ], self);
+    if (comparison == Py_EQ && self == other && is_asked_by_weak_container())
+        Py_RETURN_TRUE;
     return operate(&handlers[comparison], self, other);
 }
 

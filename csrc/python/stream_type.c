@@ -205,8 +205,6 @@ static PyObject *stream_complex(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 }
 
 static int stream_bool(PyObject *self) {
-    if (ps_py_stream_is_self_comparison(self))
-        return 1;
     if (ps_py_stream_peek(as_stream(self)) && ps_py_stream_size(as_stream(self)) != 1) {
         PyErr_Format(ps_py.shape_error,
                      "only a stream of one element has a truth value, unlike %R; use its any() or "
