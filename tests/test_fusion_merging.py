@@ -53,6 +53,23 @@ class TestMerging:
         (total, most), names = launches_of(both, x)
         assert (total.numpy(), most.numpy(), names) == ((X**2).sum(), 36, ["square+total+most"])
 
+    def test_a_named_intermediate_is_stored_by_the_same_launch(self, x, y):
+        @ps.fuse
+        def both():
+            mixed = m.saxpy(2, x, y)
+            squared = m.square(mixed)
+            return other.total(squared), squared
+
+        (total, squared), names = launches_of(both)
+        assert (total, names) == (SQUARES.sum(), ["saxpy+square+total"])
+        assert_array_equal(squared.numpy(), SQUARES)
+
+    @pytest.mark.parametrize("function", [lambda x: (x * x).sum(), lambda x: ps.lib.sum(x * x)])
+    def test_operators_merge_into_the_librarys_sum(self, function):
+        total, peak = peak_of(ps.fuse(function), X)
+        assert total == (X**2).sum()
+        assert peak < 2
+
     def test_a_scatter_takes_in_its_producer(self, x):
         counts, names = launches_of(ps.fuse(lambda: other.tally(m.square(x), ps.zeros(37, "i4"))))
         assert_array_equal(counts.numpy(), np.bincount((X**2).astype(int)))

@@ -33,6 +33,21 @@ static bool is_lone_element(const ps_call *call, int index) {
     return call->returns_scalars && ps_call_param(call, index)->role == PS_ROLE_ACCUMULATOR;
 }
 
+// From Python 3.14 the caller's stack may only borrow a variable's reference, so the count cannot
+// tell the two apart. The interpreter can, once the operand's own references are set aside.
+static bool may_be_temporary(PyObject *given) {
+#if PY_VERSION_HEX >= 0x030E0000
+    Py_DECREF(given);
+    Py_DECREF(given);
+    bool is_temporary = PyUnstable_Object_IsUniqueReferencedTemporary(given);
+    Py_INCREF(given);
+    Py_INCREF(given);
+    return is_temporary;
+#else
+    return given != NULL;
+#endif
+}
+
 void ps_call_advise_fusion(const ps_call *call) {
     if (!ps_fusion_is_recording())
         return;
@@ -44,7 +59,7 @@ void ps_call_advise_fusion(const ps_call *call) {
         else if (!flushes && operand->array && ps_call_can_share_memory(call))
             ps_buffer_mark_extra(call->arguments[index].buffer);
         else if (flushes && ps_call_was_given(call, index, PS_ROLE_INPUT) &&
-                 operand->given == (PyObject *)operand->stream)
+                 operand->given == (PyObject *)operand->stream && may_be_temporary(operand->given))
             ps_py_expect_release(operand->stream, REFERENCES_TO_A_TEMPORARY);
     }
 }

@@ -92,9 +92,10 @@ static PyObject *flush_fused(PyObject *Py_UNUSED(module), PyObject *cause) {
 }
 
 static PyObject *expect_release(PyObject *Py_UNUSED(module), PyObject *object) {
-    // The wrapper's parameter and our argument; before 3.11, the stack of the wrapper's caller too.
+    // The wrapper's parameter; before 3.14 our argument; before 3.11 the stack of its caller too.
+    enum { REFERENCES = 1 + (PY_VERSION_HEX < 0x030E0000) + (PY_VERSION_HEX < 0x030B0000) };
     if (ps_py_is_stream(object))
-        ps_py_expect_release((ps_py_stream *)object, PY_VERSION_HEX < 0x030B0000 ? 3 : 2);
+        ps_py_expect_release((ps_py_stream *)object, REFERENCES);
     Py_RETURN_NONE;
 }
 
