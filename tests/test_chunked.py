@@ -282,7 +282,8 @@ class TestPlainCalls:
     def test_pushes_that_prove_too_many_are_taken_in_pieces(self):
         x = whole_numbers(100, "int32", 0, 60)
         with limited(6000):
-            assert_array_equal(m.repeat(x), np.repeat(np.arange(100), x))
+            for repeat in (m.repeat, ps.fuse(lambda x: m.repeat(x))):
+                assert_array_equal(repeat(x), np.repeat(np.arange(100), x))
             with pytest.raises(ps.OutOfMemoryError, match="'v'"):
                 m.repeat(np.int32([1, 1000]))
 

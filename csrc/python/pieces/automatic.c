@@ -3,6 +3,7 @@
 #include "python/pieces/job.h"
 
 #include "runtime/faults.h"
+#include "runtime/fusion/fusion.h"
 
 enum { LEAST_OVERLAPPED_BYTES = 192 << 20 };
 
@@ -171,7 +172,9 @@ static PyObject *plan_and_run(ps_pieces *job) {
     ps_call *call = job->whole;
     bool could_be_whole = fits(call->launch.device, demand_of(call));
     if (could_be_whole && ps_call_has_unbounded_vout(call)) { // Only trying can tell.
+        int paused = ps_fusion_pause(); // Or a vout would get its buffer before its memory.
         PyObject *results = run_whole(call);
+        ps_fusion_resume(paused);
         if (results || !found_no_room_to_push(call))
             return results;
         PyErr_Clear();
