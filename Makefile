@@ -52,7 +52,7 @@ bench: $(VENV)/has-bench ready
 	$(VENV_PYTHON) -m benchmarks $(ARGS)
 
 # The other test files are about the host's side, and would mostly start processes or build nothing.
-SIMULATED ?= builtins defined_behaviour domains groups maps overlap recipes reduction_calls \
+SIMULATED ?= builtins defined_behaviour domains groups loops maps overlap recipes reduction_calls \
     reductions scatter schedules structs translation_edges views vout wild_subscripts
 
 simulate: $(VENV)/has-test
