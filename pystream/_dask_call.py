@@ -4,24 +4,23 @@ from __future__ import annotations
 
 import copy
 import math
-import operator
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask.base import tokenize
+from dask.base import is_dask_collection, tokenize
 from numpy.lib.stride_tricks import as_strided
 
 from pystream import _blocks
 from pystream._core import ArgumentError, Kernel, ShapeError, Stream
+from pystream._dask_cuts import ELEMENTWISE, choose_chunks, only_where_cut, read_halos
 from pystream._dask_graph import Span, cut_axis
 
 _untyped: Any = da  # For its functions that have no annotations.
 
 _OPTIONS = ("domain", "axis", "keepdims", "initial", "resize")
-_ELEMENTWISE = ("input", "output")
 
 
 @dataclass
@@ -55,18 +54,13 @@ def read_call(
     lazy = {name: value for name, value in given.items() if isinstance(value, da.Array)}
     _check_targets(kernel, parameters, given)
 
-    cuts = _choose_chunks(kernel, parameters, survey, lazy, chunks)
+    cuts = choose_chunks(kernel, parameters, survey, lazy, chunks)
     domain = zip(survey.start, survey.step, survey.count, strict=True)
     positions = [range(start, start + step * count, step) for start, step, count in domain]
     spans = [*map(cut_axis, cuts, positions)]
-    gathers = {
-        name: np.shape(given[name])[: parameter.array_rank]
-        for name, parameter in parameters.items()
-        if parameter.role == "gather"
-    }
     halos = {
-        name: _only_where_cut(halo, spans)
-        for name, halo in _read_halos(kernel, depth, survey.shape, gathers, lazy).items()
+        name: only_where_cut(halo, spans)
+        for name, halo in read_halos(kernel, parameters, survey, lazy, depth).items()
     }
     values, arrays = {}, dict(lazy)
     for name in given.keys() - lazy.keys():
@@ -75,12 +69,23 @@ def read_call(
             values[name] = copy.deepcopy(given[name])
         else:
             arrays[name] = _from_host(
-                given[name], survey, cuts if role in _ELEMENTWISE else (), name
+                given[name], survey, cuts if role in ELEMENTWISE else (), name
             )
     values, arrays = dict(sorted(values.items())), dict(sorted(arrays.items()))
-    options = copy.deepcopy(options)
+    options = {name: _map_leaves(_snapshot, value) for name, value in options.items()}
     token = tokenize(kernel.__reduce__()[1], values, arrays, options, halos, repr(spans))
     return Call(kernel, parameters, survey, options, values, arrays, halos, spans, token)
+
+
+def _map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
+    if not isinstance(value, (tuple, list)):
+        return function(value)
+    leaves = [_map_leaves(function, each) for each in value]
+    return leaves if isinstance(value, list) else tuple(leaves)
+
+
+def _snapshot(value: Any) -> Any:
+    return value if isinstance(value, da.Array) else copy.deepcopy(value)
 
 
 def _survey(
@@ -93,16 +98,21 @@ def _survey(
     """Makes every check of an ordinary call. Also gives the arguments by name."""
     originals: dict[int, da.Array] = {}
 
-    def stand_in(value: Any) -> Any:
-        if not isinstance(value, da.Array):
+    def stand_in(value: Any, where: str) -> Any:
+        if not is_dask_collection(value):
             return value.numpy() if isinstance(value, Stream) else value
-        _check_array(kernel, value)
+        _check_array(f"kernel '{kernel.name}', {where}", value)
         blank = as_strided(np.zeros(1, value.dtype), value.shape, [0] * value.ndim)
         originals[id(blank)] = value
         return blank
 
-    args = [stand_in(value) for value in args]
-    named = {name: stand_in(value) for name, value in named.items()}
+    def stand_in_seed(value: Any) -> Any:
+        return stand_in(value, "initial=")[()] if is_dask_collection(value) else value
+
+    args = [stand_in(value, f"argument {number}") for number, value in enumerate(args, 1)]
+    named = {name: stand_in(value, f"parameter '{name}'") for name, value in named.items()}
+    if "initial" in options:
+        options = options | {"initial": _map_leaves(stand_in_seed, options["initial"])}
     if "domain" not in options:
         # This domain suits any arguments, so it tells which parameter each one goes to.
         probe = {**options, "domain": ...} | ({"axis": ()} if "axis" in options else {})
@@ -129,15 +139,20 @@ def _default_domain(
     return {}
 
 
-def _check_array(kernel: Kernel, array: da.Array) -> None:
+def _check_array(where: str, array: Any) -> None:
+    if not isinstance(array, da.Array):  # NumPy would compute all of it, here and now.
+        raise ArgumentError(
+            f"{where}: expected a Dask array, got a lazy {type(array).__name__}; pass its .data or "
+            ".to_dask_array(lengths=True), or use dask.array.from_delayed"
+        )
     if any(math.isnan(extent) for extent in array.shape):
         raise ShapeError(
-            f"{kernel.name}: expected a Dask array of known shape, got {array.shape}; call its "
+            f"{where}: expected a Dask array of known shape, got {array.shape}; call its "
             "compute_chunk_sizes() first"
         )
     if isinstance(array._meta, np.ma.MaskedArray):
         raise ArgumentError(
-            f"{kernel.name}: a kernel has no mask, so it does not take a masked Dask array; pass "
+            f"{where}: a kernel has no mask, so it does not take a masked Dask array; pass "
             "dask.array.ma.filled(array, value)"
         )
 
@@ -148,110 +163,9 @@ def _check_targets(
     for name in given:
         if parameters[name].role == "accumulator":
             raise ArgumentError(
-                f"{kernel.name}: a lazy reduction returns its result, but got a target for "
-                f"'{name}'; leave it out, and choose what to fold with axis="
+                f"kernel '{kernel.name}', parameter '{name}': a lazy reduction returns its result, "
+                "but got a target; leave it out, and choose what to fold with axis="
             )
-
-
-def _choose_chunks(
-    kernel: Kernel,
-    parameters: dict[str, _blocks.Parameter],
-    survey: _blocks.Survey,
-    lazy: dict[str, da.Array],
-    asked: Any,
-) -> list[tuple[int, ...]]:
-    """Each axis follows the most finely cut `<>` argument that spans it, or else a gather."""
-    shape = tuple(survey.shape)
-    elementwise, subscripted = [], []
-    for name, array in lazy.items():
-        if parameters[name].role in _ELEMENTWISE:
-            rank = survey.ranks[name]
-            elementwise.append(((),) * (len(shape) - rank) + array.chunks[:rank])
-        elif parameters[name].array_rank >= len(shape):
-            subscripted.append(array.chunks)
-    cuts = []
-    for axis, extent in enumerate(shape):
-        spanning = [chunks[axis] for chunks in elementwise if sum(chunks[axis]) == extent]
-        spanning = spanning or [_refit(chunks[axis], extent) for chunks in subscripted[:1]]
-        cuts.append(max(spanning, key=len, default=(extent,)) or (extent,))
-    if asked is not None or (not elementwise and not subscripted and 0 not in shape):
-        try:
-            cuts = [
-                *_untyped.core.normalize_chunks(
-                    "auto" if asked is None else asked, shape, dtype="f8"
-                )
-            ]
-        except (TypeError, ValueError) as error:
-            raise ShapeError(
-                f"{kernel.name}: chunks= does not cut shape {shape}: {error}"
-            ) from None
-    group = _blocks.group_size(kernel)
-    if group > 1 or any(parameter.role == "vout" for parameter in parameters.values()):
-        cuts[1:] = [(extent,) for extent in shape[1:]]  # Both follow the domain's flat order.
-    if group > 1 and shape:
-        rows = group // math.gcd(group, math.prod(shape[1:]))
-        is_plain = survey.count == shape and min(survey.step) > 0
-        edges = np.cumsum([0, *cuts[0][:-1]]) // rows * rows if is_plain else [0]
-        cuts[0] = tuple(np.diff([*edges, shape[0]]).tolist())
-    return cuts
-
-
-def _refit(chunks: tuple[int, ...], extent: int) -> tuple[int, ...]:
-    """The same cuts, on an axis that may be shorter or longer."""
-    edges = np.minimum(np.cumsum([0, *chunks[:-1]]), extent)
-    return tuple(np.diff([*edges, extent]).tolist())
-
-
-def _read_depth(kernel: Kernel, depth: Any, rank: int) -> list[int | None]:
-    try:
-        if isinstance(depth, Mapping):
-            by_axis = {range(rank)[axis]: reach for axis, reach in depth.items()}
-            reaches = [by_axis.get(axis, 0) for axis in range(rank)]
-        else:
-            reaches = list(depth) if isinstance(depth, Sequence) else [depth] * rank
-        depths = [None if reach is None else operator.index(reach) for reach in reaches]
-        if len(depths) == rank and all(reach is None or reach >= 0 for reach in depths):
-            return depths
-    except (TypeError, IndexError):
-        pass
-    raise ArgumentError(
-        f"{kernel.name}: expected depth= to be a whole number from 0, one for each of "
-        f"{rank} axes, or a dict of them by axis or by gather, got {depth!r}"
-    )
-
-
-def _read_halos(
-    kernel: Kernel,
-    depth: Any,
-    shape: Sequence[int],
-    gathers: dict[str, tuple[int, ...]],
-    lazy: Container[str],
-) -> dict[str, list[int | None]]:
-    """For the gathers that are cut, the depth on each of their axes."""
-    if isinstance(depth, Mapping) and any(isinstance(key, str) for key in depth):
-        if not depth.keys() <= gathers.keys():
-            raise ArgumentError(
-                f"{kernel.name}: expected the keys of depth= to be axes, or among its gathers, "
-                f"{[*gathers]}, got {[*depth]}"
-            )
-        return {name: _read_depth(kernel, depth[name], len(gathers[name])) for name in depth}
-    depths = _read_depth(kernel, depth, len(shape))
-    halos = {}
-    for name, extents in gathers.items():
-        # It is cut where it matches the domain, give or take the halo. So a table stays whole.
-        if name in lazy and len(extents) >= len(shape):
-            halos[name] = [
-                None if reach is None or abs(extent - whole) > 2 * reach else reach
-                for reach, extent, whole in zip(depths, extents, shape, strict=False)
-            ] + [None] * (len(extents) - len(shape))
-    return halos
-
-
-def _only_where_cut(halo: list[int | None], spans: list[list[Span]]) -> tuple[int | None, ...]:
-    return tuple(
-        reach if axis < len(spans) and len(spans[axis]) > 1 else None
-        for axis, reach in enumerate(halo)
-    )
 
 
 def _from_host(data: Any, survey: _blocks.Survey, cuts: Sequence[Any], name: str) -> da.Array:

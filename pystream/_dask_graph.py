@@ -108,8 +108,8 @@ class Graph:
         shared = self.name("tasks")
         base = HighLevelGraph.from_collections(shared, self._tasks, [*self._sources.values()])
         arrays = []
-        for step, (tasks, chunks, dtype) in results.items():
-            name = self.name(step)
+        for parameter, (tasks, chunks, dtype) in results.items():
+            name = self.name(f"result-{parameter}")  # A parameter may have a step's name.
             indices = itertools.product(*(range(len(axis)) for axis in chunks))
             layer: Any = {(name, *index): task for index, task in zip(indices, tasks, strict=True)}
             graph = HighLevelGraph(

@@ -15,7 +15,7 @@ import numpy as np
 from pystream import _blocks, _dask_stencils
 from pystream._dask_call import Call, read_call
 from pystream._dask_graph import Graph, Key, Result, Span, Task
-from pystream._dask_tasks import Binding, drop_axes, merge_folds, merge_scatters, run_block
+from pystream._dask_tasks import Binding, drop_axes, literal, merge_folds, merge_scatters, run_block
 
 Block = tuple[Span, ...]
 
@@ -31,7 +31,7 @@ def plan(call: Call) -> list[da.Array]:
 
 
 def _add_block(
-    call: Call, graph: Graph, block: Block, targets: dict[str, Task], **options: Any
+    call: Call, graph: Graph, block: Block, targets: dict[str, Task], *seed: Task, **options: Any
 ) -> Key:
     """The task that runs one block. `targets` make the arguments that it writes to."""
     arrays, windows = dict(targets), {}
@@ -49,7 +49,7 @@ def _add_block(
     binding = Binding(call.kernel, call.values, tuple(arrays))
     run = _dask_stencils.run_peeled if _is_peeled(call, block) else _blocks.run_block
     return graph.add(
-        "block", (partial(run_block, run, binding, place | options), [*arrays.values()])
+        "block", (partial(run_block, run, binding, place | options), [*arrays.values()], *seed)
     )
 
 
@@ -236,9 +236,9 @@ def _as_tuple(axis: Any) -> tuple[int, ...]:
 
 
 def _fold_blocks(call: Call, graph: Graph, blocks: list[Block], axes: tuple[int, ...]) -> Key:
-    initial = call.options.get("initial")
+    seed = [_seed(graph, call.options["initial"])] if "initial" in call.options else []
     if len(blocks) == 1:
-        return _add_block(call, graph, blocks[0], {}, axis=axes, keepdims=True, initial=initial)
+        return _add_block(call, graph, blocks[0], {}, *seed, axis=axes, keepdims=True)
     options = {"axis": axes, "keepdims": True, "is_partial": True}
     partials = [_add_block(call, graph, block, {}, **options) for block in blocks]
     # A combining step may read constants and gathers.
@@ -246,10 +246,20 @@ def _fold_blocks(call: Call, graph: Graph, blocks: list[Block], axes: tuple[int,
     arrays = {name: graph.whole(call.arrays[name]) for name in needed if name in call.arrays}
     binding = Binding(call.kernel, call.values, tuple(arrays))
 
-    def merge(group: list[Key], seed: Any = None, is_last: bool = False) -> Task:
-        return (partial(merge_folds, binding, seed, is_last), [*arrays.values()], group)
+    def merge(group: list[Key], is_last: bool = False) -> Task:
+        return (partial(merge_folds, binding, is_last), [*arrays.values()], group)
 
-    return graph.add("merge", merge(graph.shorten(partials, merge), initial, is_last=True))
+    return graph.add("merge", (*merge(graph.shorten(partials, merge), is_last=True), *seed))
+
+
+def _seed(graph: Graph, initial: Any) -> Task:
+    """It may be a Dask array, or hold some."""
+    if isinstance(initial, da.Array):
+        return graph.whole(initial)
+    if isinstance(initial, (tuple, list)):
+        kind = list if isinstance(initial, list) else tuple
+        return (kind, [_seed(graph, each) for each in initial])
+    return (partial(literal, initial),)
 
 
 def _fold_inner_axes_first(call: Call, axes: tuple[int, ...]) -> list[da.Array]:

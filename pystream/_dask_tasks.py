@@ -43,14 +43,19 @@ class Binding:
 
 
 def run_block(
-    run: Callable[..., Any], binding: Binding, place: dict[str, Any], arrays: list[Any]
+    run: Callable[..., Any],
+    binding: Binding,
+    place: dict[str, Any],
+    arrays: list[Any],
+    initial: Any = None,
 ) -> Any:
+    seed = {} if initial is None else {"initial": initial}
     with worker_device(), scope():
-        return run(binding.kernel, binding.arguments(arrays), **place)
+        return run(binding.kernel, binding.arguments(arrays), **place, **seed)
 
 
 def merge_folds(
-    binding: Binding, initial: Any, is_last: bool, arrays: list[Any], partials: list[Any]
+    binding: Binding, is_last: bool, arrays: list[Any], partials: list[Any], initial: Any = None
 ) -> Any:
     with worker_device(), scope():
         return _blocks.merge(binding.kernel, partials, binding.arguments(arrays), initial, is_last)
@@ -59,15 +64,20 @@ def merge_folds(
 def merge_scatters(combiner: np.ufunc, targets: list[Any]) -> Any:
     merged = np.array(targets[0])
     for target in targets[1:]:
-        _combine(combiner, merged, target)
+        for own, other in zip(_components(merged), _components(target), strict=True):
+            with np.errstate(all="ignore"):  # As on the device, an overflow is no warning.
+                combiner(own, other, out=own)
     return merged
 
 
-def _combine(combiner: np.ufunc, merged: Any, target: Any) -> None:
-    if merged.dtype.names is None:
-        combiner(merged, target, out=merged)
-    for field in merged.dtype.names or ():
-        _combine(combiner, merged[field], target[field])
+def _components(target: Any) -> list[Any]:
+    """A kernel takes the least of each part of a complex number, where NumPy takes one of two."""
+    return [target.real, target.imag] if np.iscomplexobj(target) else [target]
+
+
+def literal(value: Any) -> Any:
+    """Within a partial, it keeps Dask from reading a value as a key or a task."""
+    return value
 
 
 def cut(slices: tuple[slice, ...], chunk: Any) -> Any:

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+# The outputs of `mix` have the names of steps in a graph, whose keys they must not take.
 SOURCE = """
-kernel void mix(int a, int x<>, int y<>, out int total<>, out int2 where<>) {
-    total = a * x + y;
-    where = int2(position(), instance().x);
+kernel void mix(int a, int x<>, int y<>, out int block<>, out int2 tasks<>) {
+    block = a * x + y;
+    tasks = int2(position(), instance().x);
 }
 kernel void number(out int r<>) { r = position(); }
 kernel void laplace(int g[][], out int r<>) {
@@ -22,6 +23,11 @@ kernel void histogram(int x<>, out int counts[], out int latest[]) {
     counts[x] += 1;
     atomic_max(latest[x], (int)position());
 }
+kernel void corner(float x<>, out float2 least[]) {
+    atomic_min(least[0].x, x);
+    atomic_min(least[0].y, -x);
+}
+kernel void shift(int2 g[], out int2 r<>) { r = g[position(0) + 1]; }
 reduce void tally(int x<>, reduce int total<>, reduce int count<>) { total += x; count += x != 0; }
 reduce void last_nonzero(int x<>, reduce int r<>) { if (x != 0) r = x; }
 // Of functions t -> f.x * t + f.y.

@@ -58,6 +58,13 @@ class TestMaps:
         assert result.chunks == ((2, 2, 1), (4, 3))
         computes(result, np.arange(35).reshape(5, 7))
 
+    def test_a_small_argument_does_not_make_a_vast_block(self):
+        for result in (
+            apply(m.laplace, lazy(), domain=(10**5, 10**5)),
+            apply(m.mix, 2, lazy().max(), 1, domain=(10**5, 10**5))[0],
+        ):
+            assert np.prod(result.chunksize) < 10**8
+
     def test_empty(self):
         computes(apply(m.mix, 2, lazy(GRID[:0], 8), 1)[0], GRID[:0])
 
@@ -70,7 +77,7 @@ class TestMaps:
 
 
 class TestStencils:
-    @pytest.mark.parametrize("depth", [1, 5, (1, 2), {0: 1, -1: 1}, {"g": 1}, None], ids=str)
+    @pytest.mark.parametrize("depth", [1, 5, (1, 2), {0: (0, 1), -1: 1}, {"g": 1}, None], ids=str)
     def test_halo(self, depth):
         computes(apply(m.laplace, lazy(), depth=depth), laplace(GRID))
 
@@ -82,6 +89,11 @@ class TestStencils:
             computes(apply(m.drift, lazy(), lazy(chunks=chunks), depth=2), GRID + shifted)
         with pytest.raises(ps.BoundsError):
             apply(m.drift, lazy(), lazy(), depth=1).compute()
+
+    @pytest.mark.parametrize("depth", [(1, 0), {0: 1, 1: 0}], ids=str)
+    def test_depth_may_name_the_axes_of_an_element(self, depth):
+        pairs = GRID[:, :2]
+        computes(apply(m.shift, lazy(pairs, 1), depth=depth), [*pairs[1:], pairs[-1]])
 
     def test_a_read_beyond_the_halo_is_an_error(self):
         result = apply(m.laplace, lazy(), depth=(1, 0))
@@ -113,6 +125,14 @@ class TestReductions:
         computes(count, np.count_nonzero(GRID))
         assert isinstance(total.compute(), np.int32)
 
+    @pytest.mark.parametrize("chunks", [(4, 6), -1], ids=str)
+    def test_a_seed_may_be_lazy(self, chunks):
+        with dask.config.set(scheduler=lambda *_, **__: pytest.fail("it was computed")):
+            first, _ = apply(m.tally, lazy())
+            total, count = apply(m.tally, lazy(chunks=chunks), initial=(first, 7))
+        computes(total, 2 * GRID.sum())
+        computes(count, np.count_nonzero(GRID) + 7)
+
     def test_axes(self):
         computes(apply(m.tally, lazy(), axis=0)[0], GRID.sum(0))
         computes(apply(m.tally, lazy(), axis=-1, keepdims=True)[0], GRID.sum(1, keepdims=True))
@@ -141,6 +161,11 @@ class TestScatters:
         np.maximum.at(highest, GRID.ravel(), np.arange(GRID.size))
         computes(latest, highest)
         assert (old == 1000).all()
+
+    def test_the_parts_of_a_complex_target_combine_apart(self):
+        x = np.arange(1, 10, dtype="float32")
+        least = apply(m.corner, lazy(x, 3), np.full(1, 50 + 50j, "complex64"))
+        computes(least, [1 - 9j], "complex64")
 
     def test_plain_writes_pass_from_block_to_block(self):
         computes(apply(m.flip, lazy(), np.zeros((31, 23), "int32")), GRID.T)
@@ -174,8 +199,10 @@ class TestGraphs:
             apply(m.mix, 2, lazy() / 2, 1)
         with pytest.raises(ps.ShapeError, match="broadcast"):
             apply(m.mix, 2, lazy(), lazy().T)
-        with refused(ps.ShapeError, "compute_chunk_sizes"):
+        with refused(ps.ShapeError, "large", "argument 1", "compute_chunk_sizes"):
             apply(m.large, lazy()[lazy() > 0])
+        with refused(ps.ArgumentError, "'x'", "Delayed", "from_delayed"):
+            apply(m.large, x=dask.delayed(GRID))
         with refused(ps.ArgumentError, "masked"):
             apply(m.large, da.ma.masked_equal(lazy(), 0))
         with refused(ps.ArgumentError, "target", "axis="):
@@ -184,6 +211,6 @@ class TestGraphs:
             apply(m, lazy())
         with refused(ps.ShapeError, "chunks="):
             apply(m.large, lazy(), chunks=(1, 2, 3))
-        for depth in (-1, 1.5, (1,), {2: 1}, {"r": 1}, "1"):
+        for depth in (-1, 1.5, (1,), (1, 1, 1), {2: 1}, {"r": 1}, "1"):
             with refused(ps.ArgumentError, "depth="):
                 apply(m.laplace, lazy(), depth=depth)
