@@ -49,9 +49,9 @@ static bool may_be_temporary(PyObject *given) {
 }
 
 void ps_call_advise_fusion(const ps_call *call) {
-    if (!ps_fusion_is_recording())
-        return;
     bool flushes = call->launch.own_watch || call->plan->vout_count > 0;
+    if (!(flushes || call->has_host_arrays) || !ps_fusion_is_recording())
+        return;
     for (int index = 0; index < call->signature->param_count; index++) {
         const ps_operand *operand = &call->operands[index];
         if (is_lone_element(call, index))

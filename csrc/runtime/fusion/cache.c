@@ -58,7 +58,7 @@ static bool merge(const ps_recipe *recipe, ps_merged_kernel *merged) {
     return module->parts != NULL;
 }
 
-const ps_merged_kernel *ps_add_merged_kernel(const ps_recipe *recipe) {
+ps_merged_kernel *ps_add_merged_kernel(const ps_recipe *recipe) {
     evict();
     entry *added = malloc(sizeof *added);
     if (!added)
@@ -82,7 +82,7 @@ static bool are_equal(const ps_recipe *a, const ps_recipe *b) {
     return memcmp(a->links, b->links, (size_t)a->link_count * sizeof *a->links) == 0;
 }
 
-const ps_merged_kernel *ps_find_merged_kernel(const ps_recipe *recipe) {
+ps_merged_kernel *ps_find_merged_kernel(const ps_recipe *recipe) {
     entry **link = &entries;
     while (*link && !are_equal(&(*link)->recipe, recipe))
         link = &(*link)->next;

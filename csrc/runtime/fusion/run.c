@@ -6,7 +6,7 @@
 
 typedef struct {
     ps_set members;
-    const ps_merged_kernel *kernel; // Once it has been found.
+    ps_merged_kernel *kernel; // Once it has been found.
     ps_bequests bequests;
     ps_recipe recipe;
     const ps_record *records[PS_MAX_MEMBERS]; // The members.
@@ -164,6 +164,8 @@ static ps_status launch(ps_error *err) {
 static ps_status launch_with_bequests(ps_error *err) {
     run.launch.arguments = run.arguments;
     PS_TRY(provide_memory(run.launch.kernel->signature, err));
+    if (run.kernel)
+        ps_prepare_rerun(&run.kernel->last_run, &run.launch, &run.how);
     PS_TRY(launch(err));
     for (int i = 0; i < run.bequests.count && !ps_fusion.is_cancelled; i++)
         ps_inherit_memory(run.bequests.items[i].heir, run.bequests.items[i].donor);

@@ -5,6 +5,7 @@
 #include "runtime/domain.h"
 #include "runtime/fusion/fusion.h"
 #include "runtime/pool.h"
+#include "runtime/replay.h"
 
 enum {
     PS_MAX_HELD = 64,
@@ -289,6 +290,18 @@ bool ps_recall_merge(ps_set members);
 // Gives the members' buffers what memory they need, and queues them as one launch. Blocks.
 ps_status ps_run_members(ps_set members, ps_error *err);
 
+// reruns.c
+enum { PS_LAYOUT_WORDS = 160 };
+
+// A kernel's latest launch. All zeros is none.
+typedef struct {
+    int64_t layout[PS_LAYOUT_WORDS]; // All of it but its buffers and the values of its constants.
+    ps_replay replay;
+} ps_rerun;
+
+// Has the launch queue the dispatch of `last` if that is right for it, or else leave its own there.
+void ps_prepare_rerun(ps_rerun *last, ps_launch *launch, ps_submission *how);
+
 // cache.c
 typedef struct {
     int count, link_count;
@@ -300,10 +313,11 @@ typedef struct {
 typedef struct {
     ps_module *module;
     const ir_origin *origins; // By parameter.
+    ps_rerun last_run;
 } ps_merged_kernel;
 
-const ps_merged_kernel *ps_find_merged_kernel(const ps_recipe *recipe);
-const ps_merged_kernel *ps_add_merged_kernel(const ps_recipe *recipe); // NULL if memory runs out.
+ps_merged_kernel *ps_find_merged_kernel(const ps_recipe *recipe);
+ps_merged_kernel *ps_add_merged_kernel(const ps_recipe *recipe); // NULL if memory runs out.
 
 // notes.c: these cost little when nobody is observing.
 void ps_note_direct_launch(const ps_launch *launch);
