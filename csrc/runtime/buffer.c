@@ -263,8 +263,7 @@ void ps_buffer_release(ps_buffer *buffer) {
         buffer->hold = (ps_buffer_hold){0};
         ps_pool_put(buffer->connection, buffer);
     } else {
-        ps_fusion_cancel_promise(buffer);
-        free(buffer);
+        ps_fusion_recycle(buffer);
     }
 }
 

@@ -13,7 +13,8 @@ static ps_py_stream *stream_of(const ps_call *call, int index) {
 // A map with no option, which is given values for its constants and streams for all else.
 static bool is_of_the_kind(const ps_call *call) {
     if (call->mode != PS_CALL_RUN || call->signature->form != PS_FORM_MAP ||
-        call->plan->vout_count > 0 || call->signature->param_count > PS_REPLAY_PARAMETERS)
+        ps_fusion_is_recording() || call->plan->vout_count > 0 ||
+        call->signature->param_count > PS_REPLAY_PARAMETERS)
         return false;
     for (int option = 0; option < PS_OPTION_COUNT; option++)
         if (call->options[option])
@@ -23,7 +24,7 @@ static bool is_of_the_kind(const ps_call *call) {
         if (!given || ps_py_is_stream(given) == is_constant(call, index))
             return false;
     }
-    return call->plan->result_count > 0 && !ps_fusion_is_recording();
+    return call->plan->result_count > 0;
 }
 
 static int find_first_sharer(ps_buffer *const *buffers, int index) {

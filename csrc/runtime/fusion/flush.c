@@ -28,7 +28,7 @@ ps_status ps_await_flush(ps_error *err) {
 }
 
 ps_status ps_claim_failure(ps_error *err) {
-    if (unclaimed.thread != ps_fusion_thread())
+    if (!unclaimed.thread || unclaimed.thread != ps_fusion_thread())
         return PS_OK;
     unclaimed.thread = NULL;
     *err = unclaimed.error;
@@ -40,7 +40,7 @@ static bool (*host_is_interrupted)(void);
 
 // Whether running the launches again could repeat an update. What repeats is safe to start over.
 static bool has_started(void) {
-    if (!ps_fusion.running || ps_record_repeats(ps_fusion.records[ps_last(ps_fusion.running)]))
+    if (!ps_fusion.running || ps_fusion.records[ps_last(ps_fusion.running)]->repeats)
         return false;
     PS_FOR_EACH_TRACKED (buffer)
         if (buffer->hold.users & ps_fusion.running && buffer->last_command > queued_at_start)
@@ -66,7 +66,7 @@ static void lose_outputs(const ps_record *record) {
         if (!buffer || !ps_record_writes(record, i) ||
             !(buffer->hold.is_promised || record->arguments[i].is_fresh))
             continue;
-        ps_fusion_cancel_promise(buffer);
+        ps_cancel_promise(buffer);
         buffer->hold.is_lost = true;
     }
 }
@@ -190,7 +190,7 @@ static void end_flush(void) {
 }
 
 ps_status ps_flush_held(const char *cause, bool spares, ps_set urgent, ps_error *err) {
-    if (ps_fusion.flusher == ps_fusion_thread())
+    if (ps_fusion.flusher && ps_fusion.flusher == ps_fusion_thread())
         return PS_OK;
     PS_TRY(ps_check_process(err));
     PS_TRY(ps_await_flush(err));

@@ -75,8 +75,8 @@ const void *ps_fusion_caller(void);
 
 // For buffer.c.
 void ps_fusion_note_orphan(const ps_buffer *buffer); // Only held launches now refer to it.
-void ps_fusion_recount(void); // A buffer's size in the count of streams has changed.
-void ps_fusion_cancel_promise(ps_buffer *buffer);
-void ps_fusion_discard(void); // For a shutdown.
+void ps_fusion_recount(void);              // A buffer's size in the count of streams has changed.
+void ps_fusion_recycle(ps_buffer *buffer); // Takes one with no memory and no references.
+void ps_fusion_discard(void);              // For a shutdown.
 
 #endif

@@ -99,7 +99,7 @@ static bool is_plain_mapped_fold(const ps_record *record) {
     for (int i = 0; i < record->signature->param_count; i++)
         if (record->signature->params[i].role == PS_ROLE_ACCUMULATOR && record->arguments[i].value)
             return false;
-    return record->signature->form == PS_FORM_MAPPED_FOLD && !ps_record_repeats(record);
+    return record->signature->form == PS_FORM_MAPPED_FOLD && !record->repeats;
 }
 
 static bool can_fold_together(const group *a, const group *b) {
@@ -117,7 +117,7 @@ static ps_obstacle check_sink(const group *host, const group *other) {
     // A push reports earlier faults before it has run all of its body.
     if (sink->how.allocate && other->can_fault)
         return PS_APART_FAULTS;
-    if (ps_record_repeats(sink) && (other->has_loops || ps_last(other->members) > host->sink_slot))
+    if (sink->repeats && (other->has_loops || ps_last(other->members) > host->sink_slot))
         return PS_APART_REPEATS;
     return PS_NO_OBSTACLE;
 }
@@ -237,7 +237,7 @@ static bool may_conflict(const ps_view *view) {
 bool ps_pending_look_mergeable(void) {
     int last = ps_last(ps_fusion.pending), count = 0, fields = 0;
     const ps_record *lead = ps_fusion.records[last];
-    if (ps_record_repeats(lead) || lead->size == 0)
+    if (lead->repeats || lead->size == 0)
         return false;
     PS_FOR_EACH_SLOT (slot, ps_fusion.pending) {
         const ps_record *record = ps_fusion.records[slot];

@@ -153,7 +153,7 @@ bool ps_fits_before_flush(const ps_buffer *buffer) {
 
 static bool stores_before_repeating(ps_set members) {
     ps_set earlier = members & ~ps_only(ps_last(members));
-    if (!ps_record_repeats(ps_fusion.records[ps_last(members)]))
+    if (!ps_fusion.records[ps_last(members)]->repeats)
         return false;
     for (const ps_view *view = ps_fusion.views; view < ps_fusion.views + ps_fusion.view_count;
          view++)

@@ -13,6 +13,11 @@ static struct {
 static const ps_device *peak_device;
 static int64_t plain_peak;
 
+enum { MAX_SPARE_BUFFERS = PS_MAX_HELD };
+
+static ps_buffer *spare_buffers[MAX_SPARE_BUFFERS]; // They have no memory.
+static int spare_count;
+
 static void add_savings(const ps_buffer *buffer, int sign) {
     if (buffer->device == savings.device && buffer->stream_bytes > 0)
         savings.bytes += sign * buffer->stream_bytes;
@@ -54,6 +59,14 @@ void ps_forget_plain_peak(void) {
     peak_device = NULL;
 }
 
+void ps_fusion_recycle(ps_buffer *buffer) {
+    ps_cancel_promise(buffer);
+    if (spare_count < MAX_SPARE_BUFFERS)
+        spare_buffers[spare_count++] = buffer;
+    else
+        free(buffer);
+}
+
 ps_status ps_buffer_promise(ps_device *device, int64_t nbytes, int64_t stream_bytes,
                             ps_buffer **out, ps_error *err) {
     // No launch could fill this much, and a plain call complains of the memory first.
@@ -62,7 +75,7 @@ ps_status ps_buffer_promise(ps_device *device, int64_t nbytes, int64_t stream_by
     ps_connection *connection = NULL;
     *out = NULL;
     PS_TRY(ps_connect(device, &connection, err)); // So that a shutdown will end it.
-    ps_buffer *buffer = malloc(sizeof *buffer);
+    ps_buffer *buffer = spare_count ? spare_buffers[--spare_count] : malloc(sizeof *buffer);
     if (!buffer)
         return ps_error_no_host_memory(err);
     static const ps_buffer blank; // Quicker to copy than the compiler's way to clear one.
@@ -79,7 +92,7 @@ ps_status ps_buffer_promise(ps_device *device, int64_t nbytes, int64_t stream_by
     return PS_OK;
 }
 
-void ps_fusion_cancel_promise(ps_buffer *buffer) {
+void ps_cancel_promise(ps_buffer *buffer) {
     if (!buffer->hold.is_promised)
         return;
     buffer->hold.is_promised = buffer->hold.expects_release = false;
@@ -98,7 +111,7 @@ void ps_buffer_mark_extra(ps_buffer *buffer) {
 }
 
 void ps_inherit_memory(ps_buffer *heir, ps_buffer *donor) {
-    ps_fusion_cancel_promise(heir);
+    ps_cancel_promise(heir);
     ps_buffer_move_memory(heir, donor);
 }
 
@@ -125,12 +138,12 @@ static ps_buffer *find_own_promise(void) {
 // A promise that cannot be kept is broken, or every later flush would fail over it too.
 ps_status ps_keep_own_promises(ps_error *err) {
     ps_status status = PS_OK;
-    if (ps_fusion.flusher == ps_fusion_thread())
+    if (!ps_fusion.tracked || ps_fusion.flusher == ps_fusion_thread())
         return PS_OK;
     for (ps_buffer *buffer; status != PS_INTERRUPTED && (buffer = find_own_promise());) {
         ps_status kept = ps_keep_promise(ps_buffer_retain(buffer), err);
         if (kept != PS_OK && kept != PS_INTERRUPTED) {
-            ps_fusion_cancel_promise(buffer);
+            ps_cancel_promise(buffer);
             buffer->hold.is_lost = true;
         }
         ps_buffer_release(buffer);
@@ -182,5 +195,5 @@ void ps_fusion_discard(void) {
         ps_drop_records(ps_fusion.held);
     }
     for (ps_buffer *buffer; (buffer = find_any_promise());)
-        ps_fusion_cancel_promise(buffer);
+        ps_cancel_promise(buffer);
 }

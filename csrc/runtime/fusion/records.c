@@ -80,7 +80,7 @@ static void copy_plane(ps_plane *to, const ps_plane *from) {
 
 // What stops a value from passing through this field in registers.
 static ps_obstacle obstacle_of(const ps_record *record, const ps_field *field, ps_role role) {
-    if (role == PS_ROLE_ACCUMULATOR || (role == PS_ROLE_OUTPUT && ps_record_repeats(record)))
+    if (role == PS_ROLE_ACCUMULATOR || (role == PS_ROLE_OUTPUT && record->repeats))
         return PS_APART_RESULT;
     if (role == PS_ROLE_CONSTANT || record->arguments[field->param].is_resized)
         return PS_APART_VIEWS;
@@ -190,6 +190,7 @@ int ps_hold_launch(const ps_launch *launch, const ps_submission *how) {
     record->signature = launch->kernel->signature;
     record->traits = &launch->kernel->traits;
     record->thread = ps_fusion_thread();
+    record->repeats = how->is_scan || how->allocate || launch->kernel->ir->compare;
     record->has_reported = false;
     record->obstacle = PS_NO_OBSTACLE;
     take_arguments(record, launch->arguments, slot);

@@ -93,6 +93,7 @@ typedef struct {
     int64_t size;         // Positions in its domain.
     bool is_whole;        // Its domain is all of the enclosing shape, in order.
     bool is_flat;         // It means the same in any whole domain of that size.
+    bool repeats;         // Its frame may run an instance more than once.
     bool has_reported;    // It has run before, so a fault would be no news.
     ps_obstacle obstacle; // The first that kept it from an earlier launch,
     char kept_from[64];   // and that launch's kernel. Set only for an observer.
@@ -155,11 +156,6 @@ static inline bool ps_record_can_fault(const ps_record *record) {
     return record->traits->can_fault && !record->has_reported;
 }
 
-// Its frame may run an instance more than once.
-static inline bool ps_record_repeats(const ps_record *record) {
-    return record->how.is_scan || record->how.allocate || record->launch.kernel->ir->compare;
-}
-
 // Something other than a held launch refers to it.
 static inline bool ps_is_referenced(const ps_buffer *buffer) {
     return buffer->references > buffer->hold.uses;
@@ -220,6 +216,7 @@ void ps_copy_launch(ps_launch *to, const ps_launch *from);
 // Gives a buffer its memory, if that is still only promised. Blocks.
 ps_status ps_keep_promise(ps_buffer *buffer, ps_error *err);
 ps_status ps_keep_own_promises(ps_error *err); // Blocks.
+void ps_cancel_promise(ps_buffer *buffer);
 void ps_inherit_memory(ps_buffer *heir, ps_buffer *donor);
 // How much more memory streams would take now, had no launch been held.
 int64_t ps_bytes_saved(const ps_device *device);
