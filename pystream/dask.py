@@ -40,7 +40,7 @@ def apply(
             one for each axis, or a dict by axis or by parameter. Each task then gets only its block
             and that halo, and reading further is a BoundsError. With None, it gets the whole array.
         chunks: How to cut the domain, in any form that Dask takes. By default, as the arguments
-            are cut.
+            are cut, and with "auto" on an axis that none of them spans.
     """
     results = _plan(_read_call(kernel, args, kwargs, depth, chunks))
     return results[0] if len(results) == 1 else tuple(results) or None
