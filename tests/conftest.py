@@ -1,6 +1,7 @@
 """Fixtures for every test: the device, its schedules, and kernels compiled for one of them."""
 
 import contextlib
+import gc
 import os
 import shutil
 import signal
@@ -102,6 +103,27 @@ def _scheduled(device, name):
         yield
     finally:
         device._schedule = previous
+
+
+@pytest.fixture(scope="session")
+def _collect_dead_streams():
+    settled = 0
+
+    def collect():
+        nonlocal settled
+        device = _device_or_none()
+        if device is not None and device.memory().streams != settled:
+            gc.collect()
+            settled = device.memory().streams
+
+    gc.freeze()  # So that each collection passes over the imported modules.
+    return collect
+
+
+@pytest.fixture(autouse=True)
+def _steady_memory(_collect_dead_streams):
+    """Streams in an earlier test's tracebacks would vanish while this one counts memory."""
+    _collect_dead_streams()
 
 
 @pytest.fixture

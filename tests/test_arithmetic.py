@@ -8,6 +8,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from call_checks import ramp, refused, same
+from exporters import WithDLPack
 from numpy.testing import assert_allclose
 
 import pystream as ps
@@ -311,12 +312,7 @@ class TestNumPyFunctions:
 
     def test_an_operand_may_come_through_dlpack(self):
         x = ramp(5)
-
-        class Exporter:
-            __dlpack__ = staticmethod(x.__dlpack__)
-            __dlpack_device__ = staticmethod(x.__dlpack_device__)
-
-        same(ps.stream(x) + Exporter(), 2 * x)
+        same(ps.stream(x) + WithDLPack(x), 2 * x)
 
     def test_functions_that_need_no_values_work_on_a_freed_stream(self):
         s = ps.empty((2, 3), "i2")

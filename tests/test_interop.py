@@ -7,6 +7,7 @@ import weakref
 
 import numpy as np
 import pytest
+from exporters import WithDLPack
 from processes import run_python
 
 import pystream as ps
@@ -29,22 +30,11 @@ class WithInterface:
     __array_interface__ = VALUES.__array_interface__
 
 
-class WithDLPack:
-    def __init__(self, values=VALUES, device=(1, 0)):
-        self.values, self.device = values, device
-
-    def __dlpack__(self, **options):
-        return self.values.__dlpack__(**options)
-
-    def __dlpack_device__(self):
-        return self.device
-
-
 class TestInput:
     @pytest.mark.parametrize(
         "data",
         [
-            *[WithArray(), WithInterface(), WithDLPack(), WithDLPack(VALUES.astype("i2"))],
+            *[WithArray(), WithInterface(), WithDLPack(VALUES), WithDLPack(VALUES.astype("i2"))],
             *[array.array("f", VALUES), memoryview(VALUES), (ctypes.c_float * 24)(*VALUES)],
             *[bytearray(range(24)), bytes(range(24))],
         ],
@@ -73,7 +63,7 @@ class TestInput:
 
     def test_what_cannot_be_read_is_explained(self):
         with pytest.raises(ps.ArgumentError, match=r"device \(2, 0\); move it to the CPU"):
-            ps.stream(WithDLPack(device=(2, 0)))
+            ps.stream(WithDLPack(VALUES, device=(2, 0)))
         with pytest.raises(ps.ArgumentError, match=r"twice.*'x'.*through DLPack"):
             KERNELS.twice(WithDLPack(np.array(["text"])))
         with pytest.raises(ps.ArgumentError, match="not bytes"):

@@ -1,9 +1,8 @@
 """ps.lib's reductions and scans against NumPy, and the rules that all its functions share."""
 
-import types
-
 import numpy as np
 import pytest
+from exporters import WithDLPack
 from library_checks import DTYPES, assert_same, check, sample
 
 import pystream as ps
@@ -168,8 +167,7 @@ def test_a_list_of_streams_stays_on_the_device():
 
 
 def test_an_input_that_offers_only_dlpack():
-    offer = types.SimpleNamespace(__dlpack__=X.__dlpack__, __dlpack_device__=X.__dlpack_device__)
-    assert_same(ps.lib.sum(offer), X.sum())
+    assert_same(ps.lib.sum(WithDLPack(X)), X.sum())
 
 
 def test_a_freed_stream_is_refused():
