@@ -65,6 +65,9 @@ def test_two_devices_give_one_devices_answers():
         with copying():
             bins = on_both(m.count, counts, np.ones(3, "int32"))
         assert np.array_equal(bins, np.bincount(counts) + 1)
+        ends = ps.compile('''kernel void ends(float x<>, out float2 t[]) {
+            atomic_min(t[0].x, x); atomic_min(t[0].y, -x); }''').ends
+        assert on_both(ends, np.float32([1, 9]), np.complex64([5 + 5j]), chunk_bytes=4) == 1 - 9j
         try:
             on_both(m.blur, 2, g, WEIGHTS, depth=1)
         except ps.BoundsError as error:

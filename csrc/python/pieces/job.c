@@ -156,15 +156,29 @@ int ps_pieces_begin(ps_pieces *job) {
     return job->radix ? ps_pieces_plan_merges(job) : 0;
 }
 
+// `part` is "real", which of a real array is all of it, or "imag".
+static int join_part(const char *combiner, PyObject *target, PyObject *other, const char *part) {
+    PyObject *ours = PyObject_GetAttrString(target, part);
+    PyObject *theirs = ours ? PyObject_GetAttrString(other, part) : NULL;
+    PyObject *joined =
+        theirs ? PyObject_CallMethod(ps_py.numpy, combiner, "OOO", ours, theirs, ours) : NULL;
+    int result = joined ? 0 : -1;
+    Py_XDECREF(ours);
+    Py_XDECREF(theirs);
+    Py_XDECREF(joined);
+    return result;
+}
+
+// To a kernel, a complex number is two numbers, each with its own minimum.
 static int join_targets(const ps_pieces *job, int index) {
-    PyObject *target = (PyObject *)job->shares[index].array;
+    PyArrayObject *target = job->shares[index].array;
+    const char *combiner = ps_scatter_combiner(job->whole->plan->kernel, index);
     for (int lane = 1; lane < job->lane_count; lane++) {
-        PyObject *joined = PyObject_CallMethod(
-            ps_py.numpy, ps_scatter_combiner(job->whole->plan->kernel, index), "OOO", target,
-            PyTuple_GET_ITEM(job->lanes[lane].targets, index), target);
-        if (!joined)
+        PyObject *other = PyTuple_GET_ITEM(job->lanes[lane].targets, index);
+        if (join_part(combiner, (PyObject *)target, other, "real") < 0 ||
+            (PyArray_ISCOMPLEX(target) &&
+             join_part(combiner, (PyObject *)target, other, "imag") < 0))
             return -1;
-        Py_DECREF(joined);
     }
     return 0;
 }
