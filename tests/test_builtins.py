@@ -248,3 +248,17 @@ def test_fast_math_stays_close_on_ordinary_values(compile_kernels):
     x = np.linspace(0.1, 3, 1009)
     wanted = np.stack([np.exp(x) / x, np.log(x) + np.sqrt(x), np.sin(x) * np.cos(x), x], axis=1)
     np.testing.assert_allclose(compile_kernels(source, fast_math=True).k(x), wanted, 1e-3, 1e-3)
+
+
+@pytest.mark.parametrize("schedule", ["cpu"], indirect=True)
+@pytest.mark.parametrize("fast_math", [False, True])
+@pytest.mark.parametrize("kind", ["float", "double"])  # A double halves the lanes.
+def test_rsqrt_over_every_magnitude(compile_kernels, fast_math, kind):
+    source = f"kernel void k(float x<>, out {kind} r<>) {{ r = rsqrt(x); }}"
+    kernel = compile_kernels(source, fast_math=fast_math).k
+    least = 0x00800000 if fast_math else 1
+    x = np.arange(least, 0x7F800000, 4099, dtype="uint32").view("float32")
+    exact = 1 / np.sqrt(x.astype("float64"))
+    errors = np.abs(kernel(x) - exact) / np.spacing(exact.astype("float32"))
+    assert errors.max() <= (8192 if fast_math else 2)
+    np.testing.assert_array_equal(kernel([0, np.inf, -1, np.nan]), [np.inf, 0, np.nan, np.nan])

@@ -123,8 +123,9 @@ static const char *lanes_function(ps_emitter *self, ir_math math, ps_scalar type
         ps_use_helper(generator, ps_format(self->arena, "PS_DEFINE_TRIGONOMETRY_%s", scalar));
     } else if (type == PS_F32 && (math == IR_MATH_EXP || math == IR_MATH_LOG)) {
         generator->uses_exponential = true;
-    } else if (type == PS_F32 && math == IR_MATH_RSQRT && generator->kernel->fast_math) {
-        name = "quick_rsqrt";
+    } else if (type == PS_F32 && math == IR_MATH_RSQRT) {
+        ps_use_helper(generator, ps_cl_lanes_rsqrt);
+        name = generator->kernel->fast_math ? "quick_rsqrt" : name;
     } else if (math == IR_MATH_FMOD || (type == PS_F64 && math == IR_MATH_POW)) {
         ps_use_helper(generator, ps_format(self->arena, "PS_DEFINE_BY_LANE(%s, %s)", name, scalar));
     } else {

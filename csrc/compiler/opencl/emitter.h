@@ -6,7 +6,7 @@
 #include "compiler/ir/builder.h"
 #include "compiler/opencl/generator.h"
 
-extern const char ps_cl_ptx_lines[], ps_cl_ptx_math[];
+extern const char ps_cl_lanes_rsqrt[], ps_cl_ptx_lines[], ps_cl_ptx_math[];
 
 // An offset is within its array, so a constant below this cannot have wrapped it.
 enum { PS_SMALL_OFFSET = 1 << 20 };

@@ -99,25 +99,6 @@ PS_DEFINE_MOVES(double)
         return PS_LOAD(0, each_x);                                                                 \
     }
 
-// For fast_math: the processor's estimate and one Newton step, in place of a root and a division.
-// The step would make NaN of 0 and of infinity, but for the cap on `square`.
-#define PS_X86(lanes, x) __builtin_astype(x, float __attribute__((vector_size(4 * lanes))))
-#if defined(__AVX512F__) && PS_LANES == 16 && __has_builtin(__builtin_ia32_rsqrt14ps512_mask)
-#define PS_ESTIMATE_RSQRT(x)                                                                       \
-    as_float16(__builtin_ia32_rsqrt14ps512_mask(PS_X86(16, x), PS_X86(16, x), 0xFFFF))
-#elif defined(__AVX__) && PS_LANES == 16 && __has_builtin(__builtin_ia32_rsqrtps256)
-#define PS_ESTIMATE_HALF(x) as_float8(__builtin_ia32_rsqrtps256(PS_X86(8, x)))
-#define PS_ESTIMATE_RSQRT(x) (float16)(PS_ESTIMATE_HALF(x.lo), PS_ESTIMATE_HALF(x.hi))
-#endif
-#ifdef PS_ESTIMATE_RSQRT
-PS_INLINE float16 ps_quick_rsqrt_float(float16 x) {
-    const float16 estimate = PS_ESTIMATE_RSQRT(x), square = x * estimate * estimate;
-    return estimate * fma(square < 2 ? square : 2, -0.5f, 1.5f);
-}
-#else
-#define ps_quick_rsqrt_float rsqrt
-#endif
-
 #define PS_AT_OFFSET(lane, digit, memory, offsets) (memory)[(offsets).s##digit]
 #define PS_GATHER(type, memory, offsets)                                                           \
     (PS_VECTOR(type))(PS_EACH_LANE(PS_AT_OFFSET, memory, offsets))
