@@ -65,14 +65,13 @@
         return *target = PS_UPDATED_##kind(*target, value);                                        \
     }
 
-// Lanes that are off update the spare bins before the array, so nothing branches. Reading the
-// offsets back from memory is quicker than taking their vector apart.
+// Lanes that are off update the spare bins before the array, so nothing branches.
 #define PS_UPDATE_BINS(type, function, memory, offsets, values)                                    \
     do {                                                                                           \
         PS_SPILL(int, each_offset, mask ? PS_CONVERT(ps_mask, offsets) : ~PS_LANE_NUMBERS);        \
         PS_SPILL(type, each_value, values);                                                        \
         _Pragma("unroll") for (int lane = 0; lane < PS_LANES; lane++)                              \
-            function(memory + ((volatile int *)each_offset)[lane], each_value[lane]);              \
+            function(memory + each_offset[lane], each_value[lane]);                                \
     } while (0)
 
 #define PS_NATIVE_add atomic_add

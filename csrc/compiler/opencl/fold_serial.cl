@@ -109,8 +109,9 @@ PS_INLINE ps_sum ps_fold_steps(PS_PARAMS, const ps_index *count, ps_index *at, i
 
 PS_INLINE ps_sum ps_fold_segment(PS_PARAMS, const ps_index *count, ps_index *at, int steps) {
 #if PS_SPREADS
-    // The last step may be partial, so it is left to the second round.
-    int quarter = steps < PS_SPREAD_FROM_STEPS ? 0 : (steps - 1) / 4;
+    // The last step may be partial, so it is left to the second round. So are a few more, which
+    // staggers the four places within their pages.
+    int quarter = steps < PS_SPREAD_FROM_STEPS ? 0 : (steps / 4 - 49) / 64 * 64 + 48;
     ps_pack pack = {0};
 #pragma unroll 1
     for (bool is_first = true; steps > 0; is_first = false, quarter = 0) {
