@@ -92,7 +92,8 @@ def chunked_sum(trial):
     device, total = ps.device(), contestants.find("pystream").kernels["total"]
 
     def in_pieces():
-        before, device.memory_limit = device.memory_limit, x.nbytes // _LIMIT_SHARE
+        limit = device.memory().live + x.nbytes // _LIMIT_SHARE
+        before, device.memory_limit = device.memory_limit, limit
         try:
             return ps.chunked(total, x, progress=False)
         finally:
