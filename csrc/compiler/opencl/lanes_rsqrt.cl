@@ -33,5 +33,6 @@ PS_INLINE PS_VECTOR(float) ps_quick_rsqrt_float(PS_VECTOR(float) x) {
 
 #else
 #define ps_rsqrt_float rsqrt
-#define ps_quick_rsqrt_float rsqrt
+// With denormals flushed, Intel's vector rsqrt is wrong past 2^126.
+#define ps_quick_rsqrt_float(x) (1 / sqrt(x))
 #endif
