@@ -74,9 +74,10 @@ def section_text(results, chart):
     return "\n\n".join(filter(None, parts))
 
 
-def publish(runs, page):
+def publish(runs, page, label=""):
     text = page.read_text(encoding="utf-8")
-    for name, results in sections(runs).items():
+    for section_name, results in sections(runs).items():
+        name = f"{section_name} {label}".strip()
         place = re.search(f"<!-- {name} -->\n(.*?)<!-- end -->", text, re.DOTALL)
         if not place:
             raise Unfit(f"{page} has no lines <!-- {name} --> and <!-- end -->")
@@ -93,9 +94,11 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.publish", description=__doc__)
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
     parser.add_argument("--page", type=Path, default=_PAGE, help="the page to rewrite")
+    parser.add_argument("--label", default="", help="names the sections of a second device")
     options = parser.parse_args()
     try:
-        publish([json.loads(path.read_text()) for path in options.files], options.page)
+        runs = [json.loads(path.read_text()) for path in options.files]
+        publish(runs, options.page, options.label)
     except (OSError, json.JSONDecodeError, Unfit) as error:
         parser.error(str(error))
 

@@ -73,7 +73,10 @@ def may_have_shadow(e):
             return e.op in "+-*" and may_have_shadow(e.left) and may_have_shadow(e.right)
         case n.Cast() | n.Unary():
             return may_have_shadow(e.operand)
-        case n.Builtin() | n.Reinterpret():
+        case n.Builtin():
+            is_arithmetic = e.name in ("lerp", "fma", "dot", "cross")
+            return is_arithmetic and all(map(may_have_shadow, e.arguments))
+        case n.Reinterpret():
             return False
     root = n.root_of(e)
     if root is None:
