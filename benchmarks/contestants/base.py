@@ -33,3 +33,16 @@ class Contestant:
 
     def sync(self):
         pass
+
+
+class SaxpyOnViews:
+    """For a contestant whose own saxpy takes views."""
+
+    def saxpy_strided(self, a, x, y, result):
+        self.saxpy(a, x[::2], y[1::2], result)
+
+    def saxpy_inner(self, a, x, y, result):
+        self.saxpy(a, x[1:-1, 1:-1], y[2:, :-2], result)
+
+    def saxpy_transposed(self, a, x, y, result):
+        self.saxpy(a, x, y.T, result)

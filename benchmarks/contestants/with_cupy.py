@@ -5,7 +5,7 @@ from pathlib import Path
 import cupy
 import numpy as np
 
-from benchmarks.contestants.base import Contestant, poison
+from benchmarks.contestants.base import Contestant, SaxpyOnViews, poison
 
 _CUDA_SOURCE = "".join(Path(__file__).with_name(f).read_text() for f in ("kernels.cu", "wider.cu"))
 _WRITES_VECTORS = {"accelerate", "sharpen", "unit_vectors", "move"}
@@ -52,7 +52,7 @@ class _OnCuPyArrays(Contestant):
         cupy.cuda.runtime.deviceSynchronize()
 
 
-class CuPy(_OnCuPyArrays):
+class CuPy(SaxpyOnViews, _OnCuPyArrays):
     def __init__(self):
         self.saxpy = cupy.ElementwiseKernel(
             "T a, T x, T y", "T result", "result = a * x + y", "peer_saxpy"
@@ -109,15 +109,6 @@ class CuPy(_OnCuPyArrays):
 
     def positives(self, x):
         return x[x > 0]
-
-    def saxpy_strided(self, a, x, y, result):
-        self.saxpy(a, x[::2], y[1::2], result)
-
-    def saxpy_inner(self, a, x, y, result):
-        self.saxpy(a, x[1:-1, 1:-1], y[2:, :-2], result)
-
-    def saxpy_transposed(self, a, x, y, result):
-        self.saxpy(a, x, y.T, result)
 
     def standardize(self, x, mean, scale, result):
         self._standardize(x, mean, scale, result)

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 import pystream as ps
-from benchmarks.contestants.base import Contestant, poison
+from benchmarks.contestants.base import Contestant, SaxpyOnViews, poison
 from pystream._shipped import kernel_file
 
 _SHIPPED = ("black_scholes", "elementwise", "image", "matmul", "nbody", "reductions")
 
 
-class Pystream(Contestant):
+class Pystream(SaxpyOnViews, Contestant):
     def __init__(self, fast_math=False):
         self.kernels = {}
         for path in (*map(kernel_file, _SHIPPED), Path(__file__).with_name("kernels.br")):
@@ -83,12 +83,3 @@ class Pystream(Contestant):
 
     def accelerate(self, softening, bodies, acceleration):
         self.kernels["accelerate"](softening, bodies, bodies, acceleration)
-
-    def saxpy_strided(self, a, x, y, result):
-        self.saxpy(a, x[::2], y[1::2], result)
-
-    def saxpy_inner(self, a, x, y, result):
-        self.saxpy(a, x[1:-1, 1:-1], y[2:, :-2], result)
-
-    def saxpy_transposed(self, a, x, y, result):
-        self.saxpy(a, x, y.T, result)
