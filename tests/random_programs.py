@@ -2,7 +2,7 @@
 
 Only float sums may differ, and no program feeds one back. To run many more than the tests do:
 
-    python -m tests.random_programs --seeds 0:500 --jobs 4
+    python -m tests.random_programs --seeds 0:500 --twists 4 --jobs 4
 """
 
 import argparse
@@ -75,11 +75,16 @@ class Stop(Exception):
 
 
 class Program:
-    """Makes its choices as it runs, from the seed alone. `seen` is all that the host learns."""
+    """Makes its choices as it runs, from the seed alone. `seen` is all that the host learns.
 
-    def __init__(self, seed, length, optimize=True):
+    A twist has other data and constants, and makes one choice the other way. Its flushes then
+    differ only a little from those that the runtime remembers.
+    """
+
+    def __init__(self, seed, length, optimize=True, twist=0):
         self.random, self.length, self.k = random.Random(seed), length, kernels(optimize)
-        self.numbers = np.random.default_rng(seed)
+        self.numbers = np.random.default_rng([seed, twist])
+        self.chances_to_twist = self.numbers.integers(1, 5 * length) if twist else 0
         self.shape = self.random.choice(SHAPES)
         self.streams = [ps.stream(self.array()) for _ in range(2)]
         self.kept = list(self.streams[: self.random.randint(0, 2)])
@@ -89,7 +94,8 @@ class Program:
         return self.numbers.uniform(-4, 4, self.shape).astype("float32")
 
     def chance(self, probability):
-        return self.random.random() < probability
+        self.chances_to_twist -= 1
+        return (self.random.random() < probability) != (self.chances_to_twist == 0)
 
     def stream(self):
         """Often the latest, and often for the last time, which makes it a temporary."""
@@ -126,7 +132,7 @@ class Program:
 
     def step_binary(self):
         if self.chance(0.6):
-            self.call(self.k.saxpy, self.random.uniform(-1, 1), self.operand(), self.view())
+            self.call(self.k.saxpy, self.numbers.uniform(-1, 1), self.operand(), self.view())
         else:
             self.call(self.k.product, self.view(), self.operand())
 
@@ -222,7 +228,9 @@ class Program:
             self.seen.append(re.match(r".*?:\d+:\d+: in \w+", str(error))[0])
 
     def run(self):
-        for _ in range(self.length):
+        # With a seed for each step, a twist leaves the later ones their choices.
+        for seed in [self.random.random() for _ in range(self.length)]:
+            self.random.seed(seed)
             self.attempt(functools.partial(self.random.choice(self.STEPS), self))
         if self.chance(0.15):
             raise Stop
@@ -247,24 +255,28 @@ def _bits(value):
     return value.dtype, value.shape, value.tobytes()
 
 
-def check(seed, length=8, optimize=True):
+def _compare(name, fused, plain):
+    (seen, sums), (plain_seen, plain_sums) = fused, plain
+    assert len(seen) == len(plain_seen), f"{name}: {len(seen)} results, not {len(plain_seen)}"
+    for number, (got, expected) in enumerate(zip(seen, plain_seen, strict=True)):
+        assert _bits(got) == _bits(expected), f"{name}, #{number}: {got} != {expected}"
+    np.testing.assert_allclose(sums, plain_sums, rtol=1e-3, atol=0.05, err_msg=name)
+
+
+def check(seed, length=8, optimize=True, twists=0):
     live = ps.device().memory().live
-    plain, plain_sums = Program(seed, length, optimize).outcome(lambda function: function)
-    for _ in range(2):  # The second run finds its merged kernels in the cache.
-        fused, fused_sums = Program(seed, length, optimize).outcome(ps.fuse)
-        assert len(fused) == len(plain), f"seed {seed}: {len(fused)} results, not {len(plain)}"
-        for number, (got, expected) in enumerate(zip(fused, plain, strict=True)):
-            assert _bits(got) == _bits(expected), f"seed {seed}, #{number}: {got} != {expected}"
-        np.testing.assert_allclose(
-            fused_sums, plain_sums, rtol=1e-3, atol=0.05, err_msg=f"seed {seed}"
-        )
+    program = functools.partial(Program, seed, length, optimize)
+    plain = [program(twist).outcome(lambda function: function) for twist in range(twists + 1)]
+    for _ in range(3):  # Kernels are merged, then routines are learnt, and then they are followed.
+        for twist, expected in enumerate(plain):
+            _compare(f"seed {seed}, twist {twist}", program(twist).outcome(ps.fuse), expected)
     assert ps.device().memory().live == live, f"seed {seed} leaves memory behind"
 
 
 def _try_seed(options, seed):
     ps.device()._schedule = options.schedule or ps.device()._schedule
     try:
-        check(seed, options.length, not options.plain)
+        check(seed, options.length, not options.plain, options.twists)
     except Exception as error:
         print(f"FAILED {seed}: {type(error).__name__}: {str(error)[:600]}", flush=True)
         return 1
@@ -275,6 +287,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", default="0:100", help="first:end")
     parser.add_argument("--length", type=int, default=12, help="steps in a program")
+    parser.add_argument("--twists", type=int, default=0, help="near copies of each program")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--schedule", choices=["cpu", "gpu", "gpu-portable"])
     parser.add_argument("--plain", action="store_true", help="compile with optimize=False")

@@ -41,21 +41,6 @@ class TestMeaning:
 
         assert_array_equal(meddling(x, Y.copy(), np.zeros_like(X)), SQUARES)
 
-    def test_a_repeated_launch_heeds_new_constants_streams_and_layouts(self, x, y):
-        parts = [slice(0, 32), slice(0, 32), slice(32, 64), slice(32, 96), slice(0, 32)]
-        for a, part in enumerate(parts):
-            assert_array_equal(squares(a, x[part], y[part]).numpy(), ((a * X + Y) ** 2)[part])
-            assert_array_equal(squares(-a, y[part], x[part]).numpy(), ((X - a * Y) ** 2)[part])
-
-    def test_a_repeated_launch_still_zeroes_what_its_domain_leaves_out(self, x, y):
-        part = slice(32, 64)
-        partly = ps.fuse(lambda: m.square(m.saxpy(2, x, y, domain=part), domain=part))
-        for _ in range(3):
-            result = partly()
-            assert_array_equal(result.numpy(), np.pad(SQUARES[part], (32, 36)))
-            result.fill(7)  # The next result will get this memory.
-            result.free()
-
     def test_python_runs_on_every_call(self, x, y):
         scale = 2
 

@@ -20,7 +20,7 @@ typedef struct {
 
     // During a flush.
     bool is_spared;
-    int first_view;
+    int first_view, number;
 } ps_buffer_hold;
 
 // The contents are undefined. Zero bytes are allowed, and whole 16-byte words are always there.

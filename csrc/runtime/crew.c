@@ -17,7 +17,6 @@
 enum {
     COPY_TASK_BYTES = 128 << 10,
     PAGE_BYTES = 4 << 10,
-    HUGE_PAGE_BYTES = 2 << 20,
     LEAST_SHARED_BYTES = 1 << 20,
     SPIN_NS = 300000,
     MOST_THREADS = 12
@@ -174,12 +173,12 @@ void ps_crew_copy_out(void *to, const void *from, size_t nbytes) {
 
 bool ps_crew_narrow(float *to, const double *from, size_t count) {
     atomic_bool has_overflowed = false;
-    share((chore){narrow_part, (char *)to, (const char *)from, count * sizeof *to, HUGE_PAGE_BYTES,
-                  &has_overflowed});
+    share((chore){narrow_part, (char *)to, (const char *)from, count * sizeof *to,
+                  PS_HUGE_PAGE_BYTES, &has_overflowed});
     return !has_overflowed;
 }
 
 void ps_crew_map_pages(void *memory, size_t nbytes) {
-    if (nbytes >= HUGE_PAGE_BYTES)
-        share((chore){map_part, memory, NULL, nbytes, HUGE_PAGE_BYTES, NULL});
+    if (nbytes >= PS_HUGE_PAGE_BYTES)
+        share((chore){map_part, memory, NULL, nbytes, PS_HUGE_PAGE_BYTES, NULL});
 }

@@ -8,6 +8,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+enum { PS_HUGE_PAGE_BYTES = 2 << 20 };
+
 // Like memcpy.
 void ps_crew_copy(void *to, const void *from, size_t nbytes);
 // The same, for a destination that will not be read soon: it may bypass the caches.

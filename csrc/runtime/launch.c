@@ -36,21 +36,28 @@ static bool has_initial(const ps_launch *launch) {
     return false;
 }
 
-static ps_status explain_shortage(const ps_run *run, ps_error *err) {
-    const ir_kernel *kernel = run->plan.kernel;
+void ps_explain_shortage(const ir_kernel *kernel, bool has_partials, ps_error *err) {
     const char *name = kernel->signature.name;
-    if (kernel->combine && !run->partials)
-        return ps_error_prefix(err, PS_MEMORY_ERROR,
-                               "%s needs scratch memory for partial results: ", name);
-    if (!kernel->private_bytes)
-        return ps_error_prefix(err, PS_MEMORY_ERROR, "%s: ", name);
-    return ps_error_prefix(err, PS_MEMORY_ERROR,
-                           "%s needs %lld bytes of local arrays for each instance that can run at "
-                           "once (a stream of arrays may take less): ",
-                           name, (long long)kernel->private_bytes);
+    if (kernel->combine && !has_partials)
+        ps_error_prefix(err, PS_MEMORY_ERROR,
+                        "%s needs scratch memory for partial results: ", name);
+    else if (!kernel->private_bytes)
+        ps_error_prefix(err, PS_MEMORY_ERROR, "%s: ", name);
+    else
+        ps_error_prefix(err, PS_MEMORY_ERROR,
+                        "%s needs %lld bytes of local arrays for each instance that can run at "
+                        "once (a stream of arrays may take less): ",
+                        name, (long long)kernel->private_bytes);
 }
 
 // The kernel itself zeroes the scalars of the elements that it visits, but not their arrays.
+static bool needs_zeroing(const ps_launch *launch, const ps_kernel_signature *signature,
+                          const ps_field *field) {
+    return launch->arguments[field->param].is_fresh &&
+           signature->params[field->param].role == PS_ROLE_OUTPUT &&
+           (field->is_subscripted || !ps_domain_is_whole(&launch->domain));
+}
+
 static ps_status zero_fresh_outputs(const ps_launch *launch, const ir_kernel *kernel,
                                     ps_error *err) {
     static const int64_t zero = 0;
@@ -58,8 +65,7 @@ static ps_status zero_fresh_outputs(const ps_launch *launch, const ir_kernel *ke
     for (int i = 0; i < signature->field_count; i++) {
         const ps_field *field = &signature->fields[i];
         const ps_argument *argument = &launch->arguments[field->param];
-        if (!argument->is_fresh || signature->params[field->param].role != PS_ROLE_OUTPUT ||
-            (!field->is_subscripted && ps_domain_is_whole(&launch->domain)))
+        if (!needs_zeroing(launch, signature, field))
             continue;
         const ps_plane *plane = &argument->planes[i - signature->params[field->param].first_field];
         ps_byte_range range = ps_plane_range(plane);
@@ -68,6 +74,14 @@ static ps_status zero_fresh_outputs(const ps_launch *launch, const ir_kernel *ke
                                   ps_scalar_bytes(plane->scalar), err));
     }
     return PS_OK;
+}
+
+static bool takes_only_dispatches(const ps_launch *launch) {
+    const ps_kernel_signature *signature = launch->kernel->signature;
+    for (int i = 0; i < signature->field_count; i++)
+        if (needs_zeroing(launch, signature, &signature->fields[i]))
+            return false;
+    return true;
 }
 
 static ps_status find_program(ps_run *run, ps_error *err) {
@@ -84,6 +98,7 @@ ps_status ps_run_begin(ps_run *run, const ps_launch *launch, const ir_kernel *ke
     PS_TRY(ps_plan_create(&run->plan, launch, kernel, job, err));
     run->program = NULL;
     run->partials = NULL;
+    run->replay = NULL;
     run->stages = PS_SCAN_WHOLE;
     ps_status status = find_program(run, err);
     if (status != PS_OK)
@@ -103,7 +118,7 @@ ps_status ps_run_queue(ps_run *run, ps_error *err) {
     if (status == PS_OK)
         status = ps_drive_frame(run, err);
     if (status == PS_MEMORY_ERROR)
-        explain_shortage(run, err);
+        ps_explain_shortage(run->plan.kernel, run->partials != NULL, err);
     if (launch->own_watch)
         *launch->own_watch = run->watch;
     else if (run->watch)
@@ -132,7 +147,11 @@ ps_status ps_run_job(const ps_launch *launch, const ir_kernel *kernel, ps_job jo
         return zero_fresh_outputs(launch, kernel, err);
     ps_run run;
     PS_TRY(ps_run_begin(&run, launch, kernel, job, err));
+    if (launch->replay && takes_only_dispatches(launch))
+        run.replay = ps_replay_begin(&run);
     ps_status status = ps_run_queue(&run, err);
+    if (run.replay && status == PS_OK)
+        ps_replay_end(&run);
     ps_run_end(&run);
     return status;
 }

@@ -48,7 +48,7 @@ typedef struct {
     // NULL leaves a fault to the next read or sync. A caller that will wait and report it points
     // this at a NULL, and owns any watch that it finds there afterwards. See faults.h.
     struct ps_fault_watch **own_watch;
-    struct ps_replay *replay; // Where to keep a map's dispatch, or NULL. Never for a held launch.
+    struct ps_replay *replay; // Where ps_launch_run may keep its dispatches. NULL while it is held.
 } ps_launch;
 
 // Queues the launch, first building its variant if that is new. The caller holds references to the

@@ -5,7 +5,6 @@
 #include "runtime/faults.h"
 #include "runtime/launch_state.h"
 #include "runtime/program_state.h"
-#include "runtime/replay.h"
 
 enum { INLINE_WORDS = 128, EXTRA_BUFFERS = 3 };
 
@@ -102,9 +101,8 @@ static ps_status enqueue(ps_run *run, ps_dispatch dispatch, ps_buffer **buffers,
     dispatch.buffer_count = count;
     dispatch.value = bytes;
     dispatch.value_bytes = (size_t)variant->struct_bytes;
-    bool has_extras = count > variant->buffer_count || variant->spills;
-    if (run->plan.launch->replay)
-        ps_replay_note(run->plan.launch->replay, has_extras ? NULL : run->built, &dispatch);
+    if (run->replay)
+        ps_replay_note_pass(run, &dispatch);
     return variant->spills ? enqueue_spilled(run, dispatch, &buffers[count], err)
                            : ps_program_enqueue(run->program, &dispatch, err);
 }

@@ -178,8 +178,8 @@ ps_status ps_allocate_partials(ps_run *run, ps_fold_pass first, ps_error *err) {
         pass = plan_partial_pass(run, pass.segments);
     // The last pass leaves nothing, though a lone one may leave the counts of pushes.
     count = ps_greatest((count - 1) * count_results(run), 1);
-    return ps_buffer_create(run->plan.launch->device, count * run->variant->accumulator_bytes,
-                            &run->partials, err);
+    run->partial_bytes = count * run->variant->accumulator_bytes;
+    return ps_buffer_create(run->plan.launch->device, run->partial_bytes, &run->partials, err);
 }
 
 ps_status ps_dispatch_partial_passes(ps_run *run, int64_t segments, ps_error *err) {

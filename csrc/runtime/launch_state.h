@@ -33,6 +33,8 @@ typedef struct {
     int group_size;
     int64_t dials[PS_DIAL_COUNT];
     ps_buffer *partials;
+    int64_t partial_bytes;    // Of a fold.
+    struct ps_replay *replay; // That is being filled, or NULL.
     ps_scan_stages stages;
     int64_t total_offset; // Where in `partials` a scan of pushes leaves their counts.
     struct ps_fault_watch *watch;
@@ -64,9 +66,20 @@ void ps_run_end(ps_run *run);
 // All three, for any launch. Blocks.
 ps_status ps_run_job(const ps_launch *launch, const ir_kernel *kernel, ps_job job, ps_error *err);
 bool ps_domain_is_empty(const ps_domain *domain);
+// Adds to the message of a PS_MEMORY_ERROR.
+void ps_explain_shortage(const ir_kernel *kernel, bool has_partials, ps_error *err);
 
-// launch_dispatch.c. Queues one pass with the run's dials as they stand. Blocks.
+// launch_dispatch.c
+// Queues one pass with the run's dials as they stand. Blocks.
 ps_status ps_dispatch_pass(ps_run *run, int entry, int64_t group_count, ps_error *err);
+// Copies a constant's bytes to its slot in the struct of arguments.
+void ps_fill_value_slot(const ps_launch *launch, const ps_slot *slot, char *bytes);
+
+// replay.c
+// The launch's replay, emptied, if the run's passes can be kept there. Else NULL.
+struct ps_replay *ps_replay_begin(const ps_run *run);
+void ps_replay_note_pass(const ps_run *run, const ps_dispatch *dispatch);
+void ps_replay_end(const ps_run *run); // After all of them have been queued.
 
 // launch_frames.c. Sets the dials and queues the passes that the variant's frame needs. Blocks.
 ps_status ps_drive_frame(ps_run *run, ps_error *err);

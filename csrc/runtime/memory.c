@@ -4,12 +4,9 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum {
-    HUGE_PAGE_BYTES = 2 << 20,
-    STAGGER_BYTES = 4096,
-    STAGGER_STEPS = 16,
-    WIDEST_VECTOR_BYTES = 128
-};
+#include "runtime/crew.h"
+
+enum { STAGGER_BYTES = 4096, STAGGER_STEPS = 16, WIDEST_VECTOR_BYTES = 128 };
 
 int32_t ps_memory_wrap(const ps_connection *connection, void *host_memory, int64_t nbytes,
                        ps_cl_memory *out) {
@@ -36,12 +33,12 @@ static void free_pages(ps_cl_memory memory, void *pages) {
 // touch first and to stream through than those that the driver would allocate.
 static int32_t allocate_on_host(const ps_connection *connection, int64_t nbytes,
                                 ps_cl_memory *out) {
-    bool is_huge = nbytes >= 2 * HUGE_PAGE_BYTES;
+    bool is_huge = nbytes >= 2 * PS_HUGE_PAGE_BYTES;
     // Streams that all began on a huge page would compete for the same cache sets.
     size_t stagger = is_huge ? (size_t)(connection->device->memory.allocations % STAGGER_STEPS) : 0;
     size_t start = stagger * STAGGER_BYTES, size = start + (size_t)nbytes;
     void *pages;
-    if (posix_memalign(&pages, is_huge ? HUGE_PAGE_BYTES : WIDEST_VECTOR_BYTES, size) != 0)
+    if (posix_memalign(&pages, is_huge ? PS_HUGE_PAGE_BYTES : WIDEST_VECTOR_BYTES, size) != 0)
         return PS_CL_OUT_OF_HOST_MEMORY;
 #ifdef MADV_HUGEPAGE
     if (is_huge)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "runtime/fusion/fusion.h"
 #include "runtime/launch_state.h"
 
 ps_status ps_module_create(ps_translation *translation, ps_module **out, ps_error *err) {
@@ -30,8 +31,10 @@ void ps_module_release(ps_module *module) {
     if (!module || --module->references)
         return;
     for (int i = 0; i < module->translation->kernel_count; i++)
-        for (ps_kernel *kernel = &module->kernels[i]; kernel; kernel = kernel->next_derived)
+        for (ps_kernel *kernel = &module->kernels[i]; kernel; kernel = kernel->next_derived) {
             ps_free_variants(kernel);
+            ps_fusion_forget_kernel(kernel);
+        }
     ps_translation_free(module->translation);
     for (int i = 0; i < module->part_count; i++) {
         module->parts[i]->merged_references--;

@@ -14,8 +14,11 @@ typedef struct ps_kernel {
     const ps_kernel_signature *signature; // NULL unless it is a sound entry point.
     const struct ir_kernel *ir;
     struct ps_built_variant *variants; // Most recently used first.
-    size_t record_bytes;               // Fusion sets these two when it first holds a launch.
+    // These three are fusion's.
+    struct ps_record *spare_records;
+    bool has_traits;
     ir_traits traits;
+
     struct ps_kernel *next_derived; // A chain of those that derived.c has made from it.
 } ps_kernel;
 

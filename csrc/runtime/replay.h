@@ -1,4 +1,4 @@
-// A map's one dispatch, kept so that it can be queued again with other buffers and constants.
+// The dispatches of a map or a fold, kept so that they can be queued again without a plan.
 #ifndef PS_REPLAY_H
 #define PS_REPLAY_H
 
@@ -6,28 +6,25 @@
 #include "runtime/launch.h"
 #include "runtime/program.h"
 
-enum { PS_REPLAY_PARAMETERS = 16, PS_REPLAY_VALUE_BYTES = 256 };
+enum { PS_REPLAY_PASSES = 3, PS_REPLAY_VALUE_BYTES = 256 };
+
+typedef struct {
+    ps_dispatch dispatch;
+    char value[PS_REPLAY_VALUE_BYTES]; // Its offsets count from those of the planes.
+} ps_replay_pass;
 
 // It owns nothing, and can be used as long as its kernel lasts.
 typedef struct ps_replay {
-    int dispatch_count; // Zero it before the launch that is to fill it.
-    const struct ps_built_variant *built;
+    const struct ps_built_variant *built; // NULL if there is nothing to replay.
     ps_target target;
-    ps_dispatch dispatch;
-    char value[PS_REPLAY_VALUE_BYTES];
+    int64_t partial_bytes; // Of a fold's scratch memory.
+    int pass_count;
+    ps_replay_pass passes[PS_REPLAY_PASSES];
 } ps_replay;
 
-// In launch_dispatch.c: copies a constant's bytes to its slot in the struct of arguments.
-void ps_fill_value_slot(const ps_launch *launch, const ps_slot *slot, char *bytes);
-
-// For launch_dispatch.c. `built` is NULL for a dispatch that takes more than the launch's
-// arguments.
-void ps_replay_note(ps_replay *replay, const struct ps_built_variant *built,
-                    const ps_dispatch *dispatch);
-
 bool ps_replay_is_ready(const ps_replay *replay, const ps_device *device);
-// Queues launch->replay with the launch's buffers and constants. All else about its arguments must
-// be as it was, including which of them share a buffer. Blocks.
+// Queues launch->replay with the launch's buffers, constants and offsets. All else about its
+// arguments must be as it was, including their alignment and how they overlap. Blocks.
 ps_status ps_replay_run(const ps_launch *launch, ps_error *err);
 
 #endif

@@ -24,9 +24,8 @@ static void emit_lanes(ps_generator *self, const ir_function *element) {
             element = ps_specialize(self, self->kernel->element, PS_RESULTS_OF_ACTIVE_LANES);
         element = ir_find_runs(self->arena, element, axis, layout->lanes);
     } else {
-        ir_inst pitch = ps_dial_model(self, PS_DIAL_PITCH);
         element = ir_tile(self->arena, element, (ir_tile_side){axis - 1, layout->rows, NULL},
-                          (ir_tile_side){axis, layout->lanes, layout->is_pitched ? &pitch : NULL});
+                          (ir_tile_side){axis, layout->lanes, NULL});
     }
     ps_emit_function(
         self, element,

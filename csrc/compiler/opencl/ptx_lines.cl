@@ -1,8 +1,7 @@
 // Where each work-item reads on along a row of its own, one load of a warp would touch 32 lines and
 // use a little of each. So a team of neighbours reads each member's line together, and then they
 // swap the parts. A warp that is not whole, at an edge or in a branch, reads plainly.
-#define PS_LINE_PARTS 8
-#define PS_LINE_TEAM 8
+#define PS_LINE_PARTS 8 // And the members of a team.
 
 PS_INLINE uint ps_read_lane(uint value, uint lane) {
     asm volatile("shfl.sync.idx.b32 %0, %0, %1, 31, 0xffffffff;" : "+r"(value) : "r"(lane));
@@ -28,18 +27,16 @@ PS_INLINE void ps_load_line(__global const void *line, uint4 *parts) {
             parts[i] = ((__global const uint4 *)line)[i];
         return;
     }
-    const uint lane = get_local_id(0) % 32, member = lane % PS_LINE_TEAM;
+    const uint lane = get_local_id(0) % 32, member = lane % PS_LINE_PARTS;
     const uint2 address = as_uint2((ulong)line);
 #pragma unroll
-    for (int owner = 0; owner < PS_LINE_TEAM; owner++) {
+    for (int owner = 0; owner < PS_LINE_PARTS; owner++) {
         const uint from = lane - member + owner;
         const ulong theirs = as_ulong((uint2)(ps_read_lane(address.x, from), ps_read_lane(address.y, from)));
-#pragma unroll
-        for (int i = 0; i < PS_LINE_PARTS; i += PS_LINE_TEAM)
-            parts[i + owner] = ((__global const uint4 *)theirs)[i + member];
+        parts[owner] = ((__global const uint4 *)theirs)[member];
     }
 #pragma unroll
-    for (int step = 1; step < PS_LINE_TEAM; step *= 2)
+    for (int step = 1; step < PS_LINE_PARTS; step *= 2)
 #pragma unroll
         for (int i = 0; i < PS_LINE_PARTS; i++)
             if (!(i & step))

@@ -13,8 +13,7 @@ static ps_py_stream *stream_of(const ps_call *call, int index) {
 // A map with no option, which is given values for its constants and streams for all else.
 static bool is_of_the_kind(const ps_call *call) {
     if (call->mode != PS_CALL_RUN || call->signature->form != PS_FORM_MAP ||
-        ps_fusion_is_recording() || call->plan->vout_count > 0 ||
-        call->signature->param_count > PS_REPLAY_PARAMETERS)
+        call->plan->vout_count > 0 || call->signature->param_count > PS_PRECEDENT_PARAMETERS)
         return false;
     for (int option = 0; option < PS_OPTION_COUNT; option++)
         if (call->options[option])
@@ -62,7 +61,7 @@ static ps_device *match_forms(const ps_call *call) {
 
 // Borrowed host memory is left out, since its alignment is part of a plan.
 static bool take_buffers(ps_call *call) {
-    ps_buffer *buffers[PS_REPLAY_PARAMETERS];
+    ps_buffer *buffers[PS_PRECEDENT_PARAMETERS];
     int count = call->signature->param_count;
     for (int index = 0; index < count; index++) {
         buffers[index] =
@@ -74,13 +73,16 @@ static bool take_buffers(ps_call *call) {
     }
     for (int index = 0; index < count; index++)
         if (buffers[index])
-            call->arguments[index].buffer = ps_buffer_retain(buffers[index]);
+            call->arguments[index] =
+                (ps_argument){.buffer = ps_buffer_retain(buffers[index]),
+                              .planes = stream_of(call, index)->planes,
+                              .is_aliased = call->precedent.forms[index].is_aliased};
     return true;
 }
 
 int ps_call_follow_precedent(ps_call *call) {
     ps_precedent *precedent = &call->precedent;
-    if (precedent->replay.dispatch_count != 1 || !is_of_the_kind(call))
+    if (!precedent->is_set || !is_of_the_kind(call))
         return 0;
     ps_device *device = match_forms(call);
     if (!device)
@@ -90,11 +92,16 @@ int ps_call_follow_precedent(ps_call *call) {
         if (is_constant(call, index) &&
             ps_call_bind_value(call, index, call->operands[index].given) < 0)
             return -1;
-    if (!ps_replay_is_ready(&precedent->replay, device) || !take_buffers(call))
+    bool is_held = ps_fusion_is_recording();
+    if (!(is_held || ps_replay_is_ready(&precedent->replay, device)) || !take_buffers(call))
         return 0;
     call->launch.device = device;
-    call->launch.replay = &precedent->replay;
-    call->has_streams = precedent->is_followed = true;
+    call->has_streams = true;
+    precedent->is_replayed = !is_held;
+    if (is_held)
+        ps_domain_cover(&call->launch.domain, (ps_shape){precedent->rank, precedent->shape});
+    else
+        call->launch.replay = &precedent->replay;
     return 1;
 }
 
@@ -109,6 +116,7 @@ static bool note_form(ps_call *call, ps_buffer *const *buffers, int index) {
     form->type_number = stream->dtype->type_num;
     form->rank = plane->rank;
     form->first_sharer = find_first_sharer(buffers, index);
+    form->is_aliased = call->arguments[index].is_aliased;
     form->offset = plane->offset;
     memcpy(form->shape, plane->shape, sizeof form->shape);
     memcpy(form->strides, plane->strides, sizeof form->strides);
@@ -118,12 +126,17 @@ static bool note_form(ps_call *call, ps_buffer *const *buffers, int index) {
 void ps_call_set_precedent(ps_call *call) {
     if (!is_of_the_kind(call))
         return;
-    call->precedent.replay.dispatch_count = 0;
-    ps_buffer *buffers[PS_REPLAY_PARAMETERS];
+    ps_precedent *precedent = &call->precedent;
+    precedent->is_set = false;
+    precedent->replay.built = NULL;
+    ps_buffer *buffers[PS_PRECEDENT_PARAMETERS];
     for (int index = 0; index < call->signature->param_count; index++) {
         buffers[index] = call->arguments[index].buffer;
         if (!is_constant(call, index) && !note_form(call, buffers, index))
             return;
     }
-    call->launch.replay = &call->precedent.replay;
+    precedent->is_set = true;
+    precedent->rank = call->launch.domain.rank;
+    memcpy(precedent->shape, call->launch.domain.shape, sizeof precedent->shape);
+    call->launch.replay = ps_fusion_is_recording() ? NULL : &precedent->replay;
 }

@@ -59,6 +59,7 @@ static bool merge(const ps_recipe *recipe, ps_merged_kernel *merged) {
 }
 
 ps_merged_kernel *ps_add_merged_kernel(const ps_recipe *recipe) {
+    ps_forget_routines(); // They point to entries, and would hide from this list which are in use.
     evict();
     entry *added = malloc(sizeof *added);
     if (!added)

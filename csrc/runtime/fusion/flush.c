@@ -35,6 +35,7 @@ ps_status ps_claim_failure(ps_error *err) {
     return unclaimed.status;
 }
 
+static ps_step step;             // It is large, and the flusher's stack may be small.
 static uint64_t queued_at_start; // On the running launches' device.
 static bool (*host_is_interrupted)(void);
 
@@ -90,12 +91,13 @@ static void abandon(ps_set failed, ps_status status, const ps_error *err) {
 }
 
 // On failure, *may_retry says whether it is as if the launches had not been tried.
-static ps_status run(ps_set members, bool *may_retry, ps_error *err) {
+static ps_status take_step(bool *may_retry, ps_error *err) {
+    ps_set members = step.members;
     const ps_connection *connection =
         ps_fusion.records[ps_first(members)]->launch.device->connection;
     ps_fusion.running = members;
     queued_at_start = connection ? connection->queue.queued : 0;
-    ps_status status = ps_run_members(members, err);
+    ps_status status = ps_run_step(&step, err);
     *may_retry = status != PS_OK && !has_started();
     ps_fusion.running = 0;
     if (status != PS_OK)
@@ -107,6 +109,14 @@ static ps_status run(ps_set members, bool *may_retry, ps_error *err) {
     ps_drop_records(members & ~ps_fusion.repeatable);
     ps_drop_unneeded(ps_fusion.held & ~ps_fusion.pending, true);
     return PS_OK;
+}
+
+static ps_status run(ps_set members, bool *may_retry, ps_error *err) {
+    *may_retry = true;
+    if (!ps_plan_step(&step, members))
+        return ps_error_no_host_memory(err);
+    ps_learn_step(&step);
+    return take_step(may_retry, err);
 }
 
 // As the plain function would, which also finds the very call that fails.
@@ -124,6 +134,7 @@ static ps_status run_one_by_one(ps_set urgent, ps_error *err) {
 
 static ps_status recover(ps_set failed, bool may_retry, ps_set urgent, ps_status status,
                          ps_error *err) {
+    ps_spoil_routine();
     // These are not the launches' own: a push looks for earlier faults, and a wait for interrupts.
     if (status == PS_INTERRUPTED || status == PS_BOUNDS_ERROR || status == PS_ARGUMENT_ERROR)
         return status;
@@ -145,17 +156,28 @@ static ps_set oldest_stretch(const ps_set *groups) {
     return ps_fusion.pending & (others ? ps_only(ps_first(others)) - 1 : *groups);
 }
 
-static ps_status run_pending(ps_set urgent, ps_error *err) {
+static ps_status take_step_or_recover(ps_set urgent, ps_error *err) {
+    bool may_retry = false;
+    ps_status status = take_step(&may_retry, err);
+    return status == PS_OK ? PS_OK : recover(step.members, may_retry, urgent, status, err);
+}
+
+// A recovery leaves nothing pending, unless it fails.
+static ps_status follow_routine(ps_set urgent, ps_error *err) {
+    while (ps_fusion.pending && !ps_fusion.is_cancelled && ps_recall_step(&step))
+        PS_TRY(take_step_or_recover(urgent, err));
+    return PS_OK;
+}
+
+static ps_status decide_and_run(ps_set urgent, ps_error *err) {
     static ps_relations relations;
     ps_set groups[PS_MAX_HELD];
     if (ps_is_single(ps_fusion.pending) || !ps_find_views_once())
         return run_one_by_one(urgent, err);
-    // Most flushes are one group, and the same as on an earlier call.
-    if (ps_pending_look_mergeable() && ps_recall_merge(ps_fusion.pending)) {
-        ps_set members = ps_fusion.pending;
-        bool may_retry = false;
-        ps_status status = run(members, &may_retry, err);
-        return status == PS_OK ? PS_OK : recover(members, may_retry, urgent, status, err);
+    // Most flushes are one group, which an earlier call has merged, if only for other sizes.
+    if (ps_pending_look_mergeable() && ps_plan_known_merge(&step, ps_fusion.pending)) {
+        ps_learn_step(&step);
+        return take_step_or_recover(urgent, err);
     }
     ps_find_relations(&relations);
     int count = ps_form_groups(&relations, urgent, groups);
@@ -170,6 +192,16 @@ static ps_status run_pending(ps_set urgent, ps_error *err) {
                 return recover(members, may_retry, urgent, status, err);
         }
     return PS_OK;
+}
+
+static ps_status run_pending(ps_set urgent, ps_error *err) {
+    if (ps_begin_routine(urgent))
+        return follow_routine(urgent, err);
+    ps_status status = decide_and_run(urgent, err);
+    if (status != PS_OK || ps_fusion.is_cancelled)
+        ps_spoil_routine();
+    ps_end_routine();
+    return status;
 }
 
 static void begin_flush(void) {
@@ -199,7 +231,7 @@ ps_status ps_flush_held(const char *cause, bool spares, ps_set urgent, ps_error 
     ps_choose_spared(spares);
     ps_fusion.pending = ps_fusion.held;
     bool has_work = ps_fusion.pending != 0;
-    ps_status status = run_pending(urgent, err);
+    ps_status status = has_work ? run_pending(urgent, err) : PS_OK;
     if (has_work)
         ps_note_flush(cause);
     if (ps_fusion.is_cancelled && status == PS_OK && ps_fusion.pending & urgent)

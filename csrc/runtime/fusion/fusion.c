@@ -1,7 +1,6 @@
 // Which threads are recording, and what becomes of each launch that is submitted.
 #include "runtime/connection.h"
 #include "runtime/fusion/state.h"
-#include "runtime/launch_state.h"
 
 enum { MAX_HELD_SCRATCH_BYTES = 4096 }; // Nothing counts scratch, so nothing would bound it.
 
@@ -76,6 +75,7 @@ void ps_fusion_end_without_flush(void) {
 
 void ps_fusion_note_orphan(const ps_buffer *buffer) {
     ps_note_orphan(buffer);
+    ps_spoil_routine();
     drop_leftovers();
 }
 
@@ -155,7 +155,6 @@ static ps_status make_room(ps_error *err) {
 
 static ps_status record(const ps_launch *launch, const ps_submission *how, ps_error *err) {
     PS_TRY(ps_check_process(err));
-    PS_TRY(ps_check_launch(launch, launch->kernel->ir, err));
     const char *urgency = find_urgency(launch, how);
     if (urgency && !touches_held_work(launch) && !holds_any(true)) {
         PS_TRY(ps_fusion_settle(launch, err));
@@ -165,9 +164,9 @@ static ps_status record(const ps_launch *launch, const ps_submission *how, ps_er
     }
     PS_TRY(make_room(err));
     PS_TRY(check_buffers(launch, err));
-    int slot = ps_hold_launch(launch, how);
-    if (slot < 0)
-        return ps_error_no_host_memory(err);
+    ps_record *copy = NULL;
+    PS_TRY(ps_record_launch(launch, how, &copy, err));
+    int slot = ps_hold_record(copy);
     return urgency ? ps_flush_held(urgency, true, ps_only(slot), err) : PS_OK;
 }
 

@@ -73,6 +73,8 @@ const ps_fusion_observer *ps_fusion_observe(const ps_fusion_observer *observer);
 // The thread whose call is being queued, which in a flush may not be this one. Only ever compared.
 const void *ps_fusion_caller(void);
 
+void ps_fusion_forget_kernel(ps_kernel *kernel); // For module.c, as it ends one.
+
 // For buffer.c.
 void ps_fusion_note_orphan(const ps_buffer *buffer); // Only held launches now refer to it.
 void ps_fusion_recount(void);              // A buffer's size in the count of streams has changed.

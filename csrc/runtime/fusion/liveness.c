@@ -13,9 +13,9 @@ static bool is_needed(int slot, bool has_run) {
     const ps_record *record = ps_fusion.records[slot];
     if (ps_record_can_fault(record))
         return true;
-    PS_FOR_EACH_ACCESS (access, record) {
-        const ps_buffer *buffer = access->buffer;
-        if (!access->writes || (has_run && !buffer->hold.is_promised))
+    for (int i = 0; i < record->signature->param_count; i++) {
+        const ps_buffer *buffer = record->arguments[i].buffer;
+        if (!buffer || !ps_record_writes(record, i) || (has_run && !buffer->hold.is_promised))
             continue;
         if (ps_is_referenced(buffer) || buffer->is_shared || buffer->hold.users & after(slot))
             return true;

@@ -130,7 +130,8 @@ bool ps_fits_in_memory(ps_set members, ps_bequests *bequests) {
 // Maps that take their streams element by element, which leaves nothing between them to store.
 static bool are_sure_to_merge(ps_set records) {
     PS_FOR_EACH_SLOT (slot, records) {
-        const ps_record *record = ps_fusion.records[slot];
+        ps_record *record = ps_fusion.records[slot];
+        ps_survey_record(record);
         if (!record->is_flat || record->size != ps_fusion.records[ps_first(records)]->size)
             return false;
         for (int i = 0; i < record->signature->field_count; i++)

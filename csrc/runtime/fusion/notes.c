@@ -37,6 +37,10 @@ const ps_fusion_observer *ps_fusion_observe(const ps_fusion_observer *new_observ
     return old;
 }
 
+bool ps_is_observed(void) {
+    return observer != NULL;
+}
+
 typedef struct {
     char text[NOTE_BYTES];
     int length;

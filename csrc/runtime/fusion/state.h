@@ -82,24 +82,37 @@ typedef struct {
     int view; // During a flush.
 } ps_access;
 
-// A held launch. It has references to its module and buffers, and copies of all else.
 typedef struct {
+    char *bytes;
+    size_t size;
+} ps_value_store;
+
+// A held launch. It has references to its module and buffers, and copies of all else.
+typedef struct ps_record {
+    struct ps_record *next_spare; // Of its kernel, once it is no longer held.
+    int64_t layout;               // A number that stands for its kernel and layout, for ever.
     ps_launch launch;
     ps_submission how;
     const ps_kernel_signature *signature;
     const ir_traits *traits;
     const void *thread;
     int64_t plain_peak;   // The most memory that streams would have taken so far, unfused.
-    int64_t size;         // Positions in its domain.
-    bool is_whole;        // Its domain is all of the enclosing shape, in order.
-    bool is_flat;         // It means the same in any whole domain of that size.
     bool repeats;         // Its frame may run an instance more than once.
     bool has_reported;    // It has run before, so a fault would be no news.
     ps_obstacle obstacle; // The first that kept it from an earlier launch,
     char kept_from[64];   // and that launch's kernel. Set only for an observer.
+
+    // A routine needs none of these, so they wait for ps_survey_record.
+    bool is_surveyed;
+    bool is_whole; // Its domain is all of the enclosing shape, in order.
+    bool is_flat;  // It means the same in any whole domain of that size.
+    int64_t size;  // Positions in its domain.
     ps_access *accesses;
     int access_count;
-    ps_argument arguments[]; // Accesses, planes and values follow.
+
+    ps_plane *planes;       // One for each field.
+    ps_value_store *values; // One for each parameter.
+    ps_argument arguments[];
 } ps_record;
 
 #define PS_FOR_EACH_ACCESS(access, record)                                                         \
@@ -204,13 +217,21 @@ static inline bool ps_view_is_stored(const ps_view *view, ps_set run) {
 const void *ps_fusion_thread(void);
 ps_status ps_run_directly(const ps_launch *launch, const ps_submission *how, ps_error *err);
 
+// layouts.c
+// Checks a launch, and copies it to a record that must then be held.
+ps_status ps_record_launch(const ps_launch *launch, const ps_submission *how, ps_record **out,
+                           ps_error *err);
+void ps_retire_record(ps_record *record);
+void ps_copy_launch(ps_launch *to, const ps_launch *from);
+
 // records.c
-// Returns the new record's slot, or -1 if memory runs out. There must be room.
-int ps_hold_launch(const ps_launch *launch, const ps_submission *how);
+int ps_hold_record(ps_record *record); // Returns its slot. There must be room.
 void ps_drop_records(ps_set records);
 // Moves the records to the lowest slots.
 void ps_pack_records(void);
-void ps_copy_launch(ps_launch *to, const ps_launch *from);
+
+// accesses.c
+void ps_survey_record(ps_record *record);
 
 // promises.c
 // Gives a buffer its memory, if that is still only promised. Blocks.
@@ -280,25 +301,6 @@ bool ps_fits_in_memory(ps_set members, ps_bequests *bequests);
 // only if the group does not begin with the first pending launch.
 ps_set ps_runnable_part(ps_set group);
 
-// run.c
-// Whether these have been merged in the same way before, and fit in memory. If so they must run
-// next.
-bool ps_recall_merge(ps_set members);
-// Gives the members' buffers what memory they need, and queues them as one launch. Blocks.
-ps_status ps_run_members(ps_set members, ps_error *err);
-
-// reruns.c
-enum { PS_LAYOUT_WORDS = 160 };
-
-// A kernel's latest launch. All zeros is none.
-typedef struct {
-    int64_t layout[PS_LAYOUT_WORDS]; // All of it but its buffers and the values of its constants.
-    ps_replay replay;
-} ps_rerun;
-
-// Has the launch queue the dispatch of `last` if that is right for it, or else leave its own there.
-void ps_prepare_rerun(ps_rerun *last, ps_launch *launch, ps_submission *how);
-
 // cache.c
 typedef struct {
     int count, link_count;
@@ -310,13 +312,53 @@ typedef struct {
 typedef struct {
     ps_module *module;
     const ir_origin *origins; // By parameter.
-    ps_rerun last_run;
 } ps_merged_kernel;
 
 ps_merged_kernel *ps_find_merged_kernel(const ps_recipe *recipe);
 ps_merged_kernel *ps_add_merged_kernel(const ps_recipe *recipe); // NULL if memory runs out.
 
+// One launch of a flush, with all that has been decided for it.
+typedef struct {
+    ps_set members;
+    int lead;                       // The slot of the one whose domain it has.
+    const ps_merged_kernel *kernel; // NULL for a single member.
+    ps_replay *replay;              // Where its routine keeps its dispatches, or NULL.
+    ps_bequests bequests;
+} ps_step;
+
+// steps.c
+// Succeeds only if these have been merged in the same way before, and fit in memory.
+bool ps_plan_known_merge(ps_step *step, ps_set members);
+bool ps_plan_step(ps_step *step, ps_set members); // False if memory runs out.
+
+// run.c: gives the members' buffers what memory they need, and queues them as one launch. Blocks.
+ps_status ps_run_step(const ps_step *step, ps_error *err);
+
+// situation.c
+enum { PS_SITUATION_WORDS = 2048, PS_SITUATION_BUFFERS = PS_SITUATION_WORDS / 2 };
+
+typedef struct {
+    int word_count, buffer_count;
+    int64_t words[PS_SITUATION_WORDS];
+    ps_buffer *buffers[PS_SITUATION_BUFFERS]; // By their `hold.number`.
+    int64_t offsets[PS_SITUATION_BUFFERS];    // Of the first argument in each.
+} ps_situation;
+
+// Of a flush that is about to run the pending launches. False if it cannot be described.
+bool ps_describe_situation(ps_situation *self, ps_set urgent);
+
+// routines.c
+// True if there is a routine to follow. Otherwise the steps that follow may be learnt as one.
+bool ps_begin_routine(ps_set urgent);
+bool ps_recall_step(ps_step *step); // False after the last.
+void ps_learn_step(ps_step *step);
+// Says that the steps still to come may not follow from the situation that the flush began in.
+void ps_spoil_routine(void);
+void ps_end_routine(void);
+void ps_forget_routines(void); // Not while one is being followed.
+
 // notes.c: these cost little when nobody is observing.
+bool ps_is_observed(void);
 void ps_note_direct_launch(const ps_launch *launch);
 void ps_note_obstacle(int slot, int other, ps_obstacle obstacle);
 void ps_note_run(ps_set members);

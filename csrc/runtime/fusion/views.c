@@ -43,8 +43,10 @@ static void add_to_view(ps_access *access, int slot) {
 
 static bool make_room_for_views(void) {
     int count = 0;
-    PS_FOR_EACH_SLOT (slot, ps_fusion.pending)
+    PS_FOR_EACH_SLOT (slot, ps_fusion.pending) {
+        ps_survey_record(ps_fusion.records[slot]);
         count += ps_fusion.records[slot]->access_count;
+    }
     ps_fusion.view_count = 0;
     if (count <= ps_fusion.view_capacity || count == 0)
         return true;
