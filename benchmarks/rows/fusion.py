@@ -12,6 +12,7 @@ from benchmarks.data import map_blocks
 from pystream._shipped import kernel_file
 
 _UNFUSED = "pystream unfused"
+_LEVEL = Target(1, _UNFUSED)
 _SAMPLE = np.s_[::4099]
 _ITERATIONS = 50
 _SOURCE = """
@@ -116,7 +117,7 @@ def chain(trial):
     _enter_both(trial, _chain, arguments, functools.partial(_check_chain, x, _SAMPLE))
 
 
-@row("tiny-fused", "Fused pair of tiny maps", gpu=Target(1, _UNFUSED), cpu=Target(1, _UNFUSED))
+@row("tiny-fused", "Fused pair of tiny maps", gpu=_LEVEL, cpu=_LEVEL)
 def tiny(trial):
     x, m = uniform(64), _kernels()
     trial.describe("64 float32")
@@ -127,11 +128,51 @@ def tiny(trial):
     _enter_both(trial, lambda x: m.square(m.saxpy(2, x, x)), [ps.stream(x)], check_result)
 
 
-@row("tiny-chain", "Fused chain of 8 tiny maps", gpu=Target(1, _UNFUSED), cpu=Target(1, _UNFUSED))
+@row("tiny-sum", "Fused tiny map, map, sum", gpu=_LEVEL, cpu=_LEVEL)
+def tiny_sum(trial):
+    x, y, m = uniform(64), uniform(64, which=1), _kernels()
+    trial.describe("64 float32")
+    expected = _squared_error(2, x, y)
+
+    def error(a, x, y):
+        return m.total(m.square(m.saxpy(a, x, y)))
+
+    arguments = 2, ps.stream(x), ps.stream(y)
+    _enter_both(trial, error, arguments, lambda got: check(float(got), expected, 1e-4 * expected))
+
+
+@row("tiny-chain", "Fused chain of 8 tiny maps", gpu=_LEVEL, cpu=_LEVEL)
 def tiny_chain(trial):
     x = uniform(64)
     trial.describe("64 float32")
     _enter_both(trial, _chain, (_kernels(), ps.stream(x)), functools.partial(_check_chain, x, ...))
+
+
+def _enter_updates(trial, count):
+    """Every output is passed, which is where plain calls are quickest and merging saves least."""
+    x, m = uniform(64), _kernels()
+    trial.describe("64 float32")
+
+    def approach(x, result):
+        m.scale(0, x, result)
+        for _ in range(count - 1):
+            m.saxpy(0.5, result, x, result)
+        return result
+
+    def check_result(got):
+        check(got.numpy(), x * (2 - 0.5 ** (count - 2)), 1e-5)
+
+    _enter_both(trial, approach, (ps.stream(x), ps.empty(64)), check_result)
+
+
+@row("tiny-updates", "Fused pair of tiny updates in place", gpu=_LEVEL, cpu=_LEVEL)
+def tiny_updates(trial):
+    _enter_updates(trial, 2)
+
+
+@row("tiny-loop", "Fused loop of 100 tiny updates in place", gpu=_LEVEL, cpu=_LEVEL)
+def tiny_loop(trial):
+    _enter_updates(trial, 100)
 
 
 def solve_with_kernels(m, b):

@@ -49,7 +49,7 @@ ps_call *ps_call_start(ps_call_plan *plan, ps_call_mode mode) {
     memset((void *)call->options, 0, sizeof call->options);
     call->launch.device = NULL;
     call->launch.replay = NULL;
-    call->precedent.is_replayed = false;
+    call->precedent.is_followed = call->precedent.is_replayed = false;
     call->has_streams = call->has_host_arrays = call->returns_scalars = call->in_pieces = false;
     return call;
 }
@@ -179,11 +179,13 @@ static ps_status allocate_vout(void *user, int index, int64_t length, ps_argumen
 }
 
 ps_status ps_call_launch(ps_call *call, ps_error *err) {
+    ps_precedent *precedent = &call->precedent;
     ps_submission how = {.is_scan = call->mode == PS_CALL_SCAN,
                          .scan_axis = call->scan_axis,
                          .allocate = call->plan->vout_count > 0 ? allocate_vout : NULL,
                          .user = call,
-                         .run_alone = call->precedent.is_replayed ? ps_replay_run : NULL};
+                         .run_alone = precedent->is_replayed ? ps_replay_run : NULL,
+                         .last_layout = precedent->is_followed ? &precedent->held_layout : NULL};
     return ps_fusion_submit(&call->launch, &how, err);
 }
 

@@ -44,19 +44,13 @@ static bool has_form(const ps_py_stream *stream, const ps_stream_form *form) {
     return true;
 }
 
-// The device of the streams, if they have the precedent's forms.
-static ps_device *match_forms(const ps_call *call) {
-    ps_device *device = NULL;
-    for (int index = 0; index < call->signature->param_count; index++) {
-        if (is_constant(call, index))
-            continue;
-        const ps_py_stream *stream = stream_of(call, index);
-        if (!has_form(stream, &call->precedent.forms[index]) ||
-            (device && stream->device != device))
-            return NULL;
-        device = stream->device;
-    }
-    return device;
+static bool has_forms(const ps_call *call) {
+    for (int index = 0; index < call->signature->param_count; index++)
+        if (!is_constant(call, index) &&
+            (stream_of(call, index)->device != call->precedent.device ||
+             !has_form(stream_of(call, index), &call->precedent.forms[index])))
+            return false;
+    return true;
 }
 
 // Borrowed host memory is left out, since its alignment is part of a plan.
@@ -82,10 +76,8 @@ static bool take_buffers(ps_call *call) {
 
 int ps_call_follow_precedent(ps_call *call) {
     ps_precedent *precedent = &call->precedent;
-    if (!precedent->is_set || !is_of_the_kind(call))
-        return 0;
-    ps_device *device = match_forms(call);
-    if (!device)
+    ps_device *device = precedent->device;
+    if (!device || !is_of_the_kind(call) || !has_forms(call))
         return 0;
     // This can run Python code, so whatever that could change is looked at afterwards.
     for (int index = 0; index < call->signature->param_count; index++)
@@ -96,7 +88,7 @@ int ps_call_follow_precedent(ps_call *call) {
     if (!(is_held || ps_replay_is_ready(&precedent->replay, device)) || !take_buffers(call))
         return 0;
     call->launch.device = device;
-    call->has_streams = true;
+    call->has_streams = precedent->is_followed = true;
     precedent->is_replayed = !is_held;
     if (is_held)
         ps_domain_cover(&call->launch.domain, (ps_shape){precedent->rank, precedent->shape});
@@ -127,15 +119,16 @@ void ps_call_set_precedent(ps_call *call) {
     if (!is_of_the_kind(call))
         return;
     ps_precedent *precedent = &call->precedent;
-    precedent->is_set = false;
+    precedent->device = NULL;
     precedent->replay.built = NULL;
+    precedent->held_layout = 0;
     ps_buffer *buffers[PS_PRECEDENT_PARAMETERS];
     for (int index = 0; index < call->signature->param_count; index++) {
         buffers[index] = call->arguments[index].buffer;
         if (!is_constant(call, index) && !note_form(call, buffers, index))
             return;
     }
-    precedent->is_set = true;
+    precedent->device = call->launch.device;
     precedent->rank = call->launch.domain.rank;
     memcpy(precedent->shape, call->launch.domain.shape, sizeof precedent->shape);
     call->launch.replay = ps_fusion_is_recording() ? NULL : &precedent->replay;

@@ -18,12 +18,13 @@ typedef struct {
 } ps_stream_form;
 
 typedef struct {
+    ps_device *device; // NULL while there is no precedent.
     ps_replay replay;
     ps_stream_form forms[PS_PRECEDENT_PARAMETERS];
     int rank; // And the extents, of its domain.
     int64_t shape[PS_PRECEDENT_RANK];
-    bool is_set;
-    bool is_replayed; // By the call in progress.
+    int64_t held_layout;           // See ps_submission.
+    bool is_followed, is_replayed; // By the call in progress.
 } ps_precedent;
 
 // For a call whose arguments have been matched. Returns 1 if it is then ready to launch, 0 if it

@@ -113,14 +113,18 @@ static bool has_layout(const ps_record *record, const ps_launch *launch, const p
 }
 
 // Records that are laid out alike must have one number, or routines would tell them apart.
-static int64_t number_layout(const ps_launch *launch, const ps_submission *how) {
+static void number_layout(ps_record *record, const ps_launch *launch, const ps_submission *how) {
     static int64_t layout_count;
     PS_FOR_EACH_SLOT (slot, ps_fusion.held) {
         const ps_record *held = ps_fusion.records[slot];
-        if (held->launch.kernel == launch->kernel && has_layout(held, launch, how))
-            return held->layout;
+        if (held->launch.kernel == launch->kernel && has_layout(held, launch, how)) {
+            record->layout = held->layout;
+            record->is_novel = held->is_novel;
+            return;
+        }
     }
-    return ++layout_count;
+    record->layout = ++layout_count;
+    record->is_novel = true;
 }
 
 // For memcpy or an assignment, compilers use a string instruction that is slow to start.
@@ -129,7 +133,7 @@ void ps_copy_launch(ps_launch *to, const ps_launch *from) {
 }
 
 static void copy_layout(ps_record *record, const ps_launch *launch, const ps_submission *how) {
-    record->layout = number_layout(launch, how);
+    number_layout(record, launch, how);
     ps_copy_launch(&record->launch, launch);
     record->launch.arguments = record->arguments;
     record->repeats = how->is_scan || how->allocate || launch->kernel->ir->compare;
@@ -159,6 +163,11 @@ static void copy_particulars(ps_record *record, const ps_launch *launch, const p
     }
 }
 
+static bool is_suitable(const ps_record *spare, const ps_launch *launch, const ps_submission *how) {
+    return (how->last_layout && *how->last_layout == spare->layout) ||
+           has_layout(spare, launch, how);
+}
+
 static ps_record *take_spare(ps_record **link) {
     ps_record *record = *link;
     *link = record->next_spare;
@@ -169,12 +178,13 @@ ps_status ps_record_launch(const ps_launch *launch, const ps_submission *how, ps
                            ps_error *err) {
     ps_record **link = &launch->kernel->spare_records, **oldest = NULL;
     int spare_count = 0;
-    for (; *link && !has_layout(*link, launch, how); link = &(*link)->next_spare) {
+    for (; *link && !is_suitable(*link, launch, how); link = &(*link)->next_spare) {
         oldest = link;
         spare_count++;
     }
     if (*link) {
         *out = take_spare(link);
+        (*out)->is_novel = false;
     } else {
         PS_TRY(ps_check_launch(launch, launch->kernel->ir, err));
         *out = spare_count >= AMPLE_SPARES ? take_spare(oldest) : create_record(launch->kernel);
@@ -183,6 +193,8 @@ ps_status ps_record_launch(const ps_launch *launch, const ps_submission *how, ps
         copy_layout(*out, launch, how);
     }
     copy_particulars(*out, launch, how);
+    if (how->last_layout)
+        *how->last_layout = (*out)->layout;
     return PS_OK;
 }
 

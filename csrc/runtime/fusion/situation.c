@@ -30,11 +30,12 @@ static int64_t *put_argument(ps_situation *self, int64_t *next, const ps_argumen
     return buffer->host_memory ? NULL : next;
 }
 
+// A novel layout is in no routine, and may never come again.
 static int64_t *put_record(ps_situation *self, int64_t *next, const ps_record *record) {
     const ps_device *device = record->launch.device;
     int count = record->signature->param_count;
     if (self->words + PS_SITUATION_WORDS - next < RECORD_WORDS + count * ARGUMENT_WORDS ||
-        record->thread != ps_fusion.flusher)
+        record->thread != ps_fusion.flusher || record->is_novel)
         return NULL;
     *next++ = record->layout;
     *next++ = record->plain_peak - device->memory.live;

@@ -98,6 +98,7 @@ typedef struct ps_record {
     const void *thread;
     int64_t plain_peak;   // The most memory that streams would have taken so far, unfused.
     bool repeats;         // Its frame may run an instance more than once.
+    bool is_novel;        // Its layout has just got its number.
     bool has_reported;    // It has run before, so a fault would be no news.
     ps_obstacle obstacle; // The first that kept it from an earlier launch,
     char kept_from[64];   // and that launch's kernel. Set only for an observer.
