@@ -38,17 +38,21 @@ ABI := asan/$(ABI)
 EXTENSION := build/asan/$(EXTENSION)
 override CFLAGS += -O1 $(SANITIZERS)
 override LDFLAGS += $(SANITIZERS)
+else
+# As in setup.py, where the compiler can. WHOLE_PROGRAM= makes each rebuild some seconds quicker.
+WHOLE_PROGRAM ?= $(shell echo 'int probe;' | $(CC) -flto=auto -fPIC $(SHARED) -x c - \
+    -o build/probe.so 2>/dev/null && echo -flto=auto)
 endif
 
 OBJECTS := $(SOURCES:%.c=build/$(ABI)/%.o)
-EXTENSION_FLAGS := $(C_FLAGS) -O2 -fPIC -fvisibility=hidden $(CFLAGS)
+EXTENSION_FLAGS := $(C_FLAGS) -O2 -fPIC -fvisibility=hidden $(WHOLE_PROGRAM) $(CFLAGS)
 
 ext: $(EXTENSION)
 
 # Renamed into place, so that a process that has the old file loaded keeps running.
 $(EXTENSION): $(OBJECTS) build/$(ABI)/objects
 	@echo "LINK $@"
-	@$(CC) $(SHARED) $(LDFLAGS) -o build/$(ABI)/linked $(OBJECTS) $(LIBRARIES)
+	@$(CC) $(SHARED) $(EXTENSION_FLAGS) $(LDFLAGS) -o build/$(ABI)/linked $(OBJECTS) $(LIBRARIES)
 	@mkdir -p $(@D) && mv -f build/$(ABI)/linked $@
 
 build/$(ABI)/%.o: %.c build/$(ABI)/flags

@@ -224,7 +224,7 @@ static PyStructSequence_Desc memory_description = {"pystream.MemoryUse", "A devi
 
 static PyObject *list_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     ps_device *const *devices;
-    int count;
+    int count = 0;
     ps_error err;
     if (ps_py_check(ps_devices_list(&devices, &count, &err), &err) < 0)
         return NULL;

@@ -58,7 +58,7 @@ PyObject *ps_py_foreign_data(PyObject *data, const PyArray_Descr *dtype) {
 
 static PyObject *share_device(PyObject *Py_UNUSED(module), PyObject *spec) {
     ps_device *device = ps_py_find_device(spec);
-    ps_device_handles handles;
+    ps_device_handles handles = {0};
     ps_error err;
     if (!device || ps_py_check(ps_device_share(device, &handles, &err), &err) < 0)
         return NULL;
@@ -206,7 +206,7 @@ static PyObject *adopt(PyObject *Py_UNUSED(module), PyObject *args) {
     ps_device *device = ps_py_find_device(spec);
     if (!device)
         return NULL;
-    ps_region region;
+    ps_region region = {0};
     ps_error err;
     ps_status status = ps_region_adopt(device, (ps_cl_memory)(uintptr_t)handle, Py_NewRef(owner),
                                        release_owner, &region, &err);

@@ -9,7 +9,7 @@
 #include "runtime/fusion/state.h"
 #include "runtime/launch_state.h"
 
-enum { AMPLE_SPARES = 8 }; // With this many, a new layout takes over the oldest.
+enum { AMPLE_SPARES = 16 }; // With this many, a new layout takes over an old one's record.
 
 static size_t aligned(size_t bytes) {
     return (bytes + 7) / 8 * 8;
@@ -174,21 +174,34 @@ static ps_record *take_spare(ps_record **link) {
     return record;
 }
 
+static void free_spares(ps_record **link) {
+    while (*link)
+        free(take_spare(link));
+}
+
+// Cuts the list short, so that sizes which never repeat are compared with only a few.
+static ps_record *take_old_or_create(ps_kernel *kernel) {
+    ps_record **link = &kernel->spare_records;
+    for (int kept = 1; *link && kept < AMPLE_SPARES; kept++)
+        link = &(*link)->next_spare;
+    if (!*link)
+        return create_record(kernel);
+    ps_record *record = take_spare(link);
+    free_spares(link);
+    return record;
+}
+
 ps_status ps_record_launch(const ps_launch *launch, const ps_submission *how, ps_record **out,
                            ps_error *err) {
-    ps_record **link = &launch->kernel->spare_records, **oldest = NULL;
-    int spare_count = 0;
-    for (; *link && !is_suitable(*link, launch, how); link = &(*link)->next_spare) {
-        oldest = link;
-        spare_count++;
-    }
+    ps_record **link = &launch->kernel->spare_records;
+    while (*link && !is_suitable(*link, launch, how))
+        link = &(*link)->next_spare;
     if (*link) {
         *out = take_spare(link);
         (*out)->is_novel = false;
     } else {
         PS_TRY(ps_check_launch(launch, launch->kernel->ir, err));
-        *out = spare_count >= AMPLE_SPARES ? take_spare(oldest) : create_record(launch->kernel);
-        if (!*out)
+        if (!(*out = take_old_or_create(launch->kernel)))
             return ps_error_no_host_memory(err);
         copy_layout(*out, launch, how);
     }
@@ -205,6 +218,5 @@ void ps_retire_record(ps_record *record) {
 }
 
 void ps_fusion_forget_kernel(ps_kernel *kernel) {
-    while (kernel->spare_records)
-        free(take_spare(&kernel->spare_records));
+    free_spares(&kernel->spare_records);
 }
