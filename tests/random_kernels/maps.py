@@ -17,7 +17,10 @@ from .statements import Statements
 def _domain_shape(rng, small, group, is_light):
     shape = random_shape(rng, small, most=300_000 if is_light else 20_000)
     if group:
-        return shape if shape and math.prod(shape) % group == 0 else (*shape[:1], group * 2)[-2:]
+        if shape and math.prod(shape) % group == 0:
+            return shape
+        # Millions of `*=` on one element would take a GPU minutes.
+        return (*(min(rows, 67) for rows in shape[:1]), group * 2)
     if shape and rng.random() < 0.02:
         empty = rng.randrange(len(shape))
         return tuple(0 if axis == empty else extent for axis, extent in enumerate(shape))
