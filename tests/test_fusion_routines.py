@@ -1,10 +1,11 @@
 """@ps.fuse: a flush like an earlier one is replayed, and one that is only nearly so is not."""
 
+import contextlib
 import gc
 
 import numpy as np
 import pytest
-from fusion_checks import SQUARES, X, Y, error, launches_of, m, other, squares
+from fusion_checks import SQUARES, X, Y, error, launches_of, m, other, peak_of, squares
 from numpy.testing import assert_array_equal
 
 import pystream as ps
@@ -189,9 +190,23 @@ def test_a_routine_outlasts_a_shutdown():
         ps.shutdown()
 
 
-def test_a_stream_that_dies_during_a_flush_teaches_nothing(x, y, device):
+@contextlib.contextmanager
+def collecting_during_the_flush(device):
     """The first launch is short of memory, so the garbage collector runs before the second."""
+    limit = device.memory_limit
+    gc.disable()
+    try:
+        garbage = [ps.empty(1000)]
+        garbage.append(garbage)
+        del garbage
+        device.memory_limit = device.memory().live
+        yield
+    finally:
+        device.memory_limit = limit
+        gc.enable()
 
+
+def test_a_stream_that_dies_during_a_flush_teaches_nothing(x, y, device):
     @ps.fuse
     def two_launches(keeps):
         first = m.next(x, x)
@@ -199,20 +214,25 @@ def test_a_stream_that_dies_during_a_flush_teaches_nothing(x, y, device):
         cycle.append(cycle)
         return first, m.square(cycle[0]), cycle if keeps else None
 
-    def make_garbage():
-        cycle = [ps.empty(1000)]
-        cycle.append(cycle)
-
-    limit = device.memory_limit
-    gc.disable()
-    try:
-        for _ in range(3):
-            make_garbage()
-            device.memory_limit = device.memory().live
+    for _ in range(3):
+        with collecting_during_the_flush(device):
             two_launches(False)
-            device.memory_limit = limit
-        *_, (kept, _) = two_launches(True)
-    finally:
-        device.memory_limit = limit
-        gc.enable()
+    *_, (kept, _) = two_launches(True)
     assert_array_equal(kept.numpy(), (2 * X + Y)[:50])
+
+
+def test_memory_that_is_freed_during_a_flush_is_not_counted_on(device):
+    def converting(small, inputs):
+        """Merged, the two conversions would have their input and output at once."""
+        return m.square(small), inputs.pop().astype("int8").astype("float64")
+
+    def peak(function):
+        result, peak = peak_of(lambda small: function(small, [ps.stream(X)])[1], X[:4])
+        assert_array_equal(result, X)
+        return peak
+
+    for _ in range(3):
+        arguments = ps.stream(X[:4]), [ps.stream(X)]
+        with collecting_during_the_flush(device):
+            ps.fuse(converting)(*arguments)
+    assert peak(ps.fuse(converting)) == peak(converting)

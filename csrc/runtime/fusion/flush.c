@@ -162,13 +162,6 @@ static ps_status take_step_or_recover(ps_set urgent, ps_error *err) {
     return status == PS_OK ? PS_OK : recover(step.members, may_retry, urgent, status, err);
 }
 
-// A recovery leaves nothing pending, unless it fails.
-static ps_status follow_routine(ps_set urgent, ps_error *err) {
-    while (ps_fusion.pending && !ps_fusion.is_cancelled && ps_recall_step(&step))
-        PS_TRY(take_step_or_recover(urgent, err));
-    return PS_OK;
-}
-
 static ps_status decide_and_run(ps_set urgent, ps_error *err) {
     static ps_relations relations;
     ps_set groups[PS_MAX_HELD];
@@ -191,6 +184,16 @@ static ps_status decide_and_run(ps_set urgent, ps_error *err) {
             if (status != PS_OK)
                 return recover(members, may_retry, urgent, status, err);
         }
+    return PS_OK;
+}
+
+// A recovery leaves nothing pending, unless it fails.
+static ps_status follow_routine(ps_set urgent, ps_error *err) {
+    while (ps_fusion.pending && !ps_fusion.is_cancelled) {
+        if (!ps_recall_step(&step))
+            return decide_and_run(urgent, err);
+        PS_TRY(take_step_or_recover(urgent, err));
+    }
     return PS_OK;
 }
 

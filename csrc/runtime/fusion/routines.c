@@ -11,6 +11,7 @@ typedef struct kept_step {
     struct kept_step *next;
     ps_set members;
     int lead, bequest_count;
+    int64_t headroom; // When it was decided.
     const ps_merged_kernel *kernel;
     ps_replay replay;
     struct {
@@ -34,7 +35,7 @@ static int known_count;
 // One thread flushes at a time.
 static ps_situation situation;
 static uint64_t digest;
-static kept_step *next_step; // Of the routine that is being followed.
+static kept_step *next_step; // Of the routine that is being followed, which is the first.
 static routine *draft;       // The one that is being learnt,
 static kept_step **draft_end;
 static bool is_draft_spoilt;
@@ -93,8 +94,12 @@ bool ps_begin_routine(ps_set urgent) {
 
 bool ps_recall_step(ps_step *step) {
     kept_step *kept = next_step;
-    if (!kept)
+    // Streams that are none of the flush's may come and go while it blocks.
+    if (kept->headroom != ps_headroom(ps_fusion.records[kept->lead])) {
+        free_routine(known->routine);
+        memmove(known, known + 1, (size_t)--known_count * sizeof *known);
         return false;
+    }
     next_step = kept->next;
     step->members = kept->members;
     step->lead = kept->lead;
@@ -119,6 +124,7 @@ void ps_learn_step(ps_step *step) {
     kept->next = NULL;
     kept->members = step->members;
     kept->lead = step->lead;
+    kept->headroom = ps_headroom(ps_fusion.records[step->lead]);
     kept->kernel = step->kernel;
     kept->replay.built = NULL;
     kept->bequest_count = bequests->count;

@@ -32,14 +32,13 @@ static int64_t *put_argument(ps_situation *self, int64_t *next, const ps_argumen
 
 // A novel layout is in no routine, and may never come again.
 static int64_t *put_record(ps_situation *self, int64_t *next, const ps_record *record) {
-    const ps_device *device = record->launch.device;
     int count = record->signature->param_count;
     if (self->words + PS_SITUATION_WORDS - next < RECORD_WORDS + count * ARGUMENT_WORDS ||
         record->thread != ps_fusion.flusher || record->is_novel)
         return NULL;
     *next++ = record->layout;
-    *next++ = record->plain_peak - device->memory.live;
-    *next++ = record->has_reported | device->target.schedule << 1;
+    *next++ = ps_headroom(record);
+    *next++ = record->has_reported | record->launch.device->target.schedule << 1;
     for (int i = 0; next && i < count; i++)
         if (record->arguments[i].buffer)
             next = put_argument(self, next, &record->arguments[i]);

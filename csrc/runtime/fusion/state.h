@@ -170,6 +170,11 @@ static inline bool ps_record_can_fault(const ps_record *record) {
     return record->traits->can_fault && !record->has_reported;
 }
 
+// How much more memory streams may take now, going by the plain calls up to this one.
+static inline int64_t ps_headroom(const ps_record *record) {
+    return record->plain_peak - record->launch.device->memory.live;
+}
+
 // Something other than a held launch refers to it.
 static inline bool ps_is_referenced(const ps_buffer *buffer) {
     return buffer->references > buffer->hold.uses;
@@ -351,7 +356,8 @@ bool ps_describe_situation(ps_situation *self, ps_set urgent);
 // routines.c
 // True if there is a routine to follow. Otherwise the steps that follow may be learnt as one.
 bool ps_begin_routine(ps_set urgent);
-bool ps_recall_step(ps_step *step); // False after the last.
+// While launches are pending. False if the routine no longer fits, which is then forgotten.
+bool ps_recall_step(ps_step *step);
 void ps_learn_step(ps_step *step);
 // Says that the steps still to come may not follow from the situation that the flush began in.
 void ps_spoil_routine(void);
