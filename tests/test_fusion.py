@@ -15,15 +15,7 @@ from processes import SPIN, pocl_library, run_python
 
 import pystream as ps
 
-
-@pytest.fixture
-def x():
-    return ps.stream(X)
-
-
-@pytest.fixture
-def y():
-    return ps.stream(Y)
+pytest_plugins = ["fusion_streams"]
 
 
 class TestMeaning:

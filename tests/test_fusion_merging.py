@@ -9,15 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pystream as ps
 
-
-@pytest.fixture
-def x():
-    return ps.stream(X)
-
-
-@pytest.fixture
-def y():
-    return ps.stream(Y)
+pytest_plugins = ["fusion_streams"]
 
 
 class TestMerging:

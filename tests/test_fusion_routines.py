@@ -10,17 +10,9 @@ from numpy.testing import assert_array_equal
 
 import pystream as ps
 
+pytest_plugins = ["fusion_streams"]
+
 GRID = np.arange(100, dtype="float32").reshape(10, 10) % 7
-
-
-@pytest.fixture
-def x():
-    return ps.stream(X)
-
-
-@pytest.fixture
-def y():
-    return ps.stream(Y)
 
 
 def replays_of(function, *args):
