@@ -112,6 +112,21 @@ typedef struct {
     int64_t private_bytes;
 } ir_lowering;
 
+// lower_kernel.c
+void ir_begin_function(ir_lowering *self);
+const ir_function *ir_end_function(ir_lowering *self);
+bool ir_is_accumulator(const ir_lowering *self, int param);
+// Reads the next `type` of a tuple, from *next on.
+ir_value ir_read_tuple(ir_lowering *self, const ps_type *type, int tuple, int *next);
+void ir_give_results(ir_lowering *self, ir_value value, int *next);
+// Accumulators come in as tuple 0 and leave as results. The parameter `combined`, unless that is
+// -1, comes in as tuple 1.
+const ir_function *ir_lower_entry(ir_lowering *self, int combined);
+
+// lower_reduction.c
+ir_accumulator *ir_describe_accumulators(ir_lowering *self); // NULL for a map.
+void ir_lower_reduction(ir_lowering *self, ir_accumulator *accumulators);
+
 // lower_types.c
 typedef struct {
     const char *path;
