@@ -2,11 +2,9 @@
 // watch of its own, so that one thread's fault does not hide another's.
 #include "runtime/faults.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "compiler/ir/ir.h"
+#include "runtime/fault_messages.h"
 #include "runtime/fusion/fusion.h"
 #include "runtime/profile.h"
 
@@ -123,71 +121,10 @@ ps_buffer *ps_fault_watch_record(const ps_fault_watch *watch) {
     return watch->record;
 }
 
-static const char *describe_fraction(ps_arena *arena, const char *place, int64_t bits) {
-    uint32_t word = (uint32_t)bits;
-    float subscript = 0;
-    memcpy(&subscript, &word, sizeof subscript);
-    char number[32] = "NaN";
-    if (subscript == subscript)
-        (void)snprintf(number, sizeof number, "%.7g", (double)subscript);
-    return ps_format(arena, "the subscript %s of %s is not a whole number; round it with floor()",
-                     number, place);
-}
-
-static const char *describe(ps_arena *arena, const ir_site *site, const fault_record *fault) {
-    const char *place = site->axis < 0
-                            ? ps_format(arena, "'%s'", site->name)
-                            : ps_format(arena, "'%s' on axis %d", site->name, site->axis);
-    long long index = fault->index, extent = fault->extent;
-    switch (site->kind) {
-    case IR_SITE_WRITE:
-    case IR_SITE_READ:
-        return ps_format(
-            arena, "index %lld is out of range for %s, of length %lld; %s", index, place, extent,
-            site->kind == IR_SITE_WRITE ? "that write was skipped, so test the index first"
-                                        : "the nearest element was read in its place");
-    case IR_SITE_FRACTION:
-        return describe_fraction(arena, place, fault->index);
-    case IR_SITE_HALO:
-        return ps_format(arena,
-                         "index %lld of %s is beyond the halo; pass a depth= as large as the "
-                         "furthest that a subscript gets from its instance's position",
-                         index, place);
-    case IR_SITE_PUSH:
-        return ps_format(arena,
-                         "an instance pushed to %s more than its bound of %lld times; raise "
-                         "the bound, or leave it out with vout[]",
-                         place, extent);
-    default:
-        return ps_format(arena,
-                         "the body is not associative: for three neighbouring elements, '%s' "
-                         "depends on which two are combined first",
-                         site->name);
-    }
-}
-
-static void write_message(ps_arena *arena, const char *name, const ir_site *site,
-                          const fault_record *fault, ps_error *err) {
-    jmp_buf escape;
-    arena->escape = &escape;
-    ps_error_set(err, PS_BOUNDS_ERROR, "%s: an index was out of range", name);
-    if (setjmp(escape) == 0) {
-        const char *label = ps_format(arena, "in %s", name);
-        ps_error_set(err, PS_BOUNDS_ERROR, "%s",
-                     ps_diagnose(arena, site->where, label, describe(arena, site, fault))->text);
-    }
-    arena->escape = NULL;
-}
-
 static ps_status report(const ps_fault_watch *watch, const fault_record *fault, ps_error *err) {
-    const ir_kernel *kernel = watch->suspects[fault->ticket].kernel;
-    ps_arena arena = {0};
-    const char *member = watch->suspects[fault->ticket].module->faulting_member;
-    write_message(&arena, member ? member : kernel->signature.name, &kernel->sites[fault->site],
-                  fault, err);
-    ps_arena_release(&arena);
-    return kernel->sites[fault->site].kind == IR_SITE_ASSOCIATIVITY ? PS_ARGUMENT_ERROR
-                                                                    : PS_BOUNDS_ERROR;
+    const suspect *culprit = &watch->suspects[fault->ticket];
+    return ps_fault_error(culprit->module, culprit->kernel, fault->site, fault->index,
+                          fault->extent, err);
 }
 
 ps_status ps_faults_settle(ps_fault_watch **watch, ps_error *err) {
