@@ -129,7 +129,7 @@ def _sort_numbers(call: Call, rows: ps.Stream, shape: tuple[int, ...], indices: 
         room = min(size for size in _NETWORK_SIZES if size >= width)
         kernel = _kernels("sort", rows.dtype, SORT_LONGEST_ROW=room, **macros).sort_by_network
     result = ps.empty(shape, INT64 if indices else rows.dtype)
-    kernel(rows, result.reshape(rows.shape))
+    kernel(rows, result.reshape(rows.shape), domain=rows.shape if call.on_gpu else None)
     return result
 
 
