@@ -3,6 +3,7 @@
 
 #include "python/host_cast.h"
 #include "python/interop.h"
+#include "python/records.h"
 
 // By name, since importing numpy.ma is slow.
 static bool is_masked(PyObject *object) {
@@ -59,17 +60,23 @@ static int check_conversion(PyObject *data, PyArrayObject *array) {
     return PyArray_ISNUMBER(array) ? refuse_non_numbers(data, PyArray_NDIM(array)) : 0;
 }
 
+static PyObject *cast(PyObject *data, PyArray_Descr *dtype) {
+    PyObject *values = dtype ? ps_py_in_field_order(data, dtype) : Py_NewRef(data);
+    if (values)
+        Py_SETREF(values, ps_py_cast_if_quicker(values, dtype));
+    if (!values)
+        return NULL;
+    Py_XINCREF((PyObject *)dtype);
+    Py_SETREF(values, PyArray_FromAny(values, dtype, 0, 0, NPY_ARRAY_FORCECAST, NULL));
+    return values;
+}
+
 static PyArrayObject *convert(PyObject *data, PyArray_Descr *dtype) {
     if (refuse_non_numbers(data, 0) < 0 ||
         (PyArray_Check(data) &&
          ps_py_visit_leaves(PyArray_DESCR((PyArrayObject *)data), NULL, NULL) < 0))
         return NULL;
-    PyObject *values = ps_py_cast_if_quicker(data, dtype);
-    if (!values)
-        return NULL;
-    Py_XINCREF((PyObject *)dtype);
-    PyObject *array = PyArray_FromAny(values, dtype, 0, 0, NPY_ARRAY_FORCECAST, NULL);
-    Py_DECREF(values);
+    PyObject *array = cast(data, dtype);
     if (!array) {
         explain_conversion_failure();
         return NULL;
