@@ -4,6 +4,8 @@ import asyncio
 import os
 import pickle
 import shutil
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -43,6 +45,12 @@ def test_errors_have_both_bases_and_pickle(error, builtin):
     restored = pickle.loads(pickle.dumps(error("why")))
     assert type(restored) is error and str(restored) == "why"
     assert isinstance(restored, ps.Error) and isinstance(restored, builtin)
+
+
+def test_a_python_without_the_gil_is_refused():
+    script = "import sys; sys._is_gil_enabled = lambda: False; import pystream"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "ImportError: pystream needs the GIL" in done.stderr and "PYTHON_GIL=0" in done.stderr
 
 
 class TestChoice:

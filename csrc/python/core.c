@@ -52,8 +52,20 @@ int ps_py_add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **out) {
     return *out ? PyModule_AddType(module, *out) : -1;
 }
 
+// A free-threaded Python turns the GIL on for this module, unless it has been told not to.
+static int require_gil(void) {
+    PyObject *is_enabled = PySys_GetObject("_is_gil_enabled");
+    PyObject *answer = is_enabled ? PyObject_CallNoArgs(is_enabled) : Py_NewRef(Py_True);
+    if (answer == Py_False)
+        PyErr_SetString(PyExc_ImportError,
+                        "pystream needs the GIL, which keeps threads from corrupting its streams "
+                        "and queues; run Python without PYTHON_GIL=0 or -X gil=0");
+    Py_XDECREF(answer);
+    return PyErr_Occurred() ? -1 : 0;
+}
+
 static int set_up(PyObject *module) {
-    if (_import_array() < 0 || !(ps_py.numpy = PyImport_ImportModule("numpy")))
+    if (require_gil() < 0 || _import_array() < 0 || !(ps_py.numpy = PyImport_ImportModule("numpy")))
         return -1;
     if (ps_py_errors_exec(module) < 0 || ps_py_devices_exec(module) < 0 ||
         ps_py_scopes_exec(module) < 0 || ps_py_stream_type_exec(module) < 0 ||
