@@ -84,10 +84,13 @@ def export_dlpack(
     array = None if copy else _core._host_view(source)
     if array is not None:
         source.device.sync()
-    elif copy is False:
+        return _capsule(array, max_version)
+    if copy is not None and not copy:
         raise _ExportError(f"{source!r} cannot reach the host without a copy; use .numpy()")
-    else:
-        array = source.numpy()
+    return _core._mark_copied(_capsule(source.numpy(), max_version))  # NumPy would copy it again.
+
+
+def _capsule(array: Any, max_version: tuple[int, int] | None) -> object:
     has_versions = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
     return array.__dlpack__(max_version=max_version) if has_versions else array.__dlpack__()
 

@@ -136,6 +136,16 @@ class TestDLPack:
         assert np.from_dlpack(stream["b"]).tolist() == [2.5, 4.5]
 
     @pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="needs copy=")
+    @pytest.mark.parametrize(("copy", "flags"), [(True, 2), (False, 0), (None, 0)])
+    def test_a_copy_is_flagged(self, copy, flags):
+        signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        get_pointer = signature(("PyCapsule_GetPointer", ctypes.pythonapi))
+        capsule = ps.stream(VALUES).__dlpack__(max_version=(1, 0), copy=copy)
+        tensor = get_pointer(capsule, b"dltensor_versioned")
+        assert ctypes.c_uint64.from_address(tensor + 24).value == flags
+        assert '"dltensor"' in repr(ps.stream(VALUES).__dlpack__(copy=copy))
+
+    @pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="needs copy=")
     def test_copy_is_obeyed(self):
         stream = ps.stream(VALUES)
         shared = np.from_dlpack(stream, copy=False)

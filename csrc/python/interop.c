@@ -147,6 +147,21 @@ static PyObject *host_view(PyObject *Py_UNUSED(module), PyObject *object) {
     return loan.address ? array_over((ps_py_stream *)object, loan) : Py_NewRef(Py_None);
 }
 
+// DLPack's DLManagedTensorVersioned begins so. The older kind of capsule has no flags.
+typedef struct {
+    uint32_t major_version, minor_version;
+    void *context, *deleter;
+    uint64_t flags;
+} dlpack_header;
+
+static PyObject *mark_copied(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    enum { IS_COPIED = 2 };
+    static const char name[] = "dltensor_versioned";
+    if (PyCapsule_IsValid(capsule, name))
+        ((dlpack_header *)PyCapsule_GetPointer(capsule, name))->flags |= IS_COPIED;
+    return Py_NewRef(capsule);
+}
+
 // Where a stream's elements are to lie in a region, in bytes. pystream._interop has seen to it that
 // these are multiples of the element's size, and that their products cannot overflow.
 typedef struct {
@@ -217,11 +232,10 @@ static PyObject *adopt(PyObject *Py_UNUSED(module), PyObject *args) {
     return stream;
 }
 
-static PyMethodDef functions[] = {{"_share_device", share_device, METH_O, NULL},
-                                  {"_share_stream", share_stream, METH_O, NULL},
-                                  {"_host_view", host_view, METH_O, NULL},
-                                  {"_adopt", adopt, METH_VARARGS, NULL},
-                                  {0}};
+static PyMethodDef functions[] = {
+    {"_share_device", share_device, METH_O, NULL}, {"_share_stream", share_stream, METH_O, NULL},
+    {"_host_view", host_view, METH_O, NULL},       {"_mark_copied", mark_copied, METH_O, NULL},
+    {"_adopt", adopt, METH_VARARGS, NULL},         {0}};
 
 int ps_py_interop_exec(PyObject *module) {
     return PyModule_AddFunctions(module, functions);
