@@ -2,11 +2,15 @@
 
 import itertools
 import math
+from decimal import Decimal
 
 import numpy as np
 import pytest
 from meaning import INTEGERS, NUMBERS, assert_same, check_table, noise, tabulate
 from random_kernels.exact import fma, maximum, minimum
+from random_kernels.library import ON_FLOATS
+
+import pystream as ps
 
 FLOATS = ["float", "double"]
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -126,7 +130,6 @@ def test_functions_with_exact_results(compile_kernels, name):
     x, y = _operands(NUMBERS[name])
     real = x.dtype.type
     z, powers = np.roll(x, 1), (np.arange(len(x), dtype=np.int32) * 37 % 601 - 300)
-    ramp = minimum(maximum((z - x) / (y - x), real(0)), real(1))
     away = np.where(np.abs(x - np.trunc(x)) >= 0.5, np.trunc(x) + np.sign(x), np.trunc(x))
     exact = {
         "abs(x)": np.abs(x),
@@ -147,8 +150,8 @@ def test_functions_with_exact_results(compile_kernels, name):
         "step(x, y)": ~(y < x),
         "fmod(x, y)": np.fmod(x, y),
         "fma(x, y, z)": fma(x, y, z),
-        "lerp(x, y, z)": fma(z, y - x, x),
-        "smoothstep(x, y, z)": ramp * ramp * fma(real(-2), ramp, real(3)),
+        "lerp(x, y, z)": ON_FLOATS["lerp"][1](x, y, z),
+        "smoothstep(x, y, z)": ON_FLOATS["smoothstep"][1](x, y, z),
         "degrees(x)": x * real(180 / np.pi),
         "radians(x)": x * real(np.pi / 180),
         "ldexp(x, power)": np.ldexp(x, powers),
@@ -189,6 +192,89 @@ def test_geometry(compile_kernels, name):
     results = tabulate(compile_kernels, f"{name}4 a<>, {name}4 b<>", rows, a, b)
     for (_, expression, wanted), got in zip(rows, results, strict=True):
         np.testing.assert_allclose(got, wanted, 0, 20 * np.finfo(a.dtype).eps, err_msg=expression)
+
+
+def _exact_length(vector):
+    return sum(Decimal(float(part)) ** 2 for part in vector).sqrt()
+
+
+@pytest.mark.parametrize("name", FLOATS)
+def test_lengths_and_directions_at_every_magnitude(compile_kernels, name):
+    info, rng = np.finfo(NUMBERS[name]), np.random.default_rng(2)
+    exponents = rng.permutation(np.arange(info.minexp - info.nmant, info.maxexp + 1))
+    a = np.ldexp(rng.uniform(-1, 1, (len(exponents), 3)), exponents[:, None]).astype(info.dtype)
+    a[::7, 1] = 0
+    a[:3] = [[info.max, -info.max, 0], [0, info.smallest_subnormal, 0], [0, 0, 0]]
+    lengths = [_exact_length(vector) for vector in a]
+    units = [[Decimal(float(p)) / (r or 1) for p in v] for v, r in zip(a, lengths, strict=True)]
+    rows = [
+        (name, "length(a)", lengths),
+        (name, "len(a.xz)", [_exact_length(vector) for vector in a[:, ::2]]),
+        (name, f"distance({name}4(a, 1), {name}4(0, 0, 0, 1))", lengths),
+        (f"{name}3", "normalize(a)", units),
+        (name, "normalize(a.x)", np.sign(a[:, 0])),
+    ]
+    results = tabulate(compile_kernels, f"{name}3 a<>", rows, a)
+    for (_, expression, wanted), got in zip(rows, results, strict=True):
+        wanted = np.array(wanted, float).astype(info.dtype)
+        np.testing.assert_allclose(
+            got, wanted, 2 * info.eps, info.smallest_subnormal, err_msg=expression
+        )
+
+
+def test_lengths_of_constants_and_of_what_is_not_finite(compile_kernels):
+    m = compile_kernels("""
+        const float2 table[] = {normalize(float2(3e20, 4e20)), length(float2(3e-25, 4e-25))};
+        kernel void k(float2 a<>, int i<>, out float r<>, out float2 t<>) {
+            r = length(a);
+            t = table[i];
+        }
+        reduce void longest(float2 a<>, reduce float r<>) { if (length(a) > r) r = length(a); }""")
+    lengths, table = m.k([[np.inf, 1], [0, -np.inf], [np.nan, 1e30], [0, np.nan]], [0, 1, 0, 1])
+    np.testing.assert_array_equal(lengths, [np.inf, np.inf, np.nan, np.nan])
+    np.testing.assert_allclose(table[:2], [[0.6, 0.8], [5e-25, 5e-25]], 3e-7)
+    np.testing.assert_allclose(m.longest([[1, 1], [3e20, 4e20], [3e-25, 0]]), 5e20, 3e-7)
+
+
+@pytest.mark.parametrize("name", FLOATS)
+def test_interpolation_between_the_ends_of_the_range(compile_kernels, name):
+    top = NUMBERS[name](1.5 * 2.0 ** (np.finfo(NUMBERS[name]).maxexp - 1))
+    t = np.linspace(0, 1, 9, dtype=top.dtype)
+    rows = [
+        (name, "lerp(-top, top, t)", top * (2 * t - 1)),
+        (name, "smoothstep(-top, top, top * (2 * t - 1))", t * t * (3 - 2 * t)),
+    ]
+    check_table(compile_kernels, f"{name} top, {name} t<>", rows, top, t)
+
+
+@pytest.mark.parametrize("name", ["char", "uchar", "short", "ushort"])
+def test_small_integers_lose_no_value(compile_kernels, name):
+    info = np.iinfo(INTEGERS[name])
+    small = noise((211, 3), info.dtype)
+    small[:3] = [[info.min] * 3, [info.max] * 3, [info.min, info.max, 1]]
+    a, b = small.astype(np.int64), np.roll(small, 1, axis=1).astype(np.int64)
+    rows = [
+        ("long", "dot(a, a)", (a * a).sum(1)),
+        ("double", "dot(a, a.zxy)", (a * b).sum(1)),
+        ("long", "dot(abs(a), a)", (abs(a) * a).sum(1)),
+        ("int3", "abs(a)", abs(a)),
+        ("int3", "max(a.zxy, abs(a))", np.maximum(b, abs(a))),
+        ("int3", "abs(a) - abs(a.zxy)", abs(a) - abs(b)),
+        ("int3", "(abs(a) + a >> 1) < abs(a.zxy)", (abs(a) + a >> 1) < abs(b)),
+        ("int3", "clamp(-abs(a), a, abs(a.zxy))", np.minimum(np.maximum(-abs(a), a), abs(b))),
+        ("int3", "mul_hi(abs(a), a.zxy)", abs(a) * b >> info.bits),
+        ("int", "clz(abs(a.x))", [info.bits - p.bit_length() for p in a[:, 0].tolist()]),
+    ]
+    check_table(compile_kernels, f"{name}3 a<>", rows, small)
+
+
+def test_the_peak_of_shorts(compile_kernels):
+    m = compile_kernels("""
+        reduce void wide(short x<>, reduce int p<>) { p = max(p, abs(x)); }
+        reduce void narrow(short x<>, reduce ushort p<>) { if (abs(x) > p) p = abs(x); }""")
+    x = np.array([5, -32768, 32767], "int16")
+    assert m.wide(x) == m.narrow(x) == 32768
+    assert_same(abs(ps.stream(x)).numpy(), abs(x))  # Arithmetic on streams wraps, as NumPy's does.
 
 
 def _integer_rows(name, a, b):

@@ -14,7 +14,16 @@ def _round(x):
     return np.where(np.abs(x - whole) >= 0.5, whole + np.copysign(np.ones_like(x), x), whole)
 
 
+def _abs(x):
+    return _unsigned(np.abs(x)) if x.dtype.kind == "i" and x.dtype.itemsize < 4 else np.abs(x)
+
+
+def _lerp(a, b, t):
+    return np.where(np.isinf(b - a), fma(t, b, fma(-t, a, a)), fma(t, b - a, a))
+
+
 def _smoothstep(a, b, x):
+    a, b, x = np.where(np.isinf(b - a), np.array([a, b, x]) / 2, [a, b, x])
     t = saturate((x - a) / (b - a))
     return (t * t) * fma(np.full_like(t, -2), t, np.full_like(t, 3))
 
@@ -28,7 +37,12 @@ def _dot(a, b):
 
 
 def _length(v):
-    return np.sqrt(_dot(v, v))
+    """A vector whose squares would leave the range is scaled by a power of two."""
+    least, shift = (2.0**-100, 100) if v.dtype == np.float32 else (2.0**-960, 600)
+    squares = _dot(v, v)
+    exponent = np.select([squares < least, np.isinf(squares)], [shift, -shift], 0)
+    v = np.ldexp(v, exponent)
+    return np.ldexp(np.sqrt(_dot(v, v)), -exponent)
 
 
 def _cross(a, b):
@@ -63,9 +77,9 @@ def _mul_hi(a, b):
     return ((a.astype(wide) * b.astype(wide)) >> (8 * a.dtype.itemsize)).astype(a.dtype)
 
 
-# name: (number of arguments, function). The result has the arguments' type.
+# name: (number of arguments, function). The result has the arguments' type, but for a narrow abs.
 ON_NUMBERS = {
-    "abs": (1, np.abs),
+    "abs": (1, _abs),
     "sign": (1, _sign),
     "min": (2, minimum),
     "max": (2, maximum),
@@ -84,7 +98,7 @@ ON_FLOATS = {
     "fmod": (2, remainder),
     "step": (2, lambda edge, x: (~(x < edge)).astype(x.dtype)),
     "fma": (3, fma),
-    "lerp": (3, lambda a, b, t: fma(t, b - a, a)),
+    "lerp": (3, _lerp),
     "smoothstep": (3, _smoothstep),
 }
 ON_BITS = {

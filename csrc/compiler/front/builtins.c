@@ -50,10 +50,45 @@ static const ps_type *unify_numbers(call *c) {
     return unify(c, c->count, scalar, common_width(c));
 }
 
+// The unsigned type holds abs(-32768), and keeps the width at which clz and the like work.
+static const ps_type *check_magnitude(call *c) {
+    const ps_type *type = unify_numbers(c);
+    if (type->scalar != PS_I8 && type->scalar != PS_I16)
+        return type;
+    return ps_numeric_type(type->scalar == PS_I8 ? PS_U8 : PS_U16, type->width);
+}
+
+static bool are_integers_of(const call *c, int bytes) {
+    for (int i = 0; i < c->count; i++) {
+        ps_scalar scalar = c->arguments[i]->type->scalar;
+        if (!ps_is_integer(scalar) || ps_scalar_bytes(scalar) != bytes)
+            return false;
+    }
+    return true;
+}
+
+// Products of shorts can add up to more than an int holds.
+static const ps_type *check_dot(call *c) {
+    const ps_type *common = ps_common_type(c->arguments, c->count);
+    ps_scalar scalar = are_integers_of(c, 2) ? PS_I64 : common->scalar;
+    return ps_numeric_type(unify(c, c->count, scalar, common->width)->scalar, 1);
+}
+
+// Promoting a short and a ushort would leave nothing in the high half of their product.
+static const ps_type *check_mixed_signs(call *c) {
+    int width = common_width(c);
+    for (int i = 0; i < c->count; i++)
+        c->arguments[i] = ps_convert(c->parser, c->arguments[i],
+                                     ps_numeric_type(c->arguments[i]->type->scalar, width));
+    return c->arguments[ps_is_signed(c->arguments[1]->type->scalar)]->type;
+}
+
 static const ps_type *check_integers(call *c) {
     for (int i = 0; i < c->count; i++)
         if (ps_is_float(c->arguments[i]->type->scalar))
             fail_argument(c, i, "integers");
+    if (c->form->id == PS_BUILTIN_MUL_HI && (are_integers_of(c, 1) || are_integers_of(c, 2)))
+        return check_mixed_signs(c);
     return unify_numbers(c);
 }
 
@@ -114,6 +149,8 @@ static const ps_type *check_signature(call *c) {
         return unify_floats(c, c->count, width);
     case PS_SIG_NUMBERS:
         return unify_numbers(c);
+    case PS_SIG_MAGNITUDE:
+        return check_magnitude(c);
     case PS_SIG_INTEGERS:
         return check_integers(c);
     case PS_SIG_FLOAT_TEST:
@@ -123,7 +160,7 @@ static const ps_type *check_signature(call *c) {
     case PS_SIG_FLOAT_FOLD:
         return ps_numeric_type(unify_floats(c, c->count, width)->scalar, 1);
     case PS_SIG_NUMBER_FOLD:
-        return ps_numeric_type(unify_numbers(c)->scalar, 1);
+        return check_dot(c);
     case PS_SIG_TRUTH_FOLD:
         unify(c, 1, PS_BOOL, width);
         return ps_numeric_type(PS_I32, 1);

@@ -4,12 +4,13 @@
 
 // What the checker has done to the arguments by the time lowering sees the call.
 typedef enum {
-    PS_SIG_FLOATS,      // All have the result's type, whose scalar is float or double.
-    PS_SIG_NUMBERS,     // All have the result's type, of any integer, float or double.
-    PS_SIG_INTEGERS,    // All have the result's type, of any integer.
+    PS_SIG_FLOATS,    // All have the result's type, whose scalar is float or double.
+    PS_SIG_NUMBERS,   // All have the result's type, of any integer, float or double.
+    PS_SIG_MAGNITUDE, // The same, but a char or a short gives its unsigned type.
+    PS_SIG_INTEGERS, // All have the result's type, of any integer; below int, perhaps not its sign.
     PS_SIG_FLOAT_TEST,  // Of float or double; the result is an int of that width.
     PS_SIG_FLOAT_FOLD,  // All of one float or double type; the result is its scalar.
-    PS_SIG_NUMBER_FOLD, // All of one integer, float or double type; the result is its scalar.
+    PS_SIG_NUMBER_FOLD, // All of one promoted type; the result is its scalar.
     PS_SIG_TRUTH_FOLD,  // Of bool, of any width; the result is an int.
     PS_SIG_CROSS,       // Both have the result's type, float3 or double3.
     PS_SIG_SCALE,       // The result's float type, then an int of that width.
@@ -21,7 +22,7 @@ typedef enum {
 
 // id, name, argument count, signature
 #define PS_BUILTINS(X)                                                                             \
-    X(ABS, "abs", 1, NUMBERS)                                                                      \
+    X(ABS, "abs", 1, MAGNITUDE)                                                                    \
     X(ACOS, "acos", 1, FLOATS)                                                                     \
     X(ALL, "all", 1, TRUTH_FOLD)                                                                   \
     X(ANY, "any", 1, TRUTH_FOLD)                                                                   \

@@ -2,7 +2,7 @@
 // schedule gives the same bits; only the transcendentals are left to the driver.
 #include <math.h>
 
-#include "compiler/ir/lower.h"
+#include "compiler/ir/lower_vectors.h"
 
 static const double pi = 3.14159265358979323846;
 
@@ -77,11 +77,6 @@ static ir_inst *lower_frac(ir_builder *builder, ir_inst *const *args) {
     return ir_binary(builder, IR_SUB, args[0], ir_call_math(builder, IR_MATH_FLOOR, args[0], NULL));
 }
 
-// OpenCL's mix() is undefined outside 0..1.
-static ir_inst *lower_lerp(ir_builder *builder, ir_inst *const *args) {
-    return ir_fma(builder, args[2], ir_binary(builder, IR_SUB, args[1], args[0]), args[0]);
-}
-
 static ir_inst *with_sign_of(ir_builder *builder, ir_inst *magnitude, ir_inst *model) {
     ir_inst *sign = raw_bits(builder, model);
     sign = ir_with_integer(builder, IR_AND, sign, bits_in(sign) == 64 ? INT64_MIN : INT32_MIN);
@@ -106,15 +101,6 @@ static ir_inst *lower_step(ir_builder *builder, ir_inst *const *args) {
     return ir_convert(builder, args[0]->type, ir_unary(builder, IR_NOT, is_below));
 }
 
-static ir_inst *lower_smoothstep(ir_builder *builder, ir_inst *const *args) {
-    ir_inst *t = ir_binary(builder, IR_SUB, args[2], args[0]);
-    t = ir_binary(builder, IR_DIV, t, ir_binary(builder, IR_SUB, args[1], args[0]));
-    t = lower_saturate(builder, &t);
-    ir_inst *slope =
-        ir_fma(builder, ir_integer(builder, t->type, -2), t, ir_integer(builder, t->type, 3));
-    return ir_binary(builder, IR_MUL, ir_binary(builder, IR_MUL, t, t), slope);
-}
-
 static ir_inst *lower_isnan(ir_builder *builder, ir_inst *const *args) {
     return ir_binary(builder, IR_NE, args[0], args[0]);
 }
@@ -127,6 +113,40 @@ static ir_inst *lower_isinf(ir_builder *builder, ir_inst *const *args) {
 static ir_inst *lower_isfinite(ir_builder *builder, ir_inst *const *args) {
     return ir_binary(builder, IR_LT, lower_abs(builder, args),
                      ir_real(builder, args[0]->type, HUGE_VAL));
+}
+
+// OpenCL's mix() is undefined outside 0..1.
+static ir_inst *lower_quick_lerp(ir_builder *builder, ir_inst *const *args) {
+    return ir_fma(builder, args[2], ir_binary(builder, IR_SUB, args[1], args[0]), args[0]);
+}
+
+// Ends whose difference overflows are weighted one by one, which leaves the result its shadow.
+static ir_inst *lower_lerp(ir_builder *builder, ir_inst *const *args) {
+    ir_inst *span = ir_binary(builder, IR_SUB, args[1], args[0]);
+    ir_inst *overflows = lower_isinf(builder, &span);
+    ir_inst *rest = ir_fma(builder, ir_unary(builder, IR_NEG, args[2]), args[0], args[0]);
+    ir_inst *weighted = ir_fma(builder, args[2], args[1], rest);
+    return ir_select(builder, overflows, weighted, ir_fma(builder, args[2], span, args[0]));
+}
+
+static ir_inst *lower_quick_smoothstep(ir_builder *builder, ir_inst *const *args) {
+    ir_inst *t = ir_binary(builder, IR_SUB, args[2], args[0]);
+    t = ir_binary(builder, IR_DIV, t, ir_binary(builder, IR_SUB, args[1], args[0]));
+    t = lower_saturate(builder, &t);
+    ir_inst *slope =
+        ir_fma(builder, ir_integer(builder, t->type, -2), t, ir_integer(builder, t->type, 3));
+    return ir_binary(builder, IR_MUL, ir_binary(builder, IR_MUL, t, t), slope);
+}
+
+// Everything is halved if the edges' difference overflows. Constant edges make that free.
+static ir_inst *lower_smoothstep(ir_builder *builder, ir_inst *const *args) {
+    ir_inst *span = ir_binary(builder, IR_SUB, args[1], args[0]);
+    ir_inst *scale = ir_select(builder, lower_isinf(builder, &span),
+                               ir_real(builder, span->type, 0.5), ir_real(builder, span->type, 1));
+    ir_inst *scaled[3];
+    for (int i = 0; i < PS_COUNT_OF(scaled); i++)
+        scaled[i] = ir_binary(builder, IR_MUL, args[i], scale);
+    return lower_quick_smoothstep(builder, scaled);
 }
 
 static ir_inst *lower_popcount(ir_builder *builder, ir_inst *const *args) {
@@ -230,135 +250,78 @@ static ir_value lower_split(ir_lowering *self, const ps_expr *expr) {
     return fractions;
 }
 
-static ir_inst *dot(ir_builder *builder, ir_value a, ir_value b) {
-    ir_inst *first = promoted(builder, a.parts[0]);
-    ir_inst *sum = ir_binary(builder, IR_MUL, first, promoted(builder, b.parts[0]));
-    for (int i = 1; i < a.count; i++) {
-        ir_inst *x = promoted(builder, a.parts[i]), *y = promoted(builder, b.parts[i]);
-        sum = ps_is_float(x->type)
-                  ? ir_fma(builder, x, y, sum)
-                  : ir_binary(builder, IR_ADD, sum, ir_binary(builder, IR_MUL, x, y));
-    }
-    return sum;
-}
-
-static ir_inst *length(ir_builder *builder, ir_value v) {
-    if (v.count == 1)
-        return lower_abs(builder, v.parts);
-    return ir_call_math(builder, IR_MATH_SQRT, dot(builder, v, v), NULL);
-}
-
-static ir_inst *cross(ir_builder *builder, ir_value a, ir_value b, int i) {
-    int j = (i + 1) % 3, k = (i + 2) % 3;
-    ir_inst *back = ir_unary(builder, IR_NEG, ir_binary(builder, IR_MUL, a.parts[k], b.parts[j]));
-    return ir_fma(builder, a.parts[j], b.parts[k], back);
-}
-
-// The built-ins that mix components. Returns false for the others.
-static bool lower_across(ir_lowering *self, ps_builtin builtin, const ir_value *args,
-                         ir_value result) {
-    ir_builder *builder = &self->builder;
-    ir_value a = args[0];
-    switch (builtin) {
-    case PS_BUILTIN_ALL:
-    case PS_BUILTIN_ANY:
-        result.parts[0] = a.parts[0];
-        for (int i = 1; i < a.count; i++)
-            result.parts[0] = ir_binary(builder, builtin == PS_BUILTIN_ALL ? IR_AND : IR_OR,
-                                        result.parts[0], a.parts[i]);
-        return true;
-    case PS_BUILTIN_DOT:
-        result.parts[0] = dot(builder, a, args[1]);
-        return true;
-    case PS_BUILTIN_DISTANCE:
-        a = ir_apply_to_terms(self, PS_OP_SUBTRACT, (ir_term){.value = a},
-                              (ir_term){.value = args[1]});
-        result.parts[0] = length(builder, a);
-        return true;
-    case PS_BUILTIN_LENGTH:
-        result.parts[0] = length(builder, a);
-        return true;
-    case PS_BUILTIN_NORMALIZE: {
-        ir_inst *norm = length(builder, a), *is_zero = ir_with_integer(builder, IR_EQ, norm, 0);
-        norm = ir_select(builder, is_zero, ir_integer(builder, norm->type, 1), norm);
-        for (int i = 0; i < a.count; i++)
-            result.parts[i] = ir_binary(builder, IR_DIV, a.parts[i], norm);
-        return true;
-    }
-    case PS_BUILTIN_CROSS:
-        for (int i = 0; i < a.count; i++)
-            result.parts[i] = cross(builder, a, args[1], i);
-        return true;
-    default:
-        return false;
-    }
-}
-
 typedef struct {
-    component_rule *rule; // Without one, it is the driver's `math`.
+    component_rule *rule;       // Without one, it is the driver's `math`.
+    component_rule *quick_rule; // For fast_math, if that differs.
     ir_math math;
 } component_lowering;
 
 #define DRIVER(name) [PS_BUILTIN_##name] = {.math = IR_MATH_##name}
 #define RULE(name, function) [PS_BUILTIN_##name] = {.rule = (function)}
-static const component_lowering lowerings[PS_BUILTIN_COUNT] = {DRIVER(ACOS),
-                                                               DRIVER(ASIN),
-                                                               DRIVER(ATAN),
-                                                               DRIVER(ATAN2),
-                                                               DRIVER(CBRT),
-                                                               DRIVER(CEIL),
-                                                               DRIVER(COS),
-                                                               DRIVER(COSH),
-                                                               DRIVER(ERF),
-                                                               DRIVER(ERFC),
-                                                               DRIVER(EXP),
-                                                               DRIVER(EXP2),
-                                                               DRIVER(EXPM1),
-                                                               DRIVER(FLOOR),
-                                                               DRIVER(FMOD),
-                                                               DRIVER(HYPOT),
-                                                               DRIVER(LOG),
-                                                               DRIVER(LOG10),
-                                                               DRIVER(LOG1P),
-                                                               DRIVER(LOG2),
-                                                               DRIVER(POW),
-                                                               DRIVER(RSQRT),
-                                                               DRIVER(SIN),
-                                                               DRIVER(SINH),
-                                                               DRIVER(SQRT),
-                                                               DRIVER(TAN),
-                                                               DRIVER(TANH),
-                                                               DRIVER(TRUNC),
-                                                               RULE(ABS, lower_abs),
-                                                               RULE(CLAMP, lower_clamp),
-                                                               RULE(CLZ, lower_clz),
-                                                               RULE(COPYSIGN, lower_copysign),
-                                                               RULE(DEGREES, lower_degrees),
-                                                               RULE(FMA, lower_fma),
-                                                               RULE(FRAC, lower_frac),
-                                                               RULE(ISFINITE, lower_isfinite),
-                                                               RULE(ISINF, lower_isinf),
-                                                               RULE(ISNAN, lower_isnan),
-                                                               RULE(LDEXP, lower_ldexp),
-                                                               RULE(LERP, lower_lerp),
-                                                               RULE(MAX, lower_max),
-                                                               RULE(MIN, lower_min),
-                                                               RULE(MUL_HI, lower_mul_hi),
-                                                               RULE(POPCOUNT, lower_popcount),
-                                                               RULE(RADIANS, lower_radians),
-                                                               RULE(ROTATE, lower_rotate),
-                                                               RULE(ROUND, lower_round),
-                                                               RULE(SATURATE, lower_saturate),
-                                                               RULE(SIGN, lower_sign),
-                                                               RULE(SMOOTHSTEP, lower_smoothstep),
-                                                               RULE(STEP, lower_step)};
+#define RULES(name, function, quick)                                                               \
+    [PS_BUILTIN_##name] = {.rule = (function), .quick_rule = (quick)}
+static const component_lowering lowerings[PS_BUILTIN_COUNT] = {
+    DRIVER(ACOS),
+    DRIVER(ASIN),
+    DRIVER(ATAN),
+    DRIVER(ATAN2),
+    DRIVER(CBRT),
+    DRIVER(CEIL),
+    DRIVER(COS),
+    DRIVER(COSH),
+    DRIVER(ERF),
+    DRIVER(ERFC),
+    DRIVER(EXP),
+    DRIVER(EXP2),
+    DRIVER(EXPM1),
+    DRIVER(FLOOR),
+    DRIVER(FMOD),
+    DRIVER(HYPOT),
+    DRIVER(LOG),
+    DRIVER(LOG10),
+    DRIVER(LOG1P),
+    DRIVER(LOG2),
+    DRIVER(POW),
+    DRIVER(RSQRT),
+    DRIVER(SIN),
+    DRIVER(SINH),
+    DRIVER(SQRT),
+    DRIVER(TAN),
+    DRIVER(TANH),
+    DRIVER(TRUNC),
+    RULE(ABS, lower_abs),
+    RULE(CLAMP, lower_clamp),
+    RULE(CLZ, lower_clz),
+    RULE(COPYSIGN, lower_copysign),
+    RULE(DEGREES, lower_degrees),
+    RULE(FMA, lower_fma),
+    RULE(FRAC, lower_frac),
+    RULE(ISFINITE, lower_isfinite),
+    RULE(ISINF, lower_isinf),
+    RULE(ISNAN, lower_isnan),
+    RULE(LDEXP, lower_ldexp),
+    RULES(LERP, lower_lerp, lower_quick_lerp),
+    RULE(MAX, lower_max),
+    RULE(MIN, lower_min),
+    RULE(MUL_HI, lower_mul_hi),
+    RULE(POPCOUNT, lower_popcount),
+    RULE(RADIANS, lower_radians),
+    RULE(ROTATE, lower_rotate),
+    RULE(ROUND, lower_round),
+    RULE(SATURATE, lower_saturate),
+    RULE(SIGN, lower_sign),
+    RULES(SMOOTHSTEP, lower_smoothstep, lower_quick_smoothstep),
+    RULE(STEP, lower_step)};
 
-static ir_inst *lower_component(ir_builder *builder, const ps_expr *expr, const ir_value *args,
+static ir_inst *lower_component(ir_lowering *self, const ps_expr *expr, const ir_value *args,
                                 int i) {
+    ir_builder *builder = &self->builder;
     ir_inst *parts[] = {args[0].parts[i], args[1].parts[i], args[2].parts[i]};
     if (expr->builtin == PS_BUILTIN_BIT_CAST)
         return ir_retype(builder, IR_BITCAST, expr->type->scalar, parts[0]);
     component_lowering how = lowerings[expr->builtin];
+    if (how.quick_rule && self->options.fast_math)
+        return how.quick_rule(builder, parts);
     return how.rule ? how.rule(builder, parts)
                     : ir_call_math(builder, how.math, parts[0],
                                    expr->operand_count > 1 ? parts[1] : NULL);
@@ -375,8 +338,8 @@ ir_value ir_lower_builtin(ir_lowering *self, const ps_expr *expr) {
         args[i] = ir_lower_value(self, expr->operands[i]);
     self->builder.where = expr->where;
     ir_value result = ir_new_value(self, expr->type->width);
-    if (!lower_across(self, expr->builtin, args, result))
+    if (!ir_lower_across(self, expr->builtin, args, result))
         for (int i = 0; i < result.count; i++)
-            result.parts[i] = lower_component(&self->builder, expr, args, i);
+            result.parts[i] = lower_component(self, expr, args, i);
     return ir_convert_value(self, expr->type, result);
 }

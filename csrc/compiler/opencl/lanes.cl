@@ -138,7 +138,8 @@ PS_DEFINE_MOVES(double)
 #else
 #define PS_AHEAD 512
 #endif
-#if __has_builtin(__builtin_ia32_sfence)
+// An old Clang wants a pointer in an address space that OpenCL C cannot name.
+#if __has_builtin(__builtin_ia32_sfence) && __clang_major__ >= 14
 #define PS_READ_AHEAD(memory, first)                                                               \
     __builtin_prefetch(                                                                            \
         (const void *)((size_t)(memory) + (size_t)(first) * sizeof *(memory) + PS_AHEAD))
