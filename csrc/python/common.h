@@ -35,8 +35,7 @@ typedef struct {
     PyTypeObject *device_type, *memory_type, *stream_type, *scope_type;
     PyTypeObject *module_type, *kernel_type;
 
-    PyObject *device_variable, *scope_variable; // Context variables.
-    PyObject *numpy;                            // The module.
+    PyObject *numpy; // The module.
 } ps_py_state;
 
 extern ps_py_state ps_py;

@@ -7,6 +7,7 @@
 #include "python/interop.h"
 #include "python/kernels.h"
 #include "python/pieces/pieces.h"
+#include "python/resumables.h"
 #include "python/scope.h"
 #include "python/stream_api.h"
 #include "runtime/host.h"
@@ -67,11 +68,12 @@ static int require_gil(void) {
 static int set_up(PyObject *module) {
     if (require_gil() < 0 || _import_array() < 0 || !(ps_py.numpy = PyImport_ImportModule("numpy")))
         return -1;
-    if (ps_py_errors_exec(module) < 0 || ps_py_devices_exec(module) < 0 ||
-        ps_py_scopes_exec(module) < 0 || ps_py_stream_type_exec(module) < 0 ||
-        ps_py_constructors_exec(module) < 0 || ps_kernels_exec(module) < 0 ||
-        ps_py_recorder_exec(module) < 0 || ps_py_interop_exec(module) < 0 ||
-        ps_py_pieces_exec(module) < 0 || ps_py_fusion_exec(module) < 0)
+    if (ps_resumables_exec() < 0 || ps_py_errors_exec(module) < 0 ||
+        ps_py_devices_exec(module) < 0 || ps_py_scopes_exec(module) < 0 ||
+        ps_py_stream_type_exec(module) < 0 || ps_py_constructors_exec(module) < 0 ||
+        ps_kernels_exec(module) < 0 || ps_py_recorder_exec(module) < 0 ||
+        ps_py_interop_exec(module) < 0 || ps_py_pieces_exec(module) < 0 ||
+        ps_py_fusion_exec(module) < 0)
         return -1;
     return become_host();
 }

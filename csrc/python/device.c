@@ -114,42 +114,12 @@ static PyObject *device_trim(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     Py_RETURN_NONE;
 }
 
-static int set_entered(PyObject *entered) {
-    PyObject *token = entered ? PyContextVar_Set(ps_py.device_variable, entered) : NULL;
-    Py_XDECREF(token);
-    return token ? 0 : -1;
-}
-
 static PyObject *device_enter(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    PyObject *outer;
-    if (PyContextVar_Get(ps_py.device_variable, NULL, &outer) < 0)
-        return NULL;
-    PyObject *entered = PyTuple_Pack(2, self, outer);
-    int result = set_entered(entered);
-    Py_XDECREF(entered);
-    Py_DECREF(outer);
-    return result < 0 ? NULL : Py_NewRef(self);
-}
-
-// Generators can leave their blocks out of order, so the device need not be the innermost.
-static PyObject *without_device(PyObject *entered, PyObject *device) {
-    if (entered == Py_None)
-        return Py_NewRef(entered);
-    PyObject *innermost = PyTuple_GET_ITEM(entered, 0), *outer = PyTuple_GET_ITEM(entered, 1);
-    if (innermost == device)
-        return Py_NewRef(outer);
-    return Py_BuildValue("(ON)", innermost, without_device(outer, device));
+    return ps_with_enter(&ps_py_device_blocks, self) < 0 ? NULL : Py_NewRef(self);
 }
 
 static PyObject *device_exit(PyObject *self, PyObject *Py_UNUSED(arguments)) {
-    PyObject *entered;
-    if (PyContextVar_Get(ps_py.device_variable, NULL, &entered) < 0)
-        return NULL;
-    PyObject *rest = without_device(entered, self);
-    int result = set_entered(rest);
-    Py_XDECREF(rest);
-    Py_DECREF(entered);
-    return result < 0 ? NULL : Py_NewRef(Py_None);
+    return ps_with_exit(&ps_py_device_blocks, self) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *device_repr(PyObject *self) {
@@ -294,7 +264,7 @@ static PyMethodDef functions[] = {
     {0}};
 
 int ps_py_devices_exec(PyObject *module) {
-    if (!(ps_py.device_variable = PyContextVar_New("pystream.device", Py_None)) ||
+    if (ps_with_blocks_init(&ps_py_device_blocks, "pystream.device") < 0 ||
         !(ps_py.memory_type = PyStructSequence_NewType(&memory_description)) ||
         PyModule_AddType(module, ps_py.memory_type) < 0 ||
         ps_py_add_type(module, &device_spec, &ps_py.device_type) < 0)

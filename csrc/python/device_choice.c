@@ -3,6 +3,8 @@
 
 #include "python/device_object.h"
 
+ps_with_blocks ps_py_device_blocks = {.is_inherited = true};
+
 static ps_device *default_device;
 
 typedef struct {
@@ -103,10 +105,9 @@ void ps_py_forget_default_device(void) {
 
 ps_device *ps_py_current_device(void) {
     PyObject *entered;
-    if (PyContextVar_Get(ps_py.device_variable, NULL, &entered) < 0)
+    if (ps_with_find(&ps_py_device_blocks, NULL, &entered) < 0)
         return NULL;
-    ps_device *device = entered != Py_None ? ps_py_device_of(PyTuple_GET_ITEM(entered, 0)) : NULL;
-    Py_DECREF(entered);
+    ps_device *device = entered ? ps_py_device_of(entered) : NULL;
     if (!device && !default_device)
         default_device = choose_default();
     return device ? device : default_device;

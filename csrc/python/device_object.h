@@ -1,10 +1,9 @@
 // The layout of a Device.
-//
-// ps_py.device_variable holds None, or a pair of the innermost entered Device and the value before.
 #ifndef PS_PYTHON_DEVICE_OBJECT_H
 #define PS_PYTHON_DEVICE_OBJECT_H
 
 #include "python/device.h"
+#include "python/with_blocks.h"
 
 typedef struct ps_py_device {
     PyObject ob_base;
@@ -12,6 +11,8 @@ typedef struct ps_py_device {
     bool has_ptx; // The device's own ability, whatever `_schedule` has been set to.
     struct ps_py_device *next;
 } ps_py_device;
+
+extern ps_with_blocks ps_py_device_blocks;
 
 static inline ps_device *ps_py_device_of(PyObject *object) {
     return ((ps_py_device *)object)->device;

@@ -1,42 +1,24 @@
 #include "python/scope.h"
 
+#include "python/with_blocks.h"
+
 typedef enum { SCOPE_NEW, SCOPE_OPEN, SCOPE_CLOSED } scope_phase;
 
 typedef struct ps_py_scope {
     PyObject ob_base;
     scope_phase phase;
-    struct ps_py_scope *outer; // A reference, or NULL.
-    const void *context;       // Of the thread or task that entered it; only ever compared.
+    struct ps_py_scope *outer; // When it was entered: a reference, or NULL.
     ps_py_stream *streams;
 } ps_py_scope;
 
-// A new task or thread may start with a copy of its parent's variables, but never in its context.
-static const void *running_context(void) {
-    return PyThreadState_Get()->context;
-}
+static ps_with_blocks blocks;
 
-// Generators can close scopes out of order.
-static ps_py_scope *first_open(ps_py_scope *scope) {
-    while (scope && scope->phase != SCOPE_OPEN)
-        scope = scope->outer;
-    return scope;
-}
-
-// The reference is borrowed from the context variable.
-static int get_current(ps_py_scope **out) {
-    PyObject *value;
-    if (PyContextVar_Get(ps_py.scope_variable, NULL, &value) < 0)
-        return -1;
-    ps_py_scope *scope = value == Py_None ? NULL : first_open((ps_py_scope *)value);
-    *out = scope && scope->context == running_context() ? scope : NULL;
-    Py_DECREF(value);
-    return 0;
-}
-
-static int set_current(ps_py_scope *scope) {
-    PyObject *token = PyContextVar_Set(ps_py.scope_variable, scope ? (PyObject *)scope : Py_None);
-    Py_XDECREF(token);
-    return token ? 0 : -1;
+// The scope that now encloses `inner`, or with NULL the running code. The reference is borrowed.
+static int find_scope(ps_py_scope *inner, ps_py_scope **out) {
+    PyObject *found = NULL;
+    int result = ps_with_find(&blocks, (PyObject *)inner, &found);
+    *out = (ps_py_scope *)found;
+    return result;
 }
 
 void ps_py_stream_leave_scope(ps_py_stream *stream) {
@@ -63,7 +45,7 @@ static void move_to_scope(ps_py_stream *stream, ps_py_scope *scope) {
 
 int ps_py_stream_enter_scope(ps_py_stream *stream) {
     ps_py_scope *scope;
-    if (get_current(&scope) < 0)
+    if (find_scope(NULL, &scope) < 0)
         return -1;
     move_to_scope(stream, scope);
     return 0;
@@ -74,34 +56,61 @@ static PyObject *scope_enter(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     if (scope->phase != SCOPE_NEW)
         return PyErr_Format(ps_py.argument_error,
                             "a scope can be entered only once; call pystream.scope() again");
-    if (get_current(&outer) < 0)
+    if (find_scope(NULL, &outer) < 0)
         return NULL;
     Py_XINCREF((PyObject *)outer);
     scope->outer = outer;
     scope->phase = SCOPE_CLOSED; // Unless it becomes current.
-    if (set_current(scope) < 0)
+    if (ps_with_enter(&blocks, self) < 0)
         return NULL;
     scope->phase = SCOPE_OPEN;
-    scope->context = running_context();
     return Py_NewRef(self);
 }
 
 static PyObject *scope_exit(PyObject *self, PyObject *Py_UNUSED(arguments)) {
-    ps_py_scope *scope = (ps_py_scope *)self, *current;
+    ps_py_scope *scope = (ps_py_scope *)self;
     scope->phase = SCOPE_CLOSED;
+    int result = ps_with_exit(&blocks, self);
     while (scope->streams)
         ps_py_stream_free(scope->streams);
-    if (get_current(&current) < 0 || set_current(current) < 0)
-        return NULL;
-    Py_RETURN_NONE;
+    return result < 0 ? NULL : Py_NewRef(Py_None);
 }
 
-static void hand_outwards(ps_py_scope *scope, ps_py_stream *stream) {
-    const ps_py_scope *holder = stream->scope;
-    while (holder && holder != scope)
-        holder = holder->outer;
-    if (holder)
-        move_to_scope(stream, first_open(scope->outer));
+// Whether `scope` is `inner` or encloses it, or -1. A generator may have been resumed in other
+// scopes than the one in which it began.
+static int encloses(const ps_py_scope *scope, ps_py_scope *inner) {
+    for (const ps_py_scope *each = inner; each; each = each->outer)
+        if (each == scope)
+            return true;
+    while (inner && inner != scope)
+        if (find_scope(inner, &inner) < 0)
+            return -1;
+    return inner != NULL;
+}
+
+// The running code may be outside `scope`, as another thread is.
+static int find_heir(ps_py_scope *scope, ps_py_scope **out) {
+    ps_py_scope *each = NULL;
+    do {
+        if (find_scope(each, &each) < 0)
+            return -1;
+    } while (each && each != scope);
+    if (each)
+        return find_scope(scope, out);
+    *out = scope->outer;
+    while (*out && (*out)->phase != SCOPE_OPEN)
+        *out = (*out)->outer;
+    return 0;
+}
+
+static int hand_outwards(ps_py_scope *scope, ps_py_stream *stream) {
+    ps_py_scope *heir = NULL;
+    int is_inside = encloses(scope, stream->scope);
+    if (is_inside < 0 || (is_inside && find_heir(scope, &heir) < 0))
+        return -1;
+    if (is_inside)
+        move_to_scope(stream, heir);
+    return 0;
 }
 
 static PyObject *scope_keep(PyObject *self, PyObject *object) {
@@ -111,9 +120,9 @@ static PyObject *scope_keep(PyObject *self, PyObject *object) {
     ps_py_stream *stream = (ps_py_stream *)object;
     if (!ps_py_stream_buffer(stream))
         return NULL;
-    hand_outwards((ps_py_scope *)self, stream);
-    if (stream->base)
-        hand_outwards((ps_py_scope *)self, stream->base);
+    if (hand_outwards((ps_py_scope *)self, stream) < 0 ||
+        (stream->base && hand_outwards((ps_py_scope *)self, stream->base) < 0))
+        return NULL;
     return Py_NewRef(object);
 }
 
@@ -158,7 +167,7 @@ static PyMethodDef functions[] = {
     {0}};
 
 int ps_py_scopes_exec(PyObject *module) {
-    if (!(ps_py.scope_variable = PyContextVar_New("pystream.scope", Py_None)) ||
+    if (ps_with_blocks_init(&blocks, "pystream.scope") < 0 ||
         ps_py_add_type(module, &scope_spec, &ps_py.scope_type) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);
