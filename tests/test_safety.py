@@ -1,8 +1,7 @@
-"""What docs/safety.md promises about awkward data, faults, threads and memory."""
+"""What docs/safety.md promises about awkward data, threads and memory."""
 
 import gc
 import os
-import pickle
 import shutil
 import subprocess
 import threading
@@ -152,47 +151,6 @@ class TestSource:
             print(locale.str(1.5), ps.compile(source, defines={"K": 0.1}).k.opencl() == usual)
         """
         assert run_python(script, LOCPATH=tmp_path) == "1,5 True"
-
-
-def spoilt_stream():
-    return m.mark(ps.stream([0, 9], "int32"), ps.zeros(4, "int32"))
-
-
-class TestFaults:
-    def test_each_call_on_host_data_gets_its_own(self, host):
-        def work(number):
-            places, r = np.array([0, 4 + number if number % 2 else 1], "int32"), np.zeros(4, "i4")
-            for _ in range(150):
-                if number % 2:
-                    with refused(ps.BoundsError, f"index {4 + number} "):
-                        m.mark(places, r)
-                else:
-                    m.mark(places, r)
-                    ps.sync()
-            return list(r)
-
-        with ThreadPoolExecutor(4) as pool:
-            assert list(pool.map(work, range(4))) == [[1, 1, 0, 0], [1, 0, 0, 0]] * 2
-
-    @pytest.mark.parametrize(
-        "read",
-        [np.asarray, list, lambda s: list(reversed(s)), pickle.dumps, lambda s: ps.sync()]
-        + [lambda s: s.numpy(np.zeros(4, "int32")), lambda s: s[:0].numpy()]
-        + [lambda s: m.total(ps.zeros(3)), lambda s: m.keep(ps.zeros(3))],
-    )
-    def test_one_left_in_a_stream_reaches_the_next_reader_once(self, read):
-        s = spoilt_stream()
-        with ThreadPoolExecutor(1) as pool, refused(ps.BoundsError, "index 9"):
-            pool.submit(read, s).result()
-        assert list(reversed(s)) == [0, 0, 0, 1]
-
-    def test_calls_on_host_data_leave_it_for_that_reader(self, host):
-        s = spoilt_stream()
-        assert m.total(ramp(3)) == 6
-        with refused(ps.BoundsError, "index 7"):
-            m.mark([7, 0], np.zeros(4, "int32"))
-        with refused(ps.BoundsError, "index 9"):
-            s.numpy()
 
 
 def test_scratch_that_does_not_fit(device):

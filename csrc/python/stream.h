@@ -93,9 +93,11 @@ int ps_py_stream_upload(ps_py_stream *stream, PyArrayObject *array);
 int ps_py_stream_download(ps_py_stream *stream, PyArrayObject *array);
 // The same, into a new array.
 PyArrayObject *ps_py_stream_fetch(ps_py_stream *stream);
-// Raises any fault that a launch left on the device. The two above leave that to their callers.
+// Raises any fault that a launch of this thread left. The two above leave that to their callers.
 int ps_py_collect_faults(ps_device *device);
-// Stream.numpy(): fetches, then collects.
+// Stream.numpy(array): downloads, then raises such a fault, or one that has spoilt the stream.
+int ps_py_stream_read(ps_py_stream *stream, PyArrayObject *array);
+// The same, into a new array.
 PyArrayObject *ps_py_stream_to_array(ps_py_stream *stream);
 
 // A new stream in C order with the same values, on the same device.

@@ -31,4 +31,7 @@ extern PyMethodDef ps_py_stream_numpy_methods[]; // It ends with an empty row.
 int ps_py_stream_type_exec(PyObject *module);
 int ps_py_constructors_exec(PyObject *module);
 
+// threads.c
+void ps_py_introduce_threads(void);
+
 #endif

@@ -250,20 +250,22 @@ int ps_py_stream_download(ps_py_stream *stream, PyArrayObject *array) {
     return run_exchange((exchange){stream, NULL, array, download_plane, false});
 }
 
-PyArrayObject *ps_py_stream_fetch(ps_py_stream *stream) {
+static PyArrayObject *new_array_for(const ps_py_stream *stream) {
     if (!ps_py_stream_buffer(stream))
         return NULL;
     npy_intp shape[PS_MAX_RANK];
     for (int axis = 0; axis < stream->rank; axis++)
         shape[axis] = stream->shape[axis];
-    PyArrayObject *array;
     if (stream->dtype->type_num == NPY_VOID) { // Zeros for its padding, and field names of its own.
         PyArray_Descr *dtype = ps_py_native_dtype(stream->dtype);
-        array = dtype ? (PyArrayObject *)PyArray_Zeros(stream->rank, shape, dtype, 0) : NULL;
-    } else {
-        Py_INCREF(stream->dtype);
-        array = (PyArrayObject *)PyArray_Empty(stream->rank, shape, stream->dtype, 0);
+        return dtype ? (PyArrayObject *)PyArray_Zeros(stream->rank, shape, dtype, 0) : NULL;
     }
+    Py_INCREF(stream->dtype);
+    return (PyArrayObject *)PyArray_Empty(stream->rank, shape, stream->dtype, 0);
+}
+
+PyArrayObject *ps_py_stream_fetch(ps_py_stream *stream) {
+    PyArrayObject *array = new_array_for(stream);
     if (array && ps_py_stream_download(stream, array) < 0)
         Py_CLEAR(array);
     return array;
@@ -271,12 +273,26 @@ PyArrayObject *ps_py_stream_fetch(ps_py_stream *stream) {
 
 int ps_py_collect_faults(ps_device *device) {
     ps_error err;
-    return ps_py_check(ps_faults_collect(device, &err), &err);
+    return ps_py_check(ps_faults_collect(device, NULL, &err), &err);
+}
+
+// It holds the buffer, and with it the taint, since another thread may free the stream meanwhile.
+int ps_py_stream_read(ps_py_stream *stream, PyArrayObject *array) {
+    ps_buffer *buffer = ps_py_stream_buffer(stream);
+    if (!buffer)
+        return -1;
+    ps_buffer_retain(buffer);
+    ps_error err;
+    int result = ps_py_stream_download(stream, array);
+    if (result == 0)
+        result = ps_py_check(ps_faults_collect(stream->device, buffer, &err), &err);
+    ps_buffer_release(buffer);
+    return result;
 }
 
 PyArrayObject *ps_py_stream_to_array(ps_py_stream *stream) {
-    PyArrayObject *array = ps_py_stream_fetch(stream);
-    if (array && ps_py_collect_faults(stream->device) < 0)
+    PyArrayObject *array = new_array_for(stream);
+    if (array && ps_py_stream_read(stream, array) < 0)
         Py_CLEAR(array);
     return array;
 }

@@ -92,8 +92,7 @@ static PyObject *stream_numpy(PyObject *self, PyObject *args, PyObject *kwargs) 
     if (out == Py_None)
         return (PyObject *)ps_py_stream_to_array(stream);
     if (!ps_py_stream_buffer(stream) || check_output(stream, out) < 0 ||
-        ps_py_stream_download(stream, (PyArrayObject *)out) < 0 ||
-        ps_py_collect_faults(stream->device) < 0)
+        ps_py_stream_read(stream, (PyArrayObject *)out) < 0)
         return NULL;
     return Py_NewRef(out);
 }
@@ -404,6 +403,7 @@ int ps_py_stream_type_exec(PyObject *module) {
                         .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE |
                                  Py_TPFLAGS_DISALLOW_INSTANTIATION,
                         .slots = slots};
+    ps_py_introduce_threads();
     if (ps_py_add_type(module, &spec, &ps_py.stream_type) < 0)
         return -1;
     return add_methods(ps_py.stream_type, ps_py_stream_numpy_methods);

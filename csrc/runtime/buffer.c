@@ -256,6 +256,7 @@ void ps_buffer_release(ps_buffer *buffer) {
             ps_fusion_note_orphan(buffer);
         return;
     }
+    ps_taint_clear(&buffer->taint);
     if (buffer->release_owner) {
         release_borrowed(buffer);
     } else if (buffer->memory) {
@@ -298,7 +299,9 @@ void ps_buffer_move_memory(ps_buffer *to, ps_buffer *from) {
     put_to_use(to, old.stream_bytes);
     to->references = old.references;
     to->hold = old.hold;
+    ps_fault_release(old.taint.fault);
     from->memory = NULL;
+    from->taint = (ps_taint){0};
 }
 
 void ps_buffer_count_as_scratch(ps_buffer *buffer) {
@@ -335,5 +338,6 @@ void ps_buffer_exchange(ps_buffer *a, ps_buffer *b) {
         sides[i]->identity = others[i].identity;
         sides[i]->capacity = others[i].capacity;
         sides[i]->last_command = others[i].last_command;
+        sides[i]->taint = others[i].taint;
     }
 }

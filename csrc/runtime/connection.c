@@ -110,8 +110,8 @@ ps_status ps_device_wait(ps_device *device, ps_error *err) {
 
 ps_status ps_device_sync(ps_device *device, ps_error *err) {
     PS_TRY(ps_fusion_flush("the host waits for the device", err));
-    PS_TRY(ps_device_wait(device, err));
-    return ps_faults_collect(device, err);
+    PS_TRY(ps_check_process(err));
+    return ps_faults_sync(device, err);
 }
 
 static void close_connection(ps_connection *connection) {

@@ -1,176 +1,273 @@
-// A watch is one fault record with the kernels that may write to it. Each thread queues into a
-// watch of its own, so that one thread's fault does not hide another's.
 #include "runtime/faults.h"
 
-#include <stdlib.h>
-
-#include "runtime/fault_messages.h"
+#include "compiler/ir/ir.h"
+#include "runtime/connection.h"
 #include "runtime/fusion/fusion.h"
-#include "runtime/profile.h"
+#include "runtime/watch.h"
 
-// As in compiler/opencl/faults.cl.
-typedef struct {
-    int32_t is_claimed, ticket, site, unused;
-    int64_t index, extent;
-} fault_record;
+// The faults that have been found and are not settled, on all devices, in order of serial.
+static ps_fault *unsettled;
 
-typedef struct {
-    ps_module *module;
-    const ir_kernel *kernel;
-} suspect;
+static const ps_taint clean;
 
-struct ps_fault_watch {
-    ps_fault_watch *next;
-    ps_device *device;
-    const void *thread;
-    ps_buffer *record;
-    suspect *suspects; // By ticket.
-    int suspect_count, capacity;
-};
-
-static void forget_suspects(ps_fault_watch *watch) {
-    while (watch->suspect_count)
-        ps_module_release(watch->suspects[--watch->suspect_count].module);
+static void forget(ps_fault **link) {
+    ps_fault *fault = *link;
+    *link = fault->next;
+    ps_fault_release(fault);
 }
 
-void ps_faults_drop(ps_fault_watch *watch) {
-    forget_suspects(watch);
-    ps_buffer_release(watch->record);
-    free(watch->suspects);
-    free(watch);
-}
-
-// Whoever takes a watch off its device's list has it to themselves until they put it back.
-static ps_fault_watch *take(ps_fault_watch **link) {
-    ps_fault_watch *watch = *link;
-    *link = watch->next;
-    return watch;
-}
-
-void ps_faults_end(ps_fault_watch *watch) {
-    if (!ps_buffer_is_live(watch->record)) {
-        ps_faults_drop(watch);
-        return;
-    }
-    watch->next = watch->device->faults;
-    watch->device->faults = watch;
-}
-
-static ps_status create_watch(ps_device *device, ps_fault_watch **out, ps_error *err) {
-    static const int64_t zero = 0;
-    ps_fault_watch *watch = calloc(1, sizeof *watch);
-    if (!watch) {
-        ps_error_set(err, PS_MEMORY_ERROR, "the host is out of memory");
-        return PS_MEMORY_ERROR;
-    }
-    watch->device = device;
-    ps_status status = ps_buffer_create(device, sizeof(fault_record), &watch->record, err);
-    if (status == PS_OK)
-        status = ps_buffer_fill(watch->record, 0, sizeof(fault_record), &zero, sizeof zero, err);
-    if (status == PS_OK)
-        *out = watch;
-    else
-        ps_faults_drop(watch);
-    return status;
-}
-
-static bool add_suspect(ps_fault_watch *watch, suspect added, int64_t *ticket) {
-    for (*ticket = watch->suspect_count - 1; *ticket >= 0; --*ticket)
-        if (watch->suspects[*ticket].kernel == added.kernel)
-            return true;
-    if (watch->suspect_count == watch->capacity) {
-        int capacity = 2 * watch->capacity + 4;
-        suspect *larger = realloc(watch->suspects, (size_t)capacity * sizeof *larger);
-        if (!larger)
+// An owner that never reads must not pile them up: it will be told only of its first.
+static bool is_needed(const ps_fault *fault) {
+    if (fault->references > 1)
+        return true;
+    for (const ps_fault *older = unsettled; older != fault; older = older->next)
+        if (older->owner == fault->owner && older->device == fault->device)
             return false;
-        watch->suspects = larger;
-        watch->capacity = capacity;
-    }
-    ps_module_retain(added.module);
-    *ticket = watch->suspect_count++;
-    watch->suspects[*ticket] = added;
-    return true;
+    return !(fault->was_raised && ps_threads.has_ended(fault->owner));
 }
 
-static ps_status take_watch(ps_device *device, bool is_private, ps_fault_watch **watch,
-                            ps_error *err) {
-    ps_fault_watch **own = NULL, **idle = NULL;
-    for (ps_fault_watch **link = &device->faults; *link && !own; link = &(*link)->next) {
-        if (!(*link)->suspect_count)
-            idle = link;
-        else if ((*link)->thread == ps_fusion_caller() && !is_private)
-            own = link;
-    }
-    if (own || idle)
-        *watch = take(own ? own : idle);
-    else
-        PS_TRY(create_watch(device, watch, err));
-    (*watch)->thread = ps_fusion_caller();
-    return PS_OK;
+static void keep(ps_fault *fault) {
+    ps_fault **link = &unsettled;
+    while (*link)
+        if (is_needed(*link))
+            link = &(*link)->next;
+        else
+            forget(link);
+    for (link = &unsettled; *link && (*link)->serial < fault->serial;)
+        link = &(*link)->next;
+    fault->next = *link;
+    *link = fault;
 }
 
-ps_status ps_faults_begin(ps_device *device, ps_module *module, const struct ir_kernel *kernel,
-                          bool is_private, ps_fault_watch **watch, int64_t *ticket, ps_error *err) {
-    if (!*watch)
-        PS_TRY(take_watch(device, is_private, watch, err));
-    return add_suspect(*watch, (suspect){module, kernel}, ticket) ? PS_OK
-                                                                  : ps_error_no_host_memory(err);
-}
-
-ps_buffer *ps_fault_watch_record(const ps_fault_watch *watch) {
-    return watch->record;
-}
-
-static ps_status report(const ps_fault_watch *watch, const fault_record *fault, ps_error *err) {
-    const suspect *culprit = &watch->suspects[fault->ticket];
-    return ps_fault_error(culprit->module, culprit->kernel, fault->site, fault->index,
-                          fault->extent, err);
-}
-
-ps_status ps_faults_settle(ps_fault_watch **watch, ps_error *err) {
-    fault_record fault = {0};
-    ps_activity *upkeep = ps_activity_begin(PS_ACTIVITY_UPKEEP, (*watch)->device, 0);
-    PS_TRY(ps_activity_end(upkeep, ps_buffer_read((*watch)->record, 0, &fault, sizeof fault, err)));
-    ps_status status = PS_OK;
-    if (fault.is_claimed) {
-        status = report(*watch, &fault, err);
-        ps_faults_drop(*watch);
-    } else {
-        forget_suspects(*watch);
-        ps_faults_end(*watch);
-    }
-    *watch = NULL;
-    return status;
+// A record holds only its first fault, so the watch's later launches may have faulted too.
+static void spoil_buffers(const ps_fault_watch *watch, ps_fault *fault) {
+    for (ps_buffer *buffer = watch->device->connection->pool.in_use.oldest; buffer;
+         buffer = buffer->links[PS_BY_STATE].newer)
+        if (buffer->taint.watches & watch->bit && buffer->taint.latest >= fault->serial)
+            ps_taint_spoil(&buffer->taint, fault);
 }
 
 static ps_status examine(ps_fault_watch *watch, ps_error *err) {
-    ps_status status = ps_faults_settle(&watch, err);
-    if (watch)
-        ps_faults_end(watch);
+    ps_fault *fault = NULL;
+    watch->references++;
+    ps_status status = ps_watch_read(watch, &fault, err);
+    if (fault) {
+        spoil_buffers(watch, fault);
+        keep(fault);
+    }
+    ps_watch_release(watch);
     return status;
 }
 
-// This thread's own comes first.
-static ps_fault_watch **find_pending(ps_device *device) {
-    ps_fault_watch **found = NULL;
-    for (ps_fault_watch **link = &device->faults; *link; link = &(*link)->next)
-        if ((*link)->suspect_count && (!found || (*link)->thread == ps_fusion_caller()))
-            found = link;
-    return found;
+// Whether this thread must know the record once it has read data with this taint. NULL stands for
+// all data.
+static bool matters(const ps_fault_watch *watch, const ps_taint *taint) {
+    if (watch->queued <= watch->cleared)
+        return false;
+    return watch->owner == ps_threads.current() ||
+           (!watch->is_private && (!taint || ps_watch_may_spoil(watch, taint)));
 }
 
-ps_status ps_faults_collect(ps_device *device, ps_error *err) {
-    PS_TRY(ps_fusion_flush_faults(err));
-    // Other threads may go on queueing, so this looks at no more than there were to begin with.
-    int pending = 0;
-    for (const ps_fault_watch *watch = device->faults; watch; watch = watch->next)
-        pending += watch->suspect_count > 0;
-    for (ps_fault_watch **link = NULL; pending-- > 0 && (link = find_pending(device));)
-        PS_TRY(examine(take(link), err));
+// Other threads may go on queueing, so this leaves out the launches that come after it began.
+static ps_status examine_all(ps_device *device, const ps_taint *taint, ps_error *err) {
+    uint64_t horizon = ps_latest_serial;
+    for (ps_fault_watch *watch = device->faults; watch;)
+        if (!watch->is_private && watch->cleared < horizon && matters(watch, taint)) {
+            PS_TRY(examine(watch, err));
+            watch = device->faults;
+        } else {
+            watch = watch->next;
+        }
     return PS_OK;
+}
+
+static ps_status read_ahead(ps_device *device, const ps_taint *taint, const ps_buffer *skipped,
+                            ps_error *err) {
+    // With an idle queue, the host reads such a device's memory itself.
+    if (!device->faults || (device->runs_directly && !device->connection->queue.is_shared))
+        return PS_OK;
+    uint64_t horizon = ps_latest_serial;
+    for (ps_fault_watch *watch = device->faults; watch;) {
+        if (watch->record == skipped || watch->early_serial >= watch->queued ||
+            watch->early_serial >= horizon || !matters(watch, taint)) {
+            watch = watch->next;
+            continue;
+        }
+        watch->references++;
+        ps_status status = ps_watch_read_ahead(watch, err);
+        ps_watch_release(watch);
+        PS_TRY(status);
+        watch = device->faults;
+    }
+    return PS_OK;
+}
+
+ps_status ps_faults_read_ahead(ps_device *device, const ps_buffer *buffer, ps_error *err) {
+    return read_ahead(device, buffer ? &buffer->taint : &clean, buffer, err);
+}
+
+static ps_status take_watch(const ps_launch *launch, ps_fault_watch **watch, ps_error *err) {
+    ps_device *device = launch->device;
+    ps_thread owner = ps_fusion_caller();
+    bool is_private = launch->own_watch;
+    *watch = ps_watch_take(device, owner, is_private);
+    if (!*watch && ps_watches_are_crowded(device)) {
+        PS_TRY(examine_all(device, NULL, err));
+        *watch = ps_watch_take(device, owner, is_private);
+    }
+    return *watch ? PS_OK : ps_watch_create(device, owner, is_private, watch, err);
+}
+
+static bool is_written(const ps_param *param) {
+    return param->role != PS_ROLE_CONSTANT && param->role != PS_ROLE_INPUT &&
+           param->role != PS_ROLE_GATHER;
+}
+
+// Adds the taints of the launch's arguments to `own`, and gives that to those that it writes.
+static void spread(const ps_launch *launch, const ps_kernel_signature *signature, ps_taint own) {
+    for (int i = 0; i < signature->param_count; i++)
+        if (launch->arguments[i].buffer)
+            ps_taint_spread(launch->device, &own, &launch->arguments[i].buffer->taint);
+    if (!own.watches && !own.fault)
+        return;
+    for (int i = 0; i < signature->param_count; i++)
+        if (launch->arguments[i].buffer && is_written(&signature->params[i]))
+            ps_taint_spread(launch->device, &launch->arguments[i].buffer->taint, &own);
+    ps_taint_clear(&own);
+}
+
+ps_status ps_faults_before_launch(const ps_launch *launch, const struct ir_kernel *kernel,
+                                  bool can_fault, ps_fault_permit *permit, ps_error *err) {
+    ps_taint own = clean;
+    *permit = (ps_fault_permit){0};
+    if (can_fault) {
+        permit->watch = launch->own_watch ? *launch->own_watch : NULL;
+        if (!permit->watch)
+            PS_TRY(take_watch(launch, &permit->watch, err));
+        permit->record = permit->watch->record;
+        PS_TRY(ps_watch_add(permit->watch, (ps_suspect){launch->kernel->module, kernel},
+                            &permit->ticket, err));
+        own = (ps_taint){.watches = permit->watch->bit, .latest = permit->watch->latest};
+    }
+    spread(launch, &kernel->signature, own);
+    return PS_OK;
+}
+
+void ps_faults_after_launch(const ps_launch *launch, const ps_fault_permit *permit) {
+    if (!permit->watch)
+        return;
+    permit->watch->queued = permit->watch->latest;
+    if (launch->own_watch)
+        *launch->own_watch = permit->watch;
+    else
+        ps_watch_give_back(permit->watch);
+}
+
+void ps_faults_end(ps_fault_watch *watch) {
+    ps_watch_give_back(watch);
+}
+
+void ps_faults_drop(ps_fault_watch *watch) {
+    ps_watch_unlist(watch);
+    ps_watch_release(watch);
+}
+
+static ps_status raise_fault(ps_fault *fault, ps_error *err) {
+    fault->was_raised = true;
+    *err = fault->error;
+    return fault->status;
+}
+
+ps_status ps_faults_settle(ps_fault_watch **watch, ps_error *err) {
+    ps_fault *fault = NULL;
+    PS_TRY(ps_watch_read(*watch, &fault, err));
+    if (!fault && !(*watch)->is_listed)
+        return ps_error_shut_down(err);
+    ps_watch_give_back(*watch);
+    *watch = NULL;
+    ps_status status = fault ? raise_fault(fault, err) : PS_OK;
+    ps_fault_release(fault);
+    return status;
+}
+
+// Raises the owner's first fault, which stands for its later ones.
+static ps_status raise_owed(const ps_device *device, ps_thread owner, ps_error *err) {
+    ps_status status = PS_OK;
+    for (ps_fault **link = &unsettled; *link;) {
+        ps_fault *fault = *link;
+        if (fault->device != device || fault->owner != owner) {
+            link = &fault->next;
+            continue;
+        }
+        if (status == PS_OK)
+            status = raise_fault(fault, err);
+        fault->is_settled = true;
+        forget(link);
+    }
+    return status;
+}
+
+static ps_status raise_own(const ps_device *device, ps_error *err) {
+    return unsettled ? raise_owed(device, ps_threads.current(), err) : PS_OK;
+}
+
+// `status` is that of the read so far, which raises only one fault.
+static ps_status raise_spoilage(ps_buffer *buffer, ps_status status, ps_error *err) {
+    if (!buffer || !ps_taint_is_spoilt(&buffer->taint))
+        return status;
+    if (status == PS_OK)
+        status = raise_fault(buffer->taint.fault, err);
+    ps_taint_forgive(&buffer->taint);
+    return status;
+}
+
+ps_status ps_faults_collect(ps_device *device, ps_buffer *buffer, ps_error *err) {
+    PS_TRY(ps_fusion_flush_faults(err));
+    PS_TRY(examine_all(device, buffer ? &buffer->taint : &clean, err));
+    PS_TRY(raise_own(device, err));
+    PS_TRY(raise_spoilage(buffer, PS_OK, err));
+    // A shutdown during the read has taken the records with it.
+    bool is_unvouched = buffer && buffer->taint.watches && !ps_buffer_is_live(buffer);
+    return is_unvouched ? ps_error_shut_down(err) : PS_OK;
+}
+
+ps_status ps_faults_collect_for(const ps_launch *launch, ps_error *err) {
+    int count = launch->kernel->signature->param_count;
+    for (int i = 0; i < count; i++)
+        if (launch->arguments[i].buffer)
+            PS_TRY(examine_all(launch->device, &launch->arguments[i].buffer->taint, err));
+    PS_TRY(ps_faults_collect(launch->device, NULL, err));
+    ps_status status = PS_OK;
+    for (int i = 0; i < count; i++)
+        status = raise_spoilage(launch->arguments[i].buffer, status, err);
+    return status;
+}
+
+ps_status ps_faults_sync(ps_device *device, ps_error *err) {
+    // The wait for a record is then the wait for the device too.
+    if (!device->runs_directly) {
+        PS_TRY(read_ahead(device, NULL, NULL, err));
+        PS_TRY(examine_all(device, NULL, err));
+    }
+    PS_TRY(ps_device_wait(device, err));
+    PS_TRY(examine_all(device, NULL, err));
+    PS_TRY(raise_own(device, err));
+    for (const ps_fault *fault = unsettled; fault; fault = fault->next)
+        if (fault->device == device && !fault->was_raised && ps_threads.has_ended(fault->owner))
+            return raise_owed(device, fault->owner, err);
+    ps_status status = PS_OK;
+    for (ps_buffer *buffer = device->connection ? device->connection->pool.shared.oldest : NULL;
+         buffer; buffer = buffer->links[PS_BY_SHARING].newer)
+        status = raise_spoilage(buffer, status, err);
+    return status;
 }
 
 void ps_faults_discard(ps_device *device) {
     while (device->faults)
-        ps_faults_drop(take(&device->faults));
+        ps_watch_unlist(device->faults);
+    for (ps_fault **link = &unsettled; *link;)
+        if ((*link)->device == device)
+            forget(link);
+        else
+            link = &(*link)->next;
 }

@@ -1,20 +1,28 @@
-// Subscripts out of range, noted by kernels on the device.
+// Subscripts out of range, noted by kernels on the device, and who is told of them.
 //
-// A launch's fault goes to the next read or sync on its device, unless its caller keeps the watch.
+// A launch's owner is the thread that called it. Its fault goes to the owner's next read or sync,
+// unless the caller keeps the watch. Until then it also goes, once for each buffer, to any other
+// thread that reads what the launch wrote, or what was computed from that.
 #ifndef PS_FAULTS_H
 #define PS_FAULTS_H
 
-#include "runtime/buffer.h"
-#include "runtime/module.h"
+#include "runtime/launch.h"
 
 typedef struct ps_fault_watch ps_fault_watch;
 
-// Call before queueing a launch that can fault, and pass it the watch's record and *ticket. If
-// *watch is NULL the caller gets one, on failure too perhaps, and must end, settle or drop it.
-// With `is_private`, no launch of an earlier caller shares it. Blocks.
-ps_status ps_faults_begin(ps_device *device, ps_module *module, const struct ir_kernel *kernel,
-                          bool is_private, ps_fault_watch **watch, int64_t *ticket, ps_error *err);
-ps_buffer *ps_fault_watch_record(const ps_fault_watch *watch);
+// What a launch needs while its passes are being queued.
+typedef struct {
+    ps_fault_watch *watch; // NULL if it cannot fault.
+    ps_buffer *record;
+    int32_t ticket;
+} ps_fault_permit;
+
+// Call these two round every launch of `kernel`, the second on failure too. The first blocks.
+ps_status ps_faults_before_launch(const ps_launch *launch, const struct ir_kernel *kernel,
+                                  bool can_fault, ps_fault_permit *permit, ps_error *err);
+void ps_faults_after_launch(const ps_launch *launch, const ps_fault_permit *permit);
+
+// Whoever gets a watch through `own_watch` passes it to one of these three.
 // Leaves any fault to ps_faults_collect.
 void ps_faults_end(ps_fault_watch *watch);
 // Forgets any fault.
@@ -23,9 +31,19 @@ void ps_faults_drop(ps_fault_watch *watch);
 // unless the wait fails. Blocks.
 ps_status ps_faults_settle(ps_fault_watch **watch, ps_error *err);
 
-// Returns the error, once, for a fault in a watch that has been ended. It costs nothing unless one
-// has been since the last call; if one has, it blocks.
-ps_status ps_faults_collect(ps_device *device, ps_error *err);
+// Call before a wait for the device. It queues reads of the records that this thread will look at
+// after reading `buffer`, which may be NULL, so that one wait serves for all. Blocks.
+ps_status ps_faults_read_ahead(ps_device *device, const ps_buffer *buffer, ps_error *err);
+
+// Each returns the error for a fault that is due to this thread. They cost nothing unless a launch
+// that can fault has yet to be looked at; if one has, they block.
+// After a read of `buffer`, which may be NULL.
+ps_status ps_faults_collect(ps_device *device, ps_buffer *buffer, ps_error *err);
+// After a wait for the launch, which counts as a read of its arguments.
+ps_status ps_faults_collect_for(const ps_launch *launch, ps_error *err);
+// Waits for everything queued. That counts as a read of the buffers that other libraries can see,
+// and takes over from owners that have ended.
+ps_status ps_faults_sync(ps_device *device, ps_error *err);
 
 // Releases everything, for a shutdown.
 void ps_faults_discard(ps_device *device);

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "runtime/domain.h"
-#include "runtime/faults.h"
 #include "runtime/launch_state.h"
 #include "runtime/profile.h"
 
@@ -110,19 +109,14 @@ ps_status ps_run_queue(ps_run *run, ps_error *err) {
     const ps_launch *launch = run->plan.launch;
     memset(run->dials, 0, sizeof run->dials);
     run->dials[PS_DIAL_HAS_INITIAL] = has_initial(launch);
-    run->watch = launch->own_watch ? *launch->own_watch : NULL;
-    ps_status status = PS_OK;
-    if (run->variant->can_fault)
-        status = ps_faults_begin(launch->device, launch->kernel->module, run->plan.kernel,
-                                 launch->own_watch, &run->watch, &run->dials[PS_DIAL_TICKET], err);
+    ps_status status = ps_faults_before_launch(launch, run->plan.kernel, run->variant->can_fault,
+                                               &run->permit, err);
+    run->dials[PS_DIAL_TICKET] = run->permit.ticket;
     if (status == PS_OK)
         status = ps_drive_frame(run, err);
     if (status == PS_MEMORY_ERROR)
         ps_explain_shortage(run->plan.kernel, run->partials != NULL, err);
-    if (launch->own_watch)
-        *launch->own_watch = run->watch;
-    else if (run->watch)
-        ps_faults_end(run->watch);
+    ps_faults_after_launch(launch, &run->permit);
     return status;
 }
 

@@ -7,6 +7,7 @@
 #include "runtime/buffer.h"
 #include "runtime/module.h"
 #include "runtime/plane.h"
+#include "runtime/threads.h"
 
 // Instances run at start + i * step, for i below count, on each axis of the enclosing shape.
 typedef struct {
@@ -48,6 +49,7 @@ typedef struct {
     // NULL leaves a fault to the next read or sync. A caller that will wait and report it points
     // this at a NULL, and owns any watch that it finds there afterwards. See faults.h.
     struct ps_fault_watch **own_watch;
+    ps_thread owner;          // Of one that fusion holds.
     struct ps_replay *replay; // Where ps_launch_run may keep its dispatches. NULL while it is held.
 } ps_launch;
 

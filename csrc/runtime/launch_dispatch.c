@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/faults.h"
 #include "runtime/launch_state.h"
 #include "runtime/program_state.h"
 
@@ -55,21 +54,23 @@ void ps_fill_value_slot(const ps_launch *launch, const ps_slot *slot, char *byte
         memcpy(bytes + slot->offset, value + slot->index, (size_t)ps_scalar_bytes(slot->type));
 }
 
+void ps_fill_number_slot(const ps_slot *slot, int64_t number, char *bytes) {
+    int32_t narrow = (int32_t)number;
+    if (slot->type == PS_I64)
+        memcpy(bytes + slot->offset, &number, sizeof number);
+    else
+        memcpy(bytes + slot->offset, &narrow, sizeof narrow);
+}
+
 static void fill_struct(const ps_run *run, char *bytes) {
     const ps_variant *variant = run->variant;
     memset(bytes, 0, (size_t)variant->struct_bytes);
     for (const ps_slot *slot = variant->slots; slot < variant->slots + variant->slot_count;
          slot++) {
-        if (slot->kind == PS_SLOT_VALUE) {
+        if (slot->kind == PS_SLOT_VALUE)
             ps_fill_value_slot(run->plan.launch, slot, bytes);
-            continue;
-        }
-        int64_t wide = slot_number(run, slot);
-        int32_t narrow = (int32_t)wide;
-        if (slot->type == PS_I64)
-            memcpy(bytes + slot->offset, &wide, sizeof wide);
         else
-            memcpy(bytes + slot->offset, &narrow, sizeof narrow);
+            ps_fill_number_slot(slot, slot_number(run, slot), bytes);
     }
 }
 
@@ -93,7 +94,7 @@ static ps_status enqueue(ps_run *run, ps_dispatch dispatch, ps_buffer **buffers,
     for (; count < variant->buffer_count; count++)
         buffers[count] = run->plan.launch->arguments[variant->buffer_params[count]].buffer;
     if (variant->can_fault)
-        buffers[count++] = ps_fault_watch_record(run->watch);
+        buffers[count++] = run->permit.record;
     if (run->partials)
         buffers[count++] = run->partials;
     fill_struct(run, bytes);

@@ -113,7 +113,7 @@ static ps_status count_and_push(pusher *self, ps_error *err) {
     ps_push_run *push = self->push;
     // This call waits, so it reports earlier faults. Its own are left for the next wait.
     if (!push->launch.own_watch)
-        PS_TRY(ps_faults_collect(push->launch.device, err));
+        PS_TRY(ps_faults_collect_for(&push->launch, err));
     bool guesses = should_guess(self);
     ps_status status = give_rooms(self, guesses, err);
     if (status == PS_MEMORY_ERROR && guesses)

@@ -3,6 +3,7 @@
 #define PS_LAUNCH_STATE_H
 
 #include "compiler/support/integers.h"
+#include "runtime/faults.h"
 #include "runtime/plan.h"
 #include "runtime/program.h"
 
@@ -37,7 +38,7 @@ typedef struct {
     struct ps_replay *replay; // That is being filled, or NULL.
     ps_scan_stages stages;
     int64_t total_offset; // Where in `partials` a scan of pushes leaves their counts.
-    struct ps_fault_watch *watch;
+    ps_fault_permit permit;
 } ps_run;
 
 // launch_variants.c
@@ -74,6 +75,7 @@ void ps_explain_shortage(const ir_kernel *kernel, bool has_partials, ps_error *e
 ps_status ps_dispatch_pass(ps_run *run, int entry, int64_t group_count, ps_error *err);
 // Copies a constant's bytes to its slot in the struct of arguments.
 void ps_fill_value_slot(const ps_launch *launch, const ps_slot *slot, char *bytes);
+void ps_fill_number_slot(const ps_slot *slot, int64_t number, char *bytes);
 
 // replay.c
 // The launch's replay, emptied, if the run's passes can be kept there. Else NULL.

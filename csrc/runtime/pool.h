@@ -4,6 +4,7 @@
 
 #include "runtime/buffer.h"
 #include "runtime/opencl.h"
+#include "runtime/taint.h"
 
 struct ps_connection;
 
@@ -23,6 +24,7 @@ struct ps_buffer {
     bool is_shared;       // Another library can reach its memory, which is therefore never reused.
 
     ps_buffer_hold hold;
+    ps_taint taint;
 
     void *host_memory, *owner; // Of a borrowed buffer, which holds a reference to its connection.
     void (*release_owner)(void *);

@@ -6,7 +6,7 @@
 #include "runtime/launch_state.h"
 #include "runtime/profile.h"
 
-enum { MOST_BUFFERS = 64 };
+enum { MOST_BUFFERS = 64, EXTRA_BUFFERS = 2 };
 
 static void move_offset(const ps_launch *launch, const ps_slot *slot, int sign, char *bytes) {
     const ps_kernel_signature *signature = launch->kernel->signature;
@@ -35,8 +35,8 @@ void ps_replay_note_pass(const ps_run *run, const ps_dispatch *dispatch) {
 ps_replay *ps_replay_begin(const ps_run *run) {
     const ps_variant *variant = run->variant;
     ps_replay *replay = run->plan.launch->replay;
-    if (variant->can_fault || variant->spills || variant->layout.has_large_bins ||
-        variant->struct_bytes > PS_REPLAY_VALUE_BYTES || variant->buffer_count >= MOST_BUFFERS)
+    if (variant->spills || variant->layout.has_large_bins ||
+        variant->struct_bytes > PS_REPLAY_VALUE_BYTES || variant->buffer_count > MOST_BUFFERS)
         return NULL;
     replay->built = NULL;
     replay->pass_count = 0;
@@ -61,7 +61,8 @@ bool ps_replay_is_ready(const ps_replay *replay, const ps_device *device) {
 }
 
 static ps_status queue_pass(const ps_launch *launch, ps_program *program,
-                            const ps_replay_pass *pass, ps_buffer *const *buffers, ps_error *err) {
+                            const ps_replay_pass *pass, ps_buffer *const *buffers, int32_t ticket,
+                            ps_error *err) {
     const ps_variant *variant = &launch->replay->built->variant;
     char value[PS_REPLAY_VALUE_BYTES];
     memcpy(value, pass->value, sizeof value);
@@ -71,6 +72,8 @@ static ps_status queue_pass(const ps_launch *launch, ps_program *program,
             ps_fill_value_slot(launch, slot, value);
         else if (slot->kind == PS_SLOT_BYTE_OFFSET)
             move_offset(launch, slot, 1, value);
+        else if (slot->kind == PS_SLOT_DIAL && slot->index == PS_DIAL_TICKET)
+            ps_fill_number_slot(slot, ticket, value);
     }
     ps_dispatch dispatch = pass->dispatch;
     dispatch.buffers = buffers;
@@ -85,16 +88,19 @@ ps_status ps_replay_run(const ps_launch *launch, ps_error *err) {
     launch->device->replayed_launches++;
     const ps_variant *variant = &replay->built->variant;
     ps_program *program = ps_program_retain(replay->built->program);
-    ps_buffer *buffers[MOST_BUFFERS], *partials = NULL;
+    ps_buffer *buffers[MOST_BUFFERS + EXTRA_BUFFERS], *partials = NULL;
+    ps_fault_permit permit;
     ps_status status =
-        replay->partial_bytes < 0
-            ? PS_OK
-            : ps_buffer_create(launch->device, replay->partial_bytes, &partials, err);
+        ps_faults_before_launch(launch, replay->built->ir, variant->can_fault, &permit, err);
+    if (status == PS_OK && replay->partial_bytes >= 0)
+        status = ps_buffer_create(launch->device, replay->partial_bytes, &partials, err);
     for (int i = 0; i < variant->buffer_count; i++)
         buffers[i] = launch->arguments[variant->buffer_params[i]].buffer;
-    buffers[variant->buffer_count] = partials;
+    buffers[variant->buffer_count] = permit.record;
+    buffers[variant->buffer_count + variant->can_fault] = partials;
     for (int i = 0; status == PS_OK && i < replay->pass_count; i++)
-        status = queue_pass(launch, program, &replay->passes[i], buffers, err);
+        status = queue_pass(launch, program, &replay->passes[i], buffers, permit.ticket, err);
+    ps_faults_after_launch(launch, &permit);
     if (status == PS_MEMORY_ERROR)
         ps_explain_shortage(replay->built->ir, partials != NULL, err);
     ps_buffer_release(partials);

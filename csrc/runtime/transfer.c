@@ -11,6 +11,7 @@
 
 #include "runtime/connection.h"
 #include "runtime/direct.h"
+#include "runtime/faults.h"
 #include "runtime/host.h"
 #include "runtime/profile.h"
 #include "runtime/wait.h"
@@ -222,6 +223,10 @@ static ps_status run_transfer(const ps_transfer *move, ps_error *err) {
     PS_TRY(check_range(move->buffer, move->offset, move->nbytes, err));
     if (move->nbytes == 0)
         return PS_OK;
+    if (move->is_read && move->buffer->device->faults) {
+        PS_TRY(ps_faults_read_ahead(move->buffer->device, move->buffer, err));
+        PS_TRY(ps_buffer_check(move->buffer, err));
+    }
     ps_connection *connection = ps_connection_retain(move->buffer->connection);
     ps_activity *activity =
         ps_activity_begin(move->is_read ? PS_ACTIVITY_DOWNLOAD : PS_ACTIVITY_UPLOAD,
@@ -239,6 +244,33 @@ ps_status ps_buffer_write(ps_buffer *buffer, int64_t offset, const void *from, i
 ps_status ps_buffer_read(ps_buffer *buffer, int64_t offset, void *to, int64_t nbytes,
                          ps_error *err) {
     return run_transfer(&(ps_transfer){buffer, offset, nbytes, to, true}, err);
+}
+
+ps_status ps_buffer_start_read(ps_buffer *buffer, int64_t nbytes, ps_staging_slot **slot,
+                               ps_error *err) {
+    PS_TRY(check_range(buffer, 0, nbytes, err));
+    *slot = take_slot(&buffer->connection->staging);
+    if (!*slot)
+        return PS_OK;
+    ps_connection *connection = ps_connection_retain(buffer->connection);
+    ps_status status =
+        ps_slot_enqueue(connection, NULL, *slot, (ps_transfer){buffer, 0, nbytes, NULL, true}, err);
+    (*slot)->is_taken = status == PS_OK;
+    ps_connection_release(connection);
+    return status;
+}
+
+ps_status ps_buffer_finish_read(ps_buffer *buffer, ps_staging_slot *slot, void *to, int64_t nbytes,
+                                ps_error *err) {
+    ps_connection *connection = ps_connection_retain(buffer->connection);
+    ps_status status = ps_check_process(err);
+    if (status == PS_OK)
+        status = ps_slot_wait(connection, slot, err);
+    if (status == PS_OK)
+        memcpy(to, slot->memory, (size_t)nbytes);
+    slot->is_taken = false;
+    ps_connection_release(connection);
+    return status;
 }
 
 // Writes the start of the range, and then copies what is done so far until all of it is.
@@ -306,6 +338,7 @@ ps_status ps_buffer_copy(ps_buffer *to, int64_t to_offset, ps_buffer *from, int6
                          int64_t nbytes, ps_error *err) {
     PS_TRY(check_range(to, to_offset, nbytes, err));
     PS_TRY(check_range(from, from_offset, nbytes, err));
+    ps_taint_spread(to->device, &to->taint, &from->taint);
     ps_activity *activity = ps_activity_begin(PS_ACTIVITY_COPY, to->device, nbytes);
     return ps_activity_end(activity, copy(to, to_offset, from, from_offset, nbytes, err));
 }

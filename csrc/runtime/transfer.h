@@ -57,6 +57,14 @@ ps_status ps_slot_enqueue(struct ps_connection *connection, ps_cl_queue side_que
 ps_status ps_slot_wait(struct ps_connection *connection, const ps_staging_slot *slot,
                        ps_error *err);
 
+// Queues a read of the buffer's first bytes into a slot, which the caller finishes or marks as not
+// taken before any shutdown. *slot is NULL if there is none to spare. Blocks.
+ps_status ps_buffer_start_read(ps_buffer *buffer, int64_t nbytes, ps_staging_slot **slot,
+                               ps_error *err);
+// Waits for those bytes, and gives the slot back. Blocks.
+ps_status ps_buffer_finish_read(ps_buffer *buffer, ps_staging_slot *slot, void *to, int64_t nbytes,
+                                ps_error *err);
+
 // transfer_ring.c
 // *out is NULL if the transfer should go another way. Blocks.
 ps_status ps_ring_take(struct ps_connection *connection, const ps_transfer *move, ps_ring **out,

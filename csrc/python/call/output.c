@@ -139,9 +139,14 @@ bool ps_call_awaits_launch(const ps_call *call) {
     return !call->has_streams || call->returns_scalars || must_wait(call);
 }
 
+static ps_status wait_for_device(ps_device *device, ps_error *err) {
+    PS_TRY(ps_faults_read_ahead(device, NULL, err));
+    return ps_device_wait(device, err);
+}
+
 static int complete_host_outputs(const ps_call *call) {
     ps_error err;
-    if (must_wait(call) && ps_py_check(ps_device_wait(call->launch.device, &err), &err) < 0)
+    if (must_wait(call) && ps_py_check(wait_for_device(call->launch.device, &err), &err) < 0)
         return -1;
     for (int index = 0; index < call->signature->param_count; index++) {
         const ps_operand *operand = &call->operands[index];
@@ -157,7 +162,7 @@ static int report_faults(ps_call *call) {
     ps_error err;
     if (call->watch && ps_py_check(ps_faults_settle(&call->watch, &err), &err) < 0)
         return -1;
-    return call->has_streams ? ps_py_collect_faults(call->launch.device) : 0;
+    return call->has_streams ? ps_py_check(ps_faults_collect_for(&call->launch, &err), &err) : 0;
 }
 
 static PyObject *result_of(const ps_call *call, int index) {

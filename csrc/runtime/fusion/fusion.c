@@ -16,9 +16,10 @@ const void *ps_fusion_thread(void) {
     return &depth;
 }
 
-const void *ps_fusion_caller(void) {
+ps_thread ps_fusion_caller(void) {
     bool is_running = ps_fusion.running && ps_fusion.flusher == &depth;
-    return is_running ? ps_fusion.records[ps_first(ps_fusion.running)]->thread : &depth;
+    return is_running ? ps_fusion.records[ps_first(ps_fusion.running)]->launch.owner
+                      : ps_threads.current();
 }
 
 bool ps_fusion_is_recording(void) {
@@ -166,6 +167,7 @@ static ps_status record(const ps_launch *launch, const ps_submission *how, ps_er
     PS_TRY(check_buffers(launch, err));
     ps_record *copy = NULL;
     PS_TRY(ps_record_launch(launch, how, &copy, err));
+    copy->launch.owner = ps_threads.current();
     int slot = ps_hold_record(copy);
     return urgency ? ps_flush_held(urgency, true, ps_only(slot), err) : PS_OK;
 }

@@ -132,15 +132,23 @@ static void choose_submission(void) {
         run.how.run_alone = ps_replay_run;
 }
 
-// A fault goes where that of the member which can fault would have gone, or nowhere if it is old.
-static ps_status launch(ps_error *err) {
-    struct ps_fault_watch *stale = NULL;
-    run.launch.own_watch = run.last->launch.own_watch;
+// A fault goes where that of the first member which can fault would have gone, or to `stale` if all
+// such members have run before.
+static ps_fault_watch **choose_watch(ps_fault_watch **stale) {
+    ps_fault_watch **chosen = run.last->launch.own_watch;
     PS_FOR_EACH_SLOT (slot, run.step->members) {
         const ps_record *record = ps_fusion.records[slot];
+        if (ps_record_can_fault(record))
+            return record->launch.own_watch;
         if (record->traits->can_fault)
-            run.launch.own_watch = record->has_reported ? &stale : record->launch.own_watch;
+            chosen = stale;
     }
+    return chosen;
+}
+
+static ps_status launch(ps_error *err) {
+    ps_fault_watch *stale = NULL;
+    run.launch.own_watch = choose_watch(&stale);
     ps_status status = ps_run_directly(&run.launch, &run.how, err);
     run.launch.own_watch = NULL;
     if (stale)

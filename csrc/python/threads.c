@@ -1,0 +1,19 @@
+// Tells the runtime about Python's threads. One has ended by the time that its join() returns.
+#include "python/stream_api.h"
+
+#include "runtime/threads.h"
+
+static ps_thread current_thread(void) {
+    return PyThreadState_GetID(PyThreadState_Get());
+}
+
+static bool has_ended(ps_thread thread) {
+    PyThreadState *state = PyInterpreterState_ThreadHead(PyInterpreterState_Get());
+    while (state && PyThreadState_GetID(state) != thread)
+        state = PyThreadState_Next(state);
+    return !state;
+}
+
+void ps_py_introduce_threads(void) {
+    ps_threads = (ps_thread_hooks){.current = current_thread, .has_ended = has_ended};
+}

@@ -1,0 +1,42 @@
+// Which faults may have spoilt a buffer. A taint follows the data, from inputs to outputs.
+#ifndef PS_TAINT_H
+#define PS_TAINT_H
+
+#include "runtime/device.h"
+#include "runtime/threads.h"
+
+// A fault that the host has found in a record.
+typedef struct ps_fault {
+    struct ps_fault *next;
+    int references;
+    ps_device *device;
+    ps_thread owner;
+    uint64_t serial; // Its launch's. Those that can fault are numbered from 1.
+    bool was_raised; // In any thread.
+    bool is_settled; // Its owner has been told, so it spoils nothing any more.
+    ps_status status;
+    ps_error error;
+} ps_fault;
+
+// All zeros is clean.
+typedef struct {
+    // The launches behind the data whose records were not yet read: a bit for each of their
+    // watches, and the highest serial.
+    uint64_t watches, latest;
+    ps_fault *fault; // A reference, or NULL.
+    bool is_mixed; // Another owner's fault spoilt it too, so it stays spoilt if `fault` is settled.
+} ps_taint;
+
+void ps_fault_release(ps_fault *fault); // NULL is allowed.
+
+static inline bool ps_taint_is_spoilt(const ps_taint *taint) {
+    return taint->fault && (!taint->fault->is_settled || taint->is_mixed);
+}
+
+void ps_taint_spoil(ps_taint *taint, ps_fault *fault);
+void ps_taint_forgive(ps_taint *taint);
+void ps_taint_clear(ps_taint *taint);
+// For a write to `to` of data that comes from `from`, on that device.
+void ps_taint_spread(const ps_device *device, ps_taint *to, const ps_taint *from);
+
+#endif
