@@ -81,18 +81,18 @@ def export_dlpack(
         )
     if stream is not None:
         raise _ExportError(f"the host has no queues, so stream must be None, not {stream!r}")
+    has_flags = np.lib.NumpyVersion(np.__version__) >= "2.1.0" and max_version and max_version[0]
+    version: dict[str, Any] = {"max_version": max_version} if has_flags else {}
     array = None if copy else _core._host_view(source)
     if array is not None:
         source.device.sync()
-        return _capsule(array, max_version)
+        return array.__dlpack__(**version)
     if copy is not None and not copy:
         raise _ExportError(f"{source!r} cannot reach the host without a copy; use .numpy()")
-    return _core._mark_copied(_capsule(source.numpy(), max_version))  # NumPy would copy it again.
-
-
-def _capsule(array: Any, max_version: tuple[int, int] | None) -> object:
-    has_versions = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
-    return array.__dlpack__(max_version=max_version) if has_versions else array.__dlpack__()
+    array = source.numpy()
+    if copy is None and source.device.kind == "cpu" and version:
+        array.flags.writeable = False  # The consumer expects its writes to reach the stream.
+    return _core._mark_copied(array.__dlpack__(**version))  # With copy=, NumPy would copy it again.
 
 
 def _by_field(stream: Stream) -> str:

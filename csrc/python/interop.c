@@ -98,28 +98,16 @@ static PyObject *share_stream(PyObject *Py_UNUSED(module), PyObject *object) {
 }
 
 static void end_loan(PyObject *capsule) {
-    ps_loan *loan = PyCapsule_GetPointer(capsule, loan_name);
-    ps_loan_end(loan);
-    PyMem_Free(loan);
+    ps_loan_end(PyCapsule_GetPointer(capsule, loan_name));
 }
 
-// Ends the loan on failure.
-static PyObject *holder_of(ps_loan loan) {
-    ps_loan *kept = PyMem_Malloc(sizeof *kept);
-    if (kept)
-        *kept = loan;
-    PyObject *capsule = kept ? PyCapsule_New(kept, loan_name, end_loan) : PyErr_NoMemory();
-    if (!capsule) {
-        ps_loan_end(&loan);
-        PyMem_Free(kept);
-    }
-    return capsule;
-}
-
-static PyObject *array_over(const ps_py_stream *stream, ps_loan loan) {
-    PyObject *holder = holder_of(loan);
-    if (!holder)
+// Takes over the loan.
+static PyObject *array_over(const ps_py_stream *stream, ps_loan *loan) {
+    PyObject *holder = PyCapsule_New(loan, loan_name, end_loan);
+    if (!holder) {
+        ps_loan_end(loan);
         return NULL;
+    }
     npy_intp shape[PS_MAX_RANK], strides[PS_MAX_RANK];
     for (int axis = 0; axis < stream->rank; axis++) {
         shape[axis] = stream->shape[axis];
@@ -128,7 +116,7 @@ static PyObject *array_over(const ps_py_stream *stream, ps_loan loan) {
     Py_INCREF(stream->dtype);
     PyObject *array =
         PyArray_NewFromDescr(&PyArray_Type, stream->dtype, stream->rank, shape, strides,
-                             loan.address + stream->planes->offset, NPY_ARRAY_WRITEABLE, NULL);
+                             loan->address + stream->planes->offset, NPY_ARRAY_WRITEABLE, NULL);
     if (!array)
         Py_DECREF(holder);
     else if (PyArray_SetBaseObject((PyArrayObject *)array, holder) < 0)
@@ -138,13 +126,13 @@ static PyObject *array_over(const ps_py_stream *stream, ps_loan loan) {
 
 static PyObject *host_view(PyObject *Py_UNUSED(module), PyObject *object) {
     ps_buffer *buffer = buffer_of_numbers(object);
-    ps_loan loan = {0};
+    ps_loan *loan = NULL;
     ps_error err;
     int result = buffer ? ps_py_check(ps_loan_begin(buffer, &loan, &err), &err) : -1;
     ps_buffer_release(buffer);
     if (result < 0)
         return NULL;
-    return loan.address ? array_over((ps_py_stream *)object, loan) : Py_NewRef(Py_None);
+    return loan ? array_over((ps_py_stream *)object, loan) : Py_NewRef(Py_None);
 }
 
 // DLPack's DLManagedTensorVersioned begins so. The older kind of capsule has no flags.

@@ -31,6 +31,8 @@ static PyObject *call_in_mode(PyObject *self, ps_call_mode mode, PyObject *const
     if (!call)
         return NULL;
     PyObject *result = mode == PS_CALL_SOURCE ? ps_call_source(call) : ps_call_run(call);
+    if (result && mode != PS_CALL_SOURCE && ps_call_catch_up_loans(call) < 0)
+        Py_CLEAR(result);
     ps_call_release(call);
     return result;
 }

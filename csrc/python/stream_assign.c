@@ -1,8 +1,10 @@
 // Giving a stream new values: from another stream, from host data, or zeros.
 #include "python/stream_api.h"
 
+#include "python/aliases.h"
 #include "runtime/copy.h"
 #include "runtime/footprint.h"
+#include "runtime/sharing.h"
 
 enum { OVERLAP_EFFORT = 1000 };
 
@@ -16,8 +18,15 @@ static int check_broadcast(const ps_py_stream *to, int rank, const int64_t *shap
     return 0;
 }
 
+static int catch_up_loans(const ps_py_stream *stream) {
+    ps_error err;
+    return ps_py_check(ps_loan_catch_up(ps_py_stream_peek(stream), &err), &err);
+}
+
 static int assign_host_data(ps_py_stream *to, PyObject *data) {
     PyArrayObject *array = ps_py_host_array(data, to->dtype);
+    if (array && ps_py_array_overlaps_stream(array, to))
+        Py_SETREF(array, (PyArrayObject *)PyArray_NewCopy(array, NPY_CORDER));
     if (!array)
         return -1;
     int64_t shape[PS_MAX_RANK];
@@ -26,7 +35,7 @@ static int assign_host_data(ps_py_stream *to, PyObject *data) {
     if (result == 0)
         result = ps_py_stream_upload(to, array);
     Py_DECREF(array);
-    return result;
+    return result < 0 ? -1 : catch_up_loans(to);
 }
 
 static int assign_through_host(ps_py_stream *to, ps_py_stream *from) {
@@ -80,17 +89,19 @@ static int copy_planes(ps_py_stream *to, ps_py_stream *from) {
             to_buffer, &to->planes[i], from_buffer, &from->planes[i], &err);
     ps_buffer_release(to_buffer);
     ps_buffer_release(from_buffer);
-    return ps_py_check(status, &err);
+    return ps_py_check(status, &err) < 0 || catch_up_loans(to) < 0 ? -1 : catch_up_loans(from);
 }
 
 static bool streams_may_overlap(const ps_py_stream *a, const ps_py_stream *b) {
-    if (ps_py_stream_peek(a) != ps_py_stream_peek(b))
+    int64_t shift = 0;
+    if (!ps_buffers_may_meet(ps_py_stream_peek(a), ps_py_stream_peek(b), &shift))
         return false;
     for (int i = 0; i < ps_py_plane_count(a); i++)
         for (int j = 0; j < ps_py_plane_count(b); j++) {
             ps_footprint first, second;
             ps_footprint_of_plane(&a->planes[i], &first);
             ps_footprint_of_plane(&b->planes[j], &second);
+            second.address += shift;
             if (ps_footprints_overlap(&first, &second, OVERLAP_EFFORT))
                 return true;
         }

@@ -60,7 +60,11 @@ static int update(const ps_with_blocks *kind, const ps_with_block *removed, PyOb
 
 int ps_with_enter(ps_with_blocks *kind, PyObject *subject) {
     ps_with_block *block = PyMem_Calloc(1, sizeof *block);
-    PyObject *capsule = block ? PyCapsule_New(block, NULL, destroy) : PyErr_NoMemory();
+    if (!block) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    PyObject *capsule = PyCapsule_New(block, NULL, destroy);
     if (!capsule) {
         PyMem_Free(block);
         return -1;

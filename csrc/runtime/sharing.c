@@ -1,8 +1,12 @@
 #include "runtime/sharing.h"
 
+#include <stdlib.h>
+
 #include "runtime/connection.h"
 #include "runtime/fusion/fusion.h"
 #include "runtime/memory.h"
+
+static ps_loan *newest_loan;
 
 ps_status ps_device_share(ps_device *device, ps_device_handles *out, ps_error *err) {
     ps_connection *connection = NULL;
@@ -135,8 +139,8 @@ ps_status ps_region_adopt(ps_device *device, ps_cl_memory memory, void *owner,
     return status;
 }
 
-ps_status ps_loan_begin(ps_buffer *buffer, ps_loan *out, ps_error *err) {
-    *out = (ps_loan){0};
+ps_status ps_loan_begin(ps_buffer *buffer, ps_loan **out, ps_error *err) {
+    *out = NULL;
     PS_TRY(ps_buffer_check(buffer, err));
     const ps_connection *connection = buffer->connection;
     // The driver cannot keep alive what another owner has lent to it.
@@ -145,21 +149,60 @@ ps_status ps_loan_begin(ps_buffer *buffer, ps_loan *out, ps_error *err) {
         return PS_OK;
     PS_TRY(ps_cl_check(buffer->device, "clRetainMemObject",
                        connection->cl->RetainMemObject(buffer->memory), err));
+    ps_loan *loan = malloc(sizeof *loan);
+    if (!loan) {
+        connection->cl->ReleaseMemObject(buffer->memory);
+        return ps_error_no_host_memory(err);
+    }
     mark_shared(buffer);
-    *out = (ps_loan){address, connection->cl, buffer->memory};
+    *loan = (ps_loan){address, connection->cl, buffer->memory, newest_loan, &newest_loan};
+    if (newest_loan)
+        newest_loan->link = &loan->older;
+    *out = newest_loan = loan;
     return PS_OK;
 }
 
-void ps_loan_end(const ps_loan *loan) {
+void ps_loan_end(ps_loan *loan) {
+    *loan->link = loan->older;
+    if (loan->older)
+        loan->older->link = loan->link;
     if (!ps_is_forked)
         loan->cl->ReleaseMemObject(loan->memory);
+    free(loan);
+}
+
+bool ps_has_loans(void) {
+    return newest_loan != NULL;
+}
+
+ps_status ps_loan_catch_up(const ps_buffer *buffer, ps_error *err) {
+    for (const ps_loan *loan = buffer && buffer->is_shared ? newest_loan : NULL; loan;
+         loan = loan->older)
+        if (loan->memory == buffer->memory)
+            return ps_device_wait(buffer->device, err);
+    return PS_OK;
+}
+
+int64_t ps_buffer_shared_address(const ps_buffer *buffer) {
+    if (!buffer || !buffer->is_shared || !buffer->memory || ps_is_forked)
+        return 0;
+    return (intptr_t)ps_memory_address(buffer->connection, buffer->memory);
+}
+
+bool ps_buffers_may_meet(const ps_buffer *a, const ps_buffer *b, int64_t *shift) {
+    *shift = 0;
+    if (a == b)
+        return a != NULL;
+    int64_t first = ps_buffer_shared_address(a), second = first ? ps_buffer_shared_address(b) : 0;
+    *shift = second - first;
+    return second != 0;
 }
 
 bool ps_device_holds_addresses(const ps_device *device, int64_t begin, int64_t end) {
     const ps_connection *connection = ps_is_forked ? NULL : device->connection;
     for (const ps_buffer *buffer = connection ? connection->pool.shared.newest : NULL; buffer;
          buffer = buffer->links[PS_BY_SHARING].older) {
-        int64_t address = (intptr_t)ps_memory_address(connection, buffer->memory);
+        int64_t address = ps_buffer_shared_address(buffer);
         if (address && address < end && begin < address + buffer->capacity)
             return true;
     }

@@ -32,15 +32,27 @@ ps_status ps_region_adopt(ps_device *device, ps_cl_memory memory, void *owner,
 
 // A buffer's bytes in the host's memory, which stay there, whatever becomes of the buffer and its
 // device, until the loan ends.
-typedef struct {
+typedef struct ps_loan {
     char *address;
     const ps_cl_api *cl;
     ps_cl_memory memory;
+    struct ps_loan *older, **link;
 } ps_loan;
 
-// Succeeds with a NULL address, and nothing to end, if the host cannot reach the buffer. Blocks.
-ps_status ps_loan_begin(ps_buffer *buffer, ps_loan *out, ps_error *err);
-void ps_loan_end(const ps_loan *loan);
+// Sets *out to NULL if the host cannot reach the buffer. Blocks.
+ps_status ps_loan_begin(ps_buffer *buffer, ps_loan **out, ps_error *err);
+void ps_loan_end(ps_loan *loan);
+bool ps_has_loans(void);
+// Call after queueing work on a buffer, which may be NULL. It waits for the device if the buffer is
+// on loan, since the borrower knows nothing of the queue. Blocks.
+ps_status ps_loan_catch_up(const ps_buffer *buffer, ps_error *err);
+
+// The host address of the buffer's first byte, if another library can reach it there; otherwise 0.
+// It may be NULL.
+int64_t ps_buffer_shared_address(const ps_buffer *buffer);
+// Whether they are one buffer, or both lie in the host's memory for other libraries to reach. Sets
+// *shift to what turns an offset in `b` into one in `a`. Either may be NULL.
+bool ps_buffers_may_meet(const ps_buffer *a, const ps_buffer *b, int64_t *shift);
 
 // Whether any host address from `begin` to before `end` also belongs to a stream of the device.
 bool ps_device_holds_addresses(const ps_device *device, int64_t begin, int64_t end);

@@ -146,3 +146,12 @@ int ps_call_borrow(ps_call *call) {
     }
     return 0;
 }
+
+int ps_call_catch_up_loans(const ps_call *call) {
+    ps_error err;
+    ps_status status = PS_OK;
+    for (int index = 0; ps_has_loans() && index < call->signature->param_count && status == PS_OK;
+         index++)
+        status = ps_loan_catch_up(call->arguments[index].buffer, &err);
+    return status == PS_OK ? 0 : ps_py_check(status, &err);
+}

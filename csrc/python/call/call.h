@@ -19,6 +19,8 @@ ps_call *ps_call_prepare(ps_call_plan *plan, ps_call_mode mode, PyObject *const 
 
 // Queues the launch, completes any host outputs, and returns what the user's call does.
 PyObject *ps_call_run(ps_call *call);
+// After that, waits for the launch if a host array lies over one of its streams.
+int ps_call_catch_up_loans(const ps_call *call);
 // The OpenCL C that it would run.
 PyObject *ps_call_source(const ps_call *call);
 // Turns the outcome of a function that returns OpenCL C into a str, and frees `source`.

@@ -1,6 +1,9 @@
 // Arguments that share memory. A kernel reads its inputs as they were before the launch.
 #include "python/call/steps.h"
 
+#include "python/aliases.h"
+#include "runtime/sharing.h"
+
 // In doubt an input is only copied, but a pair of outputs is refused, so they get a longer search.
 enum { INPUT_EFFORT = 1 << 10, OUTPUT_EFFORT = 1 << 22 };
 
@@ -10,16 +13,35 @@ static bool is_result(const ps_call *call, int index) {
     return ps_role_is_result(ps_call_param(call, index)->role);
 }
 
-static bool share_a_buffer(const ps_call *call, int a, int b) {
-    return call->arguments[a].buffer && call->arguments[a].buffer == call->arguments[b].buffer;
+// How the addresses of an argument compare with those of an output. A stream's are offsets.
+typedef enum { APART, COMPARABLE, UNKNOWN } nearness;
+
+// Sets *shift to what turns the argument's addresses into the output's.
+static nearness find_nearness(const ps_call *call, int index, int output, int64_t *shift) {
+    PyArrayObject *ours = call->operands[index].array, *theirs = call->operands[output].array;
+    const ps_argument *arguments = call->arguments;
+    if (ours && theirs)
+        return ps_py_find_alias_shift(theirs, ours, shift) ? COMPARABLE : UNKNOWN;
+    if (!ours && !theirs)
+        return ps_buffers_may_meet(arguments[output].buffer, arguments[index].buffer, shift)
+                   ? COMPARABLE
+                   : APART;
+    int64_t base = ps_buffer_shared_address(arguments[ours ? output : index].buffer);
+    *shift = ours ? -base : base;
+    return base ? COMPARABLE : APART;
 }
 
 // `i` counts the parameter's own fields.
-static const ps_footprint *footprint_of(const ps_call *call, int index, int i,
+static const ps_footprint *footprint_of(const ps_call *call, int index, int i, int64_t shift,
                                         ps_footprint *storage) {
-    if (call->operands[index].array)
-        return &call->footprints[ps_call_param(call, index)->first_field + i];
-    ps_footprint_of_plane(&call->arguments[index].planes[i], storage);
+    const ps_footprint *described = &call->footprints[ps_call_param(call, index)->first_field + i];
+    if (!call->operands[index].array)
+        ps_footprint_of_plane(&call->arguments[index].planes[i], storage);
+    else if (shift)
+        *storage = *described;
+    else
+        return described;
+    storage->address += shift;
     return storage;
 }
 
@@ -32,13 +54,19 @@ static bool could_run_in_place(const ps_call *call, int input, int output) {
 }
 
 static relation relate(const ps_call *call, int index, int output) {
+    int64_t shift = 0;
+    nearness near = find_nearness(call, index, output, &shift);
+    if (near == APART)
+        return DISJOINT;
+    if (near == UNKNOWN && !is_result(call, index))
+        return TANGLED;
     int64_t effort = is_result(call, index) ? OUTPUT_EFFORT : INPUT_EFFORT;
     relation result = DISJOINT;
     ps_footprint storage[2];
     for (int i = 0; i < ps_call_param(call, index)->field_count; i++) {
-        const ps_footprint *ours = footprint_of(call, index, i, &storage[0]);
+        const ps_footprint *ours = footprint_of(call, index, i, shift, &storage[0]);
         for (int j = 0; j < ps_call_param(call, output)->field_count; j++) {
-            const ps_footprint *theirs = footprint_of(call, output, j, &storage[1]);
+            const ps_footprint *theirs = footprint_of(call, output, j, 0, &storage[1]);
             if (could_run_in_place(call, index, output) &&
                 ps_footprints_are_identical(ours, theirs) &&
                 !ps_call_fields(call, index)[i].is_subscripted &&
@@ -65,6 +93,12 @@ static bool overlaps_itself(const ps_call *call, int index) {
     return false;
 }
 
+// Of two mappings of a file, it may be that only one writes through to it.
+static bool outputs_collide(const ps_call *call, int a, int b) {
+    return relate(call, a, b) != DISJOINT ||
+           (call->operands[a].array && relate(call, b, a) != DISJOINT);
+}
+
 static int check_output(const ps_call *call, int index) {
     bool is_host = call->operands[index].array;
     if (is_host && overlaps_itself(call, index))
@@ -72,9 +106,7 @@ static int check_output(const ps_call *call, int index) {
                                 "expected an array with memory for each element, got one that "
                                 "overlaps itself, as a broadcast does; pass a .copy() of it");
     for (int other = 0; other < index; other++) {
-        bool are_near =
-            is_host ? call->operands[other].array != NULL : share_a_buffer(call, index, other);
-        if (are_near && is_result(call, other) && relate(call, index, other) != DISJOINT)
+        if (is_result(call, other) && outputs_collide(call, index, other))
             return PS_ARGUMENT_FAIL(call, index,
                                     "it overlaps the output '%s', so the result would depend on "
                                     "the order of writes; give each output its own memory",
@@ -84,10 +116,15 @@ static int check_output(const ps_call *call, int index) {
 }
 
 // A host array that is not borrowed is copied anyway.
+static bool is_used_in_place(const ps_call *call, int index) {
+    return !call->operands[index].array || call->operands[index].is_borrowed;
+}
+
 static relation relate_input(const ps_call *call, int input, int output) {
-    bool are_near = share_a_buffer(call, input, output) ||
-                    (call->operands[input].is_borrowed && call->operands[output].is_borrowed);
-    return are_near && is_result(call, output) ? relate(call, input, output) : DISJOINT;
+    return is_result(call, output) && is_used_in_place(call, input) &&
+                   is_used_in_place(call, output)
+               ? relate(call, input, output)
+               : DISJOINT;
 }
 
 static int copy_input(ps_call *call, int index) {
@@ -106,7 +143,10 @@ static int protect_input(ps_call *call, int index) {
     bool is_aliased = false;
     for (int output = 0; output < count; output++) {
         relation found = relate_input(call, index, output);
-        if (found == TANGLED)
+        // A stream need not be copied on the device, where room may be short, for an array's sake.
+        if (found == TANGLED && !call->operands[index].array && call->operands[output].array)
+            call->operands[output].is_borrowed = false;
+        else if (found == TANGLED)
             return copy_input(call, index);
         is_aliased |= found == SAME_ELEMENTS;
     }
@@ -121,7 +161,8 @@ static bool may_share_memory(const ps_call *call, int output) {
     int users = 0;
     for (int index = 0; index < call->signature->param_count; index++)
         users += call->arguments[index].buffer == call->arguments[output].buffer;
-    return users > 1 || call->operands[output].array;
+    return users > 1 || call->operands[output].array ||
+           ps_buffer_shared_address(call->arguments[output].buffer);
 }
 
 int ps_call_resolve_overlap(ps_call *call) {

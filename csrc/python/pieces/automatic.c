@@ -95,7 +95,7 @@ static PyObject *run_with_bar(ps_pieces *job) {
     return results;
 }
 
-static bool would_copy_an_input(const ps_pieces *job) {
+static bool would_copy_an_array(const ps_pieces *job) {
     for (int index = 0; index < ps_pieces_param_count(job); index++)
         if (job->shares[index].is_tangled)
             return true;
@@ -190,7 +190,7 @@ static PyObject *plan_and_run(ps_pieces *job) {
     }
     if (!could_be_whole)
         return run_with_bar(job);
-    return job->piece_count == 1 || would_copy_an_input(job) ? run_whole(call) : run(job);
+    return job->piece_count == 1 || would_copy_an_array(job) ? run_whole(call) : run(job);
 }
 
 PyObject *ps_call_run_in_pieces(ps_call *call) {

@@ -202,6 +202,8 @@ static PyObject *finish_pieces(PyObject *Py_UNUSED(module), PyObject *capsule) {
         results = ps_pieces_finish(&self->job);
     else if (ps_call_place(self->whole) == 0)
         results = ps_call_run(self->whole);
+    if (results && ps_call_catch_up_loans(self->whole) < 0)
+        Py_CLEAR(results);
     end_call(self);
     return results;
 }

@@ -94,10 +94,17 @@ static PyArrayObject *in_fold_shape(const ps_call *whole, PyArrayObject *result)
     return (PyArrayObject *)PyArray_Newshape(result, &shape, NPY_CORDER);
 }
 
+static PyArrayObject *array_or_stand_in(const ps_pieces *job, int index) {
+    PyArrayObject *array = job->whole->operands[index].array;
+    const ps_share *share = &job->shares[index];
+    bool needs_copy = share->is_tangled && !share->is_overtaken;
+    return (PyArrayObject *)(needs_copy ? PyArray_NewCopy(array, NPY_KEEPORDER) : Py_NewRef(array));
+}
+
 static PyArrayObject *fold_result(const ps_pieces *job, int index) {
     const ps_operand *operand = &job->whole->operands[index];
     if (operand->array)
-        return (PyArrayObject *)Py_NewRef(operand->array);
+        return array_or_stand_in(job, index);
     if (operand->stream)
         return ps_py_stream_fetch(operand->stream);
     return new_result(job, index, (ps_shape){job->whole->result_rank, job->whole->result_shape});
@@ -116,10 +123,8 @@ static int begin_share(ps_pieces *job, int index) {
         share->result = Py_XNewRef((PyObject *)share->array);
     } else if (!operand->array) {
         return 0;
-    } else if (share->is_tangled && !share->is_overtaken) {
-        share->array = (PyArrayObject *)PyArray_NewCopy(operand->array, NPY_KEEPORDER);
     } else {
-        share->array = (PyArrayObject *)Py_NewRef(operand->array);
+        share->array = array_or_stand_in(job, index);
     }
     return share->array ? 0 : -1;
 }
@@ -201,6 +206,9 @@ static PyObject *result_of(const ps_pieces *job, int index) {
         return NULL;
     if (share->kind == PS_SHARE_FOLDED && operand->stream &&
         ps_py_stream_upload(operand->stream, (PyArrayObject *)share->result) < 0)
+        return NULL;
+    PyObject *stand_in = share->kind == PS_SHARE_FOLDED ? share->result : (PyObject *)share->array;
+    if (share->is_tangled && PyArray_CopyInto(operand->array, (PyArrayObject *)stand_in) < 0)
         return NULL;
     if (operand->given)
         return Py_NewRef(operand->given);

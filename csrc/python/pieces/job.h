@@ -25,7 +25,7 @@ typedef struct {
     int64_t row_bytes; // On a device, for one index of that axis; of a resident, for all of it.
     int64_t depth;     // Of a window's halo; or PS_ANY_DEPTH if none was given for it.
     bool is_named;     // By depth=, which makes it a window whatever its size.
-    bool is_tangled;   // An input that an output overlaps.
+    bool is_tangled;   // A host array that overlaps another argument, so a copy stands in for it.
     bool is_overtaken; // A window whose very rows an output replaces, piece by piece.
     // The whole array, if it is on the host. A folded one leads with the fold's shape.
     PyArrayObject *array;

@@ -142,7 +142,7 @@ static void share_out(ps_pieces *job, int index) {
     }
 }
 
-// The ordinary call's test, which stops borrowing an input that it must copy.
+// The ordinary call's test, which stops borrowing an array that it must copy.
 static int find_tangles(ps_pieces *job) {
     ps_call *whole = job->whole;
     for (int index = 0; index < ps_pieces_param_count(job); index++)

@@ -2,6 +2,7 @@
 #include "python/pieces/job.h"
 
 #include "compiler/support/integers.h"
+#include "python/aliases.h"
 #include "runtime/launch_state.h"
 
 enum {
@@ -137,9 +138,12 @@ static int refuse_for_memory(const ps_pieces *job) {
     return -1;
 }
 
+// `b` is written.
 static bool is_same_view(PyArrayObject *a, PyArrayObject *b) {
-    return PyArray_DATA(a) == PyArray_DATA(b) && PyArray_ITEMSIZE(a) == PyArray_ITEMSIZE(b) &&
-           PyArray_SAMESHAPE(a, b) &&
+    int64_t shift = 0;
+    return ps_py_find_alias_shift(b, a, &shift) &&
+           (intptr_t)PyArray_DATA(a) + shift == (intptr_t)PyArray_DATA(b) &&
+           PyArray_ITEMSIZE(a) == PyArray_ITEMSIZE(b) && PyArray_SAMESHAPE(a, b) &&
            PyArray_CompareLists(PyArray_STRIDES(a), PyArray_STRIDES(b), PyArray_NDIM(a));
 }
 
