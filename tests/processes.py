@@ -57,9 +57,9 @@ def pocl_library():
     pytest.skip("needs PoCL on Linux")
 
 
-def build_shim(path):
-    """Builds drivers/shim.c, and returns the environment that makes it the only driver."""
-    source, headers = TESTS / "drivers" / "shim.c", TESTS.parent / "csrc"
+def build_shim(path, name="shim.c"):
+    """Builds a mock driver, and returns the environment that makes it the only driver."""
+    source, headers = TESTS / "drivers" / name, TESTS.parent / "csrc"
     driver = pocl_library()
     compiler = os.environ.get("CC", "cc").split()
     subprocess.run(

@@ -2,6 +2,7 @@
 #include "python/device.h"
 
 #include "python/device_object.h"
+#include "python/device_trial.h"
 #include "python/interop.h"
 #include "runtime/drivers.h"
 
@@ -198,13 +199,13 @@ static PyObject *list_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(i
     ps_error err;
     if (ps_py_check(ps_devices_list(&devices, &count, &err), &err) < 0)
         return NULL;
-    PyObject *list = PyList_New(count);
+    PyObject *list = PyList_New(0);
     for (int i = 0; list && i < count; i++) {
-        PyObject *object = ps_py_device_object(devices[i]);
-        if (object)
-            PyList_SET_ITEM(list, i, object);
-        else
+        int is_usable = ps_py_device_is_usable(devices[i]);
+        PyObject *object = is_usable > 0 ? ps_py_device_object(devices[i]) : NULL;
+        if (is_usable && (!object || PyList_Append(list, object) < 0))
             Py_CLEAR(list);
+        Py_XDECREF(object);
     }
     return list;
 }
@@ -250,7 +251,7 @@ static PyObject *shut_down(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(igno
 
 static PyMethodDef functions[] = {
     {"devices", list_devices, METH_NOARGS,
-     "devices($module, /)\n--\n\nAll devices, best first. Empty if there is no driver."},
+     "devices($module, /)\n--\n\nAll usable devices, best first. Empty if there is no driver."},
     {"_driver_problems", list_problems, METH_NOARGS, NULL},
     {"device", PS_PY_METHOD(find_device), METH_VARARGS | METH_KEYWORDS,
      "device($module, /, spec=None)\n--\n\n"
@@ -266,7 +267,7 @@ static PyMethodDef functions[] = {
 int ps_py_devices_exec(PyObject *module) {
     if (ps_with_blocks_init(&ps_py_device_blocks, "pystream.device") < 0 ||
         !(ps_py.memory_type = PyStructSequence_NewType(&memory_description)) ||
-        PyModule_AddType(module, ps_py.memory_type) < 0 ||
+        PyModule_AddType(module, ps_py.memory_type) < 0 || ps_py_device_trial_exec(module) < 0 ||
         ps_py_add_type(module, &device_spec, &ps_py.device_type) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);

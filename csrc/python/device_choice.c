@@ -2,6 +2,7 @@
 #include "python/device.h"
 
 #include "python/device_object.h"
+#include "python/device_trial.h"
 
 ps_with_blocks ps_py_device_blocks = {.is_inherited = true};
 
@@ -12,12 +13,10 @@ typedef struct {
     int count;
 } device_list;
 
-static int list_some_devices(device_list *all) {
-    ps_error err;
-    ps_status status = ps_devices_list(&all->items, &all->count, &err);
-    if (status == PS_OK && all->count == 0)
-        status = ps_devices_explain_absence(&err);
-    return ps_py_check(status, &err);
+// A device's trial waits until it matters, so that users of another pay nothing. After an exception
+// no device is usable.
+static bool is_usable(ps_device *device) {
+    return !PyErr_Occurred() && ps_py_device_is_usable(device) > 0;
 }
 
 static bool contains_ignoring_case(const char *text, const char *part) {
@@ -36,7 +35,10 @@ static bool is_kind(const char *text) {
 }
 
 static ps_device *match_index(device_list all, long long index) {
-    return index >= 0 && index < all.count ? all.items[index] : NULL;
+    for (int i = 0; i < all.count && index >= 0; i++)
+        if (is_usable(all.items[i]) && index-- == 0)
+            return all.items[i];
+    return NULL;
 }
 
 static ps_device *match_text(device_list all, const char *text) {
@@ -45,22 +47,32 @@ static ps_device *match_text(device_list all, const char *text) {
         return match_index(all, strtol(text, NULL, 10));
     bool names_kind = is_kind(text);
     for (int i = 0; i < all.count; i++)
-        if (names_kind ? PyOS_stricmp(all.items[i]->kind, text) == 0
-                       : contains_ignoring_case(all.items[i]->name, text))
+        if ((names_kind ? PyOS_stricmp(all.items[i]->kind, text) == 0
+                        : contains_ignoring_case(all.items[i]->name, text)) &&
+            is_usable(all.items[i]))
             return all.items[i];
     for (int i = 0; i < all.count && !names_kind; i++)
-        if (contains_ignoring_case(all.items[i]->vendor, text) ||
-            contains_ignoring_case(all.items[i]->driver, text))
+        if ((contains_ignoring_case(all.items[i]->vendor, text) ||
+             contains_ignoring_case(all.items[i]->driver, text)) &&
+            is_usable(all.items[i]))
             return all.items[i];
     return NULL;
 }
 
 static void report_no_match(device_list all, const char *origin, PyObject *spec) {
     char listing[1024] = "";
-    for (int i = 0; i < all.count; i++) {
+    const ps_device *device;
+    for (int i = 0; (device = match_index(all, i)); i++) {
         size_t used = strlen(listing);
-        snprintf(listing + used, sizeof(listing) - used, "\n  %d: %s (%s)", i, all.items[i]->name,
-                 all.items[i]->kind);
+        snprintf(listing + used, sizeof(listing) - used, "\n  %d: %s (%s)", i, device->name,
+                 device->kind);
+    }
+    if (PyErr_Occurred())
+        return;
+    if (!*listing) {
+        ps_error err;
+        ps_py_check(ps_devices_explain_absence(&err), &err);
+        return;
     }
     const char *problems = ps_devices_problems();
     PyErr_Format(ps_py.device_error,
@@ -76,7 +88,8 @@ static ps_device *match(PyObject *spec, const char *origin) {
         return NULL;
     }
     device_list all;
-    if (list_some_devices(&all) < 0)
+    ps_error err;
+    if (ps_py_check(ps_devices_list(&all.items, &all.count, &err), &err) < 0)
         return NULL;
     ps_device *device = NULL;
     if (is_text) {

@@ -2,6 +2,7 @@
 #define _POSIX_C_SOURCE 200809L
 #include "runtime/device.h"
 
+#include <ctype.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -138,6 +139,24 @@ static const char *reason_to_refuse(inquiry *about) {
     return ask_uint(about, PS_CL_DEVICE_COMPILER_AVAILABLE) ? NULL : "it has no compiler";
 }
 
+// Those on which the tests have passed: NVIDIA's, PoCL's and Intel's, whose numbers are far apart.
+static const char *const tested_versions[] = {"580", "3.1", "5.0", "7.1", "2026.22.10"};
+
+static bool is_tested(const ps_device *device, const char *version) {
+    ps_platform_vendor vendor = device->platform->vendor;
+    if (vendor == PS_VENDOR_OCLGRIND)
+        return true;
+    if (vendor == PS_VENDOR_OTHER || (vendor != PS_VENDOR_NVIDIA && !device->is_cpu))
+        return false;
+    for (int i = 0; i < PS_COUNT_OF(tested_versions); i++) {
+        size_t length = strlen(tested_versions[i]);
+        if (strncmp(version, tested_versions[i], length) == 0 &&
+            !isdigit((unsigned char)version[length]))
+            return true;
+    }
+    return false;
+}
+
 static void add_device(const ps_platform *platform, ps_cl_device id) {
     described_device *entry = &described[device_count];
     *entry = (described_device){.device = {.platform = platform, .id = id}};
@@ -150,6 +169,8 @@ static void add_device(const ps_platform *platform, ps_cl_device id) {
     entry->device.driver = entry->driver;
     describe_kind(&about, entry);
     describe_abilities(&about, &entry->device);
+    entry->device.standing =
+        is_tested(&entry->device, version) ? PS_DEVICE_TRUSTED : PS_DEVICE_UNTRIED;
     const char *refusal = reason_to_refuse(&about);
 
     if (about.code != PS_CL_SUCCESS)
@@ -157,8 +178,7 @@ static void add_device(const ps_platform *platform, ps_cl_device id) {
                                 "clGetDeviceInfo gave %s (%d)", ps_cl_error_name(about.code),
                                 about.code);
     else if (refusal)
-        ps_drivers_note_problem(&drivers, entry->name, "update its driver, or use another device",
-                                "%s", refusal);
+        ps_drivers_note_problem(&drivers, entry->name, PS_REMEDY_UPDATE, "%s", refusal);
     else
         device_count++;
 }
@@ -210,6 +230,15 @@ ps_status ps_devices_list(ps_device *const **devices, int *count, ps_error *err)
     *devices = best_first;
     *count = device_count;
     return PS_OK;
+}
+
+void ps_device_end_trial(ps_device *device, const char *fault) {
+    device->standing = fault ? PS_DEVICE_REFUSED : PS_DEVICE_TRUSTED;
+    device->memory.peak = device->memory.live;
+    if (fault)
+        ps_drivers_note_problem(&drivers, device->name, PS_REMEDY_UPDATE,
+                                "its driver, %s, fails pystream's known answers: %s",
+                                device->driver, fault);
 }
 
 int ps_devices_list_problems(const ps_driver_problem **problems) {

@@ -12,6 +12,10 @@ typedef struct {
     int64_t allocations; // How many buffers the driver has been asked for.
 } ps_memory_use;
 
+// A device whose driver pystream has not been tested on is untried, until the host has checked some
+// known answers on it.
+typedef enum { PS_DEVICE_TRUSTED, PS_DEVICE_UNTRIED, PS_DEVICE_REFUSED } ps_device_standing;
+
 // A device lasts as long as the process. Its context and queue are made at first use.
 typedef struct ps_device {
     const char *name, *kind, *vendor, *driver;
@@ -20,6 +24,7 @@ typedef struct ps_device {
     bool supports_double;
     bool shares_host_memory; // ps_buffer_borrow works, with no copy.
     ps_target target;
+    ps_device_standing standing;
 
     int64_t memory_limit; // Change it with ps_device_limit_memory.
     ps_memory_use memory;
@@ -34,8 +39,11 @@ typedef struct ps_device {
     struct ps_connection *connection; // NULL until first use, and after a shutdown.
 } ps_device;
 
-// All devices, best first; perhaps none. Starts the drivers, unless that has already found some.
+// All devices, of any standing, best first; perhaps none. Starts the drivers, unless that has
+// already found some.
 ps_status ps_devices_list(ps_device *const **devices, int *count, ps_error *err);
+// Trusts an untried device; or with a `fault`, refuses it and lists that among the problems.
+void ps_device_end_trial(ps_device *device, const char *fault);
 // The drivers and devices that were found but cannot be used. Returns how many.
 struct ps_driver_problem;
 int ps_devices_list_problems(const struct ps_driver_problem **problems);

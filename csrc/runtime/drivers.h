@@ -29,6 +29,7 @@ typedef struct ps_driver_problem {
 } ps_driver_problem;
 
 #define PS_REMEDY_REINSTALL "reinstall or update the driver"
+#define PS_REMEDY_UPDATE "update its driver, or use another device"
 #define PS_REMEDY_HARDWARE                                                                         \
     "check that the device is there, that its kernel module is loaded and that this user or "      \
     "container may use it"
