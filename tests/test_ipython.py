@@ -198,6 +198,13 @@ class TestErrors:
         assert "<cell 2>:3:7: warning: kernels cannot use 'gain' unless" in shown
         notebook.run(f"struct S;; struct S {{ int a; }}; static inline float f(float);{scaling()}")
 
+    def test_a_default_after_a_missing_include_is_refused_in_later_cells(self, notebook):
+        assert notebook.attempt('#include "mine.h"\n#ifndef K\n#define K 2\n#endif')[0] is None
+        assert notebook.attempt(scaling())[0] is None
+        assert (
+            "the cell that defines 'K' has an include" in notebook.attempt(scaling(factor="K"))[1]
+        )
+
     def test_an_earlier_macro_cannot_swallow_a_definition(self, notebook):
         notebook.run("#define K 2\n#define f(x) (3 * x)")
         for swallowed in "const float K = 4;", scaling():

@@ -181,7 +181,8 @@ def test_a_condition_cannot_span_files(tmp_path):
 
 def test_a_missing_include_matters_only_for_a_missing_name():
     source = f'#include "absent.h"\n{kernel("sound")}kernel void k(out int o<>) {{ o = SIZE; }}'
-    module = ps.compile(source, strict=False)
+    with pytest.warns(ps.CompileWarning, match="the included file was not found"):
+        module = ps.compile(source, strict=False)
     assert list(module.kernels) == ["sound"]
     expected = """undeclared name 'SIZE' (the included file "absent.h" was not found)"""
     assert expected in str(module.errors["k"])

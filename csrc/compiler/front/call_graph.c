@@ -34,6 +34,10 @@ static void check_call(void *argument) {
             ps_writable_variable(context, caller, call.expr->operands[i])->is_written = true;
 }
 
+static void check_generators(void *argument) {
+    ps_check_generators(((call_site *)argument)->context, ((call_site *)argument)->caller);
+}
+
 static ps_routine *visit(ps_front *front, ps_routine *routine, ps_routine *caller) {
     routine->state = PS_VISITING;
     routine->caller = caller;
@@ -45,7 +49,10 @@ static ps_routine *visit(ps_front *front, ps_routine *routine, ps_routine *calle
 void ps_check_calls(ps_front *front, ps_routine *root) {
     ps_routine *routine = root->state == PS_UNVISITED ? visit(front, root, NULL) : NULL;
     while (routine) {
+        call_site site = {front->context, routine};
         if (routine->item.error || routine->next_call == routine->calls.count) {
+            if (!routine->item.error)
+                routine->item.error = ps_try(front->context, check_generators, &site);
             routine->state = PS_VISITED;
             routine = routine->caller;
             continue;
@@ -55,7 +62,6 @@ void ps_check_calls(ps_front *front, ps_routine *root) {
             routine = visit(front, callee, routine);
             continue;
         }
-        call_site site = {front->context, routine};
         routine->item.error = ps_try(front->context, check_call, &site);
         routine->next_call++;
     }

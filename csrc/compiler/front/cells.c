@@ -68,6 +68,17 @@ void ps_join_cells(ps_front *front, const ps_source *source) {
     }
 }
 
+// A later cell gets a macro as text, so its doubt must be text too.
+static ps_excerpt exported_macro(const ps_front *front, const ps_name *name) {
+    ps_excerpt definition = ps_macro_excerpt(name->macro);
+    if (name->doubt && ps_macro_has_body(name->macro)) {
+        definition.text = ps_format(front->arena, "%.*s\n\n#pragma pystream doubt %s",
+                                    definition.length, definition.text, name->text);
+        definition.length = (int)strlen(definition.text);
+    }
+    return definition;
+}
+
 void ps_list_exports(ps_front *front) {
     for (int slot = 0; slot < front->names.capacity; slot++) {
         const ps_name *name = front->names.slots[slot];
@@ -77,7 +88,7 @@ void ps_list_exports(ps_front *front) {
                       (ps_export){name->text, ps_excerpt_of(symbol->where, symbol->where), false});
         if (name && name->macro)
             PS_APPEND(front->arena, front->unit->exports,
-                      (ps_export){name->text, ps_macro_excerpt(name->macro), true});
+                      (ps_export){name->text, exported_macro(front, name), true});
     }
 }
 

@@ -7,11 +7,7 @@
 
 enum { MAX_LINE_DIGITS = 9 };
 
-static ps_open_file *current_file(const ps_preprocessor *pp) {
-    return &pp->files.items[pp->files.count - 1];
-}
-
-static const ps_token *keep_token(ps_preprocessor *pp, const ps_token *token) {
+static ps_token *keep_token(ps_preprocessor *pp, const ps_token *token) {
     ps_token *copy = PS_NEW(pp->arena, ps_token);
     *copy = *token;
     return copy;
@@ -35,9 +31,11 @@ static ps_file *decode_file(ps_preprocessor *pp, const char *name, const void *b
     return file;
 }
 
-static void open_file(ps_preprocessor *pp, const ps_file *file) {
-    ps_open_file opened = {
-        .path = file->name, .outer_conditionals = pp->conditionals.count, .at_line_start = true};
+static void open_file(ps_preprocessor *pp, const ps_file *file, const ps_doubt *doubt) {
+    ps_open_file opened = {.path = file->name,
+                           .doubt = doubt,
+                           .outer_conditionals = pp->conditionals.count,
+                           .at_line_start = true};
     ps_lexer_init(&opened.lexer, pp->context, pp->names, file);
     PS_APPEND(pp->arena, pp->files, opened);
 }
@@ -58,8 +56,7 @@ static const ps_token *read_line(ps_preprocessor *pp, ps_lexer *lexer) {
     return pp->line.items;
 }
 
-// Expands the directive's line from `first` on.
-static const ps_token *expand_line(ps_preprocessor *pp, const ps_token *first) {
+ps_token *ps_expand_line(ps_preprocessor *pp, const ps_token *first) {
     int skipped = (int)(first - pp->line.items);
     ps_tokens rest = {.items = pp->line.items + skipped, .count = pp->line.count - skipped - 1};
     ps_tokens expanded = ps_expand_tokens(pp, rest, first);
@@ -67,11 +64,7 @@ static const ps_token *expand_line(ps_preprocessor *pp, const ps_token *first) {
     return expanded.items;
 }
 
-static bool is_spelt(const ps_token *token, const char *spelling) {
-    return strcmp(token->name->text, spelling) == 0;
-}
-
-static ps_name *macro_name(const ps_preprocessor *pp, const ps_token *token) {
+ps_name *ps_macro_name(const ps_preprocessor *pp, const ps_token *token) {
     if (!ps_is_word(token))
         ps_fail(pp->context, token, "expected the name of a macro");
     return token->name;
@@ -86,54 +79,17 @@ static char *unquote(ps_preprocessor *pp, const ps_token *string) {
 
 // Each directive gets the token that names it, with the rest of its line behind.
 
-static bool is_skipping(const ps_preprocessor *pp) {
-    return pp->conditionals.count && !pp->conditionals.items[pp->conditionals.count - 1].is_active;
-}
-
-static bool condition_holds(ps_preprocessor *pp, const ps_token *directive) {
-    if (strstr(directive->name->text, "def"))
-        return ps_is_defined(macro_name(pp, directive + 1)) !=
-               (strstr(directive->name->text, "ndef") != NULL);
-    pp->in_condition = true;
-    const ps_token *tokens = expand_line(pp, directive + 1);
-    pp->in_condition = false;
-    return ps_evaluate_condition(pp->context, tokens);
-}
-
-static void obey_if(ps_preprocessor *pp, const ps_token *directive) {
-    bool is_dead = is_skipping(pp);
-    bool holds = !is_dead && condition_holds(pp, directive);
-    PS_APPEND(
-        pp->arena, pp->conditionals,
-        (ps_if_group){.where = *directive, .is_active = holds, .was_taken = holds || is_dead});
-}
-
-static ps_if_group *open_conditional(const ps_preprocessor *pp, const ps_token *directive) {
-    if (pp->conditionals.count == current_file(pp)->outer_conditionals)
-        ps_fail(pp->context, directive, "#%s without #if", directive->name->text);
-    return &pp->conditionals.items[pp->conditionals.count - 1];
-}
-
-static void obey_else(ps_preprocessor *pp, const ps_token *directive) {
-    ps_if_group *open = open_conditional(pp, directive);
-    if (open->has_else)
-        ps_fail(pp->context, directive, "#%s after #else", directive->name->text);
-    open->has_else = directive->kind == PS_TOKEN_ELSE;
-    open->is_active = !open->was_taken && (open->has_else || condition_holds(pp, directive));
-    open->was_taken |= open->is_active;
-}
-
-static void obey_endif(ps_preprocessor *pp, const ps_token *directive) {
-    open_conditional(pp, directive);
-    pp->conditionals.count--;
-}
-
 static void obey_define(ps_preprocessor *pp, const ps_token *directive) {
     ps_define_macro(pp, directive + 1);
+    ps_note_definition(pp, directive + 1);
 }
 
 static void obey_undef(ps_preprocessor *pp, const ps_token *directive) {
-    macro_name(pp, directive + 1)->macro = NULL;
+    ps_name *name = ps_macro_name(pp, directive + 1);
+    name->macro = NULL;
+    name->doubt = ps_current_doubt(pp);
+    name->is_surely_defined = false;
+    name->undefined_after = pp->includes_lost;
 }
 
 // Files are compared by content, since one file has many paths.
@@ -144,6 +100,16 @@ static bool was_included_once(const ps_preprocessor *pp, const ps_file *file) {
             return true;
     }
     return false;
+}
+
+typedef bool file_finder(ps_preprocessor *pp, const char *path, ps_location where);
+
+static bool exists(ps_preprocessor *pp, const char *path, ps_location where) {
+    (void)where;
+    const void *bytes = NULL;
+    size_t size = 0;
+    return pp->source->read_file &&
+           pp->source->read_file(pp->source->reader_state, path, &bytes, &size);
 }
 
 static bool try_include(ps_preprocessor *pp, const char *path, ps_location where) {
@@ -158,32 +124,49 @@ static bool try_include(ps_preprocessor *pp, const char *path, ps_location where
     if (pp->files.count > PS_MAX_INCLUDE_DEPTH)
         ps_fail(pp->context, where, "includes are nested too deeply (the limit is %d levels)",
                 PS_MAX_INCLUDE_DEPTH);
-    open_file(pp, file);
+    open_file(pp, file, where->doubt);
     return true;
 }
 
-static bool search_include(ps_preprocessor *pp, const char *name, ps_location where) {
+static bool search_include(ps_preprocessor *pp, const char *name, ps_location where,
+                           file_finder *find) {
     if (name[0] == '/')
-        return try_include(pp, name, where);
-    const char *includer = current_file(pp)->path;
+        return find(pp, name, where);
+    const char *includer = ps_current_file(pp)->path;
     const char *slash = strrchr(includer, '/');
     int folder_length = slash ? (int)(slash + 1 - includer) : 0;
-    if (try_include(pp, ps_format(pp->arena, "%.*s%s", folder_length, includer, name), where))
+    if (find(pp, ps_format(pp->arena, "%.*s%s", folder_length, includer, name), where))
         return true;
     for (int i = 0; i < pp->source->include_dir_count; i++) {
         const char *folder = pp->source->include_dirs[i];
-        if (try_include(pp, ps_format(pp->arena, "%s/%s", *folder ? folder : ".", name), where))
+        if (find(pp, ps_format(pp->arena, "%s/%s", *folder ? folder : ".", name), where))
             return true;
     }
     return false;
 }
 
+// A system's header is of no use to a kernel, but one that is on the search path is the user's.
+static void ignore_include(ps_preprocessor *pp, const ps_token *bracket) {
+    ps_text name = {.arena = pp->arena};
+    for (const ps_token *at = bracket + 1; at->kind != '>' && !ps_ends_line(at); at++)
+        ps_text_add(&name, at->name->text);
+    if (!name.length || name.length > PS_MAX_NAME_LENGTH || ++pp->ignored_count > PS_MAX_INCLUDES ||
+        !search_include(pp, name.data, bracket, exists))
+        return;
+    ps_token *where = keep_token(pp, bracket);
+    const char *spelling = ps_format(pp->arena, "<%s>", name.data);
+    where->name = ps_intern(pp->names, spelling, strlen(spelling), PS_TOKEN_STRAY);
+    ps_note_unread(pp, where);
+}
+
 static void obey_include(ps_preprocessor *pp, const ps_token *directive) {
     const ps_token *operand = directive + 1;
     if (ps_is_word(operand))
-        operand = expand_line(pp, operand);
-    if (operand->kind == '<')
+        operand = ps_expand_line(pp, operand);
+    if (operand->kind == '<') {
+        ignore_include(pp, operand);
         return;
+    }
     if (operand->kind != PS_TOKEN_STRING)
         ps_fail(pp->context, operand, "expected a file's name in quotes after #include");
     if (++pp->include_count > PS_MAX_INCLUDES)
@@ -191,9 +174,10 @@ static void obey_include(ps_preprocessor *pp, const ps_token *directive) {
     char *name = unquote(pp, operand);
     for (char *at = name; (at = strchr(at, '\\'));) // As written on Windows.
         *at = '/';
-    ps_location where = keep_token(pp, operand);
-    if (!search_include(pp, name, where) && !pp->result.missing_include)
-        pp->result.missing_include = where;
+    ps_token *where = keep_token(pp, operand);
+    ps_add_doubt(where, ps_current_doubt(pp), false);
+    if (!search_include(pp, name, where, try_include))
+        ps_note_unread(pp, where);
 }
 
 static void set_line(ps_preprocessor *pp, const ps_token *number) {
@@ -201,7 +185,7 @@ static void set_line(ps_preprocessor *pp, const ps_token *number) {
     if (number->kind != PS_TOKEN_NUMBER || digits[strspn(digits, "0123456789")] ||
         number->name->length > MAX_LINE_DIGITS)
         ps_fail(pp->context, number, "expected a line number of up to %d digits", MAX_LINE_DIGITS);
-    ps_lexer *lexer = &current_file(pp)->lexer;
+    ps_lexer *lexer = &ps_current_file(pp)->lexer;
     lexer->line = (int)strtol(digits, NULL, 10) - 1; // The lexer has yet to count this line's end.
     if (number[1].kind == PS_TOKEN_STRING) {
         ps_file *renamed = PS_NEW(pp->arena, ps_file);
@@ -212,12 +196,19 @@ static void set_line(ps_preprocessor *pp, const ps_token *number) {
 }
 
 static void obey_line(ps_preprocessor *pp, const ps_token *directive) {
-    set_line(pp, expand_line(pp, directive + 1));
+    set_line(pp, ps_expand_line(pp, directive + 1));
 }
 
 static void obey_cell_pragma(ps_preprocessor *pp, const ps_token *word) {
-    pp->result.is_cell |= is_spelt(word, "cell");
-    if (!is_spelt(word, "from") || word[1].kind != PS_TOKEN_STRING)
+    pp->result.is_cell |= ps_is_spelt(word, "cell");
+    if (ps_is_spelt(word, "doubt") && ps_is_word(word + 1))
+        word[1].name->doubt = ps_new_doubt(
+            pp, word + 1,
+            ps_format(pp->arena,
+                      "the cell that defines '%s' has an include that was not found, or a comment "
+                      "that ends in a backslash, on which its value depends",
+                      word[1].name->text));
+    if (!ps_is_spelt(word, "from") || word[1].kind != PS_TOKEN_STRING)
         return;
     ps_location lender = keep_token(pp, word + 1);
     for (const ps_token *at = word + 2; at->kind == PS_TOKEN_IDENTIFIER; at++)
@@ -225,9 +216,9 @@ static void obey_cell_pragma(ps_preprocessor *pp, const ps_token *word) {
 }
 
 static void obey_pragma(ps_preprocessor *pp, const ps_token *directive) {
-    if (is_spelt(directive + 1, "pystream"))
+    if (ps_is_spelt(directive + 1, "pystream"))
         obey_cell_pragma(pp, directive + 2);
-    if (is_spelt(directive + 1, "once") && !was_included_once(pp, directive->file))
+    if (ps_is_spelt(directive + 1, "once") && !was_included_once(pp, directive->file))
         PS_APPEND(pp->arena, pp->included_once, directive->file);
 }
 
@@ -237,7 +228,7 @@ static void obey_message(ps_preprocessor *pp, const ps_token *directive) {
         ps_text_add(&text, at > directive && at->follows_space ? " " : "");
         ps_text_add(&text, at->name->text);
     }
-    if (is_spelt(directive, "error"))
+    if (ps_is_spelt(directive, "error"))
         ps_fail(pp->context, directive, "#%s", ps_text_string(&text));
     ps_warn(pp->context, directive, "#%s", ps_text_string(&text));
 }
@@ -247,33 +238,27 @@ static const struct {
     void (*obey)(ps_preprocessor *, const ps_token *);
     bool is_conditional;
 } directives[] = {
-    {"define", obey_define, false},
-    {"include", obey_include, false},
-    {"if", obey_if, true},
-    {"ifdef", obey_if, true},
-    {"ifndef", obey_if, true},
-    {"elif", obey_else, true},
-    {"elifdef", obey_else, true},
-    {"elifndef", obey_else, true},
-    {"else", obey_else, true},
-    {"endif", obey_endif, true},
-    {"undef", obey_undef, false},
-    {"line", obey_line, false},
-    {"pragma", obey_pragma, false},
-    {"error", obey_message, false},
+    {"define", obey_define, false},   {"include", obey_include, false},
+    {"if", ps_obey_if, true},         {"ifdef", ps_obey_if, true},
+    {"ifndef", ps_obey_if, true},     {"elif", ps_obey_else, true},
+    {"elifdef", ps_obey_else, true},  {"elifndef", ps_obey_else, true},
+    {"else", ps_obey_else, true},     {"endif", ps_obey_endif, true},
+    {"undef", obey_undef, false},     {"line", obey_line, false},
+    {"pragma", obey_pragma, false},   {"error", obey_message, false},
     {"warning", obey_message, false},
 };
 
-static void obey_directive(ps_preprocessor *pp) {
-    const ps_token *directive = read_line(pp, &current_file(pp)->lexer);
+static void obey_directive(ps_preprocessor *pp, const ps_token *directive) {
+    if (ps_is_skipping(pp) && !ps_is_dead(pp))
+        ps_leave_out_directive(pp, directive, ps_current_doubt(pp));
     for (int i = 0; i < PS_COUNT_OF(directives); i++) {
-        if (is_spelt(directive, directives[i].name)) {
-            if (directives[i].is_conditional || !is_skipping(pp))
+        if (ps_is_spelt(directive, directives[i].name)) {
+            if (directives[i].is_conditional || !ps_is_skipping(pp))
                 directives[i].obey(pp, directive);
             return;
         }
     }
-    if (is_skipping(pp) || ps_ends_line(directive))
+    if (ps_is_skipping(pp) || ps_ends_line(directive))
         return;
     if (directive->kind == PS_TOKEN_NUMBER) { // As another preprocessor's output has them.
         set_line(pp, directive);
@@ -287,24 +272,45 @@ static void obey_directive(ps_preprocessor *pp) {
             directive->follows_space ? " (a comment starts with //)" : "");
 }
 
+static ps_swallowed_lines take_swallowed(ps_lexer *lexer) {
+    ps_swallowed_lines lines = lexer->swallowed;
+    lexer->swallowed = (ps_swallowed_lines){0};
+    return lines;
+}
+
+static void read_directive(ps_preprocessor *pp, ps_open_file *file) {
+    const ps_token *directive = read_line(pp, &file->lexer);
+    ps_swallowed_lines swallowed = take_swallowed(&file->lexer);
+    file->directive_count++;
+    obey_directive(pp, directive);
+    ps_swallow(pp, swallowed, directive);
+}
+
 ps_token ps_next_file_token(ps_preprocessor *pp) {
     for (;;) {
-        ps_open_file *file = current_file(pp);
+        ps_open_file *file = ps_current_file(pp);
         ps_token token = ps_lex(&file->lexer);
+        if (file->lexer.swallowed.count)
+            ps_swallow(pp, take_swallowed(&file->lexer), NULL);
         if (token.kind == '#' && file->at_line_start) {
-            obey_directive(pp);
+            read_directive(pp, file);
         } else if (token.kind == PS_TOKEN_END) {
-            if (pp->conditionals.count > file->outer_conditionals) {
-                ps_location open = &pp->conditionals.items[pp->conditionals.count - 1].where;
-                ps_fail(pp->context, open, "#%s without #endif", open->name->text);
-            }
+            ps_require_conditionals_closed(pp);
             if (pp->files.count == 1)
                 return token;
             pp->files.count--;
+        } else if (token.kind == PS_TOKEN_NEWLINE) {
+            file->at_line_start = true;
         } else {
-            file->at_line_start = token.kind == PS_TOKEN_NEWLINE;
-            if (!file->at_line_start && !is_skipping(pp))
+            file->at_line_start = false;
+            file->token_count++;
+            token.doubt = ps_current_doubt(pp);
+            if (!ps_is_skipping(pp)) {
+                ps_close_gap(pp, &token);
                 return token;
+            }
+            if (token.doubt)
+                ps_leave_out(pp, &token, token.doubt);
         }
     }
 }
@@ -328,6 +334,7 @@ static void predefine(ps_preprocessor *pp, ps_define define) {
         (size_t)tokens.items->name->length != length)
         ps_fail(pp->context, tokens.items, "'%s' is not a valid name for a macro", define.name);
     ps_define_macro(pp, tokens.items);
+    tokens.items->name->is_surely_defined = true;
 }
 
 ps_preprocessed ps_preprocess(ps_context *context, ps_names *names, const ps_source *source) {
@@ -339,7 +346,7 @@ ps_preprocessed ps_preprocess(ps_context *context, ps_names *names, const ps_sou
     for (int i = 0; i < source->define_count; i++)
         predefine(&pp, source->defines[i]);
     const char *name = ps_format(pp.arena, "%s", source->filename ? source->filename : "<source>");
-    open_file(&pp, decode_file(&pp, name, source->bytes, source->size, NULL));
+    open_file(&pp, decode_file(&pp, name, source->bytes, source->size, NULL), NULL);
     for (;;) {
         ps_token token = ps_next_expanded_token(&pp);
         token.name->mentions++;

@@ -140,10 +140,52 @@ static void skip_block_comment(ps_lexer *lexer) {
     lexer->cursor = at + 2;
 }
 
+// The tokens that one line would have had.
+static ps_tokens scan_line(const ps_lexer *lexer, const char *text) {
+    ps_tokens tokens = {0};
+    for (;;) {
+        const char *at = text + strspn(text, " \t\f\v");
+        const char *comment_end = at[0] == '/' && at[1] == '*' ? strstr(at + 2, "*/") : NULL;
+        if (comment_end) {
+            text = comment_end + 2;
+            continue;
+        }
+        ps_name *name = ps_scan_spelling(lexer->names, at[0] == '/' && at[1] == '/' ? "" : at);
+        PS_APPEND(lexer->context->arena, tokens,
+                  (ps_token){
+                      .name = name, .kind = (unsigned char)name->kind, .follows_space = at > text});
+        if (name->kind == PS_TOKEN_END)
+            return tokens;
+        // Nothing closes a later comment either, and searching again would take quadratic time.
+        text = at[0] == '/' && at[1] == '*' ? "" : at + name->length;
+    }
+}
+
+static void skip_line_comment(ps_lexer *lexer) {
+    int start = (int)(lexer->cursor - lexer->text);
+    int end = start + (int)strcspn(lexer->cursor, "\n");
+    const ps_line_join *joins = lexer->joins.items;
+    for (int i = lexer->joins_passed; i < lexer->joins.count && joins[i].offset < end; i++) {
+        int from = joins[i].offset;
+        int to =
+            i + 1 < lexer->joins.count && joins[i + 1].offset < end ? joins[i + 1].offset : end;
+        if (from < start + 2)
+            continue;
+        ps_tokens tokens = scan_line(
+            lexer, ps_copy_string(lexer->context->arena, lexer->text + from, (size_t)(to - from)));
+        if (tokens.count == 1)
+            continue;
+        ps_token backslash = token_at_offset(lexer, from + (i ? joins[i - 1].removed : 0));
+        PS_APPEND(lexer->context->arena, lexer->swallowed,
+                  (ps_swallowed_line){backslash, tokens.items});
+    }
+    lexer->cursor = lexer->text + end;
+}
+
 static void skip_comment(ps_lexer *lexer) {
     ps_comment comment = {.start = token_at_cursor(lexer).offset};
     if (lexer->cursor[1] == '/')
-        lexer->cursor += strcspn(lexer->cursor, "\n");
+        skip_line_comment(lexer);
     else
         skip_block_comment(lexer);
     comment.end = token_at_cursor(lexer).offset;

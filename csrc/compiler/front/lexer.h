@@ -9,6 +9,14 @@ typedef struct {
     int removed; // Bytes removed up to and including this join.
 } ps_line_join;
 
+// A line that is part of a // comment only because the line before ends in a backslash.
+typedef struct {
+    ps_token backslash;
+    const ps_token *tokens; // At least one, then END. They have no places.
+} ps_swallowed_line;
+
+typedef PS_LIST(ps_swallowed_line) ps_swallowed_lines;
+
 typedef struct {
     ps_context *context;
     ps_names *names;
@@ -16,7 +24,8 @@ typedef struct {
     const char *text, *cursor; // In a copy of the file whose continued lines are joined.
     PS_LIST(ps_line_join) joins;
     int joins_passed;
-    int offset, line, column; // Of the last token, in the file itself.
+    int offset, line, column;     // Of the last token, in the file itself.
+    ps_swallowed_lines swallowed; // By the comment that ends the line, until the reader takes them.
 } ps_lexer;
 
 void ps_lexer_init(ps_lexer *lexer, ps_context *context, ps_names *names, const ps_file *file);

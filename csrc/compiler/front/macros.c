@@ -92,6 +92,10 @@ ps_excerpt ps_macro_excerpt(const ps_macro *macro) {
     return macro->definition;
 }
 
+bool ps_macro_has_body(const ps_macro *macro) {
+    return macro->length > 0;
+}
+
 static void add_token(ps_preprocessor *pp, ps_tokens *list, const ps_token *token) {
     charge(pp, 1, token);
     PS_APPEND(pp->arena, *list, *token);
@@ -127,6 +131,17 @@ static ps_token next_written_token(ps_preprocessor *pp) {
     return ps_next_file_token(pp);
 }
 
+static void use_up(ps_preprocessor *pp, const ps_token *token) {
+    if (token->doubt)
+        pp->vanished_doubt = token->doubt;
+}
+
+const ps_doubt *ps_take_vanished_doubt(ps_preprocessor *pp) {
+    const ps_doubt *doubt = pp->vanished_doubt;
+    pp->vanished_doubt = NULL;
+    return doubt;
+}
+
 static bool accept_parenthesis(ps_preprocessor *pp) {
     pp->lookahead = next_written_token(pp);
     pp->has_lookahead = pp->lookahead.kind != '(';
@@ -136,8 +151,10 @@ static bool accept_parenthesis(ps_preprocessor *pp) {
 ps_tokens ps_expand_tokens(ps_preprocessor *pp, ps_tokens tokens, ps_location where) {
     ps_tokens expanded = {0};
     push_expansion(pp, tokens, NULL, where);
-    for (ps_token token; (token = ps_next_expanded_token(pp)).kind != PS_TOKEN_END;)
+    ps_token token;
+    while ((token = ps_next_expanded_token(pp)).kind != PS_TOKEN_END)
         add_token(pp, &expanded, &token);
+    use_up(pp, &token);
     pp->expansions.count--;
     return expanded;
 }
@@ -153,6 +170,8 @@ static argument *read_arguments(ps_preprocessor *pp, const ps_macro *macro, ps_l
             ps_fail(pp->context, use, "the arguments of macro '%s' are never closed; expected ')'",
                     use->name->text);
         depth += (token.kind == '(') - (token.kind == ')');
+        if (depth < 0 || token.kind == ',')
+            use_up(pp, &token);
         if (depth < 0)
             break;
         if (token.kind == ',' && !depth && !(macro->is_variadic && given == wanted))
@@ -201,6 +220,7 @@ static void stringify(ps_preprocessor *pp, ps_token *token, ps_tokens tokens) {
 
 static void paste(ps_preprocessor *pp, ps_token *left, const ps_token *right) {
     const char *first = left->name->text;
+    ps_add_doubt(left, right->doubt, false);
     if (!respell(pp, left, ps_format(pp->arena, "%s%s", first, right->name->text)))
         ps_fail(pp->context, left, "pasting '%s' and '%s' does not make one token", first,
                 right->name->text);
@@ -275,11 +295,12 @@ static ps_tokens substitute(ps_preprocessor *pp, const ps_macro *macro, ps_locat
 }
 
 // defined = "defined" ( name | "(" name ")" )
-static bool read_defined(ps_preprocessor *pp, ps_location where) {
+static bool read_defined(ps_preprocessor *pp, ps_token *where) {
     bool is_enclosed = accept_parenthesis(pp);
     ps_token name = next_written_token(pp);
     if (!ps_is_word(&name) || (is_enclosed && next_written_token(pp).kind != ')'))
         ps_fail(pp->context, where, "expected the name of a macro, as in defined(NAME)");
+    ps_add_doubt(where, ps_doubt_definition(pp, &name), false);
     return ps_is_defined(name.name);
 }
 
@@ -301,16 +322,30 @@ static void expand_special_name(ps_preprocessor *pp, ps_token *token) {
     respell(pp, token, text.data);
 }
 
+static void expand(ps_preprocessor *pp, ps_macro *macro, ps_token *use) {
+    const ps_doubt *outer = ps_take_vanished_doubt(pp);
+    ps_tokens tokens = substitute(pp, macro, use);
+    ps_add_doubt(use, pp->vanished_doubt, false);
+    pp->vanished_doubt = outer;
+    for (int i = 0; i < tokens.count && use->doubt && !use->doubts_gap; i++)
+        ps_add_doubt(&tokens.items[i], use->doubt, false);
+    push_expansion(pp, tokens, macro, use);
+}
+
+// A macro that expands to nothing leaves its doubt on the next token.
 ps_token ps_next_expanded_token(ps_preprocessor *pp) {
-    for (;;) {
+    for (ps_token *use = NULL;;) {
         ps_token token = next_written_token(pp);
+        ps_add_doubt(&token, token.name->doubt, false);
+        if (use)
+            ps_add_doubt(&token, use->doubt, use->doubts_gap);
         ps_macro *macro = token.name->macro;
         if (!macro && token.name->word)
             expand_special_name(pp, &token);
         if (!macro || token.is_unexpandable || (macro->takes_arguments && !accept_parenthesis(pp)))
             return token;
-        ps_token *use = PS_NEW(pp->arena, ps_token);
+        use = PS_NEW(pp->arena, ps_token);
         *use = token;
-        push_expansion(pp, substitute(pp, macro, use), macro, use);
+        expand(pp, macro, use);
     }
 }

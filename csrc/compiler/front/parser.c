@@ -116,10 +116,19 @@ void ps_enter_declaration(ps_front *front, ps_location where) {
                 "declarations are nested too deeply (the limit is %d levels)", PS_MAX_TYPE_NESTING);
 }
 
+static void refuse_doubts(void *parser) {
+    const ps_parser *p = parser;
+    const ps_doubt *doubt = ps_find_doubt(p->item->start, p->item->end);
+    if (doubt)
+        ps_fail_doubt(p->context, doubt);
+}
+
 const ps_diagnostic *ps_try_parsing(ps_parser *p, void (*work)(void *parser)) {
     int expression_nesting = p->front->expression_nesting;
     int declaration_nesting = p->front->declaration_nesting;
-    const ps_diagnostic *error = ps_try(p->context, work, p);
+    const ps_diagnostic *error = ps_try(p->context, refuse_doubts, p);
+    if (!error)
+        error = ps_try(p->context, work, p);
     while (p->scope_depth)
         ps_close_scope(p);
     p->front->expression_nesting = expression_nesting;

@@ -46,7 +46,7 @@ _Noreturn void ps_fail_expected(const ps_parser *p, const char *what);
 void ps_enter_expression(ps_parser *p);
 void ps_enter_declaration(ps_front *front, ps_location where);
 _Noreturn void ps_fail_expression_nesting(const ps_parser *p, ps_location where);
-// Like ps_try, and puts the nesting counts back.
+// Like ps_try, and puts the nesting counts back. An item that is in doubt is not parsed.
 const ps_diagnostic *ps_try_parsing(ps_parser *p, void (*work)(void *parser));
 
 // scope.c: names.

@@ -20,7 +20,10 @@ static ps_symbol *predeclare(ps_names *names, const char *prefix, const char *na
             spelling[length++] = *at;
     ps_symbol *symbol = PS_NEW(names->arena, ps_symbol);
     *symbol = (ps_symbol){.kind = kind, .is_resolved = true};
-    ps_intern(names, spelling, length, PS_TOKEN_IDENTIFIER)->predeclared = symbol;
+    ps_name *entry = ps_intern(names, spelling, length, PS_TOKEN_IDENTIFIER);
+    entry->predeclared = symbol;
+    entry->is_type = kind == PS_SYMBOL_TYPE;
+    entry->is_constant = kind == PS_SYMBOL_LITERAL;
     return symbol;
 }
 

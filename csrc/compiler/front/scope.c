@@ -96,6 +96,7 @@ static void parse_item(void *parser) {
 const ps_diagnostic *ps_try_declaration(ps_front *front, ps_item *item) {
     if (!item->was_tried) {
         item->was_tried = true;
+        item->is_in_doubt = ps_find_doubt(item->start, item->end) != NULL;
         item->error = ps_try_parsing(ps_new_parser(front, item, item->start), parse_item);
     }
     return item->error;
@@ -127,7 +128,8 @@ const ps_symbol *ps_resolve(ps_parser *p, ps_symbol *symbol, ps_location use) {
     const ps_diagnostic *error = ps_try_to_resolve(p->front, symbol, use);
     const ps_symbol *built_in = use->name->predeclared;
     // A host header may spell a built-in type in C++.
-    if (error && symbol->kind == PS_SYMBOL_TYPE && built_in && built_in->kind == PS_SYMBOL_TYPE)
+    if (error && symbol->kind == PS_SYMBOL_TYPE && built_in && built_in->kind == PS_SYMBOL_TYPE &&
+        !symbol->item->is_in_doubt)
         return built_in;
     if (error)
         ps_rethrow(p->context, error);
@@ -170,15 +172,19 @@ static const char *suggest_name(ps_parser *p, const ps_name *misspelt, ps_wanted
 
 void ps_fail_undeclared(ps_parser *p, const ps_token *name, ps_wanted wanted) {
     static const char *const nouns[] = {"undeclared name", "unknown type", "unknown function"};
+    if (name->name->left_out)
+        ps_fail_doubt(p->context, name->name->left_out);
     const char *message = ps_format(p->arena, "%s '%s'%s", nouns[wanted], name->name->text,
                                     suggest_name(p, name->name, wanted));
-    ps_location include = p->front->missing_include;
+    ps_location include = p->front->unread_include;
+    const ps_doubt *swallowed = p->front->swallowed_include;
+    if (swallowed)
+        ps_fail_with_note(p->context, name, message, &swallowed->where, swallowed->message);
     if (include)
-        ps_fail_with_note(p->context, name,
-                          ps_format(p->arena, "%s (the included file %s was not found)", message,
-                                    include->name->text),
-                          include,
-                          "put the file beside this one, or name its folder in include_dirs");
+        ps_fail_with_note(
+            p->context, name,
+            ps_format(p->arena, "%s (%s)", message, ps_describe_unread(p->arena, include)), include,
+            "put the file beside this one, or name its folder in include_dirs");
     ps_fail_with_note(p->context, name, message, p->front->unclosed_brace,
                       "this '{' is never closed, which may hide later declarations");
 }

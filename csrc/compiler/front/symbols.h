@@ -9,7 +9,7 @@
 // The tokens of one top-level declaration or function.
 typedef struct {
     const ps_token *start, *end;
-    bool was_tried;
+    bool was_tried, is_in_doubt;
     const struct ps_symbol *first_symbol; // Of a declaration, if it declares any name.
     const ps_diagnostic *error;
 } ps_item;
@@ -23,7 +23,7 @@ typedef struct {
 
 // A function, with what only the front end needs to know about it.
 struct ps_routine {
-    ps_function function;
+    ps_function function; // First, so that a call leads back to its routine.
     ps_item item;
     const ps_token *body_start;      // Set once its heading is parsed.
     const ps_token *stray_brace;     // A '}' after its end that closes nothing.
@@ -32,7 +32,8 @@ struct ps_routine {
     bool returns_value, is_called;
     PS_LIST(ps_variable *) variables;
     PS_LIST(ps_call) calls;
-    ps_location group_use; // A use of its group, here or in a helper.
+    ps_location group_use;      // A use of its group, here or in a helper.
+    struct ps_effects *effects; // On generators among its parameters.
 
     // The walk over the calls between functions.
     enum { PS_UNVISITED, PS_VISITING, PS_VISITED } state;
@@ -100,7 +101,8 @@ typedef struct {
     int own_routines, own_definitions, own_declarations; // The rest of each list is other cells'.
     bool is_cell;
     PS_LIST(ps_named_struct) shared_structs;
-    ps_location missing_include, unclosed_brace;
+    ps_location unread_include, unclosed_brace;
+    const ps_doubt *swallowed_include;
     int expression_nesting, declaration_nesting;
     int spellings_compared, elements_skipped;
 } ps_front;
@@ -128,5 +130,7 @@ void ps_parse_heading(ps_front *front, ps_routine *routine);
 void ps_parse_body(ps_front *front, ps_routine *routine);
 // Parses the routine and all that it calls, and checks what depends on several of them.
 void ps_check_calls(ps_front *front, ps_routine *root);
+// Fails if it repeats a generator's numbers. All that it calls must have been checked.
+void ps_check_generators(ps_context *context, ps_routine *routine);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "compiler/front/diagnostic.h"
 #include "compiler/front/limits.h"
@@ -58,6 +59,8 @@ typedef enum {
 
 typedef enum { PS_SPACE_ORDINARY, PS_SPACE_TAG, PS_SPACE_COUNT } ps_name_space;
 
+typedef struct ps_doubt ps_doubt;
+
 // A spelling, with all that it currently means: finding a meaning needs no further search.
 typedef struct ps_name {
     const char *text;
@@ -70,6 +73,13 @@ typedef struct ps_name {
     struct ps_macro *macro;
     ps_location lender; // The quoted name of a notebook cell that defines it.
     struct ps_symbol *local[PS_SPACE_COUNT], *global[PS_SPACE_COUNT], *predeclared;
+    bool is_type, is_constant; // What `predeclared` is, if not a function.
+
+    const ps_doubt *doubt;    // Of its meaning as a macro.
+    bool is_surely_defined;   // Whatever that meaning is.
+    int undefined_after;      // How many includes had been lost at its last #undef.
+    const ps_doubt *left_out; // Text that mentions it was left out, perhaps wrongly.
+    bool may_be_hidden;       // That text declares it, in place of the built-in.
 } ps_name;
 
 typedef struct {
@@ -96,16 +106,29 @@ typedef struct ps_token {
     ps_name *name;
     const ps_file *file;
     ps_location expanded_from; // The use of the macro in whose body this stands.
+    const ps_doubt *doubt;
     int offset, line, column;
     unsigned char kind;
     bool follows_space;
     bool is_unexpandable; // It named a macro during that macro's own expansion.
+    bool doubts_gap;      // The doubt is only of what was left out just before it.
 } ps_token;
+
+// Why some text may not be what its author meant; see doubts.c.
+struct ps_doubt {
+    ps_token where;
+    const char *message;
+    ps_location include; // Or NULL.
+};
 
 typedef PS_LIST(ps_token) ps_tokens;
 
 static inline bool ps_is_word(const ps_token *token) {
     return token->kind >= PS_TOKEN_IDENTIFIER;
+}
+
+static inline bool ps_is_spelt(const ps_token *token, const char *spelling) {
+    return strcmp(token->name->text, spelling) == 0;
 }
 
 // The place in a file that a token came from: itself, or the use of a macro.

@@ -207,9 +207,36 @@ static void check_passed_over(ps_front *front) {
         if (start->kind != ';' && start->kind != PS_TOKEN_EXTERN && !is_included(start))
             check_declaration(front, front->declarations.items[i]);
     }
-    if (front->missing_include && !is_included(front->missing_include))
-        ps_warn(front->context, front->missing_include,
-                "the included file was not found; name its folder with -I");
+}
+
+static bool has_faulty_kernel(const ps_unit *unit) {
+    for (int i = 0; i < unit->kernels.count; i++)
+        if (unit->kernels.items[i].error)
+            return true;
+    return false;
+}
+
+static void report_lost_text(ps_front *front, const ps_preprocessed *text) {
+    front->unread_include = text->unread.count ? text->unread.items[0] : NULL;
+    front->swallowed_include = text->swallowed_include;
+    for (int i = 0; i < text->unread.count; i++) {
+        ps_location name = text->unread.items[i];
+        if (name->kind != PS_TOKEN_STRING)
+            ps_warn(front->context, name, "%s", ps_describe_unread(front->arena, name));
+        else
+            ps_warn(front->context, name, "the included file was not found; name its folder %s",
+                    front->is_cell ? "with -I" : "in include_dirs");
+    }
+    for (int i = 0; i < text->swallowed_kernels.count && i < PS_MAX_KERNELS; i++) {
+        const ps_name *name = text->swallowed_kernels.items[i];
+        const ps_symbol *defined = name->global[PS_SPACE_ORDINARY];
+        if (defined && defined->kind == PS_SYMBOL_FUNCTION)
+            continue;
+        const ps_diagnostic *error =
+            ps_diagnose(front->arena, &name->left_out->where, "error", name->left_out->message);
+        PS_APPEND(front->arena, front->unit->kernels,
+                  (ps_unit_kernel){.name = name->text, .is_entry_point = true, .error = error});
+    }
 }
 
 const ps_unit *ps_parse_unit(ps_context *context, const ps_source *source) {
@@ -218,7 +245,6 @@ const ps_unit *ps_parse_unit(ps_context *context, const ps_source *source) {
     ps_names_init(&front.names, arena);
     ps_predeclare(&front.names);
     ps_preprocessed preprocessed = ps_preprocess(context, &front.names, source);
-    front.missing_include = preprocessed.missing_include;
     ps_scan_top_level(&front, preprocessed.tokens);
     front.own_routines = front.routines.count;
     front.own_definitions = front.definitions.count;
@@ -228,10 +254,12 @@ const ps_unit *ps_parse_unit(ps_context *context, const ps_source *source) {
         ps_list_exports(&front);
         ps_join_cells(&front, source);
     }
+    report_lost_text(&front, &preprocessed);
     resolve_definitions(&front);
     list_kernels(&front);
     report_unmarked_kernels(&front);
-    if (front.is_cell && !has_main(&front)) {
+    // A kernel's error is left with it, so that the others can be used.
+    if (front.is_cell && !has_main(&front) && !has_faulty_kernel(front.unit)) {
         check_unused(&front);
         check_passed_over(&front);
     }
