@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 import pystream as ps
-from pystream.lib._common import BOOL, INT32, INT64, Array, Call, Data, DType, kernels
+from pystream.lib._common import BOOL, FLOAT32, INT32, INT64, Array, Call, Data, DType, kernels
 from pystream.lib._layout import reshaped
+
+# For a stack, which matrices of the operands make each product. None for two matrices.
+_Choices: TypeAlias = NDArray[Any] | None
 
 # With fewer results than this, one instance for each would leave most of a device idle.
 _FEW_RESULTS_PER_UNIT = 64
 _MOST_AXES = 8
+# A kernel adds its terms in turn, so a longer inner axis than this is cut into blocks.
+_LONGEST_SUM = 1024
+_BLOCK = 256
+_MOST_PARTIAL_SUMS = 1 << 22  # In one launch.
 _SHARERS = 32  # Of a long sparse row on a GPU. A fold gives fewer than a warp to one work-item.
 
 
@@ -150,19 +157,68 @@ def _product_shape(call: Call, a: tuple[int, ...], b: tuple[int, ...]) -> tuple[
 def _multiply(call: Call, a: ps.Stream, b: ps.Stream, product: ps.Stream) -> None:
     stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     (height, inner), width = a.shape[-2:], b.shape[-1]
-    module = kernels("matmul", a.dtype)
     few = _FEW_RESULTS_PER_UNIT * call.device.compute_units
     is_thin = min(height, width) == 1 or product.size < min(few, inner)
     if is_thin and a.dtype != BOOL and len(stack) + 3 <= _MOST_AXES:
         sums = product.reshape(*stack, height, width)
-        module.inner_product(a[..., None], b[..., None, :, :], sums, axis=-2)
+        kernels("matmul", a.dtype).inner_product(a[..., None], b[..., None, :, :], sums, axis=-2)
         return
     # Each element is read many times, so a transposed view is worth copying into C order.
-    a, b = (reshaped(x, -1).reshape(x.shape) for x in (a, b))
+    firsts, seconds, choices = reshaped(a, -1), reshaped(b, -1), None
     if b.size == inner * width:
-        module.matmul(a.reshape(-1, inner), b.reshape(inner, width), product.reshape(-1, width))
+        a, b = firsts.reshape(-1, inner), seconds.reshape(inner, width)
+        product = product.reshape(-1, width)
     else:
         numbers = [np.arange(math.prod(x.shape[:-2])).reshape(x.shape[:-2]) for x in (a, b)]
         choices = np.stack(np.broadcast_arrays(*numbers), axis=-1).reshape(-1, 2)
-        stacks = a.reshape(-1, height, inner), b.reshape(-1, inner, width)
-        module.matmul_stack(choices, *stacks, product.reshape(-1, height, width))
+        a, b = firsts.reshape(-1, height, inner), seconds.reshape(-1, inner, width)
+        product = product.reshape(-1, height, width)
+    if inner <= _LONGEST_SUM or a.dtype.kind not in "fc":
+        _multiply_at_once(choices, a, b, product)
+    elif a.dtype == np.float16:  # It is rounded only once.
+        sums = ps.empty(product.shape, FLOAT32)
+        _multiply_pairwise(choices, a, b, sums)
+        product.set(sums)
+    else:
+        _multiply_pairwise(choices, a, b, product)
+
+
+def _multiply_at_once(choices: _Choices, a: ps.Stream, b: ps.Stream, product: ps.Stream) -> None:
+    module = kernels("matmul", a.dtype, LIB_RESULT=product.dtype)
+    if choices is None:
+        module.matmul(a, b, product)
+    else:
+        module.matmul_stack(choices, a, b, product)
+
+
+def _multiply_pairwise(choices: _Choices, a: ps.Stream, b: ps.Stream, product: ps.Stream) -> None:
+    """Halves the inner axis until a part is short, or its blocks' products fit side by side."""
+    inner = a.shape[-1]
+    blocks, rest = divmod(inner, _BLOCK)
+    do_fit = blocks * product.size <= _MOST_PARTIAL_SUMS
+    if inner <= _LONGEST_SUM:
+        _multiply_at_once(choices, a, b, product)
+    elif do_fit and not rest:
+        _multiply_blocks(choices, a, b, product)
+    else:
+        cut = inner - rest if do_fit else -(-inner // (2 * _LONGEST_SUM)) * _LONGEST_SUM
+        _multiply_pairwise(choices, a[..., :cut], b[..., :cut, :], product)
+        with ps.empty_like(product) as others:
+            _multiply_pairwise(choices, a[..., cut:], b[..., cut:, :], others)
+            product += others
+
+
+def _multiply_blocks(choices: _Choices, a: ps.Stream, b: ps.Stream, product: ps.Stream) -> None:
+    """Multiplies the blocks as one stack, and sums their products with a fold."""
+    (height, width), blocks = product.shape[-2:], a.shape[-1] // _BLOCK
+    first_blocks = np.zeros((1, 2), INT32) if choices is None else choices * blocks
+    with ps.scope():
+        partial = ps.empty((*product.shape[:-2], blocks, height, width), product.dtype)
+        a = a.reshape(-1, height, blocks, _BLOCK).transpose(0, 2, 1, 3)
+        _multiply_at_once(
+            (first_blocks[:, None] + np.arange(blocks)[:, None]).reshape(-1, 2),
+            reshaped(a, -1, height, _BLOCK),
+            reshaped(b, -1, _BLOCK, width),
+            partial.reshape(-1, height, width),
+        )
+        kernels("statistics", product.dtype).sum_of(partial, product, axis=-3)
