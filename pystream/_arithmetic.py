@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -10,13 +11,13 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from pystream._arithmetic_source import Dtype, Input, build_kernel, is_storable
-from pystream._core import ArgumentError, Kernel, ShapeError, Stream, empty, zeros
+from pystream._core import ArgumentError, Kernel, ShapeError, Stream, devices, empty, zeros
 from pystream._interop import import_dlpack
 
 # A Python number has no dtype of its own, so its type stands for one.
 Kind = Dtype | type
 
-_BOOL, _HALF = np.dtype(bool), np.dtype("float16")
+_BOOL, _HALF, _DOUBLE = np.dtype(bool), np.dtype("float16"), np.dtype("float64")
 _ARRAY_UFUNC = np.ndarray.__array_ufunc__
 _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 
@@ -47,6 +48,7 @@ class _Plan(NamedTuple):
     stored: Dtype  # The dtype of the kernel's output.
     is_complex: bool
     converts_only_reals: bool  # No preparation does more than a kernel call would.
+    compares_doubles: bool
 
 
 _plans: dict[tuple[Any, ...], _Plan] = {}
@@ -85,6 +87,8 @@ def apply(
 ) -> Stream:
     """Run an operation on results of `as_operand`. The options go to its `resolve_dtypes`."""
     plan = _find_plan(operation, operands, out, where, options)
+    if plan.compares_doubles and _need_keys(operands):
+        return _compare_keys(operation, operands, out, where)
     arguments = [*operands] if where is None else [*operands, where]
     try:
         for position, prepare in plan.preparations:
@@ -114,6 +118,8 @@ def direct_kernel(
     It refuses a number that needs care, such as one out of range, and `apply` must then take over.
     """
     plan = _find_plan(operation, operands, out, None, ())
+    if plan.compares_doubles and not all(device.supports_double for device in devices()):
+        return None
     are_plain = all(type(operand) in (Stream, int, float) for operand in operands)
     fits_output = not plan.is_complex and (out is None or out.dtype == plan.stored)
     return plan.kernel if are_plain and fits_output and plan.converts_only_reals else None
@@ -144,6 +150,8 @@ def _make_plan(
     *used, result = _resolve(operation, kinds, out, options)
     if name.startswith("logical_"):
         used = [_BOOL] * len(used)
+    elif name == "signbit" and np.dtype(kinds[0]).kind in "iu":
+        used = [np.dtype("float32")]  # It keeps the sign, and every device has it.
     inputs, preparations = [], []
     for position, (operand, dtype) in enumerate(zip(operands, used, strict=True)):
         if not _has_elements(operand):
@@ -161,7 +169,12 @@ def _make_plan(
     kernel = build_kernel(name, tuple(inputs), result, stored, where is not None)
     reals = sum(each.is_constant and each.used.kind != "c" for each in inputs)
     return _Plan(
-        kernel, tuple(preparations), stored, stored.kind == "c", len(preparations) == reals
+        kernel,
+        tuple(preparations),
+        stored,
+        is_complex=stored.kind == "c",
+        converts_only_reals=len(preparations) == reals,
+        compares_doubles=name in _COMPARISONS and used[0] == _DOUBLE,
     )
 
 
@@ -228,6 +241,21 @@ def _compare_out_of_range(operation: Any, operands: Sequence[Any], *rest: Any) -
     (data,) = (operand for operand in operands if type(operand) is not int)
     signs = [0 if operand is data else 1 if operand > 0 else -1 for operand in operands]
     return apply(np.equal if operation(*signs) else np.not_equal, (data, data), *rest)
+
+
+def _need_keys(operands: Sequence[Any]) -> bool:
+    """Whether the streams would be widened to double on a device that has none."""
+    return any(
+        type(each) is Stream and not each.device.supports_double and each.dtype != _DOUBLE
+        for each in operands
+    ) and not any(map(np.ma.isMaskedArray, operands))  # Which the kernel refuses.
+
+
+def _compare_keys(operation: Operation, operands: Sequence[Any], *rest: Any) -> Stream:
+    """A NaN gets the key that makes the comparison false, or for `not_equal` true."""
+    keys = importlib.import_module("pystream.lib._double_keys")
+    left = -keys.BEYOND_ALL if "greater" in operation.__name__ else keys.BEYOND_ALL
+    return apply(operation, [*map(keys.double_keys, operands, (left, -left))], *rest)
 
 
 def _common_shape(operands: Sequence[Any]) -> tuple[int, ...]:

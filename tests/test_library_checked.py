@@ -70,4 +70,5 @@ class TestLibrary:
     def test_products(self):
         a, b = sample((33, 5), "f4"), sample((5, 21), "f4")
         check("matmul", a, b)
+        check("matmul", sample((40, 1300), "f4"), sample((1300, 40), "f4"))
         assert_same(ps.lib.spmv(sparse.csr_matrix(a), b), a @ b)

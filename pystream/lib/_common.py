@@ -192,8 +192,9 @@ class Call:
     def number(self, what: str, value: Any, dtype: DType) -> Any:
         """A number, cast as NumPy would cast it, in the form that a kernel's constant takes."""
         try:
-            number = np.asarray(value, dtype).reshape(())[()]
-        except (TypeError, ValueError, OverflowError) as error:
+            with np.errstate(invalid="raise"):  # As when NaN is cast to an integer.
+                number = np.asarray(value, dtype).reshape(())[()]
+        except (TypeError, ValueError, ArithmeticError) as error:
             raise ChoiceError(
                 f"{self.name}: expected '{what}' to be a number that {dtype} holds, got {value!r}"
             ) from error

@@ -2,13 +2,33 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import pystream as ps
-from pystream.lib._common import FLOAT32, INT64, Array, Call, ChoiceError, Data, DType, kernels
+from pystream.lib._common import (
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    Array,
+    Call,
+    ChoiceError,
+    Data,
+    DType,
+    kernels,
+)
+from pystream.lib._double_keys import BEYOND_ALL, double_keys
+from pystream.lib._layout import reshaped
+
+# Unless floats are added in a wider type, a total takes only a batch of them, since its error grows
+# with their number. A GPU adds doubles in many private bins, so there a batch may be longer.
+_BATCH = 1 << 16
+_BATCH_OF_DOUBLES = 1 << 18
+_BATCH_OF_DOUBLES_ON_GPU = 1 << 24
 
 
 def histogram(
@@ -66,9 +86,13 @@ def _edges(call: Call, x: Array, bins: Any, limits: tuple[float, float] | None) 
         least, greatest, has_nan = kernels("histogram", x.dtype).histogram_range(x)
         sample = np.array([least, np.nan if has_nan else greatest], x.dtype)
     try:
-        return np.histogram_bin_edges(sample, bins, limits)
-    except (TypeError, ValueError) as error:
+        edges = np.histogram_bin_edges(sample, bins, limits)
+    except (TypeError, ValueError, IndexError) as error:
         raise ChoiceError(f"{call.name}: {error}") from None
+    # NumPy's test of their order lets NaN through.
+    if call.dtype("bins", edges.dtype).kind == "c" or np.isnan(edges).any():
+        raise ChoiceError(f"{call.name}: expected real edges that are not NaN, got {edges}")
+    return edges
 
 
 def _count(
@@ -78,22 +102,65 @@ def _count(
     added = _type_to_add_in(call, x.size, weights)
     counts = ps.zeros(max(len(edges) - 1, 0), added)
     if counts.size and x.size:
-        compared = call.dtype("bins", np.result_type(x.dtype, edges.dtype))
-        compared = FLOAT32 if compared == np.float16 else compared
-        weight = added if weights is None else weights.dtype
-        module = kernels(
-            "histogram", x.dtype, LIB_EDGE=compared, LIB_WEIGHT=weight, LIB_RESULT=added
-        )
-        edges = edges.astype(compared)
-        # A 0-d input would leave the domain to the counts.
-        arguments = (edges, x if x.ndim else x[None], 1 if weights is None else weights, counts)
-        with np.errstate(all="ignore"):
-            scale = compared.type(counts.size / (edges[-1] - edges[0])) if are_equal else 0
-        if 0 < scale < np.inf:
-            module.count_equal_bins(scale, *arguments)
+        compared = np.result_type(x.dtype, edges.dtype)
+        if compared == FLOAT64 and x.dtype != FLOAT64 and not call.device.supports_double:
+            x, edges, are_equal = double_keys(x, BEYOND_ALL), double_keys(edges, BEYOND_ALL), False
         else:
-            module.count_any_bins(*arguments)
+            edges = edges.astype(FLOAT32 if compared == np.float16 else compared)
+        # A 0-d input would leave the domain to the counts.
+        _add_up(call, x if x.ndim else x[None], edges, are_equal, weights, counts)
     return counts if added == wanted else counts.astype(wanted)
+
+
+def _add_up(
+    call: Call,
+    x: ps.Stream,
+    edges: NDArray[Any],
+    are_equal: bool,
+    weights: ps.Stream | None,
+    counts: ps.Stream,
+) -> None:
+    added = counts.dtype
+    weight = added if weights is None else weights.dtype
+    module = kernels(
+        "histogram", x.dtype, LIB_EDGE=edges.dtype, LIB_WEIGHT=weight, LIB_RESULT=added
+    )
+    with np.errstate(all="ignore"):
+        scale = edges.dtype.type(counts.size / (edges[-1] - edges[0])) if are_equal else 0
+    count: Any = module.count_any_bins
+    if 0 < scale < np.inf:
+        count = functools.partial(module.count_equal_bins, scale)
+    if weights is None:
+        count(edges, x, 1, counts)
+    elif added.kind in "fc" and np.finfo(added).bits == 32:
+        _add_in_batches(module.count_with_errors, 2, _BATCH, edges, x, weights, counts)
+    elif added.kind in "fc" and added == weight and x.size > (batch := _batch_of_doubles(call)):
+        _add_in_batches(count, 1, batch, edges, x, weights, counts)
+    else:
+        count(edges, x, weights, counts)
+
+
+def _batch_of_doubles(call: Call) -> int:
+    return _BATCH_OF_DOUBLES_ON_GPU if call.on_gpu else _BATCH_OF_DOUBLES
+
+
+def _add_in_batches(
+    count: Callable[..., Any],
+    outputs: int,
+    batch: int,
+    edges: NDArray[Any],
+    x: ps.Stream,
+    weights: ps.Stream,
+    counts: ps.Stream,
+) -> None:
+    """Gives each batch totals of its own, and sums those with a fold."""
+    batch = max(batch, counts.size)  # So that the totals take no more room than the weights.
+    x, weights, on_device = reshaped(x, -1), reshaped(weights, -1), ps.stream(edges)
+    totals = ps.zeros((-(-x.size // batch), outputs, counts.size), counts.dtype)
+    for number, first in enumerate(range(0, x.size, batch)):
+        part = slice(first, first + batch)
+        count(on_device, x[part], weights[part], *totals[number])
+    kernels("statistics", counts.dtype).sum_of(totals, counts, axis=(0, 1))
 
 
 def _type_to_add_in(call: Call, size: int, weights: ps.Stream | None) -> DType:

@@ -42,6 +42,8 @@ _SAMPLING_MODES = {
     "grid-mirror": (_REFLECT, _OUTSIDE_CONTINUE),
     "grid-wrap": (_WRAP, _OUTSIDE_CONTINUE),
 }
+_FLOAT_COUNTS_TO = 2**24
+_FINE_STEP = 2**-12  # Of the distance between two elements.
 
 
 def convolve2d(
@@ -99,7 +101,7 @@ def map_coordinates(
             )
         call.choice("mode", mode, _SAMPLING_MODES)
         grid = call.stream("input", input)
-        points = call.stream("coordinates", coordinates)
+        points = _points(call, "coordinates", coordinates)
         if points.shape[:1] != (grid.ndim,) or grid.ndim == 0:
             raise ps.ShapeError(
                 f"{call.name}: expected 'coordinates' to have a row for each of the "
@@ -128,7 +130,7 @@ def trilinear(volume: Data, points: Data) -> Any:
 def _sample(name: str, rank: int, data: Data, at: Data) -> Any:
     with Call(name, data, at) as call:
         grid = call.stream("image" if rank == 2 else "volume", data)
-        points = call.stream("points", at)
+        points = _points(call, "points", at)
         if grid.ndim != rank or points.shape[-1:] != (rank,):
             raise ps.ShapeError(
                 f"{call.name}: expected data with {rank} axes and points of shape (..., {rank}), "
@@ -136,6 +138,17 @@ def _sample(name: str, rank: int, data: Data, at: Data) -> Any:
             )
         wanted = grid.dtype if grid.dtype.kind in "fc" else np.promote_types(grid.dtype, FLOAT32)
         return call.result(_interpolate(call, grid, points[..., ::-1], wanted, "nearest", 0))
+
+
+def _points(call: Call, what: str, data: Data) -> ps.Stream:
+    """Without double, integers and Python's numbers are taken as float32, if it can place them."""
+    points = call.array(what, data)
+    is_loose = points.dtype.kind in "iu" or (points.dtype == FLOAT64 and not hasattr(data, "dtype"))
+    if is_loose and points.size and not call.device.supports_double:
+        limit = _FLOAT_COUNTS_TO if points.dtype.kind in "iu" else _FLOAT_COUNTS_TO * _FINE_STEP
+        if -limit <= points.min() and points.max() <= limit:
+            return call.stream(what, points, FLOAT32)
+    return call.stream(what, points)
 
 
 def _interpolate(
@@ -169,5 +182,7 @@ def _interpolate(
         LIB_ROUND=rounding,
     )
     fill = call.number("cval", cval, sample)
+    if rounding and mode.endswith("constant") and not np.isfinite(fill):
+        raise ChoiceError(f"{call.name}: expected a finite 'cval' for {wanted} output, got {cval}")
     module.interpolate(*_SAMPLING_MODES[mode], fill, grid.shape, reshaped(grid, -1), points, values)
     return values

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any, SupportsIndex
 
+import numpy as np
+
 import pystream as ps
 from pystream._core import _expect_release
 from pystream.lib._common import BOOL, INT32, INT64, Array, Axes, Call, Data, index_type, kernels
@@ -102,6 +104,11 @@ def _indices(call: Call, indices: Data, length: int, mode: str) -> ps.Stream:
     places = call.array("indices", indices)
     if places.dtype.kind not in "biu" and places.size:
         raise ps.ArgumentError(f"{call.name}: expected integer indices, got {places.dtype}")
+    if places.dtype == "u8" and places.size:  # As int64, the largest would count from the end.
+        if mode == "raise" or length == 0:
+            _check_index(call, int(places.max()), length)
+        else:
+            places = (np.remainder if mode == "wrap" else np.minimum)(places, np.uint64(length))
     if places.dtype not in (INT32, INT64):
         places = places.astype(INT64)
     if mode == "raise" or length == 0:
@@ -116,11 +123,15 @@ def _check_range(call: Call, places: Array, length: int) -> None:
         ends = kernels("indexing", LIB_INDEX=places.dtype).index_range(places)
     else:
         ends = places.min(), places.max()
-    for index in map(int, ends):
-        if not -length <= index < length:
-            raise ps.BoundsError(
-                f"{call.name}: index {index} is out of bounds for a length of {length}"
-            )
+    for index in ends:
+        _check_index(call, int(index), length)
+
+
+def _check_index(call: Call, index: int, length: int) -> None:
+    if not -length <= index < length:
+        raise ps.BoundsError(
+            f"{call.name}: index {index} is out of bounds for a length of {length}"
+        )
 
 
 def _take(x: ps.Stream, places: ps.Stream, axis: int, mode: str) -> ps.Stream:

@@ -162,21 +162,32 @@ def mean(
     with Call("mean", a, out, where) as call:
         x = call.array("a", a)
         axes = _reduced_axes(call, axis, x.ndim)
-        natural = x.dtype if x.dtype.kind in "fc" else FLOAT64
-        wanted = natural if dtype is None else call.dtype("dtype", dtype)
+        wanted = _total_type(call, x.dtype if x.dtype.kind in "fc" else FLOAT64, dtype, out)
         added = FLOAT32 if wanted == np.float16 else wanted
-        kernel, x = _totalling("sum_of", _masked(call, x, where, 0), added)
-        total = _fold(kernel, x, axes, keepdims, added)
+        x, has_double = _masked(call, x, where, 0), call.device.supports_double
+        if added == FLOAT64 and x.dtype.kind in "biu" and not has_double:
+            total: Array = _exact_sum(x, axes, keepdims)
+        else:
+            total = _fold(*_totalling("sum_of", x, added), axes, keepdims, added)
         count = _count(call, x.shape, where, axes, keepdims)
-        if axis is None and not keepdims:  # The sum is about to be read, so the host divides.
+        is_scalar = axis is None and not keepdims
+        # The host divides a sum that is about to be read, or that the device cannot.
+        if is_scalar or not (has_double or added in (FLOAT32, np.complex64)):
             with np.errstate(invalid="ignore"):
                 quotient = np.asarray(total) / np.asarray(count)
-            return call.result(np.asarray(quotient, wanted), out, scalar=True, any_cast=True)
+            return call.result(np.asarray(quotient, wanted), out, scalar=is_scalar, any_cast=True)
         if added.kind not in "fc":
             total = total.astype(FLOAT64)
         share_out = kernels("statistics", total.dtype, LIB_RESULT=wanted).share_out
         means = share_out(total, count, _target(total, total.shape, wanted))
         return call.result(means, out, any_cast=True)
+
+
+def _exact_sum(x: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
+    """The sum of integers as a float64 array, for which the device needs no double."""
+    halves = kernels("statistics", x.dtype).sum_in_halves(x, axis=axes, keepdims=bool(keepdims))
+    high, low = map(np.asarray, halves)
+    return np.asarray((high + (low >> 32)) * 2.0**32 + (low & 0xFFFFFFFF))
 
 
 def _count(

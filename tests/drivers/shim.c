@@ -1,7 +1,8 @@
 // An OpenCL driver for tests, which passes every call on to the real one that SHIM_DRIVER names.
 //
 // It counts live objects and can make calls fail. With SHIM_IS_GPU set, it passes for NVIDIA's
-// driver, so that the runtime's paths for a GPU run without one.
+// driver, so that the runtime's paths for a GPU run without one. With SHIM_LACKS_DOUBLE set, it
+// does not offer double.
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <pthread.h>
@@ -122,6 +123,15 @@ static void pass_for_gpu(const function *call, const word *arguments) {
         *(uint64_t *)arguments[3] = PS_CL_DEVICE_TYPE_GPU;
 }
 
+static void hide_double(const function *call, const word *arguments) {
+    if (!is(call, "GetDeviceInfo") || (uint32_t)arguments[1] != PS_CL_DEVICE_EXTENSIONS ||
+        !arguments[3])
+        return;
+    char *name = strstr((char *)arguments[3], "cl_khr_fp64");
+    if (name)
+        memset(name, ' ', strlen("cl_khr_fp64"));
+}
+
 static word forward(function call, word *arguments) {
     int32_t *code = call.returns_pointer ? (int32_t *)arguments[call.parameter_count - 1] : NULL;
     int32_t outcome = choose_outcome(&call);
@@ -145,6 +155,8 @@ static word forward(function call, word *arguments) {
     count_objects(&call, arguments);
     if (getenv("SHIM_IS_GPU"))
         pass_for_gpu(&call, arguments);
+    if (getenv("SHIM_LACKS_DOUBLE"))
+        hide_double(&call, arguments);
     return outcome == PS_CL_SUCCESS ? result : (word)outcome;
 }
 
