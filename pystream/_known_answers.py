@@ -22,9 +22,9 @@ kernel void product(float a[][], float b[][], out float r<>) {
     r = 0;
     for (int k = 0; k < extent(a, 1); k++) r += a[position(0)][k] * b[k][position(1)];
 }
-kernel void spin(int steps<>, out int r<>) {
-    r = 0;
-    for (uint x = 1; x != 0 && r < steps; x = x * x + 2) r++;
+kernel void spin(int steps<>, out uint r<>) {
+    r = 1;
+    for (int i = 0; i < steps; i++) r *= 3;
 }
 kernel void count(int x<>, out int counts[], out float sums[]) {
     counts[x % 7] += 1;
@@ -63,8 +63,8 @@ def _trials() -> Iterator[tuple[str, Any, Any]]:
     yield "a sum", m.total(line), line.sum()
     yield "a fold in order", m.last(grid + 1, axis=0), grid[-1] + 1
     yield "a scan", m.total.scan(line), line.cumsum()
-    steps = np.array([300_001, 5, 70_000], "int32")  # Some drivers cut a loop off at 65,535.
-    yield "a long loop", m.spin(steps), steps
+    steps = [2_000_003, 5, 70_000]  # A driver made for graphics may cut a loop short.
+    yield "a long loop", m.spin(steps), np.array([pow(3, n, 2**32) for n in steps])
     counts, sums = m.count(keys, np.zeros(7, "int32"), np.zeros(50_021, "float32"))
     yield "atomic additions of integers", counts, np.bincount(keys % 7)
     yield "atomic additions of floats", sums, np.bincount(keys)
@@ -81,7 +81,7 @@ def _first_wrong_answer() -> str:
         if np.shape(result) != np.shape(right):
             return f"it gave {np.size(result)} values for {np.size(right)} in {name}"
         for at in np.flatnonzero(result != right)[:1]:
-            return f"it gave {np.ravel(result)[at]:.9g} for {np.ravel(right)[at]:.9g} in {name}"
+            return f"it gave {np.ravel(result)[at]:.12g} for {np.ravel(right)[at]:.12g} in {name}"
     return ""
 
 
