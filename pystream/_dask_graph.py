@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import bisect
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
+from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 
 from pystream._dask_stencils import Bounds, only_piece
@@ -48,6 +50,7 @@ class Graph:
         self._label, self._token = label, token
         self._tasks: dict[Any, Task] = {}
         self._sources: dict[str, Any] = {}
+        self._key_names: dict[str, str] = {}
         self._edges: dict[str, list[list[int]]] = {}
         self._known: dict[Any, Key] = {}
 
@@ -69,7 +72,9 @@ class Graph:
         if array.name in self._known:
             return self._known[array.name]
         task = self.region(array, ())
-        return task if array.npartitions == 1 else self._add_once("whole", array.name, task)
+        return (
+            task if math.prod(array.numblocks) == 1 else self._add_once("whole", array.name, task)
+        )
 
     def region(self, array: da.Array, bounds: Sequence[Bounds]) -> Task:
         """The part within bounds on the leading axes. Only that much leaves a chunk's worker."""
@@ -81,6 +86,7 @@ class Graph:
         """The same as keys of its pieces, in lists nested as np.block takes them."""
         if array.name not in self._sources:
             self._sources[array.name] = array
+            self._key_names[array.name] = _key_name(array)
             self._edges[array.name] = [[0, *itertools.accumulate(axis)] for axis in array.chunks]
         bounds = [*bounds, *((0, extent) for extent in array.shape[len(bounds) :])]
         parts = [*map(_overlaps, self._edges[array.name], bounds)]
@@ -90,7 +96,7 @@ class Graph:
         return grid
 
     def _piece(self, array: da.Array, parts: tuple[tuple[int, int, int], ...]) -> Key:
-        key = (array.name, *(index for index, _, _ in parts))
+        key = (self._key_names[array.name], *(index for index, _, _ in parts))
         sizes = zip(parts, array.chunks, strict=True)
         if all(high - low == chunks[index] for (index, low, high), chunks in sizes):
             return key
@@ -116,7 +122,7 @@ class Graph:
                 {**base.layers, name: layer}, {**base.dependencies, name: {shared}}
             )
             meta = np.empty((0,) * len(chunks), dtype)
-            arrays.append(da.Array(graph, name, chunks, meta=meta))  # type: ignore[no-untyped-call]
+            arrays.append(_array_of(graph, name, chunks, meta))
         return arrays
 
 
@@ -124,6 +130,24 @@ class Result(NamedTuple):
     tasks: list[Task]  # One for each chunk, in C order.
     chunks: tuple[tuple[float, ...], ...]
     dtype: np.dtype[Any]
+
+
+def _key_name(array: Any) -> str:
+    """With query planning, chunks are named after the form to which the array is lowered."""
+    name: str = next(flatten(array.__dask_keys__()))[0]  # type: ignore[no-untyped-call]
+    return name
+
+
+def _array_of(graph: HighLevelGraph, name: str, chunks: Any, meta: Any) -> da.Array:
+    """The array whose chunks are the layer of that name."""
+    array: da.Array
+    if hasattr(da.Array, "expr"):
+        from pystream._dask_expression import array_of  # Older Dask lacks what it imports.
+
+        array = array_of(graph, name, chunks, meta)
+    else:
+        array = da.Array(graph, name, chunks, meta=meta)  # type: ignore[no-untyped-call]
+    return array
 
 
 def _overlaps(edges: list[int], bounds: Bounds) -> list[tuple[int, int, int]]:

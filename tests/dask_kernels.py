@@ -18,6 +18,7 @@ Attribute[GroupSize(4, 1, 1)]
 kernel void lane(int x<>, out int r<>) { r = x + instanceInGroup().x; }
 kernel void look_up(int i<>, int table[], out int r<>) { r = table[i]; }
 kernel void large(int x<>, vout[1] int v<>) { if (x > 5) { v = x; push(v); } }
+kernel void where(int x<>, vout[1] int2 v<>) { if (x > 5) { v = instance().yx; push(v); } }
 kernel void flip(int x<>, out int t[][]) { t[instance().x][instance().y] = x; }
 kernel void histogram(int x<>, out int counts[], out int latest[]) {
     counts[x] += 1;

@@ -1,6 +1,9 @@
 """pystream.dask.apply, against NumPy, in this process."""
 
+import os
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -63,7 +66,7 @@ class TestMaps:
             apply(m.laplace, lazy(), domain=(10**5, 10**5)),
             apply(m.mix, 2, lazy().max(), 1, domain=(10**5, 10**5))[0],
         ):
-            assert np.prod(result.chunksize) < 10**8
+            assert np.prod([*map(max, result.chunks)]) < 10**8
 
     def test_empty(self):
         computes(apply(m.mix, 2, lazy(GRID[:0], 8), 1)[0], GRID[:0])
@@ -74,6 +77,15 @@ class TestMaps:
 
     def test_pushes_are_in_order(self):
         same(apply(m.large, lazy()).compute(), GRID[GRID > 5])
+        places, total = dask.compute(apply(m.where, lazy()), apply(m.large, lazy()).sum())
+        same(places, np.argwhere(GRID > 5), "int32")
+        assert total == GRID[GRID > 5].sum()
+
+    def test_inputs_and_results_take_part_in_other_expressions(self):
+        source = (2 * lazy(chunks=5).T).rechunk((9, 4))[1:].T
+        once = apply(m.mix, 2, source, 1)[0].persist()
+        twice = apply(m.mix, 2, once[::2] + 1, once[::2])[0]
+        computes(twice[1:], (3 * (4 * GRID[:, 1:] + 1) + 2)[2::2])
 
 
 class TestStencils:
@@ -200,11 +212,11 @@ class TestGraphs:
         with pytest.raises(ps.ShapeError, match="broadcast"):
             apply(m.mix, 2, lazy(), lazy().T)
         with refused(ps.ShapeError, "large", "argument 1", "compute_chunk_sizes"):
-            apply(m.large, lazy()[lazy() > 0])
+            apply(m.large, apply(m.large, lazy()))
         with refused(ps.ArgumentError, "'x'", "Delayed", "from_delayed"):
             apply(m.large, x=dask.delayed(GRID))
         with refused(ps.ArgumentError, "masked"):
-            apply(m.large, da.ma.masked_equal(lazy(), 0))
+            apply(m.large, lazy(np.ma.masked_equal(GRID, 0)))
         with refused(ps.ArgumentError, "target", "axis="):
             apply(m.last_nonzero, lazy(), np.zeros((1, 1), "int32"))
         with refused(ps.ArgumentError, "Kernel", "Module"):
@@ -214,3 +226,12 @@ class TestGraphs:
         for depth in (-1, 1.5, (1,), (1, 1, 1), {2: 1}, {"r": 1}, "1"):
             with refused(ps.ArgumentError, "depth="):
                 apply(m.laplace, lazy(), depth=depth)
+
+
+@pytest.mark.skipif(not hasattr(da, "array_expr_enabled"), reason="needs query planning")
+def test_all_of_these_with_query_planning_the_other_way():
+    """Dask reads the setting once, when it is imported."""
+    setting = {"DASK_ARRAY__QUERY_PLANNING": str(not da.array_expr_enabled())}
+    command = [sys.executable, "-m", "pytest", "-qx", __file__, "-k", "not query_planning"]
+    done = subprocess.run(command, env=os.environ | setting, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
