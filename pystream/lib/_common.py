@@ -239,7 +239,7 @@ class Call:
             return self._store(value, out, any_cast)
         if self.gives_streams and not (scalar and value.ndim == 0):
             return self._scope.keep(value if isinstance(value, ps.Stream) else ps.stream(value))
-        array = np.asarray(value)
+        array = value.numpy() if isinstance(value, ps.Stream) else np.asarray(value)
         return array if array.ndim else array[()]
 
     def _store(self, value: Array, out: Array, any_cast: bool) -> Array:
