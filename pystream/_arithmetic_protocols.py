@@ -14,9 +14,13 @@ import numpy as np
 
 from pystream._arithmetic import CLIP, SELECT, apply, as_operand, direct_kernel
 from pystream._arithmetic_source import has_formula
+from pystream._arithmetic_turns import any_overrides, defer_operator, offer_refused
 from pystream._core import ArgumentError, Kernel, ShapeError, Stream
 
 _Function = Callable[..., Any]
+
+# These override nothing, and passing over them keeps a small call quick.
+_COMMON_TYPES = frozenset([Stream, float, int, np.ndarray, type(None)])
 
 # NumPy's functions, by what a stream means to them. pystream.lib has these under the same names.
 _LIBRARY = {"sum", "prod", "min", "max", "mean", "any", "all", "argmin", "argmax"}
@@ -28,7 +32,7 @@ _WITHOUT_VALUES |= {"iscomplexobj", "isrealobj", "common_type"}
 _FOR_THE_HOST = {"allclose", "isclose", "array_equal", "array_equiv", "copyto"}
 _FOR_THE_HOST |= {"atleast_1d", "atleast_2d", "atleast_3d", "array2string", "array_repr"}
 _FOR_THE_HOST |= {"array_str", "save", "savetxt", "savez", "savez_compressed"}
-# These would write to a copy of their first argument.
+# These would write to a copy of their first argument. NumPy refuses too, but less clearly.
 _WRITERS = {"copyto", "place", "putmask", "put_along_axis", "fill_diagonal"}
 
 
@@ -59,10 +63,16 @@ def _binary_operator(ufunc: np.ufunc, is_in_place: bool) -> _Function:
                 return kernel(left, right, out)
             except (ArgumentError, ShapeError):
                 pass  # The long way mends it, or words it for an operator.
-        operands = as_operand(left), as_operand(right)
-        if operands[0] is NotImplemented or operands[1] is NotImplemented:
-            return NotImplemented
-        result = run(ufunc, operands, out)
+        try:
+            operands = as_operand(left), as_operand(right)
+            are_known = operands[0] is not NotImplemented and operands[1] is not NotImplemented
+            result = run(ufunc, operands, out) if are_known else NotImplemented
+        except (ArgumentError, ValueError):
+            if is_in_place or (answer := offer_refused(ufunc, left, right)) is NotImplemented:
+                raise
+            return answer
+        if not are_known:
+            return defer_operator(ufunc, left, right, is_in_place)
         if key not in shortcuts and ufunc not in _COMPOSITES:
             shortcuts[key] = direct_kernel(ufunc, operands, out)
         return result
@@ -83,6 +93,10 @@ def _refuse(what: str) -> ArgumentError:
 
 
 def _array_ufunc(_: Stream, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
+    for operand in (*inputs, *options.get("out", ()), options.get("where")) if options else inputs:
+        kind = type(operand)
+        if kind not in _COMMON_TYPES and any_overrides("__array_ufunc__", [kind]):
+            return NotImplemented
     name = ufunc.__name__
     is_numpys = getattr(np, name, None) is ufunc
     if not is_numpys or not (ufunc in _COMPOSITES or has_formula(name)):
@@ -126,12 +140,16 @@ def _read_options(
     return targets[0] if len(targets) == 1 else targets, mask, tuple(options.items())
 
 
-def _store(name: str, result: Any, out: Stream, casting: Any = "same_kind") -> Stream:
-    if not np.can_cast(result.dtype, out.dtype, casting):
+def _check_cast(name: str, source: Any, target: Any, casting: Any) -> None:
+    if not np.can_cast(source, target, casting):
         raise ArgumentError(
-            f"{name}: cannot cast its {result.dtype} result to the output's {out.dtype} with "
-            f"casting rule {casting!r}; convert with .astype(dtype)"
+            f"{name}: cannot cast {source} to {target} with casting rule {casting!r}; convert "
+            "with .astype(dtype)"
         )
+
+
+def _store(name: str, result: Any, out: Stream, casting: Any = "same_kind") -> Stream:
+    _check_cast(name, result.dtype, out.dtype, casting)
     if result.shape != out.shape:
         raise ShapeError(f"{name}: expected an output of shape {result.shape}, got {out.shape}")
     out.set(result)
@@ -160,12 +178,13 @@ def _matmul(_: Any, operands: Any, out: Any = None, where: Any = None, options: 
     options = dict(options)
     if where is not None or "signature" in options:
         raise _refuse("matmul with where= or signature=")
-    if "dtype" in options:
+    casting = options.get("casting", "same_kind")
+    if "dtype" in options and all(map(np.ndim, operands)):
+        for operand in operands:
+            _check_cast("matmul", operand.dtype, options["dtype"], casting)
         operands = [operand.astype(options["dtype"]) for operand in operands]
     result = _library("matmul")(*operands)
-    if out is None:
-        return result
-    return _store("matmul", result, out, options.get("casting", "same_kind"))
+    return result if out is None else _store("matmul", result, out, casting)
 
 
 def _operands(name: str, *values: Any) -> list[Any]:
@@ -235,6 +254,20 @@ def _dot(a: Any, b: Any) -> Any:
     return _library("matmul")(a, b) if ranks <= {1, 2} else NotImplemented
 
 
+def _overlap(a: Any, b: Any, is_exact: bool) -> bool:
+    stream: Any = a if type(a) is Stream else b
+    other = b if stream is a else a
+    return bool(stream._overlaps(other if type(other) is Stream else np.asarray(other), is_exact))
+
+
+def _shares_memory(a: Any, b: Any, /, max_work: int | None = -1) -> bool:
+    return _overlap(a, b, max_work != 0)
+
+
+def _may_share_memory(a: Any, b: Any, /, max_work: int | None = 0) -> bool:
+    return _overlap(a, b, bool(max_work))
+
+
 def _format(stream: Stream, specification: str) -> str:
     return format(stream.item(), specification) if specification else str(stream)
 
@@ -245,7 +278,7 @@ def _contains(stream: Stream, value: Any) -> bool:
 
 
 def _array_function(_: Stream, function: Any, types: Any, args: Any, options: Any) -> Any:
-    if not all(kind is Stream or issubclass(kind, np.ndarray) for kind in types):
+    if not _COMMON_TYPES.issuperset(types) and any_overrides("__array_function__", types):
         return NotImplemented
     name = function.__name__
     name = _OLD_NAMES.get(name, name) if function.__module__ == "numpy" else None
@@ -265,8 +298,7 @@ def _array_function(_: Stream, function: Any, types: Any, args: Any, options: An
         return on_host(*args, **options)
     if name in _WITHOUT_VALUES and args and type(args[0]) is Stream:
         return function(_stand_in(args[0]), *args[1:], **options)
-    target = args[0] if name in _WRITERS and args else options.get("out", options.get("dst"))
-    if type(target) is Stream:
+    if type(_find_target(name, args, options)) is Stream:
         raise _refuse(f"np.{function.__name__} into a stream")
     if name not in _FOR_THE_HOST | _WITHOUT_VALUES:
         warnings.warn(
@@ -275,7 +307,14 @@ def _array_function(_: Stream, function: Any, types: Any, args: Any, options: An
             RuntimeWarning,
             stacklevel=2,
         )
+    options = {key: value for key, value in options.items() if key != "overwrite_input"}
     return on_host(*_download(args), **{key: _download(value) for key, value in options.items()})
+
+
+def _find_target(name: str | None, args: Any, options: Any) -> Any:
+    if name == "dot" and len(args) > 2:
+        return args[2]
+    return args[0] if name in _WRITERS and args else options.get("out", options.get("dst"))
 
 
 def _stand_in(stream: Stream) -> Any:
@@ -283,14 +322,21 @@ def _stand_in(stream: Stream) -> Any:
 
 
 def _download(value: Any) -> Any:
+    """The copies are read-only, so a write to one, or to a view of it in the result, raises."""
     if type(value) in (list, tuple):
         return type(value)(map(_download, value))
-    return value.numpy() if type(value) is Stream else value
+    return np.asarray(value) if type(value) is Stream else value
 
 
 _COMPOSITES: dict[Any, _Function] = {np.divmod: _divmod, np.matmul: _matmul}
 _OLD_NAMES = {"amin": "min", "amax": "max", "around": "round"}
-_FUNCTIONS: dict[str | None, _Function] = {"where": _where, "clip": _clip, "round": _round}
+_FUNCTIONS: dict[str | None, _Function] = {
+    "where": _where,
+    "clip": _clip,
+    "round": _round,
+    "shares_memory": _shares_memory,
+    "may_share_memory": _may_share_memory,
+}
 # These stay on the device when they get this many arguments, and no options.
 _PLAIN_FORMS: dict[str | None, tuple[int, _Function]] = {
     "astype": (2, Stream.astype),

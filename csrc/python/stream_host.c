@@ -297,6 +297,15 @@ PyArrayObject *ps_py_stream_to_array(ps_py_stream *stream) {
     return array;
 }
 
+// The flag can be set again on an array that owns its memory, but not on a view of that.
+PyArrayObject *ps_py_read_only(PyArrayObject *copy) {
+    if (!copy)
+        return NULL;
+    PyArray_CLEARFLAGS(copy, NPY_ARRAY_WRITEABLE);
+    Py_SETREF(copy, (PyArrayObject *)PyArray_View(copy, NULL, NULL));
+    return copy;
+}
+
 int ps_py_array_shape(PyArrayObject *array, int64_t *shape) {
     int rank = PyArray_NDIM(array);
     if (ps_py_check_rank(rank) < 0)

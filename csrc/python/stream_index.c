@@ -173,14 +173,50 @@ static ps_py_stream *select_view(PyObject *self, PyObject *key, ps_py_lifetime l
     return ps_py_stream_window(stream, &chosen.window, lifetime);
 }
 
+// The latest view that a subscript gave, while it lasts.
+static const ps_py_stream *latest_view;
+
+void ps_py_forget_view(const PyObject *view) {
+    if (view == (const PyObject *)latest_view)
+        latest_view = NULL;
+}
+
 PyObject *ps_py_stream_get_item(PyObject *self, PyObject *key) {
     bool is_element;
     ps_py_stream *view = select_view(self, key, PS_PY_SCOPED, &is_element);
-    if (!view || !is_element)
+    if (!view || !is_element) {
+        latest_view = view;
         return (PyObject *)view;
+    }
     PyArrayObject *array = ps_py_stream_to_array(view);
+    if (view->dtype->type_num == NPY_VOID) // Unlike a number, a record can be written to.
+        array = ps_py_read_only(array);
     Py_DECREF(view);
     return array ? PyArray_Return(array) : NULL;
+}
+
+static bool are_alike(const ps_py_stream *a, const ps_py_stream *b) {
+    return ps_py_stream_peek(a) == ps_py_stream_peek(b) && a->rank == b->rank &&
+           memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape) == 0;
+}
+
+// Whether this is the first store of s[i], s[j] = s[j], s[i] on rows, which would lose row i.
+// NumPy's shuffles do that to whatever is not an array, and offer no way to take over from them.
+static bool starts_swap(const ps_py_stream *row, PyObject *key, PyObject *data) {
+    if (!latest_view || !PyLong_Check(key) || !ps_py_is_stream(data) || Py_REFCNT(data) != 1 ||
+        ps_py_stream_size(row) == 0)
+        return false;
+    const ps_py_stream *source = (ps_py_stream *)data;
+    return are_alike(row, source) && row->planes->offset != source->planes->offset &&
+           are_alike(row, latest_view) && row->planes->offset == latest_view->planes->offset;
+}
+
+static int refuse_swap(void) {
+    PyErr_SetString(ps_py.argument_error,
+                    "a stream's rows are views, so swapping or shuffling them would lose one; swap "
+                    "with s[i], s[j] = s[j].copy(), s[i].copy(), or shuffle with s[...] = "
+                    "np.take(s, rng.permutation(len(s)), axis=0)");
+    return -1;
 }
 
 int ps_py_stream_set_item(PyObject *self, PyObject *key, PyObject *data) {
@@ -190,7 +226,9 @@ int ps_py_stream_set_item(PyObject *self, PyObject *key, PyObject *data) {
     }
     bool is_element;
     ps_py_stream *view = select_view(self, key, PS_PY_TEMPORARY, &is_element);
-    int result = view ? ps_py_stream_set(view, data) : -1;
-    Py_XDECREF(view);
+    if (!view)
+        return -1;
+    int result = starts_swap(view, key, data) ? refuse_swap() : ps_py_stream_set(view, data);
+    Py_DECREF(view);
     return result;
 }

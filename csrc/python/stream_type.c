@@ -97,17 +97,21 @@ static PyObject *stream_numpy(PyObject *self, PyObject *args, PyObject *kwargs) 
     return Py_NewRef(out);
 }
 
+// A write to the copy would never reach the stream, so only a caller that asks for one may write.
 static PyObject *stream_array(PyObject *self, PyObject *args, PyObject *kwargs) {
     PyObject *dtype = Py_None, *copy = Py_None;
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|OO:__array__",
                                      (char *[]){"dtype", "copy", NULL}, &dtype, &copy))
         return NULL;
-    if (copy == Py_False)
+    int wants_copy = copy == Py_None ? 0 : PyObject_IsTrue(copy);
+    if (wants_copy < 0)
+        return NULL;
+    if (copy != Py_None && !wants_copy)
         return PyErr_Format(ps_py.shape_error, "a stream cannot become an array without a copy");
     PyObject *array = (PyObject *)ps_py_stream_to_array(as_stream(self));
     if (array && dtype != Py_None)
         Py_SETREF(array, PyObject_CallMethod(ps_py.numpy, "asarray", "OO", array, dtype));
-    return array;
+    return wants_copy ? array : (PyObject *)ps_py_read_only((PyArrayObject *)array);
 }
 
 static PyObject *stream_set(PyObject *self, PyObject *args, PyObject *kwargs) {
@@ -305,6 +309,11 @@ static PyObject *stream_pretty(PyObject *self, PyObject *args) {
     return PyObject_CallMethod(printer, "text", "N", display("stream_text", self));
 }
 
+static void stream_dealloc(PyObject *self) {
+    ps_py_forget_view(self);
+    ps_py_stream_dealloc(self);
+}
+
 static PyGetSetDef attributes[] = {
     {"shape", get_shape, NULL, "The extent of each axis.", NULL},
     {"size", get_size, NULL, "The number of elements.", NULL},
@@ -343,6 +352,7 @@ static PyMethodDef methods[] = {
     {"free", stream_free, METH_NOARGS,
      "free($self, /)\n--\n\nRelease the memory now. Later use of it or its views raises "
      "FreedError."},
+    {"_overlaps", ps_py_stream_overlaps, METH_VARARGS, NULL},
     {"_repr_html_", stream_html, METH_NOARGS, NULL},
     {"_repr_pretty_", stream_pretty, METH_VARARGS, NULL},
     {"opencl_handles", ps_py_opencl_handles, METH_NOARGS,
@@ -364,7 +374,7 @@ static PyMethodDef methods[] = {
 
 static const PyType_Slot own_slots[] = {
     {Py_tp_doc, "An array on a device. pystream.stream, empty, zeros and full make one."},
-    {Py_tp_dealloc, (void *)ps_py_stream_dealloc},
+    {Py_tp_dealloc, (void *)stream_dealloc},
     {Py_tp_repr, (void *)stream_repr},
     {Py_tp_iter, (void *)stream_iter},
     {Py_tp_getattro, (void *)stream_attribute},
