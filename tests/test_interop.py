@@ -100,7 +100,6 @@ class TestDLPack:
         shared = np.from_dlpack(stream)
         assert (shared == 6).all() and stream.__dlpack_device__() == (1, 0)
         stream[5] = 1
-        ps.sync()
         assert shared[5] == 1
         if shared.flags.writeable:  # Older NumPy makes it read-only.
             shared[6] = 2
@@ -128,6 +127,15 @@ class TestDLPack:
         stream = ps.stream(np.arange(4096, dtype="f4"))
         KERNELS.mirror(np.from_dlpack(stream), stream)
         np.testing.assert_array_equal(stream.numpy(), np.arange(4096)[::-1])
+
+    @pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="needs flags")
+    def test_a_copy_that_was_not_asked_for_is_read_only(self, cpu):
+        cl = pytest.importorskip("pyopencl")
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+        stream = ps.from_opencl(cl.Buffer(ps.to_pyopencl(cpu).context, flags, hostbuf=VALUES), 24)
+        implicit, explicit = np.from_dlpack(stream), np.from_dlpack(stream, copy=True)
+        assert implicit.tolist() == explicit.tolist() == VALUES.tolist()
+        assert explicit.flags.writeable and not implicit.flags.writeable
 
     def test_a_struct_goes_a_field_at_a_time(self):
         stream = ps.stream(np.array([(1, 2.5), (3, 4.5)], [("a", "i2"), ("b", "f8")]))
@@ -269,3 +277,18 @@ class TestPyOpenCL:
                 ps.from_opencl(source, **layout)
         with pytest.raises(ps.ArgumentError, match="one field at a time"):
             ps.to_pyopencl(ps.zeros(3, "i4,f4"))
+
+
+def test_a_fused_function_does_not_keep_pyopencl_waiting():
+    pytest.importorskip("pyopencl")
+    stream = ps.zeros(24)
+    theirs = ps.to_pyopencl(stream)
+
+    @ps.fuse
+    def work(x):
+        KERNELS.twice(KERNELS.twice(x), stream)
+        launched = theirs.get()
+        stream[:] = KERNELS.twice(x)
+        return launched.tolist(), theirs.get().tolist()
+
+    assert work(ps.stream(VALUES)) == ((4 * VALUES).tolist(), (2 * VALUES).tolist())
