@@ -19,6 +19,14 @@ static PyFrameObject *innermost_frame(void) {
     return (PyFrameObject *)Py_XNewRef((PyObject *)PyEval_GetFrame());
 }
 
+// A new reference, or NULL for a plain function, of which Python 3.14 says None.
+static PyObject *resumable_of(PyFrameObject *frame) {
+    PyObject *object = PyFrame_GetGenerator(frame);
+    if (object == Py_None)
+        Py_CLEAR(object);
+    return object;
+}
+
 static bool is_managing(PyFrameObject *frame) {
     PyObject *globals = PyFrame_GetGlobals(frame);
     PyObject *name = PyDict_GetItemString(globals, "__name__");
@@ -54,7 +62,7 @@ int ps_resumables_capture(ps_resumables *out) {
     int result = 0;
     PyFrameObject *frame = innermost_frame();
     while (frame && result == 0) {
-        PyObject *object = PyFrame_GetGenerator(frame);
+        PyObject *object = resumable_of(frame);
         Py_SETREF(frame, PyFrame_GetBack(frame));
         if (object)
             result = append(out, object, frame);
@@ -74,7 +82,7 @@ void ps_resumables_clear(ps_resumables *stack) {
 void ps_resumables_walk(bool (*visit)(const void *address, void *context), void *context) {
     PyFrameObject *frame = innermost_frame();
     while (frame) {
-        PyObject *object = PyFrame_GetGenerator(frame);
+        PyObject *object = resumable_of(frame);
         Py_XDECREF(object); // It is running, so it has other references.
         if (object && visit(object, context))
             break;
