@@ -257,6 +257,8 @@ def _extreme(
     with Call(name, a, out, where) as call:
         x = call.array("a", a)
         axes = _reduced_axes(call, axis, x.ndim)
+        if initial is not None and isinstance(out, (ps.Stream, np.ndarray)):
+            x = x.astype(_common_type(call, x.dtype, out, x.dtype), copy=False)
         seed = None if initial is None else call.number("initial", initial, x.dtype)
         if seed is None:
             _need_elements(call, x.shape, axes, "; pass initial=")
@@ -298,9 +300,17 @@ def _total_type(call: Call, element: DType, dtype: DTypeLike | None, out: Array 
     if dtype is not None:
         return call.dtype("dtype", dtype)
     natural = {"b": INT64, "i": INT64, "u": np.dtype("u8")}.get(element.kind, element)
-    if isinstance(out, (ps.Stream, np.ndarray)) and np.can_cast(natural, out.dtype):
-        return call.dtype("out", out.dtype)
-    return natural
+    if not isinstance(out, (ps.Stream, np.ndarray)):
+        return natural
+    common = _common_type(call, element, out, natural)
+    return natural if common.kind in "biu" else common
+
+
+def _common_type(call: Call, element: DType, out: Array, otherwise: DType) -> DType:
+    """The type in which NumPy reduces into `out`, unless that takes a double that is missing."""
+    common = np.promote_types(element, call.dtype("out", out.dtype))
+    is_missing = common in (FLOAT64, np.complex128) and not call.device.supports_double
+    return otherwise if is_missing else common
 
 
 def _totalling(fold: str, x: Array, wanted: DType) -> tuple[ps.Kernel, Array]:
