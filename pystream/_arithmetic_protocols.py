@@ -227,10 +227,13 @@ def _round(a: Any, decimals: int = 0, out: Any = None) -> Stream:
         return apply(np.positive if is_whole else np.rint, (a,), target)
     scale = 10.0 ** abs(decimals)
     there, back = (np.multiply, np.divide) if decimals > 0 else (np.divide, np.multiply)
-    rounded = apply(np.rint, (apply(there, (a, scale)),))
-    if not is_whole:
+    scaled = apply(there, (a, scale))
+    if target is not None and np.can_cast(scaled.dtype, target.dtype):  # NumPy goes on in `out`.
+        scaled = scaled.astype(target.dtype, copy=False)
+    rounded = apply(np.rint, (scaled,))
+    if not is_whole or (target is not None and target.dtype.kind in "fc"):
         return apply(back, (rounded, scale), target)
-    result = apply(back, (rounded, scale)).astype(a.dtype)
+    result = apply(back, (rounded, scale)).astype(a.dtype if target is None else target.dtype)
     return result if target is None else _store("round", result, target)
 
 

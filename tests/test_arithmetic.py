@@ -292,6 +292,37 @@ class TestNumPyFunctions:
         agrees(lambda x: np.mean(x, axis=0), x)
         assert 12 in s and 13 not in s and None not in s
 
+    @pytest.mark.parametrize(
+        ("name", "values", "dtype", "out"),
+        [
+            ("mean", [3e38] * 3, "f4", "f8"),
+            ("sum", [3e38] * 3, "f4", "f8"),
+            ("sum", [2**62] * 3, "i8", "f4"),
+            ("sum", [2**24, 1, 2], "f4", "i8"),
+            ("cumsum", [6e4] * 3, "f2", "i4"),
+            ("prod", [100] * 12, "i1", "f4"),
+            ("cumprod", [2**40] * 3, "i8", "f4"),
+        ],
+    )
+    def test_a_reduction_works_in_the_type_that_holds_input_and_output(
+        self, name, values, dtype, out
+    ):
+        x, function = np.array(values, dtype).reshape(-1, 1), getattr(np, name)
+        expected = function(x, axis=0, out=np.zeros(function(x * 0, axis=0).shape, out))
+        result = function(ps.stream(x), axis=0, out=ps.zeros_like(expected))
+        assert_allclose(result.numpy(), expected, rtol=1e-6 if out == "f4" else 1e-12)
+
+    def test_a_wider_output_keeps_what_the_input_cannot_hold(self):
+        x, wide = np.array([[127], [4]], "i1"), np.zeros((2, 1))
+        agrees(lambda x, out: x.round(-1, out=out), x, wide)
+        agrees(lambda x, out: x.round(1, out=out), x.astype("f4") / 7, wide)
+        agrees(lambda x, out: x.max(1, out=out, keepdims=True, initial=4.5), x, wide)
+
+    def test_a_product_is_not_cast_to_another_kind_unasked(self):
+        s = ps.stream([[1.5]], "f4")
+        with refused(ps.ArgumentError, "float32 to int32", "same_kind"):
+            np.matmul(s, s, dtype="i4")
+
     def test_where_clip_and_round(self):
         x = np.array([-1.25, 0.35, np.nan, 2.5], "f4")
         agrees(lambda x: np.where(x > 0, x, 0), x)
