@@ -9,7 +9,7 @@ import os
 import pickle
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -159,7 +159,23 @@ def _reduce(recipe: tuple[Any, ...], kernel: str | None) -> tuple[Any, ...]:
     return _unpickle, (_PICKLE_FORMAT, (*settings, tuple(includes.items())), kernel)
 
 
-def _unpickle(version: int, *state: Any) -> Module | Kernel:
+class _RefusedKernel:
+    """Stands in for a pickled kernel that does not compile, so that the pickle still opens."""
+
+    def __init__(self, module: Module, name: str) -> None:
+        self._module = module
+        self.name = self.__name__ = name
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise self._module.errors[self.name]
+
+    scan = opencl = __call__
+
+    def __repr__(self) -> str:
+        return f"<pystream.Kernel {self.name}, which does not compile>"
+
+
+def _unpickle(version: int, *state: Any) -> Module | Kernel | _RefusedKernel:
     """Pickles refer to this function by name, so it must stay where it is."""
     if version != _PICKLE_FORMAT:
         raise pickle.UnpicklingError(
@@ -168,7 +184,11 @@ def _unpickle(version: int, *state: Any) -> Module | Kernel:
         )
     recipe, kernel = state
     module = _restore(recipe)
-    return module if kernel is None else module[kernel]
+    if kernel is None:
+        return module
+    if kernel not in module and kernel in module.errors:
+        return _RefusedKernel(module, kernel)
+    return module[kernel]
 
 
 # A worker that is sent the same kernel with every task then builds it only once.

@@ -55,6 +55,7 @@ class BrookLexer(RegexLexer):
         "words": [
             (r"(?:kernel|reduce|out|vout|iter|shared)(?=\s+[A-Za-z_])", Keyword),
             (r"(?:vout|Attribute)(?=\s*\[)", Keyword),
+            (r"Associative(?=\s*(?:\]|,\s*GroupSize))", Name.Builtin),
             (words(_KEYWORDS.split(), suffix=r"\b"), Keyword),
             (rf"{_TYPE}|(?:void|signed|unsigned|size_t|u?int(?:8|16|32|64)_t)\b", Keyword.Type),
             (words(_CONSTANTS.split(), suffix=r"\b"), Name.Constant),

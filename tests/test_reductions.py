@@ -230,8 +230,9 @@ def test_the_general_form_may_not_use_positions():
         ps.compile("reduce void k(int x<>, reduce int r<>) { r = r * x + instance().x; }")
 
 
-def test_checked_notices_a_body_that_is_not_associative(compile_kernels):
-    source = SOURCE + "reduce void halve(float x<>, reduce float r<>) { r = (r + x) / 2; }"
+def test_checked_samples_even_a_step_that_is_vouched_for(compile_kernels):
+    source = f"""{SOURCE} Attribute[Associative]
+        reduce void halve(float x<>, reduce float r<>) {{ r = (r + x) / 2; }}"""
     module, maps = compile_kernels(source, checked=True), _maps((1009,))
     assert_same(module.compose(maps), _composed(maps))
     with pytest.raises(ps.Error, match="associative"):
@@ -255,3 +256,14 @@ def test_the_map_form_is_recognised_whatever_the_value_is(compile_kernels):
     a = np.int32([101, 2, 3])
     assert module.from_array(a) == 4
     assert module.converted(a) == (2, 101 * 101 >> 8, True, 0)
+
+
+@pytest.mark.parametrize("update", ["r = max(r, abs(x));", "if (abs(x) > r) r = abs(x);"])
+def test_an_extremum_must_fit_its_accumulator(update):
+    source = "reduce void k(short x<>, reduce {} r<>) {{ {} }}"
+    x = np.int16([-5, -32768, 9])
+    with pytest.raises(ps.CompileError, match="'r' may get a value that short cannot hold"):
+        ps.compile(source.format("short", update))
+    assert ps.compile(source.format("ushort", update)).k(x) == 32768
+    least = update.replace("max", "min").replace(">", "<")
+    assert ps.compile(source.format("short", least)).k(x) == 5

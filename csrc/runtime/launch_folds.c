@@ -197,7 +197,7 @@ static ps_status sample_associativity(ps_run *run, ps_error *err) {
     const ps_plan *plan = &run->plan;
     run->dials[PS_DIAL_KEPT] = count_results(run);
     run->dials[PS_DIAL_LENGTH] = ps_plan_size(plan, plan->kept_rank, plan->rank);
-    if (!plan->kernel->compare || run->dials[PS_DIAL_LENGTH] < 3)
+    if (!plan->kernel->compare || run->dials[PS_DIAL_LENGTH] + run->dials[PS_DIAL_HAS_INITIAL] < 3)
         return PS_OK;
     return ps_dispatch_tasks(run, run->variant->entry_count - 1, SAMPLES, 1, err);
 }

@@ -1,14 +1,13 @@
 // Function definitions: the heading, which callers need, and then the body.
+#include <string.h>
+
 #include "compiler/front/parser.h"
 
-// attribute = "Attribute" "[" "GroupSize" "(" constant [ "," constant [ "," constant ] ] ")" "]"
-static void parse_attribute(ps_parser *p, int group_size[3]) {
-    ps_advance(p);
-    const ps_token *bracket = ps_advance(p);
-    const ps_token *name = p->token;
-    if (name->name->word != PS_WORD_GROUP_SIZE)
-        ps_fail_expected(p, "'GroupSize'");
-    ps_advance(p);
+// group-size = "GroupSize" "(" constant [ "," constant [ "," constant ] ] ")"
+static void parse_group_size(ps_parser *p, int group_size[3]) {
+    const ps_token *name = ps_advance(p);
+    if (group_size[0])
+        ps_fail(p->context, name, "a kernel can have only one GroupSize");
     const ps_token *parenthesis = ps_expect(p, '(', "'('");
     int instances = 1;
     for (int axis = 0; axis < 3; axis++) {
@@ -22,6 +21,23 @@ static void parse_attribute(ps_parser *p, int group_size[3]) {
         ps_fail(p->context, name, "a group of %d instances is too large (the limit is %d)",
                 instances, PS_MAX_GROUP_SIZE);
     ps_expect_closing(p, parenthesis);
+}
+
+// attributes = "Attribute" "[" attribute { "," attribute } "]"
+// attribute = group-size | "Associative"
+static void parse_attributes(ps_parser *p, ps_function *function) {
+    ps_advance(p);
+    const ps_token *bracket = ps_advance(p);
+    do {
+        if (p->token->name->word == PS_WORD_GROUP_SIZE) {
+            parse_group_size(p, function->group_size);
+        } else if (strcmp(p->token->name->text, "Associative") == 0) {
+            function->is_associative = true;
+            ps_advance(p);
+        } else {
+            ps_fail_expected(p, "'GroupSize' or 'Associative'");
+        }
+    } while (ps_accept(p, ','));
     ps_expect_closing(p, bracket);
 }
 
@@ -119,10 +135,14 @@ static void parse_parameters(ps_parser *p, ps_routine *routine) {
     routine->function.parameter_count = routine->variables.count;
 }
 
-static void check_accumulator(const ps_parser *p, const ps_routine *routine) {
+static void check_accumulator(const ps_parser *p, const ps_routine *routine, bool is_marked) {
     for (int i = 0; i < routine->variables.count; i++)
         if (routine->variables.items[i]->role == PS_ROLE_ACCUMULATOR)
             return;
+    if (!is_marked)
+        ps_fail(p->context, routine->function.where,
+                "Attribute[Associative] is for reductions, and '%s' has no accumulator",
+                routine->function.name);
     ps_fail(p->context, routine->function.where,
             "reduction '%s' has no accumulator; give it a parameter such as 'reduce float r<>'",
             routine->function.name);
@@ -139,15 +159,15 @@ static void check_scanned_faults(const ps_parser *p, const ps_routine *routine) 
     }
 }
 
-// heading = [ attribute ] specifiers name parameters
+// heading = { attributes } specifiers name parameters
 static void parse_heading(void *parser) {
     ps_parser *p = parser;
     ps_routine *routine = p->routine;
     ps_function *function = &routine->function;
     p->routine = NULL; // Nothing in a heading runs.
     check_scanned_faults(p, routine);
-    if (p->token->name->word == PS_WORD_ATTRIBUTE && ps_peek(p, 1)->kind == '[')
-        parse_attribute(p, function->group_size);
+    while (p->token->name->word == PS_WORD_ATTRIBUTE && ps_peek(p, 1)->kind == '[')
+        parse_attributes(p, function);
     if (routine->is_kernel && p->token + 1 == function->where)
         ps_fail(p->context, function->where, "expected a return type, such as void, before '%s'",
                 function->name);
@@ -158,8 +178,8 @@ static void parse_heading(void *parser) {
         ps_fail(p->context, name, "a function cannot return an array; put it in a struct");
     function->result = specifiers.type;
     parse_parameters(p, routine);
-    if (specifiers.flags & PS_SPECIFIER_REDUCE)
-        check_accumulator(p, routine);
+    if (specifiers.flags & PS_SPECIFIER_REDUCE || function->is_associative)
+        check_accumulator(p, routine, specifiers.flags & PS_SPECIFIER_REDUCE);
     if (p->token->kind != '{')
         ps_fail_expected(p, "'{'");
     routine->body_start = p->token;

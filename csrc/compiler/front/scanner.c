@@ -213,7 +213,7 @@ static const ps_token *kernel_name_after(const ps_token *marker) {
     return at->kind == '(' && at - 1 > marker && at[-1].kind == PS_TOKEN_IDENTIFIER ? at - 1 : NULL;
 }
 
-// Takes in the specifiers, a return type and the attribute that stand before the marker.
+// Takes in the specifiers, a return type and the attributes that stand before the marker.
 static const ps_token *kernel_start(const ps_token *marker, const ps_token *name,
                                     const ps_token *floor) {
     const ps_token *start = marker;
@@ -223,11 +223,11 @@ static const ps_token *kernel_start(const ps_token *marker, const ps_token *name
         start--;
         needs_type &= start->kind > PS_TOKEN_ENUM;
     }
-    if (start == floor || start[-1].kind != ']')
-        return start;
-    for (const ps_token *at = start - 1; at >= floor && start - at < MAX_ATTRIBUTE_TOKENS; at--) {
+    for (const ps_token *at = start;
+         at > floor && start[-1].kind == ']' && start - at < MAX_ATTRIBUTE_TOKENS;) {
+        at--;
         if (at->name->word == PS_WORD_ATTRIBUTE)
-            return at;
+            start = at;
         if (at->kind == ';' || at->kind == '}')
             break;
     }

@@ -149,7 +149,8 @@ struct ps_function {
     ps_variable **variables; // Parameters first, then every local.
     int parameter_count, variable_count;
     ps_stmt *body;
-    int group_size[3]; // From Attribute[GroupSize(x, y, z)]; zeros without one.
+    int group_size[3];   // From Attribute[GroupSize(x, y, z)]; zeros without one.
+    bool is_associative; // Attribute[Associative] vouches for its combining step.
 };
 
 #endif

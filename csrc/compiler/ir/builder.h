@@ -80,6 +80,12 @@ void ir_infer_range(ir_inst *inst);
 bool ir_fits(const ir_inst *value, ps_scalar type);
 bool ir_has_range(const ir_inst *value);
 
+// constants.c. Works out `model` on the numbers `args`, or returns false if it has no exact answer.
+// A float that comes out is not yet rounded to its type.
+bool ir_compute(const ir_inst *model, const ir_detail *args, ir_detail *result);
+// As a cast does, except that a bool takes the lowest bit.
+ir_detail ir_convert_number(ps_scalar to, ps_scalar from, ir_detail number);
+
 // constants.c and identities.c. Each returns NULL if it has nothing better than `model`.
 ir_inst *ir_fold_constants(ir_builder *builder, const ir_inst *model);
 ir_inst *ir_apply_identities(ir_builder *builder, const ir_inst *model);

@@ -1,28 +1,26 @@
 // Works out operations on constants, to the same bits that a device would give.
 #include <math.h>
-#include <string.h>
 
 #include "compiler/front/numbers.h"
 #include "compiler/ir/builder.h"
 
-static bool is_less(const ir_inst *a, const ir_inst *b) {
-    if (ps_is_float(a->type))
-        return a->detail.real < b->detail.real;
-    if (a->type == PS_U64)
-        return (uint64_t)a->detail.integer < (uint64_t)b->detail.integer;
-    return a->detail.integer < b->detail.integer;
+enum { MAX_OPERANDS = 3 };
+
+static bool is_less(ps_scalar type, ir_detail a, ir_detail b) {
+    if (ps_is_float(type))
+        return a.real < b.real;
+    return type == PS_U64 ? (uint64_t)a.integer < (uint64_t)b.integer : a.integer < b.integer;
 }
 
-static bool is_equal(const ir_inst *a, const ir_inst *b) {
-    return ps_is_float(a->type) ? a->detail.real == b->detail.real
-                                : a->detail.integer == b->detail.integer;
+static bool is_equal(ps_scalar type, ir_detail a, ir_detail b) {
+    return ps_is_float(type) ? a.real == b.real : a.integer == b.integer;
 }
 
-static bool is_ordered_before(const ir_inst *a, const ir_inst *b) {
-    return is_less(a, b) || (ps_is_float(a->type) && is_equal(a, b) && signbit(a->detail.real));
+static bool is_ordered_before(ps_scalar type, ir_detail a, ir_detail b) {
+    return is_less(type, a, b) || (ps_is_float(type) && is_equal(type, a, b) && signbit(a.real));
 }
 
-static ir_inst *fold_integers(ir_builder *builder, ir_op op, const ir_inst *a, const ir_inst *b) {
+static bool compute_integer(ir_op op, ps_scalar type, ir_detail a, ir_detail b, int64_t *result) {
     static const struct {
         ir_op op;
         ps_operator in_source;
@@ -31,89 +29,108 @@ static ir_inst *fold_integers(ir_builder *builder, ir_op op, const ir_inst *a, c
         {IR_DIV, PS_OP_DIVIDE},     {IR_REM, PS_OP_REMAINDER},  {IR_NEG, PS_OP_NEGATE},
         {IR_AND, PS_OP_AND},        {IR_OR, PS_OP_OR},          {IR_XOR, PS_OP_XOR},
         {IR_NOT, PS_OP_COMPLEMENT}, {IR_SHL, PS_OP_SHIFT_LEFT}, {IR_SHR, PS_OP_SHIFT_RIGHT}};
-    ps_scalar type = a->type == PS_BOOL ? PS_U32 : a->type;
     for (int i = 0; i < PS_COUNT_OF(same); i++)
-        if (same[i].op == op)
-            return ir_integer(builder, a->type,
-                              (int64_t)ps_fold_integers(same[i].in_source, type,
-                                                        (uint64_t)a->detail.integer,
-                                                        (uint64_t)b->detail.integer));
-    return NULL;
+        if (same[i].op == op) {
+            *result =
+                ir_wrap(type, ps_fold_integers(same[i].in_source, type == PS_BOOL ? PS_U32 : type,
+                                               (uint64_t)a.integer, (uint64_t)b.integer));
+            return true;
+        }
+    return false;
 }
 
-static ir_inst *fold_math(ir_builder *builder, ir_math math, const ir_inst *a) {
+static bool compute_math(ir_math math, double x, double *result) {
     static double (*const exact[IR_MATH_COUNT])(double) = {
         [IR_MATH_CEIL] = ceil, [IR_MATH_FABS] = fabs, [IR_MATH_FLOOR] = floor,
         [IR_MATH_RINT] = rint, [IR_MATH_SQRT] = sqrt, [IR_MATH_TRUNC] = trunc};
-    return exact[math] ? ir_real(builder, a->type, exact[math](a->detail.real)) : NULL;
+    if (exact[math])
+        *result = exact[math](x);
+    return exact[math] != NULL;
 }
 
 // Rounding a float's result through double changes nothing, except for fma.
-static ir_inst *fold_floats(ir_builder *builder, const ir_inst *model) {
-    const ir_inst *a = model->args[0];
-    double x = a->detail.real, y = model->args[model->arg_count > 1]->detail.real;
+static bool compute_real(const ir_inst *model, const ir_detail *args, double *result) {
+    double x = args[0].real, y = args[model->arg_count > 1].real;
     switch (model->op) {
     case IR_ADD:
-        return ir_real(builder, a->type, x + y);
+        *result = x + y;
+        return true;
     case IR_SUB:
-        return ir_real(builder, a->type, x - y);
+        *result = x - y;
+        return true;
     case IR_MUL:
-        return ir_real(builder, a->type, x * y);
+        *result = x * y;
+        return true;
     case IR_DIV:
-        return ir_real(builder, a->type, x / y);
+        *result = x / y;
+        return true;
     case IR_NEG:
-        return ir_real(builder, a->type, -x);
-    case IR_FMA: {
-        double z = model->args[2]->detail.real;
-        return ir_real(builder, a->type,
-                       a->type == PS_F32 ? fmaf((float)x, (float)y, (float)z) : fma(x, y, z));
-    }
+        *result = -x;
+        return true;
+    case IR_FMA:
+        *result = model->type == PS_F32 ? fmaf((float)x, (float)y, (float)args[2].real)
+                                        : fma(x, y, args[2].real);
+        return true;
     case IR_MATH:
-        return fold_math(builder, (ir_math)model->detail.kind, a);
+        return compute_math((ir_math)model->detail.kind, x, result);
     default:
-        return NULL;
+        return false;
     }
 }
 
-static ir_inst *fold_conversion(ir_builder *builder, ps_scalar type, const ir_inst *a) {
-    if (ps_is_float(a->type))
-        return ps_is_float(type)
-                   ? ir_real(builder, type, a->detail.real)
-                   : ir_integer(builder, type, (int64_t)ps_real_to_integer(a->detail.real, type));
-    int64_t x = a->detail.integer;
-    if (type == PS_F32)
-        return ir_real(builder, type, a->type == PS_U64 ? (float)(uint64_t)x : (float)x);
-    if (type == PS_F64)
-        return ir_real(builder, type, a->type == PS_U64 ? (double)(uint64_t)x : (double)x);
-    return ir_integer(builder, type, x);
+ir_detail ir_convert_number(ps_scalar to, ps_scalar from, ir_detail number) {
+    if (ps_is_float(from) && ps_is_float(to))
+        return (ir_detail){.real = to == PS_F32 ? (float)number.real : number.real};
+    int64_t x = ps_is_float(from) ? (int64_t)ps_real_to_integer(number.real, to) : number.integer;
+    if (to == PS_F32)
+        return (ir_detail){.real = from == PS_U64 ? (float)(uint64_t)x : (float)x};
+    if (to == PS_F64)
+        return (ir_detail){.real = from == PS_U64 ? (double)(uint64_t)x : (double)x};
+    return (ir_detail){.integer = ir_wrap(to, (uint64_t)x)};
 }
 
-ir_inst *ir_fold_constants(ir_builder *builder, const ir_inst *model) {
-    if (!model->arg_count)
-        return NULL;
-    for (int i = 0; i < model->arg_count; i++)
-        if (!ir_is_constant(model->args[i]))
-            return NULL;
-    ir_inst *a = model->args[0], *b = model->args[model->arg_count > 1];
+bool ir_compute(const ir_inst *model, const ir_detail *args, ir_detail *result) {
+    ps_scalar type = model->args[0]->type;
+    ir_detail a = args[0], b = args[model->arg_count > 1];
     switch (model->op) {
     case IR_EQ:
     case IR_NE:
-        return ir_integer(builder, PS_BOOL, is_equal(a, b) == (model->op == IR_EQ));
+        result->integer = is_equal(type, a, b) == (model->op == IR_EQ);
+        return true;
     case IR_LT:
     case IR_LE:
-        return ir_integer(builder, PS_BOOL,
-                          is_less(a, b) || (model->op == IR_LE && is_equal(a, b)));
+        result->integer = is_less(type, a, b) || (model->op == IR_LE && is_equal(type, a, b));
+        return true;
     case IR_MIN:
-        return is_ordered_before(b, a) || !is_equal(a, a) ? b : a;
+        *result = is_ordered_before(type, b, a) || !is_equal(type, a, a) ? b : a;
+        return true;
     case IR_MAX:
-        return is_ordered_before(a, b) || !is_equal(a, a) ? b : a;
+        *result = is_ordered_before(type, a, b) || !is_equal(type, a, a) ? b : a;
+        return true;
     case IR_SELECT:
-        return model->args[a->detail.integer ? 1 : 2];
+        *result = args[a.integer ? 1 : 2];
+        return true;
     case IR_CONVERT:
     case IR_TO_INTEGER:
-        return fold_conversion(builder, model->type, a);
+        *result = ir_convert_number(model->type, type, a);
+        return true;
     default:
-        return ps_is_float(a->type) ? fold_floats(builder, model)
-                                    : fold_integers(builder, model->op, a, b);
+        return ps_is_float(type) ? compute_real(model, args, &result->real)
+                                 : compute_integer(model->op, type, a, b, &result->integer);
     }
+}
+
+ir_inst *ir_fold_constants(ir_builder *builder, const ir_inst *model) {
+    if (!model->arg_count || model->arg_count > MAX_OPERANDS)
+        return NULL;
+    ir_detail args[MAX_OPERANDS] = {{0}}, result = {0};
+    for (int i = 0; i < model->arg_count; i++) {
+        if (!ir_is_constant(model->args[i]))
+            return NULL;
+        args[i] = model->args[i]->detail;
+    }
+    if (!ir_compute(model, args, &result))
+        return NULL;
+    return ps_is_float(model->type) ? ir_real(builder, model->type, result.real)
+                                    : ir_constant(builder, model->type, result);
 }

@@ -1,15 +1,19 @@
 // Recognises a reduction that maps and then folds: each accumulator scalar passes from the start
 // of the body to its end through one commutative operator, and nothing else looks at it. Working on
-// simplified IR makes the spelling irrelevant.
+// simplified IR makes the spelling irrelevant. A flag, which is only ever set to one constant, has
+// the operator IR_SELECT.
 #include <math.h>
 
 #include "compiler/ir/passes.h"
 #include "compiler/ir/rewrite.h"
 
 typedef struct {
-    enum { UNRELATED, RUNNING, COMPARED } kind;
+    // NEGATED is the opposite of a running truth. SHORT_CIRCUITED marks the SET of the right-hand
+    // side of && or ||.
+    enum { UNRELATED, RUNNING, COMPARED, NEGATED, SHORT_CIRCUITED } kind;
     int scalar; // Which of the accumulators.
     // COMPARED: an ordering of a running value against another, perhaps and-ed with `guard`.
+    // RUNNING: the ordering whose operands an extremum takes, if its own arm is narrowed.
     const ir_inst *comparison, *guard;
     ir_op extremum; // RUNNING: IR_MIN or IR_MAX on a SELECT that spells one, else IR_CONST.
 } taint;
@@ -18,7 +22,9 @@ typedef struct {
     ir_rewriter rewriter;
     ir_accumulator *accumulators; // Their `op` is IR_CONST until one is seen.
     bool *takes_numbers;          // By scalar: it is updated with more than 0 and 1.
+    ir_detail *flags;             // By scalar: what a flag is set to.
     taint *taints;                // By id.
+    const ir_accumulator *outgrown;
 } splitter;
 
 static taint taint_of(const splitter *self, const ir_inst *inst) {
@@ -45,6 +51,14 @@ static bool holds_all_of(ps_scalar wide, ps_scalar narrow) {
                               ir_type_high(wide) >= ir_type_high(narrow));
 }
 
+// Whether the lesser or the greater of `other` and a value of `type` is sure to be one too.
+static bool keeps_in_range(ir_op op, const ir_inst *other, ps_scalar type) {
+    if (ir_fits(other, type))
+        return true;
+    return ir_has_range(other) &&
+           (op == IR_MIN ? other->low >= ir_type_low(type) : other->high <= ir_type_high(type));
+}
+
 static bool update(splitter *self, const ir_inst *inst, ir_op op, const ir_inst *running,
                    const ir_inst *other) {
     ir_accumulator *accumulator = &self->accumulators[taint_of(self, running).scalar];
@@ -53,9 +67,14 @@ static bool update(splitter *self, const ir_inst *inst, ir_op op, const ir_inst 
         (accumulator->op != IR_CONST && accumulator->op != op))
         return false;
     // Wrapping commutes with the other operators, but not with an ordering.
-    if ((op == IR_MIN || op == IR_MAX) && !ps_is_float(type) &&
-        !(ir_fits(other, type) && holds_all_of(running->type, type)))
-        return false;
+    if ((op == IR_MIN || op == IR_MAX) && !ps_is_float(type)) {
+        if (!holds_all_of(running->type, type))
+            return false;
+        if (!keeps_in_range(op, other, type)) {
+            self->outgrown = accumulator;
+            return false;
+        }
+    }
     if (type == PS_BOOL && (op == IR_ADD || !ir_fits(other, PS_BOOL)))
         return false;
     self->takes_numbers[accumulator - self->accumulators] |= !ir_fits(other, PS_BOOL);
@@ -82,6 +101,37 @@ static bool is_same_number(const ir_inst *a, const ir_inst *b) {
     return unwidened(a) == unwidened(b);
 }
 
+// `if (x < r) r = x` narrows x if r is narrower. Whether that loses anything is for `update` to
+// say.
+static bool is_narrowed(const ir_inst *arm, const ir_inst *compared) {
+    if (arm->op != IR_CONVERT || !ps_is_integer(arm->type))
+        return false;
+    for (; ps_is_integer(compared->type); compared = compared->args[0]) {
+        if (compared == arm->args[0])
+            return true;
+        if (compared->op != IR_CONVERT ||
+            ps_scalar_bytes(compared->type) < ps_scalar_bytes(arm->type))
+            break;
+    }
+    return false;
+}
+
+static bool follow_narrowed_extremum(splitter *self, const ir_inst *select) {
+    taint condition = taint_of(self, select->args[0]);
+    ir_inst *const *compared = condition.comparison->args;
+    int running = is_running(self, compared[1]), kept = is_running(self, select->args[1]) ? 1 : 2;
+    if (!is_running(self, select->args[kept]) || !is_unrelated(self, select->args[3 - kept]) ||
+        !is_same_number(select->args[kept], compared[running]) ||
+        !is_narrowed(select->args[3 - kept], compared[!running]) || (condition.guard && kept == 1))
+        return false;
+    ir_op op = (kept == 1) == (running == 0) ? IR_MIN : IR_MAX;
+    if (!update(self, select, op, compared[running], compared[!running]))
+        return false;
+    self->taints[select->id].extremum = op;
+    self->taints[select->id].comparison = condition.comparison;
+    return true;
+}
+
 static bool follow_extremum(splitter *self, const ir_inst *select) {
     taint condition = taint_of(self, select->args[0]);
     ir_inst *const *compared = condition.comparison->args;
@@ -89,7 +139,9 @@ static bool follow_extremum(splitter *self, const ir_inst *select) {
     bool keeps_lesser = is_same_number(chosen, compared[0]) && is_same_number(other, compared[1]);
     bool keeps_greater = is_same_number(chosen, compared[1]) && is_same_number(other, compared[0]);
     bool chooses_running = is_running(self, chosen);
-    if ((!keeps_lesser && !keeps_greater) || (condition.guard && chooses_running))
+    if (!keeps_lesser && !keeps_greater)
+        return follow_narrowed_extremum(self, select);
+    if (condition.guard && chooses_running)
         return false;
     ir_op op = keeps_lesser ? IR_MIN : IR_MAX;
     if (!update(self, select, op, chooses_running ? chosen : other,
@@ -99,10 +151,38 @@ static bool follow_extremum(splitter *self, const ir_inst *select) {
     return true;
 }
 
+static bool is_number(const ir_inst *inst, int number) {
+    return ir_is_constant(inst) && ps_is_float(inst->type) ? inst->detail.real == number
+                                                           : ir_equals(inst, number);
+}
+
+// On some path, `value` takes the place of the running value.
+static bool set_flag(splitter *self, int scalar, const ir_inst *value) {
+    ir_accumulator *accumulator = &self->accumulators[scalar];
+    if (!ir_is_constant(value))
+        return false;
+    ir_detail flag = ir_convert_number(accumulator->type, value->type, value->detail);
+    ir_op op = IR_SELECT;
+    if (accumulator->type == PS_BOOL)
+        op = is_number(value, 0) ? IR_AND : IR_OR;
+    if (accumulator->op != IR_CONST &&
+        (accumulator->op != op || (op == IR_SELECT && self->flags[scalar].integer != flag.integer)))
+        return false;
+    accumulator->op = op;
+    self->flags[scalar] = flag;
+    return true;
+}
+
 static bool follow_select(splitter *self, const ir_inst *inst) {
     ir_inst *const *args = inst->args;
     if (taint_of(self, args[0]).kind == COMPARED)
         return follow_extremum(self, inst);
+    if (is_running(self, args[0]))
+        return is_number(args[1], 1) && is_number(args[2], 0) && pass_on(self, inst, args[0]);
+    int kept = is_running(self, args[1]) ? 1 : 2;
+    if (is_unrelated(self, args[0]) && is_running(self, args[kept]) &&
+        set_flag(self, taint_of(self, args[kept]).scalar, args[3 - kept]))
+        return pass_on(self, inst, args[kept]);
     return is_unrelated(self, args[0]) && is_running(self, args[1]) && is_running(self, args[2]) &&
            taint_of(self, args[1]).scalar == taint_of(self, args[2]).scalar &&
            pass_on(self, inst, args[1]);
@@ -122,9 +202,43 @@ static bool follow_guard(splitter *self, const ir_inst *inst) {
 
 static bool follow_conversion(splitter *self, const ir_inst *inst) {
     const ir_inst *source = inst->args[0];
-    ps_scalar type = self->accumulators[taint_of(self, source).scalar].type;
-    return is_running(self, source) && ps_is_float(inst->type) == ps_is_float(type) &&
-           ps_scalar_bytes(inst->type) >= ps_scalar_bytes(type) && pass_on(self, inst, source);
+    const ir_accumulator *accumulator = &self->accumulators[taint_of(self, source).scalar];
+    bool keeps_value = ps_is_float(inst->type) == ps_is_float(accumulator->type) &&
+                       ps_scalar_bytes(inst->type) >= ps_scalar_bytes(accumulator->type);
+    return is_running(self, source) &&
+           (keeps_value || (accumulator->is_truth && ir_fits(source, PS_BOOL))) &&
+           pass_on(self, inst, source);
+}
+
+static bool lies_in(const ir_inst *inst, const ir_inst *construct) {
+    while (inst && inst != construct)
+        inst = ir_enclosing(inst);
+    return inst != NULL;
+}
+
+// Whether all that comes out of a branch's first arm is the value that it sets last.
+static bool is_self_contained(const splitter *self, const ir_inst *branch) {
+    for (const ir_inst *inst = branch->body->first; inst != branch->body->last;
+         inst = ir_following(inst)) {
+        ps_charge_steps(self->rewriter.builder.arena, IR_FLATTEN_CHEAP);
+        if (inst->op == IR_STORE ||
+            (inst->link && inst->op != IR_GET && !lies_in(inst->link, branch)))
+            return false;
+    }
+    return true;
+}
+
+// An && or an || stays a branch if its right-hand side has a loop.
+static bool follow_short_circuit(splitter *self, const ir_inst *branch) {
+    const ir_inst *condition = branch->args[0];
+    const ir_inst *evaluated = branch->body->last, *skipped = branch->otherwise->first;
+    bool is_or = taint_of(self, condition).kind == NEGATED;
+    const ir_inst *running = is_or ? condition->args[0] : condition;
+    if (!evaluated || !skipped || skipped->next || evaluated->op != IR_SET ||
+        skipped->op != IR_SET || skipped->args[0] != running || !is_self_contained(self, branch))
+        return false;
+    self->taints[evaluated->id].kind = SHORT_CIRCUITED;
+    return update(self, branch, is_or ? IR_OR : IR_AND, running, evaluated->args[0]);
 }
 
 // Called for an instruction with a tainted operand. False if it is no part of a fold.
@@ -148,7 +262,12 @@ static bool follow(splitter *self, const ir_inst *inst) {
         return follow_conversion(self, inst);
     case IR_NE:
         self->accumulators[taint_of(self, args[0]).scalar].is_truth = true;
-        return is_running(self, args[0]) && ir_equals(args[1], 0) && pass_on(self, inst, args[0]);
+        return is_running(self, args[0]) && is_number(args[1], 0) && pass_on(self, inst, args[0]);
+    case IR_NOT:
+        self->taints[inst->id].kind = NEGATED;
+        return is_running(self, args[0]) && inst->type == PS_BOOL;
+    case IR_IF:
+        return follow_short_circuit(self, inst);
     case IR_LT:
     case IR_LE:
         self->taints[inst->id] = (taint){.kind = COMPARED, .comparison = inst};
@@ -156,21 +275,26 @@ static bool follow(splitter *self, const ir_inst *inst) {
     case IR_SELECT:
         return follow_select(self, inst);
     case IR_SET:
-        return is_running(self, args[0]) && pass_on(self, inst->link, args[0]);
+        return is_running(self, args[0]) && is_unrelated(self, inst) &&
+               pass_on(self, inst->link, args[0]);
     default:
         return inst->op == IR_RESULT;
     }
 }
 
-// Once everything is marked: no path may replace a running value, or swap it for another.
-static bool is_consistent(const splitter *self, const ir_inst *inst) {
-    if (inst->op != IR_RESULT && !(inst->op == IR_SET && is_running(self, inst->link)))
+// Once everything is marked: no path may replace a running value, unless by a flag's constant, or
+// swap it for another.
+static bool is_consistent(splitter *self, const ir_inst *inst) {
+    if (inst->op != IR_RESULT &&
+        !(inst->op == IR_SET && is_running(self, inst->link) && is_unrelated(self, inst)))
         return true;
     int scalar = inst->op == IR_RESULT ? inst->detail.index : taint_of(self, inst->link).scalar;
     const ir_accumulator *accumulator = &self->accumulators[scalar];
     bool is_logical =
         (accumulator->op == IR_AND || accumulator->op == IR_OR) && !self->takes_numbers[scalar];
-    return is_running(self, inst->args[0]) && taint_of(self, inst->args[0]).scalar == scalar &&
+    const ir_inst *value = inst->args[0];
+    return (is_running(self, value) ? taint_of(self, value).scalar == scalar
+                                    : set_flag(self, scalar, value)) &&
            (!accumulator->is_truth || is_logical || accumulator->type == PS_BOOL);
 }
 
@@ -219,21 +343,44 @@ static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
         return ir_copy(rewriter, old);
     int side = is_running(self, old->args[1]) ? 1 : 2;
     ir_inst *running = ir_mapped(rewriter, old->args[side]);
-    ir_inst *extremum = ir_binary(builder, taint_of(self, old).extremum, running,
-                                  ir_mapped(rewriter, old->args[3 - side]));
+    taint found = taint_of(self, old);
+    const ir_inst *left = found.comparison ? found.comparison->args[0] : old->args[side];
+    const ir_inst *right = found.comparison ? found.comparison->args[1] : old->args[3 - side];
+    ir_inst *a = ir_mapped(rewriter, left), *b = ir_mapped(rewriter, right);
+    ir_inst *extremum = ir_convert(builder, old->type, ir_binary(builder, found.extremum, a, b));
     const ir_inst *guard = taint_of(self, old->args[0]).guard;
     return guard ? ir_select(builder, ir_mapped(rewriter, guard), extremum, running) : extremum;
 }
 
-const ir_function *ir_split_fold(ps_arena *arena, const ir_function *step,
-                                 ir_accumulator *accumulators, int count, bool *all_updated,
-                                 const ir_inst **obstacle) {
+// A flag that nothing sets is 0, unless that is what would set it.
+static ir_detail identity_of(const splitter *self, int scalar) {
+    const ir_accumulator *accumulator = &self->accumulators[scalar];
+    ps_scalar type = accumulator->type;
+    ir_detail flag = self->flags[scalar];
+    bool is_one = accumulator->op == IR_AND;
+    if (accumulator->op == IR_SELECT)
+        is_one = ps_is_float(type) ? flag.real == 0 : flag.integer == 0;
+    else if (!accumulator->is_truth)
+        return ir_identity(accumulator->op, type);
+    return ir_convert_number(type, PS_BOOL, (ir_detail){.integer = is_one});
+}
+
+static const ir_function *split(ps_arena *arena, const ir_function *step,
+                                ir_accumulator *accumulators, int count, bool *all_updated,
+                                ir_obstacle *obstacle) {
     step = ir_simplify_for_analysis(arena, step);
-    splitter self = {.accumulators = accumulators,
+    for (int i = 0; i < count; i++) {
+        accumulators[i].op = IR_CONST;
+        accumulators[i].is_truth = false;
+    }
+    splitter self = {.rewriter.builder.arena = arena,
+                     .accumulators = accumulators,
                      .takes_numbers = PS_NEW_ARRAY(arena, bool, count),
+                     .flags = PS_NEW_ARRAY(arena, ir_detail, count),
                      .taints = PS_NEW_ARRAY(arena, taint, step->id_count)};
-    *obstacle = find_obstacle(&self, step);
-    if (*obstacle)
+    obstacle->inst = find_obstacle(&self, step);
+    obstacle->outgrown = self.outgrown;
+    if (obstacle->inst)
         return NULL;
     *all_updated = true;
     for (int i = 0; i < count; i++) {
@@ -242,18 +389,59 @@ const ir_function *ir_split_fold(ps_arena *arena, const ir_function *step,
             *all_updated = false;
             each->op = each->type == PS_BOOL ? IR_OR : IR_ADD;
         }
-        each->identity = ir_identity(each->op, each->is_truth ? PS_BOOL : each->type);
+        each->identity = identity_of(&self, i);
     }
     const ir_function *map = ir_rewrite(&self.rewriter, arena, step, true, rewrite);
     ir_remove_dead_code(arena, map);
     return map;
 }
 
+static ir_inst *drop_faults(ir_rewriter *rewriter, const ir_inst *old) {
+    return old->op == IR_FAULT ? NULL : ir_copy(rewriter, old);
+}
+
+static ir_inst *drop_results(ir_rewriter *rewriter, const ir_inst *old) {
+    const splitter *self = (splitter *)rewriter;
+    if (old->op == IR_OPERAND)
+        return ir_constant(&rewriter->builder, old->type,
+                           self->accumulators[old->detail.index].identity);
+    return old->op == IR_RESULT ? NULL : ir_copy(rewriter, old);
+}
+
+// The faults of `step`, as a first element would meet them, and then `map`.
+static const ir_function *restore_faults(ps_arena *arena, const ir_function *step,
+                                         const ir_function *map, ir_accumulator *accumulators) {
+    splitter self = {.accumulators = accumulators};
+    ir_rewrite(&self.rewriter, arena, step, false, drop_results);
+    self.rewriter.values = PS_NEW_ARRAY(arena, ir_inst *, map->id_count);
+    self.rewriter.rule = ir_copy;
+    ir_rewrite_block(&self.rewriter, map->body);
+    return ir_simplify(arena, self.rewriter.builder.function);
+}
+
+const ir_function *ir_split_fold(ps_arena *arena, const ir_function *step,
+                                 ir_accumulator *accumulators, int count, bool *all_updated,
+                                 ir_obstacle *obstacle) {
+    const ir_function *map = split(arena, step, accumulators, count, all_updated, obstacle);
+    if (map || !ir_count(step, IR_FAULT))
+        return map;
+    // A check of a subscript keeps its branch from being flattened, which can hide a fold.
+    ir_rewriter rewriter;
+    map = split(arena, ir_rewrite(&rewriter, arena, step, false, drop_faults), accumulators, count,
+                all_updated, obstacle);
+    return map ? restore_faults(arena, step, map, accumulators) : NULL;
+}
+
+// The number, or its truth.
+static bool is_operand(const ir_inst *value, int scalar) {
+    value = unwidened(value);
+    if (value->op == IR_NE && is_number(value->args[1], 0))
+        value = unwidened(value->args[0]);
+    return value->op == IR_OPERAND && value->detail.index == scalar;
+}
+
 static bool are_operands(ir_inst *const *values, int scalar) {
-    for (int i = 0; i < 2; i++)
-        if (unwidened(values[i])->op != IR_OPERAND || unwidened(values[i])->detail.index != scalar)
-            return false;
-    return true;
+    return is_operand(values[0], scalar) && is_operand(values[1], scalar);
 }
 
 static bool is_plain_fold(const ir_inst *value, int scalar) {
@@ -261,10 +449,12 @@ static bool is_plain_fold(const ir_inst *value, int scalar) {
         value = value->args[0];
     if (value->op == IR_SELECT) {
         const ir_inst *condition = value->args[0];
+        if (is_number(value->args[1], 1))
+            return is_operand(condition, scalar) && is_operand(value->args[2], scalar);
         return (condition->op == IR_LT || condition->op == IR_LE) &&
                are_operands(condition->args, scalar) && are_operands(value->args + 1, scalar);
     }
-    return value->op == IR_OPERAND ||
+    return value->op == IR_OPERAND || ir_is_constant(value) ||
            (value->arg_count == 2 && value->op != IR_SUB && are_operands(value->args, scalar));
 }
 
@@ -276,16 +466,26 @@ bool ir_folds_like_with_like(ps_arena *arena, const ir_function *combine) {
     return true;
 }
 
+static ir_inst *combine_scalar(ir_builder *builder, const ir_accumulator *accumulator, int index) {
+    ps_scalar type = accumulator->type, promoted = type < PS_I32 ? PS_I32 : type;
+    ir_inst *left = ir_convert(builder, promoted, ir_operand(builder, type, 0, index));
+    ir_inst *right = ir_convert(builder, promoted, ir_operand(builder, type, 1, index));
+    if (accumulator->op == IR_SELECT) {
+        // Only `initial=` can be a third value, and it is always on the left.
+        ir_inst *unset = ir_constant(builder, promoted, accumulator->identity);
+        return ir_select(builder, ir_binary(builder, IR_EQ, right, unset), left, right);
+    }
+    if (accumulator->is_truth && ps_is_float(type))
+        return ir_binary(builder, accumulator->op == IR_OR ? IR_MAX : IR_MIN, left, right);
+    return ir_binary(builder, accumulator->op, left, right);
+}
+
 const ir_function *ir_build_combine(ps_arena *arena, const ir_accumulator *accumulators,
                                     int count) {
     ir_builder builder = ir_start_function(arena, false);
-    for (int i = 0; i < count; i++) {
-        ps_scalar type = accumulators[i].type;
-        ps_scalar promoted = type < PS_I32 ? PS_I32 : type;
-        ir_inst *left = ir_convert(&builder, promoted, ir_operand(&builder, type, 0, i));
-        ir_inst *right = ir_convert(&builder, promoted, ir_operand(&builder, type, 1, i));
-        ir_inst *combined = ir_binary(&builder, accumulators[i].op, left, right);
-        ir_result(&builder, i, ir_cast(&builder, type, combined));
-    }
+    for (int i = 0; i < count; i++)
+        ir_result(
+            &builder, i,
+            ir_cast(&builder, accumulators[i].type, combine_scalar(&builder, &accumulators[i], i)));
     return builder.function;
 }

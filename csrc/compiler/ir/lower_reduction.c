@@ -1,5 +1,5 @@
 // Chooses a reduction's form, and lowers the functions that combine, seed and store its results.
-#include "compiler/ir/lower.h"
+#include "compiler/ir/lower_step.h"
 #include "compiler/ir/passes.h"
 
 enum { MAX_ACCUMULATOR_SCALARS = 1024 };
@@ -47,56 +47,6 @@ static int combinable_input(const ir_lowering *self) {
     return a == b || is_alike ? input : -1;
 }
 
-static void lower_ordered_fold(ir_lowering *self, int input) {
-    if (self->first_position)
-        ps_fail(self->context, self->first_position,
-                "the body of the reduction '%s' combines partial results, which have no position; "
-                "to use positions, update each accumulator with one of + * & | ^ min max",
-                self->entry->name);
-    self->kernel->signature.form = PS_FORM_ORDERED_FOLD;
-    self->kernel->combine = ir_lower_entry(self, input);
-    ir_begin_function(self);
-    ir_place element = ir_field_place(self, input);
-    int next = 0;
-    ir_give_results(self, ir_read(self, &element), &next);
-    self->kernel->element = ir_end_function(self);
-}
-
-static void choose_form(ir_lowering *self, ir_accumulator *accumulators) {
-    ir_kernel *kernel = self->kernel;
-    bool all_updated = false;
-    const ir_inst *obstacle = NULL;
-    const ir_function *map = ir_split_fold(self->arena, kernel->element, accumulators,
-                                           kernel->accumulator_count, &all_updated, &obstacle);
-    int input = combinable_input(self);
-    // Where the two forms agree on all that is updated, the first element supplies the rest.
-    bool keeps_first = input >= 0 && map && !all_updated && !self->first_position &&
-                       ir_folds_like_with_like(self->arena, ir_lower_entry(self, input));
-    if (input >= 0 && (!map || keeps_first)) {
-        lower_ordered_fold(self, input);
-        return;
-    }
-    if (!map && obstacle->op == IR_CONVERT)
-        ps_fail(self->context, obstacle->where,
-                "the reduction '%s' cannot run in parallel: here its %s accumulator is converted "
-                "to %s at every step; cast the other operand, or change the accumulator's type",
-                self->entry->name, ps_scalar_name(obstacle->args[0]->type),
-                ps_scalar_name(obstacle->type));
-    if (!map)
-        ps_fail(self->context, obstacle->where,
-                "the reduction '%s' cannot run in parallel: either update each accumulator with "
-                "just one of + * & | ^ min max and use it nowhere else, or take exactly one input "
-                "of the accumulator's type and combine the two associatively",
-                self->entry->name);
-    kernel->signature.form = PS_FORM_MAPPED_FOLD;
-    kernel->signature.folds_nothing = true;
-    for (int i = 0; i < kernel->accumulator_count; i++)
-        if (accumulators[i].op == IR_MIN || accumulators[i].op == IR_MAX)
-            kernel->signature.folds_nothing = false;
-    kernel->element = map;
-    kernel->combine = ir_build_combine(self->arena, accumulators, kernel->accumulator_count);
-}
-
 // A fold with && or || works on 0 and 1, so `initial=` must be one of those.
 static ir_value read_initial(ir_lowering *self, int param, int first) {
     ir_value value = ir_read_constant(self, param);
@@ -126,43 +76,68 @@ static void lower_seed_and_finish(ir_lowering *self) {
     self->kernel->finish = ir_end_function(self);
 }
 
-// Rounding may differ between two groupings by a little of the largest number involved.
-static ir_inst *is_clearly_different(ir_lowering *self, int index) {
-    enum { TUPLES = 5 };
-    ir_builder *builder = &self->builder;
-    ps_scalar type = self->kernel->accumulators[index].type;
-    ir_inst *left = ir_operand(builder, type, 0, index),
-            *right = ir_operand(builder, type, 1, index);
-    if (!ps_is_float(type))
-        return ir_binary(builder, IR_NE, ir_convert(builder, PS_I64, left),
-                         ir_convert(builder, PS_I64, right));
-    ir_inst *scale = ir_integer(builder, type, 0);
-    for (int tuple = 0; tuple < TUPLES; tuple++)
-        scale = ir_binary(
-            builder, IR_MAX, scale,
-            ir_call_math(builder, IR_MATH_FABS, ir_operand(builder, type, tuple, index), NULL));
-    ir_inst *tolerance = ir_binary(builder, IR_MUL, scale, ir_real(builder, type, 0.01));
-    ir_inst *gap = ir_binary(builder, IR_SUB, left, right);
-    return ir_binary(builder, IR_LT, tolerance, ir_call_math(builder, IR_MATH_FABS, gap, NULL));
+static void lower_ordered_fold(ir_lowering *self, int input) {
+    if (self->first_position)
+        ps_fail(self->context, self->first_position,
+                "the body of the reduction '%s' combines partial results, which have no position; "
+                "to use positions, update each accumulator with one of " IR_FOLDING_OPERATORS,
+                self->entry->name);
+    self->kernel->signature.form = PS_FORM_ORDERED_FOLD;
+    self->kernel->combine = ir_lower_entry(self, input);
+    ir_begin_function(self);
+    ir_place element = ir_field_place(self, input);
+    int next = 0;
+    ir_give_results(self, ir_read(self, &element), &next);
+    self->kernel->element = ir_end_function(self);
+    lower_seed_and_finish(self);
+    ir_examine_step(self, input);
 }
 
-static void lower_comparison(ir_lowering *self) {
-    ir_begin_function(self);
-    ir_inst *zero = ir_integer(&self->builder, PS_I64, 0);
-    for (int i = 0; i < self->kernel->accumulator_count; i++) {
-        ir_site site = {.kind = IR_SITE_ASSOCIATIVITY,
-                        .where = self->entry->where,
-                        .name = self->kernel->accumulators[i].name};
-        ir_fault_if(self, is_clearly_different(self, i), site, zero, zero);
+static void choose_form(ir_lowering *self, ir_accumulator *accumulators) {
+    ir_kernel *kernel = self->kernel;
+    bool all_updated = false;
+    ir_obstacle obstacle = {0};
+    const ir_function *map = ir_split_fold(self->arena, kernel->element, accumulators,
+                                           kernel->accumulator_count, &all_updated, &obstacle);
+    int input = combinable_input(self);
+    // Where the two forms agree on all that is updated, the first element supplies the rest.
+    bool keeps_first = input >= 0 && map && !all_updated && !self->first_position &&
+                       ir_folds_like_with_like(self->arena, ir_lower_entry(self, input));
+    if (obstacle.outgrown && !(input >= 0 && self->entry->is_associative))
+        ps_fail(self->context, obstacle.inst->where,
+                "the reduction '%s' cannot run in parallel: here '%s' may get a value that %s "
+                "cannot hold; give it a wider type, or cast the value if it always fits",
+                self->entry->name, obstacle.outgrown->name,
+                ps_scalar_name(obstacle.outgrown->type));
+    if (input >= 0 && (!map || keeps_first)) {
+        lower_ordered_fold(self, input);
+        return;
     }
-    self->kernel->compare = ir_end_function(self);
+    if (!map && obstacle.inst->op == IR_CONVERT)
+        ps_fail(self->context, obstacle.inst->where,
+                "the reduction '%s' cannot run in parallel: here its %s accumulator is converted "
+                "to %s at every step; cast the other operand, or change the accumulator's type",
+                self->entry->name, ps_scalar_name(obstacle.inst->args[0]->type),
+                ps_scalar_name(obstacle.inst->type));
+    if (!map)
+        ps_fail(self->context, obstacle.inst->where,
+                "the reduction '%s' cannot run in parallel: either update each accumulator with "
+                "just one of " IR_FOLDING_OPERATORS
+                " and use it nowhere else, or take exactly one input "
+                "of the accumulator's type and combine the two associatively",
+                self->entry->name);
+    kernel->signature.form = PS_FORM_MAPPED_FOLD;
+    kernel->signature.folds_nothing = true;
+    for (int i = 0; i < kernel->accumulator_count; i++)
+        if (accumulators[i].op == IR_MIN || accumulators[i].op == IR_MAX)
+            kernel->signature.folds_nothing = false;
+    kernel->element = map;
+    kernel->combine = ir_build_combine(self->arena, accumulators, kernel->accumulator_count);
+    lower_seed_and_finish(self);
 }
 
 void ir_lower_reduction(ir_lowering *self, ir_accumulator *accumulators) {
     if (self->kernel->signature.group_size)
         ps_fail(self->context, self->entry->where, "a reduction cannot have a GroupSize");
     choose_form(self, accumulators);
-    lower_seed_and_finish(self);
-    if (self->options.checked && self->kernel->signature.form == PS_FORM_ORDERED_FOLD)
-        lower_comparison(self);
 }

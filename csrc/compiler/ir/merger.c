@@ -108,7 +108,6 @@ const ir_kernel *ir_merger_of(ps_context *context, const ir_kernel *kernel) {
     merger->signature.min_domain_rank = 0;
     merger->field_memories = self.memories.items;
     merger->element = ir_simplify(arena, self.builder.function);
-    merger->compare = NULL;
     ir_summarize(arena, merger, self.fields.items);
     return merger;
 }

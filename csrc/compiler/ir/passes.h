@@ -55,12 +55,17 @@ const ir_function *ir_find_runs(ps_arena *arena, const ir_function *function, in
 // For SIMD lanes along loop `axis`. Its result is only for emitting.
 const ir_function *ir_halve_lanes(ps_arena *arena, const ir_function *function, int axis);
 
+typedef struct {
+    const ir_inst *inst;
+    const ir_accumulator *outgrown; // If `inst` is a min or a max that this may not hold.
+} ir_obstacle;
+
 // Given a reduction's step (tuple 0 to RESULTs), decides whether it maps and then folds. If it
 // does, fills in each accumulator's operator and returns the map. *all_updated is false if some
-// scalar is left alone. If not, *obstacle is the instruction that is in the way.
+// scalar is left alone. If not, *obstacle is what is in the way.
 const ir_function *ir_split_fold(ps_arena *arena, const ir_function *step,
                                  ir_accumulator *accumulators, int count, bool *all_updated,
-                                 const ir_inst **obstacle);
+                                 ir_obstacle *obstacle);
 // True if a combining step that ir_split_fold accepts folds each scalar of tuple 1, unchanged, into
 // the same scalar of tuple 0, or else leaves that alone.
 bool ir_folds_like_with_like(ps_arena *arena, const ir_function *combine);
