@@ -247,6 +247,21 @@ def test_interpolation_between_the_ends_of_the_range(compile_kernels, name):
     check_table(compile_kernels, f"{name} top, {name} t<>", rows, top, t)
 
 
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_complex_functions_whose_intermediates_would_overflow(dtype):
+    top = np.finfo(dtype).max
+    signs = np.array([1 + 1j, 1 - 1j, -1 + 1j, -1 - 1j], dtype)
+    cases = dict.fromkeys([np.log, np.arcsin, np.arccos, np.arctanh], signs * (0.9 * top))
+    for function, beyond in (np.exp, 0.2), (np.sinh, 0.9), (np.cosh, 0.9):
+        cases[function] = (signs.real * (np.log(top) + beyond) + 0.8j * signs.imag).astype(dtype)
+    cases[np.arctanh] = np.append(cases[np.arctanh], dtype(1 + 1j * np.finfo(dtype).tiny))
+    tolerance = 100 * np.finfo(dtype).eps
+    for function, z in cases.items():
+        got, wanted = function(ps.stream(z)).numpy(), function(z)
+        assert np.isfinite(wanted).all()
+        np.testing.assert_allclose(got / 4, wanted / 4, tolerance, 1e-30, err_msg=function.__name__)
+
+
 @pytest.mark.parametrize("name", ["char", "uchar", "short", "ushort"])
 def test_small_integers_lose_no_value(compile_kernels, name):
     info = np.iinfo(INTEGERS[name])

@@ -165,7 +165,7 @@ static void test_calls(void) {
     TREE("fabs(i)", "(abs:float (to:float i))");
     TREE("powf(f, d)", "(pow:double (to:double f) d)");
     TREE("rotate(c, l)", "(rotate:uchar c (to:uchar l))");
-    TREE("dot(c3, c3)", "(dot:uchar c3 c3)");
+    TREE("dot(c3, c3)", "(dot:int (to:int3 c3) (to:int3 c3))");
     TREE("any(f2)", "(any:int (to:bool2 f2))");
     TREE("ldexp(f2, l)", "(ldexp:float2 f2 (to:int2 l))");
     TREE("frexp(f, &i)", "(frexp:float f i)");
