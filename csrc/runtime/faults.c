@@ -125,15 +125,17 @@ static bool is_written(const ps_param *param) {
 
 // Adds the taints of the launch's arguments to `own`, and gives that to those that it writes.
 static void spread(const ps_launch *launch, const ps_kernel_signature *signature, ps_taint own) {
-    for (int i = 0; i < signature->param_count; i++)
-        if (launch->arguments[i].buffer)
-            ps_taint_spread(launch->device, &own, &launch->arguments[i].buffer->taint);
-    if (!own.watches && !own.fault)
+    for (int i = 0; i < signature->param_count; i++) {
+        const ps_buffer *buffer = launch->arguments[i].buffer;
+        if (buffer && !ps_taint_is_blank(&buffer->taint))
+            ps_taint_spread(launch->device, &own, &buffer->taint);
+    }
+    if (ps_taint_is_blank(&own))
         return;
     for (int i = 0; i < signature->param_count; i++)
         if (launch->arguments[i].buffer && is_written(&signature->params[i]))
-            ps_taint_spread(launch->device, &launch->arguments[i].buffer->taint, &own);
-    ps_taint_clear(&own);
+            ps_taint_assign(&launch->arguments[i].buffer->taint, &own);
+    ps_fault_release(own.fault);
 }
 
 ps_status ps_faults_before_launch(const ps_launch *launch, const struct ir_kernel *kernel,

@@ -20,6 +20,13 @@ void ps_taint_clear(ps_taint *taint) {
     *taint = (ps_taint){0};
 }
 
+void ps_taint_assign(ps_taint *to, const ps_taint *from) {
+    if (from->fault)
+        from->fault->references++;
+    ps_fault_release(to->fault);
+    *to = *from;
+}
+
 void ps_taint_spoil(ps_taint *taint, ps_fault *fault) {
     if (ps_taint_is_spoilt(taint)) {
         taint->is_mixed |= taint->fault->owner != fault->owner;

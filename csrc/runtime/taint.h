@@ -29,6 +29,10 @@ typedef struct {
 
 void ps_fault_release(ps_fault *fault); // NULL is allowed.
 
+static inline bool ps_taint_is_blank(const ps_taint *taint) {
+    return !taint->watches && !taint->fault;
+}
+
 static inline bool ps_taint_is_spoilt(const ps_taint *taint) {
     return taint->fault && (!taint->fault->is_settled || taint->is_mixed);
 }
@@ -36,6 +40,7 @@ static inline bool ps_taint_is_spoilt(const ps_taint *taint) {
 void ps_taint_spoil(ps_taint *taint, ps_fault *fault);
 void ps_taint_forgive(ps_taint *taint);
 void ps_taint_clear(ps_taint *taint);
+void ps_taint_assign(ps_taint *to, const ps_taint *from);
 // For a write to `to` of data that comes from `from`, on that device.
 void ps_taint_spread(const ps_device *device, ps_taint *to, const ps_taint *from);
 
