@@ -1,6 +1,6 @@
 """Random nests of counted loops over gathers: `python -m tests.random_loops FIRST END`.
 
-Each tuned schedule must give the plain one's bits, at sizes large enough for every kind of tile.
+Each tuned schedule must give the plain one's bits and faults, at sizes that take every tile.
 """
 
 import random
@@ -80,6 +80,14 @@ class Writer:
         }}"""
 
 
+def outcome(stream):
+    """Its values, and whether a launch faulted. A bad index reads the nearest element."""
+    try:
+        return stream.numpy(), False
+    except ps.BoundsError:
+        return stream.numpy(), True
+
+
 def check(seed, schedules):
     rng = random.Random(seed)
     writer = Writer(rng)
@@ -98,7 +106,7 @@ def check(seed, schedules):
         gathers = [filled(*rng.choice(sizes), margin=16) for _ in "gh"]
         arguments = (rng.randint(-2, 3), rng.randint(0, 9), *gathers)
         old = filled(*shape)
-        expected = plain(*arguments, old).numpy()
+        expected, should_fault = outcome(plain(*arguments, old))
         for schedule in schedules:
             device._schedule = schedule
             try:
@@ -107,7 +115,9 @@ def check(seed, schedules):
             finally:
                 device._schedule = usual
             message = f"seed {seed}, {schedule} schedule, {shape}:\n{source}"
-            np.testing.assert_array_equal(got.numpy(), expected, err_msg=message)
+            values, faulted = outcome(got)
+            np.testing.assert_array_equal(values, expected, err_msg=message)
+            assert faulted == should_fault, message
 
 
 if __name__ == "__main__":

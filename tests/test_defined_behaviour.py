@@ -112,7 +112,7 @@ def test_locals_start_at_zero_each_time(compile_kernels):
             int fresh, cells[4];
             sum += ++fresh + (cells[i & 3] += 10);
         }"""
-    rows = [("float3", "v", 0), ("long", "a[i]", 0), ("int", "sum", 33)]
+    rows = [("float3", "v", 0), ("long", "a[i % 5]", 0), ("int", "sum", 33)]
     check_table(compile_kernels, "int i<>", rows, np.arange(37, dtype=np.int32), setup=setup)
 
 
@@ -139,7 +139,7 @@ def test_rounding_and_fusing(compile_kernels):
     check_table(compile_kernels, "float a<>, float b<>, float c<>", rows, a, b, c, setup=setup)
 
 
-def test_reads_are_clamped_on_each_axis(compile_kernels):
+def test_coordinates_are_clamped_on_each_axis(compile_kernels):
     g = np.arange(100, 135, dtype=np.int32).reshape(5, 7)
     i = np.array([0, 3, 4, 5, 6, 7, -1, 2**30, -(2**31), 2**32 + 1, 2**62, -(2**62), -(2**63)] * 3)
     f = [0.74, 0.75, 1.5, 1.76, 3, -0.2, -3, 6.75, 1e9, 1e30, np.inf, -np.inf, np.nan] * 3
@@ -153,20 +153,16 @@ def test_reads_are_clamped_on_each_axis(compile_kernels):
         ("int", "g[2][(double)f]", g[2, at_f]),
         ("int", "g[float4(f, 3, 9, 9)]", g[3, at_f]),
         ("int", "g[long2(2, i)]", g[i.clip(0, 4), 2]),
-        ("int", "g[-1][99]", g[0, 6]),
+        ("int", "g[-1.0][99.0]", g[0, 6]),
         ("int", "a[i]", 1 + i.clip(0, 2)),
         ("int", "a[f]", 1 + at_f.clip(0, 2)),
         ("int", "int3(1, 2, 3)[i]", 1 + i.clip(0, 2)),
         ("int", "row[i]", g[0, i.clip(0, 6)]),
         ("long3", "long3(extent(g, 0), extent(g, -1), extent(row, 0))", [5, 7, 7]),
     ]
-    parameters, setup = "int g[99][99], long i<>, float f<>, int row<>[]", "int a[3] = {1, 2, 3};"
+    parameters = "int g[99][99], long i<>, float f<>, int row<>[]"
+    setup = "int a[3] = {1, 2, 3}; i += instance().y;"
     check_table(compile_kernels, parameters, rows, g, i, np.float32(f), g[:1], setup=setup)
-
-
-def test_gathering_from_an_empty_stream_is_refused(m):
-    with pytest.raises(ps.ShapeError):
-        m.read_at_float(np.float32([0]), np.zeros(0, np.uint8))
 
 
 @pytest.mark.parametrize("wild", [-1, 40, 2**30, 2**32, 2**62, -(2**63)])

@@ -115,8 +115,6 @@ class TestMeaning:
     def test_a_bad_call_raises_where_it_stands(self, x):
         @ps.fuse
         def careful():
-            with pytest.raises(ps.ShapeError, match="empty"):
-                m.next(m.square(x)[:0], x)
             with pytest.raises(ps.ShapeError, match="no elements to fold"):
                 other.most(m.square(x)[:0], axis=0)
             return m.square(x)
@@ -169,7 +167,7 @@ class TestFaults:
 
     def test_a_push_reports_the_fault_of_its_input(self, x):
         with pytest.raises(ps.BoundsError, match="in fetch"):
-            ps.fuse(lambda: other.keep(checked.fetch(x[:3], x)))()
+            ps.fuse(lambda: other.keep(checked.fetch(x[:3], x)))().numpy()
         ps.sync()
 
     def test_making_an_argument_again_does_not_repeat_its_fault(self, x):

@@ -38,7 +38,7 @@ SPANS = [(0, 0), (5, 2), (0, 1), (0, 100), (0, 101), (3, 64), (-1, 9), (-7, 0), 
 SPANS += [(TOP - 12, TOP - 3), (BOTTOM + 1, BOTTOM + 9)]
 
 
-def test_counted_loops_read_the_clamped_elements(compile_kernels):
+def test_counted_loops_clamp_coordinates_and_report_indices(compile_kernels):
     loops = "".join(
         f"for ({head}) s{i} = s{i} * 3 + g[{subscript}];"
         for i, (head, _, subscript) in enumerate(WALKS)
@@ -53,12 +53,15 @@ def test_counted_loops_read_the_clamped_elements(compile_kernels):
     _, g = fenced(values)
     for (a, b), c in itertools.product(SPANS, [0, 1, -1, 63, 99, 2**30, TOP, BOTTOM]):
         expected = np.zeros((len(INSTANCES), len(WALKS)), "int64")
+        should_fault = False
         for i, (_, counts, subscript) in enumerate(WALKS):
             for k in counts(a, b):
                 index = eval(subscript.replace("(int)", ""), {"k": k, "c": c, "x": INSTANCES})
                 picked = values[np.clip(wrapped(index), 0, 99)]
                 expected[:, i] = wrapped(expected[:, i] * 3 + picked)
-        got = kernel(a, b, c, g, domain=len(INSTANCES)).numpy()
+                should_fault |= "x" not in subscript and not 0 <= wrapped(index) <= 99
+        got, faulted = random_loops.outcome(kernel(a, b, c, g, domain=len(INSTANCES)))
+        assert faulted == should_fault, f"a={a}, b={b}, c={c}"
         np.testing.assert_array_equal(got, expected, err_msg=f"a={a}, b={b}, c={c}")
 
 
@@ -71,7 +74,7 @@ def test_a_loop_that_instances_leave_early_stops_at_its_limit(compile_kernels):
                 if (g[k] % 2) continue;
                 sum += g[k];
             }
-            place = k + g[k];
+            place = k + g[min(k, extent(g, 0) - 1)];
         }""").find
     for length in [1, 4, 7, 50]:
         values = np.arange(length, dtype="int32") * 3
@@ -212,8 +215,10 @@ def test_a_product_in_place(compile_kernels, rows, inner, columns):
         for shape in [(rows, 20), (inner, columns), (rows, columns)]
     )
     result = ps.stream(c)
-    kernel(ps.stream(a), ps.stream(b), result, result)
-    np.testing.assert_array_equal(result.numpy(), c + a @ b[np.minimum(range(20), inner - 1)])
+    kernel(ps.stream(a)[:, :inner], ps.stream(b), result, result)
+    np.testing.assert_array_equal(result.numpy(), c + a[:, :inner] @ b)
+    with pytest.raises(ps.BoundsError, match=f"index {inner} is out of range for 'b' on axis 0"):
+        kernel(ps.stream(a), ps.stream(b), result, result).numpy()
 
 
 @pytest.mark.parametrize("kind, dtype", [("uchar", "uint8"), ("float", "f4"), ("double", "f8")])

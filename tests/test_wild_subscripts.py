@@ -22,12 +22,16 @@ def case(request):
     return SOURCE.replace("T ", f"{request.param} "), subscripts
 
 
-def test_reads_clamp_and_writes_are_reported(compile_kernels, case):
+def test_coordinates_clamp_and_all_else_is_reported(compile_kernels, case):
     m, memory = compile_kernels(case[0]), ps.stream(np.arange(-3, 9, dtype="int32"))
     for i in case[1]:
-        wanted = 1 + np.nan_to_num(i).clip(0, 3)
-        assert_same(m.gather(i, memory[4:8]), wanted)
-        assert_same(m.local(i), wanted)
+        if i.dtype.kind == "f":
+            wanted = 1 + np.nan_to_num(i).clip(0, 3)
+            assert_same(m.gather(i, memory[4:8]), wanted)
+            assert_same(m.local(i), wanted)
+        else:
+            assert "'g'" in bounds_error(m.gather, i, memory[4:8])
+            assert "'a'" in bounds_error(m.local, i)
     for i in case[1]:
         assert "'s'" in bounds_error(m.scatter, i, memory[4:8])
         assert_same(memory, [-3, -2, -1, 0, 1, 9, 3, 4, 5, 6, 7, 8])

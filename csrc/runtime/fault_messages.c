@@ -27,7 +27,7 @@ static const char *describe(ps_arena *arena, const ir_site *site, long long inde
         return ps_format(
             arena, "index %lld is out of range for %s, of length %lld; %s", index, place, extent,
             site->kind == IR_SITE_WRITE ? "that write was skipped, so test the index first"
-                                        : "the nearest element was read in its place");
+                                        : "test it first, or clamp it to read the nearest element");
     case IR_SITE_FRACTION:
         return describe_fraction(arena, place, index);
     case IR_SITE_HALO:
@@ -62,10 +62,10 @@ static void write_message(ps_arena *arena, const char *name, const ir_site *site
     arena->escape = NULL;
 }
 
-ps_status ps_fault_error(const ps_module *module, const struct ir_kernel *kernel, int site,
-                         int64_t index, int64_t extent, ps_error *err) {
+ps_status ps_fault_error(const struct ir_kernel *kernel, int site, int64_t index, int64_t extent,
+                         ps_error *err) {
     ps_arena arena = {0};
-    const char *member = module->faulting_member;
+    const char *member = kernel->sites[site].kernel;
     write_message(&arena, member ? member : kernel->signature.name, &kernel->sites[site], index,
                   extent, err);
     ps_arena_release(&arena);

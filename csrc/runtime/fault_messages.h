@@ -5,7 +5,7 @@
 #include "runtime/module.h"
 
 // Writes the error for a fault at the kernel's site of that number, and returns its status.
-ps_status ps_fault_error(const ps_module *module, const struct ir_kernel *kernel, int site,
-                         int64_t index, int64_t extent, ps_error *err);
+ps_status ps_fault_error(const struct ir_kernel *kernel, int site, int64_t index, int64_t extent,
+                         ps_error *err);
 
 #endif

@@ -57,8 +57,8 @@ typedef struct {
 // module and the buffers throughout. Blocks.
 //
 // An empty domain runs nothing, but an empty fold stores `initial=` or the identity. These are
-// checked here, with messages that name the kernel: reading an empty gather, an empty fold with no
-// value, float subscripts on long axes, position(axis) past the rank, whole groups, and doubles.
+// checked here, with messages that name the kernel: an empty fold with no value, float subscripts
+// on long axes, position(axis) past the rank, whole groups, and doubles.
 ps_status ps_launch_run(const ps_launch *launch, ps_error *err);
 
 // An inclusive scan along an axis of the domain, or with axis -1 over all of it in C order. Each

@@ -71,12 +71,6 @@ ps_status ps_check_subscripts(const ir_kernel *kernel, int index, const ps_plane
     const char *declaration = kernel->signature.params[field->param].declaration;
     for (int axis = 0; axis < field->rank; axis++) {
         int64_t extent = plane->shape[plane->rank - field->rank + axis];
-        if (!extent && kernel->is_clamped[index])
-            return ps_error_set(err, PS_SHAPE_ERROR,
-                                "%s reads from '%s', but its argument is empty on axis %d; pass at "
-                                "least one element",
-                                kernel->signature.name, declaration,
-                                plane->rank - field->rank + axis);
         if (extent > EXACT_FLOAT_LIMIT && field->inexact_axes >> axis & 1)
             return ps_error_set(err, PS_SHAPE_ERROR,
                                 "%s subscripts '%s' with a float, which cannot tell its %lld "

@@ -28,9 +28,8 @@ struct ps_module {
     // A merged kernel has a module of its own, with a reference to each of its members' modules.
     ps_module **parts;
     int part_count;
-    int merged_references;       // How many of this one's references are of that kind.
-    const char *faulting_member; // The name of the one member that can fault, or NULL.
-    ps_kernel kernels[];         // One for each of translation->kernels.
+    int merged_references; // How many of this one's references are of that kind.
+    ps_kernel kernels[];   // One for each of translation->kernels.
 };
 
 // Takes over `translation`, on failure too. On success the caller owns a reference to *out.

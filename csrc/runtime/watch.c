@@ -181,8 +181,8 @@ static ps_status describe(const ps_fault_watch *watch, const fault_record *recor
                         .owner = watch->owner,
                         .serial = watch->base + 1 + (uint64_t)record->ticket % MOST_SERIALS};
     const ps_suspect *culprit = &watch->suspects[record->ticket >> SERIAL_BITS];
-    fault->status = ps_fault_error(culprit->module, culprit->kernel, record->site, record->index,
-                                   record->extent, &fault->error);
+    fault->status =
+        ps_fault_error(culprit->kernel, record->site, record->index, record->extent, &fault->error);
     return PS_OK;
 }
 

@@ -228,6 +228,22 @@ class Accesses:
         found = self.having(role)
         return n.name_of(self.rng.choice(found)) if found else None
 
+    def _harmless(self, e, extent):
+        """Makes a coordinate of what may be an index, or else keeps it in range."""
+        if e.type.is_float:
+            return e
+        if not self.uniform and self.chance(0.6):
+            return binary("+", e, self.cast(swizzle(self.position_vector(), [3]), INT))
+        last = binary("-", n.Cast(LONG, extent), literal(1))
+        return builtin("clamp", n.Cast(LONG, e), literal(0, LONG), last)
+
+    def _index(self, extent):
+        """What is an index for certain, however its condition is computed, and may be too large."""
+        if isinstance(extent, n.Literal):  # There, a constant could be a CompileError.
+            return None
+        choices = literal(0), literal(self.rng.choice([-1, 1, 2, 17]))
+        return n.CertainIndex(INT, self.expression(INT, -1), *choices)
+
     def read_subscript(self, extent, from_last, depth):
         varying = 0 if self.uniform else 1
         return self.choose(
@@ -235,9 +251,10 @@ class Accesses:
             (3 * varying, lambda: self._kept_inside(self._near(from_last), extent)),
             (varying, self.small_float),
             (3 * varying, lambda: self._named("coordinate")),
-            (2, self.offset),
+            (2, lambda: self._harmless(self.offset(), extent)),
             (3, lambda: self._wrapped(extent, depth)),
-            (2, lambda: self._wild(depth)),
+            (2, lambda: self._harmless(self._wild(depth), extent)),
+            (self.setting.wild_writes, lambda: self._index(extent)),
         )
 
     def write_subscript(self, extent, length, depth):

@@ -81,8 +81,9 @@ class Evaluator:
                 return replace(base, components=tuple(outer[i] for i in e.components))
             case n.Index():
                 place = self.place(e.base, lanes)
-                for subscript in self._subscripts(e, lanes):
-                    place = place.subscripted(subscript)
+                for axis, subscript in enumerate(self._subscripts(e, lanes)):
+                    written = e.subscripts[axis % len(e.subscripts)]
+                    place = place.subscripted(subscript, isinstance(written, n.CertainIndex))
                 return place
         temporary = Cell(_as_stored(self.value(e, lanes), e.type))
         return Place.whole(temporary, np.arange(len(lanes)))
@@ -127,6 +128,7 @@ class Evaluator:
 
     def _read(self, e, lanes):
         place = self.place(e, lanes)
+        self.faulted |= bool(np.any(~self.discarded[lanes] & place.has_bad_index))
         if place.cell.owners is not None:
             place.claim(lanes, ~self.discarded[lanes])
         return place.load(e.type)
@@ -222,6 +224,8 @@ class Evaluator:
         result = np.zeros((len(lanes), *yes.shape[1:]), yes.dtype)
         result[chosen], result[~chosen] = yes, self.value_as(e.no, e.type, lanes[~chosen])
         return result
+
+    _certainindex = _choice
 
     def _builtin(self, e, lanes):
         arguments = [self.value_as(argument, e.operands, lanes) for argument in e.arguments]

@@ -122,6 +122,8 @@ def check(case, schedules):
             found = difference(case, run(case, schedule), wanted)
         except ps.CompileError as error:
             message = str(error).splitlines()[0].rpartition("error:")[2]
+            if wanted.faulted and "is out of range" in message:
+                return None
             return Failure(schedule, message, f"CompileError: {error}")
         except ps.Error as error:
             return Failure(schedule, type(error).__name__, f"{type(error).__name__}: {error}")

@@ -31,16 +31,22 @@ class Place:
     index: tuple
     in_range: np.ndarray
     components: tuple | None = None
+    has_bad_index: np.ndarray | bool = False
 
     @classmethod
     def whole(cls, cell, lanes):
         index = (lanes // cell.sharers,) if cell.sharers else ()
         return cls(cell, cell.array, index, np.ones(len(lanes), bool))
 
-    def subscripted(self, subscript):
+    def subscripted(self, subscript, is_index):
         extent = self.array.shape[len(self.index)]
         index, in_range = _resolve(subscript, extent)
-        return replace(self, index=(*self.index, index), in_range=self.in_range & in_range)
+        return replace(
+            self,
+            index=(*self.index, index),
+            in_range=self.in_range & in_range,
+            has_bad_index=self.has_bad_index | (is_index & ~in_range),
+        )
 
     def claim(self, lanes, touched):
         """Records who touches a scatter's elements."""

@@ -141,6 +141,11 @@ class Choice(Expression):
 
 
 @node
+class CertainIndex(Choice):
+    """A choice of two literals, as a subscript. It is no coordinate, so it must be in range."""
+
+
+@node
 class Builtin(Expression):
     name: str
     operands: Vector  # the type to which the arguments convert

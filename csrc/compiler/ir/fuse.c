@@ -13,7 +13,7 @@
 // One member, and where its parts begin in the merged kernel.
 typedef struct {
     const ir_kernel *kernel;
-    int first_link, first_memory, first_accumulator;
+    int first_link, first_memory, first_accumulator, first_site;
     int *params, *fields; // Their new numbers, or -1.
 } member;
 
@@ -104,6 +104,8 @@ static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
         model.detail.index = self->current->params[old->detail.index];
     if (old->op == IR_OPERAND || old->op == IR_RESULT)
         model.detail.index += self->current->first_accumulator;
+    if (old->op == IR_FAULT)
+        model.detail.index += self->current->first_site;
     return ir_copy(rewriter, &model);
 }
 
@@ -218,11 +220,13 @@ static void add_member(merger *self, member *added, const ir_kernel *part) {
     *added = (member){.kernel = part,
                       .first_link = self->link_count,
                       .first_memory = kernel->memory_count,
-                      .first_accumulator = kernel->accumulator_count};
+                      .first_accumulator = kernel->accumulator_count,
+                      .first_site = kernel->site_count};
     number_parameters(self, added);
     self->link_count += part->signature.field_count;
     kernel->memory_count += part->memory_count;
     kernel->accumulator_count += part->accumulator_count;
+    kernel->site_count += part->site_count;
     kernel->private_bytes += part->private_bytes;
     kernel->optimize = part->optimize;
     kernel->fast_math = part->fast_math;
@@ -230,10 +234,6 @@ static void add_member(merger *self, member *added, const ir_kernel *part) {
         signature->form = part->signature.form;
     if (part->signature.min_domain_rank > signature->min_domain_rank)
         signature->min_domain_rank = part->signature.min_domain_rank;
-    if (ir_find_traits(part).can_fault) {
-        kernel->sites = part->sites;
-        kernel->site_count = part->site_count;
-    }
 }
 
 static void join_signatures(merger *self) {
@@ -241,14 +241,14 @@ static void join_signatures(merger *self) {
     int field_count = kernel->signature.field_count;
     ps_param *params = PS_NEW_ARRAY(self->arena, ps_param, kernel->signature.param_count);
     const ir_memory **memories = PS_NEW_ARRAY(self->arena, const ir_memory *, field_count);
-    bool *is_clamped = PS_NEW_ARRAY(self->arena, bool, field_count);
+    ir_site *sites = PS_NEW_ARRAY(self->arena, ir_site, kernel->site_count);
     ir_accumulator *accumulators =
         PS_NEW_ARRAY(self->arena, ir_accumulator, kernel->accumulator_count);
     self->origins = PS_NEW_ARRAY(self->arena, ir_origin, kernel->signature.param_count);
     kernel->signature.params = params;
     kernel->signature.fields = self->fields = PS_NEW_ARRAY(self->arena, ps_field, field_count);
     kernel->field_memories = memories;
-    kernel->is_clamped = is_clamped;
+    kernel->sites = sites;
     kernel->accumulators = accumulators;
     for (const member *each = self->members; each < self->members + self->count; each++) {
         const ir_kernel *part = each->kernel;
@@ -267,10 +267,13 @@ static void join_signatures(merger *self) {
             self->fields[field] = part->signature.fields[i];
             self->fields[field].param = each->params[self->fields[field].param];
             memories[field] = renumber(self, each, part->field_memories[i]);
-            is_clamped[field] = part->is_clamped[i];
         }
         for (int i = 0; i < part->accumulator_count; i++)
             *accumulators++ = part->accumulators[i];
+        for (int i = 0; i < part->site_count; i++, sites++) {
+            *sites = part->sites[i];
+            sites->kernel = part->signature.name;
+        }
     }
 }
 

@@ -33,7 +33,7 @@ typedef struct {
     int member, param;
 } ir_origin;
 
-// The members agree in `optimize` and `fast_math`, have no groups, and only one of them can fault.
+// The members agree in `optimize` and `fast_math`, and have no groups.
 // Several may be reductions if all of those are mapped folds; only the last may push.
 //
 // The result holds one kernel, and points into the members, which must outlive it. The caller owns

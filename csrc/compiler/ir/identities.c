@@ -58,7 +58,9 @@ static ir_inst *simplify_by_range(ir_builder *builder, ir_op op, ir_inst *a, ir_
         return never_above == (op == IR_MIN) ? a : b;
     case IR_EQ:
     case IR_NE:
-        return always_below || always_above ? ir_integer(builder, PS_BOOL, op == IR_NE) : NULL;
+        if (a != b && !always_below && !always_above)
+            return NULL;
+        return ir_integer(builder, PS_BOOL, (a == b) == (op == IR_EQ));
     case IR_LT:
         return always_below || never_below ? ir_integer(builder, PS_BOOL, always_below) : NULL;
     case IR_LE:

@@ -71,6 +71,7 @@ enum {
     X(STORE, 0)  /* `memory`[[0]] = [1] */                                                         \
     X(ATOMIC, 0) /* `kind` is an ir_atomic on `memory`[[0]] with [1]; gives the old value */       \
     X(FAULT, 0)  /* if [0], reports site `index` with the subscript [1] and the extent [2] */      \
+    X(READ, 0)   /* site `index` clamps [1] to [0] for the extent [2]; see indices.c */            \
     X(PUSH, 0)   /* emits its operands, as stored, to parameter `index` */                         \
     X(BARRIER, 0)                                                                                  \
     X(VAR, 0) /* starts at zero. `link` is the construct whose paths it merges, if any */          \
@@ -217,8 +218,9 @@ typedef enum {
 typedef struct {
     ir_site_kind kind;
     ps_location where;
-    const char *name; // Of the array or the vout.
-    int axis;         // -1 if there is only one.
+    const char *name;   // Of the array or the vout.
+    int axis;           // -1 if there is only one.
+    const char *kernel; // In a merged kernel, the name of the member that has it.
 } ir_site;
 
 // One scalar of a reduction's accumulators.
@@ -233,9 +235,12 @@ typedef struct {
 typedef struct ir_kernel {
     ps_kernel_signature signature;
     bool optimize, fast_math, checked;
-    // What it was lowered from, for ir_with_windows.
+    // What it was made from, so that a variation can be made from the same.
     const ps_unit *unit;
     const ps_function *function;
+    const struct ir_windows *windows;
+    const struct ir_fit *fit;
+    const struct ir_kernel *merges; // Of a merger: the reduction whose results it folds.
     bool is_unrounded;
     // A map's whole body. For a reduction, it gives one element's RESULTs.
     const ir_function *element;
@@ -258,7 +263,6 @@ typedef struct ir_kernel {
     // By field: the commutative atomic that is all the kernel does with it, or IR_ATOMIC_COUNT.
     const ir_atomic *sole_updates;
     int solely_updated_count;
-    const bool *is_clamped; // By field: it has reads that need an element to clamp to.
     int64_t private_bytes, shared_bytes;
     unsigned leading_axes, trailing_axes; // Bit sets of the positions that it uses.
     bool uses_flat_position, uses_ordinal, uses_input_positions;

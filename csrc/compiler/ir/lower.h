@@ -4,6 +4,7 @@
 
 #include "compiler/compiler.h"
 #include "compiler/ir/builder.h"
+#include "compiler/ir/fit.h"
 #include "compiler/ir/pieces.h"
 
 enum {
@@ -92,7 +93,6 @@ typedef struct {
     ps_param *params;
     PS_LIST(ps_field) fields;
     PS_LIST(const ir_memory *) field_memories;
-    bool *is_clamped;
     PS_LIST(ir_site) sites;
     int global_count;
     int64_t table_bytes;

@@ -1,4 +1,5 @@
 // Lowers one entry point to the functions of an ir_kernel.
+#include "compiler/ir/indices.h"
 #include "compiler/ir/lower.h"
 #include "compiler/ir/passes.h"
 
@@ -19,7 +20,9 @@ const ir_function *ir_end_function(ir_lowering *self) {
     ir_dissolve(self->prologue);
     if (self->private_bytes > self->kernel->private_bytes)
         self->kernel->private_bytes = self->private_bytes;
-    return ir_resolve_shadows(self->arena, self->builder.function, self->fields.items);
+    const ir_function *function =
+        ir_check_indices(self->arena, self->builder.function, self->options.checked);
+    return ir_resolve_shadows(self->arena, function, self->fields.items);
 }
 
 bool ir_is_accumulator(const ir_lowering *self, int param) {
@@ -80,17 +83,19 @@ static void optimize(ir_lowering *self) {
         kernel->combine = ir_simplify(self->arena, kernel->combine);
 }
 
-static const ir_kernel *lower(ps_context *context, const ps_unit *unit, const ps_function *function,
-                              ps_options options, const ir_windows *windows, bool is_unrounded) {
-    ir_kernel *kernel = PS_NEW(context->arena, ir_kernel);
-    kernel->is_unrounded = is_unrounded;
+// `kernel` says so far only what it is to be made from.
+static const ir_kernel *lower(ps_context *context, ir_kernel *kernel) {
+    const ps_function *function = kernel->function;
+    const ir_windows *windows = kernel->windows;
+    ps_options options = {
+        .fast_math = kernel->fast_math, .checked = kernel->checked, .optimize = kernel->optimize};
     ir_lowering self = {.context = context,
                         .arena = context->arena,
                         .options = options,
                         .entry = function,
                         .windows = windows,
                         .kernel = kernel,
-                        .global_count = unit->global_count};
+                        .global_count = kernel->unit->global_count};
     ir_describe_parameters(&self);
     if (windows)
         ir_describe_windows(&self);
@@ -101,12 +106,6 @@ static const ir_kernel *lower(ps_context *context, const ps_unit *unit, const ps
                                               .param_count = function->parameter_count + !!windows,
                                               .field_count = self.fields.count,
                                               .group_size = group[0] * group[1] * group[2]};
-    kernel->optimize = options.optimize;
-    kernel->fast_math = options.fast_math;
-    kernel->checked = options.checked;
-    kernel->unit = unit;
-    kernel->function = function;
-    kernel->is_clamped = self.is_clamped;
     kernel->field_memories = self.field_memories.items;
     ir_accumulator *accumulators = ir_describe_accumulators(&self);
     kernel->element = ir_lower_entry(&self, -1);
@@ -118,6 +117,8 @@ static const ir_kernel *lower(ps_context *context, const ps_unit *unit, const ps
         optimize(&self);
     kernel->sites = self.sites.items;
     kernel->site_count = self.sites.count;
+    ir_refuse_bad_constant_indices(context, kernel, kernel->element);
+    ir_refuse_bad_constant_indices(context, kernel, kernel->combine);
     ir_summarize(self.arena, kernel, self.fields.items);
     ir_expand_pushes(context, kernel);
     return kernel;
@@ -125,21 +126,44 @@ static const ir_kernel *lower(ps_context *context, const ps_unit *unit, const ps
 
 const ir_kernel *ir_lower_kernel(ps_context *context, const ps_unit *unit,
                                  const ps_function *function, ps_options options) {
-    return lower(context, unit, function, options, NULL, false);
+    ir_kernel *kernel = PS_NEW(context->arena, ir_kernel);
+    *kernel = (ir_kernel){.optimize = options.optimize,
+                          .fast_math = options.fast_math,
+                          .checked = options.checked,
+                          .unit = unit,
+                          .function = function};
+    return lower(context, kernel);
 }
 
-static const ir_kernel *lower_again(ps_context *context, const ir_kernel *kernel,
-                                    const ir_windows *windows, bool is_unrounded) {
-    ps_options options = {
-        .fast_math = kernel->fast_math, .checked = kernel->checked, .optimize = kernel->optimize};
-    return lower(context, kernel->unit, kernel->function, options, windows, is_unrounded);
+static ir_kernel *start_variation(ps_context *context, const ir_kernel *of) {
+    ir_kernel *kernel = PS_NEW(context->arena, ir_kernel);
+    *kernel = (ir_kernel){.optimize = of->optimize,
+                          .fast_math = of->fast_math,
+                          .checked = of->checked,
+                          .unit = of->unit,
+                          .function = of->function,
+                          .windows = of->windows,
+                          .is_unrounded = of->is_unrounded};
+    return kernel;
 }
 
 const ir_kernel *ir_with_windows(ps_context *context, const ir_kernel *kernel,
                                  const ir_windows *windows) {
-    return lower_again(context, kernel, windows, kernel->is_unrounded);
+    ir_kernel *variation = start_variation(context, kernel);
+    variation->windows = windows;
+    return lower(context, variation);
 }
 
 const ir_kernel *ir_unrounded(ps_context *context, const ir_kernel *kernel) {
-    return lower_again(context, kernel, NULL, true);
+    ir_kernel *variation = start_variation(context, kernel);
+    variation->is_unrounded = true;
+    return lower(context, variation);
+}
+
+const ir_kernel *ir_fitted(ps_context *context, const ir_kernel *kernel, const ir_fit *fit) {
+    if (kernel->merges)
+        return ir_merger_of(context, ir_fitted(context, kernel->merges, fit));
+    ir_kernel *variation = start_variation(context, kernel);
+    variation->fit = fit;
+    return lower(context, variation);
 }

@@ -61,7 +61,6 @@ void ir_describe_parameters(ir_lowering *self) {
         for (int j = 0; j < shapes.count; j++)
             describe_field(self, variable, &shapes.items[j]);
     }
-    self->is_clamped = PS_NEW_ARRAY(self->arena, bool, self->fields.count);
 }
 
 // The argument's own memory.

@@ -120,12 +120,16 @@ ir_inst *ir_leaf_offset(ir_lowering *self, const ir_leaf *leaf, ir_inst *const *
                                       .arg_count = memory->rank});
 }
 
+static void emit_at_site(ir_lowering *self, ir_op op, ir_site site, ir_inst *first, ir_inst *index,
+                         ir_inst *extent) {
+    ir_emit(&self->builder,
+            (ir_inst){.op = op, .detail.index = self->sites.count, IR_ARGS(first, index, extent)});
+    PS_APPEND(self->arena, self->sites, site);
+}
+
 void ir_fault_if(ir_lowering *self, ir_inst *condition, ir_site site, ir_inst *index,
                  ir_inst *extent) {
-    ir_emit(&self->builder, (ir_inst){.op = IR_FAULT,
-                                      .detail.index = self->sites.count,
-                                      IR_ARGS(condition, index, extent)});
-    PS_APPEND(self->arena, self->sites, site);
+    emit_at_site(self, IR_FAULT, site, condition, index, extent);
 }
 
 // One subscript on its way to becoming an index.
@@ -162,26 +166,52 @@ static bool is_plainly_inside(const axis_access *access) {
            access->index->low >= 0 && access->index->low < access->extent->low;
 }
 
-// Reports a bad subscript, and returns the condition that it is good.
-static ir_inst *check(ir_lowering *self, axis_access access, ir_site_kind kind) {
+static void report_fraction_unless(ir_lowering *self, axis_access access, ir_inst *is_usable) {
     ir_builder *builder = &self->builder;
-    ir_inst *is_usable = NULL;
+    ir_inst *bits =
+        ir_retype(builder, IR_BITCAST, PS_U32, ir_convert(builder, PS_F32, access.written));
+    access.site.kind = IR_SITE_FRACTION;
+    ir_fault_if(self, ir_unary(builder, IR_NOT, is_usable), access.site,
+                ir_convert(builder, PS_I64, bits), access.extent);
+}
+
+// Reports a bad subscript, and returns the condition that it is good.
+static ir_inst *check_write(ir_lowering *self, axis_access access) {
+    ir_builder *builder = &self->builder;
+    ir_inst *is_whole = NULL;
     if (ps_is_float(access.written->type)) {
-        is_usable = kind == IR_SITE_WRITE
-                        ? ir_retype(builder, IR_IS_WHOLE, PS_BOOL, access.written)
-                        : ir_binary(builder, IR_EQ, access.written, access.written);
-        ir_inst *bits =
-            ir_retype(builder, IR_BITCAST, PS_U32, ir_convert(builder, PS_F32, access.written));
-        access.site.kind = IR_SITE_FRACTION;
-        ir_fault_if(self, ir_unary(builder, IR_NOT, is_usable), access.site,
-                    ir_convert(builder, PS_I64, bits), access.extent);
+        is_whole = ir_retype(builder, IR_IS_WHOLE, PS_BOOL, access.written);
+        report_fraction_unless(self, access, is_whole);
     }
     ir_inst *is_inside = ir_binary(builder, IR_LE, ir_integer(builder, PS_I64, 0), access.index);
     is_inside = ir_both(builder, is_inside, ir_binary(builder, IR_LT, access.index, access.extent));
-    access.site.kind = kind;
+    access.site.kind = IR_SITE_WRITE;
     ir_fault_if(self, ir_unary(builder, IR_NOT, is_inside), access.site, access.index,
                 access.extent);
-    return ir_both(builder, is_usable, is_inside);
+    return ir_both(builder, is_whole, is_inside);
+}
+
+static bool is_empty(const ir_lowering *self, const ir_memory *memory) {
+    return memory && memory->space == IR_FIELD &&
+           ir_fit_of(self->kernel, self->fields.items[memory->field].param) & IR_FIT_EMPTY;
+}
+
+static ir_inst *clamp_read(ir_lowering *self, const ir_place *place, axis_access access) {
+    ir_builder *builder = &self->builder;
+    bool is_float = ps_is_float(access.written->type);
+    if (is_float && self->options.checked)
+        report_fraction_unless(self, access,
+                               ir_binary(builder, IR_EQ, access.written, access.written));
+    ir_inst *last = ir_with_integer(builder, IR_SUB, access.extent, 1);
+    ir_inst *clamped =
+        ir_binary(builder, IR_MIN, ir_with_integer(builder, IR_MAX, access.index, 0), last);
+    access.site.kind = IR_SITE_READ;
+    if (is_empty(self, place->leaves->memory))
+        ir_fault_if(self, ir_with_integer(builder, IR_EQ, access.extent, 0), access.site,
+                    access.index, access.extent);
+    else if (!is_float || self->options.checked)
+        emit_at_site(self, IR_READ, access.site, clamped, access.index, access.extent);
+    return clamped;
 }
 
 // Gives an index for each subscript, and then one for the chooser. For a read they are clamped. For
@@ -199,15 +229,10 @@ static void find_indices(ir_lowering *self, const ir_place *place, ir_inst **ind
         indices[axis] = access.index;
         if (is_plainly_inside(&access))
             continue;
-        if (is_allowed) {
-            *is_allowed = ir_both(builder, *is_allowed, check(self, access, IR_SITE_WRITE));
-        } else {
-            if (self->options.checked)
-                check(self, access, IR_SITE_READ);
-            ir_inst *last = ir_with_integer(builder, IR_SUB, access.extent, 1);
-            indices[axis] =
-                ir_binary(builder, IR_MIN, ir_with_integer(builder, IR_MAX, access.index, 0), last);
-        }
+        if (is_allowed)
+            *is_allowed = ir_both(builder, *is_allowed, check_write(self, access));
+        else
+            indices[axis] = clamp_read(self, place, access);
         if (axis < place->depth && ir_is_window(self, place->leaves->memory, axis))
             indices[axis] = ir_enter_window(self, place->leaves->memory, axis, access.site,
                                             access.index, is_allowed);
@@ -233,8 +258,8 @@ static ir_inst *read_scalar(ir_lowering *self, const ir_place *place, const ir_l
         ir_inst *holder = leaf->registers[which];
         return ir_is_constant(holder) ? holder : ir_get(builder, holder);
     }
-    if (leaf->memory->space == IR_FIELD && place->depth)
-        self->is_clamped[leaf->memory->field] = true;
+    if (is_empty(self, leaf->memory))
+        return ir_integer(builder, ps_arithmetic_scalar(leaf->scalar), 0);
     ir_inst *offset = ir_leaf_offset(self, leaf, indices, place->depth, which);
     return ir_decode(builder, leaf->scalar, ir_load(builder, leaf->memory, offset));
 }

@@ -37,7 +37,6 @@ void ir_describe_windows(ir_lowering *self) {
         .path = "", .scalar = shape.scalar, .param = count, .rank = 1, .lengths = {*shape.lengths}};
     PS_APPEND(self->arena, self->fields, field);
     PS_APPEND(self->arena, self->field_memories, memory);
-    self->is_clamped = PS_NEW_ARRAY(self->arena, bool, self->fields.count);
 }
 
 static int param_of(const ir_lowering *self, const ir_memory *memory) {

@@ -97,10 +97,7 @@ const ir_kernel *ir_merger_of(ps_context *context, const ir_kernel *kernel) {
         if (signature->params[i].role == PS_ROLE_ACCUMULATOR)
             add_input_like(&self, signature->params[i]);
 
-    bool *is_clamped = PS_NEW_ARRAY(arena, bool, self.fields.count);
-    for (int i = 0; i < signature->field_count; i++)
-        is_clamped[i] = kernel->is_clamped[i];
-    merger->is_clamped = is_clamped;
+    merger->merges = kernel;
     merger->signature.params = self.params.items;
     merger->signature.param_count = self.params.count;
     merger->signature.fields = self.fields.items;

@@ -21,8 +21,8 @@ enum { IR_NARROW_WINDOW_LIMIT = 1 << 29 };
 // What the kernel is told of each axis of a window.
 enum { IR_WINDOW_CORNER, IR_WINDOW_WHOLE_EXTENT, IR_WINDOW_DEPTH, IR_WINDOW_NUMBERS };
 
-// The same kernel for arguments that are windows. Extents and clamps are the whole array's, and a
-// subscript that then misses the window is a fault, and stays inside it.
+// The same kernel for arguments that are `windows`, to which it points. Extents and clamps are the
+// whole array's, and a subscript that then misses the window is a fault, and stays inside it.
 //
 // It has one more parameter, a constant: the numbers above for each axis in turn, as ints, or as
 // longs if `is_wide`.

@@ -103,8 +103,9 @@ static void add_vout(expander *self, int index) {
         out.values[i] = add_first_axis(self, field, self->memories.items[field]->name);
     }
     self->params.items[index].role = PS_ROLE_SCATTER;
-    PS_APPEND(self->arena, self->sites,
-              (ir_site){IR_SITE_PUSH, first_push(self->extended.element, index), param.name, -1});
+    PS_APPEND(
+        self->arena, self->sites,
+        (ir_site){IR_SITE_PUSH, first_push(self->extended.element, index), param.name, -1, NULL});
     PS_APPEND(self->arena, self->vouts, out);
 }
 

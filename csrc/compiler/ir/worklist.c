@@ -34,3 +34,25 @@ void ir_revisit_users(ir_worklist *list, const ir_inst *inst) {
 const ir_inst *ir_next_pending(ir_worklist *list) {
     return list->pending.count ? list->pending.items[--list->pending.count] : NULL;
 }
+
+const unsigned *ir_spread_marks(ps_arena *arena, const ir_function *function, ir_mark_rule *rule,
+                                const void *state) {
+    unsigned *marks = PS_NEW_ARRAY(arena, unsigned, function->id_count);
+    ir_worklist work = ir_new_worklist(arena, function);
+    IR_FOR_EACH (inst, function)
+        for (const ir_inst *each = inst; each; each = ir_next_pending(&work)) {
+            const ir_inst *holder = each->op == IR_SET ? each->link : each;
+            unsigned found = rule(state, marks, each);
+            if (found & ~marks[holder->id])
+                ir_revisit_users(&work, holder);
+            marks[holder->id] |= found;
+        }
+    return marks;
+}
+
+unsigned ir_source_marks(const unsigned *marks, const ir_inst *inst) {
+    unsigned found = inst->op == IR_GET ? marks[inst->link->id] : 0;
+    for (int i = inst->op == IR_SELECT; i < inst->arg_count; i++)
+        found |= marks[inst->args[i]->id];
+    return found;
+}

@@ -19,4 +19,12 @@ void ir_revisit_users(ir_worklist *list, const ir_inst *inst);
 // NULL when there is none left.
 const ir_inst *ir_next_pending(ir_worklist *list);
 
+// Marks are bits that pass from values to those that are computed from them. A rule gives an
+// instruction's marks from those so far, which are by id. A SET's go to its variable.
+typedef unsigned ir_mark_rule(const void *state, const unsigned *marks, const ir_inst *inst);
+const unsigned *ir_spread_marks(ps_arena *arena, const ir_function *function, ir_mark_rule *rule,
+                                const void *state);
+// All the marks of what a value is made of: its operands, a SELECT's two choices, a GET's variable.
+unsigned ir_source_marks(const unsigned *marks, const ir_inst *inst);
+
 #endif

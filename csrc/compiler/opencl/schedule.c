@@ -1,5 +1,8 @@
 // Chooses the frame, and how many instances a work-item takes at once.
 #include "compiler/opencl/schedule.h"
+
+#include "compiler/ir/indices.h"
+
 enum {
     // Past this, drivers take too long over anything but plain code.
     MAX_TUNED_INSTRUCTIONS = 12000,
@@ -131,7 +134,7 @@ ps_layout ps_choose_layout(const ps_generator *self, const ir_function *element)
         layout.group_size = kernel->signature.group_size;
     if (!kernel->optimize || kernel->signature.group_size || job == PS_JOB_GENERAL)
         return layout;
-    ps_traits found = ps_examine(self, element);
+    ps_traits found = ps_examine(self, ir_without_read_checks(self->arena, kernel, element));
     if (found.size > MAX_TUNED_INSTRUCTIONS)
         return layout;
     layout.has_loops = found.has_loops;

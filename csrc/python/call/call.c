@@ -4,6 +4,7 @@
 #include "python/device.h"
 #include "runtime/faults.h"
 #include "runtime/fusion/fusion.h"
+#include "runtime/launch_fit.h"
 
 // Hands out the next `bytes` of a block, aligned for anything that a call stores.
 static size_t reserve(size_t *size, size_t bytes) {
@@ -35,7 +36,6 @@ static ps_call *allocate_call(ps_call_plan *plan) {
     call->field_of_leaf = (int *)(block + field_of_leaf);
     call->planes = (ps_plane *)(block + planes);
     call->footprints = (ps_footprint *)(block + footprints);
-    call->launch.kernel = plan->kernel;
     call->launch.arguments = call->arguments;
     return call;
 }
@@ -47,6 +47,7 @@ ps_call *ps_call_start(ps_call_plan *plan, ps_call_mode mode) {
     plan->spare_call = NULL;
     call->mode = mode;
     memset((void *)call->options, 0, sizeof call->options);
+    call->launch.kernel = plan->kernel;
     call->launch.device = NULL;
     call->launch.replay = NULL;
     call->precedent.is_followed = call->precedent.is_replayed = false;
@@ -180,6 +181,12 @@ static ps_status allocate_vout(void *user, int index, int64_t length, ps_argumen
 
 ps_status ps_call_launch(ps_call *call, ps_error *err) {
     ps_precedent *precedent = &call->precedent;
+    if (precedent->is_replayed)
+        call->launch.kernel = precedent->kernel;
+    else
+        PS_TRY(ps_launch_fit(&call->launch, err));
+    if (call->launch.replay)
+        precedent->kernel = call->launch.kernel;
     ps_submission how = {.is_scan = call->mode == PS_CALL_SCAN,
                          .scan_axis = call->scan_axis,
                          .allocate = call->plan->vout_count > 0 ? allocate_vout : NULL,
@@ -214,6 +221,9 @@ PyObject *ps_py_source_text(ps_status status, char *source, const ps_error *err)
 PyObject *ps_call_source(const ps_call *call) {
     char *source = NULL;
     ps_error err;
-    ps_status status = ps_launch_source(&call->launch, &source, &err);
+    ps_launch launch = call->launch;
+    ps_status status = ps_launch_fit(&launch, &err);
+    if (status == PS_OK)
+        status = ps_launch_source(&launch, &source, &err);
     return ps_py_source_text(status, source, &err);
 }

@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     ps_device *device; // NULL while there is no precedent.
     ps_replay replay;
+    ps_kernel *kernel; // As it was fitted to that launch.
     ps_stream_form forms[PS_PRECEDENT_PARAMETERS];
     int rank; // And the extents, of its domain.
     int64_t shape[PS_PRECEDENT_RANK];

@@ -52,8 +52,6 @@ static bool merge(const ps_recipe *recipe, ps_merged_kernel *merged) {
         const ps_kernel *member = recipe->members[i];
         module->parts[module->part_count++] = ps_module_retain(member->module);
         member->module->merged_references++;
-        if (member->traits.can_fault)
-            module->faulting_member = member->signature->name;
     }
     return module->parts != NULL;
 }

@@ -21,7 +21,7 @@ typedef struct {
     int sink_slot;
     int instructions, fields, streams, accumulators;
     int64_t private_bytes, table_bytes;
-    bool can_fault, has_scatters, has_slow_math, may_leave_lanes;
+    bool has_scatters, has_slow_math, may_leave_lanes;
     bool has_loops; // Outside the sink.
 } group;
 
@@ -62,7 +62,6 @@ static group start_group(int slot, const ps_relations *relations) {
                      .accumulators = record->launch.kernel->ir->accumulator_count,
                      .private_bytes = record->launch.kernel->ir->private_bytes,
                      .table_bytes = traits->table_bytes,
-                     .can_fault = traits->can_fault,
                      .has_scatters = traits->has_scatters,
                      .has_loops = traits->has_loops && !is_sink,
                      .has_slow_math = traits->has_slow_math,
@@ -114,9 +113,6 @@ static ps_obstacle check_sink(const group *host, const group *other) {
     const ps_record *sink = host->sink;
     if (other->has_scatters)
         return PS_APART_SCATTER;
-    // A push reports earlier faults before it has run all of its body.
-    if (sink->how.allocate && other->can_fault)
-        return PS_APART_FAULTS;
     if (sink->repeats && (other->has_loops || ps_last(other->members) > host->sink_slot))
         return PS_APART_REPEATS;
     return PS_NO_OBSTACLE;
@@ -168,8 +164,6 @@ static ps_obstacle find_obstacle(grouping *self, const group *a, const group *b)
         return obstacle;
     if ((a->may_leave_lanes && b->has_slow_math) || (b->may_leave_lanes && a->has_slow_math))
         return PS_APART_LANES;
-    if (a->can_fault && b->can_fault)
-        return PS_APART_FAULTS;
     if (is_too_large(a, b))
         return PS_APART_SIZE;
     return is_cycle(self, a, b) ? PS_APART_ORDER : PS_NO_OBSTACLE;
@@ -192,7 +186,6 @@ static void absorb(grouping *self, group *into, const group *other) {
     into->accumulators += other->accumulators;
     into->private_bytes += other->private_bytes;
     into->table_bytes += other->table_bytes;
-    into->can_fault |= other->can_fault;
     into->has_scatters |= other->has_scatters;
     into->has_loops |= other->has_loops;
     into->has_slow_math |= other->has_slow_math;
@@ -215,15 +208,13 @@ static void join_with_any(grouping *self, int slot, ps_set candidates) {
     }
 }
 
-// Only the first fault is reported, so launches that can fault keep their order. An urgent one may
-// look for faults as it runs, so it comes after them too.
+// An urgent launch may look for faults as it runs, so it comes after earlier ones that can fault.
 static void order_faults(grouping *self, ps_set urgent) {
     ps_set faulting = 0;
     PS_FOR_EACH_SLOT (slot, ps_fusion.pending) {
-        bool can_fault = ps_record_can_fault(ps_fusion.records[slot]);
-        if (can_fault || urgent & ps_only(slot))
+        if (urgent & ps_only(slot))
             self->groups[slot].before |= faulting;
-        faulting |= can_fault ? ps_only(slot) : 0;
+        faulting |= ps_record_can_fault(ps_fusion.records[slot]) ? ps_only(slot) : 0;
     }
 }
 

@@ -16,7 +16,6 @@ static const char *const obstacles[] = {
                        "broadcast, resized or as a constant",
     [PS_APART_DOMAINS] = "their domains differ",
     [PS_APART_OPTIONS] = "they were compiled with different fast_math or optimize",
-    [PS_APART_FAULTS] = "both launches can raise a BoundsError, and the earlier one's comes first",
     [PS_APART_FOLDS] = "both launches reduce, scan or push, and not in a way that can be joined",
     [PS_APART_SCATTER] = "a scatter cannot share a launch with another kernel that reduces, scans "
                          "or pushes",

@@ -55,7 +55,6 @@ typedef enum {
     PS_DATA_OBSTACLES, // Those above come from the memory that they share.
     PS_APART_DOMAINS,
     PS_APART_OPTIONS,
-    PS_APART_FAULTS,
     PS_APART_FOLDS,
     PS_APART_SCATTER,
     PS_APART_REPEATS,

@@ -1,0 +1,24 @@
+// A kernel is lowered for the usual launch. These are the launches that need it lowered again.
+#ifndef PS_IR_FIT_H
+#define PS_IR_FIT_H
+
+#include "compiler/ir/ir.h"
+
+enum {
+    // It has no element to clamp to, so a read is a fault and touches no memory.
+    IR_FIT_EMPTY = 1
+};
+
+typedef struct ir_fit {
+    const uint8_t *params; // The flags above, for each parameter.
+} ir_fit;
+
+static inline int ir_fit_of(const ir_kernel *kernel, int param) {
+    return kernel->fit && param < kernel->function->parameter_count ? kernel->fit->params[param]
+                                                                    : 0;
+}
+
+// The result points to `fit`. Fails through the context.
+const ir_kernel *ir_fitted(ps_context *context, const ir_kernel *kernel, const ir_fit *fit);
+
+#endif

@@ -1,0 +1,38 @@
+#include "runtime/launch_fit.h"
+
+#include <stdlib.h>
+
+#include "runtime/derived.h"
+
+static bool reads_empty_array(const ps_launch *launch, int index) {
+    const ps_param *param = &launch->kernel->signature->params[index];
+    const ps_plane *planes = launch->arguments[index].planes;
+    for (int i = 0; planes && param->array_rank && i < param->field_count; i++) {
+        const ps_field *field = &launch->kernel->signature->fields[param->first_field + i];
+        for (int axis = 0; field->is_read && axis < param->array_rank; axis++)
+            if (!planes[i].shape[planes[i].rank - field->rank + axis])
+                return true;
+    }
+    return false;
+}
+
+static uint8_t flags_of(const ps_launch *launch, int index) {
+    return reads_empty_array(launch, index) ? IR_FIT_EMPTY : 0;
+}
+
+ps_status ps_launch_fit(ps_launch *launch, ps_error *err) {
+    int count = launch->kernel->signature->param_count;
+    bool is_usual = true;
+    for (int index = 0; is_usual && index < count; index++)
+        is_usual = !flags_of(launch, index);
+    if (is_usual)
+        return PS_OK;
+    uint8_t *flags = malloc((size_t)count + 1);
+    if (!flags)
+        return ps_error_no_host_memory(err);
+    for (int index = 0; index < count; index++)
+        flags[index] = flags_of(launch, index);
+    ps_status status = ps_kernel_fitted(launch->kernel, (ir_fit){flags}, &launch->kernel, err);
+    free(flags);
+    return status;
+}
