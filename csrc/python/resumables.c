@@ -9,7 +9,11 @@
 
 // Nothing in a generator says that it is a manager, so it is known by the module that resumes it.
 // The last only stands between a fused generator and its caller.
-static const char *const managing_modules[] = {"contextlib", "_pytest.fixtures", "pluggy._callers",
+static const char *const managing_modules[] = {"contextlib",
+                                               "_pytest.fixtures",
+                                               "pluggy._callers",
+                                               "pytest_asyncio.plugin",
+                                               "anyio._backends._asyncio",
                                                "pystream._fuse"};
 
 static struct { PyObject *frame, *running; } attribute_names[PS_ASYNC_GENERATOR + 1];
