@@ -87,7 +87,7 @@ static ps_device *match(PyObject *spec, const char *origin) {
                      "a device is given by a Device, an index or a name, not by %.200R", spec);
         return NULL;
     }
-    device_list all;
+    device_list all = {0};
     ps_error err;
     if (ps_py_check(ps_devices_list(&all.items, &all.count, &err), &err) < 0)
         return NULL;
