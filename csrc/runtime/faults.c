@@ -215,7 +215,12 @@ static ps_status raise_own(const ps_device *device, ps_error *err) {
 
 // `status` is that of the read so far, which raises only one fault.
 static ps_status raise_spoilage(ps_buffer *buffer, ps_status status, ps_error *err) {
-    if (!buffer || !ps_taint_is_spoilt(&buffer->taint))
+    if (!buffer)
+        return status;
+    // A shutdown during the read has taken the records with it.
+    if (status == PS_OK && buffer->taint.watches && !ps_buffer_is_live(buffer))
+        return ps_error_shut_down(err);
+    if (!ps_taint_is_spoilt(&buffer->taint))
         return status;
     if (status == PS_OK)
         status = raise_fault(buffer->taint.fault, err);
@@ -227,10 +232,7 @@ ps_status ps_faults_collect(ps_device *device, ps_buffer *buffer, ps_error *err)
     PS_TRY(ps_fusion_flush_faults(err));
     PS_TRY(examine_all(device, buffer ? &buffer->taint : &clean, err));
     PS_TRY(raise_own(device, err));
-    PS_TRY(raise_spoilage(buffer, PS_OK, err));
-    // A shutdown during the read has taken the records with it.
-    bool is_unvouched = buffer && buffer->taint.watches && !ps_buffer_is_live(buffer);
-    return is_unvouched ? ps_error_shut_down(err) : PS_OK;
+    return raise_spoilage(buffer, PS_OK, err);
 }
 
 ps_status ps_faults_collect_for(const ps_launch *launch, ps_error *err) {
