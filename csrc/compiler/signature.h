@@ -4,6 +4,21 @@
 
 #include "compiler/front/tree.h"
 
+// A set of the domain's axes, for any rank. Bit n counts back from the last axis, and bit
+// PS_MAX_RANK + n on from the first.
+typedef unsigned ps_axes;
+
+enum { PS_EVERY_AXIS = (1 << PS_MAX_RANK) - 1 };
+
+// A negative axis counts from the end.
+static inline ps_axes ps_only_axis(int axis) {
+    return 1U << (axis < 0 ? -1 - axis : PS_MAX_RANK + axis);
+}
+
+static inline bool ps_has_axis(ps_axes axes, int axis, int rank) {
+    return (axes & (ps_only_axis(axis) | ps_only_axis(axis - rank))) != 0;
+}
+
 // One numeric part of a parameter: all of it, or one field of a struct, however deeply nested.
 // Each is a separate plane in memory. Fields come in depth-first order.
 typedef struct {
@@ -28,6 +43,10 @@ typedef struct {
     int first_field, field_count;
     int64_t push_bound;
     bool updates_words; // Has atomics on scalars under 4 bytes, which touch the whole aligned word.
+    // The rest is about a scatter.
+    bool gives_domain; // The kernel subscripts it by position, so its shape may be the domain's.
+    bool has_spelt_updates; // As in `s[i] = s[i] + 1`, which has been made atomic.
+    ps_axes own_axes;       // Instances that differ on one of these write different elements.
 } ps_param;
 
 typedef enum {

@@ -49,6 +49,13 @@ bool ps_domain_is_whole(const ps_domain *domain) {
     return ps_shapes_are_equal(ps_domain_counts(domain), ps_domain_shape(domain));
 }
 
+bool ps_domain_spreads_beyond(const ps_domain *domain, ps_axes axes) {
+    for (int axis = 0; axis < domain->rank; axis++)
+        if (domain->count[axis] > 1 && !ps_has_axis(axes, axis, domain->rank))
+            return true;
+    return false;
+}
+
 bool ps_domain_broadcast(ps_domain *domain, ps_shape shape) {
     int rank = shape.rank > domain->rank ? shape.rank : domain->rank;
     int64_t joint[PS_MAX_RANK];

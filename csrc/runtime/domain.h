@@ -27,6 +27,8 @@ static inline ps_shape ps_domain_counts(const ps_domain *domain) {
 // Makes it every position of the shape.
 void ps_domain_cover(ps_domain *domain, ps_shape shape);
 bool ps_domain_is_whole(const ps_domain *domain);
+// Whether it has several positions on an axis that is not one of these.
+bool ps_domain_spreads_beyond(const ps_domain *domain, ps_axes axes);
 // Makes it every position of its own shape broadcast with another. Where two extents disagree it
 // takes the larger, and the result is false.
 bool ps_domain_broadcast(ps_domain *domain, ps_shape shape);

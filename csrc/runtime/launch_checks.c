@@ -93,6 +93,27 @@ static ps_status check_resize(const ps_launch *launch, const ps_kernel_signature
     return PS_OK;
 }
 
+// A window holds only some of a scatter's elements, so it says nothing of their number.
+static bool is_crowded(const ps_launch *launch, const ir_kernel *kernel, int field, int64_t size) {
+    int index = kernel->signature.fields[field].param;
+    const ps_plane *plane = launch->arguments[index].planes;
+    return plane && !kernel->windows &&
+           size > ps_shape_size(
+                      (ps_shape){kernel->signature.fields[field].rank,
+                                 plane[field - kernel->signature.params[index].first_field].shape});
+}
+
+static ps_status check_races(const ps_launch *launch, const ir_kernel *kernel, int64_t size,
+                             ps_error *err) {
+    for (int i = 0; size > 1 && i < kernel->race_count; i++) {
+        const ir_race *race = &kernel->races[i];
+        if (ps_domain_spreads_beyond(&launch->domain, race->axes) ||
+            (race->is_made_by_all && is_crowded(launch, kernel, race->field, size)))
+            return ps_error_set(err, PS_ARGUMENT_ERROR, "%s", race->message);
+    }
+    return PS_OK;
+}
+
 ps_status ps_check_launch(const ps_launch *launch, const ir_kernel *kernel, ps_error *err) {
     const ps_kernel_signature *signature = &kernel->signature;
     const ps_domain *domain = &launch->domain;
@@ -120,5 +141,6 @@ ps_status ps_check_launch(const ps_launch *launch, const ir_kernel *kernel, ps_e
         if (argument->is_resized && argument->planes)
             PS_TRY(check_resize(launch, signature, field->param, argument->planes, err));
     }
+    PS_TRY(check_races(launch, kernel, size, err));
     return ps_check_device(kernel, launch->device, err);
 }

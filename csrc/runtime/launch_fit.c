@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "runtime/derived.h"
+#include "runtime/domain.h"
 
 static bool reads_empty_array(const ps_launch *launch, int index) {
     const ps_param *param = &launch->kernel->signature->params[index];
@@ -17,7 +18,11 @@ static bool reads_empty_array(const ps_launch *launch, int index) {
 }
 
 static uint8_t flags_of(const ps_launch *launch, int index) {
-    return reads_empty_array(launch, index) ? IR_FIT_EMPTY : 0;
+    const ps_param *param = &launch->kernel->signature->params[index];
+    bool is_uncontended =
+        param->has_spelt_updates && !ps_domain_spreads_beyond(&launch->domain, param->own_axes);
+    return (reads_empty_array(launch, index) ? IR_FIT_EMPTY : 0) |
+           (is_uncontended ? IR_FIT_UNCONTENDED : 0);
 }
 
 ps_status ps_launch_fit(ps_launch *launch, ps_error *err) {

@@ -205,6 +205,9 @@ class Expressions(Accesses):
         name = self.rng.choice(names)
         if name in library.GEOMETRIC:
             operands = kind.wide(self.rng.randint(2, 4))
+        if name == "abs" and not kind.is_float:  # A char's or a short's is of another type.
+            operands = Vector(self.rng.choice([kind.scalar, "char", "short"]), kind.width)
+            return n.Cast(kind, n.Builtin(kind, name, operands, [self._exactly(operands, depth)]))
         arguments = [self._exactly(operands, depth)]
         for _ in range(1, library.FUNCTIONS[name][0]):
             mixes = name in table and name not in library.ON_BITS and kind.scalar not in NARROW

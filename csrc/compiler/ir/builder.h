@@ -86,6 +86,13 @@ bool ir_compute(const ir_inst *model, const ir_detail *args, ir_detail *result);
 // As a cast does, except that a bool takes the lowest bit.
 ir_detail ir_convert_number(ps_scalar to, ps_scalar from, ir_detail number);
 
+// atomics.c. Each returns the old value. `replacement` is NULL but for compare-and-swap.
+ir_inst *ir_atomically(ir_builder *builder, ir_atomic kind, const ir_memory *memory,
+                       ir_inst *offset, ir_inst *operand, ir_inst *replacement);
+// For what no device does in one step. `update` emits the new value, given the old one.
+ir_inst *ir_update_by_swapping(ir_builder *builder, const ir_memory *memory, ir_inst *offset,
+                               ir_inst *(*update)(void *state, ir_inst *old), void *state);
+
 // constants.c and identities.c. Each returns NULL if it has nothing better than `model`.
 ir_inst *ir_fold_constants(ir_builder *builder, const ir_inst *model);
 ir_inst *ir_apply_identities(ir_builder *builder, const ir_inst *model);

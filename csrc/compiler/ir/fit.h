@@ -6,7 +6,9 @@
 
 enum {
     // It has no element to clamp to, so a read is a fault and touches no memory.
-    IR_FIT_EMPTY = 1
+    IR_FIT_EMPTY = 1,
+    // No two instances write one element, so its spelt-out updates need not be atomic.
+    IR_FIT_UNCONTENDED = 2
 };
 
 typedef struct ir_fit {

@@ -223,6 +223,14 @@ typedef struct {
     const char *kernel; // In a merged kernel, the name of the member that has it.
 } ir_site;
 
+// An update of a scatter's element that has no right result if several instances make it.
+typedef struct {
+    const char *message;
+    int field;
+    ps_axes axes; // Instances that agree on these make it to one element, or none of them do.
+    bool is_made_by_all; // To some element.
+} ir_race;
+
 // One scalar of a reduction's accumulators.
 typedef struct {
     ps_scalar type;
@@ -259,7 +267,8 @@ typedef struct ir_kernel {
     bool finishes_by_pushing; // It is one of those scans.
 
     const ir_site *sites;
-    int site_count, memory_count;
+    const ir_race *races;
+    int site_count, race_count, memory_count;
     // By field: the commutative atomic that is all the kernel does with it, or IR_ATOMIC_COUNT.
     const ir_atomic *sole_updates;
     int solely_updated_count;

@@ -77,11 +77,12 @@ typedef struct {
     ir_inst *offset, *old_stored, *old_value;
 } ir_output;
 
-// The two sides of a comparison, while its arms are lowered.
-typedef struct {
-    const ps_expr *compared[2];
-    ir_value values[2];
-} ir_repeats;
+// An expression whose value is used again wherever it is repeated, until the watch on it ends.
+typedef struct ir_repeat {
+    struct ir_repeat *outer;
+    const ps_expr *expr;
+    ir_value value;
+} ir_repeat;
 
 typedef struct {
     ps_context *context;
@@ -101,7 +102,7 @@ typedef struct {
     // These start afresh with each function.
     ir_builder builder;
     ir_scope *scope;
-    ir_repeats *repeats;
+    ir_repeat *repeats;
     ir_inst *prologue, *instance_block;
     ir_place **global_pages; // Made on demand, since a kernel uses few of a large file's constants.
     PS_LIST(ir_shared_array) shared;
@@ -190,12 +191,13 @@ typedef struct {
 ir_term ir_lower_term(ir_lowering *self, const ps_expr *expr, ps_operator op);
 ir_value ir_apply_to_terms(ir_lowering *self, ps_operator op, ir_term a, ir_term b);
 
-// lower_repeats.c. Watching may point self->repeats at `repeats`, which the caller then undoes.
+// lower_repeats.c. Watching may add to self->repeats, which the caller then puts back.
 const ps_expr *ir_unconverted(const ps_expr *expr);
-bool ir_is_ordering(const ps_expr *expr);
-void ir_watch_branch(ir_lowering *self, const ps_stmt *branch, const ps_expr *condition,
-                     ir_repeats *repeats);
-void ir_watch_conditional(ir_lowering *self, const ps_expr *conditional, ir_repeats *repeats);
+// Whether it is an ordering that may be part of a minimum or a maximum that passes must see.
+bool ir_may_test_extremum(const ir_lowering *self, const ps_expr *expr);
+void ir_watch_branch(ir_lowering *self, const ps_stmt *branch, const ps_expr *condition);
+void ir_watch_conditional(ir_lowering *self, const ps_expr *conditional);
+void ir_watch_assignment(ir_lowering *self, const ps_expr *assignment);
 const ir_value *ir_recall(const ir_lowering *self, const ps_expr *expr);
 void ir_remember(ir_lowering *self, const ps_expr *expr, ir_value value);
 

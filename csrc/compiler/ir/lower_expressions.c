@@ -71,8 +71,11 @@ static ir_value lower_part(ir_lowering *self, const ps_expr *expr) {
 }
 
 static ir_value lower_assignment(ir_lowering *self, const ps_expr *expr) {
+    ir_repeat *outer_repeats = self->repeats;
+    ir_watch_assignment(self, expr);
     ir_place target = ir_lower_place(self, expr->operands[0]);
     ir_value value = ir_lower_value(self, expr->operands[1]);
+    self->repeats = outer_repeats;
     self->builder.where = expr->where;
     ir_write(self, &target, value);
     return value;

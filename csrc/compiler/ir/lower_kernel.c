@@ -1,7 +1,9 @@
 // Lowers one entry point to the functions of an ir_kernel.
+#include "compiler/ir/addresses.h"
 #include "compiler/ir/indices.h"
 #include "compiler/ir/lower.h"
 #include "compiler/ir/passes.h"
+#include "compiler/ir/updates.h"
 
 void ir_begin_function(ir_lowering *self) {
     self->builder = ir_start_function(self->arena, false);
@@ -83,6 +85,25 @@ static void optimize(ir_lowering *self) {
         kernel->combine = ir_simplify(self->arena, kernel->combine);
 }
 
+static bool has_common_memory(const ir_kernel *kernel) {
+    for (int i = 0; i < kernel->signature.param_count; i++)
+        if (kernel->signature.params[i].role == PS_ROLE_SCATTER)
+            return true;
+    return kernel->shared_bytes > 0;
+}
+
+// Plain code stays as it was written, unless it has an update to make atomic.
+static void settle_updates(ir_lowering *self) {
+    ir_kernel *kernel = self->kernel;
+    const ir_function *simplified =
+        kernel->optimize ? kernel->element : ir_simplify(self->arena, kernel->element);
+    const ir_function *atomic =
+        ir_make_updates_atomic(self->arena, kernel, simplified, self->params);
+    ir_describe_scatters(self->arena, kernel, atomic, self->params);
+    if (atomic != simplified)
+        kernel->element = atomic;
+}
+
 // `kernel` says so far only what it is to be made from.
 static const ir_kernel *lower(ps_context *context, ir_kernel *kernel) {
     const ps_function *function = kernel->function;
@@ -119,6 +140,8 @@ static const ir_kernel *lower(ps_context *context, ir_kernel *kernel) {
     kernel->site_count = self.sites.count;
     ir_refuse_bad_constant_indices(context, kernel, kernel->element);
     ir_refuse_bad_constant_indices(context, kernel, kernel->combine);
+    if (has_common_memory(kernel))
+        settle_updates(&self);
     ir_summarize(self.arena, kernel, self.fields.items);
     ir_expand_pushes(context, kernel);
     return kernel;

@@ -161,8 +161,8 @@ static ir_value choose(ir_lowering *self, const ps_expr *expr) {
 }
 
 ir_value ir_lower_conditional(ir_lowering *self, const ps_expr *expr) {
-    ir_repeats repeats = {0}, *outer_repeats = self->repeats;
-    ir_watch_conditional(self, expr, &repeats);
+    ir_repeat *outer_repeats = self->repeats;
+    ir_watch_conditional(self, expr);
     ir_value value = choose(self, expr);
     self->repeats = outer_repeats;
     return value;

@@ -91,23 +91,23 @@ static void lower_long_chain(ir_lowering *self, const ps_stmt *stmt) {
     ir_close_nested(self, chain);
 }
 
-// In a reduction, `if (a && b)` becomes two branches, so that b leads a condition of its own.
+// Where b may test for an extremum, `if (a && b)` becomes two branches, so that b leads a
+// condition.
 static bool splits(const ir_lowering *self, const ps_stmt *stmt, const ps_expr *condition) {
     const ps_expr *both = condition->kind == PS_EXPR_CONVERT ? condition->operands[0] : condition;
-    return self->kernel->accumulator_count && !stmt->otherwise && both->kind == PS_EXPR_BINARY &&
-           both->op == PS_OP_LOGICAL_AND && both->type->width == 1 &&
-           ir_is_ordering(ir_unconverted(both->operands[1]));
+    return !stmt->otherwise && both->kind == PS_EXPR_BINARY && both->op == PS_OP_LOGICAL_AND &&
+           both->type->width == 1 && ir_may_test_extremum(self, ir_unconverted(both->operands[1]));
 }
 
 static void lower_branch(ir_lowering *self, const ps_stmt *stmt, const ps_expr *condition) {
-    ir_repeats repeats = {0}, *outer_repeats = self->repeats;
+    ir_repeat *outer_repeats = self->repeats;
     ir_inst *outer = NULL;
     if (splits(self, stmt, condition)) {
         outer =
             ir_open_nested(self, IR_IF, lower_scalar(self, ir_unconverted(condition)->operands[0]));
         condition = ir_unconverted(condition)->operands[1];
     }
-    ir_watch_branch(self, stmt, condition, &repeats);
+    ir_watch_branch(self, stmt, condition);
     ir_inst *branch = ir_open_nested(self, IR_IF, lower_scalar(self, condition));
     lower_list(self, stmt->body, NULL);
     ir_otherwise(&self->builder, branch);

@@ -15,17 +15,6 @@ static bool is_common_memory(const ir_place *place) {
            (memory->space == IR_FIELD || memory->space == IR_SHARED);
 }
 
-static ir_inst *emit_atomic(ir_builder *builder, ir_atomic kind, const ir_memory *memory,
-                            ir_inst *offset, ir_inst *operand, ir_inst *replacement) {
-    ir_inst *args[] = {offset, operand, replacement};
-    return ir_emit(builder, (ir_inst){.op = IR_ATOMIC,
-                                      .type = memory->type,
-                                      .memory = memory,
-                                      .detail.kind = (int16_t)kind,
-                                      .args = args,
-                                      .arg_count = replacement ? 3 : 2});
-}
-
 static ir_inst *updated(ir_lowering *self, const atomic_update *update, ir_inst *old,
                         ir_inst *operand) {
     ir_builder *builder = &self->builder;
@@ -39,29 +28,20 @@ static ir_inst *updated(ir_lowering *self, const atomic_update *update, ir_inst 
                    ir_binary(builder, update->kind == IR_ATOMIC_ADD ? IR_ADD : op, old, operand));
 }
 
-static ir_inst *bits_of(ir_builder *builder, ir_inst *value) {
-    if (!ps_is_float(value->type))
-        return ir_convert(builder, PS_I64, value);
-    return ir_retype(builder, IR_BITCAST, value->type == PS_F32 ? PS_U32 : PS_U64, value);
-}
+// The update of one scalar, as it is stored.
+typedef struct {
+    ir_lowering *lowering;
+    const atomic_update *update;
+    ps_scalar scalar;
+    ir_inst *operand;
+} stored_update;
 
-// For what no device does in one step. The first guess at the old value is zero.
-static ir_inst *retry_until_swapped(ir_lowering *self, const atomic_update *update,
-                                    const ir_leaf *leaf, ir_inst *offset, ir_inst *operand) {
-    ir_builder *builder = &self->builder;
-    ir_inst *guess = ir_variable(builder, leaf->memory->type, NULL);
-    ir_inst *done = ir_open(builder, IR_BLOCK, NULL);
-    ir_inst *loop = ir_open(builder, IR_LOOP, NULL);
-    ir_inst *expected = ir_get(builder, guess);
-    ir_inst *value = updated(self, update, ir_decode(builder, leaf->scalar, expected), operand);
-    ir_inst *found = emit_atomic(builder, IR_ATOMIC_CAS, leaf->memory, offset, expected,
-                                 ir_encode(builder, leaf->scalar, value));
-    ir_set(builder, guess, found);
-    ir_inst *found_bits = bits_of(builder, found);
-    ir_exit_if(builder, ir_binary(builder, IR_EQ, found_bits, bits_of(builder, expected)), done);
-    ir_close(builder, loop);
-    ir_close(builder, done);
-    return ir_get(builder, guess);
+static ir_inst *update_stored(void *state, ir_inst *old) {
+    const stored_update *self = state;
+    ir_builder *builder = &self->lowering->builder;
+    old = ir_decode(builder, self->scalar, old);
+    return ir_encode(builder, self->scalar,
+                     updated(self->lowering, self->update, old, self->operand));
 }
 
 static bool is_one_step(const atomic_update *update, ps_scalar element, ps_scalar operand) {
@@ -89,9 +69,10 @@ static void update_scalar(ir_lowering *self, void *state, int part, ir_leaf *lea
             update->replacement.count
                 ? ir_encode(builder, leaf->scalar, update->replacement.parts[part])
                 : NULL;
-        old = emit_atomic(builder, update->kind, leaf->memory, offset, operand, replacement);
+        old = ir_atomically(builder, update->kind, leaf->memory, offset, operand, replacement);
     } else {
-        old = retry_until_swapped(self, update, leaf, offset, operand);
+        stored_update change = {self, update, leaf->scalar, operand};
+        old = ir_update_by_swapping(builder, leaf->memory, offset, update_stored, &change);
     }
     ir_set(builder, update->old.leaves->registers[part], ir_decode(builder, leaf->scalar, old));
 }

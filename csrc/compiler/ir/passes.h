@@ -8,6 +8,8 @@
 // an integer shadow. Records the other float subscripts in the fields' `inexact_axes`.
 const ir_function *ir_resolve_shadows(ps_arena *arena, const ir_function *function,
                                       ps_field *fields);
+// What `value` saturates, if it is the last operation of a conversion to an integer. Else NULL.
+const ir_inst *ir_saturated_value(const ir_inst *value);
 
 // Operations that it is cheaper to run needlessly than to branch round.
 enum { IR_FLATTEN_CHEAP = 12 };

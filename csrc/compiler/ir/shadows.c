@@ -207,6 +207,20 @@ static ir_inst *saturate_float(ir_builder *builder, ps_scalar type, ir_inst *val
     return ir_select(builder, is_too_high, highest, ir_convert(builder, type, safe));
 }
 
+const ir_inst *ir_saturated_value(const ir_inst *value) {
+    if (value->op == IR_SELECT && ps_is_integer(value->type)) {
+        const ir_inst *test = value->args[0];
+        bool is_top = test->op == IR_LE && ir_is_constant(test->args[0]) &&
+                      ps_is_float(test->args[0]->type) && ir_is_constant(value->args[1]);
+        return is_top && value->args[2]->op == IR_CONVERT ? test->args[1] : NULL;
+    }
+    for (ps_scalar type = PS_I8; value->type == PS_I64 && type <= PS_U32; type++)
+        if ((value->op == IR_MIN && ir_equals(value->args[1], ir_type_high(type))) ||
+            (value->op == IR_MAX && ir_equals(value->args[1], ir_type_low(type))))
+            return value->args[0];
+    return NULL;
+}
+
 static ir_inst *resolve_float(ir_builder *builder, const ir_inst *old, ir_inst *value,
                               bool is_short_axis) {
     if (old->op == IR_TO_INTEGER)

@@ -222,8 +222,8 @@ PyObject *ps_call_source(const ps_call *call) {
     char *source = NULL;
     ps_error err;
     ps_launch launch = call->launch;
-    ps_status status = ps_launch_fit(&launch, &err);
-    if (status == PS_OK)
-        status = ps_launch_source(&launch, &source, &err);
+    if (ps_py_check(ps_launch_fit(&launch, &err), &err) < 0)
+        return NULL;
+    ps_status status = ps_launch_source(&launch, &source, &err);
     return ps_py_source_text(status, source, &err);
 }

@@ -73,6 +73,13 @@ static int first_with_role(const ps_call *call, ps_role role) {
     return NOBODY;
 }
 
+static int first_to_give_domain(const ps_call *call) {
+    for (int index = 0; index < call->signature->param_count; index++)
+        if (ps_call_param(call, index)->gives_domain)
+            return index;
+    return NOBODY;
+}
+
 static int take_from_arguments(ps_call *call, origin *from) {
     call->launch.domain.rank = 0;
     if (take_from_outputs(call, from) < 0)
@@ -81,7 +88,7 @@ static int take_from_arguments(ps_call *call, origin *from) {
         return -1;
     if (from->source != NOBODY)
         return 0;
-    from->source = first_with_role(call, PS_ROLE_SCATTER);
+    from->source = first_to_give_domain(call);
     if (from->source != NOBODY) {
         ps_shape shape = {ps_call_param(call, from->source)->array_rank,
                           call->arguments[from->source].planes->shape};
@@ -205,7 +212,7 @@ static int64_t reach_of(axis_slice slice) {
 }
 
 // With no `<>` argument the slices give the shape. Those that are measured from an end need the
-// first scatter's.
+// shape of a scatter that gives the domain.
 static int enclose_slices(ps_call *call, origin from, int rank, const axis_slice *slices) {
     ps_domain *domain = &call->launch.domain;
     int64_t extents[PS_MAX_RANK];
@@ -291,6 +298,24 @@ static int fit_input(ps_call *call, int index, origin from) {
     return 0;
 }
 
+// Nothing has given a shape. That leaves the one position of 0-d inputs, unless a kernel with a
+// scatter uses positions: it would have been meant to go through an array.
+static int check_single_position(const ps_call *call) {
+    const ir_kernel *kernel = call->plan->kernel->ir;
+    int scatter = first_with_role(call, PS_ROLE_SCATTER);
+    bool uses_positions =
+        kernel->leading_axes || kernel->trailing_axes || kernel->uses_flat_position;
+    if (first_with_role(call, PS_ROLE_INPUT) != NOBODY && (scatter == NOBODY || !uses_positions))
+        return 0;
+    if (scatter != NOBODY)
+        return PS_SHAPE_FAIL(call, scatter,
+                             "its shape does not say how many instances to run, since positions "
+                             "alone do not subscript it; pass domain=, as in domain=len(data)");
+    return PS_SHAPE_FAIL(call, PS_WHOLE_CALL,
+                         "no <> argument or scatter output says how many instances to run; "
+                         "pass domain=, as in domain=(height, width)");
+}
+
 int ps_call_find_domain(ps_call *call) {
     int resizes = ps_call_flag(call, PS_OPTION_RESIZE);
     origin from = {NOBODY, resizes > 0};
@@ -299,10 +324,8 @@ int ps_call_find_domain(ps_call *call) {
     if (call->options[PS_OPTION_DOMAIN]) {
         if (apply_option(call, &from) < 0)
             return -1;
-    } else if (from.source == NOBODY && first_with_role(call, PS_ROLE_INPUT) == NOBODY) {
-        return PS_SHAPE_FAIL(call, PS_WHOLE_CALL,
-                             "no <> argument or scatter output says how many instances to run; "
-                             "pass domain=, as in domain=(height, width)");
+    } else if (from.source == NOBODY && check_single_position(call) < 0) {
+        return -1;
     }
     ps_shape enclosing = ps_domain_shape(&call->launch.domain);
     if (ps_shape_size(enclosing) < 0)
