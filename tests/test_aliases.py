@@ -162,6 +162,9 @@ def test_assignment(size, keys):
     stream[keys[1]] = array[keys[0]]
     expected[keys[1]] = expected[keys[0]].copy()
     same(array, expected)
+    stream[keys[0]].numpy(array[keys[1]])
+    expected[keys[1]] = expected[keys[0]].copy()
+    same(array, expected)
 
 
 def test_an_array_over_a_stream_keeps_up_with_it():

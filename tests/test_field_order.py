@@ -72,6 +72,16 @@ def test_astype():
     assert ps.stream(RECORDS).astype(P, copy=False).tolist() == EXPECTED
 
 
+def test_every_way_out():
+    stream, out = ps.stream(RECORDS), np.zeros(2, P)
+    assert stream.numpy(out) is out and out.tolist() == EXPECTED
+    assert np.asarray(stream, P).tolist() == np.array(stream, P).tolist() == EXPECTED
+    with refused(ps.ArgumentError, "'y' is missing"):
+        stream.numpy(np.zeros(2, "f4,f4"))
+    with refused(ps.ArgumentError, "'f0' is missing"):
+        np.asarray(stream, "f4,f4")
+
+
 def test_calls():
     assert m.repeat(RECORDS[0], domain=1).tolist() == [(1, 10)]
     assert m.total(RECORDS, initial=RECORDS[0]).tolist() == (4, 40)

@@ -5,6 +5,7 @@
 
 #include "python/device.h"
 #include "python/interop.h"
+#include "python/stream_out.h"
 
 static ps_py_stream *as_stream(PyObject *self) {
     return (ps_py_stream *)self;
@@ -62,28 +63,6 @@ static PyObject *get_imaginary(PyObject *self, void *Py_UNUSED(closure)) {
     return PyObject_CallMethod(PyType_GetModule(Py_TYPE(self)), "zeros_like", "O", self);
 }
 
-static int check_output(const ps_py_stream *stream, PyObject *out) {
-    if (!PyArray_Check(out)) {
-        PyErr_Format(ps_py.argument_error, "out must be a NumPy array, not %s",
-                     Py_TYPE(out)->tp_name);
-        return -1;
-    }
-    PyArrayObject *array = (PyArrayObject *)out;
-    int64_t shape[PS_MAX_RANK];
-    int rank = ps_py_refuse_masked(out) < 0 ? -1 : ps_py_array_shape(array, shape);
-    if (rank < 0)
-        return -1;
-    if (rank != stream->rank || memcmp(shape, stream->shape, (size_t)rank * sizeof(*shape)) != 0)
-        return ps_py_refuse_shapes("out must have the stream's shape %R, not %R", stream->rank,
-                                   stream->shape, rank, shape);
-    if (PyArray_CanCastTypeTo(stream->dtype, PyArray_DESCR(array), NPY_EQUIV_CASTING))
-        return 0;
-    PyErr_Format(ps_py.argument_error,
-                 "out must have the stream's dtype %S, not %S; convert the stream with astype",
-                 stream->dtype, PyArray_DESCR(array));
-    return -1;
-}
-
 static PyObject *stream_numpy(PyObject *self, PyObject *args, PyObject *kwargs) {
     ps_py_stream *stream = as_stream(self);
     PyObject *out = Py_None;
@@ -91,10 +70,7 @@ static PyObject *stream_numpy(PyObject *self, PyObject *args, PyObject *kwargs) 
         return NULL;
     if (out == Py_None)
         return (PyObject *)ps_py_stream_to_array(stream);
-    if (!ps_py_stream_buffer(stream) || check_output(stream, out) < 0 ||
-        ps_py_stream_read(stream, (PyArrayObject *)out) < 0)
-        return NULL;
-    return Py_NewRef(out);
+    return ps_py_stream_read_out(stream, out) < 0 ? NULL : Py_NewRef(out);
 }
 
 // A write to the copy would never reach the stream, so only a caller that asks for one may write.
@@ -108,9 +84,7 @@ static PyObject *stream_array(PyObject *self, PyObject *args, PyObject *kwargs) 
         return NULL;
     if (copy != Py_None && !wants_copy)
         return PyErr_Format(ps_py.shape_error, "a stream cannot become an array without a copy");
-    PyObject *array = (PyObject *)ps_py_stream_to_array(as_stream(self));
-    if (array && dtype != Py_None)
-        Py_SETREF(array, PyObject_CallMethod(ps_py.numpy, "asarray", "OO", array, dtype));
+    PyObject *array = ps_py_stream_read_as(as_stream(self), dtype);
     return wants_copy ? array : (PyObject *)ps_py_read_only((PyArrayObject *)array);
 }
 
