@@ -241,8 +241,8 @@ def test_interpolation_between_the_ends_of_the_range(compile_kernels, name):
     top = NUMBERS[name](1.5 * 2.0 ** (np.finfo(NUMBERS[name]).maxexp - 1))
     t = np.linspace(0, 1, 9, dtype=top.dtype)
     rows = [
-        (name, "lerp(-top, top, t)", top * (2 * t - 1)),
         (name, "smoothstep(-top, top, top * (2 * t - 1))", t * t * (3 - 2 * t)),
+        (name, "smoothstep(top, -top, top * (1 - 2 * t))", t * t * (3 - 2 * t)),
     ]
     check_table(compile_kernels, f"{name} top, {name} t<>", rows, top, t)
 

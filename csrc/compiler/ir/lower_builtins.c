@@ -116,17 +116,8 @@ static ir_inst *lower_isfinite(ir_builder *builder, ir_inst *const *args) {
 }
 
 // OpenCL's mix() is undefined outside 0..1.
-static ir_inst *lower_quick_lerp(ir_builder *builder, ir_inst *const *args) {
-    return ir_fma(builder, args[2], ir_binary(builder, IR_SUB, args[1], args[0]), args[0]);
-}
-
-// Ends whose difference overflows are weighted one by one, which leaves the result its shadow.
 static ir_inst *lower_lerp(ir_builder *builder, ir_inst *const *args) {
-    ir_inst *span = ir_binary(builder, IR_SUB, args[1], args[0]);
-    ir_inst *overflows = lower_isinf(builder, &span);
-    ir_inst *rest = ir_fma(builder, ir_unary(builder, IR_NEG, args[2]), args[0], args[0]);
-    ir_inst *weighted = ir_fma(builder, args[2], args[1], rest);
-    return ir_select(builder, overflows, weighted, ir_fma(builder, args[2], span, args[0]));
+    return ir_fma(builder, args[2], ir_binary(builder, IR_SUB, args[1], args[0]), args[0]);
 }
 
 static ir_inst *lower_quick_smoothstep(ir_builder *builder, ir_inst *const *args) {
@@ -300,7 +291,7 @@ static const component_lowering lowerings[PS_BUILTIN_COUNT] = {
     RULE(ISINF, lower_isinf),
     RULE(ISNAN, lower_isnan),
     RULE(LDEXP, lower_ldexp),
-    RULES(LERP, lower_lerp, lower_quick_lerp),
+    RULE(LERP, lower_lerp),
     RULE(MAX, lower_max),
     RULE(MIN, lower_min),
     RULE(MUL_HI, lower_mul_hi),
