@@ -109,7 +109,7 @@ store(a, §a + 1);
     cannot write to this expression; it is not a variable or a part of one
 o = §store(a, o);
     cannot convert void to float
-v = §v.xy;
+v = (float4)§v.xy;
     cannot convert float2 to float4; supply the other components, as in float4(v, 0, 0)
 v = §float4(v.xy, 1);
     float4 needs 4 components, but got 3
@@ -388,6 +388,8 @@ def warnings_of(source):
 WARNINGS = """
 o = §v;
     float4 is narrowed to its first component; write .x if that is meant
+v = §v.xyz;
+    float3 is padded with zeros to make a float4; write float4(v, 0) if that is meant
 v.xy = v.xy + §v;
     float4 is narrowed to its first 2 components; write .xy if that is meant
 o = (n < 1) < 2 && n < 1 == n < 2 && 0 < a §<= 1;

@@ -94,3 +94,15 @@ def test_a_cast_of_a_list_builds_a_vector_and_of_a_long_sum_repeats_it():
     listed, summed = kernel([2])
     assert listed.tolist() == [[2, 1]]
     assert summed.tolist() == [[600, 600]]
+
+
+def test_a_narrower_vector_is_padded_with_zeros():
+    with pytest.warns(ps.CompileWarning, match="is padded with zeros"):
+        m = ps.compile("""
+            kernel void k(float3 p<>, out float4 r<>) {
+                float4 w = 9;
+                w = p;
+                int4 whole = p.xy;
+                r = w + whole;
+            }""")
+    assert m.k(np.float32([[1.5, 2, 3]])).tolist() == [[2.5, 4, 3, 0]]

@@ -30,6 +30,7 @@ typedef struct {
     int rank;
     int64_t lengths[PS_MAX_ELEMENT_RANK];
     unsigned inexact_axes; // Bit set of axes with a float subscript that has no integer shadow.
+    unsigned int_axes;     // Bit set of axes whose extent is taken as an int.
     bool is_read, is_written;
     bool is_subscripted; // Accessed in memory as the kernel runs, not once at its start or end.
 } ps_field;
@@ -61,8 +62,8 @@ typedef struct {
     const ps_field *fields;
     int param_count, field_count;
     ps_form form;
-    bool folds_nothing; // An empty fold has a value without `initial=`.
-    bool uses_double;
+    bool folds_nothing;  // An empty fold has a value without `initial=`.
+    bool uses_double;    // So that it cannot run without.
     int group_size;      // 0 without groups.
     int min_domain_rank; // What its calls of position(axis) need.
 } ps_kernel_signature;

@@ -32,7 +32,8 @@ static bool are_equal(const recipe *a, const recipe *b) {
     if (a->source != b->source || a->purpose != b->purpose)
         return false;
     if (a->purpose == FITTED)
-        return memcmp(a->fit.params, b->fit.params, count) == 0;
+        return a->fit.lacks_double == b->fit.lacks_double &&
+               memcmp(a->fit.params, b->fit.params, count) == 0;
     return a->purpose != WITH_WINDOWS ||
            (a->windows.is_wide == b->windows.is_wide &&
             memcmp(a->windows.params, b->windows.params, count * sizeof(ir_window)) == 0);

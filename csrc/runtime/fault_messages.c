@@ -35,6 +35,11 @@ static const char *describe(ps_arena *arena, const ir_site *site, long long inde
                          "index %lld of %s is beyond the halo; pass a depth= as large as the "
                          "furthest that a subscript gets from its instance's position",
                          index, place);
+    case IR_SITE_ROUNDING:
+        return ps_format(arena,
+                         "a float cannot hold %lld, and the device has no double in which to work "
+                         "this out; use integer arithmetic, or an f suffix to accept the rounding",
+                         index);
     case IR_SITE_PUSH:
         return ps_format(arena,
                          "an instance pushed to %s more than its bound of %lld times; raise "
@@ -69,5 +74,7 @@ ps_status ps_fault_error(const struct ir_kernel *kernel, int site, int64_t index
     write_message(&arena, member ? member : kernel->signature.name, &kernel->sites[site], index,
                   extent, err);
     ps_arena_release(&arena);
-    return kernel->sites[site].kind == IR_SITE_ASSOCIATIVITY ? PS_ARGUMENT_ERROR : PS_BOUNDS_ERROR;
+    ir_site_kind kind = kernel->sites[site].kind;
+    return kind == IR_SITE_ASSOCIATIVITY || kind == IR_SITE_ROUNDING ? PS_ARGUMENT_ERROR
+                                                                     : PS_BOUNDS_ERROR;
 }

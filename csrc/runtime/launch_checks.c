@@ -1,4 +1,5 @@
 // The rules that depend on what a kernel's body does.
+#include "compiler/support/integers.h"
 #include "runtime/block.h"
 #include "runtime/domain.h"
 #include "runtime/launch_state.h"
@@ -71,6 +72,12 @@ ps_status ps_check_subscripts(const ir_kernel *kernel, int index, const ps_plane
     const char *declaration = kernel->signature.params[field->param].declaration;
     for (int axis = 0; axis < field->rank; axis++) {
         int64_t extent = plane->shape[plane->rank - field->rank + axis];
+        if (extent > INT32_MAX && field->int_axes >> axis & 1)
+            return ps_error_set(
+                err, PS_SHAPE_ERROR,
+                "%s takes the extent of '%s' as an int, which cannot hold %lld; use "
+                "a long",
+                kernel->signature.name, declaration, (long long)extent);
         if (extent > EXACT_FLOAT_LIMIT && field->inexact_axes >> axis & 1)
             return ps_error_set(err, PS_SHAPE_ERROR,
                                 "%s subscripts '%s' with a float, which cannot tell its %lld "
@@ -90,6 +97,53 @@ static ps_status check_resize(const ps_launch *launch, const ps_kernel_signature
             return ps_error_set(err, PS_SHAPE_ERROR, "%s: '%s' is too long to resize",
                                 signature->name, signature->params[param].declaration);
     }
+    return PS_OK;
+}
+
+// The largest of the positions in the set, at any instance.
+static int64_t last_position(const ps_domain *domain, ps_axes axes) {
+    int64_t largest = 0, flat = 0;
+    for (int axis = 0; axis < domain->rank; axis++) {
+        int64_t span = (domain->count[axis] - 1) * domain->step[axis];
+        int64_t last = domain->start[axis] + ps_greatest(span, 0);
+        flat = flat * domain->shape[axis] + last;
+        if (ps_has_axis(axes, axis, domain->rank))
+            largest = ps_greatest(largest, last);
+    }
+    return axes & IR_FLAT ? flat : largest;
+}
+
+// indexof gives positions in a resized input, which may be longer than the domain.
+static int64_t last_resized_position(const ps_launch *launch, const ir_kernel *kernel) {
+    const ps_kernel_signature *signature = &kernel->signature;
+    int64_t largest = 0;
+    for (int i = 0; kernel->uses_input_positions && i < signature->param_count; i++) {
+        const ps_plane *plane = launch->arguments[i].planes;
+        if (!launch->arguments[i].is_resized || !plane)
+            continue;
+        int rank = plane->rank - signature->fields[signature->params[i].first_field].rank;
+        for (int axis = 0; axis < rank; axis++)
+            if (ps_has_axis(kernel->float_positions, axis, rank))
+                largest = ps_greatest(largest, plane->shape[axis] - 1);
+    }
+    return largest;
+}
+
+static ps_status check_positions(const ps_launch *launch, const ir_kernel *kernel, ps_error *err) {
+    int64_t last = last_position(&launch->domain, kernel->int_positions);
+    if (last > INT32_MAX)
+        return ps_error_set(err, PS_SHAPE_ERROR,
+                            "%s takes a position as an int, as instance() gives it, but positions "
+                            "here reach %lld; use position(), and keep it in a long",
+                            kernel->signature.name, (long long)last);
+    last = ps_greatest(last_position(&launch->domain, kernel->float_positions),
+                       last_resized_position(launch, kernel));
+    if (last > EXACT_FLOAT_LIMIT)
+        return ps_error_set(err, PS_SHAPE_ERROR,
+                            "%s divides, rounds or compares a position as a float, which is exact "
+                            "only up to 2^24, but positions here reach %lld; use integers, from "
+                            "instance() or position()",
+                            kernel->signature.name, (long long)last);
     return PS_OK;
 }
 
@@ -141,6 +195,8 @@ ps_status ps_check_launch(const ps_launch *launch, const ir_kernel *kernel, ps_e
         if (argument->is_resized && argument->planes)
             PS_TRY(check_resize(launch, signature, field->param, argument->planes, err));
     }
+    if (size > 0 && (kernel->int_positions || kernel->float_positions))
+        PS_TRY(check_positions(launch, kernel, err));
     PS_TRY(check_races(launch, kernel, size, err));
     return ps_check_device(kernel, launch->device, err);
 }

@@ -5,6 +5,7 @@
 #include "runtime/launch.h"
 
 // May replace launch->kernel with one derived from it. Every launch of a user's kernel passes here.
+// With no arguments, it goes by the device alone.
 ps_status ps_launch_fit(ps_launch *launch, ps_error *err);
 
 #endif

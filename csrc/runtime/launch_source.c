@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/launch_fit.h"
 #include "runtime/launch_state.h"
 
 // The least that OpenCL promises.
@@ -50,6 +51,9 @@ ps_status ps_kernel_general_source(const ps_kernel *kernel, char **source, ps_er
 
 ps_status ps_kernel_build_general(ps_kernel *kernel, ps_device *device, ps_error *err) {
     PS_TRY(ps_check_device(kernel->ir, device, err));
+    ps_launch any = {.kernel = kernel, .device = device};
+    PS_TRY(ps_launch_fit(&any, err));
+    kernel = any.kernel;
     ps_plan plan;
     PS_TRY(ps_plan_create_general(&plan, ps_main_part(kernel->ir), device->target, err));
     ps_built_variant *built = NULL;

@@ -69,6 +69,7 @@ ps_expr *ps_index(ps_parser *p, ps_location where, ps_expr *base, ps_expr *subsc
         type = ps_numeric_type(type->scalar, 1);
         axes = 1;
     }
+    subscript = ps_widen_for_integer(p, subscript);
     subscript = ps_cast(p, subscript, ps_numeric_type(ps_promote(subscript->type->scalar), axes));
     return ps_new_expr(p, PS_EXPR_INDEX, type, where, (ps_expr *[]){base, subscript}, 2);
 }

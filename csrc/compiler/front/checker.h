@@ -49,6 +49,13 @@ ps_expr *ps_construct(ps_parser *p, ps_location where, const ps_type *type, ps_e
 // The value of an integer constant expression.
 uint64_t ps_constant_bits(const ps_parser *p, const ps_expr *expr, const char *what);
 
+// widening.c. Each makes untyped arithmetic a double where C's answer needs that.
+ps_expr *ps_widen_for_integer(ps_parser *p, ps_expr *expr);
+// For `n op= value`, where n is an integer.
+ps_expr *ps_widen_for_update(ps_parser *p, ps_operator op, ps_expr *value);
+// The two have one width, and are untyped or floats.
+void ps_widen_for_comparison(ps_parser *p, ps_expr **operands);
+
 // operators.c
 ps_expr *ps_unary(ps_parser *p, ps_location where, ps_operator op, ps_expr *operand);
 ps_expr *ps_binary(ps_parser *p, ps_location where, ps_operator op, ps_expr *left, ps_expr *right);

@@ -83,10 +83,14 @@ ps_expr *ps_cast(ps_parser *p, ps_expr *expr, const ps_type *type) {
     type = ps_value_type(type);
     if (expr->kind == PS_EXPR_LITERAL && (expr->is_untyped || expr->type->scalar != type->scalar))
         expr = convert_literal(p, expr, type->scalar);
+    if (ps_is_integer(type->scalar))
+        expr = ps_widen_for_integer(p, expr);
     settle_as(expr, type->scalar == PS_F64 ? PS_F64 : PS_F32);
     if (ps_value_type(expr->type) == type)
         return expr;
-    return ps_new_expr(p, PS_EXPR_CONVERT, type, expr->where, &expr, 1);
+    ps_expr *converted = ps_new_expr(p, PS_EXPR_CONVERT, type, expr->where, &expr, 1);
+    converted->is_widened = expr->is_widened && type->scalar == PS_F64;
+    return converted;
 }
 
 // Positions have four components whatever the domain, so dropping some is no mistake.
@@ -110,7 +114,20 @@ static bool is_position(const ps_expr *expr) {
     }
 }
 
+static ps_expr *pad_with_zeros(ps_parser *p, ps_expr *expr, const ps_type *type) {
+    const char *name = ps_type_name(p->arena, type);
+    int missing = type->width - expr->type->width;
+    ps_warn(p->context, ps_start_of(expr),
+            "%s is padded with zeros to make a %s; write %s(v, %s) if that is meant",
+            ps_type_of(p, expr), name, name, missing > 1 ? "0, 0" : "0");
+    ps_expr *parts[] = {expr, ps_new_zero(p, expr->where, ps_numeric_type(type->scalar, missing))};
+    return ps_construct(p, expr->where, type, (ps_exprs){parts, 2, 2});
+}
+
 ps_expr *ps_convert(ps_parser *p, ps_expr *expr, const ps_type *type) {
+    if (ps_is_numeric(expr) && type->kind == PS_TYPE_NUMERIC && expr->type->width > 1 &&
+        expr->type->width < type->width)
+        return pad_with_zeros(p, expr, type);
     if (ps_is_numeric(expr) && type->kind == PS_TYPE_NUMERIC && type->width < expr->type->width &&
         !p->subscript_nesting && !is_position(expr))
         ps_warn(p->context, ps_start_of(expr),

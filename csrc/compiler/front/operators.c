@@ -52,10 +52,29 @@ static ps_expr *fold(ps_parser *p, const ps_expr *expr) {
     return ps_new_literal(p, ps_start_of(expr), number);
 }
 
+// Unifying would make an untyped side a float too soon, where the other side is one.
+static bool unify_operands(ps_parser *p, ps_operator op, ps_expr **operands, int count,
+                           const ps_type *type) {
+    if (!gives_truth(op) || type->scalar != PS_F32)
+        return ps_unify(p, operands, count, type);
+    bool is_mixed =
+        ps_is_float(operands[0]->type->scalar) && ps_is_float(operands[1]->type->scalar);
+    if (is_mixed)
+        for (int i = 0; i < count; i++)
+            ps_unify(p, &operands[i], 1, type);
+    else
+        ps_unify(p, operands, count, type);
+    ps_widen_for_comparison(p, operands);
+    for (int i = 0; i < count; i++)
+        if (!operands[1 - i]->is_untyped)
+            ps_settle(operands[i]);
+    return false;
+}
+
 static ps_expr *operate(ps_parser *p, ps_location where, ps_operator op, ps_expr **operands,
                         int count) {
     const ps_type *type = operation_type(p, where, op, operands, count);
-    bool is_untyped = ps_unify(p, operands, count, type);
+    bool is_untyped = unify_operands(p, op, operands, count, type);
     ps_expr *expr = ps_new_expr(p, count == 1 ? PS_EXPR_UNARY : PS_EXPR_BINARY,
                                 gives_truth(op) ? ps_numeric_type(PS_I32, type->width) : type,
                                 where, operands, count);
@@ -123,6 +142,8 @@ ps_expr *ps_update(ps_parser *p, ps_location where, ps_operator op, ps_expr *tar
                    ps_expr *value) {
     ps_note_write(p, target);
     ps_expr *operands[] = {target, value};
+    if (ps_is_numeric(target) && ps_is_integer(target->type->scalar))
+        operands[1] = value = ps_widen_for_update(p, op, value);
     ps_scalar scalar = operation_type(p, where, op, operands, 2)->scalar;
     operands[1] = ps_convert(p, value, ps_numeric_type(scalar, target->type->width));
     ps_expr *expr = ps_new_expr(p, PS_EXPR_UPDATE, target->type, where, operands, 2);

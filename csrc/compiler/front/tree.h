@@ -105,6 +105,7 @@ struct ps_expr {
     int operand_count;
     int depth;       // Of the tree below, for the nesting limit.
     bool is_untyped; // Not yet a float or a double; private to the checker.
+    bool is_widened; // A double only to give C's answer, so a float where the device has no double.
     bool is_postfix; // UPDATE: the value is the old one.
     union {
         uint64_t integer;

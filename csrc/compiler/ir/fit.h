@@ -12,6 +12,7 @@ enum {
 };
 
 typedef struct ir_fit {
+    bool lacks_double;     // The device does, so widened arithmetic is done in float.
     const uint8_t *params; // The flags above, for each parameter.
 } ir_fit;
 

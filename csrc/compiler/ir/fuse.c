@@ -228,6 +228,7 @@ static void add_member(merger *self, member *added, const ir_kernel *part) {
     kernel->accumulator_count += part->accumulator_count;
     kernel->site_count += part->site_count;
     kernel->private_bytes += part->private_bytes;
+    kernel->names_double |= part->signature.uses_double;
     kernel->optimize = part->optimize;
     kernel->fast_math = part->fast_math;
     if (part->signature.form != PS_FORM_MAP)

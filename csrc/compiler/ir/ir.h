@@ -152,6 +152,12 @@ typedef union {
     };
 } ir_detail;
 
+// The `kind` of a position or an EXTENT that the source converts to an int.
+enum { IR_AS_INT = 1 };
+
+// In a set of axes, the flat position.
+enum { IR_FLAT = 1 << 2 * PS_MAX_RANK };
+
 typedef enum { IR_FIELD, IR_PRIVATE, IR_SHARED, IR_TABLE } ir_space;
 
 // An array of scalars. Passes share these objects and never change them.
@@ -211,6 +217,7 @@ typedef enum {
     IR_SITE_FRACTION,
     IR_SITE_PUSH,
     IR_SITE_HALO,
+    IR_SITE_ROUNDING,
     IR_SITE_ASSOCIATIVITY
 } ir_site_kind;
 
@@ -235,7 +242,7 @@ typedef struct {
 typedef struct {
     ps_scalar type;
     const char *name;
-    ir_op op; // Of a mapped fold, as are the rest.
+    ir_op op; // Of a mapped fold, as are the rest. SELECT for a flag.
     ir_detail identity;
     bool is_truth; // Only its truth is used.
 } ir_accumulator;
@@ -259,7 +266,7 @@ typedef struct ir_kernel {
     const ir_function *combine; // Tuples 0 and 1 to RESULTs.
     const ir_function *seed;    // `initial=`, read as CONSTANTs of the accumulators, to RESULTs.
     const ir_function *finish;  // Stores tuple 0.
-    const ir_function *compare; // Checked: faults if tuples 0 and 1 differ; 2 to 4 give the scale.
+    const ir_function *compare; // Faults if tuples 0 and 1 differ; 2 to 4 give the scale.
 
     // A kernel with vouts runs as one of the scans if it has them, else as two maps; see pushes.c.
     const struct ir_kernel *narrow_scan, *wide_scan, *counting, *pushing;
@@ -274,6 +281,10 @@ typedef struct ir_kernel {
     int solely_updated_count;
     int64_t private_bytes, shared_bytes;
     unsigned leading_axes, trailing_axes; // Bit sets of the positions that it uses.
+    // The positions that it takes as ints, and as floats that must be exact. Both may have IR_FLAT.
+    ps_axes int_positions, float_positions;
+    bool names_double;     // Its source has the type,
+    bool widens_to_double; // or has arithmetic that is done in it where the device allows.
     bool uses_flat_position, uses_ordinal, uses_input_positions;
     const ir_memory *const *field_memories; // By field.
 } ir_kernel;

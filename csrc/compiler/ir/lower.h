@@ -181,6 +181,11 @@ ir_inst *ir_enter_window(ir_lowering *self, const ir_memory *memory, int axis, i
 // lower_operators.c
 ir_inst *ir_apply(ir_lowering *self, ps_operator op, ir_inst *a, ir_inst *b);
 ir_value ir_convert_value(ir_lowering *self, const ps_type *type, ir_value value);
+// An expression's type on the launch's device, and conversions to it. Those that should have been
+// to double report an integer that a float cannot hold.
+const ps_type *ir_type_of(const ir_lowering *self, const ps_expr *expr);
+ir_inst *ir_cast_for(ir_lowering *self, const ps_expr *expr, ir_inst *value);
+ir_value ir_convert_for(ir_lowering *self, const ps_expr *expr, ir_value value);
 ir_value ir_lower_binary(ir_lowering *self, const ps_expr *expr);
 ir_value ir_lower_unary(ir_lowering *self, const ps_expr *expr);
 ir_value ir_lower_conditional(ir_lowering *self, const ps_expr *expr);

@@ -164,7 +164,7 @@ static ir_value lower_by_kind(ir_lowering *self, const ps_expr *expr) {
     case PS_EXPR_INDEX:
         return lower_part(self, expr);
     case PS_EXPR_CONVERT:
-        return ir_convert_value(self, expr->type, ir_lower_value(self, expr->operands[0]));
+        return ir_convert_for(self, expr, ir_lower_value(self, expr->operands[0]));
     case PS_EXPR_CONSTRUCT:
         return lower_sequence(self, expr);
     case PS_EXPR_LIST:
@@ -210,12 +210,23 @@ static ir_value lower_by_kind(ir_lowering *self, const ps_expr *expr) {
     return ir_new_value(self, 0);
 }
 
+static const ps_expr *on_device(ir_lowering *self, const ps_expr *expr) {
+    if (ir_type_of(self, expr) == expr->type)
+        return expr;
+    ps_expr *narrowed = PS_NEW(self->arena, ps_expr);
+    *narrowed = *expr;
+    narrowed->type = ir_type_of(self, expr);
+    return narrowed;
+}
+
 ir_value ir_lower_value(ir_lowering *self, const ps_expr *expr) {
     const ir_value *known = ir_recall(self, expr);
     if (known)
         return *known;
     ir_enter(self, expr->where);
-    ir_value value = lower_by_kind(self, expr);
+    self->kernel->widens_to_double |= expr->is_widened;
+    self->kernel->names_double |= expr->type->scalar == PS_F64 && !expr->is_widened;
+    ir_value value = lower_by_kind(self, on_device(self, expr));
     ir_remember(self, expr, value);
     ir_leave(self);
     return value;

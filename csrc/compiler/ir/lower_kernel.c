@@ -22,6 +22,7 @@ const ir_function *ir_end_function(ir_lowering *self) {
     ir_dissolve(self->prologue);
     if (self->private_bytes > self->kernel->private_bytes)
         self->kernel->private_bytes = self->private_bytes;
+    self->kernel->float_positions |= ir_find_float_positions(self->arena, self->builder.function);
     const ir_function *function =
         ir_check_indices(self->arena, self->builder.function, self->options.checked);
     return ir_resolve_shadows(self->arena, function, self->fields.items);

@@ -37,9 +37,52 @@ ir_inst *ir_apply(ir_lowering *self, ps_operator op, ir_inst *a, ir_inst *b) {
     return op >= PS_OP_EQUAL ? ir_convert(builder, PS_I32, result) : result;
 }
 
+// So that a launch in which it would not fit an int is refused.
+static void note_use_as_int(ir_inst *value) {
+    while (value->op == IR_CONVERT ||
+           ((value->op == IR_ADD || value->op == IR_SUB) && ir_is_constant(value->args[1])))
+        value = value->args[0];
+    if (value->op == IR_POSITION || value->op == IR_FLAT_POSITION || value->op == IR_EXTENT)
+        value->detail.kind = IR_AS_INT;
+}
+
+const ps_type *ir_type_of(const ir_lowering *self, const ps_expr *expr) {
+    bool is_float = expr->is_widened && self->kernel->fit && self->kernel->fit->lacks_double;
+    return is_float ? ps_numeric_type(PS_F32, expr->type->width) : expr->type;
+}
+
+ir_inst *ir_cast_for(ir_lowering *self, const ps_expr *expr, ir_inst *value) {
+    ir_builder *builder = &self->builder;
+    ps_scalar type = ps_arithmetic_scalar(ir_type_of(self, expr)->scalar);
+    ir_inst *cast = ir_cast(builder, type, value);
+    if (!expr->is_widened || type != PS_F32 || ps_is_float(value->type))
+        return cast;
+    // Through its bits, the float loses the shadow that would hide its rounding.
+    ir_inst *bits = ir_retype(builder, IR_BITCAST, PS_U32, cast);
+    ir_inst *back = ir_cast(builder, value->type == PS_U64 ? PS_U64 : PS_I64,
+                            ir_retype(builder, IR_BITCAST, PS_F32, bits));
+    ir_inst *whole = ir_convert(builder, back->type, value);
+    ir_site site = {.kind = IR_SITE_ROUNDING, .where = expr->where, .name = "", .axis = -1};
+    ir_fault_if(self, ir_binary(builder, IR_NE, back, whole), site,
+                ir_convert(builder, PS_I64, whole), ir_integer(builder, PS_I64, 0));
+    return cast;
+}
+
+ir_value ir_convert_for(ir_lowering *self, const ps_expr *expr, ir_value value) {
+    if (!expr->is_widened)
+        return ir_convert_value(self, expr->type, value);
+    ir_value cast = ir_new_value(self, value.count);
+    for (int i = 0; i < value.count; i++)
+        cast.parts[i] = ir_cast_for(self, expr, value.parts[i]);
+    return ir_convert_value(self, ir_type_of(self, expr), cast);
+}
+
 ir_value ir_convert_value(ir_lowering *self, const ps_type *type, ir_value value) {
     if (type->kind != PS_TYPE_NUMERIC)
         return type->kind == PS_TYPE_VOID ? ir_new_value(self, 0) : value;
+    for (int i = 0; type->scalar == PS_I32 && i < type->width && i < value.count; i++)
+        if (value.parts[i]->type == PS_I64)
+            note_use_as_int(value.parts[i]);
     ir_value converted = ir_new_value(self, type->width);
     for (int i = 0; i < type->width; i++)
         converted.parts[i] =
@@ -51,7 +94,8 @@ ir_value ir_convert_value(ir_lowering *self, const ps_type *type, ir_value value
 
 // The product that `expr` is, if a sum may fuse with it.
 static const ps_expr *fusible_product(const ps_expr *expr, ps_operator op) {
-    if ((op != PS_OP_ADD && op != PS_OP_SUBTRACT) || !ps_is_float(expr->type->scalar))
+    if ((op != PS_OP_ADD && op != PS_OP_SUBTRACT) || !ps_is_float(expr->type->scalar) ||
+        expr->is_widened)
         return NULL;
     if (expr->kind == PS_EXPR_CONVERT && expr->operands[0]->type->width == 1 &&
         expr->operands[0]->type->scalar == expr->type->scalar)

@@ -3,8 +3,7 @@
 
 typedef struct {
     ir_atomic kind;
-    ps_operator op; // What a compound assignment does, if `is_compound`.
-    bool is_compound;
+    const ps_expr *compound;       // NULL for an atomic function.
     ir_value operand, replacement; // The replacement is compare-and-swap's.
     ir_place old;
 } atomic_update;
@@ -19,10 +18,12 @@ static ir_inst *updated(ir_lowering *self, const atomic_update *update, ir_inst 
                         ir_inst *operand) {
     ir_builder *builder = &self->builder;
     ps_scalar type = old->type, worked_in = operand->type < PS_I32 ? PS_I32 : operand->type;
+    if (update->compound) {
+        old = ir_cast_for(self, update->compound->operands[1], old);
+        return ir_cast(builder, type, ir_apply(self, update->compound->op, old, operand));
+    }
     old = ir_cast(builder, worked_in, old);
     operand = ir_convert(builder, worked_in, operand);
-    if (update->is_compound)
-        return ir_cast(builder, type, ir_apply(self, update->op, old, operand));
     ir_op op = update->kind == IR_ATOMIC_MIN ? IR_MIN : IR_MAX;
     return ir_cast(builder, type,
                    ir_binary(builder, update->kind == IR_ATOMIC_ADD ? IR_ADD : op, old, operand));
@@ -62,7 +63,7 @@ static void update_scalar(ir_lowering *self, void *state, int part, ir_leaf *lea
     if (leaf->memory->space == IR_FIELD && ps_scalar_bytes(leaf->memory->type) < 4)
         self->params[self->fields.items[leaf->memory->field].param].updates_words = true;
     if (is_one_step(update, leaf->scalar, operand->type)) {
-        if (update->is_compound && update->op == PS_OP_SUBTRACT)
+        if (update->compound && update->compound->op == PS_OP_SUBTRACT)
             operand = ir_unary(builder, IR_NEG, operand);
         operand = ir_encode(builder, leaf->scalar, operand);
         ir_inst *replacement =
@@ -101,8 +102,7 @@ static ir_atomic atomic_for(ps_operator op) {
 
 static ir_value update_atomically(ir_lowering *self, const ps_expr *expr, const ir_place *target) {
     atomic_update update = {.kind = atomic_for(expr->op),
-                            .op = expr->op,
-                            .is_compound = true,
+                            .compound = expr,
                             .operand = ir_lower_value(self, expr->operands[1])};
     ir_value value = run_atomically(self, target, &update);
     for (int i = 0; i < value.count && !expr->is_postfix; i++)
@@ -117,7 +117,7 @@ ir_value ir_lower_update(ir_lowering *self, const ps_expr *expr) {
     ir_term operand = ir_lower_term(self, expr->operands[1], expr->op);
     self->builder.where = expr->where;
     ir_value old = ir_read(self, &target);
-    ir_term current = {.value = ir_convert_value(self, expr->operands[1]->type, old)};
+    ir_term current = {.value = ir_convert_for(self, expr->operands[1], old)};
     ir_value value =
         ir_convert_value(self, target.type, ir_apply_to_terms(self, expr->op, current, operand));
     ir_write(self, &target, value);

@@ -268,6 +268,17 @@ static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
     return ir_copy(rewriter, old);
 }
 
+const bool *ir_find_shadows(ps_arena *arena, const ir_function *function) {
+    resolver self = {.bits = PS_NEW_ARRAY(arena, unsigned char, function->id_count),
+                     .work = ir_new_worklist(arena, function)};
+    find_bits(&self, function);
+    bool *has_shadow = PS_NEW_ARRAY(arena, bool, function->id_count);
+    IR_FOR_EACH (inst, function)
+        for (int i = 0; i < inst->arg_count; i++)
+            has_shadow[inst->args[i]->id] = bits_of(&self, inst->args[i]) != NO_SHADOW;
+    return has_shadow;
+}
+
 const ir_function *ir_resolve_shadows(ps_arena *arena, const ir_function *function,
                                       ps_field *fields) {
     bool is_needed = false;

@@ -9,16 +9,22 @@ static void note_position(ir_kernel *kernel, int axis) {
 }
 
 static void note(ir_kernel *kernel, ps_field *fields, const ir_inst *inst) {
-    kernel->signature.uses_double |= inst->type == PS_F64;
+    bool has_double = inst->type == PS_F64;
     for (int i = 0; i < inst->arg_count; i++)
-        kernel->signature.uses_double |= inst->args[i]->type == PS_F64;
+        has_double |= inst->args[i]->type == PS_F64;
+    kernel->signature.uses_double |= has_double && kernel->names_double;
     if (inst->memory && inst->memory->space == IR_FIELD) {
         ps_field *field = &fields[inst->memory->field];
         bool is_initial = kernel->signature.params[field->param].role == PS_ROLE_ACCUMULATOR;
         field->is_read |= inst->op == IR_LOAD || inst->op == IR_ATOMIC ||
                           (inst->op == IR_CONSTANT && !is_initial);
         field->is_written |= inst->op == IR_STORE || inst->op == IR_ATOMIC;
+        if (inst->op == IR_EXTENT && inst->detail.kind == IR_AS_INT)
+            field->int_axes |= 1U << inst->detail.axis;
     }
+    if ((inst->op == IR_POSITION || inst->op == IR_FLAT_POSITION) && inst->detail.kind == IR_AS_INT)
+        kernel->int_positions |=
+            inst->op == IR_POSITION ? ps_only_axis(inst->detail.axis) : IR_FLAT;
     if (inst->op == IR_POSITION || inst->op == IR_INPUT_POSITION)
         note_position(kernel, inst->detail.axis);
     kernel->uses_input_positions |= inst->op == IR_INPUT_POSITION;
