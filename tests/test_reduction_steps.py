@@ -192,6 +192,14 @@ def test_a_step_with_arguments_or_gathers_is_sampled(compile_kernels):
         module.by_table([1, 2], differences, initial=3)
 
 
+def test_scans_are_sampled(compile_kernels):
+    masked, x = compile_kernels(SAMPLED).masked, wholes((67, 259), np.uint32, 0, 8)
+    for axis in (None, 0):
+        assert_same(masked.scan(x, 7, axis=axis), np.cumsum(x, axis) % 8)
+        with _not_associative():
+            masked.scan(x, 5, axis=axis)
+
+
 def test_a_step_that_holds_only_for_positive_values_is_sampled():
     saturated = ps.compile(SAMPLED).saturated
     assert saturated([[1, 0], [2, 1], [3, 2]]).tolist() == [4, 3]

@@ -193,7 +193,7 @@ ps_status ps_dispatch_partial_passes(ps_run *run, int64_t segments, ps_error *er
     return PS_OK;
 }
 
-static ps_status sample_associativity(ps_run *run, ps_error *err) {
+ps_status ps_sample_associativity(ps_run *run, ps_error *err) {
     const ps_plan *plan = &run->plan;
     run->dials[PS_DIAL_KEPT] = count_results(run);
     run->dials[PS_DIAL_LENGTH] = ps_plan_size(plan, plan->kept_rank, plan->rank);
@@ -207,5 +207,5 @@ ps_status ps_drive_fold(ps_run *run, ps_error *err) {
     PS_TRY(ps_allocate_partials(run, pass, err));
     PS_TRY(ps_dispatch_fold_pass(run, PS_ENTRY_ELEMENTS, pass, err));
     PS_TRY(ps_dispatch_partial_passes(run, pass.segments, err));
-    return sample_associativity(run, err);
+    return ps_sample_associativity(run, err);
 }

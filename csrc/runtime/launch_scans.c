@@ -167,5 +167,6 @@ static ps_status drive_tiled_scan(ps_run *run, ps_error *err) {
 
 ps_status ps_drive_scan(ps_run *run, ps_error *err) {
     bool has_tiles = run->variant->layout.frame == PS_FRAME_SCAN_TILES;
-    return (has_tiles ? drive_tiled_scan : drive_serial_scan)(run, err);
+    PS_TRY((has_tiles ? drive_tiled_scan : drive_serial_scan)(run, err));
+    return ps_sample_associativity(run, err);
 }

@@ -111,6 +111,8 @@ ps_status ps_dispatch_fold_pass(ps_run *run, int entry, ps_fold_pass pass,
                                 ps_error *err); // Blocks.
 // The passes after a first that left `segments` for each result. Blocks.
 ps_status ps_dispatch_partial_passes(ps_run *run, int64_t segments, ps_error *err);
+// After a fold's or a scan's last pass, tries a doubtful combining step on its elements. Blocks.
+ps_status ps_sample_associativity(ps_run *run, ps_error *err);
 ps_status ps_drive_fold(ps_run *run, ps_error *err); // Blocks.
 
 // launch_scans.c. Blocks.

@@ -40,7 +40,7 @@ static void emit_as_it_is(ps_generator *self, const ir_function *function, ps_fu
 }
 
 static bool samples(const ps_generator *self) {
-    return self->kernel->compare && self->key->job != PS_JOB_SCAN;
+    return self->kernel->compare != NULL;
 }
 
 static void emit_finish(ps_generator *self) {
