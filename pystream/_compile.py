@@ -41,7 +41,7 @@ def compile(
         include_dirs: Where to look for `#include "..."`, after the directory of the source and
             before the library that comes with pystream.
         fast_math: Trade exact rounding and special values for speed.
-        checked: Report reads out of range too, where they are otherwise clamped.
+        checked: Report a read out of range by a coordinate too, which otherwise clamps.
         optimize: With False, run one plain work-item at each position.
         strict: With False, record a faulty kernel in `Module.errors` and keep the others.
     """

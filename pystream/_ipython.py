@@ -53,7 +53,7 @@ def _name(text: str) -> str:
 def _cell_parser() -> _Parser:
     parser = _Parser(prog="%%brook", add_help=False)
     add_code_options(parser)
-    parser.add_argument("--checked", action="store_true", help="report reads out of range too")
+    parser.add_argument("--checked", action="store_true", help="report clamped reads too")
     add_preprocessor_options(parser)
     parser.add_argument(
         "-m", "--module", type=_name, metavar="NAME", help="define the cell's Module as NAME too"
