@@ -83,7 +83,7 @@ def test_the_owner_gets_it_from_any_read_once(read):
 
 @pytest.mark.parametrize("read", [*READS.values(), lambda _: ps.sync()], ids=[*READS, "sync"])
 def test_an_unrelated_read_in_another_thread_leaves_it(read, elsewhere):
-    earlier, s, later = marks(1), spoilt(), m.twice(ps.zeros(4, "int32"))
+    earlier, s, later = marks(1), spoilt(), m.twice(marks(3))
     for sound in earlier, later, elsewhere(marks, 2):
         elsewhere(read, sound)
     with fault():
@@ -91,11 +91,11 @@ def test_an_unrelated_read_in_another_thread_leaves_it(read, elsewhere):
     assert list(elsewhere(s.numpy)) == [1, 0, 0, 0]
 
 
-@pytest.mark.parametrize("name", [name for name in READS if name != "in pieces"])
-def test_a_reader_of_the_stream_gets_it_and_so_does_the_owner(name, elsewhere):
+@each_read
+def test_a_reader_of_the_stream_gets_it_and_so_does_the_owner(read, elsewhere):
     s = spoilt()
     with fault():
-        elsewhere(READS[name], s)
+        elsewhere(read, s)
     assert list(elsewhere(s.numpy)) == [1, 0, 0, 0]
     with fault():
         ps.zeros(1).numpy()
@@ -132,6 +132,17 @@ def test_it_follows_the_data(derive, is_found_first, elsewhere):
     with fault():
         ps.sync()
     assert list(elsewhere(ps.zeros(4, "int32").numpy)) == [0] * 4  # In the memory that `s` had.
+
+
+def test_only_the_launches_that_faulted_spoil_their_streams(elsewhere):
+    places = [0, 9, 1, 2, 9, 9, 3] * 4
+    for place, s in zip(places, [marks(place) for place in places], strict=True):
+        if place == 9:
+            with fault():
+                elsewhere(s.numpy)
+        assert list(elsewhere(s.numpy)) == [place == index for index in range(4)]
+    with fault():
+        ps.sync()
 
 
 def test_it_outlasts_the_owner():

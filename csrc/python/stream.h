@@ -93,9 +93,8 @@ int ps_py_stream_upload(ps_py_stream *stream, PyArrayObject *array);
 int ps_py_stream_download(ps_py_stream *stream, PyArrayObject *array);
 // The same, into a new array.
 PyArrayObject *ps_py_stream_fetch(ps_py_stream *stream);
-// Raises any fault that a launch of this thread left. The two above leave that to their callers.
-int ps_py_collect_faults(ps_device *device);
-// Stream.numpy(array): downloads, then raises such a fault, or one that has spoilt the stream.
+// Stream.numpy(array): downloads, then raises this thread's fault, or one that has spoilt the
+// stream. The two above leave that to their callers.
 int ps_py_stream_read(ps_py_stream *stream, PyArrayObject *array);
 // The same, into a new array.
 PyArrayObject *ps_py_stream_to_array(ps_py_stream *stream);

@@ -271,11 +271,6 @@ PyArrayObject *ps_py_stream_fetch(ps_py_stream *stream) {
     return array;
 }
 
-int ps_py_collect_faults(ps_device *device) {
-    ps_error err;
-    return ps_py_check(ps_faults_collect(device, NULL, &err), &err);
-}
-
 // It holds the buffer, and with it the taint, since another thread may free the stream meanwhile.
 int ps_py_stream_read(ps_py_stream *stream, PyArrayObject *array) {
     ps_buffer *buffer = ps_py_stream_buffer(stream);

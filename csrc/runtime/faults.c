@@ -39,11 +39,12 @@ static void keep(ps_fault *fault) {
     *link = fault;
 }
 
-// A record holds only its first fault, so the watch's later launches may have faulted too.
+// A record describes only its first fault, which stands for the later ones.
 static void spoil_buffers(const ps_fault_watch *watch, ps_fault *fault) {
     for (ps_buffer *buffer = watch->device->connection->pool.in_use.oldest; buffer;
          buffer = buffer->links[PS_BY_STATE].newer)
-        if (buffer->taint.watches & watch->bit && buffer->taint.latest >= fault->serial)
+        if (buffer->taint.watches & watch->bit && buffer->taint.latest >= fault->serial &&
+            buffer->taint.launches & fault->launches)
             ps_taint_spoil(&buffer->taint, fault);
 }
 
@@ -149,7 +150,9 @@ ps_status ps_faults_before_launch(const ps_launch *launch, const struct ir_kerne
         permit->record = permit->watch->record;
         PS_TRY(ps_watch_add(permit->watch, (ps_suspect){launch->kernel->module, kernel},
                             &permit->ticket, err));
-        own = (ps_taint){.watches = permit->watch->bit, .latest = permit->watch->latest};
+        own = (ps_taint){.watches = permit->watch->bit,
+                         .latest = permit->watch->latest,
+                         .launches = ps_launch_bit(permit->watch->latest)};
     }
     spread(launch, &kernel->signature, own);
     return PS_OK;

@@ -49,7 +49,9 @@ static uint64_t unread_watches(const ps_device *device, const ps_taint *taint) {
 void ps_taint_spread(const ps_device *device, ps_taint *to, const ps_taint *from) {
     uint64_t watches = unread_watches(device, from);
     if (watches) {
-        to->watches = unread_watches(device, to) | watches;
+        uint64_t kept = unread_watches(device, to);
+        to->watches = kept | watches;
+        to->launches = (kept ? to->launches : 0) | from->launches;
         to->latest = from->latest > to->latest ? from->latest : to->latest;
     }
     if (ps_taint_is_spoilt(from)) {

@@ -5,15 +5,23 @@
 #include "runtime/device.h"
 #include "runtime/threads.h"
 
+enum { PS_LAUNCH_BITS = 32 };
+
+// Launches share these, so a set of them may hold more than it was given.
+static inline uint32_t ps_launch_bit(uint64_t serial) {
+    return UINT32_C(1) << serial % PS_LAUNCH_BITS;
+}
+
 // A fault that the host has found in a record.
 typedef struct ps_fault {
     struct ps_fault *next;
     int references;
     ps_device *device;
     ps_thread owner;
-    uint64_t serial; // Its launch's. Those that can fault are numbered from 1.
-    bool was_raised; // In any thread.
-    bool is_settled; // Its owner has been told, so it spoils nothing any more.
+    uint64_t serial;   // Its launch's. Those that can fault are numbered from 1.
+    uint32_t launches; // Those of its watch that faulted, with this one or after it.
+    bool was_raised;   // In any thread.
+    bool is_settled;   // Its owner has been told, so it spoils nothing any more.
     ps_status status;
     ps_error error;
 } ps_fault;
@@ -21,8 +29,9 @@ typedef struct ps_fault {
 // All zeros is clean.
 typedef struct {
     // The launches behind the data whose records were not yet read: a bit for each of their
-    // watches, and the highest serial.
+    // watches, the highest serial, and their own bits.
     uint64_t watches, latest;
+    uint32_t launches;
     ps_fault *fault; // A reference, or NULL.
     bool is_mixed; // Another owner's fault spoilt it too, so it stays spoilt if `fault` is settled.
 } ps_taint;

@@ -7,7 +7,8 @@
 
 // As in compiler/opencl/faults.cl.
 typedef struct {
-    int32_t is_claimed, ticket, site, unused;
+    int32_t is_claimed, ticket, site;
+    uint32_t launches;
     int64_t index, extent;
 } fault_record;
 
@@ -59,7 +60,8 @@ static ps_fault_watch *take(ps_fault_watch *watch, ps_thread owner, bool is_priv
 }
 
 static bool has_room(const ps_fault_watch *watch) {
-    return watch->suspect_count < MOST_SUSPECTS && ps_latest_serial - watch->base < MOST_SERIALS;
+    return !watch->is_closed && watch->suspect_count < MOST_SUSPECTS &&
+           ps_latest_serial - watch->base < MOST_SERIALS;
 }
 
 ps_fault_watch *ps_watch_take(ps_device *device, ps_thread owner, bool is_private) {
@@ -171,15 +173,28 @@ static ps_status fetch_record(ps_fault_watch *watch, fault_record *record, uint6
     return ps_activity_end(upkeep, ps_buffer_read(watch->record, 0, record, sizeof *record, err));
 }
 
-static ps_status describe(const ps_fault_watch *watch, const fault_record *record, ps_fault **out,
-                          ps_error *err) {
+// The record cannot speak for the launches after `serial`.
+static uint32_t find_culprits(const ps_fault_watch *watch, const fault_record *record,
+                              uint64_t serial) {
+    uint32_t launches = 0;
+    for (int bit = 0; bit < PS_LAUNCH_BITS; bit++)
+        if (record->launches >> bit & 1)
+            launches |= ps_launch_bit(watch->base + 1 + (uint64_t)bit);
+    while (serial < watch->latest)
+        launches |= ps_launch_bit(++serial);
+    return launches;
+}
+
+static ps_status describe(const ps_fault_watch *watch, const fault_record *record, uint64_t serial,
+                          ps_fault **out, ps_error *err) {
     ps_fault *fault = *out = malloc(sizeof *fault);
     if (!fault)
         return ps_error_no_host_memory(err);
     *fault = (ps_fault){.references = 1,
                         .device = watch->device,
                         .owner = watch->owner,
-                        .serial = watch->base + 1 + (uint64_t)record->ticket % MOST_SERIALS};
+                        .serial = watch->base + 1 + (uint64_t)record->ticket % MOST_SERIALS,
+                        .launches = find_culprits(watch, record, serial)};
     const ps_suspect *culprit = &watch->suspects[record->ticket >> SERIAL_BITS];
     fault->status =
         ps_fault_error(culprit->kernel, record->site, record->index, record->extent, &fault->error);
@@ -194,8 +209,11 @@ ps_status ps_watch_read(ps_fault_watch *watch, ps_fault **fault, ps_error *err) 
     // Meanwhile another thread may have read it too, and even have taken it for new launches.
     if (!watch->is_listed || serial <= watch->cleared)
         return PS_OK;
+    watch->is_closed = record.is_claimed;
+    if (watch->is_closed && serial < watch->queued) // It is too old to clear the later launches.
+        return PS_OK;
     if (record.is_claimed) {
-        PS_TRY(describe(watch, &record, fault, err));
+        PS_TRY(describe(watch, &record, serial, fault, err));
         ps_watch_unlist(watch);
         return PS_OK;
     }

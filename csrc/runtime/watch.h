@@ -26,6 +26,7 @@ struct ps_fault_watch {
     ps_thread owner;
     bool is_taken;   // By a launch that is being queued, or by a caller that keeps it.
     bool is_private; // Only that caller reads the record.
+    bool is_closed;  // It has a fault, and takes no more launches.
     ps_suspect *suspects;
     int suspect_count, capacity;
 
@@ -66,7 +67,8 @@ ps_status ps_watch_add(ps_fault_watch *watch, ps_suspect suspect, int32_t *ticke
 // The caller of these holds a reference. They block.
 // Queues a read of the record, for ps_watch_read to find.
 ps_status ps_watch_read_ahead(ps_fault_watch *watch, ps_error *err);
-// Moves `cleared` up, or else unlists the watch and gives the caller its *fault.
+// Moves `cleared` up, or unlists the watch and gives the caller its *fault. If another thread has
+// queued into it meanwhile, it may do neither.
 ps_status ps_watch_read(ps_fault_watch *watch, ps_fault **fault, ps_error *err);
 
 #endif

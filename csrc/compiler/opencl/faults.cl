@@ -1,11 +1,15 @@
 // The first fault claims the record, which the host reads at its next wait.
 typedef struct {
     volatile int is_claimed;
-    int ticket, site, unused;
+    int ticket, site;
+    volatile uint launches; // A bit for each launch that has faulted, by its ticket's last five.
     long index, extent;
 } ps_fault_record;
 
 static void ps_fault(__global ps_fault_record *record, int ticket, int site, long index, long extent) {
+    uint launch = 1u << (ticket & 31);
+    if (!(record->launches & launch))
+        atomic_or(&record->launches, launch);
     if (record->is_claimed || atomic_xchg(&record->is_claimed, 1))
         return;
     record->ticket = ticket;

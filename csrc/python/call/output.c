@@ -158,11 +158,16 @@ static int complete_host_outputs(const ps_call *call) {
 }
 
 // What launches on streams have left cannot affect a call that uses none.
+int ps_call_collect_faults(const ps_call *call) {
+    ps_error err;
+    return call->has_streams ? ps_py_check(ps_faults_collect_for(&call->launch, &err), &err) : 0;
+}
+
 static int report_faults(ps_call *call) {
     ps_error err;
     if (call->watch && ps_py_check(ps_faults_settle(&call->watch, &err), &err) < 0)
         return -1;
-    return call->has_streams ? ps_py_check(ps_faults_collect_for(&call->launch, &err), &err) : 0;
+    return ps_call_collect_faults(call);
 }
 
 static PyObject *result_of(const ps_call *call, int index) {

@@ -150,6 +150,8 @@ int ps_call_result_shape(const ps_call *call, int index, ps_shape leading, int64
 int ps_call_allocate(ps_call *call, int index, ps_shape leading);
 // Whether the call outlasts its launch, so that a fault is its own to report.
 bool ps_call_awaits_launch(const ps_call *call);
+// After the call has waited: raises this thread's fault, or one that has spoilt an argument.
+int ps_call_collect_faults(const ps_call *call);
 // Waits if host memory is involved, and gathers the results.
 PyObject *ps_call_finish(ps_call *call);
 

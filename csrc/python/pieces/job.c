@@ -237,8 +237,7 @@ PyObject *ps_pieces_finish(ps_pieces *job) {
     PyObject *results = gather_results(job);
     if (results && job->fault)
         PyErr_SetObject(ps_py.bounds_error, job->fault);
-    if (results && (job->fault || (job->whole->has_streams &&
-                                   ps_py_collect_faults(job->whole->launch.device) < 0)))
+    if (results && (job->fault || ps_call_collect_faults(job->whole) < 0))
         Py_CLEAR(results);
     return results;
 }
