@@ -19,7 +19,7 @@ def _abs(x):
 
 
 def _lerp(a, b, t):
-    return np.where(np.isinf(b - a), fma(t, b, fma(-t, a, a)), fma(t, b - a, a))
+    return fma(t, b - a, a)
 
 
 def _smoothstep(a, b, x):
@@ -37,10 +37,8 @@ def _dot(a, b):
 
 
 def _length(v):
-    """A vector whose squares would leave the range is scaled by a power of two."""
-    least, shift = (2.0**-100, 100) if v.dtype == np.float32 else (2.0**-960, 600)
-    squares = _dot(v, v)
-    exponent = np.select([squares < least, np.isinf(squares)], [shift, -shift], 0)
+    """The vector is scaled by a power of two, so that its squares stay in range."""
+    exponent = -np.frexp(np.abs(v).max(axis=1, keepdims=True))[1]
     v = np.ldexp(v, exponent)
     return np.ldexp(np.sqrt(_dot(v, v)), -exponent)
 
