@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from meaning import assert_same, bounds_error, check_table
+from meaning import assert_same, bounds_error, check_table, wholes
 
 import pystream as ps
 
@@ -38,8 +38,7 @@ def test_an_index_must_be_in_range(compile_kernels, name):
     assert_same(kernel(i, i, G)[2:], [30] * 35)
     for wild in [-1, 3, 100]:
         i[21] = wild
-        shown = min(wild, 3) if name == "counter" else wild
-        assert f"index {shown} is out of range" in bounds_error(kernel, i, i, G)
+        assert f"index {wild} is out of range" in bounds_error(kernel, i, i, G)
 
 
 def test_arguments_and_constants_are_indices(compile_kernels):
@@ -53,6 +52,19 @@ def test_arguments_and_constants_are_indices(compile_kernels):
     assert "index -1" in bounds_error(m.scatter, -1, G.copy(), domain=37)
     assert "index 3" in bounds_error(m.fold, X % 4, G)
     assert m.fold(X % 3, G) == G[X % 3].sum()
+
+
+@pytest.mark.parametrize("count", [1, 17, 70_001])
+def test_a_combining_step_checks_only_real_elements(compile_kernels, count):
+    """Lanes with nothing to fold hold zeros, which this table does not take."""
+    fold = compile_kernels("""
+        reduce void k(int table[][], int x<>, reduce int r<>) { r = table[r - 1][x - 1]; }""").k
+    table = np.add.outer(range(5), range(5)) % 5 + 1
+    x = wholes((count, 19), np.int32, 1, 6)
+    wanted = (x - 1).cumsum(axis=0) % 5 + 1
+    assert_same(fold(table, x, axis=0), wanted[-1])
+    assert_same(fold(table, x.T.copy(), axis=1), wanted[-1])
+    assert_same(fold.scan(table, x[:, 0].copy()), wanted[:, 0])
 
 
 def test_a_coordinate_clamps(compile_kernels):

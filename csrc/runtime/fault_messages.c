@@ -28,6 +28,9 @@ static const char *describe(ps_arena *arena, const ir_site *site, long long inde
             arena, "index %lld is out of range for %s, of length %lld; %s", index, place, extent,
             site->kind == IR_SITE_WRITE ? "that write was skipped, so test the index first"
                                         : "test it first, or clamp it to read the nearest element");
+    case IR_SITE_EMPTY:
+        return ps_format(arena, "index %lld is out of range for %s, of length 0; it is empty",
+                         index, place);
     case IR_SITE_FRACTION:
         return describe_fraction(arena, place, index);
     case IR_SITE_HALO:

@@ -214,6 +214,7 @@ typedef struct {
 typedef enum {
     IR_SITE_WRITE,
     IR_SITE_READ,
+    IR_SITE_EMPTY, // A read of an array that has no elements.
     IR_SITE_FRACTION,
     IR_SITE_PUSH,
     IR_SITE_HALO,

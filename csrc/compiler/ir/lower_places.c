@@ -205,8 +205,8 @@ static ir_inst *clamp_read(ir_lowering *self, const ir_place *place, axis_access
     ir_inst *last = ir_with_integer(builder, IR_SUB, access.extent, 1);
     ir_inst *clamped =
         ir_binary(builder, IR_MIN, ir_with_integer(builder, IR_MAX, access.index, 0), last);
-    access.site.kind = IR_SITE_READ;
-    if (is_empty(self, place->leaves->memory))
+    access.site.kind = is_empty(self, place->leaves->memory) ? IR_SITE_EMPTY : IR_SITE_READ;
+    if (access.site.kind == IR_SITE_EMPTY)
         ir_fault_if(self, ir_with_integer(builder, IR_EQ, access.extent, 0), access.site,
                     access.index, access.extent);
     else if (!is_float || self->options.checked)

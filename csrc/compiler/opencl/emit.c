@@ -205,6 +205,7 @@ void ps_emit_function(ps_generator *self, const ir_function *function, ps_functi
     if (form.result_type)
         ps_text_printf(&emitter.declarations, "    %s result;\n", form.result_type);
     emit_block(&emitter, function->body);
+    ps_emit_deferred_faults(&emitter);
     ps_text_printf(&self->functions, "PS_INLINE %s %s {\n",
                    form.result_type ? form.result_type : "void", form.head);
     ps_text_add(&self->functions, ps_text_string(&emitter.declarations));

@@ -1,4 +1,4 @@
-// Loads, stores, atomics and faults, in scalar, wide and SIMD form.
+// Loads, stores and atomics, in scalar, wide and SIMD form.
 #include "compiler/opencl/emitter.h"
 
 static void declare_field(ps_emitter *self, const ir_memory *memory, const char *name) {
@@ -271,17 +271,4 @@ void ps_emit_access(ps_emitter *self, const ir_inst *inst) {
         emit_lanes_store(self, inst, memory);
     else
         emit_lanes_atomic(self, inst, memory);
-}
-
-void ps_emit_fault(ps_emitter *self, const ir_inst *inst) {
-    self->generator->can_fault = true;
-    const char *extent = ps_operand(self, inst->args[2]);
-    if (self->lanes == 1)
-        ps_emit_line(self, "if (%s) ps_fault(faults, args.ticket, %d, %s, %s);",
-                     ps_operand(self, inst->args[0]), inst->detail.index,
-                     ps_operand(self, inst->args[1]), extent);
-    else
-        ps_emit_line(self, "PS_FAULT_LANES(%s, %d, %s, %s);",
-                     ps_vector_operand(self, inst->args[0]), inst->detail.index,
-                     ps_vector_operand(self, inst->args[1]), extent);
 }

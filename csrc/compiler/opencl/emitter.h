@@ -26,6 +26,12 @@ typedef struct ps_line {
     bool is_uniform, is_begun;
 } ps_line;
 
+// A site whose bad index is kept in a variable of `type`.
+typedef struct {
+    int site;
+    ps_scalar type;
+} ps_deferred_fault;
+
 typedef struct {
     ps_generator *generator;
     ps_arena *arena;
@@ -34,6 +40,7 @@ typedef struct {
     ir_divergence divergence; // Only if SIMD.
     ps_access_group **wide;   // By id, or NULL.
     bool *is_memory_declared; // By memory id.
+    PS_LIST(ps_deferred_fault) deferred_faults;
     ps_text declarations, body;
     int indent;
     int masked_depth; // Open constructs in which some active lanes may be switched off.
@@ -83,6 +90,9 @@ const char *ps_atomic_function(ps_emitter *self, const ir_inst *inst);
 
 // emit_memory.c
 void ps_emit_access(ps_emitter *self, const ir_inst *inst);
+
+// emit_faults.c
 void ps_emit_fault(ps_emitter *self, const ir_inst *inst);
+void ps_emit_deferred_faults(ps_emitter *self); // At the end of the function.
 
 #endif
