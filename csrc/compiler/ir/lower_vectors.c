@@ -32,12 +32,13 @@ static ir_value scaled(ir_lowering *self, ir_value v, ir_inst **undo) {
     ps_scalar type = v.parts[0]->type, bits = type == PS_F32 ? PS_I32 : PS_I64;
     int64_t one = INT64_C(1) << (type == PS_F32 ? 23 : 52);
     int64_t top = (type == PS_F32 ? 252 : 2044) * one;
-    ir_inst *exponent = NULL;
+    ir_inst *size = NULL;
     for (int i = 0; i < v.count; i++) {
-        ir_inst *own =
-            ir_with_integer(builder, IR_AND, ir_retype(builder, IR_BITCAST, bits, v.parts[i]), top);
-        exponent = exponent ? ir_binary(builder, IR_MAX, exponent, own) : own;
+        ir_inst *own = ir_call_math(builder, IR_MATH_FABS, v.parts[i], NULL);
+        size = size ? ir_binary(builder, IR_ADD, size, own) : own;
     }
+    ir_inst *exponent =
+        ir_with_integer(builder, IR_AND, ir_retype(builder, IR_BITCAST, bits, size), top);
     *undo = ir_retype(builder, IR_BITCAST, type, ir_with_integer(builder, IR_OR, exponent, one));
     ir_inst *factor = ir_with_integer(builder, IR_XOR, exponent, top + one);
     return with_each(self, IR_MUL, v, ir_retype(builder, IR_BITCAST, type, factor));

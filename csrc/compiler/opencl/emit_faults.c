@@ -5,17 +5,13 @@
 // Each takes a register, so further sites report at once.
 enum { MAX_DEFERRED = 16 };
 
-static void emit_report(ps_emitter *self, const char *condition, int site, const char *index,
-                        const char *extent) {
-    if (self->lanes == 1)
+static void emit_report(ps_emitter *self, bool is_vector, const char *condition, int site,
+                        const char *index, const char *extent) {
+    if (is_vector)
+        ps_emit_line(self, "PS_FAULT_LANES(%s, %d, %s, %s);", condition, site, index, extent);
+    else
         ps_emit_line(self, "if (%s) ps_fault(faults, args.ticket, %d, %s, %s);", condition, site,
                      index, extent);
-    else
-        ps_emit_line(self, "PS_FAULT_LANES(%s, %d, %s, %s);", condition, site, index, extent);
-}
-
-static const char *operand(ps_emitter *self, const ir_inst *value) {
-    return (self->lanes > 1 ? ps_vector_operand : ps_operand)(self, value);
 }
 
 // Returns the number of its variables, or -1.
@@ -33,19 +29,25 @@ static int defer(ps_emitter *self, ps_deferred_fault wanted) {
     return count;
 }
 
+// A CPU predicts a branch that all its lanes share, which costs less than a vector would.
 void ps_emit_fault(ps_emitter *self, const ir_inst *inst) {
     self->generator->can_fault = true;
+    bool is_vector = self->lanes > 1 && (ps_is_vector(self, inst) || self->masked_depth);
+    const char *(*operand)(ps_emitter *, const ir_inst *) =
+        is_vector ? ps_vector_operand : ps_operand;
     const ir_inst *index = inst->args[1];
     const char *condition = operand(self, inst->args[0]), *extent = ps_operand(self, inst->args[2]);
     bool is_widened = index->op == IR_CONVERT && index->args[0]->type == PS_I32;
     const ir_inst *kept = is_widened ? index->args[0] : index;
-    int number = defer(self, (ps_deferred_fault){inst->detail.index, kept->type});
+    int site = inst->detail.index;
+    int number =
+        is_vector || self->lanes == 1 ? defer(self, (ps_deferred_fault){site, kept->type}) : -1;
     if (number < 0) {
-        emit_report(self, condition, inst->detail.index, operand(self, index), extent);
+        emit_report(self, is_vector, condition, site, operand(self, index), extent);
         return;
     }
     const char *name = ps_format(self->arena, "bad_index%d", number);
-    if (self->lanes > 1)
+    if (is_vector)
         ps_emit_line(self, "%s = %s;", name,
                      ps_blend(self, kept->type, ps_format(self->arena, "(mask & %s)", condition),
                               operand(self, kept), name));
@@ -60,7 +62,7 @@ void ps_emit_deferred_faults(ps_emitter *self) {
         const char *index = ps_format(self->arena, "bad_index%d", i);
         const char *is_bad = ps_format(
             self->arena, self->lanes > 1 ? "PS_CONVERT(ps_mask, %s != 0)" : "%s != 0", index);
-        emit_report(self, is_bad, self->deferred_faults.items[i].site, index,
+        emit_report(self, self->lanes > 1, is_bad, self->deferred_faults.items[i].site, index,
                     ps_format(self->arena, "bad_extent%d", i));
     }
     self->indent--;
