@@ -49,6 +49,7 @@ def _source(kind, body, extras="", head=""):
         ("float", "s = sin(s) + x;"),
         ("float", "s = rate * s + (1 - rate) * x;"),
         ("float", "if (x < 0) s = rate;"),
+        ("float", "if (x < rate) s = 1 - rate;"),
         ("int", "s = (s + x) % 7;"),
         ("int", "s += popcount(s & x) + clz(s);"),
         ("int", EUCLID),

@@ -111,7 +111,7 @@ static bool judge_step(ir_lowering *self, int input) {
     // A kernel that is lowered again for windows has passed already.
     if (!is_vouched && !(self->windows && has_gathers))
         verdict = ir_try_step(self->arena, &step);
-    if (!has_gathers && map_inputs_first(self, &step, verdict.kind != IR_NOT_ASSOCIATIVE))
+    if (!has_gathers && map_inputs_first(self, &step, verdict.kind <= IR_UNSURE))
         return ir_count(step.function, IR_CONSTANT) > 0;
     if (verdict.kind == IR_NOT_ASSOCIATIVE)
         ps_fail(self->context, self->entry->where,
@@ -120,7 +120,7 @@ static bool judge_step(ir_lowering *self, int input) {
                 "'s += f(x)', and do the rest to the result; or, if it is associative on your "
                 "data, put Attribute[Associative] before it",
                 self->entry->name, verdict.counterexample);
-    if (has_gathers || verdict.kind == IR_UNSURE)
+    if (has_gathers || verdict.kind != IR_ASSOCIATIVE)
         return true;
     mend_lone_elements(self, &step);
     return false;

@@ -281,18 +281,21 @@ ir_verdict ir_try_step(ps_arena *arena, const ir_step *step) {
     examiner self = start_examiner(arena, step);
     ir_value_set set = step->count > 1 ? IR_POSITIVE_VALUES : IR_FINITE_VALUES;
     outcome found = search(&self, associates, set);
-    // A step that holds for some arguments is left for the launch to judge.
-    while (found == DIFFER && self.has_arguments &&
+    // Plain arithmetic that holds for some arguments is left for the launch to judge. A branch may
+    // fail only on rare elements, which a sample would miss, so it must hold for all.
+    bool branches = ir_count(step->function, IR_SELECT) || ir_count(step->function, IR_IF);
+    while ((found == DIFFER) != branches && self.has_arguments &&
            self.conditions.setting + 1 < IR_ARGUMENT_SETTINGS) {
         self.conditions.setting++;
         found = search(&self, associates, set);
     }
     if (found == DIFFER)
         return (ir_verdict){IR_NOT_ASSOCIATIVE, describe(&self)};
-    // So is one that holds for positive values alone.
-    bool is_sure = found == AGREE && !self.has_arguments &&
-                   (step->count == 1 || search(&self, associates, IR_FINITE_VALUES) == AGREE);
-    return (ir_verdict){is_sure ? IR_ASSOCIATIVE : IR_UNSURE, NULL};
+    if (step->count > 1 && found == AGREE)
+        found = search(&self, associates, IR_FINITE_VALUES);
+    if (found == DIFFER)
+        return (ir_verdict){IR_ONLY_FOR_POSITIVES, NULL};
+    return (ir_verdict){found == AGREE && !self.has_arguments ? IR_ASSOCIATIVE : IR_UNSURE, NULL};
 }
 
 bool ir_try_factors(ps_arena *arena, const ir_step *step, ir_factors factors,

@@ -26,8 +26,8 @@ const ir_function *ir_chain(ps_arena *arena, const ir_function *first, const ir_
 
 // trials.c
 typedef struct {
-    // UNSURE: only the data of a launch can tell.
-    enum { IR_ASSOCIATIVE, IR_UNSURE, IR_NOT_ASSOCIATIVE } kind;
+    // For the middle two, only the data of a launch can tell.
+    enum { IR_ASSOCIATIVE, IR_UNSURE, IR_ONLY_FOR_POSITIVES, IR_NOT_ASSOCIATIVE } kind;
     const char *counterexample; // NOT_ASSOCIATIVE: in words.
 } ir_verdict;
 
