@@ -1,5 +1,6 @@
 """Who gets a kernel's BoundsError, and what it costs that a kernel can raise one."""
 
+import asyncio
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -68,7 +69,7 @@ READS = {
     "push": m.keep,
     "host output": lambda s: m.twice(s, np.zeros(4, "int32")),
     "in pieces": lambda s: ps.chunked(m.twice, s, np.zeros(4, "int32")),
-    "dlpack": np.from_dlpack,
+    "dlpack": lambda s: np.from_dlpack(s) if s.device.kind == "cpu" else s.numpy(),
 }
 each_read = pytest.mark.parametrize("read", READS.values(), ids=READS)
 
@@ -89,6 +90,33 @@ def test_an_unrelated_read_in_another_thread_leaves_it(read, elsewhere):
     with fault():
         s.numpy()
     assert list(elsewhere(s.numpy)) == [1, 0, 0, 0]
+
+
+def test_another_job_of_the_same_thread_does_not_use_it_up(elsewhere):
+    s, other = elsewhere(spoilt), ps.zeros(4, "int32")
+    with fault():
+        elsewhere(other.numpy)
+    with fault():
+        s.numpy()
+    assert list(s.numpy()) == [1, 0, 0, 0]
+
+
+def test_nor_does_another_coroutine():
+    async def launch_and_read():
+        s = spoilt()
+        await asyncio.sleep(0)
+        with fault():
+            s.numpy()
+        return s.tolist()
+
+    async def read_something_else():
+        with fault():
+            ps.zeros(4).numpy()
+
+    async def both():
+        return await asyncio.gather(launch_and_read(), read_something_else())
+
+    assert asyncio.run(both())[0] == [1, 0, 0, 0]
 
 
 @each_read

@@ -14,6 +14,11 @@ static bool has_ended(ps_thread thread) {
     return !state;
 }
 
+// Each of asyncio's tasks runs in a context of its own.
+static uintptr_t current_task(void) {
+    return (uintptr_t)PyThreadState_Get()->context;
+}
+
 void ps_py_introduce_threads(void) {
-    ps_threads = (ps_thread_hooks){.current = current_thread, .has_ended = has_ended};
+    ps_threads = (ps_thread_hooks){current_thread, has_ended, current_task};
 }

@@ -196,7 +196,7 @@ ps_status ps_faults_settle(ps_fault_watch **watch, ps_error *err) {
 }
 
 // Raises the owner's first fault, which stands for its later ones.
-static ps_status raise_owed(const ps_device *device, ps_thread owner, ps_error *err) {
+static ps_status raise_owed(const ps_device *device, ps_thread owner, bool settles, ps_error *err) {
     ps_status status = PS_OK;
     for (ps_fault **link = &unsettled; *link;) {
         ps_fault *fault = *link;
@@ -206,14 +206,16 @@ static ps_status raise_owed(const ps_device *device, ps_thread owner, ps_error *
         }
         if (status == PS_OK)
             status = raise_fault(fault, err);
-        fault->is_settled = true;
+        fault->is_settled = settles;
+        fault->was_overheard = !settles;
+        fault->told_task = ps_threads.current_task();
         forget(link);
     }
     return status;
 }
 
-static ps_status raise_own(const ps_device *device, ps_error *err) {
-    return unsettled ? raise_owed(device, ps_threads.current(), err) : PS_OK;
+static ps_status raise_own(const ps_device *device, bool settles, ps_error *err) {
+    return unsettled ? raise_owed(device, ps_threads.current(), settles, err) : PS_OK;
 }
 
 // `status` is that of the read so far, which raises only one fault.
@@ -225,8 +227,12 @@ static ps_status raise_spoilage(ps_buffer *buffer, ps_status status, ps_error *e
         return ps_error_shut_down(err);
     if (!ps_taint_is_spoilt(&buffer->taint))
         return status;
-    if (status == PS_OK)
-        status = raise_fault(buffer->taint.fault, err);
+    ps_fault *fault = buffer->taint.fault;
+    bool is_known = fault->was_overheard && fault->owner == ps_threads.current() &&
+                    fault->told_task == ps_threads.current_task() && !buffer->taint.is_mixed;
+    if (status == PS_OK && !is_known)
+        status = raise_fault(fault, err);
+    fault->is_settled |= fault->was_overheard;
     ps_taint_forgive(&buffer->taint);
     return status;
 }
@@ -234,17 +240,20 @@ static ps_status raise_spoilage(ps_buffer *buffer, ps_status status, ps_error *e
 ps_status ps_faults_collect(ps_device *device, ps_buffer *buffer, ps_error *err) {
     PS_TRY(ps_fusion_flush_faults(err));
     PS_TRY(examine_all(device, buffer ? &buffer->taint : &clean, err));
-    PS_TRY(raise_own(device, err));
+    PS_TRY(raise_own(device, buffer && ps_taint_is_spoilt(&buffer->taint), err));
     return raise_spoilage(buffer, PS_OK, err);
 }
 
 ps_status ps_faults_collect_for(const ps_launch *launch, ps_error *err) {
     int count = launch->kernel->signature->param_count;
-    for (int i = 0; i < count; i++)
-        if (launch->arguments[i].buffer)
-            PS_TRY(examine_all(launch->device, &launch->arguments[i].buffer->taint, err));
-    PS_TRY(ps_faults_collect(launch->device, NULL, err));
-    ps_status status = PS_OK;
+    ps_buffer *spoilt = NULL;
+    for (int i = 0; i < count; i++) {
+        ps_buffer *buffer = launch->arguments[i].buffer;
+        if (buffer)
+            PS_TRY(examine_all(launch->device, &buffer->taint, err));
+        spoilt = buffer && ps_taint_is_spoilt(&buffer->taint) ? buffer : spoilt;
+    }
+    ps_status status = ps_faults_collect(launch->device, spoilt, err);
     for (int i = 0; i < count; i++)
         status = raise_spoilage(launch->arguments[i].buffer, status, err);
     return status;
@@ -258,10 +267,10 @@ ps_status ps_faults_sync(ps_device *device, ps_error *err) {
     }
     PS_TRY(ps_device_wait(device, err));
     PS_TRY(examine_all(device, NULL, err));
-    PS_TRY(raise_own(device, err));
+    PS_TRY(raise_own(device, true, err));
     for (const ps_fault *fault = unsettled; fault; fault = fault->next)
         if (fault->device == device && !fault->was_raised && ps_threads.has_ended(fault->owner))
-            return raise_owed(device, fault->owner, err);
+            return raise_owed(device, fault->owner, true, err);
     ps_status status = PS_OK;
     for (ps_buffer *buffer = device->connection ? device->connection->pool.shared.oldest : NULL;
          buffer; buffer = buffer->links[PS_BY_SHARING].newer)

@@ -22,6 +22,10 @@ typedef struct ps_fault {
     uint32_t launches; // Those of its watch that faulted, with this one or after it.
     bool was_raised;   // In any thread.
     bool is_settled;   // Its owner has been told, so it spoils nothing any more.
+    // Its owner has been told, but by a read of other data, which may have been another job's in a
+    // pool or another coroutine's. That settles it only for that task.
+    bool was_overheard;
+    uintptr_t told_task;
     ps_status status;
     ps_error error;
 } ps_fault;

@@ -9,4 +9,8 @@ static bool never_ends(ps_thread thread) {
     return false;
 }
 
-ps_thread_hooks ps_threads = {.current = only_thread, .has_ended = never_ends};
+static uintptr_t only_task(void) {
+    return 0;
+}
+
+ps_thread_hooks ps_threads = {only_thread, never_ends, only_task};

@@ -11,6 +11,7 @@ typedef uint64_t ps_thread;
 typedef struct {
     ps_thread (*current)(void);
     bool (*has_ended)(ps_thread thread);
+    uintptr_t (*current_task)(void); // Tells apart the coroutines that share a thread.
 } ps_thread_hooks;
 
 // They know of one thread until the host replaces them.
