@@ -91,3 +91,9 @@ def test_a_mean_is_added_up_in_the_type_of_a_wider_out(narrow, wide, large):
     x, out = np.full((4, 3), large, narrow), ps.empty(3, wide)
     assert np.mean(ps.stream(x), axis=0, out=out) is out
     assert_same(out, x[0].astype(wide))
+
+
+def test_a_large_product_adds_up_its_parts():
+    rng = np.random.default_rng(0)
+    a, b = rng.random((256, 2500), "f4"), rng.random((2500, 256), "f4")
+    np.testing.assert_allclose(ps.lib.matmul(a, b), a.astype("f8") @ b, rtol=2e-6)

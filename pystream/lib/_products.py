@@ -22,6 +22,7 @@ _MOST_AXES = 8
 _LONGEST_SUM = 1024
 _BLOCK = 256
 _MOST_PARTIAL_SUMS = 1 << 22  # In one launch.
+_LARGE_PRODUCT = 1 << 16  # It keeps a device busy by itself, and its blocks would take much memory.
 _SHARERS = 32  # Of a long sparse row on a GPU. A fold gives fewer than a warp to one work-item.
 
 
@@ -183,8 +184,10 @@ def _multiply(call: Call, a: ps.Stream, b: ps.Stream, product: ps.Stream) -> Non
         _multiply_pairwise(choices, a, b, product)
 
 
-def _multiply_at_once(choices: _Choices, a: ps.Stream, b: ps.Stream, product: ps.Stream) -> None:
-    module = kernels("matmul", a.dtype, LIB_RESULT=product.dtype)
+def _multiply_at_once(
+    choices: _Choices, a: ps.Stream, b: ps.Stream, product: ps.Stream, adds: bool = False
+) -> None:
+    module = kernels("matmul", a.dtype, LIB_RESULT=product.dtype, MATMUL_ADDS=int(adds))
     if choices is None:
         module.matmul(a, b, product)
     else:
@@ -192,12 +195,16 @@ def _multiply_at_once(choices: _Choices, a: ps.Stream, b: ps.Stream, product: ps
 
 
 def _multiply_pairwise(choices: _Choices, a: ps.Stream, b: ps.Stream, product: ps.Stream) -> None:
-    """Halves the inner axis until a part is short, or its blocks' products fit side by side."""
+    """Halves the inner axis until a part's blocks fit side by side, or are few enough to add up."""
     inner = a.shape[-1]
     blocks, rest = divmod(inner, _BLOCK)
     do_fit = blocks * product.size <= _MOST_PARTIAL_SUMS
     if inner <= _LONGEST_SUM:
         _multiply_at_once(choices, a, b, product)
+    elif product.size >= _LARGE_PRODUCT and inner <= _BLOCK * _LONGEST_SUM:
+        for start in range(0, inner, _LONGEST_SUM):
+            part = slice(start, start + _LONGEST_SUM)
+            _multiply_at_once(choices, a[..., part], b[..., part, :], product, adds=start > 0)
     elif do_fit and not rest:
         _multiply_blocks(choices, a, b, product)
     else:

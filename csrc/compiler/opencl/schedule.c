@@ -37,7 +37,10 @@ static int carried_size(const ps_generator *self, const ps_traits *found, int wa
 }
 
 static void tile_product(const ps_generator *self, const ps_traits *found, ps_layout *layout) {
-    int size = carried_size(self, found, TILE_SIDE * TALL_TILE_ROWS, CARRIED_BYTES);
+    // Rows and columns share their subscripts, which leaves at most three quarters of the work.
+    ps_traits shared = *found;
+    shared.size -= found->size / 4;
+    int size = carried_size(self, &shared, TILE_SIDE * TALL_TILE_ROWS, CARRIED_BYTES);
     layout->lanes = size >= TILE_SIDE * TILE_SIDE ? TILE_SIDE : 1;
     layout->rows = size / layout->lanes;
     layout->is_pitched = !found->can_widen || found->has_stray_gathers;
