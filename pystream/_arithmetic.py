@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from pystream._arithmetic_source import Dtype, Input, build_kernel, is_storable
-from pystream._core import ArgumentError, Kernel, ShapeError, Stream, devices, empty, zeros
+from pystream._core import ArgumentError, Kernel, ShapeError, Stream, empty, zeros
 from pystream._interop import import_dlpack
 
 # A Python number has no dtype of its own, so its type stands for one.
@@ -118,8 +118,6 @@ def direct_kernel(
     It refuses a number that needs care, such as one out of range, and `apply` must then take over.
     """
     plan = _find_plan(operation, operands, out, None, ())
-    if plan.compares_doubles and not all(device.supports_double for device in devices()):
-        return None
     are_plain = all(type(operand) in (Stream, int, float) for operand in operands)
     fits_output = not plan.is_complex and (out is None or out.dtype == plan.stored)
     return plan.kernel if are_plain and fits_output and plan.converts_only_reals else None

@@ -14,8 +14,13 @@ import numpy as np
 
 from pystream._arithmetic import CLIP, SELECT, apply, as_operand, direct_kernel
 from pystream._arithmetic_source import has_formula
-from pystream._arithmetic_turns import any_overrides, defer_operator, offer_refused
-from pystream._core import ArgumentError, Kernel, ShapeError, Stream
+from pystream._arithmetic_turns import (
+    any_overrides,
+    defer_operator,
+    offer_refused,
+    unwrap_container,
+)
+from pystream._core import ArgumentError, DeviceError, Kernel, ShapeError, Stream
 
 _Function = Callable[..., Any]
 
@@ -61,7 +66,7 @@ def _binary_operator(ufunc: np.ufunc, is_in_place: bool) -> _Function:
         if kernel := shortcuts.get(key):
             try:
                 return kernel(left, right, out)
-            except (ArgumentError, ShapeError):
+            except (ArgumentError, DeviceError, ShapeError):
                 pass  # The long way mends it, or words it for an operator.
         try:
             operands = as_operand(left), as_operand(right)
@@ -93,6 +98,8 @@ def _refuse(what: str) -> ArgumentError:
 
 
 def _array_ufunc(_: Stream, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
+    if any(type(output) is Stream for output in options.get("out", ())):
+        inputs = tuple(map(unwrap_container, inputs))
     for operand in (*inputs, *options.get("out", ()), options.get("where")) if options else inputs:
         kind = type(operand)
         if kind not in _COMMON_TYPES and any_overrides("__array_ufunc__", [kind]):
@@ -268,7 +275,9 @@ def _shares_memory(a: Any, b: Any, /, max_work: int | None = -1) -> bool:
 
 
 def _may_share_memory(a: Any, b: Any, /, max_work: int | None = 0) -> bool:
-    return _overlap(a, b, bool(max_work))
+    # np.random.permutation copies np.asarray(s), which is read-only, only if this says so.
+    is_implicit_copy = type(a) is np.ndarray and not a.flags.writeable and a.shape == np.shape(b)
+    return is_implicit_copy or _overlap(a, b, bool(max_work))
 
 
 def _format(stream: Stream, specification: str) -> str:

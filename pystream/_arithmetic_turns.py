@@ -44,6 +44,13 @@ def any_overrides(protocol: str, kinds: Iterable[type]) -> bool:
     return any(kind is not Stream and getattr(kind, protocol, usual) is not usual for kind in kinds)
 
 
+def unwrap_container(operand: Any) -> Any:
+    """For a write into a stream, which the likes of pandas would decline if they had their turn."""
+    is_container = hasattr(operand, "__array__") and not isinstance(operand, _PLAIN)
+    overrides = is_container and any_overrides("__array_ufunc__", [type(operand)])
+    return np.asarray(operand) if overrides else operand
+
+
 def _reflect(ufunc: np.ufunc, left: Any, right: Any) -> Any:
     method = getattr(right, _REFLECTIONS[ufunc.__name__], None)
     return NotImplemented if method is None or isinstance(right, type) else method(left)

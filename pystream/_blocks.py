@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pystream import _core
+from pystream._compile import require_kernel
 from pystream._core import Kernel
 
 Shape = tuple[int, ...]
@@ -42,6 +43,7 @@ class Survey(NamedTuple):
 
 
 def parameters(kernel: Kernel) -> tuple[Parameter, ...]:
+    require_kernel(kernel)
     return tuple(
         Parameter(name, role, dtype, shape, rank, getattr(np, combiner) if combiner else None)
         for name, role, dtype, shape, rank, combiner in _core._describe_kernel(kernel)[0]

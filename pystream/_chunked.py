@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, SupportsIndex
 
 from pystream import _blocks, _core
+from pystream._compile import require_kernel
 from pystream._core import ArgumentError, Device, Kernel
 from pystream._progress import Bar
 
@@ -109,11 +110,7 @@ def chunked(
     progress: By default, a long run on a terminal or in a notebook shows a tqdm bar. True always
         shows one and False never. A function is called with the rows done and their total.
     """
-    if not isinstance(kernel, Kernel):
-        raise ArgumentError(
-            f"expected a Kernel, such as module.name, got {type(kernel).__name__}; pass the "
-            "kernel itself and then its arguments"
-        )
+    require_kernel(kernel)
     bar = Bar(kernel.name, always=progress is not None)
     job, lanes = _core._plan_pieces(
         kernel,

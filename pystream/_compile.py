@@ -175,6 +175,16 @@ class _RefusedKernel:
         return f"<pystream.Kernel {self.name}, which does not compile>"
 
 
+def require_kernel(kernel: object) -> None:
+    if isinstance(kernel, _RefusedKernel):
+        kernel()
+    if not isinstance(kernel, Kernel):
+        raise ArgumentError(
+            f"expected a Kernel, such as module.name, got {type(kernel).__name__}; pass the "
+            "kernel itself and then its arguments"
+        )
+
+
 def _unpickle(version: int, *state: Any) -> Module | Kernel | _RefusedKernel:
     """Pickles refer to this function by name, so it must stay where it is."""
     if version != _PICKLE_FORMAT:

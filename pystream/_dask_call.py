@@ -14,6 +14,7 @@ from dask.base import is_dask_collection, tokenize
 from numpy.lib.stride_tricks import as_strided
 
 from pystream import _blocks
+from pystream._compile import require_kernel
 from pystream._core import ArgumentError, Kernel, ShapeError, Stream
 from pystream._dask_cuts import ELEMENTWISE, choose_chunks, only_where_cut, read_halos
 from pystream._dask_graph import Span, cut_axis
@@ -45,8 +46,7 @@ class Call:
 def read_call(
     kernel: Kernel, args: Sequence[Any], kwargs: dict[str, Any], depth: Any, chunks: Any
 ) -> Call:
-    if not isinstance(kernel, Kernel):
-        raise ArgumentError(f"expected a Kernel, such as module.name, got {type(kernel).__name__}")
+    require_kernel(kernel)
     parameters = {parameter.name: parameter for parameter in _blocks.parameters(kernel)}
     options = {name: kwargs[name] for name in _OPTIONS if kwargs.get(name) is not None}
     named = {name: value for name, value in kwargs.items() if name not in _OPTIONS}

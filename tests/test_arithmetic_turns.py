@@ -102,3 +102,16 @@ def test_in_place_writes_the_stream_or_raises():
     s += Wrapper()
     assert s is original and s + Wrapper() == "theirs"
     same(s, ramp(3))
+
+
+def test_a_container_that_knows_no_streams_is_added_in_place():
+    class Column:
+        def __array__(self, dtype=None, copy=None):
+            return np.array([1.0, 2.0])
+
+        def __array_ufunc__(self, *args, **options):
+            return NotImplemented
+
+    s = ps.stream([1.0, 1.0])
+    s += Column()
+    assert s.tolist() == [2, 3]

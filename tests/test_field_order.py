@@ -132,3 +132,8 @@ def test_a_list_that_holds_itself_is_refused():
     endless += [endless, endless]
     with refused(ps.ShapeError, "nested too deeply"):
         ps.stream(endless, P)
+
+
+def test_a_library_function_writes_an_array_by_name():
+    records = ps.stream(np.array([(1, 2)], [("y", "f4"), ("x", "f4")]))
+    assert np.take(records, [0], out=np.zeros(1, [("x", "f4"), ("y", "f4")])).tolist() == [(2, 1)]

@@ -189,3 +189,8 @@ class TestSharing:
         s.free()
         with pytest.raises(ps.FreedError):
             ask(s, array)
+
+
+def test_a_permutation_shuffles_a_copy_of_its_own():
+    s = ps.stream(np.arange(9.0))
+    assert sorted(np.random.default_rng(0).permutation(s)) == s.tolist() == list(range(9))

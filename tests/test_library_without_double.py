@@ -35,6 +35,17 @@ def test_means(shim):
     run(shim, script)
 
 
+def test_a_total_that_needs_double_for_its_output_is_refused(shim):
+    script = """
+        import pytest
+        same(lambda x: np.sum(x, axis=0, out=np.zeros(50)), levels)
+        for function, x in [(np.mean, np.float32(3e38)), (np.sum, 2**62), (np.prod, np.int32(100))]:
+            with pytest.raises(ps.DeviceError, match="double"):
+                function(ps.stream(np.full((20, 2), x)), axis=0, out=np.zeros(2))
+    """
+    run(shim, script)
+
+
 def test_histograms(shim):
     script = """
         same(lambda x: np.histogram(x)[0], levels)

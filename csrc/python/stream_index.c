@@ -203,7 +203,7 @@ static bool are_alike(const ps_py_stream *a, const ps_py_stream *b) {
 // Whether this is the first store of s[i], s[j] = s[j], s[i] on rows, which would lose row i.
 // NumPy's shuffles do that to whatever is not an array, and offer no way to take over from them.
 static bool starts_swap(const ps_py_stream *row, PyObject *key, PyObject *data) {
-    if (!latest_view || !PyLong_Check(key) || !ps_py_is_stream(data) || Py_REFCNT(data) != 1 ||
+    if (!latest_view || !PyIndex_Check(key) || !ps_py_is_stream(data) || Py_REFCNT(data) != 1 ||
         ps_py_stream_size(row) == 0)
         return false;
     const ps_py_stream *source = (ps_py_stream *)data;

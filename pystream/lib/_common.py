@@ -251,5 +251,8 @@ class Call:
                 f"{self.name}: expected 'out' to have the result's shape {value.shape}, "
                 f"got {out.shape}"
             )
-        out[...] = value if isinstance(out, ps.Stream) else np.asarray(value)
+        if isinstance(out, ps.Stream):
+            out[...] = value
+        else:  # A stream pairs the fields of records by name, where NumPy would go by position.
+            out[...] = np.asarray(value, out.dtype if out.dtype.names else None)
         return out

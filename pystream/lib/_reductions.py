@@ -258,7 +258,7 @@ def _extreme(
         x = call.array("a", a)
         axes = _reduced_axes(call, axis, x.ndim)
         if initial is not None and isinstance(out, (ps.Stream, np.ndarray)):
-            x = x.astype(_common_type(call, x.dtype, out, x.dtype), copy=False)
+            x = x.astype(np.promote_types(x.dtype, call.dtype("out", out.dtype)), copy=False)
         seed = None if initial is None else call.number("initial", initial, x.dtype)
         if seed is None:
             _need_elements(call, x.shape, axes, "; pass initial=")
@@ -302,15 +302,10 @@ def _total_type(call: Call, element: DType, dtype: DTypeLike | None, out: Array 
     natural = {"b": INT64, "i": INT64, "u": np.dtype("u8")}.get(element.kind, element)
     if not isinstance(out, (ps.Stream, np.ndarray)):
         return natural
-    common = _common_type(call, element, out, natural)
-    return natural if common.kind in "biu" else common
-
-
-def _common_type(call: Call, element: DType, out: Array, otherwise: DType) -> DType:
-    """The type in which NumPy reduces into `out`, unless that takes a double that is missing."""
     common = np.promote_types(element, call.dtype("out", out.dtype))
-    is_missing = common in (FLOAT64, np.complex128) and not call.device.supports_double
-    return otherwise if is_missing else common
+    # Such a sum cannot overflow, so it needs no double to be exact.
+    is_exact = element.kind in "biu" and element.itemsize <= 4 and "prod" not in call.name
+    return natural if common.kind in "biu" or (is_exact and common == FLOAT64) else common
 
 
 def _totalling(fold: str, x: Array, wanted: DType) -> tuple[ps.Kernel, Array]:
