@@ -154,10 +154,10 @@ class TestFaults:
         with pytest.raises(ps.BoundsError, match="in fetch"):
             ps.sync()
 
-    def test_the_first_fault_comes_first_and_once(self, x, y):
+    def test_a_fault_comes_from_any_read_and_once(self, x, y):
         @ps.fuse
         def faulty():
-            other.tally(checked.fetch(x[:5], x), ps.zeros(2, "int32"))
+            other.tally(checked.fetch(x[:5], x), ps.zeros(5, "int32"))
             with pytest.raises(ps.BoundsError, match=r":2:\d+: in fetch"):
                 y.numpy()
             return y.numpy()

@@ -38,7 +38,8 @@ def test_an_index_must_be_in_range(compile_kernels, name):
     assert_same(kernel(i, i, G)[2:], [30] * 35)
     for wild in [-1, 3, 100]:
         i[21] = wild
-        assert f"index {wild} is out of range" in bounds_error(kernel, i, i, G)
+        first = min(wild, 3) if name == "counter" else wild
+        assert f"index {first} is out of range" in bounds_error(kernel, i, i, G)
 
 
 def test_arguments_and_constants_are_indices(compile_kernels):
@@ -72,8 +73,8 @@ def test_a_coordinate_clamps(compile_kernels):
     rows = [
         ("float", "g[x + i]", G[(X + i).clip(0, 2)]),
         ("float", "g[x + offsets[1]]", G[(X - 4).clip(0, 2)]),
-        ("float", "g[position() / (i | 1)]", G[np.fix(X / (i | 1)).astype(int).clip(0, 2)]),
-        ("float", "g[(int)(i * 0.5f) + 1]", G[(np.fix(i / 2).astype(int) + 1).clip(0, 2)]),
+        ("float", "g[position() / (i | 1)]", G[np.trunc(X / (i | 1)).astype(int).clip(0, 2)]),
+        ("float", "g[(int)(i * 0.5f) + 1]", G[(np.trunc(i / 2).astype(int) + 1).clip(0, 2)]),
         ("float", "g[x % 2 ? x - 9 : 1]", G[np.where(X % 2, X - 9, 1).clip(0, 2)]),
         ("float", "window", sum(G[(X + k).clip(0, 2)] for k in (-1, 0, 1))),
     ]
@@ -82,6 +83,18 @@ def test_a_coordinate_clamps(compile_kernels):
     )
     parameters = "int i<>, int offsets[], float g[]"
     check_table(compile_kernels, parameters, rows, i, [-5, -4], G, setup=setup)
+
+
+def test_a_search_that_runs_off_the_end_stops(compile_kernels):
+    m = compile_kernels("""
+        kernel void find(int key<>, float g[], out int r<>) { while (g[r] != key) r++; }
+        reduce void follow(int j<>, int next[], reduce int r<>) {
+            do j = next[j]; while (j);
+            r += j + 1;
+        }""")
+    assert_same(m.find(G[X % 3].astype("int32"), G), X % 3)
+    assert "index 3" in bounds_error(m.find, X, G)
+    assert "index 2" in bounds_error(m.follow, X % 2, [0, 2])
 
 
 def test_only_a_read_that_runs_counts(compile_kernels):

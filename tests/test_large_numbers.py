@@ -24,6 +24,7 @@ def test_arithmetic_that_is_compared_or_becomes_an_integer_is_as_in_c(compile_ke
         ("int", "same(n > 0 ? n * 0.1 : 0.5)", np.trunc(np.where(N > 0, N * 0.1, 0))),
         ("int", "scaled", np.trunc(N * 0.7)),
         ("int", "n > 1e9", N > 1e9),
+        ("int", "!(n - 1e9)", N == 10**9),
         ("int", "16777216.5 < n", N > 16777216.5),
         ("int", "n <= 2.99999999", N <= 2),
         ("int", "n * 0.5 == n / 2", N % 2 == 0),
@@ -94,6 +95,8 @@ def near(end, body):
         ("frac(x * 0.5) > 0", 2**24),
         ("x * 0.5", 2**24),
         ("x == n", 2**24),
+        ("(double)x", 2**24),
+        ("(float)((uint)instance().x - instance().y) % 2", 2**24),
         ("x - 2e7 < 1", 2**24),
         ("fmod((float)instance().x + 1, 2)", 2**24),
     ],
@@ -102,6 +105,17 @@ def test_a_position_that_would_wrap_or_round_is_refused(body, limit):
     near(limit, body)
     with pytest.raises(ps.ShapeError, match=f"reach {limit + 3}"):
         near(limit + 4, body)
+
+
+@pytest.mark.parametrize("width", ["int", "float"])
+def test_a_flat_position_made_of_floats(width):
+    kernel = ps.compile(f"""kernel void k({width} w, out int s[]) {{
+        float2 p = indexof(s).xy;
+        s[instance().x] = (p.y * w + p.x) % 2;
+    }}""").k
+    assert_same(kernel(5000, np.zeros(4, "int32"), domain=np.s_[3000:3001, :4]), [0, 1, 0, 1])
+    with pytest.raises(ps.ShapeError, match="has passed 2\\^24"):
+        kernel(5000, np.zeros(4, "int32"), domain=np.s_[4999:5000, :4])
 
 
 def test_other_uses_of_large_positions_run():

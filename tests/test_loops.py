@@ -217,7 +217,7 @@ def test_a_product_in_place(compile_kernels, rows, inner, columns):
     result = ps.stream(c)
     kernel(ps.stream(a)[:, :inner], ps.stream(b), result, result)
     np.testing.assert_array_equal(result.numpy(), c + a[:, :inner] @ b)
-    with pytest.raises(ps.BoundsError, match=f"index {inner} is out of range for 'b' on axis 0"):
+    with pytest.raises(ps.BoundsError, match=f"range for 'b' on axis 0, of length {inner}"):
         kernel(ps.stream(a), ps.stream(b), result, result).numpy()
 
 

@@ -47,6 +47,23 @@ SUMS = [
     ("half", "s[i] = s[i] + (v == 7);", folded(np.add, VALUES == 7, "float16")),
 ]
 OTHERS = [
+    ("int", "s[i] = v > 0 ? s[i] + 1 : s[i];", folded(np.add, VALUES > 0)),
+    ("int", "{ int t = s[i]; if (v > 0) t++; s[i] = t; }", folded(np.add, VALUES > 0)),
+    (
+        "float",
+        "{ float t = s[i]; for (int j = 0; j < i; j++) t += 2; s[i] = t; }",
+        folded(np.add, 2 * BINS, "f4"),
+    ),
+    (
+        "int",
+        "{ int a = s[i], b = s[2 - i]; s[i] = a + 1; s[2 - i] = b - 1; }",
+        folded(np.add, 1) - folded(np.add, 1)[::-1] + 1,
+    ),
+    (
+        "fixed",
+        "s[i] = s[i] + (x == 7) / 5.0f;",
+        folded(np.add, (np.arange(COUNT) == 57) * 51, "u1"),
+    ),
     ("int", "s[i] = s[i] * (v | 1);", folded(np.multiply, VALUES | 1)),
     ("int", "s[i] = s[i] / (v < 0 ? -1 : 1);", folded(np.multiply, sign_flips())),
     ("float", "s[i] = (v < 0 ? -1 : 1) * s[i];", folded(np.multiply, sign_flips(), "float32")),
@@ -97,6 +114,12 @@ def test_vectors_structs_and_shared_arrays(compile_kernels):
         kernel void cells(int i<>, out Cell s[][]) {
             s[1][i].count = s[1][i].count + 1;
             s[1][i].sum = s[1][i].sum + float2(1, 2);
+            Cell cell = s[0][i];
+            cell.count++;
+            cell.sum.x += 1;
+            s[0][i].count = cell.count;
+            s[0][i].sum.x = cell.sum.x;
+            s[2][0].sum[i % 2] = s[2][0].sum[i % 2] + 1;
         }
         Attribute[GroupSize(64, 1, 1)]
         kernel void groups(int i<>, out int2 r<>) {
@@ -105,7 +128,9 @@ def test_vectors_structs_and_shared_arrays(compile_kernels):
             syncGroup();
             r = counts[1];
         }""")
-    cells = m.cells(BINS, np.zeros((2, 3), m.dtype("Cell")))[1]
+    copied, cells, chosen = m.cells(BINS, np.zeros((3, 3), m.dtype("Cell")))
+    assert_same(copied["sum"][:, 0], np.bincount(BINS))
+    assert_same(chosen["sum"][0], np.bincount(BINS % 2))
     assert_same(cells["count"], np.bincount(BINS))
     assert_same(cells["sum"], np.outer(np.bincount(BINS), [1, 2]))
     ones = (BINS[:640].reshape(10, 64) == 1).sum(axis=1)
@@ -145,8 +170,12 @@ RACES = [
     "float slot = s[0]; s[0] = slot + 1; r = slot;",
     "if (a > s[0]) { s[0] = a; s[1] = i; }",
     "if (s[0] < 9) s[0] = s[0] + 1;",
+    "s[1 + s[0]] = a; s[0]++;",
+    "s[0] += 0.1f * (a - s[0]);",
 ]
 HARMLESS = [
+    "if (a > s[0]) atomic_max(s[0], a);",
+    "if (s[0] < 0) s[1] += 1; s[0] = max(s[0], max(s[0], a));",
     "if (position() == 0) s[0] = s[0] * 0.5f + 1;",
     "if (s[0] == 0) s[0] = 1;",
     "if (instance().y == 0) s[instance().x] = 2 * s[instance().x] + (instance().x == 0);",
@@ -162,6 +191,32 @@ def test_another_update_that_must_collide_is_refused(body, optimize):
         kernel(np.ones((3, 4), "float32"), np.int32([0, 1, 2, 3]), s)
     assert not s.any()
     assert "__kernel" in kernel.opencl(np.ones(1, "float32"), 0, s)
+
+
+def test_a_broadcast_index_and_too_few_rows_collide_too():
+    decay = ps.compile("""
+        kernel void k(int i<>, float a<>, out float s[][]) {
+            for (int c = 0; c < 16; c++) s[i][c] = 0.5f * s[i][c] + a;
+        }""").k
+    a, s = np.ones(5, "float32"), np.zeros((5, 16), "float32")
+    for i, rows in [(2, s), ([0, 1, 2, 3, 0], s[:4])]:
+        with pytest.raises(ps.ArgumentError, match="several instances"):
+            decay(i, a, rows)
+    assert_same(decay(range(5), a, s), np.ones((5, 16)))
+
+
+def test_labels_spread_along_more_edges_than_nodes(compile_kernels):
+    spread = compile_kernels("""
+        kernel void k(int u<>, int v<>, out int labels[], out int changed[]) {
+            int least = min(labels[u], labels[v]);
+            if (labels[u] != labels[v]) changed[0] = 1;
+            labels[u] = min(labels[u], least);
+            labels[v] = min(labels[v], least);
+        }""").k
+    u, labels = np.arange(100) % 8, np.arange(10, dtype="int32")
+    while spread(u, u + 2, labels, np.zeros(1, "int32"))[1].any():
+        pass
+    assert_same(labels, [0, 1] * 5)
 
 
 @pytest.mark.parametrize("body", HARMLESS)
@@ -181,6 +236,9 @@ def test_one_that_need_not_collide_runs(body):
         "int k = 0; while (g[instance().x] > k) k++; s[k] += 1;",
         "t[instance().y][g[instance().x]] += 1;",
         "t[instance().x][0] += 1;",
+        "s[instance().x % 4] += g[instance().x];",
+        "s[position(0) / 250] += g[position(0)];",
+        "s[instance().y] += g[instance().x];",
     ],
 )
 def test_a_scatter_that_data_subscripts_gives_no_domain(body, optimize):

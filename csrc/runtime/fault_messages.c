@@ -43,6 +43,9 @@ static const char *describe(ps_arena *arena, const ir_site *site, long long inde
                          "a float cannot hold %lld, and the device has no double in which to work "
                          "this out; use integer arithmetic, or an f suffix to accept the rounding",
                          index);
+    case IR_SITE_FLATTENED:
+        return "this float is made of positions and has passed 2^24, so it is no longer exact; use "
+               "integers, from instance() or position()";
     case IR_SITE_PUSH:
         return ps_format(arena,
                          "an instance pushed to %s more than its bound of %lld times; raise "
@@ -78,6 +81,8 @@ ps_status ps_fault_error(const struct ir_kernel *kernel, int site, int64_t index
                   extent, err);
     ps_arena_release(&arena);
     ir_site_kind kind = kernel->sites[site].kind;
+    if (kind == IR_SITE_FLATTENED)
+        return PS_SHAPE_ERROR;
     return kind == IR_SITE_ASSOCIATIVITY || kind == IR_SITE_ROUNDING ? PS_ARGUMENT_ERROR
                                                                      : PS_BOUNDS_ERROR;
 }

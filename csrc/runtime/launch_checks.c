@@ -1,4 +1,5 @@
 // The rules that depend on what a kernel's body does.
+#include "compiler/ir/addresses.h"
 #include "compiler/support/integers.h"
 #include "runtime/block.h"
 #include "runtime/domain.h"
@@ -147,22 +148,46 @@ static ps_status check_positions(const ps_launch *launch, const ir_kernel *kerne
     return PS_OK;
 }
 
-// A window holds only some of a scatter's elements, so it says nothing of their number.
-static bool is_crowded(const ps_launch *launch, const ir_kernel *kernel, int field, int64_t size) {
-    int index = kernel->signature.fields[field].param;
-    const ps_plane *plane = launch->arguments[index].planes;
-    return plane && !kernel->windows &&
-           size > ps_shape_size(
-                      (ps_shape){kernel->signature.fields[field].rank,
-                                 plane[field - kernel->signature.params[index].first_field].shape});
+// Whether there are more instances than elements that they could choose. A window holds only some
+// of a scatter's elements, so it says nothing of their number.
+static bool is_crowded(const ps_launch *launch, const ir_kernel *kernel, const ir_race *race,
+                       int64_t size) {
+    const ps_field *field = &kernel->signature.fields[race->field];
+    const ps_plane *planes = launch->arguments[field->param].planes;
+    if (!planes || kernel->windows || !race->subscripted_axes)
+        return false;
+    int64_t elements = 1;
+    for (int axis = 0; axis < field->rank; axis++)
+        if (race->subscripted_axes >> axis & 1)
+            elements *= planes[race->field - kernel->signature.params[field->param].first_field]
+                            .shape[axis];
+    return size > elements;
+}
+
+// Those of positions, and those along which the streams that it depends on are not broadcast.
+static ps_axes axes_of(const ps_launch *launch, const ir_kernel *kernel, const ir_race *race) {
+    const ps_kernel_signature *signature = &kernel->signature;
+    ps_axes axes = race->dependences & IR_ON_POSITIONS;
+    for (int i = 0; i < signature->param_count; i++) {
+        const ps_plane *plane = launch->arguments[i].planes;
+        if (!(race->dependences & ir_on_stream(i)))
+            continue;
+        if (signature->params[i].role == PS_ROLE_OUTPUT)
+            return PS_EVERY_AXIS;
+        int rank =
+            plane ? plane->rank - signature->fields[signature->params[i].first_field].rank : 0;
+        for (int axis = 0; axis < rank; axis++)
+            axes |= plane->shape[axis] > 1 ? ps_only_axis(axis - rank) : 0;
+    }
+    return axes;
 }
 
 static ps_status check_races(const ps_launch *launch, const ir_kernel *kernel, int64_t size,
                              ps_error *err) {
     for (int i = 0; size > 1 && i < kernel->race_count; i++) {
         const ir_race *race = &kernel->races[i];
-        if (ps_domain_spreads_beyond(&launch->domain, race->axes) ||
-            (race->is_made_by_all && is_crowded(launch, kernel, race->field, size)))
+        if (ps_domain_spreads_beyond(&launch->domain, axes_of(launch, kernel, race)) ||
+            is_crowded(launch, kernel, race, size))
             return ps_error_set(err, PS_ARGUMENT_ERROR, "%s", race->message);
     }
     return PS_OK;

@@ -239,7 +239,8 @@ class Accesses:
 
     def _index(self, extent):
         """What is an index for certain, however its condition is computed, and may be too large."""
-        if isinstance(extent, n.Literal):  # There, a constant could be a CompileError.
+        # Of a fixed length it could be a CompileError, and in a loop it could end the loop.
+        if isinstance(extent, n.Literal) or self.having("counter") or not self.having("gather"):
             return None
         choices = literal(0), literal(self.rng.choice([-1, 1, 2, 17]))
         return n.CertainIndex(INT, self.expression(INT, -1), *choices)

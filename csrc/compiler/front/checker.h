@@ -51,6 +51,7 @@ uint64_t ps_constant_bits(const ps_parser *p, const ps_expr *expr, const char *w
 
 // widening.c. Each makes untyped arithmetic a double where C's answer needs that.
 ps_expr *ps_widen_for_integer(ps_parser *p, ps_expr *expr);
+ps_expr *ps_widen_for_truth(ps_parser *p, ps_expr *expr);
 // For `n op= value`, where n is an integer.
 ps_expr *ps_widen_for_update(ps_parser *p, ps_operator op, ps_expr *value);
 // The two have one width, and are untyped or floats.

@@ -85,6 +85,8 @@ ps_expr *ps_cast(ps_parser *p, ps_expr *expr, const ps_type *type) {
         expr = convert_literal(p, expr, type->scalar);
     if (ps_is_integer(type->scalar))
         expr = ps_widen_for_integer(p, expr);
+    else if (type->scalar == PS_BOOL)
+        expr = ps_widen_for_truth(p, expr);
     settle_as(expr, type->scalar == PS_F64 ? PS_F64 : PS_F32);
     if (ps_value_type(expr->type) == type)
         return expr;

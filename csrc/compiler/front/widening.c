@@ -55,6 +55,10 @@ static bool has_integer(const ps_expr *expr) {
     return found;
 }
 
+ps_expr *ps_widen_for_truth(ps_parser *p, ps_expr *expr) {
+    return has_integer(expr) ? widen(p, expr) : expr;
+}
+
 // As in `n > 0.5`: rounding either to a float leaves their order as it is.
 static bool float_suffices(const ps_expr *integer, const ps_expr *bound) {
     if (bound->kind == PS_EXPR_CONVERT)

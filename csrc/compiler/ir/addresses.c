@@ -20,7 +20,16 @@ static unsigned mark_dependences(const void *state, const unsigned *marks, const
     case IR_SELECT:
         return found | marks[inst->args[0]->id];
     case IR_OFFSET:
-        return inst->detail.kind ? found | PS_EVERY_AXIS : found;
+        return inst->detail.kind ? found | ir_on_stream(inst->memory->param) : found;
+    case IR_DIV:
+    case IR_REM:
+    case IR_SHR:
+    case IR_AND:
+    case IR_MATH:
+        return found & IR_ON_POSITIONS && inst->type != PS_BOOL ? found | IR_ON_FOLD : found;
+    case IR_CONVERT:
+        return found & IR_ON_POSITIONS && ps_is_float(inst->args[0]->type) ? found | IR_ON_FOLD
+                                                                           : found;
     case IR_LOAD:
     case IR_ATOMIC:
         if (!inst->memory->is_stable)
@@ -53,7 +62,8 @@ static bool is_last_index(const ir_memory *memory, const ir_inst *value) {
         if (memory->lengths[axis] && ir_equals(value, memory->lengths[axis] - 1))
             return true;
     return value->op == IR_ADD && ir_equals(value->args[1], -1) &&
-           value->args[0]->op == IR_EXTENT && value->args[0]->memory == memory;
+           value->args[0]->op == IR_EXTENT && memory->space == IR_FIELD &&
+           value->args[0]->memory->param == memory->param;
 }
 
 // An index in range is changed by no clamp, nor by narrowing to an int where lengths are fixed.
@@ -104,15 +114,23 @@ bool ir_is_same_element(const ir_inst *load, const ir_inst *store) {
            are_same_offset(load->memory, load->args[0], store->args[0], &budget);
 }
 
+// Takes a constant off the end of a sum.
+static const ir_inst *without_constant(const ir_inst *value, int64_t *constant) {
+    value = unwidened(value);
+    bool has_one = value->op == IR_ADD && ir_is_constant(value->args[1]);
+    *constant = has_one ? value->args[1]->low : 0;
+    return has_one ? value->args[0] : value;
+}
+
 bool ir_are_apart(const ir_inst *a, const ir_inst *b) {
+    const ir_memory *memory = a->memory;
     const ir_inst *first = a->args[0], *second = b->args[0];
+    int64_t shifts[2];
     if (first->op != IR_OFFSET) {
-        int64_t gap = 0;
-        if (first->op == IR_ADD && ir_is_constant(first->args[1]))
-            gap += first->args[1]->low;
-        if (second->op == IR_ADD && ir_is_constant(second->args[1]))
-            gap -= second->args[1]->low;
-        return gap % a->memory->lengths[a->memory->rank - 1] && a->memory->rank > 1;
+        without_constant(first, &shifts[0]);
+        without_constant(second, &shifts[1]);
+        int64_t width = memory->lengths[memory->rank - 1];
+        return memory->rank > 1 && (shifts[0] - shifts[1]) % width;
     }
     for (int i = 0; i < first->arg_count; i++)
         if (first->args[i]->high < second->args[i]->low ||
@@ -142,20 +160,23 @@ static ps_axes axes_kept_by(const unsigned *dependences, const ir_inst *index) {
 typedef struct {
     const ir_inst *first_write;
     unsigned differing_axes; // Of the scatter: its writes have different subscripts there.
-    bool is_by_position, is_partly_by_position, is_written_by_data, has_atomics;
+    bool is_by_position, is_partly_by_position, is_folded, is_written_by_data, has_atomics;
 } scatter_use;
 
 static void note_access(scatter_use *use, int rank, const unsigned *dependences,
                         const ir_inst *access) {
     ir_inst *const *indices = access->args[0]->args;
+    ps_axes own_rank = ((1U << rank) - 1) * (ps_only_axis(-1) | ps_only_axis(0));
     int by_position = 0;
-    bool is_by_data = false;
+    unsigned all = 0;
     for (int axis = 0; axis < rank; axis++) {
-        by_position += (dependences[indices[axis]->id] & IR_ON_POSITIONS) != 0;
-        is_by_data |= (dependences[indices[axis]->id] & IR_ON_DATA) != 0;
+        by_position += (dependences[indices[axis]->id] & own_rank) != 0;
+        all |= dependences[indices[axis]->id];
     }
+    bool is_by_data = all & IR_ON_DATA;
     use->is_by_position |= by_position == rank && !is_by_data;
     use->is_partly_by_position |= by_position && !is_by_data;
+    use->is_folded |= all & IR_ON_FOLD && access->op == IR_ATOMIC;
     if (access->op == IR_LOAD)
         return;
     use->is_written_by_data |= is_by_data;
@@ -168,11 +189,12 @@ static void note_access(scatter_use *use, int rank, const unsigned *dependences,
     }
 }
 
-// Along an axis that no position subscripts, instances repeat each other, which spoils updates.
+// Updates are made by the wrong number of instances where an axis has no position, or where several
+// positions share an element, as in `s[x / 250] += g[x]`.
 static void describe(ps_param *param, const scatter_use *use, const unsigned *dependences) {
-    param->gives_domain =
-        !use->is_written_by_data &&
-        (use->is_by_position || (use->is_partly_by_position && !use->has_atomics));
+    bool has_its_shape =
+        use->has_atomics ? use->is_by_position && !use->is_folded : use->is_partly_by_position;
+    param->gives_domain = has_its_shape && !use->is_written_by_data;
     for (int axis = 0; use->first_write && axis < param->array_rank; axis++)
         if (!(use->differing_axes >> axis & 1))
             param->own_axes |= axes_kept_by(dependences, use->first_write->args[0]->args[axis]);
@@ -185,7 +207,7 @@ void ir_describe_scatters(ps_arena *arena, const ir_kernel *kernel, const ir_fun
     IR_FOR_EACH (inst, function) {
         if (inst->op < IR_LOAD || inst->op > IR_ATOMIC || inst->memory->space != IR_FIELD)
             continue;
-        int param = kernel->signature.fields[inst->memory->field].param;
+        int param = inst->memory->param;
         if (params[param].role == PS_ROLE_SCATTER)
             note_access(&uses[param], params[param].array_rank, dependences, inst);
     }

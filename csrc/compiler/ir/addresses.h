@@ -9,8 +9,15 @@ enum {
     IR_ON_POSITIONS = (1 << 2 * PS_MAX_RANK) - 1,
     IR_ON_DATA = 1 << 2 * PS_MAX_RANK, // What is loaded, from a place that is not the same for all.
     IR_ON_VARIABLE = IR_ON_DATA << 1,  // So it may change while an instance runs.
+    IR_ON_FOLD = IR_ON_DATA << 3,      // A position that has been divided or masked.
     IR_ON_PATH = IR_ON_DATA << 2       // A variable that may differ between instances.
 };
+
+// A `<>` argument's element. Parameters share these bits, which only makes a race harder to prove.
+static inline unsigned ir_on_stream(int param) {
+    enum { STREAM_BITS = 11 };
+    return (unsigned)IR_ON_FOLD << (1 + param % STREAM_BITS);
+}
 
 // By id. A construct has IR_ON_PATH if instances may leave it by different paths.
 const unsigned *ir_find_dependences(ps_arena *arena, const ir_function *function);

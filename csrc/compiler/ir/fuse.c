@@ -51,8 +51,10 @@ static const ir_memory *renumber(merger *self, const member *owner, const ir_mem
     ir_memory *memory = PS_NEW(self->arena, ir_memory);
     *memory = *old;
     memory->id += owner->first_memory;
-    if (old->space == IR_FIELD)
+    if (old->space == IR_FIELD) {
         memory->field = owner->fields[old->field];
+        memory->param = owner->params[old->param];
+    }
     // A driver's compiler may reorder accesses of different types, even to one address.
     const ir_link *link = link_of(self, owner, old);
     if (link)

@@ -169,7 +169,7 @@ typedef struct {
     int rank;
     int64_t lengths[PS_MAX_ELEMENT_RANK]; // 0 where the argument decides.
     bool is_stable;                       // No load comes after a store.
-    int field;                            // FIELD: its index in the signature.
+    int field, param;                     // FIELD: its index in the signature, and its parameter's.
     int64_t byte_offset;                  // SHARED: in the group's memory.
     const ir_detail *values;              // TABLE
 } ir_memory;
@@ -219,6 +219,7 @@ typedef enum {
     IR_SITE_PUSH,
     IR_SITE_HALO,
     IR_SITE_ROUNDING,
+    IR_SITE_FLATTENED,
     IR_SITE_ASSOCIATIVITY
 } ir_site_kind;
 
@@ -235,8 +236,10 @@ typedef struct {
 typedef struct {
     const char *message;
     int field;
-    ps_axes axes; // Instances that agree on these make it to one element, or none of them do.
-    bool is_made_by_all; // To some element.
+    // Instances that agree on these make it to one element, or none of them does. See addresses.h.
+    unsigned dependences;
+    // If every instance makes it, the field's axes on which their subscripts may differ. Else 0.
+    unsigned subscripted_axes;
 } ir_race;
 
 // One scalar of a reduction's accumulators.

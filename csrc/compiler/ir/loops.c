@@ -68,7 +68,7 @@ static bool follow_test(const ir_hoister *hoister, ir_counted_loop *found) {
 
 const ir_inst *ir_loop_test(const ir_inst *loop) {
     const ir_inst *test = loop->op == IR_LOOP ? loop->body->first : NULL;
-    while (test && (test->op == IR_GET || ir_is_pure(test)))
+    while (test && (test->op == IR_GET || test->op == IR_FAULT || ir_is_pure(test)))
         test = test->next;
     bool leaves = test && test->op == IR_IF && !test->otherwise->first && test->body->last &&
                   test->body->last->op == IR_EXIT;

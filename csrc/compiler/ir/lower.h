@@ -128,6 +128,9 @@ const ir_function *ir_lower_entry(ir_lowering *self, int combined);
 ir_accumulator *ir_describe_accumulators(ir_lowering *self); // NULL for a map.
 void ir_lower_reduction(ir_lowering *self, ir_accumulator *accumulators);
 
+// float_positions.c. For the function that has just been lowered.
+void ir_check_float_positions(ir_lowering *self);
+
 // lower_types.c
 typedef struct {
     const char *path;
@@ -202,7 +205,11 @@ const ps_expr *ir_unconverted(const ps_expr *expr);
 bool ir_may_test_extremum(const ir_lowering *self, const ps_expr *expr);
 void ir_watch_branch(ir_lowering *self, const ps_stmt *branch, const ps_expr *condition);
 void ir_watch_conditional(ir_lowering *self, const ps_expr *conditional);
-void ir_watch_assignment(ir_lowering *self, const ps_expr *assignment);
+// Returns whether it assigns to a scatter, and does nothing else. If so, the next two may be used.
+bool ir_watch_assignment(ir_lowering *self, const ps_expr *assignment);
+void ir_read_target_once(ir_lowering *self, const ps_expr *assignment, const ir_place *target);
+// `a += b` for `a = a + b`, or NULL.
+const ps_expr *ir_as_compound(ir_lowering *self, const ps_expr *assignment);
 const ir_value *ir_recall(const ir_lowering *self, const ps_expr *expr);
 void ir_remember(ir_lowering *self, const ps_expr *expr, ir_value value);
 

@@ -70,14 +70,30 @@ static ir_value lower_part(ir_lowering *self, const ps_expr *expr) {
     return value;
 }
 
+// The update of a fixed-point number, or of `v[i]`, cannot be told from its IR.
+static const ps_expr *as_atomic(ir_lowering *self, const ps_expr *expr, const ir_place *target) {
+    ps_scalar scalar = target->leaves->scalar;
+    bool is_hidden = target->chooser || scalar == PS_FIXED8 || scalar == PS_FIXED16;
+    if (!is_hidden || ir_fit_of(self->kernel, target->param) & IR_FIT_UNCONTENDED)
+        return NULL;
+    const ps_expr *compound = ir_as_compound(self, expr);
+    self->params[target->param].has_spelt_updates |= compound != NULL;
+    return compound;
+}
+
 static ir_value lower_assignment(ir_lowering *self, const ps_expr *expr) {
     ir_repeat *outer_repeats = self->repeats;
-    ir_watch_assignment(self, expr);
+    bool is_to_scatter = ir_watch_assignment(self, expr);
     ir_place target = ir_lower_place(self, expr->operands[0]);
-    ir_value value = ir_lower_value(self, expr->operands[1]);
+    const ps_expr *compound = is_to_scatter ? as_atomic(self, expr, &target) : NULL;
+    if (is_to_scatter && !compound)
+        ir_read_target_once(self, expr, &target);
+    ir_value value =
+        compound ? ir_lower_update(self, compound) : ir_lower_value(self, expr->operands[1]);
     self->repeats = outer_repeats;
     self->builder.where = expr->where;
-    ir_write(self, &target, value);
+    if (!compound)
+        ir_write(self, &target, value);
     return value;
 }
 

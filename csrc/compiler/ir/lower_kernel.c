@@ -22,7 +22,7 @@ const ir_function *ir_end_function(ir_lowering *self) {
     ir_dissolve(self->prologue);
     if (self->private_bytes > self->kernel->private_bytes)
         self->kernel->private_bytes = self->private_bytes;
-    self->kernel->float_positions |= ir_find_float_positions(self->arena, self->builder.function);
+    ir_check_float_positions(self);
     const ir_function *function =
         ir_check_indices(self->arena, self->builder.function, self->options.checked);
     return ir_resolve_shadows(self->arena, function, self->fields.items);
@@ -93,16 +93,24 @@ static bool has_common_memory(const ir_kernel *kernel) {
     return kernel->shared_bytes > 0;
 }
 
-// Plain code stays as it was written, unless it has an update to make atomic.
-static void settle_updates(ir_lowering *self) {
+// Plain code stays as it was written, unless one of these passes has something to change.
+static void guard_accesses(ir_lowering *self) {
     ir_kernel *kernel = self->kernel;
+    bool is_shared = has_common_memory(kernel);
+    bool may_search = ir_count(kernel->element, IR_FAULT) && ir_count(kernel->element, IR_LOOP);
+    if (!is_shared && !may_search)
+        return;
     const ir_function *simplified =
         kernel->optimize ? kernel->element : ir_simplify(self->arena, kernel->element);
-    const ir_function *atomic =
-        ir_make_updates_atomic(self->arena, kernel, simplified, self->params);
-    ir_describe_scatters(self->arena, kernel, atomic, self->params);
-    if (atomic != simplified)
-        kernel->element = atomic;
+    const ir_function *guarded = simplified;
+    if (is_shared) {
+        guarded = ir_make_updates_atomic(self->arena, kernel, guarded, self->params);
+        ir_describe_scatters(self->arena, kernel, guarded, self->params);
+    }
+    if (may_search)
+        guarded = ir_end_lost_loops(self->arena, kernel, guarded);
+    if (guarded != simplified)
+        kernel->element = guarded;
 }
 
 // `kernel` says so far only what it is to be made from.
@@ -141,8 +149,7 @@ static const ir_kernel *lower(ps_context *context, ir_kernel *kernel) {
     kernel->site_count = self.sites.count;
     ir_refuse_bad_constant_indices(context, kernel, kernel->element);
     ir_refuse_bad_constant_indices(context, kernel, kernel->combine);
-    if (has_common_memory(kernel))
-        settle_updates(&self);
+    guard_accesses(&self);
     ir_summarize(self.arena, kernel, self.fields.items);
     ir_expand_pushes(context, kernel);
     return kernel;

@@ -32,6 +32,7 @@ static void describe_field(ir_lowering *self, const ps_variable *variable,
     memcpy(field.lengths, shape->lengths, sizeof field.lengths);
     ir_memory *memory = ir_new_memory(self, IR_FIELD, variable->name, shape);
     memory->field = self->fields.count;
+    memory->param = variable->index;
     self->kernel->names_double |= shape->scalar == PS_F64;
     memory->is_stable =
         role != PS_ROLE_SCATTER && !(role == PS_ROLE_OUTPUT && field.is_subscripted);

@@ -145,11 +145,50 @@ void ir_watch_conditional(ir_lowering *self, const ps_expr *conditional) {
         watch_comparison(self, comparison);
 }
 
-void ir_watch_assignment(ir_lowering *self, const ps_expr *assignment) {
+bool ir_watch_assignment(ir_lowering *self, const ps_expr *assignment) {
     const ps_expr *target = assignment->operands[0];
-    if (is_in_scatter(self, target) && has_no_effect(target) &&
-        has_no_effect(assignment->operands[1]))
-        watch_subscripts(self, target);
+    if (!is_in_scatter(self, target) || !has_no_effect(target) ||
+        !has_no_effect(assignment->operands[1]))
+        return false;
+    watch_subscripts(self, target);
+    return true;
+}
+
+static bool contains(const ps_expr *whole, const ps_expr *part) {
+    bool found = is_same_tree(whole, part);
+    for (int i = 0; !found && i < whole->operand_count; i++)
+        found = contains(whole->operands[i], part);
+    return found;
+}
+
+void ir_read_target_once(ir_lowering *self, const ps_expr *assignment, const ir_place *target) {
+    if (!contains(assignment->operands[1], assignment->operands[0]) ||
+        ir_recall(self, assignment->operands[0]))
+        return;
+    watch(self, assignment->operands[0]);
+    self->repeats->value = ir_read(self, target);
+}
+
+const ps_expr *ir_as_compound(ir_lowering *self, const ps_expr *assignment) {
+    const ps_expr *value = ir_unconverted(assignment->operands[1]);
+    if (value->kind != PS_EXPR_BINARY || value->op >= PS_OP_EQUAL)
+        return NULL;
+    bool commutes = value->op == PS_OP_ADD || value->op == PS_OP_MULTIPLY ||
+                    (value->op >= PS_OP_AND && value->op <= PS_OP_XOR);
+    for (int side = 0; side <= commutes; side++) {
+        if (!is_same_tree(ir_unconverted(value->operands[side]), assignment->operands[0]) ||
+            value->type->width != assignment->type->width)
+            continue;
+        ps_expr *update = PS_NEW(self->arena, ps_expr);
+        *update = *assignment;
+        update->kind = PS_EXPR_UPDATE;
+        update->op = value->op;
+        update->operands = PS_NEW_ARRAY(self->arena, ps_expr *, 2);
+        update->operands[0] = assignment->operands[0];
+        update->operands[1] = value->operands[1 - side];
+        return update;
+    }
+    return NULL;
 }
 
 const ir_value *ir_recall(const ir_lowering *self, const ps_expr *expr) {

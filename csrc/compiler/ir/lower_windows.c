@@ -32,6 +32,7 @@ void ir_describe_windows(ir_lowering *self) {
                            .lengths = {first_number(self->windows, count, 0)}};
     ir_memory *memory = ir_new_memory(self, IR_FIELD, params[count].name, &shape);
     memory->field = self->fields.count;
+    memory->param = count;
     memory->is_stable = true;
     ps_field field = {
         .path = "", .scalar = shape.scalar, .param = count, .rank = 1, .lengths = {*shape.lengths}};

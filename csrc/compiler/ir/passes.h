@@ -10,8 +10,6 @@ const ir_function *ir_resolve_shadows(ps_arena *arena, const ir_function *functi
                                       ps_field *fields);
 // By id, before that pass: whether a float has a shadow.
 const bool *ir_find_shadows(ps_arena *arena, const ir_function *function);
-// The positions that the function takes as floats, where a rounded one would change a whole answer.
-ps_axes ir_find_float_positions(ps_arena *arena, const ir_function *function);
 // What `value` saturates, if it is the last operation of a conversion to an integer. Else NULL.
 const ir_inst *ir_saturated_value(const ir_inst *value);
 

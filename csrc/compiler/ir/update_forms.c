@@ -2,8 +2,8 @@
 #include "compiler/ir/passes.h"
 #include "compiler/ir/updates.h"
 
-// Of a value's operands, which bounds the recursion here.
-enum { MAX_DEPTH = 64 };
+// Of one update. Values share their operands, so following them all could take exponential time.
+enum { MAX_OPERATIONS = 200 };
 
 static bool is_from_old(const ir_update *update, const ir_inst *value) {
     return ir_role_in(update, value) != 0;
@@ -50,40 +50,6 @@ static bool is_plain_operand(const ir_update *update, const ir_inst *of, const i
     return !is_from_old(update, operand);
 }
 
-// One operation on the way from the old value to the new one. `inner` is NULL if there is none.
-typedef struct {
-    ir_op op;
-    const ir_inst *inner;
-} step;
-
-static step step_of_select(const ir_update *update, const ir_inst *value) {
-    ir_inst *const *args = value->args;
-    if (ir_equals(args[1], 0) && args[2]->op == IR_DIV && !is_from_old(update, args[0]))
-        return (step){IR_DIV, args[2]};
-    for (int kept = 1; kept <= 2; kept++) {
-        ir_op op = extremum_of(update, args[0], kept == 2, args[3 - kept]);
-        if (op != IR_CONST && is_old(update, args[kept]))
-            return (step){op, args[kept]};
-    }
-    return (step){0};
-}
-
-static step step_of(const ir_update *update, const ir_inst *value) {
-    ir_inst *const *args = value->args;
-    if (value->op == IR_SELECT)
-        return step_of_select(update, value);
-    if (value->op == IR_FMA)
-        return (step){
-            IR_ADD, is_from_old(update, args[0]) || is_from_old(update, args[1]) ? NULL : args[2]};
-    bool is_fmod = value->op == IR_MATH && value->detail.kind == IR_MATH_FMOD;
-    if (!is_fmod && (value->op < IR_ADD || value->op > IR_SHR || value->arg_count != 2))
-        return (step){0};
-    bool commutes = ir_op_has(value->op, IR_COMMUTES) || value->op == IR_MIN || value->op == IR_MAX;
-    int side = commutes && !is_from_old(update, args[0]);
-    return (step){value->op == IR_SUB ? IR_ADD : value->op,
-                  is_plain_operand(update, value, args[1 - side]) ? args[side] : NULL};
-}
-
 static ir_atomic atomic_for(ir_op op) {
     switch (op) {
     case IR_ADD:
@@ -103,31 +69,103 @@ static ir_atomic atomic_for(ir_op op) {
     }
 }
 
-// Integers wrap, so the low bits of a sum or a bitwise result depend only on its operands' low
-// bits.
-static bool keeps_atomic(const ir_update *update, const ir_inst *conversion, ir_op op) {
-    return conversion->op == IR_CONVERT && op != IR_MIN && op != IR_MAX &&
-           ps_is_integer(conversion->type) && ps_is_integer(conversion->args[0]->type) &&
-           ps_scalar_bytes(conversion->type) >= ps_scalar_bytes(update->store->memory->type);
+// The way from the old value to the new one, which may use only one operator.
+typedef struct {
+    const ir_update *update;
+    ir_op op; // CONST until one is met.
+    int budget;
+    bool converts, needs_swap;
+} route;
+
+static bool leads_to_old(route *self, const ir_inst *value);
+
+static bool is_idempotent(ir_op op) {
+    return op == IR_MIN || op == IR_MAX || op == IR_AND || op == IR_OR;
+}
+
+static bool takes(route *self, ir_op op) {
+    self->op = self->op == IR_CONST ? op : self->op;
+    return self->op == op;
+}
+
+// Integers wrap, so the low bits of a sum or a bitwise result depend only on those of its operands.
+static bool follow_conversion(route *self, const ir_inst *value) {
+    self->converts = true;
+    self->needs_swap |=
+        value->op != IR_CONVERT || !ps_is_integer(value->type) ||
+        !ps_is_integer(value->args[0]->type) ||
+        ps_scalar_bytes(value->type) < ps_scalar_bytes(self->update->store->memory->type);
+    return leads_to_old(self, converted_by(value));
+}
+
+static bool follow_choice(route *self, const ir_inst *value) {
+    ir_inst *const *args = value->args;
+    if (!is_from_old(self->update, args[0])) {
+        bool is_quotient = ir_equals(args[1], 0) && args[2]->op == IR_DIV;
+        return (is_quotient || leads_to_old(self, args[1])) && leads_to_old(self, args[2]);
+    }
+    // A comparison treats NaN otherwise than min and max do.
+    self->needs_swap |= ps_is_float(value->type);
+    for (int kept = 1; kept <= 2; kept++) {
+        ir_op op = extremum_of(self->update, args[0], kept == 2, args[3 - kept]);
+        if (op != IR_CONST && is_old(self->update, args[kept]))
+            return takes(self, op) && leads_to_old(self, args[kept]);
+    }
+    return false;
+}
+
+static bool follow_operator(route *self, const ir_inst *value) {
+    ir_inst *const *args = value->args;
+    if (value->op == IR_FMA)
+        return !is_from_old(self->update, args[0]) && !is_from_old(self->update, args[1]) &&
+               takes(self, IR_ADD) && leads_to_old(self, args[2]);
+    bool is_fmod = value->op == IR_MATH && value->detail.kind == IR_MATH_FMOD;
+    if ((!is_fmod && (value->op < IR_ADD || value->op > IR_SHR || value->arg_count != 2)) ||
+        !takes(self, value->op == IR_SUB ? IR_ADD : value->op))
+        return false;
+    bool commutes = ir_op_has(value->op, IR_COMMUTES) || is_idempotent(value->op);
+    int side = commutes && !is_from_old(self->update, args[0]);
+    return leads_to_old(self, args[side]) &&
+           (is_plain_operand(self->update, value, args[1 - side]) ||
+            (is_idempotent(value->op) && leads_to_old(self, args[1 - side])));
+}
+
+static bool leads_to_old(route *self, const ir_inst *value) {
+    int role = ir_role_in(self->update, value);
+    if (role != IR_FROM_OLD || --self->budget < 0)
+        return role == IR_OLD;
+    if (converted_by(value))
+        return follow_conversion(self, value);
+    return (value->op == IR_SELECT ? follow_choice : follow_operator)(self, value);
 }
 
 static bool match_arithmetic(ir_update *update) {
-    const ir_inst *value = update->store->args[1];
-    ir_op op = step_of(update, unconverted(value)).op;
-    update->kind = atomic_for(op);
-    for (int depth = 0; ir_role_in(update, value) != IR_OLD; depth++) {
-        step next = {op, converted_by(value)};
-        if (!next.inner)
-            next = step_of(update, value);
-        else if (!keeps_atomic(update, value, op))
-            update->kind = IR_ATOMIC_COUNT;
-        // A comparison treats NaN otherwise than min and max do.
-        if (value->op == IR_SELECT && ps_is_float(value->type))
-            update->kind = IR_ATOMIC_COUNT;
-        if (!next.inner || next.op != op || depth == MAX_DEPTH)
+    route way = {.update = update, .op = IR_CONST, .budget = MAX_OPERATIONS};
+    if (!leads_to_old(&way, update->store->args[1]))
+        return false;
+    way.needs_swap |= way.converts && (way.op == IR_MIN || way.op == IR_MAX);
+    update->kind = way.needs_swap ? IR_ATOMIC_COUNT : atomic_for(way.op);
+    update->is_idempotent = is_idempotent(way.op);
+    return true;
+}
+
+// Whether an instruction leaves the old value alone, or passes it on with something added.
+static bool only_adds(const ir_update *update, const ir_inst *inst) {
+    unsigned used = 0;
+    for (int i = 0; i < inst->arg_count && i < 3; i++)
+        used |= (unsigned)is_from_old(update, inst->args[i]) << i;
+    if (inst->op == IR_SET)
+        return used || !is_from_old(update, inst->link);
+    if (!used)
+        return ir_role_in(update, inst) != IR_OLD;
+    return (inst->op == IR_ADD && used != 3) || (inst->op == IR_SUB && used == 1) ||
+           (inst->op == IR_FMA && used == 4) || (inst->op == IR_SELECT && used == 6);
+}
+
+bool ir_is_accumulation(const ir_update *update, const ir_inst *load) {
+    for (const ir_inst *inst = ir_following(load); inst != update->store; inst = ir_following(inst))
+        if (!only_adds(update, inst))
             return false;
-        value = next.inner;
-    }
     return true;
 }
 
@@ -143,6 +181,7 @@ static bool match_test(ir_update *update, const ir_inst *test, bool passes, int 
     ir_op op = extremum_of(update, test, passes, value);
     if (op == IR_CONST || ir_role_in(update, test) != IR_FROM_OLD)
         return false;
+    update->is_idempotent = true;
     update->test = test;
     update->passes = passes;
     // The test still runs first, which leaves a NaN on either side as the source does.
@@ -155,7 +194,7 @@ bool ir_match_update(ir_update *update) {
     enum { MAX_CONJUNCT_DEPTH = 6 };
     int role = ir_role_in(update, update->store->args[1]);
     if (role)
-        return role == IR_FROM_OLD && match_arithmetic(update);
+        return role != IR_OLD && match_arithmetic(update);
     for (const ir_inst *inner = update->store; ir_enclosing(inner); inner = ir_enclosing(inner)) {
         const ir_inst *branch = ir_enclosing(inner);
         if (branch->op == IR_IF &&

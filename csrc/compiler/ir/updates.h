@@ -8,7 +8,8 @@ typedef struct {
     const ir_inst *store;
     const ir_inst *test; // Unless NULL, the store happens only where this comparison is `passes`.
     bool passes;
-    ir_atomic kind;             // IR_ATOMIC_COUNT if no single atomic does it.
+    bool is_idempotent; // Making it twice is as making it once, so a stale old value does no harm.
+    ir_atomic kind;     // IR_ATOMIC_COUNT if no single atomic does it.
     const unsigned char *roles; // By id: how each value stands to the element's old one.
     int first_id;               // Of that table, which ends at the store.
 } ir_update;
@@ -25,8 +26,10 @@ static inline int ir_role_in(const ir_update *update, const ir_inst *value) {
 }
 
 // update_forms.c. Whether it is a compound assignment, a minimum or a maximum, written in full.
-// Fills in `test`, `passes` and `kind`.
+// Fills in what form it has.
 bool ir_match_update(ir_update *update);
+// Whether it stores that load plus other terms, however many loops and variables add them up.
+bool ir_is_accumulation(const ir_update *update, const ir_inst *load);
 // Emits it as an atomic, in place of its store.
 void ir_emit_update(ir_rewriter *rewriter, const ir_update *update);
 

@@ -136,7 +136,8 @@ static ps_status recover(ps_set failed, bool may_retry, ps_set urgent, ps_status
                          ps_error *err) {
     ps_spoil_routine();
     // These are not the launches' own: a push looks for earlier faults, and a wait for interrupts.
-    if (status == PS_INTERRUPTED || status == PS_BOUNDS_ERROR || status == PS_ARGUMENT_ERROR)
+    if (status == PS_INTERRUPTED || status == PS_BOUNDS_ERROR || status == PS_SHAPE_ERROR ||
+        status == PS_ARGUMENT_ERROR)
         return status;
     if (may_retry && failed != urgent) {
         PS_FOR_EACH_SLOT (slot, failed & ~ps_only(ps_first(failed)))
