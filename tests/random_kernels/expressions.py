@@ -247,7 +247,11 @@ class Expressions(Accesses):
         kind = target.type
         form = self.rng.choices(["plain", "compound", "step"], [5, 5, 1])[0]
         if form == "plain" or kind.scalar == "bool":
-            return n.Assign(kind, "", target, self.convertible(kind, depth))
+            # A float sum onto a scatter's own element becomes `+=`, which rounds in another order.
+            root = n.root_of(target)
+            hidden = root if root.role == "scatter" and kind.is_float else None
+            with self.mode(variables=[v for v in self.variables if v is not hidden]):
+                return n.Assign(kind, "", target, self.convertible(kind, depth))
         if form == "step":
             return n.Step(kind, self.rng.choice("+-"), target, prefix=self.chance(0.5))
         others = [s for s in self.setting.scalars if kind.is_float or not Vector(s).is_float]

@@ -98,6 +98,11 @@ static unsigned compared_positions(const unsigned *marks, const ir_inst *compari
     return found;
 }
 
+static unsigned mark_data(const void *state, const unsigned *marks, const ir_inst *inst) {
+    (void)state;
+    return inst->op == IR_LOAD || inst->op == IR_ATOMIC || ir_source_marks(marks, inst);
+}
+
 // No axis need be long for such a sum to be, so its value is tested as the kernel runs.
 static void check_size(ir_lowering *self, ir_inst *use) {
     ir_builder *builder = &self->builder;
@@ -125,6 +130,7 @@ void ir_check_float_positions(ir_lowering *self) {
         return;
     const bool *has_shadow = ir_find_shadows(self->arena, function);
     const unsigned *marks = ir_spread_marks(self->arena, function, mark, has_shadow);
+    const unsigned *is_data = ir_spread_marks(self->arena, function, mark_data, NULL);
     IR_FOR_EACH (inst, function) {
         if (!inst->arg_count || inst->args[0]->type != PS_F32)
             continue;
@@ -134,8 +140,9 @@ void ir_check_float_positions(ir_lowering *self) {
         else if (takes_whole_part(has_shadow, inst) && !(inst->op == IR_CONVERT && own & MULTIPLE))
             found = own;
         self->kernel->float_positions |= found & POSITIONS;
-        // A float subscript has a limit of its own.
-        if (found & FLATTENED && inst->op != IR_SUBSCRIPT && inst->op > IR_LE)
+        // A float subscript has a limit of its own, and data may be large without being whole.
+        if (found & FLATTENED && inst->op != IR_SUBSCRIPT && inst->op > IR_LE &&
+            !is_data[inst->args[0]->id])
             check_size(self, inst);
     }
 }

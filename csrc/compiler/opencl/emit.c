@@ -199,6 +199,8 @@ void ps_emit_function(ps_generator *self, const ir_function *function, ps_functi
     if (form.is_simd) {
         emitter.divergence = ir_find_divergence(arena, function, 1U << ps_lane_axis(self->key));
         ps_text_add(&emitter.declarations, "    ps_mask mask = PS_LANE_NUMBERS < active;\n");
+    } else if (ir_count(function, IR_FAULT)) {
+        emitter.divergence = ir_find_divergence(arena, function, ~0U);
     }
     if (form.is_simd || (self->kernel->optimize && self->key->target.schedule == PS_SCHEDULE_GPU))
         emitter.wide = ps_group_accesses(&emitter, function);

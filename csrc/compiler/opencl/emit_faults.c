@@ -29,7 +29,7 @@ static int defer(ps_emitter *self, ps_deferred_fault wanted) {
     return count;
 }
 
-// A CPU predicts a branch that all its lanes share, which costs less than a vector would.
+// A branch that all instances share is cheap, and leaves the registers free.
 void ps_emit_fault(ps_emitter *self, const ir_inst *inst) {
     self->generator->can_fault = true;
     bool is_vector = self->lanes > 1 && (ps_is_vector(self, inst) || self->masked_depth);
@@ -40,8 +40,8 @@ void ps_emit_fault(ps_emitter *self, const ir_inst *inst) {
     bool is_widened = index->op == IR_CONVERT && index->args[0]->type == PS_I32;
     const ir_inst *kept = is_widened ? index->args[0] : index;
     int site = inst->detail.index;
-    int number =
-        is_vector || self->lanes == 1 ? defer(self, (ps_deferred_fault){site, kept->type}) : -1;
+    bool varies = is_vector || self->divergence.is_varying[inst->id];
+    int number = varies ? defer(self, (ps_deferred_fault){site, kept->type}) : -1;
     if (number < 0) {
         emit_report(self, is_vector, condition, site, operand(self, index), extent);
         return;

@@ -37,7 +37,7 @@ typedef struct {
     ps_arena *arena;
     ps_function_form form;
     int lanes;                // 1 unless SIMD.
-    ir_divergence divergence; // Only if SIMD.
+    ir_divergence divergence; // Only if SIMD, or if it can fault.
     ps_access_group **wide;   // By id, or NULL.
     bool *is_memory_declared; // By memory id.
     PS_LIST(ps_deferred_fault) deferred_faults;
