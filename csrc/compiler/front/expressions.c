@@ -1,4 +1,6 @@
 // The nodes of an expression.
+#include <string.h>
+
 #include "compiler/front/checker.h"
 
 ps_expr *ps_new_expr(ps_parser *p, ps_expr_kind kind, const ps_type *type, ps_location where,
@@ -48,6 +50,41 @@ ps_expr *ps_new_reference(ps_parser *p, ps_location where, ps_variable *variable
     ps_expr *reference = ps_new_expr(p, PS_EXPR_VARIABLE, variable->type, where, NULL, 0);
     reference->variable = variable;
     return reference;
+}
+
+static bool has_same_detail(const ps_expr *a, const ps_expr *b) {
+    switch (a->kind) {
+    case PS_EXPR_LITERAL:
+        return a->integer == b->integer;
+    case PS_EXPR_VARIABLE:
+    case PS_EXPR_INDEXOF:
+        return a->variable == b->variable;
+    case PS_EXPR_MEMBER:
+    case PS_EXPR_POSITION:
+    case PS_EXPR_EXTENT:
+        return a->number == b->number;
+    case PS_EXPR_SWIZZLE:
+        return memcmp(a->components, b->components, (size_t)a->type->width) == 0;
+    case PS_EXPR_UNARY:
+    case PS_EXPR_BINARY:
+        return a->op == b->op;
+    case PS_EXPR_CALL:
+        return a->function == b->function;
+    case PS_EXPR_BUILTIN:
+        return a->builtin == b->builtin;
+    default:
+        return true;
+    }
+}
+
+bool ps_is_same_tree(const ps_expr *a, const ps_expr *b) {
+    if (a->kind != b->kind || a->type != b->type || a->operand_count != b->operand_count ||
+        !has_same_detail(a, b))
+        return false;
+    for (int i = 0; i < a->operand_count; i++)
+        if (!ps_is_same_tree(a->operands[i], b->operands[i]))
+            return false;
+    return true;
 }
 
 ps_location ps_start_of(const ps_expr *expr) {

@@ -34,30 +34,12 @@ const ps_place *ps_rebase(ps_arena *arena, const ps_place *part, const ps_place 
     return extend(arena, ps_rebase(arena, part->whole, argument), part->subscript, part->member);
 }
 
-static bool is_same_subscript(const ps_expr *a, const ps_expr *b) {
-    if (a->kind != b->kind || a->type != b->type || a->operand_count != b->operand_count)
-        return false;
-    for (int i = 0; i < a->operand_count; i++)
-        if (!is_same_subscript(a->operands[i], b->operands[i]))
-            return false;
-    switch (a->kind) {
-    case PS_EXPR_LITERAL:
-        return a->integer == b->integer;
-    case PS_EXPR_VARIABLE:
-    case PS_EXPR_INDEXOF:
-        return a->variable == b->variable;
-    case PS_EXPR_MEMBER:
-    case PS_EXPR_POSITION:
-        return a->number == b->number;
-    case PS_EXPR_SWIZZLE:
-        return memcmp(a->components, b->components, (size_t)a->type->width) == 0;
-    case PS_EXPR_UNARY:
-    case PS_EXPR_BINARY:
-        return a->op == b->op;
-    default:
-        return a->kind == PS_EXPR_CONVERT || a->kind == PS_EXPR_INDEX ||
-               a->kind == PS_EXPR_INSTANCE || a->kind == PS_EXPR_FLAT_POSITION;
-    }
+static bool is_repeatable(const ps_expr *subscript) {
+    bool repeats = subscript->kind != PS_EXPR_ASSIGN && subscript->kind != PS_EXPR_UPDATE &&
+                   subscript->kind != PS_EXPR_CALL && subscript->kind != PS_EXPR_BUILTIN;
+    for (int i = 0; repeats && i < subscript->operand_count; i++)
+        repeats = is_repeatable(subscript->operands[i]);
+    return repeats;
 }
 
 bool ps_is_same_place(const ps_place *a, const ps_place *b) {
@@ -65,7 +47,8 @@ bool ps_is_same_place(const ps_place *a, const ps_place *b) {
         return false;
     for (; a->whole; a = a->whole, b = b->whole)
         if (a->member != b->member || !a->subscript != !b->subscript ||
-            (a->subscript && !is_same_subscript(a->subscript, b->subscript)))
+            (a->subscript &&
+             !(ps_is_same_tree(a->subscript, b->subscript) && is_repeatable(a->subscript))))
             return false;
     return true;
 }

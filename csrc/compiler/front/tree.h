@@ -119,6 +119,9 @@ struct ps_expr {
     };
 };
 
+// Whether they are written alike, which gives one value only if neither has an effect.
+bool ps_is_same_tree(const ps_expr *a, const ps_expr *b);
+
 typedef enum {
     PS_STMT_BLOCK,    // `body`, which may be NULL.
     PS_STMT_DECLARE,  // `variable`, LOCAL or SHARED.

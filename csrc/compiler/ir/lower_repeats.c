@@ -1,8 +1,6 @@
 // In `if (e > r) r = e`, the two e's must be one value for the update to be seen as a maximum, and
 // so must the two subscripts in `s[e] = s[e] + 1`. The simplifier cannot tell that where e reads a
 // local array or calls a helper with a loop, so such a repeat is evaluated once, here.
-#include <string.h>
-
 #include "compiler/ir/lower.h"
 
 static bool changes_its_arguments(const ps_function *function) {
@@ -26,41 +24,6 @@ static bool has_no_effect(const ps_expr *expr) {
         return false;
     for (int i = 0; i < expr->operand_count; i++)
         if (!has_no_effect(expr->operands[i]))
-            return false;
-    return true;
-}
-
-static bool has_same_detail(const ps_expr *a, const ps_expr *b) {
-    switch (a->kind) {
-    case PS_EXPR_LITERAL:
-        return a->integer == b->integer;
-    case PS_EXPR_VARIABLE:
-    case PS_EXPR_INDEXOF:
-        return a->variable == b->variable;
-    case PS_EXPR_MEMBER:
-    case PS_EXPR_POSITION:
-    case PS_EXPR_EXTENT:
-        return a->number == b->number;
-    case PS_EXPR_SWIZZLE:
-        return memcmp(a->components, b->components, (size_t)a->type->width) == 0;
-    case PS_EXPR_UNARY:
-    case PS_EXPR_BINARY:
-        return a->op == b->op;
-    case PS_EXPR_CALL:
-        return a->function == b->function;
-    case PS_EXPR_BUILTIN:
-        return a->builtin == b->builtin;
-    default:
-        return true;
-    }
-}
-
-static bool is_same_tree(const ps_expr *a, const ps_expr *b) {
-    if (a->kind != b->kind || a->type != b->type || a->operand_count != b->operand_count ||
-        !has_same_detail(a, b))
-        return false;
-    for (int i = 0; i < a->operand_count; i++)
-        if (!is_same_tree(a->operands[i], b->operands[i]))
             return false;
     return true;
 }
@@ -155,7 +118,7 @@ bool ir_watch_assignment(ir_lowering *self, const ps_expr *assignment) {
 }
 
 static bool contains(const ps_expr *whole, const ps_expr *part) {
-    bool found = is_same_tree(whole, part);
+    bool found = ps_is_same_tree(whole, part);
     for (int i = 0; !found && i < whole->operand_count; i++)
         found = contains(whole->operands[i], part);
     return found;
@@ -176,7 +139,7 @@ const ps_expr *ir_as_compound(ir_lowering *self, const ps_expr *assignment) {
     bool commutes = value->op == PS_OP_ADD || value->op == PS_OP_MULTIPLY ||
                     (value->op >= PS_OP_AND && value->op <= PS_OP_XOR);
     for (int side = 0; side <= commutes; side++) {
-        if (!is_same_tree(ir_unconverted(value->operands[side]), assignment->operands[0]) ||
+        if (!ps_is_same_tree(ir_unconverted(value->operands[side]), assignment->operands[0]) ||
             value->type->width != assignment->type->width)
             continue;
         ps_expr *update = PS_NEW(self->arena, ps_expr);
@@ -193,7 +156,7 @@ const ps_expr *ir_as_compound(ir_lowering *self, const ps_expr *assignment) {
 
 const ir_value *ir_recall(const ir_lowering *self, const ps_expr *expr) {
     for (const ir_repeat *repeat = self->repeats; repeat; repeat = repeat->outer)
-        if (repeat->value.count && is_same_tree(expr, repeat->expr))
+        if (repeat->value.count && ps_is_same_tree(expr, repeat->expr))
             return &repeat->value;
     return NULL;
 }
