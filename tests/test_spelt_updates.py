@@ -151,6 +151,18 @@ def test_an_instance_still_sees_its_own_writes_in_order(compile_kernels):
     assert_same(kernel(i, i, np.int32([5, 6, 7, 8])), [6, 7, 8, 9])
 
 
+def test_a_sum_that_decides_a_loop_keeps_its_old_value(compile_kernels):
+    kernel = compile_kernels("""
+        kernel void k(int i<>, out int s[], out int marks[]) {
+            int t = s[i];
+            for (int j = 0; j < i; j++) t++;
+            s[i] = t;
+            for (int j = 0; j < 9; j++) { if (j >= t) break; marks[j] = 1; }
+        }""").k
+    s, marks = kernel([0, 1], np.int32([2, 5]), np.zeros(9, "int32"))
+    assert (s.tolist(), marks.sum()) == ([2, 6], 6)
+
+
 def test_only_launches_that_may_collide_pay_for_atomics(compile_kernels):
     add = compile_kernels("""
         kernel void add(float a<>, out float s[]) { s[instance().x] = s[instance().x] + a; }""").add

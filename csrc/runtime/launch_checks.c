@@ -76,8 +76,7 @@ ps_status ps_check_subscripts(const ir_kernel *kernel, int index, const ps_plane
         if (extent > INT32_MAX && field->int_axes >> axis & 1)
             return ps_error_set(
                 err, PS_SHAPE_ERROR,
-                "%s takes the extent of '%s' as an int, which cannot hold %lld; use "
-                "a long",
+                "%s takes the extent of '%s' as an int, which cannot hold %lld; use a long",
                 kernel->signature.name, declaration, (long long)extent);
         if (extent > EXACT_FLOAT_LIMIT && field->inexact_axes >> axis & 1)
             return ps_error_set(err, PS_SHAPE_ERROR,

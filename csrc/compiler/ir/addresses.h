@@ -9,8 +9,8 @@ enum {
     IR_ON_POSITIONS = (1 << 2 * PS_MAX_RANK) - 1,
     IR_ON_DATA = 1 << 2 * PS_MAX_RANK, // What is loaded, from a place that is not the same for all.
     IR_ON_VARIABLE = IR_ON_DATA << 1,  // So it may change while an instance runs.
-    IR_ON_FOLD = IR_ON_DATA << 3,      // A position that has been divided or masked.
-    IR_ON_PATH = IR_ON_DATA << 2       // A variable that may differ between instances.
+    IR_ON_PATH = IR_ON_DATA << 2,      // A variable that may differ between instances.
+    IR_ON_FOLD = IR_ON_DATA << 3       // A position that has been divided or masked.
 };
 
 // A `<>` argument's element. Parameters share these bits, which only makes a race harder to prove.

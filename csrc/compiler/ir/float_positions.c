@@ -1,6 +1,5 @@
-// Past 2^24 a float cannot tell neighbouring positions apart. In `x * dx` that is ordinary
-// rounding. In `x % 2`, `floor(x / width)` or `x == last` it is a wrong answer, so such a launch is
-// refused.
+// Past 2^24 a float cannot tell neighbouring positions apart. In `x * dx` that is just rounding.
+// In `x % 2`, `floor(x / width)` or `x == last` it is a wrong answer, so it is an error.
 #include <math.h>
 
 #include "compiler/ir/lower.h"
@@ -28,8 +27,7 @@ static unsigned mark_sum(unsigned a, unsigned b) {
     return with(a | b, SHIFTED) | (flattens ? FLATTENED : 0);
 }
 
-// A factor that only the launch knows makes the product as inexact on a short axis as on a long
-// one.
+// A factor that only the launch knows makes the product inexact on a short axis too.
 static unsigned mark_product(const bool *has_shadow, const unsigned *marks, const ir_inst *inst) {
     unsigned found = 0;
     for (int i = 0; i < 2; i++) {

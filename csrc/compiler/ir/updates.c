@@ -1,5 +1,4 @@
-// Finds spelt-out updates, by following each load of shared memory forward to the stores that use
-// it.
+// Finds spelt-out updates, by following each load forward to the stores that use it.
 #include "compiler/ir/updates.h"
 
 #include "compiler/ir/addresses.h"
@@ -19,7 +18,7 @@ typedef struct {
     bool *is_guard;   // Of a condition: a fault is reported unless it holds.
     bool *is_judged;  // Of a store.
     bool *is_dropped; // Of a load: its accumulation starts from zero, and is then added.
-    // Of a store, from a first round that takes none to make a load of another element stale.
+    // From the first of two rounds, in which any store to another element counts as an update.
     const ir_update *const *likely_updates;
     const ir_update **updates;
     bool has_updates;
@@ -107,6 +106,7 @@ static void note_effect(search *from, const ir_inst *inst, bool is_conditional) 
         from->is_used = true;
         from->selects_values |= !is_write || !ir_is_constant(inst->args[1]);
     }
+    from->is_used |= is_conditional && inst->op == IR_EXIT;
     from->gives_address |= is_write && is_from_old(from, inst->args[0]);
 }
 
