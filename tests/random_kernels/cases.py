@@ -19,6 +19,7 @@ class Outcome:
     returned: list | None  # outputs that were left out; None if an error took their place
     faulted: bool = False
     adds_subnormals: bool = False
+    may_stop_early: bool = False  # Then only the error is certain.
 
 
 @dataclass
@@ -113,7 +114,9 @@ class MapCase(ProgramCase):
                 target = argument.of(memory[argument.storage]) if argument else returned[-1]
                 values = exact.pack(cells[p].array, p.packing)
                 self.domain.write(target, values, ~evaluator.discarded)
-        return Outcome(memory, returned, evaluator.faulted, evaluator.adds_subnormals)
+        return Outcome(
+            memory, returned, evaluator.faulted, evaluator.adds_subnormals, evaluator.may_stop_early
+        )
 
 
 def _pushed(evaluator, vout):

@@ -57,6 +57,8 @@ class Evaluator:
         self.tables = {}
         self.discarded = np.zeros(self.count, bool)
         self.faulted = False
+        self.loop_depth = 0
+        self.may_stop_early = False  # A bad index may end the loop that reads it.
         self.adds_subnormals = False  # to a float scatter
         self.pushes = {}  # vout: list of (lanes, values)
 
@@ -126,9 +128,14 @@ class Evaluator:
     def truth(self, e, lanes):
         return self.value(e, lanes)[:, 0] != 0
 
+    def _note_fault(self, is_bad, lanes):
+        is_bad = bool(np.any(~self.discarded[lanes] & is_bad))
+        self.faulted |= is_bad
+        self.may_stop_early |= is_bad and self.loop_depth > 0
+
     def _read(self, e, lanes):
         place = self.place(e, lanes)
-        self.faulted |= bool(np.any(~self.discarded[lanes] & place.has_bad_index))
+        self._note_fault(place.has_bad_index, lanes)
         if place.cell.owners is not None:
             place.claim(lanes, ~self.discarded[lanes])
         return place.load(e.type)
@@ -234,6 +241,7 @@ class Evaluator:
     def _assign(self, e, lanes):
         place = self.place(e.target, lanes)
         if e.op:
+            self._note_fault(~place.in_range, lanes)
             kind = _operation_type(e.op, e.type, e.value.type)
             fusing = n.root_of(e.target).role not in ("scatter", "shared")
             apply = self._applied(e.op, kind, e.value, lanes, fusing)
@@ -248,6 +256,7 @@ class Evaluator:
 
     def _step(self, e, lanes):
         place = self.place(e.target, lanes)
+        self._note_fault(~place.in_range, lanes)
         old = place.load(e.type)
         new = exact.OPERATORS[e.op](old, np.ones_like(old))
         self.store(place, e.type, new, lanes)
@@ -330,7 +339,10 @@ class Evaluator:
 
     def _loop(self, s, lanes):
         self._declare(s.start, lanes)
-        return self._catching("break", lambda: self._iterate(s, lanes))
+        self.loop_depth += 1
+        lanes = self._catching("break", lambda: self._iterate(s, lanes))
+        self.loop_depth -= 1
+        return lanes
 
     def _iterate(self, s, lanes):
         finished = [_NO_LANES]

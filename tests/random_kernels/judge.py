@@ -90,6 +90,8 @@ def difference(case, got, wanted):
     """The first way in which two outcomes differ, or None."""
     if got.faulted != wanted.faulted:
         return "a BoundsError came that should not" if got.faulted else "no BoundsError came"
+    if wanted.may_stop_early:
+        return None
     pairs = [
         (f"allocation {i}", got.memory[s], wanted.memory[s]) for i, s in enumerate(case.storages())
     ]
