@@ -42,22 +42,22 @@ from pystream._core import (
 
 if _typing.TYPE_CHECKING:
     from pystream import lib
-    from pystream._chunked import chunked
+    from pystream._blocks.chunked import chunked
     from pystream._fuse import fuse
-    from pystream._interop import from_opencl, to_pyopencl
-    from pystream._ipython import load_ipython_extension as load_ipython_extension
-    from pystream._profile import profile
+    from pystream._language.ipython import load_ipython_extension as load_ipython_extension
+    from pystream._runtime.interop import from_opencl, to_pyopencl
+    from pystream._runtime.profile import profile
 else:
     # These are imported on first use, to keep `import pystream` quick.
     _HOMES = {
-        "chunked": "_chunked",
+        "chunked": "_blocks.chunked",
         "dask": "dask",
-        "from_opencl": "_interop",
+        "from_opencl": "_runtime.interop",
         "fuse": "_fuse",
         "lib": "lib",
-        "load_ipython_extension": "_ipython",
-        "profile": "_profile",
-        "to_pyopencl": "_interop",
+        "load_ipython_extension": "_language.ipython",
+        "profile": "_runtime.profile",
+        "to_pyopencl": "_runtime.interop",
     }
 
     def __getattr__(name: str) -> object:

@@ -1,6 +1,6 @@
 import sys
 
-from pystream._command_line import main
+from pystream._tools.command_line import main
 
 if __name__ == "__main__":
     sys.exit(main())

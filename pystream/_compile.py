@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from pystream._core import ArgumentError, CompileWarning, Kernel, Module, _translate
-from pystream._shipped import KERNELS
+from pystream._language.shipped import KERNELS
 
 _Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 _Defines = Mapping[str, str | float | None]

@@ -6,12 +6,12 @@ import numpy as np
 from _typeshed import structseq
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from pystream._arithmetic_methods import _Arithmetic
-from pystream._interop import DeviceHandles, StreamHandles
+from pystream._arrays.methods import _Arithmetic
 from pystream._kernels import Kernel as Kernel
 from pystream._kernels import Module as Module
 from pystream._kernels import _allow_borrowing as _allow_borrowing
 from pystream._kernels import _translate as _translate
+from pystream._runtime.interop import DeviceHandles, StreamHandles
 
 _Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 _DeviceSpec: TypeAlias = Device | SupportsIndex | str | None

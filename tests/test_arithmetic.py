@@ -12,7 +12,7 @@ from exporters import WithDLPack
 from numpy.testing import assert_allclose
 
 import pystream as ps
-from pystream import _arithmetic_source
+from pystream._arrays import source
 
 DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"]
 NAMES = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow"]
@@ -84,7 +84,7 @@ class TestDtypes:
                 continue
             for dtype in ["?", "i2", "f2", "c16"]:
                 operands = [np.empty(0, dtype)] * ufunc.nin
-                if _arithmetic_source.has_formula(ufunc.__name__):
+                if source.has_formula(ufunc.__name__):
                     check_dtypes(ufunc, *operands)
                     continue
                 with refused(TypeError, ufunc.__name__, ".numpy()"):
@@ -146,11 +146,11 @@ class TestAnswers:
         x = np.array([0, 0.3, 2, 7, np.inf, np.nan, -2], "f4")
         s = ps.stream(x)
         s**7
-        built = _arithmetic_source.build_kernel.cache_info().misses
+        built = source.build_kernel.cache_info().misses
         with np.errstate(all="ignore"):
             for exponent in (2, 3, 1, 0, -1, 0.5, 2.5, np.float32(-2)):
                 assert_allclose((s**exponent).numpy(), x**exponent, rtol=2e-6)
-        assert _arithmetic_source.build_kernel.cache_info().misses == built
+        assert source.build_kernel.cache_info().misses == built
 
     def test_divmod(self):
         x = np.array([7, -7, 0], "i4")

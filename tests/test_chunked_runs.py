@@ -9,7 +9,6 @@ from pieces import copying, limited, m, whole_numbers
 from processes import SPIN, TESTS, pocl_library, run_python
 
 import pystream as ps
-from pystream import _progress
 
 SHARED = f"sys.path.insert(0, {str(TESTS)!r})\nfrom pieces import *"
 # PoCL 3 and PoCL 5 have different names for one driver.
@@ -190,7 +189,7 @@ class TestTheBar:
     @pytest.fixture(autouse=True)
     def every_run_is_long(self, monkeypatch):
         pytest.importorskip("tqdm")
-        monkeypatch.setattr(_progress, "_PATIENCE_SECONDS", 0)
+        monkeypatch.setattr("pystream._blocks.progress._PATIENCE_SECONDS", 0)
 
     @pytest.mark.parametrize(
         ("screen", "progress", "shows"),
@@ -208,7 +207,7 @@ class TestTheBar:
         assert "total: 100%" in shown if shows else shown == ""
 
     def test_a_short_run_has_none(self, monkeypatch):
-        monkeypatch.setattr(_progress, "_PATIENCE_SECONDS", 1e9)
+        monkeypatch.setattr("pystream._blocks.progress._PATIENCE_SECONDS", 1e9)
         monkeypatch.setattr(sys, "stderr", Terminal())
         ps.chunked(m.total, self.x, chunk_bytes=400)
         assert sys.stderr.getvalue() == ""

@@ -11,9 +11,9 @@ import pytest
 from scipy import ndimage
 
 import pystream as ps
-from pystream import _demo
-from pystream._command_line import main
-from pystream._shipped import kernel_file
+from pystream._language.shipped import kernel_file
+from pystream._tools import demo
+from pystream._tools.command_line import main
 
 TWICE = "kernel void twice(float x<>, out float y<>) { y = 2 * x; }\n"
 MISSPELT = "kernel void broken(float value<>, out float y<>) {\n    y = valeu;\n}\n"
@@ -132,7 +132,7 @@ class TestDemo:
         assert f"mean level {level}.00, commonest level {level}." in out
 
     def test_a_disagreement_is_a_failure(self, command, monkeypatch):
-        monkeypatch.setattr(_demo, "_numpy_blur", lambda image: image)
+        monkeypatch.setattr(demo, "_numpy_blur", lambda image: image)
         np.save("image.npy", np.eye(37, 53))
         status, out, _ = command("demo", "image.npy")
         assert (status, out.count("DIFFERS FROM NUMPY")) == (1, 1)

@@ -95,7 +95,7 @@ class TestStencils:
 
     @pytest.mark.parametrize("smallest_peeled", [1, 1000])
     def test_a_gather_cut_otherwise_than_the_domain(self, smallest_peeled, monkeypatch):
-        monkeypatch.setattr("pystream._dask_stencils.SMALLEST_PEELED", smallest_peeled)
+        monkeypatch.setattr("pystream.dask._stencils.SMALLEST_PEELED", smallest_peeled)
         shifted = np.pad(GRID, ((0, 2), (1, 0)), "edge")[2:, :-1]
         for chunks in (UNEVEN, 6):
             computes(apply(m.drift, lazy(), lazy(chunks=chunks), depth=2), GRID + shifted)

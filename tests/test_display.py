@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import pystream as ps
-from pystream import _display
+from pystream._runtime import display
 
 ROOT = Path(__file__).resolve().parent.parent
 HOSTILE = "<script>alert('&')</script>"
@@ -44,7 +44,7 @@ class TestStreams:
     def test_a_small_one_shows_its_values(self, device):
         values = np.arange(6, dtype="int16").reshape(2, 3)
         stream = ps.stream(values)
-        for text in Page(stream).text, _display.stream_text(stream):
+        for text in Page(stream).text, display.stream_text(stream):
             assert all(part in text for part in ("(2, 3)", "int16", device.name, str(values)))
 
     @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ class TestStreams:
     def test_a_large_one_is_not_read(self, shape, dtype):
         stream = ps.empty(shape, dtype)
         with ps.profile() as profile:
-            texts = Page(stream).text, _display.stream_text(stream)
+            texts = Page(stream).text, display.stream_text(stream)
         assert list(profile.transfers) == []
         assert all(str(stream.shape) in text for text in texts)
 
@@ -61,7 +61,7 @@ class TestStreams:
         stream = ps.zeros(4)
         view = stream[1:]
         stream.free()
-        assert all("freed" in Page(s).text + _display.stream_text(s) for s in (stream, view))
+        assert all("freed" in Page(s).text + display.stream_text(s) for s in (stream, view))
         assert "(0, 3)" in Page(ps.zeros((0, 3))).text
         assert Page(ps.stream(7.5)).text.endswith("7.5")
 
@@ -81,7 +81,7 @@ def test_kernels_and_modules_are_escaped(tmp_path, monkeypatch):
     assert all(part in Page(module).text for part in (HOSTILE, "float x<>", "struct S", "<i>;"))
     assert all(part in Page(module.saxpy).text for part in (HOSTILE, SAXPY, "<b>.br, line 2"))
     assert "<span" in module.saxpy._repr_html_()
-    monkeypatch.setitem(sys.modules, "pystream._lexer", None)  # As without Pygments.
+    monkeypatch.setitem(sys.modules, "pystream._language.lexer", None)  # As without Pygments.
     assert SAXPY in Page(module.saxpy).text
 
 
@@ -141,7 +141,7 @@ class TestLexer:
     @pytest.fixture
     def tokens(self):
         pytest.importorskip("pygments")
-        from pystream._lexer import BrookLexer
+        from pystream._language.lexer import BrookLexer
 
         return lambda text: [(str(k)[6:], t) for k, t in BrookLexer(stripnl=False).get_tokens(text)]
 
@@ -166,7 +166,7 @@ class TestLexer:
         assert "brook" in lexer.aliases and "*.br" in lexer.filenames
 
     def test_knows_every_built_in(self, tokens):
-        table = (ROOT / "csrc/compiler/front/builtins.h").read_text()
+        table = (ROOT / "csrc/compiler/front/check/builtins.h").read_text()
         names = set(re.findall(r'X\(\w+, "(\w+)"', table)) - {"as_type"}
         assert len(names) > 50
         assert [name for name in names if tokens(f"{name}(x)")[0][0] != "Name.Builtin"] == []

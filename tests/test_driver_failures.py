@@ -164,7 +164,7 @@ def test_each_call_site_fails_in_turn(shim, tmp_path):
     more = [LAUNCHES, SPIN, LONG_WAIT, DISPENSABLE, EXIT]
     failed = run_python(*scripts, *more, PYSTREAM_CACHE_DIR=tmp_path, **shim).split()
     failed += run_python(*scripts, FLUSH_AT_EXIT, SHIM_IS_GPU=1, **shim).split()
-    header = (TESTS.parent / "csrc/runtime/opencl.h").read_text()
+    header = (TESTS.parent / "csrc/runtime/driver/opencl/api.h").read_text()
     assert set(failed) == {"GetPlatformIDs", *re.findall(r"X\(([A-Z][a-z]\w+),", header)}
 
 

@@ -269,7 +269,7 @@ def test_explain_lists_launches_and_reasons(x, y):
 
 def test_the_shipped_poisson_kernels_solve_a_grid():
     from benchmarks.rows.fusion import solve_with_kernels
-    from pystream._shipped import kernel_file
+    from pystream._language.shipped import kernel_file
 
     def second_difference(size):
         return 2 * np.eye(size) - np.eye(size, k=1) - np.eye(size, k=-1)

@@ -5,7 +5,7 @@ import json
 import pytest
 from processes import build_shim, run_python
 
-from pystream import _known_answers
+from pystream._runtime import known_answers
 
 PROGRAMS = """
     import ctypes
@@ -37,7 +37,7 @@ def stranger(library, tmp_path):
 
 @pytest.mark.parametrize("schedule", ["cpu", "gpu"], indirect=True)
 def test_the_answers_are_right(schedule):
-    assert _known_answers._first_wrong_answer() == ""
+    assert known_answers._first_wrong_answer() == ""
 
 
 def test_a_sound_driver_is_tried_once_and_out_of_sight(stranger):
@@ -69,7 +69,7 @@ def test_a_wrong_answer_is_refused_with_the_reason(stranger):
     """
     assert run_python(PROGRAMS, CHOOSE, script, **stranger | LOSES_PARTS) == "cpu True"
     assert run_python(PROGRAMS, CHOOSE, script, **stranger | LOSES_PARTS) == "cpu False"
-    report = "from pystream import _device_report; _device_report.run(True)"
+    report = "from pystream._tools import device_report; device_report.run(True)"
     (problem,) = json.loads(run_python(report, **stranger | LOSES_PARTS))["problems"]
     assert "in column sums" in problem["reason"]
 

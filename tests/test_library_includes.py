@@ -3,7 +3,7 @@
 import pytest
 
 import pystream as ps
-from pystream._shipped import KERNELS
+from pystream._language.shipped import KERNELS
 
 BEHIND_LIB = [
     path.name for path in sorted(KERNELS.glob("*.br")) if "#pragma once" in path.read_text()

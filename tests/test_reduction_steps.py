@@ -246,7 +246,7 @@ def test_misplaced_attributes(head, complaint):
 
 def test_the_lexer_knows_the_attribute():
     token = pytest.importorskip("pygments.token")
-    from pystream._lexer import BrookLexer
+    from pystream._language.lexer import BrookLexer
 
     assert (token.Name.Builtin, "Associative") in BrookLexer().get_tokens("Attribute[Associative]")
 

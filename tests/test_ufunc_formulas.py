@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pystream as ps
-from pystream import _arithmetic_source as source
+from pystream._arrays import source
 
 UFUNCS = sorted(
     {u for u in vars(np).values() if isinstance(u, np.ufunc) and source.has_formula(u.__name__)},

@@ -1,4 +1,4 @@
-"""Turns csrc/compiler/opencl/STEM.cl into the C string ps_cl_STEM, for setup.py and the Makefile.
+"""Turns csrc/compiler/emit/opencl/STEM.cl into the C string ps_cl_STEM, for each way of building.
 
 Usage: python tools/embed_opencl.py OUTPUT.c
 """
@@ -6,7 +6,7 @@ Usage: python tools/embed_opencl.py OUTPUT.c
 import sys
 from pathlib import Path
 
-OPENCL_SOURCES = Path(__file__).resolve().parent.parent / "csrc" / "compiler" / "opencl"
+OPENCL_SOURCES = Path(__file__).resolve().parent.parent / "csrc" / "compiler" / "emit" / "opencl"
 # '?' is escaped as well, since two of them can start a trigraph.
 ESCAPES = {ord("\n"): "\\n", ord("\\"): "\\\\", ord('"'): '\\"', ord("?"): "\\?"}
 

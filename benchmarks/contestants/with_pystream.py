@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pystream as ps
 from benchmarks.contestants.base import Contestant, SaxpyOnViews, poison
-from pystream._shipped import kernel_file
+from pystream._language.shipped import kernel_file
 
 _SHIPPED = ("black_scholes", "elementwise", "image", "matmul", "nbody", "reductions")
 

@@ -11,7 +11,7 @@ import numpy as np
 
 import pystream as ps
 from benchmarks import Target, check, row, uniform
-from pystream._shipped import kernel_file
+from pystream._language.shipped import kernel_file
 
 _BANDS = (2, 8, 32)  # How many chunks of whole rows to try.
 

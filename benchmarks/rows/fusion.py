@@ -9,7 +9,7 @@ import numpy as np
 import pystream as ps
 from benchmarks import Target, check, row, uniform
 from benchmarks.data import map_blocks
-from pystream._shipped import kernel_file
+from pystream._language.shipped import kernel_file
 
 _UNFUSED = "pystream unfused"
 _LEVEL = Target(1, _UNFUSED)

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
+#include "base/worker.h"
 #include "compiler/front/limits.h"
-#include "compiler/ir/lower.h"
-#include "compiler/support/worker.h"
+#include "compiler/lower/lower.h"
 
 // Outside the arena and the stack, so that it is intact after a longjmp.
 typedef struct {

@@ -1,9 +1,9 @@
 // The translator's interface. It needs no device, keeps no global state, and never exits or prints.
-#ifndef PS_COMPILER_H
-#define PS_COMPILER_H
+#ifndef PS_COMPILER_COMPILER_H
+#define PS_COMPILER_COMPILER_H
 
 #include "compiler/front/front.h"
-#include "compiler/signature.h"
+#include "compiler/types/signature.h"
 
 typedef struct {
     bool fast_math, checked, optimize;

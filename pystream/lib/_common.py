@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 import pystream as ps
-from pystream._interop import import_dlpack
-from pystream._shipped import kernel_file
+from pystream._language.shipped import kernel_file
+from pystream._runtime.interop import import_dlpack
 
 Data: TypeAlias = ps.Stream | ArrayLike | Sequence[ps.Stream | ArrayLike]
 Array: TypeAlias = ps.Stream | NDArray[Any]

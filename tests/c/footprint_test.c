@@ -1,5 +1,5 @@
 // The overlap test, against marking every byte of small random arrays.
-#include "runtime/footprint.h"
+#include "runtime/shape/footprint.h"
 
 #include "check.h"
 

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/arena.h"
 #include "check.h"
-#include "compiler/support/arena.h"
 
 #define CHECK_FORMAT(...)                                                                          \
     do {                                                                                           \

@@ -4,9 +4,9 @@
 
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "check.h"
 #include "compiler/front/front.h"
-#include "compiler/support/text.h"
 
 // Holds whatever a test makes, until it is released.
 static ps_arena arena;

@@ -13,7 +13,7 @@
 #include <CL/cl_icd.h>
 
 #include "check.h"
-#include "runtime/opencl.h"
+#include "runtime/driver/opencl/api.h"
 
 static void check_constants(void) {
 #define X(name, value) CHECK_INT(PS_##name, name);

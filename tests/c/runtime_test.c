@@ -1,10 +1,10 @@
 // Buffers and programs, on a CPU if there is one, under the sanitizers.
 #include <stdlib.h>
 
+#include "base/host.h"
 #include "check.h"
-#include "runtime/host.h"
-#include "runtime/pool.h"
-#include "runtime/program.h"
+#include "runtime/device/pool.h"
+#include "runtime/device/program.h"
 
 // The drivers keep memory until the process ends.
 const char *__asan_default_options(void) {

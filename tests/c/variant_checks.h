@@ -6,8 +6,8 @@
 
 #include "check.h"
 #include "compiler/compiler.h"
-#include "compiler/ir/passes.h"
-#include "compiler/opencl/variant.h"
+#include "compiler/passes/passes.h"
+#include "compiler/schedule/variant.h"
 
 static inline bool is_visible(const bool *is_passed, const ir_inst *value, const ir_inst *user) {
     if (value->op == IR_CONST)

@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/opencl.h"
+#include "runtime/driver/opencl/api.h"
 
 // Every parameter in OpenCL is an integer or a pointer, so one signature can forward them all.
 typedef uintptr_t word;

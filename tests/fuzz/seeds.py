@@ -43,7 +43,7 @@ def sources():
 
 def words():
     """Keywords, types and built-ins: each lone word that the front end or its manual quotes."""
-    paths = [*ROOT.glob("csrc/compiler/front/*.[ch]"), ROOT / "docs" / "language.md"]
+    paths = [*ROOT.glob("csrc/compiler/front/**/*.[ch]"), ROOT / "docs" / "language.md"]
     text = "".join(path.read_text(encoding="utf-8") for path in paths)
     return sorted({*re.findall(r'["`](#?\w{2,})["`(]', text, re.ASCII), *PHRASES})
 

@@ -1,11 +1,11 @@
 // From the bytes of a source file to clean UTF-8.
-#ifndef PS_ENCODING_H
-#define PS_ENCODING_H
+#ifndef PS_COMPILER_FRONT_ENCODING_H
+#define PS_COMPILER_FRONT_ENCODING_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "compiler/support/text.h"
+#include "base/text.h"
 
 // Reads UTF-8, or UTF-16 with a byte order mark; any other byte is taken as Windows-1252.
 // Every line end becomes \n, and every exotic space a plain one.

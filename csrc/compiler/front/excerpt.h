@@ -1,8 +1,8 @@
 // Pieces of the source as the user wrote them, for help and for notebooks.
-#ifndef PS_EXCERPT_H
-#define PS_EXCERPT_H
+#ifndef PS_COMPILER_FRONT_EXCERPT_H
+#define PS_COMPILER_FRONT_EXCERPT_H
 
-#include "compiler/front/diagnostic.h"
+#include "compiler/types/diagnostic.h"
 
 typedef struct {
     const char *filename;

@@ -1,7 +1,7 @@
 // Brook's spelling of what Python, NumPy, OpenCL and the shading languages spell otherwise. Such a
 // word is seldom a misspelling of the right one, so a search for near names would not find it.
-#ifndef PS_FOREIGN_H
-#define PS_FOREIGN_H
+#ifndef PS_COMPILER_FRONT_FOREIGN_H
+#define PS_COMPILER_FRONT_FOREIGN_H
 
 #include <stdbool.h>
 

@@ -1,6 +1,6 @@
 // The front end: Brook text in, typed trees out.
-#ifndef PS_FRONT_H
-#define PS_FRONT_H
+#ifndef PS_COMPILER_FRONT_FRONT_H
+#define PS_COMPILER_FRONT_FRONT_H
 
 #include "compiler/front/excerpt.h"
 #include "compiler/front/tree.h"

@@ -1,6 +1,6 @@
 // What bounds the translator's time, memory and stack. Passing any of these is a compile error.
-#ifndef PS_LIMITS_H
-#define PS_LIMITS_H
+#ifndef PS_COMPILER_FRONT_LIMITS_H
+#define PS_COMPILER_FRONT_LIMITS_H
 
 enum {
     PS_MAX_TRANSLATION_BYTES = 256 << 20, // For a whole source, through every stage.

@@ -1,6 +1,6 @@
 // Literals, and the arithmetic on them that the preprocessor and the checker share.
-#ifndef PS_NUMBERS_H
-#define PS_NUMBERS_H
+#ifndef PS_COMPILER_FRONT_NUMBERS_H
+#define PS_COMPILER_FRONT_NUMBERS_H
 
 #include "compiler/front/token.h"
 #include "compiler/front/tree.h"

@@ -1,6 +1,6 @@
 // Declaring names, finding them, and saying why one is unknown.
 #include "compiler/front/foreign.h"
-#include "compiler/front/parser.h"
+#include "compiler/front/parse/parser.h"
 
 // Bounds the search for suggestions, however many errors a source has.
 enum { MAX_SPELLINGS_COMPARED = 2000000 };

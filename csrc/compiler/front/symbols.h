@@ -1,10 +1,10 @@
 // What names mean. The scanner indexes a file's top level without parsing it, and a declaration
 // is parsed when something first uses it.
-#ifndef PS_SYMBOLS_H
-#define PS_SYMBOLS_H
+#ifndef PS_COMPILER_FRONT_SYMBOLS_H
+#define PS_COMPILER_FRONT_SYMBOLS_H
 
 #include "compiler/front/front.h"
-#include "compiler/front/preprocessor.h"
+#include "compiler/front/preprocess/preprocessor.h"
 
 // The tokens of one top-level declaration or function.
 typedef struct {

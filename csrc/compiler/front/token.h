@@ -1,13 +1,13 @@
 // Tokens, and the table that holds each spelling once.
-#ifndef PS_TOKEN_H
-#define PS_TOKEN_H
+#ifndef PS_COMPILER_FRONT_TOKEN_H
+#define PS_COMPILER_FRONT_TOKEN_H
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
-#include "compiler/front/diagnostic.h"
 #include "compiler/front/limits.h"
+#include "compiler/types/diagnostic.h"
 
 // clang-format off
 #define PS_PUNCTUATORS(X)                                                                          \

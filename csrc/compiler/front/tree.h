@@ -4,31 +4,16 @@
 // exception is half and the fixed types, which count as float wherever a value is computed.
 // Nesting is bounded and calls have no cycle, so lowering may recurse. But an IF that is alone
 // in an `otherwise` does not count as nested: such a chain may be of any length.
-#ifndef PS_TREE_H
-#define PS_TREE_H
+#ifndef PS_COMPILER_FRONT_TREE_H
+#define PS_COMPILER_FRONT_TREE_H
 
-#include "compiler/front/builtins.h"
-#include "compiler/front/diagnostic.h"
-#include "compiler/front/types.h"
+#include "compiler/front/check/builtins.h"
+#include "compiler/types/diagnostic.h"
+#include "compiler/types/signature.h"
 
 typedef struct ps_expr ps_expr;
 typedef struct ps_stmt ps_stmt;
 typedef struct ps_function ps_function;
-
-// A gather or scatter has array type, with length 0 on each of its axes. A stream of arrays is an
-// INPUT or OUTPUT of array type. In a helper, any parameter of array type refers to its argument.
-typedef enum {
-    PS_ROLE_CONSTANT,    // float k
-    PS_ROLE_INPUT,       // float a<>, iter float a<>
-    PS_ROLE_OUTPUT,      // out float o<>, and a helper's out float o
-    PS_ROLE_GATHER,      // float g[]
-    PS_ROLE_SCATTER,     // out float s[]
-    PS_ROLE_ACCUMULATOR, // reduce float r<>
-    PS_ROLE_VOUT,        // vout[3] float v<>
-    PS_ROLE_LOCAL,
-    PS_ROLE_SHARED, // One copy for a group.
-    PS_ROLE_GLOBAL  // A file-level constant or table.
-} ps_role;
 
 typedef struct {
     const char *name; // An ASCII identifier.

@@ -1,7 +1,7 @@
 // The front end from start to finish.
 #include <string.h>
 
-#include "compiler/front/parser.h"
+#include "compiler/front/parse/parser.h"
 
 // Bounds the memory that errors in unused host declarations take.
 enum { MAX_FAULTY_DEFINITIONS = 10000 };

@@ -1,7 +1,7 @@
 // Appends instructions to a function. With `simplifies`, it also folds constants, applies exact
 // identities and reuses equal values, so every pass that builds a function is a simplifier too.
-#ifndef PS_IR_BUILDER_H
-#define PS_IR_BUILDER_H
+#ifndef PS_COMPILER_IR_BUILDER_H
+#define PS_COMPILER_IR_BUILDER_H
 
 #include "compiler/ir/ir.h"
 

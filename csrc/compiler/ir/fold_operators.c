@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "compiler/ir/builder.h"
-#include "compiler/ir/passes.h"
+#include "compiler/passes/passes.h"
 
 ir_detail ir_identity(ir_op op, ps_scalar type) {
     if (ps_is_float(type))

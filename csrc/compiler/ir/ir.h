@@ -3,11 +3,11 @@
 // Values are assigned once and never leave the block that defines them; what must, goes through a
 // variable. Control flow is structured. Brook's conversions, clamps and guards are spelt out as
 // operations, so every pure operation and every load is safe to run even where it is not needed.
-#ifndef PS_IR_H
-#define PS_IR_H
+#ifndef PS_COMPILER_IR_IR_H
+#define PS_COMPILER_IR_IR_H
 
 #include "compiler/front/front.h"
-#include "compiler/signature.h"
+#include "compiler/types/signature.h"
 
 enum {
     IR_PURE = 1,     // Has no effect, and depends on its operands alone.

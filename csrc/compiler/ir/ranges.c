@@ -1,7 +1,7 @@
 // What is known about each integer: its range and its low zero bits. Ranges remove clamps and keep
 // index arithmetic in 32 bits; zero bits prove the alignment of wide accesses.
+#include "base/integers.h"
 #include "compiler/ir/builder.h"
-#include "compiler/support/integers.h"
 
 int64_t ir_type_high(ps_scalar type) {
     if (type == PS_BOOL)

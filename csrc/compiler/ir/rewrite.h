@@ -1,6 +1,6 @@
 // The skeleton of a pass that copies a function, changing some instructions on the way.
-#ifndef PS_IR_REWRITE_H
-#define PS_IR_REWRITE_H
+#ifndef PS_COMPILER_IR_REWRITE_H
+#define PS_COMPILER_IR_REWRITE_H
 
 #include "compiler/ir/builder.h"
 

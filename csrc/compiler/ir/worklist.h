@@ -1,7 +1,7 @@
 // For analyses that run until nothing changes. Revisiting only what a change can affect keeps a
 // long chain of variables from costing a walk over the function for each link.
-#ifndef PS_IR_WORKLIST_H
-#define PS_IR_WORKLIST_H
+#ifndef PS_COMPILER_IR_WORKLIST_H
+#define PS_COMPILER_IR_WORKLIST_H
 
 #include "compiler/ir/ir.h"
 

@@ -1,8 +1,8 @@
 // Host arrays used in place, by a device that shares the host's memory.
 #include "python/call/steps.h"
 
-#include "runtime/pipeline.h"
-#include "runtime/sharing.h"
+#include "runtime/device/pipeline.h"
+#include "runtime/device/sharing.h"
 
 enum { WORD_BYTES = 4 };
 

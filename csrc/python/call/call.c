@@ -1,10 +1,10 @@
 // The life of a call: its storage, the order of its steps, and its launch.
 #include "python/call/steps.h"
 
-#include "python/device.h"
-#include "runtime/faults.h"
-#include "runtime/fusion/fusion.h"
-#include "runtime/launch_fit.h"
+#include "python/device/device.h"
+#include "runtime/graph/fusion.h"
+#include "runtime/launch/faults/faults.h"
+#include "runtime/launch/fit.h"
 
 // Hands out the next `bytes` of a block, aligned for anything that a call stores.
 static size_t reserve(size_t *size, size_t bytes) {

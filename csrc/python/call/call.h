@@ -1,6 +1,6 @@
 // One call of a kernel, on its way from Python's arguments to a launch record and back to results.
-#ifndef PS_PYTHON_CALL_H
-#define PS_PYTHON_CALL_H
+#ifndef PS_PYTHON_CALL_CALL_H
+#define PS_PYTHON_CALL_CALL_H
 
 #include "python/call/plan.h"
 

@@ -1,8 +1,8 @@
 // What a call does differently inside a fused function, where its launch may be held back.
 #include "python/call/steps.h"
 
-#include "python/fuse/fuse.h"
-#include "runtime/fusion/fusion.h"
+#include "python/stream/fuse.h"
+#include "runtime/graph/fusion.h"
 
 // The caller's, and the operand's `given` and `stream`.
 enum { REFERENCES_TO_A_TEMPORARY = 3 };

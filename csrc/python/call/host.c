@@ -1,7 +1,7 @@
 // Host data as an argument: what is accepted, and where its scalars lie.
 #include "python/call/steps.h"
 
-#include "python/stream_api.h"
+#include "python/stream/api.h"
 
 // An array's dtype is not judged yet, since the parameter allows a better message.
 static PyArrayObject *as_array(const ps_call *call, int index) {

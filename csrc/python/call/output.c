@@ -1,7 +1,7 @@
 // Outputs that a call allocates, and the results that it returns.
 #include "python/call/steps.h"
 
-#include "runtime/faults.h"
+#include "runtime/launch/faults/faults.h"
 
 // An axis of an array element whose length is not written takes that of the first input that also
 // leaves it open; failing that, of the first with as many axes. Returns -1 if there is neither.

@@ -1,8 +1,8 @@
 // Arguments that share memory. A kernel reads its inputs as they were before the launch.
 #include "python/call/steps.h"
 
-#include "python/aliases.h"
-#include "runtime/sharing.h"
+#include "python/stream/aliases.h"
+#include "runtime/device/sharing.h"
 
 // In doubt an input is only copied, but a pair of outputs is refused, so they get a longer search.
 enum { INPUT_EFFORT = 1 << 10, OUTPUT_EFFORT = 1 << 22 };

@@ -1,7 +1,7 @@
 #include "python/call/plan.h"
 
-#include "python/dtype.h"
-#include "runtime/domain.h"
+#include "python/base/dtype.h"
+#include "runtime/shape/domain.h"
 
 const char *const ps_call_option_names[PS_OPTION_COUNT] = {"domain", "axis", "keepdims", "initial",
                                                            "resize"};

@@ -2,8 +2,8 @@
 #ifndef PS_PYTHON_CALL_PLAN_H
 #define PS_PYTHON_CALL_PLAN_H
 
-#include "python/common.h"
-#include "runtime/module.h"
+#include "python/base/common.h"
+#include "runtime/launch/module.h"
 
 typedef enum {
     PS_OPTION_DOMAIN,

@@ -1,6 +1,6 @@
 #include "python/call/steps.h"
 
-#include "runtime/fusion/fusion.h"
+#include "runtime/graph/fusion.h"
 
 static bool is_constant(const ps_call *call, int index) {
     return ps_call_param(call, index)->role == PS_ROLE_CONSTANT;

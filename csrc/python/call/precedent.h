@@ -5,7 +5,7 @@
 #define PS_PYTHON_CALL_PRECEDENT_H
 
 #include "python/call/call.h"
-#include "runtime/replay.h"
+#include "runtime/launch/replay.h"
 
 enum { PS_PRECEDENT_RANK = 4, PS_PRECEDENT_PARAMETERS = 16 };
 

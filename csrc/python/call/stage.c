@@ -1,8 +1,8 @@
 // Host arrays that reach the kernel through a temporary stream.
 #include "python/call/steps.h"
 
-#include "python/host_cast.h"
-#include "runtime/copy.h"
+#include "python/base/host_cast.h"
+#include "runtime/graph/copy.h"
 
 // The array's leaves, in their order and shapes, with the parameter's scalars.
 static PyArray_Descr *cast_struct_dtype(const ps_call *call, int index) {

@@ -4,9 +4,9 @@
 
 #include "python/call/call.h"
 #include "python/call/precedent.h"
-#include "python/stream.h"
-#include "runtime/domain.h"
-#include "runtime/footprint.h"
+#include "python/stream/stream.h"
+#include "runtime/shape/domain.h"
+#include "runtime/shape/footprint.h"
 
 // What stands behind one parameter's ps_argument. The three objects are strong references.
 typedef struct {

@@ -2,8 +2,8 @@
 // large map's uploads, kernel and downloads overlap.
 #include "python/pieces/job.h"
 
-#include "runtime/faults.h"
-#include "runtime/fusion/fusion.h"
+#include "runtime/graph/fusion.h"
+#include "runtime/launch/faults/faults.h"
 
 enum { LEAST_OVERLAPPED_BYTES = 192 << 20 };
 
@@ -78,7 +78,7 @@ static PyObject *run(ps_pieces *job) {
 }
 
 static PyObject *run_with_bar(ps_pieces *job) {
-    PyObject *module = PyImport_ImportModule("pystream._progress");
+    PyObject *module = PyImport_ImportModule("pystream._blocks.progress");
     if (!module)
         return NULL;
     job->progress = PyObject_CallMethod(module, "Bar", "s", job->whole->signature->name);

@@ -1,10 +1,11 @@
-// What pystream._blocks needs: a kernel's parameters, a call's shapes, and calls on single blocks.
+// What pystream._blocks.blocks needs: a kernel's parameters, a call's shapes, and calls on single
+// blocks.
 #include "python/pieces/pieces.h"
 
-#include "python/device.h"
-#include "python/kernels.h"
+#include "python/device/device.h"
+#include "python/kernel/kernels.h"
 #include "python/pieces/job.h"
-#include "runtime/fusion/fusion.h"
+#include "runtime/graph/fusion.h"
 
 // `describe` is called for each parameter.
 static PyObject *tuple_by_parameter(const ps_call *call,

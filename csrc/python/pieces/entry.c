@@ -1,8 +1,8 @@
 // The steps of ps.chunked. They are apart so that Python can give each lane a thread.
 #include "python/pieces/pieces.h"
 
-#include "python/device.h"
-#include "python/kernels.h"
+#include "python/device/device.h"
+#include "python/kernel/kernels.h"
 #include "python/pieces/job.h"
 
 static const char capsule_name[] = "pystream.pieces";

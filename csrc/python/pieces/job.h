@@ -1,13 +1,13 @@
 // A call that runs in pieces along one axis of its domain.
 //
 // The whole call is checked once and never launched. Each piece is a call of its own on views of
-// the host arrays, which is then moved to its place in the whole (runtime/block.h). A lane is one
-// device's share of the work: it takes the next piece whenever it has room for one.
+// the host arrays, which is then moved to its place in the whole (runtime/launch/block.h). A lane
+// is one device's share of the work: it takes the next piece whenever it has room for one.
 #ifndef PS_PYTHON_PIECES_JOB_H
 #define PS_PYTHON_PIECES_JOB_H
 
 #include "python/call/steps.h"
-#include "runtime/block.h"
+#include "runtime/launch/block.h"
 
 typedef enum {
     PS_SHARE_VALUE,    // A constant that is passed by value.

@@ -2,10 +2,10 @@
 // the host reads, uploads and downloads while the device computes.
 #include "python/pieces/job.h"
 
-#include "runtime/faults.h"
-#include "runtime/fusion/fusion.h"
-#include "runtime/pipeline.h"
-#include "runtime/wait.h"
+#include "base/wait.h"
+#include "runtime/device/pipeline.h"
+#include "runtime/graph/fusion.h"
+#include "runtime/launch/faults/faults.h"
 
 enum { PATIENCE_NS = 250000000, SUCCESSES_TO_GROW = 8 };
 

@@ -3,7 +3,7 @@
 // does the memory for those that wait.
 #include "python/pieces/job.h"
 
-#include "runtime/derived.h"
+#include "runtime/launch/derived.h"
 
 // Neighbouring partial results of one group, which are merged into one of the next level.
 typedef struct ps_pile {

@@ -1,7 +1,7 @@
 // The calls that stand for parts of the whole one: a lane's residents, and each piece.
 #include "python/pieces/job.h"
 
-#include "python/stream_api.h"
+#include "python/stream/api.h"
 
 static ps_call *start_part(ps_pieces *job, ps_device *device) {
     ps_call *part = ps_call_start(job->radix ? &job->partial : job->whole->plan, PS_CALL_RUN);

@@ -1,10 +1,10 @@
 // Calls that run in pieces, and calls on one block of a larger array.
-#ifndef PS_PYTHON_PIECES_H
-#define PS_PYTHON_PIECES_H
+#ifndef PS_PYTHON_PIECES_PIECES_H
+#define PS_PYTHON_PIECES_PIECES_H
 
 #include "python/call/call.h"
 
-// Adds the private functions behind ps.chunked and pystream._blocks.
+// Adds the private functions behind ps.chunked and pystream._blocks.blocks.
 int ps_py_pieces_exec(PyObject *module);
 
 // The rest is shared by the files that make those up.

@@ -1,9 +1,9 @@
 // How large the pieces are, and how many devices may share them.
 #include "python/pieces/job.h"
 
-#include "compiler/support/integers.h"
-#include "python/aliases.h"
-#include "runtime/launch_state.h"
+#include "base/integers.h"
+#include "python/stream/aliases.h"
+#include "runtime/launch/state.h"
 
 enum {
     USUAL_PIECE_BYTES = 96 << 20,

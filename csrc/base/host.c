@@ -1,0 +1,23 @@
+#include "base/host.h"
+
+#include <stddef.h>
+
+static void *keep_lock(void) {
+    return NULL;
+}
+
+static void ignore_token(void *token) {
+    (void)token;
+}
+
+static bool never_interrupted(void) {
+    return false;
+}
+
+static void collect_nothing(void) {
+}
+
+ps_host ps_the_host = {.unlock = keep_lock,
+                       .relock = ignore_token,
+                       .interrupted = never_interrupted,
+                       .collect_garbage = collect_nothing};

@@ -1,0 +1,19 @@
+// Arithmetic on sizes and bounds.
+#ifndef PS_BASE_INTEGERS_H
+#define PS_BASE_INTEGERS_H
+
+#include <stdint.h>
+
+static inline int64_t ps_least(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static inline int64_t ps_greatest(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+static inline int64_t ps_clamp(int64_t value, int64_t low, int64_t high) {
+    return ps_least(ps_greatest(value, low), high);
+}
+
+#endif

@@ -1,0 +1,134 @@
+#define _GNU_SOURCE // pthread_getattr_np
+#include "base/worker.h"
+
+#include <fenv.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdint.h>
+
+// Several times what the deepest source needs, even under sanitizers. Only what is used is paid
+// for.
+enum { STACK_BYTES = 16 << 20 };
+// Still several times that, without sanitizers. Linux usually gives a thread 8 MiB.
+enum { AMPLE_STACK_BYTES = 6 << 20 };
+
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+
+struct ps_worker {
+    void (*work)(ps_worker *, void *);
+    void *argument;
+    pthread_mutex_t lock; // Held by whichever of the two threads is running.
+    pthread_cond_t turn;
+    void (*errand)(void *);
+    void *errand_argument;
+    bool is_done, is_on_caller;
+};
+
+static void *run(void *argument) {
+    ps_worker *worker = argument;
+    // Constants must fold alike even where some library has told the CPU to flush subnormals.
+    (void)fesetenv(FE_DFL_ENV);
+    pthread_mutex_lock(&worker->lock);
+    worker->work(worker, worker->argument);
+    worker->is_done = true;
+    pthread_cond_signal(&worker->turn);
+    pthread_mutex_unlock(&worker->lock);
+    return NULL;
+}
+
+// The new thread blocks every signal, which leaves them to the host's own threads.
+static bool start(ps_worker *worker, pthread_t *thread) {
+    pthread_attr_t attributes;
+    if (pthread_attr_init(&attributes) != 0)
+        return false;
+    sigset_t all, before;
+    sigfillset(&all);
+    sigdelset(&all, SIGSEGV);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    bool has_started = pthread_attr_setstacksize(&attributes, STACK_BYTES) == 0 &&
+                       pthread_create(thread, &attributes, run, worker) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+    return has_started;
+}
+
+static void run_errands(ps_worker *worker) {
+    pthread_mutex_lock(&worker->lock);
+    while (!worker->is_done) {
+        if (worker->errand) {
+            worker->errand(worker->errand_argument);
+            worker->errand = NULL;
+            pthread_cond_signal(&worker->turn);
+        }
+        pthread_cond_wait(&worker->turn, &worker->lock);
+    }
+    pthread_mutex_unlock(&worker->lock);
+}
+
+size_t ps_stack_left(void) {
+#ifdef __GLIBC__
+    static _Thread_local void *lowest;
+    static _Thread_local size_t size;
+    pthread_attr_t attributes;
+    if (!size && pthread_getattr_np(pthread_self(), &attributes) == 0) {
+        pthread_attr_getstack(&attributes, &lowest, &size);
+        pthread_attr_destroy(&attributes);
+    }
+    uintptr_t left = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)lowest;
+    return left < size ? left : 0; // A coroutine may be on another stack.
+#else
+    return 0;
+#endif
+}
+
+// On a busy machine, waiting for another thread to be scheduled takes longer than most
+// translations.
+static bool has_ample_stack(void) {
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+    return false;
+#else
+    return ps_stack_left() >= AMPLE_STACK_BYTES;
+#endif
+}
+
+static void run_here(ps_worker *worker) {
+    fenv_t callers;
+    (void)fegetenv(&callers);
+    (void)fesetenv(FE_DFL_ENV);
+    worker->is_on_caller = true;
+    worker->work(worker, worker->argument);
+    (void)fesetenv(&callers);
+}
+
+bool ps_run_worker(void (*work)(ps_worker *, void *), void *argument) {
+    ps_worker worker = {.work = work,
+                        .argument = argument,
+                        .lock = PTHREAD_MUTEX_INITIALIZER,
+                        .turn = PTHREAD_COND_INITIALIZER};
+    if (has_ample_stack()) {
+        run_here(&worker);
+        return true;
+    }
+    pthread_t thread;
+    if (!start(&worker, &thread))
+        return false;
+    run_errands(&worker);
+    pthread_join(thread, NULL);
+    pthread_cond_destroy(&worker.turn);
+    pthread_mutex_destroy(&worker.lock);
+    return true;
+}
+
+void ps_run_on_caller(ps_worker *worker, void (*errand)(void *), void *argument) {
+    if (worker->is_on_caller) {
+        errand(argument);
+        return;
+    }
+    worker->errand = errand;
+    worker->errand_argument = argument;
+    pthread_cond_signal(&worker->turn);
+    while (worker->errand)
+        pthread_cond_wait(&worker->turn, &worker->lock);
+}

@@ -1,0 +1,19 @@
+// Runs work on a deep stack. The translator recurses as deeply as its input nests, which is more
+// than a caller's thread may hold. The work then gets a thread of its own.
+#ifndef PS_BASE_WORKER_H
+#define PS_BASE_WORKER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef struct ps_worker ps_worker;
+
+// Waits until `work` has returned. False if no thread could be started.
+bool ps_run_worker(void (*work)(ps_worker *worker, void *argument), void *argument);
+// For use by the work: runs `errand` on the thread that is waiting for it.
+void ps_run_on_caller(ps_worker *worker, void (*errand)(void *argument), void *argument);
+
+// The bytes that the calling thread's stack can still grow by; 0 if that is not known.
+size_t ps_stack_left(void);
+
+#endif

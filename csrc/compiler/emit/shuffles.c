@@ -1,0 +1,176 @@
+// SIMD accesses to neighbouring scalars, such as a vector's components. They move whole stretches
+// of memory and sort the scalars into lanes in registers, which beats moving each by itself.
+#include "compiler/emit/emitter.h"
+
+enum { MAX_LANES = 16 };
+
+typedef struct {
+    int vector, lane;
+} pick;
+
+typedef struct {
+    ps_emitter *emitter;
+    const ps_access_group *group;
+    const char *memory, *scalar, *vector, *unsigned_vector;
+    int id;
+} shuffler;
+
+static shuffler new_shuffler(ps_emitter *emitter, const ps_access_group *group,
+                             const char *memory) {
+    ps_scalar type = group->members[0]->memory->type;
+    static const ps_scalar by_bytes[] = {[1] = PS_U8, [2] = PS_U16, [4] = PS_U32, [8] = PS_U64};
+    return (shuffler){.emitter = emitter,
+                      .group = group,
+                      .memory = memory,
+                      .scalar = ps_scalar_name(type),
+                      .vector = ps_cl_type(emitter->arena, type, emitter->lanes),
+                      .unsigned_vector = ps_cl_type(emitter->arena, by_bytes[ps_scalar_bytes(type)],
+                                                    emitter->lanes),
+                      .id = group->members[0]->id};
+}
+
+static const char *part_name(const shuffler *self, int round, int index) {
+    return ps_format(self->emitter->arena, "w%d_%d_%d", self->id, round, index);
+}
+
+// The picks from the `count` sources from `first` on. Other lanes are left to the caller.
+static const char *shuffled_from(const shuffler *self, const char *const *sources, int first,
+                                 int count, const pick *picks) {
+    if (count == 1)
+        return sources[first];
+    int lanes = self->emitter->lanes, left = (count + 1) / 2;
+    ps_text text = {.arena = self->emitter->arena};
+    const char *a = shuffled_from(self, sources, first, left, picks);
+    ps_text_printf(&text, "PS_SHUFFLE(%s, %s, %s, (", self->unsigned_vector, a,
+                   shuffled_from(self, sources, first + left, count - left, picks));
+    for (int lane = 0; lane < lanes; lane++) {
+        bool is_left = picks[lane].vector < first + left;
+        bool is_in_place = (is_left ? left : count - left) > 1;
+        ps_text_printf(&text, lane ? ", %d" : "%d",
+                       (is_left ? 0 : lanes) + (is_in_place ? lane : picks[lane].lane));
+    }
+    ps_text_add(&text, "))");
+    return ps_text_string(&text);
+}
+
+// Where, in its lane's stretch, `member` lies.
+static int place_of(const ps_access_group *group, const ir_inst *member) {
+    int place = 0;
+    while (group->members[place] != member)
+        place++;
+    return place;
+}
+
+static const char *member_memory(const shuffler *self, int place) {
+    return ps_format(self->emitter->arena, "(%s + %lld)", self->memory,
+                     (long long)self->group->start + place);
+}
+
+static void load_block(const shuffler *self, const ir_inst *leader) {
+    ps_emitter *emitter = self->emitter;
+    const ps_access_group *group = self->group;
+    const char *blocks[PS_MAX_WIDTH], *first = ps_operand(emitter, leader->args[1]);
+    for (int i = 0; i < group->count; i++)
+        ps_emit_line(emitter, "%s %s;", self->vector, ps_operand(emitter, group->members[i]));
+    ps_emit_line(emitter, "if (__builtin_expect(%s, 1)) {", ps_operand(emitter, leader->args[2]));
+    for (int i = 0; i < group->count; i++) {
+        blocks[i] = part_name(self, 0, i);
+        ps_emit_line(emitter, "    const %s %s = PS_LOAD(%d, %s + (%s - %d));", self->vector,
+                     blocks[i], i, self->memory, first, place_of(group, leader));
+    }
+    for (int i = 0; i < group->count; i++) {
+        pick picks[MAX_LANES] = {{0}};
+        for (int lane = 0, at = i; lane < emitter->lanes; lane++, at += group->count)
+            picks[lane] = (pick){at / emitter->lanes, at % emitter->lanes};
+        ps_emit_line(emitter, "    %s = %s;", ps_operand(emitter, group->members[i]),
+                     shuffled_from(self, blocks, 0, group->count, picks));
+    }
+    ps_emit_line(emitter, "} else {");
+    for (int i = 0; i < group->count; i++)
+        ps_emit_line(emitter, "    PS_LOAD_BY_LANE(%s, %s, %s, %s);", self->scalar,
+                     ps_operand(emitter, group->members[i]), member_memory(self, i),
+                     ps_operand(emitter, group->base));
+    ps_emit_line(emitter, "}");
+}
+
+// One round of transposing the squares of `side` lanes in the `side` vectors from `first` on.
+static void interleave(const shuffler *self, int round, int first, int side) {
+    ps_emitter *emitter = self->emitter;
+    int half = side / 2;
+    for (int i = 0; i < side; i++) {
+        const char *sources[] = {part_name(self, round - 1, first + i / 2),
+                                 part_name(self, round - 1, first + i / 2 + half)};
+        pick picks[MAX_LANES] = {{0}};
+        for (int lane = 0; lane < emitter->lanes; lane++)
+            picks[lane] = (pick){lane % 2, lane / side * side + i % 2 * half + lane % side / 2};
+        ps_emit_line(emitter, "const %s %s = %s;", self->vector, part_name(self, round, first + i),
+                     shuffled_from(self, sources, 0, 2, picks));
+    }
+}
+
+// `side` scalars from `first` on, for every `side`th lane from `lane` on.
+static void load_pieces(const shuffler *self, int first, int side, int lane) {
+    ps_emitter *emitter = self->emitter;
+    ps_text pieces = {.arena = emitter->arena};
+    for (int each = lane; each < emitter->lanes; each += side)
+        ps_text_printf(&pieces, "%sPS_LOAD_SOME(%s, %d, %s + %s.s%X)", each > lane ? ", " : "",
+                       self->scalar, side, member_memory(self, first),
+                       ps_operand(emitter, self->group->base), (unsigned)each);
+    ps_emit_line(emitter, "const %s %s = (%s)(%s);", self->vector, part_name(self, 0, first + lane),
+                 self->vector, ps_text_string(&pieces));
+}
+
+// Squares are at most 16 bytes wide, within which a CPU's shuffles are cheap.
+static void load_stretches(const shuffler *self) {
+    const ps_access_group *group = self->group;
+    int side = PS_WIDE_ACCESS_BYTES / ps_scalar_bytes(group->members[0]->type);
+    side = side < group->count ? side : group->count;
+    for (int lane = 0; lane < side; lane++)
+        for (int first = 0; first < group->count; first += side)
+            load_pieces(self, first, side, lane);
+    int rounds = __builtin_ctz((unsigned)side);
+    for (int first = 0; first < group->count; first += side)
+        for (int round = 1; round <= rounds; round++)
+            interleave(self, round, first, side);
+    for (int i = 0; i < group->count; i++)
+        ps_emit_definition(self->emitter, group->members[i], part_name(self, rounds, i));
+}
+
+void ps_emit_shuffled_load(ps_emitter *emitter, const ir_inst *load, ps_access_group *group,
+                           const char *memory) {
+    shuffler self = new_shuffler(emitter, group, memory);
+    if (group->emitted++)
+        return;
+    if (ps_run_spacing(load) == group->count && group->count <= PS_MAX_WIDTH)
+        load_block(&self, load);
+    else
+        load_stretches(&self);
+}
+
+void ps_emit_shuffled_store(ps_emitter *emitter, const ir_inst *store, ps_access_group *group,
+                            const char *memory, const char *bypasses_cache) {
+    if (++group->emitted < group->count)
+        return;
+    shuffler self = new_shuffler(emitter, group, memory);
+    const char *values[PS_MAX_WIDTH];
+    for (int i = 0; i < group->count; i++)
+        values[i] = ps_vector_operand(emitter, group->members[i]->args[1]);
+    ps_emit_line(emitter, "if (__builtin_expect(%s%s, 1)) {", ps_operand(emitter, store->args[3]),
+                 emitter->masked_depth ? " && ps_all(mask)" : "");
+    for (int i = 0; i < group->count; i++) {
+        pick picks[MAX_LANES] = {{0}};
+        for (int lane = 0, at = i * emitter->lanes; lane < emitter->lanes; lane++, at++)
+            picks[lane] = (pick){at % group->count, at / group->count};
+        const char *block = part_name(&self, 0, i);
+        ps_emit_line(emitter, "    const %s %s = %s;", self.vector, block,
+                     shuffled_from(&self, values, 0, group->count, picks));
+        ps_emit_line(emitter, "    PS_STORE_BLOCK(%s, %s, %s + (%s + %d), %s);", self.scalar, block,
+                     memory, ps_operand(emitter, store->args[2]),
+                     i * emitter->lanes - place_of(group, store), bypasses_cache);
+    }
+    ps_emit_line(emitter, "} else {");
+    for (int i = 0; i < group->count; i++)
+        ps_emit_line(emitter, "    PS_SCATTER(%s, %s, %s, %s);", self.scalar, values[i],
+                     member_memory(&self, i), ps_operand(emitter, group->base));
+    ps_emit_line(emitter, "}");
+}

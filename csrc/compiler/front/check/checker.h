@@ -1,0 +1,89 @@
+// Constructors of expressions. Each checks its operands, converts them, and folds constants.
+//
+// An expression of unsuffixed float literals and integers is "untyped": it has float type, keeps
+// its literals unrounded, and becomes float or double when it is converted or settled.
+#ifndef PS_COMPILER_FRONT_CHECK_CHECKER_H
+#define PS_COMPILER_FRONT_CHECK_CHECKER_H
+
+#include "compiler/front/numbers.h"
+#include "compiler/front/parse/parser.h"
+
+typedef PS_LIST(ps_expr *) ps_exprs;
+
+static inline bool ps_is_numeric(const ps_expr *expr) {
+    return expr->type->kind == PS_TYPE_NUMERIC;
+}
+
+// expressions.c. The operands are copied.
+ps_expr *ps_new_expr(ps_parser *p, ps_expr_kind kind, const ps_type *type, ps_location where,
+                     ps_expr *const *operands, int count);
+ps_expr *ps_new_literal(ps_parser *p, ps_location where, ps_number number);
+ps_expr *ps_copy_literal(ps_parser *p, ps_location where, const ps_expr *literal);
+ps_expr *ps_new_zero(ps_parser *p, ps_location where, const ps_type *type);
+ps_expr *ps_new_reference(ps_parser *p, ps_location where, ps_variable *variable);
+// Where its text begins; `where` is its operator.
+ps_location ps_start_of(const ps_expr *expr);
+const char *ps_type_of(const ps_parser *p, const ps_expr *expr);
+void ps_require_not_array(const ps_parser *p, const ps_expr *expr);
+// `user` names what needs the number, as in "a subscript".
+void ps_require_numeric(const ps_parser *p, const ps_expr *expr, const char *user);
+// The same, for an operator or a built-in.
+void ps_require_operand(const ps_parser *p, const ps_expr *expr, ps_location user);
+
+// conversions.c
+ps_scalar ps_promote(ps_scalar scalar);
+// With float for half and the fixed types.
+const ps_type *ps_value_type(const ps_type *type);
+// C's usual arithmetic conversions, and the narrowest width of any vector.
+const ps_type *ps_common_type(ps_expr *const *exprs, int count);
+// Converts all to `type`. Returns true, and leaves them untyped, if none is a float or double.
+bool ps_unify(ps_parser *p, ps_expr **exprs, int count, const ps_type *type);
+// Makes an untyped expression float.
+ps_expr *ps_settle(ps_expr *expr);
+ps_expr *ps_convert(ps_parser *p, ps_expr *expr, const ps_type *type);
+// Narrows without a warning.
+ps_expr *ps_cast(ps_parser *p, ps_expr *expr, const ps_type *type);
+// For `if` and the loops.
+ps_expr *ps_condition(ps_parser *p, ps_expr *expr);
+ps_expr *ps_construct(ps_parser *p, ps_location where, const ps_type *type, ps_exprs parts);
+// The value of an integer constant expression.
+uint64_t ps_constant_bits(const ps_parser *p, const ps_expr *expr, const char *what);
+
+// widening.c. Each makes untyped arithmetic a double where C's answer needs that.
+ps_expr *ps_widen_for_integer(ps_parser *p, ps_expr *expr);
+ps_expr *ps_widen_for_truth(ps_parser *p, ps_expr *expr);
+// For `n op= value`, where n is an integer.
+ps_expr *ps_widen_for_update(ps_parser *p, ps_operator op, ps_expr *value);
+// The two have one width, and are untyped or floats.
+void ps_widen_for_comparison(ps_parser *p, ps_expr **operands);
+
+// operators.c
+ps_expr *ps_unary(ps_parser *p, ps_location where, ps_operator op, ps_expr *operand);
+ps_expr *ps_binary(ps_parser *p, ps_location where, ps_operator op, ps_expr *left, ps_expr *right);
+ps_expr *ps_conditional(ps_parser *p, ps_location where, ps_expr *condition, ps_expr *yes,
+                        ps_expr *no);
+ps_expr *ps_assign(ps_parser *p, ps_location where, ps_expr *target, ps_expr *value);
+ps_expr *ps_update(ps_parser *p, ps_location where, ps_operator op, ps_expr *target,
+                   ps_expr *value);
+
+// access.c
+int ps_find_member(const ps_parser *p, const ps_type *type, const ps_token *name);
+ps_expr *ps_member_or_swizzle(ps_parser *p, ps_expr *base, const ps_token *name);
+ps_expr *ps_index(ps_parser *p, ps_location where, ps_expr *base, ps_expr *subscript);
+// The variable of which `target` is a part, having checked that `writer` may write to it.
+ps_variable *ps_writable_variable(ps_context *context, const ps_routine *writer,
+                                  const ps_expr *target);
+// The same, and records the write.
+ps_variable *ps_note_write(ps_parser *p, const ps_expr *target);
+
+// calls.c
+// A note shows the definition, if there is one.
+void ps_check_argument_count(const ps_parser *p, ps_location name, int wanted, int given,
+                             ps_location definition);
+ps_expr *ps_call_function(ps_parser *p, ps_location where, ps_routine *callee, ps_exprs arguments);
+
+// builtins.c
+ps_expr *ps_call_builtin(ps_parser *p, ps_location where, const ps_builtin_form *form,
+                         ps_exprs arguments);
+
+#endif

@@ -1,0 +1,359 @@
+// Reading files, and obeying the directives in them.
+#include <stdlib.h>
+#include <string.h>
+
+#include "compiler/front/encoding.h"
+#include "compiler/front/preprocess/preprocessor.h"
+
+enum { MAX_LINE_DIGITS = 9 };
+
+static ps_token *keep_token(ps_preprocessor *pp, const ps_token *token) {
+    ps_token *copy = PS_NEW(pp->arena, ps_token);
+    *copy = *token;
+    return copy;
+}
+
+static ps_file *decode_file(ps_preprocessor *pp, const char *name, const void *bytes, size_t size,
+                            ps_location included_from) {
+    ps_file *file = PS_NEW(pp->arena, ps_file);
+    *file = (ps_file){.name = name, .text = "", .included_from = included_from};
+    file->comments = PS_NEW(pp->arena, ps_comments);
+    if (size > PS_MAX_SOURCE_BYTES - pp->source_bytes) {
+        ps_token start = {.file = file, .line = 1, .column = 1};
+        ps_fail(pp->context, included_from ? included_from : &start,
+                "the source is too large (the limit is %d MiB, includes counted)",
+                PS_MAX_SOURCE_BYTES >> 20);
+    }
+    pp->source_bytes += size;
+    ps_text text = ps_decode_source(pp->arena, bytes, size);
+    file->text = text.data;
+    file->length = (int)text.length;
+    return file;
+}
+
+static void open_file(ps_preprocessor *pp, const ps_file *file, const ps_doubt *doubt) {
+    ps_open_file opened = {.path = file->name,
+                           .doubt = doubt,
+                           .outer_conditionals = pp->conditionals.count,
+                           .at_line_start = true};
+    ps_lexer_init(&opened.lexer, pp->context, pp->names, file);
+    PS_APPEND(pp->arena, pp->files, opened);
+}
+
+static _Noreturn void fail_too_many_tokens(const ps_preprocessor *pp, ps_location where) {
+    ps_fail(pp->context, where, "the source is too long (the limit is %d tokens)", PS_MAX_TOKENS);
+}
+
+static const ps_token *read_line(ps_preprocessor *pp, ps_lexer *lexer) {
+    pp->line.count = 0;
+    ps_token token;
+    do {
+        token = ps_lex(lexer);
+        if (pp->line.count > PS_MAX_TOKENS)
+            fail_too_many_tokens(pp, &token);
+        PS_APPEND(pp->arena, pp->line, token);
+    } while (!ps_ends_line(&token));
+    return pp->line.items;
+}
+
+ps_token *ps_expand_line(ps_preprocessor *pp, const ps_token *first) {
+    int skipped = (int)(first - pp->line.items);
+    ps_tokens rest = {.items = pp->line.items + skipped, .count = pp->line.count - skipped - 1};
+    ps_tokens expanded = ps_expand_tokens(pp, rest, first);
+    PS_APPEND(pp->arena, expanded, pp->line.items[pp->line.count - 1]);
+    return expanded.items;
+}
+
+ps_name *ps_macro_name(const ps_preprocessor *pp, const ps_token *token) {
+    if (!ps_is_word(token))
+        ps_fail(pp->context, token, "expected the name of a macro");
+    return token->name;
+}
+
+static char *unquote(ps_preprocessor *pp, const ps_token *string) {
+    if (string->name->length - 2 > PS_MAX_NAME_LENGTH)
+        ps_fail(pp->context, string, "this file name is too long (the limit is %d bytes)",
+                PS_MAX_NAME_LENGTH);
+    return ps_copy_string(pp->arena, string->name->text + 1, (size_t)string->name->length - 2);
+}
+
+// Each directive gets the token that names it, with the rest of its line behind.
+
+static void obey_define(ps_preprocessor *pp, const ps_token *directive) {
+    ps_define_macro(pp, directive + 1);
+    ps_note_definition(pp, directive + 1);
+}
+
+static void obey_undef(ps_preprocessor *pp, const ps_token *directive) {
+    ps_name *name = ps_macro_name(pp, directive + 1);
+    name->macro = NULL;
+    name->doubt = ps_current_doubt(pp);
+    name->is_surely_defined = false;
+    name->undefined_after = pp->includes_lost;
+}
+
+// Files are compared by content, since one file has many paths.
+static bool was_included_once(const ps_preprocessor *pp, const ps_file *file) {
+    for (int i = 0; i < pp->included_once.count; i++) {
+        const ps_file *seen = pp->included_once.items[i];
+        if (seen->length == file->length && strcmp(seen->text, file->text) == 0)
+            return true;
+    }
+    return false;
+}
+
+typedef bool file_finder(ps_preprocessor *pp, const char *path, ps_location where);
+
+static bool exists(ps_preprocessor *pp, const char *path, ps_location where) {
+    (void)where;
+    const void *bytes = NULL;
+    size_t size = 0;
+    return pp->source->read_file &&
+           pp->source->read_file(pp->source->reader_state, path, &bytes, &size);
+}
+
+static bool try_include(ps_preprocessor *pp, const char *path, ps_location where) {
+    const void *bytes = NULL;
+    size_t size = 0;
+    if (!pp->source->read_file ||
+        !pp->source->read_file(pp->source->reader_state, path, &bytes, &size))
+        return false;
+    const ps_file *file = decode_file(pp, path, bytes, size, where);
+    if (was_included_once(pp, file))
+        return true;
+    if (pp->files.count > PS_MAX_INCLUDE_DEPTH)
+        ps_fail(pp->context, where, "includes are nested too deeply (the limit is %d levels)",
+                PS_MAX_INCLUDE_DEPTH);
+    open_file(pp, file, where->doubt);
+    return true;
+}
+
+static bool search_include(ps_preprocessor *pp, const char *name, ps_location where,
+                           file_finder *find) {
+    if (name[0] == '/')
+        return find(pp, name, where);
+    const char *includer = ps_current_file(pp)->path;
+    const char *slash = strrchr(includer, '/');
+    int folder_length = slash ? (int)(slash + 1 - includer) : 0;
+    if (find(pp, ps_format(pp->arena, "%.*s%s", folder_length, includer, name), where))
+        return true;
+    for (int i = 0; i < pp->source->include_dir_count; i++) {
+        const char *folder = pp->source->include_dirs[i];
+        if (find(pp, ps_format(pp->arena, "%s/%s", *folder ? folder : ".", name), where))
+            return true;
+    }
+    return false;
+}
+
+// A system's header is of no use to a kernel, but one that is on the search path is the user's.
+static void ignore_include(ps_preprocessor *pp, const ps_token *bracket) {
+    ps_text name = {.arena = pp->arena};
+    for (const ps_token *at = bracket + 1; at->kind != '>' && !ps_ends_line(at); at++)
+        ps_text_add(&name, at->name->text);
+    if (!name.length || name.length > PS_MAX_NAME_LENGTH || ++pp->ignored_count > PS_MAX_INCLUDES ||
+        !search_include(pp, name.data, bracket, exists))
+        return;
+    ps_token *where = keep_token(pp, bracket);
+    const char *spelling = ps_format(pp->arena, "<%s>", name.data);
+    where->name = ps_intern(pp->names, spelling, strlen(spelling), PS_TOKEN_STRAY);
+    ps_note_unread(pp, where);
+}
+
+static void obey_include(ps_preprocessor *pp, const ps_token *directive) {
+    const ps_token *operand = directive + 1;
+    if (ps_is_word(operand))
+        operand = ps_expand_line(pp, operand);
+    if (operand->kind == '<') {
+        ignore_include(pp, operand);
+        return;
+    }
+    if (operand->kind != PS_TOKEN_STRING)
+        ps_fail(pp->context, operand, "expected a file's name in quotes after #include");
+    if (++pp->include_count > PS_MAX_INCLUDES)
+        ps_fail(pp->context, operand, "too many includes (the limit is %d)", PS_MAX_INCLUDES);
+    char *name = unquote(pp, operand);
+    for (char *at = name; (at = strchr(at, '\\'));) // As written on Windows.
+        *at = '/';
+    ps_token *where = keep_token(pp, operand);
+    ps_add_doubt(where, ps_current_doubt(pp), false);
+    if (!search_include(pp, name, where, try_include))
+        ps_note_unread(pp, where);
+}
+
+static void set_line(ps_preprocessor *pp, const ps_token *number) {
+    const char *digits = number->name->text;
+    if (number->kind != PS_TOKEN_NUMBER || digits[strspn(digits, "0123456789")] ||
+        number->name->length > MAX_LINE_DIGITS)
+        ps_fail(pp->context, number, "expected a line number of up to %d digits", MAX_LINE_DIGITS);
+    ps_lexer *lexer = &ps_current_file(pp)->lexer;
+    lexer->line = (int)strtol(digits, NULL, 10) - 1; // The lexer has yet to count this line's end.
+    if (number[1].kind == PS_TOKEN_STRING) {
+        ps_file *renamed = PS_NEW(pp->arena, ps_file);
+        *renamed = *lexer->file;
+        renamed->name = unquote(pp, number + 1);
+        lexer->file = renamed;
+    }
+}
+
+static void obey_line(ps_preprocessor *pp, const ps_token *directive) {
+    set_line(pp, ps_expand_line(pp, directive + 1));
+}
+
+static void obey_cell_pragma(ps_preprocessor *pp, const ps_token *word) {
+    pp->result.is_cell |= ps_is_spelt(word, "cell");
+    if (ps_is_spelt(word, "doubt") && ps_is_word(word + 1))
+        word[1].name->doubt = ps_new_doubt(
+            pp, word + 1,
+            ps_format(pp->arena,
+                      "the cell that defines '%s' has an include that was not found, or a comment "
+                      "that ends in a backslash, on which its value depends",
+                      word[1].name->text));
+    if (!ps_is_spelt(word, "from") || word[1].kind != PS_TOKEN_STRING)
+        return;
+    ps_location lender = keep_token(pp, word + 1);
+    for (const ps_token *at = word + 2; at->kind == PS_TOKEN_IDENTIFIER; at++)
+        at->name->lender = lender;
+}
+
+static void obey_pragma(ps_preprocessor *pp, const ps_token *directive) {
+    if (ps_is_spelt(directive + 1, "pystream"))
+        obey_cell_pragma(pp, directive + 2);
+    if (ps_is_spelt(directive + 1, "once") && !was_included_once(pp, directive->file))
+        PS_APPEND(pp->arena, pp->included_once, directive->file);
+}
+
+static void obey_message(ps_preprocessor *pp, const ps_token *directive) {
+    ps_text text = {.arena = pp->arena};
+    for (const ps_token *at = directive; !ps_ends_line(at); at++) {
+        ps_text_add(&text, at > directive && at->follows_space ? " " : "");
+        ps_text_add(&text, at->name->text);
+    }
+    if (ps_is_spelt(directive, "error"))
+        ps_fail(pp->context, directive, "#%s", ps_text_string(&text));
+    ps_warn(pp->context, directive, "#%s", ps_text_string(&text));
+}
+
+static const struct {
+    const char *name;
+    void (*obey)(ps_preprocessor *, const ps_token *);
+    bool is_conditional;
+} directives[] = {
+    {"define", obey_define, false},   {"include", obey_include, false},
+    {"if", ps_obey_if, true},         {"ifdef", ps_obey_if, true},
+    {"ifndef", ps_obey_if, true},     {"elif", ps_obey_else, true},
+    {"elifdef", ps_obey_else, true},  {"elifndef", ps_obey_else, true},
+    {"else", ps_obey_else, true},     {"endif", ps_obey_endif, true},
+    {"undef", obey_undef, false},     {"line", obey_line, false},
+    {"pragma", obey_pragma, false},   {"error", obey_message, false},
+    {"warning", obey_message, false},
+};
+
+static void obey_directive(ps_preprocessor *pp, const ps_token *directive) {
+    if (ps_is_skipping(pp) && !ps_is_dead(pp))
+        ps_leave_out_directive(pp, directive, ps_current_doubt(pp));
+    for (int i = 0; i < PS_COUNT_OF(directives); i++) {
+        if (ps_is_spelt(directive, directives[i].name)) {
+            if (directives[i].is_conditional || !ps_is_skipping(pp))
+                directives[i].obey(pp, directive);
+            return;
+        }
+    }
+    if (ps_is_skipping(pp) || ps_ends_line(directive))
+        return;
+    if (directive->kind == PS_TOKEN_NUMBER) { // As another preprocessor's output has them.
+        set_line(pp, directive);
+        return;
+    }
+    ps_suggestion suggestion = {.wanted = directive->name->text};
+    for (int i = 0; i < PS_COUNT_OF(directives); i++)
+        ps_consider_spelling(&suggestion, directives[i].name);
+    ps_fail(pp->context, directive, "unknown directive '#%s'%s%s", directive->name->text,
+            ps_suggestion_text(pp->arena, &suggestion),
+            directive->follows_space ? " (a comment starts with //)" : "");
+}
+
+static ps_swallowed_lines take_swallowed(ps_lexer *lexer) {
+    ps_swallowed_lines lines = lexer->swallowed;
+    lexer->swallowed = (ps_swallowed_lines){0};
+    return lines;
+}
+
+static void read_directive(ps_preprocessor *pp, ps_open_file *file) {
+    const ps_token *directive = read_line(pp, &file->lexer);
+    ps_swallowed_lines swallowed = take_swallowed(&file->lexer);
+    file->directive_count++;
+    obey_directive(pp, directive);
+    ps_swallow(pp, swallowed, directive);
+}
+
+ps_token ps_next_file_token(ps_preprocessor *pp) {
+    for (;;) {
+        ps_open_file *file = ps_current_file(pp);
+        ps_token token = ps_lex(&file->lexer);
+        if (file->lexer.swallowed.count)
+            ps_swallow(pp, take_swallowed(&file->lexer), NULL);
+        if (token.kind == '#' && file->at_line_start) {
+            read_directive(pp, file);
+        } else if (token.kind == PS_TOKEN_END) {
+            ps_require_conditionals_closed(pp);
+            if (pp->files.count == 1)
+                return token;
+            pp->files.count--;
+        } else if (token.kind == PS_TOKEN_NEWLINE) {
+            file->at_line_start = true;
+        } else {
+            file->at_line_start = false;
+            file->token_count++;
+            token.doubt = ps_current_doubt(pp);
+            if (!ps_is_skipping(pp)) {
+                ps_close_gap(pp, &token);
+                return token;
+            }
+            if (token.doubt)
+                ps_leave_out(pp, &token, token.doubt);
+        }
+    }
+}
+
+static void predefine(ps_preprocessor *pp, ps_define define) {
+    const char *text =
+        ps_format(pp->arena, "%s %s", define.name, define.value ? define.value : "1");
+    ps_lexer lexer;
+    ps_lexer_init(&lexer, pp->context, pp->names,
+                  decode_file(pp, "<defines>", text, strlen(text), NULL));
+    ps_tokens tokens = {0};
+    for (ps_token token = {0}; token.kind != PS_TOKEN_END;) {
+        token = ps_lex(&lexer);
+        if (tokens.count > PS_MAX_TOKENS)
+            fail_too_many_tokens(pp, &token);
+        if (token.kind != PS_TOKEN_NEWLINE)
+            PS_APPEND(pp->arena, tokens, token);
+    }
+    size_t length = strcspn(define.name, "(");
+    if (!ps_is_word(tokens.items) || tokens.items->offset ||
+        (size_t)tokens.items->name->length != length)
+        ps_fail(pp->context, tokens.items, "'%s' is not a valid name for a macro", define.name);
+    ps_define_macro(pp, tokens.items);
+    tokens.items->name->is_surely_defined = true;
+}
+
+ps_preprocessed ps_preprocess(ps_context *context, ps_names *names, const ps_source *source) {
+    ps_preprocessor pp = {
+        .context = context, .arena = context->arena, .names = names, .source = source};
+    pp.end = (ps_token){.kind = PS_TOKEN_END, .name = ps_scan_spelling(names, "")};
+    predefine(&pp, (ps_define){"_Pragma(text)", ""});
+    pp.source_bytes = 0;
+    for (int i = 0; i < source->define_count; i++)
+        predefine(&pp, source->defines[i]);
+    const char *name = ps_format(pp.arena, "%s", source->filename ? source->filename : "<source>");
+    open_file(&pp, decode_file(&pp, name, source->bytes, source->size, NULL), NULL);
+    for (;;) {
+        ps_token token = ps_next_expanded_token(&pp);
+        token.name->mentions++;
+        PS_APPEND(pp.arena, pp.result.tokens, token);
+        if (token.kind == PS_TOKEN_END)
+            return pp.result;
+        if (pp.result.tokens.count > PS_MAX_TOKENS)
+            fail_too_many_tokens(&pp, &token);
+    }
+}

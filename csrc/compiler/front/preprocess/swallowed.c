@@ -1,0 +1,94 @@
+// A // comment that ends in a backslash takes in the next line too, as in C. That is seldom meant:
+// the backslash ends a path, or is the second byte of a character in Shift-JIS, GBK or Big5.
+#include <string.h>
+
+#include "compiler/front/preprocess/preprocessor.h"
+
+static const ps_doubt *doubt_comment(ps_preprocessor *pp, const ps_token *backslash) {
+    bool follows_ascii = (unsigned char)backslash->file->text[backslash->offset - 1] < 0x80;
+    return ps_new_doubt(
+        pp, backslash,
+        ps_format(pp->arena,
+                  "this comment ends in a backslash, so it swallows the code on the next line; %s",
+                  follows_ascii ? "remove the backslash, or use /* */"
+                                : "remove the backslash, or if it is half of a character in "
+                                  "Shift-JIS, GBK or Big5, save the file as UTF-8"));
+}
+
+static bool is_marker(const ps_token *token) {
+    return token->name->word == PS_WORD_KERNEL || token->name->word == PS_WORD_REDUCE;
+}
+
+static void swallow_code(ps_preprocessor *pp, const ps_token *tokens, const ps_doubt *doubt) {
+    bool has_marker = false, has_void = false;
+    for (const ps_token *at = tokens; !ps_ends_line(at); at++) {
+        ps_leave_out(pp, at, doubt);
+        at->name->left_out = doubt;
+        if (has_marker && has_void && at->kind == PS_TOKEN_IDENTIFIER && at[1].kind == '(')
+            PS_APPEND(pp->arena, pp->result.swallowed_kernels, at->name);
+        has_marker = ps_is_word(at) && (has_marker || is_marker(at));
+        has_void = ps_is_word(at) && (has_void || at->kind == PS_TOKEN_VOID);
+    }
+}
+
+static void swallow_directive(ps_preprocessor *pp, const ps_token *directive,
+                              const ps_doubt *doubt) {
+    const char *name = directive->name->text;
+    if (strncmp(name, "if", 2) == 0 || ps_is_spelt(directive, "endif"))
+        pp->swallowed_conditional = doubt;
+    if (strncmp(name, "el", 2) == 0)
+        ps_doubt_conditional(pp, doubt);
+    if (ps_is_dead(pp))
+        return;
+    ps_leave_out_directive(pp, directive, doubt);
+    if (ps_is_spelt(directive, "include") && directive[1].kind == PS_TOKEN_STRING) {
+        pp->result.swallowed_include = doubt;
+        pp->includes_lost++;
+    }
+}
+
+// After `#define N 4 // C:\`, a declaration at the margin was not meant as part of N.
+static bool continues_macro(const ps_token *directive, const ps_swallowed_line *line) {
+    const ps_token *first = line->tokens;
+    bool is_declaration = ps_is_word(first) && ps_is_word(first + 1) && !first->follows_space;
+    return !is_declaration || line->backslash.line > directive->line;
+}
+
+static void extend_directive(ps_preprocessor *pp, const ps_token *directive,
+                             const ps_swallowed_line *line, const ps_doubt *doubt) {
+    const char *name = directive->name->text;
+    bool is_condition = ps_is_spelt(directive, "if") || ps_is_spelt(directive, "elif");
+    if (is_condition && !ps_is_word(line->tokens))
+        ps_doubt_conditional(pp, doubt);
+    if (strcmp(name, "define") == 0 && !ps_is_dead(pp) && continues_macro(directive, line))
+        ps_leave_out_directive(pp, directive, doubt);
+}
+
+// No code has three plain names in a row.
+static bool is_prose(const ps_token *tokens) {
+    int run = 0, longest = 0;
+    for (const ps_token *at = tokens; !ps_ends_line(at); at++) {
+        if (strchr(";{}#", at->kind))
+            return false;
+        run = at->kind == PS_TOKEN_IDENTIFIER && !at->name->word && !at->name->macro ? run + 1 : 0;
+        longest = run > longest ? run : longest;
+    }
+    return longest >= 3;
+}
+
+void ps_swallow(ps_preprocessor *pp, ps_swallowed_lines lines, const ps_token *directive) {
+    for (int i = 0; i < lines.count; i++) {
+        const ps_swallowed_line *line = &lines.items[i];
+        if (is_prose(line->tokens))
+            continue;
+        const ps_doubt *doubt = doubt_comment(pp, &line->backslash);
+        if (line->tokens->kind == '#') {
+            swallow_directive(pp, line->tokens + 1, doubt);
+            continue;
+        }
+        if (directive)
+            extend_directive(pp, directive, line, doubt);
+        if (!ps_is_dead(pp))
+            swallow_code(pp, line->tokens, doubt);
+    }
+}

@@ -1,0 +1,245 @@
+// Lowering: from a typed tree to IR, with helpers inlined and vectors and structs split up.
+#ifndef PS_COMPILER_LOWER_LOWER_H
+#define PS_COMPILER_LOWER_LOWER_H
+
+#include "compiler/compiler.h"
+#include "compiler/ir/builder.h"
+#include "compiler/lower/fit.h"
+#include "compiler/lower/pieces.h"
+
+enum {
+    IR_MAX_INSTRUCTIONS = 300000,
+    IR_MAX_NESTING = 200, // OpenCL compilers allow 256 levels of braces.
+    IR_MAX_RECURSION = 600,
+    IR_MAX_PRIVATE_BYTES = 256 * 1024,
+    IR_MAX_SHARED_BYTES = 256 * 1024,
+    IR_MAX_TABLE_BYTES = 63 * 1024 // OpenCL promises 64 KiB of constant memory.
+};
+
+// Fails through the context.
+const ir_kernel *ir_lower_kernel(ps_context *context, const ps_unit *unit,
+                                 const ps_function *function, ps_options options);
+
+// The rest is shared among the lower_*.c files.
+
+// The scalars of a value of any type: leaf by leaf, each in C order.
+typedef struct {
+    ir_inst **parts; // In an initialiser, NULL stands for a zero that was left out.
+    int count;
+} ir_value;
+
+// Where one numeric part of a variable lives. One with array axes is always in memory.
+typedef struct {
+    ps_scalar scalar; // What the memory encodes.
+    const ir_memory *memory;
+    bool is_positioned;               // The memory has an element for each position.
+    ir_inst *registers[PS_MAX_WIDTH]; // VARs, or the CONSTs of a file-level constant.
+    bool is_assigned[PS_MAX_WIDTH];
+} ir_leaf;
+
+typedef struct ir_subscript {
+    const struct ir_subscript *outer;
+    ir_inst *value; // As written: not yet rounded, clamped or checked.
+    ps_location where;
+} ir_subscript;
+
+// Part of a variable.
+typedef struct {
+    const ps_type *type;
+    const char *name;
+    ir_leaf *leaves;
+    const ir_subscript *subscripts; // Innermost first. They apply to every leaf.
+    int depth;
+    int component_count; // Of a swizzle; 0 without one.
+    unsigned char components[PS_MAX_WIDTH];
+    const ir_subscript *chooser; // v[i]: picks one of the components as the kernel runs.
+    int param;                   // The kernel's parameter that it is or was passed; else -1.
+} ir_place;
+
+enum { IR_GLOBALS_PER_PAGE = 64 };
+
+// One inlined function.
+typedef struct {
+    ir_place *places; // By variable index.
+    ir_place result;
+    ir_inst *return_block, *break_block, *continue_block;
+} ir_scope;
+
+typedef struct {
+    const ps_variable *variable;
+    ir_place place;
+} ir_shared_array;
+
+// One scalar of a `<>` output, which is stored when the instance ends.
+typedef struct {
+    ir_leaf *leaf;
+    int component;
+    ir_inst *offset, *old_stored, *old_value;
+} ir_output;
+
+// An expression whose value is used again wherever it is repeated, until the watch on it ends.
+typedef struct ir_repeat {
+    struct ir_repeat *outer;
+    const ps_expr *expr;
+    ir_value value;
+} ir_repeat;
+
+typedef struct {
+    ps_context *context;
+    ps_arena *arena;
+    ps_options options;
+    const ps_function *entry;
+    const ir_windows *windows; // Most often NULL.
+    ir_kernel *kernel;
+    ps_param *params;
+    PS_LIST(ps_field) fields;
+    PS_LIST(const ir_memory *) field_memories;
+    PS_LIST(ir_site) sites;
+    int global_count;
+    int64_t table_bytes;
+    ps_location first_position; // The first use of one.
+
+    // These start afresh with each function.
+    ir_builder builder;
+    ir_scope *scope;
+    ir_repeat *repeats;
+    ir_inst *prologue, *instance_block;
+    ir_place **global_pages; // Made on demand, since a kernel uses few of a large file's constants.
+    PS_LIST(ir_shared_array) shared;
+    PS_LIST(ir_output) outputs;
+    bool has_written_output_array;
+    ps_location discard_in_loop; // In the outermost loop that is open.
+    int visits, recursion, nesting, loop_depth;
+    int64_t private_bytes;
+} ir_lowering;
+
+// lower_kernel.c
+void ir_begin_function(ir_lowering *self);
+const ir_function *ir_end_function(ir_lowering *self);
+bool ir_is_accumulator(const ir_lowering *self, int param);
+// Reads the next `type` of a tuple, from *next on.
+ir_value ir_read_tuple(ir_lowering *self, const ps_type *type, int tuple, int *next);
+void ir_give_results(ir_lowering *self, ir_value value, int *next);
+// Accumulators come in as tuple 0 and leave as results. The parameter `combined`, unless that is
+// -1, comes in as tuple 1.
+const ir_function *ir_lower_entry(ir_lowering *self, int combined);
+
+// lower_reduction.c
+ir_accumulator *ir_describe_accumulators(ir_lowering *self); // NULL for a map.
+void ir_lower_reduction(ir_lowering *self, ir_accumulator *accumulators);
+
+// float_positions.c. For the function that has just been lowered.
+void ir_check_float_positions(ir_lowering *self);
+
+// lower_types.c
+typedef struct {
+    const char *path;
+    ps_scalar scalar;
+    int rank, width;
+    int64_t lengths[PS_MAX_ELEMENT_RANK];
+} ir_leaf_shape;
+typedef PS_LIST(ir_leaf_shape) ir_leaf_shapes;
+
+ir_leaf_shapes ir_leaves_of(ir_lowering *self, const ps_type *type);
+bool ir_has_array_axes(const ir_leaf_shape *shape);
+int ir_scalar_count(ir_lowering *self, const ps_type *type);
+ir_value ir_new_value(ir_lowering *self, int count);
+ir_inst *ir_decode(ir_builder *builder, ps_scalar scalar, ir_inst *stored);
+ir_inst *ir_encode(ir_builder *builder, ps_scalar scalar, ir_inst *value);
+
+// lower_storage.c
+ir_memory *ir_new_memory(ir_lowering *self, ir_space space, const char *name,
+                         const ir_leaf_shape *shape);
+ir_leaf ir_declare_leaf(ir_lowering *self, const char *name, const ir_leaf_shape *shape);
+ir_place ir_new_place(ir_lowering *self, const ps_type *type, const char *name);
+ir_place ir_declare(ir_lowering *self, const ps_type *type, const char *name);
+ir_place ir_declare_with(ir_lowering *self, const ps_type *type, const char *name, ir_value value);
+ir_place ir_shared_place(ir_lowering *self, const ps_variable *variable);
+ir_place ir_global_place(ir_lowering *self, const ps_variable *variable);
+
+// lower_places.c
+ir_place ir_lower_place(ir_lowering *self, const ps_expr *expr);
+ir_inst *ir_extent(ir_lowering *self, const ir_memory *memory, int axis);
+// `indices` are the first `depth` subscripts, and `rest` counts scalars over the other axes.
+ir_inst *ir_leaf_offset(ir_lowering *self, const ir_leaf *leaf, ir_inst *const *indices, int depth,
+                        int64_t rest);
+ir_value ir_read(ir_lowering *self, const ir_place *place);
+void ir_write(ir_lowering *self, const ir_place *place, ir_value value);
+void ir_fault_if(ir_lowering *self, ir_inst *condition, ir_site site, ir_inst *index,
+                 ir_inst *extent);
+// Changes scalar `part` of a place. `offset` is NULL for a register, which is `component`.
+typedef void ir_modifier(ir_lowering *self, void *state, int part, ir_leaf *leaf, int component,
+                         ir_inst *offset);
+// Calls `modify` for each scalar of the place, under a check of its subscripts.
+void ir_modify(ir_lowering *self, const ir_place *place, ir_modifier *modify, void *state);
+
+// lower_windows.c
+void ir_describe_windows(ir_lowering *self);
+bool ir_is_window(const ir_lowering *self, const ir_memory *memory, int axis);
+ir_inst *ir_window_number(ir_lowering *self, const ir_memory *memory, int axis, int which);
+// Turns an index of the whole array into one of the window. `is_allowed` is NULL for a read.
+ir_inst *ir_enter_window(ir_lowering *self, const ir_memory *memory, int axis, ir_site site,
+                         ir_inst *index, ir_inst **is_allowed);
+
+// lower_operators.c
+ir_inst *ir_apply(ir_lowering *self, ps_operator op, ir_inst *a, ir_inst *b);
+ir_value ir_convert_value(ir_lowering *self, const ps_type *type, ir_value value);
+// An expression's type on the launch's device, and conversions to it. Those that should have been
+// to double report an integer that a float cannot hold.
+const ps_type *ir_type_of(const ir_lowering *self, const ps_expr *expr);
+ir_inst *ir_cast_for(ir_lowering *self, const ps_expr *expr, ir_inst *value);
+ir_value ir_convert_for(ir_lowering *self, const ps_expr *expr, ir_value value);
+ir_value ir_lower_binary(ir_lowering *self, const ps_expr *expr);
+ir_value ir_lower_unary(ir_lowering *self, const ps_expr *expr);
+ir_value ir_lower_conditional(ir_lowering *self, const ps_expr *expr);
+// A term of a sum: its value, or the two factors that a fused multiply-add will take.
+typedef struct {
+    ir_value value, factor;
+} ir_term;
+ir_term ir_lower_term(ir_lowering *self, const ps_expr *expr, ps_operator op);
+ir_value ir_apply_to_terms(ir_lowering *self, ps_operator op, ir_term a, ir_term b);
+
+// lower_repeats.c. Watching may add to self->repeats, which the caller then puts back.
+const ps_expr *ir_unconverted(const ps_expr *expr);
+// Whether it is an ordering that may be part of a minimum or a maximum that passes must see.
+bool ir_may_test_extremum(const ir_lowering *self, const ps_expr *expr);
+void ir_watch_branch(ir_lowering *self, const ps_stmt *branch, const ps_expr *condition);
+void ir_watch_conditional(ir_lowering *self, const ps_expr *conditional);
+// Returns whether it assigns to a scatter, and does nothing else. If so, the next two may be used.
+bool ir_watch_assignment(ir_lowering *self, const ps_expr *assignment);
+void ir_read_target_once(ir_lowering *self, const ps_expr *assignment, const ir_place *target);
+// `a += b` for `a = a + b`, or NULL.
+const ps_expr *ir_as_compound(ir_lowering *self, const ps_expr *assignment);
+const ir_value *ir_recall(const ir_lowering *self, const ps_expr *expr);
+void ir_remember(ir_lowering *self, const ps_expr *expr, ir_value value);
+
+// lower_updates.c
+ir_value ir_lower_update(ir_lowering *self, const ps_expr *expr);
+ir_value ir_lower_atomic(ir_lowering *self, const ps_expr *expr);
+
+// lower_builtins.c
+ir_value ir_lower_builtin(ir_lowering *self, const ps_expr *expr);
+
+// lower_expressions.c
+// For storage that is still zero.
+ir_value ir_lower_initializer(ir_lowering *self, const ps_expr *expr);
+ir_value ir_lower_value(ir_lowering *self, const ps_expr *expr);
+
+// lower_statements.c
+void ir_check_size(const ir_lowering *self);
+void ir_enter(ir_lowering *self, ps_location where); // Checks the limits.
+void ir_leave(ir_lowering *self);
+ir_inst *ir_open_nested(ir_lowering *self, ir_op op, ir_inst *condition);
+void ir_close_nested(ir_lowering *self, ir_inst *construct);
+void ir_lower_body(ir_lowering *self, const ps_function *function, ir_scope *scope);
+bool ir_is_by_reference(const ps_variable *parameter);
+ir_value ir_lower_call(ir_lowering *self, const ps_expr *call);
+
+// lower_parameters.c
+void ir_describe_parameters(ir_lowering *self);
+ir_place ir_field_place(ir_lowering *self, int param);
+ir_place ir_bind_parameter(ir_lowering *self, int param);
+ir_value ir_read_constant(ir_lowering *self, int param);
+void ir_store_outputs(ir_lowering *self);
+
+#endif

@@ -1,0 +1,326 @@
+// Reading and writing parts of variables. This is where every subscript is clamped or checked.
+#include "compiler/lower/lower.h"
+
+static int width_of(const ir_place *place) {
+    return place->component_count ? place->component_count : place->type->width;
+}
+
+static int component_of(const ir_place *place, int i) {
+    return place->component_count ? place->components[i] : i;
+}
+
+static const ir_subscript *new_subscript(ir_lowering *self, const ir_subscript *outer,
+                                         ir_inst *value, ps_location where) {
+    ir_subscript *subscript = PS_NEW(self->arena, ir_subscript);
+    *subscript = (ir_subscript){outer, value, where};
+    return subscript;
+}
+
+static ir_place spill(ir_lowering *self, const ps_type *type, ir_value value) {
+    return ir_declare_with(self, type, NULL, value);
+}
+
+static ir_place swizzle(ir_lowering *self, ir_place base, const ps_expr *expr) {
+    if (base.chooser && expr->type->width == 1)
+        return base;
+    if (base.chooser)
+        base = spill(self, base.type, ir_read(self, &base));
+    ir_place place = base;
+    place.type = expr->type;
+    place.component_count = expr->type->width;
+    for (int i = 0; i < place.component_count; i++)
+        place.components[i] = (unsigned char)component_of(&base, expr->components[i]);
+    return place;
+}
+
+static ir_place choose_component(ir_lowering *self, ir_place place, const ps_expr *expr,
+                                 ir_inst *index) {
+    if (place.chooser)
+        place = spill(self, place.type, ir_read(self, &place));
+    int width = width_of(&place);
+    for (int i = 0; i < width; i++)
+        place.components[i] = (unsigned char)component_of(&place, i);
+    place.component_count = width;
+    place.chooser = new_subscript(self, NULL, index, expr->where);
+    place.type = expr->type;
+    return place;
+}
+
+static ir_place subscript(ir_lowering *self, ir_place place, const ps_expr *expr) {
+    ir_value indices = ir_lower_value(self, expr->operands[1]);
+    if (place.type->kind != PS_TYPE_ARRAY)
+        return choose_component(self, place, expr, indices.parts[0]);
+    for (int i = indices.count - 1; i >= 0; i--)
+        place.subscripts = new_subscript(self, place.subscripts, indices.parts[i], expr->where);
+    place.depth += indices.count;
+    place.type = expr->type;
+    return place;
+}
+
+static ir_place member(ir_place place, const ps_expr *expr) {
+    for (int i = 0; i < expr->number; i++)
+        place.leaves += place.type->members[i].type->field_count;
+    place.type = expr->type;
+    return place;
+}
+
+ir_place ir_lower_place(ir_lowering *self, const ps_expr *expr) {
+    if (expr->kind == PS_EXPR_VARIABLE)
+        return expr->variable->role == PS_ROLE_GLOBAL ? ir_global_place(self, expr->variable)
+                                                      : self->scope->places[expr->variable->index];
+    if (expr->kind != PS_EXPR_MEMBER && expr->kind != PS_EXPR_SWIZZLE &&
+        expr->kind != PS_EXPR_INDEX)
+        return spill(self, expr->type, ir_lower_value(self, expr));
+    ir_enter(self, expr->where);
+    ir_place place = ir_lower_place(self, expr->operands[0]);
+    if (expr->kind == PS_EXPR_MEMBER)
+        place = member(place, expr);
+    else
+        place = expr->kind == PS_EXPR_SWIZZLE ? swizzle(self, place, expr)
+                                              : subscript(self, place, expr);
+    ir_leave(self);
+    return place;
+}
+
+ir_inst *ir_extent(ir_lowering *self, const ir_memory *memory, int axis) {
+    if (memory->lengths[axis])
+        return ir_integer(&self->builder, PS_I64, memory->lengths[axis]);
+    if (ir_is_window(self, memory, axis))
+        return ir_window_number(self, memory, axis, IR_WINDOW_WHOLE_EXTENT);
+    return ir_emit(
+        &self->builder,
+        (ir_inst){.op = IR_EXTENT, .type = PS_I64, .memory = memory, .detail.axis = (int16_t)axis});
+}
+
+ir_inst *ir_leaf_offset(ir_lowering *self, const ir_leaf *leaf, ir_inst *const *indices, int depth,
+                        int64_t rest) {
+    ir_builder *builder = &self->builder;
+    const ir_memory *memory = leaf->memory;
+    if (memory->space != IR_FIELD) {
+        ir_inst *offset = rest || !depth ? ir_integer(builder, PS_I32, rest) : NULL;
+        for (int axis = 0; axis < depth; axis++) {
+            ir_inst *term = ir_convert(builder, PS_I32, indices[axis]);
+            if (ir_memory_span(memory, axis + 1) > 1)
+                term = ir_with_integer(builder, IR_MUL, term, ir_memory_span(memory, axis + 1));
+            offset = offset ? ir_binary(builder, IR_ADD, term, offset) : term;
+        }
+        return offset;
+    }
+    ir_inst *all[PS_MAX_ELEMENT_RANK];
+    for (int axis = memory->rank - 1; axis >= 0; axis--) {
+        all[axis] = axis < depth ? indices[axis]
+                                 : ir_integer(builder, PS_I64, rest % memory->lengths[axis]);
+        rest = axis < depth ? 0 : rest / memory->lengths[axis];
+    }
+    return ir_emit(builder, (ir_inst){.op = IR_OFFSET,
+                                      .type = PS_I64,
+                                      .memory = memory,
+                                      .detail.kind = leaf->is_positioned,
+                                      .args = all,
+                                      .arg_count = memory->rank});
+}
+
+static void emit_at_site(ir_lowering *self, ir_op op, ir_site site, ir_inst *first, ir_inst *index,
+                         ir_inst *extent) {
+    ir_emit(&self->builder,
+            (ir_inst){.op = op, .detail.index = self->sites.count, IR_ARGS(first, index, extent)});
+    PS_APPEND(self->arena, self->sites, site);
+}
+
+void ir_fault_if(ir_lowering *self, ir_inst *condition, ir_site site, ir_inst *index,
+                 ir_inst *extent) {
+    emit_at_site(self, IR_FAULT, site, condition, index, extent);
+}
+
+// One subscript on its way to becoming an index.
+typedef struct {
+    ir_site site;
+    ir_inst *written, *index, *extent;
+} axis_access;
+
+static axis_access begin_access(ir_lowering *self, const ir_place *place,
+                                const ir_subscript *subscript, int axis) {
+    ir_builder *builder = &self->builder;
+    const ir_memory *memory = subscript == place->chooser ? NULL : place->leaves->memory;
+    axis_access access = {.site = {.where = subscript->where,
+                                   .name = place->name,
+                                   .axis = memory && place->depth > 1 ? axis : -1},
+                          .written = subscript->value,
+                          .index = subscript->value,
+                          .extent = memory ? ir_extent(self, memory, axis)
+                                           : ir_integer(builder, PS_I64, place->component_count)};
+    if (ps_is_float(access.written->type))
+        access.index = ir_emit(builder, (ir_inst){.op = IR_SUBSCRIPT,
+                                                  .type = PS_I64,
+                                                  .memory = memory,
+                                                  .detail.axis = (int16_t)axis,
+                                                  IR_ARGS(access.written)});
+    else if (access.written->type == PS_U64)
+        access.index = ir_with_integer(builder, IR_MIN, access.written, INT64_MAX);
+    access.index = ir_convert(builder, PS_I64, access.index);
+    return access;
+}
+
+static bool is_plainly_inside(const axis_access *access) {
+    return ir_is_constant(access->index) && ir_is_constant(access->extent) &&
+           access->index->low >= 0 && access->index->low < access->extent->low;
+}
+
+static void report_fraction_unless(ir_lowering *self, axis_access access, ir_inst *is_usable) {
+    ir_builder *builder = &self->builder;
+    ir_inst *bits =
+        ir_retype(builder, IR_BITCAST, PS_U32, ir_convert(builder, PS_F32, access.written));
+    access.site.kind = IR_SITE_FRACTION;
+    ir_fault_if(self, ir_unary(builder, IR_NOT, is_usable), access.site,
+                ir_convert(builder, PS_I64, bits), access.extent);
+}
+
+// Reports a bad subscript, and returns the condition that it is good.
+static ir_inst *check_write(ir_lowering *self, axis_access access) {
+    ir_builder *builder = &self->builder;
+    ir_inst *is_whole = NULL;
+    if (ps_is_float(access.written->type)) {
+        is_whole = ir_retype(builder, IR_IS_WHOLE, PS_BOOL, access.written);
+        report_fraction_unless(self, access, is_whole);
+    }
+    ir_inst *is_inside = ir_binary(builder, IR_LE, ir_integer(builder, PS_I64, 0), access.index);
+    is_inside = ir_both(builder, is_inside, ir_binary(builder, IR_LT, access.index, access.extent));
+    access.site.kind = IR_SITE_WRITE;
+    ir_fault_if(self, ir_unary(builder, IR_NOT, is_inside), access.site, access.index,
+                access.extent);
+    return ir_both(builder, is_whole, is_inside);
+}
+
+static bool is_empty(const ir_lowering *self, const ir_memory *memory) {
+    return memory && memory->space == IR_FIELD &&
+           ir_fit_of(self->kernel, self->fields.items[memory->field].param) & IR_FIT_EMPTY;
+}
+
+static ir_inst *clamp_read(ir_lowering *self, const ir_place *place, axis_access access) {
+    ir_builder *builder = &self->builder;
+    bool is_float = ps_is_float(access.written->type);
+    if (is_float && self->options.checked)
+        report_fraction_unless(self, access,
+                               ir_binary(builder, IR_EQ, access.written, access.written));
+    ir_inst *last = ir_with_integer(builder, IR_SUB, access.extent, 1);
+    ir_inst *clamped =
+        ir_binary(builder, IR_MIN, ir_with_integer(builder, IR_MAX, access.index, 0), last);
+    access.site.kind = is_empty(self, place->leaves->memory) ? IR_SITE_EMPTY : IR_SITE_READ;
+    if (access.site.kind == IR_SITE_EMPTY)
+        ir_fault_if(self, ir_with_integer(builder, IR_EQ, access.extent, 0), access.site,
+                    access.index, access.extent);
+    else if (!is_float || self->options.checked)
+        emit_at_site(self, IR_READ, access.site, clamped, access.index, access.extent);
+    return clamped;
+}
+
+// Gives an index for each subscript, and then one for the chooser. For a read they are clamped. For
+// a write they are as they came, and *is_allowed becomes the condition to write under, or NULL.
+static void find_indices(ir_lowering *self, const ir_place *place, ir_inst **indices,
+                         ir_inst **is_allowed) {
+    ir_builder *builder = &self->builder;
+    const ir_subscript *in_order[PS_MAX_ELEMENT_RANK + 1] = {NULL};
+    const ir_subscript *subscript = place->subscripts;
+    for (int axis = place->depth - 1; axis >= 0; axis--, subscript = subscript->outer)
+        in_order[axis] = subscript;
+    in_order[place->depth] = place->chooser;
+    for (int axis = 0; axis <= place->depth && in_order[axis]; axis++) {
+        axis_access access = begin_access(self, place, in_order[axis], axis);
+        indices[axis] = access.index;
+        if (is_plainly_inside(&access))
+            continue;
+        if (is_allowed)
+            *is_allowed = ir_both(builder, *is_allowed, check_write(self, access));
+        else
+            indices[axis] = clamp_read(self, place, access);
+        if (axis < place->depth && ir_is_window(self, place->leaves->memory, axis))
+            indices[axis] = ir_enter_window(self, place->leaves->memory, axis, access.site,
+                                            access.index, is_allowed);
+    }
+}
+
+// Scalars of `leaf` that the place covers.
+static int scalars_in(const ir_place *place, const ir_leaf *leaf) {
+    if (place->component_count)
+        return place->component_count;
+    if (leaf->memory)
+        return (int)ir_memory_span(leaf->memory, place->depth);
+    int width = 1;
+    while (width < PS_MAX_WIDTH && leaf->registers[width])
+        width++;
+    return width;
+}
+
+static ir_inst *read_scalar(ir_lowering *self, const ir_place *place, const ir_leaf *leaf,
+                            ir_inst *const *indices, int which) {
+    ir_builder *builder = &self->builder;
+    if (!leaf->memory) {
+        ir_inst *holder = leaf->registers[which];
+        return ir_is_constant(holder) ? holder : ir_get(builder, holder);
+    }
+    if (is_empty(self, leaf->memory))
+        return ir_integer(builder, ps_arithmetic_scalar(leaf->scalar), 0);
+    ir_inst *offset = ir_leaf_offset(self, leaf, indices, place->depth, which);
+    return ir_decode(builder, leaf->scalar, ir_load(builder, leaf->memory, offset));
+}
+
+ir_value ir_read(ir_lowering *self, const ir_place *place) {
+    ir_inst *indices[PS_MAX_ELEMENT_RANK + 1] = {NULL};
+    find_indices(self, place, indices, NULL);
+    ir_value value = ir_new_value(
+        self, place->component_count ? place->component_count : ir_scalar_count(self, place->type));
+    int part = 0;
+    for (const ir_leaf *leaf = place->leaves; part < value.count; leaf++)
+        for (int i = 0; i < scalars_in(place, leaf); i++)
+            value.parts[part++] = read_scalar(self, place, leaf, indices, component_of(place, i));
+    if (!place->chooser)
+        return value;
+    for (int i = 1; i < value.count; i++) {
+        ir_inst *is_chosen = ir_with_integer(&self->builder, IR_EQ, indices[place->depth], i);
+        value.parts[0] = ir_select(&self->builder, is_chosen, value.parts[i], value.parts[0]);
+    }
+    value.count = 1;
+    return value;
+}
+
+void ir_modify(ir_lowering *self, const ir_place *place, ir_modifier *modify, void *state) {
+    ir_builder *builder = &self->builder;
+    ir_inst *indices[PS_MAX_ELEMENT_RANK + 1] = {NULL}, *is_allowed = NULL;
+    find_indices(self, place, indices, &is_allowed);
+    ir_inst *guard = is_allowed ? ir_open(builder, IR_IF, is_allowed) : NULL;
+    int part = 0, leaf_count = place->type->field_count;
+    for (ir_leaf *leaf = place->leaves; leaf < place->leaves + leaf_count; leaf++) {
+        self->has_written_output_array |= leaf->is_positioned;
+        for (int i = 0; i < scalars_in(place, leaf); i++) {
+            ir_inst *choice =
+                place->chooser ? ir_open(builder, IR_IF,
+                                         ir_with_integer(builder, IR_EQ, indices[place->depth], i))
+                               : NULL;
+            int which = component_of(place, i);
+            modify(self, state, choice ? 0 : part++, leaf, which,
+                   leaf->memory ? ir_leaf_offset(self, leaf, indices, place->depth, which) : NULL);
+            if (choice)
+                ir_close(builder, choice);
+        }
+    }
+    if (guard)
+        ir_close(builder, guard);
+}
+
+static void write_scalar(ir_lowering *self, void *state, int part, ir_leaf *leaf, int component,
+                         ir_inst *offset) {
+    ir_builder *builder = &self->builder;
+    ir_inst *value = ((const ir_value *)state)->parts[part];
+    if (!value)
+        return;
+    if (offset) {
+        ir_store(builder, leaf->memory, offset, ir_encode(builder, leaf->scalar, value));
+        return;
+    }
+    ir_set(builder, leaf->registers[component], value);
+    leaf->is_assigned[component] = true;
+}
+
+void ir_write(ir_lowering *self, const ir_place *place, ir_value value) {
+    ir_modify(self, place, write_scalar, &value);
+}

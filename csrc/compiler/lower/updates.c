@@ -1,0 +1,143 @@
+// Compound assignment and the atomic functions. On memory that instances share, both are atomic.
+#include "compiler/lower/lower.h"
+
+typedef struct {
+    ir_atomic kind;
+    const ps_expr *compound;       // NULL for an atomic function.
+    ir_value operand, replacement; // The replacement is compare-and-swap's.
+    ir_place old;
+} atomic_update;
+
+static bool is_common_memory(const ir_place *place) {
+    const ir_memory *memory = place->leaves->memory;
+    return memory && !place->leaves->is_positioned &&
+           (memory->space == IR_FIELD || memory->space == IR_SHARED);
+}
+
+static ir_inst *updated(ir_lowering *self, const atomic_update *update, ir_inst *old,
+                        ir_inst *operand) {
+    ir_builder *builder = &self->builder;
+    ps_scalar type = old->type, worked_in = operand->type < PS_I32 ? PS_I32 : operand->type;
+    if (update->compound) {
+        old = ir_cast_for(self, update->compound->operands[1], old);
+        return ir_cast(builder, type, ir_apply(self, update->compound->op, old, operand));
+    }
+    old = ir_cast(builder, worked_in, old);
+    operand = ir_convert(builder, worked_in, operand);
+    ir_op op = update->kind == IR_ATOMIC_MIN ? IR_MIN : IR_MAX;
+    return ir_cast(builder, type,
+                   ir_binary(builder, update->kind == IR_ATOMIC_ADD ? IR_ADD : op, old, operand));
+}
+
+// The update of one scalar, as it is stored.
+typedef struct {
+    ir_lowering *lowering;
+    const atomic_update *update;
+    ps_scalar scalar;
+    ir_inst *operand;
+} stored_update;
+
+static ir_inst *update_stored(void *state, ir_inst *old) {
+    const stored_update *self = state;
+    ir_builder *builder = &self->lowering->builder;
+    old = ir_decode(builder, self->scalar, old);
+    return ir_encode(builder, self->scalar,
+                     updated(self->lowering, self->update, old, self->operand));
+}
+
+static bool is_one_step(const atomic_update *update, ps_scalar element, ps_scalar operand) {
+    if (update->kind == IR_ATOMIC_EXCHANGE || update->kind == IR_ATOMIC_CAS)
+        return true;
+    if (update->kind == IR_ATOMIC_COUNT)
+        return false;
+    return ps_is_integer(element) ? ps_is_integer(operand)
+                                  : ps_is_float(element) && element == operand;
+}
+
+static void update_scalar(ir_lowering *self, void *state, int part, ir_leaf *leaf, int component,
+                          ir_inst *offset) {
+    (void)component;
+    ir_builder *builder = &self->builder;
+    const atomic_update *update = state;
+    ir_inst *operand = update->operand.parts[part], *old = NULL;
+    if (leaf->memory->space == IR_FIELD && ps_scalar_bytes(leaf->memory->type) < 4)
+        self->params[self->fields.items[leaf->memory->field].param].updates_words = true;
+    if (is_one_step(update, leaf->scalar, operand->type)) {
+        if (update->compound && update->compound->op == PS_OP_SUBTRACT)
+            operand = ir_unary(builder, IR_NEG, operand);
+        operand = ir_encode(builder, leaf->scalar, operand);
+        ir_inst *replacement =
+            update->replacement.count
+                ? ir_encode(builder, leaf->scalar, update->replacement.parts[part])
+                : NULL;
+        old = ir_atomically(builder, update->kind, leaf->memory, offset, operand, replacement);
+    } else {
+        stored_update change = {self, update, leaf->scalar, operand};
+        old = ir_update_by_swapping(builder, leaf->memory, offset, update_stored, &change);
+    }
+    ir_set(builder, update->old.leaves->registers[part], ir_decode(builder, leaf->scalar, old));
+}
+
+static ir_value run_atomically(ir_lowering *self, const ir_place *target, atomic_update *update) {
+    update->old = ir_declare(self, target->type, NULL);
+    ir_modify(self, target, update_scalar, update);
+    return ir_read(self, &update->old);
+}
+
+static ir_atomic atomic_for(ps_operator op) {
+    switch (op) {
+    case PS_OP_ADD:
+    case PS_OP_SUBTRACT:
+        return IR_ATOMIC_ADD;
+    case PS_OP_AND:
+        return IR_ATOMIC_AND;
+    case PS_OP_OR:
+        return IR_ATOMIC_OR;
+    case PS_OP_XOR:
+        return IR_ATOMIC_XOR;
+    default:
+        return IR_ATOMIC_COUNT;
+    }
+}
+
+static ir_value update_atomically(ir_lowering *self, const ps_expr *expr, const ir_place *target) {
+    atomic_update update = {.kind = atomic_for(expr->op),
+                            .compound = expr,
+                            .operand = ir_lower_value(self, expr->operands[1])};
+    ir_value value = run_atomically(self, target, &update);
+    for (int i = 0; i < value.count && !expr->is_postfix; i++)
+        value.parts[i] = updated(self, &update, value.parts[i], update.operand.parts[i]);
+    return value;
+}
+
+ir_value ir_lower_update(ir_lowering *self, const ps_expr *expr) {
+    ir_place target = ir_lower_place(self, expr->operands[0]);
+    if (is_common_memory(&target))
+        return update_atomically(self, expr, &target);
+    ir_term operand = ir_lower_term(self, expr->operands[1], expr->op);
+    self->builder.where = expr->where;
+    ir_value old = ir_read(self, &target);
+    ir_term current = {.value = ir_convert_for(self, expr->operands[1], old)};
+    ir_value value =
+        ir_convert_value(self, target.type, ir_apply_to_terms(self, expr->op, current, operand));
+    ir_write(self, &target, value);
+    return expr->is_postfix ? old : value;
+}
+
+ir_value ir_lower_atomic(ir_lowering *self, const ps_expr *expr) {
+    static const ir_atomic kinds[] = {[PS_BUILTIN_ATOMIC_ADD] = IR_ATOMIC_ADD,
+                                      [PS_BUILTIN_ATOMIC_CAS] = IR_ATOMIC_CAS,
+                                      [PS_BUILTIN_ATOMIC_EXCHANGE] = IR_ATOMIC_EXCHANGE,
+                                      [PS_BUILTIN_ATOMIC_MAX] = IR_ATOMIC_MAX,
+                                      [PS_BUILTIN_ATOMIC_MIN] = IR_ATOMIC_MIN};
+    ir_place target = ir_lower_place(self, expr->operands[0]);
+    if (!is_common_memory(&target) || target.leaves->memory->is_stable)
+        ps_fail(self->context, expr->operands[0]->where,
+                "%s needs an element of a scatter output or a shared array, but here it gets '%s'",
+                ps_builtin_name(expr->builtin), target.name);
+    atomic_update update = {.kind = kinds[expr->builtin],
+                            .operand = ir_lower_value(self, expr->operands[1])};
+    if (update.kind == IR_ATOMIC_CAS)
+        update.replacement = ir_lower_value(self, expr->operands[2]);
+    return run_atomically(self, &target, &update);
+}

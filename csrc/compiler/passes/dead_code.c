@@ -1,0 +1,77 @@
+// Removes whatever no store, atomic, fault or result depends on, loops included.
+#include "compiler/passes/passes.h"
+
+typedef struct {
+    ps_arena *arena;
+    bool *is_live;
+    // What comes alive with an instruction, beyond its operands: a variable's SETs, a block's
+    // EXITs and an array's STOREs. Both are by id.
+    const ir_inst **first_dependent, **next_dependent;
+    const ir_inst **arrays; // By memory id.
+    PS_LIST(const ir_inst *) pending;
+} liveness;
+
+static void keep(liveness *self, const ir_inst *inst) {
+    if (!inst || !inst->parent || self->is_live[inst->id])
+        return;
+    self->is_live[inst->id] = true;
+    PS_APPEND(self->arena, self->pending, inst);
+}
+
+static const ir_inst *array_of(const liveness *self, const ir_inst *inst) {
+    bool is_private = inst->memory && inst->memory->space == IR_PRIVATE;
+    return is_private ? self->arrays[inst->memory->id] : NULL;
+}
+
+static void classify(liveness *self, const ir_inst *inst) {
+    if (inst->memory && inst->op == IR_ARRAY)
+        self->arrays[inst->memory->id] = inst;
+    const ir_inst *owner = inst->op == IR_STORE ? array_of(self, inst) : NULL;
+    if (inst->op == IR_SET || inst->op == IR_EXIT)
+        owner = inst->link;
+    if (owner) {
+        self->next_dependent[inst->id] = self->first_dependent[owner->id];
+        self->first_dependent[owner->id] = inst;
+    } else if (inst->op == IR_RESULT || (inst->op >= IR_STORE && inst->op <= IR_BARRIER)) {
+        keep(self, inst);
+    }
+}
+
+static void keep_needs(liveness *self, const ir_inst *inst) {
+    for (int i = 0; i < inst->arg_count; i++)
+        keep(self, inst->args[i]);
+    keep(self, inst->link);
+    keep(self, array_of(self, inst));
+    keep(self, ir_enclosing(inst));
+    for (const ir_inst *each = self->first_dependent[inst->id]; each;
+         each = self->next_dependent[each->id])
+        keep(self, each);
+}
+
+static void sweep(const liveness *self, const ir_block *block) {
+    for (ir_inst *inst = block ? block->first : NULL; inst; inst = inst->next) {
+        if (self->is_live[inst->id]) {
+            sweep(self, inst->body);
+            sweep(self, inst->otherwise);
+        } else {
+            ir_unlink(inst);
+        }
+    }
+}
+
+void ir_remove_dead_code(ps_arena *arena, const ir_function *function) {
+    int memory_count = 0;
+    IR_FOR_EACH (inst, function)
+        if (inst->memory && inst->memory->id >= memory_count)
+            memory_count = inst->memory->id + 1;
+    liveness self = {.arena = arena,
+                     .arrays = PS_NEW_ARRAY(arena, const ir_inst *, memory_count),
+                     .is_live = PS_NEW_ARRAY(arena, bool, function->id_count),
+                     .first_dependent = PS_NEW_ARRAY(arena, const ir_inst *, function->id_count),
+                     .next_dependent = PS_NEW_ARRAY(arena, const ir_inst *, function->id_count)};
+    IR_FOR_EACH (inst, function)
+        classify(&self, inst);
+    while (self.pending.count)
+        keep_needs(&self, self.pending.items[--self.pending.count]);
+    sweep(&self, function->body);
+}

@@ -1,0 +1,117 @@
+// Marks each value uniform or varying. A value is uniform if it is the same for all the instances
+// that reach it together, so the counter of a loop inside a varying branch is still uniform.
+#include "compiler/ir/worklist.h"
+#include "compiler/passes/passes.h"
+
+typedef struct {
+    ir_divergence found;
+    unsigned axes;
+    ir_worklist work;
+} analysis;
+
+// Each EXIT that jumps out of `construct`. What encloses a construct has a lower id.
+static void revisit_exits(analysis *self, const ir_inst *construct, const ir_block *block) {
+    for (const ir_inst *inst = block ? block->first : NULL; inst; inst = inst->next) {
+        if (inst->op == IR_EXIT && inst->link->id < construct->id &&
+            !self->found.is_varying[inst->link->id])
+            ir_revisit(&self->work, inst);
+        // A varying branch or block has done this for what it holds.
+        if (inst->body && (inst->op == IR_LOOP || !self->found.is_varying[inst->id])) {
+            revisit_exits(self, construct, inst->body);
+            revisit_exits(self, construct, inst->otherwise);
+        }
+    }
+}
+
+static void mark_varying(analysis *self, const ir_inst *inst) {
+    if (self->found.is_varying[inst->id])
+        return;
+    self->found.is_varying[inst->id] = true;
+    ir_revisit_users(&self->work, inst);
+    if (inst->op == IR_IF || inst->op == IR_BLOCK) {
+        revisit_exits(self, inst, inst->body);
+        revisit_exits(self, inst, inst->otherwise);
+    }
+}
+
+static bool varies_by_itself(const analysis *self, const ir_inst *inst) {
+    switch (inst->op) {
+    case IR_COORD:
+        return (self->axes >> inst->detail.axis & 1) != 0;
+    case IR_POSITION:
+    case IR_FLAT_POSITION:
+    case IR_ORDINAL:
+    case IR_INPUT_POSITION:
+    case IR_GROUP_MEMBER:
+    case IR_IS_ACTIVE:
+    case IR_OPERAND:
+    case IR_ATOMIC:
+        return true;
+    case IR_OFFSET:
+        return inst->detail.kind != 0;
+    case IR_LOAD:
+        return inst->memory->space == IR_PRIVATE;
+    case IR_VAR:
+    case IR_GET:
+        return inst->link && self->found.is_varying[inst->link->id];
+    default:
+        return false;
+    }
+}
+
+// An exit is taken by only some of its block's instances if a construct on the way has parted them.
+static bool is_partial(const ir_divergence *found, const ir_inst *exit) {
+    for (const ir_inst *each = ir_enclosing(exit); each != exit->link; each = ir_enclosing(each))
+        if (each->op != IR_LOOP && found->is_varying[each->id])
+            return true;
+    return false;
+}
+
+static void visit_exit(analysis *self, const ir_inst *exit) {
+    if (is_partial(&self->found, exit))
+        mark_varying(self, exit->link);
+    if (!self->found.is_varying[exit->link->id])
+        return;
+    for (const ir_inst *each = ir_enclosing(exit); each != exit->link; each = ir_enclosing(each)) {
+        self->found.leaks[each->id] = true;
+        if (each->op == IR_LOOP)
+            mark_varying(self, each);
+    }
+}
+
+static void visit(analysis *self, const ir_inst *inst) {
+    bool varies = varies_by_itself(self, inst);
+    for (int i = 0; i < inst->arg_count; i++)
+        varies = varies || self->found.is_varying[inst->args[i]->id];
+    if (varies)
+        mark_varying(self, inst->op == IR_SET ? inst->link : inst);
+    if (inst->op == IR_EXIT)
+        visit_exit(self, inst);
+}
+
+ir_divergence ir_find_divergence(ps_arena *arena, const ir_function *function, unsigned axes) {
+    analysis self = {.found = {PS_NEW_ARRAY(arena, bool, function->id_count),
+                               PS_NEW_ARRAY(arena, bool, function->id_count)},
+                     .axes = axes,
+                     .work = ir_new_worklist(arena, function)};
+    IR_FOR_EACH (inst, function)
+        for (const ir_inst *each = inst; each; each = ir_next_pending(&self.work))
+            visit(&self, each);
+    return self.found;
+}
+
+const ir_inst *ir_find_divergent_barrier(ps_arena *arena, const ir_function *function) {
+    ir_divergence found = ir_find_divergence(arena, function, 0);
+    // A block is still whole until the first exit that only some take.
+    bool *has_lost_some = PS_NEW_ARRAY(arena, bool, function->id_count);
+    IR_FOR_EACH (inst, function) {
+        if (inst->op == IR_EXIT && is_partial(&found, inst))
+            has_lost_some[inst->link->id] = true;
+        if (inst->op != IR_BARRIER)
+            continue;
+        for (const ir_inst *each = ir_enclosing(inst); each; each = ir_enclosing(each))
+            if ((each->op == IR_BLOCK ? has_lost_some : found.is_varying)[each->id])
+                return inst;
+    }
+    return NULL;
+}

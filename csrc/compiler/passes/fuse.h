@@ -1,0 +1,44 @@
+// Joins the bodies of kernels that run over one domain into a single kernel.
+#ifndef PS_COMPILER_PASSES_FUSE_H
+#define PS_COMPILER_PASSES_FUSE_H
+
+#include "compiler/compiler.h"
+#include "compiler/ir/ir.h"
+
+// What decides whether a kernel can be merged, and with how many others.
+typedef struct {
+    int instructions;
+    int64_t table_bytes;
+    bool can_fault, has_loops, has_slow_math, has_scatters, has_outputs, uses_positions;
+    bool
+        awaits_atomics; // It uses an atomic's result in a loop, so it may wait for other instances.
+} ir_traits;
+
+ir_traits ir_find_traits(const ir_kernel *kernel);
+
+// There is a link for each field of each member, and `head` counts fields in that order.
+// `<>` fields that are the same element at every position make a chain, whose value passes from
+// member to member in registers. Has no padding, so links compare as bytes.
+typedef struct {
+    int16_t head;      // The first field of its chain, or IR_UNCHAINED to leave its accesses alone.
+    int16_t scalar;    // A ps_scalar: what the chain's stream holds.
+    bool starts_blank; // Of a head: the chain starts as zero, and is never loaded.
+    bool is_stored;    // Of one output at most: the chain's last value goes there.
+} ir_link;
+
+enum { IR_UNCHAINED = -1 };
+
+// Where a merged kernel's parameter comes from. It lacks those that only pass a chain on.
+typedef struct {
+    int member, param;
+} ir_origin;
+
+// The members agree in `optimize` and `fast_math`, and have no groups.
+// Several may be reductions if all of those are mapped folds; only the last may push.
+//
+// The result holds one kernel, and points into the members, which must outlive it. The caller owns
+// it, and *origins with it. NULL if memory runs out.
+ps_translation *ir_merge_kernels(const ir_kernel *const *members, int count, const ir_link *links,
+                                 const ir_origin **origins);
+
+#endif

@@ -1,0 +1,51 @@
+// Sums up a kernel for whoever decides what to merge.
+#include "compiler/passes/fuse.h"
+
+enum { MAX_COUNTED_TABLES = 32 };
+
+typedef struct {
+    ir_traits traits;
+    const ir_memory *tables[MAX_COUNTED_TABLES]; // Any others count at each of their loads.
+    int table_count;
+} survey;
+
+static void count_table(survey *self, const ir_memory *table) {
+    for (int i = 0; i < self->table_count; i++)
+        if (self->tables[i] == table)
+            return;
+    if (self->table_count < MAX_COUNTED_TABLES)
+        self->tables[self->table_count++] = table;
+    self->traits.table_bytes += ir_memory_span(table, 0) * ps_scalar_bytes(table->type);
+}
+
+static void survey_function(survey *self, const ir_function *function) {
+    ir_traits *traits = &self->traits;
+    IR_FOR_EACH (inst, function) {
+        traits->instructions++;
+        traits->can_fault |= inst->op == IR_FAULT;
+        traits->has_loops |= inst->op == IR_LOOP;
+        traits->has_slow_math |=
+            inst->op == IR_MATH && !ir_is_cheap_math((ir_math)inst->detail.kind);
+        for (int i = 0; i < inst->arg_count; i++)
+            traits->awaits_atomics |= inst->args[i]->op == IR_ATOMIC && ir_is_inside(inst, IR_LOOP);
+        if (inst->memory && inst->memory->space == IR_TABLE)
+            count_table(self, inst->memory);
+    }
+}
+
+ir_traits ir_find_traits(const ir_kernel *kernel) {
+    survey self = {.traits = {.can_fault = kernel->compare != NULL,
+                              .uses_positions = kernel->leading_axes || kernel->trailing_axes ||
+                                                kernel->uses_flat_position ||
+                                                kernel->signature.min_domain_rank}};
+    survey_function(&self, kernel->element);
+    if (kernel->combine)
+        survey_function(&self, kernel->combine);
+    for (int i = 0; i < kernel->signature.param_count; i++) {
+        const ps_param *param = &kernel->signature.params[i];
+        self.traits.can_fault |= param->push_bound > 0;
+        self.traits.has_scatters |= param->role == PS_ROLE_SCATTER;
+        self.traits.has_outputs |= param->role == PS_ROLE_OUTPUT;
+    }
+    return self.traits;
+}

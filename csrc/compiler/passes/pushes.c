@@ -1,0 +1,430 @@
+// A kernel with vouts runs as a scan of how often each instance pushes. Its element is the body
+// with nothing left but that count. Its finish is the whole body, and is told where its pushes
+// start (tuple 0) and where the room for them ends (tuple 1). It gives back where the next ones
+// start.
+//
+// Plain code, and kernels with groups or bins, which only a map's frame has, run as two maps with a
+// scan between them: `counting` records each instance's count, and `pushing` runs the body. If the
+// count depends on memory that the kernel changes, the body must run only once. Then `counting` is
+// the body and stores into a staging area, with room for every instance's bound, and `pushing` just
+// moves the values together.
+//
+// All these have two more parameters for each vout, which only the maps use: its marks, a long for
+// each instance after a leading zero, and its staging area.
+#include <string.h>
+
+#include "compiler/ir/rewrite.h"
+#include "compiler/passes/passes.h"
+
+enum { MAX_DEFERRED_SCALARS = 4, MAX_NARROW_BOUND = 1 << 20 };
+
+typedef struct {
+    int param;
+    const ir_memory *marks;
+    const ir_memory **values, **staged; // By the parameter's field.
+    int site;
+    ir_inst *pushed; // The VAR that counts, in the function being built.
+} vout;
+
+typedef enum { ONLY_COUNT, STAGE, PUSH_IN_PLACE } push_mode;
+
+typedef struct {
+    ir_rewriter rewriter;
+    ps_arena *arena;
+    ir_kernel extended; // The kernel with the extra parameters.
+    PS_LIST(ps_param) params;
+    PS_LIST(ps_field) fields;
+    PS_LIST(const ir_memory *) memories;
+    PS_LIST(ir_site) sites;
+    PS_LIST(vout) vouts;
+    push_mode mode;
+    bool is_scan;
+    ps_scalar count_type;
+    // VARs for a push that is being moved out of its branch: whether it was reached, and its
+    // values.
+    ir_inst *is_deferred, *deferred[MAX_DEFERRED_SCALARS];
+} expander;
+
+// Makes field `index` a scatter's, with a new first axis.
+static const ir_memory *add_first_axis(expander *self, int index, const char *name) {
+    ps_field *field = &self->fields.items[index];
+    memmove(field->lengths + 1, field->lengths, (size_t)field->rank++ * sizeof(int64_t));
+    field->lengths[0] = 0;
+    field->is_subscripted = true;
+    ir_memory *memory = PS_NEW(self->arena, ir_memory);
+    *memory = (ir_memory){.type = ir_stored_type(field->scalar),
+                          .name = name,
+                          .id = self->extended.memory_count++,
+                          .rank = field->rank,
+                          .field = index};
+    memcpy(memory->lengths, field->lengths, sizeof memory->lengths);
+    self->memories.items[index] = memory;
+    return memory;
+}
+
+static const ir_memory *add_field(expander *self, ps_field field, const char *name) {
+    field.param = self->params.count - 1;
+    PS_APPEND(self->arena, self->fields, field);
+    PS_APPEND(self->arena, self->memories, NULL);
+    return add_first_axis(self, self->fields.count - 1, name);
+}
+
+static const char *add_param(expander *self, const char *vout_name, const char *suffix,
+                             int fields) {
+    const char *name = ps_format(self->arena, "%s.%s", vout_name, suffix);
+    PS_APPEND(self->arena, self->params,
+              (ps_param){.name = name,
+                         .role = PS_ROLE_SCATTER,
+                         .array_rank = 1,
+                         .first_field = self->fields.count,
+                         .field_count = fields});
+    return name;
+}
+
+static ps_location first_push(const ir_function *function, int param) {
+    IR_FOR_EACH (inst, function)
+        if (inst->op == IR_PUSH && inst->detail.index == param)
+            return inst->where;
+    return NULL;
+}
+
+static void add_vout(expander *self, int index) {
+    ps_param param = self->params.items[index];
+    vout out = {.param = index,
+                .values = PS_NEW_ARRAY(self->arena, const ir_memory *, param.field_count),
+                .staged = PS_NEW_ARRAY(self->arena, const ir_memory *, param.field_count),
+                .site = self->sites.count};
+    const char *marks_name = add_param(self, param.name, "marks", 1);
+    out.marks = add_field(self, (ps_field){.path = "", .scalar = PS_I64}, marks_name);
+    const char *staged_name = add_param(self, param.name, "staged", param.field_count);
+    for (int i = 0; i < param.field_count; i++) {
+        int field = param.first_field + i;
+        out.staged[i] = add_field(self, self->fields.items[field], staged_name);
+        out.values[i] = add_first_axis(self, field, self->memories.items[field]->name);
+    }
+    self->params.items[index].role = PS_ROLE_SCATTER;
+    PS_APPEND(
+        self->arena, self->sites,
+        (ir_site){IR_SITE_PUSH, first_push(self->extended.element, index), param.name, -1, NULL});
+    PS_APPEND(self->arena, self->vouts, out);
+}
+
+// Scalar `part` of element `index`.
+static ir_inst *offset_in(ir_builder *builder, const ir_memory *memory, ir_inst *index,
+                          int64_t part) {
+    ir_inst *indices[PS_MAX_ELEMENT_RANK] = {index};
+    for (int axis = memory->rank - 1; axis > 0; part /= memory->lengths[axis--])
+        indices[axis] = ir_integer(builder, PS_I64, part % memory->lengths[axis]);
+    return ir_emit(builder, (ir_inst){.op = IR_OFFSET,
+                                      .type = PS_I64,
+                                      .memory = memory,
+                                      .args = indices,
+                                      .arg_count = memory->rank});
+}
+
+static ir_inst *ordinal(ir_builder *builder) {
+    return ir_emit(builder, (ir_inst){.op = IR_ORDINAL, .type = PS_I64});
+}
+
+// Of this instance's start, or with `is_end` of its end.
+static ir_inst *mark_offset(ir_builder *builder, const vout *out, bool is_end) {
+    return offset_in(builder, out->marks,
+                     ir_with_integer(builder, IR_ADD, ordinal(builder), is_end), 0);
+}
+
+static ir_inst *load_mark(ir_builder *builder, const vout *out, bool is_end) {
+    return ir_load(builder, out->marks, mark_offset(builder, out, is_end));
+}
+
+static ir_inst *staging_index(expander *self, const vout *out, ir_inst *count) {
+    ir_builder *builder = &self->rewriter.builder;
+    int64_t bound = self->params.items[out->param].push_bound;
+    return ir_binary(builder, IR_ADD, ir_with_integer(builder, IR_MUL, ordinal(builder), bound),
+                     count);
+}
+
+// Where this instance's pushes start, or where the room for them ends.
+static ir_inst *find_mark(expander *self, const vout *out, bool is_end) {
+    ir_builder *builder = &self->rewriter.builder;
+    if (!self->is_scan)
+        return load_mark(builder, out, is_end);
+    ir_inst *mark = ir_operand(builder, self->count_type, is_end, (int)(out - self->vouts.items));
+    if (!is_end)
+        return mark;
+    // The host may have guessed the length.
+    ir_inst *length =
+        ir_emit(builder, (ir_inst){.op = IR_EXTENT, .type = PS_I64, .memory = out->values[0]});
+    return ir_binary(builder, IR_MIN, mark, ir_convert(builder, self->count_type, length));
+}
+
+static void store_pushed(expander *self, const vout *out, ir_inst *const *value, ir_inst *count) {
+    ir_builder *builder = &self->rewriter.builder;
+    bool is_staged = self->mode == STAGE;
+    ir_inst *index = is_staged ? staging_index(self, out, count)
+                               : ir_binary(builder, IR_ADD, find_mark(self, out, false), count);
+    // The second run pushes as often as the first, unless the driver rounds the two differently.
+    ir_inst *has_room = is_staged ? ir_integer(builder, PS_BOOL, 1)
+                                  : ir_binary(builder, IR_LT, index, find_mark(self, out, true));
+    ir_inst *guard = ir_open(builder, IR_IF, has_room);
+    index = ir_convert(builder, PS_I64, index);
+    for (int i = 0; i < self->params.items[out->param].field_count; i++) {
+        const ir_memory *memory = (is_staged ? out->staged : out->values)[i];
+        for (int64_t part = 0; part < ir_memory_span(memory, 1); part++)
+            ir_store(builder, memory, offset_in(builder, memory, index, part), *value++);
+    }
+    ir_close(builder, guard);
+}
+
+// Unless `is_reached` is NULL, the values are stored whatever it says. If the place is within the
+// room, a later push of the same work-item takes it again.
+static void expand_push(expander *self, const ir_inst *push, ir_inst *const *values,
+                        ir_inst *is_reached) {
+    ir_builder *builder = &self->rewriter.builder;
+    const vout *out = self->vouts.items;
+    while (out->param != push->detail.index)
+        out++;
+    int64_t bound = self->params.items[out->param].push_bound;
+    ir_inst *count = ir_get(builder, out->pushed);
+    ir_inst *limit = ir_integer(builder, self->count_type, bound);
+    ir_inst *is_allowed =
+        bound ? ir_binary(builder, IR_LT, count, limit) : ir_integer(builder, PS_BOOL, 1);
+    if (bound && self->mode != ONLY_COUNT)
+        ir_emit(builder, (ir_inst){.op = IR_FAULT,
+                                   .detail.index = out->site,
+                                   IR_ARGS(ir_both(builder, is_reached,
+                                                   ir_unary(builder, IR_NOT, is_allowed)),
+                                           ir_convert(builder, PS_I64, count),
+                                           ir_convert(builder, PS_I64, limit))});
+    ir_inst *guard = ir_open(builder, IR_IF, is_allowed);
+    if (self->mode != ONLY_COUNT)
+        store_pushed(self, out, values, count);
+    ir_inst *step = is_reached ? ir_convert(builder, self->count_type, is_reached)
+                               : ir_integer(builder, self->count_type, 1);
+    ir_set(builder, out->pushed, ir_binary(builder, IR_ADD, count, step));
+    ir_close(builder, guard);
+}
+
+// False if the block has any effect but one push, which is then *push.
+static bool only_pushes_once(const ir_block *block, const ir_inst **push) {
+    for (const ir_inst *inst = block->first; inst; inst = inst->next) {
+        if (inst->op == IR_PUSH && !*push && inst->arg_count <= MAX_DEFERRED_SCALARS)
+            *push = inst;
+        else if (inst->op == IR_IF ? !only_pushes_once(inst->body, push) ||
+                                         !only_pushes_once(inst->otherwise, push)
+                                   : !ir_is_pure(inst) && (inst->op < IR_VAR || inst->op > IR_SET))
+            return false;
+    }
+    return true;
+}
+
+// What is left of the branch can become selects, so a filter has no jump to mispredict.
+static ir_inst *push_after_branch(expander *self, const ir_inst *branch, const ir_inst *push) {
+    ir_builder *builder = &self->rewriter.builder;
+    ir_inst *is_reached = self->is_deferred = ir_variable(builder, PS_BOOL, "pushes");
+    for (int i = 0; i < push->arg_count; i++)
+        self->deferred[i] = ir_variable(builder, push->args[i]->type, NULL);
+    ir_inst *copy = ir_copy(&self->rewriter, branch);
+    self->is_deferred = NULL;
+    for (int i = 0; i < push->arg_count; i++)
+        self->deferred[i] = ir_get(builder, self->deferred[i]);
+    expand_push(self, push, self->deferred, ir_get(builder, is_reached));
+    return copy;
+}
+
+static void rewrite_push(expander *self, const ir_inst *push) {
+    ir_builder *builder = &self->rewriter.builder;
+    ir_inst **values = PS_NEW_ARRAY(self->arena, ir_inst *, push->arg_count);
+    for (int i = 0; i < push->arg_count; i++)
+        values[i] = ir_mapped(&self->rewriter, push->args[i]);
+    if (!self->is_deferred) {
+        expand_push(self, push, values, NULL);
+        return;
+    }
+    ir_set(builder, self->is_deferred, ir_integer(builder, PS_BOOL, 1));
+    for (int i = 0; i < push->arg_count; i++)
+        ir_set(builder, self->deferred[i], values[i]);
+}
+
+static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
+    expander *self = (expander *)rewriter;
+    if (old->op == IR_PUSH) {
+        rewrite_push(self, old);
+        return NULL;
+    }
+    const ir_inst *push = NULL;
+    if (old->op == IR_IF && self->is_scan && self->mode == PUSH_IN_PLACE && !self->is_deferred &&
+        only_pushes_once(old->body, &push) && only_pushes_once(old->otherwise, &push) && push)
+        return push_after_branch(self, old, push);
+    if (self->mode != ONLY_COUNT)
+        return ir_copy(rewriter, old);
+    if (old->op == IR_ATOMIC)
+        return ir_load(&rewriter->builder, old->memory, ir_mapped(rewriter, old->args[0]));
+    bool is_effect = old->op == IR_FAULT || old->op == IR_BARRIER ||
+                     (old->op == IR_STORE && old->memory->space != IR_PRIVATE);
+    return is_effect ? NULL : ir_copy(rewriter, old);
+}
+
+static void give_count(expander *self, int index) {
+    ir_builder *builder = &self->rewriter.builder;
+    const vout *out = &self->vouts.items[index];
+    ir_inst *count = ir_get(builder, out->pushed);
+    if (self->is_scan && self->mode == PUSH_IN_PLACE)
+        ir_result(builder, index, ir_binary(builder, IR_ADD, find_mark(self, out, false), count));
+    else if (self->is_scan)
+        ir_result(builder, index, count);
+    else if (self->mode != PUSH_IN_PLACE)
+        ir_store(builder, out->marks, mark_offset(builder, out, true), count);
+}
+
+static const ir_function *expand_body(expander *self, push_mode mode) {
+    ir_builder *builder = &self->rewriter.builder;
+    self->mode = mode;
+    ir_rewrite_start(&self->rewriter, self->arena, self->extended.element, false, rewrite);
+    for (int i = 0; i < self->vouts.count; i++)
+        self->vouts.items[i].pushed = ir_variable(builder, self->count_type, "pushed");
+    ir_rewrite_block(&self->rewriter, self->extended.element->body);
+    for (int i = 0; i < self->vouts.count; i++)
+        give_count(self, i);
+    if (!self->extended.optimize && mode != ONLY_COUNT)
+        return builder->function;
+    return ir_simplify(self->arena, builder->function);
+}
+
+static void move_staged(expander *self, const vout *out) {
+    ir_builder *builder = &self->rewriter.builder;
+    ir_inst *start = load_mark(builder, out, false), *end = load_mark(builder, out, true);
+    ir_inst *moved = ir_variable(builder, PS_I64, "moved");
+    ir_inst *done = ir_open(builder, IR_BLOCK, NULL);
+    ir_inst *loop = ir_open(builder, IR_LOOP, NULL);
+    ir_inst *count = ir_get(builder, moved), *to = ir_binary(builder, IR_ADD, start, count);
+    ir_exit_if(builder, ir_binary(builder, IR_LE, end, to), done);
+    ir_inst *from = staging_index(self, out, count);
+    for (int i = 0; i < self->params.items[out->param].field_count; i++)
+        for (int64_t part = 0; part < ir_memory_span(out->values[i], 1); part++) {
+            ir_inst *value =
+                ir_load(builder, out->staged[i], offset_in(builder, out->staged[i], from, part));
+            ir_store(builder, out->values[i], offset_in(builder, out->values[i], to, part), value);
+        }
+    ir_set(builder, moved, ir_with_integer(builder, IR_ADD, count, 1));
+    ir_close(builder, loop);
+    ir_close(builder, done);
+}
+
+static const ir_function *build_mover(expander *self) {
+    self->rewriter.builder = ir_start_function(self->arena, false);
+    for (int i = 0; i < self->vouts.count; i++)
+        move_staged(self, &self->vouts.items[i]);
+    return ir_simplify(self->arena, self->rewriter.builder.function);
+}
+
+// `model` is the extended kernel, or a changed copy.
+static const ir_kernel *derive(expander *self, ir_kernel model, const ir_function *element) {
+    ir_kernel *kernel = PS_NEW(self->arena, ir_kernel);
+    ps_field *fields = PS_NEW_ARRAY(self->arena, ps_field, self->fields.count);
+    memcpy(fields, self->fields.items, (size_t)self->fields.count * sizeof *fields);
+    *kernel = model;
+    kernel->signature.fields = fields;
+    kernel->element = element;
+    ir_summarize(self->arena, kernel, fields);
+    return kernel;
+}
+
+static const ir_kernel *derive_scan(expander *self, ps_scalar count_type) {
+    self->is_scan = true;
+    self->count_type = count_type;
+    ir_accumulator *counts = PS_NEW_ARRAY(self->arena, ir_accumulator, self->vouts.count);
+    ir_builder seed = ir_start_function(self->arena, false);
+    for (int i = 0; i < self->vouts.count; i++) {
+        counts[i] = (ir_accumulator){.type = count_type,
+                                     .name = self->params.items[self->vouts.items[i].param].name,
+                                     .op = IR_ADD};
+        ir_result(&seed, i, ir_integer(&seed, count_type, 0));
+    }
+    ir_kernel scan = self->extended;
+    scan.signature.form = PS_FORM_MAPPED_FOLD;
+    scan.finishes_by_pushing = true;
+    scan.accumulators = counts;
+    scan.accumulator_count = self->vouts.count;
+    scan.combine = ir_build_combine(self->arena, counts, self->vouts.count);
+    scan.seed = seed.function;
+    scan.finish = expand_body(self, PUSH_IN_PLACE);
+    return derive(self, scan, expand_body(self, ONLY_COUNT));
+}
+
+static bool has_small_bounds(const expander *self) {
+    for (int i = 0; i < self->vouts.count; i++) {
+        int64_t bound = self->params.items[self->vouts.items[i].param].push_bound;
+        if (!bound || bound > MAX_NARROW_BOUND)
+            return false;
+    }
+    return true;
+}
+
+static void extend_signature(expander *self, const ir_kernel *kernel) {
+    const ps_kernel_signature *signature = &kernel->signature;
+    for (int i = 0; i < signature->param_count; i++)
+        PS_APPEND(self->arena, self->params, signature->params[i]);
+    for (int i = 0; i < signature->field_count; i++) {
+        PS_APPEND(self->arena, self->fields, signature->fields[i]);
+        PS_APPEND(self->arena, self->memories, kernel->field_memories[i]);
+    }
+    for (int i = 0; i < kernel->site_count; i++)
+        PS_APPEND(self->arena, self->sites, kernel->sites[i]);
+    for (int i = 0; i < signature->param_count; i++)
+        if (signature->params[i].role == PS_ROLE_VOUT)
+            add_vout(self, i);
+    self->extended.signature.params = self->params.items;
+    self->extended.signature.param_count = self->params.count;
+    self->extended.signature.field_count = self->fields.count;
+    self->extended.field_memories = self->memories.items;
+    self->extended.sites = self->sites.items;
+    self->extended.site_count = self->sites.count;
+}
+
+static const ir_inst *find_changing_load(const ir_function *function) {
+    IR_FOR_EACH (inst, function)
+        if (inst->op == IR_LOAD && !inst->memory->is_stable && inst->memory->space != IR_PRIVATE)
+            return inst;
+    return NULL;
+}
+
+static bool has_vouts(ps_context *context, const ir_kernel *kernel) {
+    bool found = false;
+    for (int i = 0; i < kernel->signature.field_count; i++) {
+        const ps_field *field = &kernel->signature.fields[i];
+        if (kernel->signature.params[field->param].role != PS_ROLE_VOUT)
+            continue;
+        if (field->rank == PS_MAX_ELEMENT_RANK)
+            ps_fail(context, kernel->element->body->first->where,
+                    "the field '%s' has too many axes for a vout", field->path);
+        found = true;
+    }
+    return found;
+}
+
+void ir_expand_pushes(ps_context *context, ir_kernel *kernel) {
+    if (!has_vouts(context, kernel))
+        return;
+    expander self = {.arena = context->arena, .extended = *kernel, .count_type = PS_I64};
+    extend_signature(&self, kernel);
+    const ir_function *counter = expand_body(&self, ONLY_COUNT);
+    const ir_inst *changing = find_changing_load(counter);
+    for (int i = 0; changing && i < self.vouts.count; i++) {
+        const ps_param *param = &self.params.items[self.vouts.items[i].param];
+        if (!param->push_bound)
+            ps_fail(context, changing->where,
+                    "what the kernel '%s' pushes depends on '%s', which it also changes, so '%s' "
+                    "needs a bound, as in vout[4]",
+                    kernel->signature.name, changing->memory->name, param->name);
+    }
+    kernel->stages_pushes = changing != NULL;
+    if (!changing && kernel->optimize && !kernel->signature.group_size &&
+        !kernel->solely_updated_count) {
+        kernel->wide_scan = derive_scan(&self, PS_I64);
+        kernel->narrow_scan = has_small_bounds(&self) ? derive_scan(&self, PS_I32) : NULL;
+        return;
+    }
+    kernel->counting = derive(&self, self.extended, changing ? expand_body(&self, STAGE) : counter);
+    kernel->pushing = derive(&self, self.extended,
+                             changing ? build_mover(&self) : expand_body(&self, PUSH_IN_PLACE));
+}

@@ -1,0 +1,216 @@
+#include "compiler/passes/subscripts/addresses.h"
+
+#include "compiler/ir/builder.h"
+#include "compiler/ir/worklist.h"
+#include "compiler/passes/passes.h"
+
+// Values share their operands, so comparing all of two could take exponential time.
+enum { MAX_COMPARED = 200 };
+
+static unsigned mark_dependences(const void *state, const unsigned *marks, const ir_inst *inst) {
+    const bool *is_varying = state;
+    unsigned found = ir_source_marks(marks, inst);
+    switch (inst->op) {
+    case IR_POSITION:
+    case IR_INPUT_POSITION:
+        return ps_only_axis(inst->detail.axis);
+    case IR_FLAT_POSITION:
+    case IR_GROUP_MEMBER:
+        return PS_EVERY_AXIS;
+    case IR_SELECT:
+        return found | marks[inst->args[0]->id];
+    case IR_OFFSET:
+        return inst->detail.kind ? found | ir_on_stream(inst->memory->param) : found;
+    case IR_DIV:
+    case IR_REM:
+    case IR_SHR:
+    case IR_AND:
+    case IR_MATH:
+        return found & IR_ON_POSITIONS && inst->type != PS_BOOL ? found | IR_ON_FOLD : found;
+    case IR_CONVERT:
+        return found & IR_ON_POSITIONS && ps_is_float(inst->args[0]->type) ? found | IR_ON_FOLD
+                                                                           : found;
+    case IR_LOAD:
+    case IR_ATOMIC:
+        if (!inst->memory->is_stable)
+            return PS_EVERY_AXIS | IR_ON_DATA | IR_ON_VARIABLE;
+        return is_varying[inst->id] ? found | IR_ON_DATA : found;
+    case IR_GET:
+        return found | IR_ON_VARIABLE | (is_varying[inst->id] ? IR_ON_PATH : 0);
+    case IR_BLOCK:
+    case IR_LOOP:
+        return is_varying[inst->id] ? IR_ON_PATH : 0;
+    default:
+        return found;
+    }
+}
+
+const unsigned *ir_find_dependences(ps_arena *arena, const ir_function *function) {
+    return ir_spread_marks(arena, function, mark_dependences,
+                           ir_find_divergence(arena, function, 0).is_varying);
+}
+
+static const ir_inst *unwidened(const ir_inst *value) {
+    while (value->op == IR_CONVERT && ps_is_integer(value->type) &&
+           ps_is_integer(value->args[0]->type) && ir_fits(value->args[0], value->type))
+        value = value->args[0];
+    return value;
+}
+
+static bool is_last_index(const ir_memory *memory, const ir_inst *value) {
+    for (int axis = 0; axis < memory->rank; axis++)
+        if (memory->lengths[axis] && ir_equals(value, memory->lengths[axis] - 1))
+            return true;
+    return value->op == IR_ADD && ir_equals(value->args[1], -1) &&
+           value->args[0]->op == IR_EXTENT && memory->space == IR_FIELD &&
+           value->args[0]->memory->param == memory->param;
+}
+
+// An index in range is changed by no clamp, nor by narrowing to an int where lengths are fixed.
+static const ir_inst *unclamped(const ir_memory *memory, const ir_inst *index) {
+    while (
+        ps_is_integer(index->type) &&
+        ((index->op == IR_MAX && ir_equals(index->args[1], 0)) ||
+         (index->op == IR_MIN && is_last_index(memory, index->args[1])) ||
+         (index->op == IR_CONVERT && memory->space != IR_FIELD && index->args[0]->type == PS_I64) ||
+         unwidened(index) != index))
+        index = index->args[0];
+    return index;
+}
+
+// The builder has made equal values one, unless they are in different arms.
+static bool are_equal(const ir_inst *a, const ir_inst *b, int *budget) {
+    a = unwidened(a);
+    b = unwidened(b);
+    if (a == b || (ir_is_constant(a) && ps_is_integer(a->type) && ir_equals(b, a->detail.integer)))
+        return true;
+    if (--*budget < 0 || !ir_is_pure(a) || a->op != b->op || a->type != b->type ||
+        a->detail.integer != b->detail.integer || a->memory != b->memory)
+        return false;
+    for (int i = 0; i < a->arg_count; i++)
+        if (!are_equal(a->args[i], b->args[i], budget))
+            return false;
+    return true;
+}
+
+// A field's OFFSET has an index for each axis. Other memory has a sum of scaled indices.
+static bool are_same_offset(const ir_memory *memory, const ir_inst *a, const ir_inst *b,
+                            int *budget) {
+    a = unclamped(memory, a);
+    b = unclamped(memory, b);
+    bool has_indices =
+        a->op == IR_OFFSET || (memory->space != IR_FIELD && (a->op == IR_ADD || a->op == IR_MUL));
+    if (a == b || !has_indices || a->op != b->op || --*budget < 0)
+        return are_equal(a, b, budget);
+    for (int i = 0; i < a->arg_count; i++)
+        if (!are_same_offset(memory, a->args[i], b->args[i], budget))
+            return false;
+    return true;
+}
+
+bool ir_is_same_element(const ir_inst *load, const ir_inst *store) {
+    int budget = MAX_COMPARED;
+    return load->memory == store->memory &&
+           are_same_offset(load->memory, load->args[0], store->args[0], &budget);
+}
+
+// Takes a constant off the end of a sum.
+static const ir_inst *without_constant(const ir_inst *value, int64_t *constant) {
+    value = unwidened(value);
+    bool has_one = value->op == IR_ADD && ir_is_constant(value->args[1]);
+    *constant = has_one ? value->args[1]->low : 0;
+    return has_one ? value->args[0] : value;
+}
+
+bool ir_are_apart(const ir_inst *a, const ir_inst *b) {
+    const ir_memory *memory = a->memory;
+    const ir_inst *first = a->args[0], *second = b->args[0];
+    int64_t shifts[2];
+    if (first->op != IR_OFFSET) {
+        without_constant(first, &shifts[0]);
+        without_constant(second, &shifts[1]);
+        int64_t width = memory->lengths[memory->rank - 1];
+        return memory->rank > 1 && (shifts[0] - shifts[1]) % width;
+    }
+    for (int i = 0; i < first->arg_count; i++)
+        if (first->args[i]->high < second->args[i]->low ||
+            second->args[i]->high < first->args[i]->low)
+            return true;
+    return false;
+}
+
+// The axes of the position, if the index is one that has only been shifted and scaled.
+static ps_axes axes_kept_by(const unsigned *dependences, const ir_inst *index) {
+    while (ps_is_integer(index->type) && ps_scalar_bytes(index->type) >= 4) {
+        if (index->op == IR_POSITION || index->op == IR_FLAT_POSITION)
+            return dependences[index->id];
+        bool is_sum = index->op == IR_ADD || index->op == IR_SUB;
+        bool is_scaled = index->op == IR_MUL && ir_is_constant(index->args[1]);
+        if (is_sum && !dependences[index->args[0]->id])
+            index = index->args[1];
+        else if (index->op == IR_CONVERT || is_scaled ||
+                 (is_sum && !dependences[index->args[1]->id]))
+            index = index->args[0];
+        else
+            break;
+    }
+    return 0;
+}
+
+typedef struct {
+    const ir_inst *first_write;
+    unsigned differing_axes; // Of the scatter: its writes have different subscripts there.
+    bool is_by_position, is_partly_by_position, is_folded, is_written_by_data, has_atomics;
+} scatter_use;
+
+static void note_access(scatter_use *use, int rank, const unsigned *dependences,
+                        const ir_inst *access) {
+    ir_inst *const *indices = access->args[0]->args;
+    ps_axes own_rank = ((1U << rank) - 1) * (ps_only_axis(-1) | ps_only_axis(0));
+    int by_position = 0;
+    unsigned all = 0;
+    for (int axis = 0; axis < rank; axis++) {
+        by_position += (dependences[indices[axis]->id] & own_rank) != 0;
+        all |= dependences[indices[axis]->id];
+    }
+    bool is_by_data = all & IR_ON_DATA;
+    use->is_by_position |= by_position == rank && !is_by_data;
+    use->is_partly_by_position |= by_position && !is_by_data;
+    use->is_folded |= all & IR_ON_FOLD && access->op == IR_ATOMIC;
+    if (access->op == IR_LOAD)
+        return;
+    use->is_written_by_data |= is_by_data;
+    use->has_atomics |= access->op == IR_ATOMIC;
+    use->first_write = use->first_write ? use->first_write : access;
+    for (int axis = 0; axis < rank; axis++) {
+        int budget = MAX_COMPARED;
+        if (!are_equal(indices[axis], use->first_write->args[0]->args[axis], &budget))
+            use->differing_axes |= 1U << axis;
+    }
+}
+
+// Updates are made by the wrong number of instances where an axis has no position, or where several
+// positions share an element, as in `s[x / 250] += g[x]`.
+static void describe(ps_param *param, const scatter_use *use, const unsigned *dependences) {
+    bool has_its_shape =
+        use->has_atomics ? use->is_by_position && !use->is_folded : use->is_partly_by_position;
+    param->gives_domain = has_its_shape && !use->is_written_by_data;
+    for (int axis = 0; use->first_write && axis < param->array_rank; axis++)
+        if (!(use->differing_axes >> axis & 1))
+            param->own_axes |= axes_kept_by(dependences, use->first_write->args[0]->args[axis]);
+}
+
+void ir_describe_scatters(ps_arena *arena, const ir_kernel *kernel, const ir_function *function,
+                          ps_param *params) {
+    const unsigned *dependences = ir_find_dependences(arena, function);
+    scatter_use *uses = PS_NEW_ARRAY(arena, scatter_use, kernel->signature.param_count);
+    IR_FOR_EACH (inst, function) {
+        if (inst->op < IR_LOAD || inst->op > IR_ATOMIC || inst->memory->space != IR_FIELD)
+            continue;
+        int param = inst->memory->param;
+        if (params[param].role == PS_ROLE_SCATTER)
+            note_access(&uses[param], params[param].array_rank, dependences, inst);
+    }
+    for (int i = 0; i < kernel->signature.param_count; i++)
+        describe(&params[i], &uses[i], dependences);
+}

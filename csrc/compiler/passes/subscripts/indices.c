@@ -1,0 +1,220 @@
+// Tells indices from coordinates. Nearly always the source decides. Where paths with one of each
+// meet, as in `j = parent[j]` from a position, a bool beside the value says which it is.
+#include "compiler/passes/subscripts/indices.h"
+
+#include "compiler/ir/worklist.h"
+#include "compiler/passes/loops/loops.h"
+#include "compiler/passes/passes.h"
+
+typedef struct {
+    ir_rewriter rewriter;
+    bool checked;
+    // All by the old id.
+    const unsigned *may_be_coordinate, *may_be_index;
+    ir_inst **is_index; // Of a value that may be either.
+} index_checker;
+
+static bool is_merge(const ir_inst *inst) {
+    return inst->op == IR_SELECT || inst->op == IR_GET || inst->op == IR_SET;
+}
+
+static bool is_integer(const ir_inst *inst) {
+    return ps_is_integer((inst->op == IR_SET ? inst->link : inst)->type);
+}
+
+static unsigned mark_coordinates(const void *state, const unsigned *marks, const ir_inst *inst) {
+    (void)state;
+    if (!is_integer(inst) || !(ir_op_has(inst->op, IR_PURE) || is_merge(inst)))
+        return false;
+    if (inst->op == IR_POSITION || inst->op == IR_FLAT_POSITION || inst->op == IR_INPUT_POSITION ||
+        inst->op == IR_GROUP_MEMBER)
+        return true;
+    return (inst->arg_count && ps_is_float(inst->args[0]->type)) || ir_source_marks(marks, inst);
+}
+
+// A coordinate that gives way to zero, as a quotient does when its divisor is zero, stays one.
+static bool is_zero_choice(const ir_inst *inst, const ir_inst *operand) {
+    return inst->op == IR_SELECT && ir_equals(operand, 0);
+}
+
+// This marks only what may also be a coordinate. All else is an index for certain.
+static unsigned mark_indices(const void *state, const unsigned *marks, const ir_inst *inst) {
+    const unsigned *may_be_coordinate = state;
+    if (!may_be_coordinate[(inst->op == IR_SET ? inst->link : inst)->id])
+        return false;
+    if (inst->op == IR_GET)
+        return marks[inst->link->id];
+    int count = 0;
+    for (int i = inst->op == IR_SELECT; i < inst->arg_count; i++) {
+        const ir_inst *operand = inst->args[i];
+        count += !ps_is_float(operand->type) && !is_zero_choice(inst, operand) &&
+                 (!may_be_coordinate[operand->id] || marks[operand->id]);
+    }
+    return count && (is_merge(inst) || count == inst->arg_count);
+}
+
+static ir_inst *is_index(index_checker *self, const ir_inst *old) {
+    if (self->may_be_index[old->id])
+        return self->is_index[old->id];
+    return ir_integer(&self->rewriter.builder, PS_BOOL, !self->may_be_coordinate[old->id]);
+}
+
+// Arithmetic gives an index only if all of its operands are indices.
+static ir_inst *emit_is_index(index_checker *self, const ir_inst *old) {
+    ir_builder *builder = &self->rewriter.builder;
+    if (old->op == IR_VAR)
+        return ir_variable(builder, PS_BOOL, NULL);
+    if (old->op == IR_GET)
+        return ir_get(builder, self->is_index[old->link->id]);
+    if (old->op == IR_SELECT)
+        return ir_select(builder, ir_mapped(&self->rewriter, old->args[0]),
+                         is_index(self, old->args[1]), is_index(self, old->args[2]));
+    ir_inst *all = NULL;
+    for (int i = 0; i < old->arg_count; i++)
+        if (self->may_be_index[old->args[i]->id])
+            all = ir_both(builder, all, is_index(self, old->args[i]));
+    return all;
+}
+
+// As a test of whether the clamp bit, it costs one comparison, and goes wherever the clamp does.
+static void check(index_checker *self, const ir_inst *read) {
+    ir_rewriter *rewriter = &self->rewriter;
+    ir_builder *builder = &rewriter->builder;
+    const ir_inst *subscript = read->args[1];
+    ir_inst *applies = self->checked ? NULL : is_index(self, subscript);
+    if (applies && ir_equals(applies, 0))
+        return;
+    ir_inst *index = ir_mapped(rewriter, subscript);
+    ir_inst *is_outside = ir_binary(builder, IR_NE, ir_mapped(rewriter, read->args[0]), index);
+    if (applies && !ir_is_constant(applies))
+        is_outside = ir_both(builder, applies, is_outside);
+    ir_emit(builder, (ir_inst){.op = IR_FAULT,
+                               .detail = read->detail,
+                               IR_ARGS(is_outside, index, ir_mapped(rewriter, read->args[2]))});
+}
+
+static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
+    index_checker *self = (index_checker *)rewriter;
+    if (old->op == IR_READ) {
+        check(self, old);
+        return NULL;
+    }
+    if (old->op == IR_SET && self->may_be_index[old->link->id])
+        ir_set(&rewriter->builder, self->is_index[old->link->id], is_index(self, old->args[0]));
+    else if (self->may_be_index[old->id])
+        self->is_index[old->id] = emit_is_index(self, old);
+    return ir_copy(rewriter, old);
+}
+
+const ir_function *ir_check_indices(ps_arena *arena, const ir_function *function, bool checked) {
+    if (!ir_count(function, IR_READ))
+        return function;
+    index_checker self = {.checked = checked,
+                          .may_be_coordinate =
+                              ir_spread_marks(arena, function, mark_coordinates, NULL),
+                          .is_index = PS_NEW_ARRAY(arena, ir_inst *, function->id_count)};
+    self.may_be_index = ir_spread_marks(arena, function, mark_indices, self.may_be_coordinate);
+    return ir_rewrite(&self.rewriter, arena, function, false, rewrite);
+}
+
+static bool checks_read(const ir_kernel *kernel, const ir_inst *inst) {
+    return inst->op == IR_FAULT && kernel->sites[inst->detail.index].kind == IR_SITE_READ;
+}
+
+static bool checks_fixed_length(const ir_kernel *kernel, const ir_function *function) {
+    IR_FOR_EACH (inst, function)
+        if (checks_read(kernel, inst) && ir_is_constant(inst->args[2]))
+            return true;
+    return false;
+}
+
+void ir_refuse_bad_constant_indices(ps_context *context, const ir_kernel *kernel,
+                                    const ir_function *function) {
+    if (!function || !checks_fixed_length(kernel, function))
+        return;
+    if (!kernel->optimize)
+        function = ir_simplify(context->arena, function);
+    for (const ir_inst *inst = function->body->first; inst; inst = inst->next) {
+        if (!checks_read(kernel, inst) || !ir_equals(inst->args[0], 1) ||
+            !ir_is_constant(inst->args[1]) || !ir_is_constant(inst->args[2]))
+            continue;
+        const ir_site *site = &kernel->sites[inst->detail.index];
+        ps_fail(context, site->where, "index %lld is out of range for '%s', of length %lld",
+                (long long)inst->args[1]->low, site->name, (long long)inst->args[2]->low);
+    }
+}
+
+typedef struct {
+    ir_rewriter rewriter;
+    const ir_kernel *kernel;
+    ir_hoister hoister;
+    bool *may_get_lost; // By the id of a loop.
+    ir_inst *is_lost;   // A variable.
+} loop_ender;
+
+static const ir_inst *enclosing_block(const ir_inst *inst) {
+    do
+        inst = ir_enclosing(inst);
+    while (inst && inst->op != IR_BLOCK);
+    return inst;
+}
+
+static ir_inst *end_if_lost(ir_rewriter *rewriter, const ir_inst *old) {
+    loop_ender *self = (loop_ender *)rewriter;
+    ir_builder *builder = &rewriter->builder;
+    if (checks_read(self->kernel, old) && ir_is_inside(old, IR_LOOP))
+        ir_set(builder, self->is_lost,
+               ir_binary(builder, IR_OR, ir_get(builder, self->is_lost),
+                         ir_mapped(rewriter, old->args[0])));
+    if (!self->may_get_lost[old->id])
+        return ir_copy(rewriter, old);
+    ir_inst *loop = ir_open(builder, IR_LOOP, NULL);
+    ir_rewrite_block(rewriter, old->body);
+    if (old->body->last->op != IR_EXIT)
+        ir_exit_if(builder, ir_get(builder, self->is_lost),
+                   rewriter->values[enclosing_block(old)->id]);
+    ir_close(builder, loop);
+    return loop;
+}
+
+// A group must stay together for its barriers.
+const ir_function *ir_end_lost_loops(ps_arena *arena, const ir_kernel *kernel,
+                                     const ir_function *function) {
+    loop_ender self = {.kernel = kernel,
+                       .hoister = ir_new_hoister(arena, function),
+                       .may_get_lost = PS_NEW_ARRAY(arena, bool, function->id_count)};
+    bool has_one = false;
+    IR_FOR_EACH (inst, function)
+        for (const ir_inst *loop = inst; checks_read(kernel, inst) && loop;
+             loop = ir_enclosing(loop)) {
+            ir_counted_loop counted;
+            if (loop->op == IR_LOOP && !self.may_get_lost[loop->id] && enclosing_block(loop) &&
+                !ir_find_counter(&self.hoister, loop, &counted))
+                has_one = self.may_get_lost[loop->id] = true;
+        }
+    if (!has_one || ir_count(function, IR_BARRIER))
+        return function;
+    ir_rewrite_start(&self.rewriter, arena, function, true, end_if_lost);
+    self.is_lost = ir_variable(&self.rewriter.builder, PS_BOOL, "is_lost");
+    ir_rewrite_block(&self.rewriter, function->body);
+    return ir_simplify(arena, self.rewriter.builder.function);
+}
+
+typedef struct {
+    ir_rewriter rewriter;
+    const ir_kernel *kernel;
+} check_remover;
+
+static ir_inst *remove_check(ir_rewriter *rewriter, const ir_inst *old) {
+    return checks_read(((check_remover *)rewriter)->kernel, old) ? NULL : ir_copy(rewriter, old);
+}
+
+const ir_function *ir_without_read_checks(ps_arena *arena, const ir_kernel *kernel,
+                                          const ir_function *function) {
+    if (!ir_count(function, IR_FAULT))
+        return function;
+    check_remover self = {.kernel = kernel};
+    function = ir_rewrite(&self.rewriter, arena, function, false, remove_check);
+    ir_remove_dead_code(arena, function);
+    return function;
+}

@@ -1,0 +1,90 @@
+// Decides what the passes over loops do for each kind of device.
+#include "compiler/passes/loops/loops.h"
+#include "compiler/schedule/schedule.h"
+
+enum {
+    MAX_TUNED_IDS = 6000,      // Beyond this a second copy of a loop is too slow to build.
+    WRITTEN_OUT_BUDGET = 1500, // Operations that writing loops out may add.
+    GROUP_BUDGET = 8000,       // A group's instances often keep a share of a tile in registers.
+    MAX_TWIN_SIZE = 400,
+    USUAL_ROUNDS = 4
+};
+
+static bool is_worth_tuning(const ps_generator *self, const ir_function *function) {
+    return self->kernel->optimize && self->key->job != PS_JOB_GENERAL &&
+           function->id_count <= MAX_TUNED_IDS && ir_count(function, IR_LOOP);
+}
+
+// A CPU's driver unrolls as well as we could, and would be slow to build each load's fallback.
+const ir_function *ps_unroll_short_loops(const ps_generator *self, const ir_function *function) {
+    if (self->key->target.schedule != PS_SCHEDULE_GPU || !is_worth_tuning(self, function))
+        return function;
+    bool has_groups = self->kernel->signature.group_size > 1;
+    return ir_unroll_fully(self->arena, function, has_groups ? GROUP_BUDGET : WRITTEN_OUT_BUDGET);
+}
+
+static bool is_clamp_of(const ir_inst *value, const ir_inst *counter, int depth) {
+    bool is_clamp = value->op == IR_MIN || value->op == IR_MAX;
+    return is_clamp ? (ps_unit_terms(value, counter) & PS_COUNTER_TERM) != 0
+                    : depth && value->op >= IR_ADD && value->op <= IR_MUL &&
+                          (is_clamp_of(value->args[0], counter, depth - 1) ||
+                           is_clamp_of(value->args[1], counter, depth - 1));
+}
+
+typedef struct {
+    const bool *is_varying;
+    int lanes; // 1 unless SIMD.
+} unroll_setting;
+
+// Where each instance walks a row of its own, a round should take whole lines of the cache.
+static int rounds_for(const void *state, const ir_counted_loop *counted) {
+    const unroll_setting *setting = state;
+    int size = 0, row_bytes = 0, shared_bytes = 0;
+    bool has_loads = false;
+    for (const ir_inst *inst = counted->test->next; inst; inst = inst->next) {
+        size += ir_is_construct(inst) ? MAX_TWIN_SIZE / USUAL_ROUNDS / 2 : inst->op != IR_SET;
+        if (inst->op != IR_LOAD)
+            continue;
+        has_loads = true;
+        const ir_inst *offset = inst->args[0];
+        if (is_clamp_of(offset, counted->counter, 4))
+            return 1;
+        if (inst->memory->space != IR_FIELD || !inst->memory->is_stable ||
+            ps_unit_terms(offset, counted->counter) != PS_COUNTER_TERM)
+            continue;
+        if (setting->is_varying[inst->id])
+            row_bytes = ps_scalar_bytes(inst->type);
+        else
+            shared_bytes += ps_scalar_bytes(inst->type);
+    }
+    int rounds =
+        shared_bytes >= PS_WIDE_ACCESS_BYTES ? PS_LINE_BYTES / PS_WIDE_ACCESS_BYTES : USUAL_ROUNDS;
+    rounds = row_bytes ? PS_LINE_BYTES / row_bytes : rounds;
+    if (setting->lanes > 1)
+        rounds = row_bytes ? setting->lanes : 1;
+    if (!has_loads)
+        return 1;
+    while (rounds > 1 && rounds * size > MAX_TWIN_SIZE)
+        rounds /= 2;
+    return rounds;
+}
+
+const ir_function *ps_tune_loops(const ps_generator *self, const ir_function *function,
+                                 bool is_simd) {
+    if (!is_worth_tuning(self, function))
+        return function;
+    unsigned lane_axis = 1U << ps_lane_axis(self->key);
+    function = ir_simplify(self->arena, function);
+    function = ir_version_loops(
+        self->arena, function,
+        is_simd ? ir_find_divergence(self->arena, function, lane_axis).is_varying : NULL);
+    if (!is_simd && self->key->target.schedule != PS_SCHEDULE_GPU)
+        return function;
+    unroll_setting setting = {
+        ir_find_divergence(self->arena, function, is_simd ? lane_axis : ~0U).is_varying,
+        is_simd ? self->layout.lanes : 1};
+    function = ir_unroll_partly(self->arena, function, rounds_for, &setting);
+    if (!is_simd)
+        ir_load_early(self->arena, function);
+    return function;
+}

@@ -1,0 +1,211 @@
+// The functions through which a tuned map takes several positions in one step.
+//
+// A gather at a tile's own positions is nearly always in range, and its start aligned. A tile takes
+// both for granted, which lets its loads merge. ps_fits tells the frame whether they are so.
+#include "compiler/passes/loops/loops.h"
+#include "compiler/schedule/schedule.h"
+
+// Beyond this, a block is too slow to build for what it saves.
+enum { MAX_BLOCK_IDS = 600 };
+
+// The `count` positions from start + coordinate.
+typedef struct {
+    const ir_inst *start, *coordinate;
+    int count;
+} tile_side;
+
+typedef struct {
+    ir_rewriter rewriter;
+    unsigned axes;   // Those along which some load is consecutive.
+    ir_builder test; // Of ps_fits.
+    ir_inst *holds;  // Its result so far.
+    int *start_bits; // By the id of a position's start: the low bits that are taken to be zero.
+} tile_assumer;
+
+static bool is_slot(const ir_inst *inst, ps_slot_kind kind) {
+    return inst->op == IR_SLOT && inst->detail.kind == (int)kind;
+}
+
+static bool match_corner(const ir_inst *sum, tile_side *side) {
+    if (sum->op != IR_ADD || !is_slot(sum->args[0], PS_SLOT_START) || sum->args[1]->op != IR_COORD)
+        return false;
+    *side = (tile_side){sum->args[0], sum->args[1], 1 << sum->args[1]->detail.index};
+    return side->count > 1;
+}
+
+// min(a position of the tile, n - 1), for an `n` that the launch fixes.
+static bool match_clamp(const tile_assumer *self, const ir_inst *clamp, tile_side *side) {
+    if (clamp->op != IR_MIN || ps_is_float(clamp->type))
+        return false;
+    const ir_inst *index = clamp->args[0], *last = clamp->args[1];
+    if (last->op != IR_ADD || last->args[0]->op != IR_SLOT || !ir_equals(last->args[1], -1))
+        return false;
+    int64_t shift = 0;
+    if (index->op == IR_ADD && ir_is_constant(index->args[1])) {
+        shift = index->args[1]->detail.integer;
+        index = index->args[0];
+    }
+    return match_corner(index, side) && self->axes >> side->coordinate->detail.axis & 1 &&
+           shift >= 0 && shift < side->count;
+}
+
+static void require_inside(tile_assumer *self, tile_side side, const ir_inst *last) {
+    ir_builder *test = &self->test;
+    ir_inst *start = ir_emit(test, *side.start);
+    ir_inst *end = ir_binary(test, IR_ADD, start, ir_emit(test, *side.coordinate));
+    ir_inst *is_inside =
+        ir_binary(test, IR_LE, ir_with_integer(test, IR_ADD, end, side.count - 1),
+                  ir_with_integer(test, IR_ADD, ir_emit(test, *last->args[0]), -1));
+    self->holds = ir_both(test, self->holds, is_inside);
+}
+
+static void require_aligned(tile_assumer *self, tile_side side) {
+    ir_builder *test = &self->test;
+    ir_inst *low_bits = ir_with_integer(test, IR_AND, ir_emit(test, *side.start), side.count - 1);
+    self->holds = ir_both(test, self->holds, ir_with_integer(test, IR_EQ, low_bits, 0));
+    self->start_bits[side.start->id] = side.coordinate->detail.index;
+}
+
+static ir_inst *assume(ir_rewriter *rewriter, const ir_inst *old) {
+    tile_assumer *self = (tile_assumer *)rewriter;
+    tile_side side;
+    if (self->start_bits[old->id]) {
+        ir_inst model = *old;
+        model.low_zero_bits = self->start_bits[old->id];
+        return ir_emit(&rewriter->builder, model);
+    }
+    return match_clamp(self, old, &side) ? ir_mapped(rewriter, old->args[0])
+                                         : ir_copy(rewriter, old);
+}
+
+static const ir_function *assume_inside(tile_assumer *self, const ps_generator *generator,
+                                        const ir_function *tile) {
+    ps_arena *arena = generator->arena;
+    *self = (tile_assumer){.test = ir_start_function(arena, true),
+                           .start_bits = PS_NEW_ARRAY(arena, int, tile->id_count)};
+    self->holds = ir_integer(&self->test, PS_BOOL, 1);
+    IR_FOR_EACH (inst, tile)
+        if (inst->op == IR_LOAD && inst->memory->space == IR_FIELD &&
+            generator->kernel->signature.fields[inst->memory->field].is_subscripted &&
+            (generator->layout.is_simd ||
+             generator->key->fields[inst->memory->field].flags & PS_FIELD_ALIGNED))
+            self->axes |= ps_unit_terms(inst->args[0], NULL);
+    IR_FOR_EACH (inst, tile) {
+        tile_side side;
+        if (!match_clamp(self, inst, &side))
+            continue;
+        require_inside(self, side, inst->args[1]);
+        if (!generator->layout.is_simd)
+            require_aligned(self, side);
+    }
+    return ir_simplify(arena, ir_rewrite(&self->rewriter, arena, tile, true, assume));
+}
+
+// Their conditions may need loads that assume_inside has left without a clamp, so they come second.
+static const ir_function *assume_runs(tile_assumer *self, const ir_function *block) {
+    ir_inst *fits = ir_variable(&self->test, PS_BOOL, "fits"), *are_runs = NULL;
+    ir_inst *guard = ir_open(&self->test, IR_IF, self->holds);
+    block = ir_assume_runs(block, &self->test, &are_runs);
+    ir_set(&self->test, fits, are_runs);
+    ir_close(&self->test, guard);
+    self->holds = ir_get(&self->test, fits);
+    return block;
+}
+
+static void emit_test(tile_assumer *self, ps_generator *generator) {
+    ir_result(&self->test, 0, self->holds);
+    ir_remove_dead_code(generator->arena, self->test.function);
+    ps_emit_function(
+        generator, self->test.function,
+        (ps_function_form){.head = "ps_fits(PS_PARAMS, const ps_index *at, int active)",
+                           .result_type = "bool"});
+}
+
+// Whether an instance may run twice within one tile: all the tile's loads come before its stores.
+static bool is_repeatable(const ir_function *element) {
+    bool has_stored = false;
+    IR_FOR_EACH (inst, element) {
+        has_stored |= inst->op == IR_STORE;
+        if (inst->op == IR_ATOMIC || (inst->op == IR_LOAD && has_stored) ||
+            (inst->op == IR_STORE && ir_enclosing(inst)))
+            return false;
+    }
+    return true;
+}
+
+typedef struct {
+    ir_rewriter rewriter;
+    const ps_generator *generator;
+    unsigned axes;
+} coordinate_limiter;
+
+static ir_inst *limit_coordinate(ir_rewriter *rewriter, const ir_inst *old) {
+    coordinate_limiter *self = (coordinate_limiter *)rewriter;
+    ir_builder *builder = &rewriter->builder;
+    ir_inst *copy = ir_copy(rewriter, old);
+    if (old->op != IR_COORD || !(self->axes >> old->detail.axis & 1))
+        return copy;
+    ir_inst count = ps_slot_model(self->generator, PS_SLOT_COUNT, 0, old->detail.axis);
+    ir_inst corner = *old;
+    corner.op = IR_FIRST_COORD;
+    ir_inst *is_inside = ir_binary(builder, IR_LT, copy, ir_emit(builder, count));
+    return ir_select(builder, is_inside, copy, ir_emit(builder, corner));
+}
+
+// A long tile that an edge cuts repeats its first position. Taking its positions one by one would
+// keep the whole launch waiting.
+void ps_emit_map_tile(ps_generator *self, const ir_function *element) {
+    const ps_layout *layout = &self->layout;
+    bool repeats = layout->has_long_tiles && is_repeatable(element);
+    bool repeats_lanes = repeats && layout->is_pitched;
+    ps_text_printf(
+        &self->functions,
+        "#define PS_LONG_TILES %d\n#define PS_REPEATS_ROWS %d\n#define PS_REPEATS_LANES %d\n\n",
+        layout->has_long_tiles, repeats, repeats_lanes);
+    if (layout->lanes * layout->rows == 1)
+        return;
+    int axis = ps_lane_axis(self->key);
+    ir_inst pitch = ps_dial_model(self, PS_DIAL_PITCH);
+    coordinate_limiter limiter = {.generator = self,
+                                  .axes = (repeats_lanes ? 3U : 1U) << axis >> 1};
+    if (repeats)
+        element = ir_rewrite(&limiter.rewriter, self->arena, element, true, limit_coordinate);
+    ir_tile_side down = {axis - 1, layout->rows, NULL};
+    ir_tile_side across = {axis, layout->lanes, layout->is_pitched ? &pitch : NULL};
+    tile_assumer assumer;
+    element = assume_inside(&assumer, self, ir_tile(self->arena, element, down, across));
+    emit_test(&assumer, self);
+    ps_emit_function(
+        self, element,
+        (ps_function_form){.head = "ps_lanes(PS_PARAMS, const ps_index *at, int active)",
+                           .is_tile = true});
+}
+
+static int vectors_across_block(const ps_layout *layout, const ir_function *element) {
+    if (!layout->is_simd || layout->pairs_vectors)
+        return layout->is_simd ? 2 : 0;
+    return layout->rows > 1 || (!layout->has_loops && element->id_count <= MAX_BLOCK_IDS &&
+                                (layout->has_short_body || !ir_count(element, IR_MATH)));
+}
+
+// Whole vectors, interleaved: one in each row, or two side by side.
+void ps_emit_vector_block(ps_generator *self, const ir_function *element) {
+    const ps_layout *layout = &self->layout;
+    int axis = ps_lane_axis(self->key), vectors = vectors_across_block(layout, element);
+    ps_text_printf(&self->functions, "#define PS_BLOCK_WIDTH %d\n\n", vectors * layout->lanes);
+    if (!vectors)
+        return;
+    ir_inst pitch = {.op = IR_CONST, .type = self->index_type, .detail.integer = layout->lanes};
+    if (vectors * layout->rows > 1)
+        element = ir_tile(self->arena, element, (ir_tile_side){axis - 1, layout->rows, NULL},
+                          (ir_tile_side){axis, vectors, &pitch});
+    tile_assumer assumer;
+    element =
+        ir_find_runs(self->arena, assume_inside(&assumer, self, element), axis, layout->lanes);
+    element = assume_runs(&assumer, element);
+    emit_test(&assumer, self);
+    ps_emit_function(
+        self, element,
+        (ps_function_form){.head = "ps_block(PS_PARAMS, const ps_index *at, int active)",
+                           .is_simd = true});
+}

@@ -1,0 +1,242 @@
+// Applies a launch's key to a function: what the key fixes becomes a constant, and the rest a slot.
+#include "compiler/ir/rewrite.h"
+#include "compiler/schedule/schedule.h"
+
+typedef struct {
+    ir_rewriter rewriter;
+    const ps_generator *generator;
+    const ps_key *key;
+    const ps_kernel_signature *signature;
+    ps_result_rule rule;
+} specializer;
+
+static int64_t size_limit(const ps_generator *generator) {
+    return generator->key->is_wide ? INT64_C(1) << 61 : PS_NARROW_LIMIT;
+}
+
+ir_inst ps_slot_model(const ps_generator *generator, ps_slot_kind kind, int index, int axis) {
+    bool is_stride = kind == PS_SLOT_STRIDE || kind == PS_SLOT_LOOP_STRIDE;
+    return (ir_inst){.op = IR_SLOT,
+                     .type = generator->index_type,
+                     .detail = {.kind = (int16_t)kind, .axis = (int16_t)axis, .index = index},
+                     .low = is_stride ? -size_limit(generator) : 0,
+                     .high = size_limit(generator) / (kind == PS_SLOT_START ? 2 : 1)};
+}
+
+ir_inst ps_dial_model(const ps_generator *self, ps_dial dial) {
+    ir_inst model = ps_slot_model(self, PS_SLOT_DIAL, (int)dial, 0);
+    if (dial == PS_DIAL_PITCH)
+        model.high = self->layout.group_size + 1;
+    return model;
+}
+
+static ir_inst *slot(specializer *self, ps_slot_kind kind, int index, int axis) {
+    return ir_emit(&self->rewriter.builder, ps_slot_model(self->generator, kind, index, axis));
+}
+
+static ir_inst *stride_slot(specializer *self, const ir_memory *memory, ps_slot_kind kind,
+                            int index, int axis) {
+    ir_inst model = ps_slot_model(self->generator, kind, index, axis);
+    if (memory && self->key->fields[memory->field].flags & PS_FIELD_ALIGNED)
+        model.low_zero_bits =
+            __builtin_ctz((unsigned)(PS_WIDE_ACCESS_BYTES / ps_scalar_bytes(memory->type)));
+    return ir_emit(&self->rewriter.builder, model);
+}
+
+static ir_inst *index_constant(specializer *self, int64_t value) {
+    return ir_integer(&self->rewriter.builder, self->generator->index_type, value);
+}
+
+// `sum` may be NULL for zero. Plain code is not simplified, so this leaves out the obvious.
+static ir_inst *add_term(specializer *self, ir_inst *sum, ir_inst *index, ir_inst *stride) {
+    ir_builder *builder = &self->rewriter.builder;
+    index = ir_convert(builder, self->generator->index_type, index);
+    if (ir_equals(index, 0))
+        return sum;
+    ir_inst *term = ir_equals(stride, 1) ? index : ir_binary(builder, IR_MUL, index, stride);
+    return sum ? ir_binary(builder, IR_ADD, sum, term) : term;
+}
+
+// `memory` is NULL for a position.
+static ir_inst *follow_track(specializer *self, ir_inst *sum, int track, const ir_memory *memory) {
+    ps_track_key key =
+        memory ? self->key->fields[memory->field].track : self->key->positions[track];
+    for (int axis = 0; axis < self->key->rank; axis++) {
+        if (key.still >> axis & 1)
+            continue;
+        ir_inst *coordinate =
+            ir_emit(&self->rewriter.builder, (ir_inst){.op = IR_COORD,
+                                                       .type = self->generator->index_type,
+                                                       .detail.axis = (int16_t)axis,
+                                                       .high = size_limit(self->generator)});
+        ir_inst *stride = key.unit >> axis & 1
+                              ? index_constant(self, memory ? ir_memory_span(memory, 0) : 1)
+                              : stride_slot(self, memory, PS_SLOT_LOOP_STRIDE, track, axis);
+        sum = add_term(self, sum, coordinate, stride);
+    }
+    return sum;
+}
+
+static ir_inst *position(specializer *self, int track) {
+    return follow_track(self, slot(self, PS_SLOT_START, track, 0), track, NULL);
+}
+
+static int track_of_axis(const specializer *self, int axis) {
+    return axis < 0 ? -1 - axis : self->key->domain_rank - 1 - axis;
+}
+
+static ir_inst *position_in_field(specializer *self, int field, int track) {
+    ir_builder *builder = &self->rewriter.builder;
+    ps_field_key key = self->key->fields[field];
+    if (!key.resized_rank)
+        return key.broadcast_axes >> track & 1 ? index_constant(self, 0) : position(self, track);
+    if (track >= key.resized_rank)
+        return index_constant(self, 0);
+    int axis = self->signature->fields[field].rank + track;
+    ir_inst *scaled = ir_convert(builder, PS_U64, position(self, track));
+    scaled = ir_binary(builder, IR_MUL, scaled,
+                       ir_convert(builder, PS_U64, slot(self, PS_SLOT_EXTENT, field, axis)));
+    ir_inst *extent = ir_convert(builder, PS_U64, slot(self, PS_SLOT_DOMAIN_EXTENT, 0, track));
+    return ir_convert(builder, self->generator->index_type,
+                      ir_binary(builder, IR_DIV, scaled, extent));
+}
+
+static ir_inst *element_offset(specializer *self, const ir_memory *memory) {
+    int resized_rank = self->key->fields[memory->field].resized_rank;
+    if (!resized_rank)
+        return follow_track(self, NULL, PS_TRACK_FIELDS + memory->field, memory);
+    ir_inst *sum = NULL;
+    for (int track = 0; track < resized_rank; track++) {
+        ir_inst *index = position_in_field(self, memory->field, track);
+        sum = add_term(
+            self, sum, index,
+            stride_slot(self, memory, PS_SLOT_STRIDE, memory->field, memory->rank + track));
+    }
+    return sum;
+}
+
+static ir_inst *add_subscript(specializer *self, ir_inst *sum, const ir_memory *memory, int axis,
+                              ir_inst *index) {
+    int64_t natural = ir_memory_span(memory, axis + 1);
+    bool is_fixed = natural && self->key->fields[memory->field].flags & PS_FIELD_PACKED;
+    return add_term(self, sum, index,
+                    is_fixed ? index_constant(self, natural)
+                             : stride_slot(self, memory, PS_SLOT_STRIDE, memory->field,
+                                           memory->rank - 1 - axis));
+}
+
+static ir_inst *offset(specializer *self, const ir_inst *old) {
+    ir_inst *sum = old->detail.kind ? element_offset(self, old->memory) : NULL;
+    for (int axis = 0; axis < old->arg_count; axis++)
+        sum = add_subscript(self, sum, old->memory, axis,
+                            ir_mapped(&self->rewriter, old->args[axis]));
+    return sum ? sum : index_constant(self, 0);
+}
+
+static ir_inst *constant(specializer *self, const ir_inst *old) {
+    ir_builder *builder = &self->rewriter.builder;
+    const ir_memory *memory = old->memory;
+    int64_t part = old->detail.index;
+    if (self->key->fields[memory->field].flags & PS_FIELD_IN_MEMORY) {
+        ir_inst *sum = NULL;
+        for (int axis = memory->rank - 1; axis >= 0; part /= memory->lengths[axis--])
+            sum = add_subscript(self, sum, memory, axis,
+                                index_constant(self, part % memory->lengths[axis]));
+        return ir_load(builder, memory, sum ? sum : index_constant(self, 0));
+    }
+    int param = self->signature->fields[memory->field].param;
+    int64_t byte = part * ps_scalar_bytes(memory->type);
+    for (int i = self->signature->params[param].first_field; i < memory->field; i++) {
+        const ir_memory *earlier = self->generator->kernel->field_memories[i];
+        byte += ir_memory_span(earlier, 0) * ps_scalar_bytes(earlier->type);
+    }
+    return ir_emit(builder, (ir_inst){.op = IR_SLOT,
+                                      .type = old->type,
+                                      .name = old->name,
+                                      .detail = {.kind = PS_SLOT_VALUE,
+                                                 .axis = (int16_t)param,
+                                                 .index = (int32_t)byte}});
+}
+
+static ir_inst *extent(specializer *self, const ir_inst *old) {
+    const ir_memory *memory = old->memory;
+    return slot(self, PS_SLOT_EXTENT, memory->field, memory->rank - 1 - old->detail.axis);
+}
+
+static void result_or_identity(specializer *self, const ir_inst *old) {
+    ir_builder *builder = &self->rewriter.builder;
+    const ir_accumulator *accumulator = &self->generator->kernel->accumulators[old->detail.index];
+    ir_inst *is_real =
+        self->rule == PS_RESULTS_OF_ACTIVE_LANES
+            ? ir_emit(builder, (ir_inst){.op = IR_IS_ACTIVE, .type = PS_BOOL})
+            : ir_cast(builder, PS_BOOL,
+                      ir_emit(builder, ps_dial_model(self->generator, PS_DIAL_HAS_INITIAL)));
+    ir_result(builder, old->detail.index,
+              ir_select(builder, is_real, ir_mapped(&self->rewriter, old->args[0]),
+                        ir_constant(builder, accumulator->type, accumulator->identity)));
+}
+
+static bool is_fresh_element(const specializer *self, const ir_memory *memory) {
+    return memory->space == IR_FIELD && memory->is_stable &&
+           self->key->fields[memory->field].flags & PS_FIELD_FRESH;
+}
+
+static bool stores_what_was_there(const specializer *self, const ir_inst *store) {
+    const ir_inst *value = store->args[1];
+    return self->generator->kernel->optimize && store->memory->is_stable && value->op == IR_LOAD &&
+           value->memory == store->memory && value->args[0] == store->args[0] &&
+           !is_fresh_element(self, store->memory);
+}
+
+static ir_inst *as_long(specializer *self, ir_inst *index) {
+    return ir_convert(&self->rewriter.builder, PS_I64, index);
+}
+
+static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
+    specializer *self = (specializer *)rewriter;
+    switch (old->op) {
+    case IR_POSITION:
+        return as_long(self, position(self, track_of_axis(self, old->detail.axis)));
+    case IR_FLAT_POSITION:
+        return as_long(self, position(self, PS_TRACK_FLAT));
+    case IR_ORDINAL:
+        return as_long(self, position(self, PS_TRACK_ORDINAL));
+    case IR_INPUT_POSITION:
+        return as_long(
+            self, position_in_field(self, self->signature->params[old->detail.index].first_field,
+                                    track_of_axis(self, old->detail.axis)));
+    case IR_EXTENT:
+        return as_long(self, extent(self, old));
+    case IR_CONSTANT:
+        return constant(self, old);
+    case IR_OFFSET:
+        return offset(self, old);
+    case IR_LOAD:
+        return is_fresh_element(self, old->memory) ? ir_integer(&rewriter->builder, old->type, 0)
+                                                   : ir_copy(rewriter, old);
+    case IR_STORE:
+        return stores_what_was_there(self, old) ? NULL : ir_copy(rewriter, old);
+    case IR_ATOMIC: {
+        ir_inst *atomic = ir_copy(rewriter, old);
+        if (old->memory->space == IR_FIELD && self->generator->bins[old->memory->field])
+            atomic->memory = self->generator->bins[old->memory->field];
+        return atomic;
+    }
+    case IR_RESULT:
+        if (self->rule == PS_RESULTS_AS_THEY_ARE)
+            return ir_copy(rewriter, old);
+        result_or_identity(self, old);
+        return NULL;
+    default:
+        return ir_copy(rewriter, old);
+    }
+}
+
+const ir_function *ps_specialize(const ps_generator *self, const ir_function *function,
+                                 ps_result_rule rule) {
+    specializer pass = {
+        .generator = self, .key = self->key, .signature = &self->kernel->signature, .rule = rule};
+    bool optimize = self->kernel->optimize;
+    function = ir_rewrite(&pass.rewriter, self->arena, function, optimize, rewrite);
+    return optimize ? ps_unroll_short_loops(self, ir_simplify(self->arena, function)) : function;
+}

@@ -1,0 +1,209 @@
+// A variant is a kernel's OpenCL C for one kind of launch. The key says what kind: how the
+// arguments are laid out, but never their sizes or values.
+//
+// The runtime turns a domain into a nest of loop axes, merged where memory allows. Along them run
+// tracks: the positions that the kernel uses, and the offset in each `<>` field.
+#ifndef PS_COMPILER_SCHEDULE_VARIANT_H
+#define PS_COMPILER_SCHEDULE_VARIANT_H
+
+#include "compiler/ir/ir.h"
+#include "compiler/types/target.h"
+
+enum {
+    PS_MAX_LOOP_RANK = 2 * PS_MAX_RANK, // A block reduction splits each axis in two.
+    // Tracks below PS_MAX_RANK are positions, from the last axis back.
+    PS_TRACK_FLAT = PS_MAX_RANK,
+    PS_TRACK_ORDINAL,
+    PS_TRACK_FIELDS
+};
+
+// A narrow launch indexes with ints. Its sizes and spans stay below the first limit and the starts
+// of its positions below the second, which leaves room for a stencil's reach.
+enum { PS_NARROW_LIMIT = 1 << 30, PS_NARROW_START_LIMIT = 1 << 29 };
+
+enum { PS_WIDE_ACCESS_BYTES = 16, PS_MAX_LANES_ACROSS = 4 };
+
+enum { PS_LOCAL_BIN_BYTES = 16 * 1024, PS_SPARE_BIN_BYTES = 128 };
+
+// Local memory for each field's private bins. On a CPU, spare ones come before them.
+static inline int ps_bin_bytes(const ir_kernel *kernel) {
+    return PS_LOCAL_BIN_BYTES / kernel->solely_updated_count / 8 * 8;
+}
+
+// Bit sets of loop axes. Any other stride is an argument.
+typedef struct {
+    uint16_t still; // The stride is 0.
+    uint16_t unit;  // The stride is one element.
+} ps_track_key;
+
+enum {
+    PS_FIELD_IN_MEMORY = 1, // A constant that is passed as a stream.
+    PS_FIELD_FRESH = 2,
+    PS_FIELD_ALIASED = 4, // It is updated in place, so it is in a CPU's cache already.
+    PS_FIELD_BINNED = 8,  // A contiguous scatter target that gets private bins.
+    PS_FIELD_PACKED = 16, // Its own axes have the strides of C order, where lengths fix those.
+    PS_FIELD_ALIGNED = 32 // Its start, and each stride that is an argument, is a wide access's.
+};
+
+typedef struct {
+    ps_track_key track;
+    uint8_t flags;
+    uint8_t resized_rank;    // Leading axes under the resize rule; 0 if it is not resized.
+    uint16_t broadcast_axes; // From the last back. Only for a kernel that uses indexof.
+} ps_field_key;
+
+typedef enum {
+    PS_JOB_MAP,
+    PS_JOB_FOLD_ALONG,  // Neighbours in memory fold together.
+    PS_JOB_FOLD_ACROSS, // Neighbours in memory belong to different results.
+    PS_JOB_SCAN,
+    PS_JOB_GENERAL // For reading and checking: one loop axis, and nothing known about it.
+} ps_job;
+
+enum {
+    PS_KEY_RAGGED = 1, // FOLD_ACROSS: the last kept axis is no multiple of PS_MAX_LANES_ACROSS.
+    PS_KEY_SCANS_ACROSS = 2, // SCAN: neighbours in memory belong to different lines.
+    PS_KEY_SHORT_LINES = 4,  // SCAN: one work-item is best for each line.
+    PS_KEY_LARGE_BINS = 8,   // MAP, on a CPU: bins are too large for local memory.
+    PS_KEY_NARROW_ROWS = 16  // FOLD_ACROSS, on a CPU: see fold_narrow.cl.
+};
+
+// Has no padding, so keys compare as bytes.
+typedef struct {
+    ps_target target;
+    uint8_t job;
+    uint8_t rank, kept_rank; // A fold's kept axes come first.
+    uint8_t domain_rank;     // Only for a kernel that counts axes from the front.
+    bool is_wide;            // Indices are longs.
+    uint8_t flags;
+    ps_track_key positions[PS_TRACK_FIELDS];
+    ps_field_key fields[];
+} ps_key;
+
+static inline bool ps_goes_across(const ps_key *key) {
+    return key->job == PS_JOB_FOLD_ACROSS || key->flags & PS_KEY_SCANS_ACROSS;
+}
+
+static inline int ps_lane_axis(const ps_key *key) {
+    return (ps_goes_across(key) ? key->kept_rank : key->rank) - 1;
+}
+
+// Numbers that steer a frame; the .cl files say what each means there.
+#define PS_DIALS(X)                                                                                \
+    X(BYPASSES_CACHE, bypasses_cache)                                                              \
+    X(BIN_SCALE, bin_scale)                                                                        \
+    X(BINS, bins)                                                                                  \
+    X(TASKS, tasks)                                                                                \
+    X(BATCH, batch)                                                                                \
+    X(COLUMNS, columns)                                                                            \
+    X(SHIFT, shift)                                                                                \
+    X(PITCH, pitch)                                                                                \
+    X(KEPT, kept)                                                                                  \
+    X(LENGTH, length)                                                                              \
+    X(SEGMENTS, segments)                                                                          \
+    X(SPAN, span)                                                                                  \
+    X(MEMBERS, members)                                                                            \
+    X(TEAMS, teams)                                                                                \
+    X(FROM, from)                                                                                  \
+    X(TO, to)                                                                                      \
+    X(HAS_INITIAL, has_initial)                                                                    \
+    X(CHUNK, chunk)                                                                                \
+    X(TOTALS, totals)                                                                              \
+    X(FINISHES, finishes)                                                                          \
+    X(TICKET, ticket)                                                                              \
+    X(ZERO, zero)
+
+typedef enum {
+#define X(id, name) PS_DIAL_##id,
+    PS_DIALS(X)
+#undef X
+        PS_DIAL_COUNT
+} ps_dial;
+
+// The scalar arguments travel as one struct, of which a slot is a member.
+typedef enum {
+    PS_SLOT_VALUE,         // Of parameter `axis`, from byte `index` of its value.
+    PS_SLOT_BYTE_OFFSET,   // Of field `index` in its buffer, at the domain's first position.
+    PS_SLOT_START,         // Of position track `index`.
+    PS_SLOT_LOOP_STRIDE,   // Of track `index` on loop `axis`.
+    PS_SLOT_EXTENT,        // Of field `index`, on `axis` counted back from its plane's last.
+    PS_SLOT_STRIDE,        // Likewise.
+    PS_SLOT_SIZE,          // Of field `index`, in scalars.
+    PS_SLOT_DOMAIN_EXTENT, // Of the enclosing shape, on `axis` counted back from its last.
+    PS_SLOT_COUNT,         // Of loop `axis`.
+    PS_SLOT_DIAL           // `index`
+} ps_slot_kind;
+
+typedef struct {
+    ps_slot_kind kind;
+    int index, axis;
+    ps_scalar type;
+    int offset; // In the struct.
+    const char *name;
+} ps_slot;
+
+// The fixed OpenCL round the element's body, each in the .cl file of that name.
+typedef enum {
+    PS_FRAME_MAP_PLAIN,
+    PS_FRAME_MAP_CPU,
+    PS_FRAME_MAP_GPU,
+    PS_FRAME_FOLD_SERIAL,
+    PS_FRAME_FOLD_BLOCKS,
+    PS_FRAME_FOLD_NARROW,
+    PS_FRAME_FOLD_TEAM,
+    PS_FRAME_FOLD_COLUMNS,
+    PS_FRAME_SCAN,
+    PS_FRAME_SCAN_TILES
+} ps_frame;
+
+// Entry points. A map, a fold by teams and a scan in one pass have only the first. A checked
+// fold has one more, after its frame's.
+enum { PS_ENTRY_ELEMENTS, PS_ENTRY_PARTIALS, PS_ENTRY_SCAN };
+
+enum {
+    PS_SERIAL_RUN = 16,   // Terms that a work-item adds up in turn before it pairs the sums.
+    PS_SERIAL_DEPTH = 16, // So a segment has under 2^PS_SERIAL_DEPTH runs.
+    PS_WARP = 32,         //
+    PS_PARTIAL_LANES = 4, // Partial results that a member of a team takes at once.
+    PS_ROOMY_AXIS = 16,   // It fills a vector.
+    PS_SCAN_RADIX = 256
+};
+
+typedef struct {
+    ps_frame frame;
+    int lanes, rows; // Instances that one step takes, on the lane axis and the one before it.
+    bool is_simd;    // The lanes are a vector's.
+    bool is_pitched; // The lanes are a work-group's width apart, so that scalar accesses coalesce.
+    bool has_bins, has_large_bins;
+    bool pairs_vectors; // The body is a long chain, so two steps are interleaved to fill its waits.
+    bool has_loops;     // An instance may take long.
+    bool has_short_body; // Worth a second copy, for the steps that fill every lane.
+    bool has_long_tiles; // They run loops, so a small domain is better taken a position at a time.
+    int widest_group;    // In tiles, where rows of a work-group share what they read; else 0.
+    int block;           // The most vectors of results that a core takes side by side.
+    int loads;           // Steps that a member of a team has in flight at once.
+    int chunk;           // The most rows of a scan's tile for each member.
+    int radix;           // Of the tree of those tiles' totals.
+    bool is_one_pass;    // A scan whose work-groups wait for each other.
+    int group_size;      // The most that the frame can use.
+} ps_layout;
+
+// Every entry takes the parameters' buffers, the fault record if it can fault, scratch memory
+// if it folds or has large bins, and then the struct: by value, or in a last buffer if it spills.
+typedef struct {
+    const char *source, *options;
+    const char *const *entry_names;
+    int entry_count;
+    ps_layout layout;
+    const int *buffer_params;
+    int buffer_count;
+    bool can_fault, spills;
+    const ps_slot *slots; // Their names are not kept.
+    int slot_count, struct_bytes, accumulator_bytes, bin_bytes;
+    ps_arena arena;
+} ps_variant;
+
+// Returns false if memory runs out. Otherwise the caller releases variant->arena.
+bool ps_generate(const ir_kernel *kernel, const ps_key *key, ps_variant *variant);
+
+#endif

@@ -1,0 +1,169 @@
+#include "compiler/types/diagnostic.h"
+
+#include <string.h>
+
+#include "compiler/front/encoding.h"
+#include "compiler/front/token.h"
+
+enum { EXCERPT_REACH = 120, MAX_MACRO_NOTES = 6 };
+
+// A file's name may be in any encoding.
+static const char *printable(ps_arena *arena, const char *string) {
+    return ps_decode_source(arena, string, strlen(string)).data;
+}
+
+static void add_source(ps_text *text, const char *start, const char *end) {
+    for (; start < end; start++) {
+        bool is_control = (unsigned char)*start < ' ' && *start != '\t';
+        ps_text_add_bytes(text, is_control ? " " : start, 1);
+    }
+}
+
+// Tabs are copied, so that the caret lines up however wide they are shown.
+static void add_indent(ps_text *text, const char *start, const char *end) {
+    while (start < end) {
+        uint32_t character;
+        start += ps_read_character(start, (size_t)(end - start), &character);
+        ps_text_add_bytes(text, character == '\t' ? "\t" : "  ",
+                          (size_t)ps_character_cells(character));
+    }
+}
+
+static void add_excerpt(ps_text *text, ps_location where) {
+    const char *first = where->file->text;
+    const char *last = first + where->file->length;
+    const char *at = first + where->offset;
+    const char *start = at;
+    const char *end = at;
+    while (start > first && start[-1] != '\n' &&
+           (at - start < EXCERPT_REACH || ps_continues_character(*start)))
+        start--;
+    while (end < last && *end != '\n' && (end - at < EXCERPT_REACH || ps_continues_character(*end)))
+        end++;
+    bool is_cut = start > first && start[-1] != '\n';
+    ps_text_add(text, is_cut ? "\n..." : "\n");
+    add_source(text, start, end);
+    ps_text_add(text, end < last && *end != '\n' ? "...\n" : "\n");
+    ps_text_add(text, is_cut ? "   " : "");
+    add_indent(text, start, at);
+    ps_text_add(text, "^");
+}
+
+static void add_heading(ps_text *text, ps_location where, const char *label, const char *message) {
+    ps_text_printf(text, "%s%s:%d:%d: %s: %s", text->length ? "\n" : "",
+                   printable(text->arena, where->file->name), where->line, where->column, label,
+                   message);
+}
+
+// From the macro that the user wrote inwards, leaving out the middle of a long chain.
+static void add_macro_notes(ps_text *text, ps_location where) {
+    ps_location shown[MAX_MACRO_NOTES];
+    int count = 0;
+    for (; where->expanded_from; where = where->expanded_from) {
+        count += count < MAX_MACRO_NOTES;
+        shown[count - 1] = where;
+    }
+    while (count--) {
+        const char *macro = shown[count]->expanded_from->name->text;
+        add_heading(text, shown[count], "note",
+                    ps_format(text->arena, "expanded from macro '%s'", macro));
+        add_excerpt(text, shown[count]);
+    }
+}
+
+const ps_diagnostic *ps_diagnose(ps_arena *arena, ps_location where, const char *label,
+                                 const char *message) {
+    ps_location use = ps_outermost(where);
+    message = printable(arena, message);
+    ps_text text = {.arena = arena};
+    add_heading(&text, use, label, message);
+    add_excerpt(&text, use);
+    add_macro_notes(&text, where);
+    for (ps_location at = use->file->included_from; at; at = at->file->included_from)
+        add_heading(&text, at, "note", "in the file included from here");
+    ps_diagnostic *diagnostic = PS_NEW(arena, ps_diagnostic);
+    *diagnostic = (ps_diagnostic){.filename = use->file->name,
+                                  .line = use->line,
+                                  .column = use->column,
+                                  .message = message,
+                                  .text = ps_text_string(&text)};
+    return diagnostic;
+}
+
+const ps_diagnostic *ps_diagnose_file(ps_arena *arena, const char *filename, const char *message) {
+    filename = filename ? filename : "<source>";
+    ps_diagnostic *diagnostic = PS_NEW(arena, ps_diagnostic);
+    *diagnostic = (ps_diagnostic){
+        .filename = ps_copy_string(arena, filename, strlen(filename)),
+        .line = 1,
+        .column = 1,
+        .message = message,
+        .text = ps_format(arena, "%s:1:1: error: %s", printable(arena, filename), message)};
+    return diagnostic;
+}
+
+void ps_rethrow(ps_context *context, const ps_diagnostic *error) {
+    context->error = error;
+    longjmp(*context->arena->escape, PS_ESCAPE_ERROR);
+}
+
+void ps_fail(ps_context *context, ps_location where, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const char *message = ps_vformat(context->arena, format, arguments);
+    va_end(arguments);
+    ps_rethrow(context, ps_diagnose(context->arena, where, "error", message));
+}
+
+void ps_fail_with_note(ps_context *context, ps_location where, const char *message,
+                       ps_location other, const char *note) {
+    ps_arena *arena = context->arena;
+    ps_diagnostic *error = PS_NEW(arena, ps_diagnostic);
+    *error = *ps_diagnose(arena, where, "error", message);
+    if (other)
+        error->text =
+            ps_format(arena, "%s\n%s", error->text, ps_diagnose(arena, other, "note", note)->text);
+    ps_rethrow(context, error);
+}
+
+const ps_diagnostic *ps_try(ps_context *context, void (*work)(void *), void *argument) {
+    jmp_buf *outer = context->arena->escape;
+    jmp_buf escape;
+    context->error = NULL;
+    context->arena->escape = &escape;
+    switch (setjmp(escape)) {
+    case 0:
+        work(argument);
+        break;
+    case PS_ESCAPE_ERROR:
+        break;
+    case PS_ESCAPE_OVER_BUDGET:
+        context->arena->escape = outer;
+        longjmp(*outer, PS_ESCAPE_OVER_BUDGET);
+    default:
+        context->arena->escape = outer;
+        longjmp(*outer, PS_ESCAPE_NO_MEMORY);
+    }
+    context->arena->escape = outer;
+    const ps_diagnostic *error = context->error;
+    context->error = NULL;
+    return error;
+}
+
+void ps_warn(ps_context *context, ps_location where, const char *format, ...) {
+    if (context->warnings.count >= PS_MAX_WARNINGS)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    const char *message = ps_vformat(context->arena, format, arguments);
+    va_end(arguments);
+    ps_location use = ps_outermost(where);
+    for (int i = 0; i < context->warnings.count; i++) {
+        const ps_diagnostic *given = context->warnings.items[i];
+        if (given->line == use->line && given->column == use->column &&
+            strcmp(given->filename, use->file->name) == 0 && strcmp(given->message, message) == 0)
+            return;
+    }
+    const ps_diagnostic *warning = ps_diagnose(context->arena, where, "warning", message);
+    PS_APPEND(context->arena, context->warnings, warning);
+}

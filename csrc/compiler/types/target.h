@@ -1,0 +1,28 @@
+// What code generation needs to know about a device.
+#ifndef PS_COMPILER_TYPES_TARGET_H
+#define PS_COMPILER_TYPES_TARGET_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum { PS_SCHEDULE_PLAIN, PS_SCHEDULE_CPU, PS_SCHEDULE_GPU } ps_schedule;
+
+// Faults of drivers that generated code steers round.
+enum {
+    PS_QUIRK_BARRIERS = 1, // PoCL 5 can crash on optimised code that has barriers.
+    PS_QUIRK_NEGATION = 2  // NVIDIA's assembler drops the sign in max(a, max(b, -c)), and in min.
+};
+
+// It is part of a launch's key, so it has no padding.
+typedef struct {
+    uint8_t schedule;      // A ps_schedule: the tuned one that suits the device.
+    bool has_ptx;          // NVIDIA's inline assembly, for shuffles and float atomics.
+    bool lets_groups_wait; // A work-group that has started runs on while others spin.
+    uint8_t quirks;
+    bool rounds_division;    // Accepts -cl-fp32-correctly-rounded-divide-sqrt.
+    bool has_long_atomics;   // cl_khr_int64_base_atomics
+    uint16_t max_group_size; // Capped at 1024.
+    uint16_t argument_bytes; // CL_DEVICE_MAX_PARAMETER_SIZE, capped at 4096.
+} ps_target;
+
+#endif

@@ -1,0 +1,96 @@
+// Python data as a NumPy array. What NumPy would quietly make into numbers is refused.
+#include "python/stream/api.h"
+
+#include "python/base/host_cast.h"
+#include "python/base/records.h"
+#include "python/stream/interop.h"
+
+// By name, since importing numpy.ma is slow.
+static bool is_masked(PyObject *object) {
+    if (PyArray_CheckExact(object) || !PyArray_Check(object))
+        return false;
+    PyObject *classes = Py_TYPE(object)->tp_mro;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(classes); i++)
+        if (strcmp(((PyTypeObject *)PyTuple_GET_ITEM(classes, i))->tp_name, "MaskedArray") == 0)
+            return true;
+    return false;
+}
+
+int ps_py_refuse_masked(PyObject *object) {
+    if (!is_masked(object))
+        return 0;
+    PyErr_SetString(ps_py.argument_error,
+                    "a stream has no mask, so it does not take a masked array; pass its "
+                    "filled(value), compressed() or data");
+    return -1;
+}
+
+// NumPy would drop a mask, turn None into NaN, and parse strings. This looks `depth` lists deep.
+static int refuse_non_numbers(PyObject *data, int depth) {
+    if (data == Py_None || PyUnicode_Check(data) || PyBytes_Check(data)) {
+        PyErr_Format(ps_py.argument_error, "expected numbers or an array of them, not %s",
+                     Py_TYPE(data)->tp_name);
+        return -1;
+    }
+    if (!PyList_Check(data) && !PyTuple_Check(data))
+        return ps_py_refuse_masked(data);
+    for (Py_ssize_t i = 0; depth > 0 && i < PySequence_Fast_GET_SIZE(data); i++) {
+        PyObject *item = PySequence_Fast_GET_ITEM(data, i);
+        if (!PyFloat_CheckExact(item) && !PyLong_CheckExact(item) &&
+            refuse_non_numbers(item, depth - 1) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static void explain_conversion_failure(void) {
+    if (PyErr_ExceptionMatches(ps_py.error))
+        return;
+    if (PyErr_ExceptionMatches(PyExc_ValueError))
+        ps_py_reraise(ps_py.shape_error, "the data is not a rectangular array of numbers");
+    else if (PyErr_ExceptionMatches(PyExc_TypeError) || PyErr_ExceptionMatches(PyExc_OverflowError))
+        ps_py_reraise(ps_py.argument_error, "the data does not fit the stream's dtype");
+}
+
+// The array's rank bounds the search of a list that contains itself. An array that is not of
+// numbers is left for the caller to refuse, by its dtype.
+static int check_conversion(PyObject *data, PyArrayObject *array) {
+    if (ps_py_refuse_masked((PyObject *)array) < 0) // From an __array__ method.
+        return -1;
+    return PyArray_ISNUMBER(array) ? refuse_non_numbers(data, PyArray_NDIM(array)) : 0;
+}
+
+static PyObject *cast(PyObject *data, PyArray_Descr *dtype) {
+    PyObject *values = dtype ? ps_py_in_field_order(data, dtype) : Py_NewRef(data);
+    if (values)
+        Py_SETREF(values, ps_py_cast_if_quicker(values, dtype));
+    if (!values)
+        return NULL;
+    Py_XINCREF((PyObject *)dtype);
+    Py_SETREF(values, PyArray_FromAny(values, dtype, 0, 0, NPY_ARRAY_FORCECAST, NULL));
+    return values;
+}
+
+static PyArrayObject *convert(PyObject *data, PyArray_Descr *dtype) {
+    if (refuse_non_numbers(data, 0) < 0 ||
+        (PyArray_Check(data) &&
+         ps_py_visit_leaves(PyArray_DESCR((PyArrayObject *)data), NULL, NULL) < 0))
+        return NULL;
+    PyObject *array = cast(data, dtype);
+    if (!array) {
+        explain_conversion_failure();
+        return NULL;
+    }
+    if (check_conversion(data, (PyArrayObject *)array) < 0) {
+        Py_DECREF(array);
+        return NULL;
+    }
+    return (PyArrayObject *)PyArray_EnsureArray(array);
+}
+
+PyArrayObject *ps_py_host_array(PyObject *data, PyArray_Descr *dtype) {
+    PyObject *readable = ps_py_foreign_data(data, dtype);
+    PyArrayObject *array = readable ? convert(readable, dtype) : NULL;
+    Py_XDECREF(readable);
+    return array;
+}

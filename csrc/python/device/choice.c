@@ -1,0 +1,133 @@
+// Which device a name, an index or the context means.
+#include "python/device/device.h"
+
+#include "python/device/object.h"
+#include "python/device/trial.h"
+
+ps_with_blocks ps_py_device_blocks = {.is_inherited = true};
+
+static ps_device *default_device;
+
+typedef struct {
+    ps_device *const *items;
+    int count;
+} device_list;
+
+// A device's trial waits until it matters, so that users of another pay nothing. After an exception
+// no device is usable.
+static bool is_usable(ps_device *device) {
+    return !PyErr_Occurred() && ps_py_device_is_usable(device) > 0;
+}
+
+static bool contains_ignoring_case(const char *text, const char *part) {
+    for (size_t length = strlen(part); *text && length > 0; text++)
+        if (PyOS_strnicmp(text, part, (Py_ssize_t)length) == 0)
+            return true;
+    return false;
+}
+
+static bool is_kind(const char *text) {
+    static const char *const kinds[] = {"gpu", "cpu", "accelerator", "simulator"};
+    for (int i = 0; i < PS_COUNT_OF(kinds); i++)
+        if (PyOS_stricmp(text, kinds[i]) == 0)
+            return true;
+    return false;
+}
+
+static ps_device *match_index(device_list all, long long index) {
+    for (int i = 0; i < all.count && index >= 0; i++)
+        if (is_usable(all.items[i]) && index-- == 0)
+            return all.items[i];
+    return NULL;
+}
+
+static ps_device *match_text(device_list all, const char *text) {
+    // A longer number is part of a name, as in "4090".
+    if (*text && strlen(text) <= 2 && strspn(text, "0123456789") == strlen(text))
+        return match_index(all, strtol(text, NULL, 10));
+    bool names_kind = is_kind(text);
+    for (int i = 0; i < all.count; i++)
+        if ((names_kind ? PyOS_stricmp(all.items[i]->kind, text) == 0
+                        : contains_ignoring_case(all.items[i]->name, text)) &&
+            is_usable(all.items[i]))
+            return all.items[i];
+    for (int i = 0; i < all.count && !names_kind; i++)
+        if ((contains_ignoring_case(all.items[i]->vendor, text) ||
+             contains_ignoring_case(all.items[i]->driver, text)) &&
+            is_usable(all.items[i]))
+            return all.items[i];
+    return NULL;
+}
+
+static void report_no_match(device_list all, const char *origin, PyObject *spec) {
+    char listing[1024] = "";
+    const ps_device *device;
+    for (int i = 0; (device = match_index(all, i)); i++) {
+        size_t used = strlen(listing);
+        snprintf(listing + used, sizeof(listing) - used, "\n  %d: %s (%s)", i, device->name,
+                 device->kind);
+    }
+    if (PyErr_Occurred())
+        return;
+    if (!*listing) {
+        ps_error err;
+        ps_py_check(ps_devices_explain_absence(&err), &err);
+        return;
+    }
+    const char *problems = ps_devices_problems();
+    PyErr_Format(ps_py.device_error,
+                 "no device matches %s%.200R; give an index, a kind or part of a name from:%s%s%s",
+                 origin, spec, listing, *problems ? "\nAbout other drivers:" : "", problems);
+}
+
+static ps_device *match(PyObject *spec, const char *origin) {
+    bool is_text = PyUnicode_Check(spec);
+    if (!is_text && (!PyIndex_Check(spec) || PyBool_Check(spec))) {
+        PyErr_Format(ps_py.argument_error,
+                     "a device is given by a Device, an index or a name, not by %.200R", spec);
+        return NULL;
+    }
+    device_list all = {0};
+    ps_error err;
+    if (ps_py_check(ps_devices_list(&all.items, &all.count, &err), &err) < 0)
+        return NULL;
+    ps_device *device = NULL;
+    if (is_text) {
+        PyObject *bytes = PyUnicode_AsEncodedString(spec, "utf-8", "replace");
+        device = bytes ? match_text(all, PyBytes_AS_STRING(bytes)) : NULL;
+        Py_XDECREF(bytes);
+    } else {
+        device = match_index(all, PyNumber_AsSsize_t(spec, NULL));
+    }
+    if (!device && !PyErr_Occurred())
+        report_no_match(all, origin, spec);
+    return device;
+}
+
+static ps_device *choose_default(void) {
+    const char *setting = getenv("PYSTREAM_DEVICE");
+    PyObject *spec = PyUnicode_DecodeFSDefault(setting && *setting ? setting : "0");
+    ps_device *device = spec ? match(spec, "PYSTREAM_DEVICE=") : NULL;
+    Py_XDECREF(spec);
+    return device;
+}
+
+void ps_py_forget_default_device(void) {
+    default_device = NULL;
+}
+
+ps_device *ps_py_current_device(void) {
+    PyObject *entered;
+    if (ps_with_find(&ps_py_device_blocks, NULL, &entered) < 0)
+        return NULL;
+    ps_device *device = entered ? ps_py_device_of(entered) : NULL;
+    if (!device && !default_device)
+        default_device = choose_default();
+    return device ? device : default_device;
+}
+
+ps_device *ps_py_find_device(PyObject *spec) {
+    if (!spec || spec == Py_None)
+        return ps_py_current_device();
+    return Py_IS_TYPE(spec, ps_py.device_type) ? ps_py_device_of(spec) : match(spec, "");
+}

@@ -1,0 +1,211 @@
+// The Kernel type.
+#include "python/kernel/kernels.h"
+
+#include <structmember.h>
+
+#include "python/call/call.h"
+#include "python/device/device.h"
+#include "runtime/launch/launch.h"
+
+// It refers to the translation but not to the Module object, so the two make no cycle.
+typedef struct {
+    PyObject ob_base;
+    vectorcallfunc vectorcall;
+    ps_call_plan plan;
+    ps_module *module;
+    PyObject *recipe;
+    PyObject *weak_references;
+} kernel_object;
+
+static ps_call_plan *plan_of(PyObject *self) {
+    return &((kernel_object *)self)->plan;
+}
+
+ps_call_plan *ps_py_kernel_plan(PyObject *kernel) {
+    return plan_of(kernel);
+}
+
+static PyObject *call_in_mode(PyObject *self, ps_call_mode mode, PyObject *const *args,
+                              Py_ssize_t count, PyObject *keyword_names) {
+    ps_call *call = ps_call_prepare(plan_of(self), mode, args, count, keyword_names);
+    if (!call)
+        return NULL;
+    PyObject *result = mode == PS_CALL_SOURCE ? ps_call_source(call) : ps_call_run(call);
+    if (result && mode != PS_CALL_SOURCE && ps_call_catch_up_loans(call) < 0)
+        Py_CLEAR(result);
+    ps_call_release(call);
+    return result;
+}
+
+static PyObject *kernel_call(PyObject *self, PyObject *const *args, size_t flagged_count,
+                             PyObject *keyword_names) {
+    return call_in_mode(self, PS_CALL_RUN, args, PyVectorcall_NARGS(flagged_count), keyword_names);
+}
+
+static PyObject *kernel_scan(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                             PyObject *keyword_names) {
+    return call_in_mode(self, PS_CALL_SCAN, args, count, keyword_names);
+}
+
+static PyObject *kernel_opencl(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                               PyObject *keyword_names) {
+    if (count > 0 || (keyword_names && PyTuple_GET_SIZE(keyword_names) > 0))
+        return call_in_mode(self, PS_CALL_SOURCE, args, count, keyword_names);
+    char *source = NULL;
+    ps_error err;
+    ps_status status = ps_kernel_general_source(plan_of(self)->kernel, &source, &err);
+    return ps_py_source_text(status, source, &err);
+}
+
+static PyObject *kernel_build(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    ps_device *device = ps_py_current_device();
+    ps_error err;
+    if (!device ||
+        ps_py_check(ps_kernel_build_general(plan_of(self)->kernel, device, &err), &err) < 0)
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+static PyObject *kernel_reduce(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    return ps_py_reduce_recipe(((kernel_object *)self)->recipe, plan_of(self)->signature->name);
+}
+
+static PyObject *kernel_name(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyUnicode_FromString(plan_of(self)->signature->name);
+}
+
+// The kernel's entry in its translation.
+static const ps_translated_kernel *translated(PyObject *self) {
+    const ps_kernel *kernel = plan_of(self)->kernel;
+    return &kernel->module->translation->kernels[kernel - kernel->module->kernels];
+}
+
+static PyObject *kernel_comment(PyObject *self, void *Py_UNUSED(closure)) {
+    return ps_py_excerpt(translated(self)->comment);
+}
+
+static PyObject *kernel_text(PyObject *self, void *Py_UNUSED(closure)) {
+    return ps_py_excerpt(translated(self)->text);
+}
+
+static PyObject *kernel_parameters(PyObject *self, void *Py_UNUSED(closure)) {
+    static const char *const roles[] = {
+        [PS_ROLE_CONSTANT] = "constant", [PS_ROLE_INPUT] = "input",
+        [PS_ROLE_OUTPUT] = "output",     [PS_ROLE_GATHER] = "gather",
+        [PS_ROLE_SCATTER] = "scatter",   [PS_ROLE_ACCUMULATOR] = "accumulator",
+        [PS_ROLE_VOUT] = "vout"};
+    const ps_kernel_signature *signature = plan_of(self)->signature;
+    PyObject *rows = PyTuple_New(signature->param_count);
+    for (int i = 0; rows && i < signature->param_count; i++) {
+        const ps_param *param = &signature->params[i];
+        PyObject *row = Py_BuildValue("sss", param->name, param->declaration, roles[param->role]);
+        if (row)
+            PyTuple_SET_ITEM(rows, i, row);
+        else
+            Py_CLEAR(rows);
+    }
+    return rows;
+}
+
+static PyObject *kernel_html(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    return ps_py_display("kernel_html", self);
+}
+
+static PyObject *kernel_repr(PyObject *self) {
+    PyObject *declaration = ps_py_kernel_declaration(plan_of(self)->signature);
+    PyObject *text = declaration ? PyUnicode_FromFormat("<pystream.Kernel %U>", declaration) : NULL;
+    Py_XDECREF(declaration);
+    return text;
+}
+
+static void kernel_dealloc(PyObject *object) {
+    kernel_object *self = (kernel_object *)object;
+    PyTypeObject *type = Py_TYPE(object);
+    if (self->weak_references)
+        PyObject_ClearWeakRefs(object);
+    ps_call_plan_clear(&self->plan);
+    ps_module_release(self->module);
+    Py_XDECREF(self->recipe);
+    type->tp_free(object);
+    Py_DECREF(type);
+}
+
+PyObject *ps_py_kernel_new(ps_kernel *kernel, PyObject *recipe) {
+    kernel_object *self = (kernel_object *)PyType_GenericAlloc(ps_py.kernel_type, 0);
+    if (!self)
+        return NULL;
+    self->vectorcall = kernel_call;
+    self->module = ps_module_retain(kernel->module);
+    self->recipe = Py_NewRef(recipe);
+    if (ps_call_plan_init(&self->plan, kernel) < 0)
+        Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+static PyMethodDef kernel_methods[] = {
+    {"scan", PS_PY_METHOD(kernel_scan), METH_FASTCALL | METH_KEYWORDS,
+     "scan($self, /, *args, axis=None, initial=None, **kwargs)\n--\n\n"
+     "The inclusive prefix fold of a reduction, along an axis or over the flattened domain."},
+    {"opencl", PS_PY_METHOD(kernel_opencl), METH_FASTCALL | METH_KEYWORDS,
+     "opencl($self, /, *args, **kwargs)\n--\n\n"
+     "The OpenCL C that a call with these arguments would run; with none, the general form."},
+    {"_build", kernel_build, METH_NOARGS, "Builds the general form on the current device."},
+    {"_repr_html_", kernel_html, METH_NOARGS, NULL},
+    {"__reduce__", kernel_reduce, METH_NOARGS, NULL},
+    {0},
+};
+
+static PyGetSetDef kernel_properties[] = {
+    {"name", kernel_name, NULL, "The kernel's name in its source.", NULL},
+    {"__name__", kernel_name, NULL, NULL, NULL},
+    {"_comment", kernel_comment, NULL, "(filename, line, text) of the comment above it.", NULL},
+    {"_text", kernel_text, NULL, "(filename, line, text) of its definition.", NULL},
+    {"_parameters", kernel_parameters, NULL, "(name, declaration, role) for each.", NULL},
+    {0},
+};
+
+static PyMemberDef kernel_members[] = {
+    {"__vectorcalloffset__", T_PYSSIZET, offsetof(kernel_object, vectorcall), READONLY, NULL},
+    {"__weaklistoffset__", T_PYSSIZET, offsetof(kernel_object, weak_references), READONLY, NULL},
+    {0},
+};
+
+static PyType_Slot kernel_slots[] = {
+    {Py_tp_doc,
+     "A kernel of a Module. Call it with its arguments, by position or by name.\n\n"
+     "Outputs that are left out are allocated, and all outputs are returned. The call\n"
+     "options are domain= and resize=, and for reductions axis=, keepdims= and initial=."},
+    {Py_tp_call, PyVectorcall_Call},
+    {Py_tp_repr, kernel_repr},
+    {Py_tp_dealloc, kernel_dealloc},
+    {Py_tp_methods, kernel_methods},
+    {Py_tp_getset, kernel_properties},
+    {Py_tp_members, kernel_members},
+    {0},
+};
+
+static PyType_Spec kernel_spec = {
+    .name = "pystream.Kernel",
+    .basicsize = sizeof(kernel_object),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_IMMUTABLETYPE |
+             Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .slots = kernel_slots,
+};
+
+static PyObject *allow_borrowing(PyObject *Py_UNUSED(module), PyObject *allow) {
+    return PyBool_FromLong(ps_call_allow_borrowing(allow == Py_True));
+}
+
+static PyMethodDef functions[] = {
+    {"_allow_borrowing", allow_borrowing, METH_O,
+     "For tests: with False, every device copies host arrays. Returns the old setting."},
+    {0},
+};
+
+int ps_py_kernel_exec(PyObject *module) {
+    if (ps_py_add_type(module, &kernel_spec, &ps_py.kernel_type) < 0 ||
+        ps_py_add_displayed_attribute(ps_py.kernel_type, "__doc__", "kernel_doc") < 0 ||
+        ps_py_add_displayed_attribute(ps_py.kernel_type, "__signature__", "kernel_signature") < 0)
+        return -1;
+    return PyModule_AddFunctions(module, functions);
+}

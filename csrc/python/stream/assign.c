@@ -1,0 +1,179 @@
+// Giving a stream new values: from another stream, from host data, or zeros.
+#include "python/stream/api.h"
+
+#include "python/stream/aliases.h"
+#include "runtime/device/sharing.h"
+#include "runtime/graph/copy.h"
+#include "runtime/shape/footprint.h"
+
+enum { OVERLAP_EFFORT = 1000 };
+
+static int check_broadcast(const ps_py_stream *to, int rank, const int64_t *shape) {
+    for (int axis = 0; axis < rank; axis++) {
+        int target = axis + to->rank - rank;
+        if (shape[axis] != 1 && (target < 0 || shape[axis] != to->shape[target]))
+            return ps_py_refuse_shapes("cannot broadcast data of shape %R to a stream of shape %R",
+                                       rank, shape, to->rank, to->shape);
+    }
+    return 0;
+}
+
+static int catch_up_loans(const ps_py_stream *stream) {
+    ps_error err;
+    return ps_py_check(ps_loan_catch_up(ps_py_stream_peek(stream), &err), &err);
+}
+
+static int assign_host_data(ps_py_stream *to, PyObject *data) {
+    PyArrayObject *array = ps_py_host_array(data, to->dtype);
+    if (array && ps_py_array_overlaps_stream(array, to))
+        Py_SETREF(array, (PyArrayObject *)PyArray_NewCopy(array, NPY_CORDER));
+    if (!array)
+        return -1;
+    int64_t shape[PS_MAX_RANK];
+    int rank = ps_py_array_shape(array, shape);
+    int result = rank < 0 || check_broadcast(to, rank, shape) < 0 ? -1 : 0;
+    if (result == 0)
+        result = ps_py_stream_upload(to, array);
+    Py_DECREF(array);
+    return result < 0 ? -1 : catch_up_loans(to);
+}
+
+static int assign_through_host(ps_py_stream *to, ps_py_stream *from) {
+    PyArrayObject *array = ps_py_stream_to_array(from);
+    int result = array ? assign_host_data(to, (PyObject *)array) : -1;
+    Py_XDECREF(array);
+    return result;
+}
+
+// Other casts, such as between structures or from complex to real, are left to NumPy.
+static bool casts_on_device(const ps_py_stream *to, const ps_py_stream *from) {
+    if (to->dtype->type_num == NPY_VOID || from->dtype->type_num == NPY_VOID)
+        return PyArray_CanCastTypeTo(from->dtype, to->dtype, NPY_EQUIV_CASTING);
+    ps_scalar target = to->planes[0].scalar, source = from->planes[0].scalar;
+    if (target != source && (target == PS_F64 || source == PS_F64) && !to->device->supports_double)
+        return false;
+    return to->dtype->kind == 'c' || from->dtype->kind != 'c';
+}
+
+static ps_status clear_plane(ps_buffer *buffer, const ps_plane *plane, ps_error *err) {
+    static const uint64_t zero = 0;
+    return ps_plane_fill(buffer, plane, &zero, err);
+}
+
+static ps_status copy_plane(ps_buffer *to_buffer, const ps_plane *to, ps_buffer *from_buffer,
+                            const ps_plane *from, ps_error *err) {
+    ps_plane source = ps_plane_broadcast(from, to);
+    return ps_plane_copy(to_buffer, to, from_buffer, &source, err);
+}
+
+static ps_status copy_to_complex(ps_buffer *to_buffer, const ps_plane *to, ps_buffer *from_buffer,
+                                 const ps_plane *from, ps_error *err) {
+    ps_plane real_parts = *to;
+    real_parts.rank--;
+    PS_TRY(clear_plane(to_buffer, to, err));
+    return copy_plane(to_buffer, &real_parts, from_buffer, from, err);
+}
+
+static int copy_planes(ps_py_stream *to, ps_py_stream *from) {
+    ps_buffer *to_buffer = ps_py_stream_buffer(to);
+    ps_buffer *from_buffer = to_buffer ? ps_py_stream_buffer(from) : NULL;
+    if (!from_buffer)
+        return -1;
+    ps_buffer_retain(to_buffer);
+    ps_buffer_retain(from_buffer);
+    bool becomes_complex = to->dtype->kind == 'c' && from->dtype->kind != 'c';
+    ps_error err;
+    ps_status status = PS_OK;
+    for (int i = 0; i < ps_py_plane_count(to) && status == PS_OK; i++)
+        status = (becomes_complex ? copy_to_complex : copy_plane)(
+            to_buffer, &to->planes[i], from_buffer, &from->planes[i], &err);
+    ps_buffer_release(to_buffer);
+    ps_buffer_release(from_buffer);
+    return ps_py_check(status, &err) < 0 || catch_up_loans(to) < 0 ? -1 : catch_up_loans(from);
+}
+
+static bool streams_may_overlap(const ps_py_stream *a, const ps_py_stream *b) {
+    int64_t shift = 0;
+    if (!ps_buffers_may_meet(ps_py_stream_peek(a), ps_py_stream_peek(b), &shift))
+        return false;
+    for (int i = 0; i < ps_py_plane_count(a); i++)
+        for (int j = 0; j < ps_py_plane_count(b); j++) {
+            ps_footprint first, second;
+            ps_footprint_of_plane(&a->planes[i], &first);
+            ps_footprint_of_plane(&b->planes[j], &second);
+            second.address += shift;
+            if (ps_footprints_overlap(&first, &second, OVERLAP_EFFORT))
+                return true;
+        }
+    return false;
+}
+
+// As at the end of `s[1:] += 1`.
+static bool are_the_same_elements(const ps_py_stream *a, const ps_py_stream *b) {
+    if (ps_py_stream_peek(a) != ps_py_stream_peek(b) || !PyArray_EquivTypes(a->dtype, b->dtype))
+        return false;
+    for (int i = 0; i < ps_py_plane_count(a); i++) {
+        ps_footprint first, second;
+        ps_footprint_of_plane(&a->planes[i], &first);
+        ps_footprint_of_plane(&b->planes[i], &second);
+        if (!ps_footprints_are_identical(&first, &second))
+            return false;
+    }
+    return true;
+}
+
+int ps_py_stream_assign(ps_py_stream *to, ps_py_stream *from) {
+    if (!ps_py_stream_buffer(to) || !ps_py_stream_buffer(from) ||
+        check_broadcast(to, from->rank, from->shape) < 0)
+        return -1;
+    if (to->device != from->device || !casts_on_device(to, from))
+        return assign_through_host(to, from);
+    if (are_the_same_elements(to, from))
+        return 0;
+    if (!streams_may_overlap(to, from))
+        return copy_planes(to, from);
+    ps_py_stream *snapshot = ps_py_stream_copy(from, PS_PY_TEMPORARY);
+    int result = snapshot ? copy_planes(to, snapshot) : -1;
+    Py_XDECREF(snapshot);
+    return result;
+}
+
+int ps_py_stream_set(ps_py_stream *stream, PyObject *data) {
+    if (ps_py_is_stream(data))
+        return ps_py_stream_assign(stream, (ps_py_stream *)data);
+    return ps_py_stream_buffer(stream) ? assign_host_data(stream, data) : -1;
+}
+
+ps_py_stream *ps_py_stream_convert(ps_py_stream *stream, ps_device *device, PyArray_Descr *dtype,
+                                   ps_py_lifetime lifetime) {
+    if (!ps_py_stream_buffer(stream))
+        return NULL;
+    if (PyDataType_HASSUBARRAY(dtype)) { // NumPy repeats each element along the new axes.
+        PyArrayObject *array = ps_py_stream_to_array(stream);
+        ps_py_stream *repeated =
+            array ? ps_py_stream_from_array(device, array, dtype, lifetime) : NULL;
+        Py_XDECREF(array);
+        return repeated;
+    }
+    ps_py_stream *result = ps_py_stream_new(device, stream->rank, stream->shape, dtype, lifetime);
+    if (result && ps_py_stream_assign(result, stream) < 0)
+        Py_CLEAR(result);
+    return result;
+}
+
+ps_py_stream *ps_py_stream_copy(ps_py_stream *stream, ps_py_lifetime lifetime) {
+    return ps_py_stream_convert(stream, stream->device, stream->dtype, lifetime);
+}
+
+int ps_py_stream_clear(ps_py_stream *stream) {
+    ps_buffer *buffer = ps_py_stream_buffer(stream);
+    if (!buffer)
+        return -1;
+    ps_buffer_retain(buffer);
+    ps_error err;
+    ps_status status = PS_OK;
+    for (int i = 0; i < ps_py_plane_count(stream) && status == PS_OK; i++)
+        status = clear_plane(buffer, &stream->planes[i], &err);
+    ps_buffer_release(buffer);
+    return ps_py_check(status, &err);
+}

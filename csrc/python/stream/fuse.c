@@ -1,0 +1,130 @@
+// Calls a function while the runtime holds its launches back.
+#include "python/stream/fuse.h"
+
+#include "runtime/graph/fusion.h"
+
+void ps_py_expect_release(ps_py_stream *stream, Py_ssize_t references) {
+    ps_buffer *buffer = ps_py_stream_peek(stream);
+    if (buffer && Py_REFCNT(stream) <= references &&
+        (!stream->base || Py_REFCNT(stream->base) == 1))
+        ps_buffer_expect_release(buffer);
+}
+
+// Makes an earlier exception the context of the one that is set. Takes over the references.
+static void chain_to(PyObject *type, PyObject *value, PyObject *traceback) {
+    PyObject *new_type, *new_value, *new_traceback;
+    PyErr_Fetch(&new_type, &new_value, &new_traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    PyErr_NormalizeException(&new_type, &new_value, &new_traceback);
+    if (traceback)
+        PyException_SetTraceback(value, traceback);
+    if (new_value != value)
+        PyException_SetContext(new_value, Py_NewRef(value));
+    Py_DECREF(type);
+    Py_DECREF(value);
+    Py_XDECREF(traceback);
+    PyErr_Restore(new_type, new_value, new_traceback);
+}
+
+// The calls before an exception take effect, as they would have unfused.
+static PyObject *end_after_exception(void) {
+    PyObject *type, *value, *traceback;
+    bool is_interrupted = PyErr_ExceptionMatches(PyExc_KeyboardInterrupt);
+    PyErr_Fetch(&type, &value, &traceback);
+    ps_error err;
+    if (is_interrupted)
+        ps_fusion_end_without_flush();
+    if (is_interrupted || ps_py_check(ps_fusion_end(&err), &err) == 0)
+        PyErr_Restore(type, value, traceback);
+    else
+        chain_to(type, value, traceback);
+    return NULL;
+}
+
+static PyObject *call_fused(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count,
+                            PyObject *keyword_names) {
+    if (count < 1)
+        return PyErr_Format(PyExc_TypeError, "expected a function to call");
+    ps_fusion_begin();
+    PyObject *result = PyObject_Vectorcall(args[0], args + 1, (size_t)count - 1, keyword_names);
+    if (!result)
+        return end_after_exception();
+    ps_error err;
+    if (ps_py_check(ps_fusion_end(&err), &err) < 0)
+        Py_CLEAR(result);
+    return result;
+}
+
+// This runs in the middle of a flush, so it makes only objects that cannot start a collection.
+static void add_note(void *notes, ps_note_kind kind, int count, const char *text) {
+    static const char *const kinds[] = {"launch", "detail", "dropped", "flush"};
+    PyObject *line = PyUnicode_FromFormat("%s %d %s", kinds[kind], count, text);
+    if (!line || PyList_Append(notes, line) < 0)
+        PyErr_Clear();
+    Py_XDECREF(line);
+}
+
+static PyObject *observe_fused(PyObject *module, PyObject *const *args, Py_ssize_t count,
+                               PyObject *keyword_names) {
+    ps_error err;
+    if (ps_py_check(ps_fusion_flush("explain() begins", &err), &err) < 0)
+        return NULL;
+    PyObject *notes = PyList_New(0);
+    if (!notes)
+        return NULL;
+    ps_fusion_observer observer = {add_note, notes};
+    const ps_fusion_observer *outer = ps_fusion_observe(&observer);
+    PyObject *result = call_fused(module, args, count, keyword_names);
+    // Inside another fused function, the end of this one has not flushed.
+    if (!result || ps_py_check(ps_fusion_flush("the function ends", &err), &err) < 0)
+        Py_CLEAR(notes);
+    ps_fusion_observe(outer);
+    Py_XDECREF(result);
+    return notes;
+}
+
+static PyObject *flush_fused(PyObject *Py_UNUSED(module), PyObject *cause) {
+    const char *text = PyUnicode_AsUTF8(cause);
+    ps_error err;
+    if (!text || ps_py_check(ps_fusion_flush(text, &err), &err) < 0)
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+static PyObject *expect_release(PyObject *Py_UNUSED(module), PyObject *object) {
+    // The wrapper's parameter; before 3.14 our argument; before 3.11 the stack of its caller too.
+    enum { REFERENCES = 1 + (PY_VERSION_HEX < 0x030E0000) + (PY_VERSION_HEX < 0x030B0000) };
+    if (ps_py_is_stream(object))
+        ps_py_expect_release((ps_py_stream *)object, REFERENCES);
+    Py_RETURN_NONE;
+}
+
+// Before Python 3.12, a class statement's type does not inherit its base's quick way to be called.
+static PyObject *inherit_vectorcall(PyObject *Py_UNUSED(module), PyObject *object) {
+    if (!PyType_Check(object))
+        return PyErr_Format(PyExc_TypeError, "expected a class");
+    PyTypeObject *type = (PyTypeObject *)object;
+    const PyTypeObject *base = type->tp_base;
+    if (base && type->tp_call == base->tp_call &&
+        type->tp_vectorcall_offset == base->tp_vectorcall_offset)
+        type->tp_flags |= base->tp_flags & Py_TPFLAGS_HAVE_VECTORCALL;
+    return Py_NewRef(object);
+}
+
+static PyMethodDef functions[] = {
+    {"_call_fused", PS_PY_METHOD(call_fused), METH_FASTCALL | METH_KEYWORDS,
+     "Calls its first argument with the rest, and merges the launches that it makes."},
+    {"_observe_fused", PS_PY_METHOD(observe_fused), METH_FASTCALL | METH_KEYWORDS,
+     "The same, but returns a line, 'kind count text', for each thing that fusion did."},
+    {"_flush_fused", flush_fused, METH_O, "Queues every held launch, for the cause given."},
+    {"_expect_release", expect_release, METH_O,
+     "For a function that reduces its argument to a host value, to call on that parameter first. "
+     "If it is a temporary of a fused function, it then need not be stored."},
+    {"_inherit_vectorcall", inherit_vectorcall, METH_O,
+     "Decorates a class that will never have a __call__ of its own."},
+    {0},
+};
+
+int ps_py_fusion_exec(PyObject *module) {
+    return PyModule_AddFunctions(module, functions);
+}

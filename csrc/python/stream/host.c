@@ -1,0 +1,326 @@
+// Values on their way between NumPy arrays and streams, one plane at a time.
+#include "python/stream/api.h"
+
+#include "runtime/graph/copy.h"
+#include "runtime/launch/faults/faults.h"
+
+// Up to this size, the host picks a strided plane apart or repeats data that broadcasts, which is
+// quicker than building a kernel to do so.
+enum { HOST_WORK_BYTES = 1 << 20 };
+
+// An array over part of the memory of `owner`. It takes over `dtype`.
+static PyArrayObject *array_within(PyArrayObject *owner, int64_t offset, PyArray_Descr *dtype,
+                                   int rank, const npy_intp *shape, const npy_intp *strides) {
+    if (!dtype)
+        return NULL;
+    PyArrayObject *view = (PyArrayObject *)PyArray_NewFromDescr(
+        &PyArray_Type, dtype, rank, shape, strides, PyArray_BYTES(owner) + offset,
+        PyArray_FLAGS(owner) & NPY_ARRAY_WRITEABLE, NULL);
+    if (view && PyArray_SetBaseObject(view, Py_NewRef((PyObject *)owner)) < 0)
+        Py_CLEAR(view);
+    return view;
+}
+
+static PyArray_Descr *scalar_dtype(ps_scalar scalar) {
+    return PyArray_DescrFromType(ps_py_type_number(scalar));
+}
+
+// One leaf of every element, as an array of real scalars.
+static PyArrayObject *leaf_array(PyArrayObject *array, const ps_py_leaf *leaf) {
+    npy_intp shape[PS_MAX_RANK + PS_MAX_PLANE_RANK], strides[PS_MAX_RANK + PS_MAX_PLANE_RANK];
+    int outer = PyArray_NDIM(array), rank = outer + leaf->rank;
+    for (int axis = 0; axis < rank; axis++) {
+        shape[axis] = axis < outer ? PyArray_DIM(array, axis) : leaf->shape[axis - outer];
+        strides[axis] =
+            axis < outer ? PyArray_STRIDE(array, axis) : leaf->host_strides[axis - outer];
+    }
+    PyArray_Descr *dtype = scalar_dtype(leaf->scalar);
+    if (dtype && leaf->is_swapped)
+        Py_SETREF(dtype, PyArray_DescrNewByteorder(dtype, NPY_SWAP));
+    return array_within(array, leaf->host_offset, dtype, rank, shape, strides);
+}
+
+static ps_plane packed_plane(PyArrayObject *array, ps_scalar scalar) {
+    ps_plane plane = {.scalar = scalar, .rank = PyArray_NDIM(array)};
+    for (int axis = 0; axis < plane.rank; axis++)
+        plane.shape[axis] = PyArray_DIM(array, axis);
+    ps_plane_make_contiguous(&plane);
+    return plane;
+}
+
+// Whether broadcasting `from` to `to` only repeats it whole, and the driver's fill can do that.
+static bool is_fill_pattern(const ps_plane *to, const ps_plane *from, int64_t nbytes) {
+    if (nbytes > 16 || (nbytes & (nbytes - 1)) != 0 || to->offset % nbytes != 0)
+        return false;
+    int64_t rest = ps_plane_size(from);
+    for (int back = 1; rest > 1; back++) {
+        if (from->shape[from->rank - back] != to->shape[to->rank - back])
+            return false;
+        rest /= from->shape[from->rank - back];
+    }
+    return true;
+}
+
+// `from` describes `data`, which is packed, and broadcasts to `to`.
+static ps_status write_plane(ps_buffer *buffer, const ps_plane *to, const ps_plane *from,
+                             const void *data, ps_error *err) {
+    int64_t scalar_bytes = ps_scalar_bytes(to->scalar);
+    int64_t nbytes = ps_plane_size(from) * scalar_bytes;
+    int64_t total_bytes = ps_plane_size(to) * scalar_bytes;
+    if (total_bytes == 0)
+        return PS_OK;
+    if (ps_plane_is_contiguous(to) && nbytes == total_bytes)
+        return ps_buffer_write(buffer, to->offset, data, nbytes, err);
+    if (nbytes == scalar_bytes)
+        return ps_plane_fill(buffer, to, data, err);
+    if (ps_plane_is_contiguous(to) && is_fill_pattern(to, from, nbytes))
+        return ps_buffer_fill(buffer, to->offset, total_bytes, data, (int)nbytes, err);
+
+    ps_buffer *scratch;
+    PS_TRY(ps_buffer_create(ps_buffer_device(buffer), nbytes, &scratch, err));
+    ps_plane source = ps_plane_broadcast(from, to);
+    ps_status status = ps_buffer_write(scratch, 0, data, nbytes, err);
+    if (status == PS_OK)
+        status = ps_plane_copy(buffer, to, scratch, &source, err);
+    ps_buffer_release(scratch);
+    return status;
+}
+
+// Fills `data` with the plane's scalars, packed.
+static ps_status read_plane(ps_buffer *buffer, const ps_plane *from, void *data, ps_error *err) {
+    int64_t nbytes = ps_plane_size(from) * ps_scalar_bytes(from->scalar);
+    if (ps_plane_is_contiguous(from))
+        return ps_buffer_read(buffer, from->offset, data, nbytes, err);
+
+    ps_buffer *scratch;
+    PS_TRY(ps_buffer_create(ps_buffer_device(buffer), nbytes, &scratch, err));
+    ps_plane packed = *from;
+    packed.offset = 0;
+    ps_plane_make_contiguous(&packed);
+    ps_status status = ps_plane_copy(scratch, &packed, buffer, from, err);
+    if (status == PS_OK)
+        status = ps_buffer_read(scratch, 0, data, nbytes, err);
+    ps_buffer_release(scratch);
+    return status;
+}
+
+static PyArrayObject *new_array_like(const ps_plane *plane) {
+    npy_intp shape[PS_MAX_PLANE_RANK];
+    for (int axis = 0; axis < plane->rank; axis++)
+        shape[axis] = plane->shape[axis];
+    return (PyArrayObject *)PyArray_SimpleNew(plane->rank, shape, ps_py_type_number(plane->scalar));
+}
+
+// The array's values in C order, as scalars of the plane's type. It copies only if it must.
+static PyArrayObject *pack_for(const ps_plane *plane, PyArrayObject *host) {
+    int64_t size = ps_plane_size(plane);
+    if (PyArray_SIZE(host) == 1 || PyArray_SIZE(host) == size ||
+        size * ps_scalar_bytes(plane->scalar) > HOST_WORK_BYTES)
+        return (PyArrayObject *)PyArray_FromArray(host, scalar_dtype(plane->scalar),
+                                                  NPY_ARRAY_IN_ARRAY | NPY_ARRAY_FORCECAST);
+    PyArrayObject *repeated = new_array_like(plane);
+    if (repeated && PyArray_CopyInto(repeated, host) < 0)
+        Py_CLEAR(repeated);
+    return repeated;
+}
+
+static int upload_plane(ps_buffer *buffer, const ps_plane *plane, PyArrayObject *host) {
+    PyArrayObject *packed = pack_for(plane, host);
+    if (!packed)
+        return -1;
+    ps_plane from = packed_plane(packed, plane->scalar);
+    ps_error err;
+    int result = ps_py_check(write_plane(buffer, plane, &from, PyArray_DATA(packed), &err), &err);
+    Py_DECREF(packed);
+    return result;
+}
+
+static int read_into(ps_buffer *buffer, const ps_plane *plane, PyArrayObject *packed) {
+    ps_error err;
+    return ps_py_check(read_plane(buffer, plane, PyArray_DATA(packed), &err), &err);
+}
+
+static PyArrayObject *read_packed(ps_buffer *buffer, const ps_plane *plane) {
+    PyArrayObject *array = new_array_like(plane);
+    if (array && read_into(buffer, plane, array) < 0)
+        Py_CLEAR(array);
+    return array;
+}
+
+// A new array with the plane's values, in whatever layout is cheapest.
+static PyArrayObject *read_anyhow(ps_buffer *buffer, const ps_plane *plane) {
+    ps_byte_range range = ps_plane_range(plane);
+    if (ps_plane_is_contiguous(plane) || range.end - range.begin > HOST_WORK_BYTES)
+        return read_packed(buffer, plane);
+    int64_t scalar_bytes = ps_scalar_bytes(plane->scalar);
+    ps_plane span = {.scalar = plane->scalar,
+                     .rank = 1,
+                     .offset = range.begin,
+                     .shape = {(range.end - range.begin) / scalar_bytes},
+                     .strides = {1}};
+    PyArrayObject *whole = read_packed(buffer, &span);
+    if (!whole)
+        return NULL;
+    npy_intp shape[PS_MAX_PLANE_RANK], strides[PS_MAX_PLANE_RANK];
+    for (int axis = 0; axis < plane->rank; axis++) {
+        shape[axis] = plane->shape[axis];
+        strides[axis] = plane->strides[axis] * scalar_bytes;
+    }
+    Py_SETREF(whole, array_within(whole, plane->offset - range.begin, scalar_dtype(plane->scalar),
+                                  plane->rank, shape, strides));
+    return whole;
+}
+
+static int download_plane(ps_buffer *buffer, const ps_plane *plane, PyArrayObject *host) {
+    if (ps_plane_size(plane) == 0)
+        return 0;
+    ps_byte_range range = ps_plane_range(plane);
+    if (PyArray_ISCARRAY(host) && PyArray_TYPE(host) == ps_py_type_number(plane->scalar) &&
+        (ps_plane_is_contiguous(plane) || range.end - range.begin > HOST_WORK_BYTES))
+        return read_into(buffer, plane, host);
+    PyArrayObject *values = read_anyhow(buffer, plane);
+    int result = values ? PyArray_CopyInto(host, values) : -1;
+    Py_XDECREF(values);
+    return result;
+}
+
+typedef struct {
+    const ps_py_stream *stream;
+    ps_buffer *buffer;
+    PyArrayObject *array;
+    int (*move_plane)(ps_buffer *, const ps_plane *, PyArrayObject *);
+    bool broadcasts;
+} exchange;
+
+// Callers check shapes for their own messages, but another thread may reshape the array.
+static bool fits_plane(const exchange *job, const ps_plane *plane, PyArrayObject *host) {
+    int missing = plane->rank - PyArray_NDIM(host);
+    if (PyArray_NDIM(host) > PS_MAX_PLANE_RANK || (missing != 0 && !job->broadcasts))
+        return false;
+    for (int axis = 0; axis < PyArray_NDIM(host); axis++) {
+        int64_t wanted = axis + missing >= 0 ? plane->shape[axis + missing] : 1;
+        if (PyArray_DIM(host, axis) != wanted && !(job->broadcasts && PyArray_DIM(host, axis) == 1))
+            return false;
+    }
+    return true;
+}
+
+static int refuse_exchange(const exchange *job) {
+    PyErr_Format(ps_py.shape_error, "an array of %S with %d axes does not correspond to %R",
+                 PyArray_DESCR(job->array), PyArray_NDIM(job->array), job->stream);
+    return -1;
+}
+
+static int exchange_leaf(const ps_py_leaf *leaf, int index, void *context) {
+    const exchange *job = context;
+    if (index >= ps_py_plane_count(job->stream) || PyArray_NDIM(job->array) > PS_MAX_RANK)
+        return refuse_exchange(job);
+    const ps_plane *plane = &job->stream->planes[index];
+    PyArrayObject *host = leaf_array(job->array, leaf);
+    if (!host)
+        return -1;
+    int result = fits_plane(job, plane, host) ? job->move_plane(job->buffer, plane, host)
+                                              : refuse_exchange(job);
+    Py_DECREF(host);
+    return result;
+}
+
+static int run_exchange(exchange job) {
+    if (!(job.buffer = ps_py_stream_buffer(job.stream)))
+        return -1;
+    ps_buffer_retain(job.buffer);
+    PyArray_Descr *dtype = (PyArray_Descr *)Py_NewRef((PyObject *)PyArray_DESCR(job.array));
+    int count = ps_py_visit_leaves(dtype, exchange_leaf, &job);
+    Py_DECREF(dtype);
+    ps_buffer_release(job.buffer);
+    if (count < 0)
+        return -1;
+    return count == ps_py_plane_count(job.stream) ? 0 : refuse_exchange(&job);
+}
+
+int ps_py_stream_upload(ps_py_stream *stream, PyArrayObject *array) {
+    return run_exchange((exchange){stream, NULL, array, upload_plane, true});
+}
+
+int ps_py_stream_download(ps_py_stream *stream, PyArrayObject *array) {
+    if (PyArray_FailUnlessWriteable(array, "the output") < 0) {
+        ps_py_reraise(ps_py.argument_error, "expected an array that can be written");
+        return -1;
+    }
+    return run_exchange((exchange){stream, NULL, array, download_plane, false});
+}
+
+static PyArrayObject *new_array_for(const ps_py_stream *stream) {
+    if (!ps_py_stream_buffer(stream))
+        return NULL;
+    npy_intp shape[PS_MAX_RANK];
+    for (int axis = 0; axis < stream->rank; axis++)
+        shape[axis] = stream->shape[axis];
+    if (stream->dtype->type_num == NPY_VOID) { // Zeros for its padding, and field names of its own.
+        PyArray_Descr *dtype = ps_py_native_dtype(stream->dtype);
+        return dtype ? (PyArrayObject *)PyArray_Zeros(stream->rank, shape, dtype, 0) : NULL;
+    }
+    Py_INCREF(stream->dtype);
+    return (PyArrayObject *)PyArray_Empty(stream->rank, shape, stream->dtype, 0);
+}
+
+PyArrayObject *ps_py_stream_fetch(ps_py_stream *stream) {
+    PyArrayObject *array = new_array_for(stream);
+    if (array && ps_py_stream_download(stream, array) < 0)
+        Py_CLEAR(array);
+    return array;
+}
+
+// It holds the buffer, and with it the taint, since another thread may free the stream meanwhile.
+int ps_py_stream_read(ps_py_stream *stream, PyArrayObject *array) {
+    ps_buffer *buffer = ps_py_stream_buffer(stream);
+    if (!buffer)
+        return -1;
+    ps_buffer_retain(buffer);
+    ps_error err;
+    int result = ps_py_stream_download(stream, array);
+    if (result == 0)
+        result = ps_py_check(ps_faults_collect(stream->device, buffer, &err), &err);
+    ps_buffer_release(buffer);
+    return result;
+}
+
+PyArrayObject *ps_py_stream_to_array(ps_py_stream *stream) {
+    PyArrayObject *array = new_array_for(stream);
+    if (array && ps_py_stream_read(stream, array) < 0)
+        Py_CLEAR(array);
+    return array;
+}
+
+// The flag can be set again on an array that owns its memory, but not on a view of that.
+PyArrayObject *ps_py_read_only(PyArrayObject *copy) {
+    if (!copy)
+        return NULL;
+    PyArray_CLEARFLAGS(copy, NPY_ARRAY_WRITEABLE);
+    Py_SETREF(copy, (PyArrayObject *)PyArray_View(copy, NULL, NULL));
+    return copy;
+}
+
+int ps_py_array_shape(PyArrayObject *array, int64_t *shape) {
+    int rank = PyArray_NDIM(array);
+    if (ps_py_check_rank(rank) < 0)
+        return -1;
+    for (int axis = 0; axis < rank; axis++)
+        shape[axis] = PyArray_DIM(array, axis);
+    return rank;
+}
+
+ps_py_stream *ps_py_stream_from_array(ps_device *device, PyArrayObject *array, PyArray_Descr *dtype,
+                                      ps_py_lifetime lifetime) {
+    PyArrayObject *values = ps_py_host_array((PyObject *)array, dtype);
+    if (!values)
+        return NULL;
+    int64_t shape[PS_MAX_RANK];
+    int rank = ps_py_array_shape(values, shape);
+    ps_py_stream *stream =
+        rank < 0 ? NULL : ps_py_stream_new(device, rank, shape, PyArray_DESCR(values), lifetime);
+    if (stream && ps_py_stream_upload(stream, values) < 0)
+        Py_CLEAR(stream);
+    Py_DECREF(values);
+    return stream;
+}

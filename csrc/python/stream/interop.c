@@ -1,0 +1,230 @@
+// What pystream._runtime.interop needs from C, and the methods that lead there.
+#include "python/stream/interop.h"
+
+#include "python/device/device.h"
+#include "python/stream/api.h"
+#include "runtime/device/sharing.h"
+#include "runtime/shape/footprint.h"
+
+enum { OVERLAP_EFFORT = 1 << 22 };
+
+static const char loan_name[] = "pystream.loan";
+
+// `kwargs` may be NULL.
+static PyObject *call_interop(const char *name, PyObject *subject, PyObject *kwargs) {
+    PyObject *module = PyImport_ImportModule("pystream._runtime.interop");
+    PyObject *function = module ? PyObject_GetAttrString(module, name) : NULL;
+    PyObject *result = function ? PyObject_VectorcallDict(function, &subject, 1, kwargs) : NULL;
+    Py_XDECREF(function);
+    Py_XDECREF(module);
+    return result;
+}
+
+PyObject *ps_py_export_dlpack(PyObject *self, PyObject *args, PyObject *kwargs) {
+    return PyArg_ParseTuple(args, ":__dlpack__") ? call_interop("export_dlpack", self, kwargs)
+                                                 : NULL;
+}
+
+PyObject *ps_py_dlpack_device(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return call_interop("dlpack_device", self, NULL);
+}
+
+PyObject *ps_py_opencl_handles(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return call_interop(ps_py_is_stream(self) ? "stream_handles" : "device_handles", self, NULL);
+}
+
+static bool is_plain_data(PyObject *data) {
+    return PyFloat_CheckExact(data) || PyLong_Check(data) || PyArray_Check(data) ||
+           PyList_CheckExact(data) || PyTuple_CheckExact(data) || ps_py_is_stream(data) ||
+           PyArray_IsScalar(data, Generic);
+}
+
+static bool offers(PyObject *data, const char *method) {
+    return PyObject_HasAttrString((PyObject *)Py_TYPE(data), method);
+}
+
+bool ps_py_is_foreign_array(PyObject *data) {
+    return !is_plain_data(data) && (offers(data, "__array__") || offers(data, "__dlpack__"));
+}
+
+PyObject *ps_py_foreign_data(PyObject *data, const PyArray_Descr *dtype) {
+    if (is_plain_data(data))
+        return Py_NewRef(data);
+    // NumPy takes bytes for text. Asked for another dtype, they may well be that type's raw bytes.
+    if (PyBytes_Check(data) && (!dtype || dtype->type_num == NPY_UINT8))
+        return PyMemoryView_FromObject(data);
+    return offers(data, "__dlpack__") ? call_interop("import_dlpack", data, NULL) : Py_NewRef(data);
+}
+
+static PyObject *share_device(PyObject *Py_UNUSED(module), PyObject *spec) {
+    ps_device *device = ps_py_find_device(spec);
+    ps_device_handles handles = {0};
+    ps_error err;
+    if (!device || ps_py_check(ps_device_share(device, &handles, &err), &err) < 0)
+        return NULL;
+    return Py_BuildValue("(NNNN)", PyLong_FromVoidPtr(handles.platform),
+                         PyLong_FromVoidPtr(handles.device), PyLong_FromVoidPtr(handles.context),
+                         PyLong_FromVoidPtr(handles.queue));
+}
+
+// A new reference to the buffer of a stream of numbers, whose first plane is then all of it.
+static ps_buffer *buffer_of_numbers(PyObject *object) {
+    if (ps_py_is_stream(object) && ((ps_py_stream *)object)->dtype->type_num != NPY_VOID) {
+        ps_buffer *buffer = ps_py_stream_buffer((ps_py_stream *)object);
+        return buffer ? ps_buffer_retain(buffer) : NULL;
+    }
+    PyErr_Format(ps_py.argument_error, "expected a stream of numbers, got %.200R", object);
+    return NULL;
+}
+
+static PyObject *byte_strides(const ps_py_stream *stream) {
+    int64_t strides[PS_MAX_RANK];
+    for (int axis = 0; axis < stream->rank; axis++)
+        strides[axis] = stream->planes->strides[axis] * ps_scalar_bytes(stream->planes->scalar);
+    return ps_py_shape_tuple(stream->rank, strides);
+}
+
+static PyObject *share_stream(PyObject *Py_UNUSED(module), PyObject *object) {
+    const ps_py_stream *stream = (ps_py_stream *)object;
+    ps_buffer *buffer = buffer_of_numbers(object);
+    ps_cl_memory memory = NULL;
+    ps_error err;
+    int result = buffer ? ps_py_check(ps_buffer_share(buffer, &memory, &err), &err) : -1;
+    ps_buffer_release(buffer);
+    if (result < 0 || !ps_py_stream_buffer(stream)) // Another thread may have freed it meanwhile.
+        return NULL;
+    return Py_BuildValue("(NLN)", PyLong_FromVoidPtr(memory), (long long)stream->planes->offset,
+                         byte_strides(stream));
+}
+
+static void end_loan(PyObject *capsule) {
+    ps_loan_end(PyCapsule_GetPointer(capsule, loan_name));
+}
+
+// Takes over the loan.
+static PyObject *array_over(const ps_py_stream *stream, ps_loan *loan) {
+    PyObject *holder = PyCapsule_New(loan, loan_name, end_loan);
+    if (!holder) {
+        ps_loan_end(loan);
+        return NULL;
+    }
+    npy_intp shape[PS_MAX_RANK], strides[PS_MAX_RANK];
+    for (int axis = 0; axis < stream->rank; axis++) {
+        shape[axis] = stream->shape[axis];
+        strides[axis] = stream->planes->strides[axis] * ps_scalar_bytes(stream->planes->scalar);
+    }
+    Py_INCREF(stream->dtype);
+    PyObject *array =
+        PyArray_NewFromDescr(&PyArray_Type, stream->dtype, stream->rank, shape, strides,
+                             loan->address + stream->planes->offset, NPY_ARRAY_WRITEABLE, NULL);
+    if (!array)
+        Py_DECREF(holder);
+    else if (PyArray_SetBaseObject((PyArrayObject *)array, holder) < 0)
+        Py_CLEAR(array);
+    return array;
+}
+
+static PyObject *host_view(PyObject *Py_UNUSED(module), PyObject *object) {
+    ps_buffer *buffer = buffer_of_numbers(object);
+    ps_loan *loan = NULL;
+    ps_error err;
+    int result = buffer ? ps_py_check(ps_loan_begin(buffer, &loan, &err), &err) : -1;
+    ps_buffer_release(buffer);
+    if (result < 0)
+        return NULL;
+    return loan ? array_over((ps_py_stream *)object, loan) : Py_NewRef(Py_None);
+}
+
+// DLPack's DLManagedTensorVersioned begins so. The older kind of capsule has no flags.
+typedef struct {
+    uint32_t major_version, minor_version;
+    void *context, *deleter;
+    uint64_t flags;
+} dlpack_header;
+
+static PyObject *mark_copied(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    enum { IS_COPIED = 2 };
+    static const char name[] = "dltensor_versioned";
+    if (PyCapsule_IsValid(capsule, name))
+        ((dlpack_header *)PyCapsule_GetPointer(capsule, name))->flags |= IS_COPIED;
+    return Py_NewRef(capsule);
+}
+
+// Where a stream's elements are to lie in a region, in bytes. pystream._runtime.interop has seen to
+// it that these are multiples of the element's size, and that their products cannot overflow.
+typedef struct {
+    PyArray_Descr *dtype;
+    ps_footprint elements;
+} placement;
+
+static int check_placement(const placement *where, const ps_region *region) {
+    ps_byte_range range = ps_footprint_range(&where->elements);
+    int64_t address = (int64_t)ps_buffer_host_address(region->buffer) + region->offset;
+    if (range.begin != range.end && (range.begin < 0 || range.end > region->nbytes))
+        PyErr_Format(ps_py.shape_error,
+                     "the shape, strides and offset reach from byte %lld to %lld, but the buffer "
+                     "has %lld bytes",
+                     (long long)range.begin, (long long)range.end, (long long)region->nbytes);
+    else if (ps_footprint_overlaps_itself(&where->elements, OVERLAP_EFFORT))
+        PyErr_SetString(ps_py.shape_error, "with these strides, elements would overlap; a stream "
+                                           "needs memory for each of its elements");
+    else if (address % where->elements.item_bytes != 0)
+        PyErr_Format(ps_py.argument_error, "the buffer's host memory is not aligned for %S",
+                     where->dtype);
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+static PyObject *stream_in(const ps_region *region, const placement *where) {
+    const ps_footprint *elements = &where->elements;
+    if (check_placement(where, region) < 0)
+        return NULL;
+    ps_py_stream *stream =
+        ps_py_stream_over(region->buffer, elements->rank, elements->shape, where->dtype);
+    if (!stream || ps_py_stream_size(stream) == 0)
+        return (PyObject *)stream;
+    ps_plane *plane = stream->planes;
+    plane->offset = region->offset + elements->address;
+    for (int axis = 0; axis < elements->rank; axis++)
+        if (elements->shape[axis] > 1)
+            plane->strides[axis] = elements->strides[axis] / ps_scalar_bytes(plane->scalar);
+    return (PyObject *)stream;
+}
+
+static void release_owner(void *owner) {
+    Py_DECREF((PyObject *)owner);
+}
+
+static PyObject *adopt(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *spec, *owner, *shape, *strides;
+    unsigned long long handle;
+    long long offset;
+    placement where = {0};
+    if (!PyArg_ParseTuple(args, "OKOO!OOL", &spec, &handle, &owner, &PyArrayDescr_Type,
+                          &where.dtype, &shape, &strides, &offset) ||
+        (where.elements.rank = ps_py_parse_shape(shape, where.elements.shape)) < 0 ||
+        ps_py_parse_shape(strides, where.elements.strides) < 0)
+        return NULL;
+    where.elements.address = offset;
+    where.elements.item_bytes = (int)PyDataType_ELSIZE(where.dtype);
+    ps_device *device = ps_py_find_device(spec);
+    if (!device)
+        return NULL;
+    ps_region region = {0};
+    ps_error err;
+    ps_status status = ps_region_adopt(device, (ps_cl_memory)(uintptr_t)handle, Py_NewRef(owner),
+                                       release_owner, &region, &err);
+    if (ps_py_check(status, &err) < 0)
+        return NULL;
+    PyObject *stream = stream_in(&region, &where);
+    ps_buffer_release(region.buffer);
+    return stream;
+}
+
+static PyMethodDef functions[] = {
+    {"_share_device", share_device, METH_O, NULL}, {"_share_stream", share_stream, METH_O, NULL},
+    {"_host_view", host_view, METH_O, NULL},       {"_mark_copied", mark_copied, METH_O, NULL},
+    {"_adopt", adopt, METH_VARARGS, NULL},         {0}};
+
+int ps_py_interop_exec(PyObject *module) {
+    return PyModule_AddFunctions(module, functions);
+}

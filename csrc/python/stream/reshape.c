@@ -1,0 +1,129 @@
+// Views that rearrange a stream's axes.
+#include "python/stream/api.h"
+
+int ps_py_check_view_rank(const ps_py_stream *stream, int rank) {
+    for (int i = 0; i < ps_py_plane_count(stream); i++)
+        if (stream->planes[i].rank - stream->rank + rank > PS_MAX_PLANE_RANK) {
+            PyErr_Format(ps_py.shape_error, "%d axes and those of a field are more than %d", rank,
+                         PS_MAX_PLANE_RANK);
+            return -1;
+        }
+    return 0;
+}
+
+// Both f(2, 3) and f((2, 3)).
+static int parse_spread_shape(PyObject *arguments, int64_t *shape) {
+    bool is_packed = PyTuple_GET_SIZE(arguments) == 1;
+    return ps_py_parse_shape(is_packed ? PyTuple_GET_ITEM(arguments, 0) : arguments, shape);
+}
+
+// Works out an extent of -1. Returns whether the shape then has `size` elements.
+static bool complete_shape(int rank, int64_t *shape, int64_t size) {
+    int unknown = -1;
+    int64_t product = 1; // Of the extents above zero.
+    bool is_empty = false;
+    for (int axis = 0; axis < rank; axis++) {
+        if (shape[axis] == -1 && unknown < 0)
+            unknown = axis;
+        else if (shape[axis] == 0)
+            is_empty = true;
+        else if (shape[axis] < 0 || __builtin_mul_overflow(product, shape[axis], &product))
+            return false;
+    }
+    if (unknown < 0)
+        return size == (is_empty ? 0 : product);
+    if (is_empty || size % product != 0)
+        return false;
+    shape[unknown] = size / product;
+    return true;
+}
+
+// From the innermost outwards, each new axis takes a factor from a run of evenly spaced elements.
+// It fails if an axis would straddle two runs. The plane is not empty.
+static bool restride(const ps_plane *old, int old_rank, int rank, ps_plane *plane) {
+    int64_t run = 1, stride = 1;
+    int next = old_rank - 1;
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        for (; run % plane->shape[axis] != 0; next--) {
+            if (run == 1)
+                stride = old->strides[next];
+            else if (old->shape[next] != 1 && old->strides[next] != run * stride)
+                return false;
+            run *= old->shape[next];
+        }
+        plane->strides[axis] = stride;
+        stride *= plane->shape[axis];
+        run /= plane->shape[axis];
+    }
+    return true;
+}
+
+static bool reshape_plane(const ps_py_stream *stream, int index, ps_py_stream *view) {
+    const ps_plane *old = &stream->planes[index];
+    ps_plane *plane = &view->planes[index];
+    *plane = (ps_plane){.scalar = old->scalar,
+                        .rank = old->rank - stream->rank + view->rank,
+                        .offset = old->offset};
+    for (int axis = 0; axis < plane->rank; axis++) {
+        int own = axis - view->rank + stream->rank;
+        plane->shape[axis] = axis < view->rank ? view->shape[axis] : old->shape[own];
+        plane->strides[axis] = axis < view->rank ? 0 : old->strides[own];
+    }
+    return ps_plane_size(old) == 0 || restride(old, stream->rank, view->rank, plane);
+}
+
+PyObject *ps_py_stream_reshape(PyObject *self, PyObject *arguments) {
+    ps_py_stream *stream = (ps_py_stream *)self;
+    int64_t shape[PS_MAX_RANK];
+    int rank = ps_py_stream_buffer(stream) ? parse_spread_shape(arguments, shape) : -1;
+    if (rank < 0 || ps_py_check_view_rank(stream, rank) < 0)
+        return NULL;
+    if (!complete_shape(rank, shape, ps_py_stream_size(stream))) {
+        ps_py_refuse_shapes("cannot reshape a stream of shape %R to %R, which has another size",
+                            stream->rank, stream->shape, rank, shape);
+        return NULL;
+    }
+    int count = ps_py_plane_count(stream);
+    ps_py_stream *view = ps_py_stream_view(stream, rank, shape, stream->dtype, count, PS_PY_SCOPED);
+    for (int i = 0; view && i < count; i++)
+        if (!reshape_plane(stream, i, view)) {
+            Py_CLEAR(view);
+            ps_py_refuse_shapes("this view of shape %R cannot take shape %R without a copy; call "
+                                "copy() first",
+                                stream->rank, stream->shape, rank, shape);
+        }
+    return (PyObject *)view;
+}
+
+static bool is_permutation(int rank, const int64_t *axes) {
+    unsigned seen = 0;
+    for (int i = 0; i < rank; i++)
+        if (axes[i] >= -rank && axes[i] < rank)
+            seen |= 1U << ((axes[i] + rank) % rank);
+    return seen == (1U << rank) - 1;
+}
+
+PyObject *ps_py_stream_transpose(PyObject *self, PyObject *arguments) {
+    ps_py_stream *stream = (ps_py_stream *)self;
+    int rank = stream->rank, count = rank;
+    int64_t axes[PS_MAX_RANK];
+    for (int i = 0; i < rank; i++)
+        axes[i] = rank - 1 - i;
+    bool has_axes =
+        arguments && PyTuple_GET_SIZE(arguments) > 0 &&
+        !(PyTuple_GET_SIZE(arguments) == 1 && PyTuple_GET_ITEM(arguments, 0) == Py_None);
+    if (has_axes && (count = parse_spread_shape(arguments, axes)) < 0)
+        return NULL;
+    if (count != rank || !is_permutation(rank, axes)) {
+        ps_py_refuse_shapes("%R does not name each axis of a stream of shape %R once", count, axes,
+                            rank, stream->shape);
+        return NULL;
+    }
+    ps_py_window window = {.rank = rank};
+    for (int i = 0; i < rank; i++) {
+        window.axes[i] = (int)((axes[i] + rank) % rank);
+        window.shape[i] = stream->shape[window.axes[i]];
+        window.steps[i] = 1;
+    }
+    return (PyObject *)ps_py_stream_window(stream, &window, PS_PY_SCOPED);
+}

@@ -1,0 +1,71 @@
+// Devices, each with one in-order queue. See host.h for the rule on threads.
+#ifndef PS_RUNTIME_DEVICE_DEVICE_H
+#define PS_RUNTIME_DEVICE_DEVICE_H
+
+#include "base/error.h"
+#include "compiler/types/target.h"
+
+// In bytes, except for the count of streams.
+typedef struct {
+    int64_t live, peak, streams; // Of buffers made by ps_buffer_create_for_stream.
+    int64_t pooled;
+    int64_t allocations; // How many buffers the driver has been asked for.
+} ps_memory_use;
+
+// A device whose driver pystream has not been tested on is untried, until the host has checked some
+// known answers on it.
+typedef enum { PS_DEVICE_TRUSTED, PS_DEVICE_UNTRIED, PS_DEVICE_REFUSED } ps_device_standing;
+
+// A device lasts as long as the process. Its context and queue are made at first use.
+typedef struct ps_device {
+    const char *name, *kind, *vendor, *driver;
+    int compute_units;
+    int64_t total_memory, max_allocation, local_memory;
+    bool supports_double;
+    bool shares_host_memory; // ps_buffer_borrow works, with no copy.
+    ps_target target;
+    ps_device_standing standing;
+
+    int64_t memory_limit; // Change it with ps_device_limit_memory.
+    ps_memory_use memory;
+    bool runs_directly; // See direct.h.
+    int64_t direct_launches, replayed_launches;
+
+    const struct ps_platform *platform;
+    struct ps_cl_object *id;
+    bool is_cpu;
+
+    struct ps_fault_watch *faults;    // Belongs to faults.c.
+    struct ps_connection *connection; // NULL until first use, and after a shutdown.
+} ps_device;
+
+// All devices, of any standing, best first; perhaps none. Starts the drivers, unless that has
+// already found some.
+ps_status ps_devices_list(ps_device *const **devices, int *count, ps_error *err);
+// Trusts an untried device; or with a `fault`, refuses it and lists that among the problems.
+void ps_device_end_trial(ps_device *device, const char *fault);
+// The drivers and devices that were found but cannot be used. Returns how many.
+struct ps_driver_problem;
+int ps_devices_list_problems(const struct ps_driver_problem **problems);
+// The same as text: a line for each, after a line break.
+const char *ps_devices_problems(void);
+// The error for having no device, which says what to install.
+ps_status ps_devices_explain_absence(ps_error *err);
+
+// Hands the pool back to the driver.
+void ps_device_trim(ps_device *device);
+// Does that and waits until the driver has the memory, perhaps collecting garbage first. Blocks.
+ps_status ps_device_reclaim_memory(ps_device *device, bool collects_garbage, ps_error *err);
+void ps_device_limit_memory(ps_device *device, int64_t nbytes);
+
+// Ends every buffer and program, and waits for what was queued. The next use starts afresh. Blocks.
+ps_status ps_runtime_shutdown(ps_error *err);
+// Call as late as possible before the process exits. It needs no lock and calls no hook.
+void ps_runtime_prepare_exit(void);
+
+// Waits for everything queued. Blocks.
+ps_status ps_device_wait(ps_device *device, ps_error *err);
+// The same, and then reports any fault that a launch left.
+ps_status ps_device_sync(ps_device *device, ps_error *err);
+
+#endif

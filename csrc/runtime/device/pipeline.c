@@ -1,0 +1,66 @@
+#include "runtime/device/pipeline.h"
+
+#include "base/wait.h"
+#include "runtime/device/connection.h"
+
+ps_status ps_pipeline_open(ps_pipeline *pipeline, ps_device *device, ps_error *err) {
+    ps_connection *connection = NULL;
+    PS_TRY(ps_connect(device, &connection, err));
+    pipeline->connection = ps_connection_retain(connection);
+    connection->staging.pipelines++;
+    return PS_OK;
+}
+
+void ps_pipeline_close(ps_pipeline *pipeline) {
+    if (!pipeline->connection)
+        return;
+    pipeline->connection->staging.pipelines--;
+    ps_connection_release(pipeline->connection);
+    pipeline->connection = NULL;
+}
+
+ps_status ps_pipeline_mark(ps_pipeline *pipeline, ps_milestone *mark, ps_error *err) {
+    ps_connection *connection = pipeline->connection;
+    PS_TRY(ps_check_process(err));
+    if (!connection->is_open)
+        return ps_error_shut_down(err);
+    *mark = (ps_milestone){ps_queue_mark_end(connection), connection->queue.queued};
+    return mark->event ? PS_OK : ps_queue_drain(connection, err);
+}
+
+ps_status ps_pipeline_wait(ps_pipeline *pipeline, ps_milestone mark, ps_error *err) {
+    PS_TRY(ps_check_process(err));
+    return ps_queue_wait(pipeline->connection, mark, err);
+}
+
+void ps_pipeline_forget(ps_pipeline *pipeline, ps_milestone *mark) {
+    if (mark->event && !ps_is_forked)
+        pipeline->connection->cl->ReleaseEvent(mark->event);
+    *mark = (ps_milestone){0};
+}
+
+typedef struct {
+    const ps_connection *connection;
+    ps_milestone end;
+    int64_t deadline_ns;
+    bool has_ended;
+} rest;
+
+static bool is_over(void *subject) {
+    rest *self = subject;
+    self->has_ended =
+        !self->end.event || ps_event_status(self->connection, self->end.event) <= PS_CL_COMPLETE;
+    return self->has_ended || ps_now_ns() >= self->deadline_ns;
+}
+
+ps_status ps_pipeline_rest(ps_pipeline *pipeline, int64_t patience_ns, bool *has_ended,
+                           ps_error *err) {
+    rest self = {pipeline->connection, .deadline_ns = ps_now_ns() + patience_ns};
+    PS_TRY(ps_pipeline_mark(pipeline, &self.end, err));
+    ps_status status = ps_wait_for(&(ps_wait){.is_over = is_over, .subject = &self}, err);
+    if (status == PS_OK && self.has_ended)
+        status = ps_pipeline_wait(pipeline, self.end, err);
+    ps_pipeline_forget(pipeline, &self.end);
+    *has_ended = self.has_ended;
+    return status;
+}

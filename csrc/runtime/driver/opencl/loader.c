@@ -1,0 +1,340 @@
+// A loader is asked first. But containers often have a GPU's library without the .icd file that
+// names it, and conda's loader reads only its own prefix, so drivers are then opened directly too.
+#define _GNU_SOURCE // dladdr, RTLD_DEFAULT
+#include "runtime/driver/opencl/loader.h"
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/host.h"
+#include "base/settings.h"
+
+enum { PATH_BYTES = 4096 };
+
+#define NVIDIA_LIBRARY "libnvidia-opencl.so.1"
+
+static const char *const loader_names[] = {
+#ifdef __APPLE__
+    "/System/Library/Frameworks/OpenCL.framework/OpenCL", "libOpenCL.1.dylib"
+#else
+    "libOpenCL.so.1", "libOpenCL.so"
+#endif
+};
+
+static const char *const driver_names[] = {NVIDIA_LIBRARY, "libamdocl64.so", "libigdrcl.so",
+                                           "libpocl.so.2"};
+
+// Where container runtimes mount NVIDIA's libraries, not always on the linker's path.
+static const char *const nvidia_directories[] = {
+    "/usr/local/nvidia/lib64", "/usr/local/nvidia/lib", "/usr/lib64-nvidia",
+    "/usr/lib/x86_64-linux-gnu/nvidia/current", "/run/opengl-driver/lib"};
+
+// The driver opens these by their bare names, which succeeds if they are loaded already.
+static const char *const nvidia_companions[] = {"libnvidia-gpucomp.so.*", "libcuda.so.1",
+                                                "libnvidia-nvvm.so.4",
+                                                "libnvidia-ptxjitcompiler.so.1"};
+
+void ps_drivers_note_problem(ps_drivers *drivers, const char *subject, const char *remedy,
+                             const char *format, ...) {
+    ps_driver_problem problem = {.remedy = remedy};
+    snprintf(problem.subject, sizeof(problem.subject), "%s", subject);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(problem.reason, sizeof(problem.reason), format, arguments);
+    va_end(arguments);
+    for (int i = 0; i < drivers->problem_count; i++)
+        if (strcmp(drivers->problems[i].subject, problem.subject) == 0 &&
+            strcmp(drivers->problems[i].reason, problem.reason) == 0)
+            return;
+    if (drivers->problem_count < PS_MAX_PROBLEMS)
+        drivers->problems[drivers->problem_count++] = problem;
+}
+
+static void *open_library(const char *name) {
+    return dlopen(name, RTLD_LAZY | RTLD_LOCAL);
+}
+
+static bool has_vendor(const ps_drivers *drivers, ps_platform_vendor vendor) {
+    for (int i = 0; i < drivers->count; i++)
+        if (drivers->platforms[i].vendor == vendor)
+            return true;
+    return false;
+}
+
+static ps_platform_vendor vendor_of(const char *platform_name) {
+    if (strstr(platform_name, "NVIDIA CUDA"))
+        return PS_VENDOR_NVIDIA;
+    if (strstr(platform_name, "Portable Computing Language"))
+        return PS_VENDOR_POCL;
+    if (strstr(platform_name, "Intel"))
+        return PS_VENDOR_INTEL;
+    return strstr(platform_name, "Oclgrind") ? PS_VENDOR_OCLGRIND : PS_VENDOR_OTHER;
+}
+
+static bool is_known(const ps_drivers *drivers, const ps_platform *platform) {
+    for (int i = 0; i < drivers->count; i++) {
+        const ps_platform *known = &drivers->platforms[i];
+        if (known->id == platform->id || (strcmp(known->name, platform->name) == 0 &&
+                                          strcmp(known->version, platform->version) == 0))
+            return true;
+    }
+    return false;
+}
+
+// Takes the entry points from `loader`, or without one from the table that every object of a
+// driver starts with. Returns the name of one that is missing, or NULL.
+static const char *bind_functions(ps_platform *platform, void *loader) {
+    static const struct {
+        const char *name;
+        int slot;
+        size_t offset;
+    } functions[] = {
+#define X(name, slot, ...) {"cl" #name, slot, offsetof(ps_cl_api, name)},
+        PS_CL_FUNCTIONS(X)
+#undef X
+    };
+    for (int i = 0; i < PS_COUNT_OF(functions); i++) {
+        void *address = loader ? dlsym(loader, functions[i].name)
+                               : (*(void ***)platform->id)[functions[i].slot];
+        if (!address)
+            return functions[i].name;
+        memcpy((char *)&platform->cl + functions[i].offset, &address, sizeof(address));
+    }
+    return NULL;
+}
+
+static void add_platform(ps_drivers *drivers, const char *library, ps_cl_platform id,
+                         void *loader) {
+    ps_platform platform = {.id = id};
+    const char *missing = bind_functions(&platform, loader);
+    if (missing) {
+        ps_drivers_note_problem(drivers, library, PS_REMEDY_REINSTALL, "it lacks %s, of OpenCL 1.2",
+                                missing);
+        return;
+    }
+    int32_t code = platform.cl.GetPlatformInfo(id, PS_CL_PLATFORM_NAME, sizeof(platform.name) - 1,
+                                               platform.name, NULL);
+    if (code == PS_CL_SUCCESS)
+        code = platform.cl.GetPlatformInfo(id, PS_CL_PLATFORM_VERSION, sizeof(platform.version) - 1,
+                                           platform.version, NULL);
+    if (code != PS_CL_SUCCESS) {
+        ps_drivers_note_problem(drivers, library, PS_REMEDY_REINSTALL,
+                                "clGetPlatformInfo gave %s (%d)", ps_cl_error_name(code), code);
+        return;
+    }
+    platform.vendor = vendor_of(platform.name);
+    if (!is_known(drivers, &platform) && drivers->count < PS_MAX_PLATFORMS)
+        drivers->platforms[drivers->count++] = platform;
+}
+
+static void add_platforms(ps_drivers *drivers, const char *library, ps_cl_list_platforms list,
+                          void *loader) {
+    ps_cl_platform ids[PS_MAX_PLATFORMS] = {0};
+    uint32_t count = 0;
+    int32_t code = list(0, NULL, &count);
+    count = count < PS_MAX_PLATFORMS ? count : PS_MAX_PLATFORMS;
+    if (code == PS_CL_SUCCESS && count > 0)
+        code = list(count, ids, NULL);
+    if (code != PS_CL_SUCCESS || count == 0) {
+        if (!loader) // An empty loader is no news.
+            ps_drivers_note_problem(drivers, library, PS_REMEDY_HARDWARE,
+                                    "it loads, but finds no hardware (code %d)", code);
+        return;
+    }
+    for (uint32_t i = 0; i < count; i++)
+        if (ids[i])
+            add_platform(drivers, library, ids[i], loader);
+}
+
+static bool ask_loader(ps_drivers *drivers, const char *name) {
+    void *loader = open_library(name);
+    void *list = loader ? dlsym(loader, "clGetPlatformIDs") : NULL;
+    if (list)
+        add_platforms(drivers, name, (ps_cl_list_platforms)list, loader);
+    return list != NULL;
+}
+
+// From version 2 of cl_khr_icd, a loader calls through a second table, which it gives the platform
+// and which each object copies when it is made. A loader that comes later, as PyOpenCL's may, would
+// crash on our objects, so until one does, the driver's own table stands in.
+static void stand_in_for_loader(ps_cl_platform id, void *(*find)(const char *)) {
+    const uint64_t version_2_tag = sizeof(void *) == 8 ? 0x4F50454E434C3331 : 0x434C3331;
+    void ***tables = (void ***)id;
+    if ((uintptr_t)tables[0][0] != version_2_tag || tables[1])
+        return;
+    int32_t (*set_table)(ps_cl_platform, void *) =
+        (int32_t(*)(ps_cl_platform, void *))find("clIcdSetPlatformDispatchDataKHR");
+    if (set_table)
+        set_table(id, tables[0]);
+}
+
+static void ask_driver(ps_drivers *drivers, const char *name, void *library) {
+    void *(*find)(const char *) =
+        (void *(*)(const char *))dlsym(library, "clGetExtensionFunctionAddress");
+    void *list = find ? find("clIcdGetPlatformIDsKHR") : NULL;
+    if (!list)
+        list = dlsym(library, "clIcdGetPlatformIDsKHR");
+    int first = drivers->count;
+    if (list)
+        add_platforms(drivers, name, (ps_cl_list_platforms)list, NULL);
+    else
+        ps_drivers_note_problem(drivers, name,
+                                "correct or remove the .icd file or variable that names it",
+                                "it is not an OpenCL driver");
+    for (int i = first; find && i < drivers->count; i++)
+        stand_in_for_loader(drivers->platforms[i].id, find);
+}
+
+// A guessed name that leads to no file is not a problem.
+static void add_driver(ps_drivers *drivers, const char *name, bool is_guess) {
+    // Two copies of PoCL would bring two of LLVM, which cannot share a process.
+    if (strstr(name, "libpocl") && has_vendor(drivers, PS_VENDOR_POCL))
+        return;
+    void *library = open_library(name);
+    if (library) {
+        ask_driver(drivers, name, library);
+        return;
+    }
+    const char *reason = dlerror();
+    reason = reason ? reason : "it does not load";
+    bool is_absent =
+        strstr(reason, name) && (strstr(reason, "No such file") || strstr(reason, "no such file"));
+    size_t length = strlen(name);
+    if (strncmp(reason, name, length) == 0 && strncmp(reason + length, ": ", 2) == 0)
+        reason += length + 2;
+    if (!(is_guess && is_absent))
+        ps_drivers_note_problem(
+            drivers, name,
+            is_absent ? "install the driver, or remove the .icd file or variable that names it"
+                      : "reinstall the driver, with the libraries that it needs",
+            "%s", reason);
+}
+
+static bool is_icd_file(const char *name) {
+    size_t length = strlen(name);
+    return length > 4 && strcmp(name + length - 4, ".icd") == 0;
+}
+
+static void add_icd_file(ps_drivers *drivers, const char *path) {
+    char name[PATH_BYTES] = "";
+    FILE *file = fopen(path, "r");
+    if (file) {
+        if (!fgets(name, sizeof(name), file))
+            name[0] = '\0';
+        fclose(file);
+    }
+    size_t length = strlen(name);
+    while (length > 0 && strchr(" \t\r\n", name[length - 1]))
+        name[--length] = '\0';
+    if (length > 0)
+        add_driver(drivers, name, false);
+    else
+        ps_drivers_note_problem(
+            drivers, path,
+            "make it a readable file that holds the name of the driver's library, or remove it",
+            "it is unreadable or empty");
+}
+
+// Returns false if there is no such directory.
+static bool add_icd_directory(ps_drivers *drivers, const char *directory) {
+    struct dirent **entries;
+    int count = scandir(directory, &entries, NULL, alphasort);
+    if (count < 0)
+        return false;
+    for (int i = 0; i < count; i++) {
+        char path[PATH_BYTES];
+        int length = snprintf(path, sizeof(path), "%s/%s", directory, entries[i]->d_name);
+        if (length < PATH_BYTES && is_icd_file(path))
+            add_icd_file(drivers, path);
+        free(entries[i]);
+    }
+    free(entries);
+    return true;
+}
+
+// OCL_ICD_VENDORS names a directory of .icd files, one such file, or a library.
+static void add_chosen_vendors(ps_drivers *drivers, const char *choice) {
+    if (add_icd_directory(drivers, choice))
+        return;
+    if (!is_icd_file(choice)) {
+        add_driver(drivers, choice, false);
+        return;
+    }
+    char path[PATH_BYTES];
+    snprintf(path, sizeof(path), "/etc/OpenCL/vendors/%s", choice);
+    add_icd_file(drivers, !strchr(choice, '/') && access(path, F_OK) == 0 ? path : choice);
+}
+
+static void add_listed_libraries(ps_drivers *drivers, const char *list) {
+    while (list && *list) {
+        char name[PATH_BYTES];
+        size_t length = strcspn(list, ":");
+        snprintf(name, sizeof(name), "%.*s", (int)length, list);
+        if (length > 0)
+            add_driver(drivers, name, false);
+        list += length + (list[length] == ':');
+    }
+}
+
+static void add_prefix(ps_drivers *drivers, const char *prefix) {
+    char path[PATH_BYTES];
+    if (prefix && snprintf(path, sizeof(path), "%s/etc/OpenCL/vendors", prefix) < PATH_BYTES)
+        add_icd_directory(drivers, path);
+}
+
+static void add_nvidia_directory(ps_drivers *drivers, const char *directory) {
+    char path[PATH_BYTES], pattern[PATH_BYTES];
+    snprintf(path, sizeof(path), "%s/" NVIDIA_LIBRARY, directory);
+    if (access(path, F_OK) != 0)
+        return;
+    for (int i = 0; i < PS_COUNT_OF(nvidia_companions); i++) {
+        glob_t found = {0};
+        snprintf(pattern, sizeof(pattern), "%s/%s", directory, nvidia_companions[i]);
+        if (glob(pattern, 0, NULL, &found) == 0)
+            open_library(found.gl_pathv[0]);
+        globfree(&found);
+    }
+    add_driver(drivers, path, false);
+}
+
+// The `oclgrind` command preloads a library that stands in for the loader and every driver.
+static bool ask_preloaded_simulator(ps_drivers *drivers) {
+    void *list = dlsym(RTLD_DEFAULT, "clGetPlatformIDs");
+    Dl_info info;
+    return list && dladdr(list, &info) && info.dli_fname && strstr(info.dli_fname, "oclgrind") &&
+           ask_loader(drivers, info.dli_fname);
+}
+
+static void search_everywhere(ps_drivers *drivers) {
+    for (int i = 0; i < PS_COUNT_OF(loader_names); i++)
+        if (ask_loader(drivers, loader_names[i]))
+            break;
+    add_prefix(drivers, ps_the_host.prefix);
+    add_prefix(drivers, ps_setting("CONDA_PREFIX"));
+    add_prefix(drivers, "");
+    for (int i = 0; i < PS_COUNT_OF(driver_names); i++)
+        add_driver(drivers, driver_names[i], true);
+    for (int i = 0; i < PS_COUNT_OF(nvidia_directories); i++)
+        if (!has_vendor(drivers, PS_VENDOR_NVIDIA))
+            add_nvidia_directory(drivers, nvidia_directories[i]);
+}
+
+void ps_drivers_find(ps_drivers *drivers) {
+    drivers->count = drivers->problem_count = 0;
+    drivers->restriction[0] = '\0';
+    if (ask_preloaded_simulator(drivers))
+        return;
+    const char *choice = ps_setting("OCL_ICD_VENDORS");
+    if (choice) {
+        snprintf(drivers->restriction, sizeof(drivers->restriction), "%s", choice);
+        add_chosen_vendors(drivers, choice);
+    } else {
+        search_everywhere(drivers);
+    }
+    add_listed_libraries(drivers, ps_setting("OCL_ICD_FILENAMES"));
+}

@@ -1,0 +1,171 @@
+// Packs the arguments of one pass, and queues it.
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/device/program_state.h"
+#include "runtime/launch/state.h"
+
+enum { INLINE_WORDS = 128, EXTRA_BUFFERS = 3 };
+
+// A brief launch is no slower on one core than it is to wake the others. The limits on each
+// instance bound the stack that it needs.
+enum { BRIEF_OPERATIONS = 1 << 19, BRIEF_INSTANCE_OPERATIONS = 2000, BRIEF_INSTANCE_BYTES = 256 };
+
+static int64_t byte_offset(const ps_plan *plan, int field) {
+    const ps_plane *plane = ps_plan_plane(plan, field);
+    for (int i = 0; i < plan->moving_count; i++)
+        if (plan->moving[i] == PS_TRACK_FIELDS + field)
+            return plane->offset +
+                   plan->tracks[plan->moving[i]].start * ps_scalar_bytes(plane->scalar);
+    return plane->offset;
+}
+
+static int64_t slot_number(const ps_run *run, const ps_slot *slot) {
+    const ps_plan *plan = &run->plan;
+    const ps_domain *domain = &plan->launch->domain;
+    switch (slot->kind) {
+    case PS_SLOT_BYTE_OFFSET:
+        return byte_offset(plan, slot->index);
+    case PS_SLOT_START:
+        return plan->tracks[slot->index].start;
+    case PS_SLOT_LOOP_STRIDE:
+        return plan->tracks[slot->index].strides[slot->axis];
+    case PS_SLOT_EXTENT:
+    case PS_SLOT_STRIDE: {
+        const ps_plane *plane = ps_plan_plane(plan, slot->index);
+        return (slot->kind == PS_SLOT_EXTENT ? plane->shape
+                                             : plane->strides)[plane->rank - 1 - slot->axis];
+    }
+    case PS_SLOT_SIZE:
+        return ps_plane_size(ps_plan_plane(plan, slot->index));
+    case PS_SLOT_DOMAIN_EXTENT:
+        return domain->shape[domain->rank - 1 - slot->axis];
+    case PS_SLOT_COUNT:
+        // An empty fold still finds its way to its results, by dividing.
+        return plan->counts[slot->axis] ? plan->counts[slot->axis] : 1;
+    default:
+        return run->dials[slot->index];
+    }
+}
+
+void ps_fill_value_slot(const ps_launch *launch, const ps_slot *slot, char *bytes) {
+    const char *value = launch->arguments[slot->axis].value;
+    if (value)
+        memcpy(bytes + slot->offset, value + slot->index, (size_t)ps_scalar_bytes(slot->type));
+}
+
+void ps_fill_number_slot(const ps_slot *slot, int64_t number, char *bytes) {
+    int32_t narrow = (int32_t)number;
+    if (slot->type == PS_I64)
+        memcpy(bytes + slot->offset, &number, sizeof number);
+    else
+        memcpy(bytes + slot->offset, &narrow, sizeof narrow);
+}
+
+static void fill_struct(const ps_run *run, char *bytes) {
+    const ps_variant *variant = run->variant;
+    memset(bytes, 0, (size_t)variant->struct_bytes);
+    for (const ps_slot *slot = variant->slots; slot < variant->slots + variant->slot_count;
+         slot++) {
+        if (slot->kind == PS_SLOT_VALUE)
+            ps_fill_value_slot(run->plan.launch, slot, bytes);
+        else
+            ps_fill_number_slot(slot, slot_number(run, slot), bytes);
+    }
+}
+
+static ps_status enqueue_spilled(ps_run *run, ps_dispatch dispatch, ps_buffer **spilled,
+                                 ps_error *err) {
+    int64_t bytes = (int64_t)dispatch.value_bytes;
+    PS_TRY(ps_buffer_create(run->plan.launch->device, bytes, spilled, err));
+    ps_status status = ps_buffer_write(*spilled, 0, dispatch.value, bytes, err);
+    dispatch.buffer_count++;
+    dispatch.value_bytes = 0;
+    if (status == PS_OK)
+        status = ps_program_enqueue(run->program, &dispatch, err);
+    ps_buffer_release(*spilled);
+    return status;
+}
+
+static ps_status enqueue(ps_run *run, ps_dispatch dispatch, ps_buffer **buffers, char *bytes,
+                         ps_error *err) {
+    const ps_variant *variant = run->variant;
+    int count = 0;
+    for (; count < variant->buffer_count; count++)
+        buffers[count] = run->plan.launch->arguments[variant->buffer_params[count]].buffer;
+    if (variant->can_fault)
+        buffers[count++] = run->permit.record;
+    if (run->partials)
+        buffers[count++] = run->partials;
+    fill_struct(run, bytes);
+    dispatch.buffers = buffers;
+    dispatch.buffer_count = count;
+    dispatch.value = bytes;
+    dispatch.value_bytes = (size_t)variant->struct_bytes;
+    if (run->replay)
+        ps_replay_note_pass(run, &dispatch);
+    return variant->spills ? enqueue_spilled(run, dispatch, &buffers[count], err)
+                           : ps_program_enqueue(run->program, &dispatch, err);
+}
+
+// In simple operations. A loop is past any limit.
+static int64_t cost_of(const ir_inst *inst) {
+    enum { SLOW_MATH_OPERATIONS = 32 };
+    if (inst->op == IR_MATH && !ir_is_cheap_math((ir_math)inst->detail.kind))
+        return SLOW_MATH_OPERATIONS;
+    return inst->op == IR_LOOP ? BRIEF_OPERATIONS : 1;
+}
+
+static int64_t count_operations(const ir_function *function) {
+    int64_t count = 0;
+    if (function)
+        IR_FOR_EACH (inst, function)
+            count += cost_of(inst);
+    return count;
+}
+
+static int64_t most_brief_positions(const ps_run *run) {
+    const ir_kernel *kernel = run->plan.kernel;
+    const ps_variant *variant = run->variant;
+    int64_t operations = 1 + count_operations(kernel->element) + count_operations(kernel->combine);
+    bool is_light = operations <= BRIEF_INSTANCE_OPERATIONS && !variant->layout.has_loops &&
+                    !variant->layout.has_bins &&
+                    kernel->private_bytes + variant->accumulator_bytes <= BRIEF_INSTANCE_BYTES;
+    return is_light ? BRIEF_OPERATIONS / operations : -1;
+}
+
+static bool is_brief(const ps_run *run) {
+    ps_program *program = run->program;
+    if (!run->plan.launch->device->runs_directly || run->group_size != 1)
+        return false;
+    if (!program->most_brief_positions)
+        program->most_brief_positions = most_brief_positions(run);
+    int64_t positions = 1; // An empty fold still has its results to write.
+    for (int axis = 0; axis < run->plan.rank; axis++)
+        if (run->plan.counts[axis] &&
+            __builtin_mul_overflow(positions, run->plan.counts[axis], &positions))
+            return false;
+    return positions <= program->most_brief_positions;
+}
+
+ps_status ps_dispatch_pass(ps_run *run, int entry, int64_t group_count, ps_error *err) {
+    if (group_count > INT32_MAX)
+        return ps_refuse_domain_size(run->plan.kernel, err);
+    ps_dispatch dispatch = {.entry = entry,
+                            .group_count = group_count,
+                            .group_size = run->group_size,
+                            .is_brief = is_brief(run)};
+    size_t buffer_count = (size_t)run->variant->buffer_count + EXTRA_BUFFERS;
+    size_t struct_words =
+        ((size_t)run->variant->struct_bytes + sizeof(void *) - 1) / sizeof(void *);
+    if (buffer_count + struct_words <= INLINE_WORDS) {
+        ps_buffer *space[INLINE_WORDS];
+        return enqueue(run, dispatch, space, (char *)(space + buffer_count), err);
+    }
+    ps_buffer **space = calloc(buffer_count + struct_words, sizeof(void *));
+    if (!space)
+        return ps_error_no_host_memory(err);
+    ps_status status = enqueue(run, dispatch, space, (char *)(space + buffer_count), err);
+    free(space);
+    return status;
+}

@@ -1,0 +1,289 @@
+#include "runtime/launch/faults/faults.h"
+
+#include "compiler/ir/ir.h"
+#include "runtime/device/connection.h"
+#include "runtime/graph/fusion.h"
+#include "runtime/launch/faults/watch.h"
+
+// The faults that have been found and are not settled, on all devices, in order of serial.
+static ps_fault *unsettled;
+
+static const ps_taint clean;
+
+static void forget(ps_fault **link) {
+    ps_fault *fault = *link;
+    *link = fault->next;
+    ps_fault_release(fault);
+}
+
+// An owner that never reads must not pile them up: it will be told only of its first.
+static bool is_needed(const ps_fault *fault) {
+    if (fault->references > 1)
+        return true;
+    for (const ps_fault *older = unsettled; older != fault; older = older->next)
+        if (older->owner == fault->owner && older->device == fault->device)
+            return false;
+    return !(fault->was_raised && ps_threads.has_ended(fault->owner));
+}
+
+static void keep(ps_fault *fault) {
+    ps_fault **link = &unsettled;
+    while (*link)
+        if (is_needed(*link))
+            link = &(*link)->next;
+        else
+            forget(link);
+    for (link = &unsettled; *link && (*link)->serial < fault->serial;)
+        link = &(*link)->next;
+    fault->next = *link;
+    *link = fault;
+}
+
+// A record describes only its first fault, which stands for the later ones.
+static void spoil_buffers(const ps_fault_watch *watch, ps_fault *fault) {
+    for (ps_buffer *buffer = watch->device->connection->pool.in_use.oldest; buffer;
+         buffer = buffer->links[PS_BY_STATE].newer)
+        if (buffer->taint.watches & watch->bit && buffer->taint.latest >= fault->serial &&
+            buffer->taint.launches & fault->launches)
+            ps_taint_spoil(&buffer->taint, fault);
+}
+
+static ps_status examine(ps_fault_watch *watch, ps_error *err) {
+    ps_fault *fault = NULL;
+    watch->references++;
+    ps_status status = ps_watch_read(watch, &fault, err);
+    if (fault) {
+        spoil_buffers(watch, fault);
+        keep(fault);
+    }
+    ps_watch_release(watch);
+    return status;
+}
+
+// Whether this thread must know the record once it has read data with this taint. NULL stands for
+// all data.
+static bool matters(const ps_fault_watch *watch, const ps_taint *taint) {
+    if (watch->queued <= watch->cleared)
+        return false;
+    return watch->owner == ps_threads.current() ||
+           (!watch->is_private && (!taint || ps_watch_may_spoil(watch, taint)));
+}
+
+// Other threads may go on queueing, so this leaves out the launches that come after it began.
+static ps_status examine_all(ps_device *device, const ps_taint *taint, ps_error *err) {
+    uint64_t horizon = ps_latest_serial;
+    for (ps_fault_watch *watch = device->faults; watch;)
+        if (!watch->is_private && watch->cleared < horizon && matters(watch, taint)) {
+            PS_TRY(examine(watch, err));
+            watch = device->faults;
+        } else {
+            watch = watch->next;
+        }
+    return PS_OK;
+}
+
+static ps_status read_ahead(ps_device *device, const ps_taint *taint, const ps_buffer *skipped,
+                            ps_error *err) {
+    // With an idle queue, the host reads such a device's memory itself.
+    if (!device->faults || (device->runs_directly && !device->connection->queue.is_shared))
+        return PS_OK;
+    uint64_t horizon = ps_latest_serial;
+    for (ps_fault_watch *watch = device->faults; watch;) {
+        if (watch->record == skipped || watch->early_serial >= watch->queued ||
+            watch->early_serial >= horizon || !matters(watch, taint)) {
+            watch = watch->next;
+            continue;
+        }
+        watch->references++;
+        ps_status status = ps_watch_read_ahead(watch, err);
+        ps_watch_release(watch);
+        PS_TRY(status);
+        watch = device->faults;
+    }
+    return PS_OK;
+}
+
+ps_status ps_faults_read_ahead(ps_device *device, const ps_buffer *buffer, ps_error *err) {
+    return read_ahead(device, buffer ? &buffer->taint : &clean, buffer, err);
+}
+
+static ps_status take_watch(const ps_launch *launch, ps_fault_watch **watch, ps_error *err) {
+    ps_device *device = launch->device;
+    ps_thread owner = ps_fusion_caller();
+    bool is_private = launch->own_watch;
+    *watch = ps_watch_take(device, owner, is_private);
+    if (!*watch && ps_watches_are_crowded(device)) {
+        PS_TRY(examine_all(device, NULL, err));
+        *watch = ps_watch_take(device, owner, is_private);
+    }
+    return *watch ? PS_OK : ps_watch_create(device, owner, is_private, watch, err);
+}
+
+static bool is_written(const ps_param *param) {
+    return param->role != PS_ROLE_CONSTANT && param->role != PS_ROLE_INPUT &&
+           param->role != PS_ROLE_GATHER;
+}
+
+// Adds the taints of the launch's arguments to `own`, and gives that to those that it writes.
+static void spread(const ps_launch *launch, const ps_kernel_signature *signature, ps_taint own) {
+    for (int i = 0; i < signature->param_count; i++) {
+        const ps_buffer *buffer = launch->arguments[i].buffer;
+        if (buffer && !ps_taint_is_blank(&buffer->taint))
+            ps_taint_spread(launch->device, &own, &buffer->taint);
+    }
+    if (ps_taint_is_blank(&own))
+        return;
+    for (int i = 0; i < signature->param_count; i++)
+        if (launch->arguments[i].buffer && is_written(&signature->params[i]))
+            ps_taint_assign(&launch->arguments[i].buffer->taint, &own);
+    ps_fault_release(own.fault);
+}
+
+ps_status ps_faults_before_launch(const ps_launch *launch, const struct ir_kernel *kernel,
+                                  bool can_fault, ps_fault_permit *permit, ps_error *err) {
+    ps_taint own = clean;
+    *permit = (ps_fault_permit){0};
+    if (can_fault) {
+        permit->watch = launch->own_watch ? *launch->own_watch : NULL;
+        if (!permit->watch)
+            PS_TRY(take_watch(launch, &permit->watch, err));
+        permit->record = permit->watch->record;
+        PS_TRY(ps_watch_add(permit->watch, (ps_suspect){launch->kernel->module, kernel},
+                            &permit->ticket, err));
+        own = (ps_taint){.watches = permit->watch->bit,
+                         .latest = permit->watch->latest,
+                         .launches = ps_launch_bit(permit->watch->latest)};
+    }
+    spread(launch, &kernel->signature, own);
+    return PS_OK;
+}
+
+void ps_faults_after_launch(const ps_launch *launch, const ps_fault_permit *permit) {
+    if (!permit->watch)
+        return;
+    permit->watch->queued = permit->watch->latest;
+    if (launch->own_watch)
+        *launch->own_watch = permit->watch;
+    else
+        ps_watch_give_back(permit->watch);
+}
+
+void ps_faults_end(ps_fault_watch *watch) {
+    ps_watch_give_back(watch);
+}
+
+void ps_faults_drop(ps_fault_watch *watch) {
+    ps_watch_unlist(watch);
+    ps_watch_release(watch);
+}
+
+static ps_status raise_fault(ps_fault *fault, ps_error *err) {
+    fault->was_raised = true;
+    *err = fault->error;
+    return fault->status;
+}
+
+ps_status ps_faults_settle(ps_fault_watch **watch, ps_error *err) {
+    ps_fault *fault = NULL;
+    PS_TRY(ps_watch_read(*watch, &fault, err));
+    if (!fault && !(*watch)->is_listed)
+        return ps_error_shut_down(err);
+    ps_watch_give_back(*watch);
+    *watch = NULL;
+    ps_status status = fault ? raise_fault(fault, err) : PS_OK;
+    ps_fault_release(fault);
+    return status;
+}
+
+// Raises the owner's first fault, which stands for its later ones.
+static ps_status raise_owed(const ps_device *device, ps_thread owner, bool settles, ps_error *err) {
+    ps_status status = PS_OK;
+    for (ps_fault **link = &unsettled; *link;) {
+        ps_fault *fault = *link;
+        if (fault->device != device || fault->owner != owner) {
+            link = &fault->next;
+            continue;
+        }
+        if (status == PS_OK)
+            status = raise_fault(fault, err);
+        fault->is_settled = settles;
+        fault->was_overheard = !settles;
+        fault->told_task = ps_threads.current_task();
+        forget(link);
+    }
+    return status;
+}
+
+static ps_status raise_own(const ps_device *device, bool settles, ps_error *err) {
+    return unsettled ? raise_owed(device, ps_threads.current(), settles, err) : PS_OK;
+}
+
+// `status` is that of the read so far, which raises only one fault.
+static ps_status raise_spoilage(ps_buffer *buffer, ps_status status, ps_error *err) {
+    if (!buffer)
+        return status;
+    // A shutdown during the read has taken the records with it.
+    if (status == PS_OK && buffer->taint.watches && !ps_buffer_is_live(buffer))
+        return ps_error_shut_down(err);
+    if (!ps_taint_is_spoilt(&buffer->taint))
+        return status;
+    ps_fault *fault = buffer->taint.fault;
+    bool is_known = fault->was_overheard && fault->owner == ps_threads.current() &&
+                    fault->told_task == ps_threads.current_task() && !buffer->taint.is_mixed;
+    if (status == PS_OK && !is_known)
+        status = raise_fault(fault, err);
+    fault->is_settled |= fault->was_overheard;
+    ps_taint_forgive(&buffer->taint);
+    return status;
+}
+
+ps_status ps_faults_collect(ps_device *device, ps_buffer *buffer, ps_error *err) {
+    PS_TRY(ps_fusion_flush_faults(err));
+    PS_TRY(examine_all(device, buffer ? &buffer->taint : &clean, err));
+    PS_TRY(raise_own(device, buffer && ps_taint_is_spoilt(&buffer->taint), err));
+    return raise_spoilage(buffer, PS_OK, err);
+}
+
+ps_status ps_faults_collect_for(const ps_launch *launch, ps_error *err) {
+    int count = launch->kernel->signature->param_count;
+    ps_buffer *spoilt = NULL;
+    for (int i = 0; i < count; i++) {
+        ps_buffer *buffer = launch->arguments[i].buffer;
+        if (buffer)
+            PS_TRY(examine_all(launch->device, &buffer->taint, err));
+        spoilt = buffer && ps_taint_is_spoilt(&buffer->taint) ? buffer : spoilt;
+    }
+    ps_status status = ps_faults_collect(launch->device, spoilt, err);
+    for (int i = 0; i < count; i++)
+        status = raise_spoilage(launch->arguments[i].buffer, status, err);
+    return status;
+}
+
+ps_status ps_faults_sync(ps_device *device, ps_error *err) {
+    // The wait for a record is then the wait for the device too.
+    if (!device->runs_directly) {
+        PS_TRY(read_ahead(device, NULL, NULL, err));
+        PS_TRY(examine_all(device, NULL, err));
+    }
+    PS_TRY(ps_device_wait(device, err));
+    PS_TRY(examine_all(device, NULL, err));
+    PS_TRY(raise_own(device, true, err));
+    for (const ps_fault *fault = unsettled; fault; fault = fault->next)
+        if (fault->device == device && !fault->was_raised && ps_threads.has_ended(fault->owner))
+            return raise_owed(device, fault->owner, true, err);
+    ps_status status = PS_OK;
+    for (ps_buffer *buffer = device->connection ? device->connection->pool.shared.oldest : NULL;
+         buffer; buffer = buffer->links[PS_BY_SHARING].newer)
+        status = raise_spoilage(buffer, status, err);
+    return status;
+}
+
+void ps_faults_discard(ps_device *device) {
+    while (device->faults)
+        ps_watch_unlist(device->faults);
+    for (ps_fault **link = &unsettled; *link;)
+        if ((*link)->device == device)
+            forget(link);
+        else
+            link = &(*link)->next;
+}

@@ -1,0 +1,211 @@
+// Cuts a fold into passes: the host's half of compiler/opencl/fold_*.cl. Everything here depends
+// only on shapes and the device, so a fold always groups the same way.
+#include "runtime/launch/state.h"
+
+enum {
+    SHORT_SEGMENT = 256,
+    MAX_SEGMENT = PS_SERIAL_RUN << (PS_SERIAL_DEPTH - 1),
+    ACROSS_SEGMENT = 512,
+    NARROW_BLOCK = 128,
+    FEW_RESULTS = 16,
+    CACHED_SEGMENT = 1024,
+    SERIAL_PARTIALS = 1024,
+    TEAM_STEPS = 4,
+    SMALLEST_TEAM = 4,      // It reads whole lines of the cache.
+    TEAM_PARTIAL_STEPS = 1, // So few run that another pass is quicker than another step.
+    BUSY_ITEMS_PER_UNIT = 2048,
+    FEWEST_COLUMN_STEPS = 16,
+    MOST_COLUMN_STEPS = 256,
+    COLUMN_GROUPS_PER_UNIT = 256,
+    // Rounding up to whole segments can double the share, which must stay under 1%.
+    INPUT_BYTES_PER_SCRATCH_BYTE = 256,
+    SAMPLES = 256
+};
+
+ps_fold_pass ps_cut_fold(int64_t kept, int64_t length, int64_t span) {
+    return (ps_fold_pass){.kept = kept,
+                          .length = length,
+                          .span = span,
+                          .segments = ps_greatest(ps_divide_up(length, span), 1)};
+}
+
+static int64_t count_results(const ps_run *run) {
+    return ps_plan_size(&run->plan, 0, run->plan.kept_rank);
+}
+
+// The fewest steps that are worth a partial result's memory.
+static int64_t shortest_segment(const ps_run *run) {
+    const ir_kernel *kernel = run->plan.kernel;
+    int64_t bytes = 0;
+    for (int i = 0; i < kernel->signature.field_count; i++) {
+        const ps_field *field = &kernel->signature.fields[i];
+        if (field->is_read && kernel->signature.params[field->param].role == PS_ROLE_INPUT)
+            bytes += ps_scalar_bytes(kernel->field_memories[i]->type) *
+                     ps_greatest(ir_memory_span(kernel->field_memories[i], 0), 1);
+    }
+    const ps_plan *plan = &run->plan;
+    int64_t elements_per_step = ps_plan_size(plan, plan->kept_rank, plan->rank) /
+                                ps_greatest(ps_count_steps(run, plan->kept_rank, plan->rank), 1);
+    return ps_divide_up((int64_t)INPUT_BYTES_PER_SCRATCH_BYTE * run->variant->accumulator_bytes,
+                        ps_greatest(bytes * elements_per_step, 1));
+}
+
+static ps_fold_pass plan_team_pass(const ps_run *run, int64_t results, int64_t length,
+                                   int64_t steps, int64_t most) {
+    // Small teams waste the least on short rows, but a few rows need all the members they can get.
+    int64_t idle = (int64_t)BUSY_ITEMS_PER_UNIT * run->plan.launch->device->compute_units /
+                   ps_greatest(results, 1);
+    int64_t least = ps_least(steps, ps_clamp(idle, SMALLEST_TEAM, PS_WARP));
+    int shift = ps_shift_to_cover(run, ps_greatest(ps_divide_up(steps, most), least));
+    int64_t span = ps_clamp(ps_divide_up(steps, INT64_C(1) << shift), 1, most);
+    ps_fold_pass pass = ps_cut_fold(results, steps, span << shift);
+    pass.length = length;
+    pass.span = span;
+    pass.team_shift = shift;
+    return pass;
+}
+
+// `shortest` bounds a segment from below.
+static ps_fold_pass plan_column_pass(const ps_run *run, int64_t length, int64_t shortest) {
+    const ps_plan *plan = &run->plan;
+    int64_t kept = ps_count_steps(run, 0, plan->kept_rank), group = run->group_size;
+    int64_t columns = ps_least(ps_count_steps(run, plan->kept_rank - 1, plan->kept_rank), PS_WARP);
+    int64_t wanted = ps_clamp(length / FEWEST_COLUMN_STEPS, 1, group / columns);
+    int64_t teams = ps_divide_up(group / columns, wanted), members = group / columns / teams;
+    if (members == 1) {
+        columns = group;
+        teams = 1;
+    }
+    int64_t strips = ps_divide_up(kept, teams * columns);
+    int64_t segments =
+        ps_divide_up((int64_t)COLUMN_GROUPS_PER_UNIT * plan->launch->device->compute_units, strips);
+    int64_t span =
+        ps_clamp(length / (segments * members), 2 * FEWEST_COLUMN_STEPS, MOST_COLUMN_STEPS);
+    span = ps_divide_up(ps_greatest(span, ps_divide_up(shortest, members)), FEWEST_COLUMN_STEPS) *
+           FEWEST_COLUMN_STEPS;
+    span = ps_clamp(ps_divide_up(length, members), 1, span);
+    ps_fold_pass pass = ps_cut_fold(kept, length, span * members);
+    pass.span = span;
+    pass.columns = columns;
+    pass.members = members;
+    pass.teams = teams;
+    pass.strips = strips;
+    return pass;
+}
+
+int64_t ps_plan_blocks(ps_run *run) {
+    const ps_plan *plan = &run->plan;
+    const ps_layout *layout = &run->variant->layout;
+    int axis = plan->kept_rank - 1;
+    int64_t outer = ps_count_steps(run, 0, axis), steps = ps_count_steps(run, axis, axis + 1);
+    // Short rows may lie one after another, and then only a narrow block stays in the cache.
+    int64_t pitch = plan->counts[plan->rank - 1] < PS_SERIAL_RUN
+                        ? 0
+                        : ps_divide_up(outer * steps, plan->launch->device->compute_units);
+    pitch = ps_clamp(pitch, NARROW_BLOCK / layout->lanes, layout->block);
+    run->dials[PS_DIAL_PITCH] = ps_least(pitch, steps);
+    run->dials[PS_DIAL_COLUMNS] = ps_divide_up(steps, pitch);
+    return outer * run->dials[PS_DIAL_COLUMNS];
+}
+
+static ps_fold_pass plan_element_pass(ps_run *run) {
+    const ps_plan *plan = &run->plan;
+    int64_t kept = ps_count_steps(run, 0, plan->kept_rank), shortest = shortest_segment(run);
+    int64_t length = ps_count_steps(run, plan->kept_rank, plan->rank), span = SHORT_SEGMENT;
+    if (run->variant->layout.frame == PS_FRAME_FOLD_TEAM)
+        return plan_team_pass(run, kept, length, length,
+                              ps_greatest(TEAM_STEPS, ps_divide_up(shortest, run->group_size)));
+    if (run->variant->layout.frame == PS_FRAME_FOLD_COLUMNS)
+        return plan_column_pass(run, length, shortest);
+    if (run->variant->layout.frame == PS_FRAME_FOLD_NARROW)
+        return ps_cut_fold(ps_count_steps(run, 0, plan->kept_rank - 1), length,
+                           ps_greatest(shortest, ACROSS_SEGMENT));
+    if (run->variant->layout.frame == PS_FRAME_FOLD_BLOCKS)
+        return ps_cut_fold(ps_plan_blocks(run), length, ps_greatest(shortest, ACROSS_SEGMENT));
+    if (ps_is_tuned_for_cpu(run) && plan->key->job != PS_JOB_FOLD_ACROSS)
+        span = ps_divide_up(length, ps_divide_up(ps_cpu_items(run), kept));
+    // A few results may lie side by side, and then share what one brings into the cache.
+    if (kept > 1 && kept < FEW_RESULTS)
+        span = ps_least(span, CACHED_SEGMENT);
+    return ps_cut_fold(kept, length,
+                       ps_clamp(span, ps_greatest(shortest, SHORT_SEGMENT), MAX_SEGMENT));
+}
+
+static ps_fold_pass plan_partial_pass(const ps_run *run, int64_t length) {
+    int64_t results = count_results(run);
+    switch (run->variant->layout.frame) {
+    case PS_FRAME_FOLD_TEAM:
+        return plan_team_pass(run, results, length, ps_divide_up(length, PS_PARTIAL_LANES),
+                              TEAM_PARTIAL_STEPS);
+    case PS_FRAME_FOLD_COLUMNS:
+        return plan_column_pass(run, length, 1);
+    case PS_FRAME_SCAN:
+        return ps_cut_fold(results, length, PS_SCAN_RADIX);
+    default:
+        return ps_cut_fold(results, length, SERIAL_PARTIALS);
+    }
+}
+
+ps_status ps_dispatch_fold_pass(ps_run *run, int entry, ps_fold_pass pass, ps_error *err) {
+    int64_t tasks = pass.kept * pass.segments;
+    run->dials[PS_DIAL_KEPT] = pass.kept;
+    run->dials[PS_DIAL_LENGTH] = pass.length;
+    run->dials[PS_DIAL_SPAN] = pass.span;
+    run->dials[PS_DIAL_SEGMENTS] = pass.segments;
+    switch (run->variant->layout.frame) {
+    case PS_FRAME_FOLD_TEAM:
+        run->dials[PS_DIAL_TASKS] = tasks;
+        run->dials[PS_DIAL_SHIFT] = pass.team_shift;
+        return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS,
+                                ps_divide_up(tasks, run->group_size >> pass.team_shift), err);
+    case PS_FRAME_FOLD_COLUMNS:
+        run->dials[PS_DIAL_COLUMNS] = pass.columns;
+        run->dials[PS_DIAL_MEMBERS] = pass.members;
+        run->dials[PS_DIAL_TEAMS] = pass.teams;
+        run->dials[PS_DIAL_BATCH] = pass.strips;
+        return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS, run->dials[PS_DIAL_BATCH] * pass.segments,
+                                err);
+    default:
+        return ps_dispatch_tasks(
+            run, entry, tasks,
+            ps_least(pass.span, pass.length) * ps_greatest(run->dials[PS_DIAL_PITCH], 1), err);
+    }
+}
+
+ps_status ps_allocate_partials(ps_run *run, ps_fold_pass first, ps_error *err) {
+    int64_t count = first.segments;
+    for (ps_fold_pass pass = first; pass.segments > 1; count += pass.segments)
+        pass = plan_partial_pass(run, pass.segments);
+    // The last pass leaves nothing, though a lone one may leave the counts of pushes.
+    count = ps_greatest((count - 1) * count_results(run), 1);
+    run->partial_bytes = count * run->variant->accumulator_bytes;
+    return ps_buffer_create(run->plan.launch->device, run->partial_bytes, &run->partials, err);
+}
+
+ps_status ps_dispatch_partial_passes(ps_run *run, int64_t segments, ps_error *err) {
+    while (segments > 1) {
+        ps_fold_pass pass = plan_partial_pass(run, segments);
+        run->dials[PS_DIAL_FROM] = run->dials[PS_DIAL_TO];
+        run->dials[PS_DIAL_TO] += pass.kept * segments;
+        PS_TRY(ps_dispatch_fold_pass(run, PS_ENTRY_PARTIALS, pass, err));
+        segments = pass.segments;
+    }
+    return PS_OK;
+}
+
+ps_status ps_sample_associativity(ps_run *run, ps_error *err) {
+    const ps_plan *plan = &run->plan;
+    run->dials[PS_DIAL_KEPT] = count_results(run);
+    run->dials[PS_DIAL_LENGTH] = ps_plan_size(plan, plan->kept_rank, plan->rank);
+    if (!plan->kernel->compare || run->dials[PS_DIAL_LENGTH] + run->dials[PS_DIAL_HAS_INITIAL] < 3)
+        return PS_OK;
+    return ps_dispatch_tasks(run, run->variant->entry_count - 1, SAMPLES, 1, err);
+}
+
+ps_status ps_drive_fold(ps_run *run, ps_error *err) {
+    ps_fold_pass pass = plan_element_pass(run);
+    PS_TRY(ps_allocate_partials(run, pass, err));
+    PS_TRY(ps_dispatch_fold_pass(run, PS_ENTRY_ELEMENTS, pass, err));
+    PS_TRY(ps_dispatch_partial_passes(run, pass.segments, err));
+    return ps_sample_associativity(run, err);
+}

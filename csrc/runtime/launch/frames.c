@@ -1,0 +1,158 @@
+// Shares a launch out among work-items: the host's half of each frame in compiler/opencl/*.cl.
+// Those of folds and scans are in launch_folds.c and launch_scans.c.
+#include "runtime/launch/state.h"
+
+enum {
+    ITEMS_PER_CORE = 32,        // Enough for cores that finish early to take on more.
+    CHEAP_ITEM_ELEMENTS = 8192, // Less is not worth waking a thread for.
+    MAX_BATCH = 1 << 20,        // Keeps a frame's arithmetic within an int.
+    FEWEST_TILES_PER_UNIT = 96,
+    GROUPS_TO_SPREAD = 3,
+    BINNED_GROUPS_PER_UNIT = 16,
+    LONG_ROW = 2048,
+    UPDATES_PER_BIN = 64,     // Flushing a bin costs as much as many updates.
+    UNCACHED_BYTES = 32 << 20 // An output this large will have left the cache before it is read.
+};
+
+int ps_shift_to_cover(const ps_run *run, int64_t wanted) {
+    int shift = 0;
+    while (1 << shift < ps_least(wanted, run->group_size))
+        shift++;
+    return shift;
+}
+
+int64_t ps_count_steps(const ps_run *run, int first, int end) {
+    const ps_layout *layout = &run->variant->layout;
+    int lane_axis = ps_lane_axis(run->plan.key);
+    int64_t steps = 1;
+    for (int axis = first; axis < end; axis++) {
+        int64_t count = run->plan.counts[axis];
+        if (axis == lane_axis || axis == lane_axis - 1)
+            count = ps_divide_up(count, axis == lane_axis ? layout->lanes : layout->rows);
+        steps *= count;
+    }
+    return steps;
+}
+
+bool ps_is_tuned_for_cpu(const ps_run *run) {
+    return run->plan.key->target.schedule == PS_SCHEDULE_CPU && run->group_size == 1;
+}
+
+int64_t ps_cpu_items(const ps_run *run) {
+    return (int64_t)ITEMS_PER_CORE * run->plan.launch->device->compute_units;
+}
+
+ps_status ps_dispatch_tasks(ps_run *run, int entry, int64_t tasks, int64_t steps, ps_error *err) {
+    const ps_layout *layout = &run->variant->layout;
+    int64_t batch = 1;
+    if (ps_is_tuned_for_cpu(run)) {
+        int64_t worthwhile =
+            layout->has_loops ? 1 : CHEAP_ITEM_ELEMENTS / layout->lanes / ps_greatest(steps, 1);
+        if (layout->has_bins && !layout->has_loops)
+            worthwhile =
+                ps_greatest(worthwhile, UPDATES_PER_BIN * run->dials[PS_DIAL_BINS] / layout->lanes);
+        batch =
+            ps_least(ps_greatest(ps_divide_up(tasks, ps_cpu_items(run)), worthwhile), MAX_BATCH);
+    }
+    run->dials[PS_DIAL_TASKS] = tasks;
+    run->dials[PS_DIAL_BATCH] = batch;
+    return ps_dispatch_pass(run, entry, ps_divide_up(tasks, batch * run->group_size), err);
+}
+
+static ps_status drive_gpu_map(ps_run *run, ps_error *err) {
+    int last = run->plan.rank - 1;
+    int64_t across = ps_count_steps(run, last, last + 1), rows = ps_count_steps(run, 0, last);
+    const ps_layout *layout = &run->variant->layout;
+    if (layout->has_long_tiles && !layout->has_bins &&
+        across * rows < (int64_t)FEWEST_TILES_PER_UNIT * run->plan.launch->device->compute_units) {
+        run->dials[PS_DIAL_COLUMNS] = 0;
+        return ps_dispatch_tasks(run, PS_ENTRY_ELEMENTS, ps_plan_size(&run->plan, 0, last + 1), 1,
+                                 err);
+    }
+    // Few instances that take long are spread over every unit, in smaller groups.
+    while (layout->has_loops && !layout->has_bins && run->group_size > PS_WARP &&
+           across * rows < (int64_t)run->group_size * GROUPS_TO_SPREAD *
+                               run->plan.launch->device->compute_units)
+        run->group_size /= 2;
+    bool is_tall = layout->widest_group && rows * layout->widest_group >= run->group_size;
+    int64_t width = is_tall ? ps_least(across, layout->widest_group) : across;
+    int shift = ps_shift_to_cover(run, last ? width : run->group_size);
+    int64_t columns = ps_divide_up(across, INT64_C(1) << shift);
+    run->dials[PS_DIAL_TASKS] = rows;
+    run->dials[PS_DIAL_COLUMNS] = columns;
+    run->dials[PS_DIAL_SHIFT] = shift;
+    run->dials[PS_DIAL_PITCH] = INT64_C(1) << shift;
+    int64_t groups = columns * ps_divide_up(rows, run->group_size >> shift);
+    run->dials[PS_DIAL_BATCH] = groups;
+    if (run->variant->layout.has_bins && groups <= INT32_MAX)
+        groups = ps_least(groups, (int64_t)BINNED_GROUPS_PER_UNIT *
+                                      run->plan.launch->device->compute_units);
+    return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS, groups, err);
+}
+
+static void measure_bins(ps_run *run) {
+    const ps_plan *plan = &run->plan;
+    for (int i = 0; i < plan->kernel->signature.field_count; i++) {
+        if (!(plan->key->fields[i].flags & PS_FIELD_BINNED))
+            continue;
+        const ps_plane *plane = ps_plan_plane(plan, i);
+        int64_t bins = ps_plane_size(plane);
+        int64_t scale =
+            ps_divide_up(bins * ps_scalar_bytes(plane->scalar), ps_bin_bytes(plan->kernel));
+        run->dials[PS_DIAL_BINS] = ps_greatest(run->dials[PS_DIAL_BINS], bins);
+        run->dials[PS_DIAL_BIN_SCALE] = ps_greatest(run->dials[PS_DIAL_BIN_SCALE], scale);
+    }
+}
+
+// One work-item for each core, since each needs its own set.
+static ps_status drive_large_bins(ps_run *run, int64_t tasks, ps_error *err) {
+    ps_device *device = run->plan.launch->device;
+    int64_t batch = ps_divide_up(tasks, device->compute_units);
+    if (!run->plan.key->is_wide)
+        batch = ps_least(batch, PS_NARROW_START_LIMIT / run->variant->layout.lanes);
+    int64_t items = ps_divide_up(tasks, batch);
+    PS_TRY(ps_buffer_create(device, items * run->dials[PS_DIAL_BIN_SCALE] * run->variant->bin_bytes,
+                            &run->partials, err));
+    run->dials[PS_DIAL_TASKS] = tasks;
+    run->dials[PS_DIAL_BATCH] = batch;
+    return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS, items, err);
+}
+
+static bool outgrows_cache(const ps_plan *plan) {
+    int64_t bytes = 0;
+    for (int i = 0; i < plan->kernel->signature.field_count; i++)
+        if (plan->kernel->signature.fields[i].is_written)
+            bytes += ps_scalar_bytes(plan->kernel->field_memories[i]->type);
+    return bytes && ps_plan_size(plan, 0, plan->rank) >= UNCACHED_BYTES / bytes;
+}
+
+static ps_status drive_cpu_map(ps_run *run, ps_error *err) {
+    run->dials[PS_DIAL_BYPASSES_CACHE] = outgrows_cache(&run->plan);
+    int64_t tasks = ps_count_steps(run, 0, run->plan.rank);
+    if (run->variant->layout.has_large_bins)
+        return drive_large_bins(run, tasks, err);
+    return ps_dispatch_tasks(run, PS_ENTRY_ELEMENTS, tasks, 1, err);
+}
+
+ps_status ps_drive_frame(ps_run *run, ps_error *err) {
+    if (run->variant->layout.has_bins)
+        measure_bins(run);
+    switch (run->variant->layout.frame) {
+    case PS_FRAME_MAP_PLAIN:
+        run->dials[PS_DIAL_TASKS] = ps_count_steps(run, 0, run->plan.rank);
+        return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS,
+                                ps_divide_up(run->dials[PS_DIAL_TASKS], run->group_size), err);
+    case PS_FRAME_MAP_CPU:
+        return drive_cpu_map(run, err);
+    case PS_FRAME_MAP_GPU:
+        return drive_gpu_map(run, err);
+    case PS_FRAME_SCAN:
+    case PS_FRAME_SCAN_TILES:
+        // A row's last step is an ordinary store, and mixing the two kinds is slow.
+        run->dials[PS_DIAL_BYPASSES_CACHE] =
+            outgrows_cache(&run->plan) && run->plan.counts[ps_lane_axis(run->plan.key)] >= LONG_ROW;
+        return ps_drive_scan(run, err);
+    default:
+        return ps_drive_fold(run, err);
+    }
+}

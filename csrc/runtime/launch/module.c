@@ -1,0 +1,45 @@
+#include "runtime/launch/module.h"
+
+#include <stdlib.h>
+
+#include "runtime/graph/fusion.h"
+#include "runtime/launch/state.h"
+
+ps_status ps_module_create(ps_translation *translation, ps_module **out, ps_error *err) {
+    ps_module *module =
+        calloc(1, sizeof *module + (size_t)translation->kernel_count * sizeof(ps_kernel));
+    *out = module;
+    if (!module) {
+        ps_translation_free(translation);
+        return ps_error_set(err, PS_MEMORY_ERROR, "the host is out of memory");
+    }
+    module->references = 1;
+    module->translation = translation;
+    for (int i = 0; i < translation->kernel_count; i++)
+        module->kernels[i] = (ps_kernel){.module = module,
+                                         .signature = translation->kernels[i].signature,
+                                         .ir = translation->kernels[i].ir};
+    return PS_OK;
+}
+
+ps_module *ps_module_retain(ps_module *module) {
+    module->references++;
+    return module;
+}
+
+void ps_module_release(ps_module *module) {
+    if (!module || --module->references)
+        return;
+    for (int i = 0; i < module->translation->kernel_count; i++)
+        for (ps_kernel *kernel = &module->kernels[i]; kernel; kernel = kernel->next_derived) {
+            ps_free_variants(kernel);
+            ps_fusion_forget_kernel(kernel);
+        }
+    ps_translation_free(module->translation);
+    for (int i = 0; i < module->part_count; i++) {
+        module->parts[i]->merged_references--;
+        ps_module_release(module->parts[i]);
+    }
+    free((void *)module->parts);
+    free(module);
+}

@@ -1,0 +1,40 @@
+// A translated source file, with the programs that have been built from its kernels.
+#ifndef PS_RUNTIME_LAUNCH_MODULE_H
+#define PS_RUNTIME_LAUNCH_MODULE_H
+
+#include "base/error.h"
+#include "compiler/compiler.h"
+#include "compiler/passes/fuse.h"
+
+typedef struct ps_module ps_module;
+
+// Lives as long as its module.
+typedef struct ps_kernel {
+    ps_module *module;
+    const ps_kernel_signature *signature; // NULL unless it is a sound entry point.
+    const struct ir_kernel *ir;
+    struct ps_built_variant *variants; // Most recently used first.
+    // These three are fusion's.
+    struct ps_record *spare_records;
+    bool has_traits;
+    ir_traits traits;
+
+    struct ps_kernel *next_derived; // A chain of those that derived.c has made from it.
+} ps_kernel;
+
+struct ps_module {
+    int references;
+    ps_translation *translation;
+    // A merged kernel has a module of its own, with a reference to each of its members' modules.
+    ps_module **parts;
+    int part_count;
+    int merged_references; // How many of this one's references are of that kind.
+    ps_kernel kernels[];   // One for each of translation->kernels.
+};
+
+// Takes over `translation`, on failure too. On success the caller owns a reference to *out.
+ps_status ps_module_create(ps_translation *translation, ps_module **out, ps_error *err);
+ps_module *ps_module_retain(ps_module *module);
+void ps_module_release(ps_module *module); // NULL is allowed.
+
+#endif

@@ -1,0 +1,172 @@
+// Cuts a scan into passes: the host's half of scan.cl and scan_tiles.cl. Like a fold's, its
+// grouping depends only on shapes and the device.
+#include "runtime/launch/state.h"
+
+enum {
+    CPU_SEGMENT = 1024, // A segment is added up in turn, so a longer one would be less accurate.
+    CPU_LINES_PER_CORE = 4,
+    GPU_SEGMENT = 32,
+    BUSY_ITEMS_PER_UNIT = 512,
+    BUSY_GROUPS_PER_UNIT = 4,
+    WIDEST_TILE = 64,
+    HEADER_ACCUMULATORS = 2
+};
+
+static int64_t compute_units(const ps_run *run) {
+    return run->plan.launch->device->compute_units;
+}
+
+// A line that is cut is read twice, so that is only for devices that whole lines would leave idle.
+static ps_fold_pass plan_serial_pass(ps_run *run) {
+    const ps_plan *plan = &run->plan;
+    const ps_layout *layout = &run->variant->layout;
+    int64_t length = ps_count_steps(run, plan->kept_rank, plan->rank);
+    bool has_blocks = layout->block > 0;
+    int64_t kept = has_blocks ? ps_plan_blocks(run) : ps_count_steps(run, 0, plan->kept_rank);
+    if (!ps_is_tuned_for_cpu(run)) {
+        bool is_busy = kept >= BUSY_ITEMS_PER_UNIT * compute_units(run);
+        return ps_cut_fold(kept, length, is_busy ? length : GPU_SEGMENT);
+    }
+    if (kept >= (has_blocks ? 1 : CPU_LINES_PER_CORE) * compute_units(run) &&
+        (has_blocks || !(plan->key->flags & PS_KEY_SHORT_LINES)))
+        return ps_cut_fold(kept, length, length);
+    int64_t share = layout->has_loops ? ps_divide_up(length, ps_cpu_items(run)) : CPU_SEGMENT;
+    return ps_cut_fold(kept, length, ps_least(share, CPU_SEGMENT));
+}
+
+static ps_status drive_serial_scan(ps_run *run, ps_error *err) {
+    ps_fold_pass pass = plan_serial_pass(run);
+    run->dials[PS_DIAL_MEMBERS] = ps_plan_size(&run->plan, 0, run->plan.kept_rank);
+    if (run->stages & PS_SCAN_TOTALS) {
+        PS_TRY(ps_allocate_partials(run, pass, err));
+        if (pass.segments > 1 || run->plan.kernel->finishes_by_pushing)
+            PS_TRY(ps_dispatch_fold_pass(run, PS_ENTRY_ELEMENTS, pass, err));
+        PS_TRY(ps_dispatch_partial_passes(run, pass.segments, err));
+        run->total_offset =
+            ps_greatest(run->dials[PS_DIAL_TO] - 1, 0) * run->variant->accumulator_bytes;
+    }
+    return run->stages & PS_SCAN_FINISH ? ps_dispatch_fold_pass(run, PS_ENTRY_SCAN, pass, err)
+                                        : PS_OK;
+}
+
+typedef struct {
+    int64_t columns, abreast, span, segments, chunk;
+    int64_t strips; // Each has a tree for each of its columns.
+    int64_t count;
+} tiling;
+
+static int count_levels(const ps_run *run, int64_t leaves) {
+    int levels = 1;
+    for (; leaves > run->variant->layout.radix;
+         leaves = ps_divide_up(leaves, run->variant->layout.radix))
+        levels++;
+    return levels;
+}
+
+static tiling tile_domain(const ps_run *run, int64_t widest) {
+    const ps_plan *plan = &run->plan;
+    const ps_layout *layout = &run->variant->layout;
+    int64_t width = ps_goes_across(plan->key) ? plan->counts[plan->kept_rank - 1] : 1;
+    int64_t length = ps_plan_size(plan, plan->kept_rank, plan->rank);
+    int64_t lines = ps_plan_size(plan, 0, plan->kept_rank) / width;
+    tiling tiles = {.abreast = ps_divide_up(width, widest)};
+    tiles.columns = ps_divide_up(width, tiles.abreast);
+    int64_t members = run->group_size / tiles.columns;
+    // A small domain is spread over the whole device, unless that would cut lines needlessly.
+    int64_t spread =
+        lines * length * tiles.abreast / (members * BUSY_GROUPS_PER_UNIT * compute_units(run));
+    int64_t uncut = layout->has_loops ? 1 : ps_least(ps_divide_up(length, members), layout->loads);
+    int64_t height = members * ps_least(ps_greatest(spread, uncut) | 1, layout->chunk);
+    tiles.segments = ps_divide_up(length, height);
+    tiles.span = length > height ? ps_divide_up(length, tiles.segments * members) * members
+                                 : height / length * length;
+    tiles.segments = ps_divide_up(length, tiles.span);
+    tiles.chunk = ps_divide_up(tiles.span, members) | 1;
+    tiles.strips = lines * tiles.abreast;
+    tiles.count = tiles.segments > 1 ? tiles.strips * tiles.segments
+                                     : tiles.abreast * ps_divide_up(lines * length, tiles.span);
+    return tiles;
+}
+
+// A team needs a member for each level of its tree.
+static tiling plan_tiles(const ps_run *run) {
+    int64_t widest = ps_least(WIDEST_TILE, run->group_size);
+    tiling tiles = tile_domain(run, widest);
+    while (widest > 1 && count_levels(run, tiles.segments) > run->group_size / tiles.columns)
+        tiles = tile_domain(run, widest /= 2);
+    return tiles;
+}
+
+static int64_t count_nodes(const ps_run *run, int64_t leaves) {
+    return leaves == 1
+               ? 1
+               : leaves + count_nodes(run, ps_divide_up(leaves, run->variant->layout.radix));
+}
+
+static ps_status allocate_trees(ps_run *run, tiling tiles, bool are_needed, ps_error *err) {
+    static const int64_t zero = 0;
+    int64_t nodes =
+        are_needed ? tiles.strips * tiles.columns * count_nodes(run, tiles.segments) : 0;
+    int64_t nbytes = (HEADER_ACCUMULATORS + 2 * nodes) * run->variant->accumulator_bytes;
+    run->total_offset = 0;
+    PS_TRY(ps_buffer_create(run->plan.launch->device, nbytes, &run->partials, err));
+    if (!are_needed || !run->variant->layout.is_one_pass)
+        return PS_OK;
+    return ps_buffer_fill(run->partials, 0, nbytes, &zero, sizeof zero, err);
+}
+
+static ps_status build_trees(ps_run *run, tiling tiles, ps_error *err) {
+    PS_TRY(ps_dispatch_pass(run, PS_ENTRY_ELEMENTS, tiles.count, err));
+    for (int64_t nodes = tiles.segments; nodes > 1;) {
+        run->dials[PS_DIAL_LENGTH] = nodes = ps_divide_up(nodes, run->variant->layout.radix);
+        run->dials[PS_DIAL_TO]++;
+        PS_TRY(ps_dispatch_tasks(run, PS_ENTRY_PARTIALS, tiles.strips * tiles.columns * nodes, 1,
+                                 err));
+    }
+    return PS_OK;
+}
+
+static void set_tile_dials(ps_run *run, tiling tiles) {
+    const ps_plan *plan = &run->plan;
+    run->dials[PS_DIAL_LENGTH] = ps_plan_size(plan, plan->kept_rank, plan->rank);
+    run->dials[PS_DIAL_TASKS] = tiles.strips / tiles.abreast * run->dials[PS_DIAL_LENGTH];
+    run->dials[PS_DIAL_COLUMNS] = tiles.columns;
+    run->dials[PS_DIAL_KEPT] = tiles.abreast;
+    run->dials[PS_DIAL_SPAN] = tiles.span;
+    run->dials[PS_DIAL_CHUNK] = tiles.chunk;
+    run->dials[PS_DIAL_SEGMENTS] = tiles.segments;
+    run->dials[PS_DIAL_PITCH] = count_nodes(run, tiles.segments);
+}
+
+static ps_status drive_tiled_scan(ps_run *run, ps_error *err) {
+    const ps_layout *layout = &run->variant->layout;
+    tiling tiles = plan_tiles(run);
+    if (count_levels(run, tiles.segments) > run->group_size ||
+        (layout->is_one_pass && run->group_size != layout->group_size))
+        return ps_error_set(err, PS_DEVICE_ERROR,
+                            "%s can run the scan of %s only in groups of %d, which is too few; "
+                            "compile it with optimize=False",
+                            run->plan.launch->device->name, run->plan.kernel->signature.name,
+                            run->group_size);
+    bool totals = run->stages & PS_SCAN_TOTALS, finishes = run->stages & PS_SCAN_FINISH;
+    if (totals) {
+        totals = tiles.segments > 1 || run->plan.kernel->finishes_by_pushing;
+        PS_TRY(allocate_trees(run, tiles, totals, err));
+    }
+    set_tile_dials(run, tiles);
+    if (layout->is_one_pass) {
+        run->dials[PS_DIAL_TOTALS] = totals;
+        run->dials[PS_DIAL_FINISHES] = finishes;
+        return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS, tiles.count, err);
+    }
+    if (totals)
+        PS_TRY(build_trees(run, tiles, err));
+    set_tile_dials(run, tiles);
+    return finishes ? ps_dispatch_pass(run, PS_ENTRY_SCAN, tiles.count, err) : PS_OK;
+}
+
+ps_status ps_drive_scan(ps_run *run, ps_error *err) {
+    bool has_tiles = run->variant->layout.frame == PS_FRAME_SCAN_TILES;
+    PS_TRY((has_tiles ? drive_tiled_scan : drive_serial_scan)(run, err));
+    return ps_sample_associativity(run, err);
+}

@@ -1,0 +1,64 @@
+// Each kernel's variants: finding, generating and building them.
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/launch/state.h"
+
+static void free_variant(ps_built_variant *built) {
+    if (built->program)
+        ps_program_release(built->program);
+    ps_arena_release(&built->variant.arena);
+    free(built);
+}
+
+void ps_free_variants(ps_kernel *kernel) {
+    while (kernel->variants) {
+        ps_built_variant *built = kernel->variants;
+        kernel->variants = built->next;
+        free_variant(built);
+    }
+}
+
+ps_status ps_find_variant(ps_kernel *kernel, const ps_device *device, const ps_plan *plan,
+                          ps_built_variant **found, ps_error *err) {
+    ps_built_variant **link = &kernel->variants;
+    while (*link && ((*link)->ir != plan->kernel || (*link)->device != device ||
+                     memcmp((*link)->key, plan->key, plan->key_bytes) != 0))
+        link = &(*link)->next;
+    ps_built_variant *built = *link;
+    if (built) {
+        *link = built->next;
+    } else {
+        built = calloc(1, sizeof *built + plan->key_bytes);
+        if (!built || !ps_generate(plan->kernel, plan->key, &built->variant)) {
+            free(built);
+            ps_error_set(err, PS_MEMORY_ERROR,
+                         "%s: the host ran out of memory while translating it",
+                         plan->kernel->signature.name);
+            return PS_MEMORY_ERROR;
+        }
+        built->ir = plan->kernel;
+        built->device = device;
+        memcpy(built->key, plan->key, plan->key_bytes);
+    }
+    built->next = kernel->variants;
+    *found = kernel->variants = built;
+    return PS_OK;
+}
+
+ps_status ps_build_variant(ps_built_variant *built, ps_device *device, ps_program **program,
+                           ps_error *err) {
+    const ps_variant *variant = &built->variant;
+    if (built->program && ps_program_is_live(built->program)) {
+        *program = ps_program_retain(built->program);
+        return PS_OK;
+    }
+    PS_TRY(ps_check_buffer_count(built, err));
+    PS_TRY(ps_program_build(device, variant->source, variant->options, variant->entry_names,
+                            variant->entry_count, program, err));
+    // Another thread may have built it too.
+    if (built->program)
+        ps_program_release(built->program);
+    built->program = ps_program_retain(*program);
+    return PS_OK;
+}

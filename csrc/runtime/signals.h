@@ -1,9 +1,0 @@
-// Undoes a driver's changes to signal handlers: PoCL and its LLVM replace the host's.
-#ifndef PS_SIGNALS_H
-#define PS_SIGNALS_H
-
-// Calls work(context) with SIGINT held back, then restores each handler that it replaced. It needs
-// no lock.
-void ps_run_keeping_signal_handlers(void (*work)(void *), void *context);
-
-#endif

@@ -1,0 +1,1 @@
+"""Calls that run on one block of their arrays at a time."""

@@ -1,0 +1,1 @@
+"""Brook source on the Python side: notebook cells, highlighting, and the shipped kernels."""

@@ -1,0 +1,1 @@
+"""What the extension's devices and streams leave to Python."""

@@ -1,0 +1,162 @@
+"""The pieces of a Dask graph: how a domain is cut, and tasks that fetch any region of an array."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import dask.array as da
+import numpy as np
+from dask.core import flatten
+from dask.highlevelgraph import HighLevelGraph
+
+from pystream.dask._stencils import Bounds, only_piece
+from pystream.dask._tasks import cut
+
+Key = tuple[Any, ...]
+Task = tuple[Any, ...]  # A key, or a function and its arguments.
+
+_FAN_IN = 16
+
+
+class Span(NamedTuple):
+    """One block's part of an axis of the enclosing shape."""
+
+    low: int
+    high: int
+    positions: range  # Those of the domain that lie within it, counted from `low`.
+
+
+def cut_axis(chunks: Sequence[int], positions: range) -> list[Span]:
+    """A span for each chunk that is not empty, or one if they all are."""
+    edges = [0, *itertools.accumulate(size for size in chunks if size)]
+    rising = positions if positions.step > 0 else positions[::-1]
+    spans = []
+    for low, high in itertools.pairwise(edges):
+        inside = rising[bisect.bisect_left(rising, low) : bisect.bisect_left(rising, high)]
+        local = range(inside.start - low, inside.stop - low, inside.step) or range(0)
+        spans.append(Span(low, high, local if positions.step > 0 else local[::-1]))
+    return spans or [Span(0, 0, range(0))]
+
+
+class Graph:
+    """The tasks of one call. Every key is made from the call's token, and from nothing else."""
+
+    def __init__(self, label: str, token: str) -> None:
+        self._label, self._token = label, token
+        self._tasks: dict[Any, Task] = {}
+        self._sources: dict[str, Any] = {}
+        self._key_names: dict[str, str] = {}
+        self._edges: dict[str, list[list[int]]] = {}
+        self._known: dict[Any, Key] = {}
+
+    def name(self, step: str) -> str:
+        return f"{self._label}-{step}-{self._token}"
+
+    def add(self, step: str, task: Task) -> Key:
+        key = (self.name(step), len(self._tasks))
+        self._tasks[key] = task
+        return key
+
+    def _add_once(self, step: str, identity: Any, task: Task) -> Key:
+        if identity not in self._known:
+            self._known[identity] = self.add(step, task)
+        return self._known[identity]
+
+    def whole(self, array: da.Array) -> Key:
+        """All of an array, put together once for every task that needs it."""
+        if array.name in self._known:
+            return self._known[array.name]
+        task = self.region(array, ())
+        return (
+            task if math.prod(array.numblocks) == 1 else self._add_once("whole", array.name, task)
+        )
+
+    def region(self, array: da.Array, bounds: Sequence[Bounds]) -> Task:
+        """The part within bounds on the leading axes. Only that much leaves a chunk's worker."""
+        grid = self.grid(array, bounds)
+        only: Key | None = only_piece(grid)
+        return only or (np.block, grid)
+
+    def grid(self, array: da.Array, bounds: Sequence[Bounds]) -> list[Any]:
+        """The same as keys of its pieces, in lists nested as np.block takes them."""
+        if array.name not in self._sources:
+            self._sources[array.name] = array
+            self._key_names[array.name] = _key_name(array)
+            self._edges[array.name] = [[0, *itertools.accumulate(axis)] for axis in array.chunks]
+        bounds = [*bounds, *((0, extent) for extent in array.shape[len(bounds) :])]
+        parts = [*map(_overlaps, self._edges[array.name], bounds)]
+        grid: list[Any] = [self._piece(array, each) for each in itertools.product(*parts)]
+        for axis in reversed(parts[1:]):
+            grid = _in_groups(grid, len(axis))
+        return grid
+
+    def _piece(self, array: da.Array, parts: tuple[tuple[int, int, int], ...]) -> Key:
+        key = (self._key_names[array.name], *(index for index, _, _ in parts))
+        sizes = zip(parts, array.chunks, strict=True)
+        if all(high - low == chunks[index] for (index, low, high), chunks in sizes):
+            return key
+        slices = tuple(slice(low, high) for _, low, high in parts)
+        return self._add_once("cut", (array.name, parts), (partial(cut, slices), key))
+
+    def shorten(self, keys: list[Key], merge: Callable[[list[Key]], Task]) -> list[Key]:
+        """Merges neighbours, in order, until one task can take what is left."""
+        while len(keys) > _FAN_IN:
+            keys = [self.add("merge", merge(group)) for group in _in_groups(keys, _FAN_IN)]
+        return keys
+
+    def arrays(self, results: dict[str, Result]) -> list[da.Array]:
+        """Finishes the graph."""
+        shared = self.name("tasks")
+        base = HighLevelGraph.from_collections(shared, self._tasks, [*self._sources.values()])
+        arrays = []
+        for parameter, (tasks, chunks, dtype) in results.items():
+            name = self.name(f"result-{parameter}")  # A parameter may have a step's name.
+            indices = itertools.product(*(range(len(axis)) for axis in chunks))
+            layer: Any = {(name, *index): task for index, task in zip(indices, tasks, strict=True)}
+            graph = HighLevelGraph(
+                {**base.layers, name: layer}, {**base.dependencies, name: {shared}}
+            )
+            meta = np.empty((0,) * len(chunks), dtype)
+            arrays.append(_array_of(graph, name, chunks, meta))
+        return arrays
+
+
+class Result(NamedTuple):
+    tasks: list[Task]  # One for each chunk, in C order.
+    chunks: tuple[tuple[float, ...], ...]
+    dtype: np.dtype[Any]
+
+
+def _key_name(array: Any) -> str:
+    """With query planning, chunks are named after the form to which the array is lowered."""
+    name: str = next(flatten(array.__dask_keys__()))[0]  # type: ignore[no-untyped-call]
+    return name
+
+
+def _array_of(graph: HighLevelGraph, name: str, chunks: Any, meta: Any) -> da.Array:
+    """The array whose chunks are the layer of that name."""
+    array: da.Array
+    if hasattr(da.Array, "expr"):
+        from pystream.dask._expression import array_of  # Older Dask lacks what it imports.
+
+        array = array_of(graph, name, chunks, meta)
+    else:
+        array = da.Array(graph, name, chunks, meta=meta)  # type: ignore[no-untyped-call]
+    return array
+
+
+def _overlaps(edges: list[int], bounds: Bounds) -> list[tuple[int, int, int]]:
+    """Each chunk that has some of an axis between the bounds, and the bounds within it."""
+    low, high = bounds
+    indices = range(bisect.bisect_right(edges, low) - 1, bisect.bisect_left(edges, high))
+    parts = [(i, max(low - edges[i], 0), min(high, edges[i + 1]) - edges[i]) for i in indices]
+    return [part for part in parts if part[1] < part[2]] or [(0, 0, 0)]
+
+
+def _in_groups(items: list[Any], size: int) -> list[list[Any]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
