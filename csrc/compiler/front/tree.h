@@ -8,6 +8,7 @@
 #define PS_COMPILER_FRONT_TREE_H
 
 #include "compiler/front/check/builtins.h"
+#include "compiler/types/arithmetic.h"
 #include "compiler/types/diagnostic.h"
 #include "compiler/types/signature.h"
 
@@ -26,30 +27,6 @@ typedef struct {
     int64_t push_bound;         // VOUT: 0 if there is none.
     const ps_expr *initializer; // LOCAL (or NULL) and GLOBAL: of its type, and may be a LIST.
 } ps_variable;
-
-typedef enum {
-    PS_OP_ADD,
-    PS_OP_SUBTRACT,
-    PS_OP_MULTIPLY,
-    PS_OP_DIVIDE,
-    PS_OP_REMAINDER, // On floats too, as fmod.
-    PS_OP_AND,
-    PS_OP_OR,
-    PS_OP_XOR,
-    PS_OP_SHIFT_LEFT, // The count has been converted to the left operand's promoted type.
-    PS_OP_SHIFT_RIGHT,
-    PS_OP_EQUAL, // Comparisons give an int of their operands' width.
-    PS_OP_NOT_EQUAL,
-    PS_OP_LESS,
-    PS_OP_LESS_EQUAL,
-    PS_OP_GREATER,
-    PS_OP_GREATER_EQUAL,
-    PS_OP_LOGICAL_AND, // These three take bools and give an int of that width.
-    PS_OP_LOGICAL_OR,
-    PS_OP_LOGICAL_NOT,
-    PS_OP_NEGATE,
-    PS_OP_COMPLEMENT
-} ps_operator;
 
 // [n] is operands[n]. Arithmetic operands are promoted: int, uint, long, ulong, float or double.
 typedef enum {

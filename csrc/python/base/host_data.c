@@ -1,9 +1,8 @@
-// Python data as a NumPy array. What NumPy would quietly make into numbers is refused.
-#include "python/stream/api.h"
+#include "python/base/host_data.h"
 
-#include "python/base/host_cast.h"
+#include "base/thread_pool.h"
+#include "python/base/dtype.h"
 #include "python/base/records.h"
-#include "python/stream/interop.h"
 
 // By name, since importing numpy.ma is slow.
 static bool is_masked(PyObject *object) {
@@ -60,6 +59,35 @@ static int check_conversion(PyObject *data, PyArrayObject *array) {
     return PyArray_ISNUMBER(array) ? refuse_non_numbers(data, PyArray_NDIM(array)) : 0;
 }
 
+// NumPy's default type, into the usual one of kernels: on one thread this cast would take ten times
+// as long as the upload.
+static bool is_large_narrowing(PyObject *data, PyArray_Descr *dtype) {
+    enum { LEAST_SIZE = 1 << 20 };
+    PyArrayObject *array = (PyArrayObject *)data;
+    return dtype && dtype->type_num == NPY_FLOAT && PyArray_ISNBO(dtype->byteorder) &&
+           PyArray_Check(data) && PyArray_TYPE(array) == NPY_DOUBLE && PyArray_ISCARRAY_RO(array) &&
+           PyArray_SIZE(array) >= LEAST_SIZE;
+}
+
+PyObject *ps_py_cast_if_quicker(PyObject *data, PyArray_Descr *dtype) {
+    if (!is_large_narrowing(data, dtype))
+        return Py_NewRef(data);
+    PyArrayObject *from = (PyArrayObject *)data;
+    PyArrayObject *to =
+        (PyArrayObject *)PyArray_SimpleNew(PyArray_NDIM(from), PyArray_DIMS(from), NPY_FLOAT);
+    if (!to)
+        return NULL;
+    const double *values = PyArray_DATA(from);
+    PyThreadState *state = PyEval_SaveThread();
+    bool fits =
+        ps_crew_narrow(PyArray_DATA(to), values, (size_t)PyArray_NBYTES(to) / sizeof(float));
+    PyEval_RestoreThread(state);
+    if (fits)
+        return (PyObject *)to;
+    Py_DECREF(to); // NumPy's own cast warns of the overflow, as np.errstate says.
+    return Py_NewRef(data);
+}
+
 static PyObject *cast(PyObject *data, PyArray_Descr *dtype) {
     PyObject *values = dtype ? ps_py_in_field_order(data, dtype) : Py_NewRef(data);
     if (values)
@@ -88,8 +116,34 @@ static PyArrayObject *convert(PyObject *data, PyArray_Descr *dtype) {
     return (PyArrayObject *)PyArray_EnsureArray(array);
 }
 
+static bool is_plain_data(PyObject *data) {
+    return PyFloat_CheckExact(data) || PyLong_Check(data) || PyArray_Check(data) ||
+           PyList_CheckExact(data) || PyTuple_CheckExact(data) ||
+           Py_IS_TYPE(data, ps_py.stream_type) || PyArray_IsScalar(data, Generic);
+}
+
+static bool offers(PyObject *data, const char *method) {
+    return PyObject_HasAttrString((PyObject *)Py_TYPE(data), method);
+}
+
+bool ps_py_is_foreign_array(PyObject *data) {
+    return !is_plain_data(data) && (offers(data, "__array__") || offers(data, "__dlpack__"));
+}
+
+// A new reference to `data`, or to a view that NumPy understands if it is bytes or offers DLPack.
+static PyObject *make_readable(PyObject *data, const PyArray_Descr *dtype) {
+    if (is_plain_data(data))
+        return Py_NewRef(data);
+    // NumPy takes bytes for text. Asked for another dtype, they may well be that type's raw bytes.
+    if (PyBytes_Check(data) && (!dtype || dtype->type_num == NPY_UINT8))
+        return PyMemoryView_FromObject(data);
+    if (offers(data, "__dlpack__"))
+        return ps_py_call("pystream._runtime.interop", "import_dlpack", data, NULL);
+    return Py_NewRef(data);
+}
+
 PyArrayObject *ps_py_host_array(PyObject *data, PyArray_Descr *dtype) {
-    PyObject *readable = ps_py_foreign_data(data, dtype);
+    PyObject *readable = make_readable(data, dtype);
     PyArrayObject *array = readable ? convert(readable, dtype) : NULL;
     Py_XDECREF(readable);
     return array;

@@ -1,7 +1,7 @@
 #include "python/base/records.h"
 
 #include "python/base/dtype.h"
-#include "python/stream/api.h"
+#include "python/base/host_data.h"
 
 enum { MAX_DEPTH = 200 }; // More than NumPy's axes and a dtype's nesting together.
 

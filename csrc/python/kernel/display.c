@@ -2,10 +2,7 @@
 #include "python/kernel/kernels.h"
 
 PyObject *ps_py_display(const char *function, PyObject *object) {
-    PyObject *display = PyImport_ImportModule("pystream._runtime.display");
-    PyObject *result = display ? PyObject_CallMethod(display, function, "(O)", object) : NULL;
-    Py_XDECREF(display);
-    return result;
+    return ps_py_call("pystream._runtime.display", function, object, NULL);
 }
 
 // A getset would not do, since help() and inspect would find the getset itself on the type.
