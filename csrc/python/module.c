@@ -3,6 +3,7 @@
 #include "python/base/common.h"
 
 #include "base/host.h"
+#include "base/threads.h"
 #include "python/base/resumables.h"
 #include "python/device/device.h"
 #include "python/kernel/kernels.h"
@@ -11,8 +12,6 @@
 #include "python/stream/fuse.h"
 #include "python/stream/interop.h"
 #include "python/stream/scope.h"
-
-ps_py_state ps_py;
 
 static void *release_gil(void) {
     return PyEval_SaveThread();
@@ -33,6 +32,23 @@ static void collect_garbage(void) {
         PyGC_Disable();
 }
 
+static ps_thread current_thread(void) {
+    return PyThreadState_GetID(PyThreadState_Get());
+}
+
+// A thread has ended by the time that its join() returns.
+static bool has_ended(ps_thread thread) {
+    PyThreadState *state = PyInterpreterState_ThreadHead(PyInterpreterState_Get());
+    while (state && PyThreadState_GetID(state) != thread)
+        state = PyThreadState_Next(state);
+    return !state;
+}
+
+// Each of asyncio's tasks runs in a context of its own.
+static uintptr_t current_task(void) {
+    return (uintptr_t)PyThreadState_Get()->context;
+}
+
 static int become_host(void) {
     static PyObject *prefix;
     PyObject *text = PySys_GetObject("prefix");
@@ -44,13 +60,9 @@ static int become_host(void) {
                             .collect_garbage = collect_garbage,
                             .prefix = prefix ? PyBytes_AS_STRING(prefix) : NULL,
                             .code = (const void *)PyOS_setsig};
+    ps_threads = (ps_thread_hooks){current_thread, has_ended, current_task};
     Py_AtExit(ps_runtime_prepare_exit);
     return 0;
-}
-
-int ps_py_add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **out) {
-    *out = (PyTypeObject *)PyType_FromModuleAndSpec(module, spec, NULL);
-    return *out ? PyModule_AddType(module, *out) : -1;
 }
 
 // A free-threaded Python turns the GIL on for this module, unless it has been told not to.

@@ -1,7 +1,7 @@
 // Host arrays that reach the kernel through a temporary stream.
 #include "python/call/steps.h"
 
-#include "python/base/host_cast.h"
+#include "python/base/host_data.h"
 #include "runtime/graph/copy.h"
 
 // The array's leaves, in their order and shapes, with the parameter's scalars.

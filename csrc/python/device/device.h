@@ -17,5 +17,6 @@ PyObject *ps_py_device_object(ps_device *device);
 void ps_py_forget_default_device(void);
 
 int ps_py_devices_exec(PyObject *module);
+int ps_py_recorder_exec(PyObject *module);
 
 #endif

@@ -22,8 +22,6 @@ ps_py_stream *ps_py_stream_convert(ps_py_stream *stream, ps_device *device, PyAr
                                    ps_py_lifetime lifetime);
 // Takes over a stream's host copy, which may be NULL, and gives an array that nobody can write to.
 PyArrayObject *ps_py_read_only(PyArrayObject *copy);
-// Raises ArgumentError if `object` is a masked array.
-int ps_py_refuse_masked(PyObject *object);
 // Raises ShapeError if a view with `rank` axes would give one of its planes too many.
 int ps_py_check_view_rank(const ps_py_stream *stream, int rank);
 // Fills PS_MAX_RANK places and returns the rank, or raises ShapeError.
@@ -35,8 +33,5 @@ extern PyMethodDef ps_py_stream_numpy_methods[]; // It ends with an empty row.
 
 int ps_py_stream_type_exec(PyObject *module);
 int ps_py_constructors_exec(PyObject *module);
-
-// threads.c
-void ps_py_introduce_threads(void);
 
 #endif

@@ -12,12 +12,7 @@ static const char loan_name[] = "pystream.loan";
 
 // `kwargs` may be NULL.
 static PyObject *call_interop(const char *name, PyObject *subject, PyObject *kwargs) {
-    PyObject *module = PyImport_ImportModule("pystream._runtime.interop");
-    PyObject *function = module ? PyObject_GetAttrString(module, name) : NULL;
-    PyObject *result = function ? PyObject_VectorcallDict(function, &subject, 1, kwargs) : NULL;
-    Py_XDECREF(function);
-    Py_XDECREF(module);
-    return result;
+    return ps_py_call("pystream._runtime.interop", name, subject, kwargs);
 }
 
 PyObject *ps_py_export_dlpack(PyObject *self, PyObject *args, PyObject *kwargs) {
@@ -31,29 +26,6 @@ PyObject *ps_py_dlpack_device(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 
 PyObject *ps_py_opencl_handles(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     return call_interop(ps_py_is_stream(self) ? "stream_handles" : "device_handles", self, NULL);
-}
-
-static bool is_plain_data(PyObject *data) {
-    return PyFloat_CheckExact(data) || PyLong_Check(data) || PyArray_Check(data) ||
-           PyList_CheckExact(data) || PyTuple_CheckExact(data) || ps_py_is_stream(data) ||
-           PyArray_IsScalar(data, Generic);
-}
-
-static bool offers(PyObject *data, const char *method) {
-    return PyObject_HasAttrString((PyObject *)Py_TYPE(data), method);
-}
-
-bool ps_py_is_foreign_array(PyObject *data) {
-    return !is_plain_data(data) && (offers(data, "__array__") || offers(data, "__dlpack__"));
-}
-
-PyObject *ps_py_foreign_data(PyObject *data, const PyArray_Descr *dtype) {
-    if (is_plain_data(data))
-        return Py_NewRef(data);
-    // NumPy takes bytes for text. Asked for another dtype, they may well be that type's raw bytes.
-    if (PyBytes_Check(data) && (!dtype || dtype->type_num == NPY_UINT8))
-        return PyMemoryView_FromObject(data);
-    return offers(data, "__dlpack__") ? call_interop("import_dlpack", data, NULL) : Py_NewRef(data);
 }
 
 static PyObject *share_device(PyObject *Py_UNUSED(module), PyObject *spec) {

@@ -4,15 +4,6 @@
 
 #include "python/base/common.h"
 
-#include <stdbool.h>
-
-// A new reference to `data`, or to a view of it that NumPy understands if it is bytes or offers
-// only DLPack. `dtype` is what it is to become, or NULL.
-PyObject *ps_py_foreign_data(PyObject *data, const PyArray_Descr *dtype);
-
-// Whether it is another library's array, which NumPy reads through __array__ or DLPack.
-bool ps_py_is_foreign_array(PyObject *data);
-
 // Methods of Stream and Device, which pystream._runtime.interop carries out.
 PyObject *ps_py_export_dlpack(PyObject *self, PyObject *args, PyObject *kwargs);
 PyObject *ps_py_dlpack_device(PyObject *self, PyObject *ignored);

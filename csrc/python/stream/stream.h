@@ -3,6 +3,7 @@
 #define PS_PYTHON_STREAM_STREAM_H
 
 #include "python/base/dtype.h"
+#include "python/base/host_data.h"
 #include "runtime/device/buffer.h"
 
 typedef struct ps_py_stream ps_py_stream;
@@ -80,8 +81,6 @@ ps_py_stream *ps_py_stream_window(ps_py_stream *stream, const ps_py_window *wind
 
 // Everything below blocks, and takes views as well as whole streams.
 
-// np.asarray(data, dtype), except that it refuses masked arrays. `dtype` is borrowed, or NULL.
-PyArrayObject *ps_py_host_array(PyObject *data, PyArray_Descr *dtype);
 // A new stream with the array's values, cast as by astype if `dtype` (borrowed) is not NULL.
 ps_py_stream *ps_py_stream_from_array(ps_device *device, PyArrayObject *array, PyArray_Descr *dtype,
                                       ps_py_lifetime lifetime);

@@ -387,7 +387,6 @@ int ps_py_stream_type_exec(PyObject *module) {
                         .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE |
                                  Py_TPFLAGS_DISALLOW_INSTANTIATION,
                         .slots = slots};
-    ps_py_introduce_threads();
     if (ps_py_add_type(module, &spec, &ps_py.stream_type) < 0)
         return -1;
     return add_methods(ps_py.stream_type, ps_py_stream_numpy_methods);
