@@ -8,7 +8,7 @@ const char *ps_atomic_function(ps_emitter *self, const ir_inst *inst) {
     ps_generator *generator = self->generator;
     int bytes = ps_scalar_bytes(inst->type);
     generator->uses_atomics = true;
-    if (inst->memory->space == IR_SHARED && generator->layout.frame == PS_FRAME_MAP_CPU) {
+    if (inst->memory->space == IR_SHARED && generator->strategy.kind == PS_TEMPLATE_MAP_CPU) {
         ps_use_helper(generator,
                       ps_format(self->arena, "PS_DEFINE_BIN_UPDATE(%s, %s)", kind, type));
         return ps_format(self->arena, "ps_update_%s_%s", kind, type);

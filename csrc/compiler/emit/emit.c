@@ -184,20 +184,20 @@ static void emit_block(ps_emitter *self, const ir_block *block) {
 void ps_emit_function(ps_generator *self, const ir_function *function, ps_function_form form) {
     ps_arena *arena = self->arena;
     // Beside a tile, single positions are too rare to be worth the driver's time.
-    if (form.is_simd || form.is_tile || self->layout.lanes * self->layout.rows == 1 ||
-        self->layout.has_long_tiles)
+    if (form.is_simd || form.is_tile || self->strategy.width * self->strategy.height == 1 ||
+        self->strategy.has_long_tiles)
         function = ps_tune_loops(self, function, form.is_simd);
     if (form.is_simd)
-        function = ir_halve_lanes(arena, function, ps_lane_axis(self->key));
+        function = ir_halve_lanes(arena, function, ps_inner_axis(self->key));
     ps_emitter emitter = {.generator = self,
                           .arena = arena,
                           .form = form,
-                          .lanes = form.is_simd ? self->layout.lanes : 1,
+                          .lanes = form.is_simd ? self->strategy.width : 1,
                           .is_memory_declared = PS_NEW_ARRAY(arena, bool, self->memory_count),
                           .declarations = {.arena = arena},
                           .body = {.arena = arena}};
     if (form.is_simd) {
-        emitter.divergence = ir_find_divergence(arena, function, 1U << ps_lane_axis(self->key));
+        emitter.divergence = ir_find_divergence(arena, function, 1U << ps_inner_axis(self->key));
         ps_text_add(&emitter.declarations, "    ps_mask mask = PS_LANE_NUMBERS < active;\n");
     } else if (ir_count(function, IR_FAULT)) {
         emitter.divergence = ir_find_divergence(arena, function, ~0U);

@@ -15,24 +15,24 @@ static void emit_single(ps_generator *self, const ir_function *element) {
 }
 
 static void emit_lanes(ps_generator *self, const ir_function *element) {
-    const ps_layout *layout = &self->layout;
-    int axis = ps_lane_axis(self->key);
-    if (layout->is_simd) {
+    const ps_strategy *strategy = &self->strategy;
+    int axis = ps_inner_axis(self->key);
+    if (strategy->is_simd) {
         bool are_lanes_folded =
-            layout->frame == PS_FRAME_FOLD_SERIAL || layout->frame == PS_FRAME_FOLD_NARROW;
+            strategy->kind == PS_TEMPLATE_FOLD_SERIAL || strategy->kind == PS_TEMPLATE_FOLD_NARROW;
         if (are_lanes_folded && self->kernel->signature.form == PS_FORM_MAPPED_FOLD)
             element = ps_specialize(self, self->kernel->element, PS_RESULTS_OF_ACTIVE_LANES);
-        element = ir_find_runs(self->arena, element, axis, layout->lanes);
+        element = ir_find_runs(self->arena, element, axis, strategy->width);
     } else {
-        element = ir_tile(self->arena, element, (ir_tile_side){axis - 1, layout->rows, NULL},
-                          (ir_tile_side){axis, layout->lanes, NULL});
+        element = ir_tile(self->arena, element, (ir_tile_side){axis - 1, strategy->height, NULL},
+                          (ir_tile_side){axis, strategy->width, NULL});
     }
     ps_emit_function(
         self, element,
         (ps_function_form){.head = "ps_lanes(PS_PARAMS, const ps_index *at, int active)",
                            .result_type = result_of(self, "ps_pack"),
-                           .is_simd = layout->is_simd,
-                           .is_tile = !layout->is_simd});
+                           .is_simd = strategy->is_simd,
+                           .is_tile = !strategy->is_simd});
 }
 
 static void emit_as_it_is(ps_generator *self, const ir_function *function, ps_function_form form) {
@@ -52,13 +52,14 @@ static void emit_finish(ps_generator *self) {
     }
     ps_emit_function(self, finish, form);
     bool stores_lanes =
-        self->layout.frame == PS_FRAME_SCAN || self->layout.frame == PS_FRAME_FOLD_BLOCKS;
-    if (!self->layout.is_simd || !stores_lanes || self->kernel->finishes_by_pushing)
+        self->strategy.kind == PS_TEMPLATE_SCAN || self->strategy.kind == PS_TEMPLATE_FOLD_BLOCKS;
+    if (!self->strategy.is_simd || !stores_lanes || self->kernel->finishes_by_pushing)
         return;
     form.head = "ps_finish_lanes(PS_PARAMS, const ps_index *at, ps_pack tuple0, int active)";
     form.is_simd = true;
     ps_emit_function(
-        self, ir_find_runs(self->arena, finish, ps_lane_axis(self->key), self->layout.lanes), form);
+        self, ir_find_runs(self->arena, finish, ps_inner_axis(self->key), self->strategy.width),
+        form);
 }
 
 static void emit_fold_functions(ps_generator *self) {
@@ -66,7 +67,7 @@ static void emit_fold_functions(ps_generator *self) {
     emit_as_it_is(self, kernel->combine,
                   (ps_function_form){.head = "ps_combine(PS_PARAMS, ps_acc tuple0, ps_acc tuple1)",
                                      .result_type = "ps_acc"});
-    if (self->layout.is_simd)
+    if (self->strategy.is_simd)
         emit_as_it_is(self, kernel->combine,
                       (ps_function_form){.head = "ps_combine_packs(PS_PARAMS, ps_pack tuple0, "
                                                  "ps_pack tuple1, int active)",
@@ -93,27 +94,27 @@ static void emit_bin_functions(ps_generator *self) {
 static const ir_function *lay_out(ps_generator *self, bool wants_bins) {
     ps_allot_bins(self, wants_bins);
     const ir_function *element = ps_specialize(self, self->kernel->element, PS_RESULTS_AS_THEY_ARE);
-    self->layout = ps_choose_layout(self, element);
-    self->layout.has_large_bins = wants_bins && self->key->flags & PS_KEY_LARGE_BINS;
+    self->strategy = ps_choose_strategy(self, element);
+    self->strategy.has_large_bins = wants_bins && self->key->flags & PS_KEY_LARGE_BINS;
     // Any other frame has far too many work-groups to give each its own.
-    if (self->layout.has_large_bins && self->layout.frame != PS_FRAME_MAP_CPU)
+    if (self->strategy.has_large_bins && self->strategy.kind != PS_TEMPLATE_MAP_CPU)
         return lay_out(self, false);
     return element;
 }
 
 static void emit_functions(ps_generator *self) {
     const ir_function *element = lay_out(self, true);
-    if (!self->layout.is_simd || samples(self))
+    if (!self->strategy.is_simd || samples(self))
         emit_single(self, element);
-    if (self->layout.frame == PS_FRAME_MAP_GPU)
+    if (self->strategy.kind == PS_TEMPLATE_MAP_GPU)
         ps_emit_map_tile(self, element);
-    else if (self->layout.lanes > 1)
+    else if (self->strategy.width > 1)
         emit_lanes(self, element);
-    if (self->layout.frame == PS_FRAME_MAP_CPU)
+    if (self->strategy.kind == PS_TEMPLATE_MAP_CPU)
         ps_emit_vector_block(self, element);
     if (self->kernel->combine)
         emit_fold_functions(self);
-    if (self->layout.has_bins)
+    if (self->strategy.has_bins)
         emit_bin_functions(self);
 }
 
@@ -123,33 +124,34 @@ typedef struct {
     const char *source, *entries[MAX_FRAME_ENTRIES];
 } frame_text;
 
-static frame_text find_frame(const ps_layout *layout) {
+static frame_text find_frame(const ps_strategy *strategy) {
     static const frame_text frames[] = {
-        [PS_FRAME_MAP_PLAIN] = {ps_cl_map_plain, {"ps_map"}},
-        [PS_FRAME_MAP_CPU] = {ps_cl_map_cpu, {"ps_map"}},
-        [PS_FRAME_MAP_GPU] = {ps_cl_map_gpu, {"ps_map"}},
-        [PS_FRAME_FOLD_SERIAL] = {ps_cl_fold_serial, {"ps_fold_elements", "ps_fold_partials"}},
-        [PS_FRAME_FOLD_BLOCKS] = {ps_cl_fold_blocks, {"ps_fold_elements", "ps_fold_partials"}},
-        [PS_FRAME_FOLD_NARROW] = {ps_cl_fold_narrow, {"ps_fold_elements", "ps_fold_partials"}},
-        [PS_FRAME_FOLD_TEAM] = {ps_cl_fold_team, {"ps_fold"}},
-        [PS_FRAME_FOLD_COLUMNS] = {ps_cl_fold_columns, {"ps_fold"}},
-        [PS_FRAME_SCAN] = {ps_cl_scan, {"ps_scan_totals", "ps_scan_partials", "ps_scan_elements"}},
-        [PS_FRAME_SCAN_TILES] = {ps_cl_scan_tiles,
-                                 {"ps_scan_totals", "ps_scan_partials", "ps_scan_elements"}}};
-    return layout->is_one_pass ? (frame_text){ps_cl_scan_tiles, {"ps_scan"}}
-                               : frames[layout->frame];
+        [PS_TEMPLATE_MAP_PLAIN] = {ps_cl_map_plain, {"ps_map"}},
+        [PS_TEMPLATE_MAP_CPU] = {ps_cl_map_cpu, {"ps_map"}},
+        [PS_TEMPLATE_MAP_GPU] = {ps_cl_map_gpu, {"ps_map"}},
+        [PS_TEMPLATE_FOLD_SERIAL] = {ps_cl_fold_serial, {"ps_fold_elements", "ps_fold_partials"}},
+        [PS_TEMPLATE_FOLD_BLOCKS] = {ps_cl_fold_blocks, {"ps_fold_elements", "ps_fold_partials"}},
+        [PS_TEMPLATE_FOLD_NARROW] = {ps_cl_fold_narrow, {"ps_fold_elements", "ps_fold_partials"}},
+        [PS_TEMPLATE_FOLD_TEAM] = {ps_cl_fold_team, {"ps_fold"}},
+        [PS_TEMPLATE_FOLD_COLUMNS] = {ps_cl_fold_columns, {"ps_fold"}},
+        [PS_TEMPLATE_SCAN] = {ps_cl_scan,
+                              {"ps_scan_totals", "ps_scan_partials", "ps_scan_elements"}},
+        [PS_TEMPLATE_SCAN_TILES] = {ps_cl_scan_tiles,
+                                    {"ps_scan_totals", "ps_scan_partials", "ps_scan_elements"}}};
+    return strategy->is_one_pass ? (frame_text){ps_cl_scan_tiles, {"ps_scan"}}
+                                 : frames[strategy->kind];
 }
 
 static void add_frame(const ps_generator *self, ps_variant *variant, ps_text *text) {
-    frame_text frame = find_frame(&self->layout);
+    frame_text frame = find_frame(&self->strategy);
     const char **names = PS_NEW_ARRAY(&variant->arena, const char *, MAX_FRAME_ENTRIES + 1);
     for (int i = 0; i < MAX_FRAME_ENTRIES && frame.entries[i]; i++)
         names[variant->entry_count++] = frame.entries[i];
     if (self->kernel->combine)
         ps_text_printf(text, "%s\n", ps_cl_fold_common);
-    if (self->kernel->combine && self->layout.is_simd)
+    if (self->kernel->combine && self->strategy.is_simd)
         ps_text_printf(text, "%s\n", ps_cl_fold_lanes);
-    if (self->layout.frame == PS_FRAME_SCAN_TILES)
+    if (self->strategy.kind == PS_TEMPLATE_SCAN_TILES)
         ps_text_printf(text, "%s\n", ps_cl_scan_tree);
     ps_text_add(text, frame.source);
     if (self->key->job != PS_JOB_SCAN && frame.entries[PS_ENTRY_PARTIALS])
@@ -192,7 +194,7 @@ static void generate(ps_arena *arena, const ir_kernel *kernel, const ps_key *key
     add_frame(&self, variant, &text);
     variant->source = ps_copy_string(&variant->arena, text.data, text.length);
     variant->options = build_options(&self, &variant->arena);
-    variant->layout = self.layout;
+    variant->strategy = self.strategy;
     variant->bin_bytes = self.bin_bytes;
 }
 

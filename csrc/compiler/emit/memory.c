@@ -164,7 +164,7 @@ static bool should_read_ahead(const ps_emitter *self, const ir_inst *load) {
     enum { NEARBY = 200 };
     if (load->memory->space != IR_FIELD || ps_run_spacing(load) != 1 || ir_is_inside(load, IR_LOOP))
         return false;
-    const ir_inst *earlier = self->generator->layout.pairs_vectors ? NULL : load->previous;
+    const ir_inst *earlier = self->generator->strategy.pairs_vectors ? NULL : load->previous;
     for (int i = 0; earlier && i < NEARBY; i++, earlier = earlier->previous)
         if (earlier->op == IR_LOAD && earlier->memory == load->memory && ps_run_spacing(earlier) &&
             ps_without_constant(earlier->args[1]) == ps_without_constant(load->args[1]))
@@ -195,7 +195,7 @@ static void emit_lanes_load(ps_emitter *self, const ir_inst *inst, const char *m
 static const char *bypasses_cache(const ps_emitter *self, const ir_memory *memory) {
     const ps_generator *generator = self->generator;
     // A block of rows would leave many lines half written at once.
-    if (memory->space != IR_FIELD || !memory->is_stable || generator->layout.rows > 1)
+    if (memory->space != IR_FIELD || !memory->is_stable || generator->strategy.height > 1)
         return "false";
     int flags = generator->key->fields[memory->field].flags;
     bool is_read =

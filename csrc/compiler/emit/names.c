@@ -76,7 +76,7 @@ const char *ps_cl_accumulator(const ps_generator *self, int index) {
 
 static const char *slot_name(const ps_generator *self, ps_slot slot) {
 #define X(id, name) #name,
-    static const char *const dials[] = {PS_DIALS(X)};
+    static const char *const params[] = {PS_LAUNCH_PARAMS(X)};
 #undef X
     static const char *const kinds[] = {
         [PS_SLOT_BYTE_OFFSET] = "offset", [PS_SLOT_START] = "start",
@@ -84,8 +84,8 @@ static const char *slot_name(const ps_generator *self, ps_slot slot) {
         [PS_SLOT_STRIDE] = "stride",      [PS_SLOT_DOMAIN_EXTENT] = "domain",
         [PS_SLOT_COUNT] = "count",        [PS_SLOT_SIZE] = "size"};
     ps_arena *arena = self->arena;
-    if (slot.kind == PS_SLOT_DIAL)
-        return dials[slot.index];
+    if (slot.kind == PS_SLOT_LAUNCH_PARAM)
+        return params[slot.index];
     if (slot.kind == PS_SLOT_VALUE)
         return ps_cl_name(arena, 'c', self->slots.count,
                           self->kernel->signature.params[slot.axis].name);

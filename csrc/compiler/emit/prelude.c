@@ -6,35 +6,36 @@
 
 enum { POINTER_BYTES = 8 };
 
-static void use_dial(ps_generator *self, ps_dial dial) {
-    ps_use_slot(self,
-                (ps_slot){.kind = PS_SLOT_DIAL, .index = (int)dial, .type = self->index_type});
+static void use_dial(ps_generator *self, ps_launch_param param) {
+    ps_use_slot(
+        self,
+        (ps_slot){.kind = PS_SLOT_LAUNCH_PARAM, .index = (int)param, .type = self->index_type});
 }
 
 static void use_frame_slots(ps_generator *self, ps_text *text) {
     static const struct {
-        ps_dial first, last;
-    } dials[] = {[PS_FRAME_MAP_PLAIN] = {PS_DIAL_TASKS, PS_DIAL_TASKS},
-                 [PS_FRAME_MAP_CPU] = {PS_DIAL_TASKS, PS_DIAL_BATCH},
-                 [PS_FRAME_MAP_GPU] = {PS_DIAL_TASKS, PS_DIAL_PITCH},
-                 [PS_FRAME_FOLD_SERIAL] = {PS_DIAL_TASKS, PS_DIAL_HAS_INITIAL},
-                 [PS_FRAME_FOLD_BLOCKS] = {PS_DIAL_TASKS, PS_DIAL_HAS_INITIAL},
-                 [PS_FRAME_FOLD_NARROW] = {PS_DIAL_TASKS, PS_DIAL_HAS_INITIAL},
-                 [PS_FRAME_FOLD_TEAM] = {PS_DIAL_TASKS, PS_DIAL_HAS_INITIAL},
-                 [PS_FRAME_FOLD_COLUMNS] = {PS_DIAL_TASKS, PS_DIAL_HAS_INITIAL},
-                 [PS_FRAME_SCAN] = {PS_DIAL_TASKS, PS_DIAL_HAS_INITIAL},
-                 [PS_FRAME_SCAN_TILES] = {PS_DIAL_TASKS, PS_DIAL_FINISHES}};
-    for (ps_dial dial = dials[self->layout.frame].first; dial <= dials[self->layout.frame].last;
-         dial++)
-        use_dial(self, dial);
-    if (self->layout.has_bins)
-        use_dial(self, PS_DIAL_BINS);
-    if (self->layout.has_large_bins)
-        use_dial(self, PS_DIAL_BIN_SCALE);
-    if (self->layout.frame == PS_FRAME_MAP_CPU || self->layout.is_simd)
-        use_dial(self, PS_DIAL_BYPASSES_CACHE);
+        ps_launch_param first, last;
+    } params[] = {[PS_TEMPLATE_MAP_PLAIN] = {PS_LAUNCH_TASKS, PS_LAUNCH_TASKS},
+                  [PS_TEMPLATE_MAP_CPU] = {PS_LAUNCH_TASKS, PS_LAUNCH_BATCH},
+                  [PS_TEMPLATE_MAP_GPU] = {PS_LAUNCH_TASKS, PS_LAUNCH_PITCH},
+                  [PS_TEMPLATE_FOLD_SERIAL] = {PS_LAUNCH_TASKS, PS_LAUNCH_HAS_INITIAL},
+                  [PS_TEMPLATE_FOLD_BLOCKS] = {PS_LAUNCH_TASKS, PS_LAUNCH_HAS_INITIAL},
+                  [PS_TEMPLATE_FOLD_NARROW] = {PS_LAUNCH_TASKS, PS_LAUNCH_HAS_INITIAL},
+                  [PS_TEMPLATE_FOLD_TEAM] = {PS_LAUNCH_TASKS, PS_LAUNCH_HAS_INITIAL},
+                  [PS_TEMPLATE_FOLD_COLUMNS] = {PS_LAUNCH_TASKS, PS_LAUNCH_HAS_INITIAL},
+                  [PS_TEMPLATE_SCAN] = {PS_LAUNCH_TASKS, PS_LAUNCH_HAS_INITIAL},
+                  [PS_TEMPLATE_SCAN_TILES] = {PS_LAUNCH_TASKS, PS_LAUNCH_FINISHES}};
+    for (ps_launch_param param = params[self->strategy.kind].first;
+         param <= params[self->strategy.kind].last; param++)
+        use_dial(self, param);
+    if (self->strategy.has_bins)
+        use_dial(self, PS_LAUNCH_BINS);
+    if (self->strategy.has_large_bins)
+        use_dial(self, PS_LAUNCH_BIN_SCALE);
+    if (self->strategy.kind == PS_TEMPLATE_MAP_CPU || self->strategy.is_simd)
+        use_dial(self, PS_LAUNCH_BYPASSES_CACHE);
     if (self->can_fault)
-        use_dial(self, PS_DIAL_TICKET);
+        use_dial(self, PS_LAUNCH_TICKET);
     ps_text_add(text, "#define PS_COUNTS {");
     for (int axis = 0; axis < self->key->rank; axis++) {
         ps_slot count = {.kind = PS_SLOT_COUNT, .axis = axis, .type = self->index_type};
@@ -108,8 +109,8 @@ static void list_members(ps_generator *self, ps_text *text) {
 
 static void emit_accumulators(ps_generator *self, ps_variant *variant, ps_text *text) {
     emit_accumulator_struct(self, variant, text, 1);
-    if (self->layout.is_simd) {
-        emit_accumulator_struct(self, variant, text, self->layout.lanes);
+    if (self->strategy.is_simd) {
+        emit_accumulator_struct(self, variant, text, self->strategy.width);
         list_members(self, text);
     } else {
         ps_text_add(text, "typedef struct {\n    ps_acc lane[PS_LANES];\n} ps_pack;\n\n");
@@ -140,7 +141,7 @@ static void emit_parameters(ps_generator *self, ps_variant *variant, ps_text *te
         ps_text_add(&declared, " \\\n    __global ps_acc *partials,");
         ps_text_add(&passed, "partials, ");
     }
-    if (self->layout.has_large_bins) {
+    if (self->strategy.has_large_bins) {
         ps_text_add(&declared, " \\\n    __global uchar *large_bins,");
         ps_text_add(&passed, "large_bins, ");
     }
@@ -171,41 +172,42 @@ static bool stores(const ir_function *function) {
 }
 
 static void emit_settings(const ps_generator *self, ps_text *text) {
-    const ps_layout *layout = &self->layout;
+    const ps_strategy *strategy = &self->strategy;
     const ir_kernel *kernel = self->kernel;
-    bool folds = kernel->combine != NULL, is_team = layout->frame == PS_FRAME_FOLD_TEAM;
-    bool scans = self->key->job == PS_JOB_SCAN, has_tiles = layout->frame == PS_FRAME_SCAN_TILES;
+    bool folds = kernel->combine != NULL, is_team = strategy->kind == PS_TEMPLATE_FOLD_TEAM;
+    bool scans = self->key->job == PS_JOB_SCAN,
+         has_tiles = strategy->kind == PS_TEMPLATE_SCAN_TILES;
     const struct {
         const char *name;
         int64_t value;
         bool applies;
     } settings[] = {
         {"RANK", self->key->rank, true},
-        {"LANE_AXIS", ps_lane_axis(self->key), true},
-        {"LANES", layout->lanes, true},
-        {"ROWS", layout->rows, true},
-        {"SIMD", layout->is_simd, true},
-        {"PITCHED", layout->is_pitched, layout->frame == PS_FRAME_MAP_GPU},
-        {"SHORT_BODY", layout->has_short_body, true},
+        {"LANE_AXIS", ps_inner_axis(self->key), true},
+        {"LANES", strategy->width, true},
+        {"ROWS", strategy->height, true},
+        {"SIMD", strategy->is_simd, true},
+        {"PITCHED", strategy->is_pitched, strategy->kind == PS_TEMPLATE_MAP_GPU},
+        {"SHORT_BODY", strategy->has_short_body, true},
         {"SHARED_WORDS", (kernel->shared_bytes + self->bin_bytes + 7) / 8, true},
-        {"BINS", layout->has_bins, !folds},
-        {"LARGE_BINS", layout->has_large_bins, layout->has_bins || kernel->shared_bytes},
-        {"GROUPS", kernel->signature.group_size > 0, layout->frame == PS_FRAME_MAP_PLAIN},
+        {"BINS", strategy->has_bins, !folds},
+        {"LARGE_BINS", strategy->has_large_bins, strategy->has_bins || kernel->shared_bytes},
+        {"GROUPS", kernel->signature.group_size > 0, strategy->kind == PS_TEMPLATE_MAP_PLAIN},
         {"SCANS", scans, folds},
         {"KEPT_RANK", self->key->kept_rank, folds},
-        {"RUN", PS_SERIAL_RUN, layout->frame == PS_FRAME_FOLD_SERIAL},
-        {"DEPTH", PS_SERIAL_DEPTH, layout->frame == PS_FRAME_FOLD_SERIAL},
-        {"RADIX", has_tiles ? layout->radix : PS_SCAN_RADIX, scans},
+        {"RUN", PS_SERIAL_RUN, strategy->kind == PS_TEMPLATE_FOLD_SERIAL},
+        {"DEPTH", PS_SERIAL_DEPTH, strategy->kind == PS_TEMPLATE_FOLD_SERIAL},
+        {"RADIX", has_tiles ? strategy->radix : PS_SCAN_RADIX, scans},
         {"ACROSS", ps_goes_across(self->key), folds},
         {"PUSHES", kernel->finishes_by_pushing, scans},
-        {"BLOCK", layout->block, layout->block > 0},
-        {"MOST_RESULTS", PS_ROOMY_AXIS - 1, layout->frame == PS_FRAME_FOLD_NARROW},
-        {"MAY_REPEAT", !stores(kernel->element), layout->frame == PS_FRAME_FOLD_BLOCKS},
-        {"ONE_PASS", layout->is_one_pass, has_tiles},
-        {"LOADS", layout->loads, layout->loads > 0},
-        {"CHUNK", layout->chunk, has_tiles},
+        {"BLOCK", strategy->block, strategy->block > 0},
+        {"MOST_RESULTS", PS_ROOMY_AXIS - 1, strategy->kind == PS_TEMPLATE_FOLD_NARROW},
+        {"MAY_REPEAT", !stores(kernel->element), strategy->kind == PS_TEMPLATE_FOLD_BLOCKS},
+        {"ONE_PASS", strategy->is_one_pass, has_tiles},
+        {"LOADS", strategy->loads, strategy->loads > 0},
+        {"CHUNK", strategy->chunk, has_tiles},
         {"KEEPS_ORDER", kernel->signature.form == PS_FORM_ORDERED_FOLD, folds && !scans},
-        {"GROUP_SIZE", layout->group_size, is_team || layout->loads},
+        {"GROUP_SIZE", strategy->group_size, is_team || strategy->loads},
         {"WARP", PS_WARP, is_team || has_tiles},
         {"PARTIAL_LANES", PS_PARTIAL_LANES, is_team},
         {"PTX", self->key->target.has_ptx && (is_team || has_tiles), folds}};
@@ -221,7 +223,7 @@ static void emit_library(const ps_generator *self, ps_text *text) {
         const char *source;
         bool is_needed;
     } files[] = {{ps_cl_common, true},
-                 {ps_cl_lanes, self->layout.is_simd},
+                 {ps_cl_lanes, self->strategy.is_simd},
                  {ps_cl_lanes_exponential, self->uses_exponential},
                  {ps_cl_lanes_trigonometry, self->uses_trigonometry},
                  {ps_cl_half, self->uses_half},

@@ -263,7 +263,8 @@ static const char *hide_negation(ps_emitter *self, const operation *op, const ir
         !(compares || user->op == IR_MIN || user->op == IR_MAX) || !ps_is_integer(operand->type) ||
         !may_be_negation(operand, compares && generator->kernel->optimize, 4))
         return text;
-    ps_slot zero = {.kind = PS_SLOT_DIAL, .index = PS_DIAL_ZERO, .type = generator->index_type};
+    ps_slot zero = {
+        .kind = PS_SLOT_LAUNCH_PARAM, .index = PS_LAUNCH_ZERO, .type = generator->index_type};
     return ps_format(self->arena, "(%s)(%s + (%s)args.%s)",
                      ps_cl_type(self->arena, operand->type, op->is_vector ? self->lanes : 1), text,
                      ps_scalar_name(operand->type), ps_use_slot(generator, zero));

@@ -20,7 +20,7 @@ typedef struct {
     const ir_kernel *kernel;
     const ps_key *key;
     ps_scalar index_type;
-    ps_layout layout;
+    ps_strategy strategy;
     const ir_memory **bins; // By field, where it has them.
     int bin_bytes, memory_count;
 
@@ -44,12 +44,12 @@ typedef enum {
 // Replaces positions, offsets, extents and constants with arithmetic on coordinates and slots.
 const ir_function *ps_specialize(const ps_generator *self, const ir_function *function,
                                  ps_result_rule rule);
-ir_inst ps_dial_model(const ps_generator *self, ps_dial dial);
+ir_inst ps_param_model(const ps_generator *self, ps_launch_param param);
 
 // schedule.c. `element` is specialised.
-ps_layout ps_choose_layout(const ps_generator *self, const ir_function *element);
+ps_strategy ps_choose_strategy(const ps_generator *self, const ir_function *element);
 
-// map_steps.c. Each emits nothing where the layout has no use for it.
+// map_steps.c. Each emits nothing where the strategy has no use for it.
 void ps_emit_map_tile(ps_generator *self, const ir_function *element);
 void ps_emit_vector_block(ps_generator *self, const ir_function *element);
 

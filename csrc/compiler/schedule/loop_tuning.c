@@ -73,16 +73,16 @@ const ir_function *ps_tune_loops(const ps_generator *self, const ir_function *fu
                                  bool is_simd) {
     if (!is_worth_tuning(self, function))
         return function;
-    unsigned lane_axis = 1U << ps_lane_axis(self->key);
+    unsigned inner_axis = 1U << ps_inner_axis(self->key);
     function = ir_simplify(self->arena, function);
     function = ir_version_loops(
         self->arena, function,
-        is_simd ? ir_find_divergence(self->arena, function, lane_axis).is_varying : NULL);
+        is_simd ? ir_find_divergence(self->arena, function, inner_axis).is_varying : NULL);
     if (!is_simd && self->key->target.schedule != PS_SCHEDULE_GPU)
         return function;
     unroll_setting setting = {
-        ir_find_divergence(self->arena, function, is_simd ? lane_axis : ~0U).is_varying,
-        is_simd ? self->layout.lanes : 1};
+        ir_find_divergence(self->arena, function, is_simd ? inner_axis : ~0U).is_varying,
+        is_simd ? self->strategy.width : 1};
     function = ir_unroll_partly(self->arena, function, rounds_for, &setting);
     if (!is_simd)
         ir_load_early(self->arena, function);

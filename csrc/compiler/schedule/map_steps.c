@@ -87,7 +87,7 @@ static const ir_function *assume_inside(tile_assumer *self, const ps_generator *
     IR_FOR_EACH (inst, tile)
         if (inst->op == IR_LOAD && inst->memory->space == IR_FIELD &&
             generator->kernel->signature.fields[inst->memory->field].is_subscripted &&
-            (generator->layout.is_simd ||
+            (generator->strategy.is_simd ||
              generator->key->fields[inst->memory->field].flags & PS_FIELD_ALIGNED))
             self->axes |= ps_unit_terms(inst->args[0], NULL);
     IR_FOR_EACH (inst, tile) {
@@ -95,7 +95,7 @@ static const ir_function *assume_inside(tile_assumer *self, const ps_generator *
         if (!match_clamp(self, inst, &side))
             continue;
         require_inside(self, side, inst->args[1]);
-        if (!generator->layout.is_simd)
+        if (!generator->strategy.is_simd)
             require_aligned(self, side);
     }
     return ir_simplify(arena, ir_rewrite(&self->rewriter, arena, tile, true, assume));
@@ -155,23 +155,23 @@ static ir_inst *limit_coordinate(ir_rewriter *rewriter, const ir_inst *old) {
 // A long tile that an edge cuts repeats its first position. Taking its positions one by one would
 // keep the whole launch waiting.
 void ps_emit_map_tile(ps_generator *self, const ir_function *element) {
-    const ps_layout *layout = &self->layout;
-    bool repeats = layout->has_long_tiles && is_repeatable(element);
-    bool repeats_lanes = repeats && layout->is_pitched;
+    const ps_strategy *strategy = &self->strategy;
+    bool repeats = strategy->has_long_tiles && is_repeatable(element);
+    bool repeats_lanes = repeats && strategy->is_pitched;
     ps_text_printf(
         &self->functions,
         "#define PS_LONG_TILES %d\n#define PS_REPEATS_ROWS %d\n#define PS_REPEATS_LANES %d\n\n",
-        layout->has_long_tiles, repeats, repeats_lanes);
-    if (layout->lanes * layout->rows == 1)
+        strategy->has_long_tiles, repeats, repeats_lanes);
+    if (strategy->width * strategy->height == 1)
         return;
-    int axis = ps_lane_axis(self->key);
-    ir_inst pitch = ps_dial_model(self, PS_DIAL_PITCH);
+    int axis = ps_inner_axis(self->key);
+    ir_inst pitch = ps_param_model(self, PS_LAUNCH_PITCH);
     coordinate_limiter limiter = {.generator = self,
                                   .axes = (repeats_lanes ? 3U : 1U) << axis >> 1};
     if (repeats)
         element = ir_rewrite(&limiter.rewriter, self->arena, element, true, limit_coordinate);
-    ir_tile_side down = {axis - 1, layout->rows, NULL};
-    ir_tile_side across = {axis, layout->lanes, layout->is_pitched ? &pitch : NULL};
+    ir_tile_side down = {axis - 1, strategy->height, NULL};
+    ir_tile_side across = {axis, strategy->width, strategy->is_pitched ? &pitch : NULL};
     tile_assumer assumer;
     element = assume_inside(&assumer, self, ir_tile(self->arena, element, down, across));
     emit_test(&assumer, self);
@@ -181,27 +181,27 @@ void ps_emit_map_tile(ps_generator *self, const ir_function *element) {
                            .is_tile = true});
 }
 
-static int vectors_across_block(const ps_layout *layout, const ir_function *element) {
-    if (!layout->is_simd || layout->pairs_vectors)
-        return layout->is_simd ? 2 : 0;
-    return layout->rows > 1 || (!layout->has_loops && element->id_count <= MAX_BLOCK_IDS &&
-                                (layout->has_short_body || !ir_count(element, IR_MATH)));
+static int vectors_across_block(const ps_strategy *strategy, const ir_function *element) {
+    if (!strategy->is_simd || strategy->pairs_vectors)
+        return strategy->is_simd ? 2 : 0;
+    return strategy->height > 1 || (!strategy->has_loops && element->id_count <= MAX_BLOCK_IDS &&
+                                    (strategy->has_short_body || !ir_count(element, IR_MATH)));
 }
 
 // Whole vectors, interleaved: one in each row, or two side by side.
 void ps_emit_vector_block(ps_generator *self, const ir_function *element) {
-    const ps_layout *layout = &self->layout;
-    int axis = ps_lane_axis(self->key), vectors = vectors_across_block(layout, element);
-    ps_text_printf(&self->functions, "#define PS_BLOCK_WIDTH %d\n\n", vectors * layout->lanes);
+    const ps_strategy *strategy = &self->strategy;
+    int axis = ps_inner_axis(self->key), vectors = vectors_across_block(strategy, element);
+    ps_text_printf(&self->functions, "#define PS_BLOCK_WIDTH %d\n\n", vectors * strategy->width);
     if (!vectors)
         return;
-    ir_inst pitch = {.op = IR_CONST, .type = self->index_type, .detail.integer = layout->lanes};
-    if (vectors * layout->rows > 1)
-        element = ir_tile(self->arena, element, (ir_tile_side){axis - 1, layout->rows, NULL},
+    ir_inst pitch = {.op = IR_CONST, .type = self->index_type, .detail.integer = strategy->width};
+    if (vectors * strategy->height > 1)
+        element = ir_tile(self->arena, element, (ir_tile_side){axis - 1, strategy->height, NULL},
                           (ir_tile_side){axis, vectors, &pitch});
     tile_assumer assumer;
     element =
-        ir_find_runs(self->arena, assume_inside(&assumer, self, element), axis, layout->lanes);
+        ir_find_runs(self->arena, assume_inside(&assumer, self, element), axis, strategy->width);
     element = assume_runs(&assumer, element);
     emit_test(&assumer, self);
     ps_emit_function(

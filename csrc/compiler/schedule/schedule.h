@@ -1,4 +1,4 @@
-// What the files that choose a layout share.
+// What the files that choose a strategy share.
 #ifndef PS_COMPILER_SCHEDULE_SCHEDULE_H
 #define PS_COMPILER_SCHEDULE_SCHEDULE_H
 
@@ -9,9 +9,15 @@ enum { PS_LINE_BYTES = 128 }; // Of a GPU's cache.
 // A CPU driver puts a group's private arrays on one thread's stack.
 enum { PS_MAX_GROUP_PRIVATE_BYTES = 1024 * 1024 };
 
+enum {
+    PS_MAX_TILE_INSTRUCTIONS = 1600,
+    PS_MAX_TEAM_ACCUMULATOR_BYTES = 48, // Local memory holds at least one for each member.
+    PS_MAX_SHUFFLED_INSTRUCTIONS = 400  // Moving values between lanes takes several copies of them.
+};
+
 typedef struct {
     int size;
-    int widest_element, element_bytes; // Of the `<>` fields that move along the lane axis.
+    int widest_element, element_bytes; // Of the `<>` fields that move along the inner axis.
     bool has_atomics, has_slow_math, has_loops, has_varying_loops, has_varying_gathers;
     bool has_spin_loop; // It may wait for another instance, which a lane beside it would never be.
     bool can_widen, stores_triples;
@@ -41,7 +47,7 @@ int ps_lanes_for_wide_access(const ps_traits *found);
 // specialize.c
 ir_inst ps_slot_model(const ps_generator *generator, ps_slot_kind kind, int index, int axis);
 
-// schedule_folds.c. `layout` starts as the plain schedule's.
-void ps_schedule_fold(const ps_generator *self, const ps_traits *found, ps_layout *layout);
+// schedule_folds.c. `strategy` starts as the plain schedule's.
+void ps_schedule_fold(const ps_generator *self, const ps_traits *found, ps_strategy *strategy);
 
 #endif

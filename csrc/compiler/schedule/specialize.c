@@ -23,10 +23,10 @@ ir_inst ps_slot_model(const ps_generator *generator, ps_slot_kind kind, int inde
                      .high = size_limit(generator) / (kind == PS_SLOT_START ? 2 : 1)};
 }
 
-ir_inst ps_dial_model(const ps_generator *self, ps_dial dial) {
-    ir_inst model = ps_slot_model(self, PS_SLOT_DIAL, (int)dial, 0);
-    if (dial == PS_DIAL_PITCH)
-        model.high = self->layout.group_size + 1;
+ir_inst ps_param_model(const ps_generator *self, ps_launch_param param) {
+    ir_inst model = ps_slot_model(self, PS_SLOT_LAUNCH_PARAM, (int)param, 0);
+    if (param == PS_LAUNCH_PITCH)
+        model.high = self->strategy.group_size + 1;
     return model;
 }
 
@@ -170,7 +170,7 @@ static void result_or_identity(specializer *self, const ir_inst *old) {
         self->rule == PS_RESULTS_OF_ACTIVE_LANES
             ? ir_emit(builder, (ir_inst){.op = IR_IS_ACTIVE, .type = PS_BOOL})
             : ir_cast(builder, PS_BOOL,
-                      ir_emit(builder, ps_dial_model(self->generator, PS_DIAL_HAS_INITIAL)));
+                      ir_emit(builder, ps_param_model(self->generator, PS_LAUNCH_HAS_INITIAL)));
     ir_result(builder, old->detail.index,
               ir_select(builder, is_real, ir_mapped(&self->rewriter, old->args[0]),
                         ir_constant(builder, accumulator->type, accumulator->identity)));

@@ -3,7 +3,6 @@
 #include "compiler/schedule/schedule.h"
 
 enum {
-    MAX_TILE_INSTRUCTIONS = 1600,
     MAX_MOSTLY_ATOMIC_INSTRUCTIONS = 18,
     MAX_TILE_BYTES = 256, // Of `<>` data that a work-item holds in registers.
     SIMD_LANES = 16
@@ -18,7 +17,7 @@ static bool is_stream_field(const ps_generator *self, const ir_memory *memory) {
 static void note_stream_access(const ps_generator *self, ps_traits *found,
                                const ir_memory *memory) {
     ps_field_key key = self->key->fields[memory->field];
-    int axis = ps_lane_axis(self->key);
+    int axis = ps_inner_axis(self->key);
     if (key.track.still >> axis & 1 && !key.resized_rank)
         return;
     int bytes = ps_scalar_bytes(memory->type) * (int)ir_memory_span(memory, 0);
@@ -48,7 +47,7 @@ unsigned ps_unit_terms(const ir_inst *offset, const ir_inst *counter) {
 }
 
 static void examine_loads(const ps_generator *self, const ir_function *element, ps_traits *found) {
-    unsigned across = 1U << ps_lane_axis(self->key), down = across >> 1;
+    unsigned across = 1U << ps_inner_axis(self->key), down = across >> 1;
     const bool *varies_across = ir_find_divergence(self->arena, element, across).is_varying;
     const bool *varies_down = ir_find_divergence(self->arena, element, down).is_varying;
     IR_FOR_EACH (inst, element) {
@@ -112,7 +111,7 @@ int ps_simd_lanes(const ps_generator *self, const ps_traits *found) {
 int ps_tile_size(const ps_generator *self, const ps_traits *found, int wanted) {
     if (self->kernel->private_bytes || found->has_varying_loops)
         return 1;
-    while (wanted > 1 && (wanted * found->size > MAX_TILE_INSTRUCTIONS ||
+    while (wanted > 1 && (wanted * found->size > PS_MAX_TILE_INSTRUCTIONS ||
                           wanted * found->element_bytes > MAX_TILE_BYTES))
         wanted /= 2;
     return wanted;

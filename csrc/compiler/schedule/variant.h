@@ -84,12 +84,12 @@ static inline bool ps_goes_across(const ps_key *key) {
     return key->job == PS_JOB_FOLD_ACROSS || key->flags & PS_KEY_SCANS_ACROSS;
 }
 
-static inline int ps_lane_axis(const ps_key *key) {
+static inline int ps_inner_axis(const ps_key *key) {
     return (ps_goes_across(key) ? key->kept_rank : key->rank) - 1;
 }
 
 // Numbers that steer a frame; the .cl files say what each means there.
-#define PS_DIALS(X)                                                                                \
+#define PS_LAUNCH_PARAMS(X)                                                                        \
     X(BYPASSES_CACHE, bypasses_cache)                                                              \
     X(BIN_SCALE, bin_scale)                                                                        \
     X(BINS, bins)                                                                                  \
@@ -114,11 +114,11 @@ static inline int ps_lane_axis(const ps_key *key) {
     X(ZERO, zero)
 
 typedef enum {
-#define X(id, name) PS_DIAL_##id,
-    PS_DIALS(X)
+#define X(id, name) PS_LAUNCH_##id,
+    PS_LAUNCH_PARAMS(X)
 #undef X
-        PS_DIAL_COUNT
-} ps_dial;
+        PS_LAUNCH_PARAM_COUNT
+} ps_launch_param;
 
 // The scalar arguments travel as one struct, of which a slot is a member.
 typedef enum {
@@ -131,7 +131,7 @@ typedef enum {
     PS_SLOT_SIZE,          // Of field `index`, in scalars.
     PS_SLOT_DOMAIN_EXTENT, // Of the enclosing shape, on `axis` counted back from its last.
     PS_SLOT_COUNT,         // Of loop `axis`.
-    PS_SLOT_DIAL           // `index`
+    PS_SLOT_LAUNCH_PARAM   // `index`
 } ps_slot_kind;
 
 typedef struct {
@@ -144,17 +144,17 @@ typedef struct {
 
 // The fixed OpenCL round the element's body, each in the .cl file of that name.
 typedef enum {
-    PS_FRAME_MAP_PLAIN,
-    PS_FRAME_MAP_CPU,
-    PS_FRAME_MAP_GPU,
-    PS_FRAME_FOLD_SERIAL,
-    PS_FRAME_FOLD_BLOCKS,
-    PS_FRAME_FOLD_NARROW,
-    PS_FRAME_FOLD_TEAM,
-    PS_FRAME_FOLD_COLUMNS,
-    PS_FRAME_SCAN,
-    PS_FRAME_SCAN_TILES
-} ps_frame;
+    PS_TEMPLATE_MAP_PLAIN,
+    PS_TEMPLATE_MAP_CPU,
+    PS_TEMPLATE_MAP_GPU,
+    PS_TEMPLATE_FOLD_SERIAL,
+    PS_TEMPLATE_FOLD_BLOCKS,
+    PS_TEMPLATE_FOLD_NARROW,
+    PS_TEMPLATE_FOLD_TEAM,
+    PS_TEMPLATE_FOLD_COLUMNS,
+    PS_TEMPLATE_SCAN,
+    PS_TEMPLATE_SCAN_TILES
+} ps_template;
 
 // Entry points. A map, a fold by teams and a scan in one pass have only the first. A checked
 // fold has one more, after its frame's.
@@ -170,9 +170,9 @@ enum {
 };
 
 typedef struct {
-    ps_frame frame;
-    int lanes, rows; // Instances that one step takes, on the lane axis and the one before it.
-    bool is_simd;    // The lanes are a vector's.
+    ps_template kind;
+    int width, height; // Instances that one step takes, on the inner axis and the one before it.
+    bool is_simd;      // The lanes are a vector's.
     bool is_pitched; // The lanes are a work-group's width apart, so that scalar accesses coalesce.
     bool has_bins, has_large_bins;
     bool pairs_vectors; // The body is a long chain, so two steps are interleaved to fill its waits.
@@ -186,7 +186,7 @@ typedef struct {
     int radix;           // Of the tree of those tiles' totals.
     bool is_one_pass;    // A scan whose work-groups wait for each other.
     int group_size;      // The most that the frame can use.
-} ps_layout;
+} ps_strategy;
 
 // Every entry takes the parameters' buffers, the fault record if it can fault, scratch memory
 // if it folds or has large bins, and then the struct: by value, or in a last buffer if it spills.
@@ -194,7 +194,7 @@ typedef struct {
     const char *source, *options;
     const char *const *entry_names;
     int entry_count;
-    ps_layout layout;
+    ps_strategy strategy;
     const int *buffer_params;
     int buffer_count;
     bool can_fault, spills;

@@ -25,4 +25,14 @@ typedef struct {
     uint16_t argument_bytes; // CL_DEVICE_MAX_PARAMETER_SIZE, capped at 4096.
 } ps_target;
 
+// The work-items of a warp can pass values to each other without local memory.
+static inline bool ps_has_shuffles(ps_target target) {
+    return target.has_ptx;
+}
+
+// A work-group may have 48 KiB of it.
+static inline bool ps_has_large_local_memory(ps_target target) {
+    return target.has_ptx;
+}
+
 #endif

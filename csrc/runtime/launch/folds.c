@@ -95,32 +95,32 @@ static ps_fold_pass plan_column_pass(const ps_run *run, int64_t length, int64_t 
 
 int64_t ps_plan_blocks(ps_run *run) {
     const ps_plan *plan = &run->plan;
-    const ps_layout *layout = &run->variant->layout;
+    const ps_strategy *strategy = &run->variant->strategy;
     int axis = plan->kept_rank - 1;
     int64_t outer = ps_count_steps(run, 0, axis), steps = ps_count_steps(run, axis, axis + 1);
     // Short rows may lie one after another, and then only a narrow block stays in the cache.
     int64_t pitch = plan->counts[plan->rank - 1] < PS_SERIAL_RUN
                         ? 0
                         : ps_divide_up(outer * steps, plan->launch->device->compute_units);
-    pitch = ps_clamp(pitch, NARROW_BLOCK / layout->lanes, layout->block);
-    run->dials[PS_DIAL_PITCH] = ps_least(pitch, steps);
-    run->dials[PS_DIAL_COLUMNS] = ps_divide_up(steps, pitch);
-    return outer * run->dials[PS_DIAL_COLUMNS];
+    pitch = ps_clamp(pitch, NARROW_BLOCK / strategy->width, strategy->block);
+    run->params[PS_LAUNCH_PITCH] = ps_least(pitch, steps);
+    run->params[PS_LAUNCH_COLUMNS] = ps_divide_up(steps, pitch);
+    return outer * run->params[PS_LAUNCH_COLUMNS];
 }
 
 static ps_fold_pass plan_element_pass(ps_run *run) {
     const ps_plan *plan = &run->plan;
     int64_t kept = ps_count_steps(run, 0, plan->kept_rank), shortest = shortest_segment(run);
     int64_t length = ps_count_steps(run, plan->kept_rank, plan->rank), span = SHORT_SEGMENT;
-    if (run->variant->layout.frame == PS_FRAME_FOLD_TEAM)
+    if (run->variant->strategy.kind == PS_TEMPLATE_FOLD_TEAM)
         return plan_team_pass(run, kept, length, length,
                               ps_greatest(TEAM_STEPS, ps_divide_up(shortest, run->group_size)));
-    if (run->variant->layout.frame == PS_FRAME_FOLD_COLUMNS)
+    if (run->variant->strategy.kind == PS_TEMPLATE_FOLD_COLUMNS)
         return plan_column_pass(run, length, shortest);
-    if (run->variant->layout.frame == PS_FRAME_FOLD_NARROW)
+    if (run->variant->strategy.kind == PS_TEMPLATE_FOLD_NARROW)
         return ps_cut_fold(ps_count_steps(run, 0, plan->kept_rank - 1), length,
                            ps_greatest(shortest, ACROSS_SEGMENT));
-    if (run->variant->layout.frame == PS_FRAME_FOLD_BLOCKS)
+    if (run->variant->strategy.kind == PS_TEMPLATE_FOLD_BLOCKS)
         return ps_cut_fold(ps_plan_blocks(run), length, ps_greatest(shortest, ACROSS_SEGMENT));
     if (ps_is_tuned_for_cpu(run) && plan->key->job != PS_JOB_FOLD_ACROSS)
         span = ps_divide_up(length, ps_divide_up(ps_cpu_items(run), kept));
@@ -133,13 +133,13 @@ static ps_fold_pass plan_element_pass(ps_run *run) {
 
 static ps_fold_pass plan_partial_pass(const ps_run *run, int64_t length) {
     int64_t results = count_results(run);
-    switch (run->variant->layout.frame) {
-    case PS_FRAME_FOLD_TEAM:
+    switch (run->variant->strategy.kind) {
+    case PS_TEMPLATE_FOLD_TEAM:
         return plan_team_pass(run, results, length, ps_divide_up(length, PS_PARTIAL_LANES),
                               TEAM_PARTIAL_STEPS);
-    case PS_FRAME_FOLD_COLUMNS:
+    case PS_TEMPLATE_FOLD_COLUMNS:
         return plan_column_pass(run, length, 1);
-    case PS_FRAME_SCAN:
+    case PS_TEMPLATE_SCAN:
         return ps_cut_fold(results, length, PS_SCAN_RADIX);
     default:
         return ps_cut_fold(results, length, SERIAL_PARTIALS);
@@ -148,27 +148,27 @@ static ps_fold_pass plan_partial_pass(const ps_run *run, int64_t length) {
 
 ps_status ps_dispatch_fold_pass(ps_run *run, int entry, ps_fold_pass pass, ps_error *err) {
     int64_t tasks = pass.kept * pass.segments;
-    run->dials[PS_DIAL_KEPT] = pass.kept;
-    run->dials[PS_DIAL_LENGTH] = pass.length;
-    run->dials[PS_DIAL_SPAN] = pass.span;
-    run->dials[PS_DIAL_SEGMENTS] = pass.segments;
-    switch (run->variant->layout.frame) {
-    case PS_FRAME_FOLD_TEAM:
-        run->dials[PS_DIAL_TASKS] = tasks;
-        run->dials[PS_DIAL_SHIFT] = pass.team_shift;
+    run->params[PS_LAUNCH_KEPT] = pass.kept;
+    run->params[PS_LAUNCH_LENGTH] = pass.length;
+    run->params[PS_LAUNCH_SPAN] = pass.span;
+    run->params[PS_LAUNCH_SEGMENTS] = pass.segments;
+    switch (run->variant->strategy.kind) {
+    case PS_TEMPLATE_FOLD_TEAM:
+        run->params[PS_LAUNCH_TASKS] = tasks;
+        run->params[PS_LAUNCH_SHIFT] = pass.team_shift;
         return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS,
                                 ps_divide_up(tasks, run->group_size >> pass.team_shift), err);
-    case PS_FRAME_FOLD_COLUMNS:
-        run->dials[PS_DIAL_COLUMNS] = pass.columns;
-        run->dials[PS_DIAL_MEMBERS] = pass.members;
-        run->dials[PS_DIAL_TEAMS] = pass.teams;
-        run->dials[PS_DIAL_BATCH] = pass.strips;
-        return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS, run->dials[PS_DIAL_BATCH] * pass.segments,
-                                err);
+    case PS_TEMPLATE_FOLD_COLUMNS:
+        run->params[PS_LAUNCH_COLUMNS] = pass.columns;
+        run->params[PS_LAUNCH_MEMBERS] = pass.members;
+        run->params[PS_LAUNCH_TEAMS] = pass.teams;
+        run->params[PS_LAUNCH_BATCH] = pass.strips;
+        return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS,
+                                run->params[PS_LAUNCH_BATCH] * pass.segments, err);
     default:
         return ps_dispatch_tasks(
             run, entry, tasks,
-            ps_least(pass.span, pass.length) * ps_greatest(run->dials[PS_DIAL_PITCH], 1), err);
+            ps_least(pass.span, pass.length) * ps_greatest(run->params[PS_LAUNCH_PITCH], 1), err);
     }
 }
 
@@ -185,8 +185,8 @@ ps_status ps_allocate_partials(ps_run *run, ps_fold_pass first, ps_error *err) {
 ps_status ps_dispatch_partial_passes(ps_run *run, int64_t segments, ps_error *err) {
     while (segments > 1) {
         ps_fold_pass pass = plan_partial_pass(run, segments);
-        run->dials[PS_DIAL_FROM] = run->dials[PS_DIAL_TO];
-        run->dials[PS_DIAL_TO] += pass.kept * segments;
+        run->params[PS_LAUNCH_FROM] = run->params[PS_LAUNCH_TO];
+        run->params[PS_LAUNCH_TO] += pass.kept * segments;
         PS_TRY(ps_dispatch_fold_pass(run, PS_ENTRY_PARTIALS, pass, err));
         segments = pass.segments;
     }
@@ -195,9 +195,10 @@ ps_status ps_dispatch_partial_passes(ps_run *run, int64_t segments, ps_error *er
 
 ps_status ps_sample_associativity(ps_run *run, ps_error *err) {
     const ps_plan *plan = &run->plan;
-    run->dials[PS_DIAL_KEPT] = count_results(run);
-    run->dials[PS_DIAL_LENGTH] = ps_plan_size(plan, plan->kept_rank, plan->rank);
-    if (!plan->kernel->compare || run->dials[PS_DIAL_LENGTH] + run->dials[PS_DIAL_HAS_INITIAL] < 3)
+    run->params[PS_LAUNCH_KEPT] = count_results(run);
+    run->params[PS_LAUNCH_LENGTH] = ps_plan_size(plan, plan->kept_rank, plan->rank);
+    if (!plan->kernel->compare ||
+        run->params[PS_LAUNCH_LENGTH] + run->params[PS_LAUNCH_HAS_INITIAL] < 3)
         return PS_OK;
     return ps_dispatch_tasks(run, run->variant->entry_count - 1, SAMPLES, 1, err);
 }

@@ -129,7 +129,7 @@ static void describe_field(ps_plan *plan, int index, const ps_track *track) {
         key->flags |= PS_FIELD_PACKED;
     consider_bins(plan, index, plane);
     // A map's tile spans two axes, and an input may lie along either.
-    unsigned tiled_axes = (plan->key->job == PS_JOB_MAP ? 3U : 2U) << ps_lane_axis(plan->key) >> 1;
+    unsigned tiled_axes = (plan->key->job == PS_JOB_MAP ? 3U : 2U) << ps_inner_axis(plan->key) >> 1;
     bool stores_runs =
         plan->key->job == PS_JOB_SCAN ||
         (plan->key->job == PS_JOB_FOLD_ACROSS && plan->key->target.schedule == PS_SCHEDULE_CPU);

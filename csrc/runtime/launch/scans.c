@@ -19,9 +19,9 @@ static int64_t compute_units(const ps_run *run) {
 // A line that is cut is read twice, so that is only for devices that whole lines would leave idle.
 static ps_fold_pass plan_serial_pass(ps_run *run) {
     const ps_plan *plan = &run->plan;
-    const ps_layout *layout = &run->variant->layout;
+    const ps_strategy *strategy = &run->variant->strategy;
     int64_t length = ps_count_steps(run, plan->kept_rank, plan->rank);
-    bool has_blocks = layout->block > 0;
+    bool has_blocks = strategy->block > 0;
     int64_t kept = has_blocks ? ps_plan_blocks(run) : ps_count_steps(run, 0, plan->kept_rank);
     if (!ps_is_tuned_for_cpu(run)) {
         bool is_busy = kept >= BUSY_ITEMS_PER_UNIT * compute_units(run);
@@ -30,20 +30,20 @@ static ps_fold_pass plan_serial_pass(ps_run *run) {
     if (kept >= (has_blocks ? 1 : CPU_LINES_PER_CORE) * compute_units(run) &&
         (has_blocks || !(plan->key->flags & PS_KEY_SHORT_LINES)))
         return ps_cut_fold(kept, length, length);
-    int64_t share = layout->has_loops ? ps_divide_up(length, ps_cpu_items(run)) : CPU_SEGMENT;
+    int64_t share = strategy->has_loops ? ps_divide_up(length, ps_cpu_items(run)) : CPU_SEGMENT;
     return ps_cut_fold(kept, length, ps_least(share, CPU_SEGMENT));
 }
 
 static ps_status drive_serial_scan(ps_run *run, ps_error *err) {
     ps_fold_pass pass = plan_serial_pass(run);
-    run->dials[PS_DIAL_MEMBERS] = ps_plan_size(&run->plan, 0, run->plan.kept_rank);
+    run->params[PS_LAUNCH_MEMBERS] = ps_plan_size(&run->plan, 0, run->plan.kept_rank);
     if (run->stages & PS_SCAN_TOTALS) {
         PS_TRY(ps_allocate_partials(run, pass, err));
         if (pass.segments > 1 || run->plan.kernel->finishes_by_pushing)
             PS_TRY(ps_dispatch_fold_pass(run, PS_ENTRY_ELEMENTS, pass, err));
         PS_TRY(ps_dispatch_partial_passes(run, pass.segments, err));
         run->total_offset =
-            ps_greatest(run->dials[PS_DIAL_TO] - 1, 0) * run->variant->accumulator_bytes;
+            ps_greatest(run->params[PS_LAUNCH_TO] - 1, 0) * run->variant->accumulator_bytes;
     }
     return run->stages & PS_SCAN_FINISH ? ps_dispatch_fold_pass(run, PS_ENTRY_SCAN, pass, err)
                                         : PS_OK;
@@ -57,15 +57,15 @@ typedef struct {
 
 static int count_levels(const ps_run *run, int64_t leaves) {
     int levels = 1;
-    for (; leaves > run->variant->layout.radix;
-         leaves = ps_divide_up(leaves, run->variant->layout.radix))
+    for (; leaves > run->variant->strategy.radix;
+         leaves = ps_divide_up(leaves, run->variant->strategy.radix))
         levels++;
     return levels;
 }
 
 static tiling tile_domain(const ps_run *run, int64_t widest) {
     const ps_plan *plan = &run->plan;
-    const ps_layout *layout = &run->variant->layout;
+    const ps_strategy *strategy = &run->variant->strategy;
     int64_t width = ps_goes_across(plan->key) ? plan->counts[plan->kept_rank - 1] : 1;
     int64_t length = ps_plan_size(plan, plan->kept_rank, plan->rank);
     int64_t lines = ps_plan_size(plan, 0, plan->kept_rank) / width;
@@ -75,8 +75,9 @@ static tiling tile_domain(const ps_run *run, int64_t widest) {
     // A small domain is spread over the whole device, unless that would cut lines needlessly.
     int64_t spread =
         lines * length * tiles.abreast / (members * BUSY_GROUPS_PER_UNIT * compute_units(run));
-    int64_t uncut = layout->has_loops ? 1 : ps_least(ps_divide_up(length, members), layout->loads);
-    int64_t height = members * ps_least(ps_greatest(spread, uncut) | 1, layout->chunk);
+    int64_t uncut =
+        strategy->has_loops ? 1 : ps_least(ps_divide_up(length, members), strategy->loads);
+    int64_t height = members * ps_least(ps_greatest(spread, uncut) | 1, strategy->chunk);
     tiles.segments = ps_divide_up(length, height);
     tiles.span = length > height ? ps_divide_up(length, tiles.segments * members) * members
                                  : height / length * length;
@@ -100,7 +101,7 @@ static tiling plan_tiles(const ps_run *run) {
 static int64_t count_nodes(const ps_run *run, int64_t leaves) {
     return leaves == 1
                ? 1
-               : leaves + count_nodes(run, ps_divide_up(leaves, run->variant->layout.radix));
+               : leaves + count_nodes(run, ps_divide_up(leaves, run->variant->strategy.radix));
 }
 
 static ps_status allocate_trees(ps_run *run, tiling tiles, bool are_needed, ps_error *err) {
@@ -110,7 +111,7 @@ static ps_status allocate_trees(ps_run *run, tiling tiles, bool are_needed, ps_e
     int64_t nbytes = (HEADER_ACCUMULATORS + 2 * nodes) * run->variant->accumulator_bytes;
     run->total_offset = 0;
     PS_TRY(ps_buffer_create(run->plan.launch->device, nbytes, &run->partials, err));
-    if (!are_needed || !run->variant->layout.is_one_pass)
+    if (!are_needed || !run->variant->strategy.is_one_pass)
         return PS_OK;
     return ps_buffer_fill(run->partials, 0, nbytes, &zero, sizeof zero, err);
 }
@@ -118,31 +119,31 @@ static ps_status allocate_trees(ps_run *run, tiling tiles, bool are_needed, ps_e
 static ps_status build_trees(ps_run *run, tiling tiles, ps_error *err) {
     PS_TRY(ps_dispatch_pass(run, PS_ENTRY_ELEMENTS, tiles.count, err));
     for (int64_t nodes = tiles.segments; nodes > 1;) {
-        run->dials[PS_DIAL_LENGTH] = nodes = ps_divide_up(nodes, run->variant->layout.radix);
-        run->dials[PS_DIAL_TO]++;
+        run->params[PS_LAUNCH_LENGTH] = nodes = ps_divide_up(nodes, run->variant->strategy.radix);
+        run->params[PS_LAUNCH_TO]++;
         PS_TRY(ps_dispatch_tasks(run, PS_ENTRY_PARTIALS, tiles.strips * tiles.columns * nodes, 1,
                                  err));
     }
     return PS_OK;
 }
 
-static void set_tile_dials(ps_run *run, tiling tiles) {
+static void set_tile_params(ps_run *run, tiling tiles) {
     const ps_plan *plan = &run->plan;
-    run->dials[PS_DIAL_LENGTH] = ps_plan_size(plan, plan->kept_rank, plan->rank);
-    run->dials[PS_DIAL_TASKS] = tiles.strips / tiles.abreast * run->dials[PS_DIAL_LENGTH];
-    run->dials[PS_DIAL_COLUMNS] = tiles.columns;
-    run->dials[PS_DIAL_KEPT] = tiles.abreast;
-    run->dials[PS_DIAL_SPAN] = tiles.span;
-    run->dials[PS_DIAL_CHUNK] = tiles.chunk;
-    run->dials[PS_DIAL_SEGMENTS] = tiles.segments;
-    run->dials[PS_DIAL_PITCH] = count_nodes(run, tiles.segments);
+    run->params[PS_LAUNCH_LENGTH] = ps_plan_size(plan, plan->kept_rank, plan->rank);
+    run->params[PS_LAUNCH_TASKS] = tiles.strips / tiles.abreast * run->params[PS_LAUNCH_LENGTH];
+    run->params[PS_LAUNCH_COLUMNS] = tiles.columns;
+    run->params[PS_LAUNCH_KEPT] = tiles.abreast;
+    run->params[PS_LAUNCH_SPAN] = tiles.span;
+    run->params[PS_LAUNCH_CHUNK] = tiles.chunk;
+    run->params[PS_LAUNCH_SEGMENTS] = tiles.segments;
+    run->params[PS_LAUNCH_PITCH] = count_nodes(run, tiles.segments);
 }
 
 static ps_status drive_tiled_scan(ps_run *run, ps_error *err) {
-    const ps_layout *layout = &run->variant->layout;
+    const ps_strategy *strategy = &run->variant->strategy;
     tiling tiles = plan_tiles(run);
     if (count_levels(run, tiles.segments) > run->group_size ||
-        (layout->is_one_pass && run->group_size != layout->group_size))
+        (strategy->is_one_pass && run->group_size != strategy->group_size))
         return ps_error_set(err, PS_DEVICE_ERROR,
                             "%s can run the scan of %s only in groups of %d, which is too few; "
                             "compile it with optimize=False",
@@ -153,20 +154,20 @@ static ps_status drive_tiled_scan(ps_run *run, ps_error *err) {
         totals = tiles.segments > 1 || run->plan.kernel->finishes_by_pushing;
         PS_TRY(allocate_trees(run, tiles, totals, err));
     }
-    set_tile_dials(run, tiles);
-    if (layout->is_one_pass) {
-        run->dials[PS_DIAL_TOTALS] = totals;
-        run->dials[PS_DIAL_FINISHES] = finishes;
+    set_tile_params(run, tiles);
+    if (strategy->is_one_pass) {
+        run->params[PS_LAUNCH_TOTALS] = totals;
+        run->params[PS_LAUNCH_FINISHES] = finishes;
         return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS, tiles.count, err);
     }
     if (totals)
         PS_TRY(build_trees(run, tiles, err));
-    set_tile_dials(run, tiles);
+    set_tile_params(run, tiles);
     return finishes ? ps_dispatch_pass(run, PS_ENTRY_SCAN, tiles.count, err) : PS_OK;
 }
 
 ps_status ps_drive_scan(ps_run *run, ps_error *err) {
-    bool has_tiles = run->variant->layout.frame == PS_FRAME_SCAN_TILES;
+    bool has_tiles = run->variant->strategy.kind == PS_TEMPLATE_SCAN_TILES;
     PS_TRY((has_tiles ? drive_tiled_scan : drive_serial_scan)(run, err));
     return ps_sample_associativity(run, err);
 }

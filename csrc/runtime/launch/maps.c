@@ -22,13 +22,13 @@ int ps_shift_to_cover(const ps_run *run, int64_t wanted) {
 }
 
 int64_t ps_count_steps(const ps_run *run, int first, int end) {
-    const ps_layout *layout = &run->variant->layout;
-    int lane_axis = ps_lane_axis(run->plan.key);
+    const ps_strategy *strategy = &run->variant->strategy;
+    int inner_axis = ps_inner_axis(run->plan.key);
     int64_t steps = 1;
     for (int axis = first; axis < end; axis++) {
         int64_t count = run->plan.counts[axis];
-        if (axis == lane_axis || axis == lane_axis - 1)
-            count = ps_divide_up(count, axis == lane_axis ? layout->lanes : layout->rows);
+        if (axis == inner_axis || axis == inner_axis - 1)
+            count = ps_divide_up(count, axis == inner_axis ? strategy->width : strategy->height);
         steps *= count;
     }
     return steps;
@@ -43,48 +43,48 @@ int64_t ps_cpu_items(const ps_run *run) {
 }
 
 ps_status ps_dispatch_tasks(ps_run *run, int entry, int64_t tasks, int64_t steps, ps_error *err) {
-    const ps_layout *layout = &run->variant->layout;
+    const ps_strategy *strategy = &run->variant->strategy;
     int64_t batch = 1;
     if (ps_is_tuned_for_cpu(run)) {
         int64_t worthwhile =
-            layout->has_loops ? 1 : CHEAP_ITEM_ELEMENTS / layout->lanes / ps_greatest(steps, 1);
-        if (layout->has_bins && !layout->has_loops)
-            worthwhile =
-                ps_greatest(worthwhile, UPDATES_PER_BIN * run->dials[PS_DIAL_BINS] / layout->lanes);
+            strategy->has_loops ? 1 : CHEAP_ITEM_ELEMENTS / strategy->width / ps_greatest(steps, 1);
+        if (strategy->has_bins && !strategy->has_loops)
+            worthwhile = ps_greatest(worthwhile, UPDATES_PER_BIN * run->params[PS_LAUNCH_BINS] /
+                                                     strategy->width);
         batch =
             ps_least(ps_greatest(ps_divide_up(tasks, ps_cpu_items(run)), worthwhile), MAX_BATCH);
     }
-    run->dials[PS_DIAL_TASKS] = tasks;
-    run->dials[PS_DIAL_BATCH] = batch;
+    run->params[PS_LAUNCH_TASKS] = tasks;
+    run->params[PS_LAUNCH_BATCH] = batch;
     return ps_dispatch_pass(run, entry, ps_divide_up(tasks, batch * run->group_size), err);
 }
 
 static ps_status drive_gpu_map(ps_run *run, ps_error *err) {
     int last = run->plan.rank - 1;
     int64_t across = ps_count_steps(run, last, last + 1), rows = ps_count_steps(run, 0, last);
-    const ps_layout *layout = &run->variant->layout;
-    if (layout->has_long_tiles && !layout->has_bins &&
+    const ps_strategy *strategy = &run->variant->strategy;
+    if (strategy->has_long_tiles && !strategy->has_bins &&
         across * rows < (int64_t)FEWEST_TILES_PER_UNIT * run->plan.launch->device->compute_units) {
-        run->dials[PS_DIAL_COLUMNS] = 0;
+        run->params[PS_LAUNCH_COLUMNS] = 0;
         return ps_dispatch_tasks(run, PS_ENTRY_ELEMENTS, ps_plan_size(&run->plan, 0, last + 1), 1,
                                  err);
     }
     // Few instances that take long are spread over every unit, in smaller groups.
-    while (layout->has_loops && !layout->has_bins && run->group_size > PS_WARP &&
+    while (strategy->has_loops && !strategy->has_bins && run->group_size > PS_WARP &&
            across * rows < (int64_t)run->group_size * GROUPS_TO_SPREAD *
                                run->plan.launch->device->compute_units)
         run->group_size /= 2;
-    bool is_tall = layout->widest_group && rows * layout->widest_group >= run->group_size;
-    int64_t width = is_tall ? ps_least(across, layout->widest_group) : across;
+    bool is_tall = strategy->widest_group && rows * strategy->widest_group >= run->group_size;
+    int64_t width = is_tall ? ps_least(across, strategy->widest_group) : across;
     int shift = ps_shift_to_cover(run, last ? width : run->group_size);
     int64_t columns = ps_divide_up(across, INT64_C(1) << shift);
-    run->dials[PS_DIAL_TASKS] = rows;
-    run->dials[PS_DIAL_COLUMNS] = columns;
-    run->dials[PS_DIAL_SHIFT] = shift;
-    run->dials[PS_DIAL_PITCH] = INT64_C(1) << shift;
+    run->params[PS_LAUNCH_TASKS] = rows;
+    run->params[PS_LAUNCH_COLUMNS] = columns;
+    run->params[PS_LAUNCH_SHIFT] = shift;
+    run->params[PS_LAUNCH_PITCH] = INT64_C(1) << shift;
     int64_t groups = columns * ps_divide_up(rows, run->group_size >> shift);
-    run->dials[PS_DIAL_BATCH] = groups;
-    if (run->variant->layout.has_bins && groups <= INT32_MAX)
+    run->params[PS_LAUNCH_BATCH] = groups;
+    if (run->variant->strategy.has_bins && groups <= INT32_MAX)
         groups = ps_least(groups, (int64_t)BINNED_GROUPS_PER_UNIT *
                                       run->plan.launch->device->compute_units);
     return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS, groups, err);
@@ -99,8 +99,8 @@ static void measure_bins(ps_run *run) {
         int64_t bins = ps_plane_size(plane);
         int64_t scale =
             ps_divide_up(bins * ps_scalar_bytes(plane->scalar), ps_bin_bytes(plan->kernel));
-        run->dials[PS_DIAL_BINS] = ps_greatest(run->dials[PS_DIAL_BINS], bins);
-        run->dials[PS_DIAL_BIN_SCALE] = ps_greatest(run->dials[PS_DIAL_BIN_SCALE], scale);
+        run->params[PS_LAUNCH_BINS] = ps_greatest(run->params[PS_LAUNCH_BINS], bins);
+        run->params[PS_LAUNCH_BIN_SCALE] = ps_greatest(run->params[PS_LAUNCH_BIN_SCALE], scale);
     }
 }
 
@@ -109,12 +109,13 @@ static ps_status drive_large_bins(ps_run *run, int64_t tasks, ps_error *err) {
     ps_device *device = run->plan.launch->device;
     int64_t batch = ps_divide_up(tasks, device->compute_units);
     if (!run->plan.key->is_wide)
-        batch = ps_least(batch, PS_NARROW_START_LIMIT / run->variant->layout.lanes);
+        batch = ps_least(batch, PS_NARROW_START_LIMIT / run->variant->strategy.width);
     int64_t items = ps_divide_up(tasks, batch);
-    PS_TRY(ps_buffer_create(device, items * run->dials[PS_DIAL_BIN_SCALE] * run->variant->bin_bytes,
+    PS_TRY(ps_buffer_create(device,
+                            items * run->params[PS_LAUNCH_BIN_SCALE] * run->variant->bin_bytes,
                             &run->partials, err));
-    run->dials[PS_DIAL_TASKS] = tasks;
-    run->dials[PS_DIAL_BATCH] = batch;
+    run->params[PS_LAUNCH_TASKS] = tasks;
+    run->params[PS_LAUNCH_BATCH] = batch;
     return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS, items, err);
 }
 
@@ -127,30 +128,31 @@ static bool outgrows_cache(const ps_plan *plan) {
 }
 
 static ps_status drive_cpu_map(ps_run *run, ps_error *err) {
-    run->dials[PS_DIAL_BYPASSES_CACHE] = outgrows_cache(&run->plan);
+    run->params[PS_LAUNCH_BYPASSES_CACHE] = outgrows_cache(&run->plan);
     int64_t tasks = ps_count_steps(run, 0, run->plan.rank);
-    if (run->variant->layout.has_large_bins)
+    if (run->variant->strategy.has_large_bins)
         return drive_large_bins(run, tasks, err);
     return ps_dispatch_tasks(run, PS_ENTRY_ELEMENTS, tasks, 1, err);
 }
 
-ps_status ps_drive_frame(ps_run *run, ps_error *err) {
-    if (run->variant->layout.has_bins)
+ps_status ps_queue_passes(ps_run *run, ps_error *err) {
+    if (run->variant->strategy.has_bins)
         measure_bins(run);
-    switch (run->variant->layout.frame) {
-    case PS_FRAME_MAP_PLAIN:
-        run->dials[PS_DIAL_TASKS] = ps_count_steps(run, 0, run->plan.rank);
+    switch (run->variant->strategy.kind) {
+    case PS_TEMPLATE_MAP_PLAIN:
+        run->params[PS_LAUNCH_TASKS] = ps_count_steps(run, 0, run->plan.rank);
         return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS,
-                                ps_divide_up(run->dials[PS_DIAL_TASKS], run->group_size), err);
-    case PS_FRAME_MAP_CPU:
+                                ps_divide_up(run->params[PS_LAUNCH_TASKS], run->group_size), err);
+    case PS_TEMPLATE_MAP_CPU:
         return drive_cpu_map(run, err);
-    case PS_FRAME_MAP_GPU:
+    case PS_TEMPLATE_MAP_GPU:
         return drive_gpu_map(run, err);
-    case PS_FRAME_SCAN:
-    case PS_FRAME_SCAN_TILES:
+    case PS_TEMPLATE_SCAN:
+    case PS_TEMPLATE_SCAN_TILES:
         // A row's last step is an ordinary store, and mixing the two kinds is slow.
-        run->dials[PS_DIAL_BYPASSES_CACHE] =
-            outgrows_cache(&run->plan) && run->plan.counts[ps_lane_axis(run->plan.key)] >= LONG_ROW;
+        run->params[PS_LAUNCH_BYPASSES_CACHE] =
+            outgrows_cache(&run->plan) &&
+            run->plan.counts[ps_inner_axis(run->plan.key)] >= LONG_ROW;
         return ps_drive_scan(run, err);
     default:
         return ps_drive_fold(run, err);

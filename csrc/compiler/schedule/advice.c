@@ -1,0 +1,23 @@
+// Answers from the limits that the choice of a strategy uses.
+#include "compiler/schedule/advice.h"
+
+#include "compiler/schedule/schedule.h"
+
+enum { MAX_ARRAY_BYTES = 4096 }; // Of local arrays, and again of constant tables.
+
+bool ps_is_small_enough_to_merge(const ps_outline *merged) {
+    return merged->instructions <= PS_MAX_TILE_INSTRUCTIONS &&
+           merged->private_bytes <= MAX_ARRAY_BYTES && merged->table_bytes <= MAX_ARRAY_BYTES;
+}
+
+bool ps_can_fold_at_once(int accumulators) {
+    return accumulators <= PS_MAX_TEAM_ACCUMULATOR_BYTES / (int)sizeof(float);
+}
+
+// Half of the limit leaves room for what specialisation adds.
+bool ps_may_run_without_simd(const ps_outline *kernel, ps_target target) {
+    bool is_large = kernel->has_loops || kernel->instructions > PS_MAX_SHUFFLED_INSTRUCTIONS / 2 ||
+                    !ps_can_fold_at_once(kernel->accumulators);
+    return target.schedule == PS_SCHEDULE_CPU &&
+           (kernel->scans_lines || kernel->awaits_atomics || (kernel->keeps_order && is_large));
+}

@@ -1,0 +1,25 @@
+// What whoever merges kernels may ask of the scheduler before there is a launch.
+#ifndef PS_COMPILER_SCHEDULE_ADVICE_H
+#define PS_COMPILER_SCHEDULE_ADVICE_H
+
+#include "compiler/types/target.h"
+
+// A kernel, or the sum of several, as far as the choice of a schedule goes.
+typedef struct {
+    int instructions;
+    int accumulators; // Scalars.
+    int64_t private_bytes, table_bytes;
+    bool has_loops, awaits_atomics;
+    bool keeps_order; // It is a scan or an ordered fold.
+    bool scans_lines; // It is a scan along one axis of several.
+} ps_outline;
+
+// Whether its body is small enough to be tuned as well as its parts would be.
+bool ps_is_small_enough_to_merge(const ps_outline *merged);
+// Whether a fold of so many scalars still gets a tuned schedule.
+bool ps_can_fold_at_once(int accumulators);
+// Whether a target that has SIMD lanes may run it one instance at a time. Scalar functions round
+// differently from vector ones, so merging another kernel into it could change that one's results.
+bool ps_may_run_without_simd(const ps_outline *kernel, ps_target target);
+
+#endif
