@@ -70,26 +70,26 @@ static const ir_kernel *find(const ps_translation *translation, const char *name
     abort();
 }
 
-static ps_layout layout_of(const ir_kernel *kernel, launch_kind kind) {
+static ps_strategy strategy_of(const ir_kernel *kernel, launch_kind kind) {
     ps_variant variant = generate(kernel, kind);
     ps_arena_release(&variant.arena);
-    return variant.layout;
+    return variant.strategy;
 }
 
-static void test_map_layouts(void) {
+static void test_map_strategies(void) {
     ps_translation *all = translate(maps, (ps_options){.optimize = true});
     launch_kind gpu = {PS_SCHEDULE_GPU, PS_JOB_MAP, 1, true, false},
                 cpu = {PS_SCHEDULE_CPU, PS_JOB_MAP, 1, true, false};
-    CHECK_INT(layout_of(find(all, "saxpy"), gpu).lanes, 4);
-    CHECK_INT(layout_of(find(all, "bytes"), gpu).lanes, 16);
-    CHECK_INT(layout_of(find(all, "wander"), gpu).lanes, 1);
-    CHECK(layout_of(find(all, "wander"), cpu).is_simd);
-    CHECK(layout_of(find(all, "move"), cpu).has_bins);
-    CHECK_INT(layout_of(find(all, "turn"), cpu).frame, PS_FRAME_MAP_PLAIN);
+    CHECK_INT(strategy_of(find(all, "saxpy"), gpu).width, 4);
+    CHECK_INT(strategy_of(find(all, "bytes"), gpu).width, 16);
+    CHECK_INT(strategy_of(find(all, "wander"), gpu).width, 1);
+    CHECK(strategy_of(find(all, "wander"), cpu).is_simd);
+    CHECK(strategy_of(find(all, "move"), cpu).has_bins);
+    CHECK_INT(strategy_of(find(all, "turn"), cpu).kind, PS_TEMPLATE_MAP_PLAIN);
     gpu.rank = 2;
-    CHECK_INT(layout_of(find(all, "stencil"), gpu).rows, 4);
+    CHECK_INT(strategy_of(find(all, "stencil"), gpu).height, 4);
     gpu.is_dense = false;
-    CHECK(layout_of(find(all, "saxpy"), gpu).is_pitched);
+    CHECK(strategy_of(find(all, "saxpy"), gpu).is_pitched);
     CHECK(!find(all, "split")->stages_pushes);
     CHECK(find(all, "once")->stages_pushes);
     // An output that every path assigns is not loaded; one that some path leaves is.
@@ -107,14 +107,15 @@ static void test_fold_forms(void) {
     CHECK_INT(both->accumulators[1].op, IR_OR);
     CHECK_INT(chain->signature.form, PS_FORM_ORDERED_FOLD);
     CHECK_INT(
-        layout_of(chain, (launch_kind){PS_SCHEDULE_GPU, PS_JOB_FOLD_ALONG, 1, true, false}).frame,
-        PS_FRAME_FOLD_TEAM);
-    CHECK(layout_of(chain, (launch_kind){PS_SCHEDULE_CPU, PS_JOB_FOLD_ALONG, 1, true, false})
+        strategy_of(chain, (launch_kind){PS_SCHEDULE_GPU, PS_JOB_FOLD_ALONG, 1, true, false}).kind,
+        PS_TEMPLATE_FOLD_TEAM);
+    CHECK(strategy_of(chain, (launch_kind){PS_SCHEDULE_CPU, PS_JOB_FOLD_ALONG, 1, true, false})
               .is_simd);
-    CHECK(layout_of(chain, (launch_kind){PS_SCHEDULE_GPU, PS_JOB_SCAN, 1, true, true}).is_one_pass);
     CHECK(
-        !layout_of(chain, (launch_kind){PS_SCHEDULE_GPU, PS_JOB_SCAN, 1, true, false}).is_one_pass);
-    CHECK(layout_of(chain, (launch_kind){PS_SCHEDULE_CPU, PS_JOB_FOLD_ACROSS, 2, true, false})
+        strategy_of(chain, (launch_kind){PS_SCHEDULE_GPU, PS_JOB_SCAN, 1, true, true}).is_one_pass);
+    CHECK(!strategy_of(chain, (launch_kind){PS_SCHEDULE_GPU, PS_JOB_SCAN, 1, true, false})
+               .is_one_pass);
+    CHECK(strategy_of(chain, (launch_kind){PS_SCHEDULE_CPU, PS_JOB_FOLD_ACROSS, 2, true, false})
               .is_simd);
     ps_translation_free(all);
 }
@@ -126,7 +127,7 @@ int main(void) {
         test_every_variant(maps, options);
         test_every_variant(folds, options);
     }
-    test_map_layouts();
+    test_map_strategies();
     test_fold_forms();
     return check_status();
 }

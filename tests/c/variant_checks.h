@@ -70,7 +70,7 @@ static inline ps_variant generate(const ir_kernel *kernel, launch_kind kind) {
     key->kept_rank = kind.job == PS_JOB_MAP ? 0 : (uint8_t)(kind.rank - 1);
     key->is_wide = !kind.is_dense;
     for (int i = 0; kind.is_dense && i < kernel->signature.field_count; i++)
-        key->fields[i] = dense_field(kernel, i, ps_lane_axis(key));
+        key->fields[i] = dense_field(kernel, i, ps_inner_axis(key));
     ps_variant variant;
     if (!ps_generate(kernel, key, &variant))
         abort();
@@ -98,7 +98,7 @@ static inline void check_variant(const ir_kernel *kernel, int choice) {
         CHECK(variant.slots[i].offset % bytes == 0);
         CHECK(variant.slots[i].offset + bytes <= variant.struct_bytes);
     }
-    CHECK(kernel->optimize || variant.layout.lanes * variant.layout.rows == 1);
+    CHECK(kernel->optimize || variant.strategy.width * variant.strategy.height == 1);
     ps_arena_release(&variant.arena);
 }
 

@@ -44,7 +44,7 @@ static int64_t slot_number(const ps_run *run, const ps_slot *slot) {
         // An empty fold still finds its way to its results, by dividing.
         return plan->counts[slot->axis] ? plan->counts[slot->axis] : 1;
     default:
-        return run->dials[slot->index];
+        return run->params[slot->index];
     }
 }
 
@@ -128,8 +128,8 @@ static int64_t most_brief_positions(const ps_run *run) {
     const ir_kernel *kernel = run->plan.kernel;
     const ps_variant *variant = run->variant;
     int64_t operations = 1 + count_operations(kernel->element) + count_operations(kernel->combine);
-    bool is_light = operations <= BRIEF_INSTANCE_OPERATIONS && !variant->layout.has_loops &&
-                    !variant->layout.has_bins &&
+    bool is_light = operations <= BRIEF_INSTANCE_OPERATIONS && !variant->strategy.has_loops &&
+                    !variant->strategy.has_bins &&
                     kernel->private_bytes + variant->accumulator_bytes <= BRIEF_INSTANCE_BYTES;
     return is_light ? BRIEF_OPERATIONS / operations : -1;
 }

@@ -16,7 +16,7 @@ bool ps_domain_is_empty(const ps_domain *domain) {
 static ps_status choose_group_size(ps_run *run, ps_error *err) {
     const ps_kernel_signature *signature = &run->plan.kernel->signature;
     int limit = ps_program_group_limit(run->program);
-    run->group_size = run->variant->layout.group_size;
+    run->group_size = run->variant->strategy.group_size;
     if (signature->group_size > limit)
         return ps_error_set(err, PS_DEVICE_ERROR,
                             "%s asks for groups of %d, but %s can run it in groups of at most %d",
@@ -107,13 +107,13 @@ ps_status ps_run_begin(ps_run *run, const ps_launch *launch, const ir_kernel *ke
 
 ps_status ps_run_queue(ps_run *run, ps_error *err) {
     const ps_launch *launch = run->plan.launch;
-    memset(run->dials, 0, sizeof run->dials);
-    run->dials[PS_DIAL_HAS_INITIAL] = has_initial(launch);
+    memset(run->params, 0, sizeof run->params);
+    run->params[PS_LAUNCH_HAS_INITIAL] = has_initial(launch);
     ps_status status = ps_faults_before_launch(launch, run->plan.kernel, run->variant->can_fault,
                                                &run->permit, err);
-    run->dials[PS_DIAL_TICKET] = run->permit.ticket;
+    run->params[PS_LAUNCH_TICKET] = run->permit.ticket;
     if (status == PS_OK)
-        status = ps_drive_frame(run, err);
+        status = ps_queue_passes(run, err);
     if (status == PS_MEMORY_ERROR)
         ps_explain_shortage(run->plan.kernel, run->partials != NULL, err);
     ps_faults_after_launch(launch, &run->permit);

@@ -48,7 +48,7 @@ static int64_t guess_room(const pusher *self, int index) {
 
 // A result that is copied from its guess needs as much again, and must not fail for want of it.
 static bool should_guess(pusher *self) {
-    if (!self->run.variant->layout.is_one_pass || !self->run.built->has_pushed ||
+    if (!self->run.variant->strategy.is_one_pass || !self->run.built->has_pushed ||
         self->count > PS_MAX_GUESSED_VOUTS || !can_repeat(self))
         return false;
     const ps_device *device = self->push->launch.device;

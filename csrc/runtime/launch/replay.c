@@ -35,7 +35,7 @@ void ps_replay_note_pass(const ps_run *run, const ps_dispatch *dispatch) {
 ps_replay *ps_replay_begin(const ps_run *run) {
     const ps_variant *variant = run->variant;
     ps_replay *replay = run->plan.launch->replay;
-    if (variant->spills || variant->layout.has_large_bins ||
+    if (variant->spills || variant->strategy.has_large_bins ||
         variant->struct_bytes > PS_REPLAY_VALUE_BYTES || variant->buffer_count > MOST_BUFFERS)
         return NULL;
     replay->built = NULL;
@@ -72,7 +72,7 @@ static ps_status queue_pass(const ps_launch *launch, ps_program *program,
             ps_fill_value_slot(launch, slot, value);
         else if (slot->kind == PS_SLOT_BYTE_OFFSET)
             move_offset(launch, slot, 1, value);
-        else if (slot->kind == PS_SLOT_DIAL && slot->index == PS_DIAL_TICKET)
+        else if (slot->kind == PS_SLOT_LAUNCH_PARAM && slot->index == PS_LAUNCH_TICKET)
             ps_fill_number_slot(slot, ticket, value);
     }
     ps_dispatch dispatch = pass->dispatch;

@@ -32,7 +32,7 @@ typedef struct {
     const ps_variant *variant;
     ps_program *program;
     int group_size;
-    int64_t dials[PS_DIAL_COUNT];
+    int64_t params[PS_LAUNCH_PARAM_COUNT];
     ps_buffer *partials;
     int64_t partial_bytes;    // Of a fold.
     struct ps_replay *replay; // That is being filled, or NULL.
@@ -71,7 +71,7 @@ bool ps_domain_is_empty(const ps_domain *domain);
 void ps_explain_shortage(const ir_kernel *kernel, bool has_partials, ps_error *err);
 
 // launch_dispatch.c
-// Queues one pass with the run's dials as they stand. Blocks.
+// Queues one pass with the run's params as they stand. Blocks.
 ps_status ps_dispatch_pass(ps_run *run, int entry, int64_t group_count, ps_error *err);
 // Copies a constant's bytes to its slot in the struct of arguments.
 void ps_fill_value_slot(const ps_launch *launch, const ps_slot *slot, char *bytes);
@@ -83,8 +83,8 @@ struct ps_replay *ps_replay_begin(const ps_run *run);
 void ps_replay_note_pass(const ps_run *run, const ps_dispatch *dispatch);
 void ps_replay_end(const ps_run *run); // After all of them have been queued.
 
-// launch_frames.c. Sets the dials and queues the passes that the variant's frame needs. Blocks.
-ps_status ps_drive_frame(ps_run *run, ps_error *err);
+// launch_frames.c. Sets the params and queues the passes that the variant's frame needs. Blocks.
+ps_status ps_queue_passes(ps_run *run, ps_error *err);
 // For frames that loop over their tasks. Each task takes `steps` steps. Blocks.
 ps_status ps_dispatch_tasks(ps_run *run, int entry, int64_t tasks, int64_t steps, ps_error *err);
 // Steps over loop axes `first` to `end` - 1.
