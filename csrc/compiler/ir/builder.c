@@ -1,3 +1,4 @@
+// Makes instructions, and keeps the table through which equal values become one.
 #include "compiler/ir/builder.h"
 
 #include <string.h>
@@ -251,13 +252,25 @@ static ir_block *new_block(ir_builder *builder, ir_inst *owner) {
     return block;
 }
 
-ir_inst *ir_open(ir_builder *builder, ir_op op, ir_inst *condition) {
-    ir_inst *construct =
-        ir_emit(builder, (ir_inst){.op = op, .args = &condition, .arg_count = op == IR_IF});
-    if (op == IR_IF)
+ir_inst *ir_open_with(ir_builder *builder, ir_inst model) {
+    ir_inst *construct = ir_emit(builder, model);
+    if (model.op == IR_IF)
         construct->otherwise = new_block(builder, construct);
     builder->block = construct->body = new_block(builder, construct);
     return construct;
+}
+
+ir_inst *ir_open(ir_builder *builder, ir_op op, ir_inst *condition) {
+    return ir_open_with(builder, (ir_inst){.op = op, .args = &condition, .arg_count = op == IR_IF});
+}
+
+ir_inst *ir_open_for(ir_builder *builder, ir_inst *start, ir_inst *limit, ir_inst *step,
+                     ir_detail detail) {
+    ir_inst *loop = ir_open_with(
+        builder, (ir_inst){.op = IR_FOR, .detail = detail, IR_ARGS(start, limit, step)});
+    ir_emit(builder,
+            (ir_inst){.op = IR_COUNTER, .type = start->type, .link = loop, IR_ARGS(start, step)});
+    return loop;
 }
 
 void ir_otherwise(ir_builder *builder, ir_inst *branch) {

@@ -56,6 +56,11 @@ void ir_result(ir_builder *builder, int index, ir_inst *value);
 
 // Opens an IF (on `condition`), a BLOCK or a LOOP. What is emitted next goes inside it.
 ir_inst *ir_open(ir_builder *builder, ir_op op, ir_inst *condition);
+// Any construct. The caller emits a FOR's COUNTER next.
+ir_inst *ir_open_with(ir_builder *builder, ir_inst model);
+// A FOR with its COUNTER.
+ir_inst *ir_open_for(ir_builder *builder, ir_inst *start, ir_inst *limit, ir_inst *step,
+                     ir_detail detail);
 void ir_otherwise(ir_builder *builder, ir_inst *branch);
 void ir_close(ir_builder *builder, ir_inst *construct);
 ir_inst *ir_exit(ir_builder *builder, ir_inst *block);

@@ -1,8 +1,8 @@
 // Works out operations on constants, to the same bits that a device would give.
 #include <math.h>
 
-#include "compiler/front/numbers.h"
 #include "compiler/ir/builder.h"
+#include "compiler/types/arithmetic.h"
 
 enum { MAX_OPERANDS = 3 };
 
@@ -20,7 +20,9 @@ static bool is_ordered_before(ps_scalar type, ir_detail a, ir_detail b) {
     return is_less(type, a, b) || (ps_is_float(type) && is_equal(type, a, b) && signbit(a.real));
 }
 
-static bool compute_integer(ir_op op, ps_scalar type, ir_detail a, ir_detail b, int64_t *result) {
+// Rounding a float's result through double changes nothing.
+static bool compute_operator(ir_op op, ps_scalar type, ir_detail a, ir_detail b,
+                             ir_detail *result) {
     static const struct {
         ir_op op;
         ps_operator in_source;
@@ -29,13 +31,17 @@ static bool compute_integer(ir_op op, ps_scalar type, ir_detail a, ir_detail b, 
         {IR_DIV, PS_OP_DIVIDE},     {IR_REM, PS_OP_REMAINDER},  {IR_NEG, PS_OP_NEGATE},
         {IR_AND, PS_OP_AND},        {IR_OR, PS_OP_OR},          {IR_XOR, PS_OP_XOR},
         {IR_NOT, PS_OP_COMPLEMENT}, {IR_SHL, PS_OP_SHIFT_LEFT}, {IR_SHR, PS_OP_SHIFT_RIGHT}};
-    for (int i = 0; i < PS_COUNT_OF(same); i++)
-        if (same[i].op == op) {
-            *result =
+    for (int i = 0; i < PS_COUNT_OF(same); i++) {
+        if (same[i].op != op)
+            continue;
+        if (ps_is_float(type))
+            result->real = ps_fold_reals(same[i].in_source, a.real, b.real);
+        else
+            result->integer =
                 ir_wrap(type, ps_fold_integers(same[i].in_source, type == PS_BOOL ? PS_U32 : type,
                                                (uint64_t)a.integer, (uint64_t)b.integer));
-            return true;
-        }
+        return true;
+    }
     return false;
 }
 
@@ -46,36 +52,6 @@ static bool compute_math(ir_math math, double x, double *result) {
     if (exact[math])
         *result = exact[math](x);
     return exact[math] != NULL;
-}
-
-// Rounding a float's result through double changes nothing, except for fma.
-static bool compute_real(const ir_inst *model, const ir_detail *args, double *result) {
-    double x = args[0].real, y = args[model->arg_count > 1].real;
-    switch (model->op) {
-    case IR_ADD:
-        *result = x + y;
-        return true;
-    case IR_SUB:
-        *result = x - y;
-        return true;
-    case IR_MUL:
-        *result = x * y;
-        return true;
-    case IR_DIV:
-        *result = x / y;
-        return true;
-    case IR_NEG:
-        *result = -x;
-        return true;
-    case IR_FMA:
-        *result = model->type == PS_F32 ? fmaf((float)x, (float)y, (float)args[2].real)
-                                        : fma(x, y, args[2].real);
-        return true;
-    case IR_MATH:
-        return compute_math((ir_math)model->detail.kind, x, result);
-    default:
-        return false;
-    }
 }
 
 ir_detail ir_convert_number(ps_scalar to, ps_scalar from, ir_detail number) {
@@ -114,9 +90,14 @@ bool ir_compute(const ir_inst *model, const ir_detail *args, ir_detail *result) 
     case IR_TO_INTEGER:
         *result = ir_convert_number(model->type, type, a);
         return true;
+    case IR_FMA:
+        result->real = type == PS_F32 ? fmaf((float)a.real, (float)b.real, (float)args[2].real)
+                                      : fma(a.real, b.real, args[2].real);
+        return true;
+    case IR_MATH:
+        return compute_math((ir_math)model->detail.kind, a.real, &result->real);
     default:
-        return ps_is_float(type) ? compute_real(model, args, &result->real)
-                                 : compute_integer(model->op, type, a, b, &result->integer);
+        return compute_operator(model->op, type, a, b, result);
     }
 }
 

@@ -1,7 +1,8 @@
+// Questions about instructions, and the lists that hold them.
 #include "compiler/ir/ir.h"
 
 bool ir_op_has(ir_op op, int flag) {
-#define X(name, flags) flags,
+#define X(name, operands, flags) flags,
     static const unsigned char table[] = {IR_OPS(X)};
 #undef X
     return (table[op] & flag) != 0;
@@ -57,6 +58,31 @@ bool ir_is_inside(const ir_inst *inst, ir_op construct) {
         if (inst->op == construct)
             return true;
     return false;
+}
+
+bool ir_is_in_loop(const ir_inst *inst) {
+    return ir_is_inside(inst, IR_FOR) || ir_is_inside(inst, IR_LOOP);
+}
+
+bool ir_lies_in(const ir_inst *inst, const ir_inst *construct) {
+    while (inst && inst != construct)
+        inst = ir_enclosing(inst);
+    return inst != NULL;
+}
+
+bool ir_has_loops(const ir_function *function) {
+    IR_FOR_EACH (inst, function)
+        if (ir_is_loop(inst))
+            return true;
+    return false;
+}
+
+int ir_count_memories(const ir_function *function) {
+    int count = 0;
+    IR_FOR_EACH (inst, function)
+        if (inst->memory && inst->memory->id >= count)
+            count = inst->memory->id + 1;
+    return count;
 }
 
 int ir_count(const ir_function *function, ir_op op) {

@@ -7,141 +7,8 @@
 #define PS_COMPILER_IR_IR_H
 
 #include "compiler/front/front.h"
+#include "compiler/ir/ops.h"
 #include "compiler/types/signature.h"
-
-enum {
-    IR_PURE = 1,     // Has no effect, and depends on its operands alone.
-    IR_COMMUTES = 2, //
-    IR_SOURCE = 4    // Has no operands: its value comes from the launch or the frame.
-};
-
-// Types are bool, the integers, float and double. Integers wrap, and only those of 32 and 64 bits
-// take part in arithmetic. [n] is args[n]; other names are members of ir_inst or its `detail`.
-#define IR_OPS(X)                                                                                  \
-    X(CONST, IR_PURE) /* `integer` or `real`; belongs to no block */                               \
-    X(ADD, IR_PURE | IR_COMMUTES)                                                                  \
-    X(SUB, IR_PURE)                                                                                \
-    X(MUL, IR_PURE | IR_COMMUTES)                                                                  \
-    X(DIV, IR_PURE) /* for integers, lowering has made the divisor safe */                         \
-    X(REM, IR_PURE) /* integers only; likewise */                                                  \
-    X(NEG, IR_PURE)                                                                                \
-    X(FMA, IR_PURE)                                                                                \
-    X(MIN, IR_PURE) /* any integer too; skips a NaN, and puts -0 below +0 */                       \
-    X(MAX, IR_PURE)                                                                                \
-    X(AND, IR_PURE | IR_COMMUTES) /* these four take bools too */                                  \
-    X(OR, IR_PURE | IR_COMMUTES)                                                                   \
-    X(XOR, IR_PURE | IR_COMMUTES)                                                                  \
-    X(NOT, IR_PURE)                                                                                \
-    X(SHL, IR_PURE) /* the count is taken modulo the width */                                      \
-    X(SHR, IR_PURE)                                                                                \
-    X(EQ, IR_PURE | IR_COMMUTES)                                                                   \
-    X(NE, IR_PURE | IR_COMMUTES)                                                                   \
-    X(LT, IR_PURE)                                                                                 \
-    X(LE, IR_PURE)                                                                                 \
-    X(SELECT, IR_PURE)  /* [0] ? [1] : [2] */                                                      \
-    X(CONVERT, IR_PURE) /* never to bool; from float to integer only when in range */              \
-    X(BITCAST, IR_PURE)                                                                            \
-    X(MATH, IR_PURE)      /* `kind` is an ir_math */                                               \
-    X(FROM_HALF, IR_PURE) /* a ushort's bits to float */                                           \
-    X(TO_HALF, IR_PURE)                                                                            \
-    /* Floats that become integers. ir_resolve_shadows replaces these three. */                    \
-    X(TO_INTEGER, IR_PURE) /* truncates and saturates */                                           \
-    X(SUBSCRIPT, IR_PURE)  /* long floor([0] + 0.25), for `axis` of `memory` */                    \
-    X(IS_WHOLE, IR_PURE)                                                                           \
-    /* What a launch decides. Specialisation replaces these; all but CONSTANT are long. */         \
-    X(POSITION, IR_PURE | IR_SOURCE) /* on `axis`; negative from the end, where absent is 0 */     \
-    X(FLAT_POSITION, IR_PURE | IR_SOURCE)  /* in the enclosing shape */                            \
-    X(ORDINAL, IR_PURE | IR_SOURCE)        /* instances of the domain before this one */           \
-    X(INPUT_POSITION, IR_PURE | IR_SOURCE) /* in parameter `index`, on negative `axis` */          \
-    X(EXTENT, IR_PURE | IR_SOURCE)         /* of `memory` on `axis` */                             \
-    X(CONSTANT, IR_PURE | IR_SOURCE)       /* scalar `index` of `memory`, as stored */             \
-    X(OFFSET, IR_PURE) /* in `memory`, of a subscript per axis; with `kind`, at this position */   \
-    /* What a frame supplies and collects. */                                                      \
-    X(COORD, IR_PURE | IR_SOURCE)       /* on loop `axis`; a multiple of 2^`index` */              \
-    X(FIRST_COORD, IR_PURE | IR_SOURCE) /* the first SIMD lane's */                                \
-    X(IS_ACTIVE, IR_PURE | IR_SOURCE)   /* this SIMD lane is not past the end of its row */        \
-    X(ALL_ACTIVE, IR_PURE | IR_SOURCE)                                                             \
-    X(GROUP_MEMBER, IR_PURE | IR_SOURCE) /* int: the place of this instance in its group */        \
-    X(SLOT, IR_PURE | IR_SOURCE)         /* a launch argument: `kind`, `index`, `axis` */          \
-    X(OPERAND, IR_PURE | IR_SOURCE)      /* scalar `index` of accumulator tuple `kind` */          \
-    X(RESULT, 0)                         /* scalar `index` of tile lane `axis` is [0] */           \
-    /* Memory. A LOAD or STORE may end in two more operands; see ir_find_runs. */                  \
-    X(ARRAY, 0)  /* declares the private `memory`, zeroed */                                       \
-    X(LOAD, 0)   /* `memory`[[0]]; pure where the memory is stable */                              \
-    X(STORE, 0)  /* `memory`[[0]] = [1] */                                                         \
-    X(ATOMIC, 0) /* `kind` is an ir_atomic on `memory`[[0]] with [1]; gives the old value */       \
-    X(FAULT, 0)  /* if [0], reports site `index` with the subscript [1] and the extent [2] */      \
-    X(READ, 0)   /* site `index` clamps [1] to [0] for the extent [2]; see indices.c */            \
-    X(PUSH, 0)   /* emits its operands, as stored, to parameter `index` */                         \
-    X(BARRIER, 0)                                                                                  \
-    X(VAR, 0) /* starts at zero. `link` is the construct whose paths it merges, if any */          \
-    X(GET, 0) /* of the VAR `link` */                                                              \
-    X(SET, 0)                                                                                      \
-    X(IF, 0)    /* on [0]: `body`, `otherwise` */                                                  \
-    X(BLOCK, 0) /* `body` */                                                                       \
-    X(LOOP, 0)  /* repeats `body` until an EXIT */                                                 \
-    X(EXIT, 0)  /* goes to the end of the enclosing BLOCK `link`; last in its block */
-
-typedef enum {
-#define X(name, flags) IR_##name,
-    IR_OPS(X)
-#undef X
-} ir_op;
-
-// id, OpenCL's name, whether it is a single instruction on most hardware
-#define IR_MATHS(X)                                                                                \
-    X(ACOS, "acos", false)                                                                         \
-    X(ASIN, "asin", false)                                                                         \
-    X(ATAN, "atan", false)                                                                         \
-    X(ATAN2, "atan2", false)                                                                       \
-    X(CBRT, "cbrt", false)                                                                         \
-    X(CEIL, "ceil", true)                                                                          \
-    X(CLZ, "clz", true)                                                                            \
-    X(COS, "cos", false)                                                                           \
-    X(COSH, "cosh", false)                                                                         \
-    X(ERF, "erf", false)                                                                           \
-    X(ERFC, "erfc", false)                                                                         \
-    X(EXP, "exp", false)                                                                           \
-    X(EXP2, "exp2", false)                                                                         \
-    X(EXPM1, "expm1", false)                                                                       \
-    X(FABS, "fabs", true)                                                                          \
-    X(FLOOR, "floor", true)                                                                        \
-    X(FMOD, "fmod", false)                                                                         \
-    X(HYPOT, "hypot", false)                                                                       \
-    X(LOG, "log", false)                                                                           \
-    X(LOG10, "log10", false)                                                                       \
-    X(LOG1P, "log1p", false)                                                                       \
-    X(LOG2, "log2", false)                                                                         \
-    X(MUL_HI, "mul_hi", true)                                                                      \
-    X(POPCOUNT, "popcount", true)                                                                  \
-    X(POW, "pow", false)                                                                           \
-    X(RINT, "rint", true)                                                                          \
-    X(RSQRT, "rsqrt", false)                                                                       \
-    X(SIN, "sin", false)                                                                           \
-    X(SINH, "sinh", false)                                                                         \
-    X(SQRT, "sqrt", false)                                                                         \
-    X(TAN, "tan", false)                                                                           \
-    X(TANH, "tanh", false)                                                                         \
-    X(TRUNC, "trunc", true)
-
-typedef enum {
-#define X(id, name, is_cheap) IR_MATH_##id,
-    IR_MATHS(X)
-#undef X
-        IR_MATH_COUNT
-} ir_math;
-
-typedef enum {
-    IR_ATOMIC_ADD,
-    IR_ATOMIC_MIN,
-    IR_ATOMIC_MAX,
-    IR_ATOMIC_AND,
-    IR_ATOMIC_OR,
-    IR_ATOMIC_XOR,
-    IR_ATOMIC_EXCHANGE,
-    IR_ATOMIC_CAS, // Stores [2] if the old value has the bits of [1].
-    IR_ATOMIC_COUNT
-} ir_atomic;
 
 typedef union {
     int64_t integer; // Extended to 64 bits as its type says.
@@ -152,13 +19,16 @@ typedef union {
     };
 } ir_detail;
 
-// The `kind` of a position or an EXTENT that the source converts to an int.
-enum { IR_AS_INT = 1 };
-
 // In a set of axes, the flat position.
 enum { IR_FLAT = 1 << 2 * PS_MAX_RANK };
 
-typedef enum { IR_FIELD, IR_PRIVATE, IR_SHARED, IR_TABLE } ir_space;
+typedef enum {
+    IR_FIELD,
+    IR_PRIVATE,
+    IR_SHARED,
+    IR_TABLE,
+    IR_SCRATCH // Global memory that a launch has to itself.
+} ir_space;
 
 // An array of scalars. Passes share these objects and never change them.
 typedef struct {
@@ -170,7 +40,7 @@ typedef struct {
     int64_t lengths[PS_MAX_ELEMENT_RANK]; // 0 where the argument decides.
     bool is_stable;                       // No load comes after a store.
     int field, param;                     // FIELD: its index in the signature, and its parameter's.
-    int64_t byte_offset;                  // SHARED: in the group's memory.
+    int64_t byte_offset;                  // SHARED and SCRATCH: where it starts in that space.
     const ir_detail *values;              // TABLE
 } ir_memory;
 
@@ -202,6 +72,10 @@ struct ir_inst {
     int64_t low, high;
     int low_zero_bits;
     bool may_wrap;
+
+    // Schedules set these two.
+    uint8_t lanes;   // The SIMD lanes of a vector, or 0 for a scalar.
+    bool is_varying; // It differs between the instances of a launch.
 
     ir_inst *same_bucket; // The builder's table of values.
 };
@@ -311,7 +185,26 @@ static inline ir_inst *ir_enclosing(const ir_inst *inst) {
     return inst->parent->owner;
 }
 
+static inline bool ir_is_loop(const ir_inst *inst) {
+    return inst->op == IR_LOOP || inst->op == IR_FOR;
+}
+
+static inline bool ir_is_access(const ir_inst *inst) {
+    return inst->op == IR_LOAD || inst->op == IR_STORE || inst->op == IR_ATOMIC;
+}
+
+static inline ir_inst *ir_counter(const ir_inst *loop) {
+    return loop->body->first;
+}
+
+// False where the counter of a FOR is sure to fail its test before it overflows.
+bool ir_counter_may_wrap(const ir_inst *loop);
+
 bool ir_is_inside(const ir_inst *inst, ir_op construct);
+bool ir_is_in_loop(const ir_inst *inst);
+bool ir_lies_in(const ir_inst *inst, const ir_inst *construct); // Or is that construct.
+bool ir_has_loops(const ir_function *function);
+int ir_count_memories(const ir_function *function); // One more than the highest id.
 int ir_count(const ir_function *function, ir_op op);
 void ir_unlink(ir_inst *inst);
 // Before `next`, or at the end if that is NULL.

@@ -2,6 +2,7 @@
 // index arithmetic in 32 bits; zero bits prove the alignment of wide accesses.
 #include "base/integers.h"
 #include "compiler/ir/builder.h"
+#include "compiler/types/arithmetic.h"
 
 int64_t ir_type_high(ps_scalar type) {
     if (type == PS_BOOL)
@@ -15,13 +16,7 @@ int64_t ir_type_low(ps_scalar type) {
 }
 
 int64_t ir_wrap(ps_scalar type, uint64_t bits) {
-    if (type == PS_BOOL)
-        return (int64_t)(bits & 1);
-    if (ps_scalar_bytes(type) == 8)
-        return (int64_t)bits;
-    int64_t modulus = INT64_C(1) << (8 * ps_scalar_bytes(type));
-    int64_t value = (int64_t)(bits & (uint64_t)(modulus - 1));
-    return value > ir_type_high(type) ? value - modulus : value;
+    return (int64_t)(type == PS_BOOL ? bits & 1 : ps_wrap_integer(bits, type));
 }
 
 bool ir_has_range(const ir_inst *value) {
@@ -87,12 +82,42 @@ static bool binary_range(ir_op op, const ir_inst *a, const ir_inst *b, range *ou
     }
 }
 
+bool ir_counter_may_wrap(const ir_inst *loop) {
+    const ir_inst *limit = loop->args[1], *step = loop->args[2];
+    ps_scalar type = step->type;
+    if (!ir_has_range(limit) || !ir_has_range(step))
+        return true;
+    int slack = !(loop->detail.kind & IR_FOR_INCLUSIVE);
+    if (loop->detail.kind & IR_FOR_FALLS)
+        return step->high >= 0 || limit->low < ir_type_low(type) - (step->low + slack);
+    return step->low <= 0 || limit->high > ir_type_high(type) - (step->high - slack);
+}
+
+// Only for constant bounds. Under any others a SIMD lane may count on after its loop has ended, and
+// the range must hold there too, since it takes the clamps off loads.
+static bool counter_range(const ir_inst *loop, range *out) {
+    for (int i = 0; i < loop->arg_count; i++)
+        if (!ir_is_constant(loop->args[i]))
+            return false;
+    if (ir_counter_may_wrap(loop) || !ir_has_range(loop->args[0]))
+        return false;
+    int64_t start = loop->args[0]->low, limit = loop->args[1]->low;
+    int slack = !(loop->detail.kind & IR_FOR_INCLUSIVE);
+    if (loop->detail.kind & IR_FOR_FALLS)
+        *out = (range){limit < start ? limit + slack : start, start};
+    else
+        *out = (range){start, limit > start ? limit - slack : start};
+    return true;
+}
+
 // The range of the result if nothing wrapped.
 static bool exact_range(const ir_inst *inst, range *out) {
     if (ir_op_has(inst->op, IR_SOURCE)) {
         *out = (range){inst->low, inst->high};
         return inst->low < inst->high;
     }
+    if (inst->op == IR_COUNTER)
+        return counter_range(inst->link, out);
     for (int i = 0; i < inst->arg_count; i++)
         if (!ir_has_range(inst->args[i]))
             return false;
@@ -122,6 +147,7 @@ static int low_zero_bits(const ir_inst *inst) {
         return (int)ps_least(args[0]->low_zero_bits + args[1]->low_zero_bits, ENOUGH);
     case IR_ADD:
     case IR_SUB:
+    case IR_COUNTER:
         return (int)ps_least(args[0]->low_zero_bits, args[1]->low_zero_bits);
     default:
         return 0;

@@ -1,3 +1,4 @@
+// Copies instructions from one function to another.
 #include "compiler/ir/rewrite.h"
 
 ir_inst *ir_value_in(ir_builder *builder, ir_inst *const *values, const ir_inst *old) {
@@ -13,13 +14,15 @@ ir_inst *ir_copy_with(ir_builder *builder, ir_inst *const *values, const ir_inst
     for (int i = 0; i < old->arg_count; i++)
         model.args[i] = ir_value_in(builder, values, old->args[i]);
     model.link = old->link && old->op != IR_VAR ? values[old->link->id] : NULL;
-    return ir_emit(builder, model);
+    return ir_is_construct(old) ? ir_open_with(builder, model) : ir_emit(builder, model);
 }
 
-void ir_adopt_variables(ir_inst *const *values, const ir_inst *old, ir_inst *construct) {
+ir_inst *ir_open_like(ir_builder *builder, ir_inst **values, const ir_inst *old) {
+    ir_inst *construct = values[old->id] = ir_copy_with(builder, values, old);
     for (const ir_inst *variable = old->previous;
          variable && variable->op == IR_VAR && variable->link == old; variable = variable->previous)
         values[variable->id]->link = construct;
+    return construct;
 }
 
 ir_inst *ir_mapped(ir_rewriter *rewriter, const ir_inst *old) {
@@ -30,10 +33,7 @@ ir_inst *ir_copy(ir_rewriter *rewriter, const ir_inst *old) {
     ir_builder *builder = &rewriter->builder;
     if (!ir_is_construct(old))
         return ir_copy_with(builder, rewriter->values, old);
-    ir_inst *construct =
-        ir_open(builder, old->op, old->op == IR_IF ? ir_mapped(rewriter, old->args[0]) : NULL);
-    rewriter->values[old->id] = construct;
-    ir_adopt_variables(rewriter->values, old, construct);
+    ir_inst *construct = ir_open_like(builder, rewriter->values, old);
     ir_rewrite_block(rewriter, old->body);
     if (old->otherwise) {
         ir_otherwise(builder, construct);

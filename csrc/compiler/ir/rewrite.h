@@ -27,10 +27,12 @@ void ir_rewrite_block(ir_rewriter *rewriter, const ir_block *old);
 ir_inst *ir_mapped(ir_rewriter *rewriter, const ir_inst *old);
 ir_inst *ir_copy(ir_rewriter *rewriter, const ir_inst *old);
 
-// For passes with a walk of their own: `values` is by the old id, and `old` is no construct.
+// For passes with a walk of their own. `values` is by the old id.
 ir_inst *ir_value_in(ir_builder *builder, ir_inst *const *values, const ir_inst *old);
+// A construct's copy is left open and empty.
 ir_inst *ir_copy_with(ir_builder *builder, ir_inst *const *values, const ir_inst *old);
-// Points the merge variables that stand just before a new construct at it.
-void ir_adopt_variables(ir_inst *const *values, const ir_inst *old, ir_inst *construct);
+// The same for a construct, which also enters `values` and takes over the merge variables. The walk
+// then copies what it holds, a FOR's COUNTER included.
+ir_inst *ir_open_like(ir_builder *builder, ir_inst **values, const ir_inst *old);
 
 #endif

@@ -1,3 +1,4 @@
+// The users of each instruction, and marks that spread to them.
 #include "compiler/ir/worklist.h"
 
 // Operand `i`, or after those the link; NULL if there is no more.

@@ -5,7 +5,7 @@ typedef struct {
     ps_arena *arena;
     bool *is_live;
     // What comes alive with an instruction, beyond its operands: a variable's SETs, a block's
-    // EXITs and an array's STOREs. Both are by id.
+    // EXITs, a loop's COUNTER and an array's STOREs. Both are by id.
     const ir_inst **first_dependent, **next_dependent;
     const ir_inst **arrays; // By memory id.
     PS_LIST(const ir_inst *) pending;
@@ -27,12 +27,12 @@ static void classify(liveness *self, const ir_inst *inst) {
     if (inst->memory && inst->op == IR_ARRAY)
         self->arrays[inst->memory->id] = inst;
     const ir_inst *owner = inst->op == IR_STORE ? array_of(self, inst) : NULL;
-    if (inst->op == IR_SET || inst->op == IR_EXIT)
+    if (inst->op == IR_SET || inst->op == IR_EXIT || inst->op == IR_COUNTER)
         owner = inst->link;
     if (owner) {
         self->next_dependent[inst->id] = self->first_dependent[owner->id];
         self->first_dependent[owner->id] = inst;
-    } else if (inst->op == IR_RESULT || (inst->op >= IR_STORE && inst->op <= IR_BARRIER)) {
+    } else if (ir_op_has(inst->op, IR_EFFECT)) {
         keep(self, inst);
     }
 }
@@ -60,10 +60,7 @@ static void sweep(const liveness *self, const ir_block *block) {
 }
 
 void ir_remove_dead_code(ps_arena *arena, const ir_function *function) {
-    int memory_count = 0;
-    IR_FOR_EACH (inst, function)
-        if (inst->memory && inst->memory->id >= memory_count)
-            memory_count = inst->memory->id + 1;
+    int memory_count = ir_count_memories(function);
     liveness self = {.arena = arena,
                      .arrays = PS_NEW_ARRAY(arena, const ir_inst *, memory_count),
                      .is_live = PS_NEW_ARRAY(arena, bool, function->id_count),

@@ -7,6 +7,7 @@ typedef struct {
     ir_divergence found;
     unsigned axes;
     ir_worklist work;
+    const ir_inst **carriers; // By the id of a variable: the varying FOR that sets it.
 } analysis;
 
 // Each EXIT that jumps out of `construct`. What encloses a construct has a lower id.
@@ -23,12 +24,31 @@ static void revisit_exits(analysis *self, const ir_inst *construct, const ir_blo
     }
 }
 
+static void mark_varying(analysis *self, const ir_inst *inst);
+
+// Within a varying FOR, what it carries may still be uniform. Once it has ended, that is not.
+static void mark_carried(analysis *self, const ir_inst *loop) {
+    for (const ir_inst *inst = ir_counter(loop); ir_lies_in(inst, loop);
+         inst = ir_following(inst)) {
+        const ir_inst *variable = inst->op == IR_SET ? inst->link : NULL;
+        if (!variable || self->carriers[variable->id] == loop || ir_lies_in(variable, loop))
+            continue;
+        if (self->carriers[variable->id])
+            mark_varying(self, variable);
+        self->carriers[variable->id] = loop;
+        self->found.leaks[variable->id] = true;
+        ir_revisit_users(&self->work, variable);
+    }
+}
+
 static void mark_varying(analysis *self, const ir_inst *inst) {
     if (self->found.is_varying[inst->id])
         return;
     self->found.is_varying[inst->id] = true;
     ir_revisit_users(&self->work, inst);
-    if (inst->op == IR_IF || inst->op == IR_BLOCK) {
+    if (inst->op == IR_FOR)
+        mark_carried(self, inst);
+    if (ir_is_construct(inst) && inst->op != IR_LOOP) {
         revisit_exits(self, inst, inst->body);
         revisit_exits(self, inst, inst->otherwise);
     }
@@ -38,24 +58,20 @@ static bool varies_by_itself(const analysis *self, const ir_inst *inst) {
     switch (inst->op) {
     case IR_COORD:
         return (self->axes >> inst->detail.axis & 1) != 0;
-    case IR_POSITION:
-    case IR_FLAT_POSITION:
-    case IR_ORDINAL:
-    case IR_INPUT_POSITION:
-    case IR_GROUP_MEMBER:
-    case IR_IS_ACTIVE:
-    case IR_OPERAND:
-    case IR_ATOMIC:
-        return true;
+    case IR_COUNTER:
+        return inst->link->detail.index != 0;
     case IR_OFFSET:
         return inst->detail.kind != 0;
     case IR_LOAD:
         return inst->memory->space == IR_PRIVATE;
     case IR_VAR:
-    case IR_GET:
         return inst->link && self->found.is_varying[inst->link->id];
+    case IR_GET: {
+        const ir_inst *carrier = self->carriers[inst->link->id];
+        return self->found.is_varying[inst->link->id] || (carrier && !ir_lies_in(inst, carrier));
+    }
     default:
-        return false;
+        return ir_op_has(inst->op, IR_VARIES);
     }
 }
 
@@ -83,7 +99,7 @@ static void visit(analysis *self, const ir_inst *inst) {
     bool varies = varies_by_itself(self, inst);
     for (int i = 0; i < inst->arg_count; i++)
         varies = varies || self->found.is_varying[inst->args[i]->id];
-    if (varies)
+    if (varies && !ir_op_has(inst->op, IR_UNIFORM))
         mark_varying(self, inst->op == IR_SET ? inst->link : inst);
     if (inst->op == IR_EXIT)
         visit_exit(self, inst);
@@ -93,7 +109,8 @@ ir_divergence ir_find_divergence(ps_arena *arena, const ir_function *function, u
     analysis self = {.found = {PS_NEW_ARRAY(arena, bool, function->id_count),
                                PS_NEW_ARRAY(arena, bool, function->id_count)},
                      .axes = axes,
-                     .work = ir_new_worklist(arena, function)};
+                     .work = ir_new_worklist(arena, function),
+                     .carriers = PS_NEW_ARRAY(arena, const ir_inst *, function->id_count)};
     IR_FOR_EACH (inst, function)
         for (const ir_inst *each = inst; each; each = ir_next_pending(&self.work))
             visit(&self, each);
@@ -110,7 +127,8 @@ const ir_inst *ir_find_divergent_barrier(ps_arena *arena, const ir_function *fun
         if (inst->op != IR_BARRIER)
             continue;
         for (const ir_inst *each = ir_enclosing(inst); each; each = ir_enclosing(each))
-            if ((each->op == IR_BLOCK ? has_lost_some : found.is_varying)[each->id])
+            if ((each->op == IR_BLOCK ? has_lost_some : found.is_varying)[each->id] ||
+                ir_is_divergent_loop(&found, each))
                 return inst;
     }
     return NULL;

@@ -29,11 +29,17 @@ void ir_remove_dead_code(ps_arena *arena, const ir_function *function);
 // Which values can differ between instances that run side by side, in a simplified function.
 typedef struct {
     // By id. For an IF or a BLOCK: instances may leave it by different paths. For a LOOP: at
-    // different times.
+    // different times. For a FOR: its bounds vary.
     bool *is_varying;
-    // By the id of a construct: some instances may jump out of it while others stay.
+    // By the id of a construct: some instances may jump out of it while others stay. By that of a
+    // variable: a varying FOR sets it, so it varies after that loop even if it is uniform within.
     bool *leaks;
 } ir_divergence;
+
+// Whether it is a loop that instances may leave at different times.
+static inline bool ir_is_divergent_loop(const ir_divergence *found, const ir_inst *inst) {
+    return ir_is_loop(inst) && (found->is_varying[inst->id] || found->leaks[inst->id]);
+}
 
 // Bit n of `axes` says that COORD varies on loop axis n. Positions and operands always vary.
 ir_divergence ir_find_divergence(ps_arena *arena, const ir_function *function, unsigned axes);

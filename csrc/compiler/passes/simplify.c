@@ -1,6 +1,7 @@
 // Follows each variable's value through the structured control flow, so that the builder sees
 // through assignments. Where paths meet with different values, it makes a fresh variable.
 #include "compiler/ir/rewrite.h"
+#include "compiler/ir/verify.h"
 #include "compiler/passes/passes.h"
 
 // Turning "if (c) return; rest" into if/else nests the rest, so it stops at this depth.
@@ -265,6 +266,17 @@ static void find_carried(simplifier *self, const ir_block *block, int visit, bin
     }
 }
 
+static void read_carried(simplifier *self, const binding_list *carried) {
+    for (int i = 0; i < carried->count; i++)
+        assign(self, carried->items[i].variable, ir_get(&self->builder, carried->items[i].value));
+}
+
+static void write_carried(simplifier *self, const binding_list *carried) {
+    for (int i = 0; i < carried->count; i++)
+        ir_set(&self->builder, carried->items[i].value,
+               self->values[carried->items[i].variable->id]);
+}
+
 static void simplify_loop(simplifier *self, const ir_inst *old) {
     ir_builder *builder = &self->builder;
     binding_list carried = {0};
@@ -274,13 +286,18 @@ static void simplify_loop(simplifier *self, const ir_inst *old) {
         each->value = ir_variable(builder, each->variable->type, each->variable->name);
         ir_set(builder, each->value, self->values[each->variable->id]);
     }
-    ir_inst *loop = ir_open(builder, IR_LOOP, NULL);
-    for (int i = 0; i < carried.count; i++)
-        assign(self, carried.items[i].variable, ir_get(builder, carried.items[i].value));
-    if (simplify_list(self, old->body->first, NULL))
-        for (int i = 0; i < carried.count; i++)
-            ir_set(builder, carried.items[i].value, self->values[carried.items[i].variable->id]);
+    ir_inst *loop = self->values[old->id] = ir_copy_with(builder, self->values, old);
+    const ir_inst *first = old->body->first;
+    if (old->op == IR_FOR) {
+        self->values[first->id] = ir_copy_with(builder, self->values, first);
+        first = first->next;
+    }
+    read_carried(self, &carried);
+    if (simplify_list(self, first, NULL))
+        write_carried(self, &carried);
     ir_close(builder, loop);
+    if (old->op == IR_FOR)
+        read_carried(self, &carried);
 }
 
 static bool is_early_exit(const ir_inst *branch, const ir_inst *block) {
@@ -317,6 +334,9 @@ static bool simplify_list(simplifier *self, const ir_inst *first, const ir_inst 
             if (!simplify_block(self, old))
                 return false;
             break;
+        case IR_FOR:
+            simplify_loop(self, old);
+            break;
         case IR_LOOP:
             simplify_loop(self, old);
             return false;
@@ -343,7 +363,7 @@ static const ir_function *simplify(ps_arena *arena, const ir_function *function,
     self.builder.keeps_operators = is_for_analysis;
     simplify_list(&self, function->body->first, NULL);
     ir_remove_dead_code(arena, self.builder.function);
-    return self.builder.function;
+    return ir_checked(arena, "simplify", self.builder.function);
 }
 
 const ir_function *ir_simplify(ps_arena *arena, const ir_function *function) {

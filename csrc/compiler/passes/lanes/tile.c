@@ -34,9 +34,7 @@ static ir_inst *shift_coordinate(tiler *self, const ir_inst *old, int lane) {
 
 static void tile_construct(tiler *self, const ir_inst *old, lane_range lanes) {
     ir_builder *builder = &self->builder;
-    ir_inst *condition =
-        old->op == IR_IF ? ir_value_in(builder, self->values[lanes.first], old->args[0]) : NULL;
-    ir_inst *construct = ir_open(builder, old->op, condition);
+    ir_inst *construct = ir_copy_with(builder, self->values[lanes.first], old);
     for (int lane = lanes.first; lane < lanes.end; lane++)
         self->values[lane][old->id] = construct;
     tile_block(self, old->body, lanes);
@@ -61,7 +59,10 @@ static bool is_shared(const tiler *self, const ir_inst *old) {
         return true;
     if (old->op == IR_RESULT)
         return false;
-    return !self->divergence.is_varying[(old->op == IR_SET ? old->link : old)->id];
+    const ir_inst *holder = old->op == IR_SET ? old->link : old;
+    // Each instance runs its own copy of a varying FOR, so it needs its own of what that carries.
+    bool is_carried_apart = holder->op == IR_VAR && self->divergence.leaks[holder->id];
+    return !self->divergence.is_varying[holder->id] && !is_carried_apart;
 }
 
 static void tile_block(tiler *self, const ir_block *block, lane_range lanes) {

@@ -82,8 +82,8 @@ bool ir_find_counter(const ir_hoister *hoister, const ir_inst *loop, ir_counted_
 
 bool ir_can_copy(const ir_block *block) {
     for (const ir_inst *inst = block ? block->first : NULL; inst; inst = inst->next)
-        if (inst->op == IR_ARRAY || inst->op == IR_BARRIER || !ir_can_copy(inst->body) ||
-            !ir_can_copy(inst->otherwise))
+        if (inst->op == IR_ARRAY || ir_op_has(inst->op, IR_CONVERGENT) ||
+            !ir_can_copy(inst->body) || !ir_can_copy(inst->otherwise))
             return false;
     return true;
 }

@@ -208,19 +208,13 @@ static bool follow_conversion(splitter *self, const ir_inst *inst) {
            pass_on(self, inst, source);
 }
 
-static bool lies_in(const ir_inst *inst, const ir_inst *construct) {
-    while (inst && inst != construct)
-        inst = ir_enclosing(inst);
-    return inst != NULL;
-}
-
 // Whether all that comes out of a branch's first arm is the value that it sets last.
 static bool is_self_contained(const splitter *self, const ir_inst *branch) {
     for (const ir_inst *inst = branch->body->first; inst != branch->body->last;
          inst = ir_following(inst)) {
         ps_charge_steps(self->rewriter.builder.arena, IR_FLATTEN_CHEAP);
         if (inst->op == IR_STORE ||
-            (inst->link && inst->op != IR_GET && !lies_in(inst->link, branch)))
+            (inst->link && inst->op != IR_GET && !ir_lies_in(inst->link, branch)))
             return false;
     }
     return true;

@@ -21,10 +21,7 @@ struct ir_interpreter {
 };
 
 ir_interpreter *ir_new_interpreter(ps_arena *arena, const ir_function *function, int step_limit) {
-    int memory_count = 0;
-    IR_FOR_EACH (inst, function)
-        if (inst->op == IR_ARRAY && inst->memory->id >= memory_count)
-            memory_count = inst->memory->id + 1;
+    int memory_count = ir_count_memories(function);
     ir_interpreter *self = PS_NEW(arena, ir_interpreter);
     *self = (ir_interpreter){.function = function,
                              .values = PS_NEW_ARRAY(arena, ir_detail, function->id_count),

@@ -2,10 +2,9 @@
 #include "compiler/passes/reductions/trials.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
-#include "base/text.h"
+#include "compiler/ir/print.h"
 #include "compiler/passes/reductions/interpreter.h"
 
 enum {
@@ -226,25 +225,12 @@ static outcome search(examiner *self, law *apply, ir_value_set set) {
     return conclusive < FEWEST_CONCLUSIVE ? INCONCLUSIVE : AGREE;
 }
 
-static void add_number(ps_text *text, ps_scalar type, ir_detail number, int digits) {
-    if (!ps_is_float(type)) {
-        ps_text_printf(text, type == PS_U64 ? "%llu" : "%lld", (long long)number.integer);
-        return;
-    }
-    char spelt[40];
-    (void)snprintf(spelt, sizeof spelt, "%.*g", digits, number.real);
-    char *comma = strchr(spelt, ','); // The locale's decimal point.
-    if (comma)
-        *comma = '.';
-    ps_text_add(text, spelt);
-}
-
 static const char *spell(const examiner *self, int tuple, int digits) {
     ps_text text = {.arena = self->arena};
     int count = self->step->count;
     for (int i = 0; i < count && i < MAX_SHOWN_SCALARS; i++) {
         ps_text_add(&text, i ? ", " : count > 1 ? "(" : "");
-        add_number(&text, self->step->accumulators[i].type, self->tuples[tuple][i], digits);
+        ir_print_number(&text, self->step->accumulators[i].type, self->tuples[tuple][i], digits);
     }
     ps_text_add(&text, count > MAX_SHOWN_SCALARS ? ", ...)" : count > 1 ? ")" : "");
     return ps_text_string(&text);
@@ -259,7 +245,8 @@ static const char *describe_arguments(const examiner *self) {
             if (inst->memory->rank)
                 ps_text_printf(&text, "[%d]", inst->detail.index);
             ps_text_add(&text, " = ");
-            add_number(&text, inst->type, ir_trial_argument(inst, self->conditions.setting), 7);
+            ir_print_number(&text, inst->type, ir_trial_argument(inst, self->conditions.setting),
+                            7);
         }
     ps_text_add(&text, shown ? ")" : "");
     return ps_text_string(&text);
