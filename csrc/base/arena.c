@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -107,6 +108,30 @@ char *ps_copy_string(ps_arena *arena, const char *text, size_t length) {
     if (length)
         memcpy(copy, text, length);
     return copy;
+}
+
+char *ps_vformat(ps_arena *arena, const char *format, va_list arguments) {
+    char brief[1024];
+    va_list attempt;
+    va_copy(attempt, arguments);
+    int length = vsnprintf(brief, sizeof brief, format, attempt);
+    va_end(attempt);
+    if (length < 0)
+        longjmp(*arena->escape, PS_ESCAPE_NO_MEMORY);
+    if ((size_t)length < sizeof brief)
+        return ps_copy_string(arena, brief, (size_t)length);
+    ps_charge_steps(arena, length / 2); // It is formatted twice.
+    char *text = ps_allocate(arena, (size_t)length + 1, 1);
+    (void)vsnprintf(text, (size_t)length + 1, format, arguments);
+    return text;
+}
+
+char *ps_format(ps_arena *arena, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = ps_vformat(arena, format, arguments);
+    va_end(arguments);
+    return text;
 }
 
 void *ps_list_make_room(ps_arena *arena, void *items, int count, int *capacity, size_t size) {
