@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import codecs
 import functools
 import math
 import numbers
 import os
 import pickle
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,10 +19,20 @@ from pystream._language.shipped import KERNELS
 
 _Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 _Defines = Mapping[str, str | float | None]
+# What a Module is made from, and what its pickle holds. All text is in bytes:
+#     (source, filename, defines, include_dirs, fast_math, checked, optimize, includes)
+Recipe = tuple[Any, ...]
 
 _PICKLE_FORMAT = 1
-# Past the translator's own limit, so that it does the refusing, yet an endless file is not read.
-_MOST_BYTES_READ = 64 << 20
+# Past the translator's own limit in any encoding, so that it does the refusing, yet an endless file
+# is not read.
+_MOST_BYTES_READ = 65 << 20
+
+# No-break and other unusual spaces, a byte order mark within a file, and DOS's end of file.
+_SPACES = [0xA0, *range(0x2000, 0x200C), 0x202F, 0x3000, 0xFEFF, 0x1A]
+# Python escapes a byte that is not UTF-8 as U+DC00 plus its value. It stands for Windows-1252.
+_STRAY_BYTES = bytes(range(0x80, 0x100)).decode("cp1252", "replace").replace("\xa0", " ")
+_REPLACEMENTS = dict(enumerate(_STRAY_BYTES, 0xDC80)) | dict.fromkeys(_SPACES, " ")
 
 
 def compile(
@@ -80,22 +91,34 @@ def _make_module(
     options: tuple[bool, bool, bool],
     strict: bool,
 ) -> Module:
-    directories = _encode_include_dirs(include_dirs)
-    includes: dict[bytes, bytes] = {}  # The translator fills it, for pickles.
-    recipe = (
-        source,
-        filename,
-        _encode_defines(defines),
-        directories,
-        *map(bool, options),
-        includes,
-    )
-    module = _translate(recipe, _read_include)
+    macros, directories = _encode_defines(defines), encode_include_dirs(include_dirs)
+    recipe: Recipe = (source, filename, macros, directories, *map(bool, options), {})
+    module = translate(recipe, read_include)
     if strict and module.errors:
         raise next(iter(module.errors.values()))
     for text in module._warnings():
         warnings.warn(text, CompileWarning, stacklevel=3)
     return module
+
+
+def translate(recipe: Recipe, read: Callable[[bytes], bytes | None]) -> Module:
+    """The text may be as it was saved. `read` gives an include that the recipe lacks, or None."""
+    source, filename, defines, *settings, includes = recipe
+    defines = tuple((name, _as_utf8(value)) for name, value in defines)
+    includes = {path: _as_utf8(contents) for path, contents in includes.items()}
+
+    def read_utf8(path: bytes) -> bytes | None:
+        contents = read(path)
+        return None if contents is None else _as_utf8(contents)
+
+    return _translate((_as_utf8(source), filename, defines, *settings, includes), read_utf8)
+
+
+def _as_utf8(data: bytes) -> bytes:
+    """Source as the compiler takes it: in UTF-8, with plain spaces and line ends."""
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = data.decode(*(("utf-16", "replace") if is_utf16 else ("utf-8-sig", "surrogateescape")))
+    return text.translate(_REPLACEMENTS).replace("\r\n", "\n").replace("\r", "\n").encode()
 
 
 def _encode_path(path: _Path) -> bytes:
@@ -104,7 +127,7 @@ def _encode_path(path: _Path) -> bytes:
     return os.fsencode(path)
 
 
-def _encode_include_dirs(include_dirs: Iterable[_Path] | _Path) -> tuple[bytes, ...]:
+def encode_include_dirs(include_dirs: Iterable[_Path] | _Path) -> tuple[bytes, ...]:
     """The directories that #include searches. The shipped library is always the last."""
     if isinstance(include_dirs, (str, bytes, os.PathLike)):
         include_dirs = [include_dirs]
@@ -119,7 +142,7 @@ def _read(path: bytes) -> bytes:
     return bytes(contents)
 
 
-def _read_include(path: bytes) -> bytes | None:
+def read_include(path: bytes) -> bytes | None:
     return _read(path) if os.path.isfile(path) else None
 
 
@@ -153,7 +176,7 @@ def _spell(value: object) -> str | None:
     return None
 
 
-def _reduce(recipe: tuple[Any, ...], kernel: str | None) -> tuple[Any, ...]:
+def _reduce(recipe: Recipe, kernel: str | None) -> tuple[Any, ...]:
     """`__reduce__` of a Module, or of one of its kernels."""
     *settings, includes = recipe
     return _unpickle, (_PICKLE_FORMAT, (*settings, tuple(includes.items())), kernel)
@@ -203,6 +226,6 @@ def _unpickle(version: int, *state: Any) -> Module | Kernel | _RefusedKernel:
 
 # A worker that is sent the same kernel with every task then builds it only once.
 @functools.lru_cache(maxsize=16)
-def _restore(recipe: tuple[Any, ...]) -> Module:
+def _restore(recipe: Recipe) -> Module:
     *settings, includes = recipe
-    return _translate((*settings, dict(includes)), None)
+    return translate((*settings, dict(includes)), lambda path: None)

@@ -176,7 +176,7 @@ def test_failure_to_read_an_include_is_raised(scaled, monkeypatch):
     def forbid(path):
         raise PermissionError(path)
 
-    monkeypatch.setattr(_compile, "_read_include", forbid)
+    monkeypatch.setattr(_compile, "read_include", forbid)
     with pytest.raises(PermissionError):
         ps.load(scaled)
 

@@ -1,6 +1,8 @@
 """Files as people save them: any encoding, with host code, and in Brook's older spellings."""
 
 import codecs
+import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -41,6 +43,36 @@ def test_a_saved_file_reads_as_the_clean_one(tmp_path, save):
         ps.load(path)
     assert (caught.value.filename, caught.value.line, caught.value.column) == (str(path), 5, 19)
     assert "\n    /* é-€ */ o = b;\n" in str(caught.value)
+
+
+INCLUDING = '#include "réglages.h"\n' + CLEAN.replace("TWICE(a)", "TWICE(a) + SHIFT + MORE")
+
+
+def load_each_way(folder):
+    """A module for each way of saving a file and what it includes."""
+    modules = {}
+    for way, save in SAVED.items():
+        (folder / "réglages.h").write_bytes(save("// Décalage\n#define SHIFT \\\n 1\n"))
+        (folder / "scale.br").write_bytes(save(INCLUDING))
+        modules[way] = ps.load(folder / "scale.br", defines={"MORE": "4\xa0+\r\n6"})
+    return modules
+
+
+def test_a_saved_include_reads_as_the_clean_one_and_so_do_old_pickles(tmp_path):
+    """Commit d56c3f2 pickled the result of `load_each_way`, with each file as it was saved."""
+    old = pickle.loads(Path(__file__).with_name("saved_files.pickle").read_bytes())
+    new = load_each_way(tmp_path)
+    assert list(old) == list(new)
+    for module in [*old.values(), *new.values(), *pickle.loads(pickle.dumps(old)).values()]:
+        assert module.scale.opencl() == new["crlf"].scale.opencl()
+    assert old["windows-1252"].scale(3) == 17
+
+
+@pytest.mark.parametrize("broken", [b"\x81", b"\xe2\x82", b"\xed\xa0\x80", b"\xf8\x88\x80"])
+def test_a_stray_byte_is_an_error_only_in_code(broken):
+    assert "k" in ps.compile(b"kernel void k(out int o<>) { o = 1; } // " + broken)
+    with pytest.raises(ps.CompileError, match="1:34: error: unexpected character"):
+        ps.compile(b"kernel void k(out int o<>) { o = " + broken + b"1; }")
 
 
 def test_utf16_without_a_mark_is_explained():

@@ -32,3 +32,12 @@ void ps_text_printf(ps_text *text, const char *format, ...) {
 const char *ps_text_string(const ps_text *text) {
     return text->data ? text->data : "";
 }
+
+int ps_read_character(const char *string, uint32_t *character) {
+    unsigned char lead = (unsigned char)string[0];
+    int length = 1 + (lead >= 0xC0) + (lead >= 0xE0) + (lead >= 0xF0), taken = 1;
+    *character = length == 1 ? lead : lead & (0x7FU >> length);
+    for (; taken < length && ps_continues_character(string[taken]); taken++)
+        *character = *character << 6 | ((unsigned char)string[taken] & 0x3FU);
+    return taken;
+}

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from pystream import _compile
-from pystream._core import CompileError, Module, _translate
+from pystream._core import CompileError, Module
 from pystream._language.shipped import KERNELS
 
 _DEFINED = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)", re.MULTILINE)
@@ -111,21 +111,21 @@ def _translate_cell(cell: Cell, others: list[Cell]) -> Module:
     by_path = {other.label.encode(): other for other in others}
 
     def read(path: bytes) -> bytes | None:
-        return _text(by_path[path], owners) if path in by_path else _compile._read_include(path)
+        return _text(by_path[path], owners) if path in by_path else _compile.read_include(path)
 
     options = cell.options
     folders = [folder for each in [cell, *others] for folder in each.options.include_dirs]
-    recipe: tuple[Any, ...] = (
+    recipe: _compile.Recipe = (
         _text(cell, _owners(others)),
         cell.label.encode(),
         (),
-        _compile._encode_include_dirs(dict.fromkeys(folders)),
+        _compile.encode_include_dirs(dict.fromkeys(folders)),
         options.fast_math,
         options.checked,
         options.optimize,
         {},
     )
-    module = _translate(recipe, read)
+    module = _compile.translate(recipe, read)
     if module.errors:
         raise next(iter(module.errors.values()))
     return module

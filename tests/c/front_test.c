@@ -262,6 +262,19 @@ static void test_every_cut_gives_a_result_or_a_placed_error(void) {
     }
 }
 
+// The host decodes files, but the compiler may not rely on that.
+static void test_any_bytes_are_safe(void) {
+    static const char *const tails[] = {"", "\x80", "\xbf\xbf\xbf\xbf\xbf", "\r", "; }"};
+    for (int byte = 0x7F; byte <= 0xFF; byte++) {
+        for (int i = 0; i < PS_COUNT_OF(tails); i++) {
+            const char *odd = ps_format(&arena, "%c%s", byte, tails[i]);
+            CHECK(!parse(ps_format(&arena, "kernel void k() {} // %s", odd)).error);
+            CHECK(parse(ps_format(&arena, "/*%s*/ kernel void k() { %s", odd, odd)).error);
+            ps_arena_release(&arena);
+        }
+    }
+}
+
 int main(void) {
     static void (*const tests[])(void) = {test_literals,
                                           test_integer_constants,
@@ -273,6 +286,7 @@ int main(void) {
                                           test_parameters,
                                           test_constant_tables_leave_their_function,
                                           test_unit,
-                                          test_every_cut_gives_a_result_or_a_placed_error};
+                                          test_every_cut_gives_a_result_or_a_placed_error,
+                                          test_any_bytes_are_safe};
     return run_tests(tests, PS_COUNT_OF(tests));
 }

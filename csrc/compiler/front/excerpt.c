@@ -1,7 +1,5 @@
 #include "compiler/front/excerpt.h"
 
-#include "compiler/front/token.h"
-
 // How far from a token anything is looked for, which bounds the work for each of many kernels.
 enum { REACH = 1 << 14 };
 
@@ -9,15 +7,13 @@ static ps_excerpt excerpt_between(ps_location where, int start, int end) {
     return (ps_excerpt){where->file->name, where->line, where->file->text + start, end - start};
 }
 
-ps_excerpt ps_excerpt_of(ps_location first, ps_location last) {
-    bool is_expanded = last->expanded_from != NULL;
-    first = ps_outermost(first);
-    last = ps_outermost(last);
+ps_excerpt ps_excerpt_of(const ps_token *from, const ps_token *to) {
+    ps_location first = ps_outermost(&from->pos), last = ps_outermost(&to->pos);
     if (last->file->text != first->file->text || last->offset < first->offset)
         last = first;
     // Pasted names, and names cut by a line continuation, are not as long as they were written.
     const char *text = last->file->text + last->offset;
-    int most = is_expanded ? REACH : last->name->length;
+    int most = to->pos.expanded_from ? REACH : ps_token_at(last)->name->length;
     int length = 0;
     while (length < most && text[length] && text[length] != '\n')
         length++;

@@ -17,7 +17,7 @@ typedef bool ps_file_reader(void *user, const char *path, const void **bytes, si
 // Nothing here needs to outlive the call that takes it.
 typedef struct {
     const char *filename; // For messages; quoted includes are looked for beside it first.
-    const void *bytes;    // In any encoding that a source file may have.
+    const void *bytes;    // UTF-8, with \n line ends. Any other bytes are safe, but stray.
     size_t size;
     const ps_define *defines;
     int define_count;

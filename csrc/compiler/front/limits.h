@@ -19,8 +19,7 @@ enum {
     PS_MAX_PARAMETERS = 1024,
     PS_MAX_FIELDS = 1024, // Numeric members of a struct, those of nested structs included.
     PS_MAX_GROUP_SIZE = 1024,
-    PS_MAX_COMMENTS = 1 << 18, // Of one file. Later ones are not kept for help.
-    PS_MAX_WARNINGS = 100      // Later ones are dropped.
+    PS_MAX_COMMENTS = 1 << 18 // Of one file. Later ones are not kept for help.
 };
 
 #define PS_MAX_TYPE_BYTES (1LL << 40)

@@ -19,7 +19,7 @@ static const char *skip_digits(const char *text, int base) {
 }
 
 static _Noreturn void fail_number(ps_context *context, const ps_token *token) {
-    ps_fail(context, token, "'%s' is not a valid number", token->name->text);
+    ps_fail(context, &token->pos, "'%s' is not a valid number", token->name->text);
 }
 
 // C's rule: the first of int, uint, long and ulong that fits and that the spelling allows.
@@ -39,11 +39,12 @@ static ps_number read_integer(ps_context *context, const ps_token *token, const 
     for (; digit_value(*at) < base; at++) {
         uint64_t digit = (uint64_t)digit_value(*at);
         if (value > (UINT64_MAX - digit) / (uint64_t)base)
-            ps_fail(context, token, "the integer %s does not fit in 64 bits", token->name->text);
+            ps_fail(context, &token->pos, "the integer %s does not fit in 64 bits",
+                    token->name->text);
         value = value * (uint64_t)base + digit;
     }
     if (base == 8 && digit_value(*at) < 10)
-        ps_fail(context, token, "'%s' is not a valid number: a leading 0 makes it octal",
+        ps_fail(context, &token->pos, "'%s' is not a valid number: a leading 0 makes it octal",
                 token->name->text);
     int unsigneds = 0;
     int longs = 0;
@@ -118,7 +119,7 @@ static ps_number read_character(ps_context *context, const ps_token *token) {
     unsigned value = (unsigned char)*at;
     at = value == '\\' ? read_escape(at + 1, &value) : at + 1;
     if (*at != '\'' || value > UINT8_MAX)
-        ps_fail(context, token, "a character literal holds exactly one ASCII character");
+        ps_fail(context, &token->pos, "a character literal holds exactly one ASCII character");
     return (ps_number){.scalar = PS_I32, .integer = ps_wrap_integer(value, PS_I8)};
 }
 

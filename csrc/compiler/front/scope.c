@@ -20,10 +20,10 @@ void ps_close_scope(ps_parser *p) {
     p->scope_depth--;
 }
 
-void ps_fail_redefinition(ps_context *context, ps_location again, ps_location first) {
-    ps_fail_with_note(context, again,
-                      ps_format(context->arena, "redefinition of '%s'", again->name->text), first,
-                      "the first definition is here");
+void ps_fail_redefinition(ps_context *context, const ps_token *again, const ps_token *first) {
+    ps_fail_with_note(context, &again->pos,
+                      ps_format(context->arena, "redefinition of '%s'", again->name->text),
+                      &first->pos, "the first definition is here");
 }
 
 // Another parser's locals belong to a function that is waiting for this declaration.
@@ -36,7 +36,7 @@ static ps_symbol *find_local(const ps_parser *p, const ps_name *name, ps_name_sp
 static ps_symbol *declare_global(ps_parser *p, const ps_token *name, ps_name_space space,
                                  ps_symbol_kind kind) {
     for (ps_symbol *symbol = name->name->global[space]; symbol; symbol = symbol->other)
-        if (symbol->where == name && symbol->kind == kind)
+        if (symbol->token == name && symbol->kind == kind)
             return symbol;
     return PS_NEW(p->arena, ps_symbol);
 }
@@ -50,11 +50,11 @@ ps_symbol *ps_declare(ps_parser *p, const ps_token *name, ps_name_space space,
     }
     const ps_symbol *earlier = find_local(p, name->name, space);
     if (earlier && earlier->depth == p->scope_depth)
-        ps_fail_redefinition(p->context, name, earlier->where);
+        ps_fail_redefinition(p->context, name, earlier->token);
     ps_symbol *symbol = PS_NEW(p->arena, ps_symbol);
     *symbol = (ps_symbol){.kind = kind,
                           .is_resolved = true,
-                          .where = name,
+                          .token = name,
                           .other = name->name->local[space],
                           .parser = p,
                           .depth = p->scope_depth};
@@ -89,7 +89,7 @@ ps_symbol *ps_find_callable(const ps_name *name) {
 
 static void parse_item(void *parser) {
     ps_parser *p = parser;
-    ps_enter_declaration(p->front, p->token);
+    ps_enter_declaration(p->front, &p->token->pos);
     ps_parse_declaration(p, NULL);
 }
 
@@ -102,7 +102,7 @@ const ps_diagnostic *ps_try_declaration(ps_front *front, ps_item *item) {
     return item->error;
 }
 
-const ps_diagnostic *ps_try_to_resolve(ps_front *front, ps_symbol *symbol, ps_location use) {
+const ps_diagnostic *ps_try_to_resolve(ps_front *front, ps_symbol *symbol, const ps_token *use) {
     ps_item *item = symbol->item;
     if (!symbol->is_resolved)
         ps_try_declaration(front, item);
@@ -112,17 +112,17 @@ const ps_diagnostic *ps_try_to_resolve(ps_front *front, ps_symbol *symbol, ps_lo
     if (item->error)
         return item->error;
     return ps_diagnose(
-        front->arena, use, "error",
+        front->arena, &use->pos, "error",
         ps_format(front->arena, "'%s' is used before its definition is complete", use->name->text));
 }
 
-static bool repeats_typedef(ps_front *front, const ps_symbol *first, ps_location use) {
+static bool repeats_typedef(ps_front *front, const ps_symbol *first, const ps_token *use) {
     ps_symbol *second = first->other;
     return first->kind == PS_SYMBOL_TYPE && second->kind == PS_SYMBOL_TYPE &&
            !ps_try_to_resolve(front, second, use) && second->type == first->type;
 }
 
-const ps_symbol *ps_resolve(ps_parser *p, ps_symbol *symbol, ps_location use) {
+const ps_symbol *ps_resolve(ps_parser *p, ps_symbol *symbol, const ps_token *use) {
     if (!symbol->item)
         return symbol;
     const ps_diagnostic *error = ps_try_to_resolve(p->front, symbol, use);
@@ -134,7 +134,7 @@ const ps_symbol *ps_resolve(ps_parser *p, ps_symbol *symbol, ps_location use) {
     if (error)
         ps_rethrow(p->context, error);
     if (symbol->other && !repeats_typedef(p->front, symbol, use))
-        ps_fail_redefinition(p->context, symbol->other->where, symbol->where);
+        ps_fail_redefinition(p->context, symbol->other->token, symbol->token);
     return symbol;
 }
 
@@ -176,23 +176,24 @@ void ps_fail_undeclared(ps_parser *p, const ps_token *name, ps_wanted wanted) {
         ps_fail_doubt(p->context, name->name->left_out);
     const char *message = ps_format(p->arena, "%s '%s'%s", nouns[wanted], name->name->text,
                                     suggest_name(p, name->name, wanted));
-    ps_location include = p->front->unread_include;
+    const ps_token *include = p->front->unread_include;
     const ps_doubt *swallowed = p->front->swallowed_include;
     if (swallowed)
-        ps_fail_with_note(p->context, name, message, &swallowed->where, swallowed->message);
+        ps_fail_with_note(p->context, &name->pos, message, &swallowed->where, swallowed->message);
     if (include)
         ps_fail_with_note(
-            p->context, name,
-            ps_format(p->arena, "%s (%s)", message, ps_describe_unread(p->arena, include)), include,
-            "put the file beside this one, or name its folder in include_dirs");
-    ps_fail_with_note(p->context, name, message, p->front->unclosed_brace,
+            p->context, &name->pos,
+            ps_format(p->arena, "%s (%s)", message, ps_describe_unread(p->arena, include)),
+            &include->pos, "put the file beside this one, or name its folder in include_dirs");
+    ps_fail_with_note(p->context, &name->pos, message, p->front->unclosed_brace,
                       "this '{' is never closed, which may hide later declarations");
 }
 
-ps_variable *ps_new_variable(ps_parser *p, ps_location where, const ps_type *type, ps_role role) {
+ps_variable *ps_new_variable(ps_parser *p, const ps_token *name, const ps_type *type,
+                             ps_role role) {
     ps_variable *variable = PS_NEW(p->arena, ps_variable);
     *variable =
-        (ps_variable){.name = where->name->text, .type = type, .role = role, .where = where};
+        (ps_variable){.name = name->name->text, .type = type, .role = role, .where = &name->pos};
     if (role == PS_ROLE_GLOBAL) {
         variable->index = p->front->unit->global_count++;
     } else {
@@ -203,7 +204,7 @@ ps_variable *ps_new_variable(ps_parser *p, ps_location where, const ps_type *typ
 }
 
 ps_variable *ps_new_temporary(ps_parser *p, ps_location where, const ps_type *type) {
-    ps_variable *variable = ps_new_variable(p, where, type, PS_ROLE_LOCAL);
+    ps_variable *variable = ps_new_variable(p, ps_token_at(where), type, PS_ROLE_LOCAL);
     variable->name = "partial";
     ps_add_statement(p, &p->temporaries, PS_STMT_DECLARE, where)->variable = variable;
     return variable;

@@ -24,6 +24,7 @@ typedef struct {
 // A function, with what only the front end needs to know about it.
 struct ps_routine {
     ps_function function; // First, so that a call leads back to its routine.
+    const ps_token *name;
     ps_item item;
     const ps_token *body_start;      // Set once its heading is parsed.
     const ps_token *stray_brace;     // A '}' after its end that closes nothing.
@@ -32,7 +33,7 @@ struct ps_routine {
     bool returns_value, is_called;
     PS_LIST(ps_variable *) variables;
     PS_LIST(ps_call) calls;
-    ps_location group_use;      // A use of its group, here or in a helper.
+    const ps_token *group_use;  // A use of its group, here or in a helper.
     struct ps_effects *effects; // On generators among its parameters.
 
     // The walk over the calls between functions.
@@ -73,8 +74,8 @@ typedef enum {
 
 typedef struct ps_symbol {
     ps_symbol_kind kind;
-    bool is_resolved; // Until then a file-level symbol has only its kind and place.
-    ps_location where;
+    bool is_resolved;      // Until then a file-level symbol has only its kind and place.
+    const ps_token *token; // Its name, where it is declared. NULL for a built-in.
     union {
         ps_variable *variable;
         const ps_expr *literal;
@@ -101,7 +102,8 @@ typedef struct {
     int own_routines, own_definitions, own_declarations; // The rest of each list is other cells'.
     bool is_cell;
     PS_LIST(ps_named_struct) shared_structs;
-    ps_location unread_include, unclosed_brace;
+    const ps_token *unread_include;
+    ps_location unclosed_brace;
     const ps_doubt *swallowed_include;
     int expression_nesting, declaration_nesting;
     int spellings_compared, elements_skipped;
@@ -117,7 +119,7 @@ void ps_predeclare(ps_names *names);
 void ps_scan_top_level(ps_front *front, ps_tokens tokens);
 // These parse a file-level declaration, or that of one symbol. They return its error, or NULL.
 const ps_diagnostic *ps_try_declaration(ps_front *front, ps_item *item);
-const ps_diagnostic *ps_try_to_resolve(ps_front *front, ps_symbol *symbol, ps_location use);
+const ps_diagnostic *ps_try_to_resolve(ps_front *front, ps_symbol *symbol, const ps_token *use);
 
 // For a notebook cell, once it is scanned: first list what it defines, then join it to the others.
 void ps_list_exports(ps_front *front);

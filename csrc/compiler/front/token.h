@@ -71,7 +71,7 @@ typedef struct ps_name {
     int macro_parameter; // From 1, while a definition is being read.
     int mentions;        // After preprocessing.
     struct ps_macro *macro;
-    ps_location lender; // The quoted name of a notebook cell that defines it.
+    const struct ps_token *lender; // The quoted name of a notebook cell that defines it.
     struct ps_symbol *local[PS_SPACE_COUNT], *global[PS_SPACE_COUNT], *predeclared;
     bool is_type, is_constant; // What `predeclared` is, if not a function.
 
@@ -88,26 +88,10 @@ typedef struct {
     int count, capacity;
 } ps_names;
 
-typedef struct {
-    int start, end; // Offsets in the file.
-} ps_comment;
-
-typedef PS_LIST(ps_comment) ps_comments;
-
-typedef struct {
-    const char *name;
-    const char *text; // Valid UTF-8 with \n line ends, terminated.
-    int length;
-    ps_location included_from;
-    ps_comments *comments; // Those that the lexer has passed, in order.
-} ps_file;
-
 typedef struct ps_token {
+    ps_position pos; // First, for ps_token_at.
     ps_name *name;
-    const ps_file *file;
-    ps_location expanded_from; // The use of the macro in whose body this stands.
     const ps_doubt *doubt;
-    int offset, line, column;
     unsigned char kind;
     bool follows_space;
     bool is_unexpandable; // It named a macro during that macro's own expansion.
@@ -116,7 +100,7 @@ typedef struct ps_token {
 
 // Why some text may not be what its author meant; see doubts.c.
 struct ps_doubt {
-    ps_token where;
+    ps_position where;
     const char *message;
     ps_location include; // Or NULL.
 };
@@ -131,11 +115,9 @@ static inline bool ps_is_spelt(const ps_token *token, const char *spelling) {
     return strcmp(token->name->text, spelling) == 0;
 }
 
-// The place in a file that a token came from: itself, or the use of a macro.
-static inline ps_location ps_outermost(ps_location where) {
-    while (where->expanded_from)
-        where = where->expanded_from;
-    return where;
+// Every location in a tree is that of a token.
+static inline const ps_token *ps_token_at(ps_location where) {
+    return (const ps_token *)where;
 }
 
 void ps_names_init(ps_names *names, ps_arena *arena);

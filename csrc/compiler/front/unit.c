@@ -12,13 +12,13 @@ static void resolve_definitions(ps_front *front) {
     for (int i = 0, faults = 0; i < front->definitions.count && faults < MAX_FAULTY_DEFINITIONS;
          i++) {
         ps_symbol *symbol = front->definitions.items[i];
-        if (symbol->kind == PS_SYMBOL_VARIABLE && symbol->where[1].kind == '[')
+        if (symbol->kind == PS_SYMBOL_VARIABLE && symbol->token[1].kind == '[')
             continue;
-        faults += ps_try_to_resolve(front, symbol, symbol->where) != NULL;
+        faults += ps_try_to_resolve(front, symbol, symbol->token) != NULL;
         if (i >= front->own_definitions || !symbol->is_resolved || symbol->kind != PS_SYMBOL_TYPE ||
             symbol->type->kind != PS_TYPE_STRUCT)
             continue;
-        const ps_name *name = symbol->where->name;
+        const ps_name *name = symbol->token->name;
         const ps_symbol *ordinary = name->global[PS_SPACE_ORDINARY];
         bool has_typedef = ordinary && ordinary->kind == PS_SYMBOL_TYPE;
         if (symbol == (has_typedef ? ordinary : name->global[PS_SPACE_TAG]))
@@ -57,7 +57,7 @@ static void check_entry_point(void *argument) {
     const ps_routine *routine = ((entry_point *)argument)->routine;
     const ps_function *function = &routine->function;
     if (routine->group_use && !function->group_size[0])
-        ps_fail(context, routine->group_use,
+        ps_fail(context, &routine->group_use->pos,
                 "'%s' needs groups: write Attribute[GroupSize(64, 1, 1)] before kernel '%s'",
                 routine->group_use->name->text, function->name);
     const ps_variable *accumulator = find_parameter(function, 1U << PS_ROLE_ACCUMULATOR);
@@ -79,7 +79,7 @@ static ps_unit_kernel describe_kernel(ps_front *front, const ps_routine *routine
     ps_unit_kernel kernel = {.name = routine->function.name,
                              .is_entry_point = !result || result->kind == PS_TYPE_VOID,
                              .error = routine->item.error,
-                             .comment = ps_comment_above(routine->item.start),
+                             .comment = ps_comment_above(&routine->item.start->pos),
                              .text = ps_excerpt_of(routine->item.start, routine->item.end - 1)};
     if (!kernel.error && kernel.is_entry_point) {
         entry_point entry = {front->context, routine};
@@ -96,7 +96,7 @@ static ps_unit_kernel describe_kernel(ps_front *front, const ps_routine *routine
 
 // Host functions take streams too, but nothing else has an `out` stream and is never named again.
 static bool looks_like_kernel(const ps_routine *routine) {
-    const ps_token *name = routine->function.where;
+    const ps_token *name = routine->name;
     bool has_output = false;
     bool has_stream = false;
     for (const ps_token *at = name; at < routine->item.end && at->kind != '{'; at++) {
@@ -128,7 +128,7 @@ static void require_some_code(ps_context *context, ps_tokens tokens) {
         if (strchr(";{(", tokens.items[i].kind))
             return;
     if (tokens.count > 1)
-        ps_fail(context, tokens.items,
+        ps_fail(context, &tokens.items->pos,
                 "expected Brook source; to compile a file, pass its path to load()");
 }
 
@@ -144,7 +144,7 @@ static void list_kernels(ps_front *front) {
     }
     for (int i = 0; i < front->own_routines; i++) {
         const ps_routine *routine = front->routines.items[i];
-        const ps_symbol *first = routine->function.where->name->global[PS_SPACE_ORDINARY];
+        const ps_symbol *first = routine->name->name->global[PS_SPACE_ORDINARY];
         // A name that is defined twice has one entry, which holds that error.
         bool is_repeat = first->kind == PS_SYMBOL_FUNCTION && first->routine != routine &&
                          first->routine->is_kernel;
@@ -171,9 +171,9 @@ static bool has_main(const ps_front *front) {
 static void check_unused(ps_front *front) {
     for (int i = 0; i < front->own_definitions; i++) {
         ps_symbol *symbol = front->definitions.items[i];
-        if (is_included(symbol->where))
+        if (is_included(&symbol->token->pos))
             continue;
-        const ps_diagnostic *error = ps_try_to_resolve(front, symbol, symbol->where);
+        const ps_diagnostic *error = ps_try_to_resolve(front, symbol, symbol->token);
         if (error)
             ps_rethrow(front->context, error);
     }
@@ -189,13 +189,13 @@ static void check_unused(ps_front *front) {
 
 static void check_declaration(ps_front *front, ps_item *item) {
     if (!ps_starts_type(ps_new_parser(front, item, item->start), item->start))
-        ps_fail(front->context, item->start,
+        ps_fail(front->context, &item->start->pos,
                 "expected a kernel, a function or a declaration; Python code goes in a cell "
                 "without %%%%brook");
     const ps_symbol *first = item->first_symbol;
     if (first && first->kind == PS_SYMBOL_HOST_VARIABLE)
-        ps_warn(front->context, first->where, "kernels cannot use '%s' unless it is declared const",
-                first->where->name->text);
+        ps_warn(front->context, &first->token->pos,
+                "kernels cannot use '%s' unless it is declared const", first->token->name->text);
     else if (ps_try_declaration(front, item))
         ps_rethrow(front->context, item->error);
 }
@@ -204,7 +204,7 @@ static void check_declaration(ps_front *front, ps_item *item) {
 static void check_passed_over(ps_front *front) {
     for (int i = 0; i < front->own_declarations; i++) {
         const ps_token *start = front->declarations.items[i]->start;
-        if (start->kind != ';' && start->kind != PS_TOKEN_EXTERN && !is_included(start))
+        if (start->kind != ';' && start->kind != PS_TOKEN_EXTERN && !is_included(&start->pos))
             check_declaration(front, front->declarations.items[i]);
     }
 }
@@ -220,11 +220,12 @@ static void report_lost_text(ps_front *front, const ps_preprocessed *text) {
     front->unread_include = text->unread.count ? text->unread.items[0] : NULL;
     front->swallowed_include = text->swallowed_include;
     for (int i = 0; i < text->unread.count; i++) {
-        ps_location name = text->unread.items[i];
+        const ps_token *name = text->unread.items[i];
         if (name->kind != PS_TOKEN_STRING)
-            ps_warn(front->context, name, "%s", ps_describe_unread(front->arena, name));
+            ps_warn(front->context, &name->pos, "%s", ps_describe_unread(front->arena, name));
         else
-            ps_warn(front->context, name, "the included file was not found; name its folder %s",
+            ps_warn(front->context, &name->pos,
+                    "the included file was not found; name its folder %s",
                     front->is_cell ? "with -I" : "in include_dirs");
     }
     for (int i = 0; i < text->swallowed_kernels.count && i < PS_MAX_KERNELS; i++) {

@@ -2,15 +2,9 @@
 
 #include <string.h>
 
-#include "compiler/front/encoding.h"
-#include "compiler/front/token.h"
+#include "base/text.h"
 
 enum { EXCERPT_REACH = 120, MAX_MACRO_NOTES = 6 };
-
-// A file's name may be in any encoding.
-static const char *printable(ps_arena *arena, const char *string) {
-    return ps_decode_source(arena, string, strlen(string)).data;
-}
 
 static void add_source(ps_text *text, const char *start, const char *end) {
     for (; start < end; start++) {
@@ -19,13 +13,26 @@ static void add_source(ps_text *text, const char *start, const char *end) {
     }
 }
 
+// How many columns a character takes on a terminal.
+static size_t width_of(uint32_t character) {
+    static const struct {
+        uint32_t first, last;
+        size_t width;
+    } unusual[] = {{0x300, 0x36F, 0},   {0x1100, 0x115F, 2},   {0x2E80, 0xA4CF, 2},
+                   {0xAC00, 0xD7A3, 2}, {0xF900, 0xFAFF, 2},   {0xFE00, 0xFE0F, 0},
+                   {0xFF00, 0xFF60, 2}, {0x1F300, 0x1FAFF, 2}, {0x20000, 0x3FFFD, 2}};
+    for (int i = 0; i < PS_COUNT_OF(unusual); i++)
+        if (character >= unusual[i].first && character <= unusual[i].last)
+            return unusual[i].width;
+    return 1;
+}
+
 // Tabs are copied, so that the caret lines up however wide they are shown.
 static void add_indent(ps_text *text, const char *start, const char *end) {
     while (start < end) {
         uint32_t character;
-        start += ps_read_character(start, (size_t)(end - start), &character);
-        ps_text_add_bytes(text, character == '\t' ? "\t" : "  ",
-                          (size_t)ps_character_cells(character));
+        start += ps_read_character(start, &character);
+        ps_text_add_bytes(text, character == '\t' ? "\t" : "  ", width_of(character));
     }
 }
 
@@ -50,21 +57,20 @@ static void add_excerpt(ps_text *text, ps_location where) {
 }
 
 static void add_heading(ps_text *text, ps_location where, const char *label, const char *message) {
-    ps_text_printf(text, "%s%s:%d:%d: %s: %s", text->length ? "\n" : "",
-                   printable(text->arena, where->file->name), where->line, where->column, label,
-                   message);
+    ps_text_printf(text, "%s%s:%d:%d: %s: %s", text->length ? "\n" : "", where->file->name,
+                   where->line, where->column, label, message);
 }
 
 // From the macro that the user wrote inwards, leaving out the middle of a long chain.
 static void add_macro_notes(ps_text *text, ps_location where) {
     ps_location shown[MAX_MACRO_NOTES];
     int count = 0;
-    for (; where->expanded_from; where = where->expanded_from) {
+    for (; where->expanded_from; where = where->expanded_from->where) {
         count += count < MAX_MACRO_NOTES;
         shown[count - 1] = where;
     }
     while (count--) {
-        const char *macro = shown[count]->expanded_from->name->text;
+        const char *macro = shown[count]->expanded_from->macro;
         add_heading(text, shown[count], "note",
                     ps_format(text->arena, "expanded from macro '%s'", macro));
         add_excerpt(text, shown[count]);
@@ -74,7 +80,6 @@ static void add_macro_notes(ps_text *text, ps_location where) {
 const ps_diagnostic *ps_diagnose(ps_arena *arena, ps_location where, const char *label,
                                  const char *message) {
     ps_location use = ps_outermost(where);
-    message = printable(arena, message);
     ps_text text = {.arena = arena};
     add_heading(&text, use, label, message);
     add_excerpt(&text, use);
@@ -93,12 +98,11 @@ const ps_diagnostic *ps_diagnose(ps_arena *arena, ps_location where, const char 
 const ps_diagnostic *ps_diagnose_file(ps_arena *arena, const char *filename, const char *message) {
     filename = filename ? filename : "<source>";
     ps_diagnostic *diagnostic = PS_NEW(arena, ps_diagnostic);
-    *diagnostic = (ps_diagnostic){
-        .filename = ps_copy_string(arena, filename, strlen(filename)),
-        .line = 1,
-        .column = 1,
-        .message = message,
-        .text = ps_format(arena, "%s:1:1: error: %s", printable(arena, filename), message)};
+    *diagnostic = (ps_diagnostic){.filename = ps_copy_string(arena, filename, strlen(filename)),
+                                  .line = 1,
+                                  .column = 1,
+                                  .message = message,
+                                  .text = ps_format(arena, "%s:1:1: error: %s", filename, message)};
     return diagnostic;
 }
 

@@ -1,17 +1,14 @@
-// Places in the source, and the errors and warnings that point at them.
+// Errors and warnings that point at the source.
 #ifndef PS_COMPILER_TYPES_DIAGNOSTIC_H
 #define PS_COMPILER_TYPES_DIAGNOSTIC_H
 
-#include "base/arena.h"
-
-// A place in the source, with the macro expansions and includes that led to it.
-typedef const struct ps_token *ps_location;
+#include "compiler/types/source.h"
 
 typedef struct {
     const char *filename;
     int line, column;    // From 1. Inside a macro, these are where the macro was used.
     const char *message; // The cause alone.
-    const char *text;    // UTF-8: position, cause, the line with a caret, and any notes.
+    const char *text;    // The position, the cause, the line with a caret, and any notes.
 } ps_diagnostic;
 
 // The state that every stage of one compilation shares.
@@ -37,6 +34,8 @@ _Noreturn void ps_fail_with_note(ps_context *context, ps_location where, const c
 _Noreturn void ps_rethrow(ps_context *context, const ps_diagnostic *error);
 // Runs `work`, and returns the error with which it failed, or NULL.
 const ps_diagnostic *ps_try(ps_context *context, void (*work)(void *), void *argument);
+
+enum { PS_MAX_WARNINGS = 100 }; // Later ones are dropped.
 
 // One warning is given once for one place.
 void ps_warn(ps_context *context, ps_location where, const char *format, ...) PS_PRINTF(3, 4);

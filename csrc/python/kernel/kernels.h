@@ -9,10 +9,11 @@ int ps_kernels_exec(PyObject *module);
 
 // A recipe is the tuple from which a Module is made, and which its pickle holds:
 //     (source, filename, defines, include_dirs, fast_math, checked, optimize, includes)
-// Text is in bytes, a define is a (name, value) pair, and `includes` is a dict from path to bytes.
+// Text is UTF-8 in bytes, a define is a (name, value) pair, and `includes` is a dict from path to
+// bytes.
 
 // Translates with the GIL released. An included file that the recipe lacks is asked of `read_file`,
-// unless that is None, and is added to the recipe. The caller owns the result.
+// and is added to the recipe. The caller owns the result.
 ps_translation *ps_py_translate(PyObject *recipe, PyObject *read_file);
 // A new CompileError, not yet raised.
 PyObject *ps_py_compile_error(const ps_diagnostic *diagnostic);

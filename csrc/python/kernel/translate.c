@@ -9,7 +9,7 @@ typedef struct {
 // A borrowed reference to the file's bytes; or NULL, with an exception unless it is just absent.
 static PyObject *find_file(const file_source *files, PyObject *path) {
     PyObject *contents = PyDict_GetItemWithError(files->includes, path);
-    if (contents || PyErr_Occurred() || files->read_file == Py_None)
+    if (contents || PyErr_Occurred())
         return contents;
     PyObject *read = PyObject_CallOneArg(files->read_file, path);
     if (read && read != Py_None && PyDict_SetItem(files->includes, path, read) == 0)

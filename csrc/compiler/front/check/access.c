@@ -10,7 +10,7 @@ int ps_find_member(const ps_parser *p, const ps_type *type, const ps_token *name
     ps_suggestion suggestion = {.wanted = name->name->text};
     for (int i = 0; i < type->member_count; i++)
         ps_consider_spelling(&suggestion, type->members[i].name);
-    ps_fail(p->context, name, "%s has no member '%s'%s", type->name, name->name->text,
+    ps_fail(p->context, &name->pos, "%s has no member '%s'%s", type->name, name->name->text,
             ps_suggestion_text(p->arena, &suggestion));
 }
 
@@ -19,16 +19,17 @@ static ps_expr *swizzle(ps_parser *p, ps_expr *base, const ps_token *name) {
     const char *letters = strchr("rgba", text[0]) ? "rgba" : "xyzw";
     int width = name->name->length;
     if (width > PS_MAX_WIDTH || text[strspn(text, letters)])
-        ps_fail(p->context, name,
+        ps_fail(p->context, &name->pos,
                 "%s has no member '%s'; name up to four components from xyzw, or from rgba",
                 ps_type_of(p, base), text);
     ps_settle(base);
-    ps_expr *expr =
-        ps_new_expr(p, PS_EXPR_SWIZZLE, ps_numeric_type(base->type->scalar, width), name, &base, 1);
+    ps_expr *expr = ps_new_expr(p, PS_EXPR_SWIZZLE, ps_numeric_type(base->type->scalar, width),
+                                &name->pos, &base, 1);
     for (int i = 0; i < width; i++) {
         expr->components[i] = (unsigned char)(strchr(letters, text[i]) - letters);
         if (expr->components[i] >= base->type->width)
-            ps_fail(p->context, name, "%s has no component '%c'", ps_type_of(p, base), text[i]);
+            ps_fail(p->context, &name->pos, "%s has no component '%c'", ps_type_of(p, base),
+                    text[i]);
     }
     return expr;
 }
@@ -39,7 +40,8 @@ ps_expr *ps_member_or_swizzle(ps_parser *p, ps_expr *base, const ps_token *name)
         return swizzle(p, base, name);
     }
     int index = ps_find_member(p, base->type, name);
-    ps_expr *expr = ps_new_expr(p, PS_EXPR_MEMBER, base->type->members[index].type, name, &base, 1);
+    ps_expr *expr =
+        ps_new_expr(p, PS_EXPR_MEMBER, base->type->members[index].type, &name->pos, &base, 1);
     expr->number = index;
     return expr;
 }
@@ -86,7 +88,7 @@ static bool repeats_component(const ps_expr *swizzle) {
 
 static _Noreturn void fail_const(ps_context *context, ps_location name) {
     ps_fail(context, name, "cannot write to '%s', which is const; copy it to a variable first",
-            name->name->text);
+            ps_token_at(name)->name->text);
 }
 
 ps_variable *ps_writable_variable(ps_context *context, const ps_routine *writer,
@@ -96,10 +98,10 @@ ps_variable *ps_writable_variable(ps_context *context, const ps_routine *writer,
            root->kind == PS_EXPR_INDEX) {
         if (root->kind == PS_EXPR_SWIZZLE && repeats_component(root))
             ps_fail(context, root->where, "cannot write to '.%s', which repeats a component",
-                    root->where->name->text);
+                    ps_token_at(root->where)->name->text);
         root = root->operands[0];
     }
-    if (root->kind == PS_EXPR_LITERAL && root->where->kind == PS_TOKEN_IDENTIFIER)
+    if (root->kind == PS_EXPR_LITERAL && ps_token_at(root->where)->kind == PS_TOKEN_IDENTIFIER)
         fail_const(context, root->where);
     if (root->kind != PS_EXPR_VARIABLE)
         ps_fail(context, ps_start_of(target),

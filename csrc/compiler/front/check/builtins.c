@@ -10,7 +10,7 @@ const char *ps_builtin_name(ps_builtin builtin) {
 
 typedef struct {
     ps_parser *parser;
-    ps_location name;
+    const ps_token *name;
     const ps_builtin_form *form;
     ps_expr **arguments;
     int count;
@@ -177,16 +177,16 @@ static const ps_type *check_signature(call *c) {
     }
 }
 
-ps_expr *ps_call_builtin(ps_parser *p, ps_location where, const ps_builtin_form *form,
+ps_expr *ps_call_builtin(ps_parser *p, const ps_token *name, const ps_builtin_form *form,
                          ps_exprs arguments) {
-    ps_check_argument_count(p, where, form->arity, arguments.count, NULL);
+    ps_check_argument_count(p, name, form->arity, arguments.count, NULL);
     for (int i = 0; i < arguments.count; i++)
-        ps_require_operand(p, arguments.items[i], where);
-    call c = {p, where, form, arguments.items, arguments.count, false};
+        ps_require_operand(p, arguments.items[i], name);
+    call c = {p, name, form, arguments.items, arguments.count, false};
     const ps_type *type = check_signature(&c);
     for (int i = 0; i < c.count && !c.is_untyped; i++)
         ps_settle(c.arguments[i]);
-    ps_expr *expr = ps_new_expr(p, PS_EXPR_BUILTIN, type, where, c.arguments, c.count);
+    ps_expr *expr = ps_new_expr(p, PS_EXPR_BUILTIN, type, &name->pos, c.arguments, c.count);
     expr->builtin = form->id;
     expr->is_untyped = c.is_untyped;
     return expr;

@@ -1,15 +1,15 @@
 // Calls of the user's functions.
 #include "compiler/front/check/checker.h"
 
-static const char *count_message(const ps_parser *p, ps_location name, int wanted, int given) {
+static const char *count_message(const ps_parser *p, const ps_token *name, int wanted, int given) {
     return ps_format(p->arena, "'%s' takes %d argument%s, but got %d", name->name->text, wanted,
                      wanted == 1 ? "" : "s", given);
 }
 
-void ps_check_argument_count(const ps_parser *p, ps_location name, int wanted, int given,
+void ps_check_argument_count(const ps_parser *p, const ps_token *name, int wanted, int given,
                              ps_location definition) {
     if (given != wanted)
-        ps_fail_with_note(p->context, name, count_message(p, name, wanted, given), definition,
+        ps_fail_with_note(p->context, &name->pos, count_message(p, name, wanted, given), definition,
                           "it is defined here");
 }
 
@@ -54,14 +54,15 @@ static ps_expr *pass_argument(ps_parser *p, const ps_routine *callee, const ps_v
     return argument;
 }
 
-ps_expr *ps_call_function(ps_parser *p, ps_location where, ps_routine *callee, ps_exprs arguments) {
+ps_expr *ps_call_function(ps_parser *p, const ps_token *name, ps_routine *callee,
+                          ps_exprs arguments) {
     const ps_function *function = &callee->function;
-    ps_check_argument_count(p, where, function->parameter_count, arguments.count, function->where);
+    ps_check_argument_count(p, name, function->parameter_count, arguments.count, function->where);
     for (int i = 0; i < arguments.count; i++)
         arguments.items[i] =
             pass_argument(p, callee, callee->variables.items[i], arguments.items[i]);
-    ps_expr *call =
-        ps_new_expr(p, PS_EXPR_CALL, function->result, where, arguments.items, arguments.count);
+    ps_expr *call = ps_new_expr(p, PS_EXPR_CALL, function->result, &name->pos, arguments.items,
+                                arguments.count);
     call->function = function;
     callee->is_called = true;
     PS_APPEND(p->arena, p->routine->calls, (ps_call){callee, call});

@@ -28,7 +28,7 @@ void ps_require_not_array(const ps_parser *p, const ps_expr *expr);
 // `user` names what needs the number, as in "a subscript".
 void ps_require_numeric(const ps_parser *p, const ps_expr *expr, const char *user);
 // The same, for an operator or a built-in.
-void ps_require_operand(const ps_parser *p, const ps_expr *expr, ps_location user);
+void ps_require_operand(const ps_parser *p, const ps_expr *expr, const ps_token *user);
 
 // conversions.c
 ps_scalar ps_promote(ps_scalar scalar);
@@ -58,12 +58,13 @@ ps_expr *ps_widen_for_update(ps_parser *p, ps_operator op, ps_expr *value);
 void ps_widen_for_comparison(ps_parser *p, ps_expr **operands);
 
 // operators.c
-ps_expr *ps_unary(ps_parser *p, ps_location where, ps_operator op, ps_expr *operand);
-ps_expr *ps_binary(ps_parser *p, ps_location where, ps_operator op, ps_expr *left, ps_expr *right);
+ps_expr *ps_unary(ps_parser *p, const ps_token *token, ps_operator op, ps_expr *operand);
+ps_expr *ps_binary(ps_parser *p, const ps_token *token, ps_operator op, ps_expr *left,
+                   ps_expr *right);
 ps_expr *ps_conditional(ps_parser *p, ps_location where, ps_expr *condition, ps_expr *yes,
                         ps_expr *no);
 ps_expr *ps_assign(ps_parser *p, ps_location where, ps_expr *target, ps_expr *value);
-ps_expr *ps_update(ps_parser *p, ps_location where, ps_operator op, ps_expr *target,
+ps_expr *ps_update(ps_parser *p, const ps_token *token, ps_operator op, ps_expr *target,
                    ps_expr *value);
 
 // access.c
@@ -78,12 +79,13 @@ ps_variable *ps_note_write(ps_parser *p, const ps_expr *target);
 
 // calls.c
 // A note shows the definition, if there is one.
-void ps_check_argument_count(const ps_parser *p, ps_location name, int wanted, int given,
+void ps_check_argument_count(const ps_parser *p, const ps_token *name, int wanted, int given,
                              ps_location definition);
-ps_expr *ps_call_function(ps_parser *p, ps_location where, ps_routine *callee, ps_exprs arguments);
+ps_expr *ps_call_function(ps_parser *p, const ps_token *name, ps_routine *callee,
+                          ps_exprs arguments);
 
 // builtins.c
-ps_expr *ps_call_builtin(ps_parser *p, ps_location where, const ps_builtin_form *form,
+ps_expr *ps_call_builtin(ps_parser *p, const ps_token *name, const ps_builtin_form *form,
                          ps_exprs arguments);
 
 #endif

@@ -114,7 +114,7 @@ void ps_require_numeric(const ps_parser *p, const ps_expr *expr, const char *use
             ps_type_of(p, expr));
 }
 
-void ps_require_operand(const ps_parser *p, const ps_expr *expr, ps_location user) {
+void ps_require_operand(const ps_parser *p, const ps_expr *expr, const ps_token *user) {
     if (!ps_is_numeric(expr))
         ps_require_numeric(p, expr, ps_format(p->arena, "'%s'", user->name->text));
 }

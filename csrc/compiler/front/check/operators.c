@@ -18,12 +18,12 @@ static bool gives_truth(ps_operator op) {
 }
 
 // The type to which the operands are converted.
-static const ps_type *operation_type(const ps_parser *p, ps_location where, ps_operator op,
+static const ps_type *operation_type(const ps_parser *p, const ps_token *token, ps_operator op,
                                      ps_expr *const *operands, int count) {
     for (int i = 0; i < count; i++) {
-        ps_require_operand(p, operands[i], where);
+        ps_require_operand(p, operands[i], token);
         if (needs_integers(op) && ps_is_float(operands[i]->type->scalar))
-            ps_fail(p->context, where, "'%s' needs integers, but got %s%s", where->name->text,
+            ps_fail(p->context, &token->pos, "'%s' needs integers, but got %s%s", token->name->text,
                     ps_type_of(p, operands[i]), op == PS_OP_XOR ? "; for a power, use pow" : "");
     }
     const ps_type *common = ps_common_type(operands, count);
@@ -71,13 +71,13 @@ static bool unify_operands(ps_parser *p, ps_operator op, ps_expr **operands, int
     return false;
 }
 
-static ps_expr *operate(ps_parser *p, ps_location where, ps_operator op, ps_expr **operands,
+static ps_expr *operate(ps_parser *p, const ps_token *token, ps_operator op, ps_expr **operands,
                         int count) {
-    const ps_type *type = operation_type(p, where, op, operands, count);
+    const ps_type *type = operation_type(p, token, op, operands, count);
     bool is_untyped = unify_operands(p, op, operands, count, type);
     ps_expr *expr = ps_new_expr(p, count == 1 ? PS_EXPR_UNARY : PS_EXPR_BINARY,
                                 gives_truth(op) ? ps_numeric_type(PS_I32, type->width) : type,
-                                where, operands, count);
+                                &token->pos, operands, count);
     expr->op = op;
     expr->is_untyped = is_untyped && !gives_truth(op);
     ps_expr *folded = fold(p, expr);
@@ -87,15 +87,16 @@ static ps_expr *operate(ps_parser *p, ps_location where, ps_operator op, ps_expr
 }
 
 // ADD stands for the unary plus, which only promotes.
-ps_expr *ps_unary(ps_parser *p, ps_location where, ps_operator op, ps_expr *operand) {
+ps_expr *ps_unary(ps_parser *p, const ps_token *token, ps_operator op, ps_expr *operand) {
     if (op != PS_OP_ADD)
-        return operate(p, where, op, &operand, 1);
-    ps_unify(p, &operand, 1, operation_type(p, where, op, &operand, 1));
+        return operate(p, token, op, &operand, 1);
+    ps_unify(p, &operand, 1, operation_type(p, token, op, &operand, 1));
     return operand;
 }
 
-ps_expr *ps_binary(ps_parser *p, ps_location where, ps_operator op, ps_expr *left, ps_expr *right) {
-    return operate(p, where, op, (ps_expr *[]){left, right}, 2);
+ps_expr *ps_binary(ps_parser *p, const ps_token *token, ps_operator op, ps_expr *left,
+                   ps_expr *right) {
+    return operate(p, token, op, (ps_expr *[]){left, right}, 2);
 }
 
 static ps_expr *choose_aggregate(ps_parser *p, ps_location where, ps_expr **operands) {
@@ -138,15 +139,15 @@ ps_expr *ps_assign(ps_parser *p, ps_location where, ps_expr *target, ps_expr *va
     return ps_new_expr(p, PS_EXPR_ASSIGN, target->type, where, operands, 2);
 }
 
-ps_expr *ps_update(ps_parser *p, ps_location where, ps_operator op, ps_expr *target,
+ps_expr *ps_update(ps_parser *p, const ps_token *token, ps_operator op, ps_expr *target,
                    ps_expr *value) {
     ps_note_write(p, target);
     ps_expr *operands[] = {target, value};
     if (ps_is_numeric(target) && ps_is_integer(target->type->scalar))
         operands[1] = value = ps_widen_for_update(p, op, value);
-    ps_scalar scalar = operation_type(p, where, op, operands, 2)->scalar;
+    ps_scalar scalar = operation_type(p, token, op, operands, 2)->scalar;
     operands[1] = ps_convert(p, value, ps_numeric_type(scalar, target->type->width));
-    ps_expr *expr = ps_new_expr(p, PS_EXPR_UPDATE, target->type, where, operands, 2);
+    ps_expr *expr = ps_new_expr(p, PS_EXPR_UPDATE, target->type, &token->pos, operands, 2);
     expr->op = op;
     return expr;
 }

@@ -25,16 +25,16 @@ static ps_exprs parse_arguments(ps_parser *p, int address_index) {
 // constructor = type arguments
 static ps_expr *parse_constructor(ps_parser *p) {
     const ps_token *start = p->token;
-    ps_enter_declaration(p->front, start);
+    ps_enter_declaration(p->front, &start->pos);
     const ps_type *type = ps_parse_specifiers(p, 0).type;
     p->front->declaration_nesting--;
     if (p->token->kind != '(')
-        ps_fail(p->context, start, "expected an expression, but found the type '%s'",
+        ps_fail(p->context, &start->pos, "expected an expression, but found the type '%s'",
                 ps_type_name(p->arena, type));
     if (type->kind != PS_TYPE_NUMERIC)
-        ps_fail(p->context, start, "%s has no constructor; initialise a variable with braces",
+        ps_fail(p->context, &start->pos, "%s has no constructor; initialise a variable with braces",
                 ps_type_name(p->arena, type));
-    return ps_construct(p, start, type, parse_arguments(p, NO_ADDRESS));
+    return ps_construct(p, &start->pos, type, parse_arguments(p, NO_ADDRESS));
 }
 
 static const ps_symbol *parse_value_name(ps_parser *p) {
@@ -46,15 +46,15 @@ static const ps_symbol *parse_value_name(ps_parser *p) {
         ps_fail_undeclared(p, name, PS_WANTED_VALUE);
     const char *text = name->name->text;
     if (symbol->kind == PS_SYMBOL_HOST_VARIABLE)
-        ps_fail_with_note(p->context, name,
+        ps_fail_with_note(p->context, &name->pos,
                           ps_format(p->arena,
                                     "'%s' is a variable of the host; declare it const, or pass it "
                                     "as a parameter",
                                     text),
-                          symbol->where, "it is declared here");
+                          &symbol->token->pos, "it is declared here");
     if (symbol->kind >= PS_SYMBOL_FUNCTION)
-        ps_fail(p->context, name, "'%s' is a function; call it, or declare a variable of that name",
-                text);
+        ps_fail(p->context, &name->pos,
+                "'%s' is a function; call it, or declare a variable of that name", text);
     return ps_resolve(p, symbol, ps_advance(p));
 }
 
@@ -63,14 +63,14 @@ static ps_expr *parse_value(ps_parser *p) {
     const ps_token *name = p->token;
     const ps_symbol *symbol = parse_value_name(p);
     if (symbol->kind == PS_SYMBOL_LITERAL)
-        return ps_copy_literal(p, name, symbol->literal);
+        return ps_copy_literal(p, &name->pos, symbol->literal);
     ps_variable *variable = symbol->variable;
     if (variable == p->initializing)
-        ps_fail(p->context, name, "'%s' is used in its own initialiser", variable->name);
+        ps_fail(p->context, &name->pos, "'%s' is used in its own initialiser", variable->name);
     const ps_expr *value = variable->initializer;
     if (variable->is_const && value && value->kind == PS_EXPR_LITERAL)
-        return ps_copy_literal(p, name, value);
-    return ps_new_reference(p, name, variable);
+        return ps_copy_literal(p, &name->pos, value);
+    return ps_new_reference(p, &name->pos, variable);
 }
 
 static ps_variable *parse_variable_name(ps_parser *p) {
@@ -88,12 +88,13 @@ static ps_expr *parse_indexof(ps_parser *p, const ps_token *keyword) {
     ps_variable *stream = parse_variable_name(p);
     if (!stream || stream->role == PS_ROLE_CONSTANT || stream->role == PS_ROLE_GATHER ||
         stream->role >= PS_ROLE_LOCAL)
-        ps_fail(p->context, name,
+        ps_fail(p->context, &name->pos,
                 "indexof needs a '<>' parameter, which '%s' is not; instance() needs none",
                 name->name->text);
     while (depth--)
         ps_expect_closing(p, opening);
-    ps_expr *expr = ps_new_expr(p, PS_EXPR_INDEXOF, ps_numeric_type(PS_F32, 4), keyword, NULL, 0);
+    ps_expr *expr =
+        ps_new_expr(p, PS_EXPR_INDEXOF, ps_numeric_type(PS_F32, 4), &keyword->pos, NULL, 0);
     expr->variable = stream;
     return expr;
 }
@@ -102,10 +103,10 @@ static ps_expr *parse_push(ps_parser *p, const ps_token *keyword) {
     const ps_token *name = p->token;
     ps_variable *output = parse_variable_name(p);
     if (!output || output->role != PS_ROLE_VOUT)
-        ps_fail(p->context, name, "push needs a vout parameter, which '%s' is not",
+        ps_fail(p->context, &name->pos, "push needs a vout parameter, which '%s' is not",
                 name->name->text);
     output->is_written = true;
-    ps_expr *expr = ps_new_expr(p, PS_EXPR_PUSH, ps_void_type(), keyword, NULL, 0);
+    ps_expr *expr = ps_new_expr(p, PS_EXPR_PUSH, ps_void_type(), &keyword->pos, NULL, 0);
     expr->variable = output;
     return expr;
 }
@@ -113,7 +114,7 @@ static ps_expr *parse_push(ps_parser *p, const ps_token *keyword) {
 static ps_expr *parse_position(ps_parser *p, const ps_token *keyword) {
     bool is_flat = p->token->kind == ')';
     ps_expr *expr = ps_new_expr(p, is_flat ? PS_EXPR_FLAT_POSITION : PS_EXPR_POSITION,
-                                ps_numeric_type(PS_I64, 1), keyword, NULL, 0);
+                                ps_numeric_type(PS_I64, 1), &keyword->pos, NULL, 0);
     if (!is_flat)
         expr->number = (int)ps_parse_integer_constant(p, "the axis", -PS_MAX_RANK, PS_MAX_RANK - 1);
     return expr;
@@ -129,7 +130,8 @@ static ps_expr *parse_extent(ps_parser *p, const ps_token *keyword) {
                 "extent needs a gather, a scatter or an array, but got %s", ps_type_of(p, array));
     ps_expect(p, ',', "',' and an axis");
     int axis = (int)ps_parse_integer_constant(p, "the axis", -rank, rank - 1);
-    ps_expr *expr = ps_new_expr(p, PS_EXPR_EXTENT, ps_numeric_type(PS_I64, 1), keyword, &array, 1);
+    ps_expr *expr =
+        ps_new_expr(p, PS_EXPR_EXTENT, ps_numeric_type(PS_I64, 1), &keyword->pos, &array, 1);
     expr->number = axis < 0 ? axis + rank : axis;
     return expr;
 }
@@ -144,19 +146,19 @@ static ps_expr *parse_intrinsic_arguments(ps_parser *p, const ps_token *name, ps
     case PS_INTRINSIC_PUSH:
         return parse_push(p, name);
     case PS_INTRINSIC_INSTANCE:
-        return ps_new_expr(p, PS_EXPR_INSTANCE, int4, name, NULL, 0);
+        return ps_new_expr(p, PS_EXPR_INSTANCE, int4, &name->pos, NULL, 0);
     default:
         if (!p->routine->group_use)
             p->routine->group_use = name;
         if (which == PS_INTRINSIC_SYNC_GROUP)
-            return ps_new_expr(p, PS_EXPR_SYNC_GROUP, ps_void_type(), name, NULL, 0);
-        return ps_new_expr(p, PS_EXPR_INSTANCE_IN_GROUP, int4, name, NULL, 0);
+            return ps_new_expr(p, PS_EXPR_SYNC_GROUP, ps_void_type(), &name->pos, NULL, 0);
+        return ps_new_expr(p, PS_EXPR_INSTANCE_IN_GROUP, int4, &name->pos, NULL, 0);
     }
 }
 
 static void require_function_body(const ps_parser *p) {
     if (!p->routine)
-        ps_fail(p->context, p->token, "'%s' cannot be called outside a function",
+        ps_fail(p->context, &p->token->pos, "'%s' cannot be called outside a function",
                 p->token->name->text);
 }
 
@@ -196,11 +198,11 @@ static _Noreturn void fail_not_callable(ps_parser *p, const ps_symbol *callee) {
     const ps_token *name = p->token;
     if (callee)
         ps_fail_with_note(
-            p->context, name,
+            p->context, &name->pos,
             ps_format(p->arena, "function '%s' is declared but never defined", name->name->text),
-            callee->where, "it is declared here");
+            &callee->token->pos, "it is declared here");
     if (ps_find(p, name->name, PS_SPACE_ORDINARY))
-        ps_fail(p->context, name, "'%s' is not a function", name->name->text);
+        ps_fail(p->context, &name->pos, "'%s' is not a function", name->name->text);
     ps_fail_undeclared(p, name, PS_WANTED_FUNCTION);
 }
 

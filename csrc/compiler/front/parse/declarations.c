@@ -17,12 +17,12 @@ static void parse_typedef(ps_parser *p, ps_specifiers *specifiers, const ps_toke
 static void skip_parameters(ps_parser *p) {
     const ps_token *opening = ps_advance(p);
     if (p->token->kind != ')' && !ps_starts_type(p, p->token))
-        ps_fail(p->context, opening, "expected '=' before an initial value");
+        ps_fail(p->context, &opening->pos, "expected '=' before an initial value");
     while (p->token->kind != ')' && p->token->kind != PS_TOKEN_END)
         ps_advance(p);
     ps_expect_closing(p, opening);
     if (p->token->kind == '{')
-        ps_fail(p->context, p->token,
+        ps_fail(p->context, &p->token->pos,
                 "a function cannot be defined inside another; is a '}' missing above?");
 }
 
@@ -36,7 +36,8 @@ static void check_shared(const ps_parser *p, const ps_variable *variable) {
         ps_fail(p->context, variable->where, "only an array can be shared; write '%s[1]'",
                 variable->name);
     if (p->token->kind == '=')
-        ps_fail(p->context, p->token, "a shared array starts at zero, and takes no initialiser");
+        ps_fail(p->context, &p->token->pos,
+                "a shared array starts at zero, and takes no initialiser");
 }
 
 static void check_variable(const ps_parser *p, const ps_variable *variable, unsigned flags) {
@@ -44,8 +45,8 @@ static void check_variable(const ps_parser *p, const ps_variable *variable, unsi
     if (type->kind == PS_TYPE_VOID)
         ps_fail(p->context, variable->where, "variable '%s' cannot be void", variable->name);
     if (p->token->kind == '<')
-        ps_fail(p->context, p->token, "a kernel cannot declare a stream; make '%s' a parameter",
-                variable->name);
+        ps_fail(p->context, &p->token->pos,
+                "a kernel cannot declare a stream; make '%s' a parameter", variable->name);
     if (flags & PS_SPECIFIER_STATIC && !variable->is_const)
         ps_fail(p->context, variable->where,
                 "static variable '%s' must be const: instances keep no state", variable->name);
@@ -100,7 +101,7 @@ static void parse_variable(ps_parser *p, const ps_specifiers *specifiers, const 
     if (!list) // Only now, so that a constant with a faulty value stays unresolved.
         ps_declare(p, name, PS_SPACE_ORDINARY, PS_SYMBOL_VARIABLE)->variable = variable;
     else if (!hoist_table(p, variable))
-        ps_add_statement(p, list, PS_STMT_DECLARE, name)->variable = variable;
+        ps_add_statement(p, list, PS_STMT_DECLARE, &name->pos)->variable = variable;
 }
 
 // declaration = specifiers [ declarator { "," declarator } ] ";"

@@ -17,12 +17,12 @@ static ps_expr *parse_nested(ps_parser *p, ps_expr *(*parse)(ps_parser *)) {
 static ps_expr *parse_primary(ps_parser *p) {
     const ps_token *token = p->token;
     if (token->kind == PS_TOKEN_NUMBER || token->kind == PS_TOKEN_CHARACTER)
-        return ps_new_literal(p, token, ps_read_number(p->context, ps_advance(p)));
+        return ps_new_literal(p, &token->pos, ps_read_number(p->context, ps_advance(p)));
     if (token->kind == PS_TOKEN_IDENTIFIER ||
         (token->kind >= PS_TOKEN_VOID && token->kind <= PS_TOKEN_UNSIGNED))
         return ps_parse_named(p);
     if (token->kind == PS_TOKEN_STRING)
-        ps_fail(p->context, token, "kernels have no strings");
+        ps_fail(p->context, &token->pos, "kernels have no strings");
     if (!ps_accept(p, '('))
         ps_fail_expected(p, "an expression");
     ps_expr *inner = parse_nested(p, ps_parse_expression);
@@ -31,7 +31,7 @@ static ps_expr *parse_primary(ps_parser *p) {
 }
 
 static ps_expr *step_by_one(ps_parser *p, const ps_token *token, ps_expr *target) {
-    ps_expr *one = ps_new_literal(p, token, (ps_number){.scalar = PS_I32, .integer = 1});
+    ps_expr *one = ps_new_literal(p, &token->pos, (ps_number){.scalar = PS_I32, .integer = 1});
     return ps_update(p, token, token->kind == PS_TOKEN_INCREMENT ? PS_OP_ADD : PS_OP_SUBTRACT,
                      target, one);
 }
@@ -42,9 +42,9 @@ static ps_expr *parse_subscript(ps_parser *p, ps_expr *base) {
     ps_expr *subscript = parse_nested(p, ps_parse_assignment);
     p->subscript_nesting--;
     if (p->token->kind == ',')
-        ps_fail(p->context, p->token, "each axis takes its own brackets: write a[y][x]");
+        ps_fail(p->context, &p->token->pos, "each axis takes its own brackets: write a[y][x]");
     ps_expect_closing(p, opening);
-    return ps_index(p, opening, base, subscript);
+    return ps_index(p, &opening->pos, base, subscript);
 }
 
 // postfix = primary { "[" assignment "]" | "." name | "++" | "--" }
@@ -60,7 +60,8 @@ static ps_expr *parse_postfix(ps_parser *p, ps_expr *expr) {
             expr = step_by_one(p, ps_advance(p), expr);
             expr->is_postfix = true;
         } else if (kind == PS_TOKEN_ARROW) {
-            ps_fail(p->context, p->token, "kernels have no pointers; use '.' to reach a member");
+            ps_fail(p->context, &p->token->pos,
+                    "kernels have no pointers; use '.' to reach a member");
         } else {
             return expr;
         }
@@ -79,10 +80,10 @@ static bool starts_enclosed_type(const ps_parser *p) {
 
 static const ps_type *parse_enclosed_type(ps_parser *p) {
     const ps_token *opening = ps_advance(p);
-    ps_enter_declaration(p->front, opening);
+    ps_enter_declaration(p->front, &opening->pos);
     const ps_type *type = ps_parse_specifiers(p, 0).type;
     if (p->token->kind == '*')
-        ps_fail(p->context, p->token, "kernels have no pointers");
+        ps_fail(p->context, &p->token->pos, "kernels have no pointers");
     type = ps_parse_array_suffix(p, type, PS_LENGTHS_NEEDED);
     p->front->declaration_nesting--;
     ps_expect_closing(p, opening);
@@ -95,7 +96,7 @@ static ps_expr *parse_cast(ps_parser *p) {
     const ps_type *type = parse_enclosed_type(p);
     if (p->token->kind == '{' && type->kind != PS_TYPE_VOID) {
         if (type->kind == PS_TYPE_ARRAY)
-            ps_fail(p->context, opening, "an array needs a name; declare it as a variable");
+            ps_fail(p->context, &opening->pos, "an array needs a name; declare it as a variable");
         return parse_postfix(p, ps_parse_initializer(p, type));
     }
     if (type->width > 1 && p->token->kind == '(')
@@ -104,8 +105,9 @@ static ps_expr *parse_cast(ps_parser *p) {
     if (type->kind == PS_TYPE_VOID)
         return ps_settle(operand);
     // OpenCL's (float4)(a, b, c, d), which as C would silently repeat d.
-    if (type->width > 1 && operand->kind == PS_EXPR_COMMA && operand->where->kind == ',')
-        return ps_construct(p, opening, type,
+    if (type->width > 1 && operand->kind == PS_EXPR_COMMA &&
+        ps_token_at(operand->where)->kind == ',')
+        return ps_construct(p, &opening->pos, type,
                             (ps_exprs){operand->operands, operand->operand_count, 0});
     return ps_cast(p, operand, type);
 }
@@ -116,10 +118,10 @@ static ps_expr *parse_sizeof(ps_parser *p) {
     const ps_type *type = starts_enclosed_type(p) ? parse_enclosed_type(p) : parse_unary(p)->type;
     for (const ps_type *part = type; part->kind == PS_TYPE_ARRAY; part = part->element)
         if (!part->length)
-            ps_fail(p->context, keyword,
+            ps_fail(p->context, &keyword->pos,
                     "the size of %s depends on the argument; use extent(array, axis)",
                     ps_type_name(p->arena, type));
-    return ps_new_literal(p, keyword,
+    return ps_new_literal(p, &keyword->pos,
                           (ps_number){.scalar = PS_U64, .integer = (uint64_t)type->bytes});
 }
 
@@ -153,8 +155,9 @@ static ps_expr *parse_unary(ps_parser *p) {
     case '*':
     case '&':
         if (p->token->kind == '*' && p->previous->kind == '*')
-            ps_fail(p->context, p->previous, "there is no '**' operator; for a power, use pow");
-        ps_fail(p->context, p->token,
+            ps_fail(p->context, &p->previous->pos,
+                    "there is no '**' operator; for a power, use pow");
+        ps_fail(p->context, &p->token->pos,
                 "kernels have no pointers; pass the variable itself, to an 'out' parameter");
     case PS_TOKEN_SIZEOF:
         return parse_nested(p, parse_sizeof);
@@ -206,7 +209,7 @@ static ps_expr *parse_binary(ps_parser *p, int lowest) {
         }
         if (found.precedence == last_precedence && found.op >= PS_OP_LESS &&
             found.op <= PS_OP_GREATER_EQUAL)
-            ps_warn(p->context, p->token,
+            ps_warn(p->context, &p->token->pos,
                     "comparisons do not chain, so this one compares the 0 or 1 of the one before; "
                     "join two with &&");
         last_precedence = found.precedence;
@@ -226,7 +229,7 @@ ps_expr *ps_parse_conditional(ps_parser *p) {
         return condition;
     ps_expr *yes = parse_nested(p, ps_parse_expression);
     ps_expect(p, ':', "':'");
-    return ps_conditional(p, token, condition, yes, parse_nested(p, ps_parse_conditional));
+    return ps_conditional(p, &token->pos, condition, yes, parse_nested(p, ps_parse_conditional));
 }
 
 // assignment = conditional [ ( "=" | "+=" | ... ) assignment ]
@@ -238,7 +241,7 @@ ps_expr *ps_parse_assignment(ps_parser *p) {
     ps_expr *target = ps_parse_conditional(p);
     const ps_token *token = p->token;
     if (ps_accept(p, '='))
-        return ps_assign(p, token, target, parse_nested(p, ps_parse_assignment));
+        return ps_assign(p, &token->pos, target, parse_nested(p, ps_parse_assignment));
     int update = token->kind - PS_TOKEN_ADD_ASSIGN;
     if (update < 0 || update >= PS_COUNT_OF(updates))
         return target;
@@ -263,7 +266,8 @@ ps_expr *ps_parse_expression(ps_parser *p) {
                     "or the like");
         PS_APPEND(p->arena, operands, ps_settle(last));
         if (!ps_accept(p, ','))
-            return ps_new_expr(p, PS_EXPR_COMMA, last->type, comma, operands.items, operands.count);
+            return ps_new_expr(p, PS_EXPR_COMMA, last->type, &comma->pos, operands.items,
+                               operands.count);
         last = ps_parse_assignment(p);
     }
 }
@@ -275,7 +279,7 @@ int64_t ps_parse_integer_constant(ps_parser *p, const char *what, int64_t least,
     if (value < 0 && !ps_is_signed(expr->type->scalar))
         value = INT64_MAX;
     if (value < least || value > most)
-        ps_fail(p->context, start, "%s must be at %s %lld, but is %lld", what,
+        ps_fail(p->context, &start->pos, "%s must be at %s %lld, but is %lld", what,
                 value < least ? "least" : "most", (long long)(value < least ? least : most),
                 (long long)value);
     return value;

@@ -7,7 +7,7 @@
 static void parse_group_size(ps_parser *p, int group_size[3]) {
     const ps_token *name = ps_advance(p);
     if (group_size[0])
-        ps_fail(p->context, name, "a kernel can have only one GroupSize");
+        ps_fail(p->context, &name->pos, "a kernel can have only one GroupSize");
     const ps_token *parenthesis = ps_expect(p, '(', "'('");
     int instances = 1;
     for (int axis = 0; axis < 3; axis++) {
@@ -18,7 +18,7 @@ static void parse_group_size(ps_parser *p, int group_size[3]) {
         instances *= group_size[axis];
     }
     if (instances > PS_MAX_GROUP_SIZE)
-        ps_fail(p->context, name, "a group of %d instances is too large (the limit is %d)",
+        ps_fail(p->context, &name->pos, "a group of %d instances is too large (the limit is %d)",
                 instances, PS_MAX_GROUP_SIZE);
     ps_expect_closing(p, parenthesis);
 }
@@ -50,8 +50,8 @@ static void skip_extents(ps_parser *p, int closing) {
         bool starts_parameter = kind >= PS_TOKEN_VOID || kind == '<' ||
                                 (ps_is_word(p->token) && ps_is_word(ps_peek(p, 1)));
         if (kind == PS_TOKEN_END || depth < 0 || (!depth && starts_parameter))
-            ps_fail(p->context, opening, "this '%c' is never closed; expected '%c'", opening->kind,
-                    closing);
+            ps_fail(p->context, &opening->pos, "this '%c' is never closed; expected '%c'",
+                    opening->kind, closing);
     }
     ps_advance(p);
 }
@@ -61,14 +61,14 @@ static const ps_type *parse_gather_axes(ps_parser *p, const ps_token *name, cons
     for (; p->token->kind == '['; rank++)
         skip_extents(p, ']');
     if (rank && p->token->kind == '<')
-        ps_fail(p->context, p->token, "in a stream of arrays '<>' comes first, as in '%s<>[4]'",
-                name->name->text);
+        ps_fail(p->context, &p->token->pos,
+                "in a stream of arrays '<>' comes first, as in '%s<>[4]'", name->name->text);
     if (rank > PS_MAX_RANK)
-        ps_fail(p->context, name, "'%s' has %d axes (the limit is %d)", name->name->text, rank,
-                PS_MAX_RANK);
+        ps_fail(p->context, &name->pos, "'%s' has %d axes (the limit is %d)", name->name->text,
+                rank, PS_MAX_RANK);
     type = ps_innermost_element(type);
     while (rank--)
-        type = ps_array_type(p, name, type, 0);
+        type = ps_array_type(p, &name->pos, type, 0);
     return type;
 }
 
@@ -77,10 +77,10 @@ static ps_role parameter_role(const ps_parser *p, const ps_token *name, unsigned
     const char *text = name->name->text;
     unsigned outputs = flags & (PS_SPECIFIER_OUT | PS_SPECIFIER_VOUT | PS_SPECIFIER_REDUCE);
     if ((outputs & (outputs - 1)) || (outputs && flags & (PS_SPECIFIER_ITER | PS_SPECIFIER_CONST)))
-        ps_fail(p->context, name, "'%s' can be only one of out, vout, reduce and iter or const",
-                text);
+        ps_fail(p->context, &name->pos,
+                "'%s' can be only one of out, vout, reduce and iter or const", text);
     if (is_array && outputs && outputs != PS_SPECIFIER_OUT)
-        ps_fail(p->context, name, "%s '%s' cannot be an array; put the array in a struct",
+        ps_fail(p->context, &name->pos, "%s '%s' cannot be an array; put the array in a struct",
                 outputs == PS_SPECIFIER_VOUT ? "vout" : "the accumulator", text);
     if (outputs == PS_SPECIFIER_REDUCE)
         return PS_ROLE_ACCUMULATOR;
@@ -99,9 +99,9 @@ static void parse_parameter(ps_parser *p, ps_routine *routine) {
                                                           PS_SPECIFIER_ITER | PS_SPECIFIER_REDUCE);
     const ps_token *name = ps_parse_declared_name(p);
     if (specifiers.type->kind == PS_TYPE_VOID)
-        ps_fail(p->context, name, "parameter '%s' cannot be void", name->name->text);
+        ps_fail(p->context, &name->pos, "parameter '%s' cannot be void", name->name->text);
     if (routine->variables.count == PS_MAX_PARAMETERS)
-        ps_fail(p->context, name, "too many parameters (the limit is %d)", PS_MAX_PARAMETERS);
+        ps_fail(p->context, &name->pos, "too many parameters (the limit is %d)", PS_MAX_PARAMETERS);
     bool is_stream = p->token->kind == '<';
     if (is_stream)
         skip_extents(p, '>');
@@ -112,7 +112,7 @@ static void parse_parameter(ps_parser *p, ps_routine *routine) {
         .name = name->name->text,
         .type = type,
         .role = parameter_role(p, name, specifiers.flags, is_stream, type->kind == PS_TYPE_ARRAY),
-        .where = name,
+        .where = &name->pos,
         .index = routine->variables.count,
         .is_const = specifiers.flags & PS_SPECIFIER_CONST,
         .push_bound = specifiers.push_bound};
@@ -149,13 +149,14 @@ static void check_accumulator(const ps_parser *p, const ps_routine *routine, boo
 }
 
 static void check_scanned_faults(const ps_parser *p, const ps_routine *routine) {
-    const ps_symbol *first = routine->function.where->name->global[PS_SPACE_ORDINARY];
+    const ps_symbol *first = routine->name->name->global[PS_SPACE_ORDINARY];
     if (first->other)
-        ps_fail_redefinition(p->context, first->other->where, first->where);
+        ps_fail_redefinition(p->context, first->other->token, first->token);
     if (routine->misspelt_marker) {
         const char *text = routine->misspelt_marker->name->text;
-        ps_fail(p->context, routine->misspelt_marker, "unknown specifier '%s'; did you mean '%s'?",
-                text, ps_spelling_distance(text, "reduce") <= 2 ? "reduce" : "kernel");
+        ps_fail(p->context, &routine->misspelt_marker->pos,
+                "unknown specifier '%s'; did you mean '%s'?", text,
+                ps_spelling_distance(text, "reduce") <= 2 ? "reduce" : "kernel");
     }
 }
 
@@ -168,14 +169,14 @@ static void parse_heading(void *parser) {
     check_scanned_faults(p, routine);
     while (p->token->name->word == PS_WORD_ATTRIBUTE && ps_peek(p, 1)->kind == '[')
         parse_attributes(p, function);
-    if (routine->is_kernel && p->token + 1 == function->where)
+    if (routine->is_kernel && p->token + 1 == routine->name)
         ps_fail(p->context, function->where, "expected a return type, such as void, before '%s'",
                 function->name);
     ps_specifiers specifiers =
         ps_parse_specifiers(p, PS_SPECIFIER_KERNEL | PS_SPECIFIER_REDUCE | PS_SPECIFIER_STATIC);
     const ps_token *name = ps_parse_declared_name(p);
     if (specifiers.type->kind == PS_TYPE_ARRAY)
-        ps_fail(p->context, name, "a function cannot return an array; put it in a struct");
+        ps_fail(p->context, &name->pos, "a function cannot return an array; put it in a struct");
     function->result = specifiers.type;
     parse_parameters(p, routine);
     if (specifiers.flags & PS_SPECIFIER_REDUCE || function->is_associative)
@@ -190,22 +191,22 @@ static void parse_body(void *parser) {
     ps_routine *routine = p->routine;
     ps_function *function = &routine->function;
     if (routine->stray_brace)
-        ps_fail_with_note(p->context, routine->stray_brace, "this '}' closes nothing",
-                          routine->item.end - 1,
+        ps_fail_with_note(p->context, &routine->stray_brace->pos, "this '}' closes nothing",
+                          &routine->item.end[-1].pos,
                           ps_format(p->arena, "'%s' has already ended here", function->name));
     ps_open_scope(p);
     for (int i = 0; i < function->parameter_count; i++) {
         ps_variable *parameter = routine->variables.items[i];
-        ps_declare(p, parameter->where, PS_SPACE_ORDINARY, PS_SYMBOL_VARIABLE)->variable =
-            parameter;
+        ps_declare(p, ps_token_at(parameter->where), PS_SPACE_ORDINARY, PS_SYMBOL_VARIABLE)
+            ->variable = parameter;
     }
     function->body = ps_parse_block(p);
     if (function->result->kind != PS_TYPE_VOID && !routine->returns_value)
-        ps_fail(p->context, p->previous, "'%s' must return %s, but has no return statement",
+        ps_fail(p->context, &p->previous->pos, "'%s' must return %s, but has no return statement",
                 function->name, ps_type_name(p->arena, function->result));
     if (function->result->kind != PS_TYPE_VOID && ps_can_reach_end(function->body))
-        ps_warn(p->context, p->previous, "'%s' can reach its end with no return, and then gives 0",
-                function->name);
+        ps_warn(p->context, &p->previous->pos,
+                "'%s' can reach its end with no return, and then gives 0", function->name);
     if (p->temporaries.first) {
         p->temporaries.last->next = function->body;
         function->body = p->temporaries.first;

@@ -73,14 +73,14 @@ static _Noreturn void fail_excess(const ps_parser *p, ps_location where, const p
 // With a pending value there are no braces, so it takes only what fits.
 static ps_expr *parse_parts(ps_parser *p, const ps_type *type, pending_value *pending) {
     bool has_braces = !*pending;
-    ps_location where = has_braces ? p->previous : ps_start_of(*pending);
+    ps_location where = has_braces ? &p->previous->pos : ps_start_of(*pending);
     ps_exprs parts = {0};
     ps_enter_expression(p);
     for (int index = 0; *pending || p->token->kind != '}';) {
         if (has_braces && starts_designator(p->token))
             index = parse_designator(p, type);
         if (index >= capacity_of(type))
-            fail_excess(p, p->token, type);
+            fail_excess(p, &p->token->pos, type);
         set_part(p, type, &parts, index, parse_part(p, part_type(type, index), pending));
         index++;
         if (!has_braces && (index == capacity_of(type) || starts_designator(ps_peek(p, 1))))
@@ -99,12 +99,12 @@ static ps_expr *parse_parts(ps_parser *p, const ps_type *type, pending_value *pe
 
 // Components that are left out are zero.
 static ps_expr *parse_components(ps_parser *p, const ps_type *type) {
-    ps_location where = p->previous;
+    ps_location where = &p->previous->pos;
     ps_exprs parts = {0};
     int width = 0;
     while (p->token->kind != '}') {
         if (width >= type->width)
-            fail_excess(p, p->token, type);
+            fail_excess(p, &p->token->pos, type);
         ps_expr *part = ps_parse_assignment(p);
         ps_require_numeric(p, part, "a component");
         width += part->type->width;

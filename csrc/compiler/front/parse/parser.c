@@ -3,14 +3,14 @@
 
 #include <string.h>
 
-#include "compiler/front/encoding.h"
+#include "base/text.h"
 #include "compiler/front/foreign.h"
 
 // The place just behind a token, where a missing one belongs.
-static ps_token place_after(const ps_token *token) {
-    ps_token place = *token;
+static ps_position place_after(const ps_token *token) {
+    ps_position place = token->pos;
     const ps_name *name = token->name;
-    if (strncmp(token->file->text + token->offset, name->text, (size_t)name->length) == 0) {
+    if (strncmp(token->pos.file->text + token->pos.offset, name->text, (size_t)name->length) == 0) {
         place.offset += name->length;
         place.column += name->length;
     }
@@ -25,7 +25,7 @@ ps_parser *ps_new_parser(ps_front *front, const ps_item *item, const ps_token *s
                      .item = item,
                      .token = start,
                      .previous = start,
-                     .end = place_after(item->end - 1)};
+                     .end = {.pos = place_after(item->end - 1)}};
     p->end.kind = PS_TOKEN_END;
     p->end.name = ps_scan_spelling(&front->names, "");
     return p;
@@ -52,14 +52,15 @@ bool ps_accept(ps_parser *p, int kind) {
 static _Noreturn void fail_stray(const ps_parser *p) {
     const ps_name *name = p->token->name;
     uint32_t character;
-    int length = ps_read_character(name->text, (size_t)name->length, &character);
+    int length = ps_read_character(name->text, &character);
     if (character == '"' || character == '\'')
-        ps_fail(p->context, p->token, "this quote is never closed");
+        ps_fail(p->context, &p->token->pos, "this quote is never closed");
     if (character < ' ' || (character > '~' && character < 0xA0))
-        ps_fail(p->context, p->token, "unexpected control character U+%04X", (unsigned)character);
+        ps_fail(p->context, &p->token->pos, "unexpected control character U+%04X",
+                (unsigned)character);
     if (length == 1)
-        ps_fail(p->context, p->token, "unexpected character '%s'", name->text);
-    ps_fail(p->context, p->token,
+        ps_fail(p->context, &p->token->pos, "unexpected character '%s'", name->text);
+    ps_fail(p->context, &p->token->pos,
             "unexpected character '%s' (U+%04X); only comments may hold text that is not ASCII",
             name->text, (unsigned)character);
 }
@@ -70,15 +71,15 @@ static _Noreturn void fail_expected(const ps_parser *p, const char *what, bool i
     if (found->kind == PS_TOKEN_STRAY)
         fail_stray(p);
     const char *message = ps_format(p->arena, "expected %s", what);
-    ps_token where = *found;
+    ps_position where = found->pos;
     if (found->kind != PS_TOKEN_END) {
         ps_suggestion meant = {.best = ps_native_operator(found->name->text)};
         message = ps_format(p->arena, "%s before '%.*s'%s", message, PS_MAX_NAME_LENGTH,
                             found->name->text, ps_suggestion_text(p->arena, &meant));
-        if (is_terminator && !meant.best && !p->previous->expanded_from)
+        if (is_terminator && !meant.best && !p->previous->pos.expanded_from)
             where = place_after(p->previous);
     }
-    ps_fail_with_note(p->context, &where, message, opening,
+    ps_fail_with_note(p->context, &where, message, opening ? &opening->pos : NULL,
                       opening ? ps_format(p->arena, "to match this '%c'", opening->kind) : "");
 }
 
@@ -107,7 +108,7 @@ void ps_fail_expression_nesting(const ps_parser *p, ps_location where) {
 
 void ps_enter_expression(ps_parser *p) {
     if (++p->front->expression_nesting > PS_MAX_EXPRESSION_NESTING)
-        ps_fail_expression_nesting(p, p->token);
+        ps_fail_expression_nesting(p, &p->token->pos);
 }
 
 void ps_enter_declaration(ps_front *front, ps_location where) {

@@ -58,12 +58,13 @@ ps_symbol *ps_declare(ps_parser *p, const ps_token *name, ps_name_space space, p
 ps_symbol *ps_find(const ps_parser *p, const ps_name *name, ps_name_space space);
 ps_symbol *ps_find_callable(const ps_name *name);
 // Parses the symbol's declaration if need be. May give a built-in type that stands in for it.
-const ps_symbol *ps_resolve(ps_parser *p, ps_symbol *symbol, ps_location use);
-_Noreturn void ps_fail_redefinition(ps_context *context, ps_location again, ps_location first);
+const ps_symbol *ps_resolve(ps_parser *p, ps_symbol *symbol, const ps_token *use);
+_Noreturn void ps_fail_redefinition(ps_context *context, const ps_token *again,
+                                    const ps_token *first);
 typedef enum { PS_WANTED_VALUE, PS_WANTED_TYPE, PS_WANTED_FUNCTION } ps_wanted;
 _Noreturn void ps_fail_undeclared(ps_parser *p, const ps_token *name, ps_wanted wanted);
 // A variable of the function being parsed. Its name is not declared.
-ps_variable *ps_new_variable(ps_parser *p, ps_location where, const ps_type *type, ps_role role);
+ps_variable *ps_new_variable(ps_parser *p, const ps_token *name, const ps_type *type, ps_role role);
 // A hidden local, declared at the start of the function.
 ps_variable *ps_new_temporary(ps_parser *p, ps_location where, const ps_type *type);
 

@@ -21,7 +21,7 @@ static bool is_marker(const ps_token *token) {
 static void index_name(scanner *s, const ps_token *name, ps_name_space space, ps_symbol_kind kind,
                        ps_item *item, ps_routine *routine) {
     ps_symbol *symbol = PS_NEW(s->front->arena, ps_symbol);
-    *symbol = (ps_symbol){.kind = kind, .where = name, .item = item, .routine = routine};
+    *symbol = (ps_symbol){.kind = kind, .token = name, .item = item, .routine = routine};
     if (item && !item->first_symbol)
         item->first_symbol = symbol;
     ps_symbol *first = name->name->global[space];
@@ -49,15 +49,16 @@ static const ps_token *skip_braces(scanner *s, const ps_token *opening) {
             return at + 1;
     }
     if (!s->front->unclosed_brace)
-        s->front->unclosed_brace = opening;
+        s->front->unclosed_brace = &opening->pos;
     return s->end;
 }
 
 static ps_routine *add_routine(scanner *s, const ps_token *name, const ps_token *end) {
     ps_routine *routine = PS_NEW(s->front->arena, ps_routine);
     routine->item = (ps_item){.start = s->token, .end = end};
+    routine->name = name;
     routine->function.name = name->name->text;
-    routine->function.where = name;
+    routine->function.where = &name->pos;
     index_name(s, name, PS_SPACE_ORDINARY, PS_SYMBOL_FUNCTION, NULL, routine);
     PS_APPEND(s->front->arena, s->front->routines, routine);
     s->last_routine = routine;
@@ -188,7 +189,7 @@ static void scan_up_to(scanner *s, const ps_token *end) {
     while (s->token < end) {
         const ps_token *at = s->token;
         if (is_marker(at) && at[1].kind == PS_TOKEN_VOID)
-            ps_fail(s->front->context, at + 2,
+            ps_fail(s->front->context, &at[2].pos,
                     "expected a kernel's name and then its parameters in parentheses");
         if (at->kind == '}') {
             if (s->open_wrappers)

@@ -16,7 +16,8 @@ ps_stmt *ps_add_statement(ps_parser *p, ps_stmt_list *list, ps_stmt_kind kind, p
 
 static void enter_statement(ps_parser *p) {
     if (++p->statement_nesting > PS_MAX_STATEMENT_NESTING)
-        ps_fail(p->context, p->token, "statements are nested too deeply (the limit is %d levels)",
+        ps_fail(p->context, &p->token->pos,
+                "statements are nested too deeply (the limit is %d levels)",
                 PS_MAX_STATEMENT_NESTING);
     ps_open_scope(p);
 }
@@ -70,7 +71,7 @@ static ps_expr *parse_discarded(ps_parser *p) {
 // if = "if" "(" expression ")" statement [ "else" statement ]
 // A chain of `else if` is read in a loop, so it may be of any length.
 static void parse_if(ps_parser *p, ps_stmt_list *list) {
-    ps_stmt *branch = ps_add_statement(p, list, PS_STMT_IF, ps_advance(p));
+    ps_stmt *branch = ps_add_statement(p, list, PS_STMT_IF, &ps_advance(p)->pos);
     for (;;) {
         branch->expr = ps_condition(p, parse_enclosed(p));
         branch->body = parse_substatement(p);
@@ -81,7 +82,7 @@ static void parse_if(ps_parser *p, ps_stmt_list *list) {
             return;
         }
         ps_stmt_list rest = {0};
-        branch->otherwise = ps_add_statement(p, &rest, PS_STMT_IF, ps_advance(p));
+        branch->otherwise = ps_add_statement(p, &rest, PS_STMT_IF, &ps_advance(p)->pos);
         branch = branch->otherwise;
     }
 }
@@ -95,14 +96,14 @@ static ps_stmt *parse_loop_body(ps_parser *p) {
 
 // while = "while" "(" expression ")" statement
 static void parse_while(ps_parser *p, ps_stmt_list *list) {
-    ps_stmt *loop = ps_add_statement(p, list, PS_STMT_LOOP, ps_advance(p));
+    ps_stmt *loop = ps_add_statement(p, list, PS_STMT_LOOP, &ps_advance(p)->pos);
     loop->expr = ps_condition(p, parse_enclosed(p));
     loop->body = parse_loop_body(p);
 }
 
 // do = "do" statement "while" "(" expression ")" ";"
 static void parse_do(ps_parser *p, ps_stmt_list *list) {
-    ps_stmt *loop = ps_add_statement(p, list, PS_STMT_LOOP, ps_advance(p));
+    ps_stmt *loop = ps_add_statement(p, list, PS_STMT_LOOP, &ps_advance(p)->pos);
     loop->tests_last = true;
     loop->body = parse_loop_body(p);
     ps_expect(p, PS_TOKEN_WHILE, "'while'");
@@ -131,7 +132,7 @@ static void parse_simple(ps_parser *p, ps_stmt_list *list) {
         return;
     }
     ps_expr *expr = parse_discarded(p);
-    ps_add_statement(p, list, PS_STMT_EXPR, start)->expr = expr;
+    ps_add_statement(p, list, PS_STMT_EXPR, &start->pos)->expr = expr;
     ps_expect(p, ';', "';'");
 }
 
@@ -142,7 +143,7 @@ static void parse_for(ps_parser *p, ps_stmt_list *list) {
     ps_stmt_list inner = {0};
     ps_open_scope(p);
     parse_simple(p, &inner);
-    ps_stmt *loop = ps_add_statement(p, &inner, PS_STMT_LOOP, keyword);
+    ps_stmt *loop = ps_add_statement(p, &inner, PS_STMT_LOOP, &keyword->pos);
     if (p->token->kind != ';')
         loop->expr = ps_condition(p, ps_parse_expression(p));
     ps_expect(p, ';', "';'");
@@ -151,7 +152,7 @@ static void parse_for(ps_parser *p, ps_stmt_list *list) {
     ps_expect_closing(p, opening);
     loop->body = parse_loop_body(p);
     ps_close_scope(p);
-    ps_add_statement(p, list, PS_STMT_BLOCK, keyword)->body = inner.first;
+    ps_add_statement(p, list, PS_STMT_BLOCK, &keyword->pos)->body = inner.first;
 }
 
 typedef struct {
@@ -187,8 +188,8 @@ static void check_labels_differ(const ps_parser *p, case_labels labels) {
 
 // label = ( "case" constant | "default" ) ":"
 static const ps_stmt *parse_label(ps_parser *p, ps_stmt_list *list, const ps_type *type) {
-    ps_stmt *label = ps_add_statement(p, list, PS_STMT_CASE, ps_advance(p));
-    if (label->where->kind == PS_TOKEN_CASE) {
+    ps_stmt *label = ps_add_statement(p, list, PS_STMT_CASE, &ps_advance(p)->pos);
+    if (p->previous->kind == PS_TOKEN_CASE) {
         ps_expr *value = ps_parse_conditional(p);
         ps_constant_bits(p, value, "a case label");
         label->expr = ps_convert(p, value, type);
@@ -199,7 +200,7 @@ static const ps_stmt *parse_label(ps_parser *p, ps_stmt_list *list, const ps_typ
 
 // switch = "switch" "(" expression ")" "{" { label | statement } "}"
 static void parse_switch(ps_parser *p, ps_stmt_list *list) {
-    ps_stmt *statement = ps_add_statement(p, list, PS_STMT_SWITCH, ps_advance(p));
+    ps_stmt *statement = ps_add_statement(p, list, PS_STMT_SWITCH, &ps_advance(p)->pos);
     ps_expr *value = parse_enclosed(p);
     if (!ps_is_numeric(value) || value->type->width > 1 || ps_is_float(value->type->scalar))
         ps_fail(p->context, ps_start_of(value), "a switch needs an integer, but got %s",
@@ -233,7 +234,7 @@ static void parse_return(ps_parser *p, ps_stmt_list *list) {
     ps_expr *value = p->token->kind == ';' ? NULL : ps_parse_expression(p);
     if (function->result->kind != PS_TYPE_VOID) {
         if (!value)
-            ps_fail(p->context, keyword, "'%s' must return %s", function->name,
+            ps_fail(p->context, &keyword->pos, "'%s' must return %s", function->name,
                     ps_type_name(p->arena, function->result));
         value = ps_convert(p, value, function->result);
         p->routine->returns_value = true;
@@ -242,20 +243,20 @@ static void parse_return(ps_parser *p, ps_stmt_list *list) {
             ps_fail(p->context, ps_start_of(value),
                     "'%s' is void and cannot return a value; assign it to an 'out' parameter",
                     function->name);
-        ps_add_statement(p, list, PS_STMT_EXPR, keyword)->expr = value;
+        ps_add_statement(p, list, PS_STMT_EXPR, &keyword->pos)->expr = value;
         value = NULL;
     }
-    ps_add_statement(p, list, PS_STMT_RETURN, keyword)->expr = value;
+    ps_add_statement(p, list, PS_STMT_RETURN, &keyword->pos)->expr = value;
     ps_expect(p, ';', "';'");
 }
 
 // jump = ( "break" | "continue" | "discard" ) ";"
 static void parse_jump(ps_parser *p, ps_stmt_list *list, ps_stmt_kind kind) {
     if (kind == PS_STMT_BREAK && !p->loop_nesting && !p->switch_nesting)
-        ps_fail(p->context, p->token, "'break' is not inside a loop or a switch");
+        ps_fail(p->context, &p->token->pos, "'break' is not inside a loop or a switch");
     if (kind == PS_STMT_CONTINUE && !p->loop_nesting)
-        ps_fail(p->context, p->token, "'continue' is not inside a loop");
-    ps_add_statement(p, list, kind, ps_advance(p));
+        ps_fail(p->context, &p->token->pos, "'continue' is not inside a loop");
+    ps_add_statement(p, list, kind, &ps_advance(p)->pos);
     ps_expect(p, ';', "';'");
 }
 
@@ -263,12 +264,13 @@ static void reject_misplaced(const ps_parser *p) {
     const ps_token *token = p->token;
     if (token->kind == PS_TOKEN_GOTO ||
         (token->kind == PS_TOKEN_IDENTIFIER && ps_peek(p, 1)->kind == ':'))
-        ps_fail(p->context, token, "kernels have no goto or labels; use break, continue or return");
+        ps_fail(p->context, &token->pos,
+                "kernels have no goto or labels; use break, continue or return");
     if (token->kind == PS_TOKEN_CASE || token->kind == PS_TOKEN_DEFAULT)
-        ps_fail(p->context, token, "'%s' must stand directly inside the braces of a switch",
+        ps_fail(p->context, &token->pos, "'%s' must stand directly inside the braces of a switch",
                 token->name->text);
     if (token->kind == PS_TOKEN_ELSE)
-        ps_fail(p->context, token, "'else' has no matching 'if'");
+        ps_fail(p->context, &token->pos, "'else' has no matching 'if'");
 }
 
 // statement = block | if | while | do | for | switch | return | jump | simple
@@ -277,7 +279,7 @@ static void parse_statement(ps_parser *p, ps_stmt_list *list) {
     switch (token->kind) {
     case '{': {
         ps_stmt *body = parse_substatement(p);
-        ps_add_statement(p, list, PS_STMT_BLOCK, token)->body = body;
+        ps_add_statement(p, list, PS_STMT_BLOCK, &token->pos)->body = body;
         break;
     }
     case PS_TOKEN_IF:

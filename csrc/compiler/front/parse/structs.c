@@ -4,7 +4,7 @@
 typedef struct {
     ps_type *type;
     PS_LIST(ps_member) members;
-    PS_LIST(ps_location) places;
+    PS_LIST(const ps_token *) places;
 } struct_builder;
 
 static int larger(int a, int b) {
@@ -14,7 +14,7 @@ static int larger(int a, int b) {
 static void add_member(ps_parser *p, struct_builder *builder, const ps_token *name,
                        const ps_type *member) {
     if (member->kind == PS_TYPE_VOID)
-        ps_fail(p->context, name, "member '%s' cannot be void", name->name->text);
+        ps_fail(p->context, &name->pos, "member '%s' cannot be void", name->name->text);
     for (int i = 0; i < builder->places.count; i++)
         if (builder->places.items[i]->name == name->name)
             ps_fail_redefinition(p->context, name, builder->places.items[i]);
@@ -24,27 +24,28 @@ static void add_member(ps_parser *p, struct_builder *builder, const ps_token *na
     type->axis_count = larger(type->axis_count, member->axis_count);
     type->struct_depth = larger(type->struct_depth, member->struct_depth + 1);
     if (type->field_count > PS_MAX_FIELDS)
-        ps_fail(p->context, name, "the struct has too many fields (the limit is %d)",
+        ps_fail(p->context, &name->pos, "the struct has too many fields (the limit is %d)",
                 PS_MAX_FIELDS);
     if (type->struct_depth > PS_MAX_TYPE_NESTING)
-        ps_fail(p->context, name, "structs are nested too deeply (the limit is %d levels)",
+        ps_fail(p->context, &name->pos, "structs are nested too deeply (the limit is %d levels)",
                 PS_MAX_TYPE_NESTING);
     if (type->bytes > PS_MAX_TYPE_BYTES)
-        ps_fail(p->context, name, "the struct is too large (the limit is 2^40 bytes)");
+        ps_fail(p->context, &name->pos, "the struct is too large (the limit is 2^40 bytes)");
     PS_APPEND(p->arena, builder->members, (ps_member){name->name->text, member});
     PS_APPEND(p->arena, builder->places, name);
 }
 
 // members = specifiers name suffix { "," name suffix } ";"
 static void parse_members(ps_parser *p, struct_builder *builder) {
-    ps_enter_declaration(p->front, p->token);
+    ps_enter_declaration(p->front, &p->token->pos);
     const ps_type *base = ps_parse_specifiers(p, 0).type;
     p->front->declaration_nesting--;
     do {
         const ps_token *name = ps_parse_declared_name(p);
         add_member(p, builder, name, ps_parse_array_suffix(p, base, PS_LENGTHS_NEEDED));
         if (p->token->kind == ':')
-            ps_fail(p->context, p->token, "bit-fields are not supported; use shifts and masks");
+            ps_fail(p->context, &p->token->pos,
+                    "bit-fields are not supported; use shifts and masks");
     } while (ps_accept(p, ','));
     ps_expect(p, ';', "';'");
 }
@@ -62,7 +63,7 @@ static const ps_type *find_tagged_type(ps_parser *p, const ps_token *tag, ps_typ
         ps_fail_undeclared(p, tag, PS_WANTED_TYPE);
     const ps_type *type = ps_resolve(p, symbol, tag)->type;
     if (type->kind != kind)
-        ps_fail(p->context, tag, "'%s' is not %s", tag->name->text,
+        ps_fail(p->context, &tag->pos, "'%s' is not %s", tag->name->text,
                 kind == PS_TYPE_STRUCT ? "a struct" : "an enum");
     return type;
 }
@@ -76,7 +77,7 @@ void ps_parse_struct(ps_parser *p, ps_specifiers *specifiers) {
     }
     const ps_token *opening = ps_advance(p);
     if (p->token->kind == '}')
-        ps_fail(p->context, p->token, "a struct needs at least one member");
+        ps_fail(p->context, &p->token->pos, "a struct needs at least one member");
     struct_builder builder = {.type = PS_NEW(p->arena, ps_type)};
     do
         parse_members(p, &builder);
@@ -107,12 +108,12 @@ void ps_parse_enum(ps_parser *p) {
         if (ps_accept(p, '='))
             value = ps_parse_integer_constant(p, "an enumerator", INT32_MIN, UINT32_MAX);
         if (value > UINT32_MAX)
-            ps_fail(p->context, name, "'%s' does not fit in 32 bits", name->name->text);
+            ps_fail(p->context, &name->pos, "'%s' does not fit in 32 bits", name->name->text);
         ps_number number = {.scalar = value > INT32_MAX ? PS_U32 : PS_I32,
                             .integer = (uint64_t)value};
         value++;
         ps_declare(p, name, PS_SPACE_ORDINARY, PS_SYMBOL_LITERAL)->literal =
-            ps_new_literal(p, name, number);
+            ps_new_literal(p, &name->pos, number);
     } while (ps_accept(p, ',') && p->token->kind != '}');
     ps_expect_closing(p, opening);
     if (tag)

@@ -59,7 +59,7 @@ static int64_t parse_push_bound(ps_parser *p) {
 }
 
 static _Noreturn void fail_combination(const ps_parser *p, const ps_token *token) {
-    ps_fail(p->context, token, "'%s' does not combine with the rest of this type",
+    ps_fail(p->context, &token->pos, "'%s' does not combine with the rest of this type",
             token->name->text);
 }
 
@@ -108,7 +108,7 @@ static bool is_signed_vector(const ps_token *token) {
 static void parse_type_keyword(ps_parser *p, ps_specifiers *specifiers, type_words *words) {
     const ps_token *token = p->token;
     if (token->kind == PS_TOKEN_UNION)
-        ps_fail(p->context, token,
+        ps_fail(p->context, &token->pos,
                 "unions are not supported; as_int and its like reinterpret a value's bits");
     if (specifiers->type || (token->kind >= PS_TOKEN_STRUCT && has_words(words)))
         fail_combination(p, token);
@@ -144,7 +144,7 @@ ps_specifiers ps_parse_specifiers(ps_parser *p, unsigned allowed) {
         bool has_type = specifiers.type || has_words(&words);
         unsigned flag = flag_at(p, has_type);
         if (flag & ~(allowed | PS_SPECIFIER_CONST))
-            ps_fail(p->context, token, "'%s' is not allowed here", token->name->text);
+            ps_fail(p->context, &token->pos, "'%s' is not allowed here", token->name->text);
         if (flag || token->kind > PS_TOKEN_ENUM) {
             specifiers.flags |= flag;
             ps_advance(p);
@@ -170,7 +170,7 @@ ps_specifiers ps_parse_specifiers(ps_parser *p, unsigned allowed) {
 
 const ps_token *ps_parse_declared_name(ps_parser *p) {
     if (p->token->kind == '*' || p->token->kind == '&')
-        ps_fail(p->context, p->token,
+        ps_fail(p->context, &p->token->pos,
                 "kernels have no %s; use an array parameter such as 'float a[]', or an 'out' "
                 "parameter",
                 p->token->kind == '*' ? "pointers" : "references");
@@ -214,6 +214,6 @@ const ps_type *ps_parse_array_suffix(ps_parser *p, const ps_type *element, ps_le
         PS_APPEND(p->arena, lengths, length);
     }
     while (lengths.count)
-        element = ps_array_type(p, first, element, lengths.items[--lengths.count]);
+        element = ps_array_type(p, &first->pos, element, lengths.items[--lengths.count]);
     return element;
 }

@@ -40,14 +40,14 @@ static ps_names *read_cell(notebook *self, ps_location use, const char *path) {
     return names;
 }
 
-static ps_names *find_cell(notebook *self, ps_location quoted) {
+static ps_names *find_cell(notebook *self, const ps_token *quoted) {
     const ps_name *name = quoted->name;
     const char *path = ps_copy_string(self->front->arena, name->text + 1, (size_t)name->length - 2);
     ps_charge_steps(self->front->arena, self->cells.count);
     for (int i = 0; i < self->cells.count; i++)
         if (strcmp(self->cells.items[i].path, path) == 0)
             return self->cells.items[i].names;
-    return read_cell(self, quoted, path);
+    return read_cell(self, &quoted->pos, path);
 }
 
 // Cells may borrow from each other in a circle, so each is read once and then takes its turn.
@@ -85,7 +85,7 @@ void ps_list_exports(ps_front *front) {
         const ps_symbol *symbol = name ? definition_of(name) : NULL;
         if (symbol)
             PS_APPEND(front->arena, front->unit->exports,
-                      (ps_export){name->text, ps_excerpt_of(symbol->where, symbol->where), false});
+                      (ps_export){name->text, ps_excerpt_of(symbol->token, symbol->token), false});
         if (name && name->macro)
             PS_APPEND(front->arena, front->unit->exports,
                       (ps_export){name->text, exported_macro(front, name), true});

@@ -20,27 +20,29 @@ static value read_conditional(reader *r, bool is_evaluated);
 
 static void expect(reader *r, int kind) {
     if (r->token->kind != kind)
-        ps_fail(r->context, r->token, "expected '%c' in the condition", kind);
+        ps_fail(r->context, &r->token->pos, "expected '%c' in the condition", kind);
     r->token++;
 }
 
 static void enter(reader *r) {
     if (++r->nesting > PS_MAX_EXPRESSION_NESTING)
-        ps_fail(r->context, r->token, "the condition is nested too deeply (the limit is %d levels)",
+        ps_fail(r->context, &r->token->pos,
+                "the condition is nested too deeply (the limit is %d levels)",
                 PS_MAX_EXPRESSION_NESTING);
 }
 
 // A name that is no macro counts as 0.
 static value read_atom(const reader *r, const ps_token *token) {
     if (ps_is_word(token) && token[1].kind == '(')
-        ps_fail(r->context, token, "'%s' is not a macro that takes arguments", token->name->text);
+        ps_fail(r->context, &token->pos, "'%s' is not a macro that takes arguments",
+                token->name->text);
     if (ps_is_word(token))
         return (value){strcmp(token->name->text, "true") == 0, false, token->doubt};
     if (token->kind != PS_TOKEN_NUMBER && token->kind != PS_TOKEN_CHARACTER)
-        ps_fail(r->context, token, "expected a value in the condition");
+        ps_fail(r->context, &token->pos, "expected a value in the condition");
     ps_number number = ps_read_number(r->context, token);
     if (ps_is_float(number.scalar))
-        ps_fail(r->context, token, "a preprocessor condition takes only integers");
+        ps_fail(r->context, &token->pos, "a preprocessor condition takes only integers");
     return (value){number.integer,
                    number.scalar == PS_U64 ||
                        (token->kind == PS_TOKEN_NUMBER && strpbrk(token->name->text, "uU")),
@@ -92,7 +94,7 @@ static value read_binary(reader *r, int lowest, bool is_evaluated) {
         value right = read_binary(r, found.precedence + 1, is_evaluated && !is_skipped);
         r->nesting--;
         if (is_evaluated && !right.bits && (op == PS_OP_DIVIDE || op == PS_OP_REMAINDER))
-            ps_fail(r->context, token, "division by zero in the condition");
+            ps_fail(r->context, &token->pos, "division by zero in the condition");
         left.doubt = doubt_of(token, op, left, right);
         left.is_unsigned |= right.is_unsigned && op != PS_OP_SHIFT_LEFT && op != PS_OP_SHIFT_RIGHT;
         left.bits = ps_fold_integers(op, left.is_unsigned ? PS_U64 : PS_I64, left.bits, right.bits);
@@ -121,7 +123,7 @@ ps_condition_value ps_evaluate_condition(ps_context *context, const ps_token *to
     reader r = {.context = context, .token = tokens};
     value result = read_conditional(&r, true);
     if (!ps_ends_line(r.token))
-        ps_fail(context, r.token, "expected an operator in the condition, but found '%s'",
+        ps_fail(context, &r.token->pos, "expected an operator in the condition, but found '%s'",
                 r.token->name->text);
     return (ps_condition_value){result.bits != 0, result.doubt};
 }

@@ -66,7 +66,7 @@ static const ps_name *name_required_absent(const ps_token *directive) {
 
 void ps_obey_if(ps_preprocessor *pp, const ps_token *directive) {
     const ps_open_file *file = ps_current_file(pp);
-    ps_if_group group = {.where = *directive,
+    ps_if_group group = {.directive = *directive,
                          .is_in_skipped = ps_is_skipping(pp),
                          .outer_doubt = ps_current_doubt(pp),
                          .directives_before = file->directive_count - 1,
@@ -82,11 +82,11 @@ void ps_obey_if(ps_preprocessor *pp, const ps_token *directive) {
     PS_APPEND(pp->arena, pp->conditionals, group);
 }
 
-static _Noreturn void fail_unmatched(const ps_preprocessor *pp, ps_location directive,
+static _Noreturn void fail_unmatched(const ps_preprocessor *pp, const ps_token *directive,
                                      const char *problem) {
     if (pp->swallowed_conditional)
         ps_fail_doubt(pp->context, pp->swallowed_conditional);
-    ps_fail(pp->context, directive, "#%s %s", directive->name->text, problem);
+    ps_fail(pp->context, &directive->pos, "#%s %s", directive->name->text, problem);
 }
 
 static ps_if_group *open_conditional(const ps_preprocessor *pp, const ps_token *directive) {
@@ -97,7 +97,7 @@ static ps_if_group *open_conditional(const ps_preprocessor *pp, const ps_token *
 
 void ps_require_conditionals_closed(const ps_preprocessor *pp) {
     if (pp->conditionals.count > ps_current_file(pp)->outer_conditionals)
-        fail_unmatched(pp, &pp->conditionals.items[pp->conditionals.count - 1].where,
+        fail_unmatched(pp, &pp->conditionals.items[pp->conditionals.count - 1].directive,
                        "without #endif");
 }
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compiler/front/encoding.h"
+#include "base/text.h"
 #include "compiler/front/preprocess/preprocessor.h"
 
 enum { MAX_LINE_DIGITS = 9 };
@@ -13,21 +13,20 @@ static ps_token *keep_token(ps_preprocessor *pp, const ps_token *token) {
     return copy;
 }
 
-static ps_file *decode_file(ps_preprocessor *pp, const char *name, const void *bytes, size_t size,
-                            ps_location included_from) {
+static ps_file *new_file(ps_preprocessor *pp, const char *name, const void *bytes, size_t size,
+                         ps_location included_from) {
     ps_file *file = PS_NEW(pp->arena, ps_file);
     *file = (ps_file){.name = name, .text = "", .included_from = included_from};
     file->comments = PS_NEW(pp->arena, ps_comments);
     if (size > PS_MAX_SOURCE_BYTES - pp->source_bytes) {
-        ps_token start = {.file = file, .line = 1, .column = 1};
+        ps_position start = {.file = file, .line = 1, .column = 1};
         ps_fail(pp->context, included_from ? included_from : &start,
                 "the source is too large (the limit is %d MiB, includes counted)",
                 PS_MAX_SOURCE_BYTES >> 20);
     }
     pp->source_bytes += size;
-    ps_text text = ps_decode_source(pp->arena, bytes, size);
-    file->text = text.data;
-    file->length = (int)text.length;
+    file->text = ps_copy_string(pp->arena, bytes, size);
+    file->length = (int)size;
     return file;
 }
 
@@ -50,7 +49,7 @@ static const ps_token *read_line(ps_preprocessor *pp, ps_lexer *lexer) {
     do {
         token = ps_lex(lexer);
         if (pp->line.count > PS_MAX_TOKENS)
-            fail_too_many_tokens(pp, &token);
+            fail_too_many_tokens(pp, &token.pos);
         PS_APPEND(pp->arena, pp->line, token);
     } while (!ps_ends_line(&token));
     return pp->line.items;
@@ -59,20 +58,20 @@ static const ps_token *read_line(ps_preprocessor *pp, ps_lexer *lexer) {
 ps_token *ps_expand_line(ps_preprocessor *pp, const ps_token *first) {
     int skipped = (int)(first - pp->line.items);
     ps_tokens rest = {.items = pp->line.items + skipped, .count = pp->line.count - skipped - 1};
-    ps_tokens expanded = ps_expand_tokens(pp, rest, first);
+    ps_tokens expanded = ps_expand_tokens(pp, rest, &first->pos);
     PS_APPEND(pp->arena, expanded, pp->line.items[pp->line.count - 1]);
     return expanded.items;
 }
 
 ps_name *ps_macro_name(const ps_preprocessor *pp, const ps_token *token) {
     if (!ps_is_word(token))
-        ps_fail(pp->context, token, "expected the name of a macro");
+        ps_fail(pp->context, &token->pos, "expected the name of a macro");
     return token->name;
 }
 
 static char *unquote(ps_preprocessor *pp, const ps_token *string) {
     if (string->name->length - 2 > PS_MAX_NAME_LENGTH)
-        ps_fail(pp->context, string, "this file name is too long (the limit is %d bytes)",
+        ps_fail(pp->context, &string->pos, "this file name is too long (the limit is %d bytes)",
                 PS_MAX_NAME_LENGTH);
     return ps_copy_string(pp->arena, string->name->text + 1, (size_t)string->name->length - 2);
 }
@@ -102,44 +101,44 @@ static bool was_included_once(const ps_preprocessor *pp, const ps_file *file) {
     return false;
 }
 
-typedef bool file_finder(ps_preprocessor *pp, const char *path, ps_location where);
+typedef bool file_finder(ps_preprocessor *pp, const char *path, const ps_token *token);
 
-static bool exists(ps_preprocessor *pp, const char *path, ps_location where) {
-    (void)where;
+static bool exists(ps_preprocessor *pp, const char *path, const ps_token *token) {
+    (void)token;
     const void *bytes = NULL;
     size_t size = 0;
     return pp->source->read_file &&
            pp->source->read_file(pp->source->reader_state, path, &bytes, &size);
 }
 
-static bool try_include(ps_preprocessor *pp, const char *path, ps_location where) {
+static bool try_include(ps_preprocessor *pp, const char *path, const ps_token *token) {
     const void *bytes = NULL;
     size_t size = 0;
     if (!pp->source->read_file ||
         !pp->source->read_file(pp->source->reader_state, path, &bytes, &size))
         return false;
-    const ps_file *file = decode_file(pp, path, bytes, size, where);
+    const ps_file *file = new_file(pp, path, bytes, size, &token->pos);
     if (was_included_once(pp, file))
         return true;
     if (pp->files.count > PS_MAX_INCLUDE_DEPTH)
-        ps_fail(pp->context, where, "includes are nested too deeply (the limit is %d levels)",
+        ps_fail(pp->context, &token->pos, "includes are nested too deeply (the limit is %d levels)",
                 PS_MAX_INCLUDE_DEPTH);
-    open_file(pp, file, where->doubt);
+    open_file(pp, file, token->doubt);
     return true;
 }
 
-static bool search_include(ps_preprocessor *pp, const char *name, ps_location where,
+static bool search_include(ps_preprocessor *pp, const char *name, const ps_token *token,
                            file_finder *find) {
     if (name[0] == '/')
-        return find(pp, name, where);
+        return find(pp, name, token);
     const char *includer = ps_current_file(pp)->path;
     const char *slash = strrchr(includer, '/');
     int folder_length = slash ? (int)(slash + 1 - includer) : 0;
-    if (find(pp, ps_format(pp->arena, "%.*s%s", folder_length, includer, name), where))
+    if (find(pp, ps_format(pp->arena, "%.*s%s", folder_length, includer, name), token))
         return true;
     for (int i = 0; i < pp->source->include_dir_count; i++) {
         const char *folder = pp->source->include_dirs[i];
-        if (find(pp, ps_format(pp->arena, "%s/%s", *folder ? folder : ".", name), where))
+        if (find(pp, ps_format(pp->arena, "%s/%s", *folder ? folder : ".", name), token))
             return true;
     }
     return false;
@@ -153,10 +152,10 @@ static void ignore_include(ps_preprocessor *pp, const ps_token *bracket) {
     if (!name.length || name.length > PS_MAX_NAME_LENGTH || ++pp->ignored_count > PS_MAX_INCLUDES ||
         !search_include(pp, name.data, bracket, exists))
         return;
-    ps_token *where = keep_token(pp, bracket);
+    ps_token *token = keep_token(pp, bracket);
     const char *spelling = ps_format(pp->arena, "<%s>", name.data);
-    where->name = ps_intern(pp->names, spelling, strlen(spelling), PS_TOKEN_STRAY);
-    ps_note_unread(pp, where);
+    token->name = ps_intern(pp->names, spelling, strlen(spelling), PS_TOKEN_STRAY);
+    ps_note_unread(pp, token);
 }
 
 static void obey_include(ps_preprocessor *pp, const ps_token *directive) {
@@ -168,23 +167,24 @@ static void obey_include(ps_preprocessor *pp, const ps_token *directive) {
         return;
     }
     if (operand->kind != PS_TOKEN_STRING)
-        ps_fail(pp->context, operand, "expected a file's name in quotes after #include");
+        ps_fail(pp->context, &operand->pos, "expected a file's name in quotes after #include");
     if (++pp->include_count > PS_MAX_INCLUDES)
-        ps_fail(pp->context, operand, "too many includes (the limit is %d)", PS_MAX_INCLUDES);
+        ps_fail(pp->context, &operand->pos, "too many includes (the limit is %d)", PS_MAX_INCLUDES);
     char *name = unquote(pp, operand);
     for (char *at = name; (at = strchr(at, '\\'));) // As written on Windows.
         *at = '/';
-    ps_token *where = keep_token(pp, operand);
-    ps_add_doubt(where, ps_current_doubt(pp), false);
-    if (!search_include(pp, name, where, try_include))
-        ps_note_unread(pp, where);
+    ps_token *token = keep_token(pp, operand);
+    ps_add_doubt(token, ps_current_doubt(pp), false);
+    if (!search_include(pp, name, token, try_include))
+        ps_note_unread(pp, token);
 }
 
 static void set_line(ps_preprocessor *pp, const ps_token *number) {
     const char *digits = number->name->text;
     if (number->kind != PS_TOKEN_NUMBER || digits[strspn(digits, "0123456789")] ||
         number->name->length > MAX_LINE_DIGITS)
-        ps_fail(pp->context, number, "expected a line number of up to %d digits", MAX_LINE_DIGITS);
+        ps_fail(pp->context, &number->pos, "expected a line number of up to %d digits",
+                MAX_LINE_DIGITS);
     ps_lexer *lexer = &ps_current_file(pp)->lexer;
     lexer->line = (int)strtol(digits, NULL, 10) - 1; // The lexer has yet to count this line's end.
     if (number[1].kind == PS_TOKEN_STRING) {
@@ -203,14 +203,14 @@ static void obey_cell_pragma(ps_preprocessor *pp, const ps_token *word) {
     pp->result.is_cell |= ps_is_spelt(word, "cell");
     if (ps_is_spelt(word, "doubt") && ps_is_word(word + 1))
         word[1].name->doubt = ps_new_doubt(
-            pp, word + 1,
+            pp, &word[1].pos,
             ps_format(pp->arena,
                       "the cell that defines '%s' has an include that was not found, or a comment "
                       "that ends in a backslash, on which its value depends",
                       word[1].name->text));
     if (!ps_is_spelt(word, "from") || word[1].kind != PS_TOKEN_STRING)
         return;
-    ps_location lender = keep_token(pp, word + 1);
+    const ps_token *lender = keep_token(pp, word + 1);
     for (const ps_token *at = word + 2; at->kind == PS_TOKEN_IDENTIFIER; at++)
         at->name->lender = lender;
 }
@@ -218,8 +218,8 @@ static void obey_cell_pragma(ps_preprocessor *pp, const ps_token *word) {
 static void obey_pragma(ps_preprocessor *pp, const ps_token *directive) {
     if (ps_is_spelt(directive + 1, "pystream"))
         obey_cell_pragma(pp, directive + 2);
-    if (ps_is_spelt(directive + 1, "once") && !was_included_once(pp, directive->file))
-        PS_APPEND(pp->arena, pp->included_once, directive->file);
+    if (ps_is_spelt(directive + 1, "once") && !was_included_once(pp, directive->pos.file))
+        PS_APPEND(pp->arena, pp->included_once, directive->pos.file);
 }
 
 static void obey_message(ps_preprocessor *pp, const ps_token *directive) {
@@ -229,8 +229,8 @@ static void obey_message(ps_preprocessor *pp, const ps_token *directive) {
         ps_text_add(&text, at->name->text);
     }
     if (ps_is_spelt(directive, "error"))
-        ps_fail(pp->context, directive, "#%s", ps_text_string(&text));
-    ps_warn(pp->context, directive, "#%s", ps_text_string(&text));
+        ps_fail(pp->context, &directive->pos, "#%s", ps_text_string(&text));
+    ps_warn(pp->context, &directive->pos, "#%s", ps_text_string(&text));
 }
 
 static const struct {
@@ -267,7 +267,7 @@ static void obey_directive(ps_preprocessor *pp, const ps_token *directive) {
     ps_suggestion suggestion = {.wanted = directive->name->text};
     for (int i = 0; i < PS_COUNT_OF(directives); i++)
         ps_consider_spelling(&suggestion, directives[i].name);
-    ps_fail(pp->context, directive, "unknown directive '#%s'%s%s", directive->name->text,
+    ps_fail(pp->context, &directive->pos, "unknown directive '#%s'%s%s", directive->name->text,
             ps_suggestion_text(pp->arena, &suggestion),
             directive->follows_space ? " (a comment starts with //)" : "");
 }
@@ -320,19 +320,20 @@ static void predefine(ps_preprocessor *pp, ps_define define) {
         ps_format(pp->arena, "%s %s", define.name, define.value ? define.value : "1");
     ps_lexer lexer;
     ps_lexer_init(&lexer, pp->context, pp->names,
-                  decode_file(pp, "<defines>", text, strlen(text), NULL));
+                  new_file(pp, "<defines>", text, strlen(text), NULL));
     ps_tokens tokens = {0};
     for (ps_token token = {0}; token.kind != PS_TOKEN_END;) {
         token = ps_lex(&lexer);
         if (tokens.count > PS_MAX_TOKENS)
-            fail_too_many_tokens(pp, &token);
+            fail_too_many_tokens(pp, &token.pos);
         if (token.kind != PS_TOKEN_NEWLINE)
             PS_APPEND(pp->arena, tokens, token);
     }
     size_t length = strcspn(define.name, "(");
-    if (!ps_is_word(tokens.items) || tokens.items->offset ||
+    if (!ps_is_word(tokens.items) || tokens.items->pos.offset ||
         (size_t)tokens.items->name->length != length)
-        ps_fail(pp->context, tokens.items, "'%s' is not a valid name for a macro", define.name);
+        ps_fail(pp->context, &tokens.items->pos, "'%s' is not a valid name for a macro",
+                define.name);
     ps_define_macro(pp, tokens.items);
     tokens.items->name->is_surely_defined = true;
 }
@@ -346,7 +347,7 @@ ps_preprocessed ps_preprocess(ps_context *context, ps_names *names, const ps_sou
     for (int i = 0; i < source->define_count; i++)
         predefine(&pp, source->defines[i]);
     const char *name = ps_format(pp.arena, "%s", source->filename ? source->filename : "<source>");
-    open_file(&pp, decode_file(&pp, name, source->bytes, source->size, NULL), NULL);
+    open_file(&pp, new_file(&pp, name, source->bytes, source->size, NULL), NULL);
     for (;;) {
         ps_token token = ps_next_expanded_token(&pp);
         token.name->mentions++;
@@ -354,6 +355,6 @@ ps_preprocessed ps_preprocess(ps_context *context, ps_names *names, const ps_sou
         if (token.kind == PS_TOKEN_END)
             return pp.result;
         if (pp.result.tokens.count > PS_MAX_TOKENS)
-            fail_too_many_tokens(&pp, &token);
+            fail_too_many_tokens(&pp, &token.pos);
     }
 }

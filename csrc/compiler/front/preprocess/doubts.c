@@ -36,19 +36,19 @@ void ps_add_doubt(ps_token *token, const ps_doubt *doubt, bool is_of_gap) {
     }
 }
 
-const char *ps_describe_unread(ps_arena *arena, ps_location name) {
+const char *ps_describe_unread(ps_arena *arena, const ps_token *name) {
     if (name->name->text[0] == '<')
         return ps_format(arena, "the included file %s is ignored unless it is written in quotes",
                          name->name->text);
     return ps_format(arena, "the included file %s was not found", name->name->text);
 }
 
-void ps_note_unread(ps_preprocessor *pp, ps_location name) {
+void ps_note_unread(ps_preprocessor *pp, const ps_token *name) {
     PS_APPEND(pp->arena, pp->result.unread, name);
     pp->includes_lost++;
     const char *message = ps_format(pp->arena, "%s, and may hold part of this definition",
                                     ps_describe_unread(pp->arena, name));
-    ps_leave_out(pp, name, ps_new_doubt(pp, name, message));
+    ps_leave_out(pp, name, ps_new_doubt(pp, &name->pos, message));
 }
 
 // A compiler or a system's header defines these, so a program's own would not.
@@ -76,7 +76,7 @@ static bool is_of_platform(const ps_name *name) {
     return name->is_constant;
 }
 
-static const ps_doubt *doubt_unknown_name(ps_preprocessor *pp, ps_location name) {
+static const ps_doubt *doubt_unknown_name(ps_preprocessor *pp, const ps_token *name) {
     ps_text files = {.arena = pp->arena};
     int count = pp->result.unread.count;
     for (int i = count > MAX_FILES_NAMED ? count - MAX_FILES_NAMED : 0; i < count; i++)
@@ -84,16 +84,16 @@ static const ps_doubt *doubt_unknown_name(ps_preprocessor *pp, ps_location name)
                        ps_describe_unread(pp->arena, pp->result.unread.items[i]));
     ps_doubt *doubt = PS_NEW(pp->arena, ps_doubt);
     *doubt = (ps_doubt){
-        .where = *name,
+        .where = name->pos,
         .message = ps_format(pp->arena,
                              "what a kernel uses depends on whether an include defines '%s' (%s); "
                              "name the file's folder in include_dirs, or remove the #include",
                              name->name->text, ps_text_string(&files)),
-        .include = pp->result.unread.items[count - 1]};
+        .include = &pp->result.unread.items[count - 1]->pos};
     return doubt;
 }
 
-const ps_doubt *ps_doubt_definition(ps_preprocessor *pp, ps_location token) {
+const ps_doubt *ps_doubt_definition(ps_preprocessor *pp, const ps_token *token) {
     const ps_name *name = token->name;
     if (name->doubt)
         return name->is_surely_defined ? NULL : name->doubt;

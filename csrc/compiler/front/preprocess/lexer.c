@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "compiler/front/encoding.h"
+#include "base/text.h"
 
 static bool is_digit(char c) {
     return c >= '0' && c <= '9';
@@ -74,7 +74,7 @@ ps_name *ps_scan_spelling(ps_names *names, const char *text) {
     return ps_intern(names, text, length, PS_TOKEN_STRAY);
 }
 
-static ps_token token_at_offset(ps_lexer *lexer, int offset) {
+static ps_position position_at_offset(ps_lexer *lexer, int offset) {
     for (const char *text = lexer->file->text; lexer->offset < offset; lexer->offset++) {
         if (text[lexer->offset] == '\n') {
             lexer->line++;
@@ -83,21 +83,21 @@ static ps_token token_at_offset(ps_lexer *lexer, int offset) {
             lexer->column += !ps_continues_character(text[lexer->offset]);
         }
     }
-    return (ps_token){
+    return (ps_position){
         .file = lexer->file, .offset = offset, .line = lexer->line, .column = lexer->column};
 }
 
-static ps_token token_at_cursor(ps_lexer *lexer) {
+static ps_position position_at_cursor(ps_lexer *lexer) {
     int offset = (int)(lexer->cursor - lexer->text);
     while (lexer->joins_passed < lexer->joins.count &&
            lexer->joins.items[lexer->joins_passed].offset <= offset)
         lexer->joins_passed++;
     if (lexer->joins_passed)
         offset += lexer->joins.items[lexer->joins_passed - 1].removed;
-    return token_at_offset(lexer, offset);
+    return position_at_offset(lexer, offset);
 }
 
-static _Noreturn void fail_at(const ps_lexer *lexer, ps_token where, const char *message) {
+static _Noreturn void fail_at(const ps_lexer *lexer, ps_position where, const char *message) {
     ps_fail(lexer->context, &where, "%s", message);
 }
 
@@ -123,7 +123,7 @@ void ps_lexer_init(ps_lexer *lexer, ps_context *context, ps_names *names, const 
     lexer->text = file->text;
     int length = (int)strlen(file->text);
     if (length < file->length)
-        fail_at(lexer, token_at_offset(lexer, length),
+        fail_at(lexer, position_at_offset(lexer, length),
                 "the source contains a NUL byte; save it as UTF-8, or as UTF-16 with a byte order "
                 "mark");
     if (strchr(file->text, '\\'))
@@ -136,7 +136,7 @@ static void skip_block_comment(ps_lexer *lexer) {
     while (*at && !(at[0] == '*' && at[1] == '/'))
         at++;
     if (!*at)
-        fail_at(lexer, token_at_cursor(lexer), "this comment is never closed; expected '*/'");
+        fail_at(lexer, position_at_cursor(lexer), "this comment is never closed; expected '*/'");
     lexer->cursor = at + 2;
 }
 
@@ -175,7 +175,7 @@ static void skip_line_comment(ps_lexer *lexer) {
             lexer, ps_copy_string(lexer->context->arena, lexer->text + from, (size_t)(to - from)));
         if (tokens.count == 1)
             continue;
-        ps_token backslash = token_at_offset(lexer, from + (i ? joins[i - 1].removed : 0));
+        ps_position backslash = position_at_offset(lexer, from + (i ? joins[i - 1].removed : 0));
         PS_APPEND(lexer->context->arena, lexer->swallowed,
                   (ps_swallowed_line){backslash, tokens.items});
     }
@@ -183,12 +183,12 @@ static void skip_line_comment(ps_lexer *lexer) {
 }
 
 static void skip_comment(ps_lexer *lexer) {
-    ps_comment comment = {.start = token_at_cursor(lexer).offset};
+    ps_comment comment = {.start = position_at_cursor(lexer).offset};
     if (lexer->cursor[1] == '/')
         skip_line_comment(lexer);
     else
         skip_block_comment(lexer);
-    comment.end = token_at_cursor(lexer).offset;
+    comment.end = position_at_cursor(lexer).offset;
     if (lexer->file->comments->count < PS_MAX_COMMENTS)
         PS_APPEND(lexer->context->arena, *lexer->file->comments, comment);
 }
@@ -208,15 +208,15 @@ static void skip_blanks(ps_lexer *lexer) {
 void ps_check_length(ps_context *context, const ps_token *token) {
     if (token->name->length > PS_MAX_NAME_LENGTH &&
         (ps_is_word(token) || token->kind == PS_TOKEN_NUMBER))
-        ps_fail(context, token, "this %s is too long (the limit is %d characters)",
+        ps_fail(context, &token->pos, "this %s is too long (the limit is %d characters)",
                 ps_is_word(token) ? "name" : "number", PS_MAX_NAME_LENGTH);
 }
 
 ps_token ps_lex(ps_lexer *lexer) {
     const char *start = lexer->cursor;
     skip_blanks(lexer);
-    ps_token token = token_at_cursor(lexer);
-    token.follows_space = lexer->cursor != start || token.column == 1;
+    ps_token token = {.pos = position_at_cursor(lexer)};
+    token.follows_space = lexer->cursor != start || token.pos.column == 1;
     token.name = ps_scan_spelling(lexer->names, lexer->cursor);
     token.kind = (unsigned char)token.name->kind;
     lexer->cursor += token.name->length;

@@ -11,7 +11,7 @@ typedef struct {
 
 // A line that is part of a // comment only because the line before ends in a backslash.
 typedef struct {
-    ps_token backslash;
+    ps_position backslash;
     const ps_token *tokens; // At least one, then END. They have no places.
 } ps_swallowed_line;
 

@@ -44,24 +44,24 @@ static const ps_token *read_parameters(ps_preprocessor *pp, ps_macro *macro, con
         if (at->kind == PS_TOKEN_ELLIPSIS)
             name = ps_intern_identifier(pp->names, "__VA_ARGS__");
         else if (!ps_is_word(at))
-            ps_fail(pp->context, at, "expected the name of a macro parameter");
+            ps_fail(pp->context, &at->pos, "expected the name of a macro parameter");
         else if (at[1].kind == PS_TOKEN_ELLIPSIS)
             at++;
         if (name->macro_parameter)
-            ps_fail(pp->context, at, "duplicate macro parameter '%s'", name->text);
+            ps_fail(pp->context, &at->pos, "duplicate macro parameter '%s'", name->text);
         macro->is_variadic = at->kind == PS_TOKEN_ELLIPSIS;
         name->macro_parameter = ++macro->parameter_count;
         PS_APPEND(pp->arena, *parameters, name);
         at++;
     } while (at->kind == ',' && !macro->is_variadic);
     if (at->kind != ')')
-        ps_fail(pp->context, at, "expected ')' after the macro's parameters");
+        ps_fail(pp->context, &at->pos, "expected ')' after the macro's parameters");
     return at + 1;
 }
 
 void ps_define_macro(ps_preprocessor *pp, const ps_token *tokens) {
     if (!ps_is_word(tokens) || tokens->name->word == PS_WORD_DEFINED)
-        ps_fail(pp->context, tokens, "expected the name of a macro");
+        ps_fail(pp->context, &tokens->pos, "expected the name of a macro");
     ps_macro *macro = PS_NEW(pp->arena, ps_macro);
     name_list parameters = {0};
     const ps_token *at = tokens + 1;
@@ -71,20 +71,20 @@ void ps_define_macro(ps_preprocessor *pp, const ps_token *tokens) {
     int length = 0;
     while (!ps_ends_line(at + length))
         length++;
-    charge(pp, length + 1, tokens);
+    charge(pp, length + 1, &tokens->pos);
     macro->body = PS_NEW_ARRAY(pp->arena, body_token, length);
     for (; !ps_ends_line(at); at++) {
         if (at->kind == PS_TOKEN_PASTE && (!macro->length || ps_ends_line(at + 1)))
-            ps_fail(pp->context, at, "'##' needs a token on each side");
+            ps_fail(pp->context, &at->pos, "'##' needs a token on each side");
         if (at->kind == '#' && macro->takes_arguments && !at[1].name->macro_parameter)
-            ps_fail(pp->context, at, "'#' must be followed by a macro parameter");
+            ps_fail(pp->context, &at->pos, "'#' must be followed by a macro parameter");
         macro->body[macro->length++] = (body_token){*at, at->name->macro_parameter};
     }
     for (int i = 0; i < parameters.count; i++)
         parameters.items[i]->macro_parameter = 0;
-    macro->definition =
-        (ps_excerpt){tokens->file->name, tokens->line, tokens->file->text + tokens->offset,
-                     at->offset - tokens->offset};
+    macro->definition = (ps_excerpt){tokens->pos.file->name, tokens->pos.line,
+                                     tokens->pos.file->text + tokens->pos.offset,
+                                     at->pos.offset - tokens->pos.offset};
     tokens->name->macro = macro;
 }
 
@@ -97,7 +97,7 @@ bool ps_macro_has_body(const ps_macro *macro) {
 }
 
 static void add_token(ps_preprocessor *pp, ps_tokens *list, const ps_token *token) {
-    charge(pp, 1, token);
+    charge(pp, 1, &token->pos);
     PS_APPEND(pp->arena, *list, *token);
 }
 
@@ -159,16 +159,16 @@ ps_tokens ps_expand_tokens(ps_preprocessor *pp, ps_tokens tokens, ps_location wh
     return expanded;
 }
 
-static argument *read_arguments(ps_preprocessor *pp, const ps_macro *macro, ps_location use) {
+static argument *read_arguments(ps_preprocessor *pp, const ps_macro *macro, const ps_token *use) {
     int wanted = macro->parameter_count;
-    charge(pp, wanted, use);
+    charge(pp, wanted, &use->pos);
     argument *arguments = PS_NEW_ARRAY(pp->arena, argument, wanted + 1);
     int given = 1;
     for (int depth = 0;;) {
         ps_token token = next_written_token(pp);
         if (token.kind == PS_TOKEN_END)
-            ps_fail(pp->context, use, "the arguments of macro '%s' are never closed; expected ')'",
-                    use->name->text);
+            ps_fail(pp->context, &use->pos,
+                    "the arguments of macro '%s' are never closed; expected ')'", use->name->text);
         depth += (token.kind == '(') - (token.kind == ')');
         if (depth < 0 || token.kind == ',')
             use_up(pp, &token);
@@ -182,15 +182,15 @@ static argument *read_arguments(ps_preprocessor *pp, const ps_macro *macro, ps_l
     if (given == 1 && !wanted && !arguments[0].written.count)
         given = 0;
     if (given > wanted || given < wanted - macro->is_variadic)
-        ps_fail(pp->context, use, "macro '%s' takes %d argument%s, but got %d", use->name->text,
-                wanted, wanted == 1 ? "" : "s", given);
+        ps_fail(pp->context, &use->pos, "macro '%s' takes %d argument%s, but got %d",
+                use->name->text, wanted, wanted == 1 ? "" : "s", given);
     return arguments;
 }
 
 // Gives a token a spelling that is not in the source. Returns false if that is not one token.
 static bool respell(ps_preprocessor *pp, ps_token *token, const char *spelling) {
     size_t length = strlen(spelling);
-    charge(pp, (int64_t)length, token);
+    charge(pp, (int64_t)length, &token->pos);
     token->name = ps_scan_spelling(pp->names, spelling);
     token->kind = (unsigned char)token->name->kind;
     token->is_unexpandable = false;
@@ -210,7 +210,7 @@ static void stringify(ps_preprocessor *pp, ps_token *token, ps_tokens tokens) {
     ps_text text = {.arena = pp->arena};
     ps_text_add(&text, "\"");
     for (int i = 0; i < tokens.count; i++) {
-        charge(pp, tokens.items[i].name->length, token);
+        charge(pp, tokens.items[i].name->length, &token->pos);
         ps_text_add(&text, i && tokens.items[i].follows_space ? " " : "");
         add_escaped(&text, tokens.items[i].name->text);
     }
@@ -222,14 +222,14 @@ static void paste(ps_preprocessor *pp, ps_token *left, const ps_token *right) {
     const char *first = left->name->text;
     ps_add_doubt(left, right->doubt, false);
     if (!respell(pp, left, ps_format(pp->arena, "%s%s", first, right->name->text)))
-        ps_fail(pp->context, left, "pasting '%s' and '%s' does not make one token", first,
+        ps_fail(pp->context, &left->pos, "pasting '%s' and '%s' does not make one token", first,
                 right->name->text);
 }
 
 // The state of one use of a macro while its body is copied.
 typedef struct {
     const ps_macro *macro;
-    ps_location use;
+    const ps_token *use;
     argument *arguments;
     ps_tokens result;
     int operand_start; // Where in the result the left operand of a ## would start.
@@ -245,7 +245,7 @@ static void add_piece(ps_preprocessor *pp, substitution *s, ps_tokens piece, boo
     } else if (piece.count && s->result.count > s->operand_start) {
         paste(pp, &s->result.items[s->result.count - 1], &piece.items[first++]);
     }
-    charge(pp, !piece.count, s->use);
+    charge(pp, !piece.count, &s->use->pos);
     for (int i = first; i < piece.count; i++) {
         add_token(pp, &s->result, &piece.items[i]);
         if (i == 0)
@@ -259,7 +259,7 @@ static void add_argument(ps_preprocessor *pp, substitution *s, int index, bool i
     bool is_operand =
         is_pasted || (index + 1 < s->macro->length && at[1].token.kind == PS_TOKEN_PASTE);
     if (!is_operand && !given->is_expanded) {
-        given->expanded = ps_expand_tokens(pp, given->written, s->use);
+        given->expanded = ps_expand_tokens(pp, given->written, &s->use->pos);
         given->is_expanded = true;
     }
     // In `, ## __VA_ARGS__` nothing is pasted: the comma goes if there are no arguments.
@@ -272,8 +272,10 @@ static void add_argument(ps_preprocessor *pp, substitution *s, int index, bool i
               at->token.follows_space);
 }
 
-static ps_tokens substitute(ps_preprocessor *pp, const ps_macro *macro, ps_location use) {
+static ps_tokens substitute(ps_preprocessor *pp, const ps_macro *macro, const ps_token *use) {
     substitution s = {.macro = macro, .use = use};
+    ps_macro_use *origin = PS_NEW(pp->arena, ps_macro_use);
+    *origin = (ps_macro_use){use->name->text, &use->pos};
     if (macro->takes_arguments)
         s.arguments = read_arguments(pp, macro, use);
     for (int i = 0; i < macro->length; i++) {
@@ -283,7 +285,7 @@ static ps_tokens substitute(ps_preprocessor *pp, const ps_macro *macro, ps_locat
             add_argument(pp, &s, i, is_pasted);
         } else if (at->token.kind != PS_TOKEN_PASTE) {
             ps_token token = at->token;
-            token.expanded_from = use;
+            token.pos.expanded_from = origin;
             if (token.kind == '#' && s.arguments)
                 stringify(pp, &token, s.arguments[macro->body[++i].parameter - 1].written);
             add_piece(pp, &s, (ps_tokens){&token, 1, 1}, is_pasted, token.follows_space);
@@ -295,12 +297,12 @@ static ps_tokens substitute(ps_preprocessor *pp, const ps_macro *macro, ps_locat
 }
 
 // defined = "defined" ( name | "(" name ")" )
-static bool read_defined(ps_preprocessor *pp, ps_token *where) {
+static bool read_defined(ps_preprocessor *pp, ps_token *token) {
     bool is_enclosed = accept_parenthesis(pp);
     ps_token name = next_written_token(pp);
     if (!ps_is_word(&name) || (is_enclosed && next_written_token(pp).kind != ')'))
-        ps_fail(pp->context, where, "expected the name of a macro, as in defined(NAME)");
-    ps_add_doubt(where, ps_doubt_definition(pp, &name), false);
+        ps_fail(pp->context, &token->pos, "expected the name of a macro, as in defined(NAME)");
+    ps_add_doubt(token, ps_doubt_definition(pp, &name), false);
     return ps_is_defined(name.name);
 }
 
@@ -310,7 +312,7 @@ static void expand_special_name(ps_preprocessor *pp, ps_token *token) {
         respell(pp, token, read_defined(pp, token) ? "1" : "0");
     if (word != PS_WORD_LINE && word != PS_WORD_FILE)
         return;
-    ps_location use = ps_outermost(token);
+    ps_location use = ps_outermost(&token->pos);
     ps_text text = {.arena = pp->arena};
     if (word == PS_WORD_LINE) {
         ps_text_printf(&text, "%d", use->line);
@@ -329,7 +331,7 @@ static void expand(ps_preprocessor *pp, ps_macro *macro, ps_token *use) {
     pp->vanished_doubt = outer;
     for (int i = 0; i < tokens.count && use->doubt && !use->doubts_gap; i++)
         ps_add_doubt(&tokens.items[i], use->doubt, false);
-    push_expansion(pp, tokens, macro, use);
+    push_expansion(pp, tokens, macro, &use->pos);
 }
 
 // A macro that expands to nothing leaves its doubt on the next token.

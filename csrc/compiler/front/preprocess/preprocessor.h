@@ -8,8 +8,9 @@
 #include "compiler/front/preprocess/lexer.h"
 
 typedef struct {
-    ps_tokens tokens;            // The last is END.
-    PS_LIST(ps_location) unread; // The names of included files that were not found, or ignored.
+    ps_tokens tokens; // The last is END.
+    PS_LIST(const ps_token *)
+    unread; // The names of included files that were not found, or ignored.
     const ps_doubt *swallowed_include;
     PS_LIST(const ps_name *) swallowed_kernels; // `left_out` says by which comment.
     bool is_cell;                               // See cells.c.
@@ -24,7 +25,7 @@ bool ps_macro_has_body(const struct ps_macro *macro);
 // The first doubt of a declaration or function, or NULL.
 const ps_doubt *ps_find_doubt(const ps_token *start, const ps_token *end);
 _Noreturn void ps_fail_doubt(ps_context *context, const ps_doubt *doubt);
-const char *ps_describe_unread(ps_arena *arena, ps_location name);
+const char *ps_describe_unread(ps_arena *arena, const ps_token *name);
 
 // The rest is shared by the preprocessor's files.
 
@@ -38,7 +39,7 @@ typedef struct {
 } ps_open_file;
 
 typedef struct {
-    ps_token where;
+    ps_token directive;
     bool is_active, was_taken, has_else, is_in_skipped;
     const ps_doubt *doubt, *outer_doubt; // Of its conditions so far, and of what holds it.
 
@@ -123,9 +124,9 @@ void ps_note_definition(ps_preprocessor *pp, const ps_token *token);
 const ps_doubt *ps_new_doubt(ps_preprocessor *pp, ps_location where, const char *message);
 // A NULL doubt changes nothing.
 void ps_add_doubt(ps_token *token, const ps_doubt *doubt, bool is_of_gap);
-void ps_note_unread(ps_preprocessor *pp, ps_location name);
+void ps_note_unread(ps_preprocessor *pp, const ps_token *name);
 // Of whether a name is a macro.
-const ps_doubt *ps_doubt_definition(ps_preprocessor *pp, ps_location token);
+const ps_doubt *ps_doubt_definition(ps_preprocessor *pp, const ps_token *token);
 void ps_leave_out(ps_preprocessor *pp, const ps_token *token, const ps_doubt *doubt);
 void ps_leave_out_directive(ps_preprocessor *pp, const ps_token *directive, const ps_doubt *doubt);
 void ps_close_gap(ps_preprocessor *pp, ps_token *next);

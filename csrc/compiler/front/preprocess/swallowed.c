@@ -4,7 +4,7 @@
 
 #include "compiler/front/preprocess/preprocessor.h"
 
-static const ps_doubt *doubt_comment(ps_preprocessor *pp, const ps_token *backslash) {
+static const ps_doubt *doubt_comment(ps_preprocessor *pp, ps_location backslash) {
     bool follows_ascii = (unsigned char)backslash->file->text[backslash->offset - 1] < 0x80;
     return ps_new_doubt(
         pp, backslash,
@@ -51,7 +51,7 @@ static void swallow_directive(ps_preprocessor *pp, const ps_token *directive,
 static bool continues_macro(const ps_token *directive, const ps_swallowed_line *line) {
     const ps_token *first = line->tokens;
     bool is_declaration = ps_is_word(first) && ps_is_word(first + 1) && !first->follows_space;
-    return !is_declaration || line->backslash.line > directive->line;
+    return !is_declaration || line->backslash.line > directive->pos.line;
 }
 
 static void extend_directive(ps_preprocessor *pp, const ps_token *directive,
