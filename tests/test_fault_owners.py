@@ -267,31 +267,27 @@ def test_calls_on_host_data_leave_it_for_a_read(host):
         s.numpy()
 
 
-class TestReplays:
+class TestRepeatedCalls:
     @pytest.fixture
     def g(self):
         return ps.stream([10, 20, 30], "int32")
 
-    def test_a_repeated_call_names_its_own_kernel(self, g, device):
+    def test_a_repeated_call_names_its_own_kernel(self, g):
         i, r, flags = (ps.zeros(2, "int32") for _ in range(3))
-        before = device._replayed_launches
         for places in [0, 1], [1, 1], [1, 0], [1, 7]:
             i.set(places)
             m.mark(ps.zeros(2, "int32"), flags)
             m.fetch(g, i, r)
-        assert device._replayed_launches - before >= 6
         with refused(ps.BoundsError, "in fetch", "index 7 "):
             r.numpy()
         i.set([2, 0])
         assert list(m.fetch(g, i, r).numpy()) == [30, 10]
 
-    def test_a_routine_that_folds(self, g, device):
+    def test_a_fused_function_that_folds(self, g):
         fused = ps.fuse(lambda i: m.total(m.twice(m.fetch(g, i))))
         i = ps.stream([2, 1], "int32")
         for _ in range(4):
-            before = device._replayed_launches
             assert fused(i) == 100
-        assert device._replayed_launches > before
         i.set([2, 3])
         with refused(ps.BoundsError, "in fetch", "index 3 "):
             fused(i)

@@ -1,4 +1,4 @@
-"""A call that resembles the one before it skips checks and planning. No difference may slip by."""
+"""Calls reuse their storage and their variants. No difference from the last may slip by."""
 
 import numpy as np
 import pytest

@@ -49,8 +49,6 @@ ps_call *ps_call_start(ps_call_plan *plan, ps_call_mode mode) {
     memset((void *)call->options, 0, sizeof call->options);
     call->launch.kernel = plan->kernel;
     call->launch.device = NULL;
-    call->launch.replay = NULL;
-    call->precedent.is_followed = call->precedent.is_replayed = false;
     call->has_streams = call->has_host_arrays = call->returns_scalars = call->in_pieces = false;
     return call;
 }
@@ -149,21 +147,11 @@ static int place_unless_in_pieces(ps_call *call) {
     return call->in_pieces ? 0 : ps_call_place(call);
 }
 
-static int make_ready(ps_call *call) {
-    int follows = ps_call_follow_precedent(call);
-    if (follows != 0)
-        return follows;
-    if (ps_call_check(call) < 0 || place_unless_in_pieces(call) < 0)
-        return -1;
-    ps_call_set_precedent(call);
-    return 0;
-}
-
 ps_call *ps_call_prepare(ps_call_plan *plan, ps_call_mode mode, PyObject *const *args,
                          Py_ssize_t positional_count, PyObject *keyword_names) {
     ps_call *call = ps_call_start(plan, mode);
-    if (call &&
-        (ps_call_match(call, args, positional_count, keyword_names) < 0 || make_ready(call) < 0)) {
+    if (call && (ps_call_match(call, args, positional_count, keyword_names) < 0 ||
+                 ps_call_check(call) < 0 || place_unless_in_pieces(call) < 0)) {
         ps_call_release(call);
         return NULL;
     }
@@ -180,19 +168,11 @@ static ps_status allocate_vout(void *user, int index, int64_t length, ps_argumen
 }
 
 ps_status ps_call_launch(ps_call *call, ps_error *err) {
-    ps_precedent *precedent = &call->precedent;
-    if (precedent->is_replayed)
-        call->launch.kernel = precedent->kernel;
-    else
-        PS_TRY(ps_launch_fit(&call->launch, err));
-    if (call->launch.replay)
-        precedent->kernel = call->launch.kernel;
+    PS_TRY(ps_launch_fit(&call->launch, err));
     ps_submission how = {.is_scan = call->mode == PS_CALL_SCAN,
                          .scan_axis = call->scan_axis,
                          .allocate = call->plan->vout_count > 0 ? allocate_vout : NULL,
-                         .user = call,
-                         .run_alone = precedent->is_replayed ? ps_replay_run : NULL,
-                         .last_layout = precedent->is_followed ? &precedent->held_layout : NULL};
+                         .user = call};
     return ps_fusion_submit(&call->launch, &how, err);
 }
 

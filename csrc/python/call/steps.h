@@ -3,7 +3,6 @@
 #define PS_PYTHON_CALL_STEPS_H
 
 #include "python/call/call.h"
-#include "python/call/precedent.h"
 #include "python/stream/stream.h"
 #include "runtime/shape/domain.h"
 #include "runtime/shape/footprint.h"
@@ -46,8 +45,6 @@ struct ps_call {
     ps_footprint *footprints; // Of host arrays.
     int *field_of_leaf;       // From a parameter's first_field, in the order of the given dtype.
     unsigned char *values;
-
-    ps_precedent precedent; // It outlasts the call, in the storage that the plan keeps.
 };
 
 static inline const ps_param *ps_call_param(const ps_call *call, int index) {

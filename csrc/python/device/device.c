@@ -152,7 +152,6 @@ static PyGetSetDef device_attributes[] = {
      FIELD(memory_limit)},
     {"_allocations", get_bytes, NULL, NULL, FIELD(memory.allocations)},
     {"_direct_launches", get_bytes, NULL, NULL, FIELD(direct_launches)},
-    {"_replayed_launches", get_bytes, NULL, NULL, FIELD(replayed_launches)},
     {"_runs_directly", get_flag, NULL, NULL, FIELD(runs_directly)},
     {"_schedule", get_schedule, set_schedule, NULL, NULL},
     {0}};

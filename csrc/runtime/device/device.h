@@ -29,7 +29,7 @@ typedef struct ps_device {
     int64_t memory_limit; // Change it with ps_device_limit_memory.
     ps_memory_use memory;
     bool runs_directly; // See direct.h.
-    int64_t direct_launches, replayed_launches;
+    int64_t direct_launches;
 
     const struct ps_platform *platform;
     struct ps_cl_object *id;

@@ -17,9 +17,6 @@ typedef struct {
     void *user;
     // A quicker way than its kernel, for when it merges with nothing; or NULL.
     ps_status (*run_alone)(const ps_launch *launch, ps_error *err);
-    // For a caller that knows when a launch is laid out like its last one, which saves comparing
-    // them. It zeroes this whenever that is not so. Or NULL.
-    int64_t *last_layout;
 } ps_submission;
 
 // Runs a launch, or while this thread records, checks it and holds a copy. One that pushes or has

@@ -163,11 +163,6 @@ static void copy_particulars(ps_record *record, const ps_launch *launch, const p
     }
 }
 
-static bool is_suitable(const ps_record *spare, const ps_launch *launch, const ps_submission *how) {
-    return (how->last_layout && *how->last_layout == spare->layout) ||
-           has_layout(spare, launch, how);
-}
-
 static ps_record *take_spare(ps_record **link) {
     ps_record *record = *link;
     *link = record->next_spare;
@@ -194,7 +189,7 @@ static ps_record *take_old_or_create(ps_kernel *kernel) {
 ps_status ps_record_launch(const ps_launch *launch, const ps_submission *how, ps_record **out,
                            ps_error *err) {
     ps_record **link = &launch->kernel->spare_records;
-    while (*link && !is_suitable(*link, launch, how))
+    while (*link && !has_layout(*link, launch, how))
         link = &(*link)->next_spare;
     if (*link) {
         *out = take_spare(link);
@@ -206,8 +201,6 @@ ps_status ps_record_launch(const ps_launch *launch, const ps_submission *how, ps
         copy_layout(*out, launch, how);
     }
     copy_particulars(*out, launch, how);
-    if (how->last_layout)
-        *how->last_layout = (*out)->layout;
     return PS_OK;
 }
 

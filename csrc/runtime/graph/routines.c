@@ -1,5 +1,5 @@
 // A function that is called again mostly finds the same situation at each flush. The steps that
-// were decided for it then are kept as a routine, with their dispatches, and taken again.
+// were decided for it then are kept as a routine and taken again.
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +13,6 @@ typedef struct kept_step {
     int lead, bequest_count;
     int64_t headroom; // When it was decided.
     const ps_merged_kernel *kernel;
-    ps_replay replay;
     struct {
         int heir, donor; // As the situation numbers them.
     } bequests[];
@@ -104,7 +103,6 @@ bool ps_recall_step(ps_step *step) {
     step->members = kept->members;
     step->lead = kept->lead;
     step->kernel = kept->kernel;
-    step->replay = &kept->replay;
     step->bequests.count = kept->bequest_count;
     for (int i = 0; i < kept->bequest_count; i++)
         step->bequests.items[i] = (ps_bequest){situation.buffers[kept->bequests[i].heir],
@@ -126,7 +124,6 @@ void ps_learn_step(ps_step *step) {
     kept->lead = step->lead;
     kept->headroom = ps_headroom(ps_fusion.records[step->lead]);
     kept->kernel = step->kernel;
-    kept->replay.built = NULL;
     kept->bequest_count = bequests->count;
     for (int i = 0; i < bequests->count; i++) {
         kept->bequests[i].heir = bequests->items[i].heir->hold.number;
@@ -134,7 +131,6 @@ void ps_learn_step(ps_step *step) {
     }
     *draft_end = kept;
     draft_end = &kept->next;
-    step->replay = &kept->replay;
 }
 
 void ps_spoil_routine(void) {

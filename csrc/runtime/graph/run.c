@@ -17,11 +17,6 @@ typedef struct {
 
 static step_run run; // One thread flushes at a time, and its stack may be small.
 
-// A replay takes no plan, so it needs of an argument only its buffer, offset and value.
-static bool is_replayed(void) {
-    return run.how.run_alone == ps_replay_run;
-}
-
 // Lays a flat member's plane over the launch's domain.
 static void reshape(ps_plane *plane, const ps_plane *old, int element_rank) {
     const ps_domain *domain = &run.launch.domain;
@@ -55,8 +50,7 @@ static void gather_argument(int index, const ps_record *lead) {
         argument->buffer = NULL;
         argument->is_fresh = false;
     }
-    if (record == lead || is_replayed() ||
-        (param->role != PS_ROLE_INPUT && param->role != PS_ROLE_OUTPUT) ||
+    if (record == lead || (param->role != PS_ROLE_INPUT && param->role != PS_ROLE_OUTPUT) ||
         ps_shapes_are_equal(ps_domain_shape(&record->launch.domain),
                             ps_domain_shape(&run.launch.domain)))
         return;
@@ -104,8 +98,7 @@ static void rewrite_arguments(const ps_record *lead) {
         for (int i = 0; i < signature->param_count; i++)
             if (run.arguments[i].buffer == bequests->items[j].heir)
                 run.arguments[i].buffer = bequests->items[j].donor;
-    if (!is_replayed())
-        find_aliases(signature);
+    find_aliases(signature);
     run.launch.arguments = run.arguments;
 }
 
@@ -119,17 +112,11 @@ static ps_status provide_memory(ps_error *err) {
 }
 
 static void choose_submission(void) {
-    ps_replay *replay = run.step->replay;
     run.how = run.last->how;
     if (run.step->kernel) {
         run.how.run_alone = NULL;
         run.how.allocate = run.how.allocate ? allocate_for_last : NULL;
     }
-    if (!replay || run.how.is_scan || run.how.allocate || run.how.run_alone)
-        return;
-    run.launch.replay = replay;
-    if (ps_replay_is_ready(replay, run.launch.device))
-        run.how.run_alone = ps_replay_run;
 }
 
 // A fault goes where that of the first member which can fault would have gone, or to `stale` if all

@@ -1,16 +1,15 @@
 // Writes down all that a flush's decisions and plans can depend on, as words to compare.
 //
 // Left out are the values of constants, which buffers these are, and where in each buffer its
-// first argument starts, but for the alignment. So the rows of a matrix are all alike.
+// first argument starts. So the rows of a matrix are all alike.
 #include "runtime/graph/state.h"
 
 enum { RECORD_WORDS = 3, ARGUMENT_WORDS = 2, UNNUMBERED = -1 };
 
 // It is negative, unlike a buffer's number.
-static int64_t buffer_state(const ps_buffer *buffer, int64_t offset) {
+static int64_t buffer_state(const ps_buffer *buffer) {
     return ~((buffer->memory != NULL) | buffer->hold.is_promised << 1 |
-             buffer->hold.is_spared << 2 | ps_is_referenced(buffer) << 3 | buffer->is_shared << 4 |
-             (offset & (PS_WIDE_ACCESS_BYTES - 1)) << 5);
+             buffer->hold.is_spared << 2 | ps_is_referenced(buffer) << 3 | buffer->is_shared << 4);
 }
 
 // NULL for memory of the host's, whose address is part of a plan.
@@ -25,7 +24,7 @@ static int64_t *put_argument(ps_situation *self, int64_t *next, const ps_argumen
     buffer->hold.number = self->buffer_count++;
     self->buffers[buffer->hold.number] = buffer;
     self->offsets[buffer->hold.number] = offset;
-    *next++ = buffer_state(buffer, offset);
+    *next++ = buffer_state(buffer);
     *next++ = buffer->stream_bytes;
     return buffer->host_memory ? NULL : next;
 }

@@ -4,7 +4,6 @@
 
 #include "runtime/device/pool.h"
 #include "runtime/graph/fusion.h"
-#include "runtime/launch/replay.h"
 #include "runtime/shape/domain.h"
 
 enum {
@@ -327,7 +326,6 @@ typedef struct {
     ps_set members;
     int lead;                       // The slot of the one whose domain it has.
     const ps_merged_kernel *kernel; // NULL for a single member.
-    ps_replay *replay;              // Where its routine keeps its dispatches, or NULL.
     ps_bequests bequests;
 } ps_step;
 

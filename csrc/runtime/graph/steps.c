@@ -51,7 +51,6 @@ static void start_step(ps_step *step, ps_set members) {
     step->members = members;
     step->lead = find_lead(members);
     step->kernel = NULL;
-    step->replay = NULL;
     step->bequests.count = 0;
 }
 

@@ -102,8 +102,6 @@ static ps_status enqueue(ps_run *run, ps_dispatch dispatch, ps_buffer **buffers,
     dispatch.buffer_count = count;
     dispatch.value = bytes;
     dispatch.value_bytes = (size_t)variant->struct_bytes;
-    if (run->replay)
-        ps_replay_note_pass(run, &dispatch);
     return variant->spills ? enqueue_spilled(run, dispatch, &buffers[count], err)
                            : ps_program_enqueue(run->program, &dispatch, err);
 }

@@ -75,14 +75,6 @@ static ps_status zero_fresh_outputs(const ps_launch *launch, const ir_kernel *ke
     return PS_OK;
 }
 
-static bool takes_only_dispatches(const ps_launch *launch) {
-    const ps_kernel_signature *signature = launch->kernel->signature;
-    for (int i = 0; i < signature->field_count; i++)
-        if (needs_zeroing(launch, signature, &signature->fields[i]))
-            return false;
-    return true;
-}
-
 static ps_status find_program(ps_run *run, ps_error *err) {
     const ps_launch *launch = run->plan.launch;
     PS_TRY(ps_find_variant(launch->kernel, launch->device, &run->plan, &run->built, err));
@@ -97,7 +89,6 @@ ps_status ps_run_begin(ps_run *run, const ps_launch *launch, const ir_kernel *ke
     PS_TRY(ps_plan_create(&run->plan, launch, kernel, job, err));
     run->program = NULL;
     run->partials = NULL;
-    run->replay = NULL;
     run->stages = PS_SCAN_WHOLE;
     ps_status status = find_program(run, err);
     if (status != PS_OK)
@@ -141,11 +132,7 @@ ps_status ps_run_job(const ps_launch *launch, const ir_kernel *kernel, ps_job jo
         return zero_fresh_outputs(launch, kernel, err);
     ps_run run;
     PS_TRY(ps_run_begin(&run, launch, kernel, job, err));
-    if (launch->replay && takes_only_dispatches(launch))
-        run.replay = ps_replay_begin(&run);
     ps_status status = ps_run_queue(&run, err);
-    if (run.replay && status == PS_OK)
-        ps_replay_end(&run);
     ps_run_end(&run);
     return status;
 }

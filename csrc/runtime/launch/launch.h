@@ -49,9 +49,10 @@ typedef struct {
     // NULL leaves a fault to the next read or sync. A caller that will wait and report it points
     // this at a NULL, and owns any watch that it finds there afterwards. See faults.h.
     struct ps_fault_watch **own_watch;
-    ps_thread owner;          // Of one that fusion holds.
-    struct ps_replay *replay; // Where ps_launch_run may keep its dispatches. NULL while it is held.
+    ps_thread owner; // Of one that fusion holds.
 } ps_launch;
+
+ps_status ps_check_launch(const ps_launch *launch, const struct ir_kernel *kernel, ps_error *err);
 
 // Queues the launch, first building its variant if that is new. The caller holds references to the
 // module and the buffers throughout. Blocks.

@@ -34,8 +34,7 @@ typedef struct {
     int group_size;
     int64_t params[PS_LAUNCH_PARAM_COUNT];
     ps_buffer *partials;
-    int64_t partial_bytes;    // Of a fold.
-    struct ps_replay *replay; // That is being filled, or NULL.
+    int64_t partial_bytes; // Of a fold.
     ps_scan_stages stages;
     int64_t total_offset; // Where in `partials` a scan of pushes leaves their counts.
     ps_fault_permit permit;
@@ -52,7 +51,6 @@ void ps_free_variants(ps_kernel *kernel);
 
 // launch_checks.c
 ps_status ps_check_device(const ir_kernel *kernel, const ps_device *device, ps_error *err);
-ps_status ps_check_launch(const ps_launch *launch, const ir_kernel *kernel, ps_error *err);
 ps_status ps_check_buffer_count(const ps_built_variant *built, ps_error *err);
 ps_status ps_refuse_domain_size(const ir_kernel *kernel, ps_error *err);
 
@@ -76,12 +74,6 @@ ps_status ps_dispatch_pass(ps_run *run, int entry, int64_t group_count, ps_error
 // Copies a constant's bytes to its slot in the struct of arguments.
 void ps_fill_value_slot(const ps_launch *launch, const ps_slot *slot, char *bytes);
 void ps_fill_number_slot(const ps_slot *slot, int64_t number, char *bytes);
-
-// replay.c
-// The launch's replay, emptied, if the run's passes can be kept there. Else NULL.
-struct ps_replay *ps_replay_begin(const ps_run *run);
-void ps_replay_note_pass(const ps_run *run, const ps_dispatch *dispatch);
-void ps_replay_end(const ps_run *run); // After all of them have been queued.
 
 // launch_frames.c. Sets the params and queues the passes that the variant's frame needs. Blocks.
 ps_status ps_queue_passes(ps_run *run, ps_error *err);

@@ -1,4 +1,4 @@
-"""@ps.fuse: a flush like an earlier one is replayed, and one that is only nearly so is not."""
+"""@ps.fuse: a flush like an earlier one reuses its commands, and a near copy must not."""
 
 import contextlib
 import gc
@@ -15,14 +15,8 @@ pytest_plugins = ["fusion_streams"]
 GRID = np.arange(100, dtype="float32").reshape(10, 10) % 7
 
 
-def replays_of(function, *args):
-    before = ps.device()._replayed_launches
-    function(*args)
-    return ps.device()._replayed_launches - before
-
-
 def in_turn(*cases):
-    """A first call may build, and a second is learnt. So each case meets the others' routines."""
+    """Each case comes again at once, and again after the others have been cached."""
     return [case for case in cases for _ in range(2)] * 2
 
 
@@ -32,20 +26,16 @@ def check_in_turn(function, cases):
         assert_array_equal(np.asarray(function(*arguments)), expected)
 
 
-def test_other_constants_and_streams_are_replayed(x, y):
+def test_other_constants_and_streams(x, y):
     check_in_turn(squares, [((2, x, y), SQUARES), ((-1, y, x), (X - Y) ** 2)])
-    assert replays_of(squares, 5, x.copy(), y) == 1
     check_in_turn(error, [((2, x, y), SQUARES.sum()), ((3, y, x), ((3 * Y + X) ** 2).sum())])
-    assert replays_of(error, 5, x.copy(), y) == 1
 
 
 def test_the_rows_of_a_matrix_are_alike():
     grid, column = ps.stream(GRID), ps.stream(GRID[:, 0])
     expected = (2 * GRID + GRID[:, 0]) ** 2
     check_in_turn(squares, [((2, grid[0], column), expected[0])])
-    assert replays_of(squares, 2, grid[1], column) == 0  # Only every second row is aligned.
     for row in range(1, 10):
-        assert replays_of(squares, 2, grid[row], column) == 1
         assert_array_equal(squares(2, grid[row], column).numpy(), expected[row])
 
 
@@ -131,18 +121,16 @@ def test_the_axis_and_the_start_of_a_fold_count():
     check_in_turn(scan, [((axis,), GRID.cumsum(axis)) for axis in (0, 1)])
 
 
-def test_a_fold_of_several_passes_is_replayed():
+def test_a_fold_of_several_passes():
     x, y = np.tile(X, 300), np.tile(Y, 300)
     streams = ps.stream(x), ps.stream(y)
     check_in_turn(error, [((a, *streams), ((a * x + y) ** 2).sum()) for a in (1, 2)])
-    assert replays_of(error, 1, *streams) == 1
 
 
-def test_launches_that_stay_apart_are_replayed(x, y):
+def test_launches_that_stay_apart(x, y):
     apart = ps.fuse(lambda x, y: m.next(m.square(x), y))
     following = np.minimum(np.arange(1, 101), 99)
     check_in_turn(apart, [((x, y), X[following] ** 2 - Y), ((y, x), Y[following] ** 2 - X)])
-    assert replays_of(apart, x, y) == 2
     assert launches_of(apart, x, y)[1] == ["square", "next"]
     assert "next stays apart from square" in apart.explain(x, y)
 
@@ -176,7 +164,7 @@ def test_a_new_kernel_at_an_old_address(x):
         del module
 
 
-def test_a_routine_outlasts_a_shutdown():
+def test_a_cached_flush_outlasts_a_shutdown():
     for _ in range(2):
         check_in_turn(squares, [((2, ps.stream(X), ps.stream(Y)), SQUARES)])
         ps.shutdown()
