@@ -147,6 +147,7 @@ class TestLexer:
 
     def test_kinds(self, tokens):
         found = tokens("#define A 1 // c\nkernel void k(out float4 o<>) { int out = sqrtf(.5f); }")
+        found += tokens("static unsigned int8_t n = as_int2(M_PI) + length;")
         assert {
             ("Comment.Preproc", "define A 1 "),
             ("Comment.Single", "// c"),
@@ -157,6 +158,12 @@ class TestLexer:
             ("Name.Function", "k"),
             ("Name.Builtin", "sqrtf"),
             ("Literal.Number.Float", ".5f"),
+            ("Keyword", "static"),
+            ("Keyword.Type", "unsigned"),
+            ("Keyword.Type", "int8_t"),
+            ("Name.Builtin", "as_int2"),
+            ("Name.Constant", "M_PI"),
+            ("Name", "length"),
         } <= set(found)
 
     def test_the_entry_point_names_it(self, tokens):
@@ -166,7 +173,7 @@ class TestLexer:
         assert "brook" in lexer.aliases and "*.br" in lexer.filenames
 
     def test_knows_every_built_in(self, tokens):
-        table = (ROOT / "csrc/compiler/front/check/builtins.h").read_text()
+        table = (ROOT / "csrc/compiler/front/builtins.h").read_text()
         names = set(re.findall(r'X\(\w+, "(\w+)"', table)) - {"as_type"}
         assert len(names) > 50
         assert [name for name in names if tokens(f"{name}(x)")[0][0] != "Name.Builtin"] == []

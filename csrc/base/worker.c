@@ -20,9 +20,9 @@ struct ps_worker {
     void (*work)(ps_worker *, void *);
     void *argument;
     pthread_mutex_t lock; // Held by whichever of the two threads is running.
-    pthread_cond_t turn;
-    void (*errand)(void *);
-    void *errand_argument;
+    pthread_cond_t handover;
+    void (*callback)(void *);
+    void *callback_argument;
     bool is_done, is_on_caller;
 };
 
@@ -33,7 +33,7 @@ static void *run(void *argument) {
     pthread_mutex_lock(&worker->lock);
     worker->work(worker, worker->argument);
     worker->is_done = true;
-    pthread_cond_signal(&worker->turn);
+    pthread_cond_signal(&worker->handover);
     pthread_mutex_unlock(&worker->lock);
     return NULL;
 }
@@ -54,15 +54,15 @@ static bool start(ps_worker *worker, pthread_t *thread) {
     return has_started;
 }
 
-static void run_errands(ps_worker *worker) {
+static void run_callbacks(ps_worker *worker) {
     pthread_mutex_lock(&worker->lock);
     while (!worker->is_done) {
-        if (worker->errand) {
-            worker->errand(worker->errand_argument);
-            worker->errand = NULL;
-            pthread_cond_signal(&worker->turn);
+        if (worker->callback) {
+            worker->callback(worker->callback_argument);
+            worker->callback = NULL;
+            pthread_cond_signal(&worker->handover);
         }
-        pthread_cond_wait(&worker->turn, &worker->lock);
+        pthread_cond_wait(&worker->handover, &worker->lock);
     }
     pthread_mutex_unlock(&worker->lock);
 }
@@ -106,7 +106,7 @@ bool ps_run_worker(void (*work)(ps_worker *, void *), void *argument) {
     ps_worker worker = {.work = work,
                         .argument = argument,
                         .lock = PTHREAD_MUTEX_INITIALIZER,
-                        .turn = PTHREAD_COND_INITIALIZER};
+                        .handover = PTHREAD_COND_INITIALIZER};
     if (has_ample_stack()) {
         run_here(&worker);
         return true;
@@ -114,21 +114,45 @@ bool ps_run_worker(void (*work)(ps_worker *, void *), void *argument) {
     pthread_t thread;
     if (!start(&worker, &thread))
         return false;
-    run_errands(&worker);
+    run_callbacks(&worker);
     pthread_join(thread, NULL);
-    pthread_cond_destroy(&worker.turn);
+    pthread_cond_destroy(&worker.handover);
     pthread_mutex_destroy(&worker.lock);
     return true;
 }
 
-void ps_run_on_caller(ps_worker *worker, void (*errand)(void *), void *argument) {
+void ps_run_on_caller(ps_worker *worker, void (*callback)(void *), void *argument) {
     if (worker->is_on_caller) {
-        errand(argument);
+        callback(argument);
         return;
     }
-    worker->errand = errand;
-    worker->errand_argument = argument;
-    pthread_cond_signal(&worker->turn);
-    while (worker->errand)
-        pthread_cond_wait(&worker->turn, &worker->lock);
+    worker->callback = callback;
+    worker->callback_argument = argument;
+    pthread_cond_signal(&worker->handover);
+    while (worker->callback)
+        pthread_cond_wait(&worker->handover, &worker->lock);
+}
+
+typedef struct {
+    ps_arena *arena;
+    void (*work)(void *);
+    void *argument;
+    bool has_returned;
+} arena_job;
+
+static void run_or_escape(ps_worker *worker, void *argument) {
+    (void)worker;
+    arena_job *job = argument;
+    jmp_buf escape;
+    job->arena->escape = &escape;
+    if (setjmp(escape) == 0) {
+        job->work(job->argument);
+        job->has_returned = true;
+    }
+    job->arena->escape = NULL;
+}
+
+bool ps_run_in_arena(ps_arena *arena, void (*work)(void *), void *argument) {
+    arena_job job = {arena, work, argument, false};
+    return ps_run_worker(run_or_escape, &job) && job.has_returned;
 }

@@ -6,12 +6,18 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "base/arena.h"
+
 typedef struct ps_worker ps_worker;
 
 // Waits until `work` has returned. False if no thread could be started.
 bool ps_run_worker(void (*work)(ps_worker *worker, void *argument), void *argument);
-// For use by the work: runs `errand` on the thread that is waiting for it.
-void ps_run_on_caller(ps_worker *worker, void (*errand)(void *argument), void *argument);
+// For use by the work: runs `callback` on the thread that is waiting for it.
+void ps_run_on_caller(ps_worker *worker, void (*callback)(void *argument), void *argument);
+
+// Runs `work` in that way, and catches a jump to the arena's escape. False if there was one, or if
+// no thread could be started.
+bool ps_run_in_arena(ps_arena *arena, void (*work)(void *argument), void *argument);
 
 // The bytes that the calling thread's stack can still grow by; 0 if that is not known.
 size_t ps_stack_left(void);

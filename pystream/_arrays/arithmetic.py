@@ -10,12 +10,13 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from pystream._arrays.source import Dtype, Input, build_kernel, is_storable
+from pystream._arrays.source import Input, build_kernel
 from pystream._core import ArgumentError, Kernel, ShapeError, Stream, empty, zeros
+from pystream._language.dtypes import DType, is_storable
 from pystream._runtime.interop import import_dlpack
 
 # A Python number has no dtype of its own, so its type stands for one.
-Kind = Dtype | type
+Kind = DType | type
 
 _BOOL, _HALF, _DOUBLE = np.dtype(bool), np.dtype("float16"), np.dtype("float64")
 _ARRAY_UFUNC = np.ndarray.__array_ufunc__
@@ -29,7 +30,7 @@ class Operation(Protocol):
     def __name__(self) -> str: ...
 
     @property
-    def resolve_dtypes(self) -> Callable[..., tuple[Dtype, ...]]: ...
+    def resolve_dtypes(self) -> Callable[..., tuple[DType, ...]]: ...
 
 
 class NumberOverflowError(ArgumentError, OverflowError):
@@ -45,7 +46,7 @@ class _Plan(NamedTuple):
 
     kernel: Kernel
     preparations: tuple[tuple[int, Callable[[Any], Any]], ...]  # For some operands, by position.
-    stored: Dtype  # The dtype of the kernel's output.
+    stored: DType  # The dtype of the kernel's output.
     is_complex: bool
     converts_only_reals: bool  # No preparation does more than a kernel call would.
     compares_doubles: bool
@@ -178,7 +179,7 @@ def _make_plan(
 
 def _resolve(
     operation: Operation, kinds: list[Kind], out: Stream | None, options: dict[str, Any]
-) -> tuple[Dtype, ...]:
+) -> tuple[DType, ...]:
     """The dtypes in which NumPy would take each operand, and give the result."""
     name = operation.__name__
     if not any(isinstance(kind, np.dtype) for kind in kinds):
@@ -205,7 +206,7 @@ def _check_storable(name: str, kinds: Sequence[Kind | None]) -> None:
             raise ArgumentError(f"{name}: expected numbers that a device has, got {kind}; {remedy}")
 
 
-def _number_converter(name: str, kind: type, dtype: Dtype) -> Callable[[Any], Any]:
+def _number_converter(name: str, kind: type, dtype: DType) -> Callable[[Any], Any]:
     if kind is not int or dtype.kind not in "iu":
         return dtype.type
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
@@ -264,7 +265,7 @@ def _common_shape(operands: Sequence[Any]) -> tuple[int, ...]:
         raise ShapeError("the shapes do not broadcast") from None
 
 
-def _allocate(make: Callable[..., Stream], operands: Sequence[Any], dtype: Dtype) -> Stream:
+def _allocate(make: Callable[..., Stream], operands: Sequence[Any], dtype: DType) -> Stream:
     device = next(operand.device for operand in operands if type(operand) is Stream)
     return make(_common_shape(operands), dtype, device=device)
 
@@ -305,7 +306,7 @@ class Choice:
         self.__name__ = name
         self._conditions = conditions  # How many operands, at the front, are truth values.
 
-    def resolve_dtypes(self, dtypes: Any, /, **options: Any) -> tuple[Dtype, ...]:
+    def resolve_dtypes(self, dtypes: Any, /, **options: Any) -> tuple[DType, ...]:
         *choices, out = dtypes[self._conditions :]
         choices.sort(key=lambda kind: isinstance(kind, type))  # Python numbers go last.
         common = functools.reduce(_promote, choices, np.dtype(choices[0]))
@@ -313,7 +314,7 @@ class Choice:
         return (*[_BOOL] * self._conditions, *[result] * (len(choices) + 1))
 
 
-def _promote(first: Dtype, second: Kind) -> Dtype:
+def _promote(first: DType, second: Kind) -> DType:
     return np.maximum.resolve_dtypes((first, second, None))[-1]
 
 

@@ -5,39 +5,22 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pystream._compile import compile
 from pystream._core import Kernel
+from pystream._language.dtypes import DType, brook_type
 from pystream._language.shipped import kernel_file
 
-Dtype = np.dtype[Any]
-
-_BROOK_TYPES = {
-    "bool": "bool",
-    "int8": "char",
-    "int16": "short",
-    "int32": "int",
-    "int64": "long",
-    "uint8": "uchar",
-    "uint16": "ushort",
-    "uint32": "uint",
-    "uint64": "ulong",
-    "float16": "half",
-    "float32": "float",
-    "float64": "double",
-    "complex64": "float2",
-    "complex128": "double2",
-}
 _FAMILIES = {"f": ("real", "ordered", "any"), "c": ("complex", "any")}
 _INTEGER_FAMILIES = ("integer", "ordered", "any")
 
 
 class Input(NamedTuple):
-    stored: Dtype  # What the kernel is given.
-    used: Dtype  # What the ufunc takes it as.
+    stored: DType  # What the kernel is given.
+    used: DType  # What the ufunc takes it as.
     is_constant: bool
 
 
@@ -61,16 +44,12 @@ def has_formula(name: str) -> bool:
     return any(_find_helper(name, kind) for kind in "ifc")
 
 
-def is_storable(dtype: Dtype) -> bool:
-    return dtype.name in _BROOK_TYPES
-
-
-def _working_type(dtype: Dtype) -> str:
+def _working_type(dtype: DType) -> str:
     """Like NumPy, Brook does a half's arithmetic in float."""
-    return _BROOK_TYPES[dtype.name].replace("half", "float")
+    return brook_type(dtype).replace("half", "float")
 
 
-def _cast(value: str, source: Dtype, target: Dtype) -> str:
+def _cast(value: str, source: DType, target: DType) -> str:
     if source.kind == "c" and target.kind != "c":
         value = f"any({value})" if target.kind == "b" else f"{value}.x"
     elif source.kind != "c" and target.kind == "c":
@@ -78,7 +57,7 @@ def _cast(value: str, source: Dtype, target: Dtype) -> str:
     return value if source == target else f"({_working_type(target)}){value}"
 
 
-def _expression(name: str, inputs: Sequence[Input]) -> tuple[str, Dtype]:
+def _expression(name: str, inputs: Sequence[Input]) -> tuple[str, DType]:
     """The call of the helper, and the dtype to define it for."""
     values = [_cast(f"x{n}", each.stored, each.used) for n, each in enumerate(inputs, 1)]
     dtype = inputs[-1].used
@@ -93,7 +72,7 @@ def _expression(name: str, inputs: Sequence[Input]) -> tuple[str, Dtype]:
     return f"{helper}({', '.join(values)})", dtype
 
 
-def _defines(dtype: Dtype) -> dict[str, str | float | None]:
+def _defines(dtype: DType) -> dict[str, str | float | None]:
     part = dtype.type(0).real.dtype
     return {
         "T": _working_type(part),
@@ -105,14 +84,14 @@ def _defines(dtype: Dtype) -> dict[str, str | float | None]:
 
 @functools.cache
 def build_kernel(
-    name: str, inputs: tuple[Input, ...], result: Dtype, stored: Dtype, is_masked: bool
+    name: str, inputs: tuple[Input, ...], result: DType, stored: DType, is_masked: bool
 ) -> Kernel:
     """A kernel of the inputs, then a mask if it has one, then an output of dtype `stored`."""
     parameters = [
-        f"{_BROOK_TYPES[each.stored.name]} x{n}{'' if each.is_constant else '<>'}"
+        f"{brook_type(each.stored)} x{n}{'' if each.is_constant else '<>'}"
         for n, each in enumerate(inputs, 1)
     ]
-    parameters += ["bool where<>"] * is_masked + [f"out {_BROOK_TYPES[stored.name]} result<>"]
+    parameters += ["bool where<>"] * is_masked + [f"out {brook_type(stored)} result<>"]
     expression, dtype = _expression(name, inputs)
     kernel = f"{name}_{inputs[-1].used.name}"
     source = (

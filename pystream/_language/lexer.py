@@ -3,26 +3,15 @@
 from pygments.lexer import RegexLexer, include, words
 from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation, String, Text
 
-_KEYWORDS = """
-    break case const continue default discard do else enum extern for if inline register return
-    sizeof static struct switch typedef volatile while
-"""
-_SCALARS = "bool char uchar short ushort int uint long ulong half float double fixed shortfixed"
-_FUNCTIONS = """
-    abs acos all any asin atan atan2 atomic_add atomic_cas atomic_exchange atomic_max atomic_min
-    cbrt ceil clamp clz copysign cos cosh cross degrees distance dot erf erfc exp exp2 expm1 extent
-    fabs floor fma fmax fmin fmod frac frc frexp hypot instance instanceInGroup isfinite isinf
-    isnan ldexp len length lerp log log10 log1p log2 max min modf mul_hi normalize popcount
-    position pow push radians rotate round rsqrt saturate sign sin sinh smoothstep sqrt step
-    syncGroup tan tanh trunc GroupSize
-"""
-_CONSTANTS = """
-    true false M_PI M_E INFINITY NAN INT_MIN INT_MAX UINT_MAX
-    FLT_MIN FLT_MAX FLT_EPSILON DBL_MIN DBL_MAX DBL_EPSILON
-"""
-_TYPE = rf"(?:{'|'.join(_SCALARS.split())})[234]?\b"
+from pystream._core import _vocabulary
+
 _BLOCK_COMMENT = r"/\*[\s\S]*?(?:\*/|\Z)"
 _LINE_COMMENT = r"//(?:\\\n|.)*"
+
+
+def _names(category: str, followed_by: str = r"\b") -> words:
+    names = [name for name, found in _vocabulary().items() if found == category]
+    return words(names, suffix=followed_by)
 
 
 class BrookLexer(RegexLexer):
@@ -56,11 +45,12 @@ class BrookLexer(RegexLexer):
             (r"(?:kernel|reduce|out|vout|iter|shared)(?=\s+[A-Za-z_])", Keyword),
             (r"(?:vout|Attribute)(?=\s*\[)", Keyword),
             (r"Associative(?=\s*(?:\]|,\s*GroupSize))", Name.Builtin),
-            (words(_KEYWORDS.split(), suffix=r"\b"), Keyword),
-            (rf"{_TYPE}|(?:void|signed|unsigned|size_t|u?int(?:8|16|32|64)_t)\b", Keyword.Type),
-            (words(_CONSTANTS.split(), suffix=r"\b"), Name.Constant),
-            (words(_FUNCTIONS.split(), suffix=r"f?(?=\s*\()"), Name.Builtin),
-            (rf"indexof\b|as_{_TYPE}", Name.Builtin),
+            (r"indexof\b|GroupSize(?=\s*\()", Name.Builtin),
+            (r"discard\b", Keyword),
+            (_names("keyword"), Keyword),
+            (_names("type"), Keyword.Type),
+            (_names("constant"), Name.Constant),
+            (_names("function", followed_by=r"(?=\s*\()"), Name.Builtin),
             (r"[A-Za-z_]\w*(?=\s*\()", Name.Function),
             (r"[A-Za-z_]\w*", Name),
         ],

@@ -12,32 +12,15 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 import pystream as ps
+from pystream._language.dtypes import DType, brook_type, is_storable
 from pystream._language.shipped import kernel_file
 from pystream._runtime.interop import import_dlpack
 
 Data: TypeAlias = ps.Stream | ArrayLike | Sequence[ps.Stream | ArrayLike]
 Array: TypeAlias = ps.Stream | NDArray[Any]
-DType: TypeAlias = np.dtype[Any]
 Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 
 BOOL, INT32, INT64, FLOAT32, FLOAT64 = map(np.dtype, ["?", "i4", "i8", "f4", "f8"])
-
-_BROOK_TYPES = {
-    "b1": "bool",
-    "i1": "char",
-    "u1": "uchar",
-    "i2": "short",
-    "u2": "ushort",
-    "i4": "int",
-    "u4": "uint",
-    "i8": "long",
-    "u8": "ulong",
-    "f2": "half",
-    "f4": "float",
-    "f8": "double",
-    "c8": "float2",
-    "c16": "double2",
-}
 
 
 class AxisError(ps.ShapeError, np.exceptions.AxisError):
@@ -48,15 +31,11 @@ class ChoiceError(ps.ArgumentError, ValueError):
     """An argument of the right type but a wrong value, for which NumPy raises ValueError."""
 
 
-def _brook_type(dtype: DType) -> str | None:
-    return _BROOK_TYPES.get(f"{dtype.kind}{dtype.itemsize}")
-
-
 @functools.cache
 def kernels(stem: str, element: DType = FLOAT32, **macros: DType | int | str) -> ps.Module:
     """The kernels of a shipped file, for one type of element. Each is built at its first launch."""
     named = {"LIB_ELEMENT": element, "LIB_IS_COMPLEX": element.kind == "c", **macros}
-    defines = {name: _brook_type(v) if isinstance(v, np.dtype) else v for name, v in named.items()}
+    defines = {name: brook_type(v) if isinstance(v, np.dtype) else v for name, v in named.items()}
     # Not every kernel of a file makes sense for every type.
     return ps.load(kernel_file(stem), defines=defines, strict=False)
 
@@ -120,7 +99,7 @@ class Call:
             raise ps.ArgumentError(
                 f"{self.name}: expected '{what}' to be a dtype, got {dtype!r}"
             ) from None
-        if _brook_type(found) is None and not (records and found.names):
+        if not is_storable(found) and not (records and found.names):
             remedy = "; pass one field of it" if found.names else ""
             raise ps.ArgumentError(
                 f"{self.name}: expected '{what}' to be bool, integer, float or complex, of at most "

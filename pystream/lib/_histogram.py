@@ -10,17 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import pystream as ps
-from pystream.lib._common import (
-    FLOAT32,
-    FLOAT64,
-    INT64,
-    Array,
-    Call,
-    ChoiceError,
-    Data,
-    DType,
-    kernels,
-)
+from pystream._language.dtypes import DType
+from pystream.lib._common import FLOAT32, FLOAT64, INT64, Array, Call, ChoiceError, Data, kernels
 from pystream.lib._double_keys import BEYOND_ALL, double_keys
 from pystream.lib._layout import reshaped
 

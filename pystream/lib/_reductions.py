@@ -15,6 +15,7 @@ from numpy.typing import DTypeLike
 
 import pystream as ps
 from pystream._core import _expect_release
+from pystream._language.dtypes import DType
 from pystream.lib._common import (
     BOOL,
     FLOAT32,
@@ -25,7 +26,6 @@ from pystream.lib._common import (
     Call,
     ChoiceError,
     Data,
-    DType,
     kernels,
 )
 from pystream.lib._layout import axis_last

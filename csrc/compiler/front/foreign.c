@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "compiler/types/scalar.h"
+
 typedef struct {
     const char *foreign, *native;
 } spelling;
@@ -36,17 +38,6 @@ static const spelling names[] = {
     {"nan", "NAN"},
     {"not", "!"},
     {"elif", "else if"},
-    {"float16", "half"},
-    {"float32", "float"},
-    {"float64", "double"},
-    {"int8", "char"},
-    {"int16", "short"},
-    {"int32", "int"},
-    {"int64", "long"},
-    {"uint8", "uchar"},
-    {"uint16", "ushort"},
-    {"uint32", "uint"},
-    {"uint64", "ulong"},
     {"complex64", "float2"},
     {"complex128", "double2"},
     {0},
@@ -61,6 +52,9 @@ static const char *look_up(const spelling *table, const char *word) {
 }
 
 const char *ps_native_name(const char *word, bool is_called) {
+    for (ps_scalar scalar = PS_I8; scalar <= PS_F16; scalar++)
+        if (strcmp(word, ps_scalar_dtype_name(scalar)) == 0)
+            return ps_scalar_name(scalar);
     const char *function = is_called ? look_up(functions, word) : NULL;
     return function ? function : look_up(names, word);
 }

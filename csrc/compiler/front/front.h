@@ -58,4 +58,14 @@ typedef struct {
 // An error that belongs to one kernel is recorded there. Any other fails through ps_fail.
 const ps_unit *ps_parse_unit(ps_context *context, const ps_source *source);
 
+typedef struct {
+    const char *name;
+    const char *category; // "keyword", "type", "constant" or "function".
+} ps_term;
+
+typedef PS_LIST(ps_term) ps_vocabulary;
+
+// Every name that has a meaning before a source declares anything, in no order.
+ps_vocabulary ps_list_vocabulary(ps_arena *arena);
+
 #endif

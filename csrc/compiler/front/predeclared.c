@@ -4,11 +4,33 @@
 
 #include "compiler/front/symbols.h"
 
-static const ps_builtin_form builtin_forms[] = {
-#define X(id, name, arity, signature) {PS_BUILTIN_##id, PS_SIG_##signature, arity, NULL},
+typedef struct {
+    const char *name;
+    ps_builtin_form form;
+    bool takes_f;
+} builtin_row;
+
+// In the order of ps_builtin, and then the other names that some of them have.
+// clang-format off
+static const builtin_row builtins[] = {
+#define X(id, name, arity, signature, takes_f)                                                     \
+    {name, {PS_BUILTIN_##id, PS_SIG_##signature, arity, NULL}, takes_f},
     PS_BUILTINS(X)
 #undef X
-};
+    {"fabs", {PS_BUILTIN_ABS, PS_SIG_FLOATS, 1, NULL}, true},
+    {"fmin", {PS_BUILTIN_MIN, PS_SIG_FLOATS, 2, NULL}, true},
+    {"fmax", {PS_BUILTIN_MAX, PS_SIG_FLOATS, 2, NULL}, true},
+    {"frc", {PS_BUILTIN_FRAC, PS_SIG_FLOATS, 1, NULL}, false},
+    {"len", {PS_BUILTIN_LENGTH, PS_SIG_FLOAT_FOLD, 1, NULL}, false}};
+// clang-format on
+
+const char *ps_builtin_name(ps_builtin builtin) {
+    return builtins[builtin].name;
+}
+
+ps_signature ps_builtin_signature(ps_builtin builtin) {
+    return builtins[builtin].form.signature;
+}
 
 static ps_symbol *predeclare(ps_names *names, const char *prefix, const char *name,
                              const char *suffix, ps_symbol_kind kind) {
@@ -36,7 +58,7 @@ static void predeclare_vectors(ps_names *names, ps_scalar scalar) {
         if (scalar == PS_BOOL || scalar != ps_arithmetic_scalar(scalar))
             continue;
         ps_builtin_form *form = PS_NEW(names->arena, ps_builtin_form);
-        *form = builtin_forms[PS_BUILTIN_BIT_CAST];
+        *form = builtins[PS_BUILTIN_BIT_CAST].form;
         form->result = type;
         predeclare(names, "as_", name, suffixes[i], PS_SYMBOL_BUILTIN)->builtin = form;
     }
@@ -53,29 +75,12 @@ static void predeclare_types(ps_names *names) {
 }
 
 static void predeclare_builtins(ps_names *names) {
-    static const struct {
-        const char *name;
-        ps_builtin_form form;
-    } aliases[] = {{"fabs", {PS_BUILTIN_ABS, PS_SIG_FLOATS, 1, NULL}},
-                   {"fmin", {PS_BUILTIN_MIN, PS_SIG_FLOATS, 2, NULL}},
-                   {"fmax", {PS_BUILTIN_MAX, PS_SIG_FLOATS, 2, NULL}},
-                   {"frc", {PS_BUILTIN_FRAC, PS_SIG_FLOATS, 1, NULL}},
-                   {"len", {PS_BUILTIN_LENGTH, PS_SIG_FLOAT_FOLD, 1, NULL}}};
-    // These also have a spelling that ends in f.
-    static const char *const from_c[] = {
-        "acos",  "asin",  "atan",  "atan2", "cbrt",  "ceil",  "copysign", "cos",  "cosh", "erf",
-        "erfc",  "exp",   "exp2",  "expm1", "fabs",  "floor", "fma",      "fmax", "fmin", "fmod",
-        "frexp", "hypot", "ldexp", "log",   "log10", "log1p", "log2",     "modf", "pow",  "round",
-        "rsqrt", "sin",   "sinh",  "sqrt",  "tan",   "tanh",  "trunc"};
-    for (int i = 0; i < PS_BUILTIN_COUNT; i++)
-        if (i != PS_BUILTIN_BIT_CAST)
-            predeclare(names, "", ps_builtin_name((ps_builtin)i), "", PS_SYMBOL_BUILTIN)->builtin =
-                &builtin_forms[i];
-    for (int i = 0; i < PS_COUNT_OF(aliases); i++)
-        predeclare(names, "", aliases[i].name, "", PS_SYMBOL_BUILTIN)->builtin = &aliases[i].form;
-    for (int i = 0; i < PS_COUNT_OF(from_c); i++)
-        predeclare(names, "", from_c[i], "f", PS_SYMBOL_BUILTIN)->builtin =
-            ps_intern_identifier(names, from_c[i])->predeclared->builtin;
+    for (const builtin_row *row = builtins; row < builtins + PS_COUNT_OF(builtins); row++) {
+        if (row->form.id != PS_BUILTIN_BIT_CAST)
+            predeclare(names, "", row->name, "", PS_SYMBOL_BUILTIN)->builtin = &row->form;
+        if (row->takes_f)
+            predeclare(names, "", row->name, "f", PS_SYMBOL_BUILTIN)->builtin = &row->form;
+    }
 }
 
 static void predeclare_intrinsics(ps_names *names) {
@@ -129,4 +134,25 @@ void ps_predeclare(ps_names *names) {
     predeclare_builtins(names);
     predeclare_intrinsics(names);
     predeclare_constants(names);
+}
+
+static const char *category_of(const ps_name *name) {
+    if (name->is_type || (name->kind >= PS_TOKEN_VOID && name->kind <= PS_TOKEN_UNSIGNED))
+        return "type";
+    if (name->predeclared)
+        return name->is_constant ? "constant" : "function";
+    return name->kind > PS_TOKEN_IDENTIFIER ? "keyword" : NULL;
+}
+
+ps_vocabulary ps_list_vocabulary(ps_arena *arena) {
+    ps_names names;
+    ps_names_init(&names, arena);
+    ps_predeclare(&names);
+    ps_vocabulary terms = {0};
+    for (int slot = 0; slot < names.capacity; slot++) {
+        const ps_name *name = names.slots[slot];
+        if (name && category_of(name))
+            PS_APPEND(arena, terms, (ps_term){name->text, category_of(name)});
+    }
+    return terms;
 }

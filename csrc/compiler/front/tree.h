@@ -7,7 +7,7 @@
 #ifndef PS_COMPILER_FRONT_TREE_H
 #define PS_COMPILER_FRONT_TREE_H
 
-#include "compiler/front/check/builtins.h"
+#include "compiler/front/builtins.h"
 #include "compiler/types/arithmetic.h"
 #include "compiler/types/diagnostic.h"
 #include "compiler/types/signature.h"

@@ -7,7 +7,7 @@
 // Adds the types and their functions to `module`. Returns -1 with an exception set on failure.
 int ps_kernels_exec(PyObject *module);
 
-// A recipe is the tuple from which a Module is made, and which its pickle holds:
+// translate.c. A recipe is the tuple from which a Module is made, and which its pickle holds:
 //     (source, filename, defines, include_dirs, fast_math, checked, optimize, includes)
 // Text is UTF-8 in bytes, a define is a (name, value) pair, and `includes` is a dict from path to
 // bytes.
@@ -15,6 +15,8 @@ int ps_kernels_exec(PyObject *module);
 // Translates with the GIL released. An included file that the recipe lacks is asked of `read_file`,
 // and is added to the recipe. The caller owns the result.
 ps_translation *ps_py_translate(PyObject *recipe, PyObject *read_file);
+// The result of __reduce__ for a Module, or with a name for one of its kernels.
+PyObject *ps_py_reduce_recipe(PyObject *recipe, const char *kernel_name);
 // A new CompileError, not yet raised.
 PyObject *ps_py_compile_error(const ps_diagnostic *diagnostic);
 PyObject *ps_py_diagnostic_text(const ps_diagnostic *diagnostic);
@@ -23,17 +25,20 @@ void ps_py_raise_compile_error(const ps_diagnostic *diagnostic);
 // (filename, line, text)
 PyObject *ps_py_excerpt(ps_excerpt excerpt);
 
-// Calls a function of pystream._runtime.display with one argument.
+// display.c. Calls a function of pystream._runtime.display with one argument.
 PyObject *ps_py_display(const char *function, PyObject *object);
 // Makes `attribute` of each instance of `type` the result of such a function. The type itself keeps
 // the value that it has, such as its own __doc__, or else None.
 int ps_py_add_displayed_attribute(PyTypeObject *type, const char *attribute, const char *function);
 
+// tables.c: functions of the extension module.
+PyObject *ps_py_scalar_names(PyObject *module, PyObject *unused);
+PyObject *ps_py_vocabulary(PyObject *module, PyObject *unused);
+
+// kernel.c
 int ps_py_kernel_exec(PyObject *module);
 PyObject *ps_py_kernel_new(ps_kernel *kernel, PyObject *recipe);
 // It lasts as long as the Kernel.
 ps_call_plan *ps_py_kernel_plan(PyObject *kernel);
-// The result of __reduce__ for a Module, or with a name for one of its kernels.
-PyObject *ps_py_reduce_recipe(PyObject *recipe, const char *kernel_name);
 
 #endif

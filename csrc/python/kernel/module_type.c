@@ -269,6 +269,8 @@ static PyType_Spec module_spec = {
 
 static PyMethodDef functions[] = {
     {"_translate", translate, METH_VARARGS, "Makes a Module from a recipe and a file reader."},
+    {"_scalar_names", ps_py_scalar_names, METH_NOARGS, "Brook's name for each dtype, by NumPy's."},
+    {"_vocabulary", ps_py_vocabulary, METH_NOARGS, "The category of each of Brook's own names."},
     {0},
 };
 

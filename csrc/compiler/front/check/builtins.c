@@ -1,13 +1,6 @@
 // Calls of built-in functions. Each signature converts the arguments and gives the result's type.
 #include "compiler/front/check/checker.h"
 
-const char *ps_builtin_name(ps_builtin builtin) {
-#define X(id, name, arity, signature) name,
-    static const char *const names[] = {PS_BUILTINS(X)};
-#undef X
-    return names[builtin];
-}
-
 typedef struct {
     ps_parser *parser;
     const ps_token *name;

@@ -174,11 +174,8 @@ static const ps_expr *target_of(const ps_expr *expr) {
     if (expr->kind != PS_EXPR_BUILTIN)
         return expr->kind == PS_EXPR_ASSIGN || expr->kind == PS_EXPR_UPDATE ? expr->operands[0]
                                                                             : NULL;
-    if (expr->builtin == PS_BUILTIN_FREXP || expr->builtin == PS_BUILTIN_MODF)
-        return expr->operands[1];
-    bool is_atomic =
-        expr->builtin >= PS_BUILTIN_ATOMIC_ADD && expr->builtin <= PS_BUILTIN_ATOMIC_MIN;
-    return is_atomic ? expr->operands[0] : NULL;
+    int index = ps_written_argument(ps_builtin_signature(expr->builtin));
+    return index < 0 ? NULL : expr->operands[index];
 }
 
 static void walk_expr(walker *w, const ps_expr *expr) {

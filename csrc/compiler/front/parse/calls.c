@@ -175,9 +175,7 @@ static ps_expr *parse_intrinsic(ps_parser *p, ps_intrinsic which) {
 
 static ps_expr *parse_builtin_call(ps_parser *p, const ps_builtin_form *form) {
     const ps_token *name = ps_advance(p);
-    int address_index = form->signature == PS_SIG_ATOMIC  ? 0
-                        : form->signature == PS_SIG_SPLIT ? 1
-                                                          : NO_ADDRESS;
+    int address_index = ps_written_argument(form->signature);
     return ps_call_builtin(p, name, form, parse_arguments(p, address_index));
 }
 

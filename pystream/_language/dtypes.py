@@ -1,0 +1,24 @@
+"""Brook's names for NumPy's dtypes."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from pystream._core import _scalar_names
+
+DType: TypeAlias = np.dtype[Any]
+
+# By kind and size, since a dtype's name is slow to get, and two dtypes may be alike in both.
+_NAMES = {
+    (np.dtype(name).kind, np.dtype(name).itemsize): brook
+    for name, brook in {**_scalar_names(), "complex64": "float2", "complex128": "double2"}.items()
+}
+
+
+def is_storable(dtype: DType) -> bool:
+    """Whether it is a kind of number that kernels have, in either byte order."""
+    return (dtype.kind, dtype.itemsize) in _NAMES
+
+
+def brook_type(dtype: DType) -> str:
+    return _NAMES[dtype.kind, dtype.itemsize]
