@@ -8,6 +8,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from call_checks import ramp, refused, same
+from documented_ufuncs import UFUNCS
 from exporters import WithDLPack
 from numpy.testing import assert_allclose
 
@@ -84,7 +85,7 @@ class TestDtypes:
                 continue
             for dtype in ["?", "i2", "f2", "c16"]:
                 operands = [np.empty(0, dtype)] * ufunc.nin
-                if source.has_formula(ufunc.__name__):
+                if ufunc in UFUNCS:
                     check_dtypes(ufunc, *operands)
                     continue
                 with refused(TypeError, ufunc.__name__, ".numpy()"):

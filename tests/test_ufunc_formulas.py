@@ -4,14 +4,11 @@ import itertools
 
 import numpy as np
 import pytest
+from documented_ufuncs import UFUNCS
 
 import pystream as ps
 from pystream._arrays import source
 
-UFUNCS = sorted(
-    {u for u in vars(np).values() if isinstance(u, np.ufunc) and source.has_formula(u.__name__)},
-    key=lambda ufunc: ufunc.__name__,
-)
 EXACT = {"add", "subtract", "multiply", "divide", "sqrt", "square", "reciprocal", "fmod", "rint"}
 EXACT |= {"floor", "ceil", "trunc", "remainder", "floor_divide", "negative", "copysign", "absolute"}
 # Functions of complex numbers that promise NumPy's answer for infinities and NaNs too.
@@ -31,11 +28,11 @@ def answers(a, b):
         if set(used) != {dtype} or ufunc.__name__.startswith("logical") and dtype.kind != "b":
             continue
         inputs = [source.Input(dtype, dtype, is_constant=False)] * ufunc.nin
-        parameters.append(f"out {source._BROOK_TYPES[result.name]} r{len(cases)}<>")
+        parameters.append(f"out {source.brook_type(result)} r{len(cases)}<>")
         statements.append(f"r{len(cases)} = {source._expression(ufunc.__name__, inputs)[0]};")
         cases.append((ufunc, np.empty(a.shape, result)))
     assert len(cases) > 20
-    element = source._BROOK_TYPES[dtype.name]
+    element = source.brook_type(dtype)
     text = f"kernel void each({element} x1<>, {element} x2<>, {', '.join(parameters)})"
     text = f"{source._helpers_source()}{text} {{ {' '.join(statements)} }}"
     ps.compile(text, defines=source._defines(dtype)).each(a, b, *(got for _, got in cases))
@@ -43,6 +40,11 @@ def answers(a, b):
         with np.errstate(all="ignore"):
             exponents = np.maximum(b, 0) if dtype.kind == "i" and ufunc is np.power else b
             yield ufunc.__name__, got, ufunc(*(a, exponents)[: ufunc.nin])
+
+
+def test_every_formula_is_documented():
+    everything = {ufunc for ufunc in vars(np).values() if isinstance(ufunc, np.ufunc)}
+    assert {ufunc for ufunc in everything if source.has_formula(ufunc.__name__)} == set(UFUNCS)
 
 
 def pairs(values):
