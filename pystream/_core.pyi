@@ -10,7 +10,9 @@ from pystream._arrays.methods import _Arithmetic
 from pystream._kernels import Kernel as Kernel
 from pystream._kernels import Module as Module
 from pystream._kernels import _allow_borrowing as _allow_borrowing
+from pystream._kernels import _scalar_names as _scalar_names
 from pystream._kernels import _translate as _translate
+from pystream._kernels import _vocabulary as _vocabulary
 from pystream._runtime.interop import DeviceHandles, StreamHandles
 
 _Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
