@@ -27,7 +27,7 @@ def simulate(*command):
 
 
 def test_wild_subscripts_touch_nothing():
-    status, text = simulate(*PYTEST, "tests/test_wild_subscripts.py", "-k", "reads")
+    status, text = simulate(*PYTEST, "tests/test_wild_subscripts.py", "-k", "report")
     assert status == 0 and "12 passed" in text, text
 
 
