@@ -90,7 +90,7 @@ static ps_status write_plane(ps_buffer *buffer, const ps_plane *to, const ps_pla
 static ps_status read_plane(ps_buffer *buffer, const ps_plane *from, void *data, ps_error *err) {
     int64_t nbytes = ps_plane_size(from) * ps_scalar_bytes(from->scalar);
     if (ps_plane_is_contiguous(from))
-        return ps_buffer_read(buffer, from->offset, data, nbytes, err);
+        return ps_faults_read(buffer, from->offset, data, nbytes, err);
 
     ps_buffer *scratch;
     PS_TRY(ps_buffer_create(ps_buffer_device(buffer), nbytes, &scratch, err));
@@ -99,7 +99,7 @@ static ps_status read_plane(ps_buffer *buffer, const ps_plane *from, void *data,
     ps_plane_make_contiguous(&packed);
     ps_status status = ps_plane_copy(scratch, &packed, buffer, from, err);
     if (status == PS_OK)
-        status = ps_buffer_read(scratch, 0, data, nbytes, err);
+        status = ps_faults_read(scratch, 0, data, nbytes, err);
     ps_buffer_release(scratch);
     return status;
 }

@@ -54,7 +54,5 @@ void ps_taint_spoil(ps_taint *taint, ps_fault *fault);
 void ps_taint_forgive(ps_taint *taint);
 void ps_taint_clear(ps_taint *taint);
 void ps_taint_assign(ps_taint *to, const ps_taint *from);
-// For a write to `to` of data that comes from `from`, on that device.
-void ps_taint_spread(const ps_device *device, ps_taint *to, const ps_taint *from);
 
 #endif

@@ -6,7 +6,7 @@
 #include "base/wait.h"
 #include "runtime/device/profile.h"
 #include "runtime/graph/fusion.h"
-#include "runtime/shape/domain.h"
+#include "runtime/launch/faults/faults.h"
 
 // Rounding to odd first keeps the second rounding, to half, from being a double one.
 static const char double_to_half[] =
@@ -15,20 +15,6 @@ static const char double_to_half[] =
     "    int is_inexact = near != from && from == from;"
     "    to = as_float((as_int(near) - (abs(near) > abs(from))) | is_inexact);"
     "}";
-
-// Translated at first use, and kept for the life of the process.
-static ps_status find_kernel(ps_module **module, const char *text, ps_kernel **kernel,
-                             ps_error *err) {
-    if (!*module) {
-        ps_source source = {.filename = "<pystream>", .bytes = text, .size = strlen(text)};
-        ps_translation *translation = ps_translate(&source, (ps_options){.optimize = true});
-        if (!translation)
-            return ps_error_set(err, PS_MEMORY_ERROR, "the host is out of memory");
-        PS_TRY(ps_module_create(translation, module, err));
-    }
-    *kernel = (*module)->kernels;
-    return PS_OK;
-}
 
 static ps_scalar bits_type(ps_scalar scalar) {
     static const ps_scalar by_bytes[] = {[1] = PS_U8, [2] = PS_U16, [4] = PS_U32, [8] = PS_U64};
@@ -54,7 +40,7 @@ static ps_status copy_alone(const ps_launch *launch, ps_error *err) {
     const ps_argument *from = &launch->arguments[0], *to = &launch->arguments[1];
     if (!is_block_copy(to->planes, from->planes))
         return run_as(PS_ACTIVITY_COPY, launch, err);
-    return ps_buffer_copy(to->buffer, to->planes->offset, from->buffer, from->planes->offset,
+    return ps_faults_copy(to->buffer, to->planes->offset, from->buffer, from->planes->offset,
                           bytes_of(to->planes), err);
 }
 
@@ -109,7 +95,7 @@ ps_status ps_plane_copy(ps_buffer *to_buffer, const ps_plane *to, ps_buffer *fro
                         const ps_plane *from, ps_error *err) {
     static ps_module *modules[PS_SCALAR_COUNT][PS_SCALAR_COUNT];
     if (!ps_plane_size(to) || (is_block_copy(to, from) && !may_merge(to)))
-        return ps_buffer_copy(to_buffer, to->offset, from_buffer, from->offset, bytes_of(to), err);
+        return ps_faults_copy(to_buffer, to->offset, from_buffer, from->offset, bytes_of(to), err);
     ps_scalar from_type = from->scalar, to_type = to->scalar;
     if (from_type == to_type)
         from_type = to_type = bits_type(to_type);
@@ -120,9 +106,9 @@ ps_status ps_plane_copy(ps_buffer *to_buffer, const ps_plane *to, ps_buffer *fro
     ps_argument arguments[] = {{.buffer = from_buffer, .planes = &planes[0]},
                                {.buffer = to_buffer, .planes = &planes[1]}};
     ps_launch launch = {.device = ps_buffer_device(to_buffer), .arguments = arguments};
-    PS_TRY(find_kernel(&modules[from_type][to_type],
-                       from_type == PS_F64 && to_type == PS_F16 ? double_to_half : text,
-                       &launch.kernel, err));
+    PS_TRY(ps_builtin_kernel(&modules[from_type][to_type],
+                             from_type == PS_F64 && to_type == PS_F16 ? double_to_half : text,
+                             &launch.kernel, err));
     return run_over(&launch, planes, 2, err);
 }
 
@@ -137,18 +123,6 @@ ps_status ps_plane_fill(ps_buffer *buffer, const ps_plane *to, const void *value
     ps_plane plane = *to;
     ps_argument arguments[] = {{.value = value}, {.buffer = buffer, .planes = &plane}};
     ps_launch launch = {.device = ps_buffer_device(buffer), .arguments = arguments};
-    PS_TRY(find_kernel(&modules[type], text, &launch.kernel, err));
+    PS_TRY(ps_builtin_kernel(&modules[type], text, &launch.kernel, err));
     return run_over(&launch, &plane, 1, err);
-}
-
-ps_status ps_plane_accumulate(ps_buffer *buffer, const ps_plane *plane, ps_error *err) {
-    static ps_module *module;
-    ps_argument in_place = {.buffer = buffer, .planes = plane, .is_aliased = true};
-    ps_argument arguments[] = {in_place, in_place};
-    ps_launch launch = {.device = ps_buffer_device(buffer), .arguments = arguments};
-    ps_domain_cover(&launch.domain, (ps_shape){1, plane->shape});
-    PS_TRY(find_kernel(&module,
-                       "reduce void sum(long term<>, reduce long total<>) { total += term; }",
-                       &launch.kernel, err));
-    return ps_launch_scan(&launch, -1, err);
 }

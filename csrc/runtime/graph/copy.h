@@ -1,4 +1,4 @@
-// Copies, fills and running sums on a device: by the driver where it can, or by kernels of the
+// Copies and fills on a device: by the driver where it can, or by kernels of the
 // runtime's own, which fusion merges like any others.
 #ifndef PS_RUNTIME_GRAPH_COPY_H
 #define PS_RUNTIME_GRAPH_COPY_H
@@ -13,8 +13,5 @@ ps_status ps_plane_copy(ps_buffer *to_buffer, const ps_plane *to, ps_buffer *fro
 
 // Queues to[...] = *value, which is one scalar of the plane's type. Blocks.
 ps_status ps_plane_fill(ps_buffer *buffer, const ps_plane *to, const void *value, ps_error *err);
-
-// Replaces each element of a one-axis plane of longs with the sum up to and including it. Blocks.
-ps_status ps_plane_accumulate(ps_buffer *buffer, const ps_plane *plane, ps_error *err);
 
 #endif

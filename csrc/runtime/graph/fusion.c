@@ -16,12 +16,6 @@ const void *ps_fusion_thread(void) {
     return &depth;
 }
 
-ps_thread ps_fusion_caller(void) {
-    bool is_running = ps_fusion.running && ps_fusion.flusher == &depth;
-    return is_running ? ps_fusion.records[ps_first(ps_fusion.running)]->launch.owner
-                      : ps_threads.current();
-}
-
 bool ps_fusion_is_recording(void) {
     return recording_threads && depth && ps_fusion.flusher != &depth;
 }

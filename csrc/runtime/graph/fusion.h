@@ -70,9 +70,6 @@ typedef struct {
 // NULL for none. Returns the one that it replaces.
 const ps_fusion_observer *ps_fusion_observe(const ps_fusion_observer *observer);
 
-// The thread whose call is being queued, which in a flush may not be this one.
-ps_thread ps_fusion_caller(void);
-
 void ps_fusion_forget_kernel(ps_kernel *kernel); // For module.c, as it ends one.
 
 // For buffer.c.

@@ -156,10 +156,6 @@ extern ps_fusion_state ps_fusion;
 #define PS_FOR_EACH_TRACKED(buffer)                                                                \
     for (ps_buffer * (buffer) = ps_fusion.tracked; (buffer); (buffer) = (buffer)->hold.next)
 
-static inline bool ps_role_writes(ps_role role) {
-    return role != PS_ROLE_CONSTANT && role != PS_ROLE_INPUT && role != PS_ROLE_GATHER;
-}
-
 static inline bool ps_record_writes(const ps_record *record, int param) {
     return ps_role_writes(record->signature->params[param].role);
 }

@@ -7,14 +7,7 @@
 #include "base/threads.h"
 #include "runtime/device/buffer.h"
 #include "runtime/launch/module.h"
-#include "runtime/shape/plane.h"
-
-// Instances run at start + i * step, for i below count, on each axis of the enclosing shape.
-typedef struct {
-    int rank;
-    int64_t shape[PS_MAX_RANK];
-    int64_t start[PS_MAX_RANK], step[PS_MAX_RANK], count[PS_MAX_RANK];
-} ps_domain;
+#include "runtime/shape/domain.h"
 
 // A plane's axes are its leading ones, then the field's own (ps_field.rank of them).
 //   INPUT            Leading axes line up with the domain's last ones. Each has the enclosing
@@ -33,6 +26,10 @@ typedef struct {
     bool is_resized; // An INPUT under Brook's repeat-and-stride rule.
 } ps_argument;
 
+static inline bool ps_role_writes(ps_role role) {
+    return role != PS_ROLE_CONSTANT && role != PS_ROLE_INPUT && role != PS_ROLE_GATHER;
+}
+
 // Whether each instance replaces an OUTPUT's field, so that what was there cannot matter.
 static inline bool ps_field_is_overwritten(const ps_field *field) {
     return field->is_written && !field->is_read && !field->is_subscripted;
@@ -49,7 +46,7 @@ typedef struct {
     // NULL leaves a fault to the next read or sync. A caller that will wait and report it points
     // this at a NULL, and owns any watch that it finds there afterwards. See faults.h.
     struct ps_fault_watch **own_watch;
-    ps_thread owner; // Of one that fusion holds.
+    ps_thread owner; // The thread that called it, or 0 for the one that queues it.
 } ps_launch;
 
 ps_status ps_check_launch(const ps_launch *launch, const struct ir_kernel *kernel, ps_error *err);

@@ -1,6 +1,7 @@
 #include "runtime/launch/module.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "runtime/graph/fusion.h"
 #include "runtime/launch/state.h"
@@ -42,4 +43,17 @@ void ps_module_release(ps_module *module) {
     }
     free((void *)module->parts);
     free(module);
+}
+
+ps_status ps_builtin_kernel(ps_module **module, const char *text, ps_kernel **kernel,
+                            ps_error *err) {
+    if (!*module) {
+        ps_source source = {.filename = "<pystream>", .bytes = text, .size = strlen(text)};
+        ps_translation *translation = ps_translate(&source, (ps_options){.optimize = true});
+        if (!translation)
+            return ps_error_no_host_memory(err);
+        PS_TRY(ps_module_create(translation, module, err));
+    }
+    *kernel = (*module)->kernels;
+    return PS_OK;
 }

@@ -37,4 +37,9 @@ ps_status ps_module_create(ps_translation *translation, ps_module **out, ps_erro
 ps_module *ps_module_retain(ps_module *module);
 void ps_module_release(ps_module *module); // NULL is allowed.
 
+// The only kernel in `text`, which is Brook of the runtime's own. It is translated into *module if
+// that is NULL, and kept there for the life of the process.
+ps_status ps_builtin_kernel(ps_module **module, const char *text, ps_kernel **kernel,
+                            ps_error *err);
+
 #endif

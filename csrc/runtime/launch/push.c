@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "runtime/device/profile.h"
-#include "runtime/graph/copy.h"
 #include "runtime/launch/faults/faults.h"
 #include "runtime/launch/push.h"
 
@@ -118,11 +117,24 @@ static ps_status prepare_vout(ps_push_run *run, int param, int marks, ps_error *
     return ps_buffer_fill(run->arguments[marks].buffer, 0, sizeof zero, &zero, sizeof zero, err);
 }
 
+// Replaces each of the counts with the sum up to and including it.
+static ps_status accumulate(const ps_argument *counts, ps_error *err) {
+    static ps_module *module;
+    ps_argument in_place = {.buffer = counts->buffer, .planes = counts->planes, .is_aliased = true};
+    ps_argument arguments[] = {in_place, in_place};
+    ps_launch launch = {.device = ps_buffer_device(counts->buffer), .arguments = arguments};
+    ps_domain_cover(&launch.domain, (ps_shape){1, counts->planes->shape});
+    PS_TRY(ps_builtin_kernel(&module,
+                             "reduce void sum(long term<>, reduce long total<>) { total += term; }",
+                             &launch.kernel, err));
+    return ps_launch_scan(&launch, -1, err);
+}
+
 static ps_status size_vout(ps_push_run *run, int param, int marks, ps_error *err) {
     const ps_argument *counts = &run->arguments[marks];
     int64_t length = 0;
-    PS_TRY(ps_plane_accumulate(counts->buffer, counts->planes, err));
-    PS_TRY(ps_buffer_read(counts->buffer, run->instances * (int64_t)sizeof length, &length,
+    PS_TRY(accumulate(counts, err));
+    PS_TRY(ps_faults_read(counts->buffer, run->instances * (int64_t)sizeof length, &length,
                           sizeof length, err));
     if (!run->launch.own_watch)
         PS_TRY(ps_faults_collect_for(&run->launch, err));

@@ -75,7 +75,7 @@ static ps_status give_rooms(pusher *self, bool guesses, ps_error *err) {
 
 static ps_status read_lengths(pusher *self, ps_error *err) {
     int64_t bytes = ps_scalar_bytes(self->push->body->accumulators->type);
-    PS_TRY(ps_buffer_read(self->run.partials, self->run.total_offset, self->totals,
+    PS_TRY(ps_faults_read(self->run.partials, self->run.total_offset, self->totals,
                           self->count * bytes, err));
     for (int i = 0; i < self->count; i++) {
         int32_t narrow = 0;
@@ -103,7 +103,7 @@ static ps_status keep_guess(pusher *self, const vout *out, ps_error *err) {
     for (int i = 0; out->length && i < param->field_count; i++) {
         const ps_plane *from = &self->push->planes[param->first_field + i],
                        *to = &result->planes[i];
-        PS_TRY(ps_buffer_copy(result->buffer, to->offset, out->guess, from->offset,
+        PS_TRY(ps_faults_copy(result->buffer, to->offset, out->guess, from->offset,
                               ps_plane_size(to) * ps_scalar_bytes(to->scalar), err));
     }
     return PS_OK;

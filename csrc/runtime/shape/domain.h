@@ -2,7 +2,15 @@
 #ifndef PS_RUNTIME_SHAPE_DOMAIN_H
 #define PS_RUNTIME_SHAPE_DOMAIN_H
 
-#include "runtime/launch/launch.h"
+#include "compiler/types/signature.h"
+#include "runtime/shape/plane.h"
+
+// Instances run at start + i * step, for i below count, on each axis of the enclosing shape.
+typedef struct {
+    int rank;
+    int64_t shape[PS_MAX_RANK];
+    int64_t start[PS_MAX_RANK], step[PS_MAX_RANK], count[PS_MAX_RANK];
+} ps_domain;
 
 // A shape that is stored elsewhere.
 typedef struct {

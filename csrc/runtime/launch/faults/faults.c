@@ -62,8 +62,8 @@ static ps_status examine(ps_fault_watch *watch, ps_error *err) {
 
 // Whether this thread must know the record once it has read data with this taint. NULL stands for
 // all data.
-static bool matters(const ps_fault_watch *watch, const ps_taint *taint) {
-    if (watch->queued <= watch->cleared)
+static bool matters(const ps_fault_watch *watch, const ps_device *device, const ps_taint *taint) {
+    if (watch->device != device || watch->queued <= watch->cleared)
         return false;
     return watch->owner == ps_threads.current() ||
            (!watch->is_private && (!taint || ps_watch_may_spoil(watch, taint)));
@@ -72,10 +72,10 @@ static bool matters(const ps_fault_watch *watch, const ps_taint *taint) {
 // Other threads may go on queueing, so this leaves out the launches that come after it began.
 static ps_status examine_all(ps_device *device, const ps_taint *taint, ps_error *err) {
     uint64_t horizon = ps_latest_serial;
-    for (ps_fault_watch *watch = device->faults; watch;)
-        if (!watch->is_private && watch->cleared < horizon && matters(watch, taint)) {
+    for (ps_fault_watch *watch = ps_watches; watch;)
+        if (!watch->is_private && watch->cleared < horizon && matters(watch, device, taint)) {
             PS_TRY(examine(watch, err));
-            watch = device->faults;
+            watch = ps_watches;
         } else {
             watch = watch->next;
         }
@@ -85,12 +85,13 @@ static ps_status examine_all(ps_device *device, const ps_taint *taint, ps_error 
 static ps_status read_ahead(ps_device *device, const ps_taint *taint, const ps_buffer *skipped,
                             ps_error *err) {
     // With an idle queue, the host reads such a device's memory itself.
-    if (!device->faults || (device->runs_directly && !device->connection->queue.is_shared))
+    if (!ps_watches || !device->connection ||
+        (device->runs_directly && !device->connection->queue.is_shared))
         return PS_OK;
     uint64_t horizon = ps_latest_serial;
-    for (ps_fault_watch *watch = device->faults; watch;) {
+    for (ps_fault_watch *watch = ps_watches; watch;) {
         if (watch->record == skipped || watch->early_serial >= watch->queued ||
-            watch->early_serial >= horizon || !matters(watch, taint)) {
+            watch->early_serial >= horizon || !matters(watch, device, taint)) {
             watch = watch->next;
             continue;
         }
@@ -98,7 +99,7 @@ static ps_status read_ahead(ps_device *device, const ps_taint *taint, const ps_b
         ps_status status = ps_watch_read_ahead(watch, err);
         ps_watch_release(watch);
         PS_TRY(status);
-        watch = device->faults;
+        watch = ps_watches;
     }
     return PS_OK;
 }
@@ -107,21 +108,55 @@ ps_status ps_faults_read_ahead(ps_device *device, const ps_buffer *buffer, ps_er
     return read_ahead(device, buffer ? &buffer->taint : &clean, buffer, err);
 }
 
+ps_status ps_faults_read(ps_buffer *buffer, int64_t offset, void *to, int64_t nbytes,
+                         ps_error *err) {
+    PS_TRY(ps_buffer_check(buffer, err));
+    PS_TRY(ps_faults_read_ahead(buffer->device, buffer, err));
+    return ps_buffer_read(buffer, offset, to, nbytes, err);
+}
+
 static ps_status take_watch(const ps_launch *launch, ps_fault_watch **watch, ps_error *err) {
     ps_device *device = launch->device;
-    ps_thread owner = ps_fusion_caller();
+    ps_thread owner = launch->owner ? launch->owner : ps_threads.current();
     bool is_private = launch->own_watch;
     *watch = ps_watch_take(device, owner, is_private);
-    if (!*watch && ps_watches_are_crowded(device)) {
+    if (!*watch && ps_watches_are_crowded()) {
         PS_TRY(examine_all(device, NULL, err));
         *watch = ps_watch_take(device, owner, is_private);
     }
     return *watch ? PS_OK : ps_watch_create(device, owner, is_private, watch, err);
 }
 
-static bool is_written(const ps_param *param) {
-    return param->role != PS_ROLE_CONSTANT && param->role != PS_ROLE_INPUT &&
-           param->role != PS_ROLE_GATHER;
+// Nothing visits buffers when a record is found clean, so their bits are dropped here.
+static uint64_t unread_watches(const ps_taint *taint) {
+    uint64_t bits = 0;
+    for (const ps_fault_watch *watch = ps_watches; watch && taint->watches; watch = watch->next)
+        if (ps_watch_may_spoil(watch, taint))
+            bits |= watch->bit;
+    return bits;
+}
+
+// For a write to `to` of data that comes from `from`.
+static void add_taint(ps_taint *to, const ps_taint *from) {
+    uint64_t watches = unread_watches(from);
+    if (watches) {
+        uint64_t kept = unread_watches(to);
+        to->watches = kept | watches;
+        to->launches = (kept ? to->launches : 0) | from->launches;
+        to->latest = from->latest > to->latest ? from->latest : to->latest;
+    }
+    if (ps_taint_is_spoilt(from)) {
+        ps_taint_spoil(to, from->fault);
+        to->is_mixed |= from->is_mixed;
+    }
+}
+
+ps_status ps_faults_copy(ps_buffer *to, int64_t to_offset, ps_buffer *from, int64_t from_offset,
+                         int64_t nbytes, ps_error *err) {
+    PS_TRY(ps_buffer_check(to, err));
+    PS_TRY(ps_buffer_check(from, err));
+    add_taint(&to->taint, &from->taint);
+    return ps_buffer_copy(to, to_offset, from, from_offset, nbytes, err);
 }
 
 // Adds the taints of the launch's arguments to `own`, and gives that to those that it writes.
@@ -129,12 +164,12 @@ static void spread(const ps_launch *launch, const ps_kernel_signature *signature
     for (int i = 0; i < signature->param_count; i++) {
         const ps_buffer *buffer = launch->arguments[i].buffer;
         if (buffer && !ps_taint_is_blank(&buffer->taint))
-            ps_taint_spread(launch->device, &own, &buffer->taint);
+            add_taint(&own, &buffer->taint);
     }
     if (ps_taint_is_blank(&own))
         return;
     for (int i = 0; i < signature->param_count; i++)
-        if (launch->arguments[i].buffer && is_written(&signature->params[i]))
+        if (launch->arguments[i].buffer && ps_role_writes(signature->params[i].role))
             ps_taint_assign(&launch->arguments[i].buffer->taint, &own);
     ps_fault_release(own.fault);
 }
@@ -278,12 +313,9 @@ ps_status ps_faults_sync(ps_device *device, ps_error *err) {
     return status;
 }
 
-void ps_faults_discard(ps_device *device) {
-    while (device->faults)
-        ps_watch_unlist(device->faults);
-    for (ps_fault **link = &unsettled; *link;)
-        if ((*link)->device == device)
-            forget(link);
-        else
-            link = &(*link)->next;
+void ps_faults_discard(void) {
+    while (ps_watches)
+        ps_watch_unlist(ps_watches);
+    while (unsettled)
+        forget(&unsettled);
 }

@@ -35,6 +35,13 @@ ps_status ps_faults_settle(ps_fault_watch **watch, ps_error *err);
 // after reading `buffer`, which may be NULL, so that one wait serves for all. Blocks.
 ps_status ps_faults_read_ahead(ps_device *device, const ps_buffer *buffer, ps_error *err);
 
+// ps_buffer_read, after that read-ahead. Blocks.
+ps_status ps_faults_read(ps_buffer *buffer, int64_t offset, void *to, int64_t nbytes,
+                         ps_error *err);
+// ps_buffer_copy, which also passes on the faults behind the data. Blocks.
+ps_status ps_faults_copy(ps_buffer *to, int64_t to_offset, ps_buffer *from, int64_t from_offset,
+                         int64_t nbytes, ps_error *err);
+
 // Each returns the error for a fault that is due to this thread. They cost nothing unless a launch
 // that can fault has yet to be looked at; if one has, they block.
 // After a read of `buffer`, which may be NULL.
@@ -46,6 +53,6 @@ ps_status ps_faults_collect_for(const ps_launch *launch, ps_error *err);
 ps_status ps_faults_sync(ps_device *device, ps_error *err);
 
 // Releases everything, for a shutdown.
-void ps_faults_discard(ps_device *device);
+void ps_faults_discard(void);
 
 #endif

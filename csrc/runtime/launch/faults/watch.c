@@ -15,6 +15,7 @@ typedef struct {
 // A ticket is a suspect's number, above the launch's serial counted from the watch's base.
 enum { SERIAL_BITS = 20, MOST_SERIALS = 1 << SERIAL_BITS, MOST_SUSPECTS = 1 << 11 };
 
+ps_fault_watch *ps_watches;
 uint64_t ps_latest_serial;
 
 static void forget_suspects(ps_fault_watch *watch) {
@@ -40,7 +41,7 @@ void ps_watch_release(ps_fault_watch *watch) {
 void ps_watch_unlist(ps_fault_watch *watch) {
     if (!watch->is_listed)
         return;
-    ps_fault_watch **link = &watch->device->faults;
+    ps_fault_watch **link = &ps_watches;
     while (*link != watch)
         link = &(*link)->next;
     *link = watch->next;
@@ -66,8 +67,8 @@ static bool has_room(const ps_fault_watch *watch) {
 
 ps_fault_watch *ps_watch_take(ps_device *device, ps_thread owner, bool is_private) {
     ps_fault_watch *idle = NULL;
-    for (ps_fault_watch *watch = device->faults; watch; watch = watch->next) {
-        if (watch->is_taken)
+    for (ps_fault_watch *watch = ps_watches; watch; watch = watch->next) {
+        if (watch->is_taken || watch->device != device)
             continue;
         if (!ps_watch_is_pending(watch))
             idle = watch;
@@ -83,15 +84,15 @@ void ps_watch_give_back(ps_fault_watch *watch) {
     ps_watch_release(watch);
 }
 
-static uint64_t free_bits(const ps_device *device) {
+static uint64_t free_bits(void) {
     uint64_t bits = UINT64_MAX;
-    for (const ps_fault_watch *watch = device->faults; watch; watch = watch->next)
+    for (const ps_fault_watch *watch = ps_watches; watch; watch = watch->next)
         bits &= ~watch->bit;
     return bits;
 }
 
-bool ps_watches_are_crowded(const ps_device *device) {
-    return !free_bits(device);
+bool ps_watches_are_crowded(void) {
+    return !free_bits();
 }
 
 ps_status ps_watch_create(ps_device *device, ps_thread owner, bool is_private, ps_fault_watch **out,
@@ -109,11 +110,11 @@ ps_status ps_watch_create(ps_device *device, ps_thread owner, bool is_private, p
         return status;
     }
     // Sharing a bit may put a fault on a sound buffer, but never loses one.
-    uint64_t bits = free_bits(device);
+    uint64_t bits = free_bits();
     watch->bit = bits ? bits & -bits : UINT64_C(1) << ps_latest_serial % PS_WATCH_BITS;
-    watch->next = device->faults;
+    watch->next = ps_watches;
     watch->is_listed = true;
-    device->faults = watch;
+    ps_watches = watch;
     *out = take(watch, owner, is_private);
     return PS_OK;
 }

@@ -1,6 +1,6 @@
 // A watch is one fault record on a device, with the launches that may write to it. Each thread
 // queues into a watch of its own, so that one thread's fault does not hide another's. Private to
-// faults.c and taint.c.
+// faults.c.
 #ifndef PS_RUNTIME_LAUNCH_FAULTS_WATCH_H
 #define PS_RUNTIME_LAUNCH_FAULTS_WATCH_H
 
@@ -16,7 +16,7 @@ typedef struct {
 } ps_suspect;
 
 struct ps_fault_watch {
-    ps_fault_watch *next; // In its device's list, until it has a fault or is dropped.
+    ps_fault_watch *next; // In ps_watches, until it has a fault or is dropped.
     int references;
     bool is_listed;
     ps_device *device;
@@ -46,6 +46,7 @@ static inline bool ps_watch_may_spoil(const ps_fault_watch *watch, const ps_tain
            ps_watch_is_pending(watch);
 }
 
+extern ps_fault_watch *ps_watches; // Those of all devices.
 // The serial of the latest launch that can fault, on any device.
 extern uint64_t ps_latest_serial;
 
@@ -56,10 +57,10 @@ ps_status ps_watch_create(ps_device *device, ps_thread owner, bool is_private, p
                           ps_error *err);
 void ps_watch_give_back(ps_fault_watch *watch);
 void ps_watch_release(ps_fault_watch *watch);
-// Takes it off its device's list, which forgets any fault.
+// Takes it off the list, which forgets any fault.
 void ps_watch_unlist(ps_fault_watch *watch);
 // Whether a new watch would have to share its bit.
-bool ps_watches_are_crowded(const ps_device *device);
+bool ps_watches_are_crowded(void);
 
 // Gives a launch the next serial, which becomes the watch's `latest`.
 ps_status ps_watch_add(ps_fault_watch *watch, ps_suspect suspect, int32_t *ticket, ps_error *err);
