@@ -115,7 +115,7 @@ ps_status ps_device_sync(ps_device *device, ps_error *err) {
 }
 
 static void close_connection(ps_connection *connection) {
-    ps_faults_discard(connection->device);
+    ps_faults_discard();
     connection->is_open = false;
     connection->device->connection = NULL;
     ps_buffers_end(connection);

@@ -35,7 +35,6 @@ typedef struct ps_device {
     struct ps_cl_object *id;
     bool is_cpu;
 
-    struct ps_fault_watch *faults;    // Belongs to faults.c.
     struct ps_connection *connection; // NULL until first use, and after a shutdown.
 } ps_device;
 

@@ -14,7 +14,6 @@
 #include "runtime/device/connection.h"
 #include "runtime/device/direct.h"
 #include "runtime/device/profile.h"
-#include "runtime/launch/faults/faults.h"
 
 enum {
     HOST_PIECE_BYTES = 1 << 26,
@@ -223,10 +222,6 @@ static ps_status run_transfer(const ps_transfer *move, ps_error *err) {
     PS_TRY(check_range(move->buffer, move->offset, move->nbytes, err));
     if (move->nbytes == 0)
         return PS_OK;
-    if (move->is_read && move->buffer->device->faults) {
-        PS_TRY(ps_faults_read_ahead(move->buffer->device, move->buffer, err));
-        PS_TRY(ps_buffer_check(move->buffer, err));
-    }
     ps_connection *connection = ps_connection_retain(move->buffer->connection);
     ps_activity *activity =
         ps_activity_begin(move->is_read ? PS_ACTIVITY_DOWNLOAD : PS_ACTIVITY_UPLOAD,
@@ -338,7 +333,6 @@ ps_status ps_buffer_copy(ps_buffer *to, int64_t to_offset, ps_buffer *from, int6
                          int64_t nbytes, ps_error *err) {
     PS_TRY(check_range(to, to_offset, nbytes, err));
     PS_TRY(check_range(from, from_offset, nbytes, err));
-    ps_taint_spread(to->device, &to->taint, &from->taint);
     ps_activity *activity = ps_activity_begin(PS_ACTIVITY_COPY, to->device, nbytes);
     return ps_activity_end(activity, copy(to, to_offset, from, from_offset, nbytes, err));
 }
