@@ -4,7 +4,7 @@
 
 #include "python/call/call.h"
 #include "python/stream/stream.h"
-#include "runtime/shape/domain.h"
+#include "runtime/launch/launch.h"
 #include "runtime/shape/footprint.h"
 
 // What stands behind one parameter's ps_argument. The three objects are strong references.
