@@ -21,6 +21,9 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 CLANG_FORMAT ?= $(if $(shell command -v clang-format-14),clang-format-14,clang-format)
 CLANG_TIDY ?= $(if $(shell command -v clang-tidy-14),clang-tidy-14,clang-tidy)
 
+# Tests start hundreds of processes, and each would compile NumPy from source.
+unexport PYTHONDONTWRITEBYTECODE
+
 VENV_PYTHON := $(VENV)/bin/python
 IN_VENV = $(MAKE) --no-print-directory PYTHON=$(VENV_PYTHON)
 NATIVE = $(MAKE) --no-print-directory -f tools/native.mk -j$(JOBS) PYTHON='$(PYTHON)'

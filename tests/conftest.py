@@ -11,6 +11,11 @@ from pathlib import Path
 
 import pytest
 
+# Both are read on import, here and in child processes. OpenBLAS's idle threads would spin on the
+# cores that other workers need.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("PYSTREAM_VERIFY_IR", "1")
+
 import pystream as ps
 
 _modules = {}
