@@ -3,7 +3,9 @@
 #include "python/base/common.h"
 
 #include "base/host.h"
+#include "base/settings.h"
 #include "base/threads.h"
+#include "compiler/ir/verify.h"
 #include "python/base/resumables.h"
 #include "python/device/device.h"
 #include "python/kernel/kernels.h"
@@ -87,6 +89,8 @@ static int set_up(PyObject *module) {
         ps_py_interop_exec(module) < 0 || ps_py_pieces_exec(module) < 0 ||
         ps_py_fusion_exec(module) < 0)
         return -1;
+    if (ps_setting("PYSTREAM_VERIFY_IR")) // For tests.
+        ir_start_verifying();
     return become_host();
 }
 

@@ -4,6 +4,7 @@
 // real jump. A varying branch runs both arms, and a varying exit parks its lanes until the end of
 // its block.
 #include "compiler/emit/emitter.h"
+#include "compiler/passes/loops/loops.h"
 
 // Beyond this, the spaces would take far more memory than the code.
 enum { MAX_INDENT = 16 };
@@ -187,6 +188,7 @@ void ps_emit_function(ps_generator *self, const ir_function *function, ps_functi
     if (form.is_simd || form.is_tile || self->strategy.width * self->strategy.height == 1 ||
         self->strategy.has_long_tiles)
         function = ps_tune_loops(self, function, form.is_simd);
+    function = ir_expand_counted_loops(arena, function, NULL);
     if (form.is_simd)
         function = ir_halve_lanes(arena, function, ps_inner_axis(self->key));
     ps_emitter emitter = {.generator = self,

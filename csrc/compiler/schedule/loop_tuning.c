@@ -12,7 +12,7 @@ enum {
 
 static bool is_worth_tuning(const ps_generator *self, const ir_function *function) {
     return self->kernel->optimize && self->key->job != PS_JOB_GENERAL &&
-           function->id_count <= MAX_TUNED_IDS && ir_count(function, IR_LOOP);
+           function->id_count <= MAX_TUNED_IDS && ir_has_loops(function);
 }
 
 // A CPU's driver unrolls as well as we could, and would be slow to build each load's fallback.
@@ -37,20 +37,20 @@ typedef struct {
 } unroll_setting;
 
 // Where each instance walks a row of its own, a round should take whole lines of the cache.
-static int rounds_for(const void *state, const ir_counted_loop *counted) {
+static int rounds_for(const void *state, const ir_inst *loop) {
     const unroll_setting *setting = state;
     int size = 0, row_bytes = 0, shared_bytes = 0;
     bool has_loads = false;
-    for (const ir_inst *inst = counted->test->next; inst; inst = inst->next) {
+    for (const ir_inst *inst = ir_counter(loop)->next; inst; inst = inst->next) {
         size += ir_is_construct(inst) ? MAX_TWIN_SIZE / USUAL_ROUNDS / 2 : inst->op != IR_SET;
         if (inst->op != IR_LOAD)
             continue;
         has_loads = true;
         const ir_inst *offset = inst->args[0];
-        if (is_clamp_of(offset, counted->counter, 4))
+        if (is_clamp_of(offset, ir_counter(loop), 4))
             return 1;
         if (inst->memory->space != IR_FIELD || !inst->memory->is_stable ||
-            ps_unit_terms(offset, counted->counter) != PS_COUNTER_TERM)
+            ps_unit_terms(offset, ir_counter(loop)) != PS_COUNTER_TERM)
             continue;
         if (setting->is_varying[inst->id])
             row_bytes = ps_scalar_bytes(inst->type);

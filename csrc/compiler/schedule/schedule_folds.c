@@ -30,7 +30,7 @@ static int accumulator_bytes(const ir_kernel *kernel) {
 // A loop counts as endless.
 static bool is_shorter_than(const ir_function *function, int limit) {
     IR_FOR_EACH (inst, function)
-        if (inst->op == IR_LOOP || --limit == 0)
+        if (ir_is_loop(inst) || --limit == 0)
             return false;
     return true;
 }

@@ -64,8 +64,8 @@ static void examine_loads(const ps_generator *self, const ir_function *element, 
             found->run_gathers += is_run;
             found->has_stray_gathers |= !is_run;
         }
-        found->walks_rows |= is_across && !(terms & across) && ir_is_inside(inst, IR_LOOP);
-        if (ir_is_inside(inst, IR_LOOP)) {
+        found->walks_rows |= is_across && !(terms & across) && ir_is_in_loop(inst);
+        if (ir_is_in_loop(inst)) {
             found->loops_over_rows |= is_down && !is_across;
             found->loops_over_columns |= is_across && !is_down;
             found->loops_over_all |= !is_across && !is_down;
@@ -82,10 +82,10 @@ ps_traits ps_examine(const ps_generator *self, const ir_function *element) {
         // A core's private bins need no atomics.
         found.has_atomics |= inst->op == IR_ATOMIC && inst->memory->space == IR_FIELD;
         found.has_slow_math |= inst->op == IR_MATH && !ir_is_cheap_math((ir_math)inst->detail.kind);
-        found.has_loops |= inst->op == IR_LOOP;
-        found.has_varying_loops |= inst->op == IR_LOOP && is_varying;
+        found.has_loops |= ir_is_loop(inst);
+        found.has_varying_loops |= ir_is_divergent_loop(&divergence, inst);
         for (int i = 0; i < inst->arg_count; i++)
-            found.has_spin_loop |= inst->args[i]->op == IR_ATOMIC && ir_is_inside(inst, IR_LOOP);
+            found.has_spin_loop |= inst->args[i]->op == IR_ATOMIC && ir_is_in_loop(inst);
         if (inst->op != IR_LOAD && inst->op != IR_STORE)
             continue;
         found.stores_triples |= inst->op == IR_STORE && ir_memory_span(inst->memory, 0) == 3;

@@ -111,7 +111,7 @@ static int64_t cost_of(const ir_inst *inst) {
     enum { SLOW_MATH_OPERATIONS = 32 };
     if (inst->op == IR_MATH && !ir_is_cheap_math((ir_math)inst->detail.kind))
         return SLOW_MATH_OPERATIONS;
-    return inst->op == IR_LOOP ? BRIEF_OPERATIONS : 1;
+    return ir_is_loop(inst) ? BRIEF_OPERATIONS : 1;
 }
 
 static int64_t count_operations(const ir_function *function) {
