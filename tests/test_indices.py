@@ -97,6 +97,21 @@ def test_a_search_that_runs_off_the_end_stops(compile_kernels):
     assert "index 2" in bounds_error(m.follow, X % 2, [0, 2])
 
 
+def test_a_loop_with_a_bad_index_keeps_its_variables(compile_kernels):
+    m = compile_kernels("""
+        kernel void search(float g[], out float o<>) {
+            for (int j = 0; g[j] >= 0; j++) o += 1;
+        }
+        kernel void bounded(float g[], out float o<>) {
+            for (int i = 0; i < 6 && instance().x; i++) o += g[i] >= 0;
+        }""")
+    # The search ends after the round that reads g[3], but the counter bounds the other loop.
+    for kernel, wanted in [(m.search, [14, 14]), (m.bounded, [10, 16])]:
+        o = ps.stream(np.full(2, 10, "float32"))
+        bounds_error(kernel, G, o)
+        assert_same(o, wanted)
+
+
 def test_only_a_read_that_runs_counts(compile_kernels):
     j = X % 5 - 2
     wanted = np.where(j >= 0, G[j], 0)

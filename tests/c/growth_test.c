@@ -1,4 +1,5 @@
 // Four times the source costs about four times the work, as the translator's budget counts it.
+#include "compiler/ir/verify.h"
 #include "front_harness.h"
 #include "variant_checks.h"
 
@@ -49,6 +50,7 @@ static void test_growth(void) {
 }
 
 int main(void) {
+    ir_start_verifying();
     static void (*const tests[])(void) = {test_growth};
     return run_tests(tests, PS_COUNT_OF(tests));
 }

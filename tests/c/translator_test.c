@@ -2,6 +2,7 @@
 // pass, and every kind of key gives the layout that it should.
 #include <stdlib.h>
 
+#include "compiler/ir/verify.h"
 #include "variant_checks.h"
 
 static const char maps[] =
@@ -121,6 +122,7 @@ static void test_fold_forms(void) {
 }
 
 int main(void) {
+    ir_start_verifying();
     for (int choice = 0; choice < 4; choice++) {
         ps_options options = {
             .optimize = choice & 1, .checked = choice & 2, .fast_math = choice == 3};

@@ -1,6 +1,7 @@
 // The libFuzzer target: any bytes give a diagnostic, or sound IR from which OpenCL can be
 // generated.
 #include "../c/variant_checks.h"
+#include "compiler/ir/verify.h"
 
 enum { KERNELS_PER_INPUT = 3 };
 
@@ -43,6 +44,7 @@ static void check_translation(const ps_translation *translation, uint32_t choice
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static const ps_define defines[] = {{"N", "4"}, {"TWICE(x)", "((x) + (x))"}};
+    ir_start_verifying();
     uint32_t hash = hash_of(data, size);
     ps_source source = {.filename = "fuzz.br",
                         .bytes = data,

@@ -253,6 +253,12 @@ static ir_block *new_block(ir_builder *builder, ir_inst *owner) {
 }
 
 ir_inst *ir_open_with(ir_builder *builder, ir_inst model) {
+    ir_inst *bounds[3];
+    // A limit is often an extent, which is a long until a launch shows that it fits an int.
+    if (model.op == IR_FOR && builder->simplifies && ir_fits(model.args[1], model.args[0]->type)) {
+        model.args = memcpy(bounds, model.args, sizeof bounds);
+        bounds[1] = ir_convert(builder, bounds[0]->type, bounds[1]);
+    }
     ir_inst *construct = ir_emit(builder, model);
     if (model.op == IR_IF)
         construct->otherwise = new_block(builder, construct);
@@ -271,6 +277,13 @@ ir_inst *ir_open_for(ir_builder *builder, ir_inst *start, ir_inst *limit, ir_ins
     ir_emit(builder,
             (ir_inst){.op = IR_COUNTER, .type = start->type, .link = loop, IR_ARGS(start, step)});
     return loop;
+}
+
+ir_inst *ir_for_test(ir_builder *builder, const ir_inst *loop, ir_inst *counter, ir_inst *limit) {
+    ir_op op = loop->detail.kind & IR_FOR_INCLUSIVE ? IR_LE : IR_LT;
+    counter = ir_convert(builder, limit->type, counter);
+    return loop->detail.kind & IR_FOR_FALLS ? ir_binary(builder, op, limit, counter)
+                                            : ir_binary(builder, op, counter, limit);
 }
 
 void ir_otherwise(ir_builder *builder, ir_inst *branch) {

@@ -193,6 +193,23 @@ static inline bool ir_is_access(const ir_inst *inst) {
     return inst->op == IR_LOAD || inst->op == IR_STORE || inst->op == IR_ATOMIC;
 }
 
+// It may report a fault, and has no other effect.
+static inline bool ir_is_check(const ir_inst *inst) {
+    return inst->op == IR_FAULT;
+}
+
+static inline bool ir_is_slow_math(const ir_inst *inst) {
+    return inst->op == IR_MATH && !ir_is_cheap_math((ir_math)inst->detail.kind);
+}
+
+static inline bool ir_is_lost_exit(const ir_inst *inst) {
+    return inst->op == IR_IF && inst->args[0]->op == IR_IS_LOST;
+}
+
+static inline bool ir_checks_read(const ir_kernel *kernel, const ir_inst *inst) {
+    return inst->op == IR_FAULT && kernel->sites[inst->detail.index].kind == IR_SITE_READ;
+}
+
 static inline ir_inst *ir_counter(const ir_inst *loop) {
     return loop->body->first;
 }

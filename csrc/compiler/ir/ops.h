@@ -87,6 +87,7 @@ enum { IR_ANY_COUNT = -1 };
     X(LOOP, 0, IR_VOID)  /* repeats `body` until an EXIT */                                        \
     X(FOR, 3, IR_VOID)   /* repeats `body` from [0] to the limit [1] by [2]; see IR_FOR_FALLS */   \
     X(COUNTER, 2, 0)     /* first in the FOR `link`, whose start and step it repeats */            \
+    X(IS_LOST, 0, 0)     /* whether to give up the LOOP that holds it; see lost.c */               \
     X(EXIT, 0, IR_VOID)  /* goes to the end of the enclosing BLOCK `link`; last in its block */    \
     IR_SCHEDULE_OPS(X)
 

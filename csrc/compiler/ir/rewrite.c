@@ -43,11 +43,20 @@ ir_inst *ir_copy(ir_rewriter *rewriter, const ir_inst *old) {
     return construct;
 }
 
-void ir_rewrite_block(ir_rewriter *rewriter, const ir_block *old) {
-    for (const ir_inst *inst = old->first; inst; inst = inst->next) {
+static void rewrite_list(ir_rewriter *rewriter, const ir_inst *first) {
+    for (const ir_inst *inst = first; inst; inst = inst->next) {
         rewriter->builder.where = inst->where;
         rewriter->values[inst->id] = rewriter->rule(rewriter, inst);
     }
+}
+
+void ir_rewrite_block(ir_rewriter *rewriter, const ir_block *old) {
+    rewrite_list(rewriter, old->first);
+}
+
+void ir_rewrite_round(ir_rewriter *rewriter, const ir_inst *loop, ir_inst *counter) {
+    rewriter->values[ir_counter(loop)->id] = counter;
+    rewrite_list(rewriter, ir_counter(loop)->next);
 }
 
 void ir_rewrite_start(ir_rewriter *rewriter, ps_arena *arena, const ir_function *old,

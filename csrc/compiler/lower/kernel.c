@@ -1,5 +1,6 @@
 // Lowers one entry point to the functions of an ir_kernel.
 #include "compiler/lower/lower.h"
+#include "compiler/passes/loops/loops.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/subscripts/addresses.h"
 #include "compiler/passes/subscripts/indices.h"
@@ -79,11 +80,22 @@ static void check_barriers(ir_lowering *self) {
                 "condition that can differ within it");
 }
 
+static const ir_function *tidy(ps_arena *arena, const ir_function *function) {
+    return ir_count_loops(arena, ir_simplify(arena, function));
+}
+
 static void optimize(ir_lowering *self) {
     ir_kernel *kernel = self->kernel;
-    kernel->element = ir_simplify(self->arena, kernel->element);
+    kernel->element = tidy(self->arena, kernel->element);
     if (kernel->combine)
-        kernel->combine = ir_simplify(self->arena, kernel->combine);
+        kernel->combine = tidy(self->arena, kernel->combine);
+}
+
+static const ir_function *end_lost_loops(ir_lowering *self, const ir_function *function) {
+    if (!function || !ir_count(function, IR_IS_LOST))
+        return function;
+    return ir_end_lost_loops(self->arena, self->kernel, function,
+                             self->kernel->optimize ? function : tidy(self->arena, function));
 }
 
 static bool has_common_memory(const ir_kernel *kernel) {
@@ -96,19 +108,13 @@ static bool has_common_memory(const ir_kernel *kernel) {
 // Plain code stays as it was written, unless one of these passes has something to change.
 static void guard_accesses(ir_lowering *self) {
     ir_kernel *kernel = self->kernel;
-    bool is_shared = has_common_memory(kernel);
-    bool may_search = ir_count(kernel->element, IR_FAULT) && ir_count(kernel->element, IR_LOOP);
-    if (!is_shared && !may_search)
+    if (!has_common_memory(kernel))
         return;
     const ir_function *simplified =
-        kernel->optimize ? kernel->element : ir_simplify(self->arena, kernel->element);
-    const ir_function *guarded = simplified;
-    if (is_shared) {
-        guarded = ir_make_updates_atomic(self->arena, kernel, guarded, self->params);
-        ir_describe_scatters(self->arena, kernel, guarded, self->params);
-    }
-    if (may_search)
-        guarded = ir_end_lost_loops(self->arena, kernel, guarded);
+        kernel->optimize ? kernel->element : tidy(self->arena, kernel->element);
+    const ir_function *guarded =
+        ir_make_updates_atomic(self->arena, kernel, simplified, self->params);
+    ir_describe_scatters(self->arena, kernel, guarded, self->params);
     if (guarded != simplified)
         kernel->element = guarded;
 }
@@ -150,6 +156,8 @@ static const ir_kernel *lower(ps_context *context, ir_kernel *kernel) {
     ir_refuse_bad_constant_indices(context, kernel, kernel->element);
     ir_refuse_bad_constant_indices(context, kernel, kernel->combine);
     guard_accesses(&self);
+    kernel->element = end_lost_loops(&self, kernel->element);
+    kernel->combine = end_lost_loops(&self, kernel->combine);
     ir_summarize(self.arena, kernel, self.fields.items);
     ir_expand_pushes(context, kernel);
     return kernel;

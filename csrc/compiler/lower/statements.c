@@ -148,6 +148,7 @@ static void lower_loop(ir_lowering *self, const ps_stmt *stmt) {
     ir_inst *whole = ir_open_nested(self, IR_BLOCK, NULL);
     ir_inst *loop = ir_open_nested(self, IR_LOOP, NULL);
     self->loop_depth++;
+    int earlier_sites = self->sites.count;
     if (!stmt->tests_last)
         leave_unless(self, stmt->expr, whole);
     ir_inst *round = ir_open_nested(self, IR_BLOCK, NULL);
@@ -161,6 +162,8 @@ static void lower_loop(ir_lowering *self, const ps_stmt *stmt) {
         ir_lower_value(self, stmt->step);
     if (stmt->tests_last)
         leave_unless(self, stmt->expr, whole);
+    if (self->sites.count > earlier_sites)
+        ir_exit_if(&self->builder, ir_emit(&self->builder, (ir_inst){.op = IR_IS_LOST}), whole);
     refuse_late_discard(self, self->discard_in_loop);
     if (--self->loop_depth == 0)
         self->discard_in_loop = NULL;

@@ -91,7 +91,7 @@ static bool map_inputs_first(ir_lowering *self, const ir_step *step, bool is_ass
 // A lone element never meets the step, so `s = hypot(s, x)` would give -3 for -3. Where starting
 // from 0 or 1 mends that and changes nothing else, each result takes that step as it is stored.
 static void mend_lone_elements(ir_lowering *self, const ir_step *step) {
-    if (ir_count(step->function, IR_LOOP) || ir_count(step->function, IR_FAULT))
+    if (ir_has_loops(step->function) || ir_count(step->function, IR_FAULT))
         return;
     for (int start = 0; start <= 1; start++) {
         const ir_function *first_step = ir_first_step(self->arena, step, start);

@@ -3,18 +3,7 @@
 #define PS_COMPILER_PASSES_FUSE_H
 
 #include "compiler/compiler.h"
-#include "compiler/ir/ir.h"
-
-// What decides whether a kernel can be merged, and with how many others.
-typedef struct {
-    int instructions;
-    int64_t table_bytes;
-    bool can_fault, has_loops, has_slow_math, has_scatters, has_outputs, uses_positions;
-    bool
-        awaits_atomics; // It uses an atomic's result in a loop, so it may wait for other instances.
-} ir_traits;
-
-ir_traits ir_find_traits(const ir_kernel *kernel);
+#include "compiler/passes/traits.h"
 
 // There is a link for each field of each member, and `head` counts fields in that order.
 // `<>` fields that are the same element at every position make a chain, whose value passes from

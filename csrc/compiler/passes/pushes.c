@@ -293,11 +293,10 @@ static const ir_function *expand_body(expander *self, push_mode mode) {
 static void move_staged(expander *self, const vout *out) {
     ir_builder *builder = &self->rewriter.builder;
     ir_inst *start = load_mark(builder, out, false), *end = load_mark(builder, out, true);
-    ir_inst *moved = ir_variable(builder, PS_I64, "moved");
-    ir_inst *done = ir_open(builder, IR_BLOCK, NULL);
-    ir_inst *loop = ir_open(builder, IR_LOOP, NULL);
-    ir_inst *count = ir_get(builder, moved), *to = ir_binary(builder, IR_ADD, start, count);
-    ir_exit_if(builder, ir_binary(builder, IR_LE, end, to), done);
+    ir_inst *total = ir_binary(builder, IR_SUB, end, start), *one = ir_integer(builder, PS_I64, 1);
+    ir_inst *loop =
+        ir_open_for(builder, ir_integer(builder, PS_I64, 0), total, one, (ir_detail){0});
+    ir_inst *count = ir_counter(loop), *to = ir_binary(builder, IR_ADD, start, count);
     ir_inst *from = staging_index(self, out, count);
     for (int i = 0; i < self->params.items[out->param].field_count; i++)
         for (int64_t part = 0; part < ir_memory_span(out->values[i], 1); part++) {
@@ -305,9 +304,7 @@ static void move_staged(expander *self, const vout *out) {
                 ir_load(builder, out->staged[i], offset_in(builder, out->staged[i], from, part));
             ir_store(builder, out->values[i], offset_in(builder, out->values[i], to, part), value);
         }
-    ir_set(builder, moved, ir_with_integer(builder, IR_ADD, count, 1));
     ir_close(builder, loop);
-    ir_close(builder, done);
 }
 
 static const ir_function *build_mover(expander *self) {

@@ -197,8 +197,7 @@ static int speculation_cost(const ir_block *block, int limit) {
             return limit + 1;
         bool is_slow =
             (inst->op == IR_LOAD && !follows_positions(inst->args[0], SUBSCRIPT_DEPTH)) ||
-            inst->op == IR_DIV || inst->op == IR_REM ||
-            (inst->op == IR_MATH && !ir_is_cheap_math((ir_math)inst->detail.kind));
+            inst->op == IR_DIV || inst->op == IR_REM || ir_is_slow_math(inst);
         cost += is_slow ? IR_FLATTEN_CHEAP + 1 : 1;
     }
     return cost;
@@ -300,6 +299,12 @@ static void simplify_loop(simplifier *self, const ir_inst *old) {
         read_carried(self, &carried);
 }
 
+static bool may_run(simplifier *self, const ir_inst *loop) {
+    ir_inst *start = value_of(self, loop->args[0]), *limit = value_of(self, loop->args[1]);
+    return !ir_is_constant(start) || !ir_is_constant(limit) ||
+           !ir_equals(ir_for_test(&self->builder, loop, start, limit), 0);
+}
+
 static bool is_early_exit(const ir_inst *branch, const ir_inst *block) {
     const ir_inst *last = branch->body->last;
     return last && last->op == IR_EXIT && last->link == block && !branch->otherwise->first;
@@ -335,7 +340,8 @@ static bool simplify_list(simplifier *self, const ir_inst *first, const ir_inst 
                 return false;
             break;
         case IR_FOR:
-            simplify_loop(self, old);
+            if (may_run(self, old))
+                simplify_loop(self, old);
             break;
         case IR_LOOP:
             simplify_loop(self, old);

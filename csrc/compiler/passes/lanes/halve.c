@@ -1,6 +1,7 @@
 // Works out arithmetic on bytes and shorts in 16 bits, where their ranges allow, so that a vector
 // register holds twice as many lanes. It is the last pass: no other expects such operations.
 #include "compiler/ir/rewrite.h"
+#include "compiler/ir/verify.h"
 #include "compiler/passes/passes.h"
 
 typedef struct {
@@ -44,5 +45,5 @@ const ir_function *ir_halve_lanes(ps_arena *arena, const ir_function *function, 
     self.rewriter.builder.keeps_operators = true;
     ir_rewrite_block(&self.rewriter, function->body);
     ir_remove_dead_code(arena, self.rewriter.builder.function);
-    return self.rewriter.builder.function;
+    return ir_checked(arena, "halve", self.rewriter.builder.function);
 }

@@ -4,6 +4,7 @@
 // lane, and a condition that says no clamp, wrap or row end has broken the spacing. An access then
 // tests that condition once, in place of clamping every lane.
 #include "compiler/ir/rewrite.h"
+#include "compiler/ir/verify.h"
 #include "compiler/passes/passes.h"
 
 enum { MAX_SPACING = 4096 };
@@ -138,5 +139,5 @@ const ir_function *ir_find_runs(ps_arena *arena, const ir_function *function, in
                        .lanes = lanes};
     const ir_function *annotated = ir_rewrite(&self.rewriter, arena, function, true, rewrite);
     ir_remove_dead_code(arena, annotated);
-    return annotated;
+    return ir_checked(arena, "runs", annotated);
 }

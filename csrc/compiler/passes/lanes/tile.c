@@ -1,6 +1,7 @@
 // Gives one work-item several instances. Each instruction is copied for every instance in turn, so
 // all their loads are in flight together, and the builder merges the copies that come out equal.
 #include "compiler/ir/rewrite.h"
+#include "compiler/ir/verify.h"
 #include "compiler/passes/passes.h"
 
 typedef struct {
@@ -96,5 +97,5 @@ const ir_function *ir_tile(ps_arena *arena, const ir_function *function, ir_tile
         self.values[lane] = PS_NEW_ARRAY(arena, ir_inst *, function->id_count);
     tile_block(&self, function->body, (lane_range){0, lane_count});
     ir_remove_dead_code(arena, self.builder.function);
-    return self.builder.function;
+    return ir_checked(arena, "tile", self.builder.function);
 }

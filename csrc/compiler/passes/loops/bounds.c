@@ -79,34 +79,34 @@ static ir_interval negated(ir_builder *builder, ir_interval a) {
 }
 
 // The last value that a counter can take, if it takes any.
-static ir_bound last_count(ir_builder *builder, const ir_counted_loop *counted, ir_interval start,
+static ir_bound last_count(ir_builder *builder, const ir_inst *loop, ir_interval start,
                            ir_interval limit) {
-    ir_bound last = counted->step > 0 ? limit.high : limit.low;
-    if (!counted->includes_limit)
-        last.constant -= counted->step > 0 ? 1 : -1;
-    if (counted->step <= 1 || start.low.base != start.high.base ||
-        start.low.constant != start.high.constant)
+    int64_t step = ir_tunable_step(loop);
+    ir_bound last = step > 0 ? limit.high : limit.low;
+    if (!(loop->detail.kind & IR_FOR_INCLUSIVE))
+        last.constant -= step > 0 ? 1 : -1;
+    if (step <= 1 || start.low.base != start.high.base || start.low.constant != start.high.constant)
         return last;
     ir_inst *distance = whole(builder, sum(builder, last, scaled(builder, start.low, -1)));
-    ir_inst *steps = ir_with_integer(builder, IR_DIV, distance, counted->step);
+    ir_inst *steps = ir_with_integer(builder, IR_DIV, distance, step);
     return sum(builder, start.low,
-               bound_from(builder, ir_with_integer(builder, IR_MUL, steps, counted->step)));
+               bound_from(builder, ir_with_integer(builder, IR_MUL, steps, step)));
 }
 
-static ir_interval of_counter(ir_prover *self, const ir_inst *get) {
-    ir_counted_loop counted;
-    const ir_inst *loop = ir_enclosing(get);
-    if (!loop || !ir_find_counter(self->hoister, loop, &counted) || counted.counter != get)
+static ir_interval of_counter(ir_prover *self, const ir_inst *counter) {
+    const ir_inst *loop = counter->link;
+    int64_t step = ir_tunable_step(loop);
+    if (!step)
         return unknown;
-    ir_interval start = interval_of(self, counted.start), limit = interval_of(self, counted.limit);
+    ir_interval start = interval_of(self, loop->args[0]), limit = interval_of(self, loop->args[1]);
     if (!start.is_known || !limit.is_known)
         return unknown;
-    ir_bound last = last_count(builder_of(self), &counted, start, limit);
-    ir_bound beyond = {last.base, last.constant + counted.step};
-    if (!held_to(self, get->type, beyond, beyond).is_known)
+    ir_bound last = last_count(builder_of(self), loop, start, limit);
+    ir_bound beyond = {last.base, last.constant + step};
+    if (!held_to(self, counter->type, beyond, beyond).is_known)
         return unknown;
-    return counted.step > 0 ? held_to(self, get->type, start.low, last)
-                            : held_to(self, get->type, last, start.high);
+    return step > 0 ? held_to(self, counter->type, start.low, last)
+                    : held_to(self, counter->type, last, start.high);
 }
 
 // `factor` is invariant. Unless it is a constant, it is taken not to be negative.
@@ -151,7 +151,7 @@ static ir_interval work_out(ir_prover *self, const ir_inst *old) {
     if (ir_is_invariant(self->hoister, old, self->point))
         return of_invariant(self, old);
     switch (old->op) {
-    case IR_GET:
+    case IR_COUNTER:
         return of_counter(self, old);
     case IR_CONVERT:
     case IR_NEG: {
@@ -225,12 +225,12 @@ ir_inst *ir_emit_conditions(ir_prover *self) {
     ir_inequality *all = self->sound.items;
     int count = 0;
     for (int i = 0; i < self->sound.count; i++) {
-        int twin = 0;
-        while (twin < count && (all[twin].small != all[i].small || all[twin].large != all[i].large))
-            twin++;
-        if (twin == count || implies(all[i], all[twin]))
-            all[twin] = all[i];
-        count += twin == count;
+        int same = 0;
+        while (same < count && (all[same].small != all[i].small || all[same].large != all[i].large))
+            same++;
+        if (same == count || implies(all[i], all[same]))
+            all[same] = all[i];
+        count += same == count;
     }
     ir_inst *holds = ir_integer(builder, PS_BOOL, 1);
     for (int i = 0; i < count; i++)

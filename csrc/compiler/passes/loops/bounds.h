@@ -1,7 +1,6 @@
 // Bounds of the integers in a loop, as expressions that can be worked out before it starts.
 //
-// They are true bounds only if the conditions that were gathered on the way hold, and only at
-// places that have passed the test of each counted loop round them.
+// They are true bounds only if the conditions that were gathered on the way hold.
 #ifndef PS_COMPILER_PASSES_LOOPS_BOUNDS_H
 #define PS_COMPILER_PASSES_LOOPS_BOUNDS_H
 

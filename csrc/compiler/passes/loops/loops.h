@@ -1,9 +1,11 @@
-// Passes over the counted loops of a simplified function. Each result is simplified too.
+// Passes over the loops of a simplified function. Each result is simplified too, and is the
+// function itself if there is nothing to do.
 #ifndef PS_COMPILER_PASSES_LOOPS_LOOPS_H
 #define PS_COMPILER_PASSES_LOOPS_LOOPS_H
 
 #include "compiler/ir/rewrite.h"
 
+// loops.c
 // Which values can be worked out early, and the means to do so during a rewrite.
 typedef struct {
     // By id: one more than the id of the latest instruction that it needs and that must stay put.
@@ -12,45 +14,55 @@ typedef struct {
 } ir_hoister;
 
 ir_hoister ir_new_hoister(ps_arena *arena, const ir_function *function);
-// Whether `value` could be worked out just before the instruction whose id is `point`.
+// Whether `value` could be worked out just before the instruction whose id is `point`. A check
+// counts too, so hoist one only from where it is sure to run.
 static inline bool ir_is_invariant(const ir_hoister *hoister, const ir_inst *value, int point) {
     return hoister->needs[value->id] <= point;
 }
 // The new form of an invariant value. The rewriter has reached `point`.
 ir_inst *ir_hoist(ir_hoister *hoister, ir_rewriter *rewriter, const ir_inst *value, int point);
 
-// `counter` goes from `start` by `step` for as long as it has not reached, or passed, `limit`.
-typedef struct {
-    const ir_inst *loop, *test; // The test is the IF that leaves the loop.
-    const ir_inst *counter;     // A GET. The limit has its type, or is a long.
-    const ir_inst *start, *limit;
-    int64_t step;
-    bool includes_limit;
-} ir_counted_loop;
+enum { IR_MAX_STEP = 1 << 20 };
 
-// The IF with which `loop` starts by deciding whether to leave. NULL if it is no such loop.
-const ir_inst *ir_loop_test(const ir_inst *loop);
-bool ir_find_counter(const ir_hoister *hoister, const ir_inst *loop, ir_counted_loop *found);
-// False if it declares an array, which has one place, or has a barrier, which a whole group must
-// reach in the same copy.
+// The step of a FOR that passes may tune: a small constant, towards the limit. Else 0.
+int64_t ir_tunable_step(const ir_inst *loop);
+// False if it declares an array, which has one place, or has something convergent.
 bool ir_can_copy(const ir_block *block);
+
+// counted.c
+// The IF with which a LOOP starts by deciding whether to leave, or NULL.
+const ir_inst *ir_loop_test(const ir_inst *loop);
+// Whether a counter is among the things that end a LOOP, as in `i < n && x < 4`.
+bool ir_is_bounded(const ir_hoister *hoister, const ir_inst *loop);
+// Turns each LOOP that counts its rounds into a FOR, however the source spells it.
+const ir_function *ir_count_loops(ps_arena *arena, const ir_function *function);
+// The reverse, for the FORs that `which` marks by id, or for all if that is NULL.
+const ir_function *ir_expand_counted_loops(ps_arena *arena, const ir_function *function,
+                                           const bool *which);
+
+// lost.c
+// A search such as `while (g[j] != key) j++` would never end once it has run off its array. So a
+// loop with no counter takes its IS_LOST exit after a round with a bad index. `simplified` is
+// `function` with its loops counted, and is the basis of the result only if it has such a loop.
+const ir_function *ir_end_lost_loops(ps_arena *arena, const ir_kernel *kernel,
+                                     const ir_function *function, const ir_function *simplified);
 
 // unroll.c
 // Writes out the loops that touch memory and have a few, known rounds, while the function stays
 // within `budget`.
 const ir_function *ir_unroll_fully(ps_arena *arena, const ir_function *function, int budget);
-// Gives each innermost loop a twin that takes several rounds at once, at a counter whose low bits
-// are known. `rounds_for` says how many: a power of two, or 1 for no twin.
-typedef int ir_unroll_rule(const void *state, const ir_counted_loop *loop);
+// Puts before each innermost FOR a version that takes several rounds at once, at a counter whose
+// low bits are known. `rounds_for` says how many: a power of two, or 1 for no such version.
+typedef int ir_unroll_rule(const void *state, const ir_inst *loop);
 const ir_function *ir_unroll_partly(ps_arena *arena, const ir_function *function,
                                     ir_unroll_rule *rounds_for, const void *state);
 
-// early_loads.c. Works in place, and leaves the ids out of order, so the function is then only for
-// emitting.
+// early_loads.c. Works in place, and leaves the ids out of order, so no other pass over loops may
+// follow it.
 void ir_load_early(ps_arena *arena, const ir_function *function);
 
 // versions.c
-// Gives a loop a twin with no clamps or range checks, and one test that chooses between the two.
+// Gives a FOR a version with no clamps or range checks, and one test that chooses between the two.
 // `is_varying`, unless NULL, marks the values that the test may not use.
 const ir_function *ir_version_loops(ps_arena *arena, const ir_function *function,
                                     const bool *is_varying);

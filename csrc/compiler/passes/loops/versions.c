@@ -1,12 +1,12 @@
 // Takes clamps and range checks out of loops. They seldom bite, and whether they will is known when
-// the loop starts. So one test chooses between the loop as it is and a twin without them.
+// the loop starts. So one test chooses between the loop as it is and a fast version without them.
 #include "compiler/passes/loops/bounds.h"
 #include "compiler/passes/passes.h"
 
-// Each twin round a loop means one more copy of it.
-enum { MAX_NESTED_TWINS = 4 };
+// Each versioned loop round a loop means one more copy of it.
+enum { MAX_NESTED_VERSIONS = 4 };
 
-// What the twin of `loop` may take for granted about an instruction.
+// What the fast version of `loop` may take for granted about an instruction.
 typedef struct {
     const ir_inst *loop;
     const ir_inst *result; // Of a MIN or MAX. Otherwise its condition holds.
@@ -19,9 +19,9 @@ typedef struct {
     ir_interval *intervals;
     // All by the old id.
     bool *is_subscript, *is_check; // A check is a condition whose failure is a fault.
-    bool *is_in_twin;              // Of a loop: its twin is being copied.
+    bool *is_fast;                 // Of a loop: its fast version is being copied.
     assumption *assumed;
-    int twin_depth;
+    int fast_depth;
     bool is_in_general_loop, has_versions;
 } versioner;
 
@@ -87,36 +87,31 @@ static void assume_in_block(versioner *self, ir_prover *prover, const ir_inst *l
                 self->assumed[inst->id].loop = loop;
             *count += self->assumed[inst->id].loop != NULL;
         }
-        // Before its test, a counter may be past its bounds.
-        ir_counted_loop counted;
-        if (ir_find_counter(&self->hoister, inst, &counted))
-            assume_in_block(self, prover, loop, counted.test->next, count);
-        else if (inst->body)
+        if (inst->body)
             assume_in_block(self, prover, loop, inst->body->first, count);
         if (inst->otherwise)
             assume_in_block(self, prover, loop, inst->otherwise->first, count);
     }
 }
 
-static ir_inst *version(versioner *self, const ir_counted_loop *counted) {
+static ir_inst *version(versioner *self, const ir_inst *loop) {
     ir_rewriter *rewriter = &self->rewriter;
-    const ir_inst *loop = counted->loop;
     ir_prover prover = {.rewriter = rewriter,
                         .hoister = &self->hoister,
                         .is_varying = self->is_varying,
                         .intervals = self->intervals,
                         .point = loop->id};
     int count = 0;
-    assume_in_block(self, &prover, loop, counted->test->next, &count);
+    assume_in_block(self, &prover, loop, loop->body->first, &count);
     if (!count)
         return ir_copy(rewriter, loop);
     self->has_versions = true;
     ir_inst *choice = ir_open(&rewriter->builder, IR_IF, ir_emit_conditions(&prover));
-    self->is_in_twin[loop->id] = true;
-    self->twin_depth++;
+    self->is_fast[loop->id] = true;
+    self->fast_depth++;
     ir_copy(rewriter, loop);
-    self->twin_depth--;
-    self->is_in_twin[loop->id] = false;
+    self->fast_depth--;
+    self->is_fast[loop->id] = false;
     ir_otherwise(&rewriter->builder, choice);
     self->is_in_general_loop = true;
     ir_copy(rewriter, loop);
@@ -145,12 +140,11 @@ static ir_inst *copy_assuming(ir_rewriter *rewriter, const ir_inst *old, assumpt
 static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
     versioner *self = (versioner *)rewriter;
     assumption assumed = self->assumed[old->id];
-    if (assumed.loop && self->is_in_twin[assumed.loop->id])
+    if (assumed.loop && self->is_fast[assumed.loop->id])
         return copy_assuming(rewriter, old, assumed);
-    ir_counted_loop counted;
-    if (!self->is_in_general_loop && self->twin_depth < MAX_NESTED_TWINS &&
-        ir_find_counter(&self->hoister, old, &counted) && ir_can_copy(old->body))
-        return version(self, &counted);
+    if (!self->is_in_general_loop && self->fast_depth < MAX_NESTED_VERSIONS &&
+        ir_tunable_step(old) && ir_can_copy(old->body))
+        return version(self, old);
     return ir_copy(rewriter, old);
 }
 
@@ -162,10 +156,10 @@ const ir_function *ir_version_loops(ps_arena *arena, const ir_function *function
                       .intervals = PS_NEW_ARRAY(arena, ir_interval, count),
                       .is_subscript = PS_NEW_ARRAY(arena, bool, count),
                       .is_check = PS_NEW_ARRAY(arena, bool, count),
-                      .is_in_twin = PS_NEW_ARRAY(arena, bool, count),
+                      .is_fast = PS_NEW_ARRAY(arena, bool, count),
                       .assumed = PS_NEW_ARRAY(arena, assumption, count)};
     IR_FOR_EACH (inst, function) {
-        if (inst->op >= IR_LOAD && inst->op <= IR_ATOMIC)
+        if (ir_is_access(inst))
             mark_subscript(&self, inst->args[0]);
         if (inst->op == IR_FAULT || inst->op == IR_AND)
             mark_check(&self, inst);

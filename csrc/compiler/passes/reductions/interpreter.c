@@ -187,6 +187,7 @@ static bool execute(ir_interpreter *self, const ir_inst *inst) {
         *value = self->conditions->argument(inst, self->conditions->setting);
         return true;
     case IR_VAR:
+    case IR_IS_LOST:
         value->integer = 0;
         return true;
     case IR_GET:

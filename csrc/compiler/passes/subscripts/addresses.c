@@ -8,7 +8,8 @@
 enum { MAX_COMPARED = 200 };
 
 static unsigned mark_dependences(const void *state, const unsigned *marks, const ir_inst *inst) {
-    const bool *is_varying = state;
+    const ir_divergence *divergence = state;
+    const bool *is_varying = divergence->is_varying;
     unsigned found = ir_source_marks(marks, inst);
     switch (inst->op) {
     case IR_POSITION:
@@ -36,18 +37,21 @@ static unsigned mark_dependences(const void *state, const unsigned *marks, const
             return PS_EVERY_AXIS | IR_ON_DATA | IR_ON_VARIABLE;
         return is_varying[inst->id] ? found | IR_ON_DATA : found;
     case IR_GET:
+    case IR_COUNTER:
         return found | IR_ON_VARIABLE | (is_varying[inst->id] ? IR_ON_PATH : 0);
     case IR_BLOCK:
-    case IR_LOOP:
         return is_varying[inst->id] ? IR_ON_PATH : 0;
+    case IR_LOOP:
+    case IR_FOR:
+        return ir_is_divergent_loop(divergence, inst) ? IR_ON_PATH : 0;
     default:
         return found;
     }
 }
 
 const unsigned *ir_find_dependences(ps_arena *arena, const ir_function *function) {
-    return ir_spread_marks(arena, function, mark_dependences,
-                           ir_find_divergence(arena, function, 0).is_varying);
+    ir_divergence divergence = ir_find_divergence(arena, function, 0);
+    return ir_spread_marks(arena, function, mark_dependences, &divergence);
 }
 
 static const ir_inst *unwidened(const ir_inst *value) {

@@ -2,8 +2,8 @@
 // meet, as in `j = parent[j]` from a position, a bool beside the value says which it is.
 #include "compiler/passes/subscripts/indices.h"
 
+#include "compiler/ir/rewrite.h"
 #include "compiler/ir/worklist.h"
-#include "compiler/passes/loops/loops.h"
 #include "compiler/passes/passes.h"
 
 typedef struct {
@@ -117,13 +117,9 @@ const ir_function *ir_check_indices(ps_arena *arena, const ir_function *function
     return ir_rewrite(&self.rewriter, arena, function, false, rewrite);
 }
 
-static bool checks_read(const ir_kernel *kernel, const ir_inst *inst) {
-    return inst->op == IR_FAULT && kernel->sites[inst->detail.index].kind == IR_SITE_READ;
-}
-
 static bool checks_fixed_length(const ir_kernel *kernel, const ir_function *function) {
     IR_FOR_EACH (inst, function)
-        if (checks_read(kernel, inst) && ir_is_constant(inst->args[2]))
+        if (ir_checks_read(kernel, inst) && ir_is_constant(inst->args[2]))
             return true;
     return false;
 }
@@ -135,7 +131,7 @@ void ir_refuse_bad_constant_indices(ps_context *context, const ir_kernel *kernel
     if (!kernel->optimize)
         function = ir_simplify(context->arena, function);
     for (const ir_inst *inst = function->body->first; inst; inst = inst->next) {
-        if (!checks_read(kernel, inst) || !ir_equals(inst->args[0], 1) ||
+        if (!ir_checks_read(kernel, inst) || !ir_equals(inst->args[0], 1) ||
             !ir_is_constant(inst->args[1]) || !ir_is_constant(inst->args[2]))
             continue;
         const ir_site *site = &kernel->sites[inst->detail.index];
@@ -147,66 +143,10 @@ void ir_refuse_bad_constant_indices(ps_context *context, const ir_kernel *kernel
 typedef struct {
     ir_rewriter rewriter;
     const ir_kernel *kernel;
-    ir_hoister hoister;
-    bool *may_get_lost; // By the id of a loop.
-    ir_inst *is_lost;   // A variable.
-} loop_ender;
-
-static const ir_inst *enclosing_block(const ir_inst *inst) {
-    do
-        inst = ir_enclosing(inst);
-    while (inst && inst->op != IR_BLOCK);
-    return inst;
-}
-
-static ir_inst *end_if_lost(ir_rewriter *rewriter, const ir_inst *old) {
-    loop_ender *self = (loop_ender *)rewriter;
-    ir_builder *builder = &rewriter->builder;
-    if (checks_read(self->kernel, old) && ir_is_inside(old, IR_LOOP))
-        ir_set(builder, self->is_lost,
-               ir_binary(builder, IR_OR, ir_get(builder, self->is_lost),
-                         ir_mapped(rewriter, old->args[0])));
-    if (!self->may_get_lost[old->id])
-        return ir_copy(rewriter, old);
-    ir_inst *loop = ir_open(builder, IR_LOOP, NULL);
-    ir_rewrite_block(rewriter, old->body);
-    if (old->body->last->op != IR_EXIT)
-        ir_exit_if(builder, ir_get(builder, self->is_lost),
-                   rewriter->values[enclosing_block(old)->id]);
-    ir_close(builder, loop);
-    return loop;
-}
-
-// A group must stay together for its barriers.
-const ir_function *ir_end_lost_loops(ps_arena *arena, const ir_kernel *kernel,
-                                     const ir_function *function) {
-    loop_ender self = {.kernel = kernel,
-                       .hoister = ir_new_hoister(arena, function),
-                       .may_get_lost = PS_NEW_ARRAY(arena, bool, function->id_count)};
-    bool has_one = false;
-    IR_FOR_EACH (inst, function)
-        for (const ir_inst *loop = inst; checks_read(kernel, inst) && loop;
-             loop = ir_enclosing(loop)) {
-            ir_counted_loop counted;
-            if (loop->op == IR_LOOP && !self.may_get_lost[loop->id] && enclosing_block(loop) &&
-                !ir_find_counter(&self.hoister, loop, &counted))
-                has_one = self.may_get_lost[loop->id] = true;
-        }
-    if (!has_one || ir_count(function, IR_BARRIER))
-        return function;
-    ir_rewrite_start(&self.rewriter, arena, function, true, end_if_lost);
-    self.is_lost = ir_variable(&self.rewriter.builder, PS_BOOL, "is_lost");
-    ir_rewrite_block(&self.rewriter, function->body);
-    return ir_simplify(arena, self.rewriter.builder.function);
-}
-
-typedef struct {
-    ir_rewriter rewriter;
-    const ir_kernel *kernel;
 } check_remover;
 
 static ir_inst *remove_check(ir_rewriter *rewriter, const ir_inst *old) {
-    return checks_read(((check_remover *)rewriter)->kernel, old) ? NULL : ir_copy(rewriter, old);
+    return ir_checks_read(((check_remover *)rewriter)->kernel, old) ? NULL : ir_copy(rewriter, old);
 }
 
 const ir_function *ir_without_read_checks(ps_arena *arena, const ir_kernel *kernel,

@@ -12,13 +12,8 @@ const ir_function *ir_check_indices(ps_arena *arena, const ir_function *function
 void ir_refuse_bad_constant_indices(ps_context *context, const ir_kernel *kernel,
                                     const ir_function *function);
 
-// A search such as `while (g[j] != key) j++` would never end once it has run off its array. So a
-// loop that does not count its rounds stops after one with a bad index. Takes a simplified
-// function, and returns that itself if it has no such loop.
-const ir_function *ir_end_lost_loops(ps_arena *arena, const ir_kernel *kernel,
-                                     const ir_function *function);
-
-// The function without the FAULTs of reads, for those who weigh it. Loops' twins drop most of them.
+// The function without the FAULTs of reads, for those who weigh it. Fast versions of loops drop
+// most.
 const ir_function *ir_without_read_checks(ps_arena *arena, const ir_kernel *kernel,
                                           const ir_function *function);
 

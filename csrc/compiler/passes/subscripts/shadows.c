@@ -92,7 +92,7 @@ static int infer_bits(const resolver *self, const ir_inst *inst) {
         int step = is_small_step(self, inst->args[1]);
         if (!step && !is_small_step(self, inst->args[0]))
             return sum_bits(bits[0], bits[1]);
-        int steps = ir_is_inside(inst, IR_LOOP) ? LOOP_STEPS_BITS : STRAIGHT_STEPS_BITS;
+        int steps = ir_is_in_loop(inst) ? LOOP_STEPS_BITS : STRAIGHT_STEPS_BITS;
         return larger(bits[!step], bits[step] + steps);
     }
     case IR_MUL:

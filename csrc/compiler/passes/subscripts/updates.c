@@ -152,7 +152,7 @@ static bool follow(finder *self, search *from, const ir_inst *first, path way) {
             visit(self, from, inst, &way);
             continue;
         }
-        path inner = {way.is_stale, way.is_in_loop || inst->op == IR_LOOP,
+        path inner = {way.is_stale, way.is_in_loop || ir_is_loop(inst),
                       way.is_conditional || role_by_use(from, inst)};
         way.is_stale = follow(self, from, inst->body->first, inner);
         way.is_stale |= inst->otherwise && follow(self, from, inst->otherwise->first, inner);

@@ -1,5 +1,5 @@
-// Sums up a kernel for whoever decides what to merge.
-#include "compiler/passes/fuse.h"
+// Sums up functions in one walk, which allocates nothing.
+#include "compiler/passes/traits.h"
 
 enum { MAX_COUNTED_TABLES = 32 };
 
@@ -23,14 +23,20 @@ static void survey_function(survey *self, const ir_function *function) {
     IR_FOR_EACH (inst, function) {
         traits->instructions++;
         traits->can_fault |= inst->op == IR_FAULT;
-        traits->has_loops |= inst->op == IR_LOOP;
-        traits->has_slow_math |=
-            inst->op == IR_MATH && !ir_is_cheap_math((ir_math)inst->detail.kind);
+        traits->has_loops |= ir_is_loop(inst);
+        traits->has_slow_math |= ir_is_slow_math(inst);
+        traits->has_atomics |= inst->op == IR_ATOMIC && inst->memory->space == IR_FIELD;
         for (int i = 0; i < inst->arg_count; i++)
-            traits->awaits_atomics |= inst->args[i]->op == IR_ATOMIC && ir_is_inside(inst, IR_LOOP);
+            traits->awaits_atomics |= inst->args[i]->op == IR_ATOMIC && ir_is_in_loop(inst);
         if (inst->memory && inst->memory->space == IR_TABLE)
             count_table(self, inst->memory);
     }
+}
+
+ir_traits ir_find_function_traits(const ir_function *function) {
+    survey self = {0};
+    survey_function(&self, function);
+    return self.traits;
 }
 
 ir_traits ir_find_traits(const ir_kernel *kernel) {
