@@ -1,3 +1,4 @@
+// An arena's blocks and budget, and the strings and lists that live in it.
 #include "base/arena.h"
 
 #include <limits.h>

@@ -1,3 +1,4 @@
+// Growing a string, and decoding a character.
 #include "base/text.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+// The worker's thread, and the handover between it and its caller.
 #define _GNU_SOURCE // pthread_getattr_np
 #include "base/worker.h"
 

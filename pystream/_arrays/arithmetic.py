@@ -41,8 +41,8 @@ class NegativePowerError(ArgumentError, ValueError):
     """An integer was raised to a negative power."""
 
 
-class _Plan(NamedTuple):
-    """All that follows from the operands' dtypes."""
+class _Dispatch(NamedTuple):
+    """The kernel for some dtypes of operands, and how to call it."""
 
     kernel: Kernel
     preparations: tuple[tuple[int, Callable[[Any], Any]], ...]  # For some operands, by position.
@@ -52,7 +52,7 @@ class _Plan(NamedTuple):
     compares_doubles: bool
 
 
-_plans: dict[tuple[Any, ...], _Plan] = {}
+_dispatches: dict[tuple[Any, ...], _Dispatch] = {}
 
 
 def as_operand(value: Any) -> Any:
@@ -60,7 +60,7 @@ def as_operand(value: Any) -> Any:
     kind = type(value)
     if kind is Stream or kind is float or kind is int or kind is complex:
         return value
-    # Another library's array has its own say, and None asks to be left alone.
+    # Another library's array may override this, and None asks to be left alone.
     if getattr(kind, "__array_ufunc__", _ARRAY_UFUNC) is not _ARRAY_UFUNC:
         return NotImplemented
     is_foreign = hasattr(kind, "__dlpack__") and not isinstance(value, np.ndarray)
@@ -87,12 +87,12 @@ def apply(
     options: tuple[tuple[str, Any], ...] = (),
 ) -> Stream:
     """Run an operation on results of `as_operand`. The options go to its `resolve_dtypes`."""
-    plan = _find_plan(operation, operands, out, where, options)
-    if plan.compares_doubles and _need_keys(operands):
+    dispatch = _find_dispatch(operation, operands, out, where, options)
+    if dispatch.compares_doubles and _need_keys(operands):
         return _compare_keys(operation, operands, out, where)
     arguments = [*operands] if where is None else [*operands, where]
     try:
-        for position, prepare in plan.preparations:
+        for position, prepare in dispatch.preparations:
             arguments[position] = prepare(operands[position])
     except NumberOverflowError:
         if operation.__name__ not in _COMPARISONS:
@@ -100,11 +100,11 @@ def apply(
         return _compare_out_of_range(operation, operands, out, where, options)
 
     try:
-        if out is not None and out.dtype != plan.stored:
-            return _run_then_convert(plan, arguments, out, where)
-        if out is None and plan.is_complex:  # The kernel itself would allocate pairs of reals.
-            out = _allocate(empty if where is None else zeros, arguments, plan.stored)
-        result: Stream = plan.kernel(*arguments, out)
+        if out is not None and out.dtype != dispatch.stored:
+            return _run_then_convert(dispatch, arguments, out, where)
+        if out is None and dispatch.is_complex:  # The kernel itself would allocate pairs of reals.
+            out = _allocate(empty if where is None else zeros, arguments, dispatch.stored)
+        result: Stream = dispatch.kernel(*arguments, out)
     except ShapeError:
         _check_shapes(operation.__name__, arguments, out)
         raise
@@ -118,32 +118,34 @@ def direct_kernel(
 
     It refuses a number that needs care, such as one out of range, and `apply` must then take over.
     """
-    plan = _find_plan(operation, operands, out, None, ())
+    dispatch = _find_dispatch(operation, operands, out, None, ())
     are_plain = all(type(operand) in (Stream, int, float) for operand in operands)
-    fits_output = not plan.is_complex and (out is None or out.dtype == plan.stored)
-    return plan.kernel if are_plain and fits_output and plan.converts_only_reals else None
+    fits_output = not dispatch.is_complex and (out is None or out.dtype == dispatch.stored)
+    return dispatch.kernel if are_plain and fits_output and dispatch.converts_only_reals else None
 
 
-def _find_plan(
+def _find_dispatch(
     operation: Operation, operands: Sequence[Any], out: Stream | None, where: Any, options: Any
-) -> _Plan:
+) -> _Dispatch:
     key = [operation, options, () if out is None else (out.dtype,), where is None]
     for operand in operands:  # A constant is known by its type.
         kind = type(operand)
         key.append(operand.dtype if kind is Stream or isinstance(operand, np.ndarray) else (kind,))
-    plan = _plans.get(tuple(key))
-    if plan is None:
-        plan = _plans[tuple(key)] = _make_plan(operation, operands, out, where, dict(options))
-    return plan
+    dispatch = _dispatches.get(tuple(key))
+    if dispatch is None:
+        dispatch = _dispatches[tuple(key)] = _make_dispatch(
+            operation, operands, out, where, dict(options)
+        )
+    return dispatch
 
 
-def _make_plan(
+def _make_dispatch(
     operation: Operation,
     operands: Sequence[Any],
     out: Stream | None,
     where: Any,
     options: dict[str, Any],
-) -> _Plan:
+) -> _Dispatch:
     name = operation.__name__
     kinds = [getattr(operand, "dtype", type(operand)) for operand in operands]
     *used, result = _resolve(operation, kinds, out, options)
@@ -167,7 +169,7 @@ def _make_plan(
     stored = result if out is None or _HALF in (result, out.dtype) else out.dtype
     kernel = build_kernel(name, tuple(inputs), result, stored, where is not None)
     reals = sum(each.is_constant and each.used.kind != "c" for each in inputs)
-    return _Plan(
+    return _Dispatch(
         kernel,
         tuple(preparations),
         stored,
@@ -270,10 +272,10 @@ def _allocate(make: Callable[..., Stream], operands: Sequence[Any], dtype: DType
     return make(_common_shape(operands), dtype, device=device)
 
 
-def _run_then_convert(plan: _Plan, arguments: list[Any], out: Stream, where: Any) -> Stream:
+def _run_then_convert(dispatch: _Dispatch, arguments: list[Any], out: Stream, where: Any) -> Stream:
     """For a result that must be rounded twice, in its own dtype and then in the output's."""
-    with empty(out.shape, plan.stored, device=out.device) as result:
-        plan.kernel(*arguments, result)
+    with empty(out.shape, dispatch.stored, device=out.device) as result:
+        dispatch.kernel(*arguments, result)
         if where is None:
             out.set(result)
             return out
@@ -282,7 +284,7 @@ def _run_then_convert(plan: _Plan, arguments: list[Any], out: Stream, where: Any
 
 
 def _check_shapes(name: str, operands: Sequence[Any], out: Stream | None) -> None:
-    """Words a mismatch for an operator, since a kernel's message speaks of parameters."""
+    """Rewords a mismatch for an operator, since a kernel's message speaks of parameters."""
     shapes = " and ".join(str(operand.shape) for operand in operands if _has_elements(operand))
     try:
         shape = _common_shape([*operands, out])

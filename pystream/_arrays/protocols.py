@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from pystream._arrays.arithmetic import CLIP, SELECT, apply, as_operand, direct_kernel
-from pystream._arrays.source import has_formula
-from pystream._arrays.turns import (
+from pystream._arrays.overrides import (
     any_overrides,
     defer_operator,
     offer_refused,
     unwrap_container,
 )
+from pystream._arrays.source import has_formula
 from pystream._core import ArgumentError, DeviceError, Kernel, ShapeError, Stream
 
 _Function = Callable[..., Any]
@@ -67,7 +67,7 @@ def _binary_operator(ufunc: np.ufunc, is_in_place: bool) -> _Function:
             try:
                 return kernel(left, right, out)
             except (ArgumentError, DeviceError, ShapeError):
-                pass  # The long way mends it, or words it for an operator.
+                pass  # The general path converts the operand, or rewords the error.
         try:
             operands = as_operand(left), as_operand(right)
             are_known = operands[0] is not NotImplemented and operands[1] is not NotImplemented

@@ -1,7 +1,7 @@
 """Brook cells that build on one another. This knows nothing of IPython.
 
 Each cell is a source of its own. A header in front of it repeats the other cells' macros, and says
-which cell lends each other name; the preprocessor's cells.c reads those cells like includes.
+which cell each other name comes from; the front end's cells.c reads those cells like includes.
 So a cell's kernels pickle like any others, with just the cells that they need.
 """
 
@@ -56,11 +56,11 @@ class Cell:
         return self.declared.union(self.macros)
 
     def may_use(self, names: set[str]) -> bool:
-        borrowed = (self.visible & names) - self.names
+        imported = (self.visible & names) - self.names
         if _HIDES_NAMES.search(self.source):
-            return bool(borrowed)
+            return bool(imported)
         text = " ".join([self.source, *self.options.defines.values()])
-        return not borrowed.isdisjoint(re.findall(r"\w+", text))
+        return not imported.isdisjoint(re.findall(r"\w+", text))
 
     def is_run_of(self, other: Cell) -> bool:
         if self.identity is not None and self.identity == other.identity:

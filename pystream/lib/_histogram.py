@@ -37,22 +37,22 @@ def histogram(
         x = call.array("a", a)
         if x.dtype.kind == "c":
             raise ps.ArgumentError(f"{call.name}: expected real numbers in 'a', got {x.dtype}")
-        heft = None if weights is None else call.stream("weights", weights)
-        if heft is not None and heft.shape != x.shape:
+        amounts = None if weights is None else call.stream("weights", weights)
+        if amounts is not None and amounts.shape != x.shape:
             raise ps.ShapeError(
                 f"{call.name}: expected 'weights' to have the shape of 'a', {x.shape}, "
-                f"got {heft.shape}"
+                f"got {amounts.shape}"
             )
         rule: Any = bins.numpy() if isinstance(bins, ps.Stream) else bins
         if isinstance(rule, str):
-            _check_rule(call, rule, x, heft)
+            _check_rule(call, rule, x, amounts)
         else:
             x = call.stream("a", x)  # It may be read twice.
         edges = _edges(call, x, rule, range)
-        counts: Array = _count(call, call.stream("a", x), edges, np.ndim(rule) == 0, heft)
+        counts: Array = _count(call, call.stream("a", x), edges, np.ndim(rule) == 0, amounts)
         if density:
-            amounts = np.asarray(counts)
-            counts = amounts / np.diff(edges).astype(float) / amounts.sum()
+            totals = np.asarray(counts)
+            counts = totals / np.diff(edges).astype(float) / totals.sum()
         return call.result(counts), call.result(edges)
 
 

@@ -79,7 +79,7 @@ def spmv(matrix: Any, x: Data, out: Array | None = None) -> Any:
 
 
 def _sparse_matmul(
-    name: str, matrix: Any, x: Data, out: Array | None, wish: DTypeLike | None
+    name: str, matrix: Any, x: Data, out: Array | None, requested: DTypeLike | None
 ) -> Any:
     with Call(name, matrix.data if isinstance(matrix, CsrMatrix) else None, x, out) as call:
         sparse = matrix if isinstance(matrix, CsrMatrix) else CsrMatrix(matrix)
@@ -89,7 +89,7 @@ def _sparse_matmul(
                 f"{call.name}: expected 'x' to be a vector or matrix with {sparse.shape[1]} rows, "
                 f"for a matrix of shape {sparse.shape}, got shape {dense.shape}"
             )
-        dtype = _product_type(call, sparse.dtype, dense.dtype, wish)
+        dtype = _product_type(call, sparse.dtype, dense.dtype, requested)
         shape = (sparse.shape[0], *dense.shape[1:])
         if sparse.data.size == 0 or dense.size == 0:
             return call.result(ps.zeros(shape, dtype), out)
@@ -98,10 +98,10 @@ def _sparse_matmul(
         return call.result(product, out)
 
 
-def _product_type(call: Call, first: DType, second: DType, wish: DTypeLike | None) -> DType:
-    if wish is None:
+def _product_type(call: Call, first: DType, second: DType, requested: DTypeLike | None) -> DType:
+    if requested is None:
         return np.result_type(first, second)
-    dtype = call.dtype("dtype", wish)
+    dtype = call.dtype("dtype", requested)
     for operand in first, second:
         call.check_cast("dtype", operand, dtype)
     return dtype
@@ -145,15 +145,15 @@ def matmul(
 
 def _product_shape(call: Call, a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
     if not a or not b:
-        wish = "at least one axis in each operand"
+        expected = "at least one axis in each operand"
     elif a[-1] != b[-2:][0]:
-        wish = "the first's rows to be as long as the second's columns"
+        expected = "the first's rows to be as long as the second's columns"
     else:
         try:
             return (*np.broadcast_shapes(a[:-2], b[:-2]), *a[-2:-1], *b[1:][-1:])
         except ValueError:
-            wish = "stacks of matrices that broadcast together"
-    raise ps.ShapeError(f"{call.name}: expected {wish}, got shapes {a} and {b}")
+            expected = "stacks of matrices that broadcast together"
+    raise ps.ShapeError(f"{call.name}: expected {expected}, got shapes {a} and {b}")
 
 
 def _multiply(call: Call, a: ps.Stream, b: ps.Stream, product: ps.Stream) -> None:

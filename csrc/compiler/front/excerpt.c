@@ -1,3 +1,4 @@
+// Finding a definition's text, and the comment above it.
 #include "compiler/front/excerpt.h"
 
 // How far from a token anything is looked for, which bounds the work for each of many kernels.

@@ -1,4 +1,8 @@
-// The front end: Brook text in, typed trees out.
+// The front end: Brook text in, typed trees (tree.h) out. unit.c runs its stages in order:
+//     preprocess/        text to tokens (token.h)
+//     parse/top_level.c  an index of what the file declares (symbols.h)
+//     parse/             each kernel and whatever it reaches, so host code need not be valid
+//     check/             called by the parser for each node: types, conversions and constants
 #ifndef PS_COMPILER_FRONT_FRONT_H
 #define PS_COMPILER_FRONT_FRONT_H
 

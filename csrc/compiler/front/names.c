@@ -1,10 +1,9 @@
-// The table of spellings, and suggestions for misspelt ones.
-#include <stdlib.h>
+// The table of spellings.
 #include <string.h>
 
 #include "compiler/front/token.h"
 
-enum { FIRST_CAPACITY = 1024, LONGEST_COMPARED = 40, UNLIKE = 4 };
+enum { FIRST_CAPACITY = 1024 };
 
 static uint32_t hash_of(const char *text, size_t length) {
     uint32_t hash = 2166136261U;
@@ -71,51 +70,4 @@ void ps_names_init(ps_names *names, ps_arena *arena) {
     static const char *const like_inline[] = {"__inline", "__inline__", "__forceinline"};
     for (int i = 0; i < PS_COUNT_OF(like_inline); i++)
         ps_intern(names, like_inline[i], strlen(like_inline[i]), PS_TOKEN_INLINE);
-}
-
-static int smaller(int a, int b) {
-    return a < b ? a : b;
-}
-
-static bool same_letter(char a, char b) {
-    return a == b || ((a ^ b) == ' ' && (a | ' ') >= 'a' && (a | ' ') <= 'z');
-}
-
-// Swapping two neighbours is one edit, and a change of case is none.
-int ps_spelling_distance(const char *a, const char *b) {
-    int a_length = (int)strlen(a);
-    int b_length = (int)strlen(b);
-    if (a_length > LONGEST_COMPARED || b_length > LONGEST_COMPARED ||
-        abs(a_length - b_length) >= UNLIKE)
-        return UNLIKE;
-    int rows[3][LONGEST_COMPARED + 1] = {{0}};
-    for (int j = 0; j <= b_length; j++)
-        rows[0][j] = j;
-    for (int i = 1; i <= a_length; i++) {
-        int *row = rows[i % 3];
-        const int *above = rows[(i + 2) % 3];
-        row[0] = i;
-        for (int j = 1; j <= b_length; j++) {
-            row[j] = smaller(above[j - 1] + !same_letter(a[i - 1], b[j - 1]),
-                             smaller(above[j], row[j - 1]) + 1);
-            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-                row[j] = smaller(row[j], rows[(i + 1) % 3][j - 2] + 1);
-        }
-    }
-    return rows[a_length % 3][b_length];
-}
-
-void ps_consider_spelling(ps_suggestion *suggestion, const char *candidate) {
-    int distance = ps_spelling_distance(suggestion->wanted, candidate);
-    if (distance >= UNLIKE || 3 * (size_t)distance > strlen(suggestion->wanted) ||
-        strcmp(candidate, suggestion->wanted) == 0)
-        return;
-    if (!suggestion->best || distance < suggestion->distance) {
-        suggestion->best = candidate;
-        suggestion->distance = distance;
-    }
-}
-
-const char *ps_suggestion_text(ps_arena *arena, const ps_suggestion *suggestion) {
-    return suggestion->best ? ps_format(arena, "; did you mean '%s'?", suggestion->best) : "";
 }

@@ -1,3 +1,4 @@
+// Reading integer, real and character literals, and the table of binary operators.
 #include "compiler/front/numbers.h"
 
 #include <stdio.h>

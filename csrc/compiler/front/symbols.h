@@ -1,5 +1,5 @@
-// What names mean. The scanner indexes a file's top level without parsing it, and a declaration
-// is parsed when something first uses it.
+// What names mean. A file's top level is indexed without being parsed, and a declaration is
+// parsed when something first uses it.
 #ifndef PS_COMPILER_FRONT_SYMBOLS_H
 #define PS_COMPILER_FRONT_SYMBOLS_H
 
@@ -9,7 +9,7 @@
 // The tokens of one top-level declaration or function.
 typedef struct {
     const ps_token *start, *end;
-    bool was_tried, is_in_doubt;
+    bool was_tried, is_poisoned;
     const struct ps_symbol *first_symbol; // Of a declaration, if it declares any name.
     const ps_diagnostic *error;
 } ps_item;
@@ -104,7 +104,7 @@ typedef struct {
     PS_LIST(ps_named_struct) shared_structs;
     const ps_token *unread_include;
     ps_location unclosed_brace;
-    const ps_doubt *swallowed_include;
+    const ps_poison *commented_include;
     int expression_nesting, declaration_nesting;
     int spellings_compared, elements_skipped;
 } ps_front;
@@ -116,12 +116,12 @@ static inline bool ps_is_host_only(const ps_symbol *symbol) {
 
 void ps_predeclare(ps_names *names);
 // Makes a symbol for each name that the top level declares.
-void ps_scan_top_level(ps_front *front, ps_tokens tokens);
+void ps_index_top_level(ps_front *front, ps_tokens tokens);
 // These parse a file-level declaration, or that of one symbol. They return its error, or NULL.
 const ps_diagnostic *ps_try_declaration(ps_front *front, ps_item *item);
 const ps_diagnostic *ps_try_to_resolve(ps_front *front, ps_symbol *symbol, const ps_token *use);
 
-// For a notebook cell, once it is scanned: first list what it defines, then join it to the others.
+// For a notebook cell, once it is indexed: first list what it defines, then join it to the others.
 void ps_list_exports(ps_front *front);
 void ps_join_cells(ps_front *front, const ps_source *source);
 // Cells that spell out the same struct mean one type. Returns the first such.

@@ -59,7 +59,7 @@ typedef enum {
 
 typedef enum { PS_SPACE_ORDINARY, PS_SPACE_TAG, PS_SPACE_COUNT } ps_name_space;
 
-typedef struct ps_doubt ps_doubt;
+typedef struct ps_poison ps_poison;
 
 // A spelling, with all that it currently means: finding a meaning needs no further search.
 typedef struct ps_name {
@@ -71,15 +71,15 @@ typedef struct ps_name {
     int macro_parameter; // From 1, while a definition is being read.
     int mentions;        // After preprocessing.
     struct ps_macro *macro;
-    const struct ps_token *lender; // The quoted name of a notebook cell that defines it.
+    const struct ps_token *imported_from; // The quoted name of a notebook cell that defines it.
     struct ps_symbol *local[PS_SPACE_COUNT], *global[PS_SPACE_COUNT], *predeclared;
     bool is_type, is_constant; // What `predeclared` is, if not a function.
 
-    const ps_doubt *doubt;    // Of its meaning as a macro.
-    bool is_surely_defined;   // Whatever that meaning is.
-    int undefined_after;      // How many includes had been lost at its last #undef.
-    const ps_doubt *left_out; // Text that mentions it was left out, perhaps wrongly.
-    bool may_be_hidden;       // That text declares it, in place of the built-in.
+    const ps_poison *poison;   // Set if its meaning as a macro is uncertain.
+    bool is_surely_defined;    // It is a macro, whatever its value.
+    int undefined_after;       // How many includes had been lost at its last #undef.
+    const ps_poison *left_out; // Text that mentions it was left out, perhaps wrongly.
+    bool may_be_hidden;        // That text declares it, in place of the built-in.
 } ps_name;
 
 typedef struct {
@@ -91,15 +91,15 @@ typedef struct {
 typedef struct ps_token {
     ps_position pos; // First, for ps_token_at.
     ps_name *name;
-    const ps_doubt *doubt;
+    const ps_poison *poison;
     unsigned char kind;
     bool follows_space;
-    bool is_unexpandable; // It named a macro during that macro's own expansion.
-    bool doubts_gap;      // The doubt is only of what was left out just before it.
+    bool is_unexpandable;  // It named a macro during that macro's own expansion.
+    bool poison_is_of_gap; // Only text that was left out just before it is poisoned.
 } ps_token;
 
-// Why some text may not be what its author meant; see doubts.c.
-struct ps_doubt {
+// An error that is raised only if a kernel uses the text that carries it; see preprocess/poison.c.
+struct ps_poison {
     ps_position where;
     const char *message;
     ps_location include; // Or NULL.
@@ -115,6 +115,10 @@ static inline bool ps_is_spelt(const ps_token *token, const char *spelling) {
     return strcmp(token->name->text, spelling) == 0;
 }
 
+static inline bool ps_is_kernel_marker(const ps_token *token) {
+    return token->name->word == PS_WORD_KERNEL || token->name->word == PS_WORD_REDUCE;
+}
+
 // Every location in a tree is that of a token.
 static inline const ps_token *ps_token_at(ps_location where) {
     return (const ps_token *)where;
@@ -126,18 +130,5 @@ ps_name *ps_intern(ps_names *names, const char *text, size_t length, int kind);
 ps_name *ps_intern_identifier(ps_names *names, const char *text);
 // NULL if the table lacks it.
 ps_name *ps_find_name(const ps_names *names, const char *text);
-
-// The number of single edits between two names, or more than 3 if they are not alike.
-int ps_spelling_distance(const char *a, const char *b);
-
-// The best replacement so far for a misspelt name. Start one as `{.wanted = name}`.
-typedef struct {
-    const char *wanted, *best;
-    int distance;
-} ps_suggestion;
-
-void ps_consider_spelling(ps_suggestion *suggestion, const char *candidate);
-// "; did you mean 'x'?", or nothing.
-const char *ps_suggestion_text(ps_arena *arena, const ps_suggestion *suggestion);
 
 #endif

@@ -218,7 +218,7 @@ static bool has_faulty_kernel(const ps_unit *unit) {
 
 static void report_lost_text(ps_front *front, const ps_preprocessed *text) {
     front->unread_include = text->unread.count ? text->unread.items[0] : NULL;
-    front->swallowed_include = text->swallowed_include;
+    front->commented_include = text->commented_include;
     for (int i = 0; i < text->unread.count; i++) {
         const ps_token *name = text->unread.items[i];
         if (name->kind != PS_TOKEN_STRING)
@@ -228,8 +228,8 @@ static void report_lost_text(ps_front *front, const ps_preprocessed *text) {
                     "the included file was not found; name its folder %s",
                     front->is_cell ? "with -I" : "in include_dirs");
     }
-    for (int i = 0; i < text->swallowed_kernels.count && i < PS_MAX_KERNELS; i++) {
-        const ps_name *name = text->swallowed_kernels.items[i];
+    for (int i = 0; i < text->commented_kernels.count && i < PS_MAX_KERNELS; i++) {
+        const ps_name *name = text->commented_kernels.items[i];
         const ps_symbol *defined = name->global[PS_SPACE_ORDINARY];
         if (defined && defined->kind == PS_SYMBOL_FUNCTION)
             continue;
@@ -246,7 +246,7 @@ const ps_unit *ps_parse_unit(ps_context *context, const ps_source *source) {
     ps_names_init(&front.names, arena);
     ps_predeclare(&front.names);
     ps_preprocessed preprocessed = ps_preprocess(context, &front.names, source);
-    ps_scan_top_level(&front, preprocessed.tokens);
+    ps_index_top_level(&front, preprocessed.tokens);
     front.own_routines = front.routines.count;
     front.own_definitions = front.definitions.count;
     front.own_declarations = front.declarations.count;

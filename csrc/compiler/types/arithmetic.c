@@ -1,3 +1,4 @@
+// Constant folding, written so that no operand gives undefined behaviour in C.
 #include "compiler/types/arithmetic.h"
 
 #include <math.h>

@@ -1,3 +1,4 @@
+// Laying out a diagnostic as a C compiler does, and raising and catching errors.
 #include "compiler/types/diagnostic.h"
 
 #include <string.h>

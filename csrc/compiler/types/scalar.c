@@ -1,3 +1,4 @@
+// The names of the scalar types.
 #include "compiler/types/scalar.h"
 
 const char *ps_scalar_name(ps_scalar scalar) {

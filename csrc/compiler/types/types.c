@@ -1,3 +1,4 @@
+// The numeric types, and the shapes and names of any type.
 #include "compiler/types/types.h"
 
 #include "base/text.h"

@@ -40,20 +40,20 @@ typedef struct {
 
 extern ps_py_state ps_py;
 
-// Returns 0 for PS_OK. Otherwise sets the matching exception and returns -1.
+// errors.c. Returns 0 for PS_OK. Otherwise sets the matching exception and returns -1.
 int ps_py_check(ps_status status, const ps_error *err);
 
 // Replaces the exception that is set by one of `type`, with the old text after `prefix`.
 void ps_py_reraise(PyObject *type, const char *prefix);
 int ps_py_errors_exec(PyObject *module);
 
-// Makes the type, adds it to the module under its name, and stores it in *out.
+// common.c. Makes the type, adds it to the module under its name, and stores it in *out.
 int ps_py_add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **out);
 // Calls module.function(subject, **kwargs), for the parts that are written in Python. The module is
 // imported on first use. `kwargs` may be NULL.
 PyObject *ps_py_call(const char *module, const char *function, PyObject *subject, PyObject *kwargs);
 
-// A tuple of Python ints.
+// shapes.c. A tuple of Python ints.
 PyObject *ps_py_shape_tuple(int rank, const int64_t *shape);
 
 // Reads an int or a sequence of ints into PS_MAX_RANK places, and returns how many. Signs are kept.

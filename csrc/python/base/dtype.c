@@ -1,3 +1,4 @@
+// The walk over a dtype's leaves, which also checks that a stream can have it.
 #include "python/base/dtype.h"
 
 enum { MAX_NESTING = 64, MAX_LEAVES = 1 << 16 };

@@ -1,3 +1,4 @@
+// Converting host data, with the checks and the quick casts that NumPy lacks.
 #include "python/base/host_data.h"
 
 #include "base/thread_pool.h"

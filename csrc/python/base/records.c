@@ -1,3 +1,4 @@
+// Reordering the fields of structured arrays, tuples and named tuples.
 #include "python/base/records.h"
 
 #include "python/base/dtype.h"

@@ -1,3 +1,4 @@
+// Reading generators and coroutines off Python's frames.
 #include "python/base/resumables.h"
 
 #include <frameobject.h>

@@ -1,4 +1,5 @@
-// The generators and coroutines on this thread's stack, and what later becomes of them.
+// The generators and coroutines on this thread's stack, and what later becomes of them. Together
+// they are called resumables. with_blocks.c needs them to tell whose `with` block is whose.
 #ifndef PS_PYTHON_BASE_RESUMABLES_H
 #define PS_PYTHON_BASE_RESUMABLES_H
 
@@ -26,7 +27,7 @@ typedef struct {
 int ps_resumables_capture(ps_resumables *out);
 void ps_resumables_clear(ps_resumables *stack);
 
-// The one that now answers for a block that was entered on this stack: the innermost that has not
+// The one that holds a block that was entered on this stack: the innermost that has not
 // ended and is not a manager, or part of one by `yield from`. NULL if there is none.
 const ps_resumable *ps_resumables_holder(const ps_resumables *stack);
 

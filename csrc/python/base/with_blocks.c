@@ -1,3 +1,4 @@
+// Entering, finding and leaving `with` blocks, which a context variable lists.
 #include "python/base/with_blocks.h"
 
 #include "python/base/resumables.h"
@@ -7,7 +8,7 @@ typedef struct ps_with_block {
     PyObject *subject;   // A reference.
     const void *context; // Of the thread or task that entered it; only ever compared.
     ps_resumables stack; // When it was entered.
-    bool is_void;        // It applies nowhere, whichever tuples still have it.
+    bool is_cancelled;   // It applies nowhere, whichever tuples still have it.
     struct ps_with_block *older, **link;
 } ps_with_block;
 
@@ -34,8 +35,8 @@ static void destroy(PyObject *capsule) {
     PyMem_Free(block);
 }
 
-// Sets the variable to its blocks less `removed` and the void ones, and then the capsule `added`.
-// Either may be NULL.
+// Sets the variable to its blocks less `removed` and the cancelled ones, and then the capsule
+// `added`. Either may be NULL.
 static int update(const ps_with_blocks *kind, const ps_with_block *removed, PyObject *added) {
     PyObject *old, *kept = PyList_New(0);
     if (!kept || PyContextVar_Get(kind->variable, NULL, &old) < 0) {
@@ -44,7 +45,7 @@ static int update(const ps_with_blocks *kind, const ps_with_block *removed, PyOb
     }
     int result = 0;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(old) && result == 0; i++)
-        if (block_at(old, i) != removed && !block_at(old, i)->is_void)
+        if (block_at(old, i) != removed && !block_at(old, i)->is_cancelled)
             result = PyList_Append(kept, PyTuple_GET_ITEM(old, i));
     if (added && result == 0)
         result = PyList_Append(kept, added);
@@ -97,7 +98,7 @@ static const char nowhere;
 // The address of what must be running for the block to apply; NULL if nothing need be.
 static const void *place_of(const search *self, const ps_with_block *block) {
     bool is_own = block->context == running_context();
-    if (block->is_void || !(is_own || self->kind->is_inherited))
+    if (block->is_cancelled || !(is_own || self->kind->is_inherited))
         return &nowhere;
     const ps_resumable *holder = ps_resumables_holder(&block->stack);
     if (!holder || (!is_own && ps_resumable_is_busy(holder)))
@@ -170,15 +171,15 @@ static ps_with_block *block_to_leave(search *self) {
 
 // Tasks that began inside a block keep it, unless they may have begun while it was suspended.
 static void leave(const ps_with_blocks *kind, ps_with_block *block) {
-    bool is_void = !kind->is_inherited || block->context != running_context();
-    for (int i = 0; i < block->stack.count && !is_void; i++) {
+    bool is_cancelled = !kind->is_inherited || block->context != running_context();
+    for (int i = 0; i < block->stack.count && !is_cancelled; i++) {
         const ps_resumable *each = &block->stack.items[i];
         if (each->kind != PS_COROUTINE && !each->is_manager)
-            is_void = true;
+            is_cancelled = true;
         else if (!each->is_manager)
             break;
     }
-    block->is_void = is_void;
+    block->is_cancelled = is_cancelled;
     unlist(block);
 }
 

@@ -22,7 +22,7 @@ static ps_expr *swizzle(ps_parser *p, ps_expr *base, const ps_token *name) {
         ps_fail(p->context, &name->pos,
                 "%s has no member '%s'; name up to four components from xyzw, or from rgba",
                 ps_type_of(p, base), text);
-    ps_settle(base);
+    ps_default_to_float(base);
     ps_expr *expr = ps_new_expr(p, PS_EXPR_SWIZZLE, ps_numeric_type(base->type->scalar, width),
                                 &name->pos, &base, 1);
     for (int i = 0; i < width; i++) {
@@ -60,7 +60,7 @@ static _Noreturn void fail_not_indexable(const ps_parser *p, ps_location where,
 }
 
 ps_expr *ps_index(ps_parser *p, ps_location where, ps_expr *base, ps_expr *subscript) {
-    const ps_type *type = ps_settle(base)->type;
+    const ps_type *type = ps_default_to_float(base)->type;
     if (type->kind != PS_TYPE_ARRAY && type->width < 2)
         fail_not_indexable(p, where, base);
     ps_require_numeric(p, subscript, "a subscript");

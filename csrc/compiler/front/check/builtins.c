@@ -178,7 +178,7 @@ ps_expr *ps_call_builtin(ps_parser *p, const ps_token *name, const ps_builtin_fo
     call c = {p, name, form, arguments.items, arguments.count, false};
     const ps_type *type = check_signature(&c);
     for (int i = 0; i < c.count && !c.is_untyped; i++)
-        ps_settle(c.arguments[i]);
+        ps_default_to_float(c.arguments[i]);
     ps_expr *expr = ps_new_expr(p, PS_EXPR_BUILTIN, type, &name->pos, c.arguments, c.count);
     expr->builtin = form->id;
     expr->is_untyped = c.is_untyped;

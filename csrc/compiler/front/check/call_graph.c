@@ -7,11 +7,6 @@ typedef struct {
     ps_routine *caller;
 } call_site;
 
-static bool is_passed_by_reference(const ps_variable *parameter) {
-    return parameter->type->kind == PS_TYPE_ARRAY ||
-           (parameter->role != PS_ROLE_CONSTANT && parameter->role != PS_ROLE_INPUT);
-}
-
 static void check_call(void *argument) {
     ps_context *context = ((call_site *)argument)->context;
     ps_routine *caller = ((call_site *)argument)->caller;
@@ -30,7 +25,7 @@ static void check_call(void *argument) {
     if (!caller->group_use)
         caller->group_use = call.callee->group_use;
     for (int i = 0; i < function->parameter_count; i++)
-        if (function->variables[i]->is_written && is_passed_by_reference(function->variables[i]))
+        if (function->variables[i]->is_written && !ps_is_by_value(function->variables[i]))
             ps_writable_variable(context, caller, call.expr->operands[i])->is_written = true;
 }
 

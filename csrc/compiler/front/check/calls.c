@@ -1,16 +1,13 @@
 // Calls of the user's functions.
 #include "compiler/front/check/checker.h"
 
-static const char *count_message(const ps_parser *p, const ps_token *name, int wanted, int given) {
-    return ps_format(p->arena, "'%s' takes %d argument%s, but got %d", name->name->text, wanted,
-                     wanted == 1 ? "" : "s", given);
-}
-
 void ps_check_argument_count(const ps_parser *p, const ps_token *name, int wanted, int given,
                              ps_location definition) {
     if (given != wanted)
-        ps_fail_with_note(p->context, &name->pos, count_message(p, name, wanted, given), definition,
-                          "it is defined here");
+        ps_fail_with_note(p->context, &name->pos,
+                          ps_format(p->arena, "'%s' takes %d argument%s, but got %d",
+                                    name->name->text, wanted, wanted == 1 ? "" : "s", given),
+                          definition, "it is defined here");
 }
 
 static _Noreturn void fail_argument(const ps_parser *p, const ps_routine *callee,

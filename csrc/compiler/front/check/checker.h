@@ -1,7 +1,7 @@
 // Constructors of expressions. Each checks its operands, converts them, and folds constants.
 //
 // An expression of unsuffixed float literals and integers is "untyped": it has float type, keeps
-// its literals unrounded, and becomes float or double when it is converted or settled.
+// its literals unrounded, and becomes float or double when it is converted, or else float.
 #ifndef PS_COMPILER_FRONT_CHECK_CHECKER_H
 #define PS_COMPILER_FRONT_CHECK_CHECKER_H
 
@@ -12,6 +12,11 @@ typedef PS_LIST(ps_expr *) ps_exprs;
 
 static inline bool ps_is_numeric(const ps_expr *expr) {
     return expr->type->kind == PS_TYPE_NUMERIC;
+}
+
+static inline bool ps_is_by_value(const ps_variable *variable) {
+    return variable->type->kind != PS_TYPE_ARRAY &&
+           (variable->role == PS_ROLE_CONSTANT || variable->role == PS_ROLE_INPUT);
 }
 
 // expressions.c. The operands are copied.
@@ -39,7 +44,7 @@ const ps_type *ps_common_type(ps_expr *const *exprs, int count);
 // Converts all to `type`. Returns true, and leaves them untyped, if none is a float or double.
 bool ps_unify(ps_parser *p, ps_expr **exprs, int count, const ps_type *type);
 // Makes an untyped expression float.
-ps_expr *ps_settle(ps_expr *expr);
+ps_expr *ps_default_to_float(ps_expr *expr);
 ps_expr *ps_convert(ps_parser *p, ps_expr *expr, const ps_type *type);
 // Narrows without a warning.
 ps_expr *ps_cast(ps_parser *p, ps_expr *expr, const ps_type *type);

@@ -25,7 +25,7 @@ const ps_type *ps_common_type(ps_expr *const *exprs, int count) {
     return ps_numeric_type(scalar, width);
 }
 
-static void settle_as(ps_expr *expr, ps_scalar scalar) {
+static void give_type(ps_expr *expr, ps_scalar scalar) {
     if (!expr->is_untyped)
         return;
     expr->is_untyped = false;
@@ -33,11 +33,11 @@ static void settle_as(ps_expr *expr, ps_scalar scalar) {
     if (expr->kind == PS_EXPR_LITERAL && scalar == PS_F32)
         expr->real = (float)expr->real;
     for (int i = 0; i < expr->operand_count; i++)
-        settle_as(expr->operands[i], scalar);
+        give_type(expr->operands[i], scalar);
 }
 
-ps_expr *ps_settle(ps_expr *expr) {
-    settle_as(expr, PS_F32);
+ps_expr *ps_default_to_float(ps_expr *expr) {
+    give_type(expr, PS_F32);
     return expr;
 }
 
@@ -87,7 +87,7 @@ ps_expr *ps_cast(ps_parser *p, ps_expr *expr, const ps_type *type) {
         expr = ps_widen_for_integer(p, expr);
     else if (type->scalar == PS_BOOL)
         expr = ps_widen_for_truth(p, expr);
-    settle_as(expr, type->scalar == PS_F64 ? PS_F64 : PS_F32);
+    give_type(expr, type->scalar == PS_F64 ? PS_F64 : PS_F32);
     if (ps_value_type(expr->type) == type)
         return expr;
     ps_expr *converted = ps_new_expr(p, PS_EXPR_CONVERT, type, expr->where, &expr, 1);

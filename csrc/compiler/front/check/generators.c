@@ -37,11 +37,6 @@ static bool is_parameter(const ps_variable *variable) {
     return variable->role < PS_ROLE_LOCAL;
 }
 
-static bool is_by_value(const ps_variable *variable) {
-    return variable->type->kind != PS_TYPE_ARRAY &&
-           (variable->role == PS_ROLE_CONSTANT || variable->role == PS_ROLE_INPUT);
-}
-
 static effect *effect_on(walker *w, const ps_place *part) {
     ps_charge_steps(w->arena, w->effects->list.count);
     for (int i = 0; i < w->effects->list.count; i++)
@@ -65,7 +60,7 @@ static void note_write(walker *w, const ps_place *target) {
         for (const ps_place *at = target; at->whole;
              at = at->whole) // A table may have many writes.
             target = at->subscript ? at->whole : target;
-        if (is_parameter(target->variable) && !is_by_value(target->variable))
+        if (is_parameter(target->variable) && !ps_is_by_value(target->variable))
             effect_on(w, target)->writes = true;
     } else if (ps_may_overlap(target, w->tracked) ||
                ps_is_chosen_by(w->tracked, target->variable)) {
@@ -88,7 +83,7 @@ static _Noreturn void fail_repeat(const walker *w, const ps_expr *call) {
     const ps_variable *parameter = spending_parameter(w, spender);
     const char *helper = spender->function->name, *name = w->tracked->variable->name;
     const char *remedy =
-        is_by_value(parameter)
+        ps_is_by_value(parameter)
             ? ps_format(w->arena, "declare its parameter 'out %s %s'",
                         ps_type_name(w->arena, parameter->type), parameter->name)
             : "declare 'out' the parameter of each helper that it passes the generator to";
@@ -133,7 +128,7 @@ static void walk_call(walker *w, const ps_expr *call) {
         if (what->draws && w->now.spent_by)
             fail_repeat(w, call);
         draws |= what->draws;
-        if (what->spent_by || is_by_value(what->part->variable))
+        if (what->spent_by || ps_is_by_value(what->part->variable))
             spent_by = call;
     }
     w->draws_as_given |= draws && w->now.is_as_given;
@@ -328,7 +323,7 @@ static const ps_place *origin_of(ps_arena *arena, const ps_place *part) {
         return part;
     const ps_place *source =
         variable->initializer ? ps_place_of(arena, variable->initializer) : NULL;
-    if (!source || !is_by_value(source->variable) || source->variable->is_written)
+    if (!source || !ps_is_by_value(source->variable) || source->variable->is_written)
         return NULL;
     return ps_rebase(arena, part, source);
 }
@@ -342,7 +337,7 @@ static bool track(ps_context *context, ps_routine *routine, const ps_place *gene
         return false;
     effect *what = effect_on(&w, origin);
     what->draws |= w.draws_as_given;
-    what->spent_by = is_by_value(origin->variable) ? NULL : w.at_return.spent_by;
+    what->spent_by = ps_is_by_value(origin->variable) ? NULL : w.at_return.spent_by;
     return true;
 }
 
@@ -398,7 +393,7 @@ static void list_writes(ps_context *context, ps_routine *routine) {
     bool has_struct = false;
     for (int i = 0; i < routine->function.parameter_count; i++) {
         const ps_variable *parameter = routine->function.variables[i];
-        if (!parameter->is_written || is_by_value(parameter))
+        if (!parameter->is_written || ps_is_by_value(parameter))
             continue;
         if (ps_innermost_element(parameter->type)->kind == PS_TYPE_STRUCT)
             has_struct = true;

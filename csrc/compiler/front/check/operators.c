@@ -67,7 +67,7 @@ static bool unify_operands(ps_parser *p, ps_operator op, ps_expr **operands, int
     ps_widen_for_comparison(p, operands);
     for (int i = 0; i < count; i++)
         if (!operands[1 - i]->is_untyped)
-            ps_settle(operands[i]);
+            ps_default_to_float(operands[i]);
     return false;
 }
 
@@ -82,7 +82,7 @@ static ps_expr *operate(ps_parser *p, const ps_token *token, ps_operator op, ps_
     expr->is_untyped = is_untyped && !gives_truth(op);
     ps_expr *folded = fold(p, expr);
     for (int i = 0; i < count && !expr->is_untyped; i++)
-        ps_settle(operands[i]);
+        ps_default_to_float(operands[i]);
     return folded ? folded : expr;
 }
 

@@ -1,3 +1,4 @@
+// Building places from expressions, and comparing them.
 #include "compiler/front/check/places.h"
 
 #include "compiler/front/check/checker.h"

@@ -58,6 +58,7 @@ static const ps_symbol *parse_value_name(ps_parser *p) {
     return ps_resolve(p, symbol, ps_advance(p));
 }
 
+// value = name
 // A const scalar stands for its value, so that it can be an array's length.
 static ps_expr *parse_value(ps_parser *p) {
     const ps_token *name = p->token;
@@ -99,6 +100,7 @@ static ps_expr *parse_indexof(ps_parser *p, const ps_token *keyword) {
     return expr;
 }
 
+// push = "push" "(" name ")"
 static ps_expr *parse_push(ps_parser *p, const ps_token *keyword) {
     const ps_token *name = p->token;
     ps_variable *output = parse_variable_name(p);
@@ -111,6 +113,7 @@ static ps_expr *parse_push(ps_parser *p, const ps_token *keyword) {
     return expr;
 }
 
+// position = "position" "(" [ constant ] ")"
 static ps_expr *parse_position(ps_parser *p, const ps_token *keyword) {
     bool is_flat = p->token->kind == ')';
     ps_expr *expr = ps_new_expr(p, is_flat ? PS_EXPR_FLAT_POSITION : PS_EXPR_POSITION,
@@ -120,6 +123,7 @@ static ps_expr *parse_position(ps_parser *p, const ps_token *keyword) {
     return expr;
 }
 
+// extent = "extent" "(" assignment "," constant ")"
 static ps_expr *parse_extent(ps_parser *p, const ps_token *keyword) {
     ps_enter_expression(p);
     ps_expr *array = ps_parse_assignment(p);
@@ -162,6 +166,8 @@ static void require_function_body(const ps_parser *p) {
                 p->token->name->text);
 }
 
+// intrinsic = indexof | position | extent | push
+//           | ( "instance" | "instanceInGroup" | "syncGroup" ) "(" ")"
 static ps_expr *parse_intrinsic(ps_parser *p, ps_intrinsic which) {
     require_function_body(p);
     const ps_token *name = ps_advance(p);
@@ -204,7 +210,8 @@ static _Noreturn void fail_not_callable(ps_parser *p, const ps_symbol *callee) {
     ps_fail_undeclared(p, name, PS_WANTED_FUNCTION);
 }
 
-// call = name arguments. A variable cannot be called, so it hides no function here.
+// call = name arguments
+// A variable cannot be called, so it hides no function here.
 static ps_expr *parse_call(ps_parser *p) {
     const ps_token *name = p->token;
     const ps_symbol *callee = ps_find_callable(name->name);
@@ -225,6 +232,7 @@ static ps_expr *parse_call(ps_parser *p) {
     return ps_call_function(p, name, routine, parse_arguments(p, NO_ADDRESS));
 }
 
+// named = constructor | call | intrinsic | value
 ps_expr *ps_parse_named(ps_parser *p) {
     if (ps_starts_type(p, p->token))
         return parse_constructor(p);

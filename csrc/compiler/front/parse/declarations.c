@@ -4,6 +4,7 @@
 // In bytes. All of a kernel's tables share the device's scarce constant memory.
 enum { LARGEST_HOISTED_TABLE = 8 * 1024 };
 
+// typedef = name suffix
 static void parse_typedef(ps_parser *p, ps_specifiers *specifiers, const ps_token *name) {
     const ps_type *type = ps_parse_array_suffix(p, specifiers->type, PS_LENGTHS_NEEDED);
     if (specifiers->new_struct && type == specifiers->new_struct) {
@@ -82,6 +83,7 @@ static bool hoist_table(ps_parser *p, ps_variable *variable) {
     return true;
 }
 
+// variable = name suffix [ "=" initializer ]
 static void parse_variable(ps_parser *p, const ps_specifiers *specifiers, const ps_token *name,
                            ps_stmt_list *list) {
     const ps_type *type = ps_parse_array_suffix(p, specifiers->type, PS_FIRST_LENGTH_OPTIONAL);
@@ -105,7 +107,7 @@ static void parse_variable(ps_parser *p, const ps_specifiers *specifiers, const 
 }
 
 // declaration = specifiers [ declarator { "," declarator } ] ";"
-// declarator  = name ( suffix [ "=" initializer ] | parameters )
+// declarator  = typedef | variable | name parameters
 void ps_parse_declaration(ps_parser *p, ps_stmt_list *list) {
     ps_specifiers specifiers = ps_parse_specifiers(p, PS_SPECIFIER_STATIC | PS_SPECIFIER_TYPEDEF |
                                                           (list ? PS_SPECIFIER_SHARED : 0));

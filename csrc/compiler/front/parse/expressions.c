@@ -36,6 +36,7 @@ static ps_expr *step_by_one(ps_parser *p, const ps_token *token, ps_expr *target
                      target, one);
 }
 
+// subscript = "[" assignment "]"
 static ps_expr *parse_subscript(ps_parser *p, ps_expr *base) {
     const ps_token *opening = ps_advance(p);
     p->subscript_nesting++;
@@ -47,7 +48,7 @@ static ps_expr *parse_subscript(ps_parser *p, ps_expr *base) {
     return ps_index(p, &opening->pos, base, subscript);
 }
 
-// postfix = primary { "[" assignment "]" | "." name | "++" | "--" }
+// postfix = primary { subscript | "." name | "++" | "--" }
 static ps_expr *parse_postfix(ps_parser *p, ps_expr *expr) {
     for (;;) {
         int kind = p->token->kind;
@@ -78,6 +79,7 @@ static bool starts_enclosed_type(const ps_parser *p) {
     return ps_peek(p, distance)->kind != '(';
 }
 
+// enclosed-type = "(" specifiers suffix ")"
 static const ps_type *parse_enclosed_type(ps_parser *p) {
     const ps_token *opening = ps_advance(p);
     ps_enter_declaration(p->front, &opening->pos);
@@ -90,7 +92,7 @@ static const ps_type *parse_enclosed_type(ps_parser *p) {
     return type;
 }
 
-// cast = "(" type ")" ( unary | initializer )
+// cast = enclosed-type ( unary | braces )
 static ps_expr *parse_cast(ps_parser *p) {
     const ps_token *opening = p->token;
     const ps_type *type = parse_enclosed_type(p);
@@ -103,7 +105,7 @@ static ps_expr *parse_cast(ps_parser *p) {
         p->components_start = ps_peek(p, 1);
     ps_expr *operand = parse_unary(p);
     if (type->kind == PS_TYPE_VOID)
-        return ps_settle(operand);
+        return ps_default_to_float(operand);
     // OpenCL's (float4)(a, b, c, d), which as C would silently repeat d.
     if (type->width > 1 && operand->kind == PS_EXPR_COMMA &&
         ps_token_at(operand->where)->kind == ',')
@@ -112,7 +114,7 @@ static ps_expr *parse_cast(ps_parser *p) {
     return ps_cast(p, operand, type);
 }
 
-// sizeof = "sizeof" ( "(" type ")" | unary )
+// sizeof = "sizeof" ( enclosed-type | unary )
 static ps_expr *parse_sizeof(ps_parser *p) {
     const ps_token *keyword = ps_advance(p);
     const ps_type *type = starts_enclosed_type(p) ? parse_enclosed_type(p) : parse_unary(p)->type;
@@ -125,6 +127,7 @@ static ps_expr *parse_sizeof(ps_parser *p) {
                           (ps_number){.scalar = PS_U64, .integer = (uint64_t)type->bytes});
 }
 
+// prefixed = ( "+" | "-" | "~" | "!" | "++" | "--" ) unary
 static ps_expr *parse_prefixed(ps_parser *p) {
     const ps_token *token = ps_advance(p);
     ps_expr *operand = parse_nested(p, parse_unary);
@@ -142,7 +145,7 @@ static ps_expr *parse_prefixed(ps_parser *p) {
     }
 }
 
-// unary = ( "+" | "-" | "~" | "!" | "++" | "--" ) unary | sizeof | cast | postfix
+// unary = prefixed | sizeof | cast | postfix
 static ps_expr *parse_unary(ps_parser *p) {
     switch (p->token->kind) {
     case '+':
@@ -264,7 +267,7 @@ ps_expr *ps_parse_expression(ps_parser *p) {
             ps_warn(p->context, ps_start_of(last),
                     "the comma operator drops this value; to build a vector, write float2(x, y) "
                     "or the like");
-        PS_APPEND(p->arena, operands, ps_settle(last));
+        PS_APPEND(p->arena, operands, ps_default_to_float(last));
         if (!ps_accept(p, ','))
             return ps_new_expr(p, PS_EXPR_COMMA, last->type, &comma->pos, operands.items,
                                operands.count);
@@ -272,6 +275,7 @@ ps_expr *ps_parse_expression(ps_parser *p) {
     }
 }
 
+// constant = conditional
 int64_t ps_parse_integer_constant(ps_parser *p, const char *what, int64_t least, int64_t most) {
     const ps_token *start = p->token;
     const ps_expr *expr = parse_nested(p, ps_parse_conditional);

@@ -56,6 +56,7 @@ static void skip_extents(ps_parser *p, int closing) {
     ps_advance(p);
 }
 
+// axes = { "[" ... "]" }
 static const ps_type *parse_gather_axes(ps_parser *p, const ps_token *name, const ps_type *type) {
     int rank = ps_type_rank(type);
     for (; p->token->kind == '['; rank++)
@@ -93,7 +94,7 @@ static ps_role parameter_role(const ps_parser *p, const ps_token *name, unsigned
     return is_stream || flags & PS_SPECIFIER_ITER ? PS_ROLE_INPUT : PS_ROLE_CONSTANT;
 }
 
-// parameter = specifiers name [ "<" ... ">" ] { "[" ... "]" }
+// parameter = specifiers name ( "<" ... ">" suffix | axes )
 static void parse_parameter(ps_parser *p, ps_routine *routine) {
     ps_specifiers specifiers = ps_parse_specifiers(p, PS_SPECIFIER_OUT | PS_SPECIFIER_VOUT |
                                                           PS_SPECIFIER_ITER | PS_SPECIFIER_REDUCE);
@@ -148,7 +149,7 @@ static void check_accumulator(const ps_parser *p, const ps_routine *routine, boo
             routine->function.name);
 }
 
-static void check_scanned_faults(const ps_parser *p, const ps_routine *routine) {
+static void check_indexed_faults(const ps_parser *p, const ps_routine *routine) {
     const ps_symbol *first = routine->name->name->global[PS_SPACE_ORDINARY];
     if (first->other)
         ps_fail_redefinition(p->context, first->other->token, first->token);
@@ -166,7 +167,7 @@ static void parse_heading(void *parser) {
     ps_routine *routine = p->routine;
     ps_function *function = &routine->function;
     p->routine = NULL; // Nothing in a heading runs.
-    check_scanned_faults(p, routine);
+    check_indexed_faults(p, routine);
     while (p->token->name->word == PS_WORD_ATTRIBUTE && ps_peek(p, 1)->kind == '[')
         parse_attributes(p, function);
     if (routine->is_kernel && p->token + 1 == routine->name)
@@ -186,6 +187,7 @@ static void parse_heading(void *parser) {
     routine->body_start = p->token;
 }
 
+// function = heading block
 static void parse_body(void *parser) {
     ps_parser *p = parser;
     ps_routine *routine = p->routine;

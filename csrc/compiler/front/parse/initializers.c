@@ -40,6 +40,7 @@ static int parse_designator(ps_parser *p, const ps_type *type) {
     return index;
 }
 
+// part = braces | assignment | parts
 static ps_expr *parse_part(ps_parser *p, const ps_type *type, pending_value *pending) {
     if (!*pending && p->token->kind == '{')
         return parse_braces(p, type);
@@ -97,6 +98,7 @@ static ps_expr *parse_parts(ps_parser *p, const ps_type *type, pending_value *pe
     return ps_new_expr(p, PS_EXPR_LIST, type, where, parts.items, parts.count);
 }
 
+// components = assignment { "," assignment } [ "," ]
 // Components that are left out are zero.
 static ps_expr *parse_components(ps_parser *p, const ps_type *type) {
     ps_location where = &p->previous->pos;
@@ -119,6 +121,7 @@ static ps_expr *parse_components(ps_parser *p, const ps_type *type) {
     return ps_construct(p, where, type, parts);
 }
 
+// braces = "{" [ components | parts ] "}"
 static ps_expr *parse_braces(ps_parser *p, const ps_type *type) {
     const ps_token *opening = ps_advance(p);
     pending_value pending = NULL;
@@ -128,7 +131,7 @@ static ps_expr *parse_braces(ps_parser *p, const ps_type *type) {
     return value;
 }
 
-// initializer = assignment | "{" [ parts ] "}"
+// initializer = assignment | braces
 ps_expr *ps_parse_initializer(ps_parser *p, const ps_type *type) {
     if (p->token->kind == '{')
         return parse_braces(p, type);

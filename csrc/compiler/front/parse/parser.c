@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "compiler/front/foreign.h"
 
 // The place just behind a token, where a missing one belongs.
 static ps_position place_after(const ps_token *token) {
@@ -117,17 +116,17 @@ void ps_enter_declaration(ps_front *front, ps_location where) {
                 "declarations are nested too deeply (the limit is %d levels)", PS_MAX_TYPE_NESTING);
 }
 
-static void refuse_doubts(void *parser) {
+static void refuse_poison(void *parser) {
     const ps_parser *p = parser;
-    const ps_doubt *doubt = ps_find_doubt(p->item->start, p->item->end);
-    if (doubt)
-        ps_fail_doubt(p->context, doubt);
+    const ps_poison *poison = ps_find_poison(p->item->start, p->item->end);
+    if (poison)
+        ps_fail_poisoned(p->context, poison);
 }
 
 const ps_diagnostic *ps_try_parsing(ps_parser *p, void (*work)(void *parser)) {
     int expression_nesting = p->front->expression_nesting;
     int declaration_nesting = p->front->declaration_nesting;
-    const ps_diagnostic *error = ps_try(p->context, refuse_doubts, p);
+    const ps_diagnostic *error = ps_try(p->context, refuse_poison, p);
     if (!error)
         error = ps_try(p->context, work, p);
     while (p->scope_depth)

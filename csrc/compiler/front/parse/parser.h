@@ -46,7 +46,7 @@ _Noreturn void ps_fail_expected(const ps_parser *p, const char *what);
 void ps_enter_expression(ps_parser *p);
 void ps_enter_declaration(ps_front *front, ps_location where);
 _Noreturn void ps_fail_expression_nesting(const ps_parser *p, ps_location where);
-// Like ps_try, and puts the nesting counts back. An item that is in doubt is not parsed.
+// Like ps_try, and puts the nesting counts back. A poisoned item is not parsed.
 const ps_diagnostic *ps_try_parsing(ps_parser *p, void (*work)(void *parser));
 
 // scope.c: names.
@@ -68,7 +68,7 @@ ps_variable *ps_new_variable(ps_parser *p, const ps_token *name, const ps_type *
 // A hidden local, declared at the start of the function.
 ps_variable *ps_new_temporary(ps_parser *p, ps_location where, const ps_type *type);
 
-// parse_types.c
+// types.c
 enum {
     PS_SPECIFIER_CONST = 1 << 0,
     PS_SPECIFIER_STATIC = 1 << 1,
@@ -97,27 +97,27 @@ const ps_type *ps_parse_array_suffix(ps_parser *p, const ps_type *element, ps_le
 const ps_type *ps_array_type(ps_parser *p, ps_location where, const ps_type *element,
                              int64_t length);
 
-// parse_structs.c
+// structs.c
 void ps_parse_struct(ps_parser *p, ps_specifiers *specifiers);
 void ps_parse_enum(ps_parser *p);
 
-// parse_declarations.c. `list` gets the statements that declare locals.
+// declarations.c. `list` gets the statements that declare locals.
 void ps_parse_declaration(ps_parser *p, ps_stmt_list *list);
 
-// parse_initializers.c. An array of unknown length gets it from the result's type.
+// initializers.c. An array of unknown length gets it from the result's type.
 ps_expr *ps_parse_initializer(ps_parser *p, const ps_type *type);
 
-// parse_expressions.c
+// expressions.c
 ps_expr *ps_parse_expression(ps_parser *p);
 ps_expr *ps_parse_assignment(ps_parser *p);
 ps_expr *ps_parse_conditional(ps_parser *p);
 // `what` names it in errors, as in "an array's length".
 int64_t ps_parse_integer_constant(ps_parser *p, const char *what, int64_t least, int64_t most);
 
-// parse_calls.c: a primary expression that starts with a name or a type.
+// calls.c: a primary expression that starts with a name or a type.
 ps_expr *ps_parse_named(ps_parser *p);
 
-// parse_statements.c
+// statements.c
 ps_stmt *ps_add_statement(ps_parser *p, ps_stmt_list *list, ps_stmt_kind kind, ps_location where);
 // Reads "{ ... }" in the current scope.
 ps_stmt *ps_parse_block(ps_parser *p);

@@ -41,6 +41,7 @@ ps_stmt *ps_parse_block(ps_parser *p) {
     return list.first;
 }
 
+// A statement in a scope of its own.
 static ps_stmt *parse_substatement(ps_parser *p) {
     ps_stmt_list list = {0};
     enter_statement(p);
@@ -52,6 +53,7 @@ static ps_stmt *parse_substatement(ps_parser *p) {
     return list.first;
 }
 
+// enclosed = "(" expression ")"
 static ps_expr *parse_enclosed(ps_parser *p) {
     const ps_token *opening = ps_expect(p, '(', "'('");
     ps_expr *expr = ps_parse_expression(p);
@@ -59,16 +61,17 @@ static ps_expr *parse_enclosed(ps_parser *p) {
     return expr;
 }
 
+// An expression whose value is not used.
 static ps_expr *parse_discarded(ps_parser *p) {
     p->statement_start = p->token;
-    ps_expr *expr = ps_settle(ps_parse_expression(p));
+    ps_expr *expr = ps_default_to_float(ps_parse_expression(p));
     ps_require_not_array(p, expr);
     if (expr->kind == PS_EXPR_BINARY && expr->op == PS_OP_EQUAL)
         ps_warn(p->context, expr->where, "this comparison has no effect; to assign, use '='");
     return expr;
 }
 
-// if = "if" "(" expression ")" statement [ "else" statement ]
+// if = "if" enclosed statement [ "else" statement ]
 // A chain of `else if` is read in a loop, so it may be of any length.
 static void parse_if(ps_parser *p, ps_stmt_list *list) {
     ps_stmt *branch = ps_add_statement(p, list, PS_STMT_IF, &ps_advance(p)->pos);
@@ -94,14 +97,14 @@ static ps_stmt *parse_loop_body(ps_parser *p) {
     return body;
 }
 
-// while = "while" "(" expression ")" statement
+// while = "while" enclosed statement
 static void parse_while(ps_parser *p, ps_stmt_list *list) {
     ps_stmt *loop = ps_add_statement(p, list, PS_STMT_LOOP, &ps_advance(p)->pos);
     loop->expr = ps_condition(p, parse_enclosed(p));
     loop->body = parse_loop_body(p);
 }
 
-// do = "do" statement "while" "(" expression ")" ";"
+// do = "do" statement "while" enclosed ";"
 static void parse_do(ps_parser *p, ps_stmt_list *list) {
     ps_stmt *loop = ps_add_statement(p, list, PS_STMT_LOOP, &ps_advance(p)->pos);
     loop->tests_last = true;
@@ -198,7 +201,7 @@ static const ps_stmt *parse_label(ps_parser *p, ps_stmt_list *list, const ps_typ
     return label;
 }
 
-// switch = "switch" "(" expression ")" "{" { label | statement } "}"
+// switch = "switch" enclosed "{" { label | statement } "}"
 static void parse_switch(ps_parser *p, ps_stmt_list *list) {
     ps_stmt *statement = ps_add_statement(p, list, PS_STMT_SWITCH, &ps_advance(p)->pos);
     ps_expr *value = parse_enclosed(p);

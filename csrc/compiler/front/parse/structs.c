@@ -50,6 +50,7 @@ static void parse_members(ps_parser *p, struct_builder *builder) {
     ps_expect(p, ';', "';'");
 }
 
+// tag = name
 static const ps_token *parse_tag(ps_parser *p) {
     ps_advance(p);
     return p->token->kind == '{' ? NULL : ps_expect(p, PS_TOKEN_IDENTIFIER, "a name or '{'");

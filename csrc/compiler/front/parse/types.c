@@ -105,6 +105,8 @@ static bool is_signed_vector(const ps_token *token) {
            symbol->type->width > 1;
 }
 
+// type-keyword = "void" | "char" | "short" | "int" | "long" | "float" | "double"
+//              | "signed" | "unsigned" | struct | enum
 static void parse_type_keyword(ps_parser *p, ps_specifiers *specifiers, type_words *words) {
     const ps_token *token = p->token;
     if (token->kind == PS_TOKEN_UNION)
@@ -122,6 +124,7 @@ static void parse_type_keyword(ps_parser *p, ps_specifiers *specifiers, type_wor
     }
 }
 
+// type-name = name
 static const ps_type *parse_type_name(ps_parser *p) {
     const ps_token *name = p->token;
     if (name->kind != PS_TOKEN_IDENTIFIER)
@@ -135,7 +138,7 @@ static const ps_type *parse_type_name(ps_parser *p) {
     return ps_resolve(p, symbol, ps_advance(p))->type;
 }
 
-// specifiers = { qualifier | "vout" bound | type keyword | struct | enum | type name }
+// specifiers = { qualifier | "vout" bound | type-keyword | type-name }
 ps_specifiers ps_parse_specifiers(ps_parser *p, unsigned allowed) {
     ps_specifiers specifiers = {0};
     type_words words = {0};

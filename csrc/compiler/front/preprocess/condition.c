@@ -13,7 +13,7 @@ typedef struct {
 typedef struct {
     uint64_t bits;
     bool is_unsigned;
-    const ps_doubt *doubt;
+    const ps_poison *poison;
 } value;
 
 static value read_conditional(reader *r, bool is_evaluated);
@@ -31,13 +31,14 @@ static void enter(reader *r) {
                 PS_MAX_EXPRESSION_NESTING);
 }
 
+// atom = number | character | name
 // A name that is no macro counts as 0.
 static value read_atom(const reader *r, const ps_token *token) {
     if (ps_is_word(token) && token[1].kind == '(')
         ps_fail(r->context, &token->pos, "'%s' is not a macro that takes arguments",
                 token->name->text);
     if (ps_is_word(token))
-        return (value){strcmp(token->name->text, "true") == 0, false, token->doubt};
+        return (value){strcmp(token->name->text, "true") == 0, false, token->poison};
     if (token->kind != PS_TOKEN_NUMBER && token->kind != PS_TOKEN_CHARACTER)
         ps_fail(r->context, &token->pos, "expected a value in the condition");
     ps_number number = ps_read_number(r->context, token);
@@ -46,10 +47,10 @@ static value read_atom(const reader *r, const ps_token *token) {
     return (value){number.integer,
                    number.scalar == PS_U64 ||
                        (token->kind == PS_TOKEN_NUMBER && strpbrk(token->name->text, "uU")),
-                   token->doubt};
+                   token->poison};
 }
 
-// unary = ( "+" | "-" | "~" | "!" ) unary | "(" conditional ")" | number | name
+// unary = ( "+" | "-" | "~" | "!" ) unary | "(" conditional ")" | atom
 static value read_unary(reader *r, bool is_evaluated) {
     const ps_token *token = r->token++;
     if (token->kind == '(') {
@@ -63,20 +64,20 @@ static value read_unary(reader *r, bool is_evaluated) {
     value operand = read_unary(r, is_evaluated);
     r->nesting--;
     if (token->kind == '!')
-        return (value){!operand.bits, false, operand.doubt};
+        return (value){!operand.bits, false, operand.poison};
     if (token->kind != '+')
         operand.bits = token->kind == '-' ? 0 - operand.bits : ~operand.bits;
     return operand;
 }
 
 // One side can settle && or || whatever the other is.
-static const ps_doubt *doubt_of(const ps_token *token, ps_operator op, value left, value right) {
+static const ps_poison *poison_of(const ps_token *token, ps_operator op, value left, value right) {
     bool is_logical = op == PS_OP_LOGICAL_AND || op == PS_OP_LOGICAL_OR;
     bool settling = op == PS_OP_LOGICAL_OR;
-    if (token->doubt || (is_logical && ((!left.doubt && (left.bits != 0) == settling) ||
-                                        (!right.doubt && (right.bits != 0) == settling))))
-        return token->doubt;
-    return left.doubt ? left.doubt : right.doubt;
+    if (token->poison || (is_logical && ((!left.poison && (left.bits != 0) == settling) ||
+                                         (!right.poison && (right.bits != 0) == settling))))
+        return token->poison;
+    return left.poison ? left.poison : right.poison;
 }
 
 // binary = unary { operator binary }
@@ -95,7 +96,7 @@ static value read_binary(reader *r, int lowest, bool is_evaluated) {
         r->nesting--;
         if (is_evaluated && !right.bits && (op == PS_OP_DIVIDE || op == PS_OP_REMAINDER))
             ps_fail(r->context, &token->pos, "division by zero in the condition");
-        left.doubt = doubt_of(token, op, left, right);
+        left.poison = poison_of(token, op, left, right);
         left.is_unsigned |= right.is_unsigned && op != PS_OP_SHIFT_LEFT && op != PS_OP_SHIFT_RIGHT;
         left.bits = ps_fold_integers(op, left.is_unsigned ? PS_U64 : PS_I64, left.bits, right.bits);
         left.is_unsigned &= op < PS_OP_EQUAL;
@@ -113,7 +114,7 @@ static value read_conditional(reader *r, bool is_evaluated) {
         value no = read_conditional(r, is_evaluated && !result.bits);
         value chosen = result.bits ? yes : no;
         result = (value){chosen.bits, yes.is_unsigned || no.is_unsigned,
-                         result.doubt ? result.doubt : chosen.doubt};
+                         result.poison ? result.poison : chosen.poison};
     }
     r->nesting--;
     return result;
@@ -125,5 +126,5 @@ ps_condition_value ps_evaluate_condition(ps_context *context, const ps_token *to
     if (!ps_ends_line(r.token))
         ps_fail(context, &r.token->pos, "expected an operator in the condition, but found '%s'",
                 r.token->name->text);
-    return (ps_condition_value){result.bits != 0, result.doubt};
+    return (ps_condition_value){result.bits != 0, result.poison};
 }

@@ -1,4 +1,4 @@
-// #if and its relatives: which branch is read, and whether that choice is in doubt.
+// #if and its relatives: which branch is read, and whether that choice is poisoned.
 #include <string.h>
 
 #include "compiler/front/preprocess/preprocessor.h"
@@ -12,25 +12,25 @@ bool ps_is_skipping(const ps_preprocessor *pp) {
 }
 
 bool ps_is_dead(const ps_preprocessor *pp) {
-    return ps_is_skipping(pp) && !ps_current_doubt(pp);
+    return ps_is_skipping(pp) && !ps_current_poison(pp);
 }
 
-static const ps_doubt *either(const ps_doubt *a, const ps_doubt *b) {
+static const ps_poison *either(const ps_poison *a, const ps_poison *b) {
     return a ? a : b;
 }
 
-const ps_doubt *ps_current_doubt(const ps_preprocessor *pp) {
+const ps_poison *ps_current_poison(const ps_preprocessor *pp) {
     const ps_open_file *file = ps_current_file(pp);
     if (pp->conditionals.count == file->outer_conditionals)
-        return file->doubt;
+        return file->poison;
     const ps_if_group *group = innermost(pp);
-    return either(group->outer_doubt, group->is_guard ? NULL : group->doubt);
+    return either(group->outer_poison, group->is_guard ? NULL : group->poison);
 }
 
-void ps_doubt_conditional(ps_preprocessor *pp, const ps_doubt *doubt) {
+void ps_poison_conditional(ps_preprocessor *pp, const ps_poison *poison) {
     ps_if_group *group = innermost(pp);
     if (group && !group->is_in_skipped) {
-        group->doubt = doubt;
+        group->poison = poison;
         group->is_guard = false;
     }
 }
@@ -39,16 +39,16 @@ static ps_condition_value evaluate(ps_preprocessor *pp, const ps_token *directiv
     if (strstr(directive->name->text, "def")) {
         bool is_defined = ps_is_defined(ps_macro_name(pp, directive + 1));
         return (ps_condition_value){is_defined != (strstr(directive->name->text, "ndef") != NULL),
-                                    ps_doubt_definition(pp, directive + 1)};
+                                    ps_poison_of_definition(pp, directive + 1)};
     }
     pp->in_condition = true;
     ps_token *tokens = ps_expand_line(pp, directive + 1);
     pp->in_condition = false;
     for (ps_token *at = tokens; !ps_ends_line(at); at++)
-        if (ps_is_word(at) && !at->doubt)
-            at->doubt = ps_doubt_definition(pp, at);
+        if (ps_is_word(at) && !at->poison)
+            at->poison = ps_poison_of_definition(pp, at);
     ps_condition_value value = ps_evaluate_condition(pp->context, tokens);
-    value.doubt = either(value.doubt, ps_take_vanished_doubt(pp));
+    value.poison = either(value.poison, ps_take_pending_poison(pp));
     return value;
 }
 
@@ -64,18 +64,18 @@ static const ps_name *name_required_absent(const ps_token *directive) {
     return ps_ends_line(name + 1 + (name[1].kind == ')')) ? name->name : NULL;
 }
 
-void ps_obey_if(ps_preprocessor *pp, const ps_token *directive) {
+void ps_handle_if(ps_preprocessor *pp, const ps_token *directive) {
     const ps_open_file *file = ps_current_file(pp);
     ps_if_group group = {.directive = *directive,
                          .is_in_skipped = ps_is_skipping(pp),
-                         .outer_doubt = ps_current_doubt(pp),
+                         .outer_poison = ps_current_poison(pp),
                          .directives_before = file->directive_count - 1,
                          .tokens_before = file->token_count,
                          .first_guarded = pp->guarded.count};
     if (!group.is_in_skipped) {
         ps_condition_value value = evaluate(pp, directive);
         group.is_active = value.holds;
-        group.doubt = value.doubt;
+        group.poison = value.poison;
         group.absent = name_required_absent(directive);
     }
     group.was_taken = group.is_active || group.is_in_skipped;
@@ -84,44 +84,43 @@ void ps_obey_if(ps_preprocessor *pp, const ps_token *directive) {
 
 static _Noreturn void fail_unmatched(const ps_preprocessor *pp, const ps_token *directive,
                                      const char *problem) {
-    if (pp->swallowed_conditional)
-        ps_fail_doubt(pp->context, pp->swallowed_conditional);
+    if (pp->commented_conditional)
+        ps_fail_poisoned(pp->context, pp->commented_conditional);
     ps_fail(pp->context, &directive->pos, "#%s %s", directive->name->text, problem);
 }
 
 static ps_if_group *open_conditional(const ps_preprocessor *pp, const ps_token *directive) {
     if (pp->conditionals.count == ps_current_file(pp)->outer_conditionals)
         fail_unmatched(pp, directive, "without #if");
-    return &pp->conditionals.items[pp->conditionals.count - 1];
+    return innermost(pp);
 }
 
 void ps_require_conditionals_closed(const ps_preprocessor *pp) {
     if (pp->conditionals.count > ps_current_file(pp)->outer_conditionals)
-        fail_unmatched(pp, &pp->conditionals.items[pp->conditionals.count - 1].directive,
-                       "without #endif");
+        fail_unmatched(pp, &innermost(pp)->directive, "without #endif");
 }
 
 // What looked like an include guard has turned out to supply defaults.
-static void doubt_guarded_macros(ps_preprocessor *pp, ps_if_group *group) {
+static void poison_guarded_macros(ps_preprocessor *pp, ps_if_group *group) {
     for (int i = group->first_guarded; i < pp->guarded.count; i++)
-        pp->guarded.items[i]->doubt = group->doubt;
+        pp->guarded.items[i]->poison = group->poison;
     pp->guarded.count = group->first_guarded;
     group->is_guard = false;
 }
 
-void ps_obey_else(ps_preprocessor *pp, const ps_token *directive) {
+void ps_handle_else(ps_preprocessor *pp, const ps_token *directive) {
     ps_if_group *open = open_conditional(pp, directive);
     if (open->has_else)
         fail_unmatched(pp, directive, "after #else");
     if (open->is_guard)
-        doubt_guarded_macros(pp, open);
+        poison_guarded_macros(pp, open);
     open->has_else = directive->kind == PS_TOKEN_ELSE;
     open->absent = NULL;
     open->is_active = !open->was_taken;
     if (open->is_active && !open->has_else) {
         ps_condition_value value = evaluate(pp, directive);
         open->is_active = value.holds;
-        open->doubt = either(open->doubt, value.doubt);
+        open->poison = either(open->poison, value.poison);
     }
     open->was_taken |= open->is_active;
 }
@@ -146,12 +145,12 @@ static bool is_named_like_guard(const ps_name *name) {
     return false;
 }
 
-void ps_obey_endif(ps_preprocessor *pp, const ps_token *directive) {
+void ps_handle_endif(ps_preprocessor *pp, const ps_token *directive) {
     ps_if_group *open = open_conditional(pp, directive);
     bool opens_file = !open->directives_before && !open->tokens_before;
     bool holds_code = ps_current_file(pp)->token_count > open->tokens_before;
     if (open->is_guard && !opens_file && !holds_code && !is_named_like_guard(open->absent))
-        doubt_guarded_macros(pp, open);
+        poison_guarded_macros(pp, open);
     pp->conditionals.count--;
 }
 
@@ -185,10 +184,10 @@ void ps_note_definition(ps_preprocessor *pp, const ps_token *token) {
     ps_name *name = token->name;
     ps_if_group *group = innermost(pp);
     bool is_default = group && group->absent == name;
-    name->doubt = ps_current_doubt(pp);
-    name->is_surely_defined |= !name->doubt || (is_default && !group->outer_doubt);
+    name->poison = ps_current_poison(pp);
+    name->is_surely_defined |= !name->poison || (is_default && !group->outer_poison);
     if (group && group->is_guard)
         PS_APPEND(pp->arena, pp->guarded, name);
-    else if (is_default && group->doubt)
+    else if (is_default && group->poison)
         group->is_guard = begins_guard(pp, group, token);
 }

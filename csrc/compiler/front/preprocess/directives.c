@@ -1,4 +1,4 @@
-// Reading files, and obeying the directives in them.
+// Reading files, and handling the directives in them.
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,9 +30,9 @@ static ps_file *new_file(ps_preprocessor *pp, const char *name, const void *byte
     return file;
 }
 
-static void open_file(ps_preprocessor *pp, const ps_file *file, const ps_doubt *doubt) {
+static void open_file(ps_preprocessor *pp, const ps_file *file, const ps_poison *poison) {
     ps_open_file opened = {.path = file->name,
-                           .doubt = doubt,
+                           .poison = poison,
                            .outer_conditionals = pp->conditionals.count,
                            .at_line_start = true};
     ps_lexer_init(&opened.lexer, pp->context, pp->names, file);
@@ -78,15 +78,15 @@ static char *unquote(ps_preprocessor *pp, const ps_token *string) {
 
 // Each directive gets the token that names it, with the rest of its line behind.
 
-static void obey_define(ps_preprocessor *pp, const ps_token *directive) {
+static void handle_define(ps_preprocessor *pp, const ps_token *directive) {
     ps_define_macro(pp, directive + 1);
     ps_note_definition(pp, directive + 1);
 }
 
-static void obey_undef(ps_preprocessor *pp, const ps_token *directive) {
+static void handle_undef(ps_preprocessor *pp, const ps_token *directive) {
     ps_name *name = ps_macro_name(pp, directive + 1);
     name->macro = NULL;
-    name->doubt = ps_current_doubt(pp);
+    name->poison = ps_current_poison(pp);
     name->is_surely_defined = false;
     name->undefined_after = pp->includes_lost;
 }
@@ -123,7 +123,7 @@ static bool try_include(ps_preprocessor *pp, const char *path, const ps_token *t
     if (pp->files.count > PS_MAX_INCLUDE_DEPTH)
         ps_fail(pp->context, &token->pos, "includes are nested too deeply (the limit is %d levels)",
                 PS_MAX_INCLUDE_DEPTH);
-    open_file(pp, file, token->doubt);
+    open_file(pp, file, token->poison);
     return true;
 }
 
@@ -158,7 +158,8 @@ static void ignore_include(ps_preprocessor *pp, const ps_token *bracket) {
     ps_note_unread(pp, token);
 }
 
-static void obey_include(ps_preprocessor *pp, const ps_token *directive) {
+// include = "include" ( string | "<" { token } ">" | macro )
+static void handle_include(ps_preprocessor *pp, const ps_token *directive) {
     const ps_token *operand = directive + 1;
     if (ps_is_word(operand))
         operand = ps_expand_line(pp, operand);
@@ -174,11 +175,12 @@ static void obey_include(ps_preprocessor *pp, const ps_token *directive) {
     for (char *at = name; (at = strchr(at, '\\'));) // As written on Windows.
         *at = '/';
     ps_token *token = keep_token(pp, operand);
-    ps_add_doubt(token, ps_current_doubt(pp), false);
+    ps_add_poison(token, ps_current_poison(pp), false);
     if (!search_include(pp, name, token, try_include))
         ps_note_unread(pp, token);
 }
 
+// line = [ "line" ] number [ string ]
 static void set_line(ps_preprocessor *pp, const ps_token *number) {
     const char *digits = number->name->text;
     if (number->kind != PS_TOKEN_NUMBER || digits[strspn(digits, "0123456789")] ||
@@ -195,14 +197,14 @@ static void set_line(ps_preprocessor *pp, const ps_token *number) {
     }
 }
 
-static void obey_line(ps_preprocessor *pp, const ps_token *directive) {
+static void handle_line(ps_preprocessor *pp, const ps_token *directive) {
     set_line(pp, ps_expand_line(pp, directive + 1));
 }
 
-static void obey_cell_pragma(ps_preprocessor *pp, const ps_token *word) {
+static void handle_cell_pragma(ps_preprocessor *pp, const ps_token *word) {
     pp->result.is_cell |= ps_is_spelt(word, "cell");
     if (ps_is_spelt(word, "doubt") && ps_is_word(word + 1))
-        word[1].name->doubt = ps_new_doubt(
+        word[1].name->poison = ps_new_poison(
             pp, &word[1].pos,
             ps_format(pp->arena,
                       "the cell that defines '%s' has an include that was not found, or a comment "
@@ -210,19 +212,20 @@ static void obey_cell_pragma(ps_preprocessor *pp, const ps_token *word) {
                       word[1].name->text));
     if (!ps_is_spelt(word, "from") || word[1].kind != PS_TOKEN_STRING)
         return;
-    const ps_token *lender = keep_token(pp, word + 1);
+    const ps_token *imported_from = keep_token(pp, word + 1);
     for (const ps_token *at = word + 2; at->kind == PS_TOKEN_IDENTIFIER; at++)
-        at->name->lender = lender;
+        at->name->imported_from = imported_from;
 }
 
-static void obey_pragma(ps_preprocessor *pp, const ps_token *directive) {
+// pragma = "pragma" ( "once" | "pystream" { token } ); any other is ignored
+static void handle_pragma(ps_preprocessor *pp, const ps_token *directive) {
     if (ps_is_spelt(directive + 1, "pystream"))
-        obey_cell_pragma(pp, directive + 2);
+        handle_cell_pragma(pp, directive + 2);
     if (ps_is_spelt(directive + 1, "once") && !was_included_once(pp, directive->pos.file))
         PS_APPEND(pp->arena, pp->included_once, directive->pos.file);
 }
 
-static void obey_message(ps_preprocessor *pp, const ps_token *directive) {
+static void handle_message(ps_preprocessor *pp, const ps_token *directive) {
     ps_text text = {.arena = pp->arena};
     for (const ps_token *at = directive; !ps_ends_line(at); at++) {
         ps_text_add(&text, at > directive && at->follows_space ? " " : "");
@@ -235,26 +238,26 @@ static void obey_message(ps_preprocessor *pp, const ps_token *directive) {
 
 static const struct {
     const char *name;
-    void (*obey)(ps_preprocessor *, const ps_token *);
+    void (*handle)(ps_preprocessor *, const ps_token *);
     bool is_conditional;
 } directives[] = {
-    {"define", obey_define, false},   {"include", obey_include, false},
-    {"if", ps_obey_if, true},         {"ifdef", ps_obey_if, true},
-    {"ifndef", ps_obey_if, true},     {"elif", ps_obey_else, true},
-    {"elifdef", ps_obey_else, true},  {"elifndef", ps_obey_else, true},
-    {"else", ps_obey_else, true},     {"endif", ps_obey_endif, true},
-    {"undef", obey_undef, false},     {"line", obey_line, false},
-    {"pragma", obey_pragma, false},   {"error", obey_message, false},
-    {"warning", obey_message, false},
+    {"define", handle_define, false},   {"include", handle_include, false},
+    {"if", ps_handle_if, true},         {"ifdef", ps_handle_if, true},
+    {"ifndef", ps_handle_if, true},     {"elif", ps_handle_else, true},
+    {"elifdef", ps_handle_else, true},  {"elifndef", ps_handle_else, true},
+    {"else", ps_handle_else, true},     {"endif", ps_handle_endif, true},
+    {"undef", handle_undef, false},     {"line", handle_line, false},
+    {"pragma", handle_pragma, false},   {"error", handle_message, false},
+    {"warning", handle_message, false},
 };
 
-static void obey_directive(ps_preprocessor *pp, const ps_token *directive) {
+static void handle_directive(ps_preprocessor *pp, const ps_token *directive) {
     if (ps_is_skipping(pp) && !ps_is_dead(pp))
-        ps_leave_out_directive(pp, directive, ps_current_doubt(pp));
+        ps_leave_out_directive(pp, directive, ps_current_poison(pp));
     for (int i = 0; i < PS_COUNT_OF(directives); i++) {
         if (ps_is_spelt(directive, directives[i].name)) {
             if (directives[i].is_conditional || !ps_is_skipping(pp))
-                directives[i].obey(pp, directive);
+                directives[i].handle(pp, directive);
             return;
         }
     }
@@ -272,26 +275,26 @@ static void obey_directive(ps_preprocessor *pp, const ps_token *directive) {
             directive->follows_space ? " (a comment starts with //)" : "");
 }
 
-static ps_swallowed_lines take_swallowed(ps_lexer *lexer) {
-    ps_swallowed_lines lines = lexer->swallowed;
-    lexer->swallowed = (ps_swallowed_lines){0};
+static ps_spliced_lines take_spliced(ps_lexer *lexer) {
+    ps_spliced_lines lines = lexer->spliced;
+    lexer->spliced = (ps_spliced_lines){0};
     return lines;
 }
 
 static void read_directive(ps_preprocessor *pp, ps_open_file *file) {
     const ps_token *directive = read_line(pp, &file->lexer);
-    ps_swallowed_lines swallowed = take_swallowed(&file->lexer);
+    ps_spliced_lines spliced = take_spliced(&file->lexer);
     file->directive_count++;
-    obey_directive(pp, directive);
-    ps_swallow(pp, swallowed, directive);
+    handle_directive(pp, directive);
+    ps_poison_spliced_lines(pp, spliced, directive);
 }
 
 ps_token ps_next_file_token(ps_preprocessor *pp) {
     for (;;) {
         ps_open_file *file = ps_current_file(pp);
         ps_token token = ps_lex(&file->lexer);
-        if (file->lexer.swallowed.count)
-            ps_swallow(pp, take_swallowed(&file->lexer), NULL);
+        if (file->lexer.spliced.count)
+            ps_poison_spliced_lines(pp, take_spliced(&file->lexer), NULL);
         if (token.kind == '#' && file->at_line_start) {
             read_directive(pp, file);
         } else if (token.kind == PS_TOKEN_END) {
@@ -304,13 +307,13 @@ ps_token ps_next_file_token(ps_preprocessor *pp) {
         } else {
             file->at_line_start = false;
             file->token_count++;
-            token.doubt = ps_current_doubt(pp);
+            token.poison = ps_current_poison(pp);
             if (!ps_is_skipping(pp)) {
                 ps_close_gap(pp, &token);
                 return token;
             }
-            if (token.doubt)
-                ps_leave_out(pp, &token, token.doubt);
+            if (token.poison)
+                ps_leave_out(pp, &token, token.poison);
         }
     }
 }

@@ -1,3 +1,4 @@
+// The lexer: line splices, comments, and the extent of each token.
 #include "compiler/front/preprocess/lexer.h"
 
 #include <string.h>
@@ -89,11 +90,11 @@ static ps_position position_at_offset(ps_lexer *lexer, int offset) {
 
 static ps_position position_at_cursor(ps_lexer *lexer) {
     int offset = (int)(lexer->cursor - lexer->text);
-    while (lexer->joins_passed < lexer->joins.count &&
-           lexer->joins.items[lexer->joins_passed].offset <= offset)
-        lexer->joins_passed++;
-    if (lexer->joins_passed)
-        offset += lexer->joins.items[lexer->joins_passed - 1].removed;
+    while (lexer->splices_passed < lexer->splices.count &&
+           lexer->splices.items[lexer->splices_passed].offset <= offset)
+        lexer->splices_passed++;
+    if (lexer->splices_passed)
+        offset += lexer->splices.items[lexer->splices_passed - 1].removed;
     return position_at_offset(lexer, offset);
 }
 
@@ -102,7 +103,7 @@ static _Noreturn void fail_at(const ps_lexer *lexer, ps_position where, const ch
 }
 
 // Blanks after the backslash are allowed, since nobody can see them.
-static void join_lines(ps_lexer *lexer) {
+static void splice_lines(ps_lexer *lexer) {
     const char *text = lexer->file->text;
     char *joined = ps_allocate(lexer->context->arena, (size_t)lexer->file->length + 1, 1);
     int length = 0;
@@ -110,7 +111,7 @@ static void join_lines(ps_lexer *lexer) {
         int end = text[at] == '\\' ? at + 1 + (int)strspn(text + at + 1, " \t") : at;
         if (end > at && text[end] == '\n') {
             at = end;
-            PS_APPEND(lexer->context->arena, lexer->joins, (ps_line_join){length, at + 1 - length});
+            PS_APPEND(lexer->context->arena, lexer->splices, (ps_splice){length, at + 1 - length});
         } else {
             joined[length++] = text[at];
         }
@@ -127,7 +128,7 @@ void ps_lexer_init(ps_lexer *lexer, ps_context *context, ps_names *names, const 
                 "the source contains a NUL byte; save it as UTF-8, or as UTF-16 with a byte order "
                 "mark");
     if (strchr(file->text, '\\'))
-        join_lines(lexer);
+        splice_lines(lexer);
     lexer->cursor = lexer->text;
 }
 
@@ -164,20 +165,20 @@ static ps_tokens scan_line(const ps_lexer *lexer, const char *text) {
 static void skip_line_comment(ps_lexer *lexer) {
     int start = (int)(lexer->cursor - lexer->text);
     int end = start + (int)strcspn(lexer->cursor, "\n");
-    const ps_line_join *joins = lexer->joins.items;
-    for (int i = lexer->joins_passed; i < lexer->joins.count && joins[i].offset < end; i++) {
-        int from = joins[i].offset;
-        int to =
-            i + 1 < lexer->joins.count && joins[i + 1].offset < end ? joins[i + 1].offset : end;
+    const ps_splice *splices = lexer->splices.items;
+    for (int i = lexer->splices_passed; i < lexer->splices.count && splices[i].offset < end; i++) {
+        int from = splices[i].offset;
+        int to = i + 1 < lexer->splices.count && splices[i + 1].offset < end ? splices[i + 1].offset
+                                                                             : end;
         if (from < start + 2)
             continue;
         ps_tokens tokens = scan_line(
             lexer, ps_copy_string(lexer->context->arena, lexer->text + from, (size_t)(to - from)));
         if (tokens.count == 1)
             continue;
-        ps_position backslash = position_at_offset(lexer, from + (i ? joins[i - 1].removed : 0));
-        PS_APPEND(lexer->context->arena, lexer->swallowed,
-                  (ps_swallowed_line){backslash, tokens.items});
+        ps_position backslash = position_at_offset(lexer, from + (i ? splices[i - 1].removed : 0));
+        PS_APPEND(lexer->context->arena, lexer->spliced,
+                  (ps_spliced_line){backslash, tokens.items});
     }
     lexer->cursor = lexer->text + end;
 }

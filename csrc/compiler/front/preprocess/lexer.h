@@ -4,28 +4,29 @@
 
 #include "compiler/front/token.h"
 
+// Where a backslash and a line end have been removed.
 typedef struct {
-    int offset;  // In the joined text.
-    int removed; // Bytes removed up to and including this join.
-} ps_line_join;
+    int offset;  // In the spliced text.
+    int removed; // Bytes removed up to and including this splice.
+} ps_splice;
 
 // A line that is part of a // comment only because the line before ends in a backslash.
 typedef struct {
     ps_position backslash;
-    const ps_token *tokens; // At least one, then END. They have no places.
-} ps_swallowed_line;
+    const ps_token *tokens; // At least one, then END. They have no positions.
+} ps_spliced_line;
 
-typedef PS_LIST(ps_swallowed_line) ps_swallowed_lines;
+typedef PS_LIST(ps_spliced_line) ps_spliced_lines;
 
 typedef struct {
     ps_context *context;
     ps_names *names;
     const ps_file *file;
-    const char *text, *cursor; // In a copy of the file whose continued lines are joined.
-    PS_LIST(ps_line_join) joins;
-    int joins_passed;
-    int offset, line, column;     // Of the last token, in the file itself.
-    ps_swallowed_lines swallowed; // By the comment that ends the line, until the reader takes them.
+    const char *text, *cursor; // In a copy of the file whose continued lines are spliced.
+    PS_LIST(ps_splice) splices;
+    int splices_passed;
+    int offset, line, column; // Of the last token, in the file itself.
+    ps_spliced_lines spliced; // Into the last comment, until the reader takes them.
 } ps_lexer;
 
 void ps_lexer_init(ps_lexer *lexer, ps_context *context, ps_names *names, const ps_file *file);

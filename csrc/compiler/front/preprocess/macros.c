@@ -59,6 +59,7 @@ static const ps_token *read_parameters(ps_preprocessor *pp, ps_macro *macro, con
     return at + 1;
 }
 
+// definition = name [ parameters ] { token }
 void ps_define_macro(ps_preprocessor *pp, const ps_token *tokens) {
     if (!ps_is_word(tokens) || tokens->name->word == PS_WORD_DEFINED)
         ps_fail(pp->context, &tokens->pos, "expected the name of a macro");
@@ -131,15 +132,15 @@ static ps_token next_written_token(ps_preprocessor *pp) {
     return ps_next_file_token(pp);
 }
 
-static void use_up(ps_preprocessor *pp, const ps_token *token) {
-    if (token->doubt)
-        pp->vanished_doubt = token->doubt;
+static void consume(ps_preprocessor *pp, const ps_token *token) {
+    if (token->poison)
+        pp->pending_poison = token->poison;
 }
 
-const ps_doubt *ps_take_vanished_doubt(ps_preprocessor *pp) {
-    const ps_doubt *doubt = pp->vanished_doubt;
-    pp->vanished_doubt = NULL;
-    return doubt;
+const ps_poison *ps_take_pending_poison(ps_preprocessor *pp) {
+    const ps_poison *poison = pp->pending_poison;
+    pp->pending_poison = NULL;
+    return poison;
 }
 
 static bool accept_parenthesis(ps_preprocessor *pp) {
@@ -154,11 +155,12 @@ ps_tokens ps_expand_tokens(ps_preprocessor *pp, ps_tokens tokens, ps_location wh
     ps_token token;
     while ((token = ps_next_expanded_token(pp)).kind != PS_TOKEN_END)
         add_token(pp, &expanded, &token);
-    use_up(pp, &token);
+    consume(pp, &token);
     pp->expansions.count--;
     return expanded;
 }
 
+// arguments = "(" { token } { "," { token } } ")", with parentheses in pairs
 static argument *read_arguments(ps_preprocessor *pp, const ps_macro *macro, const ps_token *use) {
     int wanted = macro->parameter_count;
     charge(pp, wanted, &use->pos);
@@ -171,7 +173,7 @@ static argument *read_arguments(ps_preprocessor *pp, const ps_macro *macro, cons
                     "the arguments of macro '%s' are never closed; expected ')'", use->name->text);
         depth += (token.kind == '(') - (token.kind == ')');
         if (depth < 0 || token.kind == ',')
-            use_up(pp, &token);
+            consume(pp, &token);
         if (depth < 0)
             break;
         if (token.kind == ',' && !depth && !(macro->is_variadic && given == wanted))
@@ -220,7 +222,7 @@ static void stringify(ps_preprocessor *pp, ps_token *token, ps_tokens tokens) {
 
 static void paste(ps_preprocessor *pp, ps_token *left, const ps_token *right) {
     const char *first = left->name->text;
-    ps_add_doubt(left, right->doubt, false);
+    ps_add_poison(left, right->poison, false);
     if (!respell(pp, left, ps_format(pp->arena, "%s%s", first, right->name->text)))
         ps_fail(pp->context, &left->pos, "pasting '%s' and '%s' does not make one token", first,
                 right->name->text);
@@ -302,7 +304,7 @@ static bool read_defined(ps_preprocessor *pp, ps_token *token) {
     ps_token name = next_written_token(pp);
     if (!ps_is_word(&name) || (is_enclosed && next_written_token(pp).kind != ')'))
         ps_fail(pp->context, &token->pos, "expected the name of a macro, as in defined(NAME)");
-    ps_add_doubt(token, ps_doubt_definition(pp, &name), false);
+    ps_add_poison(token, ps_poison_of_definition(pp, &name), false);
     return ps_is_defined(name.name);
 }
 
@@ -325,22 +327,22 @@ static void expand_special_name(ps_preprocessor *pp, ps_token *token) {
 }
 
 static void expand(ps_preprocessor *pp, ps_macro *macro, ps_token *use) {
-    const ps_doubt *outer = ps_take_vanished_doubt(pp);
+    const ps_poison *outer = ps_take_pending_poison(pp);
     ps_tokens tokens = substitute(pp, macro, use);
-    ps_add_doubt(use, pp->vanished_doubt, false);
-    pp->vanished_doubt = outer;
-    for (int i = 0; i < tokens.count && use->doubt && !use->doubts_gap; i++)
-        ps_add_doubt(&tokens.items[i], use->doubt, false);
+    ps_add_poison(use, pp->pending_poison, false);
+    pp->pending_poison = outer;
+    for (int i = 0; i < tokens.count && use->poison && !use->poison_is_of_gap; i++)
+        ps_add_poison(&tokens.items[i], use->poison, false);
     push_expansion(pp, tokens, macro, &use->pos);
 }
 
-// A macro that expands to nothing leaves its doubt on the next token.
+// A macro that expands to nothing leaves its poison on the next token.
 ps_token ps_next_expanded_token(ps_preprocessor *pp) {
     for (ps_token *use = NULL;;) {
         ps_token token = next_written_token(pp);
-        ps_add_doubt(&token, token.name->doubt, false);
+        ps_add_poison(&token, token.name->poison, false);
         if (use)
-            ps_add_doubt(&token, use->doubt, use->doubts_gap);
+            ps_add_poison(&token, use->poison, use->poison_is_of_gap);
         ps_macro *macro = token.name->macro;
         if (!macro && token.name->word)
             expand_special_name(pp, &token);

@@ -1,19 +1,21 @@
 // The preprocessor: directives.c reads files, macros.c expands, conditionals.c chooses branches,
-// and condition.c works out #if. doubts.c and swallowed.c mark text that may not be as it was
-// meant.
+// and condition.c works out #if. poison.c and spliced_comments.c mark text that a kernel must not
+// use, because it may not be what its author meant.
 #ifndef PS_COMPILER_FRONT_PREPROCESS_PREPROCESSOR_H
 #define PS_COMPILER_FRONT_PREPROCESS_PREPROCESSOR_H
 
 #include "compiler/front/front.h"
 #include "compiler/front/preprocess/lexer.h"
+#include "compiler/front/suggestions.h"
 
 typedef struct {
     ps_tokens tokens; // The last is END.
-    PS_LIST(const ps_token *)
-    unread; // The names of included files that were not found, or ignored.
-    const ps_doubt *swallowed_include;
-    PS_LIST(const ps_name *) swallowed_kernels; // `left_out` says by which comment.
-    bool is_cell;                               // See cells.c.
+    // The names of included files that were not found, or ignored.
+    PS_LIST(const ps_token *) unread;
+    // What a spliced comment has taken in.
+    const ps_poison *commented_include;
+    PS_LIST(const ps_name *) commented_kernels; // `left_out` says by which comment.
+    bool is_cell;                               // See front/cells.c.
 } ps_preprocessed;
 
 ps_preprocessed ps_preprocess(ps_context *context, ps_names *names, const ps_source *source);
@@ -22,17 +24,17 @@ ps_preprocessed ps_preprocess(ps_context *context, ps_names *names, const ps_sou
 ps_excerpt ps_macro_excerpt(const struct ps_macro *macro);
 bool ps_macro_has_body(const struct ps_macro *macro);
 
-// The first doubt of a declaration or function, or NULL.
-const ps_doubt *ps_find_doubt(const ps_token *start, const ps_token *end);
-_Noreturn void ps_fail_doubt(ps_context *context, const ps_doubt *doubt);
+// The first poison of a declaration or function, or NULL.
+const ps_poison *ps_find_poison(const ps_token *start, const ps_token *end);
+_Noreturn void ps_fail_poisoned(ps_context *context, const ps_poison *poison);
 const char *ps_describe_unread(ps_arena *arena, const ps_token *name);
 
 // The rest is shared by the preprocessor's files.
 
 typedef struct {
     ps_lexer lexer;
-    const char *path;      // Unlike the file's name, #line does not change it.
-    const ps_doubt *doubt; // Of whether it was to be included.
+    const char *path;        // Unlike the file's name, #line does not change it.
+    const ps_poison *poison; // Set if it may not have been meant to be included.
     int outer_conditionals;
     int directive_count, token_count; // Read so far.
     bool at_line_start;
@@ -41,17 +43,18 @@ typedef struct {
 typedef struct {
     ps_token directive;
     bool is_active, was_taken, has_else, is_in_skipped;
-    const ps_doubt *doubt, *outer_doubt; // Of its conditions so far, and of what holds it.
+    const ps_poison *poison,
+        *outer_poison; // From its conditions so far, and from what encloses it.
 
-    // An include guard is never in doubt. These tell one from the default of a macro.
+    // An include guard is never poisoned. These tell one from a macro's default value.
     bool is_guard;
     const ps_name *absent; // The X of #ifndef X.
     int directives_before, tokens_before, first_guarded;
 } ps_if_group;
 
-// Doubtful text that has been left out since the last token.
+// Poisoned text that has been left out since the last token.
 typedef struct {
-    const ps_doubt *doubt;
+    const ps_poison *poison;
     ps_name *before_last, *last;
 } ps_gap;
 
@@ -76,11 +79,11 @@ typedef struct {
     size_t source_bytes;
     int include_count, ignored_count;
 
-    int includes_lost; // Unread or swallowed.
+    int includes_lost; // Unread or commented out.
     ps_gap gap;
     PS_LIST(ps_name *) guarded; // Macros defined directly under what seems an include guard.
-    const ps_doubt *swallowed_conditional;
-    const ps_doubt *vanished_doubt; // Of tokens that an expansion has used up.
+    const ps_poison *commented_conditional;
+    const ps_poison *pending_poison; // From tokens that an expansion has consumed.
 
     PS_LIST(ps_expansion) expansions;
     ps_token lookahead, end;
@@ -88,7 +91,7 @@ typedef struct {
     int64_t macro_work;
 } ps_preprocessor;
 
-// The next token of the files, after obeying any directives.
+// The next token of the files, after handling any directives.
 ps_token ps_next_file_token(ps_preprocessor *pp);
 ps_token ps_next_expanded_token(ps_preprocessor *pp);
 // Expands these tokens alone.
@@ -98,41 +101,44 @@ void ps_define_macro(ps_preprocessor *pp, const ps_token *tokens);
 // Expands the directive's line from `first` on.
 ps_token *ps_expand_line(ps_preprocessor *pp, const ps_token *first);
 ps_name *ps_macro_name(const ps_preprocessor *pp, const ps_token *token);
-const ps_doubt *ps_take_vanished_doubt(ps_preprocessor *pp);
+const ps_poison *ps_take_pending_poison(ps_preprocessor *pp);
 
 typedef struct {
     bool holds;
-    const ps_doubt *doubt;
+    const ps_poison *poison;
 } ps_condition_value;
 
 ps_condition_value ps_evaluate_condition(ps_context *context, const ps_token *tokens);
 
 // conditionals.c. A directive is the token that names it, with the rest of its line behind.
-void ps_obey_if(ps_preprocessor *pp, const ps_token *directive);
-void ps_obey_else(ps_preprocessor *pp, const ps_token *directive);
-void ps_obey_endif(ps_preprocessor *pp, const ps_token *directive);
+void ps_handle_if(ps_preprocessor *pp, const ps_token *directive);
+void ps_handle_else(ps_preprocessor *pp, const ps_token *directive);
+void ps_handle_endif(ps_preprocessor *pp, const ps_token *directive);
 void ps_require_conditionals_closed(const ps_preprocessor *pp);
 bool ps_is_skipping(const ps_preprocessor *pp);
-bool ps_is_dead(const ps_preprocessor *pp); // Skipping, beyond doubt.
-// Of whether the text here is to be read.
-const ps_doubt *ps_current_doubt(const ps_preprocessor *pp);
-void ps_doubt_conditional(ps_preprocessor *pp, const ps_doubt *doubt);
-// `token` is the name in a #define that has just been obeyed.
+bool ps_is_dead(const ps_preprocessor *pp); // Skipping, and certainly meant to be.
+// Set if it is uncertain whether the text here is to be read.
+const ps_poison *ps_current_poison(const ps_preprocessor *pp);
+void ps_poison_conditional(ps_preprocessor *pp, const ps_poison *poison);
+// `token` is the name in a #define that has just been handled.
 void ps_note_definition(ps_preprocessor *pp, const ps_token *token);
 
-// doubts.c
-const ps_doubt *ps_new_doubt(ps_preprocessor *pp, ps_location where, const char *message);
-// A NULL doubt changes nothing.
-void ps_add_doubt(ps_token *token, const ps_doubt *doubt, bool is_of_gap);
+// poison.c
+ps_poison *ps_new_poison(ps_preprocessor *pp, ps_location where, const char *message);
+// A NULL poison changes nothing.
+void ps_add_poison(ps_token *token, const ps_poison *poison, bool is_of_gap);
 void ps_note_unread(ps_preprocessor *pp, const ps_token *name);
-// Of whether a name is a macro.
-const ps_doubt *ps_doubt_definition(ps_preprocessor *pp, const ps_token *token);
-void ps_leave_out(ps_preprocessor *pp, const ps_token *token, const ps_doubt *doubt);
-void ps_leave_out_directive(ps_preprocessor *pp, const ps_token *directive, const ps_doubt *doubt);
+// Set if it is uncertain whether the name is a macro.
+const ps_poison *ps_poison_of_definition(ps_preprocessor *pp, const ps_token *token);
+// These note text that is skipped and perhaps should not be. The next token closes the gap.
+void ps_leave_out(ps_preprocessor *pp, const ps_token *token, const ps_poison *poison);
+void ps_leave_out_directive(ps_preprocessor *pp, const ps_token *directive,
+                            const ps_poison *poison);
 void ps_close_gap(ps_preprocessor *pp, ps_token *next);
 
-// swallowed.c. `directive` is that which the comment ends, or NULL.
-void ps_swallow(ps_preprocessor *pp, ps_swallowed_lines lines, const ps_token *directive);
+// spliced_comments.c. `directive` is that which the comment ends, or NULL.
+void ps_poison_spliced_lines(ps_preprocessor *pp, ps_spliced_lines lines,
+                             const ps_token *directive);
 
 static inline ps_open_file *ps_current_file(const ps_preprocessor *pp) {
     return &pp->files.items[pp->files.count - 1];

@@ -1,4 +1,4 @@
-"""Another library's operand has its turn before a stream refuses anything."""
+"""Another library's operand may override an operation before a stream refuses it."""
 
 import numbers
 import operator

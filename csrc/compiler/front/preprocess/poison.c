@@ -1,6 +1,6 @@
-// Text that may not be what its author meant: what depends on an include that was not found, and
-// what a comment has swallowed. Most of it is host code, so the preprocessor only marks it, and it
-// is an error once a kernel uses it.
+// Poison is a deferred error, on text that may not be what its author meant: what depends on an
+// include that was not found, and what a spliced comment has taken in. Most such text is host code,
+// so the preprocessor only marks it. The error is raised once a kernel uses it.
 #include <string.h>
 
 #include "base/text.h"
@@ -8,31 +8,31 @@
 
 enum { MAX_FILES_NAMED = 4 };
 
-const ps_doubt *ps_new_doubt(ps_preprocessor *pp, ps_location where, const char *message) {
-    ps_doubt *doubt = PS_NEW(pp->arena, ps_doubt);
-    *doubt = (ps_doubt){.where = *where, .message = message};
-    return doubt;
+ps_poison *ps_new_poison(ps_preprocessor *pp, ps_location where, const char *message) {
+    ps_poison *poison = PS_NEW(pp->arena, ps_poison);
+    *poison = (ps_poison){.where = *where, .message = message};
+    return poison;
 }
 
-void ps_fail_doubt(ps_context *context, const ps_doubt *doubt) {
-    ps_fail_with_note(context, &doubt->where, doubt->message, doubt->include,
+void ps_fail_poisoned(ps_context *context, const ps_poison *poison) {
+    ps_fail_with_note(context, &poison->where, poison->message, poison->include,
                       "it is included here");
 }
 
-const ps_doubt *ps_find_doubt(const ps_token *start, const ps_token *end) {
+const ps_poison *ps_find_poison(const ps_token *start, const ps_token *end) {
     for (const ps_token *at = start; at < end; at++) {
-        if (at->doubt && (at > start || !at->doubts_gap))
-            return at->doubt;
+        if (at->poison && (at > start || !at->poison_is_of_gap))
+            return at->poison;
         if (at->name->may_be_hidden)
             return at->name->left_out;
     }
     return NULL;
 }
 
-void ps_add_doubt(ps_token *token, const ps_doubt *doubt, bool is_of_gap) {
-    if (doubt && (!token->doubt || (token->doubts_gap && !is_of_gap))) {
-        token->doubt = doubt;
-        token->doubts_gap = is_of_gap;
+void ps_add_poison(ps_token *token, const ps_poison *poison, bool is_of_gap) {
+    if (poison && (!token->poison || (token->poison_is_of_gap && !is_of_gap))) {
+        token->poison = poison;
+        token->poison_is_of_gap = is_of_gap;
     }
 }
 
@@ -48,7 +48,7 @@ void ps_note_unread(ps_preprocessor *pp, const ps_token *name) {
     pp->includes_lost++;
     const char *message = ps_format(pp->arena, "%s, and may hold part of this definition",
                                     ps_describe_unread(pp->arena, name));
-    ps_leave_out(pp, name, ps_new_doubt(pp, &name->pos, message));
+    ps_leave_out(pp, name, ps_new_poison(pp, &name->pos, message));
 }
 
 // A compiler or a system's header defines these, so a program's own would not.
@@ -76,30 +76,30 @@ static bool is_of_platform(const ps_name *name) {
     return name->is_constant;
 }
 
-static const ps_doubt *doubt_unknown_name(ps_preprocessor *pp, const ps_token *name) {
+static const ps_poison *poison_of_unknown_name(ps_preprocessor *pp, const ps_token *name) {
     ps_text files = {.arena = pp->arena};
     int count = pp->result.unread.count;
     for (int i = count > MAX_FILES_NAMED ? count - MAX_FILES_NAMED : 0; i < count; i++)
         ps_text_printf(&files, "%s%s", files.length ? "; " : "",
                        ps_describe_unread(pp->arena, pp->result.unread.items[i]));
-    ps_doubt *doubt = PS_NEW(pp->arena, ps_doubt);
-    *doubt = (ps_doubt){
-        .where = name->pos,
-        .message = ps_format(pp->arena,
-                             "what a kernel uses depends on whether an include defines '%s' (%s); "
-                             "name the file's folder in include_dirs, or remove the #include",
-                             name->name->text, ps_text_string(&files)),
-        .include = &pp->result.unread.items[count - 1]->pos};
-    return doubt;
+    ps_poison *poison = ps_new_poison(
+        pp, &name->pos,
+        ps_format(pp->arena,
+                  "what a kernel uses depends on whether an include defines '%s' (%s); "
+                  "name the file's folder in include_dirs, or remove the #include",
+                  name->name->text, ps_text_string(&files)));
+    poison->include = &pp->result.unread.items[count - 1]->pos;
+    return poison;
 }
 
-const ps_doubt *ps_doubt_definition(ps_preprocessor *pp, const ps_token *token) {
+const ps_poison *ps_poison_of_definition(ps_preprocessor *pp, const ps_token *token) {
     const ps_name *name = token->name;
-    if (name->doubt)
-        return name->is_surely_defined ? NULL : name->doubt;
+    if (name->poison)
+        return name->is_surely_defined ? NULL : name->poison;
     if (ps_is_defined(name) || name->undefined_after == pp->includes_lost || is_of_platform(name))
         return NULL;
-    return pp->result.unread.count ? doubt_unknown_name(pp, token) : pp->result.swallowed_include;
+    return pp->result.unread.count ? poison_of_unknown_name(pp, token)
+                                   : pp->result.commented_include;
 }
 
 // As in `float sqrt(`, `typedef double half;` and `const float M_PI =`.
@@ -116,27 +116,28 @@ static bool may_begin_declaration(const ps_name *last) {
     return last->kind >= PS_TOKEN_VOID || last->kind == ']' || last->word || last->macro;
 }
 
-void ps_leave_out(ps_preprocessor *pp, const ps_token *token, const ps_doubt *doubt) {
+void ps_leave_out(ps_preprocessor *pp, const ps_token *token, const ps_poison *poison) {
     ps_gap *gap = &pp->gap;
     if (gap->before_last && declares_built_in(gap->before_last, gap->last, token->kind)) {
-        gap->last->left_out = doubt;
+        gap->last->left_out = poison;
         gap->last->may_be_hidden = true;
     }
-    *gap = (ps_gap){.doubt = doubt, .before_last = gap->last, .last = token->name};
+    *gap = (ps_gap){.poison = poison, .before_last = gap->last, .last = token->name};
 }
 
 void ps_close_gap(ps_preprocessor *pp, ps_token *next) {
-    if (pp->gap.doubt)
-        ps_add_doubt(next, pp->gap.doubt, !may_begin_declaration(pp->gap.last));
+    if (pp->gap.poison)
+        ps_add_poison(next, pp->gap.poison, !may_begin_declaration(pp->gap.last));
     pp->gap = (ps_gap){0};
 }
 
-void ps_leave_out_directive(ps_preprocessor *pp, const ps_token *directive, const ps_doubt *doubt) {
+void ps_leave_out_directive(ps_preprocessor *pp, const ps_token *directive,
+                            const ps_poison *poison) {
     bool undefines = ps_is_spelt(directive, "undef");
     if ((undefines || ps_is_spelt(directive, "define")) && ps_is_word(directive + 1)) {
-        directive[1].name->doubt = doubt;
+        directive[1].name->poison = poison;
         directive[1].name->is_surely_defined &= !undefines;
     } else if (ps_is_spelt(directive, "include") && directive[1].kind != '<') {
-        ps_leave_out(pp, directive + 1, doubt);
+        ps_leave_out(pp, directive + 1, poison);
     }
 }

@@ -1,4 +1,4 @@
-"""Giving another library's operand its turn, before a stream handles an operation or refuses it.
+"""Letting another library's operand override an operation, before a stream runs or refuses it.
 
 The rules are those of NumPy's NEP 13 and NEP 18.
 """
@@ -45,7 +45,7 @@ def any_overrides(protocol: str, kinds: Iterable[type]) -> bool:
 
 
 def unwrap_container(operand: Any) -> Any:
-    """For a write into a stream, which the likes of pandas would decline if they had their turn."""
+    """For a write into a stream, which the likes of pandas would decline if they were asked."""
     is_container = hasattr(operand, "__array__") and not isinstance(operand, _PLAIN)
     overrides = is_container and any_overrides("__array_ufunc__", [type(operand)])
     return np.asarray(operand) if overrides else operand

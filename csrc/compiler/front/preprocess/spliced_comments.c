@@ -4,9 +4,9 @@
 
 #include "compiler/front/preprocess/preprocessor.h"
 
-static const ps_doubt *doubt_comment(ps_preprocessor *pp, ps_location backslash) {
+static const ps_poison *poison_of_comment(ps_preprocessor *pp, ps_location backslash) {
     bool follows_ascii = (unsigned char)backslash->file->text[backslash->offset - 1] < 0x80;
-    return ps_new_doubt(
+    return ps_new_poison(
         pp, backslash,
         ps_format(pp->arena,
                   "this comment ends in a backslash, so it swallows the code on the next line; %s",
@@ -15,53 +15,49 @@ static const ps_doubt *doubt_comment(ps_preprocessor *pp, ps_location backslash)
                                   "Shift-JIS, GBK or Big5, save the file as UTF-8"));
 }
 
-static bool is_marker(const ps_token *token) {
-    return token->name->word == PS_WORD_KERNEL || token->name->word == PS_WORD_REDUCE;
-}
-
-static void swallow_code(ps_preprocessor *pp, const ps_token *tokens, const ps_doubt *doubt) {
+static void leave_out_code(ps_preprocessor *pp, const ps_token *tokens, const ps_poison *poison) {
     bool has_marker = false, has_void = false;
     for (const ps_token *at = tokens; !ps_ends_line(at); at++) {
-        ps_leave_out(pp, at, doubt);
-        at->name->left_out = doubt;
+        ps_leave_out(pp, at, poison);
+        at->name->left_out = poison;
         if (has_marker && has_void && at->kind == PS_TOKEN_IDENTIFIER && at[1].kind == '(')
-            PS_APPEND(pp->arena, pp->result.swallowed_kernels, at->name);
-        has_marker = ps_is_word(at) && (has_marker || is_marker(at));
+            PS_APPEND(pp->arena, pp->result.commented_kernels, at->name);
+        has_marker = ps_is_word(at) && (has_marker || ps_is_kernel_marker(at));
         has_void = ps_is_word(at) && (has_void || at->kind == PS_TOKEN_VOID);
     }
 }
 
-static void swallow_directive(ps_preprocessor *pp, const ps_token *directive,
-                              const ps_doubt *doubt) {
+static void leave_out_directive(ps_preprocessor *pp, const ps_token *directive,
+                                const ps_poison *poison) {
     const char *name = directive->name->text;
     if (strncmp(name, "if", 2) == 0 || ps_is_spelt(directive, "endif"))
-        pp->swallowed_conditional = doubt;
+        pp->commented_conditional = poison;
     if (strncmp(name, "el", 2) == 0)
-        ps_doubt_conditional(pp, doubt);
+        ps_poison_conditional(pp, poison);
     if (ps_is_dead(pp))
         return;
-    ps_leave_out_directive(pp, directive, doubt);
+    ps_leave_out_directive(pp, directive, poison);
     if (ps_is_spelt(directive, "include") && directive[1].kind == PS_TOKEN_STRING) {
-        pp->result.swallowed_include = doubt;
+        pp->result.commented_include = poison;
         pp->includes_lost++;
     }
 }
 
 // After `#define N 4 // C:\`, a declaration at the margin was not meant as part of N.
-static bool continues_macro(const ps_token *directive, const ps_swallowed_line *line) {
+static bool continues_macro(const ps_token *directive, const ps_spliced_line *line) {
     const ps_token *first = line->tokens;
     bool is_declaration = ps_is_word(first) && ps_is_word(first + 1) && !first->follows_space;
     return !is_declaration || line->backslash.line > directive->pos.line;
 }
 
 static void extend_directive(ps_preprocessor *pp, const ps_token *directive,
-                             const ps_swallowed_line *line, const ps_doubt *doubt) {
+                             const ps_spliced_line *line, const ps_poison *poison) {
     const char *name = directive->name->text;
     bool is_condition = ps_is_spelt(directive, "if") || ps_is_spelt(directive, "elif");
     if (is_condition && !ps_is_word(line->tokens))
-        ps_doubt_conditional(pp, doubt);
+        ps_poison_conditional(pp, poison);
     if (strcmp(name, "define") == 0 && !ps_is_dead(pp) && continues_macro(directive, line))
-        ps_leave_out_directive(pp, directive, doubt);
+        ps_leave_out_directive(pp, directive, poison);
 }
 
 // No code has three plain names in a row.
@@ -76,19 +72,20 @@ static bool is_prose(const ps_token *tokens) {
     return longest >= 3;
 }
 
-void ps_swallow(ps_preprocessor *pp, ps_swallowed_lines lines, const ps_token *directive) {
+void ps_poison_spliced_lines(ps_preprocessor *pp, ps_spliced_lines lines,
+                             const ps_token *directive) {
     for (int i = 0; i < lines.count; i++) {
-        const ps_swallowed_line *line = &lines.items[i];
+        const ps_spliced_line *line = &lines.items[i];
         if (is_prose(line->tokens))
             continue;
-        const ps_doubt *doubt = doubt_comment(pp, &line->backslash);
+        const ps_poison *poison = poison_of_comment(pp, &line->backslash);
         if (line->tokens->kind == '#') {
-            swallow_directive(pp, line->tokens + 1, doubt);
+            leave_out_directive(pp, line->tokens + 1, poison);
             continue;
         }
         if (directive)
-            extend_directive(pp, directive, line, doubt);
+            extend_directive(pp, directive, line, poison);
         if (!ps_is_dead(pp))
-            swallow_code(pp, line->tokens, doubt);
+            leave_out_code(pp, line->tokens, poison);
     }
 }

@@ -12,15 +12,11 @@ typedef struct {
     const ps_token *token, *end; // `end` is the start of the next kernel, or the END token.
     ps_routine *last_routine;
     int open_wrappers; // extern "C" { and namespace {
-} scanner;
+} indexer;
 
-static bool is_marker(const ps_token *token) {
-    return token->name->word == PS_WORD_KERNEL || token->name->word == PS_WORD_REDUCE;
-}
-
-static void index_name(scanner *s, const ps_token *name, ps_name_space space, ps_symbol_kind kind,
-                       ps_item *item, ps_routine *routine) {
-    ps_symbol *symbol = PS_NEW(s->front->arena, ps_symbol);
+static void index_name(indexer *self, const ps_token *name, ps_name_space space,
+                       ps_symbol_kind kind, ps_item *item, ps_routine *routine) {
+    ps_symbol *symbol = PS_NEW(self->front->arena, ps_symbol);
     *symbol = (ps_symbol){.kind = kind, .token = name, .item = item, .routine = routine};
     if (item && !item->first_symbol)
         item->first_symbol = symbol;
@@ -31,7 +27,7 @@ static void index_name(scanner *s, const ps_token *name, ps_name_space space, ps
     else if (is_definition && !first->other)
         first->other = symbol;
     if (is_definition && !routine)
-        PS_APPEND(s->front->arena, s->front->definitions, symbol);
+        PS_APPEND(self->front->arena, self->front->definitions, symbol);
 }
 
 static int bracket_step(const ps_token *token) {
@@ -41,28 +37,28 @@ static int bracket_step(const ps_token *token) {
 }
 
 // From a '{' to the token after its partner.
-static const ps_token *skip_braces(scanner *s, const ps_token *opening) {
+static const ps_token *skip_braces(indexer *self, const ps_token *opening) {
     int depth = 0;
-    for (const ps_token *at = opening; at < s->end; at++) {
+    for (const ps_token *at = opening; at < self->end; at++) {
         depth += (at->kind == '{') - (at->kind == '}');
         if (!depth)
             return at + 1;
     }
-    if (!s->front->unclosed_brace)
-        s->front->unclosed_brace = &opening->pos;
-    return s->end;
+    if (!self->front->unclosed_brace)
+        self->front->unclosed_brace = &opening->pos;
+    return self->end;
 }
 
-static ps_routine *add_routine(scanner *s, const ps_token *name, const ps_token *end) {
-    ps_routine *routine = PS_NEW(s->front->arena, ps_routine);
-    routine->item = (ps_item){.start = s->token, .end = end};
+static ps_routine *add_routine(indexer *self, const ps_token *name, const ps_token *end) {
+    ps_routine *routine = PS_NEW(self->front->arena, ps_routine);
+    routine->item = (ps_item){.start = self->token, .end = end};
     routine->name = name;
     routine->function.name = name->name->text;
     routine->function.where = &name->pos;
-    index_name(s, name, PS_SPACE_ORDINARY, PS_SYMBOL_FUNCTION, NULL, routine);
-    PS_APPEND(s->front->arena, s->front->routines, routine);
-    s->last_routine = routine;
-    s->token = end;
+    index_name(self, name, PS_SPACE_ORDINARY, PS_SYMBOL_FUNCTION, NULL, routine);
+    PS_APPEND(self->front->arena, self->front->routines, routine);
+    self->last_routine = routine;
+    self->token = end;
     return routine;
 }
 
@@ -78,19 +74,19 @@ static const ps_token *find_misspelt_marker(const ps_token *start, const ps_toke
     return NULL;
 }
 
-static void scan_function(scanner *s, const ps_token *name, const ps_token *brace) {
-    const ps_token *misspelt = find_misspelt_marker(s->token, name);
-    ps_routine *routine = add_routine(s, name, skip_braces(s, brace));
+static void index_function(indexer *self, const ps_token *name, const ps_token *brace) {
+    const ps_token *misspelt = find_misspelt_marker(self->token, name);
+    ps_routine *routine = add_routine(self, name, skip_braces(self, brace));
     routine->misspelt_marker = misspelt;
     routine->is_kernel = misspelt != NULL;
 }
 
-static void index_enumerators(scanner *s, const ps_token *brace, ps_item *item) {
+static void index_enumerators(indexer *self, const ps_token *brace, ps_item *item) {
     int depth = 1;
     for (const ps_token *at = brace + 1; at < item->end && depth; at++) {
         if (depth == 1 && at->kind == PS_TOKEN_IDENTIFIER &&
             (at == brace + 1 || at[-1].kind == ','))
-            index_name(s, at, PS_SPACE_ORDINARY, PS_SYMBOL_LITERAL, item, NULL);
+            index_name(self, at, PS_SPACE_ORDINARY, PS_SYMBOL_LITERAL, item, NULL);
         if (at->kind == '{')
             return;
         depth += bracket_step(at);
@@ -101,29 +97,29 @@ static bool takes_tag(const ps_token *token) {
     return token->kind >= PS_TOKEN_STRUCT && token->kind <= PS_TOKEN_ENUM;
 }
 
-static void index_tag(scanner *s, const ps_token *keyword, ps_item *item) {
+static void index_tag(indexer *self, const ps_token *keyword, ps_item *item) {
     const ps_token *brace = keyword + 1 + (keyword[1].kind == PS_TOKEN_IDENTIFIER);
     if (brace >= item->end || brace->kind != '{')
         return;
     if (brace > keyword + 1)
-        index_name(s, keyword + 1, PS_SPACE_TAG, PS_SYMBOL_TYPE, item, NULL);
+        index_name(self, keyword + 1, PS_SPACE_TAG, PS_SYMBOL_TYPE, item, NULL);
     if (keyword->kind == PS_TOKEN_ENUM)
-        index_enumerators(s, brace, item);
+        index_enumerators(self, brace, item);
 }
 
-static void index_declared_name(scanner *s, const ps_token *name, ps_symbol_kind kind,
+static void index_declared_name(indexer *self, const ps_token *name, ps_symbol_kind kind,
                                 ps_item *item) {
     if (name[1].kind == '(' && kind != PS_SYMBOL_TYPE)
         kind = PS_SYMBOL_PROTOTYPE;
     else if (!strchr(",;=[<", name[1].kind) && name + 1 < item->end)
         return;
-    index_name(s, name, PS_SPACE_ORDINARY, kind, item, NULL);
+    index_name(self, name, PS_SPACE_ORDINARY, kind, item, NULL);
 }
 
-static void scan_declaration(scanner *s, const ps_token *end) {
-    ps_item *item = PS_NEW(s->front->arena, ps_item);
-    *item = (ps_item){.start = s->token, .end = end};
-    PS_APPEND(s->front->arena, s->front->declarations, item);
+static void index_declaration(indexer *self, const ps_token *end) {
+    ps_item *item = PS_NEW(self->front->arena, ps_item);
+    *item = (ps_item){.start = self->token, .end = end};
+    PS_APPEND(self->front->arena, self->front->declarations, item);
     ps_symbol_kind kind = PS_SYMBOL_HOST_VARIABLE;
     bool in_initializer = false;
     bool is_extern = item->start->kind == PS_TOKEN_EXTERN;
@@ -131,7 +127,7 @@ static void scan_declaration(scanner *s, const ps_token *end) {
     for (const ps_token *at = item->start; at < end; at++) {
         depth += bracket_step(at);
         if (takes_tag(at))
-            index_tag(s, at, item);
+            index_tag(self, at, item);
         if (depth)
             continue;
         if (at->kind == '=' || at->kind == ',')
@@ -142,24 +138,24 @@ static void scan_declaration(scanner *s, const ps_token *end) {
             kind = PS_SYMBOL_VARIABLE;
         else if (at->kind == PS_TOKEN_IDENTIFIER && !in_initializer && at > item->start &&
                  !takes_tag(at - 1))
-            index_declared_name(s, at, kind, item);
+            index_declared_name(self, at, kind, item);
     }
-    s->token = end;
+    self->token = end;
 }
 
 // A function is a name, parentheses and a brace, with no '=' before them.
-static void scan_item(scanner *s) {
+static void index_item(indexer *self) {
     const ps_token *name = NULL;
     bool has_initializer = false;
     int depth = 0;
-    const ps_token *at = s->token;
-    while (at < s->end && at->kind != ';' && at->kind != '}') {
+    const ps_token *at = self->token;
+    while (at < self->end && at->kind != ';' && at->kind != '}') {
         if (at->kind == '{' && name && at[-1].kind == ')' && !has_initializer) {
-            scan_function(s, name, at);
+            index_function(self, name, at);
             return;
         }
         if (at->kind == '{') {
-            at = skip_braces(s, at);
+            at = skip_braces(self, at);
             continue;
         }
         if (!depth && at->kind == PS_TOKEN_IDENTIFIER && at[1].kind == '(')
@@ -167,45 +163,45 @@ static void scan_item(scanner *s) {
         has_initializer |= !depth && at->kind == '=';
         depth += bracket_step(at++);
     }
-    scan_declaration(s, at + (at < s->end && at->kind == ';'));
+    index_declaration(self, at + (at < self->end && at->kind == ';'));
 }
 
-static bool skip_wrapper(scanner *s) {
-    const ps_token *at = s->token;
+static bool skip_wrapper(indexer *self) {
+    const ps_token *at = self->token;
     if (at->kind == PS_TOKEN_EXTERN && at[1].kind == PS_TOKEN_STRING)
         at += 2;
     else if (strcmp(at->name->text, "namespace") == 0)
         at += 1 + (at[1].kind == PS_TOKEN_IDENTIFIER);
-    if (at == s->token || at > s->end)
+    if (at == self->token || at > self->end)
         return false;
-    bool opens = at < s->end && at->kind == '{';
-    s->open_wrappers += opens;
-    s->token = at + opens;
+    bool opens = at < self->end && at->kind == '{';
+    self->open_wrappers += opens;
+    self->token = at + opens;
     return true;
 }
 
-static void scan_up_to(scanner *s, const ps_token *end) {
-    s->end = end;
-    while (s->token < end) {
-        const ps_token *at = s->token;
-        if (is_marker(at) && at[1].kind == PS_TOKEN_VOID)
-            ps_fail(s->front->context, &at[2].pos,
+static void index_up_to(indexer *self, const ps_token *end) {
+    self->end = end;
+    while (self->token < end) {
+        const ps_token *at = self->token;
+        if (ps_is_kernel_marker(at) && at[1].kind == PS_TOKEN_VOID)
+            ps_fail(self->front->context, &at[2].pos,
                     "expected a kernel's name and then its parameters in parentheses");
         if (at->kind == '}') {
-            if (s->open_wrappers)
-                s->open_wrappers--;
-            else if (s->last_routine && !s->last_routine->stray_brace)
-                s->last_routine->stray_brace = at;
-            s->token++;
-        } else if (!skip_wrapper(s)) {
-            scan_item(s);
+            if (self->open_wrappers)
+                self->open_wrappers--;
+            else if (self->last_routine && !self->last_routine->stray_brace)
+                self->last_routine->stray_brace = at;
+            self->token++;
+        } else if (!skip_wrapper(self)) {
+            index_item(self);
         }
     }
 }
 
 // The name in a kernel's heading, if this token is its marker: more words follow, and then '('.
 static const ps_token *kernel_name_after(const ps_token *marker) {
-    if (!is_marker(marker))
+    if (!ps_is_kernel_marker(marker))
         return NULL;
     const ps_token *at = marker + 1;
     while ((ps_is_word(at) || (at->kind == '*' && at > marker + 1)) &&
@@ -250,29 +246,29 @@ static heading find_kernel(const ps_token *from) {
     return (heading){at, NULL};
 }
 
-static void scan_kernel(scanner *s, const ps_token *name) {
+static void index_kernel(indexer *self, const ps_token *name) {
     const ps_token *at = name;
-    while (at < s->end && at->kind != '{' &&
+    while (at < self->end && at->kind != '{' &&
            !(at->kind == ';' && at[-1].kind == ')' && at[1].kind != '{'))
         at++;
-    if (at < s->end && at->kind == ';') {
-        index_name(s, name, PS_SPACE_ORDINARY, PS_SYMBOL_PROTOTYPE, NULL, NULL);
-        s->token = at + 1;
+    if (at < self->end && at->kind == ';') {
+        index_name(self, name, PS_SPACE_ORDINARY, PS_SYMBOL_PROTOTYPE, NULL, NULL);
+        self->token = at + 1;
     } else {
-        add_routine(s, name, at < s->end ? skip_braces(s, at) : at)->is_kernel = true;
+        add_routine(self, name, at < self->end ? skip_braces(self, at) : at)->is_kernel = true;
     }
 }
 
-void ps_scan_top_level(ps_front *front, ps_tokens tokens) {
-    scanner s = {.front = front, .token = tokens.items};
-    heading next = find_kernel(s.token);
+void ps_index_top_level(ps_front *front, ps_tokens tokens) {
+    indexer self = {.front = front, .token = tokens.items};
+    heading next = find_kernel(self.token);
     for (;;) {
-        scan_up_to(&s, next.start);
+        index_up_to(&self, next.start);
         const ps_token *name = next.name;
         if (!name)
             return;
         next = find_kernel(name + 1);
-        s.end = next.start;
-        scan_kernel(&s, name);
+        self.end = next.start;
+        index_kernel(&self, name);
     }
 }

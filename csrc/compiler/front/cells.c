@@ -1,8 +1,8 @@
 // Notebook cells. Each is a source with names of its own, so that two may define the same one.
-// Two pragmas, which pystream/_cells.py writes, join them:
+// pystream/_language/cells.py joins them with pragmas, which pickles hold too:
 //     #pragma pystream cell
-//     #pragma pystream from "other cell" name name ...
-// A name from another cell applies where this one uses it without defining it.
+//     #pragma pystream from "other cell" name ...   imports each that is used and not defined
+//     #pragma pystream doubt name                   poisons a macro
 #include <string.h>
 
 #include "compiler/front/symbols.h"
@@ -35,7 +35,7 @@ static ps_names *read_cell(notebook *self, ps_location use, const char *path) {
     ps_names *names = PS_NEW(front->arena, ps_names);
     ps_names_init(names, front->arena);
     ps_predeclare(names);
-    ps_scan_top_level(front, ps_preprocess(front->context, names, &source).tokens);
+    ps_index_top_level(front, ps_preprocess(front->context, names, &source).tokens);
     PS_APPEND(front->arena, self->cells, (cell){path, names});
     return names;
 }
@@ -50,7 +50,7 @@ static ps_names *find_cell(notebook *self, const ps_token *quoted) {
     return read_cell(self, &quoted->pos, path);
 }
 
-// Cells may borrow from each other in a circle, so each is read once and then takes its turn.
+// Cells may import from each other in a cycle, so each is read once and joins the work list.
 void ps_join_cells(ps_front *front, const ps_source *source) {
     notebook self = {.front = front, .source = source};
     PS_APPEND(front->arena, self.cells,
@@ -59,19 +59,20 @@ void ps_join_cells(ps_front *front, const ps_source *source) {
         const ps_names *names = self.cells.items[i].names;
         for (int slot = 0; slot < names->capacity; slot++) {
             ps_name *name = names->slots[slot];
-            if (!name || !name->lender || !name->mentions || definition_of(name))
+            if (!name || !name->imported_from || !name->mentions || definition_of(name))
                 continue;
-            const ps_name *lent = ps_find_name(find_cell(&self, name->lender), name->text);
-            for (int space = 0; lent && space < PS_SPACE_COUNT; space++)
-                name->global[space] = lent->global[space];
+            const ps_name *exported =
+                ps_find_name(find_cell(&self, name->imported_from), name->text);
+            for (int space = 0; exported && space < PS_SPACE_COUNT; space++)
+                name->global[space] = exported->global[space];
         }
     }
 }
 
-// A later cell gets a macro as text, so its doubt must be text too.
+// A later cell gets a macro as text, so its poison must be text too.
 static ps_excerpt exported_macro(const ps_front *front, const ps_name *name) {
     ps_excerpt definition = ps_macro_excerpt(name->macro);
-    if (name->doubt && ps_macro_has_body(name->macro)) {
+    if (name->poison && ps_macro_has_body(name->macro)) {
         definition.text = ps_format(front->arena, "%.*s\n\n#pragma pystream doubt %s",
                                     definition.length, definition.text, name->text);
         definition.length = (int)strlen(definition.text);

@@ -1,5 +1,4 @@
 // Declaring names, finding them, and saying why one is unknown.
-#include "compiler/front/foreign.h"
 #include "compiler/front/parse/parser.h"
 
 // Bounds the search for suggestions, however many errors a source has.
@@ -32,7 +31,7 @@ static ps_symbol *find_local(const ps_parser *p, const ps_name *name, ps_name_sp
     return symbol && symbol->parser == p ? symbol : NULL;
 }
 
-// The scanner has made the symbol, unless this is a third definition or an odd declaration.
+// The indexer has made the symbol, unless this is a third definition or an odd declaration.
 static ps_symbol *declare_global(ps_parser *p, const ps_token *name, ps_name_space space,
                                  ps_symbol_kind kind) {
     for (ps_symbol *symbol = name->name->global[space]; symbol; symbol = symbol->other)
@@ -96,7 +95,7 @@ static void parse_item(void *parser) {
 const ps_diagnostic *ps_try_declaration(ps_front *front, ps_item *item) {
     if (!item->was_tried) {
         item->was_tried = true;
-        item->is_in_doubt = ps_find_doubt(item->start, item->end) != NULL;
+        item->is_poisoned = ps_find_poison(item->start, item->end) != NULL;
         item->error = ps_try_parsing(ps_new_parser(front, item, item->start), parse_item);
     }
     return item->error;
@@ -129,7 +128,7 @@ const ps_symbol *ps_resolve(ps_parser *p, ps_symbol *symbol, const ps_token *use
     const ps_symbol *built_in = use->name->predeclared;
     // A host header may spell a built-in type in C++.
     if (error && symbol->kind == PS_SYMBOL_TYPE && built_in && built_in->kind == PS_SYMBOL_TYPE &&
-        !symbol->item->is_in_doubt)
+        !symbol->item->is_poisoned)
         return built_in;
     if (error)
         ps_rethrow(p->context, error);
@@ -142,7 +141,7 @@ static bool could_be_meant(const ps_parser *p, const ps_name *name, ps_wanted wa
     bool could_be_keyword = wanted == PS_WANTED_TYPE || p->statement_start == p->token;
     if (name->kind != PS_TOKEN_IDENTIFIER)
         return name->kind > PS_TOKEN_IDENTIFIER && could_be_keyword;
-    if (name->macro || name->lender)
+    if (name->macro || name->imported_from)
         return true;
     const ps_symbol *symbol = ps_find(p, name, PS_SPACE_ORDINARY);
     bool is_type = symbol && symbol->kind == PS_SYMBOL_TYPE;
@@ -173,13 +172,13 @@ static const char *suggest_name(ps_parser *p, const ps_name *misspelt, ps_wanted
 void ps_fail_undeclared(ps_parser *p, const ps_token *name, ps_wanted wanted) {
     static const char *const nouns[] = {"undeclared name", "unknown type", "unknown function"};
     if (name->name->left_out)
-        ps_fail_doubt(p->context, name->name->left_out);
+        ps_fail_poisoned(p->context, name->name->left_out);
     const char *message = ps_format(p->arena, "%s '%s'%s", nouns[wanted], name->name->text,
                                     suggest_name(p, name->name, wanted));
     const ps_token *include = p->front->unread_include;
-    const ps_doubt *swallowed = p->front->swallowed_include;
-    if (swallowed)
-        ps_fail_with_note(p->context, &name->pos, message, &swallowed->where, swallowed->message);
+    const ps_poison *commented = p->front->commented_include;
+    if (commented)
+        ps_fail_with_note(p->context, &name->pos, message, &commented->where, commented->message);
     if (include)
         ps_fail_with_note(
             p->context, &name->pos,
