@@ -74,7 +74,7 @@ static int alignment_of(const ps_call *call, int index) {
 
 static bool awaits_buffer_in(const ps_call *call, int index, ps_byte_range span) {
     const ps_operand *operand = &call->operands[index];
-    return operand->is_borrowed && !call->arguments[index].buffer &&
+    return operand->is_borrowed && !call->values[index] &&
            operand->span.begin < span.end && span.begin < operand->span.end;
 }
 
@@ -106,9 +106,9 @@ static void release_arrays(void *arrays) {
     Py_DECREF((PyObject *)arrays);
 }
 
-static void place_in(ps_call *call, int index, ps_buffer *buffer, int64_t base) {
+static void place_in(ps_call *call, int index, ps_value *value, int64_t base) {
     const ps_param *param = ps_call_param(call, index);
-    call->arguments[index].buffer = ps_buffer_retain(buffer);
+    ps_call_use_value(call, index, value);
     for (int field = param->first_field; field < param->first_field + param->field_count; field++) {
         const ps_footprint *footprint = &call->footprints[field];
         ps_plane *plane = &call->planes[field];
@@ -120,21 +120,27 @@ static void place_in(ps_call *call, int index, ps_buffer *buffer, int64_t base) 
     }
 }
 
+// Takes over `arrays`.
+static ps_status wrap_span(ps_device *device, ps_byte_range span, PyObject *arrays, ps_value **out,
+                           ps_error *err) {
+    ps_buffer *buffer = NULL;
+    PS_TRY(ps_buffer_borrow(device, (void *)(intptr_t)span.begin, span.end - span.begin, arrays,
+                            release_arrays, &buffer, err));
+    ps_status status = ps_value_wrap(buffer, out, err);
+    ps_buffer_release(buffer);
+    return status;
+}
+
 static int borrow_span(ps_call *call, ps_byte_range span) {
     PyObject *arrays = arrays_in(call, span);
-    if (!arrays)
-        return -1;
-    void *memory = (void *)(intptr_t)span.begin;
-    ps_buffer *buffer;
+    ps_value *value = NULL;
     ps_error err;
-    ps_status status = ps_buffer_borrow(call->launch.device, memory, span.end - span.begin, arrays,
-                                        release_arrays, &buffer, &err);
-    if (status != PS_OK)
-        return ps_py_check(status, &err);
+    if (!arrays || ps_py_check(wrap_span(call->launch.device, span, arrays, &value, &err), &err) < 0)
+        return -1;
     for (int index = 0; index < call->signature->param_count; index++)
         if (awaits_buffer_in(call, index, span))
-            place_in(call, index, buffer, span.begin);
-    ps_buffer_release(buffer);
+            place_in(call, index, value, span.begin);
+    ps_value_release(value);
     return 0;
 }
 
@@ -152,6 +158,6 @@ int ps_call_catch_up_loans(const ps_call *call) {
     ps_status status = PS_OK;
     for (int index = 0; ps_has_loans() && index < call->signature->param_count && status == PS_OK;
          index++)
-        status = ps_loan_catch_up(call->arguments[index].buffer, &err);
+        status = ps_loan_catch_up(ps_value_peek(call->values[index]), &err);
     return status == PS_OK ? 0 : ps_py_check(status, &err);
 }

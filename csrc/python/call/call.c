@@ -2,7 +2,7 @@
 #include "python/call/steps.h"
 
 #include "python/device/device.h"
-#include "runtime/graph/fusion.h"
+#include "runtime/graph/graph.h"
 #include "runtime/launch/faults/faults.h"
 #include "runtime/launch/fit.h"
 
@@ -20,7 +20,8 @@ static ps_call *allocate_call(ps_call_plan *plan) {
     size_t size = sizeof(ps_call);
     size_t operands = reserve(&size, params * sizeof(ps_operand));
     size_t arguments = reserve(&size, params * sizeof(ps_argument));
-    size_t values = reserve(&size, plan->value_bytes);
+    size_t values = reserve(&size, params * sizeof(ps_value *));
+    size_t constants = reserve(&size, plan->value_bytes);
     size_t field_of_leaf = reserve(&size, fields * sizeof(int));
     size_t planes = reserve(&size, fields * sizeof(ps_plane));
     size_t footprints = reserve(&size, fields * sizeof(ps_footprint));
@@ -32,7 +33,8 @@ static ps_call *allocate_call(ps_call_plan *plan) {
     call->signature = plan->signature;
     call->operands = (ps_operand *)(block + operands);
     call->arguments = (ps_argument *)(block + arguments);
-    call->values = (unsigned char *)(block + values);
+    call->values = (ps_value **)(block + values);
+    call->constants = (unsigned char *)(block + constants);
     call->field_of_leaf = (int *)(block + field_of_leaf);
     call->planes = (ps_plane *)(block + planes);
     call->footprints = (ps_footprint *)(block + footprints);
@@ -61,8 +63,7 @@ void ps_call_release(ps_call *call) {
     call->watch = NULL;
     for (int index = 0; index < call->signature->param_count; index++) {
         ps_operand *operand = &call->operands[index];
-        if (call->arguments[index].buffer)
-            ps_buffer_release(call->arguments[index].buffer);
+        ps_call_use_value(call, index, NULL);
         Py_XDECREF(operand->given);
         Py_XDECREF(operand->stream);
         Py_XDECREF(operand->array);
@@ -164,16 +165,16 @@ static ps_status allocate_vout(void *user, int index, int64_t length, ps_argumen
     if (ps_call_allocate(call, index, (ps_shape){1, &length}) < 0)
         return ps_error_set(err, PS_INTERRUPTED, "a vout could not be allocated");
     *out = call->arguments[index];
-    return ps_fusion_settle_buffer(out->buffer, err);
+    return ps_value_buffer(call->values[index], &out->buffer, err);
 }
 
 ps_status ps_call_launch(ps_call *call, ps_error *err) {
     PS_TRY(ps_launch_fit(&call->launch, err));
-    ps_submission how = {.is_scan = call->mode == PS_CALL_SCAN,
+    ps_submission how = {.values = call->values, .is_scan = call->mode == PS_CALL_SCAN,
                          .scan_axis = call->scan_axis,
                          .allocate = call->plan->vout_count > 0 ? allocate_vout : NULL,
                          .user = call};
-    return ps_fusion_submit(&call->launch, &how, err);
+    return ps_graph_submit(&call->launch, &how, err);
 }
 
 PyObject *ps_call_run(ps_call *call) {

@@ -22,7 +22,7 @@ static const ps_field *field_at(place at) {
 
 static unsigned char *address_of(place at) {
     size_t bytes = (size_t)ps_scalar_bytes(field_at(at)->scalar);
-    return at.call->values + at.call->plan->value_offsets[at.field] + at.item * bytes;
+    return at.call->constants + at.call->plan->value_offsets[at.field] + at.item * bytes;
 }
 
 static bool is_initial(place at) {

@@ -187,18 +187,23 @@ int ps_call_match_axes(ps_call *call, int index, ps_shape given_shape) {
     return is_struct ? match_member_axes(call, index) : 0;
 }
 
+void ps_call_use_value(ps_call *call, int index, ps_value *value) {
+    ps_value *old = call->values[index];
+    call->values[index] = value ? ps_value_hold(value) : NULL;
+    call->arguments[index].buffer = ps_value_peek(value);
+    ps_value_release(old);
+}
+
 int ps_call_use_stream(ps_call *call, int index, ps_py_stream *stream) {
     Py_XSETREF(call->operands[index].stream, stream);
-    ps_buffer *buffer = stream ? ps_py_stream_buffer(stream) : NULL;
-    if (!buffer) {
+    ps_value *value = stream ? ps_py_stream_value(stream) : NULL;
+    if (!value) {
         ps_call_blame(call, index);
         return -1;
     }
     const ps_param *param = ps_call_param(call, index);
     ps_argument *argument = &call->arguments[index];
-    if (argument->buffer)
-        ps_buffer_release(argument->buffer);
-    argument->buffer = ps_buffer_retain(buffer);
+    ps_call_use_value(call, index, value);
     argument->planes = stream->planes;
 
     const int *field_of_leaf = &call->field_of_leaf[param->first_field];
@@ -241,8 +246,7 @@ ps_plane *ps_call_own_planes(ps_call *call, int index) {
 
 void ps_call_imagine_memory(ps_call *call, int index) {
     ps_plane *planes = ps_call_own_planes(call, index);
-    ps_buffer_release(call->arguments[index].buffer);
-    call->arguments[index].buffer = NULL;
+    ps_call_use_value(call, index, NULL);
     for (int i = 0; i < ps_call_param(call, index)->field_count; i++) {
         planes[i].offset = 0;
         ps_plane_make_contiguous(&planes[i]);

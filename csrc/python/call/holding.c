@@ -2,13 +2,13 @@
 #include "python/call/steps.h"
 
 #include "python/stream/fuse.h"
-#include "runtime/graph/fusion.h"
+#include "runtime/graph/graph.h"
 
 // The caller's, and the operand's `given` and `stream`.
 enum { REFERENCES_TO_A_TEMPORARY = 3 };
 
 bool ps_call_prefers_copies(const ps_call *call) {
-    if (!call->has_streams || !ps_fusion_is_recording())
+    if (!call->has_streams || !ps_graph_is_recording())
         return false;
     int spare_outputs = 0;
     for (int index = 0; index < call->signature->param_count; index++) {
@@ -20,17 +20,6 @@ bool ps_call_prefers_copies(const ps_call *call) {
         spare_outputs -= operand->array && PyArray_SIZE(operand->array) > 1;
     }
     return spare_outputs >= 0 && call->plan->vout_count == 0;
-}
-
-// A number that is broadcast, or a result on its way to the host. A held launch keeps these longer
-// than a plain one, and they are too small to be worth an earlier flush.
-static bool is_lone_element(const ps_call *call, int index) {
-    const ps_operand *operand = &call->operands[index];
-    if (!operand->stream)
-        return false;
-    if (operand->array)
-        return PyArray_SIZE(operand->array) == 1;
-    return call->returns_scalars && ps_call_param(call, index)->role == PS_ROLE_ACCUMULATOR;
 }
 
 // From Python 3.14 the caller's stack may only borrow a variable's reference, so the count cannot
@@ -50,14 +39,14 @@ static bool may_be_temporary(PyObject *given) {
 
 void ps_call_advise_fusion(const ps_call *call) {
     bool flushes = call->launch.own_watch || call->plan->vout_count > 0;
-    if (!(flushes || call->has_host_arrays) || !ps_fusion_is_recording())
+    if (!(flushes || call->has_host_arrays) || !ps_graph_is_recording())
         return;
     for (int index = 0; index < call->signature->param_count; index++) {
         const ps_operand *operand = &call->operands[index];
-        if (is_lone_element(call, index))
-            ps_buffer_count_as_scratch(call->arguments[index].buffer);
+        if (call->returns_scalars && ps_call_param(call, index)->role == PS_ROLE_ACCUMULATOR)
+            ps_value_count_as_scratch(call->values[index]);
         else if (!flushes && operand->array && ps_call_can_share_memory(call))
-            ps_buffer_mark_extra(call->arguments[index].buffer);
+            ps_value_mark_extra(call->values[index]);
         else if (flushes && ps_call_was_given(call, index, PS_ROLE_INPUT) &&
                  operand->given == (PyObject *)operand->stream && may_be_temporary(operand->given))
             ps_py_expect_release(operand->stream, REFERENCES_TO_A_TEMPORARY);

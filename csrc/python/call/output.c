@@ -1,6 +1,7 @@
 // Outputs that a call allocates, and the results that it returns.
 #include "python/call/steps.h"
 
+#include "runtime/graph/graph.h"
 #include "runtime/launch/faults/faults.h"
 
 // An axis of an array element whose length is not written takes that of the first input that also
@@ -111,7 +112,7 @@ int ps_call_allocate(ps_call *call, int index, ps_shape leading) {
     if (!call->has_streams && !is_scalar_result(call, index) && ps_call_can_share_memory(call) &&
         !ps_call_takes_struct(call, index) && try_host_array(call, index, shape, dtype) < 0)
         return -1;
-    if (call->arguments[index].buffer)
+    if (call->values[index])
         return 0;
     ps_py_lifetime lifetime = returns_stream(call, index) ? PS_PY_SCOPED : PS_PY_TEMPORARY;
     return ps_call_use_stream(
@@ -157,10 +158,18 @@ static int complete_host_outputs(const ps_call *call) {
     return 0;
 }
 
+// A flush may have given buffers to the values since they were bound.
+static ps_status collect_faults(const ps_call *call, ps_error *err) {
+    PS_TRY(ps_graph_flush_faults(err));
+    for (int index = 0; index < call->signature->param_count; index++)
+        call->arguments[index].buffer = ps_value_peek(call->values[index]);
+    return ps_faults_collect_for(&call->launch, err);
+}
+
 // What launches on streams have left cannot affect a call that uses none.
 int ps_call_collect_faults(const ps_call *call) {
     ps_error err;
-    return call->has_streams ? ps_py_check(ps_faults_collect_for(&call->launch, &err), &err) : 0;
+    return call->has_streams ? ps_py_check(collect_faults(call, &err), &err) : 0;
 }
 
 static int report_faults(ps_call *call) {

@@ -7,7 +7,7 @@
 // In doubt an input is only copied, but a pair of outputs is refused, so they get a longer search.
 enum { INPUT_EFFORT = 1 << 10, OUTPUT_EFFORT = 1 << 22 };
 
-typedef enum { DISJOINT, SAME_ELEMENTS, TANGLED } relation;
+typedef enum { DISJOINT, SAME_ELEMENTS, OVERLAPPING } relation;
 
 static bool is_result(const ps_call *call, int index) {
     return ps_role_is_result(ps_call_param(call, index)->role);
@@ -19,14 +19,13 @@ typedef enum { APART, COMPARABLE, UNKNOWN } nearness;
 // Sets *shift to what turns the argument's addresses into the output's.
 static nearness find_nearness(const ps_call *call, int index, int output, int64_t *shift) {
     PyArrayObject *ours = call->operands[index].array, *theirs = call->operands[output].array;
-    const ps_argument *arguments = call->arguments;
     if (ours && theirs)
         return ps_py_find_alias_shift(theirs, ours, shift) ? COMPARABLE : UNKNOWN;
     if (!ours && !theirs)
-        return ps_buffers_may_meet(arguments[output].buffer, arguments[index].buffer, shift)
+        return ps_values_may_meet(call->values[output], call->values[index], shift)
                    ? COMPARABLE
                    : APART;
-    int64_t base = ps_buffer_shared_address(arguments[ours ? output : index].buffer);
+    int64_t base = ps_buffer_shared_address(ps_value_peek(call->values[ours ? output : index]));
     *shift = ours ? -base : base;
     return base ? COMPARABLE : APART;
 }
@@ -59,7 +58,7 @@ static relation relate(const ps_call *call, int index, int output) {
     if (near == APART)
         return DISJOINT;
     if (near == UNKNOWN && !is_result(call, index))
-        return TANGLED;
+        return OVERLAPPING;
     int64_t effort = is_result(call, index) ? OUTPUT_EFFORT : INPUT_EFFORT;
     relation result = DISJOINT;
     ps_footprint storage[2];
@@ -73,7 +72,7 @@ static relation relate(const ps_call *call, int index, int output) {
                 !ps_call_fields(call, output)[j].is_subscripted)
                 result = SAME_ELEMENTS;
             else if (ps_footprints_overlap(ours, theirs, effort))
-                return TANGLED;
+                return OVERLAPPING;
         }
     }
     return result;
@@ -144,9 +143,9 @@ static int protect_input(ps_call *call, int index) {
     for (int output = 0; output < count; output++) {
         relation found = relate_input(call, index, output);
         // A stream need not be copied on the device, where room may be short, for an array's sake.
-        if (found == TANGLED && !call->operands[index].array && call->operands[output].array)
+        if (found == OVERLAPPING && !call->operands[index].array && call->operands[output].array)
             call->operands[output].is_borrowed = false;
-        else if (found == TANGLED)
+        else if (found == OVERLAPPING)
             return copy_input(call, index);
         is_aliased |= found == SAME_ELEMENTS;
     }
@@ -158,24 +157,25 @@ static int protect_input(ps_call *call, int index) {
 
 // False for most calls on streams, which then need no closer look.
 static bool may_share_memory(const ps_call *call, int output) {
-    int users = 0;
+    int64_t shift = 0;
     for (int index = 0; index < call->signature->param_count; index++)
-        users += call->arguments[index].buffer == call->arguments[output].buffer;
-    return users > 1 || call->operands[output].array ||
-           ps_buffer_shared_address(call->arguments[output].buffer);
+        if (index != output && ps_values_may_meet(call->values[output], call->values[index], &shift))
+            return true;
+    return call->operands[output].array ||
+           ps_buffer_shared_address(ps_value_peek(call->values[output]));
 }
 
 int ps_call_resolve_overlap(ps_call *call) {
-    bool is_suspect = false;
+    bool may_overlap = false;
     for (int index = 0; index < call->signature->param_count; index++) {
         if (!is_result(call, index) || !call->operands[index].given ||
             !may_share_memory(call, index))
             continue;
-        is_suspect = true;
+        may_overlap = true;
         if (check_output(call, index) < 0)
             return -1;
     }
-    for (int index = 0; is_suspect && index < call->signature->param_count; index++)
+    for (int index = 0; may_overlap && index < call->signature->param_count; index++)
         if (!is_result(call, index) && call->arguments[index].planes &&
             protect_input(call, index) < 0)
             return -1;

@@ -81,7 +81,7 @@ static int fill_with_number(const ps_call *call, int index, PyArrayObject *numbe
     if (!stored)
         return -1;
     ps_error err;
-    ps_status status = ps_plane_fill(argument->buffer, argument->planes,
+    ps_status status = ps_plane_fill(call->values[index], argument->planes,
                                      PyArray_DATA((PyArrayObject *)stored), &err);
     Py_DECREF(stored);
     return ps_py_check(status, &err);
@@ -99,6 +99,9 @@ static int upload(ps_call *call, int index, PyArrayObject *values) {
     Py_DECREF(dtype);
     if (ps_call_use_stream(call, index, stream) < 0)
         return -1;
+    // A held launch keeps a broadcast number longer than a plain one does.
+    if (PyArray_SIZE(call->operands[index].array) == 1)
+        ps_value_count_as_scratch(call->values[index]);
     if (!ps_call_needs_old_values(call, index))
         return 0;
     if (PyArray_SIZE(values) == 1 && PyArray_ISNUMBER(values) && !PyArray_ISCOMPLEX(values))

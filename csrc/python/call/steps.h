@@ -37,14 +37,15 @@ struct ps_call {
     int result_rank;
     int64_t result_shape[PS_MAX_RANK];
 
-    // One for each parameter. An argument holds a reference to its buffer.
+    // One for each parameter. The call holds the values, and an argument borrows its value's buffer.
     ps_operand *operands;
+    ps_value **values;
     ps_argument *arguments;
     // One for each field.
     ps_plane *planes;         // For arguments that cannot point at a stream's own.
     ps_footprint *footprints; // Of host arrays.
     int *field_of_leaf;       // From a parameter's first_field, in the order of the given dtype.
-    unsigned char *values;
+    unsigned char *constants;
 };
 
 static inline const ps_param *ps_call_param(const ps_call *call, int index) {
@@ -107,6 +108,8 @@ int ps_call_match_dtype(ps_call *call, int index, PyArray_Descr *dtype, bool may
 // Checks the trailing axes of the argument's planes, and sets the operand's `rank`.
 int ps_call_match_axes(ps_call *call, int index, ps_shape given_shape);
 int ps_call_bind_stream(ps_call *call, int index);
+// Makes the call hold this value, or none, for the argument.
+void ps_call_use_value(ps_call *call, int index, ps_value *value);
 // Points the argument at a stream with the leaves of `field_of_leaf`. Takes over the reference,
 // which may be NULL after a failure.
 int ps_call_use_stream(ps_call *call, int index, ps_py_stream *stream);

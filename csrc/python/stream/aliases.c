@@ -94,7 +94,7 @@ static ps_byte_range range_of(PyArrayObject *array) {
 }
 
 bool ps_py_array_overlaps_stream(PyArrayObject *array, const ps_py_stream *stream) {
-    int64_t base = ps_buffer_shared_address(ps_py_stream_peek(stream));
+    int64_t base = ps_buffer_shared_address(ps_value_peek(ps_py_stream_peek(stream)));
     for (int i = 0; base && i < ps_py_plane_count(stream); i++) {
         ps_byte_range ours = range_of(array), theirs = ps_plane_range(&stream->planes[i]);
         if (ours.begin < base + theirs.end && base + theirs.begin < ours.end)

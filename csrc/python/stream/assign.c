@@ -20,7 +20,7 @@ static int check_broadcast(const ps_py_stream *to, int rank, const int64_t *shap
 
 static int catch_up_loans(const ps_py_stream *stream) {
     ps_error err;
-    return ps_py_check(ps_loan_catch_up(ps_py_stream_peek(stream), &err), &err);
+    return ps_py_check(ps_loan_catch_up(ps_value_peek(ps_py_stream_peek(stream)), &err), &err);
 }
 
 static int assign_host_data(ps_py_stream *to, PyObject *data) {
@@ -55,46 +55,46 @@ static bool casts_on_device(const ps_py_stream *to, const ps_py_stream *from) {
     return to->dtype->kind == 'c' || from->dtype->kind != 'c';
 }
 
-static ps_status clear_plane(ps_buffer *buffer, const ps_plane *plane, ps_error *err) {
+static ps_status clear_plane(ps_value *value, const ps_plane *plane, ps_error *err) {
     static const uint64_t zero = 0;
-    return ps_plane_fill(buffer, plane, &zero, err);
+    return ps_plane_fill(value, plane, &zero, err);
 }
 
-static ps_status copy_plane(ps_buffer *to_buffer, const ps_plane *to, ps_buffer *from_buffer,
+static ps_status copy_plane(ps_value *to_value, const ps_plane *to, ps_value *from_value,
                             const ps_plane *from, ps_error *err) {
     ps_plane source = ps_plane_broadcast(from, to);
-    return ps_plane_copy(to_buffer, to, from_buffer, &source, err);
+    return ps_plane_copy(to_value, to, from_value, &source, err);
 }
 
-static ps_status copy_to_complex(ps_buffer *to_buffer, const ps_plane *to, ps_buffer *from_buffer,
+static ps_status copy_to_complex(ps_value *to_value, const ps_plane *to, ps_value *from_value,
                                  const ps_plane *from, ps_error *err) {
     ps_plane real_parts = *to;
     real_parts.rank--;
-    PS_TRY(clear_plane(to_buffer, to, err));
-    return copy_plane(to_buffer, &real_parts, from_buffer, from, err);
+    PS_TRY(clear_plane(to_value, to, err));
+    return copy_plane(to_value, &real_parts, from_value, from, err);
 }
 
 static int copy_planes(ps_py_stream *to, ps_py_stream *from) {
-    ps_buffer *to_buffer = ps_py_stream_buffer(to);
-    ps_buffer *from_buffer = to_buffer ? ps_py_stream_buffer(from) : NULL;
-    if (!from_buffer)
+    ps_value *to_value = ps_py_stream_value(to);
+    ps_value *from_value = to_value ? ps_py_stream_value(from) : NULL;
+    if (!from_value)
         return -1;
-    ps_buffer_retain(to_buffer);
-    ps_buffer_retain(from_buffer);
+    ps_value_hold(to_value);
+    ps_value_hold(from_value);
     bool becomes_complex = to->dtype->kind == 'c' && from->dtype->kind != 'c';
     ps_error err;
     ps_status status = PS_OK;
     for (int i = 0; i < ps_py_plane_count(to) && status == PS_OK; i++)
         status = (becomes_complex ? copy_to_complex : copy_plane)(
-            to_buffer, &to->planes[i], from_buffer, &from->planes[i], &err);
-    ps_buffer_release(to_buffer);
-    ps_buffer_release(from_buffer);
+            to_value, &to->planes[i], from_value, &from->planes[i], &err);
+    ps_value_release(to_value);
+    ps_value_release(from_value);
     return ps_py_check(status, &err) < 0 || catch_up_loans(to) < 0 ? -1 : catch_up_loans(from);
 }
 
 static bool streams_may_overlap(const ps_py_stream *a, const ps_py_stream *b) {
     int64_t shift = 0;
-    if (!ps_buffers_may_meet(ps_py_stream_peek(a), ps_py_stream_peek(b), &shift))
+    if (!ps_values_may_meet(ps_py_stream_peek(a), ps_py_stream_peek(b), &shift))
         return false;
     for (int i = 0; i < ps_py_plane_count(a); i++)
         for (int j = 0; j < ps_py_plane_count(b); j++) {
@@ -123,7 +123,7 @@ static bool are_the_same_elements(const ps_py_stream *a, const ps_py_stream *b) 
 }
 
 int ps_py_stream_assign(ps_py_stream *to, ps_py_stream *from) {
-    if (!ps_py_stream_buffer(to) || !ps_py_stream_buffer(from) ||
+    if (!ps_py_stream_value(to) || !ps_py_stream_value(from) ||
         check_broadcast(to, from->rank, from->shape) < 0)
         return -1;
     if (to->device != from->device || !casts_on_device(to, from))
@@ -141,12 +141,12 @@ int ps_py_stream_assign(ps_py_stream *to, ps_py_stream *from) {
 int ps_py_stream_set(ps_py_stream *stream, PyObject *data) {
     if (ps_py_is_stream(data))
         return ps_py_stream_assign(stream, (ps_py_stream *)data);
-    return ps_py_stream_buffer(stream) ? assign_host_data(stream, data) : -1;
+    return ps_py_stream_value(stream) ? assign_host_data(stream, data) : -1;
 }
 
 ps_py_stream *ps_py_stream_convert(ps_py_stream *stream, ps_device *device, PyArray_Descr *dtype,
                                    ps_py_lifetime lifetime) {
-    if (!ps_py_stream_buffer(stream))
+    if (!ps_py_stream_value(stream))
         return NULL;
     if (PyDataType_HASSUBARRAY(dtype)) { // NumPy repeats each element along the new axes.
         PyArrayObject *array = ps_py_stream_to_array(stream);
@@ -166,14 +166,14 @@ ps_py_stream *ps_py_stream_copy(ps_py_stream *stream, ps_py_lifetime lifetime) {
 }
 
 int ps_py_stream_clear(ps_py_stream *stream) {
-    ps_buffer *buffer = ps_py_stream_buffer(stream);
-    if (!buffer)
+    ps_value *value = ps_py_stream_value(stream);
+    if (!value)
         return -1;
-    ps_buffer_retain(buffer);
+    ps_value_hold(value);
     ps_error err;
     ps_status status = PS_OK;
     for (int i = 0; i < ps_py_plane_count(stream) && status == PS_OK; i++)
-        status = clear_plane(buffer, &stream->planes[i], &err);
-    ps_buffer_release(buffer);
+        status = clear_plane(value, &stream->planes[i], &err);
+    ps_value_release(value);
     return ps_py_check(status, &err);
 }

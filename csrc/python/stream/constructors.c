@@ -53,7 +53,7 @@ static ps_py_stream *allocate_like(const blueprint *placement, PyObject *model) 
         const ps_py_stream *source = (ps_py_stream *)model;
         plan.rank = source->rank;
         memcpy(plan.shape, source->shape, sizeof(plan.shape));
-        return ps_py_stream_buffer(source) ? build(&plan, source->dtype) : NULL;
+        return ps_py_stream_value(source) ? build(&plan, source->dtype) : NULL;
     }
     PyArrayObject *array = ps_py_host_array(model, NULL);
     if (!array)

@@ -1,13 +1,13 @@
 // Calls a function while the runtime holds its launches back.
 #include "python/stream/fuse.h"
 
-#include "runtime/graph/fusion.h"
+#include "runtime/graph/graph.h"
 
 void ps_py_expect_release(ps_py_stream *stream, Py_ssize_t references) {
-    ps_buffer *buffer = ps_py_stream_peek(stream);
-    if (buffer && Py_REFCNT(stream) <= references &&
+    ps_value *value = ps_py_stream_peek(stream);
+    if (value && Py_REFCNT(stream) <= references &&
         (!stream->base || Py_REFCNT(stream->base) == 1))
-        ps_buffer_expect_release(buffer);
+        ps_value_expect_release(value);
 }
 
 // Makes an earlier exception the context of the one that is set. Takes over the references.
@@ -33,8 +33,8 @@ static PyObject *end_after_exception(void) {
     PyErr_Fetch(&type, &value, &traceback);
     ps_error err;
     if (is_interrupted)
-        ps_fusion_end_without_flush();
-    if (is_interrupted || ps_py_check(ps_fusion_end(&err), &err) == 0)
+        ps_graph_end_without_flush();
+    if (is_interrupted || ps_py_check(ps_graph_end(&err), &err) == 0)
         PyErr_Restore(type, value, traceback);
     else
         chain_to(type, value, traceback);
@@ -45,12 +45,12 @@ static PyObject *call_fused(PyObject *Py_UNUSED(module), PyObject *const *args, 
                             PyObject *keyword_names) {
     if (count < 1)
         return PyErr_Format(PyExc_TypeError, "expected a function to call");
-    ps_fusion_begin();
+    ps_graph_begin();
     PyObject *result = PyObject_Vectorcall(args[0], args + 1, (size_t)count - 1, keyword_names);
     if (!result)
         return end_after_exception();
     ps_error err;
-    if (ps_py_check(ps_fusion_end(&err), &err) < 0)
+    if (ps_py_check(ps_graph_end(&err), &err) < 0)
         Py_CLEAR(result);
     return result;
 }
@@ -67,18 +67,18 @@ static void add_note(void *notes, ps_note_kind kind, int count, const char *text
 static PyObject *observe_fused(PyObject *module, PyObject *const *args, Py_ssize_t count,
                                PyObject *keyword_names) {
     ps_error err;
-    if (ps_py_check(ps_fusion_flush("explain() begins", &err), &err) < 0)
+    if (ps_py_check(ps_graph_flush("explain() begins", &err), &err) < 0)
         return NULL;
     PyObject *notes = PyList_New(0);
     if (!notes)
         return NULL;
-    ps_fusion_observer observer = {add_note, notes};
-    const ps_fusion_observer *outer = ps_fusion_observe(&observer);
+    ps_graph_observer observer = {add_note, notes};
+    const ps_graph_observer *outer = ps_graph_observe(&observer);
     PyObject *result = call_fused(module, args, count, keyword_names);
     // Inside another fused function, the end of this one has not flushed.
-    if (!result || ps_py_check(ps_fusion_flush("the function ends", &err), &err) < 0)
+    if (!result || ps_py_check(ps_graph_flush("the function ends", &err), &err) < 0)
         Py_CLEAR(notes);
-    ps_fusion_observe(outer);
+    ps_graph_observe(outer);
     Py_XDECREF(result);
     return notes;
 }
@@ -86,7 +86,7 @@ static PyObject *observe_fused(PyObject *module, PyObject *const *args, Py_ssize
 static PyObject *flush_fused(PyObject *Py_UNUSED(module), PyObject *cause) {
     const char *text = PyUnicode_AsUTF8(cause);
     ps_error err;
-    if (!text || ps_py_check(ps_fusion_flush(text, &err), &err) < 0)
+    if (!text || ps_py_check(ps_graph_flush(text, &err), &err) < 0)
         return NULL;
     Py_RETURN_NONE;
 }

@@ -2,6 +2,7 @@
 #include "python/stream/api.h"
 
 #include "runtime/graph/copy.h"
+#include "runtime/graph/graph.h"
 #include "runtime/launch/faults/faults.h"
 
 // Up to this size, the host picks a strided plane apart or repeats data that broadcasts, which is
@@ -61,8 +62,22 @@ static bool is_fill_pattern(const ps_plane *to, const ps_plane *from, int64_t nb
     return true;
 }
 
+static ps_status write_bytes(ps_value *value, int64_t offset, const void *from, int64_t nbytes,
+                             ps_error *err) {
+    ps_buffer *buffer = NULL;
+    PS_TRY(ps_value_buffer(value, &buffer, err));
+    return ps_buffer_write(buffer, offset, from, nbytes, err);
+}
+
+static ps_status read_bytes(ps_value *value, int64_t offset, void *to, int64_t nbytes,
+                            ps_error *err) {
+    ps_buffer *buffer = NULL;
+    PS_TRY(ps_value_buffer(value, &buffer, err));
+    return ps_faults_read(buffer, offset, to, nbytes, err);
+}
+
 // `from` describes `data`, which is packed, and broadcasts to `to`.
-static ps_status write_plane(ps_buffer *buffer, const ps_plane *to, const ps_plane *from,
+static ps_status write_plane(ps_value *value, const ps_plane *to, const ps_plane *from,
                              const void *data, ps_error *err) {
     int64_t scalar_bytes = ps_scalar_bytes(to->scalar);
     int64_t nbytes = ps_plane_size(from) * scalar_bytes;
@@ -70,37 +85,40 @@ static ps_status write_plane(ps_buffer *buffer, const ps_plane *to, const ps_pla
     if (total_bytes == 0)
         return PS_OK;
     if (ps_plane_is_contiguous(to) && nbytes == total_bytes)
-        return ps_buffer_write(buffer, to->offset, data, nbytes, err);
+        return write_bytes(value, to->offset, data, nbytes, err);
     if (nbytes == scalar_bytes)
-        return ps_plane_fill(buffer, to, data, err);
-    if (ps_plane_is_contiguous(to) && is_fill_pattern(to, from, nbytes))
+        return ps_plane_fill(value, to, data, err);
+    if (ps_plane_is_contiguous(to) && is_fill_pattern(to, from, nbytes)) {
+        ps_buffer *buffer = NULL;
+        PS_TRY(ps_value_buffer(value, &buffer, err));
         return ps_buffer_fill(buffer, to->offset, total_bytes, data, (int)nbytes, err);
+    }
 
-    ps_buffer *scratch;
-    PS_TRY(ps_buffer_create(ps_buffer_device(buffer), nbytes, &scratch, err));
+    ps_value *scratch = NULL;
+    PS_TRY(ps_value_create(ps_value_device(value), nbytes, PS_SCRATCH, &scratch, err));
     ps_plane source = ps_plane_broadcast(from, to);
-    ps_status status = ps_buffer_write(scratch, 0, data, nbytes, err);
+    ps_status status = write_bytes(scratch, 0, data, nbytes, err);
     if (status == PS_OK)
-        status = ps_plane_copy(buffer, to, scratch, &source, err);
-    ps_buffer_release(scratch);
+        status = ps_plane_copy(value, to, scratch, &source, err);
+    ps_value_release(scratch);
     return status;
 }
 
 // Fills `data` with the plane's scalars, packed.
-static ps_status read_plane(ps_buffer *buffer, const ps_plane *from, void *data, ps_error *err) {
+static ps_status read_plane(ps_value *value, const ps_plane *from, void *data, ps_error *err) {
     int64_t nbytes = ps_plane_size(from) * ps_scalar_bytes(from->scalar);
     if (ps_plane_is_contiguous(from))
-        return ps_faults_read(buffer, from->offset, data, nbytes, err);
+        return read_bytes(value, from->offset, data, nbytes, err);
 
-    ps_buffer *scratch;
-    PS_TRY(ps_buffer_create(ps_buffer_device(buffer), nbytes, &scratch, err));
+    ps_value *scratch = NULL;
+    PS_TRY(ps_value_create(ps_value_device(value), nbytes, PS_SCRATCH, &scratch, err));
     ps_plane packed = *from;
     packed.offset = 0;
     ps_plane_make_contiguous(&packed);
-    ps_status status = ps_plane_copy(scratch, &packed, buffer, from, err);
+    ps_status status = ps_plane_copy(scratch, &packed, value, from, err);
     if (status == PS_OK)
-        status = ps_faults_read(scratch, 0, data, nbytes, err);
-    ps_buffer_release(scratch);
+        status = read_bytes(scratch, 0, data, nbytes, err);
+    ps_value_release(scratch);
     return status;
 }
 
@@ -124,41 +142,41 @@ static PyArrayObject *pack_for(const ps_plane *plane, PyArrayObject *host) {
     return repeated;
 }
 
-static int upload_plane(ps_buffer *buffer, const ps_plane *plane, PyArrayObject *host) {
+static int upload_plane(ps_value *value, const ps_plane *plane, PyArrayObject *host) {
     PyArrayObject *packed = pack_for(plane, host);
     if (!packed)
         return -1;
     ps_plane from = packed_plane(packed, plane->scalar);
     ps_error err;
-    int result = ps_py_check(write_plane(buffer, plane, &from, PyArray_DATA(packed), &err), &err);
+    int result = ps_py_check(write_plane(value, plane, &from, PyArray_DATA(packed), &err), &err);
     Py_DECREF(packed);
     return result;
 }
 
-static int read_into(ps_buffer *buffer, const ps_plane *plane, PyArrayObject *packed) {
+static int read_into(ps_value *value, const ps_plane *plane, PyArrayObject *packed) {
     ps_error err;
-    return ps_py_check(read_plane(buffer, plane, PyArray_DATA(packed), &err), &err);
+    return ps_py_check(read_plane(value, plane, PyArray_DATA(packed), &err), &err);
 }
 
-static PyArrayObject *read_packed(ps_buffer *buffer, const ps_plane *plane) {
+static PyArrayObject *read_packed(ps_value *value, const ps_plane *plane) {
     PyArrayObject *array = new_array_like(plane);
-    if (array && read_into(buffer, plane, array) < 0)
+    if (array && read_into(value, plane, array) < 0)
         Py_CLEAR(array);
     return array;
 }
 
 // A new array with the plane's values, in whatever layout is cheapest.
-static PyArrayObject *read_anyhow(ps_buffer *buffer, const ps_plane *plane) {
+static PyArrayObject *read_anyhow(ps_value *value, const ps_plane *plane) {
     ps_byte_range range = ps_plane_range(plane);
     if (ps_plane_is_contiguous(plane) || range.end - range.begin > HOST_WORK_BYTES)
-        return read_packed(buffer, plane);
+        return read_packed(value, plane);
     int64_t scalar_bytes = ps_scalar_bytes(plane->scalar);
     ps_plane span = {.scalar = plane->scalar,
                      .rank = 1,
                      .offset = range.begin,
                      .shape = {(range.end - range.begin) / scalar_bytes},
                      .strides = {1}};
-    PyArrayObject *whole = read_packed(buffer, &span);
+    PyArrayObject *whole = read_packed(value, &span);
     if (!whole)
         return NULL;
     npy_intp shape[PS_MAX_PLANE_RANK], strides[PS_MAX_PLANE_RANK];
@@ -171,14 +189,14 @@ static PyArrayObject *read_anyhow(ps_buffer *buffer, const ps_plane *plane) {
     return whole;
 }
 
-static int download_plane(ps_buffer *buffer, const ps_plane *plane, PyArrayObject *host) {
+static int download_plane(ps_value *value, const ps_plane *plane, PyArrayObject *host) {
     if (ps_plane_size(plane) == 0)
         return 0;
     ps_byte_range range = ps_plane_range(plane);
     if (PyArray_ISCARRAY(host) && PyArray_TYPE(host) == ps_py_type_number(plane->scalar) &&
         (ps_plane_is_contiguous(plane) || range.end - range.begin > HOST_WORK_BYTES))
-        return read_into(buffer, plane, host);
-    PyArrayObject *values = read_anyhow(buffer, plane);
+        return read_into(value, plane, host);
+    PyArrayObject *values = read_anyhow(value, plane);
     int result = values ? PyArray_CopyInto(host, values) : -1;
     Py_XDECREF(values);
     return result;
@@ -186,9 +204,9 @@ static int download_plane(ps_buffer *buffer, const ps_plane *plane, PyArrayObjec
 
 typedef struct {
     const ps_py_stream *stream;
-    ps_buffer *buffer;
+    ps_value *value;
     PyArrayObject *array;
-    int (*move_plane)(ps_buffer *, const ps_plane *, PyArrayObject *);
+    int (*move_plane)(ps_value *, const ps_plane *, PyArrayObject *);
     bool broadcasts;
 } exchange;
 
@@ -219,20 +237,20 @@ static int exchange_leaf(const ps_py_leaf *leaf, int index, void *context) {
     PyArrayObject *host = leaf_array(job->array, leaf);
     if (!host)
         return -1;
-    int result = fits_plane(job, plane, host) ? job->move_plane(job->buffer, plane, host)
+    int result = fits_plane(job, plane, host) ? job->move_plane(job->value, plane, host)
                                               : refuse_exchange(job);
     Py_DECREF(host);
     return result;
 }
 
 static int run_exchange(exchange job) {
-    if (!(job.buffer = ps_py_stream_buffer(job.stream)))
+    if (!(job.value = ps_py_stream_value(job.stream)))
         return -1;
-    ps_buffer_retain(job.buffer);
+    ps_value_hold(job.value);
     PyArray_Descr *dtype = (PyArray_Descr *)Py_NewRef((PyObject *)PyArray_DESCR(job.array));
     int count = ps_py_visit_leaves(dtype, exchange_leaf, &job);
     Py_DECREF(dtype);
-    ps_buffer_release(job.buffer);
+    ps_value_release(job.value);
     if (count < 0)
         return -1;
     return count == ps_py_plane_count(job.stream) ? 0 : refuse_exchange(&job);
@@ -251,7 +269,7 @@ int ps_py_stream_download(ps_py_stream *stream, PyArrayObject *array) {
 }
 
 static PyArrayObject *new_array_for(const ps_py_stream *stream) {
-    if (!ps_py_stream_buffer(stream))
+    if (!ps_py_stream_value(stream))
         return NULL;
     npy_intp shape[PS_MAX_RANK];
     for (int axis = 0; axis < stream->rank; axis++)
@@ -271,17 +289,22 @@ PyArrayObject *ps_py_stream_fetch(ps_py_stream *stream) {
     return array;
 }
 
-// It holds the buffer, and with it the taint, since another thread may free the stream meanwhile.
+static ps_status collect_faults(const ps_value *value, ps_error *err) {
+    PS_TRY(ps_graph_flush_faults(err));
+    return ps_faults_collect(ps_value_device(value), ps_value_peek(value), err);
+}
+
+// It holds the value, and with it the taint, since another thread may free the stream meanwhile.
 int ps_py_stream_read(ps_py_stream *stream, PyArrayObject *array) {
-    ps_buffer *buffer = ps_py_stream_buffer(stream);
-    if (!buffer)
+    ps_value *value = ps_py_stream_value(stream);
+    if (!value)
         return -1;
-    ps_buffer_retain(buffer);
+    ps_value_hold(value);
     ps_error err;
     int result = ps_py_stream_download(stream, array);
     if (result == 0)
-        result = ps_py_check(ps_faults_collect(stream->device, buffer, &err), &err);
-    ps_buffer_release(buffer);
+        result = ps_py_check(collect_faults(value, &err), &err);
+    ps_value_release(value);
     return result;
 }
 

@@ -162,7 +162,7 @@ static ps_py_stream *select_view(PyObject *self, PyObject *key, ps_py_lifetime l
                                  bool *is_element) {
     ps_py_stream *stream = (ps_py_stream *)self;
     *is_element = false;
-    if (!ps_py_stream_buffer(stream))
+    if (!ps_py_stream_value(stream))
         return NULL;
     if (PyUnicode_Check(key))
         return select_field(stream, key, lifetime);

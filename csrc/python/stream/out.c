@@ -35,7 +35,7 @@ static PyArrayObject *matching_view(const ps_py_stream *stream, PyArrayObject *o
 }
 
 int ps_py_stream_read_out(ps_py_stream *stream, PyObject *out) {
-    if (!ps_py_stream_buffer(stream) || check_output(stream, out) < 0)
+    if (!ps_py_stream_value(stream) || check_output(stream, out) < 0)
         return -1;
     PyArrayObject *view = matching_view(stream, (PyArrayObject *)out);
     if (!view)

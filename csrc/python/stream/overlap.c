@@ -59,6 +59,11 @@ static bool sides_overlap(side a, side b, bool is_exact) {
     return false;
 }
 
+static int64_t visible_address(const ps_value *value) {
+    const ps_buffer *buffer = ps_value_peek(value);
+    return buffer ? (int64_t)ps_buffer_visible_address(buffer) : 0;
+}
+
 PyObject *ps_py_stream_overlaps(PyObject *self, PyObject *args) {
     PyObject *other;
     int is_exact;
@@ -68,14 +73,14 @@ PyObject *ps_py_stream_overlaps(PyObject *self, PyObject *args) {
     if (!is_stream && !PyArray_Check(other))
         return PyErr_Format(ps_py.argument_error, "expected a stream or an array, not %s",
                             Py_TYPE(other)->tp_name);
-    ps_buffer *mine = ps_py_stream_buffer((ps_py_stream *)self);
-    ps_buffer *theirs = mine && is_stream ? ps_py_stream_buffer((ps_py_stream *)other) : NULL;
+    ps_value *mine = ps_py_stream_value((ps_py_stream *)self);
+    ps_value *theirs = mine && is_stream ? ps_py_stream_value((ps_py_stream *)other) : NULL;
     if (!mine || (is_stream && !theirs))
         return NULL;
     side a = {self, 0}, b = {other, 0};
-    if (mine != theirs) {
-        a.origin = (int64_t)ps_buffer_visible_address(mine);
-        b.origin = theirs ? (int64_t)ps_buffer_visible_address(theirs) : 0;
+    if (!ps_values_may_meet(mine, theirs, &b.origin)) {
+        a.origin = visible_address(mine);
+        b.origin = visible_address(theirs);
         if (!a.origin || (theirs && !b.origin))
             Py_RETURN_FALSE;
     }

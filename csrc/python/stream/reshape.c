@@ -75,7 +75,7 @@ static bool reshape_plane(const ps_py_stream *stream, int index, ps_py_stream *v
 PyObject *ps_py_stream_reshape(PyObject *self, PyObject *arguments) {
     ps_py_stream *stream = (ps_py_stream *)self;
     int64_t shape[PS_MAX_RANK];
-    int rank = ps_py_stream_buffer(stream) ? parse_spread_shape(arguments, shape) : -1;
+    int rank = ps_py_stream_value(stream) ? parse_spread_shape(arguments, shape) : -1;
     if (rank < 0 || ps_py_check_view_rank(stream, rank) < 0)
         return NULL;
     if (!complete_shape(rank, shape, ps_py_stream_size(stream))) {

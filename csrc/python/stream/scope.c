@@ -118,7 +118,7 @@ static PyObject *scope_keep(PyObject *self, PyObject *object) {
         return PyErr_Format(ps_py.argument_error, "keep() takes a Stream, not %s",
                             Py_TYPE(object)->tp_name);
     ps_py_stream *stream = (ps_py_stream *)object;
-    if (!ps_py_stream_buffer(stream))
+    if (!ps_py_stream_value(stream))
         return NULL;
     if (hand_outwards((ps_py_scope *)self, stream) < 0 ||
         (stream->base && hand_outwards((ps_py_scope *)self, stream->base) < 0))

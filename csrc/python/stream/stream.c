@@ -3,19 +3,18 @@
 
 #include "python/stream/api.h"
 #include "python/stream/scope.h"
-#include "runtime/graph/fusion.h"
 
 enum { PLANE_ALIGNMENT = 128 }; // A GPU's cache line.
 
-ps_buffer *ps_py_stream_peek(const ps_py_stream *stream) {
-    ps_buffer *buffer = (stream->base ? stream->base : stream)->buffer;
-    return buffer && ps_buffer_is_live(buffer) ? buffer : NULL;
+ps_value *ps_py_stream_peek(const ps_py_stream *stream) {
+    ps_value *value = (stream->base ? stream->base : stream)->value;
+    return value && ps_value_is_live(value) ? value : NULL;
 }
 
-ps_buffer *ps_py_stream_buffer(const ps_py_stream *stream) {
-    ps_buffer *buffer = ps_py_stream_peek(stream);
-    if (buffer)
-        return buffer;
+ps_value *ps_py_stream_value(const ps_py_stream *stream) {
+    ps_value *value = ps_py_stream_peek(stream);
+    if (value)
+        return value;
     const char *cause = "pystream.shutdown() has freed it. Make it again";
     if (stream->is_freed)
         cause = "free() or the end of a `with` block has freed it. To take a stream out of a "
@@ -23,7 +22,7 @@ ps_buffer *ps_py_stream_buffer(const ps_py_stream *stream) {
     else if (stream->base && stream->base->is_freed)
         cause = "the stream that it is a view of has been freed. Copy a view that must outlive "
                 "its base";
-    else if (ps_buffer_is_lost((stream->base ? stream->base : stream)->buffer))
+    else if (ps_value_is_lost((stream->base ? stream->base : stream)->value))
         cause = "it was never computed, because an earlier call in its fused function failed. Make "
                 "it again";
     PyErr_Format(ps_py.freed_error, "cannot use %R: %s", stream, cause);
@@ -130,8 +129,8 @@ static int allocate_planes(ps_py_stream *stream) {
     if (ps_py_visit_leaves(stream->dtype, place_plane, &layout) < 0)
         return -1;
     ps_error err;
-    ps_status status = (ps_fusion_is_recording() ? ps_buffer_promise : ps_buffer_create_for_stream)(
-        stream->device, layout.end, ps_py_stream_nbytes(stream), &stream->buffer, &err);
+    ps_status status = ps_value_create(stream->device, layout.end, ps_py_stream_nbytes(stream),
+                                       &stream->value, &err);
     return ps_py_check(status, &err);
 }
 
@@ -154,10 +153,10 @@ ps_py_stream *ps_py_stream_over(ps_buffer *buffer, int rank, const int64_t *shap
     if (stream &&
         ps_py_visit_leaves(stream->dtype, place_plane, &(plane_layout){.stream = stream}) < 0)
         Py_CLEAR(stream);
-    if (!stream)
-        return NULL;
-    stream->buffer = ps_buffer_retain(buffer);
-    return begin_life(stream, PS_PY_SCOPED);
+    ps_error err;
+    if (stream && ps_py_check(ps_value_wrap(buffer, &stream->value, &err), &err) < 0)
+        Py_CLEAR(stream);
+    return stream ? begin_life(stream, PS_PY_SCOPED) : NULL;
 }
 
 ps_py_stream *ps_py_stream_view(ps_py_stream *stream, int rank, const int64_t *shape,
@@ -165,7 +164,7 @@ ps_py_stream *ps_py_stream_view(ps_py_stream *stream, int rank, const int64_t *s
     ps_py_stream *view = new_object(stream->device, rank, shape, dtype, plane_count);
     if (!view)
         return NULL;
-    if (!ps_py_stream_buffer(stream)) {
+    if (!ps_py_stream_value(stream)) {
         Py_DECREF(view);
         return NULL;
     }
@@ -174,11 +173,11 @@ ps_py_stream *ps_py_stream_view(ps_py_stream *stream, int rank, const int64_t *s
 }
 
 void ps_py_stream_free(ps_py_stream *stream) {
-    ps_buffer *buffer = stream->buffer;
+    ps_value *value = stream->value;
     stream->is_freed = true;
-    stream->buffer = NULL;
+    stream->value = NULL;
     ps_py_stream_leave_scope(stream);
-    ps_buffer_release(buffer);
+    ps_value_release(value);
     Py_CLEAR(stream->base);
 }
 

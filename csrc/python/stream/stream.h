@@ -1,14 +1,14 @@
-// The Stream object: a shape and a dtype over planes in one device buffer.
+// The Stream object: a shape and a dtype over planes in one value.
 #ifndef PS_PYTHON_STREAM_STREAM_H
 #define PS_PYTHON_STREAM_STREAM_H
 
 #include "python/base/dtype.h"
 #include "python/base/host_data.h"
-#include "runtime/device/buffer.h"
+#include "runtime/graph/value.h"
 
 typedef struct ps_py_stream ps_py_stream;
 
-// Only `base`, `buffer`, `is_freed` and the scope's links ever change.
+// Only `base`, `value`, `is_freed` and the scope's links ever change.
 struct ps_py_stream {
     PyVarObject ob_base;  // Its size is the number of planes.
     PyArray_Descr *dtype; // In native byte order, and never itself a subarray.
@@ -17,7 +17,7 @@ struct ps_py_stream {
     int64_t shape[PS_MAX_RANK];
 
     ps_py_stream *base; // A view's reference to the stream that owns the memory, until freed.
-    ps_buffer *buffer;  // NULL in a view, and once freed. Use ps_py_stream_buffer.
+    ps_value *value; // It holds this. NULL in a view, and once freed. Use ps_py_stream_value.
     bool is_freed;
 
     struct ps_py_scope *scope; // Neither holds a reference to the other.
@@ -37,11 +37,11 @@ static inline int ps_py_plane_count(const ps_py_stream *stream) {
     return (int)stream->ob_base.ob_size;
 }
 
-// The stream's buffer, or NULL (with no exception) if it has been freed. The reference is borrowed:
-// retain it before anything that blocks or runs Python code.
-ps_buffer *ps_py_stream_peek(const ps_py_stream *stream);
+// The stream's value, or NULL (with no exception) if it has been freed. It is borrowed:
+// hold it before anything that blocks or runs Python code.
+ps_value *ps_py_stream_peek(const ps_py_stream *stream);
 // The same, but raises FreedError.
-ps_buffer *ps_py_stream_buffer(const ps_py_stream *stream);
+ps_value *ps_py_stream_value(const ps_py_stream *stream);
 
 typedef enum {
     PS_PY_TEMPORARY, // In no scope: it lasts until its last reference goes.

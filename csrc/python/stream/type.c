@@ -113,7 +113,7 @@ static PyObject *stream_astype(PyObject *self, PyObject *args, PyObject *kwargs)
     PyArray_Descr *dtype = ps_py_parse_dtype(spec);
     if (dtype && !must_copy && PyArray_EquivTypes(dtype, stream->dtype)) {
         Py_DECREF(dtype);
-        return ps_py_stream_buffer(stream) ? Py_NewRef(self) : NULL;
+        return ps_py_stream_value(stream) ? Py_NewRef(self) : NULL;
     }
     ps_py_stream *result =
         dtype ? ps_py_stream_convert(stream, stream->device, dtype, PS_PY_SCOPED) : NULL;
@@ -138,7 +138,7 @@ static PyObject *stream_free(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 }
 
 static PyObject *stream_enter(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return ps_py_stream_buffer(as_stream(self)) ? Py_NewRef(self) : NULL;
+    return ps_py_stream_value(as_stream(self)) ? Py_NewRef(self) : NULL;
 }
 
 static PyObject *stream_reduce(PyObject *self, PyObject *Py_UNUSED(ignored)) {
@@ -151,7 +151,7 @@ static PyObject *stream_reduce(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 
 static PyObject *stream_item(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     ps_py_stream *stream = as_stream(self);
-    if (!ps_py_stream_buffer(stream))
+    if (!ps_py_stream_value(stream))
         return NULL;
     if (ps_py_stream_size(stream) != 1)
         return PyErr_Format(ps_py.shape_error,
@@ -211,7 +211,7 @@ static PyObject *stream_row(PyObject *self, Py_ssize_t index) {
 
 // A sequence iterator would take a launch's BoundsError for the end, so the range is explicit.
 static PyObject *iterate_rows(PyObject *self, bool is_reversed) {
-    Py_ssize_t length = ps_py_stream_buffer(as_stream(self)) ? stream_length(self) : -1;
+    Py_ssize_t length = ps_py_stream_value(as_stream(self)) ? stream_length(self) : -1;
     if (length < 0)
         return NULL;
     PyObject *get_row = PyObject_GetAttrString(self, "__getitem__");

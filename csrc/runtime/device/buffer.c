@@ -8,7 +8,6 @@
 #include "base/host.h"
 #include "runtime/device/connection.h"
 #include "runtime/device/memory.h"
-#include "runtime/graph/fusion.h"
 
 enum {
     WORD_BYTES = 16,
@@ -157,7 +156,6 @@ ps_status ps_buffer_create_for_stream(ps_device *device, int64_t nbytes, int64_t
     *out = NULL;
     ps_status status = try_to_allocate(&wanted, true, out, err);
     for (int round = 0; round < 2 && status == PS_MEMORY_ERROR; round++) {
-        PS_TRY(ps_fusion_flush("memory is short", err));
         PS_TRY(ps_device_reclaim_memory(device, round == 1, err));
         status = try_to_allocate(&wanted, false, out, err);
     }
@@ -249,27 +247,20 @@ static void release_borrowed(ps_buffer *buffer) {
 }
 
 void ps_buffer_release(ps_buffer *buffer) {
-    if (!buffer)
+    if (!buffer || --buffer->references > 0)
         return;
-    if (--buffer->references > 0) {
-        if (buffer->references == buffer->hold.uses)
-            ps_fusion_note_orphan(buffer);
-        return;
-    }
     ps_taint_clear(&buffer->taint);
     if (buffer->release_owner) {
         release_borrowed(buffer);
     } else if (buffer->memory) {
         take_from_use(buffer);
-        buffer->hold = (ps_buffer_hold){0};
         ps_pool_put(buffer->connection, buffer);
     } else {
-        ps_fusion_recycle(buffer);
+        free(buffer);
     }
 }
 
 void ps_buffers_end(ps_connection *connection) {
-    ps_fusion_discard();
     for (ps_buffer *buffer; (buffer = connection->pool.in_use.oldest);) {
         end_memory(buffer);
         if (!buffer->release_owner)
@@ -285,41 +276,11 @@ ps_buffer *ps_buffer_retain(ps_buffer *buffer) {
 }
 
 bool ps_buffer_is_live(const ps_buffer *buffer) {
-    return (buffer->memory || buffer->hold.is_promised) && !buffer->hold.is_lost;
-}
-
-bool ps_buffer_is_lost(const ps_buffer *buffer) {
-    return buffer->hold.is_lost;
-}
-
-void ps_buffer_move_memory(ps_buffer *to, ps_buffer *from) {
-    const ps_buffer old = *to;
-    take_from_use(from);
-    *to = *from;
-    put_to_use(to, old.stream_bytes);
-    to->references = old.references;
-    to->hold = old.hold;
-    ps_fault_release(old.taint.fault);
-    from->memory = NULL;
-    from->taint = (ps_taint){0};
-}
-
-void ps_buffer_count_as_scratch(ps_buffer *buffer) {
-    ps_fusion_recount();
-    if (buffer->memory) {
-        take_from_use(buffer);
-        ps_buffer_list_add(&buffer->connection->pool.in_use, PS_BY_STATE, buffer);
-    }
-    buffer->stream_bytes = -1;
+    return buffer->memory != NULL;
 }
 
 ps_status ps_buffer_check(const ps_buffer *buffer, ps_error *err) {
     PS_TRY(ps_check_process(err));
-    PS_TRY(ps_fusion_settle_buffer((ps_buffer *)buffer, err));
-    if (buffer->hold.is_lost)
-        return ps_error_set(err, PS_FREED_ERROR,
-                            "a stream was never computed, because an earlier call in its fused "
-                            "function failed; make it again");
     return buffer->memory ? PS_OK : ps_error_shut_down(err);
 }
 

@@ -8,21 +8,6 @@
 
 typedef struct ps_buffer ps_buffer;
 
-// The part of a buffer that belongs to fusion/. It is all zeros while no launch is held back.
-typedef struct {
-    uint64_t users, writers;        // Sets of held launches,
-    int uses;                       // and the references that those have.
-    bool is_promised;               // It has no memory yet, and its capacity is what was asked for.
-    bool is_lost;                   // The launch that was to fill it has been given up.
-    bool expects_release, is_extra; // See fusion.h.
-    const void *thread;             // That made the promise.
-    ps_buffer *next, **link;
-
-    // During a flush.
-    bool is_spared;
-    int first_view, number;
-} ps_buffer_hold;
-
 // The contents are undefined. Zero bytes are allowed, and whole 16-byte words are always there.
 // On success the caller owns *out. Blocks.
 ps_status ps_buffer_create(ps_device *device, int64_t nbytes, ps_buffer **out, ps_error *err);
@@ -42,13 +27,7 @@ void ps_buffer_release(ps_buffer *buffer); // NULL is allowed.
 // Swaps the memory of two live buffers of one device, neither of them borrowed.
 void ps_buffer_exchange(ps_buffer *a, ps_buffer *b);
 
-// Hands the memory of `from`, which is then good only for releasing, to a buffer that has none.
-void ps_buffer_move_memory(ps_buffer *to, ps_buffer *from);
-// Takes a buffer out of the device's count of streams.
-void ps_buffer_count_as_scratch(ps_buffer *buffer);
-
-bool ps_buffer_is_live(const ps_buffer *buffer); // False after a shutdown, and if it is lost.
-bool ps_buffer_is_lost(const ps_buffer *buffer); // A fused launch that was to fill it has failed.
+bool ps_buffer_is_live(const ps_buffer *buffer); // False after a shutdown.
 ps_device *ps_buffer_device(const ps_buffer *buffer);
 // The host address of a borrowed buffer's first byte; 0 for the device's own, which are aligned.
 uintptr_t ps_buffer_host_address(const ps_buffer *buffer);

@@ -23,7 +23,6 @@ struct ps_buffer {
     int64_t stream_bytes; // -1 unless it counts as a stream.
     bool is_shared;       // Another library can reach its memory, which is therefore never reused.
 
-    ps_buffer_hold hold;
     ps_taint taint;
 
     void *host_memory, *owner; // Of a borrowed buffer, which holds a reference to its connection.
@@ -62,8 +61,7 @@ void ps_pool_shrink(struct ps_connection *connection, int64_t nbytes);
 // Makes a borrowed buffer of another library's memory, and takes over a reference to that on
 // success. `model` has the connection, memory, capacity, host address if any, and owner.
 ps_status ps_buffer_adopt(const ps_buffer *model, ps_buffer **out, ps_error *err);
-// Fails after a shutdown or a fork. Otherwise the buffer then has its memory, and every launch on
-// it is in the queue: fusion may have put either off. Blocks.
+// Fails after a shutdown or a fork.
 ps_status ps_buffer_check(const ps_buffer *buffer, ps_error *err);
 // Gives back to their owners the borrowed buffers whose commands have finished.
 void ps_buffers_return_borrowed(struct ps_connection *connection);

@@ -1,95 +1,55 @@
-// Merged kernels, kept by their members and links: never by sizes or the values of constants.
+// Command lists, kept by the snapshots that they were planned from.
+//
+// The planner is pure, so an entry is never out of date. It refers to no kernel, value or buffer.
 #include <stdlib.h>
 #include <string.h>
 
 #include "runtime/graph/state.h"
 
-enum { MAX_ENTRIES = 512 };
+enum { BUCKETS = 64, BUCKET_ENTRIES = 4 };
 
-typedef struct entry {
-    struct entry *next; // Most recently used first.
-    ps_merged_kernel kernel;
-    ps_recipe recipe;
+typedef struct {
+    uint64_t hash;
+    ps_snapshot *key; // NULL in an empty entry.
+    ps_command_list *list;
 } entry;
 
-static entry *entries;
+static entry buckets[BUCKETS][BUCKET_ENTRIES]; // In each, the most recently used comes first.
 
-// Nobody could call one of its members again.
-static bool is_obsolete(const ps_module *module) {
-    for (int i = 0; i < module->part_count; i++)
-        if (module->parts[i]->references == module->parts[i]->merged_references)
-            return true;
-    return false;
-}
-
-static void evict(void) {
-    int kept = 0;
-    for (entry **link = &entries; *link;) {
-        entry *known = *link;
-        if (kept < MAX_ENTRIES && !is_obsolete(known->kernel.module)) {
-            kept++;
-            link = &known->next;
-            continue;
-        }
-        *link = known->next;
-        ps_module_release(known->kernel.module);
-        free(known);
+static uint64_t hash_of(const ps_snapshot *snapshot) {
+    uint64_t hash = 0;
+    for (int64_t done = 0; done < snapshot->size; done += sizeof hash) {
+        uint64_t word;
+        memcpy(&word, (const char *)snapshot + done, sizeof word);
+        hash = (hash << 5 | hash >> 59) + word;
     }
+    return (hash ^ hash >> 32) * UINT64_C(0x9E3779B97F4A7C15) >> 32;
 }
 
-static bool merge(const ps_recipe *recipe, ps_merged_kernel *merged) {
-    const ir_kernel *members[PS_MAX_MEMBERS];
-    for (int i = 0; i < recipe->count; i++)
-        members[i] = recipe->members[i]->ir;
-    ps_translation *translation =
-        ir_merge_kernels(members, recipe->count, recipe->links, &merged->origins);
-    ps_error err;
-    if (!translation || ps_module_create(translation, &merged->module, &err) != PS_OK)
-        return false;
-    ps_module *module = merged->module;
-    module->parts = calloc(PS_MAX_MEMBERS, sizeof(ps_module *));
-    for (int i = 0; module->parts && i < recipe->count; i++) {
-        const ps_kernel *member = recipe->members[i];
-        module->parts[module->part_count++] = ps_module_retain(member->module);
-        member->module->merged_references++;
-    }
-    return module->parts != NULL;
+static bool has_key(const entry *known, uint64_t hash, const ps_snapshot *snapshot) {
+    return known->key && known->hash == hash && known->key->size == snapshot->size &&
+           memcmp(known->key, snapshot, (size_t)snapshot->size) == 0;
 }
 
-ps_merged_kernel *ps_add_merged_kernel(const ps_recipe *recipe) {
-    ps_forget_routines(); // They point to entries, and would hide from this list which are in use.
-    evict();
-    entry *added = malloc(sizeof *added);
-    if (!added)
-        return NULL;
-    *added = (entry){.next = entries, .recipe = *recipe};
-    if (!merge(recipe, &added->kernel)) {
-        ps_module_release(added->kernel.module);
-        free(added);
-        return NULL;
-    }
-    entries = added;
-    return &added->kernel;
+static void replace(entry *old, uint64_t hash, const ps_snapshot *snapshot) {
+    free(old->key);
+    free(old->list);
+    ps_command_list *list = ps_plan_commands(snapshot);
+    *old = (entry){hash, list ? malloc((size_t)snapshot->size) : NULL, list};
+    if (old->key)
+        memcpy(old->key, snapshot, (size_t)snapshot->size);
 }
 
-static bool are_equal(const ps_recipe *a, const ps_recipe *b) {
-    if (a->count != b->count)
-        return false;
-    for (int i = 0; i < a->count; i++)
-        if (a->members[i] != b->members[i])
-            return false;
-    return memcmp(a->links, b->links, (size_t)a->link_count * sizeof *a->links) == 0;
-}
-
-ps_merged_kernel *ps_find_merged_kernel(const ps_recipe *recipe) {
-    entry **link = &entries;
-    while (*link && !are_equal(&(*link)->recipe, recipe))
-        link = &(*link)->next;
-    entry *known = *link;
-    if (!known)
-        return NULL;
-    *link = known->next;
-    known->next = entries;
-    entries = known;
-    return &known->kernel;
+const ps_command_list *ps_find_commands(const ps_snapshot *snapshot) {
+    uint64_t hash = hash_of(snapshot);
+    entry *bucket = buckets[hash % BUCKETS];
+    int place = 0;
+    while (place < BUCKET_ENTRIES && !has_key(&bucket[place], hash, snapshot))
+        place++;
+    if (place == BUCKET_ENTRIES)
+        replace(&bucket[--place], hash, snapshot);
+    entry found = bucket[place];
+    memmove(bucket + 1, bucket, (size_t)place * sizeof *bucket);
+    bucket[0] = found;
+    return found.list;
 }

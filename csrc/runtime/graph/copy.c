@@ -1,3 +1,4 @@
+// Chooses between the driver's copies and fills, and kernels that do the same.
 #include "runtime/graph/copy.h"
 
 #include <stdio.h>
@@ -5,7 +6,7 @@
 
 #include "base/wait.h"
 #include "runtime/device/profile.h"
-#include "runtime/graph/fusion.h"
+#include "runtime/graph/graph.h"
 #include "runtime/launch/faults/faults.h"
 
 // Rounding to odd first keeps the second rounding, to half, from being a double one.
@@ -44,7 +45,7 @@ static ps_status copy_alone(const ps_launch *launch, ps_error *err) {
                           bytes_of(to->planes), err);
 }
 
-static ps_status fill_block(ps_buffer *buffer, const ps_plane *to, const void *value,
+static ps_status fill_block(ps_buffer *buffer, const ps_plane *to, const void *scalar,
                             ps_error *err) {
     // Drivers fill whole words faster.
     char pattern[8];
@@ -52,7 +53,7 @@ static ps_status fill_block(ps_buffer *buffer, const ps_plane *to, const void *v
     int scalar_bytes = ps_scalar_bytes(to->scalar);
     int pattern_bytes = scalar_bytes < 4 && (to->offset | nbytes) % 4 == 0 ? 4 : scalar_bytes;
     for (int i = 0; i < pattern_bytes; i += scalar_bytes)
-        memcpy(pattern + i, value, (size_t)scalar_bytes);
+        memcpy(pattern + i, scalar, (size_t)scalar_bytes);
     return ps_buffer_fill(buffer, to->offset, nbytes, pattern, pattern_bytes, err);
 }
 
@@ -65,16 +66,17 @@ static ps_status fill_alone(const ps_launch *launch, ps_error *err) {
 
 // Whether to use a kernel even where the driver could do the work, so that it can be merged.
 static bool may_merge(const ps_plane *to) {
-    return ps_fusion_is_recording() && ps_plane_size(to) > 1 && to->rank <= PS_MAX_RANK;
+    return ps_graph_is_recording() && ps_plane_size(to) > 1 && to->rank <= PS_MAX_RANK;
 }
 
-// `planes` are those of the launch's arguments that have a buffer; it ends with the output's.
-static ps_status run_over(ps_launch *launch, ps_plane *planes, int count, ps_error *err) {
+// `planes` are those of the launch's arguments that have a value; it ends with the output's.
+static ps_status run_over(ps_launch *launch, ps_value *const *values, ps_plane *planes, int count,
+                          ps_error *err) {
     const ps_plane *to = &planes[count - 1];
     if (to->rank <= PS_MAX_RANK) {
         ps_domain_cover(&launch->domain, (ps_shape){to->rank, to->shape});
-        ps_submission how = {.run_alone = count == 2 ? copy_alone : fill_alone};
-        return ps_fusion_submit(launch, &how, err);
+        ps_submission how = {.values = values, .shortcut = count == 2 ? copy_alone : fill_alone};
+        return ps_graph_submit(launch, &how, err);
     }
     // The fields of a struct can have more axes than a domain. Their last ones are taken in turn.
     int axis = to->rank - 1;
@@ -86,16 +88,24 @@ static ps_status run_over(ps_launch *launch, ps_plane *planes, int count, ps_err
             planes[i].offset += index * whole[i].strides[axis] * ps_scalar_bytes(whole[i].scalar);
         }
         PS_TRY(ps_check_interrupt(err));
-        PS_TRY(run_over(launch, planes, count, err));
+        PS_TRY(run_over(launch, values, planes, count, err));
     }
     return PS_OK;
 }
 
-ps_status ps_plane_copy(ps_buffer *to_buffer, const ps_plane *to, ps_buffer *from_buffer,
+static ps_status copy_block(ps_value *to_value, const ps_plane *to, ps_value *from_value,
+                            const ps_plane *from, ps_error *err) {
+    ps_buffer *to_buffer = NULL, *from_buffer = NULL;
+    PS_TRY(ps_value_buffer(to_value, &to_buffer, err));
+    PS_TRY(ps_value_buffer(from_value, &from_buffer, err));
+    return ps_faults_copy(to_buffer, to->offset, from_buffer, from->offset, bytes_of(to), err);
+}
+
+ps_status ps_plane_copy(ps_value *to_value, const ps_plane *to, ps_value *from_value,
                         const ps_plane *from, ps_error *err) {
     static ps_module *modules[PS_SCALAR_COUNT][PS_SCALAR_COUNT];
     if (!ps_plane_size(to) || (is_block_copy(to, from) && !may_merge(to)))
-        return ps_faults_copy(to_buffer, to->offset, from_buffer, from->offset, bytes_of(to), err);
+        return copy_block(to_value, to, from_value, from, err);
     ps_scalar from_type = from->scalar, to_type = to->scalar;
     if (from_type == to_type)
         from_type = to_type = bits_type(to_type);
@@ -103,26 +113,29 @@ ps_status ps_plane_copy(ps_buffer *to_buffer, const ps_plane *to, ps_buffer *fro
     (void)snprintf(text, sizeof text, "kernel void copy(%s from<>, out %s to<>) { to = from; }",
                    ps_scalar_name(from_type), ps_scalar_name(to_type));
     ps_plane planes[] = {*from, *to};
-    ps_argument arguments[] = {{.buffer = from_buffer, .planes = &planes[0]},
-                               {.buffer = to_buffer, .planes = &planes[1]}};
-    ps_launch launch = {.device = ps_buffer_device(to_buffer), .arguments = arguments};
+    ps_argument arguments[] = {{.planes = &planes[0]},
+                               {.planes = &planes[1]}};
+    ps_launch launch = {.device = ps_value_device(to_value), .arguments = arguments};
     PS_TRY(ps_builtin_kernel(&modules[from_type][to_type],
                              from_type == PS_F64 && to_type == PS_F16 ? double_to_half : text,
                              &launch.kernel, err));
-    return run_over(&launch, planes, 2, err);
+    return run_over(&launch, (ps_value *[]){from_value, to_value}, planes, 2, err);
 }
 
-ps_status ps_plane_fill(ps_buffer *buffer, const ps_plane *to, const void *value, ps_error *err) {
+ps_status ps_plane_fill(ps_value *to_value, const ps_plane *to, const void *scalar, ps_error *err) {
     static ps_module *modules[PS_SCALAR_COUNT];
-    if (ps_plane_is_contiguous(to) && !may_merge(to))
-        return fill_block(buffer, to, value, err);
+    if (ps_plane_is_contiguous(to) && !may_merge(to)) {
+        ps_buffer *buffer = NULL;
+        PS_TRY(ps_value_buffer(to_value, &buffer, err));
+        return fill_block(buffer, to, scalar, err);
+    }
     ps_scalar type = bits_type(to->scalar);
     char text[96];
     (void)snprintf(text, sizeof text, "kernel void fill(%s value, out %s to<>) { to = value; }",
                    ps_scalar_name(type), ps_scalar_name(type));
     ps_plane plane = *to;
-    ps_argument arguments[] = {{.value = value}, {.buffer = buffer, .planes = &plane}};
-    ps_launch launch = {.device = ps_buffer_device(buffer), .arguments = arguments};
+    ps_argument arguments[] = {{.value = scalar}, {.planes = &plane}};
+    ps_launch launch = {.device = ps_value_device(to_value), .arguments = arguments};
     PS_TRY(ps_builtin_kernel(&modules[type], text, &launch.kernel, err));
-    return run_over(&launch, &plane, 1, err);
+    return run_over(&launch, (ps_value *[]){NULL, to_value}, &plane, 1, err);
 }

@@ -3,15 +3,15 @@
 #ifndef PS_RUNTIME_GRAPH_COPY_H
 #define PS_RUNTIME_GRAPH_COPY_H
 
-#include "runtime/device/buffer.h"
+#include "runtime/graph/value.h"
 #include "runtime/shape/plane.h"
 
 // Queues to[...] = from[...], for planes of one shape on one device that do not overlap. Scalars
 // of different types convert as a kernel's cast does; those of one type keep their bits. Blocks.
-ps_status ps_plane_copy(ps_buffer *to_buffer, const ps_plane *to, ps_buffer *from_buffer,
+ps_status ps_plane_copy(ps_value *to_value, const ps_plane *to, ps_value *from_value,
                         const ps_plane *from, ps_error *err);
 
-// Queues to[...] = *value, which is one scalar of the plane's type. Blocks.
-ps_status ps_plane_fill(ps_buffer *buffer, const ps_plane *to, const void *value, ps_error *err);
+// Queues to[...] = *scalar, which is of the plane's type. Blocks.
+ps_status ps_plane_fill(ps_value *to_value, const ps_plane *to, const void *scalar, ps_error *err);
 
 #endif

@@ -1,18 +1,26 @@
-// A flush: one thread at a time runs what is held, and deals with whatever goes wrong meanwhile.
+// A flush: one thread at a time plans and runs the graph, and deals with whatever goes wrong.
 #include <stdatomic.h>
 
 #include "base/host.h"
+#include "base/integers.h"
 #include "base/wait.h"
 #include "runtime/device/connection.h"
 #include "runtime/graph/state.h"
 
-static atomic_bool is_flushing; // For waiters, who look without the host's lock.
+static atomic_bool is_flushing; // Waiters look without the host's lock.
+static _Thread_local bool is_flusher;
+static bool (*host_is_interrupted)(void);
 
+// A failure of one thread's node in another thread's flush.
 static struct {
-    const void *thread;
+    ps_thread owner;
     ps_status status;
     ps_error error;
 } unclaimed;
+
+bool ps_is_flushing_here(void) {
+    return is_flushing && is_flusher;
+}
 
 static bool is_free(void *unused) {
     (void)unused;
@@ -20,7 +28,7 @@ static bool is_free(void *unused) {
 }
 
 ps_status ps_await_flush(ps_error *err) {
-    while (ps_fusion.flusher) {
+    while (is_flushing) {
         PS_TRY(ps_check_process(err));
         PS_TRY(ps_wait_for(&(ps_wait){.is_over = is_free}, err));
     }
@@ -28,221 +36,173 @@ ps_status ps_await_flush(ps_error *err) {
 }
 
 ps_status ps_claim_failure(ps_error *err) {
-    if (!unclaimed.thread || unclaimed.thread != ps_fusion_thread())
+    ps_status status = unclaimed.status;
+    if (status == PS_OK || unclaimed.owner != ps_threads.current())
         return PS_OK;
-    unclaimed.thread = NULL;
+    unclaimed.status = PS_OK;
     *err = unclaimed.error;
-    return unclaimed.status;
+    return status;
 }
 
-static ps_step step;             // It is large, and the flusher's stack may be small.
-static uint64_t queued_at_start; // On the running launches' device.
-static bool (*host_is_interrupted)(void);
+// NULL if memory runs out.
+static const ps_command_list *plan(ps_flush_options options, ps_value *const **values) {
+    const ps_snapshot *snapshot = ps_take_snapshot(options, values);
+    return snapshot ? ps_find_commands(snapshot) : NULL;
+}
 
-// Whether running the launches again could repeat an update. What repeats is safe to start over.
-static bool has_started(void) {
-    if (!ps_fusion.running || ps_fusion.records[ps_last(ps_fusion.running)]->repeats)
+// Nodes keep their inputs alive, and would make their outputs beside this value too.
+static bool fits_before_flush(const ps_value *value) {
+    const ps_plain_memory *plain = value->plain;
+    if (plain->saved < value->stream_bytes)
         return false;
-    PS_FOR_EACH_TRACKED (buffer)
-        if (buffer->hold.users & ps_fusion.running && buffer->last_command > queued_at_start)
+    ps_value *const *values = NULL;
+    const ps_command_list *list = plan((ps_flush_options){true, true}, &values);
+    int64_t headroom = ps_greatest(plain->peak - plain->device->memory.live, plain->saved);
+    return list && list->peak + value->stream_bytes <= headroom;
+}
+
+ps_status ps_make_room_for(const ps_value *value, ps_error *err) {
+    if (value->stream_bytes <= 0 || ps_is_flushing_here())
+        return PS_OK;
+    PS_TRY(ps_await_flush(err));
+    if (!ps_graph.count || fits_before_flush(value))
+        return PS_OK;
+    return ps_flush("holding on would take more memory than the plain calls", true, err);
+}
+
+void ps_drop_leftovers(void) {
+    if (!ps_graph.count || is_flushing || ps_is_anyone_recording())
+        return;
+    ps_value *const *values = NULL;
+    const ps_command_list *list = plan((ps_flush_options){.may_merge = true}, &values);
+    for (int i = 0; list && i < list->count && list->commands[i].kind == PS_COMMAND_RETIRE; i++)
+        ps_retire_node(ps_graph.nodes[list->commands[i].index]);
+    ps_sweep_nodes();
+}
+
+static bool uses_lost_value(const ps_node *node) {
+    PS_FOR_EACH_ARGUMENT (i, node)
+        if (ps_value_is_lost(node->how.values[i]))
             return true;
     return false;
 }
 
-// An interrupt leaves launches held, so it waits until one that has started is all in the queue.
-static bool is_interrupted(void) {
-    return !(ps_fusion.flusher == ps_fusion_thread() && has_started()) && host_is_interrupted();
-}
-
-static bool uses_lost_buffer(const ps_record *record) {
-    for (int i = 0; i < record->signature->param_count; i++)
-        if (record->arguments[i].buffer && record->arguments[i].buffer->hold.is_lost)
-            return true;
-    return false;
-}
-
-static void lose_outputs(const ps_record *record) {
-    for (int i = 0; i < record->signature->param_count; i++) {
-        ps_buffer *buffer = record->arguments[i].buffer;
-        if (!buffer || !ps_record_writes(record, i) ||
-            !(buffer->hold.is_promised || record->arguments[i].is_fresh))
-            continue;
-        ps_cancel_promise(buffer);
-        buffer->hold.is_lost = true;
+static void lose_new_outputs(const ps_node *node) {
+    PS_FOR_EACH_ARGUMENT (i, node) {
+        ps_value *value = node->how.values[i];
+        bool is_new = value->state == PS_VALUE_DEFERRED ||
+                      (node->launch.arguments[i].is_fresh && !node->has_run);
+        if (is_new && ps_role_writes(node->signature->params[i].role))
+            ps_value_lose(value);
     }
 }
 
-// Unfused, the failed call would have raised, and its thread would have made none of the later
-// ones.
-static void abandon(ps_set failed, ps_status status, const ps_error *err) {
-    const void *thread = ps_fusion.records[ps_first(failed)]->thread;
-    PS_FOR_EACH_SLOT (slot, ps_fusion.pending & ~(ps_only(ps_first(failed)) - 1)) {
-        const ps_record *record = ps_fusion.records[slot];
-        if (record->thread != thread && !uses_lost_buffer(record))
+// Unfused, the failed call would have raised, and its thread would have made none of the later ones.
+static void abandon(int failed, ps_status status, const ps_error *err) {
+    ps_thread owner = ps_graph.nodes[failed]->launch.owner;
+    for (int i = failed; i < ps_graph.count; i++) {
+        ps_node *node = ps_graph.nodes[i];
+        if (node->is_retired || (node->launch.owner != owner && !uses_lost_value(node)))
             continue;
-        if (record->thread != ps_fusion_thread()) {
-            unclaimed.thread = record->thread;
+        if (node->launch.owner != ps_threads.current()) {
+            unclaimed.owner = node->launch.owner;
             unclaimed.status = status;
             unclaimed.error = *err;
         }
-        lose_outputs(record);
-        ps_drop_records(ps_only(slot));
+        lose_new_outputs(node);
+        ps_retire_node(node);
     }
 }
 
-// On failure, *may_retry says whether it is as if the launches had not been tried.
-static ps_status take_step(bool *may_retry, ps_error *err) {
-    ps_set members = step.members;
-    const ps_connection *connection =
-        ps_fusion.records[ps_first(members)]->launch.device->connection;
-    ps_fusion.running = members;
-    queued_at_start = connection ? connection->queue.queued : 0;
-    ps_status status = ps_run_step(&step, err);
-    *may_retry = status != PS_OK && !has_started();
-    ps_fusion.running = 0;
-    if (status != PS_OK)
-        return status;
-    ps_note_run(members);
-    PS_FOR_EACH_SLOT (slot, members & ps_fusion.repeatable)
-        ps_fusion.records[slot]->has_reported = true;
-    ps_fusion.pending &= ~members;
-    ps_drop_records(members & ~ps_fusion.repeatable);
-    ps_drop_unneeded(ps_fusion.held & ~ps_fusion.pending, true);
-    return PS_OK;
+// The others are not: a push looks for earlier faults, and a wait for interrupts.
+static bool is_launch_failure(ps_status status) {
+    return status == PS_MEMORY_ERROR || status == PS_DEVICE_ERROR || status == PS_FREED_ERROR;
 }
 
-static ps_status run(ps_set members, bool *may_retry, ps_error *err) {
-    *may_retry = true;
-    if (!ps_plan_step(&step, members))
+// After a failure the rest is planned again without merging, as the plain function would have run
+// it. That may succeed, and otherwise finds the very call that fails.
+static ps_status run_graph(ps_flush_options options, bool *has_work, ps_error *err) {
+    ps_value *const *values = NULL;
+    const ps_command_list *list = plan(options, &values);
+    if (!list)
         return ps_error_no_host_memory(err);
-    ps_learn_step(&step);
-    return take_step(may_retry, err);
-}
-
-// As the plain function would, which also finds the very call that fails.
-static ps_status run_one_by_one(ps_set urgent, ps_error *err) {
-    while (ps_fusion.pending && !ps_fusion.is_cancelled) {
-        ps_set next = ps_only(ps_first(ps_fusion.pending));
-        bool may_retry = false;
-        ps_status status = run(next, &may_retry, err);
-        if (status != PS_OK && status != PS_INTERRUPTED && next != urgent)
-            abandon(next, status, err);
-        PS_TRY(status);
-    }
-    return PS_OK;
-}
-
-static ps_status recover(ps_set failed, bool may_retry, ps_set urgent, ps_status status,
-                         ps_error *err) {
-    ps_spoil_routine();
-    // These are not the launches' own: a push looks for earlier faults, and a wait for interrupts.
-    if (status == PS_INTERRUPTED || status == PS_BOUNDS_ERROR || status == PS_SHAPE_ERROR ||
-        status == PS_ARGUMENT_ERROR)
+    for (int i = 0; i < list->count; i++)
+        *has_work |= list->commands[i].kind == PS_COMMAND_LAUNCH;
+    ps_failure failure;
+    ps_status status = ps_execute(list, values, &failure, err);
+    if (!is_launch_failure(status) || ps_graph.is_cancelled)
         return status;
-    if (may_retry && failed != urgent) {
-        PS_FOR_EACH_SLOT (slot, failed & ~ps_only(ps_first(failed)))
-            ps_note_obstacle(slot, ps_first(failed), PS_APART_FAILURE);
-        return run_one_by_one(urgent, err);
-    }
-    if (failed != urgent)
+    int failed = ps_set_first(failure.members);
+    if (ps_graph.nodes[failed]->is_urgent) // Its caller is told, and nothing comes after it.
+        return status;
+    if (failure.has_started || !options.may_merge) {
         abandon(failed, status, err);
-    return status;
-}
-
-// The oldest pending launch, with those of its group that come straight after it.
-static ps_set oldest_stretch(const ps_set *groups) {
-    while (!(*groups & ps_only(ps_first(ps_fusion.pending))))
-        groups++;
-    ps_set others = ps_fusion.pending & ~*groups;
-    return ps_fusion.pending & (others ? ps_only(ps_first(others)) - 1 : *groups);
-}
-
-static ps_status take_step_or_recover(ps_set urgent, ps_error *err) {
-    bool may_retry = false;
-    ps_status status = take_step(&may_retry, err);
-    return status == PS_OK ? PS_OK : recover(step.members, may_retry, urgent, status, err);
-}
-
-static ps_status decide_and_run(ps_set urgent, ps_error *err) {
-    static ps_relations relations;
-    ps_set groups[PS_MAX_HELD];
-    if (ps_is_single(ps_fusion.pending) || !ps_find_views_once())
-        return run_one_by_one(urgent, err);
-    // Most flushes are one group, which an earlier call has merged, if only for other sizes.
-    if (ps_pending_look_mergeable() && ps_plan_known_merge(&step, ps_fusion.pending)) {
-        ps_learn_step(&step);
-        return take_step_or_recover(urgent, err);
+        return status;
     }
-    ps_find_relations(&relations);
-    int count = ps_form_groups(&relations, urgent, groups);
-    for (int i = 0; i < count; i++)
-        while (groups[i] & ps_fusion.pending && !ps_fusion.is_cancelled) {
-            ps_set members = ps_runnable_part(groups[i] & ps_fusion.pending);
-            if (!members)
-                members = ps_runnable_part(oldest_stretch(groups));
-            bool may_retry = false;
-            ps_status status = run(members, &may_retry, err);
-            if (status != PS_OK)
-                return recover(members, may_retry, urgent, status, err);
-        }
-    return PS_OK;
+    ps_sweep_nodes();
+    return run_graph((ps_flush_options){0}, has_work, err);
 }
 
-// A recovery leaves nothing pending, unless it fails.
-static ps_status follow_routine(ps_set urgent, ps_error *err) {
-    while (ps_fusion.pending && !ps_fusion.is_cancelled) {
-        if (!ps_recall_step(&step))
-            return decide_and_run(urgent, err);
-        PS_TRY(take_step_or_recover(urgent, err));
-    }
-    return PS_OK;
-}
-
-static ps_status run_pending(ps_set urgent, ps_error *err) {
-    if (ps_begin_routine(urgent))
-        return follow_routine(urgent, err);
-    ps_status status = decide_and_run(urgent, err);
-    if (status != PS_OK || ps_fusion.is_cancelled)
-        ps_spoil_routine();
-    ps_end_routine();
-    return status;
+// An interrupt leaves nodes in the graph, so it waits until one that has started is all queued.
+static bool is_interrupted(void) {
+    return !(is_flusher && ps_launch_has_started()) && host_is_interrupted();
 }
 
 static void begin_flush(void) {
-    ps_fusion.flusher = ps_fusion_thread();
+    is_flusher = true;
     atomic_store_explicit(&is_flushing, true, memory_order_relaxed);
     host_is_interrupted = ps_the_host.interrupted;
     ps_the_host.interrupted = is_interrupted;
 }
 
+// An expected release counts for one flush.
+static void tidy_graph(void) {
+    for (int i = 0; i < ps_graph.count; i++) {
+        ps_node *node = ps_graph.nodes[i];
+        if (node->is_urgent || ps_graph.is_cancelled)
+            ps_retire_node(node);
+        if (!node->is_retired)
+            PS_FOR_EACH_ARGUMENT (j, node)
+                node->how.values[j]->expects_release = false;
+    }
+    ps_sweep_nodes();
+    ps_graph.is_cancelled = false;
+}
+
 static void end_flush(void) {
+    tidy_graph();
     ps_the_host.interrupted = host_is_interrupted;
-    PS_FOR_EACH_TRACKED (buffer)
-        buffer->hold.is_spared = false;
-    ps_fusion.pending = ps_fusion.repeatable = 0;
-    ps_fusion.is_cancelled = ps_fusion.has_views = false;
-    ps_fusion.flusher = NULL;
+    is_flusher = false;
     atomic_store_explicit(&is_flushing, false, memory_order_relaxed);
 }
 
-ps_status ps_flush_held(const char *cause, bool spares, ps_set urgent, ps_error *err) {
-    if (ps_fusion.flusher && ps_fusion.flusher == ps_fusion_thread())
+ps_status ps_flush(const char *cause, bool spares, ps_error *err) {
+    if (!ps_graph.count || ps_is_flushing_here())
         return PS_OK;
     PS_TRY(ps_check_process(err));
     PS_TRY(ps_await_flush(err));
+    if (!ps_graph.count)
+        return PS_OK;
     begin_flush();
-    ps_drop_unneeded(ps_fusion.held & ~urgent, false);
-    ps_choose_spared(spares);
-    ps_fusion.pending = ps_fusion.held;
-    bool has_work = ps_fusion.pending != 0;
-    ps_status status = has_work ? run_pending(urgent, err) : PS_OK;
+    bool has_work = false;
+    ps_status status = run_graph((ps_flush_options){spares, true}, &has_work, err);
     if (has_work)
         ps_note_flush(cause);
-    if (ps_fusion.is_cancelled && status == PS_OK && ps_fusion.pending & urgent)
+    const ps_node *last = ps_graph.nodes[ps_graph.count - 1];
+    if (status == PS_OK && last->is_urgent && !last->has_run)
         status = ps_error_shut_down(err);
-    ps_drop_records(ps_fusion.is_cancelled ? ps_fusion.held : urgent);
-    ps_drop_unneeded(ps_fusion.held & ~ps_fusion.pending, true);
-    ps_pack_records();
     end_flush();
     return status;
+}
+
+ps_status ps_graph_flush(const char *cause, ps_error *err) {
+    return ps_flush(cause, false, err);
+}
+
+// During a flush, the nodes are left to the thread that is running them.
+void ps_graph_discard(void) {
+    ps_graph.is_cancelled = true;
+    if (!is_flushing)
+        tidy_graph();
+    ps_end_deferred_values();
 }

@@ -39,7 +39,7 @@ typedef struct {
     ps_kernel *kernel;
     ps_device *device;
     ps_domain domain;
-    const ps_argument *arguments; // One for each parameter.
+    ps_argument *arguments; // One for each parameter.
     // For a reduction: blocks on each axis of the domain. 1 folds the whole axis and the axis's
     // count keeps it; anything else divides the count.
     int64_t fold_shape[PS_MAX_RANK];

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/graph/fusion.h"
 #include "runtime/launch/state.h"
 
 ps_status ps_module_create(ps_translation *translation, ps_module **out, ps_error *err) {
@@ -14,7 +13,9 @@ ps_status ps_module_create(ps_translation *translation, ps_module **out, ps_erro
         ps_translation_free(translation);
         return ps_error_set(err, PS_MEMORY_ERROR, "the host is out of memory");
     }
+    static uint64_t latest_serial;
     module->references = 1;
+    module->serial = ++latest_serial;
     module->translation = translation;
     for (int i = 0; i < translation->kernel_count; i++)
         module->kernels[i] = (ps_kernel){.module = module,
@@ -32,10 +33,8 @@ void ps_module_release(ps_module *module) {
     if (!module || --module->references)
         return;
     for (int i = 0; i < module->translation->kernel_count; i++)
-        for (ps_kernel *kernel = &module->kernels[i]; kernel; kernel = kernel->next_derived) {
+        for (ps_kernel *kernel = &module->kernels[i]; kernel; kernel = kernel->next_derived)
             ps_free_variants(kernel);
-            ps_fusion_forget_kernel(kernel);
-        }
     ps_translation_free(module->translation);
     for (int i = 0; i < module->part_count; i++) {
         module->parts[i]->merged_references--;

@@ -14,9 +14,7 @@ typedef struct ps_kernel {
     const ps_kernel_signature *signature; // NULL unless it is a sound entry point.
     const struct ir_kernel *ir;
     struct ps_built_variant *variants; // Most recently used first.
-    // These three are fusion's.
-    struct ps_record *spare_records;
-    bool has_traits;
+    bool has_traits; // Set when the graph first holds a launch of it.
     ir_traits traits;
 
     struct ps_kernel *next_derived; // A chain of those that derived.c has made from it.
@@ -24,6 +22,7 @@ typedef struct ps_kernel {
 
 struct ps_module {
     int references;
+    uint64_t serial; // Unlike its address, never that of another module.
     ps_translation *translation;
     // A merged kernel has a module of its own, with a reference to each of its members' modules.
     ps_module **parts;

@@ -2,7 +2,6 @@
 
 #include "compiler/ir/ir.h"
 #include "runtime/device/connection.h"
-#include "runtime/graph/fusion.h"
 #include "runtime/launch/faults/watch.h"
 
 // The faults that have been found and are not settled, on all devices, in order of serial.
@@ -153,8 +152,6 @@ static void add_taint(ps_taint *to, const ps_taint *from) {
 
 ps_status ps_faults_copy(ps_buffer *to, int64_t to_offset, ps_buffer *from, int64_t from_offset,
                          int64_t nbytes, ps_error *err) {
-    PS_TRY(ps_buffer_check(to, err));
-    PS_TRY(ps_buffer_check(from, err));
     add_taint(&to->taint, &from->taint);
     return ps_buffer_copy(to, to_offset, from, from_offset, nbytes, err);
 }
@@ -273,7 +270,6 @@ static ps_status raise_spoilage(ps_buffer *buffer, ps_status status, ps_error *e
 }
 
 ps_status ps_faults_collect(ps_device *device, ps_buffer *buffer, ps_error *err) {
-    PS_TRY(ps_fusion_flush_faults(err));
     PS_TRY(examine_all(device, buffer ? &buffer->taint : &clean, err));
     PS_TRY(raise_own(device, buffer && ps_taint_is_spoilt(&buffer->taint), err));
     return raise_spoilage(buffer, PS_OK, err);

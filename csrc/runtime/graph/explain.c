@@ -5,7 +5,7 @@
 
 enum { NOTE_BYTES = 2048 };
 
-static _Thread_local const ps_fusion_observer *observer;
+static _Thread_local const ps_graph_observer *observer;
 
 static const char *const obstacles[] = {
     [PS_APART_SUBSCRIPTS] = "one gathers from or scatters to a stream that the other uses, so "
@@ -30,14 +30,15 @@ static const char *const obstacles[] = {
     [PS_APART_MEMORY] = "merged, they would need more memory at once than the plain calls do",
     [PS_APART_FAILURE] = "the merged kernel could not be built or given its memory"};
 
-const ps_fusion_observer *ps_fusion_observe(const ps_fusion_observer *new_observer) {
-    const ps_fusion_observer *old = observer;
+static const char *const fates[] = {
+    [PS_NEVER_STORED] = "is never stored",
+    [PS_STORED_FOR_HOLDER] = "is stored too, because it is still referenced",
+    [PS_STORED_FOR_LAUNCH] = "is stored too, because a later launch uses it"};
+
+const ps_graph_observer *ps_graph_observe(const ps_graph_observer *new_observer) {
+    const ps_graph_observer *old = observer;
     observer = new_observer;
     return old;
-}
-
-bool ps_is_observed(void) {
-    return observer != NULL;
 }
 
 typedef struct {
@@ -75,75 +76,48 @@ void ps_note_direct_launch(const ps_launch *launch) {
     send(PS_NOTE_LAUNCH, 1, &note);
 }
 
-void ps_note_obstacle(int slot, int other, ps_obstacle obstacle) {
-    ps_record *record = ps_fusion.records[slot];
-    if (!observer || record->obstacle)
-        return;
-    record->obstacle = obstacle;
-    (void)snprintf(record->kept_from, sizeof record->kept_from, "%s",
-                   ps_fusion.records[other]->signature->name);
+static const ps_kernel_signature *signature_of(int node) {
+    return ps_graph.nodes[node]->signature;
 }
 
 static void note_members(ps_set members) {
     line note = {0};
-    for (ps_set rest = members; rest;) {
-        const ps_record *record = ps_fusion.records[ps_first(rest)];
+    for (int node = ps_set_first(members); node >= 0;) {
+        const ps_kernel_signature *signature = signature_of(node);
         int repeats = 0;
-        add(&note, "%s%s", rest == members ? "" : " + ", record->signature->name);
-        for (; rest && ps_fusion.records[ps_first(rest)]->signature == record->signature;
-             rest &= rest - 1)
+        add(&note, "%s%s", note.length ? " + " : "", signature->name);
+        for (; node >= 0 && signature_of(node) == signature; node = ps_set_next(members, node + 1))
             repeats++;
         if (repeats > 1)
             add(&note, " (%d times)", repeats);
     }
-    add_domain(&note, &ps_fusion.records[ps_last(members)]->launch.domain);
-    send(PS_NOTE_LAUNCH, ps_count(members), &note);
+    add_domain(&note, &ps_graph.nodes[ps_set_last(members)]->launch.domain);
+    send(PS_NOTE_LAUNCH, ps_set_count(members), &note);
 }
 
-// Of an output that another member reads.
-static void note_intermediate(const ps_record *record, int param, ps_set members) {
-    const ps_buffer *buffer = record->arguments[param].buffer;
-    const char *fate = "is never stored";
-    if (ps_is_referenced(buffer) && !buffer->hold.is_spared)
-        fate = "is stored too, because it is still referenced";
-    else if (ps_must_store(buffer, members))
-        fate = "is stored too, because a later launch uses it";
+static void note_reason(const ps_reason *reason) {
+    const ps_kernel_signature *signature = signature_of(reason->node);
     line note = {0};
-    add(&note, "'%s' of %s %s", record->signature->params[param].name, record->signature->name,
-        fate);
+    if (reason->obstacle)
+        add(&note, "%s stays apart from %s: %s", signature->name, signature_of(reason->other)->name,
+            obstacles[reason->obstacle]);
+    else
+        add(&note, "'%s' of %s %s", signature->params[reason->param].name, signature->name,
+            fates[reason->fate]);
     send(PS_NOTE_DETAIL, 0, &note);
 }
 
-// `said` is a bit set of the obstacles that have been given for this launch.
-static void note_details(int slot, ps_set members, unsigned *said) {
-    const ps_record *record = ps_fusion.records[slot];
-    if (record->obstacle && !(*said >> record->obstacle & 1)) {
-        *said |= 1U << record->obstacle;
-        line note = {0};
-        add(&note, "%s stays apart from %s: %s", record->signature->name, record->kept_from,
-            obstacles[record->obstacle]);
-        send(PS_NOTE_DETAIL, 0, &note);
-    }
-    for (int i = 0; i < record->signature->param_count; i++) {
-        const ps_buffer *buffer = record->arguments[i].buffer;
-        if (buffer && record->signature->params[i].role == PS_ROLE_OUTPUT &&
-            ps_last(buffer->hold.users & members) > slot)
-            note_intermediate(record, i, members);
-    }
-}
-
-void ps_note_run(ps_set members) {
+void ps_note_launch(const ps_command *launch) {
     if (!observer)
         return;
-    note_members(members);
-    unsigned said = 0;
-    PS_FOR_EACH_SLOT (slot, members)
-        note_details(slot, members, &said);
+    note_members(launch->members);
+    for (int i = 0; i < launch->reason_count; i++)
+        note_reason(&launch->reasons[i]);
 }
 
-void ps_note_dropped(const ps_record *record) {
-    if (observer && !record->has_reported)
-        observer->note(observer->user, PS_NOTE_DROPPED, 1, record->signature->name);
+void ps_note_retired(const ps_node *node) {
+    if (!node->has_run && observer)
+        observer->note(observer->user, PS_NOTE_DROPPED, 1, node->signature->name);
 }
 
 void ps_note_flush(const char *cause) {

@@ -1,0 +1,215 @@
+// Runs a command list on the graph that it was planned for. It decides nothing.
+#include <string.h>
+
+#include "runtime/device/pool.h"
+#include "runtime/graph/state.h"
+#include "runtime/launch/faults/faults.h"
+
+// The launch that is being queued. One thread flushes at a time, and its stack may be small.
+static struct {
+    const ps_command *command;
+    ps_value *const *values; // By their numbers.
+    const ps_node *last;     // Of its members.
+    const ps_merged_kernel *merged;
+    ps_launch launch;
+    ps_submission how;
+    bool is_queueing;
+    uint64_t earlier_writes;
+
+    // Of a merged kernel.
+    ps_argument arguments[PS_MAX_MERGED_FIELDS];
+    ps_plane planes[PS_MAX_MERGED_FIELDS]; // For members that take another's domain.
+} run;
+
+ps_status ps_run_launch(const ps_launch *launch, const ps_submission *how, ps_error *err) {
+    if (how->shortcut)
+        return how->shortcut(launch, err);
+    if (how->is_scan)
+        return ps_launch_scan(launch, how->scan_axis, err);
+    if (how->allocate)
+        return ps_launch_push(launch, how->allocate, how->user, err);
+    return ps_launch_run(launch, err);
+}
+
+uint64_t ps_count_writes(const ps_launch *launch) {
+    const ps_kernel_signature *signature = launch->kernel->signature;
+    uint64_t count = 0;
+    for (int i = 0; i < signature->param_count; i++)
+        if (launch->arguments[i].buffer && ps_role_writes(signature->params[i].role))
+            count += launch->arguments[i].buffer->last_command;
+    return count;
+}
+
+// What repeats its instances is safe to start again.
+bool ps_launch_has_started(void) {
+    return run.is_queueing &&
+           !ps_repeats_instances(run.last->launch.kernel, run.how.is_scan || run.how.allocate) &&
+           ps_count_writes(&run.launch) != run.earlier_writes;
+}
+
+// A donated buffer changes hands only once the launch is queued, so that a failure loses nothing.
+static ps_buffer *buffer_for(const ps_value *value) {
+    for (int i = 0; i < run.command->donation_count; i++)
+        if (run.values[run.command->donations[i].to] == value)
+            return run.values[run.command->donations[i].from]->buffer;
+    return ps_value_peek(value);
+}
+
+// Lays a flat member's plane over the launch's domain.
+static void reshape(ps_plane *plane, const ps_plane *old, int element_rank) {
+    const ps_domain *domain = &run.launch.domain;
+    bool is_single = ps_shape_size((ps_shape){old->rank - element_rank, old->shape}) == 1;
+    int rank = is_single ? 0 : domain->rank;
+    *plane = (ps_plane){.scalar = old->scalar, .rank = rank + element_rank, .offset = old->offset};
+    memcpy(plane->shape, domain->shape, (size_t)rank * sizeof(int64_t));
+    if (element_rank)
+        plane->shape[rank] = old->shape[old->rank - 1];
+    ps_plane_make_contiguous(plane);
+    if (element_rank)
+        plane->strides[rank] = old->strides[old->rank - 1];
+}
+
+static void fit_to_domain(ps_argument *argument, const ps_param *param, const ps_node *member) {
+    if ((param->role != PS_ROLE_INPUT && param->role != PS_ROLE_OUTPUT) ||
+        ps_shapes_are_equal(ps_domain_shape(&member->launch.domain),
+                            ps_domain_shape(&run.launch.domain)))
+        return;
+    const ps_field *fields = &run.launch.kernel->signature->fields[param->first_field];
+    ps_plane *planes = &run.planes[param->first_field];
+    for (int i = 0; i < param->field_count; i++)
+        reshape(&planes[i], &argument->planes[i], fields[i].rank);
+    argument->planes = planes;
+}
+
+static bool is_used(const ps_kernel_signature *signature, const ps_param *param) {
+    for (int i = param->first_field; i < param->first_field + param->field_count; i++)
+        if (signature->fields[i].is_read || signature->fields[i].is_written)
+            return true;
+    return false;
+}
+
+static ps_status take_argument(int index, const ps_node *member, int member_index, ps_error *err) {
+    const ps_kernel_signature *signature = run.launch.kernel->signature;
+    const ps_param *param = &signature->params[index];
+    const ps_value *value = is_used(signature, param) ? member->how.values[member_index] : NULL;
+    ps_argument *argument = &run.arguments[index];
+    *argument = member->launch.arguments[member_index];
+    argument->buffer = buffer_for(value);
+    argument->is_aliased = false;
+    argument->is_fresh &= value != NULL;
+    fit_to_domain(argument, param, member);
+    return value && !argument->buffer ? ps_value_check(value, err) : PS_OK;
+}
+
+static ps_status allocate_for_last(void *user, int param, int64_t length, ps_argument *out,
+                                   ps_error *err) {
+    return run.last->how.allocate(user, run.merged->origins[param].param, length, out, err);
+}
+
+static ps_status merge_members(ps_error *err) {
+    const ps_node *members[PS_MAX_MEMBERS];
+    int count = 0;
+    PS_FOR_EACH_NODE (node, run.command->members)
+        members[count++] = ps_graph.nodes[node];
+    if (!(run.merged = ps_find_merged_kernel(run.command)))
+        return ps_error_no_host_memory(err);
+    run.launch.kernel = run.merged->kernel;
+    run.launch.arguments = run.arguments;
+    run.how.shortcut = NULL;
+    run.how.allocate = run.how.allocate ? allocate_for_last : NULL;
+    for (int i = 0; i < run.launch.kernel->signature->param_count; i++) {
+        ir_origin origin = run.merged->origins[i];
+        PS_TRY(take_argument(i, members[origin.member], origin.param, err));
+    }
+    return PS_OK;
+}
+
+static void find_aliases(const ps_kernel_signature *signature, ps_argument *arguments) {
+    for (int output = 0; output < signature->param_count; output++) {
+        ps_argument *written = &arguments[output];
+        if (!written->buffer || signature->params[output].role != PS_ROLE_OUTPUT)
+            continue;
+        for (int i = 0; i < signature->param_count; i++)
+            if (i != output && arguments[i].buffer == written->buffer &&
+                arguments[i].planes->offset == written->planes->offset)
+                written->is_aliased = arguments[i].is_aliased = true;
+    }
+}
+
+static ps_status build_launch(ps_error *err) {
+    const ps_command *command = run.command;
+    bool is_merged = ps_set_count(command->members) > 1;
+    run.last = ps_graph.nodes[ps_set_last(command->members)];
+    run.launch = ps_graph.nodes[command->index]->launch;
+    run.how = run.last->how;
+    if (is_merged)
+        PS_TRY(merge_members(err));
+    for (int i = 0; !is_merged && i < run.last->signature->param_count; i++)
+        run.launch.arguments[i].buffer = buffer_for(run.how.values[i]);
+    if (is_merged || command->donation_count)
+        find_aliases(run.launch.kernel->signature, run.launch.arguments);
+    return PS_OK;
+}
+
+// A fault goes where that of the first member which may fault would have gone, or to `stale` if all
+// that can have run before.
+static ps_fault_watch **choose_watch(ps_fault_watch **stale) {
+    ps_fault_watch **chosen = run.last->launch.own_watch;
+    PS_FOR_EACH_NODE (number, run.command->members) {
+        const ps_node *node = ps_graph.nodes[number];
+        if (ps_node_may_fault(node))
+            return node->launch.own_watch;
+        if (node->launch.kernel->traits.can_fault)
+            chosen = stale;
+    }
+    return chosen;
+}
+
+static ps_status queue_launch(bool *has_started, ps_error *err) {
+    ps_fault_watch *stale = NULL;
+    run.launch.own_watch = choose_watch(&stale);
+    run.earlier_writes = ps_count_writes(&run.launch);
+    run.is_queueing = true;
+    ps_status status = ps_run_launch(&run.launch, &run.how, err);
+    *has_started = status != PS_OK && ps_launch_has_started();
+    run.is_queueing = false;
+    run.launch.own_watch = NULL;
+    if (stale)
+        ps_faults_drop(stale);
+    return status;
+}
+
+static ps_status launch(const ps_command *command, bool *has_started, ps_error *err) {
+    run.command = command;
+    PS_TRY(build_launch(err));
+    PS_TRY(queue_launch(has_started, err));
+    for (int i = 0; i < command->donation_count && !ps_graph.is_cancelled; i++)
+        ps_value_donate(run.values[command->donations[i].from],
+                        run.values[command->donations[i].to]);
+    PS_FOR_EACH_NODE (node, command->members)
+        ps_graph.nodes[node]->has_run = true;
+    ps_note_launch(command);
+    return PS_OK;
+}
+
+ps_status ps_execute(const ps_command_list *list, ps_value *const *values, ps_failure *failure,
+                     ps_error *err) {
+    run.values = values;
+    for (int i = 0; i < list->count && !ps_graph.is_cancelled; i++) {
+        const ps_command *command = &list->commands[i];
+        *failure = (ps_failure){.members = command->members};
+        switch (command->kind) {
+        case PS_COMMAND_ALLOCATE:
+            PS_TRY(ps_value_allocate(values[command->index], err));
+            break;
+        case PS_COMMAND_LAUNCH:
+            PS_TRY(launch(command, &failure->has_started, err));
+            break;
+        case PS_COMMAND_RETIRE:
+            ps_note_retired(ps_graph.nodes[command->index]);
+            ps_retire_node(ps_graph.nodes[command->index]);
+            break;
+        }
+    }
+    return PS_OK;
+}

@@ -1,0 +1,109 @@
+// The planner's storage, and the order of its steps.
+#include <stdlib.h>
+
+#include "runtime/graph/planner/state.h"
+
+// Hands out the next part of a block. Without a block, it only counts the bytes.
+typedef struct {
+    char *block;
+    size_t size;
+} carver;
+
+static void *carve(carver *self, int count, size_t item_bytes) {
+    void *part = self->block ? self->block + self->size : NULL;
+    self->size += ((size_t)count * item_bytes + 7) / 8 * 8;
+    return part;
+}
+
+static void carve_state(ps_planner *planner, carver *from) {
+    const ps_snapshot *snapshot = planner->snapshot;
+    planner->nodes = carve(from, snapshot->node_count, sizeof(ps_planned_node));
+    planner->values = carve(from, snapshot->value_count, sizeof(ps_planned_value));
+    planner->views = carve(from, snapshot->access_count, sizeof(ps_view));
+    planner->view_of_access = (ps_view **)carve(from, snapshot->access_count, sizeof(ps_view *));
+}
+
+// A node is launched and retired at most once, and a value gets at most one buffer.
+static void carve_list(ps_planner *planner, carver *from) {
+    const ps_snapshot *snapshot = planner->snapshot;
+    int fields = 0;
+    for (int node = 0; node < snapshot->node_count; node++)
+        fields += ps_snapshot_nodes(snapshot)[node].kernel->signature->field_count;
+    planner->list = carve(from, 1, sizeof(ps_command_list));
+    carve(from, 2 * snapshot->node_count + snapshot->value_count, sizeof(ps_command));
+    planner->links = carve(from, fields, sizeof(ir_link));
+    planner->donations = carve(from, snapshot->value_count, sizeof(ps_donation));
+    planner->reasons = carve(from, snapshot->node_count + snapshot->access_count, sizeof(ps_reason));
+}
+
+static void *allocate(ps_planner *planner, void (*carve_parts)(ps_planner *, carver *)) {
+    carver counter = {0};
+    carve_parts(planner, &counter);
+    carver from = {.block = calloc(1, counter.size + 1)};
+    carve_parts(planner, &from);
+    return from.block;
+}
+
+static void read_node(ps_planner *planner, int number) {
+    const ps_node_info *info = &ps_snapshot_nodes(planner->snapshot)[number];
+    ps_planned_node *node = &planner->nodes[number];
+    node->info = info;
+    node->kernel = info->kernel->ir;
+    node->traits = &info->kernel->traits;
+    node->accesses = ps_snapshot_accesses(planner->snapshot) + info->first_access;
+    node->numbers = ps_snapshot_numbers(planner->snapshot) + info->first_number;
+    node->repeats = ps_repeats_instances(info->kernel, info->is_scan || info->pushes);
+    node->may_fault = node->traits->can_fault && !info->has_run;
+    PS_FOR_EACH_ACCESS (access, node) {
+        ps_set_add(&planner->values[access->value].users, number);
+        if (ps_role_writes(ps_access_param(node, access)->role))
+            ps_set_add(&planner->values[access->value].writers, number);
+    }
+}
+
+static void read_snapshot(ps_planner *planner) {
+    PS_FOR_EACH_VALUE (value, planner) {
+        value->info = &ps_snapshot_values(planner->snapshot)[value - planner->values];
+        value->has_buffer = value->info->has_buffer;
+    }
+    planner->present = planner->pending = ps_set_before(planner->snapshot->node_count);
+    PS_FOR_EACH_NODE (node, planner->present)
+        read_node(planner, node);
+}
+
+// The first pending node, with those of its group that come straight after it.
+static ps_set first_stretch(const ps_planner *planner, const ps_set *groups) {
+    while (!ps_set_has(*groups, ps_set_first(planner->pending)))
+        groups++;
+    int end = ps_set_first(ps_difference(planner->pending, *groups));
+    return ps_intersection(planner->pending, end < 0 ? *groups : ps_set_before(end));
+}
+
+static bool write_commands(ps_planner *planner) {
+    read_snapshot(planner);
+    ps_retire_unneeded(planner, planner->present, false);
+    ps_choose_spared(planner);
+    ps_find_views(planner);
+    ps_set groups[PS_MAX_NODES];
+    int count = ps_form_groups(planner, groups);
+    for (int i = 0; i < count; i++)
+        while (ps_sets_meet(groups[i], planner->pending)) {
+            ps_set members = ps_runnable_part(planner, ps_intersection(groups[i], planner->pending));
+            if (ps_set_is_empty(members))
+                members = ps_runnable_part(planner, first_stretch(planner, groups));
+            ps_write_launch(planner, members);
+        }
+    return count >= 0;
+}
+
+ps_command_list *ps_plan_commands(const ps_snapshot *snapshot) {
+    ps_planner planner = {.snapshot = snapshot};
+    void *state = allocate(&planner, carve_state);
+    ps_command_list *list = allocate(&planner, carve_list);
+    if (!state || !list || !write_commands(&planner)) {
+        free(list);
+        list = NULL;
+    }
+    free(state);
+    return list;
+}
