@@ -5,6 +5,7 @@
 #include "python/device/trial.h"
 #include "python/stream/interop.h"
 #include "runtime/driver/opencl/loader.h"
+#include "runtime/graph/graph.h"
 
 static ps_py_device *device_objects; // They last as long as the process.
 
@@ -243,6 +244,7 @@ static PyObject *sync_current(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(i
 static PyObject *shut_down(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     ps_error err;
     ps_py_forget_default_device();
+    ps_graph_discard();
     if (ps_py_check(ps_runtime_shutdown(&err), &err) < 0)
         return NULL;
     Py_RETURN_NONE;

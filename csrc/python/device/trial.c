@@ -5,18 +5,18 @@
 #include "runtime/device/cache.h"
 #include "runtime/device/profile.h"
 #include "runtime/driver/opencl/loader.h"
-#include "runtime/graph/fusion.h"
+#include "runtime/graph/graph.h"
 
 // The trial is no part of the fused function or the profile that may have led to it.
 static PyObject *run_trial(ps_device *device) {
-    int paused = ps_fusion_pause();
+    int paused = ps_graph_pause();
     ps_activity *upkeep = ps_activity_begin(PS_ACTIVITY_UPKEEP, device, 0);
     PyObject *module = PyImport_ImportModule("pystream._runtime.known_answers");
     PyObject *verdict =
         module ? PyObject_CallMethod(module, "verdict", "N", ps_py_device_object(device)) : NULL;
     Py_XDECREF(module);
     ps_activity_end(upkeep, PS_OK);
-    ps_fusion_resume(paused);
+    ps_graph_resume(paused);
     return verdict;
 }
 

@@ -2,7 +2,7 @@
 // large map's uploads, kernel and downloads overlap.
 #include "python/pieces/job.h"
 
-#include "runtime/graph/fusion.h"
+#include "runtime/graph/graph.h"
 #include "runtime/launch/faults/faults.h"
 
 enum { LEAST_OVERLAPPED_BYTES = 192 << 20 };
@@ -112,7 +112,7 @@ static int bind_again(ps_call *call) {
         ps_argument *argument = &call->arguments[index];
         if (ps_call_param(call, index)->role == PS_ROLE_CONSTANT && argument->value)
             continue;
-        ps_buffer_release(argument->buffer);
+        ps_call_use_value(call, index, NULL);
         Py_XDECREF(operand->stream);
         Py_XDECREF(operand->array);
         *argument = (ps_argument){.value = argument->value, .is_resized = argument->is_resized};
@@ -131,7 +131,7 @@ static PyObject *run_whole(ps_call *call) {
 // Nothing is written until every vout has its memory.
 static bool found_no_room_to_push(const ps_call *call) {
     for (int index = 0; index < call->signature->param_count; index++)
-        if (ps_call_param(call, index)->role == PS_ROLE_VOUT && !call->arguments[index].buffer)
+        if (ps_call_param(call, index)->role == PS_ROLE_VOUT && !call->values[index])
             return PyErr_ExceptionMatches(ps_py.memory_error);
     return false;
 }
@@ -172,9 +172,9 @@ static PyObject *plan_and_run(ps_pieces *job) {
     ps_call *call = job->whole;
     bool could_be_whole = fits(call->launch.device, demand_of(call));
     if (could_be_whole && ps_call_has_unbounded_vout(call)) { // Only trying can tell.
-        int paused = ps_fusion_pause(); // Or a vout would get its buffer before its memory.
+        int paused = ps_graph_pause(); // Or a vout would get its buffer before its memory.
         PyObject *results = run_whole(call);
-        ps_fusion_resume(paused);
+        ps_graph_resume(paused);
         if (results || !found_no_room_to_push(call))
             return results;
         PyErr_Clear();

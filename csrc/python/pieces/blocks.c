@@ -5,7 +5,7 @@
 #include "python/device/device.h"
 #include "python/kernel/kernels.h"
 #include "python/pieces/job.h"
-#include "runtime/graph/fusion.h"
+#include "runtime/graph/graph.h"
 
 // `describe` is called for each parameter.
 static PyObject *tuple_by_parameter(const ps_call *call,
@@ -154,9 +154,9 @@ static PyObject *call_at(ps_call_plan *plan, PyObject *args, PyObject *keywords,
     ps_call *call = ps_py_matched_call(plan, args, keywords);
     if (!call)
         return NULL;
-    int paused = ps_fusion_pause();
+    int paused = ps_graph_pause();
     PyObject *results = check_and_place(call) < 0 ? NULL : run_at(call, place);
-    ps_fusion_resume(paused);
+    ps_graph_resume(paused);
     ps_call_release(call);
     return results;
 }

@@ -4,7 +4,7 @@
 
 #include "base/wait.h"
 #include "runtime/device/pipeline.h"
-#include "runtime/graph/fusion.h"
+#include "runtime/graph/graph.h"
 #include "runtime/launch/faults/faults.h"
 
 enum { PATIENCE_NS = 250000000, SUCCESSES_TO_GROW = 8 };
@@ -254,11 +254,11 @@ int ps_pieces_work(ps_pieces *job, int number) {
                  .most_rows = job->rows};
     if (!self.kept)
         PyErr_NoMemory();
-    int paused = ps_fusion_pause();
+    int paused = ps_graph_pause();
     const bool *outer_flag = ps_interrupt_on(&job->is_stopped);
     int result = self.kept ? work(&self, number) : -1;
     ps_interrupt_on(outer_flag);
-    ps_fusion_resume(paused);
+    ps_graph_resume(paused);
     if (result < 0 || job->is_stopped)
         result = stop(&self);
     drop(&self, &self.flying);

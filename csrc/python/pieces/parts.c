@@ -64,7 +64,7 @@ int ps_part_place(const ps_pieces *job, ps_call *part, const ps_call *residents,
             continue;
         if (kind == PS_SHARE_RESIDENT) {
             *argument = residents->arguments[index];
-            ps_buffer_retain(argument->buffer);
+            ps_call_use_value(part, index, residents->values[index]);
         }
         if (kind == PS_SHARE_VALUE || (kind == PS_SHARE_FOLDED && has_initial))
             argument->value = job->whole->arguments[index].value;

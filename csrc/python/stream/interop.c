@@ -40,13 +40,21 @@ static PyObject *share_device(PyObject *Py_UNUSED(module), PyObject *spec) {
 }
 
 // A new reference to the buffer of a stream of numbers, whose first plane is then all of it.
+// Blocks.
 static ps_buffer *buffer_of_numbers(PyObject *object) {
-    if (ps_py_is_stream(object) && ((ps_py_stream *)object)->dtype->type_num != NPY_VOID) {
-        ps_buffer *buffer = ps_py_stream_buffer((ps_py_stream *)object);
-        return buffer ? ps_buffer_retain(buffer) : NULL;
+    if (!ps_py_is_stream(object) || ((ps_py_stream *)object)->dtype->type_num == NPY_VOID) {
+        PyErr_Format(ps_py.argument_error, "expected a stream of numbers, got %.200R", object);
+        return NULL;
     }
-    PyErr_Format(ps_py.argument_error, "expected a stream of numbers, got %.200R", object);
-    return NULL;
+    ps_value *value = ps_py_stream_value((ps_py_stream *)object);
+    if (!value)
+        return NULL;
+    ps_buffer *buffer = NULL;
+    ps_error err;
+    if (ps_py_check(ps_value_buffer(ps_value_hold(value), &buffer, &err), &err) == 0)
+        ps_buffer_retain(buffer);
+    ps_value_release(value);
+    return buffer;
 }
 
 static PyObject *byte_strides(const ps_py_stream *stream) {
@@ -63,7 +71,7 @@ static PyObject *share_stream(PyObject *Py_UNUSED(module), PyObject *object) {
     ps_error err;
     int result = buffer ? ps_py_check(ps_buffer_share(buffer, &memory, &err), &err) : -1;
     ps_buffer_release(buffer);
-    if (result < 0 || !ps_py_stream_buffer(stream)) // Another thread may have freed it meanwhile.
+    if (result < 0 || !ps_py_stream_value(stream)) // Another thread may have freed it meanwhile.
         return NULL;
     return Py_BuildValue("(NLN)", PyLong_FromVoidPtr(memory), (long long)stream->planes->offset,
                          byte_strides(stream));

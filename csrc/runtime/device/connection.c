@@ -7,7 +7,7 @@
 #include "base/signals.h"
 #include "base/wait.h"
 #include "runtime/device/saver.h"
-#include "runtime/graph/fusion.h"
+#include "runtime/graph/graph.h"
 #include "runtime/launch/faults/faults.h"
 
 bool ps_is_forked;
@@ -109,7 +109,7 @@ ps_status ps_device_wait(ps_device *device, ps_error *err) {
 }
 
 ps_status ps_device_sync(ps_device *device, ps_error *err) {
-    PS_TRY(ps_fusion_flush("the host waits for the device", err));
+    PS_TRY(ps_graph_flush("the host waits for the device", err));
     PS_TRY(ps_check_process(err));
     return ps_faults_sync(device, err);
 }

@@ -4,13 +4,13 @@
 
 #include "runtime/device/connection.h"
 #include "runtime/device/memory.h"
-#include "runtime/graph/fusion.h"
+#include "runtime/graph/graph.h"
 
 static ps_loan *newest_loan;
 
 ps_status ps_device_share(ps_device *device, ps_device_handles *out, ps_error *err) {
     ps_connection *connection = NULL;
-    PS_TRY(ps_fusion_flush("another library uses the queue", err));
+    PS_TRY(ps_graph_flush("another library uses the queue", err));
     PS_TRY(ps_connect(device, &connection, err));
     PS_TRY(ps_queue_share(connection, err));
     *out = (ps_device_handles){device->platform->id, device->id, connection->context,
