@@ -74,8 +74,8 @@ static int alignment_of(const ps_call *call, int index) {
 
 static bool awaits_buffer_in(const ps_call *call, int index, ps_byte_range span) {
     const ps_operand *operand = &call->operands[index];
-    return operand->is_borrowed && !call->values[index] &&
-           operand->span.begin < span.end && span.begin < operand->span.end;
+    return operand->is_borrowed && !call->values[index] && operand->span.begin < span.end &&
+           span.begin < operand->span.end;
 }
 
 // OpenCL leaves buffers that overlap undefined, so a span grows to take in each one that it meets.
@@ -135,7 +135,8 @@ static int borrow_span(ps_call *call, ps_byte_range span) {
     PyObject *arrays = arrays_in(call, span);
     ps_value *value = NULL;
     ps_error err;
-    if (!arrays || ps_py_check(wrap_span(call->launch.device, span, arrays, &value, &err), &err) < 0)
+    if (!arrays ||
+        ps_py_check(wrap_span(call->launch.device, span, arrays, &value, &err), &err) < 0)
         return -1;
     for (int index = 0; index < call->signature->param_count; index++)
         if (awaits_buffer_in(call, index, span))

@@ -170,7 +170,8 @@ static ps_status allocate_vout(void *user, int index, int64_t length, ps_argumen
 
 ps_status ps_call_launch(ps_call *call, ps_error *err) {
     PS_TRY(ps_launch_fit(&call->launch, err));
-    ps_submission how = {.values = call->values, .is_scan = call->mode == PS_CALL_SCAN,
+    ps_submission how = {.values = call->values,
+                         .is_scan = call->mode == PS_CALL_SCAN,
                          .scan_axis = call->scan_axis,
                          .allocate = call->plan->vout_count > 0 ? allocate_vout : NULL,
                          .user = call};

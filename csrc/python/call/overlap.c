@@ -22,9 +22,8 @@ static nearness find_nearness(const ps_call *call, int index, int output, int64_
     if (ours && theirs)
         return ps_py_find_alias_shift(theirs, ours, shift) ? COMPARABLE : UNKNOWN;
     if (!ours && !theirs)
-        return ps_values_may_meet(call->values[output], call->values[index], shift)
-                   ? COMPARABLE
-                   : APART;
+        return ps_values_may_meet(call->values[output], call->values[index], shift) ? COMPARABLE
+                                                                                    : APART;
     int64_t base = ps_buffer_shared_address(ps_value_peek(call->values[ours ? output : index]));
     *shift = ours ? -base : base;
     return base ? COMPARABLE : APART;
@@ -159,7 +158,8 @@ static int protect_input(ps_call *call, int index) {
 static bool may_share_memory(const ps_call *call, int output) {
     int64_t shift = 0;
     for (int index = 0; index < call->signature->param_count; index++)
-        if (index != output && ps_values_may_meet(call->values[output], call->values[index], &shift))
+        if (index != output &&
+            ps_values_may_meet(call->values[output], call->values[index], &shift))
             return true;
     return call->operands[output].array ||
            ps_buffer_shared_address(ps_value_peek(call->values[output]));

@@ -37,7 +37,8 @@ struct ps_call {
     int result_rank;
     int64_t result_shape[PS_MAX_RANK];
 
-    // One for each parameter. The call holds the values, and an argument borrows its value's buffer.
+    // One for each parameter. The call holds the values, and an argument borrows its value's
+    // buffer.
     ps_operand *operands;
     ps_value **values;
     ps_argument *arguments;

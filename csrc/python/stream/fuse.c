@@ -5,8 +5,7 @@
 
 void ps_py_expect_release(ps_py_stream *stream, Py_ssize_t references) {
     ps_value *value = ps_py_stream_peek(stream);
-    if (value && Py_REFCNT(stream) <= references &&
-        (!stream->base || Py_REFCNT(stream->base) == 1))
+    if (value && Py_REFCNT(stream) <= references && (!stream->base || Py_REFCNT(stream->base) == 1))
         ps_value_expect_release(value);
 }
 

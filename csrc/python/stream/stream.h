@@ -17,7 +17,7 @@ struct ps_py_stream {
     int64_t shape[PS_MAX_RANK];
 
     ps_py_stream *base; // A view's reference to the stream that owns the memory, until freed.
-    ps_value *value; // It holds this. NULL in a view, and once freed. Use ps_py_stream_value.
+    ps_value *value;    // It holds this. NULL in a view, and once freed. Use ps_py_stream_value.
     bool is_freed;
 
     struct ps_py_scope *scope; // Neither holds a reference to the other.

@@ -113,8 +113,7 @@ ps_status ps_plane_copy(ps_value *to_value, const ps_plane *to, ps_value *from_v
     (void)snprintf(text, sizeof text, "kernel void copy(%s from<>, out %s to<>) { to = from; }",
                    ps_scalar_name(from_type), ps_scalar_name(to_type));
     ps_plane planes[] = {*from, *to};
-    ps_argument arguments[] = {{.planes = &planes[0]},
-                               {.planes = &planes[1]}};
+    ps_argument arguments[] = {{.planes = &planes[0]}, {.planes = &planes[1]}};
     ps_launch launch = {.device = ps_value_device(to_value), .arguments = arguments};
     PS_TRY(ps_builtin_kernel(&modules[from_type][to_type],
                              from_type == PS_F64 && to_type == PS_F16 ? double_to_half : text,

@@ -97,7 +97,8 @@ static void lose_new_outputs(const ps_node *node) {
     }
 }
 
-// Unfused, the failed call would have raised, and its thread would have made none of the later ones.
+// Unfused, the failed call would have raised, and its thread would have made none of the later
+// ones.
 static void abandon(int failed, ps_status status, const ps_error *err) {
     ps_thread owner = ps_graph.nodes[failed]->launch.owner;
     for (int i = failed; i < ps_graph.count; i++) {

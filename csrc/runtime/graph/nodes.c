@@ -12,7 +12,8 @@ static size_t constant_bytes(const ps_kernel_signature *signature, const ps_para
     int64_t bytes = 0;
     for (int i = param->first_field; i < param->first_field + param->field_count; i++) {
         const ps_field *field = &signature->fields[i];
-        bytes += ps_scalar_bytes(field->scalar) * ps_shape_size((ps_shape){field->rank, field->lengths});
+        bytes +=
+            ps_scalar_bytes(field->scalar) * ps_shape_size((ps_shape){field->rank, field->lengths});
     }
     return (size_t)bytes;
 }

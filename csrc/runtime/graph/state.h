@@ -93,7 +93,8 @@ bool ps_is_anyone_recording(void);
 bool ps_is_flushing_here(void);
 // Waits until no other thread is flushing. Blocks.
 ps_status ps_await_flush(ps_error *err);
-// With `spares`, it heeds expected releases. It does nothing within this thread's own flush. Blocks.
+// With `spares`, it heeds expected releases. It does nothing within this thread's own flush.
+// Blocks.
 ps_status ps_flush(const char *cause, bool spares, ps_error *err);
 // Flushes, unless the deferred value can have its buffer within the plain calls' memory. Blocks.
 ps_status ps_make_room_for(const ps_value *value, ps_error *err);

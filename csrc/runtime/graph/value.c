@@ -153,7 +153,8 @@ ps_status ps_value_check(const ps_value *value, ps_error *err) {
 ps_status ps_value_allocate(ps_value *value, ps_error *err) {
     ps_buffer *buffer = NULL;
     if (value->state == PS_VALUE_DEFERRED)
-        PS_TRY(create_buffer(value->plain->device, value->nbytes, value->stream_bytes, &buffer, err));
+        PS_TRY(
+            create_buffer(value->plain->device, value->nbytes, value->stream_bytes, &buffer, err));
     if (value->state == PS_VALUE_DEFERRED) { // That may have blocked.
         value->buffer = buffer;
         set_state(value, PS_VALUE_PLACED);

@@ -31,8 +31,8 @@ ps_buffer *ps_value_peek(const ps_value *value);
 ps_device *ps_value_device(const ps_value *value);
 bool ps_value_is_live(const ps_value *value); // False after a shutdown, and if it is lost.
 bool ps_value_is_lost(const ps_value *value); // The node that was to fill it has been given up.
-// Whether they are one value, or lie in memory that may overlap. Sets *shift to what turns an offset
-// in `b` into one in `a`. Either may be NULL.
+// Whether they are one value, or lie in memory that may overlap. Sets *shift to what turns an
+// offset in `b` into one in `a`. Either may be NULL.
 bool ps_values_may_meet(const ps_value *a, const ps_value *b, int64_t *shift);
 
 // Advice, which never changes a result.

@@ -35,8 +35,8 @@ static ir_link link_field(const ps_planner *planner, const ps_command *launch,
     if (view->head < 0) {
         view->head = launch->link_count + access->field;
         view->awaits_store = ps_view_is_stored(planner, view, launch->members);
-        link.starts_blank = access->is_fresh ||
-                            (!planner->values[access->value].has_buffer && !view->awaits_store);
+        link.starts_blank =
+            access->is_fresh || (!planner->values[access->value].has_buffer && !view->awaits_store);
     }
     link.head = (int16_t)view->head;
     link.is_stored = view->awaits_store && ps_role_writes(ps_access_param(node, access)->role);

@@ -55,7 +55,8 @@ static bool has_donated(const ps_planner *planner, int count, int value) {
     return false;
 }
 
-// The number of a value that can give its buffer to `output`, or -1. `count` others have been found.
+// The number of a value that can give its buffer to `output`, or -1. `count` others have been
+// found.
 static int find_donation(const ps_planner *planner, int count, const ps_planned_value *output,
                          ps_set members) {
     ps_set retiring = ps_difference(members, planner->repeatable);
@@ -80,7 +81,8 @@ static bool should_work_in_place(const ps_planner *planner, ps_set members) {
         return false;
     return ps_set_count(members) > 1 ||
            (ps_node_form(first) == PS_FORM_MAP && !info->pushes && !info->has_shortcut &&
-            ps_bytes_added(planner, info->device) + bytes_needed(planner, members) > info->headroom);
+            ps_bytes_added(planner, info->device) + bytes_needed(planner, members) >
+                info->headroom);
 }
 
 int ps_choose_donations(const ps_planner *planner, ps_set members) {
@@ -98,7 +100,8 @@ int ps_choose_donations(const ps_planner *planner, ps_set members) {
     return count;
 }
 
-// The most bytes that would have been added, if `first` ran as one launch and then `rest` one by one.
+// The most bytes that would have been added, if `first` ran as one launch and then `rest` one by
+// one.
 static int64_t peak_after(const ps_planner *planner, const void *device, ps_set first,
                           ps_set rest) {
     int64_t changes[PS_MAX_NODES + 1] = {ps_bytes_added(planner, device)};

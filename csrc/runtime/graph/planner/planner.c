@@ -33,7 +33,8 @@ static void carve_list(ps_planner *planner, carver *from) {
     carve(from, 2 * snapshot->node_count + snapshot->value_count, sizeof(ps_command));
     planner->links = carve(from, fields, sizeof(ir_link));
     planner->donations = carve(from, snapshot->value_count, sizeof(ps_donation));
-    planner->reasons = carve(from, snapshot->node_count + snapshot->access_count, sizeof(ps_reason));
+    planner->reasons =
+        carve(from, snapshot->node_count + snapshot->access_count, sizeof(ps_reason));
 }
 
 static void *allocate(ps_planner *planner, void (*carve_parts)(ps_planner *, carver *)) {
@@ -88,7 +89,8 @@ static bool write_commands(ps_planner *planner) {
     int count = ps_form_groups(planner, groups);
     for (int i = 0; i < count; i++)
         while (ps_sets_meet(groups[i], planner->pending)) {
-            ps_set members = ps_runnable_part(planner, ps_intersection(groups[i], planner->pending));
+            ps_set members =
+                ps_runnable_part(planner, ps_intersection(groups[i], planner->pending));
             if (ps_set_is_empty(members))
                 members = ps_runnable_part(planner, first_stretch(planner, groups));
             ps_write_launch(planner, members);

@@ -1,5 +1,6 @@
-// The planner turns a snapshot of the graph into a list of commands. It drops the nodes that nothing
-// needs, puts the rest in groups, orders those, and says when each value gets and loses its buffer.
+// The planner turns a snapshot of the graph into a list of commands. It drops the nodes that
+// nothing needs, puts the rest in groups, orders those, and says when each value gets and loses its
+// buffer.
 //
 // It is a pure function: it reads only the snapshot, and writes only the list.
 #ifndef PS_RUNTIME_GRAPH_PLANNER_PLANNER_H

@@ -6,14 +6,15 @@
 #ifndef PS_RUNTIME_GRAPH_PLANNER_SNAPSHOT_H
 #define PS_RUNTIME_GRAPH_PLANNER_SNAPSHOT_H
 
-#include "runtime/launch/module.h"
-#include "runtime/shape/domain.h"
+#include "compiler/types/target.h"
+#include "runtime/launch/launch.h"
 
 typedef struct {
     const ps_kernel *kernel;
     uint64_t module_serial; // Tells the kernel from an earlier one at its address.
     const void *device;
-    int64_t headroom; // How many more bytes the device's streams may take, going by the plain calls.
+    int64_t
+        headroom; // How many more bytes the device's streams may take, going by the plain calls.
     ps_target target;
     int thread; // The same for the nodes of one thread.
     int first_access, access_count;
@@ -25,7 +26,14 @@ typedef struct {
 } ps_node_info;
 
 // A domain's numbers are a run of `rank` for each of these. Only a fold has the last.
-typedef enum { PS_SHAPE, PS_START, PS_STEP, PS_COUNT, PS_FOLD_SHAPE, PS_DOMAIN_PARTS } ps_domain_part;
+typedef enum {
+    PS_SHAPE,
+    PS_START,
+    PS_STEP,
+    PS_COUNT,
+    PS_FOLD_SHAPE,
+    PS_DOMAIN_PARTS
+} ps_domain_part;
 
 typedef struct {
     const void *device;

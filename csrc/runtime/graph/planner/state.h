@@ -14,11 +14,11 @@ typedef struct {
     bool may_fault;         // With a fault that nobody has been told of.
 
     // Set by ps_find_views.
-    int64_t size;                     // Positions in its domain.
-    bool is_whole;                    // Its domain is all of the enclosing shape, in order.
-    bool is_flat;                     // It means the same in any whole domain of that size.
-    ps_set before;                    // These run first, or in the same kernel.
-    ps_set siblings;                  // Earlier nodes that read the same elements.
+    int64_t size;                    // Positions in its domain.
+    bool is_whole;                   // Its domain is all of the enclosing shape, in order.
+    bool is_flat;                    // It means the same in any whole domain of that size.
+    ps_set before;                   // These run first, or in the same kernel.
+    ps_set siblings;                 // Earlier nodes that read the same elements.
     ps_set apart[PS_DATA_OBSTACLES]; // Those of `before` that cannot be in the same kernel.
 
     ps_obstacle obstacle; // The first that has kept it from an earlier node,

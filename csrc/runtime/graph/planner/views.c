@@ -148,7 +148,8 @@ static void relate_to_later_views(ps_planner *planner, const ps_view *view) {
 void ps_find_views(ps_planner *planner) {
     PS_FOR_EACH_NODE (node, planner->pending)
         survey_node(planner, node);
-    for (const ps_view *view = planner->views; view < planner->views + planner->view_count; view++) {
+    for (const ps_view *view = planner->views; view < planner->views + planner->view_count;
+         view++) {
         relate(planner, view, view, view->obstacle);
         if (view->next)
             relate_to_later_views(planner, view);
