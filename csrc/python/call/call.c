@@ -20,7 +20,8 @@ static ps_call *allocate_call(ps_call_plan *plan) {
     size_t size = sizeof(ps_call);
     size_t operands = reserve(&size, params * sizeof(ps_operand));
     size_t arguments = reserve(&size, params * sizeof(ps_argument));
-    size_t values = reserve(&size, params * sizeof(ps_value *));
+    // The launch of a block may have one more constant, for its windows.
+    size_t values = reserve(&size, (params + 1) * sizeof(ps_value *));
     size_t constants = reserve(&size, plan->value_bytes);
     size_t field_of_leaf = reserve(&size, fields * sizeof(int));
     size_t planes = reserve(&size, fields * sizeof(ps_plane));
