@@ -197,3 +197,34 @@ def test_exit_survives_the_loss_of_the_drivers_own_cache(filled, shim, tmp_path)
     script = "run(3); import shutil; shutil.rmtree(os.environ['POCL_CACHE_DIR'])"
     run_with_cache(filled, script, POCL_CACHE_DIR=tmp_path / "pocl", **shim)
     assert len(entries(filled)) == 1
+
+
+def test_exit_and_a_fork_wait_for_no_saving_that_cannot_happen(tmp_path, shim):
+    script = """
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)  # Of a fork beside threads.
+        run(1)
+        if os.fork() == 0:
+            sys.exit()
+        assert os.wait()[1] == 0
+        spin(-1, ps.empty(1, "uint32"))
+    """
+    run_with_cache(tmp_path, SPIN, script, **shim)
+
+
+def test_an_interrupt_while_the_cache_is_read_ends_only_that_call(filled, shim):
+    script = """
+        from unittest import mock
+        with mock.patch("os.fstat", side_effect=KeyboardInterrupt):
+            try:
+                run(1)
+            except KeyboardInterrupt:
+                print("interrupted")
+    """
+    assert run_with_cache(filled, FORBID, script, FROM_CACHE, **shim) == "interrupted"
+
+
+def test_a_gpus_binary_is_saved_and_reused(tmp_path, shim):
+    script = "ps.device()._schedule = 'gpu-portable'"
+    run_with_cache(tmp_path, script, "run(1)", SHIM_IS_GPU=1, **shim)
+    run_with_cache(tmp_path, script, FORBID, FROM_CACHE, SHIM_IS_GPU=1, **shim)

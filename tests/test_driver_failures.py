@@ -29,7 +29,7 @@ FAIL_EACH_SITE = """
         try:
             work()
             error = None
-        except ps.DeviceError as caught:
+        except (ps.DeviceError, ps.ArgumentError) as caught:
             error = str(caught)
         names = shim.shim_stop_failing().decode().split()
         print(*names)
@@ -77,7 +77,12 @@ TRANSFERS = """
         ps.sync()
         assert s[0] == 399
 
+    def adoption():
+        s = ps.stream([4, 5], "int32")
+        assert ps.from_opencl(s.opencl_handles().buffer, 2, "int32")[1] == 5
+
     fail_each_site(transfers, big)
+    fail_each_site(adoption)
     fail_each_site(long_queue)
 """
 
@@ -135,18 +140,13 @@ DISPENSABLE = """
         ps.shutdown()
         reduction()
 
-    def shared():
-        assert np.from_dlpack(ps.stream([4, 5])).tolist() == [4, 5]
-
     def saved():
         fresh_build()
         while shim.shim_refusals_left():
             time.sleep(0.01)
 
     despite("GetEventProfilingInfo", profiled)
-    despite("GetMemObjectInfo", shared)
     os.environ["PYSTREAM_CACHE_SIZE"] = "1G"
-    despite("RetainProgram", fresh_build)
     despite("GetProgramInfo", saved)
     fresh_build()
     while not glob.glob("*.program", root_dir=os.environ["PYSTREAM_CACHE_DIR"]):

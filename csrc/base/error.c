@@ -1,3 +1,4 @@
+// Writing the messages of errors.
 #include "base/error.h"
 
 #include <stdio.h>

@@ -1,6 +1,7 @@
+// A host that has no lock and no interrupts, and the environment.
 #include "base/host.h"
 
-#include <stddef.h>
+#include <stdlib.h>
 
 static void *keep_lock(void) {
     return NULL;
@@ -21,3 +22,8 @@ ps_host ps_the_host = {.unlock = keep_lock,
                        .relock = ignore_token,
                        .interrupted = never_interrupted,
                        .collect_garbage = collect_nothing};
+
+const char *ps_setting(const char *name) {
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}

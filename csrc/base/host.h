@@ -20,4 +20,7 @@ typedef struct {
 // Hooks that do nothing until the host replaces them.
 extern ps_host ps_the_host;
 
+// An environment variable, or NULL if it is unset or empty.
+const char *ps_setting(const char *name);
+
 #endif

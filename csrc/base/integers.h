@@ -4,6 +4,10 @@
 
 #include <stdint.h>
 
+typedef struct {
+    int64_t begin, end;
+} ps_byte_range;
+
 static inline int64_t ps_least(int64_t a, int64_t b) {
     return a < b ? a : b;
 }

@@ -1,3 +1,4 @@
+// Reads the list of mappings that Linux gives.
 #define _POSIX_C_SOURCE 200809L
 #include "base/mappings.h"
 

@@ -2,7 +2,9 @@
 #ifndef PS_BASE_MAPPINGS_H
 #define PS_BASE_MAPPINGS_H
 
-#include "runtime/shape/plane.h"
+#include <stdbool.h>
+
+#include "base/integers.h"
 
 typedef struct {
     ps_byte_range addresses;

@@ -1,3 +1,4 @@
+// Saving and restoring signal handlers.
 #define _GNU_SOURCE // dladdr
 #include "base/signals.h"
 

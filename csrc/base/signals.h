@@ -1,4 +1,4 @@
-// Undoes a driver's changes to signal handlers: PoCL and its LLVM replace the host's.
+// Undoes a driver's changes to signal handlers: one that is built on LLVM replaces the host's.
 #ifndef PS_BASE_SIGNALS_H
 #define PS_BASE_SIGNALS_H
 

@@ -1,3 +1,4 @@
+// A pool of threads that share out one job at a time.
 #define _GNU_SOURCE // sched_getaffinity
 #include "base/thread_pool.h"
 
@@ -23,58 +24,58 @@ enum {
 };
 
 // It is cut into tasks at the addresses of `to` that are multiples of `task_bytes`.
-typedef struct chore {
-    void (*do_part)(const struct chore *whole, size_t start, size_t end);
+typedef struct job {
+    void (*do_part)(const struct job *whole, size_t start, size_t end);
     char *to;
     const char *from;
     size_t nbytes, task_bytes;
     atomic_bool *has_overflowed;
-} chore;
+} job;
 
-// There is one chore at a time. Its tasks are handed out by counting `unclaimed` down, so a helper
-// that wakes late finds nothing to take, and never sees a chore that is half described.
+// There is one job at a time. Its tasks are handed out by counting `unclaimed` down, so a thread
+// that wakes late finds nothing to take, and never sees a job that is half described.
 static struct {
     pthread_mutex_t in_use, sleep_lock;
     pthread_cond_t has_work;
-    bool is_hired;
-    chore current;
+    bool has_threads;
+    job current;
     long task_count;
     atomic_long unclaimed, unfinished;
-} crew = {.in_use = PTHREAD_MUTEX_INITIALIZER,
+} pool = {.in_use = PTHREAD_MUTEX_INITIALIZER,
           .sleep_lock = PTHREAD_MUTEX_INITIALIZER,
           .has_work = PTHREAD_COND_INITIALIZER};
 
-static size_t start_of_task(const chore *work, long task) {
+static size_t start_of_task(const job *work, long task) {
     size_t start =
         task ? (size_t)task * work->task_bytes - (uintptr_t)work->to % work->task_bytes : 0;
     return start < work->nbytes ? start : work->nbytes;
 }
 
 static bool do_one_task(void) {
-    long left = crew.unclaimed;
-    while (left > 0 && !atomic_compare_exchange_weak(&crew.unclaimed, &left, left - 1))
+    long left = pool.unclaimed;
+    while (left > 0 && !atomic_compare_exchange_weak(&pool.unclaimed, &left, left - 1))
         continue;
     if (left <= 0)
         return false;
-    const chore *work = &crew.current;
-    long task = crew.task_count - left;
+    const job *work = &pool.current;
+    long task = pool.task_count - left;
     work->do_part(work, start_of_task(work, task), start_of_task(work, task + 1));
-    crew.unfinished--;
+    pool.unfinished--;
     return true;
 }
 
-// The next chore usually follows at once, sooner than a sleeping thread could be woken.
+// The next job usually follows at once, sooner than a sleeping thread could be woken.
 static void await_work(void) {
     for (int64_t until = ps_now_ns() + SPIN_NS; ps_now_ns() < until;)
-        if (crew.unclaimed > 0)
+        if (pool.unclaimed > 0)
             return;
-    pthread_mutex_lock(&crew.sleep_lock);
-    while (crew.unclaimed <= 0)
-        pthread_cond_wait(&crew.has_work, &crew.sleep_lock);
-    pthread_mutex_unlock(&crew.sleep_lock);
+    pthread_mutex_lock(&pool.sleep_lock);
+    while (pool.unclaimed <= 0)
+        pthread_cond_wait(&pool.has_work, &pool.sleep_lock);
+    pthread_mutex_unlock(&pool.sleep_lock);
 }
 
-static void *help(void *unused) {
+static void *run_thread(void *unused) {
     for (;;)
         if (!do_one_task())
             await_work();
@@ -90,50 +91,50 @@ static long usable_processors(void) {
     return sysconf(_SC_NPROCESSORS_ONLN);
 }
 
-// Helpers last as long as the process. Any that cannot be started leaves more for the others.
-static void hire(void) {
+// The threads last as long as the process. Any that cannot be started leaves more for the others.
+static void start_threads(void) {
     sigset_t all, before;
     sigfillset(&all);
     sigdelset(&all, SIGBUS); // A fault's handler, such as faulthandler's, must still run.
     sigdelset(&all, SIGSEGV);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     long threads = usable_processors();
-    threads -= threads / 4; // A helper that lost its processor would hold up all the others.
-    for (long hired = 1; hired < threads && hired < MOST_THREADS; hired++) {
+    threads -= threads / 4; // A thread that lost its processor would hold up all the others.
+    for (long started = 1; started < threads && started < MOST_THREADS; started++) {
         pthread_t thread;
-        if (pthread_create(&thread, NULL, help, NULL) == 0)
+        if (pthread_create(&thread, NULL, run_thread, NULL) == 0)
             pthread_detach(thread);
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    crew.is_hired = true;
+    pool.has_threads = true;
 }
 
-static void share(chore work) {
-    if (work.nbytes < LEAST_SHARED_BYTES || pthread_mutex_trylock(&crew.in_use) != 0) {
+static void share(job work) {
+    if (work.nbytes < LEAST_SHARED_BYTES || pthread_mutex_trylock(&pool.in_use) != 0) {
         work.do_part(&work, 0, work.nbytes);
         return;
     }
-    if (!crew.is_hired)
-        hire();
-    crew.current = work;
+    if (!pool.has_threads)
+        start_threads();
+    pool.current = work;
     size_t span = (uintptr_t)work.to % work.task_bytes + work.nbytes;
-    crew.unfinished = crew.task_count = (long)((span - 1) / work.task_bytes + 1);
-    pthread_mutex_lock(&crew.sleep_lock);
-    crew.unclaimed = crew.task_count;
-    pthread_mutex_unlock(&crew.sleep_lock);
-    pthread_cond_broadcast(&crew.has_work);
-    while (crew.unfinished > 0)
+    pool.unfinished = pool.task_count = (long)((span - 1) / work.task_bytes + 1);
+    pthread_mutex_lock(&pool.sleep_lock);
+    pool.unclaimed = pool.task_count;
+    pthread_mutex_unlock(&pool.sleep_lock);
+    pthread_cond_broadcast(&pool.has_work);
+    while (pool.unfinished > 0)
         if (!do_one_task())
             sched_yield();
-    pthread_mutex_unlock(&crew.in_use);
+    pthread_mutex_unlock(&pool.in_use);
 }
 
-static void copy_part(const chore *whole, size_t start, size_t end) {
+static void copy_part(const job *whole, size_t start, size_t end) {
     memcpy(whole->to + start, whole->from + start, end - start);
 }
 
 // An ordinary store first reads the line that it replaces.
-static void copy_part_past_caches(const chore *whole, size_t start, size_t end) {
+static void copy_part_past_caches(const job *whole, size_t start, size_t end) {
 #ifdef __SSE2__
     if (whole->nbytes >= LEAST_SHARED_BYTES &&
         (uintptr_t)(whole->to + start) % sizeof(__m128i) == 0) {
@@ -148,12 +149,12 @@ static void copy_part_past_caches(const chore *whole, size_t start, size_t end) 
 }
 
 // A read and then a write would fault twice.
-static void map_part(const chore *whole, size_t start, size_t end) {
+static void map_part(const job *whole, size_t start, size_t end) {
     for (; start < end; start += PAGE_BYTES)
         __atomic_fetch_add((volatile char *)whole->to + start, 0, __ATOMIC_RELAXED);
 }
 
-static void narrow_part(const chore *whole, size_t start, size_t end) {
+static void narrow_part(const job *whole, size_t start, size_t end) {
     float *to = (float *)whole->to;
     const double *from = (const double *)whole->from;
     for (size_t i = start / sizeof *to; i < end / sizeof *to; i++) {
@@ -163,22 +164,22 @@ static void narrow_part(const chore *whole, size_t start, size_t end) {
     }
 }
 
-void ps_crew_copy(void *to, const void *from, size_t nbytes) {
-    share((chore){copy_part, to, from, nbytes, COPY_TASK_BYTES, NULL});
+void ps_parallel_copy(void *to, const void *from, size_t nbytes) {
+    share((job){copy_part, to, from, nbytes, COPY_TASK_BYTES, NULL});
 }
 
-void ps_crew_copy_out(void *to, const void *from, size_t nbytes) {
-    share((chore){copy_part_past_caches, to, from, nbytes, COPY_TASK_BYTES, NULL});
+void ps_parallel_copy_out(void *to, const void *from, size_t nbytes) {
+    share((job){copy_part_past_caches, to, from, nbytes, COPY_TASK_BYTES, NULL});
 }
 
-bool ps_crew_narrow(float *to, const double *from, size_t count) {
+bool ps_parallel_narrow(float *to, const double *from, size_t count) {
     atomic_bool has_overflowed = false;
-    share((chore){narrow_part, (char *)to, (const char *)from, count * sizeof *to,
-                  PS_HUGE_PAGE_BYTES, &has_overflowed});
+    share((job){narrow_part, (char *)to, (const char *)from, count * sizeof *to, PS_HUGE_PAGE_BYTES,
+                &has_overflowed});
     return !has_overflowed;
 }
 
-void ps_crew_map_pages(void *memory, size_t nbytes) {
+void ps_parallel_map_pages(void *memory, size_t nbytes) {
     if (nbytes >= PS_HUGE_PAGE_BYTES)
-        share((chore){map_part, memory, NULL, nbytes, PS_HUGE_PAGE_BYTES, NULL});
+        share((job){map_part, memory, NULL, nbytes, PS_HUGE_PAGE_BYTES, NULL});
 }

@@ -11,13 +11,13 @@
 enum { PS_HUGE_PAGE_BYTES = 2 << 20 };
 
 // Like memcpy.
-void ps_crew_copy(void *to, const void *from, size_t nbytes);
+void ps_parallel_copy(void *to, const void *from, size_t nbytes);
 // The same, for a destination that will not be read soon: it may bypass the caches.
-void ps_crew_copy_out(void *to, const void *from, size_t nbytes);
+void ps_parallel_copy_out(void *to, const void *from, size_t nbytes);
 // Rounds doubles into new memory. Returns false if a finite one became infinite.
-bool ps_crew_narrow(float *to, const double *from, size_t count);
+bool ps_parallel_narrow(float *to, const double *from, size_t count);
 // Has the system map writable memory now, which keeps its contents. A copy would do so too, but its
 // threads would share each huge page, and all of them would zero one for it.
-void ps_crew_map_pages(void *memory, size_t nbytes);
+void ps_parallel_map_pages(void *memory, size_t nbytes);
 
 #endif

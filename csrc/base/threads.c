@@ -1,3 +1,4 @@
+// A host that has one thread.
 #include "base/threads.h"
 
 static ps_thread only_thread(void) {

@@ -1,3 +1,4 @@
+// Spinning, sleeping and waking.
 #define _POSIX_C_SOURCE 200809L
 #include "base/wait.h"
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import pystream as ps
-from pystream import _core
+from pystream._runtime import cache
 
 _SOURCE = """
 kernel void mix(float a, float x<>, uchar y<>, out float r<>, out long wide<>) {
@@ -86,10 +86,9 @@ def _first_wrong_answer() -> str:
 
 
 def _try(device: ps.Device) -> str:
-    key = f"known answers {ps.__version__}\n{_SOURCE}"
-    verdict = _core._load_verdict(device, key)
-    if verdict is not None:
-        return verdict
+    entry = cache.find(f"{device._identity}\nknown answers {ps.__version__}\n{_SOURCE}".encode())
+    if entry and (stored := entry.load()) is not None:
+        return stored.decode()
     limit, device.memory_limit = device.memory_limit, None
     try:
         with device, np.errstate(all="ignore"):
@@ -99,7 +98,8 @@ def _try(device: ps.Device) -> str:
     finally:
         device.memory_limit = limit
         device.trim()
-    _core._store_verdict(device, key, verdict)
+    if entry:
+        entry.store(verdict.encode())
     return verdict
 
 

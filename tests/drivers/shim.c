@@ -31,7 +31,7 @@ static struct { void **table; } platform = {table};
 static ps_cl_platform real_platform;
 
 // A site is a call's innermost return addresses, so that each user of a helper counts as one.
-enum { SITE_FRAMES = 9, MAX_SITES = 4096 };
+enum { SITE_FRAMES = 11, MAX_SITES = 4096 };
 
 static atomic_int live_objects;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // For what follows.

@@ -1,6 +1,7 @@
 // Which device a name, an index or the context means.
 #include "python/device/device.h"
 
+#include "python/device/cache.h"
 #include "python/device/object.h"
 #include "python/device/trial.h"
 
@@ -8,10 +9,27 @@ ps_with_blocks ps_py_device_blocks = {.is_inherited = true};
 
 static ps_device *default_device;
 
-typedef struct {
-    ps_device *const *items;
-    int count;
-} device_list;
+// Reading the setting may let another thread start the drivers, and set limits of its own.
+static int start_drivers(void) {
+    PyObject *name =
+        ps_py_cache_connect() < 0 ? NULL : PyUnicode_FromString("PYSTREAM_MEMORY_LIMIT");
+    PyObject *limit = name ? ps_py_call("pystream._runtime.settings", "size", name, NULL) : NULL;
+    Py_XDECREF(name);
+    if (!limit)
+        return -1;
+    ps_device_list found = ps_devices_known().count ? (ps_device_list){0} : ps_devices_find();
+    for (int i = 0; i < found.count && limit != Py_None; i++)
+        ps_device_limit_memory(&found.items[i], PyLong_AsLongLong(limit));
+    Py_DECREF(limit);
+    return 0;
+}
+
+int ps_py_list_devices(ps_device_list *all) {
+    if (!ps_devices_known().count && start_drivers() < 0)
+        return -1;
+    *all = ps_devices_known();
+    return 0;
+}
 
 // A device's trial waits until it matters, so that users of another pay nothing. After an exception
 // no device is usable.
@@ -34,38 +52,38 @@ static bool is_kind(const char *text) {
     return false;
 }
 
-static ps_device *match_index(device_list all, long long index) {
+static ps_device *match_index(ps_device_list all, long long index) {
     for (int i = 0; i < all.count && index >= 0; i++)
-        if (is_usable(all.items[i]) && index-- == 0)
-            return all.items[i];
+        if (is_usable(&all.items[i]) && index-- == 0)
+            return &all.items[i];
     return NULL;
 }
 
-static ps_device *match_text(device_list all, const char *text) {
+static ps_device *match_text(ps_device_list all, const char *text) {
     // A longer number is part of a name, as in "4090".
     if (*text && strlen(text) <= 2 && strspn(text, "0123456789") == strlen(text))
         return match_index(all, strtol(text, NULL, 10));
     bool names_kind = is_kind(text);
     for (int i = 0; i < all.count; i++)
-        if ((names_kind ? PyOS_stricmp(all.items[i]->kind, text) == 0
-                        : contains_ignoring_case(all.items[i]->name, text)) &&
-            is_usable(all.items[i]))
-            return all.items[i];
+        if ((names_kind ? PyOS_stricmp(all.items[i].info->kind, text) == 0
+                        : contains_ignoring_case(all.items[i].name, text)) &&
+            is_usable(&all.items[i]))
+            return &all.items[i];
     for (int i = 0; i < all.count && !names_kind; i++)
-        if ((contains_ignoring_case(all.items[i]->vendor, text) ||
-             contains_ignoring_case(all.items[i]->driver, text)) &&
-            is_usable(all.items[i]))
-            return all.items[i];
+        if ((contains_ignoring_case(all.items[i].info->vendor, text) ||
+             contains_ignoring_case(all.items[i].info->driver, text)) &&
+            is_usable(&all.items[i]))
+            return &all.items[i];
     return NULL;
 }
 
-static void report_no_match(device_list all, const char *origin, PyObject *spec) {
+static void report_no_match(ps_device_list all, const char *origin, PyObject *spec) {
     char listing[1024] = "";
     const ps_device *device;
     for (int i = 0; (device = match_index(all, i)); i++) {
         size_t used = strlen(listing);
         snprintf(listing + used, sizeof(listing) - used, "\n  %d: %s (%s)", i, device->name,
-                 device->kind);
+                 device->info->kind);
     }
     if (PyErr_Occurred())
         return;
@@ -87,9 +105,8 @@ static ps_device *match(PyObject *spec, const char *origin) {
                      "a device is given by a Device, an index or a name, not by %.200R", spec);
         return NULL;
     }
-    device_list all = {0};
-    ps_error err;
-    if (ps_py_check(ps_devices_list(&all.items, &all.count, &err), &err) < 0)
+    ps_device_list all;
+    if (ps_py_list_devices(&all) < 0)
         return NULL;
     ps_device *device = NULL;
     if (is_text) {

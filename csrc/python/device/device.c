@@ -1,11 +1,13 @@
 // The Device type, and the module's functions on devices.
 #include "python/device/device.h"
 
+#include "python/device/cache.h"
 #include "python/device/object.h"
 #include "python/device/trial.h"
-#include "python/stream/interop.h"
-#include "runtime/driver/opencl/loader.h"
+#include "runtime/device/connection.h"
+#include "runtime/device/sharing.h"
 #include "runtime/graph/graph.h"
+#include "runtime/launch/faults/faults.h"
 
 static ps_py_device *device_objects; // They last as long as the process.
 
@@ -29,8 +31,10 @@ static const void *field_of(PyObject *self, void *closure) {
     return (const char *)ps_py_device_of(self) + (size_t)closure;
 }
 
+// Here it is an offset in ps_device_info.
 static PyObject *get_text(PyObject *self, void *closure) {
-    return PyUnicode_FromFormat("%s", *(const char *const *)field_of(self, closure));
+    const void *field = (const char *)ps_py_device_of(self)->info + (size_t)closure;
+    return PyUnicode_FromFormat("%s", *(const char *const *)field);
 }
 
 static PyObject *get_bytes(PyObject *self, void *closure) {
@@ -81,7 +85,7 @@ static bool is_text(PyObject *value, const char *text) {
 static int set_schedule(PyObject *self, PyObject *value, void *Py_UNUSED(closure)) {
     const ps_py_device *object = (ps_py_device *)self;
     bool is_cpu = is_text(value, "cpu"), is_gpu = is_text(value, "gpu");
-    bool is_one_pass = is_text(value, "gpu-one-pass"); // NVIDIA's scans, on any device.
+    bool is_one_pass = is_text(value, "gpu-one-pass"); // Scans whose groups wait, on any device.
     if (!is_cpu && !is_gpu && !is_one_pass && !is_text(value, "gpu-portable")) {
         PyErr_SetString(ps_py.argument_error,
                         "_schedule is 'cpu', 'gpu', 'gpu-portable' or 'gpu-one-pass'");
@@ -93,9 +97,15 @@ static int set_schedule(PyObject *self, PyObject *value, void *Py_UNUSED(closure
     return 0;
 }
 
+static ps_status flush_and_wait(ps_device *device, ps_error *err) {
+    PS_TRY(ps_graph_flush("the host waits for the device", err));
+    PS_TRY(ps_check_process(err));
+    return ps_faults_sync(device, err);
+}
+
 static PyObject *sync_device(ps_device *device) {
     ps_error err;
-    if (!device || ps_py_check(ps_device_sync(device, &err), &err) < 0)
+    if (!device || ps_py_check(flush_and_wait(device, &err), &err) < 0)
         return NULL;
     Py_RETURN_NONE;
 }
@@ -126,23 +136,25 @@ static PyObject *device_exit(PyObject *self, PyObject *Py_UNUSED(arguments)) {
 
 static PyObject *device_repr(PyObject *self) {
     const ps_device *device = ps_py_device_of(self);
-    return PyUnicode_FromFormat("<Device '%s' (%s)>", device->name, device->kind);
+    return PyUnicode_FromFormat("<Device '%s' (%s)>", device->name, device->info->kind);
 }
 
 static PyObject *device_html(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    PyObject *display = PyImport_ImportModule("pystream._runtime.display");
-    PyObject *html = display ? PyObject_CallMethod(display, "device_html", "O", self) : NULL;
-    Py_XDECREF(display);
-    return html;
+    return ps_py_call("pystream._runtime.display", "device_html", self, NULL);
+}
+
+static PyObject *device_handles(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return ps_py_call("pystream._runtime.interop", "device_handles", self, NULL);
 }
 
 #define FIELD(name) ((void *)offsetof(ps_device, name))
+#define TEXT(name) ((void *)offsetof(ps_device_info, name))
 
 static PyGetSetDef device_attributes[] = {
-    {"name", get_text, NULL, "The driver's name for it.", FIELD(name)},
-    {"kind", get_text, NULL, "'gpu', 'cpu', 'accelerator' or 'simulator'.", FIELD(kind)},
-    {"vendor", get_text, NULL, "Its maker.", FIELD(vendor)},
-    {"driver", get_text, NULL, "The OpenCL platform and its driver's version.", FIELD(driver)},
+    {"name", get_text, NULL, "The driver's name for it.", TEXT(name)},
+    {"kind", get_text, NULL, "'gpu', 'cpu', 'accelerator' or 'simulator'.", TEXT(kind)},
+    {"vendor", get_text, NULL, "Its maker.", TEXT(vendor)},
+    {"driver", get_text, NULL, "The OpenCL platform and its driver's version.", TEXT(driver)},
     {"compute_units", get_compute_units, NULL, "Cores or multiprocessors.", NULL},
     {"total_memory", get_bytes, NULL, "In bytes.", FIELD(total_memory)},
     {"max_allocation", get_bytes, NULL, "The largest stream that the driver promises, in bytes.",
@@ -151,6 +163,7 @@ static PyGetSetDef device_attributes[] = {
     {"memory_limit", get_bytes, set_memory_limit,
      "The most bytes that streams may take. Setting None restores total_memory.",
      FIELD(memory_limit)},
+    {"_identity", get_text, NULL, NULL, TEXT(identity)},
     {"_allocations", get_bytes, NULL, NULL, FIELD(memory.allocations)},
     {"_direct_launches", get_bytes, NULL, NULL, FIELD(direct_launches)},
     {"_runs_directly", get_flag, NULL, NULL, FIELD(runs_directly)},
@@ -163,7 +176,7 @@ static PyMethodDef device_methods[] = {
     {"memory", device_memory, METH_NOARGS,
      "memory($self, /)\n--\n\nHow much memory streams and the pool take now."},
     {"trim", device_trim, METH_NOARGS, "trim($self, /)\n--\n\nHand the pool back to the driver."},
-    {"opencl_handles", ps_py_opencl_handles, METH_NOARGS,
+    {"opencl_handles", device_handles, METH_NOARGS,
      "opencl_handles($self, /)\n--\n\nThe addresses of its OpenCL platform, device, context and "
      "queue."},
     {"_repr_html_", device_html, METH_NOARGS, NULL},
@@ -194,15 +207,13 @@ static PyStructSequence_Desc memory_description = {"pystream.MemoryUse", "A devi
                                                    memory_fields, 4};
 
 static PyObject *list_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
-    ps_device *const *devices;
-    int count = 0;
-    ps_error err;
-    if (ps_py_check(ps_devices_list(&devices, &count, &err), &err) < 0)
+    ps_device_list all;
+    if (ps_py_list_devices(&all) < 0)
         return NULL;
     PyObject *list = PyList_New(0);
-    for (int i = 0; list && i < count; i++) {
-        int is_usable = ps_py_device_is_usable(devices[i]);
-        PyObject *object = is_usable > 0 ? ps_py_device_object(devices[i]) : NULL;
+    for (int i = 0; list && i < all.count; i++) {
+        int is_usable = ps_py_device_is_usable(&all.items[i]);
+        PyObject *object = is_usable > 0 ? ps_py_device_object(&all.items[i]) : NULL;
         if (is_usable && (!object || PyList_Append(list, object) < 0))
             Py_CLEAR(list);
         Py_XDECREF(object);
@@ -245,12 +256,26 @@ static PyObject *shut_down(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(igno
     ps_error err;
     ps_py_forget_default_device();
     ps_graph_discard();
+    ps_faults_discard();
     if (ps_py_check(ps_runtime_shutdown(&err), &err) < 0)
         return NULL;
     Py_RETURN_NONE;
 }
 
+static PyObject *share_device(PyObject *Py_UNUSED(module), PyObject *spec) {
+    ps_device *device = ps_py_find_device(spec);
+    ps_device_handles handles = {0};
+    ps_error err;
+    if (!device || ps_py_check(ps_graph_flush("another library uses the queue", &err), &err) < 0 ||
+        ps_py_check(ps_device_share(device, &handles, &err), &err) < 0)
+        return NULL;
+    return Py_BuildValue("(NNNN)", PyLong_FromVoidPtr(handles.platform),
+                         PyLong_FromVoidPtr(handles.device), PyLong_FromVoidPtr(handles.context),
+                         PyLong_FromVoidPtr(handles.queue));
+}
+
 static PyMethodDef functions[] = {
+    {"_share_device", share_device, METH_O, NULL},
     {"devices", list_devices, METH_NOARGS,
      "devices($module, /)\n--\n\nAll usable devices, best first. Empty if there is no driver."},
     {"_driver_problems", list_problems, METH_NOARGS, NULL},
@@ -268,7 +293,7 @@ static PyMethodDef functions[] = {
 int ps_py_devices_exec(PyObject *module) {
     if (ps_with_blocks_init(&ps_py_device_blocks, "pystream.device") < 0 ||
         !(ps_py.memory_type = PyStructSequence_NewType(&memory_description)) ||
-        PyModule_AddType(module, ps_py.memory_type) < 0 || ps_py_device_trial_exec(module) < 0 ||
+        PyModule_AddType(module, ps_py.memory_type) < 0 || ps_py_cache_exec(module) < 0 ||
         ps_py_add_type(module, &device_spec, &ps_py.device_type) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);

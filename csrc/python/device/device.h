@@ -5,6 +5,8 @@
 #include "python/base/common.h"
 #include "runtime/device/device.h"
 
+// All devices, of any standing. May start the drivers.
+int ps_py_list_devices(ps_device_list *all);
 // The innermost `with device:` of this thread or task, else the default. May start the drivers.
 ps_device *ps_py_current_device(void);
 // The meaning of a `device=` argument: NULL or None (the current one), a Device, an index or a

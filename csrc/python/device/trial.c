@@ -2,9 +2,7 @@
 #include "python/device/trial.h"
 
 #include "python/device/object.h"
-#include "runtime/device/cache.h"
 #include "runtime/device/profile.h"
-#include "runtime/driver/opencl/loader.h"
 #include "runtime/graph/graph.h"
 
 // The trial is no part of the fused function or the profile that may have led to it.
@@ -31,55 +29,4 @@ int ps_py_device_is_usable(ps_device *device) {
             return -1;
     }
     return device->standing == PS_DEVICE_TRUSTED;
-}
-
-// A new reference to what holds the slot's key.
-static PyObject *find_slot(PyObject *object, const char *trial, ps_cache_slot *slot) {
-    const ps_device *device = ps_py_device_of(object);
-    ps_error err;
-    if (ps_py_check(ps_cache_configure(slot, &err), &err) < 0)
-        return NULL;
-    PyObject *key =
-        PyBytes_FromFormat("%s\n%s\n%s\n%s\n%s\n%s", device->name, device->kind, device->vendor,
-                           device->driver, device->platform->version, trial);
-    slot->key = key ? PyBytes_AS_STRING(key) : NULL;
-    return key;
-}
-
-// An entry cannot be empty, so a verdict is stored with its terminator.
-static PyObject *load_verdict(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *device, *key;
-    const char *trial;
-    ps_cache_slot slot;
-    if (!PyArg_ParseTuple(args, "O!s", ps_py.device_type, &device, &trial) ||
-        !(key = find_slot(device, trial, &slot)))
-        return NULL;
-    ps_bytes text = *slot.folder ? ps_cache_load(&slot) : (ps_bytes){0};
-    Py_DECREF(key);
-    PyObject *verdict = Py_BuildValue("z#", text.data, (Py_ssize_t)text.size - 1);
-    free(text.data);
-    return verdict;
-}
-
-static PyObject *store_verdict(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *device, *key;
-    char *trial, *verdict;
-    ps_cache_slot slot;
-    if (!PyArg_ParseTuple(args, "O!ss", ps_py.device_type, &device, &trial, &verdict) ||
-        !(key = find_slot(device, trial, &slot)))
-        return NULL;
-    if (*slot.folder && ps_cache_prepare(&slot))
-        ps_cache_store(&slot, (ps_bytes){(unsigned char *)verdict, strlen(verdict) + 1});
-    Py_DECREF(key);
-    Py_RETURN_NONE;
-}
-
-static PyMethodDef functions[] = {
-    {"_load_verdict", load_verdict, METH_VARARGS,
-     "What the disk cache has of a device's trial, or None."},
-    {"_store_verdict", store_verdict, METH_VARARGS, "Puts that there."},
-    {0}};
-
-int ps_py_device_trial_exec(PyObject *module) {
-    return PyModule_AddFunctions(module, functions);
 }

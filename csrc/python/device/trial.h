@@ -7,6 +7,4 @@
 // Whether the device may be used, or -1. It runs the trial if that is still to come. Blocks.
 int ps_py_device_is_usable(ps_device *device);
 
-int ps_py_device_trial_exec(PyObject *module);
-
 #endif

@@ -25,18 +25,7 @@ PyObject *ps_py_dlpack_device(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 }
 
 PyObject *ps_py_opencl_handles(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return call_interop(ps_py_is_stream(self) ? "stream_handles" : "device_handles", self, NULL);
-}
-
-static PyObject *share_device(PyObject *Py_UNUSED(module), PyObject *spec) {
-    ps_device *device = ps_py_find_device(spec);
-    ps_device_handles handles = {0};
-    ps_error err;
-    if (!device || ps_py_check(ps_device_share(device, &handles, &err), &err) < 0)
-        return NULL;
-    return Py_BuildValue("(NNNN)", PyLong_FromVoidPtr(handles.platform),
-                         PyLong_FromVoidPtr(handles.device), PyLong_FromVoidPtr(handles.context),
-                         PyLong_FromVoidPtr(handles.queue));
+    return call_interop("stream_handles", self, NULL);
 }
 
 // A new reference to the buffer of a stream of numbers, whose first plane is then all of it.
@@ -67,7 +56,7 @@ static PyObject *byte_strides(const ps_py_stream *stream) {
 static PyObject *share_stream(PyObject *Py_UNUSED(module), PyObject *object) {
     const ps_py_stream *stream = (ps_py_stream *)object;
     ps_buffer *buffer = buffer_of_numbers(object);
-    ps_cl_memory memory = NULL;
+    void *memory = NULL;
     ps_error err;
     int result = buffer ? ps_py_check(ps_buffer_share(buffer, &memory, &err), &err) : -1;
     ps_buffer_release(buffer);
@@ -94,9 +83,9 @@ static PyObject *array_over(const ps_py_stream *stream, ps_loan *loan) {
         strides[axis] = stream->planes->strides[axis] * ps_scalar_bytes(stream->planes->scalar);
     }
     Py_INCREF(stream->dtype);
-    PyObject *array =
-        PyArray_NewFromDescr(&PyArray_Type, stream->dtype, stream->rank, shape, strides,
-                             loan->address + stream->planes->offset, NPY_ARRAY_WRITEABLE, NULL);
+    PyObject *array = PyArray_NewFromDescr(&PyArray_Type, stream->dtype, stream->rank, shape,
+                                           strides, loan->memory->address + stream->planes->offset,
+                                           NPY_ARRAY_WRITEABLE, NULL);
     if (!array)
         Py_DECREF(holder);
     else if (PyArray_SetBaseObject((PyArrayObject *)array, holder) < 0)
@@ -191,7 +180,7 @@ static PyObject *adopt(PyObject *Py_UNUSED(module), PyObject *args) {
         return NULL;
     ps_region region = {0};
     ps_error err;
-    ps_status status = ps_region_adopt(device, (ps_cl_memory)(uintptr_t)handle, Py_NewRef(owner),
+    ps_status status = ps_region_adopt(device, (void *)(uintptr_t)handle, Py_NewRef(owner),
                                        release_owner, &region, &err);
     if (ps_py_check(status, &err) < 0)
         return NULL;
@@ -200,10 +189,11 @@ static PyObject *adopt(PyObject *Py_UNUSED(module), PyObject *args) {
     return stream;
 }
 
-static PyMethodDef functions[] = {
-    {"_share_device", share_device, METH_O, NULL}, {"_share_stream", share_stream, METH_O, NULL},
-    {"_host_view", host_view, METH_O, NULL},       {"_mark_copied", mark_copied, METH_O, NULL},
-    {"_adopt", adopt, METH_VARARGS, NULL},         {0}};
+static PyMethodDef functions[] = {{"_share_stream", share_stream, METH_O, NULL},
+                                  {"_host_view", host_view, METH_O, NULL},
+                                  {"_mark_copied", mark_copied, METH_O, NULL},
+                                  {"_adopt", adopt, METH_VARARGS, NULL},
+                                  {0}};
 
 int ps_py_interop_exec(PyObject *module) {
     return PyModule_AddFunctions(module, functions);

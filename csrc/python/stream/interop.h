@@ -4,7 +4,7 @@
 
 #include "python/base/common.h"
 
-// Methods of Stream and Device, which pystream._runtime.interop carries out.
+// Methods of Stream, which pystream._runtime.interop carries out.
 PyObject *ps_py_export_dlpack(PyObject *self, PyObject *args, PyObject *kwargs);
 PyObject *ps_py_dlpack_device(PyObject *self, PyObject *ignored);
 PyObject *ps_py_opencl_handles(PyObject *self, PyObject *ignored);

@@ -1,16 +1,13 @@
+// Opening a device, shutting it down, and leaving it at exit.
 #include "runtime/device/connection.h"
 
 #include <stdlib.h>
 
-#include "base/exit_limit.h"
 #include "base/host.h"
 #include "base/signals.h"
+#include "base/task.h"
 #include "base/wait.h"
-#include "runtime/device/saver.h"
-#include "runtime/graph/graph.h"
-#include "runtime/launch/faults/faults.h"
-
-bool ps_is_forked;
+#include "runtime/device/program.h"
 
 // Those that are open, and those whose shutdown has not yet seen their work end.
 static ps_connection *connections;
@@ -22,15 +19,6 @@ ps_status ps_check_process(ps_error *err) {
                         "this process was forked from one that had started the OpenCL drivers, "
                         "which do not survive a fork; start workers with spawn instead, as in "
                         "multiprocessing.get_context('spawn')");
-}
-
-ps_status ps_cl_failure(const ps_device *device, const char *call, int32_t code, ps_error *err) {
-    bool is_memory =
-        code == PS_CL_MEM_OBJECT_ALLOCATION_FAILURE || code == PS_CL_OUT_OF_HOST_MEMORY;
-    return ps_error_set(err, is_memory ? PS_MEMORY_ERROR : PS_DEVICE_ERROR,
-                        "the driver of %s failed: %s gave %s (%d). If the device stays unusable, "
-                        "pystream.shutdown() starts it afresh",
-                        device->name, call, ps_cl_error_name(code), code);
 }
 
 ps_status ps_error_shut_down(ps_error *err) {
@@ -47,10 +35,9 @@ ps_connection *ps_connection_retain(ps_connection *connection) {
 void ps_connection_release(ps_connection *connection) {
     if (--connection->references > 0 || ps_is_forked)
         return;
-    ps_staging_close(connection);
-    ps_queue_close(connection);
-    if (connection->context)
-        connection->cl->ReleaseContext(connection->context);
+    ps_staging_close(&connection->staging);
+    ps_queue_close(&connection->queue);
+    ps_release(connection->context);
     free(connection);
 }
 
@@ -61,13 +48,9 @@ typedef struct {
 } opening;
 
 static ps_status open_parts(ps_connection *connection, ps_error *err) {
-    const ps_device *device = connection->device;
-    intptr_t properties[] = {PS_CL_CONTEXT_PLATFORM, (intptr_t)device->platform->id, 0};
-    int32_t code;
-    connection->context =
-        connection->cl->CreateContext(properties, 1, &device->id, NULL, NULL, &code);
-    PS_TRY(ps_cl_check(device, "clCreateContext", code, err));
-    PS_TRY(ps_queue_open(connection, err));
+    const ps_driver *driver = connection->driver;
+    PS_TRY(driver->open(connection->device->info, &connection->context, err));
+    PS_TRY(driver->create_queue(connection->context, false, &connection->queue.current, err));
     return ps_staging_open(connection, err);
 }
 
@@ -76,26 +59,37 @@ static void run_opening(void *context) {
     task->status = open_parts(task->connection, task->err);
 }
 
+static ps_status open_connection(ps_device *device, ps_error *err) {
+    ps_connection *connection = calloc(1, sizeof(*connection));
+    if (!connection)
+        return ps_error_no_host_memory(err);
+    connection->references = 1;
+    connection->device = device;
+    connection->driver = device->info->table;
+    opening task = {.connection = connection, .err = err};
+    ps_run_keeping_signal_handlers(run_opening, &task);
+    if (task.status != PS_OK) {
+        ps_connection_release(connection);
+        return task.status;
+    }
+    connection->is_open = true;
+    connection->next = connections;
+    device->connection = connections = connection;
+    return PS_OK;
+}
+
 ps_status ps_connect(ps_device *device, ps_connection **out, ps_error *err) {
     PS_TRY(ps_check_process(err));
-    if (!device->connection) {
-        ps_connection *connection = calloc(1, sizeof(*connection));
-        if (!connection)
-            return ps_error_no_host_memory(err);
-        connection->references = 1;
-        connection->device = device;
-        connection->cl = &device->platform->cl;
-        opening task = {.connection = connection, .err = err};
-        ps_run_keeping_signal_handlers(run_opening, &task);
-        if (task.status != PS_OK) {
-            ps_connection_release(connection);
-            return task.status;
-        }
-        connection->is_open = true;
-        connection->next = connections;
-        device->connection = connections = connection;
-    }
+    if (!device->connection)
+        PS_TRY(open_connection(device, err));
     *out = device->connection;
+    return PS_OK;
+}
+
+ps_status ps_connection_allocate(ps_connection *connection, int64_t nbytes, void *host,
+                                 ps_memory **out, ps_error *err) {
+    PS_TRY(connection->driver->allocate(connection->queue.current, nbytes, host, out, err));
+    connection->queue.queued += connection->device->info->allocates_in_queue;
     return PS_OK;
 }
 
@@ -108,14 +102,7 @@ ps_status ps_device_wait(ps_device *device, ps_error *err) {
     return PS_OK;
 }
 
-ps_status ps_device_sync(ps_device *device, ps_error *err) {
-    PS_TRY(ps_graph_flush("the host waits for the device", err));
-    PS_TRY(ps_check_process(err));
-    return ps_faults_sync(device, err);
-}
-
 static void close_connection(ps_connection *connection) {
-    ps_faults_discard();
     connection->is_open = false;
     connection->device->connection = NULL;
     ps_buffers_end(connection);
@@ -145,7 +132,7 @@ static ps_status outlast_commands(ps_connection *connection, ps_error *err) {
     if (status == PS_OK || status == PS_INTERRUPTED)
         return status;
     void *token = ps_the_host.unlock();
-    connection->cl->Finish(connection->queue.id);
+    connection->driver->finish(connection->queue.current);
     ps_the_host.relock(token);
     return PS_OK;
 }
@@ -172,29 +159,43 @@ ps_status ps_runtime_shutdown(ps_error *err) {
 
 // A driver's compiler crashes if exit() destroys its globals under it, whereas a running kernel
 // does no harm, and may never end. So work gets a moment to finish, and a compiler gets longer.
-// Then the disk cache gets a moment, unless the work has been given up.
-void ps_runtime_prepare_exit(void) {
-    const int64_t work_ns = 250000000, compiler_ns = 20000000000, poll_ns = 500000;
-    if (ps_is_forked) {
-        ps_exit_limit_wait();
-        return;
-    }
+static const int64_t exit_work_ns = 250000000, exit_compiler_ns = 20000000000,
+                     exit_poll_ns = 500000;
+
+// A driver that fails to say how far it is may be compiling all the same.
+static bool is_known_done(const ps_connection *connection, ps_event *end) {
+    ps_error ignored;
+    bool is_done = false;
+    return end && connection->driver->poll(end, &is_done, &ignored) == PS_OK && is_done;
+}
+
+static bool has_time_left(const ps_connection *connection, int64_t began) {
+    int64_t work_ns = connection->is_given_up ? 0 : exit_work_ns;
+    bool is_compiling = connection->driver->is_compiling(connection->context);
+    return ps_now_ns() - began < (is_compiling ? exit_compiler_ns : work_ns);
+}
+
+bool ps_runtime_finish_work(void) {
     int64_t began = ps_now_ns();
-    bool is_given_up = false;
+    bool has_finished = true;
     for (ps_connection *connection = connections; connection; connection = connection->next) {
-        if (connection->queue.finished == connection->queue.queued)
+        if (ps_queue_is_idle(&connection->queue))
             continue;
-        // A driver that fails to say how far it is may be compiling all the same.
-        ps_cl_event end = ps_queue_mark_end(connection);
-        while (!(end && ps_event_status(connection, end) == PS_CL_COMPLETE) &&
-               ps_now_ns() - began < (ps_queue_is_compiling(connection) ? compiler_ns : work_ns))
-            ps_sleep_ns(poll_ns);
-        if (!end || ps_event_status(connection, end) != PS_CL_COMPLETE)
-            is_given_up = true;
+        ps_event *end = ps_queue_mark_end(connection).event;
+        while (!is_known_done(connection, end) && has_time_left(connection, began))
+            ps_sleep_ns(exit_poll_ns);
+        connection->is_given_up = !is_known_done(connection, end);
+        has_finished &= !connection->is_given_up;
+        ps_release(end);
     }
-    while (ps_programs_are_building() && ps_now_ns() - began < compiler_ns)
-        ps_sleep_ns(poll_ns);
-    ps_saver_finish(!is_given_up);
-    if (is_given_up)
+    return has_finished;
+}
+
+void ps_runtime_prepare_exit(void) {
+    int64_t began = ps_now_ns();
+    bool has_finished = !ps_is_forked && ps_runtime_finish_work();
+    while (!ps_is_forked && ps_tasks_are_running() && ps_now_ns() - began < exit_compiler_ns)
+        ps_sleep_ns(exit_poll_ns);
+    if (!has_finished)
         ps_exit_limit_wait();
 }

@@ -1,9 +1,8 @@
-// Devices, each with one in-order queue. See host.h for the rule on threads.
+// Devices, each with one in-order queue. See base/host.h for the rule on threads.
 #ifndef PS_RUNTIME_DEVICE_DEVICE_H
 #define PS_RUNTIME_DEVICE_DEVICE_H
 
-#include "base/error.h"
-#include "compiler/types/target.h"
+#include "runtime/driver/driver.h"
 
 // In bytes, except for the count of streams.
 typedef struct {
@@ -18,34 +17,36 @@ typedef enum { PS_DEVICE_TRUSTED, PS_DEVICE_UNTRIED, PS_DEVICE_REFUSED } ps_devi
 
 // A device lasts as long as the process. Its context and queue are made at first use.
 typedef struct ps_device {
-    const char *name, *kind, *vendor, *driver;
+    const ps_device_info *info;
+
+    // The part of `info` that the layers above plan by. Tests may change the target.
+    const char *name;
+    ps_target target;
     int compute_units;
     int64_t total_memory, max_allocation, local_memory;
-    bool supports_double;
-    bool shares_host_memory; // ps_buffer_borrow works, with no copy.
-    ps_target target;
-    ps_device_standing standing;
+    bool supports_double, is_cpu, shares_host_memory, runs_directly;
 
+    ps_device_standing standing;
     int64_t memory_limit; // Change it with ps_device_limit_memory.
     ps_memory_use memory;
-    bool runs_directly; // See direct.h.
     int64_t direct_launches;
-
-    const struct ps_platform *platform;
-    struct ps_cl_object *id;
-    bool is_cpu;
 
     struct ps_connection *connection; // NULL until first use, and after a shutdown.
 } ps_device;
 
-// All devices, of any standing, best first; perhaps none. Starts the drivers, unless that has
-// already found some.
-ps_status ps_devices_list(ps_device *const **devices, int *count, ps_error *err);
+typedef struct {
+    ps_device *items; // Of any standing, best first.
+    int count;
+} ps_device_list;
+
+// Starts the drivers, unless that has already found devices. There may be none.
+ps_device_list ps_devices_find(void);
+// Those found so far.
+ps_device_list ps_devices_known(void);
 // Trusts an untried device; or with a `fault`, refuses it and lists that among the problems.
 void ps_device_end_trial(ps_device *device, const char *fault);
 // The drivers and devices that were found but cannot be used. Returns how many.
-struct ps_driver_problem;
-int ps_devices_list_problems(const struct ps_driver_problem **problems);
+int ps_devices_list_problems(const ps_driver_problem **problems);
 // The same as text: a line for each, after a line break.
 const char *ps_devices_problems(void);
 // The error for having no device, which says what to install.
@@ -57,14 +58,15 @@ void ps_device_trim(ps_device *device);
 ps_status ps_device_reclaim_memory(ps_device *device, bool collects_garbage, ps_error *err);
 void ps_device_limit_memory(ps_device *device, int64_t nbytes);
 
-// Ends every buffer and program, and waits for what was queued. The next use starts afresh. Blocks.
-ps_status ps_runtime_shutdown(ps_error *err);
-// Call as late as possible before the process exits. It needs no lock and calls no hook.
-void ps_runtime_prepare_exit(void);
-
 // Waits for everything queued. Blocks.
 ps_status ps_device_wait(ps_device *device, ps_error *err);
-// The same, and then reports any fault that a launch left.
-ps_status ps_device_sync(ps_device *device, ps_error *err);
+
+// Ends every buffer and program, and waits for what was queued. The next use starts afresh. The
+// layers above first discard what they hold back. Blocks.
+ps_status ps_runtime_shutdown(ps_error *err);
+// For exit: gives queued work a moment to finish, and says whether it has. It keeps the lock.
+bool ps_runtime_finish_work(void);
+// Call as late as possible before the process exits. It needs no lock and calls no hook.
+void ps_runtime_prepare_exit(void);
 
 #endif

@@ -1,3 +1,4 @@
+// Marks in a device's queue, and waits for them.
 #include "runtime/device/pipeline.h"
 
 #include "base/wait.h"
@@ -24,7 +25,7 @@ ps_status ps_pipeline_mark(ps_pipeline *pipeline, ps_milestone *mark, ps_error *
     PS_TRY(ps_check_process(err));
     if (!connection->is_open)
         return ps_error_shut_down(err);
-    *mark = (ps_milestone){ps_queue_mark_end(connection), connection->queue.queued};
+    *mark = ps_queue_mark_end(connection);
     return mark->event ? PS_OK : ps_queue_drain(connection, err);
 }
 
@@ -34,13 +35,12 @@ ps_status ps_pipeline_wait(ps_pipeline *pipeline, ps_milestone mark, ps_error *e
 }
 
 void ps_pipeline_forget(ps_pipeline *pipeline, ps_milestone *mark) {
-    if (mark->event && !ps_is_forked)
-        pipeline->connection->cl->ReleaseEvent(mark->event);
+    (void)pipeline;
+    ps_release(mark->event);
     *mark = (ps_milestone){0};
 }
 
 typedef struct {
-    const ps_connection *connection;
     ps_milestone end;
     int64_t deadline_ns;
     bool has_ended;
@@ -48,14 +48,13 @@ typedef struct {
 
 static bool is_over(void *subject) {
     rest *self = subject;
-    self->has_ended =
-        !self->end.event || ps_event_status(self->connection, self->end.event) <= PS_CL_COMPLETE;
+    self->has_ended = !self->end.event || ps_event_is_over(self->end.event);
     return self->has_ended || ps_now_ns() >= self->deadline_ns;
 }
 
 ps_status ps_pipeline_rest(ps_pipeline *pipeline, int64_t patience_ns, bool *has_ended,
                            ps_error *err) {
-    rest self = {pipeline->connection, .deadline_ns = ps_now_ns() + patience_ns};
+    rest self = {.deadline_ns = ps_now_ns() + patience_ns};
     PS_TRY(ps_pipeline_mark(pipeline, &self.end, err));
     ps_status status = ps_wait_for(&(ps_wait){.is_over = is_over, .subject = &self}, err);
     if (status == PS_OK && self.has_ended)

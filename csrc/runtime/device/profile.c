@@ -1,3 +1,4 @@
+// Recording activities, and collecting their commands' times.
 #include "runtime/device/profile.h"
 
 #include <stdlib.h>
@@ -10,7 +11,7 @@ enum { MOST_UNTIMED = 512 }; // More than a queue holds, so the oldest has usual
 
 typedef struct ps_timed_command {
     ps_connection *connection;
-    ps_cl_event event;
+    ps_event *event;
     struct ps_timed_command *next;
 } timed_command;
 
@@ -26,8 +27,7 @@ static void note_shortage(void) {
 static void drop_command(ps_activity *activity) {
     timed_command *command = activity->commands;
     activity->commands = command->next;
-    if (!ps_is_forked)
-        command->connection->cl->ReleaseEvent(command->event);
+    ps_release(command->event);
     ps_connection_release(command->connection);
     free(command);
 }
@@ -40,30 +40,15 @@ static void release_activity(ps_activity *activity) {
     free(activity);
 }
 
-static bool is_over(void *subject) {
-    const timed_command *command = subject;
-    return ps_event_status(command->connection, command->event) <= PS_CL_COMPLETE;
-}
-
-// 0 for a command that failed.
-static int64_t duration_of(const timed_command *command) {
-    const ps_cl_api *cl = command->connection->cl;
-    uint64_t start = 0, end = 0;
-    bool is_known = cl->GetEventProfilingInfo(command->event, PS_CL_PROFILING_COMMAND_START,
-                                              sizeof start, &start, NULL) == PS_CL_SUCCESS &&
-                    cl->GetEventProfilingInfo(command->event, PS_CL_PROFILING_COMMAND_END,
-                                              sizeof end, &end, NULL) == PS_CL_SUCCESS;
-    return is_known && end > start ? (int64_t)(end - start) : 0;
-}
-
 // Goes as far as it can without waiting.
 static void collect_times(ps_profile *profile) {
     for (; profile->timed_count < profile->count; profile->timed_count++) {
         ps_activity *activity = profile->activities[profile->timed_count];
         while (activity->commands) {
-            if (ps_is_forked || !is_over(activity->commands))
+            const timed_command *command = activity->commands;
+            if (ps_is_forked || !ps_event_is_over(command->event))
                 return;
-            activity->ns += duration_of(activity->commands);
+            activity->ns += command->connection->driver->duration(command->event);
             drop_command(activity);
         }
     }
@@ -99,18 +84,16 @@ void ps_profile_close(ps_profile *profile) {
         }
 }
 
-// By value, since another thread may collect the command's time meanwhile.
+// By value, since another thread may collect the command's time meanwhile. One that has failed is
+// over too, and counts as taking no time.
 static ps_status await_command(timed_command command, ps_error *err) {
     PS_TRY(ps_check_process(err));
     ps_connection *connection = command.connection;
-    const ps_cl_api *cl = connection->cl;
-    PS_TRY(ps_cl_check(connection->device, "clFlush", cl->Flush(connection->queue.id), err));
-    PS_TRY(ps_cl_check(connection->device, "clRetainEvent", cl->RetainEvent(command.event), err));
+    PS_TRY(connection->driver->flush(connection->queue.current, err));
     ps_connection_retain(connection);
-    ps_status status = ps_wait_for(&(ps_wait){.is_over = is_over, .subject = &command}, err);
-    cl->ReleaseEvent(command.event);
+    ps_status status = ps_event_wait(command.event, 0, err);
     ps_connection_release(connection);
-    return status;
+    return status == PS_INTERRUPTED ? status : PS_OK;
 }
 
 ps_status ps_profile_wait(ps_profile *profile, ps_error *err) {
@@ -146,74 +129,31 @@ ps_activity *ps_activity_begin(ps_activity_kind kind, ps_device *device, int64_t
     return ps_is_profiling() ? begin(kind, device, nbytes, "") : NULL;
 }
 
-ps_activity *ps_activity_begin_launch(const ps_launch *launch) {
-    if (!ps_is_profiling())
-        return NULL;
-    ps_activity *activity =
-        begin(PS_ACTIVITY_LAUNCH, launch->device, 0, launch->kernel->signature->name);
-    if (activity)
-        activity->launch = launch;
-    return activity;
-}
-
-// The distinct bytes of one field that a launch can reach. Of `<>` axes, only the domain's count.
-static int64_t reach_of(const ps_launch *launch, const ps_field *field, const ps_plane *plane) {
-    ps_role role = launch->kernel->signature->params[field->param].role;
-    bool follows_domain = role == PS_ROLE_INPUT || role == PS_ROLE_OUTPUT;
-    int leading = follows_domain ? plane->rank - field->rank : 0;
-    int64_t nbytes = ps_scalar_bytes(plane->scalar);
-    for (int axis = 0; axis < plane->rank; axis++) {
-        int64_t extent = plane->strides[axis] || !plane->shape[axis] ? plane->shape[axis] : 1;
-        int domain_axis = launch->domain.rank - leading + axis;
-        if (axis < leading && domain_axis >= 0 && launch->domain.count[domain_axis] < extent)
-            extent = launch->domain.count[domain_axis];
-        nbytes *= extent;
-    }
-    return nbytes;
-}
-
-static int64_t traffic_of(const ps_launch *launch) {
-    const ps_kernel_signature *signature = launch->kernel->signature;
-    int64_t nbytes = 0;
-    for (int i = 0; i < signature->field_count; i++) {
-        const ps_field *field = &signature->fields[i];
-        const ps_param *param = &signature->params[field->param];
-        const ps_argument *argument = &launch->arguments[field->param];
-        if (!argument->buffer || !argument->planes)
-            continue;
-        bool is_read = field->is_read && !argument->is_fresh;
-        bool is_written = field->is_written || argument->is_fresh || param->role == PS_ROLE_VOUT;
-        nbytes += (is_read + is_written) *
-                  reach_of(launch, field, &argument->planes[i - param->first_field]);
-    }
-    return nbytes;
+ps_activity *ps_activity_begin_launch(ps_device *device, const char *name) {
+    return ps_is_profiling() ? begin(PS_ACTIVITY_LAUNCH, device, 0, name) : NULL;
 }
 
 ps_status ps_activity_end(ps_activity *activity, ps_status status) {
     if (!activity)
         return status;
     current = NULL;
-    if (status == PS_OK && activity->has_run && activity->kind != PS_ACTIVITY_UPKEEP) {
-        if (activity->launch) // Only now are its vouts' lengths known.
-            activity->nbytes = traffic_of(activity->launch);
-        activity->launch = NULL;
+    if (status == PS_OK && activity->has_run && activity->kind != PS_ACTIVITY_UPKEEP)
         for (ps_profile *profile = ps_open_profiles; profile; profile = profile->next)
             append(profile, activity);
-    }
     release_activity(activity);
     return status;
 }
 
-void ps_activity_add_command(ps_connection *connection, ps_cl_event event) {
-    if (!ps_is_profiling() || !current || !event)
+void ps_activity_add_command(ps_connection *connection, ps_event *event) {
+    if (!ps_is_profiling() || !current)
         return;
     timed_command *command = malloc(sizeof *command);
-    if (!command || connection->cl->RetainEvent(event) != PS_CL_SUCCESS) {
-        free(command);
+    if (!command) {
         note_shortage();
         return;
     }
-    *command = (timed_command){ps_connection_retain(connection), event, current->commands};
+    *command =
+        (timed_command){ps_connection_retain(connection), ps_retain(event), current->commands};
     current->commands = command;
     current->has_run = true;
 }
@@ -223,11 +163,4 @@ void ps_activity_add_time(int64_t ns) {
         return;
     current->ns += ns;
     current->has_run = true;
-}
-
-void ps_activity_take_command(ps_connection *connection, ps_cl_event event) {
-    if (!event)
-        return;
-    ps_activity_add_command(connection, event);
-    connection->cl->ReleaseEvent(event);
 }

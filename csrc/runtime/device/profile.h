@@ -5,8 +5,7 @@
 #ifndef PS_RUNTIME_DEVICE_PROFILE_H
 #define PS_RUNTIME_DEVICE_PROFILE_H
 
-#include "runtime/driver/opencl/api.h"
-#include "runtime/launch/launch.h"
+#include "runtime/device/device.h"
 
 typedef enum {
     PS_ACTIVITY_LAUNCH,
@@ -24,7 +23,6 @@ typedef struct ps_activity {
 
     int references;
     bool has_run;
-    const ps_launch *launch;           // Until it ends.
     struct ps_timed_command *commands; // Those whose time is not yet in `ns`.
     char name[];                       // A launch's.
 } ps_activity;
@@ -50,22 +48,15 @@ void ps_profile_close(ps_profile *profile); // Repeatable.
 ps_status ps_profile_wait(ps_profile *profile, ps_error *err);
 void ps_profile_release(ps_profile *profile);
 
-// These return NULL if there is nothing to record. The launch must last until the activity ends.
+// These return NULL if there is nothing to record.
 ps_activity *ps_activity_begin(ps_activity_kind kind, ps_device *device, int64_t nbytes);
-ps_activity *ps_activity_begin_launch(const ps_launch *launch);
+ps_activity *ps_activity_begin_launch(ps_device *device, const char *name);
 // Takes NULL too. Returns `status`, and drops the activity if that is a failure.
 ps_status ps_activity_end(ps_activity *activity, ps_status status);
 
-// Adds a command's time to this thread's activity, if it has one. `event` is borrowed, or NULL.
-void ps_activity_add_command(struct ps_connection *connection, ps_cl_event event);
+// Adds a command's time to this thread's activity, if it has one. `event` is borrowed.
+void ps_activity_add_command(struct ps_connection *connection, ps_event *event);
 // The same for work that the host has timed.
 void ps_activity_add_time(int64_t ns);
-
-// For a command that needs an event only to be timed: pass ps_profile_slot(&event) to the driver,
-// with `event` NULL, and then hand the event over.
-static inline ps_cl_event *ps_profile_slot(ps_cl_event *event) {
-    return ps_is_profiling() ? event : NULL;
-}
-void ps_activity_take_command(struct ps_connection *connection, ps_cl_event event);
 
 #endif

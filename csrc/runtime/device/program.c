@@ -1,116 +1,93 @@
-// Building programs. Each build has a thread of its own, so that Ctrl-C need not wait for it, and
-// so that the driver's compiler has a deep stack whichever thread asks.
-#define _POSIX_C_SOURCE 200809L
+// A program's life: its build, which equal requests share, its launches, and its end.
 #include "runtime/device/program.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/signals.h"
-#include "base/wait.h"
-#include "runtime/device/program_state.h"
+#include "base/host.h"
+#include "base/task.h"
+#include "runtime/device/connection.h"
 
-enum { BUILDER_STACK_BYTES = 64 << 20 };
+struct ps_program {
+    int references;
+    ps_connection *connection; // NULL before its build, after a failed one, and after a shutdown.
+    ps_bytes key;              // The driver's identity and the recipe's texts, each terminated.
+    ps_recipe recipe;          // It points into the key.
 
-static ps_program *programs;
-static atomic_int builds_running;
+    // Until it is joined, the builder holds references to the program and its connection. Until it
+    // is done, it alone touches the fields from here to `error`.
+    ps_driver_program *built;
+    int group_limit;
+    ps_bytes binary; // From the disk cache before the build, and for it afterwards.
+    bool is_to_save, has_refused_binary;
+    ps_status status;
+    ps_error error;
+    ps_task builder;
+    bool has_builder;
 
-static void record_compilation(void *subject) {
-    ps_program *program = subject;
-    program->status = ps_program_compile(program);
-}
+    ps_program *previous, *next;
+};
 
-static void *run_builder(void *subject) {
-    ps_program *program = subject;
-    ps_run_keeping_signal_handlers(record_compilation, program);
-    program->is_built = true;
-    builds_running--;
-    ps_wake_waiters();
-    return NULL;
-}
-
-int ps_start_driver_thread(pthread_t *thread, void *(*work)(void *), void *subject) {
-    pthread_attr_t attributes;
-    int failure = pthread_attr_init(&attributes);
-    if (failure)
-        return failure;
-    pthread_attr_setstacksize(&attributes, BUILDER_STACK_BYTES);
-    failure = pthread_create(thread, &attributes, work, subject);
-    pthread_attr_destroy(&attributes);
-    return failure;
-}
-
-static ps_status start_builder(ps_program *program, ps_error *err) {
-    builds_running++;
-    int failure = ps_start_driver_thread(&program->builder, run_builder, program);
-    if (failure) {
-        builds_running--;
-        return ps_error_set(err, PS_DEVICE_ERROR, "cannot start a thread to build a kernel: %s",
-                            strerror(failure));
-    }
-    program->has_builder = true;
-    ps_program_retain(program);
-    ps_connection_retain(program->connection);
-    return PS_OK;
-}
-
-// A program's handles, once nothing will launch it again.
-typedef struct retired_program {
-    struct retired_program *next;
-    const ps_connection *connection;
-    struct ps_cl_object *id, *kernels[PS_MAX_ENTRIES];
+typedef struct ps_retired_program {
+    struct ps_retired_program *next;
+    ps_driver_program *built;
 } retired_program;
 
-static retired_program *retired;
+const ps_disk_cache *ps_the_disk_cache;
 
-static void release_handles(const retired_program *handles) {
-    for (int i = 0; i < PS_MAX_ENTRIES; i++)
-        if (handles->kernels[i])
-            handles->connection->cl->ReleaseKernel(handles->kernels[i]);
-    if (handles->id)
-        handles->connection->cl->ReleaseProgram(handles->id);
-}
+static ps_program *programs;
 
-void ps_programs_release_retired(const ps_connection *connection) {
-    for (retired_program **link = &retired; *link;) {
-        retired_program *handles = *link;
-        if (handles->connection != connection) {
-            link = &handles->next;
-            continue;
-        }
-        *link = handles->next;
-        release_handles(handles);
-        free(handles);
+// Ending
+
+void ps_programs_release_retired(ps_connection *connection) {
+    for (retired_program *first; (first = connection->retired);) {
+        connection->retired = first->next;
+        ps_release(first->built);
+        free(first);
     }
 }
 
-// NVIDIA's driver releases a program only when the GPU is idle, and waits for that. So a GPU's
-// programs are kept until its queue is seen to be empty, which at exit may be never.
+// Where a release would wait for the device, the program is kept until the queue is seen to be
+// idle, which at exit may be never.
 static void end_program(ps_program *program) {
-    const ps_connection *connection = program->connection;
-    program->connection = NULL;
-    if (!connection || ps_is_forked)
-        return;
-    retired_program handles = {.next = retired, .connection = connection, .id = program->id};
-    for (int i = 0; i < program->entry_count; i++)
-        handles.kernels[i] = program->entries[i].kernel;
-    bool is_busy = connection->queue.finished != connection->queue.queued;
-    retired_program *kept = is_busy && !connection->device->is_cpu ? malloc(sizeof *kept) : NULL;
-    if (!kept) {
-        release_handles(&handles);
-        return;
+    ps_connection *connection = program->connection;
+    bool would_wait = program->built && connection->device->info->release_waits &&
+                      !ps_queue_is_idle(&connection->queue);
+    retired_program *kept = would_wait ? malloc(sizeof *kept) : NULL;
+    if (kept) {
+        *kept = (retired_program){connection->retired, program->built};
+        connection->retired = kept;
+    } else {
+        ps_release(program->built);
     }
-    *kept = handles;
-    retired = kept;
+    program->built = NULL;
+    program->connection = NULL;
+}
+
+ps_program *ps_program_retain(ps_program *program) {
+    program->references++;
+    return program;
+}
+
+void ps_program_release(ps_program *program) {
+    if (!program || --program->references > 0)
+        return;
+    end_program(program);
+    *(program->previous ? &program->previous->next : &programs) = program->next;
+    if (program->next)
+        program->next->previous = program->previous;
+    free(program->key.data);
+    free(program->binary.data);
+    free(program);
 }
 
 // Drops the references of builders that are done, including those whose caller was interrupted.
 static void join_builders(void) {
     for (ps_program *program = programs, *next; program; program = next) {
         next = program->next;
-        if (!program->has_builder || !program->is_built)
+        if (!program->has_builder || !program->builder.is_done)
             continue;
-        pthread_join(program->builder, NULL);
+        ps_task_join(&program->builder);
         program->has_builder = false;
         ps_connection *connection = program->connection;
         if (program->status != PS_OK || !connection->is_open)
@@ -127,125 +104,143 @@ void ps_programs_end(ps_connection *connection) {
             end_program(program);
 }
 
-bool ps_programs_are_building(void) {
-    return builds_running > 0;
+// Building
+
+static ps_status build_from(ps_program *program, ps_bytes binary) {
+    const ps_connection *connection = program->connection;
+    return connection->driver->build(connection->context, &program->recipe, binary, &program->built,
+                                     &program->error);
 }
 
-typedef struct {
-    const char *source, *options;
-    size_t source_length;
-    const char *const *entry_names;
-    int entry_count;
-} recipe;
-
-static bool follows(const ps_program *program, const recipe *wanted) {
-    if (program->source_length != wanted->source_length ||
-        program->entry_count != wanted->entry_count ||
-        strcmp(program->options, wanted->options) != 0)
-        return false;
-    for (int i = 0; i < wanted->entry_count; i++)
-        if (strcmp(program->entries[i].name, wanted->entry_names[i]) != 0)
-            return false;
-    return strcmp(program->source, wanted->source) == 0;
+static void run_builder(void *subject) {
+    ps_program *program = subject;
+    const ps_device_info *device = program->connection->device->info;
+    if (program->binary.data) {
+        program->has_refused_binary = build_from(program, program->binary) != PS_OK;
+        program->is_to_save = program->has_refused_binary;
+        free(program->binary.data);
+        program->binary = (ps_bytes){0};
+    }
+    if (!program->built && (program->status = build_from(program, (ps_bytes){0})) != PS_OK)
+        return;
+    program->group_limit = program->built->group_limit;
+    if (program->is_to_save && device->binary_timing == PS_BINARY_AT_BUILD) {
+        program->binary = device->table->get_binary(program->built);
+        program->is_to_save = program->binary.data != NULL;
+    }
 }
 
-static bool copy_recipe(ps_program *program, const recipe *wanted) {
-    program->source = strdup(wanted->source);
-    program->source_length = wanted->source_length;
-    program->options = strdup(wanted->options);
-    if (!program->source || !program->options)
-        return false;
-    program->entry_count = wanted->entry_count;
-    for (int i = 0; i < wanted->entry_count; i++)
-        if (!(program->entries[i].name = strdup(wanted->entry_names[i])))
-            return false;
-    return true;
-}
-
-// *out is set on failure too, if there is anything to release.
-static ps_status find_or_start(ps_connection *connection, const recipe *wanted, ps_program **out,
-                               ps_error *err) {
-    for (ps_program *known = programs; known; known = known->next)
-        if (known->connection == connection && follows(known, wanted)) {
-            *out = ps_program_retain(known);
-            return PS_OK;
-        }
-    ps_program *program = *out = calloc(1, sizeof(*program));
-    if (!program)
-        return ps_error_no_host_memory(err);
-    program->references = 1;
+static ps_status start_builder(ps_program *program, ps_connection *connection, ps_error *err) {
     program->connection = connection;
-    program->group_limit = connection->device->target.max_group_size;
-    program->next = programs;
+    program->builder.work = run_builder;
+    program->builder.subject = program;
+    PS_TRY(ps_task_start(&program->builder, err));
+    program->has_builder = true;
+    ps_program_retain(program);
+    ps_connection_retain(connection);
+    return PS_OK;
+}
+
+// Copies the texts into one key, and points them at their copies.
+static ps_bytes gather(const char **const *texts, int count) {
+    ps_bytes key = {.size = strlen(*texts[0]) + 1};
+    for (int i = 1; i < count; i++)
+        key.size += strlen(*texts[i]) + 1;
+    char *next = (char *)(key.data = malloc(key.size));
+    for (int i = 0; i < count && next; i++) {
+        size_t size = strlen(*texts[i]) + 1;
+        *texts[i] = memcpy(next, *texts[i], size);
+        next += size;
+    }
+    return key;
+}
+
+// One that is not built yet, or NULL.
+static ps_program *create_program(const ps_device *device, ps_recipe recipe) {
+    const char *identity = device->info->identity;
+    const char **texts[3 + PS_MAX_ENTRIES] = {&identity, &recipe.options, &recipe.source};
+    for (int i = 0; i < recipe.entry_count; i++)
+        texts[3 + i] = &recipe.entry_names[i];
+    ps_bytes key = gather(texts, 3 + recipe.entry_count);
+    ps_program *program = key.data ? malloc(sizeof *program) : NULL;
+    if (!program) {
+        free(key.data);
+        return NULL;
+    }
+    *program = (ps_program){.references = 1, .key = key, .recipe = recipe, .next = programs};
     if (programs)
         programs->previous = program;
-    programs = program;
-    if (!copy_recipe(program, wanted))
-        return ps_error_no_host_memory(err);
-    PS_TRY(ps_program_prepare(program, err));
-    return start_builder(program, err);
+    return programs = program;
 }
 
-static bool is_built(void *subject) {
-    return ((ps_program *)subject)->is_built;
+// Exchanges *program for an equal one of the connection's, if there is any.
+static bool take_known(const ps_connection *connection, ps_program **program) {
+    ps_bytes key = (*program)->key;
+    for (ps_program *known = programs; known; known = known->next)
+        if (known->connection == connection && known->key.size == key.size &&
+            memcmp(known->key.data, key.data, key.size) == 0) {
+            ps_program_release(*program);
+            *program = ps_program_retain(known);
+            return true;
+        }
+    return false;
 }
 
-static bool builder_wakes(void *subject) {
-    (void)subject;
-    return true;
+static ps_status find_or_start(ps_device *device, ps_program **program, ps_error *err) {
+    ps_connection *connection = NULL;
+    PS_TRY(ps_connect(device, &connection, err));
+    if (take_known(connection, program))
+        return PS_OK;
+    if (ps_the_disk_cache && device->info->binary_timing != PS_BINARY_NEVER) {
+        ps_program *self = *program;
+        PS_TRY(ps_the_disk_cache->load(self->key, &self->is_to_save, &self->binary, err));
+        // Meanwhile another thread may have shut down, or started the same build.
+        PS_TRY(ps_connect(device, &connection, err));
+        if (take_known(connection, program))
+            return PS_OK;
+    }
+    return start_builder(*program, connection, err);
 }
 
-static ps_status await_build(ps_program *program, ps_error *err) {
-    ps_wait wait = {.is_over = is_built, .request_wake = builder_wakes, .subject = program};
-    PS_TRY(ps_wait_for(&wait, err));
+static ps_status save(ps_program *program, ps_error *err) {
+    ps_bytes binary = program->binary;
+    ps_driver_program *late = binary.data ? NULL : ps_retain(program->built);
+    program->binary = (ps_bytes){0};
+    program->is_to_save = false;
+    ps_status status =
+        ps_the_disk_cache->save(program->key, binary, late, program->has_refused_binary, err);
+    free(binary.data);
+    ps_release(late);
+    return status;
+}
+
+static ps_status finish_build(ps_program *program, ps_error *err) {
+    PS_TRY(ps_task_wait(&program->builder, err));
     join_builders();
-    if (program->status != PS_OK)
+    if (program->status != PS_OK) {
         *err = program->error;
-    return program->status;
+        return program->status;
+    }
+    return program->is_to_save && program->built ? save(program, err) : PS_OK;
 }
 
 ps_status ps_program_build(ps_device *device, const char *source, const char *options,
                            const char *const *entry_names, int entry_count, ps_program **out,
                            ps_error *err) {
     *out = NULL;
-    ps_connection *connection = NULL;
-    PS_TRY(ps_connect(device, &connection, err));
-    recipe wanted = {source, options ? options : "", strlen(source), entry_names, entry_count};
-    ps_program *program = NULL;
-    ps_status status = find_or_start(connection, &wanted, &program, err);
+    ps_recipe recipe = {source, options ? options : "", .entry_count = entry_count};
+    memcpy((void *)recipe.entry_names, entry_names, (size_t)entry_count * sizeof *entry_names);
+    ps_program *program = create_program(device, recipe);
+    if (!program)
+        return ps_error_no_host_memory(err);
+    ps_status status = find_or_start(device, &program, err);
     if (status == PS_OK)
-        status = await_build(program, err);
+        status = finish_build(program, err);
     if (status == PS_OK)
         *out = program;
     else
         ps_program_release(program);
     return status;
-}
-
-ps_program *ps_program_retain(ps_program *program) {
-    program->references++;
-    return program;
-}
-
-void ps_program_release(ps_program *program) {
-    if (!program || --program->references > 0)
-        return;
-    end_program(program);
-    *(program->previous ? &program->previous->next : &programs) = program->next;
-    if (program->next)
-        program->next->previous = program->previous;
-    for (int i = 0; i < program->entry_count; i++) {
-        if (!ps_is_forked)
-            ps_pocl_release_function(program->entries[i].function);
-        free(program->entries[i].name);
-        free(program->entries[i].identities);
-        free(program->entries[i].value);
-    }
-    free(program->source);
-    free(program->options);
-    free(program->driver_options);
-    free(program->slot.key);
-    free(program);
 }
 
 bool ps_program_is_live(const ps_program *program) {
@@ -254,4 +249,120 @@ bool ps_program_is_live(const ps_program *program) {
 
 int ps_program_group_limit(const ps_program *program) {
     return program->group_limit;
+}
+
+typedef struct {
+    ps_driver_program *program;
+    ps_bytes binary;
+} fetching;
+
+static void fetch_binary(void *subject) {
+    fetching *self = subject;
+    self->binary = self->program->object.device->table->get_binary(self->program);
+}
+
+ps_bytes ps_fetch_late_binary(ps_driver_program *program) {
+    fetching self = {.program = program};
+    ps_task task = {.work = fetch_binary, .subject = &self};
+    ps_error ignored;
+    if (!ps_is_forked && ps_task_start(&task, &ignored) == PS_OK) {
+        void *token = ps_the_host.unlock();
+        ps_task_join(&task);
+        ps_the_host.relock(token);
+    }
+    return self.binary;
+}
+
+// Launching
+
+// Room for `count`, or NULL. It is the caller's until that next blocks.
+static ps_memory **borrow_list(int count) {
+    static ps_memory **list;
+    static int capacity;
+    if (count >= capacity) {
+        free((void *)list);
+        list = (ps_memory **)malloc(2 * ((size_t)count + 1) * sizeof *list);
+        capacity = list ? 2 * (count + 1) : 0;
+    }
+    return list;
+}
+
+// The command is good until the caller next blocks.
+static ps_status describe(const ps_program *program, const ps_dispatch *dispatch,
+                          ps_driver_command *command, ps_error *err) {
+    ps_memory **memories = borrow_list(dispatch->buffer_count);
+    command->kind = PS_DO_LAUNCH;
+    command->launch =
+        (ps_driver_launch){program->built,         dispatch->entry,     memories,
+                           dispatch->buffer_count, dispatch->value,     dispatch->value_bytes,
+                           dispatch->group_count,  dispatch->group_size};
+    if (!memories)
+        return ps_error_no_host_memory(err);
+    for (int i = 0; i < dispatch->buffer_count; i++) {
+        const ps_buffer *buffer = dispatch->buffers[i];
+        if (!(memories[i] = buffer->memory))
+            return ps_error_shut_down(err);
+        if (buffer->connection != program->connection)
+            return ps_error_set(err, PS_ARGUMENT_ERROR, "a launch on %s was given memory of %s",
+                                program->connection->device->name, buffer->device->name);
+    }
+    return PS_OK;
+}
+
+// Sets *is_refused if the driver had no room for the launch, which is then not queued.
+static ps_status offer(ps_program *program, const ps_dispatch *dispatch, bool *is_refused,
+                       ps_error *err) {
+    ps_connection *connection = program->connection;
+    if (!connection)
+        return ps_error_shut_down(err);
+    PS_TRY(ps_queue_make_room(connection, err));
+    ps_driver_command command;
+    PS_TRY(describe(program, dispatch, &command, err));
+    uint64_t queued = connection->queue.queued;
+    ps_status status =
+        ps_queue_submit(connection, &command, dispatch->buffers, dispatch->buffer_count, NULL, err);
+    *is_refused = status == PS_MEMORY_ERROR && connection->queue.queued == queued;
+    return status;
+}
+
+// A GPU's driver finds room for local arrays at the launch, and the pool may be holding that room.
+static ps_status enqueue(ps_program *program, const ps_dispatch *dispatch, ps_error *err) {
+    bool is_refused = false;
+    ps_status status = offer(program, dispatch, &is_refused, err);
+    if (!is_refused)
+        return status;
+    PS_TRY(ps_device_reclaim_memory(program->connection->device, true, err));
+    return offer(program, dispatch, &is_refused, err);
+}
+
+static ps_status enqueue_behind_others(ps_program *program, const ps_dispatch *dispatch,
+                                       ps_error *err) {
+    PS_TRY(enqueue(program, dispatch, err));
+    ps_queue *queue = &program->connection->queue;
+    if (queue->last_brief != queue->queued - 1)
+        queue->before_brief = queue->queued - 1;
+    queue->last_brief = queue->queued;
+    return PS_OK;
+}
+
+// A loop of brief launches outruns the driver's threads, so its queue would never be found idle.
+// Therefore a brief launch waits for a queue that holds nothing but others like it.
+static ps_status run_brief(ps_program *program, const ps_dispatch *dispatch, ps_error *err) {
+    const ps_queue *queue = &program->connection->queue;
+    if (queue->last_brief == queue->queued && queue->before_brief <= queue->finished)
+        PS_TRY(ps_queue_drain(program->connection, err));
+    if (!program->connection || !ps_queue_is_idle(queue))
+        return enqueue_behind_others(program, dispatch, err);
+    ps_driver_command command;
+    PS_TRY(describe(program, dispatch, &command, err));
+    if (!ps_queue_run_here(program->connection, &command))
+        return enqueue(program, dispatch, err);
+    program->connection->device->direct_launches++;
+    return PS_OK;
+}
+
+ps_status ps_program_enqueue(ps_program *program, const ps_dispatch *dispatch, ps_error *err) {
+    PS_TRY(ps_check_process(err));
+    return dispatch->is_brief && program->connection ? run_brief(program, dispatch, err)
+                                                     : enqueue(program, dispatch, err);
 }

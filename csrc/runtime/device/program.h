@@ -1,10 +1,8 @@
-// OpenCL programs, and putting their entry points on a device's queue.
+// Building programs, by way of the disk cache, and putting their entry points on a device's queue.
 #ifndef PS_RUNTIME_DEVICE_PROGRAM_H
 #define PS_RUNTIME_DEVICE_PROGRAM_H
 
 #include "runtime/device/buffer.h"
-
-enum { PS_MAX_ENTRIES = 4 };
 
 typedef struct ps_program ps_program;
 
@@ -31,8 +29,31 @@ typedef struct {
     bool is_brief; // It is sure to end within microseconds, and needs little stack.
 } ps_dispatch;
 
-// Blocks only if the queue or the device is full.
-// A buffer from before a shutdown is a PS_FREED_ERROR.
+// A buffer from before a shutdown is a PS_FREED_ERROR. Blocks if the queue or the device is full,
+// and for brief launches that are ahead of a brief one.
 ps_status ps_program_enqueue(ps_program *program, const ps_dispatch *dispatch, ps_error *err);
+
+// Where the host keeps binaries for later processes. Both block, and only borrow their arguments.
+typedef struct {
+    // Gives a binary that the caller frees, if the cache has one. *is_on is false if there is no
+    // cache, and then nothing is saved.
+    ps_status (*load)(ps_bytes key, bool *is_on, ps_bytes *binary, ps_error *err);
+    // Takes a binary; or, if that is empty, a program to retain and pass to ps_fetch_late_binary.
+    // `replaces` says that the driver has refused the binary that was loaded.
+    ps_status (*save)(ps_bytes key, ps_bytes binary, ps_driver_program *late, bool replaces,
+                      ps_error *err);
+} ps_disk_cache;
+
+// NULL until the host sets it.
+extern const ps_disk_cache *ps_the_disk_cache;
+
+// The caller frees the result, which is empty if there is none yet. Blocks, deaf to interrupts.
+ps_bytes ps_fetch_late_binary(ps_driver_program *program);
+
+// For this folder.
+// Takes the driver's objects from every program of the connection, for a shutdown.
+void ps_programs_end(struct ps_connection *connection);
+// Call when the connection's queue is idle.
+void ps_programs_release_retired(struct ps_connection *connection);
 
 #endif

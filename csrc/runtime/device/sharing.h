@@ -3,21 +3,17 @@
 #define PS_RUNTIME_DEVICE_SHARING_H
 
 #include "runtime/device/buffer.h"
-#include "runtime/driver/opencl/api.h"
 
+// The back end's native handles.
 typedef struct {
-    ps_cl_platform platform;
-    ps_cl_device device;
-    ps_cl_context context;
-    ps_cl_queue queue;
+    void *platform, *device, *context, *queue;
 } ps_device_handles;
 
 // The handles last until a shutdown. From now on, waits allow for commands that others queue.
-// Blocks.
 ps_status ps_device_share(ps_device *device, ps_device_handles *out, ps_error *err);
 // The handle lasts as long as the buffer. Whoever retains it is safe: the pool will not reuse it.
 // Blocks.
-ps_status ps_buffer_share(ps_buffer *buffer, ps_cl_memory *out, ps_error *err);
+ps_status ps_buffer_share(ps_buffer *buffer, void **out, ps_error *err);
 
 // Part of a buffer.
 typedef struct {
@@ -25,17 +21,15 @@ typedef struct {
     int64_t offset, nbytes;
 } ps_region;
 
-// Takes in a cl_mem of the device's context. On success the caller owns out->buffer. `owner` is
-// released as by ps_buffer_borrow.
-ps_status ps_region_adopt(ps_device *device, ps_cl_memory memory, void *owner,
+// Takes in memory of the device's context by its native handle. On success the caller owns
+// out->buffer. `owner` is released as by ps_buffer_borrow.
+ps_status ps_region_adopt(ps_device *device, void *handle, void *owner,
                           void (*release_owner)(void *), ps_region *out, ps_error *err);
 
 // A buffer's bytes in the host's memory, which stay there, whatever becomes of the buffer and its
 // device, until the loan ends.
 typedef struct ps_loan {
-    char *address;
-    const ps_cl_api *cl;
-    ps_cl_memory memory;
+    ps_memory *memory; // It has an address.
     struct ps_loan *older, **link;
 } ps_loan;
 

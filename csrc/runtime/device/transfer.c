@@ -10,9 +10,9 @@
 #include <string.h>
 
 #include "base/host.h"
+#include "base/integers.h"
 #include "base/wait.h"
 #include "runtime/device/connection.h"
-#include "runtime/device/direct.h"
 #include "runtime/device/profile.h"
 
 enum {
@@ -22,46 +22,22 @@ enum {
     SIDE_SPIN_NS = 2000000 // Longer than a GPU takes over a whole ring.
 };
 
-ps_status ps_pin(ps_connection *connection, ps_cl_queue queue, size_t nbytes, ps_pinned *pinned,
-                 ps_error *err) {
-    int32_t code;
-    pinned->buffer = connection->cl->CreateBuffer(
-        connection->context, PS_CL_MEM_READ_WRITE | PS_CL_MEM_ALLOC_HOST_PTR, nbytes, NULL, &code);
-    PS_TRY(ps_cl_check(connection->device, "clCreateBuffer", code, err));
-    pinned->memory = connection->cl->EnqueueMapBuffer(queue, pinned->buffer, PS_CL_TRUE,
-                                                      PS_CL_MAP_READ | PS_CL_MAP_WRITE, 0, nbytes,
-                                                      0, NULL, NULL, &code);
-    return ps_cl_check(connection->device, "clEnqueueMapBuffer", code, err);
-}
-
-void ps_unpin(ps_connection *connection, ps_cl_queue queue, ps_pinned *pinned) {
-    if (pinned->memory) {
-        connection->cl->EnqueueUnmapMemObject(queue, pinned->buffer, pinned->memory, 0, NULL, NULL);
-        connection->cl->Finish(queue);
-    }
-    if (pinned->buffer)
-        connection->cl->ReleaseMemObject(pinned->buffer);
-    *pinned = (ps_pinned){0};
-}
-
 ps_status ps_staging_open(ps_connection *connection, ps_error *err) {
-    const size_t nbytes = (size_t)PS_STAGING_SLOTS * PS_STAGING_SLOT_BYTES;
+    const int64_t nbytes = PS_STAGING_SLOTS * PS_STAGING_SLOT_BYTES;
     ps_staging *staging = &connection->staging;
-    PS_TRY(ps_pin(connection, connection->queue.id, nbytes, &staging->pinned, err));
+    PS_TRY(connection->driver->pin(connection->queue.current, nbytes, &staging->pinned, err));
     for (int i = 0; i < PS_STAGING_SLOTS; i++)
-        staging->slots[i].memory = staging->pinned.memory + (ptrdiff_t)i * PS_STAGING_SLOT_BYTES;
+        staging->slots[i].memory = staging->pinned->address + (ptrdiff_t)i * PS_STAGING_SLOT_BYTES;
     return PS_OK;
 }
 
 // No launch is in the queue by now.
-void ps_staging_close(ps_connection *connection) {
-    ps_staging *staging = &connection->staging;
+void ps_staging_close(ps_staging *staging) {
     for (int i = 0; i < PS_STAGING_SLOTS; i++)
-        if (staging->slots[i].last_use.event)
-            connection->cl->ReleaseEvent(staging->slots[i].last_use.event);
-    ps_unpin(connection, connection->queue.id, &staging->pinned);
-    ps_ring_close(connection, &staging->up);
-    ps_ring_close(connection, &staging->down);
+        ps_release(staging->slots[i].last_use.event);
+    ps_release(staging->pinned);
+    ps_ring_close(&staging->up);
+    ps_ring_close(&staging->down);
 }
 
 static ps_staging_slot *take_slot(ps_staging *staging) {
@@ -76,72 +52,52 @@ static ps_staging_slot *take_slot(ps_staging *staging) {
     return NULL;
 }
 
-static const char *call_of(const ps_transfer *move) {
-    return move->is_read ? "clEnqueueReadBuffer" : "clEnqueueWriteBuffer";
+// A shutdown takes a buffer's memory, so a command is good only until its maker next blocks.
+static ps_driver_command command_of(const ps_transfer *move) {
+    return (ps_driver_command){
+        move->is_read ? PS_DO_DOWNLOAD : PS_DO_UPLOAD,
+        .move = {move->buffer->memory, move->offset, move->nbytes, .host = move->host}};
 }
 
-// Without an `event` to fill, it returns when the bytes have moved.
-static int32_t enqueue_move(const ps_connection *connection, ps_cl_queue queue, ps_cl_memory memory,
-                            const ps_transfer *move, ps_cl_event *event) {
-    uint32_t blocks = event ? PS_CL_FALSE : PS_CL_TRUE;
-    size_t offset = (size_t)move->offset, nbytes = (size_t)move->nbytes;
-    if (move->is_read)
-        return connection->cl->EnqueueReadBuffer(queue, memory, blocks, offset, nbytes, move->host,
-                                                 0, NULL, event);
-    return connection->cl->EnqueueWriteBuffer(queue, memory, blocks, offset, nbytes, move->host, 0,
-                                              NULL, event);
+static void note_use(ps_staging_slot *slot, ps_event *event, uint64_t number) {
+    ps_release(slot->last_use.event);
+    slot->last_use = (ps_milestone){event, number};
 }
 
-// Nothing need wait for a download: its caller holds the buffer until it has ended or is unwanted.
-static ps_status join_main_queue(ps_connection *connection, ps_cl_queue side_queue,
-                                 const ps_transfer *move, ps_cl_event event, ps_error *err) {
-    PS_TRY(ps_cl_check(connection->device, "clFlush", connection->cl->Flush(side_queue), err));
-    if (move->is_read)
-        return PS_OK;
-    int32_t code = connection->cl->EnqueueMarkerWithWaitList(connection->queue.id, 1, &event, NULL);
-    if (code != PS_CL_SUCCESS) // The buffer's next user must not meet this upload.
-        connection->cl->WaitForEvents(1, &event);
-    move->buffer->last_command = connection->queue.queued + (code == PS_CL_SUCCESS);
-    return ps_queue_submit(connection, "clEnqueueMarkerWithWaitList", code, err);
+// A download is not joined: its caller holds the buffer until it has ended or is unwanted.
+static ps_status enqueue_aside(ps_connection *connection, ps_driver_queue *side_queue,
+                               ps_staging_slot *slot, const ps_transfer *move, ps_error *err) {
+    ps_driver_command command = command_of(move);
+    ps_event *event = NULL;
+    PS_TRY(connection->driver->enqueue(side_queue, &command, &event, err));
+    ps_activity_add_command(connection, event);
+    note_use(slot, event, 0);
+    ps_status status = connection->driver->flush(side_queue, err);
+    if (status == PS_OK && !move->is_read)
+        status = ps_queue_join(connection, event, move->buffer, err);
+    if (status != PS_OK) // The buffer's next user must not meet this command.
+        connection->driver->finish(side_queue);
+    return status;
 }
 
-ps_status ps_slot_enqueue(ps_connection *connection, ps_cl_queue side_queue, ps_staging_slot *slot,
-                          ps_transfer move, ps_error *err) {
+ps_status ps_slot_enqueue(ps_connection *connection, ps_driver_queue *side_queue,
+                          ps_staging_slot *slot, ps_transfer move, ps_error *err) {
     PS_TRY(ps_queue_make_room(connection, err));
     move.host = slot->memory;
-    ps_cl_event event = NULL;
-    int32_t code = enqueue_move(connection, side_queue ? side_queue : connection->queue.id,
-                                move.buffer->memory, &move, &event);
-    PS_TRY(ps_cl_check(connection->device, call_of(&move), code, err));
-    ps_activity_add_command(connection, event);
-    if (slot->last_use.event)
-        connection->cl->ReleaseEvent(slot->last_use.event);
-    slot->last_use = (ps_milestone){event, side_queue ? 0 : connection->queue.queued + 1};
     if (side_queue)
-        return join_main_queue(connection, side_queue, &move, event, err);
-    move.buffer->last_command = slot->last_use.number;
-    return ps_queue_submit(connection, call_of(&move), code, err);
-}
-
-typedef struct {
-    const ps_connection *connection;
-    ps_cl_event event;
-} side_command;
-
-static bool has_ended(void *subject) {
-    const side_command *command = subject;
-    return ps_event_status(command->connection, command->event) <= PS_CL_COMPLETE;
+        return enqueue_aside(connection, side_queue, slot, &move, err);
+    ps_driver_command command = command_of(&move);
+    ps_event *event = NULL;
+    ps_status status = ps_queue_submit(connection, &command, &move.buffer, 1, &event, err);
+    if (event)
+        note_use(slot, event, connection->queue.queued);
+    return status;
 }
 
 ps_status ps_slot_wait(ps_connection *connection, const ps_staging_slot *slot, ps_error *err) {
-    if (!slot->last_use.event || slot->last_use.number)
-        return ps_queue_wait(connection, slot->last_use, err);
-    side_command command = {connection, slot->last_use.event};
-    PS_TRY(ps_wait_for(
-        &(ps_wait){.is_over = has_ended, .subject = &command, .spin_ns = SIDE_SPIN_NS}, err));
-    // This returns at once, with the command's failure if it had one.
-    return ps_cl_check(connection->device, "clWaitForEvents",
-                       connection->cl->WaitForEvents(1, &command.event), err);
+    bool was_aside = slot->last_use.event && !slot->last_use.number;
+    return was_aside ? ps_event_wait(slot->last_use.event, SIDE_SPIN_NS, err)
+                     : ps_queue_wait(connection, slot->last_use, err);
 }
 
 static ps_status move_through_slot(ps_connection *connection, const ps_transfer *move,
@@ -163,21 +119,18 @@ static ps_status move_piece(ps_connection *connection, const ps_transfer *piece,
     for (int attempt = 0; attempt < DRAIN_ATTEMPTS; attempt++)
         PS_TRY(ps_queue_drain(connection, err));
     PS_TRY(ps_buffer_check(piece->buffer, err));
-    ps_cl_memory memory = piece->buffer->memory; // A shutdown may take it from the buffer.
-    PS_TRY(ps_cl_check(connection->device, "clRetainMemObject",
-                       connection->cl->RetainMemObject(memory), err));
+    ps_driver_queue *queue = connection->queue.current;
+    ps_driver_command command = command_of(piece);
+    command.move.blocks = true;
+    ps_retain(command.move.memory);
     void *token = ps_the_host.unlock();
     int64_t began = ps_now_ns();
-    int32_t code = enqueue_move(connection, connection->queue.id, memory, piece, NULL);
+    ps_status status = connection->driver->enqueue(queue, &command, NULL, err);
     int64_t ended = ps_now_ns();
     ps_the_host.relock(token);
     ps_activity_add_time(ended - began);
-    connection->cl->ReleaseMemObject(memory);
-    return ps_cl_check(connection->device, call_of(piece), code, err);
-}
-
-static int64_t next_piece(int64_t nbytes, int64_t done, int64_t piece_bytes) {
-    return nbytes - done < piece_bytes ? nbytes - done : piece_bytes;
+    ps_release(command.move.memory);
+    return status;
 }
 
 static ps_status move_in_pieces(ps_connection *connection, const ps_transfer *move, ps_error *err) {
@@ -185,7 +138,7 @@ static ps_status move_in_pieces(ps_connection *connection, const ps_transfer *mo
         if (done > 0)
             PS_TRY(ps_check_interrupt(err));
         ps_transfer piece = {move->buffer, move->offset + done,
-                             next_piece(move->nbytes, done, HOST_PIECE_BYTES), move->host + done,
+                             ps_least(move->nbytes - done, HOST_PIECE_BYTES), move->host + done,
                              move->is_read};
         PS_TRY(move_piece(connection, &piece, err));
     }
@@ -203,7 +156,8 @@ static ps_status check_range(const ps_buffer *buffer, int64_t offset, int64_t nb
 }
 
 static ps_status move_somehow(ps_connection *connection, const ps_transfer *move, ps_error *err) {
-    if (ps_direct_transfer(move))
+    ps_driver_command command = command_of(move);
+    if (ps_queue_run_here(connection, &command))
         return PS_OK;
     ps_ring *ring = NULL;
     PS_TRY(ps_ring_take(connection, move, &ring, err));
@@ -268,38 +222,36 @@ ps_status ps_buffer_finish_read(ps_buffer *buffer, ps_staging_slot *slot, void *
     return status;
 }
 
+// Does a fill, or with `from` a copy, on this thread or else in the queue, a piece at a time.
+static ps_status move_within(ps_buffer *to, ps_buffer *from, ps_driver_move whole, ps_error *err) {
+    ps_connection *connection = to->connection;
+    ps_driver_command command = {from ? PS_DO_COPY : PS_DO_FILL, .move = whole};
+    if (whole.nbytes == 0 || ps_queue_run_here(connection, &command))
+        return PS_OK;
+    ps_driver_move *piece = &command.move;
+    for (int64_t done = 0; done < whole.nbytes; done += DEVICE_PIECE_BYTES) {
+        PS_TRY(ps_queue_make_room(connection, err));
+        piece->memory = to->memory; // Making room may have blocked.
+        piece->source = from ? from->memory : NULL;
+        piece->offset = whole.offset + done;
+        piece->source_offset = whole.source_offset + done;
+        piece->nbytes = ps_least(whole.nbytes - done, DEVICE_PIECE_BYTES);
+        PS_TRY(ps_queue_submit(connection, &command, (ps_buffer *[]){to, from}, from ? 2 : 1, NULL,
+                               err));
+    }
+    return PS_OK;
+}
+
 // Writes the start of the range, and then copies what is done so far until all of it is.
 static ps_status fill_by_doubling(ps_buffer *buffer, int64_t offset, int64_t nbytes,
                                   const void *pattern, int pattern_bytes, ps_error *err) {
     char seed[4096];
     for (size_t i = 0; i < sizeof(seed); i += (size_t)pattern_bytes)
         memcpy(seed + i, pattern, (size_t)pattern_bytes);
-    PS_TRY(ps_buffer_write(buffer, offset, seed, next_piece(nbytes, 0, sizeof(seed)), err));
+    PS_TRY(ps_buffer_write(buffer, offset, seed, ps_least(nbytes, sizeof(seed)), err));
     for (int64_t done = sizeof(seed); done < nbytes; done *= 2)
-        PS_TRY(ps_buffer_copy(buffer, offset + done, buffer, offset, next_piece(nbytes, done, done),
+        PS_TRY(ps_buffer_copy(buffer, offset + done, buffer, offset, ps_least(nbytes - done, done),
                               err));
-    return PS_OK;
-}
-
-static ps_status fill(ps_buffer *buffer, int64_t offset, int64_t nbytes, const void *pattern,
-                      int pattern_bytes, ps_error *err) {
-    if (ps_direct_fill(buffer, offset, nbytes, pattern, pattern_bytes))
-        return PS_OK;
-    // A GPU's driver fills with a kernel of its own, which cannot be trusted past 31-bit offsets.
-    if (!buffer->device->is_cpu && offset + nbytes > INT32_MAX)
-        return fill_by_doubling(buffer, offset, nbytes, pattern, pattern_bytes, err);
-    ps_connection *connection = buffer->connection;
-    for (int64_t done = 0; done < nbytes; done += DEVICE_PIECE_BYTES) {
-        PS_TRY(ps_queue_make_room(connection, err));
-        ps_cl_event event = NULL;
-        int32_t code = connection->cl->EnqueueFillBuffer(
-            connection->queue.id, buffer->memory, pattern, (size_t)pattern_bytes,
-            (size_t)(offset + done), (size_t)next_piece(nbytes, done, DEVICE_PIECE_BYTES), 0, NULL,
-            ps_profile_slot(&event));
-        ps_activity_take_command(connection, event);
-        buffer->last_command = connection->queue.queued + (code == PS_CL_SUCCESS);
-        PS_TRY(ps_queue_submit(connection, "clEnqueueFillBuffer", code, err));
-    }
     return PS_OK;
 }
 
@@ -307,26 +259,12 @@ ps_status ps_buffer_fill(ps_buffer *buffer, int64_t offset, int64_t nbytes, cons
                          int pattern_bytes, ps_error *err) {
     PS_TRY(check_range(buffer, offset, nbytes, err));
     ps_activity *activity = ps_activity_begin(PS_ACTIVITY_FILL, buffer->device, nbytes);
-    return ps_activity_end(activity, fill(buffer, offset, nbytes, pattern, pattern_bytes, err));
-}
-
-static ps_status copy(ps_buffer *to, int64_t to_offset, ps_buffer *from, int64_t from_offset,
-                      int64_t nbytes, ps_error *err) {
-    if (ps_direct_copy(to, to_offset, from, from_offset, nbytes))
-        return PS_OK;
-    ps_connection *connection = to->connection;
-    for (int64_t done = 0; done < nbytes; done += DEVICE_PIECE_BYTES) {
-        PS_TRY(ps_queue_make_room(connection, err));
-        ps_cl_event event = NULL;
-        int32_t code = connection->cl->EnqueueCopyBuffer(
-            connection->queue.id, from->memory, to->memory, (size_t)(from_offset + done),
-            (size_t)(to_offset + done), (size_t)next_piece(nbytes, done, DEVICE_PIECE_BYTES), 0,
-            NULL, ps_profile_slot(&event));
-        ps_activity_take_command(connection, event);
-        to->last_command = from->last_command = connection->queue.queued + (code == PS_CL_SUCCESS);
-        PS_TRY(ps_queue_submit(connection, "clEnqueueCopyBuffer", code, err));
-    }
-    return PS_OK;
+    ps_driver_move move = {buffer->memory, offset, nbytes, .pattern = pattern,
+                           .pattern_bytes = pattern_bytes};
+    ps_status status = offset + nbytes > buffer->device->info->fill_reach
+                           ? fill_by_doubling(buffer, offset, nbytes, pattern, pattern_bytes, err)
+                           : move_within(buffer, NULL, move, err);
+    return ps_activity_end(activity, status);
 }
 
 ps_status ps_buffer_copy(ps_buffer *to, int64_t to_offset, ps_buffer *from, int64_t from_offset,
@@ -334,5 +272,7 @@ ps_status ps_buffer_copy(ps_buffer *to, int64_t to_offset, ps_buffer *from, int6
     PS_TRY(check_range(to, to_offset, nbytes, err));
     PS_TRY(check_range(from, from_offset, nbytes, err));
     ps_activity *activity = ps_activity_begin(PS_ACTIVITY_COPY, to->device, nbytes);
-    return ps_activity_end(activity, copy(to, to_offset, from, from_offset, nbytes, err));
+    ps_driver_move move = {to->memory, to_offset, nbytes, .source = from->memory,
+                           .source_offset = from_offset};
+    return ps_activity_end(activity, move_within(to, from, move, err));
 }

@@ -8,11 +8,6 @@
 enum { PS_STAGING_SLOTS = 16, PS_STAGING_SLOT_BYTES = 1 << 16, PS_RING_SLOTS = 4 };
 
 typedef struct {
-    ps_cl_memory buffer;
-    char *memory;
-} ps_pinned;
-
-typedef struct {
     char *memory;
     ps_milestone last_use; // Its number is 0 if it was in a side queue.
     bool is_taken;         // By a call that is waiting.
@@ -20,15 +15,15 @@ typedef struct {
 
 // For large transfers in one direction. Each part is made at its first use.
 typedef struct {
-    ps_cl_queue side_queue;
-    ps_pinned pinned[PS_RING_SLOTS];
+    ps_driver_queue *side_queue;
+    ps_memory *pinned[PS_RING_SLOTS];
     ps_staging_slot slots[PS_RING_SLOTS];
     int next_slot;
     bool is_taken;
 } ps_ring;
 
 typedef struct {
-    ps_pinned pinned;
+    ps_memory *pinned;
     ps_staging_slot slots[PS_STAGING_SLOTS];
     int next_slot;
     ps_ring up, down;
@@ -44,14 +39,10 @@ typedef struct {
 
 // transfer.c
 ps_status ps_staging_open(struct ps_connection *connection, ps_error *err);
-void ps_staging_close(struct ps_connection *connection);
-// `queue` must be idle. Unpin it whether or not pinning succeeds.
-ps_status ps_pin(struct ps_connection *connection, ps_cl_queue queue, size_t nbytes,
-                 ps_pinned *pinned, ps_error *err);
-void ps_unpin(struct ps_connection *connection, ps_cl_queue queue, ps_pinned *pinned);
+void ps_staging_close(ps_staging *staging);
 // Queues a transfer whose `host` is the slot's memory, which becomes the slot's last use. With no
 // `side_queue` it goes in the connection's own. Blocks while that is full.
-ps_status ps_slot_enqueue(struct ps_connection *connection, ps_cl_queue side_queue,
+ps_status ps_slot_enqueue(struct ps_connection *connection, ps_driver_queue *side_queue,
                           ps_staging_slot *slot, ps_transfer move, ps_error *err);
 // Waits for that. Blocks.
 ps_status ps_slot_wait(struct ps_connection *connection, const ps_staging_slot *slot,
@@ -72,6 +63,6 @@ ps_status ps_ring_take(struct ps_connection *connection, const ps_transfer *move
 // Runs the transfer, and gives the ring back. Blocks.
 ps_status ps_ring_move(struct ps_connection *connection, ps_ring *ring, const ps_transfer *move,
                        ps_error *err);
-void ps_ring_close(struct ps_connection *connection, ps_ring *ring);
+void ps_ring_close(ps_ring *ring);
 
 #endif

@@ -20,9 +20,8 @@ void ps_stage_on_every_device(bool is_on) {
 // A new buffer has no last command, though one may have been queued to make the driver allocate it.
 static bool can_overtake(const ps_connection *connection, const ps_buffer *buffer) {
     const ps_queue *queue = &connection->queue;
-    return connection->staging.pipelines > 0 && !queue->is_shared &&
-           queue->finished < queue->queued && buffer->last_command > 0 &&
-           buffer->last_command <= queue->finished;
+    return connection->staging.pipelines > 0 && !queue->is_shared && !ps_queue_is_idle(queue) &&
+           buffer->last_command > 0 && buffer->last_command <= queue->finished;
 }
 
 static int64_t part_count(const ps_transfer *move) {
@@ -37,16 +36,14 @@ static ps_transfer part_of(const ps_transfer *move, int64_t number) {
 
 static bool make_slot(ps_connection *connection, ps_ring *ring, int index) {
     ps_error ignored;
-    int32_t code = PS_CL_SUCCESS;
-    if (!ring->side_queue)
-        ring->side_queue = connection->cl->CreateCommandQueue(
-            connection->context, connection->device->id, PS_CL_QUEUE_PROFILING_ENABLE, &code);
-    if (!ring->side_queue)
+    const ps_driver *driver = connection->driver;
+    if (!ring->side_queue &&
+        driver->create_queue(connection->context, true, &ring->side_queue, &ignored) != PS_OK)
         return false;
-    if (ps_pin(connection, ring->side_queue, SLOT_BYTES, &ring->pinned[index], &ignored) != PS_OK)
-        ps_unpin(connection, ring->side_queue, &ring->pinned[index]);
-    ring->slots[index].memory = ring->pinned[index].memory;
-    return ring->slots[index].memory != NULL;
+    if (driver->pin(ring->side_queue, SLOT_BYTES, &ring->pinned[index], &ignored) != PS_OK)
+        return false;
+    ring->slots[index].memory = ring->pinned[index]->address;
+    return true;
 }
 
 // Pinning is slow, so a program that moves little pins little. A driver may also make it wait for
@@ -84,13 +81,13 @@ ps_status ps_ring_take(ps_connection *connection, const ps_transfer *move, ps_ri
 
 static void fill_slot(const ps_staging_slot *slot, ps_transfer part) {
     void *token = ps_the_host.unlock();
-    ps_crew_copy(slot->memory, part.host, (size_t)part.nbytes);
+    ps_parallel_copy(slot->memory, part.host, (size_t)part.nbytes);
     ps_the_host.relock(token);
 }
 
 static void empty_slot(const ps_staging_slot *slot, ps_transfer part) {
     void *token = ps_the_host.unlock();
-    ps_crew_copy_out(part.host, slot->memory, (size_t)part.nbytes);
+    ps_parallel_copy_out(part.host, slot->memory, (size_t)part.nbytes);
     ps_the_host.relock(token);
 }
 
@@ -98,7 +95,7 @@ static void empty_slot(const ps_staging_slot *slot, ps_transfer part) {
 static void map_ahead(const ps_transfer *move, int64_t done) {
     int64_t rest = move->nbytes - done;
     void *token = ps_the_host.unlock();
-    ps_crew_map_pages(move->host + done, (size_t)(rest < MAPPED_BYTES ? rest : MAPPED_BYTES));
+    ps_parallel_map_pages(move->host + done, (size_t)(rest < MAPPED_BYTES ? rest : MAPPED_BYTES));
     ps_the_host.relock(token);
 }
 
@@ -106,7 +103,7 @@ typedef struct {
     ps_connection *connection;
     const ps_transfer *move;
     ps_ring *ring;
-    ps_cl_queue side_queue; // NULL unless it overtakes.
+    ps_driver_queue *side_queue; // NULL unless it overtakes.
 } passage;
 
 static ps_staging_slot *slot_of(const passage *self, int64_t part) {
@@ -158,13 +155,10 @@ ps_status ps_ring_move(ps_connection *connection, ps_ring *ring, const ps_transf
     return status;
 }
 
-void ps_ring_close(ps_connection *connection, ps_ring *ring) {
-    if (!ring->side_queue)
-        return;
+void ps_ring_close(ps_ring *ring) {
     for (int i = 0; i < PS_RING_SLOTS; i++) {
-        if (ring->slots[i].last_use.event)
-            connection->cl->ReleaseEvent(ring->slots[i].last_use.event);
-        ps_unpin(connection, ring->side_queue, &ring->pinned[i]);
+        ps_release(ring->slots[i].last_use.event);
+        ps_release(ring->pinned[i]);
     }
-    connection->cl->ReleaseCommandQueue(ring->side_queue);
+    ps_release(ring->side_queue);
 }

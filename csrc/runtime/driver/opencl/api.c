@@ -1,3 +1,4 @@
+// The names of OpenCL's error codes.
 #include "runtime/driver/opencl/api.h"
 
 const char *ps_cl_error_name(int32_t code) {

@@ -1,4 +1,4 @@
-// The part of OpenCL 1.2 that the runtime uses, so that building needs no SDK.
+// The part of OpenCL 1.2 that the back end uses, so that building needs no SDK.
 #ifndef PS_RUNTIME_DRIVER_OPENCL_API_H
 #define PS_RUNTIME_DRIVER_OPENCL_API_H
 
@@ -128,7 +128,6 @@ enum { PS_CL_ERRORS(X) PS_CL_CONSTANTS(X) };
       const size_t *, int32_t *)                                                                   \
     X(CreateProgramWithBinary, 27, ps_cl_program, ps_cl_context, uint32_t, const ps_cl_device *,   \
       const size_t *, const unsigned char **, int32_t *, int32_t *)                                \
-    X(RetainProgram, 28, int32_t, ps_cl_program)                                                   \
     X(ReleaseProgram, 29, int32_t, ps_cl_program)                                                  \
     X(BuildProgram, 30, int32_t, ps_cl_program, uint32_t, const ps_cl_device *, const char *,      \
       void (*)(ps_cl_program, void *), void *)                                                     \
@@ -140,7 +139,6 @@ enum { PS_CL_ERRORS(X) PS_CL_CONSTANTS(X) };
     X(GetKernelWorkGroupInfo, 40, int32_t, ps_cl_kernel, ps_cl_device, PS_CL_QUERY)                \
     X(WaitForEvents, 41, int32_t, uint32_t, const ps_cl_event *)                                   \
     X(GetEventInfo, 42, int32_t, ps_cl_event, PS_CL_QUERY)                                         \
-    X(RetainEvent, 43, int32_t, ps_cl_event)                                                       \
     X(ReleaseEvent, 44, int32_t, ps_cl_event)                                                      \
     X(GetEventProfilingInfo, 45, int32_t, ps_cl_event, PS_CL_QUERY)                                \
     X(Flush, 46, int32_t, ps_cl_queue)                                                             \

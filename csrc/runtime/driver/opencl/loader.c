@@ -12,7 +12,6 @@
 #include <unistd.h>
 
 #include "base/host.h"
-#include "base/settings.h"
 
 enum { PATH_BYTES = 4096 };
 
@@ -39,29 +38,13 @@ static const char *const nvidia_companions[] = {"libnvidia-gpucomp.so.*", "libcu
                                                 "libnvidia-nvvm.so.4",
                                                 "libnvidia-ptxjitcompiler.so.1"};
 
-void ps_drivers_note_problem(ps_drivers *drivers, const char *subject, const char *remedy,
-                             const char *format, ...) {
-    ps_driver_problem problem = {.remedy = remedy};
-    snprintf(problem.subject, sizeof(problem.subject), "%s", subject);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(problem.reason, sizeof(problem.reason), format, arguments);
-    va_end(arguments);
-    for (int i = 0; i < drivers->problem_count; i++)
-        if (strcmp(drivers->problems[i].subject, problem.subject) == 0 &&
-            strcmp(drivers->problems[i].reason, problem.reason) == 0)
-            return;
-    if (drivers->problem_count < PS_MAX_PROBLEMS)
-        drivers->problems[drivers->problem_count++] = problem;
-}
-
 static void *open_library(const char *name) {
     return dlopen(name, RTLD_LAZY | RTLD_LOCAL);
 }
 
-static bool has_vendor(const ps_drivers *drivers, ps_platform_vendor vendor) {
-    for (int i = 0; i < drivers->count; i++)
-        if (drivers->platforms[i].vendor == vendor)
+static bool has_vendor(const ps_platforms *found, ps_platform_vendor vendor) {
+    for (int i = 0; i < found->count; i++)
+        if (found->items[i].vendor == vendor)
             return true;
     return false;
 }
@@ -76,9 +59,9 @@ static ps_platform_vendor vendor_of(const char *platform_name) {
     return strstr(platform_name, "Oclgrind") ? PS_VENDOR_OCLGRIND : PS_VENDOR_OTHER;
 }
 
-static bool is_known(const ps_drivers *drivers, const ps_platform *platform) {
-    for (int i = 0; i < drivers->count; i++) {
-        const ps_platform *known = &drivers->platforms[i];
+static bool is_known(const ps_platforms *found, const ps_platform *platform) {
+    for (int i = 0; i < found->count; i++) {
+        const ps_platform *known = &found->items[i];
         if (known->id == platform->id || (strcmp(known->name, platform->name) == 0 &&
                                           strcmp(known->version, platform->version) == 0))
             return true;
@@ -108,13 +91,13 @@ static const char *bind_functions(ps_platform *platform, void *loader) {
     return NULL;
 }
 
-static void add_platform(ps_drivers *drivers, const char *library, ps_cl_platform id,
+static void add_platform(ps_platforms *found, const char *library, ps_cl_platform id,
                          void *loader) {
     ps_platform platform = {.id = id};
     const char *missing = bind_functions(&platform, loader);
     if (missing) {
-        ps_drivers_note_problem(drivers, library, PS_REMEDY_REINSTALL, "it lacks %s, of OpenCL 1.2",
-                                missing);
+        ps_search_note_problem(found->search, library, PS_REMEDY_REINSTALL,
+                               "it lacks %s, of OpenCL 1.2", missing);
         return;
     }
     int32_t code = platform.cl.GetPlatformInfo(id, PS_CL_PLATFORM_NAME, sizeof(platform.name) - 1,
@@ -123,16 +106,16 @@ static void add_platform(ps_drivers *drivers, const char *library, ps_cl_platfor
         code = platform.cl.GetPlatformInfo(id, PS_CL_PLATFORM_VERSION, sizeof(platform.version) - 1,
                                            platform.version, NULL);
     if (code != PS_CL_SUCCESS) {
-        ps_drivers_note_problem(drivers, library, PS_REMEDY_REINSTALL,
-                                "clGetPlatformInfo gave %s (%d)", ps_cl_error_name(code), code);
+        ps_search_note_problem(found->search, library, PS_REMEDY_REINSTALL,
+                               "clGetPlatformInfo gave %s (%d)", ps_cl_error_name(code), code);
         return;
     }
     platform.vendor = vendor_of(platform.name);
-    if (!is_known(drivers, &platform) && drivers->count < PS_MAX_PLATFORMS)
-        drivers->platforms[drivers->count++] = platform;
+    if (!is_known(found, &platform) && found->count < PS_MAX_PLATFORMS)
+        found->items[found->count++] = platform;
 }
 
-static void add_platforms(ps_drivers *drivers, const char *library, ps_cl_list_platforms list,
+static void add_platforms(ps_platforms *found, const char *library, ps_cl_list_platforms list,
                           void *loader) {
     ps_cl_platform ids[PS_MAX_PLATFORMS] = {0};
     uint32_t count = 0;
@@ -142,20 +125,20 @@ static void add_platforms(ps_drivers *drivers, const char *library, ps_cl_list_p
         code = list(count, ids, NULL);
     if (code != PS_CL_SUCCESS || count == 0) {
         if (!loader) // An empty loader is no news.
-            ps_drivers_note_problem(drivers, library, PS_REMEDY_HARDWARE,
-                                    "it loads, but finds no hardware (code %d)", code);
+            ps_search_note_problem(found->search, library, PS_REMEDY_HARDWARE,
+                                   "it loads, but finds no hardware (code %d)", code);
         return;
     }
     for (uint32_t i = 0; i < count; i++)
         if (ids[i])
-            add_platform(drivers, library, ids[i], loader);
+            add_platform(found, library, ids[i], loader);
 }
 
-static bool ask_loader(ps_drivers *drivers, const char *name) {
+static bool ask_loader(ps_platforms *found, const char *name) {
     void *loader = open_library(name);
     void *list = loader ? dlsym(loader, "clGetPlatformIDs") : NULL;
     if (list)
-        add_platforms(drivers, name, (ps_cl_list_platforms)list, loader);
+        add_platforms(found, name, (ps_cl_list_platforms)list, loader);
     return list != NULL;
 }
 
@@ -173,31 +156,31 @@ static void stand_in_for_loader(ps_cl_platform id, void *(*find)(const char *)) 
         set_table(id, tables[0]);
 }
 
-static void ask_driver(ps_drivers *drivers, const char *name, void *library) {
+static void ask_driver(ps_platforms *found, const char *name, void *library) {
     void *(*find)(const char *) =
         (void *(*)(const char *))dlsym(library, "clGetExtensionFunctionAddress");
     void *list = find ? find("clIcdGetPlatformIDsKHR") : NULL;
     if (!list)
         list = dlsym(library, "clIcdGetPlatformIDsKHR");
-    int first = drivers->count;
+    int first = found->count;
     if (list)
-        add_platforms(drivers, name, (ps_cl_list_platforms)list, NULL);
+        add_platforms(found, name, (ps_cl_list_platforms)list, NULL);
     else
-        ps_drivers_note_problem(drivers, name,
-                                "correct or remove the .icd file or variable that names it",
-                                "it is not an OpenCL driver");
-    for (int i = first; find && i < drivers->count; i++)
-        stand_in_for_loader(drivers->platforms[i].id, find);
+        ps_search_note_problem(found->search, name,
+                               "correct or remove the .icd file or variable that names it",
+                               "it is not an OpenCL driver");
+    for (int i = first; find && i < found->count; i++)
+        stand_in_for_loader(found->items[i].id, find);
 }
 
 // A guessed name that leads to no file is not a problem.
-static void add_driver(ps_drivers *drivers, const char *name, bool is_guess) {
+static void add_driver(ps_platforms *found, const char *name, bool is_guess) {
     // Two copies of PoCL would bring two of LLVM, which cannot share a process.
-    if (strstr(name, "libpocl") && has_vendor(drivers, PS_VENDOR_POCL))
+    if (strstr(name, "libpocl") && has_vendor(found, PS_VENDOR_POCL))
         return;
     void *library = open_library(name);
     if (library) {
-        ask_driver(drivers, name, library);
+        ask_driver(found, name, library);
         return;
     }
     const char *reason = dlerror();
@@ -208,8 +191,8 @@ static void add_driver(ps_drivers *drivers, const char *name, bool is_guess) {
     if (strncmp(reason, name, length) == 0 && strncmp(reason + length, ": ", 2) == 0)
         reason += length + 2;
     if (!(is_guess && is_absent))
-        ps_drivers_note_problem(
-            drivers, name,
+        ps_search_note_problem(
+            found->search, name,
             is_absent ? "install the driver, or remove the .icd file or variable that names it"
                       : "reinstall the driver, with the libraries that it needs",
             "%s", reason);
@@ -220,7 +203,7 @@ static bool is_icd_file(const char *name) {
     return length > 4 && strcmp(name + length - 4, ".icd") == 0;
 }
 
-static void add_icd_file(ps_drivers *drivers, const char *path) {
+static void add_icd_file(ps_platforms *found, const char *path) {
     char name[PATH_BYTES] = "";
     FILE *file = fopen(path, "r");
     if (file) {
@@ -232,16 +215,16 @@ static void add_icd_file(ps_drivers *drivers, const char *path) {
     while (length > 0 && strchr(" \t\r\n", name[length - 1]))
         name[--length] = '\0';
     if (length > 0)
-        add_driver(drivers, name, false);
+        add_driver(found, name, false);
     else
-        ps_drivers_note_problem(
-            drivers, path,
+        ps_search_note_problem(
+            found->search, path,
             "make it a readable file that holds the name of the driver's library, or remove it",
             "it is unreadable or empty");
 }
 
 // Returns false if there is no such directory.
-static bool add_icd_directory(ps_drivers *drivers, const char *directory) {
+static bool add_icd_directory(ps_platforms *found, const char *directory) {
     struct dirent **entries;
     int count = scandir(directory, &entries, NULL, alphasort);
     if (count < 0)
@@ -250,7 +233,7 @@ static bool add_icd_directory(ps_drivers *drivers, const char *directory) {
         char path[PATH_BYTES];
         int length = snprintf(path, sizeof(path), "%s/%s", directory, entries[i]->d_name);
         if (length < PATH_BYTES && is_icd_file(path))
-            add_icd_file(drivers, path);
+            add_icd_file(found, path);
         free(entries[i]);
     }
     free(entries);
@@ -258,83 +241,84 @@ static bool add_icd_directory(ps_drivers *drivers, const char *directory) {
 }
 
 // OCL_ICD_VENDORS names a directory of .icd files, one such file, or a library.
-static void add_chosen_vendors(ps_drivers *drivers, const char *choice) {
-    if (add_icd_directory(drivers, choice))
+static void add_chosen_vendors(ps_platforms *found, const char *choice) {
+    if (add_icd_directory(found, choice))
         return;
     if (!is_icd_file(choice)) {
-        add_driver(drivers, choice, false);
+        add_driver(found, choice, false);
         return;
     }
     char path[PATH_BYTES];
     snprintf(path, sizeof(path), "/etc/OpenCL/vendors/%s", choice);
-    add_icd_file(drivers, !strchr(choice, '/') && access(path, F_OK) == 0 ? path : choice);
+    add_icd_file(found, !strchr(choice, '/') && access(path, F_OK) == 0 ? path : choice);
 }
 
-static void add_listed_libraries(ps_drivers *drivers, const char *list) {
+static void add_listed_libraries(ps_platforms *found, const char *list) {
     while (list && *list) {
         char name[PATH_BYTES];
         size_t length = strcspn(list, ":");
         snprintf(name, sizeof(name), "%.*s", (int)length, list);
         if (length > 0)
-            add_driver(drivers, name, false);
+            add_driver(found, name, false);
         list += length + (list[length] == ':');
     }
 }
 
-static void add_prefix(ps_drivers *drivers, const char *prefix) {
+static void add_prefix(ps_platforms *found, const char *prefix) {
     char path[PATH_BYTES];
     if (prefix && snprintf(path, sizeof(path), "%s/etc/OpenCL/vendors", prefix) < PATH_BYTES)
-        add_icd_directory(drivers, path);
+        add_icd_directory(found, path);
 }
 
-static void add_nvidia_directory(ps_drivers *drivers, const char *directory) {
+static void add_nvidia_directory(ps_platforms *found, const char *directory) {
     char path[PATH_BYTES], pattern[PATH_BYTES];
     snprintf(path, sizeof(path), "%s/" NVIDIA_LIBRARY, directory);
     if (access(path, F_OK) != 0)
         return;
     for (int i = 0; i < PS_COUNT_OF(nvidia_companions); i++) {
-        glob_t found = {0};
+        glob_t matches = {0};
         snprintf(pattern, sizeof(pattern), "%s/%s", directory, nvidia_companions[i]);
-        if (glob(pattern, 0, NULL, &found) == 0)
-            open_library(found.gl_pathv[0]);
-        globfree(&found);
+        if (glob(pattern, 0, NULL, &matches) == 0)
+            open_library(matches.gl_pathv[0]);
+        globfree(&matches);
     }
-    add_driver(drivers, path, false);
+    add_driver(found, path, false);
 }
 
 // The `oclgrind` command preloads a library that stands in for the loader and every driver.
-static bool ask_preloaded_simulator(ps_drivers *drivers) {
+static bool ask_preloaded_simulator(ps_platforms *found) {
     void *list = dlsym(RTLD_DEFAULT, "clGetPlatformIDs");
     Dl_info info;
     return list && dladdr(list, &info) && info.dli_fname && strstr(info.dli_fname, "oclgrind") &&
-           ask_loader(drivers, info.dli_fname);
+           ask_loader(found, info.dli_fname);
 }
 
-static void search_everywhere(ps_drivers *drivers) {
+static void search_everywhere(ps_platforms *found) {
     for (int i = 0; i < PS_COUNT_OF(loader_names); i++)
-        if (ask_loader(drivers, loader_names[i]))
+        if (ask_loader(found, loader_names[i]))
             break;
-    add_prefix(drivers, ps_the_host.prefix);
-    add_prefix(drivers, ps_setting("CONDA_PREFIX"));
-    add_prefix(drivers, "");
+    add_prefix(found, ps_the_host.prefix);
+    add_prefix(found, ps_setting("CONDA_PREFIX"));
+    add_prefix(found, "");
     for (int i = 0; i < PS_COUNT_OF(driver_names); i++)
-        add_driver(drivers, driver_names[i], true);
+        add_driver(found, driver_names[i], true);
     for (int i = 0; i < PS_COUNT_OF(nvidia_directories); i++)
-        if (!has_vendor(drivers, PS_VENDOR_NVIDIA))
-            add_nvidia_directory(drivers, nvidia_directories[i]);
+        if (!has_vendor(found, PS_VENDOR_NVIDIA))
+            add_nvidia_directory(found, nvidia_directories[i]);
 }
 
-void ps_drivers_find(ps_drivers *drivers) {
-    drivers->count = drivers->problem_count = 0;
-    drivers->restriction[0] = '\0';
-    if (ask_preloaded_simulator(drivers))
+void ps_platforms_find(ps_platforms *found, ps_search *search) {
+    found->count = 0;
+    found->search = search;
+    if (ask_preloaded_simulator(found))
         return;
     const char *choice = ps_setting("OCL_ICD_VENDORS");
     if (choice) {
-        snprintf(drivers->restriction, sizeof(drivers->restriction), "%s", choice);
-        add_chosen_vendors(drivers, choice);
+        snprintf(search->restriction, sizeof(search->restriction),
+                 "OCL_ICD_VENDORS limits the search to %s", choice);
+        add_chosen_vendors(found, choice);
     } else {
-        search_everywhere(drivers);
+        search_everywhere(found);
     }
-    add_listed_libraries(drivers, ps_setting("OCL_ICD_FILENAMES"));
+    add_listed_libraries(found, ps_setting("OCL_ICD_FILENAMES"));
 }

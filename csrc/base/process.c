@@ -1,15 +1,25 @@
+// Noticing a fork, and bounding the wait for a driver at exit.
 #define _DEFAULT_SOURCE // For on_exit, the only kind of handler that learns the exit status.
-#include "base/exit_limit.h"
+#include "base/process.h"
 
 #include <pthread.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/wait.h"
 
+bool ps_is_forked;
+
 static bool driver_waits;
+
+static void note_fork(void) {
+    ps_is_forked = true;
+}
+
+void ps_watch_for_forks(void) {
+    pthread_atfork(NULL, NULL, note_fork);
+}
 
 void ps_exit_note_waiting_driver(void) {
     driver_waits = true;

@@ -1,0 +1,250 @@
+// The table of operations that each back end fills in, and what it says of its devices.
+//
+// A back end's callers validate everything first: ranges lie within their memory and are not empty,
+// and the objects of one call belong to one context. They also bound the queue, keep its order and
+// do all waiting. A back end only translates, and steers round the faults of its own driver.
+//
+// Ownership. The caller owns a reference to each object that comes back through `out`, which is
+// left alone on failure. Memory and programs may be released while commands use them, and may
+// outlive their context. Queues and events go before their context does.
+//
+// Threads. The caller holds the host's lock (see base/host.h), except for the operations marked
+// "any thread". No operation lets go of that lock, or waits for the device unless it says so.
+#ifndef PS_RUNTIME_DRIVER_DRIVER_H
+#define PS_RUNTIME_DRIVER_DRIVER_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "compiler/types/target.h"
+
+typedef struct ps_driver ps_driver;
+
+// Devices
+
+// Lower is better.
+typedef enum {
+    PS_RANK_GPU,
+    PS_RANK_INTEGRATED_GPU,
+    PS_RANK_GPU_OF_OTHER_MAKER, // The driver is not that of the GPU's maker.
+    PS_RANK_CPU,
+    PS_RANK_ACCELERATOR,
+    PS_RANK_SIMULATOR
+} ps_device_rank;
+
+// When the binary of a program that was built from source can be had.
+typedef enum {
+    PS_BINARY_NEVER,
+    PS_BINARY_AT_BUILD,
+    PS_BINARY_LATE // After its first launch, at the price of a build that holds up other work.
+} ps_binary_timing;
+
+enum { PS_NEVER_FLUSH = -1 };
+
+// It is the back end's, and lasts unchanged as long as the process. Sizes are in bytes.
+typedef struct {
+    const ps_driver *table;
+    const char *name, *kind, *vendor, *driver; // As users see them.
+    const char *identity;                      // All that a binary or a verdict depends on.
+    void *handle, *platform_handle;            // Native, for other libraries.
+    ps_device_rank rank;
+    bool is_tested; // The tests have passed on this version of its driver.
+
+    ps_target target;
+    int compute_units;
+    int64_t total_memory, local_memory;
+    int64_t max_allocation, largest_allocation; // What the driver promises, and what may succeed.
+    bool supports_double;
+    bool is_cpu;             // Its commands compete with the host for cores and memory.
+    bool shares_host_memory; // `allocate` can wrap the host's memory, and keeps no copy of it.
+    bool runs_directly;      // It has `run_here`.
+    bool allocates_in_queue; // `allocate` puts a command in the queue.
+    bool release_waits;      // Releasing a program waits until the device is idle.
+    int64_t fill_reach;      // No fill may end past this offset.
+    // A command is flushed as it is queued, unless the last flush is more recent than this. Or
+    // PS_NEVER_FLUSH, if commands start by themselves.
+    int64_t flush_interval_ns;
+    ps_binary_timing binary_timing;
+} ps_device_info;
+
+// A driver or device that is there but cannot be used.
+typedef struct {
+    char subject[512], reason[512];
+    const char *remedy;
+} ps_driver_problem;
+
+#define PS_REMEDY_REINSTALL "reinstall or update the driver"
+#define PS_REMEDY_UPDATE "update its driver, or use another device"
+#define PS_REMEDY_HARDWARE                                                                         \
+    "check that the device is there, that its kernel module is loaded and that this user or "      \
+    "container may use it"
+
+enum { PS_MAX_DEVICES = 64, PS_MAX_PROBLEMS = 16 };
+
+typedef struct {
+    const ps_device_info *devices[PS_MAX_DEVICES];
+    int device_count;
+    ps_driver_problem problems[PS_MAX_PROBLEMS];
+    int problem_count;
+    char restriction[600]; // Says so, if a setting has narrowed the search.
+    const char *advice;    // What to tell a user who has no device.
+} ps_search;
+
+// Asks every back end. Call it again only if it found no device.
+void ps_search_drivers(ps_search *search);
+void ps_search_note_problem(ps_search *search, const char *subject, const char *remedy,
+                            const char *format, ...) PS_PRINTF(4, 5);
+
+// Objects
+
+// The start of each of the five kinds below. A back end may put more after that kind's struct.
+typedef struct ps_object {
+    atomic_int references;
+    void (*destroy)(struct ps_object *self); // Releases what it holds, but does not free it.
+    const ps_device_info *device;
+    void *handle; // Native, for other libraries.
+} ps_object;
+
+typedef struct {
+    ps_object object;
+} ps_driver_context;
+
+// Its commands run in order.
+typedef struct {
+    ps_object object;
+} ps_driver_queue;
+
+// The end of one command, and of all before it in its queue.
+typedef struct {
+    ps_object object;
+} ps_event;
+
+typedef struct {
+    ps_object object;
+    int64_t nbytes;
+    char *address; // Where the host can reach the very bytes that commands use, or NULL.
+} ps_memory;
+
+typedef struct {
+    ps_object object;
+    int group_limit; // The largest work-group that every entry can run with.
+} ps_driver_program;
+
+// For back ends: `size` zeroed bytes that start with an object, or NULL.
+void *ps_object_create(size_t size, const ps_device_info *device, void (*destroy)(ps_object *));
+// These take any of the five kinds, on any thread. ps_release takes NULL too, and in a forked child
+// it calls no driver.
+void *ps_retain(void *object);
+void ps_release(void *object);
+
+// Programs and commands
+
+enum { PS_MAX_ENTRIES = 4 };
+
+typedef struct {
+    const char *source, *options; // OpenCL C 1.2, and options for its compiler.
+    const char *entry_names[PS_MAX_ENTRIES];
+    int entry_count;
+} ps_recipe;
+
+typedef struct {
+    unsigned char *data; // From malloc, or NULL.
+    size_t size;
+} ps_bytes;
+
+// An entry's parameters are its memories and then, unless `value_bytes` is 0, one struct by value.
+typedef struct {
+    ps_driver_program *program;
+    int entry;
+    ps_memory *const *memories;
+    int memory_count;
+    const void *value;
+    size_t value_bytes;
+    int64_t group_count; // The range has one dimension and no offset.
+    int group_size;
+} ps_driver_launch;
+
+// What a command other than a launch does to a range of memory. Each kind uses one line's fields.
+typedef struct {
+    ps_memory *memory;
+    int64_t offset, nbytes;
+
+    char *host;  // Uploads and downloads. It must last until the command ends,
+    bool blocks; // which with this is before `enqueue` returns. Any thread may then call that.
+
+    const void *pattern; // Fills. Its size is a power of two up to 16, which divides the range.
+    int pattern_bytes;
+
+    ps_memory *source; // Copies. The two ranges do not overlap.
+    int64_t source_offset;
+} ps_driver_move;
+
+// Only an upload's or a download's `host` is used after the call that takes it.
+typedef struct {
+    enum { PS_DO_LAUNCH, PS_DO_UPLOAD, PS_DO_DOWNLOAD, PS_DO_FILL, PS_DO_COPY } kind;
+    union {
+        ps_driver_launch launch;
+        ps_driver_move move;
+    };
+} ps_driver_command;
+
+// The table. A shortage that freeing memory might cure is a PS_MEMORY_ERROR.
+struct ps_driver {
+    // Adds its devices and problems.
+    void (*find_devices)(ps_search *search);
+    ps_status (*open)(const ps_device_info *device, ps_driver_context **out, ps_error *err);
+    // Only the events of a timed queue have a duration. Any thread.
+    ps_status (*create_queue)(ps_driver_context *context, bool is_timed, ps_driver_queue **out,
+                              ps_error *err);
+
+    // New memory for the queue's context, or with `host`, memory over the host's own. A shortage
+    // shows here, and not at the first use.
+    ps_status (*allocate)(ps_driver_queue *queue, int64_t nbytes, void *host, ps_memory **out,
+                          ps_error *err);
+    // Memory whose `address` is a quick `host` for uploads and downloads. The queue is idle, and
+    // the memory's release waits for it. This may wait for the device. Any thread.
+    ps_status (*pin)(ps_driver_queue *queue, int64_t nbytes, ps_memory **out, ps_error *err);
+    // Takes in another library's native handle, or refuses it with a PS_ARGUMENT_ERROR. *out is the
+    // whole of the allocation, so that overlaps are seen, and the handle means `nbytes` at
+    // `offset`.
+    ps_status (*adopt)(ps_driver_context *context, void *handle, ps_memory **out, int64_t *offset,
+                       int64_t *nbytes, ps_error *err);
+
+    // Uses `binary`, if it has data, instead of the source. A failure's message has the compiler's
+    // log. Any thread, on a deep stack.
+    ps_status (*build)(ps_driver_context *context, const ps_recipe *recipe, ps_bytes binary,
+                       ps_driver_program **out, ps_error *err);
+    // The caller frees the result, which is empty if there is none yet. Any thread, on a deep
+    // stack.
+    ps_bytes (*get_binary)(ps_driver_program *program);
+
+    // On failure nothing is queued. `out` may be NULL, and is if the command blocks.
+    ps_status (*enqueue)(ps_driver_queue *queue, const ps_driver_command *command, ps_event **out,
+                         ps_error *err);
+    // Does the command on the calling thread, or declines and returns false. No command is pending
+    // on the device, and a launch is sure to be brief: this keeps the lock and cannot be stopped.
+    bool (*run_here)(const ps_driver_command *command);
+    // Queues a command that does nothing. It waits for `after`, an event of a queue that has been
+    // flushed, which is how work is ordered across queues. `after` and `out` may be NULL.
+    ps_status (*mark)(ps_driver_queue *queue, ps_event *after, ps_event **out, ps_error *err);
+    // Makes sure that all that is queued will start.
+    ps_status (*flush)(ps_driver_queue *queue, ps_error *err);
+    // Waits for all that is queued, deaf to interrupts, for when all else has failed. Any thread.
+    void (*finish)(ps_driver_queue *queue);
+    // Whether a launch has set a compiler going, under which the process must not exit.
+    bool (*is_compiling)(ps_driver_context *context);
+
+    // Fails if the command did. Once it is done, the host can see what it wrote. Any thread.
+    ps_status (*poll)(ps_event *event, bool *is_done, ps_error *err);
+    // Arranges for ps_wake_waiters to be called at the event, and says whether it will. Any thread.
+    bool (*request_wake)(ps_event *event);
+    // The nanoseconds that a command took, once it is done; 0 if that is not known.
+    int64_t (*duration)(ps_event *event);
+};
+
+extern const ps_driver ps_opencl_driver;
+
+#endif

@@ -1,0 +1,137 @@
+"""A folder of program binaries that outlasts the process.
+
+An entry is one file, put in place by a rename, which holds its whole key and a checksum. So any
+number of processes can share the folder with no lock, and no failure here is an error.
+
+It uses os and zlib because importing pathlib or hashlib takes as long as a cached first call.
+"""
+
+import contextlib
+import os
+import re
+import stat
+import time
+import zlib
+
+from pystream._runtime import settings
+
+_DEFAULT_BYTES = 256 << 20
+_FORMAT = b"pystream cache 2"
+_CHECKSUM_BYTES = 4
+_ABANDONED_SECONDS = 600  # No writer takes so long over a draft.
+
+
+def _checksum(data: bytes) -> bytes:
+    return zlib.crc32(data).to_bytes(_CHECKSUM_BYTES, "little")
+
+
+def _open_without_waiting(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NONBLOCK, 0o600)  # Opening a pipe would wait.
+
+
+class Entry:
+    """The place of one key. Its file has the key, the checksum of the data, and the data."""
+
+    def __init__(self, key: bytes, folder: str, most_bytes: int) -> None:
+        self._head = _FORMAT + len(key).to_bytes(8, "little") + key
+        self._folder, self._most_bytes = folder, most_bytes
+        self._path = os.path.join(folder, f"{zlib.crc32(key):08x}{zlib.adler32(key):08x}.program")
+
+    def load(self) -> bytes | None:
+        """The data, if there is a sound entry with this very key."""
+        content = self._read_own_file()
+        start = len(self._head) + _CHECKSUM_BYTES
+        data = content[start:]
+        if content[:start] != self._head + _checksum(data):
+            return None
+        with contextlib.suppress(OSError):
+            os.utime(self._path)  # Its time is that of its latest use.
+        return data
+
+    def _read_own_file(self) -> bytes:
+        """Binaries are code, so another user's are not trusted."""
+        with (
+            contextlib.suppress(OSError),
+            open(self._path, "rb", buffering=0, opener=_open_without_waiting) as file,
+        ):
+            about = os.fstat(file.fileno())
+            is_own = stat.S_ISREG(about.st_mode) and about.st_uid == os.geteuid()
+            if is_own and about.st_size <= self._most_bytes:
+                return file.readall()
+        return b""
+
+    def remove(self) -> None:
+        with contextlib.suppress(OSError):
+            os.unlink(self._path)
+
+    def prepare(self) -> bool:
+        """Makes the folder if need be, and says whether an entry could be written there."""
+        with contextlib.suppress(OSError):
+            os.makedirs(self._folder, 0o700, exist_ok=True)
+        return os.access(self._folder, os.W_OK | os.X_OK)
+
+    def store(self, data: bytes) -> None:
+        """Also removes the entries that were used longest ago, to keep within the size."""
+        content = self._head + _checksum(data) + data
+        with contextlib.suppress(OSError):
+            if self.prepare() and len(content) <= self._most_bytes:
+                self._write(content)
+        with contextlib.suppress(OSError):
+            _trim(self._folder, self._most_bytes)
+
+    def _write(self, content: bytes) -> None:
+        """There is no fsync: what a crash of the machine leaves behind fails its checksum."""
+        draft = f"{self._path}.draft-{os.urandom(8).hex()}"
+        try:
+            with open(draft, "xb", opener=_open_without_waiting) as file:
+                file.write(content)
+            os.replace(draft, self._path)
+        except OSError:
+            os.unlink(draft)
+
+
+def _list_entries(folder: str) -> list[tuple[int, int, str]]:
+    """The time, size and path of each. Abandoned drafts go, and other files stay."""
+    entries = []
+    for name in os.listdir(folder):
+        if found := re.fullmatch(r"[0-9a-f]{16}\.program(\.draft-.*)?", name):
+            path = os.path.join(folder, name)
+            with contextlib.suppress(OSError):  # Another process may have removed it.
+                about = os.lstat(path)
+                if stat.S_ISREG(about.st_mode) and not found[1]:
+                    entries.append((about.st_mtime_ns, about.st_size, path))
+                elif found[1] and time.time() - about.st_mtime > _ABANDONED_SECONDS:
+                    os.unlink(path)
+    return entries
+
+
+def _trim(folder: str, most_bytes: int) -> None:
+    for _, size, path in sorted(_list_entries(folder), reverse=True):
+        most_bytes -= size
+        if most_bytes < 0:
+            with contextlib.suppress(OSError):
+                os.unlink(path)
+
+
+def find(key: bytes) -> Entry | None:
+    """The key's place, as the environment has it now. None if the cache is off."""
+    most_bytes = settings.size("PYSTREAM_CACHE_SIZE")
+    if most_bytes == 0 or not os.path.isabs(folder := settings.cache_folder()):
+        return None
+    return Entry(key, folder, most_bytes or _DEFAULT_BYTES)
+
+
+def load(key: bytes) -> bytes | None:
+    """For the runtime: a program's binary, b"" if the cache lacks it, or None if that is off."""
+    entry = find(key)
+    return (entry.load() or b"") if entry else None
+
+
+def save(key: bytes, program: object, replaces: bool) -> None:
+    """For the runtime: stores a binary soon, or that of a program which has none yet."""
+    from pystream._runtime import saver  # A process that finds all its programs needs no thread.
+
+    if entry := find(key):
+        if replaces:
+            entry.remove()
+        saver.add(entry, program)
