@@ -3,7 +3,6 @@
 #include "python/base/common.h"
 
 #include "base/host.h"
-#include "base/settings.h"
 #include "base/threads.h"
 #include "compiler/ir/verify.h"
 #include "python/base/resumables.h"

@@ -96,11 +96,11 @@ static void test_borrowed_memory_outlasts_an_interrupt(ps_program *program) {
     must(add(program, buffer, 1, ROUNDS));
     ps_host usual = ps_the_host;
     ps_the_host.interrupted = always;
-    bool was_interrupted = ps_device_sync(device, &err) == PS_INTERRUPTED;
+    bool was_interrupted = ps_device_wait(device, &err) == PS_INTERRUPTED;
     ps_the_host = usual;
     ps_buffer_release(buffer);
     CHECK_INT(releases, !was_interrupted);
-    must(ps_device_sync(device, &err));
+    must(ps_device_wait(device, &err));
     CHECK_INT(releases, 1);
     CHECK_INT(values[COUNT - 1], ROUNDS);
 }
@@ -123,13 +123,11 @@ static void test_shutdown(ps_program *program) {
 }
 
 int main(void) {
-    ps_device *const *devices;
-    int count;
-    must(ps_devices_list(&devices, &count, &err));
-    if (count == 0)
+    ps_device_list all = ps_devices_find();
+    if (all.count == 0)
         must(ps_devices_explain_absence(&err));
-    for (int i = 0; i < count && !(device && device->is_cpu); i++)
-        device = !device || devices[i]->is_cpu ? devices[i] : device;
+    for (int i = 0; i < all.count && !(device && device->is_cpu); i++)
+        device = !device || all.items[i].is_cpu ? &all.items[i] : device;
 
     test_size_classes();
     ps_program *program = build();

@@ -81,7 +81,7 @@ PyObject *ps_py_cast_if_quicker(PyObject *data, PyArray_Descr *dtype) {
     const double *values = PyArray_DATA(from);
     PyThreadState *state = PyEval_SaveThread();
     bool fits =
-        ps_crew_narrow(PyArray_DATA(to), values, (size_t)PyArray_NBYTES(to) / sizeof(float));
+        ps_parallel_narrow(PyArray_DATA(to), values, (size_t)PyArray_NBYTES(to) / sizeof(float));
     PyEval_RestoreThread(state);
     if (fits)
         return (PyObject *)to;

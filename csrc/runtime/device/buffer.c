@@ -7,7 +7,6 @@
 
 #include "base/host.h"
 #include "runtime/device/connection.h"
-#include "runtime/device/memory.h"
 
 enum {
     WORD_BYTES = 16,
@@ -15,8 +14,6 @@ enum {
 };
 
 static const int64_t absurd_bytes = INT64_C(1) << 60;
-
-static uint64_t identities;
 
 typedef struct {
     ps_device *device;
@@ -28,28 +25,19 @@ static int64_t charge_of(const request *wanted) {
     return wanted->stream_bytes >= 0 ? wanted->stream_bytes : wanted->nbytes;
 }
 
-// NVIDIA reports a quarter of its memory as the largest allocation, but allows any size.
-static int64_t largest_allocation(const ps_device *device) {
-    return device->platform->vendor == PS_VENDOR_NVIDIA ? device->total_memory
-                                                        : device->max_allocation;
-}
-
 static ps_status wrap_memory(ps_connection *connection, int64_t capacity, void *host_memory,
                              ps_buffer **out, ps_error *err) {
     ps_buffer *buffer = calloc(1, sizeof(*buffer));
     if (!buffer)
         return ps_error_no_host_memory(err);
-    int32_t code = host_memory ? ps_memory_wrap(connection, host_memory, capacity, &buffer->memory)
-                               : ps_memory_allocate(connection, capacity, &buffer->memory);
-    if (code != PS_CL_SUCCESS) {
+    ps_status status =
+        ps_connection_allocate(connection, capacity, host_memory, &buffer->memory, err);
+    if (status != PS_OK) {
         free(buffer);
-        ps_status status = ps_cl_failure(connection->device, "clCreateBuffer", code, err);
-        bool is_memory = ps_cl_is_shortage(code) || code == PS_CL_INVALID_BUFFER_SIZE;
-        return is_memory ? PS_MEMORY_ERROR : status;
+        return status;
     }
     buffer->device = connection->device;
     buffer->connection = connection;
-    buffer->identity = ++identities;
     buffer->capacity = capacity;
     buffer->host_memory = host_memory;
     *out = buffer;
@@ -90,7 +78,7 @@ static ps_status try_to_allocate(request *wanted, bool slack, ps_buffer **out, p
         wanted->obstacle = "that would pass the limit";
         return PS_MEMORY_ERROR;
     }
-    if (wanted->nbytes > largest_allocation(device) || wanted->nbytes > absurd_bytes) {
+    if (wanted->nbytes > device->info->largest_allocation || wanted->nbytes > absurd_bytes) {
         wanted->obstacle = "that is more than the device's max_allocation";
         return PS_MEMORY_ERROR;
     }
@@ -99,7 +87,7 @@ static ps_status try_to_allocate(request *wanted, bool slack, ps_buffer **out, p
     ps_buffer *buffer = ps_pool_take(connection, needed);
     if (!buffer) {
         int64_t capacity = ps_pool_round_up(needed);
-        if (!slack || capacity > spare || capacity > largest_allocation(device))
+        if (!slack || capacity > spare || capacity > device->info->largest_allocation)
             capacity = needed;
         ps_pool_shrink(connection, spare - capacity);
         device->memory.allocations++;
@@ -182,7 +170,7 @@ static ps_status wrap_host_memory(ps_device *device, void *memory, int64_t nbyte
 ps_status ps_buffer_borrow(ps_device *device, void *memory, int64_t nbytes, void *owner,
                            void (*release_owner)(void *), ps_buffer **out, ps_error *err) {
     *out = NULL;
-    if (nbytes == 0) { // OpenCL has no empty buffers.
+    if (nbytes == 0) { // A driver has no empty memory.
         release_owner(owner);
         return ps_buffer_create(device, 0, out, err);
     }
@@ -204,7 +192,6 @@ ps_status ps_buffer_adopt(const ps_buffer *model, ps_buffer **out, ps_error *err
         return ps_error_no_host_memory(err);
     *buffer = *model;
     buffer->device = ps_connection_retain(buffer->connection)->device;
-    buffer->identity = ++identities;
     put_to_use(buffer, -1);
     return PS_OK;
 }
@@ -232,8 +219,7 @@ void ps_buffers_return_borrowed(ps_connection *connection) {
 
 static void end_memory(ps_buffer *buffer) {
     take_from_use(buffer);
-    if (!ps_is_forked)
-        buffer->connection->cl->ReleaseMemObject(buffer->memory);
+    ps_release(buffer->memory);
     buffer->memory = NULL;
 }
 
@@ -295,14 +281,13 @@ uintptr_t ps_buffer_host_address(const ps_buffer *buffer) {
 uintptr_t ps_buffer_visible_address(const ps_buffer *buffer) {
     if (buffer->host_memory || !buffer->is_shared || !buffer->memory || ps_is_forked)
         return (uintptr_t)buffer->host_memory;
-    return (uintptr_t)ps_memory_address(buffer->connection, buffer->memory);
+    return (uintptr_t)buffer->memory->address;
 }
 
 void ps_buffer_exchange(ps_buffer *a, ps_buffer *b) {
     ps_buffer *sides[] = {a, b}, others[] = {*b, *a};
     for (int i = 0; i < 2; i++) {
         sides[i]->memory = others[i].memory;
-        sides[i]->identity = others[i].identity;
         sides[i]->capacity = others[i].capacity;
         sides[i]->last_command = others[i].last_command;
         sides[i]->taint = others[i].taint;

@@ -55,9 +55,8 @@ ps_buffer *ps_pool_take(ps_connection *connection, int64_t nbytes) {
     return buffer;
 }
 
-static void destroy(ps_connection *connection, ps_buffer *buffer) {
-    if (!ps_is_forked)
-        connection->cl->ReleaseMemObject(buffer->memory);
+static void destroy(ps_buffer *buffer) {
+    ps_release(buffer->memory);
     free(buffer);
 }
 
@@ -68,7 +67,7 @@ void ps_pool_shrink(ps_connection *connection, int64_t nbytes) {
            (connection->device->memory.pooled > nbytes || pool->idle_count > MAX_IDLE_BUFFERS)) {
         ps_buffer *next = buffer->links[PS_BY_STATE].newer;
         remove_idle(connection, buffer);
-        destroy(connection, buffer);
+        destroy(buffer);
         buffer = next;
     }
 }
@@ -83,7 +82,7 @@ static int64_t pool_allowance(const ps_device *device) {
 void ps_pool_put(ps_connection *connection, ps_buffer *buffer) {
     int64_t allowance = pool_allowance(connection->device);
     if (buffer->capacity > allowance || buffer->is_shared) {
-        destroy(connection, buffer);
+        destroy(buffer);
         return;
     }
     ps_pool *pool = &connection->pool;

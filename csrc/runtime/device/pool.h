@@ -4,7 +4,6 @@
 
 #include "runtime/device/buffer.h"
 #include "runtime/device/taint.h"
-#include "runtime/driver/opencl/api.h"
 
 struct ps_connection;
 
@@ -16,8 +15,7 @@ struct ps_buffer {
     int references;
     ps_device *device;
     struct ps_connection *connection; // NULL after a shutdown, unless the buffer is borrowed.
-    ps_cl_memory memory;              // NULL after a shutdown.
-    uint64_t identity;                // Unlike `memory`, never used for another allocation.
+    ps_memory *memory;                // NULL after a shutdown.
     uint64_t last_command;
     int64_t capacity;
     int64_t stream_bytes; // -1 unless it counts as a stream.

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/device/program_state.h"
 #include "runtime/launch/state.h"
 
 enum { INLINE_WORDS = 128, EXTRA_BUFFERS = 3 };
@@ -133,17 +132,16 @@ static int64_t most_brief_positions(const ps_run *run) {
 }
 
 static bool is_brief(const ps_run *run) {
-    ps_program *program = run->program;
     if (!run->plan.launch->device->runs_directly || run->group_size != 1)
         return false;
-    if (!program->most_brief_positions)
-        program->most_brief_positions = most_brief_positions(run);
+    if (!run->built->most_brief_positions)
+        run->built->most_brief_positions = most_brief_positions(run);
     int64_t positions = 1; // An empty fold still has its results to write.
     for (int axis = 0; axis < run->plan.rank; axis++)
         if (run->plan.counts[axis] &&
             __builtin_mul_overflow(positions, run->plan.counts[axis], &positions))
             return false;
-    return positions <= program->most_brief_positions;
+    return positions <= run->built->most_brief_positions;
 }
 
 ps_status ps_dispatch_pass(ps_run *run, int entry, int64_t group_count, ps_error *err) {

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/device/profile.h"
 #include "runtime/launch/state.h"
+#include "runtime/launch/traffic.h"
 #include "runtime/shape/domain.h"
 
 bool ps_domain_is_empty(const ps_domain *domain) {
@@ -151,8 +151,8 @@ ps_status ps_launch_run(const ps_launch *launch, ps_error *err) {
             err, PS_SHAPE_ERROR,
             "kernel '%s' has no elements to fold, and no identity to give; pass initial=",
             kernel->signature.name);
-    ps_activity *activity = ps_activity_begin_launch(launch);
-    return ps_activity_end(activity, ps_run_job(launch, kernel, job, err));
+    ps_activity *activity = ps_launch_activity_begin(launch);
+    return ps_launch_activity_end(activity, launch, ps_run_job(launch, kernel, job, err));
 }
 
 ps_status ps_launch_scan(const ps_launch *launch, int axis, ps_error *err) {
@@ -160,6 +160,7 @@ ps_status ps_launch_scan(const ps_launch *launch, int axis, ps_error *err) {
     ps_launch scan = *launch;
     for (int i = 0; i < scan.domain.rank; i++)
         scan.fold_shape[i] = axis < 0 || i == axis ? 1 : scan.domain.count[i];
-    ps_activity *activity = ps_activity_begin_launch(launch);
-    return ps_activity_end(activity, ps_run_job(&scan, launch->kernel->ir, PS_JOB_SCAN, err));
+    ps_activity *activity = ps_launch_activity_begin(launch);
+    return ps_launch_activity_end(activity, launch,
+                                  ps_run_job(&scan, launch->kernel->ir, PS_JOB_SCAN, err));
 }

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/device/profile.h"
 #include "runtime/launch/faults/faults.h"
 #include "runtime/launch/push.h"
+#include "runtime/launch/traffic.h"
 
 int64_t ps_lay_out_pushes(ps_push_run *run, int index, int64_t length) {
     const ps_param *param = &run->derived->params[index];
@@ -180,8 +180,8 @@ ps_status ps_launch_push(const ps_launch *launch, ps_vout_allocator *allocate, v
     PS_TRY(start_run(&run, launch, err));
     run.allocate = allocate;
     run.user = user;
-    ps_activity *activity = ps_activity_begin_launch(launch);
-    ps_status status = ps_activity_end(activity, count_and_push(&run, err));
+    ps_activity *activity = ps_launch_activity_begin(launch);
+    ps_status status = ps_launch_activity_end(activity, launch, count_and_push(&run, err));
     finish_run(&run);
     return status;
 }

@@ -22,6 +22,7 @@ typedef struct ps_built_variant {
     // Values for each instance that the latest launch pushed to its first vouts.
     double push_rates[PS_MAX_GUESSED_VOUTS];
     bool has_pushed;
+    int64_t most_brief_positions; // 0 until it is known, and -1 for none.
     int64_t key[];
 } ps_built_variant;
 

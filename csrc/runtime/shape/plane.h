@@ -2,6 +2,7 @@
 #ifndef PS_RUNTIME_SHAPE_PLANE_H
 #define PS_RUNTIME_SHAPE_PLANE_H
 
+#include "base/integers.h"
 #include "compiler/types/types.h"
 
 enum { PS_MAX_PLANE_RANK = 16 };
@@ -23,10 +24,6 @@ void ps_plane_make_contiguous(ps_plane *plane);
 
 // `plane` with the shape of `like`. Lined up at their last axes, each extent is 1 or the same.
 ps_plane ps_plane_broadcast(const ps_plane *plane, const ps_plane *like);
-
-typedef struct {
-    int64_t begin, end;
-} ps_byte_range;
 
 // From its lowest byte to just past its highest; empty if the plane is.
 ps_byte_range ps_plane_range(const ps_plane *plane);
