@@ -17,7 +17,7 @@ def pytest_sessionstart(session):
     if ps.device().kind != "simulator" or session.config.option.capture != "fd":
         raise pytest.UsageError("run pytest under oclgrind, and leave its output captured")
     ps.device().memory_limit = MEMORY_LIMIT
-    ps._core._allow_pieces(False)
+    ps._core._allow_blocks(False)
 
 
 @pytest.hookimpl(wrapper=True)

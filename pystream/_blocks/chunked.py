@@ -1,49 +1,21 @@
-"""ps.chunked: its options, and a thread for each device. The work is in csrc/python/pieces."""
+"""ps.chunked, and the plain calls that run in blocks by themselves."""
 
 from __future__ import annotations
 
-import contextvars
+import contextlib
 import operator
-import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, SupportsIndex
 
+import numpy as np
+
 from pystream import _core
-from pystream._blocks import blocks
+from pystream._blocks.call import Call, match_call, read_description, stand_in
 from pystream._blocks.progress import Bar
+from pystream._blocks.rows import Cuts, Layout
+from pystream._blocks.workers import Progress, run_blocks
 from pystream._compile import require_kernel
-from pystream._core import ArgumentError, Device, Kernel
-
-_LARGEST = 2**60
-
-
-def _count(name: str, value: Any, least: int) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        number = least - 1
-    if number < least or isinstance(value, bool):
-        raise ArgumentError(f"expected {name}= to be an int from {least} up, got {value!r}")
-    return min(number, _LARGEST)
-
-
-def _read_depth(kernel: Kernel, depth: Any) -> int | dict[str, int] | None:
-    if depth is None:
-        return None
-    if isinstance(depth, (tuple, list)) and depth:  # One for each axis, of which one is cut.
-        return [_count("depth", each, 0) for each in depth][0]
-    if not isinstance(depth, Mapping):
-        return _count("depth", depth, 0)
-    if depth and all(isinstance(axis, int) and axis >= 0 for axis in depth):  # As Dask takes it.
-        return {axis: _count("depth", each, 0) for axis, each in depth.items()}.get(0, 0)
-    names = [p.name for p in blocks.parameters(kernel) if p.role in ("gather", "scatter")]
-    for name in depth:
-        if name not in names:
-            raise ArgumentError(
-                f"kernel '{kernel.name}': expected the keys of depth= to be among its gathers and "
-                f"scatters, {names}, got {name!r}"
-            )
-    return {name: _count("depth", each, 0) for name, each in depth.items()}
+from pystream._core import ArgumentError, Device, Kernel, OutOfMemoryError
 
 
 def _read_devices(devices: Any) -> tuple[Device, ...]:
@@ -59,34 +31,42 @@ def _read_devices(devices: Any) -> tuple[Device, ...]:
     return found
 
 
-def _work_in_threads(job: object, lanes: int) -> None:
-    """The caller only waits, so that Ctrl-C reaches it whatever the devices are doing."""
-    failures: list[BaseException] = []
+def _read_chunk_bytes(value: Any) -> int | None:
+    if value is None:
+        return None
+    with contextlib.suppress(TypeError):
+        if operator.index(value) > 0 and not isinstance(value, bool):
+            return operator.index(value)
+    raise ArgumentError(f"expected chunk_bytes= to be an int from 1 up, got {value!r}")
 
-    def work(lane: int) -> None:
-        begun.append(lane)
-        try:
-            _core._work_on_pieces(job, lane)
-        except BaseException as error:  # The caller raises it.
-            failures.append(error)
-        finally:
-            ended[lane].set()
 
-    ended = [threading.Event() for _ in range(lanes)]
-    begun: list[int] = []  # Ctrl-C may come during start(), so each thread says so itself.
-    try:
-        for lane in range(lanes):
-            context = contextvars.copy_context()
-            threading.Thread(target=context.run, args=(work, lane), daemon=True).start()
-        for event in ended:
-            event.wait()
-    except BaseException:
-        _core._stop_pieces(job)
-        for lane in begun:  # Any that begins later does nothing.
-            ended[lane].wait()
-        raise
-    if failures:
-        raise failures.pop(0)
+def _stencil_domain(kernel: Kernel, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    """A halo is measured from the domain. If nothing else gives it, the largest gather does."""
+    if any(role in ("input", "scatter") for _, _, role in kernel._parameters):
+        return None
+
+    def light(value: Any) -> Any:
+        return stand_in(value) if isinstance(value, np.ndarray) and value.ndim else value
+
+    named = {name: light(value) for name, value in keywords.items()}
+    call = match_call(kernel, [*map(light, args)], named)
+    gathers = [each for each in call.having("gather") if isinstance(each.given, np.ndarray)]
+    if not gathers or any(each.given is not None for each in call.having("output", "accumulator")):
+        return None
+    return max(gathers, key=lambda each: each.given.size).shape
+
+
+def _cut(
+    call: Call,
+    devices: Sequence[Device] = (),
+    depth: Any = None,
+    chunk_bytes: int | None = None,
+    may_borrow: bool = False,
+) -> Cuts | None:
+    """None for a domain with no axis or no position, which only a whole call can run."""
+    if not call.positions or not all(call.positions) or call.device is None:
+        return None
+    return Cuts(Layout(call, devices or [call.device], depth, may_borrow), chunk_bytes)
 
 
 def chunked(
@@ -96,7 +76,7 @@ def chunked(
     depth: SupportsIndex | Sequence[SupportsIndex] | Mapping[Any, SupportsIndex] | None = None,
     chunk_bytes: SupportsIndex | None = None,
     devices: Iterable[Device | SupportsIndex | str] | None = None,
-    progress: bool | Callable[[int, int], object] | None = None,
+    progress: bool | Progress | None = None,
     **keywords: Any,
 ) -> Any:
     """Calls a kernel on host arrays or np.memmaps, in pieces along the first axis.
@@ -112,22 +92,39 @@ def chunked(
         shows one and False never. A function is called with the rows done and their total.
     """
     require_kernel(kernel)
+    chosen, block_bytes = _read_devices(devices), _read_chunk_bytes(chunk_bytes)
+    if depth is not None and keywords.get("domain") is None:
+        keywords["domain"] = _stencil_domain(kernel, args, keywords)
     bar = Bar(kernel.name, always=progress is not None)
-    job, lanes = _core._plan_pieces(
-        kernel,
-        args,
-        keywords,
-        _read_devices(devices),
-        _read_depth(kernel, depth),
-        0 if chunk_bytes is None else _count("chunk_bytes", chunk_bytes, 1),
-        progress if callable(progress) else bar if progress is None or progress else None,
-    )
+    report = progress if callable(progress) else bar if progress is None or progress else None
+
+    def run(description: dict[str, Any]) -> Any:
+        cuts = _cut(read_description(description), chosen, depth, block_bytes)
+        return run_blocks(cuts, report) if cuts else NotImplemented
+
+    with contextlib.closing(bar):
+        return _core._run_call(kernel, (*args, *keywords.values()), tuple(keywords), chosen, run)
+
+
+def _cut_plain_call(description: dict[str, Any]) -> Cuts | None:
     try:
-        if lanes == 1:
-            _core._work_on_pieces(job, 0)
-        else:
-            _work_in_threads(job, lanes)
-        return _core._finish_pieces(job)
-    finally:
-        del job  # A traceback would keep its streams alive.
-        bar.close()
+        return _cut(read_description(description), may_borrow=True)
+    except OutOfMemoryError:  # The estimate is cautious, so the whole call may yet fit.
+        return None
+
+
+def run_oversized(description: dict[str, Any]) -> Any:
+    """The extension hands over a plain call that does not fit. NotImplemented hands it back."""
+    cuts = _cut_plain_call(description)
+    if cuts is None:
+        return NotImplemented
+    with contextlib.closing(Bar(cuts.layout.call.kernel.name)) as bar:
+        return run_blocks(cuts, bar)
+
+
+def run_overlapped(description: dict[str, Any]) -> Any:
+    """The same for a large map that does fit, but whose transfers and launches could overlap."""
+    cuts = _cut_plain_call(description)
+    if not cuts or cuts.count == 1 or any(each.is_aliased for each in cuts.layout.call.arguments):
+        return NotImplemented
+    return run_blocks(cuts, None)

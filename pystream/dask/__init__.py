@@ -15,8 +15,9 @@ except ImportError as _error:
         "pystream.dask needs dask.array; pip install 'pystream-brook[dask]'", name="dask"
     ) from _error
 
+from pystream._blocks.call import as_returned as _as_returned
 from pystream.dask._call import read_call as _read_call
-from pystream.dask._plans import plan as _plan
+from pystream.dask._results import lazy_results as _lazy_results
 
 __all__ = ["apply"]
 
@@ -42,5 +43,4 @@ def apply(
         chunks: How to cut the domain, in any form that Dask takes. By default, as the arguments
             are cut, and with "auto" on an axis that none of them spans.
     """
-    results = _plan(_read_call(kernel, args, kwargs, depth, chunks))
-    return results[0] if len(results) == 1 else tuple(results) or None
+    return _as_returned(_lazy_results(_read_call(kernel, args, kwargs, depth, chunks)))

@@ -1,80 +1,55 @@
-"""A call on Dask arrays, checked as an ordinary call is, with its domain cut into blocks."""
+"""A call on Dask arrays, checked as a plain call is, with its domain cut into blocks."""
 
 from __future__ import annotations
 
 import copy
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
 from dask.base import is_dask_collection, tokenize
-from numpy.lib.stride_tricks import as_strided
 
-from pystream._blocks import blocks
+from pystream._blocks.call import SUBSCRIPTED, Argument, Call, check_call, match_call, stand_in
+from pystream._blocks.plan import Plan, Span, cut_axis
 from pystream._compile import require_kernel
 from pystream._core import ArgumentError, Kernel, ShapeError, Stream
-from pystream.dask._cuts import ELEMENTWISE, choose_chunks, only_where_cut, read_halos
-from pystream.dask._graph import Span, cut_axis
+from pystream.dask._cuts import ELEMENTWISE, choose_chunks, choose_halos
 
 _untyped: Any = da  # For its functions that have no annotations.
 
 _OPTIONS = ("domain", "axis", "keepdims", "initial", "resize")
 
 
-@dataclass
-class Call:
-    kernel: Kernel
-    parameters: dict[str, blocks.Parameter]
-    survey: blocks.Survey
+class LazyCall(NamedTuple):
+    """Each argument's data is a Dask array, unless it is small enough to go inside each task."""
+
+    call: Call
+    plan: Plan
     options: dict[str, Any]
-    values: dict[str, Any]  # Arguments small enough to go inside each task.
-    arrays: dict[str, da.Array]  # All the others.
-    halos: dict[str, tuple[int | None, ...]]  # A gather's depth on each axis; None for all of it.
     spans: list[list[Span]]  # For each axis of the domain.
     token: str
-
-    def named(self, *roles: str) -> list[str]:
-        return [name for name, parameter in self.parameters.items() if parameter.role in roles]
-
-    def leading_shape(self, name: str) -> tuple[int, ...]:
-        return tuple(self.arrays[name].shape[: self.survey.ranks[name]])
 
 
 def read_call(
     kernel: Kernel, args: Sequence[Any], kwargs: dict[str, Any], depth: Any, chunks: Any
-) -> Call:
+) -> LazyCall:
     require_kernel(kernel)
-    parameters = {parameter.name: parameter for parameter in blocks.parameters(kernel)}
     options = {name: kwargs[name] for name in _OPTIONS if kwargs.get(name) is not None}
     named = {name: value for name, value in kwargs.items() if name not in _OPTIONS}
-    survey, given = _survey(kernel, parameters, args, named, options)
-    lazy = {name: value for name, value in given.items() if isinstance(value, da.Array)}
-    _check_targets(kernel, parameters, given)
-
-    cuts = choose_chunks(kernel, parameters, survey, lazy, chunks)
-    domain = zip(survey.start, survey.step, survey.count, strict=True)
-    positions = [range(start, start + step * count, step) for start, step, count in domain]
-    spans = [*map(cut_axis, cuts, positions)]
-    halos = {
-        name: only_where_cut(halo, spans)
-        for name, halo in read_halos(kernel, parameters, survey, lazy, depth).items()
-    }
-    values, arrays = {}, dict(lazy)
-    for name in given.keys() - lazy.keys():
-        role = parameters[name].role
-        if role == "constant" or (role == "input" and not np.ndim(given[name])):
-            values[name] = copy.deepcopy(given[name])
-        else:
-            arrays[name] = _from_host(
-                given[name], survey, cuts if role in ELEMENTWISE else (), name
-            )
-    values, arrays = dict(sorted(values.items())), dict(sorted(arrays.items()))
+    call = _check(kernel, args, named, options)
+    _refuse_targets(call)
+    cuts = choose_chunks(call, chunks)
+    spans = [*map(cut_axis, cuts, call.positions)]
+    cut_axes = [axis for axis, each in enumerate(spans) if len(each) > 1]
+    halos = choose_halos(call, depth, cut_axes)
+    data = [_for_graph(argument, cuts) for argument in call.arguments]
+    arguments = (each._replace(data=own) for each, own in zip(call.arguments, data, strict=True))
+    call = call._replace(arguments=tuple(arguments))
     options = {name: _map_leaves(_snapshot, value) for name, value in options.items()}
-    token = tokenize(kernel.__reduce__()[1], values, arrays, options, halos, repr(spans))
-    return Call(kernel, parameters, survey, options, values, arrays, halos, spans, token)
+    token = tokenize(kernel.__reduce__()[1], data, options, halos, repr(spans))
+    return LazyCall(call, Plan(call, cut_axes, halos), options, spans, token)
 
 
 def _map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
@@ -88,55 +63,47 @@ def _snapshot(value: Any) -> Any:
     return value if isinstance(value, da.Array) else copy.deepcopy(value)
 
 
-def _survey(
-    kernel: Kernel,
-    parameters: dict[str, blocks.Parameter],
-    args: Sequence[Any],
-    named: dict[str, Any],
-    options: dict[str, Any],
-) -> tuple[blocks.Survey, dict[str, Any]]:
-    """Makes every check of an ordinary call. Also gives the arguments by name."""
+def _check(
+    kernel: Kernel, args: Sequence[Any], named: dict[str, Any], options: dict[str, Any]
+) -> Call:
+    """Checks the call with a stand-in for each Dask array, which is then put back as `given`."""
     originals: dict[int, da.Array] = {}
 
-    def stand_in(value: Any, where: str) -> Any:
+    def checkable(value: Any, where: str) -> Any:
         if not is_dask_collection(value):
             return value.numpy() if isinstance(value, Stream) else value
         _check_array(f"kernel '{kernel.name}', {where}", value)
-        blank = as_strided(np.zeros(1, value.dtype), value.shape, [0] * value.ndim)
+        blank = stand_in(value)
         originals[id(blank)] = value
         return blank
 
-    def stand_in_seed(value: Any) -> Any:
-        return stand_in(value, "initial=")[()] if is_dask_collection(value) else value
+    def checkable_seed(value: Any) -> Any:
+        return checkable(value, "initial=")[()] if is_dask_collection(value) else value
 
-    args = [stand_in(value, f"argument {number}") for number, value in enumerate(args, 1)]
-    named = {name: stand_in(value, f"parameter '{name}'") for name, value in named.items()}
+    def restored(call: Call) -> Call:
+        arguments = (
+            each._replace(given=originals.get(id(each.given), each.given))
+            for each in call.arguments
+        )
+        return call._replace(arguments=tuple(arguments))
+
+    args = [checkable(value, f"argument {number}") for number, value in enumerate(args, 1)]
+    keywords = {name: checkable(value, f"parameter '{name}'") for name, value in named.items()}
+    keywords |= options
     if "initial" in options:
-        options = options | {"initial": _map_leaves(stand_in_seed, options["initial"])}
+        keywords["initial"] = _map_leaves(checkable_seed, options["initial"])
     if "domain" not in options:
-        # This domain suits any arguments, so it tells which parameter each one goes to.
-        probe = {**options, "domain": ...} | ({"axis": ()} if "axis" in options else {})
-        found = blocks.survey(kernel, *args, **named, **probe)
-        lazy = {name for name, value in found.arguments.items() if id(value) in originals}
-        options = options | _default_domain(parameters, found, lazy)
-    survey = blocks.survey(kernel, *args, **named, **options)
-    given = {name: value for name, value in survey.arguments.items() if value is not None}
-    return survey, {name: originals.get(id(value), value) for name, value in given.items()}
+        keywords["domain"] = _default_domain(restored(match_call(kernel, args, keywords)))
+    return restored(check_call(kernel, args, keywords))
 
 
-def _default_domain(
-    parameters: dict[str, blocks.Parameter], survey: blocks.Survey, lazy: set[str]
-) -> dict[str, Any]:
-    for name, rank in survey.ranks.items():
-        role = parameters[name].role
-        if survey.arguments.get(name) is not None and (
-            role == "output" or role == "input" and rank
-        ):
-            return {}
-    for name, parameter in parameters.items():
-        if name in lazy and parameter.role in ("gather", "scatter"):
-            return {"domain": survey.arguments[name].shape[: parameter.array_rank]}
-    return {}
+def _default_domain(call: Call) -> tuple[int, ...] | None:
+    if any(each.given is not None for each in call.having("output")):
+        return None
+    if any(each.shape for each in call.having("input")):
+        return None
+    lazy = (each.shape for each in call.having(*SUBSCRIPTED) if isinstance(each.given, da.Array))
+    return next(lazy, None)
 
 
 def _check_array(where: str, array: Any) -> None:
@@ -157,23 +124,24 @@ def _check_array(where: str, array: Any) -> None:
         )
 
 
-def _check_targets(
-    kernel: Kernel, parameters: dict[str, blocks.Parameter], given: dict[str, Any]
-) -> None:
-    for name in given:
-        if parameters[name].role == "accumulator":
+def _refuse_targets(call: Call) -> None:
+    for each in call.having("accumulator"):
+        if each.given is not None:
             raise ArgumentError(
-                f"kernel '{kernel.name}', parameter '{name}': a lazy reduction returns its result, "
-                "but got a target; leave it out, and choose what to fold with axis="
+                f"kernel '{call.kernel.name}', parameter '{each.name}': a lazy reduction returns "
+                "its result, but got a target; leave it out, and choose what to fold with axis="
             )
 
 
-def _from_host(data: Any, survey: blocks.Survey, cuts: Sequence[Any], name: str) -> da.Array:
-    """Cut like the domain if `cuts` are given, so that each task is sent only its own part."""
-    array = np.asarray(data)
-    chunks: list[Any] = [-1] * array.ndim
-    rank = survey.ranks[name] if cuts else 0
+def _for_graph(argument: Argument, cuts: Sequence[tuple[int, ...]]) -> Any:
+    """A `<>` host array is cut like the domain, so that each task is sent only its own part."""
+    given = argument.given
+    if given is None or isinstance(given, da.Array):
+        return given
+    if argument.role == "constant" or (argument.role == "input" and not np.ndim(given)):
+        return copy.deepcopy(given)
+    chunks: list[Any] = [-1] * argument.data.ndim
+    rank = len(argument.shape) if argument.role in ELEMENTWISE else 0
     for axis, cut in enumerate(cuts[len(cuts) - rank :]):
-        chunks[axis] = cut if sum(cut) == array.shape[axis] else -1
-    lazy: da.Array = _untyped.from_array(array, tuple(chunks))
-    return lazy
+        chunks[axis] = cut if sum(cut) == argument.shape[axis] else -1
+    return _untyped.from_array(argument.data, tuple(chunks))

@@ -1,4 +1,4 @@
-"""The pieces of a Dask graph: how a domain is cut, and tasks that fetch any region of an array."""
+"""A Dask graph as it is built, and tasks that fetch any region of an array."""
 
 from __future__ import annotations
 
@@ -14,33 +14,15 @@ import numpy as np
 from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 
-from pystream.dask._stencils import Bounds, only_piece
+from pystream._blocks.merges import MergeTree
+from pystream._blocks.plan import Region
+from pystream.dask._stencils import only_part
 from pystream.dask._tasks import cut
 
 Key = tuple[Any, ...]
 Task = tuple[Any, ...]  # A key, or a function and its arguments.
 
 _FAN_IN = 16
-
-
-class Span(NamedTuple):
-    """One block's part of an axis of the enclosing shape."""
-
-    low: int
-    high: int
-    positions: range  # Those of the domain that lie within it, counted from `low`.
-
-
-def cut_axis(chunks: Sequence[int], positions: range) -> list[Span]:
-    """A span for each chunk that is not empty, or one if they all are."""
-    edges = [0, *itertools.accumulate(size for size in chunks if size)]
-    rising = positions if positions.step > 0 else positions[::-1]
-    spans = []
-    for low, high in itertools.pairwise(edges):
-        inside = rising[bisect.bisect_left(rising, low) : bisect.bisect_left(rising, high)]
-        local = range(inside.start - low, inside.stop - low, inside.step) or range(0)
-        spans.append(Span(low, high, local if positions.step > 0 else local[::-1]))
-    return spans or [Span(0, 0, range(0))]
 
 
 class Graph:
@@ -76,26 +58,27 @@ class Graph:
             task if math.prod(array.numblocks) == 1 else self._add_once("whole", array.name, task)
         )
 
-    def region(self, array: da.Array, bounds: Sequence[Bounds]) -> Task:
-        """The part within bounds on the leading axes. Only that much leaves a chunk's worker."""
-        grid = self.grid(array, bounds)
-        only: Key | None = only_piece(grid)
+    def region(self, array: da.Array, region: Region) -> Task:
+        """The region is on the leading axes. Only that much leaves a chunk's worker."""
+        grid = self.grid(array, region)
+        only: Key | None = only_part(grid)
         return only or (np.block, grid)
 
-    def grid(self, array: da.Array, bounds: Sequence[Bounds]) -> list[Any]:
-        """The same as keys of its pieces, in lists nested as np.block takes them."""
+    def grid(self, array: da.Array, region: Region) -> list[Any]:
+        """The same as keys of its parts, in lists nested as np.block takes them."""
         if array.name not in self._sources:
             self._sources[array.name] = array
             self._key_names[array.name] = _key_name(array)
             self._edges[array.name] = [[0, *itertools.accumulate(axis)] for axis in array.chunks]
-        bounds = [*bounds, *((0, extent) for extent in array.shape[len(bounds) :])]
+        bounds = [(axis.low, axis.high) for axis in region]
+        bounds += [(0, extent) for extent in array.shape[len(bounds) :]]
         parts = [*map(_overlaps, self._edges[array.name], bounds)]
-        grid: list[Any] = [self._piece(array, each) for each in itertools.product(*parts)]
+        grid: list[Any] = [self._part(array, each) for each in itertools.product(*parts)]
         for axis in reversed(parts[1:]):
             grid = _in_groups(grid, len(axis))
         return grid
 
-    def _piece(self, array: da.Array, parts: tuple[tuple[int, int, int], ...]) -> Key:
+    def _part(self, array: da.Array, parts: tuple[tuple[int, int, int], ...]) -> Key:
         key = (self._key_names[array.name], *(index for index, _, _ in parts))
         sizes = zip(parts, array.chunks, strict=True)
         if all(high - low == chunks[index] for (index, low, high), chunks in sizes):
@@ -103,11 +86,16 @@ class Graph:
         slices = tuple(slice(low, high) for _, low, high in parts)
         return self._add_once("cut", (array.name, parts), (partial(cut, slices), key))
 
-    def shorten(self, keys: list[Key], merge: Callable[[list[Key]], Task]) -> list[Key]:
-        """Merges neighbours, in order, until one task can take what is left."""
-        while len(keys) > _FAN_IN:
-            keys = [self.add("merge", merge(group)) for group in _in_groups(keys, _FAN_IN)]
-        return keys
+    def merged(self, values: Sequence[Task], merge: Callable[[list[Task], bool], Task]) -> Task:
+        """Merges them in order. `merge` makes each task, and is told if that is the last."""
+        tree: MergeTree[Task] = MergeTree(len(values), _FAN_IN)
+
+        def add_merge(group: list[Task], is_last: bool) -> Key:
+            return self.add("merge", merge(group, is_last))
+
+        *_, last = (tree.add(number, value, add_merge) for number, value in enumerate(values))
+        assert last is not None
+        return last
 
     def arrays(self, results: dict[str, Result]) -> list[da.Array]:
         """Finishes the graph."""
@@ -150,7 +138,7 @@ def _array_of(graph: HighLevelGraph, name: str, chunks: Any, meta: Any) -> da.Ar
     return array
 
 
-def _overlaps(edges: list[int], bounds: Bounds) -> list[tuple[int, int, int]]:
+def _overlaps(edges: list[int], bounds: tuple[int, int]) -> list[tuple[int, int, int]]:
     """Each chunk that has some of an axis between the bounds, and the bounds within it."""
     low, high = bounds
     indices = range(bisect.bisect_right(edges, low) - 1, bisect.bisect_left(edges, high))

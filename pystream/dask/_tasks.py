@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from pystream._blocks import blocks
-from pystream._core import Device, Kernel, device, devices, scope
+from pystream._blocks import merges
+from pystream._blocks.call import Shape, as_returned
+from pystream._blocks.plan import Block
+from pystream._core import Device, Kernel, _BlockQueue, device, devices
+from pystream.dask._stencils import part_of
 
 
 def worker_device() -> Device:
@@ -29,50 +32,62 @@ def worker_device() -> Device:
 
 @dataclass(frozen=True)
 class Binding:
-    """A kernel with the arguments that travel inside a task, and the names of those that do not.
+    """A kernel with the arguments that travel inside a task, and the places of those that do not.
 
     Unpickling a kernel gives the one that the process already has, so a worker builds it once.
     """
 
     kernel: Kernel
-    values: dict[str, Any]
-    names: tuple[str, ...]
+    values: tuple[Any, ...]  # By parameter.
+    indices: tuple[int, ...]
+    results: tuple[int, ...]
 
-    def arguments(self, arrays: list[Any]) -> dict[str, Any]:
-        return {**self.values, **dict(zip(self.names, arrays, strict=True))}
+    def arguments(self, arrays: list[Any]) -> list[Any]:
+        passed = dict(zip(self.indices, arrays, strict=True))
+        return [passed.get(index, value) for index, value in enumerate(self.values)]
 
 
 def run_block(
-    run: Callable[..., Any],
     binding: Binding,
-    place: dict[str, Any],
+    block: Block,
+    peeled: Sequence[Block],
+    is_partial: bool,
     arrays: list[Any],
     initial: Any = None,
 ) -> Any:
-    seed = {} if initial is None else {"initial": initial}
-    with worker_device(), scope():
-        return run(binding.kernel, binding.arguments(arrays), **place, **seed)
+    """Runs the block, or else the blocks into which it was `peeled`. Returns the call's results."""
+    arguments = binding.arguments(arrays)
+    with _BlockQueue(binding.kernel, worker_device(), False) as queue:
+        queue.open([])
+        for each in peeled or [block]:
+            own = [*map(part_of, arguments, block.regions, each.regions)] if peeled else arguments
+            slot = queue.upload(each, own, initial, is_partial, False)
+            queue.launch(slot)
+            pushes = queue.collect(slot)
+    results = [arguments[index] for index in binding.results]
+    return as_returned([pushes.pop(0) if each is None else each for each in results])
 
 
 def merge_folds(
-    binding: Binding, is_last: bool, arrays: list[Any], partials: list[Any], initial: Any = None
+    binding: Binding,
+    shape: Shape,
+    is_last: bool,
+    arrays: list[Any],
+    partials: list[Any],
+    initial: Any = None,
 ) -> Any:
-    with worker_device(), scope():
-        return blocks.merge(binding.kernel, partials, binding.arguments(arrays), initial, is_last)
+    arguments = binding.arguments(arrays)
+    columns = partials if len(binding.results) > 1 else [[each] for each in partials]
+    with _BlockQueue(binding.kernel, worker_device(), False) as queue:
+        queue.open([])
+        merges.merge_folds(queue, arguments, columns, shape, initial, is_last)
+    return as_returned([arguments[index] for index in binding.results])
 
 
-def merge_scatters(combiner: np.ufunc, targets: list[Any]) -> Any:
-    merged = np.array(targets[0])
-    for target in targets[1:]:
-        for own, other in zip(_components(merged), _components(target), strict=True):
-            with np.errstate(all="ignore"):  # As on the device, an overflow is no warning.
-                combiner(own, other, out=own)
+def merge_scatters(combiner: str, copies: list[Any]) -> Any:
+    merged = np.array(copies[0])
+    merges.merge_scatters(combiner, merged, copies[1:])
     return merged
-
-
-def _components(target: Any) -> list[Any]:
-    """A kernel takes the least of each part of a complex number, where NumPy takes one of two."""
-    return [target.real, target.imag] if np.iscomplexobj(target) else [target]
 
 
 def literal(value: Any) -> Any:

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/integers.h"
 #include "runtime/launch/derived.h"
 #include "runtime/launch/state.h"
 #include "runtime/shape/domain.h"
@@ -14,7 +15,6 @@ typedef struct {
     ps_launch *launch;
     const ps_block *block;
     const ps_kernel_signature *signature;
-    ps_domain local;
     ps_plane *planes;       // By field.
     ps_argument *arguments; // With room for the windows' numbers as a last one.
     int64_t *numbers;
@@ -31,11 +31,18 @@ static int64_t index_at(int64_t position, int64_t extent, int64_t enclosing) {
     return __builtin_mul_overflow(position, extent, &product) ? 0 : product / enclosing;
 }
 
-ps_interval ps_indices_taken(int64_t start, int64_t step, int64_t count, int64_t extent,
-                             int64_t enclosing) {
-    int64_t last = start + (count - 1) * step;
-    return (ps_interval){index_at(step > 0 ? start : last, extent, enclosing),
-                         index_at(step > 0 ? last : start, extent, enclosing) + 1};
+// Indices from `first` to just before `end`.
+typedef struct {
+    int64_t first, end;
+} interval;
+
+// What the positions on an axis take of a `<>` argument that has `extent` there, be it broadcast or
+// resized. There must be some.
+static interval indices_taken(const ps_domain *domain, int axis, int64_t extent) {
+    int64_t start = domain->start[axis];
+    int64_t last = start + (domain->count[axis] - 1) * domain->step[axis];
+    return (interval){index_at(ps_least(start, last), extent, domain->shape[axis]),
+                      index_at(ps_greatest(start, last), extent, domain->shape[axis]) + 1};
 }
 
 static bool lies_within(int64_t corner, int64_t extent, int64_t whole) {
@@ -50,13 +57,13 @@ static ps_status refuse_region(const relocation *self, int index, int axis, ps_e
 
 static ps_status move_domain(relocation *self, ps_error *err) {
     ps_domain *domain = &self->launch->domain;
-    for (int axis = 0; axis < domain->rank; axis++) {
-        if (!lies_within(self->block->corner[axis], domain->shape[axis], self->block->shape[axis]))
+    *domain = self->block->domain;
+    for (int axis = 0; axis < domain->rank && !ps_domain_is_empty(domain); axis++) {
+        interval own = indices_taken(domain, axis, domain->shape[axis]);
+        if (own.first < 0 || own.end > domain->shape[axis])
             return ps_error_set(err, PS_SHAPE_ERROR,
                                 "%s: on axis %d, the block does not lie within the whole shape",
                                 self->signature->name, axis);
-        domain->shape[axis] = self->block->shape[axis];
-        domain->start[axis] += self->block->corner[axis];
     }
     if (ps_shape_size(ps_domain_shape(domain)) < 0)
         return ps_refuse_domain_size(self->launch->kernel->ir, err);
@@ -72,18 +79,6 @@ static int leading_rank(const relocation *self, int index) {
     return self->planes[field].rank - self->signature->fields[field].rank;
 }
 
-static ps_region region_of_stream(const relocation *self, int index) {
-    ps_region region = self->block->regions[index];
-    int rank = leading_rank(self, index), missing = self->local.rank - rank;
-    for (int axis = 0; !region.is_set && axis < rank; axis++) {
-        int64_t extent = planes_of(self, index)->shape[axis];
-        bool follows = extent == self->local.shape[missing + axis];
-        region.shape[axis] = follows ? self->block->shape[missing + axis] : extent;
-        region.corner[axis] = follows ? self->block->corner[missing + axis] : 0;
-    }
-    return region;
-}
-
 static ps_status check_stream(const relocation *self, int index, const ps_region *region,
                               ps_error *err) {
     const ps_domain *domain = &self->launch->domain;
@@ -92,9 +87,7 @@ static ps_status check_stream(const relocation *self, int index, const ps_region
     for (int axis = 0; axis < rank && !ps_domain_is_empty(domain); axis++) {
         int along = missing + axis;
         int64_t corner = region->corner[axis], extent = planes_of(self, index)->shape[axis];
-        ps_interval taken =
-            ps_indices_taken(domain->start[along], domain->step[along], domain->count[along],
-                             region->shape[axis], domain->shape[along]);
+        interval taken = indices_taken(domain, along, region->shape[axis]);
         if (!lies_within(corner, extent, region->shape[axis]) || taken.first < corner ||
             taken.end > corner + extent ||
             (is_output && region->shape[axis] != domain->shape[along]))
@@ -103,29 +96,13 @@ static ps_status check_stream(const relocation *self, int index, const ps_region
     return PS_OK;
 }
 
-// The launch would zero a fresh output's whole plane, of which only this block exists.
-static ps_status zero_if_it_shows(const relocation *self, int index, ps_error *err) {
-    static const int64_t zero = 0;
-    const ps_param *param = &self->signature->params[index];
-    for (int i = param->first_field; i < param->first_field + param->field_count; i++) {
-        const ps_field *field = &self->signature->fields[i];
-        ps_byte_range range = ps_plane_range(&self->planes[i]);
-        if (!ps_field_is_overwritten(field) || !ps_domain_is_whole(&self->local))
-            PS_TRY(ps_buffer_fill(self->arguments[index].buffer, range.begin,
-                                  range.end - range.begin, &zero,
-                                  ps_scalar_bytes(self->planes[i].scalar), err));
-    }
-    return PS_OK;
-}
-
 static ps_status move_stream(relocation *self, int index, ps_error *err) {
     ps_argument *argument = &self->arguments[index];
-    ps_region region = region_of_stream(self, index);
+    ps_region region = self->block->regions[index];
     ps_shape whole = {leading_rank(self, index), region.shape};
+    if (!region.is_set)
+        memcpy(region.shape, planes_of(self, index)->shape, (size_t)whole.rank * sizeof(int64_t));
     PS_TRY(check_stream(self, index, &region, err));
-    if (argument->is_fresh)
-        PS_TRY(zero_if_it_shows(self, index, err));
-    argument->is_fresh = false;
     argument->is_resized = !ps_shape_broadcasts(whole, ps_domain_shape(&self->launch->domain));
     for (int i = 0; i < self->signature->params[index].field_count; i++) {
         ps_plane *plane = &planes_of(self, index)[i];
@@ -153,8 +130,7 @@ static bool stays_inside(const relocation *self, int index, int axis, bool is_ti
         ps_domain_is_empty(domain) ||
         (is_tied && (-reach.lowest > region->depth[axis] || reach.highest > region->depth[axis])))
         return false;
-    ps_interval own = ps_indices_taken(domain->start[axis], domain->step[axis], domain->count[axis],
-                                       domain->shape[axis], domain->shape[axis]);
+    interval own = indices_taken(domain, axis, domain->shape[axis]);
     int64_t corner = region->corner[axis], end = corner + planes_of(self, index)->shape[axis];
     return clamp_index(own.first + reach.lowest, region->shape[axis]) >= corner &&
            clamp_index(own.end - 1 + reach.highest, region->shape[axis]) < end;
@@ -167,7 +143,8 @@ static ps_status add_window_axis(relocation *self, int index, int axis, ps_error
         return refuse_region(self, index, axis, err);
     // The combining step of an ordered fold has no position.
     bool is_tied = region->depth[axis] >= 0 && region->depth[axis] < whole &&
-                   axis < self->local.rank && self->signature->form != PS_FORM_ORDERED_FOLD;
+                   axis < self->launch->domain.rank &&
+                   self->signature->form != PS_FORM_ORDERED_FOLD;
     bool is_safe = stays_inside(self, index, axis, is_tied);
     is_tied &= !is_safe;
     if (extent == whole && !is_tied)
@@ -233,7 +210,7 @@ static ps_status relocate(relocation *self, ps_error *err) {
 
 ps_status ps_block_locate(ps_launch *launch, const ps_block *block, void **storage, ps_error *err) {
     ps_launch moved = *launch;
-    relocation self = {&moved, block, launch->kernel->signature, .local = launch->domain};
+    relocation self = {&moved, block, .signature = launch->kernel->signature};
     size_t params = (size_t)self.signature->param_count;
     size_t fields = (size_t)self.signature->field_count;
     size_t numbers = params * PS_MAX_RANK * IR_WINDOW_NUMBERS;

@@ -51,8 +51,10 @@ static const ir_kernel *derive_ir(ps_context *context, const recipe *from) {
     return (from->purpose == MERGER ? ir_merger_of : ir_unrounded)(context, from->source->ir);
 }
 
-static derived_kernel *derive(derivation *job) {
+static void derive(void *argument) {
+    derivation *job = argument;
     ps_arena *arena = job->context.arena;
+    arena->budget = 0; // The source has passed its budget once, which bounds this too.
     derived_kernel *made = PS_NEW(arena, derived_kernel);
     recipe *kept = &made->recipe;
     *kept = job->recipe;
@@ -62,19 +64,7 @@ static derived_kernel *derive(derivation *job) {
     const ir_kernel *ir = derive_ir(&job->context, kept);
     made->kernel =
         (ps_kernel){.module = kept->source->module, .signature = &ir->signature, .ir = ir};
-    return made;
-}
-
-// The source has passed its budget once, which bounds this too.
-static void derive_or_escape(ps_worker *worker, void *argument) {
-    (void)worker;
-    derivation *job = argument;
-    jmp_buf escape;
-    job->context.arena->budget = 0;
-    job->context.arena->escape = &escape;
-    if (setjmp(escape) == 0)
-        job->result = derive(job);
-    job->context.arena->escape = NULL;
+    job->result = made;
 }
 
 static ps_status find(ps_kernel *source, recipe wanted, ps_kernel **out, ps_error *err) {
@@ -85,7 +75,7 @@ static ps_status find(ps_kernel *source, recipe wanted, ps_kernel **out, ps_erro
             return PS_OK;
         }
     derivation job = {wanted, {.arena = &source->module->translation->arena}, NULL};
-    ps_run_worker(derive_or_escape, &job);
+    ps_run_in_arena(job.context.arena, derive, &job);
     if (job.context.error)
         return ps_error_set(err, PS_ARGUMENT_ERROR, "%s cannot run %s: %s", source->signature->name,
                             wanted.purpose == FITTED ? "on these arguments" : "in pieces",
