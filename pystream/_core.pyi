@@ -7,6 +7,10 @@ from _typeshed import structseq
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from pystream._arrays.methods import _Arithmetic
+from pystream._blocks.core import _allow_blocks as _allow_blocks
+from pystream._blocks.core import _BlockQueue as _BlockQueue
+from pystream._blocks.core import _describe_call as _describe_call
+from pystream._blocks.core import _run_call as _run_call
 from pystream._kernels import Kernel as Kernel
 from pystream._kernels import Module as Module
 from pystream._kernels import _allow_borrowing as _allow_borrowing
@@ -204,33 +208,3 @@ def _flush_fused(cause: str, /) -> None: ...
 def _expect_release(argument: object, /) -> None: ...
 def _inherit_vectorcall(cls: _Class, /) -> _Class: ...
 def _restore_stream(version: int, array: NDArray[Any], /) -> Stream: ...
-
-_Extents: TypeAlias = tuple[int, ...]
-
-def _plan_pieces(
-    kernel: Kernel,
-    args: tuple[Any, ...],
-    keywords: dict[str, Any],
-    devices: tuple[Device, ...],
-    depth: int | dict[str, int] | None,
-    chunk_bytes: int,
-    progress: object,
-    /,
-) -> tuple[object, int]: ...
-def _allow_pieces(allow: bool, /) -> bool: ...
-def _work_on_pieces(job: object, lane: int, /) -> None: ...
-def _stop_pieces(job: object, /) -> None: ...
-def _finish_pieces(job: object, /) -> Any: ...
-def _describe_kernel(kernel: Kernel, /) -> tuple[tuple[Any, ...], bool, int]: ...
-def _survey(
-    kernel: Kernel, args: tuple[Any, ...], keywords: dict[str, Any], /
-) -> tuple[tuple[Any, ...], _Extents, _Extents, _Extents, _Extents, _Extents]: ...
-def _run_block(
-    kernel: Kernel,
-    args: tuple[Any, ...],
-    options: dict[str, Any],
-    place: tuple[Any, ...],
-    is_partial: bool,
-    /,
-) -> Any: ...
-def _merge(kernel: Kernel, arguments: tuple[Any, ...], initial: Any, is_last: bool, /) -> Any: ...

@@ -7,8 +7,8 @@
 #include "compiler/ir/verify.h"
 #include "python/base/resumables.h"
 #include "python/device/device.h"
+#include "python/kernel/blocks.h"
 #include "python/kernel/kernels.h"
-#include "python/pieces/pieces.h"
 #include "python/stream/api.h"
 #include "python/stream/fuse.h"
 #include "python/stream/interop.h"
@@ -85,7 +85,7 @@ static int set_up(PyObject *module) {
         ps_py_devices_exec(module) < 0 || ps_py_scopes_exec(module) < 0 ||
         ps_py_stream_type_exec(module) < 0 || ps_py_constructors_exec(module) < 0 ||
         ps_kernels_exec(module) < 0 || ps_py_recorder_exec(module) < 0 ||
-        ps_py_interop_exec(module) < 0 || ps_py_pieces_exec(module) < 0 ||
+        ps_py_interop_exec(module) < 0 || ps_py_blocks_exec(module) < 0 ||
         ps_py_fusion_exec(module) < 0)
         return -1;
     if (ps_setting("PYSTREAM_VERIFY_IR")) // For tests.

@@ -1,6 +1,7 @@
 // The life of a call: its storage, the order of its steps, and its launch.
 #include "python/call/steps.h"
 
+#include "python/call/demand.h"
 #include "python/device/device.h"
 #include "runtime/graph/graph.h"
 #include "runtime/launch/faults/faults.h"
@@ -52,7 +53,7 @@ ps_call *ps_call_start(ps_call_plan *plan, ps_call_mode mode) {
     memset((void *)call->options, 0, sizeof call->options);
     call->launch.kernel = plan->kernel;
     call->launch.device = NULL;
-    call->has_streams = call->has_host_arrays = call->returns_scalars = call->in_pieces = false;
+    call->has_streams = call->has_host_arrays = call->returns_scalars = call->in_blocks = false;
     return call;
 }
 
@@ -139,21 +140,21 @@ int ps_call_place(ps_call *call) {
     return 0;
 }
 
-static int place_unless_in_pieces(ps_call *call) {
+static int place_unless_in_blocks(ps_call *call) {
     if (!call->launch.device)
         call->launch.device = ps_py_current_device();
     if (!call->launch.device)
         return -1;
     if (call->mode == PS_CALL_RUN && (call->has_host_arrays || !call->has_streams))
-        call->in_pieces = ps_call_prefers_pieces(call);
-    return call->in_pieces ? 0 : ps_call_place(call);
+        call->in_blocks = ps_call_prefers_blocks(call);
+    return call->in_blocks ? 0 : ps_call_place(call);
 }
 
 ps_call *ps_call_prepare(ps_call_plan *plan, ps_call_mode mode, PyObject *const *args,
                          Py_ssize_t positional_count, PyObject *keyword_names) {
     ps_call *call = ps_call_start(plan, mode);
     if (call && (ps_call_match(call, args, positional_count, keyword_names) < 0 ||
-                 ps_call_check(call) < 0 || place_unless_in_pieces(call) < 0)) {
+                 ps_call_check(call) < 0 || place_unless_in_blocks(call) < 0)) {
         ps_call_release(call);
         return NULL;
     }
@@ -180,8 +181,6 @@ ps_status ps_call_launch(ps_call *call, ps_error *err) {
 }
 
 PyObject *ps_call_run(ps_call *call) {
-    if (call->in_pieces)
-        return ps_call_run_in_pieces(call);
     call->launch.own_watch = ps_call_awaits_launch(call) ? &call->watch : NULL;
     ps_call_advise_fusion(call);
     ps_error err;

@@ -31,7 +31,7 @@ struct ps_call {
     bool has_streams;     // Among the arguments given, so results are streams too.
     bool has_host_arrays; // Given or allocated.
     bool returns_scalars; // A reduction of everything, with no target.
-    bool in_pieces;       // Nothing has been placed, so `launch` cannot be queued as it is.
+    bool in_blocks;       // Nothing has been placed, so `launch` cannot be queued as it is.
     int scan_axis;
     // The shape in which the user sees an accumulator that is allocated for them.
     int result_rank;
@@ -87,10 +87,6 @@ int ps_call_place_given(ps_call *call);
 int ps_call_place(ps_call *call);
 // Queues the launch as it stands.
 ps_status ps_call_launch(ps_call *call, ps_error *err);
-
-// pieces/automatic.c: for a call that has been checked, and has its device.
-bool ps_call_prefers_pieces(ps_call *call);
-PyObject *ps_call_run_in_pieces(ps_call *call);
 
 // match.c: fills `given` and `options`.
 int ps_call_match(ps_call *call, PyObject *const *args, Py_ssize_t positional_count,

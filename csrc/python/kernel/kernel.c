@@ -4,7 +4,9 @@
 #include <structmember.h>
 
 #include "python/call/call.h"
+#include "python/call/demand.h"
 #include "python/device/device.h"
+#include "python/kernel/blocks.h"
 #include "runtime/launch/launch.h"
 
 // It refers to the translation but not to the Module object, so the two make no cycle.
@@ -30,6 +32,8 @@ static PyObject *call_in_mode(PyObject *self, ps_call_mode mode, PyObject *const
     ps_call *call = ps_call_prepare(plan_of(self), mode, args, count, keyword_names);
     if (!call)
         return NULL;
+    if (ps_call_is_in_blocks(call))
+        return ps_py_run_in_blocks(self, call, args, count, keyword_names);
     PyObject *result = mode == PS_CALL_SOURCE ? ps_call_source(call) : ps_call_run(call);
     if (result && mode != PS_CALL_SOURCE && ps_call_catch_up_loans(call) < 0)
         Py_CLEAR(result);
