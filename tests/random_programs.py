@@ -267,7 +267,7 @@ def check(seed, length=8, optimize=True, twists=0):
     live = ps.device().memory().live
     program = functools.partial(Program, seed, length, optimize)
     plain = [program(twist).outcome(lambda function: function) for twist in range(twists + 1)]
-    for _ in range(3):  # Kernels are merged, then routines are learnt, and then they are followed.
+    for _ in range(2):  # The second round finds every command list in the cache.
         for twist, expected in enumerate(plain):
             _compare(f"seed {seed}, twist {twist}", program(twist).outcome(ps.fuse), expected)
     assert ps.device().memory().live == live, f"seed {seed} leaves memory behind"

@@ -1,6 +1,7 @@
 """@ps.fuse: what merges, and the memory that it takes."""
 
 import functools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -235,6 +236,27 @@ class TestMemory:
         with pytest.raises(ps.FreedError, match="never computed"):
             kept[0].numpy()
         assert error(2, ps.stream(X), y) == SQUARES.sum()
+
+    @pytest.mark.parametrize("needs", ["a stream", "scratch"])
+    def test_a_shortage_elsewhere_flushes_what_keeps_memory_alive(self, needs, device, monkeypatch):
+        monkeypatch.setattr(device, "_schedule", "gpu")  # Its folds of columns take much scratch.
+        grid, sums = ps.full((2048, 4096), 1, "float32"), ps.empty(4096)
+        work = {
+            "a stream": lambda: ps.full(4096, 2048, "float32"),
+            "scratch": lambda: other.total(grid, sums, axis=0),
+        }
+
+        @ps.fuse
+        def holding(pool):
+            with ps.stream(np.ones((1024, 1024), "float32")) as large:
+                corner = m.square(large[0, :1])
+            monkeypatch.setattr(device, "memory_limit", device.memory().live + corner.nbytes)
+            return corner, pool.submit(work[needs]).result()
+
+        with ThreadPoolExecutor(1) as pool:
+            corner, result = holding(pool)
+        assert corner.numpy() == 1
+        assert_array_equal(result.numpy(), np.full(4096, 2048))
 
     def test_an_impossible_output_is_still_a_shortage(self):
         with pytest.raises(ps.OutOfMemoryError):

@@ -186,7 +186,7 @@ def collecting_during_the_flush(device):
         gc.enable()
 
 
-def test_a_stream_that_dies_during_a_flush_teaches_nothing(x, y, device):
+def test_a_stream_that_dies_during_a_flush_leaves_no_trace(x, y, device):
     @ps.fuse
     def two_launches(keeps):
         first = m.next(x, x)

@@ -1,4 +1,4 @@
-// One call of a kernel, on its way from Python's arguments to a launch record and back to results.
+// One call of a kernel, on its way from Python's arguments to a launch and back to results.
 #ifndef PS_PYTHON_CALL_CALL_H
 #define PS_PYTHON_CALL_CALL_H
 
@@ -12,7 +12,7 @@ typedef enum {
     PS_CALL_SOURCE // Checks everything, but neither allocates nor moves data.
 } ps_call_mode;
 
-// Checks vectorcall arguments and builds the launch record, with outputs allocated and inputs on
+// Checks vectorcall arguments and builds the launch, with outputs allocated and inputs on
 // the device. The call holds its own references to all of them; the plan must outlive it.
 ps_call *ps_call_prepare(ps_call_plan *plan, ps_call_mode mode, PyObject *const *args,
                          Py_ssize_t positional_count, PyObject *keyword_names);

@@ -12,54 +12,54 @@ typedef struct {
 } blueprint;
 
 // A stream made from another stays on its device, unless the call names one.
-static int parse_placement(blueprint *plan, PyObject *dtype, PyObject *device, PyObject *model) {
+static int parse_placement(blueprint *wanted, PyObject *dtype, PyObject *device, PyObject *model) {
     bool follows_model = device == Py_None && model && ps_py_is_stream(model);
-    plan->device = follows_model ? ((ps_py_stream *)model)->device : ps_py_find_device(device);
-    plan->dtype = plan->device && dtype != Py_None ? ps_py_parse_dtype(dtype) : NULL;
-    return plan->device && (plan->dtype || dtype == Py_None) ? 0 : -1;
+    wanted->device = follows_model ? ((ps_py_stream *)model)->device : ps_py_find_device(device);
+    wanted->dtype = wanted->device && dtype != Py_None ? ps_py_parse_dtype(dtype) : NULL;
+    return wanted->device && (wanted->dtype || dtype == Py_None) ? 0 : -1;
 }
 
-static ps_py_stream *build(const blueprint *plan, PyArray_Descr *default_dtype) {
-    return ps_py_stream_new(plan->device, plan->rank, plan->shape,
-                            plan->dtype ? plan->dtype : default_dtype, PS_PY_SCOPED);
+static ps_py_stream *build(const blueprint *wanted, PyArray_Descr *default_dtype) {
+    return ps_py_stream_new(wanted->device, wanted->rank, wanted->shape,
+                            wanted->dtype ? wanted->dtype : default_dtype, PS_PY_SCOPED);
 }
 
-static ps_py_stream *copy_data(const blueprint *plan, PyObject *data) {
+static ps_py_stream *copy_data(const blueprint *wanted, PyObject *data) {
     if (ps_py_is_stream(data)) {
         ps_py_stream *source = (ps_py_stream *)data;
-        return ps_py_stream_convert(source, plan->device, plan->dtype ? plan->dtype : source->dtype,
-                                    PS_PY_SCOPED);
+        return ps_py_stream_convert(source, wanted->device,
+                                    wanted->dtype ? wanted->dtype : source->dtype, PS_PY_SCOPED);
     }
-    PyArrayObject *array = ps_py_host_array(data, plan->dtype);
+    PyArrayObject *array = ps_py_host_array(data, wanted->dtype);
     ps_py_stream *stream =
-        array ? ps_py_stream_from_array(plan->device, array, NULL, PS_PY_SCOPED) : NULL;
+        array ? ps_py_stream_from_array(wanted->device, array, NULL, PS_PY_SCOPED) : NULL;
     Py_XDECREF(array);
     return stream;
 }
 
 static ps_py_stream *allocate_shape(const blueprint *placement, PyObject *shape) {
-    blueprint plan = *placement;
-    if ((plan.rank = ps_py_parse_shape(shape, plan.shape)) < 0)
+    blueprint wanted = *placement;
+    if ((wanted.rank = ps_py_parse_shape(shape, wanted.shape)) < 0)
         return NULL;
     PyArray_Descr *float32 = PyArray_DescrFromType(NPY_FLOAT32);
-    ps_py_stream *stream = build(&plan, float32);
+    ps_py_stream *stream = build(&wanted, float32);
     Py_DECREF(float32);
     return stream;
 }
 
 static ps_py_stream *allocate_like(const blueprint *placement, PyObject *model) {
-    blueprint plan = *placement;
+    blueprint wanted = *placement;
     if (ps_py_is_stream(model)) {
         const ps_py_stream *source = (ps_py_stream *)model;
-        plan.rank = source->rank;
-        memcpy(plan.shape, source->shape, sizeof(plan.shape));
-        return ps_py_stream_value(source) ? build(&plan, source->dtype) : NULL;
+        wanted.rank = source->rank;
+        memcpy(wanted.shape, source->shape, sizeof(wanted.shape));
+        return ps_py_stream_value(source) ? build(&wanted, source->dtype) : NULL;
     }
     PyArrayObject *array = ps_py_host_array(model, NULL);
     if (!array)
         return NULL;
-    plan.rank = ps_py_array_shape(array, plan.shape);
-    ps_py_stream *stream = plan.rank < 0 ? NULL : build(&plan, PyArray_DESCR(array));
+    wanted.rank = ps_py_array_shape(array, wanted.shape);
+    ps_py_stream *stream = wanted.rank < 0 ? NULL : build(&wanted, PyArray_DESCR(array));
     Py_DECREF(array);
     return stream;
 }
@@ -68,19 +68,19 @@ static ps_py_stream *allocate_like(const blueprint *placement, PyObject *model) 
 typedef struct {
     const char *format;
     char *subject_name;
-    ps_py_stream *(*make)(const blueprint *plan, PyObject *subject);
+    ps_py_stream *(*make)(const blueprint *wanted, PyObject *subject);
     bool clears;
 } constructor;
 
 static PyObject *construct(constructor how, PyObject *args, PyObject *kwargs) {
     PyObject *subject, *dtype = Py_None, *device = Py_None;
     char *names[] = {how.subject_name, "dtype", "device", NULL};
-    blueprint plan = {0};
+    blueprint wanted = {0};
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, how.format, names, &subject, &dtype, &device) ||
-        parse_placement(&plan, dtype, device, subject) < 0)
+        parse_placement(&wanted, dtype, device, subject) < 0)
         return NULL;
-    ps_py_stream *stream = how.make(&plan, subject);
-    Py_XDECREF(plan.dtype);
+    ps_py_stream *stream = how.make(&wanted, subject);
+    Py_XDECREF(wanted.dtype);
     if (stream && how.clears && ps_py_stream_clear(stream) < 0)
         Py_CLEAR(stream);
     return (PyObject *)stream;
@@ -118,14 +118,14 @@ static PyArray_Descr *dtype_of_value(PyObject *value) {
 static PyObject *new_full(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs) {
     PyObject *shape, *value, *dtype = Py_None, *device = Py_None;
     char *names[] = {"shape", "value", "dtype", "device", NULL};
-    blueprint plan = {0};
+    blueprint wanted = {0};
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO|O$O:full", names, &shape, &value, &dtype,
                                      &device) ||
-        parse_placement(&plan, dtype, device, value) < 0 ||
-        (!plan.dtype && !(plan.dtype = dtype_of_value(value))))
+        parse_placement(&wanted, dtype, device, value) < 0 ||
+        (!wanted.dtype && !(wanted.dtype = dtype_of_value(value))))
         return NULL;
-    ps_py_stream *stream = allocate_shape(&plan, shape);
-    Py_DECREF(plan.dtype);
+    ps_py_stream *stream = allocate_shape(&wanted, shape);
+    Py_DECREF(wanted.dtype);
     if (stream && ps_py_stream_set(stream, value) < 0)
         Py_CLEAR(stream);
     return (PyObject *)stream;
@@ -140,8 +140,8 @@ static PyObject *restore_stream(PyObject *Py_UNUSED(module), PyObject *args) {
                             "this stream was pickled in format %.50R, but this pystream reads "
                             "format %d; upgrade it",
                             version, PS_PY_STREAM_PICKLE_VERSION);
-    blueprint plan = {.device = ps_py_current_device()};
-    return plan.device ? (PyObject *)copy_data(&plan, PyTuple_GET_ITEM(args, 1)) : NULL;
+    blueprint wanted = {.device = ps_py_current_device()};
+    return wanted.device ? (PyObject *)copy_data(&wanted, PyTuple_GET_ITEM(args, 1)) : NULL;
 }
 
 #define CONSTRUCTOR(name, function, parameters, doc)                                               \

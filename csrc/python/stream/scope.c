@@ -89,7 +89,7 @@ static int encloses(const ps_py_scope *scope, ps_py_scope *inner) {
 }
 
 // The running code may be outside `scope`, as another thread is.
-static int find_heir(ps_py_scope *scope, ps_py_scope **out) {
+static int find_outer(ps_py_scope *scope, ps_py_scope **out) {
     ps_py_scope *each = NULL;
     do {
         if (find_scope(each, &each) < 0)
@@ -104,12 +104,12 @@ static int find_heir(ps_py_scope *scope, ps_py_scope **out) {
 }
 
 static int hand_outwards(ps_py_scope *scope, ps_py_stream *stream) {
-    ps_py_scope *heir = NULL;
+    ps_py_scope *outer = NULL;
     int is_inside = encloses(scope, stream->scope);
-    if (is_inside < 0 || (is_inside && find_heir(scope, &heir) < 0))
+    if (is_inside < 0 || (is_inside && find_outer(scope, &outer) < 0))
         return -1;
     if (is_inside)
-        move_to_scope(stream, heir);
+        move_to_scope(stream, outer);
     return 0;
 }
 

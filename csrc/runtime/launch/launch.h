@@ -1,4 +1,4 @@
-// One call of a kernel, fully resolved: the record that goes from the caller to the device.
+// One call of a kernel, fully resolved, on its way from the caller to the device.
 //
 // The caller has already checked types and shapes, allocated outputs and dealt with overlap.
 #ifndef PS_RUNTIME_LAUNCH_LAUNCH_H
