@@ -6,7 +6,7 @@
 #ifndef PS_COMPILER_SCHEDULE_VARIANT_H
 #define PS_COMPILER_SCHEDULE_VARIANT_H
 
-#include "compiler/ir/ir.h"
+#include "compiler/ir/kernel.h"
 #include "compiler/types/target.h"
 
 enum {

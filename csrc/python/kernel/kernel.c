@@ -70,6 +70,14 @@ static PyObject *kernel_build(PyObject *self, PyObject *Py_UNUSED(unused)) {
     Py_RETURN_NONE;
 }
 
+static PyObject *kernel_ir(PyObject *self, PyObject *pass) {
+    const char *name = PyUnicode_AsUTF8(pass);
+    if (!name)
+        return NULL;
+    char *text = ps_print_ir(plan_of(self)->kernel->ir, name);
+    return text ? ps_py_source_text(PS_OK, text, NULL) : PyErr_NoMemory();
+}
+
 static PyObject *kernel_reduce(PyObject *self, PyObject *Py_UNUSED(unused)) {
     return ps_py_reduce_recipe(((kernel_object *)self)->recipe, plan_of(self)->signature->name);
 }
@@ -154,6 +162,7 @@ static PyMethodDef kernel_methods[] = {
      "opencl($self, /, *args, **kwargs)\n--\n\n"
      "The OpenCL C that a call with these arguments would run; with none, the general form."},
     {"_build", kernel_build, METH_NOARGS, "Builds the general form on the current device."},
+    {"_ir", kernel_ir, METH_O, "The IR as the pass of that name leaves it."},
     {"_repr_html_", kernel_html, METH_NOARGS, NULL},
     {"__reduce__", kernel_reduce, METH_NOARGS, NULL},
     {0},
@@ -200,7 +209,19 @@ static PyObject *allow_borrowing(PyObject *Py_UNUSED(module), PyObject *allow) {
     return PyBool_FromLong(ps_call_allow_borrowing(allow == Py_True));
 }
 
+static PyObject *pass_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    PyObject *names = PyList_New(0);
+    for (int i = 0; names && ps_pass_name(i); i++) {
+        PyObject *name = PyUnicode_FromString(ps_pass_name(i));
+        if (!name || PyList_Append(names, name) < 0)
+            Py_CLEAR(names);
+        Py_XDECREF(name);
+    }
+    return names;
+}
+
 static PyMethodDef functions[] = {
+    {"_pass_names", pass_names, METH_NOARGS, "The translator's passes, in order."},
     {"_allow_borrowing", allow_borrowing, METH_O,
      "For tests: with False, every device copies host arrays. Returns the old setting."},
     {0},

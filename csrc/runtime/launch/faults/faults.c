@@ -1,6 +1,6 @@
 #include "runtime/launch/faults/faults.h"
 
-#include "compiler/ir/ir.h"
+#include "compiler/ir/kernel.h"
 #include "runtime/device/connection.h"
 #include "runtime/launch/faults/watch.h"
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "compiler/ir/ir.h"
+#include "compiler/ir/kernel.h"
 
 static const char *describe_fraction(ps_arena *arena, const char *place, int64_t bits) {
     uint32_t word = (uint32_t)bits;
