@@ -220,6 +220,15 @@ class TestTranslate:
         assert status == 0
         assert out == f"// ---- saxpy ----\n{ps.load(path, optimize=optimize).saxpy.opencl()}\n"
 
+    def test_prints_the_ir(self, command, tmp_path):
+        (tmp_path / "a.br").write_text("kernel void k(int i<>, int g[], out int o<>) { o = g[i]; }")
+        status, out, _ = command("translate", "--ir", "a.br", "k")
+        assert status == 0
+        assert "load int g" in out
+        assert "gather int g" in command("translate", "a.br", "--after", "simplify")[1]
+        with pytest.raises(SystemExit, match="2"):
+            command("translate", "a.br", "--after", "dance")
+
     def test_a_named_kernel_needs_only_itself_to_be_sound(self, command, tmp_path):
         (tmp_path / "a.br").write_text(MISSPELT + TWICE)
         status, out, _ = command("translate", "a.br", "-D", "UNUSED", "twice")

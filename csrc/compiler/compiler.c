@@ -1,10 +1,13 @@
+// The ways into the translator. Each runs on a deep stack, and catches its escapes.
 #include "compiler/compiler.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/worker.h"
 #include "compiler/front/limits.h"
-#include "compiler/lower/lower.h"
+#include "compiler/lower/kernel.h"
+#include "compiler/passes/pipeline.h"
 
 // Outside the arena and the stack, so that it is intact after a longjmp.
 typedef struct {
@@ -135,9 +138,70 @@ ps_translation *ps_translate(const ps_source *source, ps_options options) {
     return &self->translation;
 }
 
+typedef struct {
+    ps_translation translation;
+    ps_translated_kernel result;
+    const ir_kernel *const *members;
+    int count;
+    const ir_link *links;
+    const ir_origin **origins;
+} merge_job;
+
+static void merge(void *argument) {
+    merge_job *job = argument;
+    ps_context context = {.arena = &job->translation.arena};
+    const ir_kernel *kernel = ir_fuse(&context, job->members, job->count, job->links, job->origins);
+    job->result = (ps_translated_kernel){.name = kernel->signature.name,
+                                         .is_entry_point = true,
+                                         .signature = &kernel->signature,
+                                         .ir = kernel};
+    job->translation.kernels = &job->result;
+    job->translation.kernel_count = 1;
+}
+
+ps_translation *ir_merge_kernels(const ir_kernel *const *members, int count, const ir_link *links,
+                                 const ir_origin **origins) {
+    merge_job *job = malloc(sizeof *job);
+    if (!job)
+        return NULL;
+    *job = (merge_job){.members = members, .count = count, .links = links, .origins = origins};
+    if (ps_run_in_arena(&job->translation.arena, merge, job))
+        return &job->translation;
+    ps_translation_free(&job->translation);
+    return NULL;
+}
+
 void ps_translation_free(ps_translation *translation) {
     if (!translation)
         return;
     ps_arena_release(&translation->arena);
     free(translation);
+}
+
+const char *ps_pass_name(int index) {
+    return ir_pass_name(index);
+}
+
+typedef struct {
+    ps_arena arena;
+    const ir_kernel *kernel;
+    const char *pass;
+    char *text;
+} print_job;
+
+static void print_ir(void *argument) {
+    print_job *job = argument;
+    ir_dump dump = {job->pass, {.arena = &job->arena}};
+    ir_dump_kernel(&(ps_context){.arena = &job->arena}, job->kernel, &dump);
+    const char *text = ps_text_string(&dump.text);
+    job->text = malloc(dump.text.length + 1);
+    if (job->text)
+        memcpy(job->text, text, dump.text.length + 1);
+}
+
+char *ps_print_ir(const ir_kernel *kernel, const char *pass) {
+    print_job job = {.kernel = kernel, .pass = pass};
+    ps_run_in_arena(&job.arena, print_ir, &job);
+    ps_arena_release(&job.arena);
+    return job.text;
 }

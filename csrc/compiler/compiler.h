@@ -3,18 +3,14 @@
 #define PS_COMPILER_COMPILER_H
 
 #include "compiler/front/front.h"
-#include "compiler/types/signature.h"
-
-typedef struct {
-    bool fast_math, checked, optimize;
-} ps_options;
+#include "compiler/passes/fuse.h"
 
 typedef struct {
     const char *name;
     bool is_entry_point;
     const ps_diagnostic *error;           // NULL if it is sound.
     const ps_kernel_signature *signature; // These two are set for a sound entry point.
-    const struct ir_kernel *ir;
+    const ir_kernel *ir;
     ps_excerpt comment, text;
 } ps_translated_kernel;
 
@@ -32,6 +28,16 @@ typedef struct {
 // Returns NULL only when memory or threads run out. The caller owns the result. The work is done on
 // another thread, but source->read_file is called on this one.
 ps_translation *ps_translate(const ps_source *source, ps_options options);
+// A translation that holds the one kernel that ir_fuse makes, and *origins. The caller owns it.
+// NULL if memory runs out.
+ps_translation *ir_merge_kernels(const ir_kernel *const *members, int count, const ir_link *links,
+                                 const ir_origin **origins);
 void ps_translation_free(ps_translation *translation);
+
+// The passes in order, and NULL after the last.
+const char *ps_pass_name(int index);
+// The IR of a kernel from ps_translate, as `pass` leaves it: empty if there is no such pass. The
+// caller frees it. NULL if memory runs out.
+char *ps_print_ir(const ir_kernel *kernel, const char *pass);
 
 #endif

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 
 import pystream as ps
+from pystream._core import _pass_names
 from pystream._language.options import add_code_options, add_preprocessor_options
 from pystream._tools import check, demo, device_report
 from pystream._tools.demo_image import ImageError
@@ -39,8 +40,10 @@ def _translate(options: argparse.Namespace) -> bool:
         others = f"; it has {', '.join(kernels)}" if kernels else ""
         print(f"pystream: {options.file} has no kernel{wanted}{others}", file=sys.stderr)
         return False
+    after = options.after or (_pass_names()[-1] if options.ir else None)
     for name in options.kernels or kernels:
-        print(f"// ---- {name} ----\n{module[name].opencl()}")
+        kernel = module[name]
+        print(f"// ---- {name} ----\n{kernel._ir(after) if after else kernel.opencl()}")
     return True
 
 
@@ -76,6 +79,13 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     translate = commands.add_parser("translate", help="print the OpenCL C for a Brook file")
     translate.add_argument("file", metavar="FILE")
     translate.add_argument("kernels", nargs="*", default=[], metavar="KERNEL", help="only these")
+    translate.add_argument("--ir", action="store_true", help="print the IR instead")
+    translate.add_argument(
+        "--after",
+        choices=_pass_names(),
+        metavar="PASS",
+        help="print the IR as this pass leaves it: %(choices)s",
+    )
     add_code_options(translate)
     add_preprocessor_options(translate)
     translate.set_defaults(run=_translate)

@@ -15,6 +15,8 @@ ir_builder ir_start_function(ps_arena *arena, bool simplifies) {
 
 // Two faults on the same condition are one fault, whichever line they come from.
 static int64_t compared_detail(const ir_inst *inst) {
+    if (ir_is_subscript_check(inst))
+        return 2 * inst->detail.axis + ir_is_check(inst);
     return inst->op == IR_FAULT ? 0 : inst->detail.integer;
 }
 
@@ -118,7 +120,7 @@ ir_inst *ir_emit(ir_builder *builder, ir_inst model) {
         if (folded)
             return folded;
     }
-    bool is_reusable = builder->simplifies && (ir_is_pure(&model) || model.op == IR_FAULT);
+    bool is_reusable = builder->simplifies && (ir_is_pure(&model) || ir_is_check(&model));
     if (is_reusable) {
         if (model.op == IR_FAULT && ir_equals(model.args[0], 0))
             return NULL;

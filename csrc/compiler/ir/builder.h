@@ -51,6 +51,9 @@ ir_inst *ir_get(ir_builder *builder, ir_inst *variable);
 void ir_set(ir_builder *builder, ir_inst *variable, ir_inst *value);
 ir_inst *ir_load(ir_builder *builder, const ir_memory *memory, ir_inst *offset);
 void ir_store(ir_builder *builder, const ir_memory *memory, ir_inst *offset, ir_inst *value);
+// Returns the old value. `replacement` counts only for compare-and-swap.
+ir_inst *ir_atomically(ir_builder *builder, ir_atomic kind, const ir_memory *memory,
+                       ir_inst *offset, ir_inst *operand, ir_inst *replacement);
 ir_inst *ir_operand(ir_builder *builder, ps_scalar type, int tuple, int index);
 void ir_result(ir_builder *builder, int index, ir_inst *value);
 
@@ -92,13 +95,6 @@ bool ir_has_range(const ir_inst *value);
 bool ir_compute(const ir_inst *model, const ir_detail *args, ir_detail *result);
 // As a cast does, except that a bool takes the lowest bit.
 ir_detail ir_convert_number(ps_scalar to, ps_scalar from, ir_detail number);
-
-// atomics.c. Each returns the old value. `replacement` is NULL but for compare-and-swap.
-ir_inst *ir_atomically(ir_builder *builder, ir_atomic kind, const ir_memory *memory,
-                       ir_inst *offset, ir_inst *operand, ir_inst *replacement);
-// For what no device does in one step. `update` emits the new value, given the old one.
-ir_inst *ir_update_by_swapping(ir_builder *builder, const ir_memory *memory, ir_inst *offset,
-                               ir_inst *(*update)(void *state, ir_inst *old), void *state);
 
 // constants.c and identities.c. Each returns NULL if it has nothing better than `model`.
 ir_inst *ir_fold_constants(ir_builder *builder, const ir_inst *model);

@@ -163,12 +163,20 @@ static ir_inst *simplify_select(ir_builder *builder, ir_inst *condition, ir_inst
     return ir_equals(b, 0) || b == condition ? ir_binary(builder, IR_AND, condition, a) : NULL;
 }
 
+static bool is_within(const ir_inst *subscript, const ir_inst *extent) {
+    return ir_is_constant(extent) && subscript->low >= 0 && subscript->high < extent->low;
+}
+
 ir_inst *ir_apply_identities(ir_builder *builder, const ir_inst *model) {
     ir_inst *const *args = model->args;
     switch (model->op) {
     case IR_NEG:
     case IR_NOT:
         return args[0]->op == model->op ? args[0]->args[0] : NULL;
+    case IR_CLAMP:
+        return is_within(args[0], args[1]) ? args[0] : NULL;
+    case IR_IN_RANGE:
+        return is_within(args[0], args[1]) ? ir_integer(builder, PS_BOOL, 1) : NULL;
     case IR_SELECT:
         return simplify_select(builder, args[0], args[1], args[2]);
     case IR_CONVERT:

@@ -9,7 +9,9 @@ bool ir_op_has(ir_op op, int flag) {
 }
 
 bool ir_is_pure(const ir_inst *inst) {
-    return ir_op_has(inst->op, IR_PURE) || (inst->op == IR_LOAD && inst->memory->is_stable);
+    if (inst->op == IR_LOAD || inst->op == IR_GATHER)
+        return inst->memory->is_stable;
+    return ir_op_has(inst->op, IR_PURE) && !ir_is_check(inst);
 }
 
 bool ir_is_cheap_math(ir_math math) {

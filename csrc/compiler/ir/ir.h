@@ -2,12 +2,12 @@
 //
 // Values are assigned once and never leave the block that defines them; what must, goes through a
 // variable. Control flow is structured. Brook's conversions, clamps and guards are spelt out as
-// operations, so every pure operation and every load is safe to run even where it is not needed.
+// operations, so whatever is pure is safe to run even where it is not needed. ops.h lists them.
 #ifndef PS_COMPILER_IR_IR_H
 #define PS_COMPILER_IR_IR_H
 
-#include "compiler/front/front.h"
 #include "compiler/ir/ops.h"
+#include "compiler/types/diagnostic.h"
 #include "compiler/types/signature.h"
 
 typedef union {
@@ -18,9 +18,6 @@ typedef union {
         int32_t index;
     };
 } ir_detail;
-
-// In a set of axes, the flat position.
-enum { IR_FLAT = 1 << 2 * PS_MAX_RANK };
 
 typedef enum {
     IR_FIELD,
@@ -83,89 +80,8 @@ struct ir_inst {
 typedef struct {
     ir_block *body;
     int id_count;
+    bool is_simplified; // It has the form that ir_simplify gives.
 } ir_function;
-
-typedef enum {
-    IR_SITE_WRITE,
-    IR_SITE_READ,
-    IR_SITE_EMPTY, // A read of an array that has no elements.
-    IR_SITE_FRACTION,
-    IR_SITE_PUSH,
-    IR_SITE_HALO,
-    IR_SITE_ROUNDING,
-    IR_SITE_FLATTENED,
-    IR_SITE_ASSOCIATIVITY
-} ir_site_kind;
-
-// A place that can fault while the kernel runs.
-typedef struct {
-    ir_site_kind kind;
-    ps_location where;
-    const char *name;   // Of the array or the vout.
-    int axis;           // -1 if there is only one.
-    const char *kernel; // In a merged kernel, the name of the member that has it.
-} ir_site;
-
-// An update of a scatter's element that has no right result if several instances make it.
-typedef struct {
-    const char *message;
-    int field;
-    // Instances that agree on these make it to one element, or none of them does. See addresses.h.
-    unsigned dependences;
-    // If every instance makes it, the field's axes on which their subscripts may differ. Else 0.
-    unsigned subscripted_axes;
-} ir_race;
-
-// One scalar of a reduction's accumulators.
-typedef struct {
-    ps_scalar type;
-    const char *name;
-    ir_op op; // Of a mapped fold, as are the rest. SELECT for a flag.
-    ir_detail identity;
-    bool is_truth; // Only its truth is used.
-} ir_accumulator;
-
-typedef struct ir_kernel {
-    ps_kernel_signature signature;
-    bool optimize, fast_math, checked;
-    // What it was made from, so that a variation can be made from the same.
-    const ps_unit *unit;
-    const ps_function *function;
-    const struct ir_windows *windows;
-    const struct ir_fit *fit;
-    const struct ir_kernel *merges; // Of a merger: the reduction whose results it folds.
-    bool is_unrounded;
-    // A map's whole body. For a reduction, it gives one element's RESULTs.
-    const ir_function *element;
-
-    // The rest of a reduction.
-    const ir_accumulator *accumulators;
-    int accumulator_count;
-    const ir_function *combine; // Tuples 0 and 1 to RESULTs.
-    const ir_function *seed;    // `initial=`, read as CONSTANTs of the accumulators, to RESULTs.
-    const ir_function *finish;  // Stores tuple 0.
-    const ir_function *compare; // Faults if tuples 0 and 1 differ; 2 to 4 give the scale.
-
-    // A kernel with vouts runs as one of the scans if it has them, else as two maps; see pushes.c.
-    const struct ir_kernel *narrow_scan, *wide_scan, *counting, *pushing;
-    bool stages_pushes;
-    bool finishes_by_pushing; // It is one of those scans.
-
-    const ir_site *sites;
-    const ir_race *races;
-    int site_count, race_count, memory_count;
-    // By field: the commutative atomic that is all the kernel does with it, or IR_ATOMIC_COUNT.
-    const ir_atomic *sole_updates;
-    int solely_updated_count;
-    int64_t private_bytes, shared_bytes;
-    unsigned leading_axes, trailing_axes; // Bit sets of the positions that it uses.
-    // The positions that it takes as ints, and as floats that must be exact. Both may have IR_FLAT.
-    ps_axes int_positions, float_positions;
-    bool names_double;     // Its source has the type,
-    bool widens_to_double; // or has arithmetic that is done in it where the device allows.
-    bool uses_flat_position, uses_ordinal, uses_input_positions;
-    const ir_memory *const *field_memories; // By field.
-} ir_kernel;
 
 bool ir_op_has(ir_op op, int flag);
 bool ir_is_pure(const ir_inst *inst);
@@ -193,9 +109,29 @@ static inline bool ir_is_access(const ir_inst *inst) {
     return inst->op == IR_LOAD || inst->op == IR_STORE || inst->op == IR_ATOMIC;
 }
 
+// An access whose first operands are a subscript for each axis of its memory.
+static inline bool ir_is_subscripted(const ir_inst *inst) {
+    return inst->op == IR_GATHER || inst->op == IR_SCATTER || inst->op == IR_ATOMIC_SCATTER;
+}
+
+static inline ir_inst *ir_scattered_value(const ir_inst *scatter) {
+    return scatter->args[scatter->memory->rank];
+}
+
+// Whether its subscripts are within the instance's own element of a stream.
+static inline bool ir_is_here(const ir_inst *inst) {
+    return (inst->op == IR_OFFSET || inst->op == IR_GATHER || inst->op == IR_SCATTER) &&
+           inst->detail.kind;
+}
+
+static inline bool ir_is_subscript_check(const ir_inst *inst) {
+    return inst->op == IR_CLAMP || inst->op == IR_IN_RANGE;
+}
+
 // It may report a fault, and has no other effect.
 static inline bool ir_is_check(const ir_inst *inst) {
-    return inst->op == IR_FAULT;
+    return inst->op == IR_FAULT ||
+           (ir_is_subscript_check(inst) && inst->detail.index != IR_NO_SITE);
 }
 
 static inline bool ir_is_slow_math(const ir_inst *inst) {
@@ -204,10 +140,6 @@ static inline bool ir_is_slow_math(const ir_inst *inst) {
 
 static inline bool ir_is_lost_exit(const ir_inst *inst) {
     return inst->op == IR_IF && inst->args[0]->op == IR_IS_LOST;
-}
-
-static inline bool ir_checks_read(const ir_kernel *kernel, const ir_inst *inst) {
-    return inst->op == IR_FAULT && kernel->sites[inst->detail.index].kind == IR_SITE_READ;
 }
 
 static inline ir_inst *ir_counter(const ir_inst *loop) {

@@ -68,14 +68,20 @@ enum { IR_ANY_COUNT = -1 };
     /* What a reduction's functions take and give. */                                              \
     X(OPERAND, 0, IR_VARYING_SOURCE) /* scalar `index` of accumulator tuple `kind` */              \
     X(RESULT, 1, IR_STATEMENT)       /* scalar `index` of instance `axis` of a tile is [0] */      \
+    /* Subscripts, until ir_expand_accesses. A check is pure but for the fault at its site */      \
+    /* `index`. It is of the long [0] against the extent [1], for `axis` of a field's `memory`. */ \
+    X(CLAMP, 3, IR_PURE)       /* for a read; if [2], [0] is an index, and a fault when outside */ \
+    X(IN_RANGE, 2, IR_PURE)    /* for a write, which runs only if this holds */                    \
+    X(GATHER, IR_ANY_COUNT, 0) /* as a LOAD at an OFFSET of its operands, which are in range */    \
+    X(SCATTER, IR_ANY_COUNT, IR_STATEMENT) /* likewise a STORE, of one more operand */             \
+    X(ATOMIC_SCATTER, IR_ANY_COUNT, IR_EFFECT | IR_VARIES) /* likewise an ATOMIC */                \
+    X(IS_CONTENDED, 0, 0) /* for an IF: several instances may write one element of `memory` */     \
     /* Memory. A LOAD or STORE may end in two more operands; see ir_find_runs. */                  \
     X(ARRAY, 0, IR_VOID)                 /* declares the private `memory`, zeroed */               \
     X(LOAD, IR_ANY_COUNT, 0)             /* `memory`[[0]]; pure where the memory is stable */      \
     X(STORE, IR_ANY_COUNT, IR_STATEMENT) /* `memory`[[0]] = [1] */                                 \
     X(ATOMIC, IR_ANY_COUNT, IR_EFFECT | IR_VARIES) /* `kind` on `memory`[[0]] with [1]: the old */ \
     X(FAULT, 3, IR_STATEMENT) /* if [0], reports site `index`, subscript [1] and extent [2] */     \
-    X(READ, 3,                                                                                     \
-      IR_STATEMENT) /* site `index` clamps [1] to [0] for the extent [2]; see indices.c */         \
     X(PUSH, IR_ANY_COUNT, IR_STATEMENT) /* emits its operands, as stored, to parameter `index` */  \
     X(BARRIER, 0, IR_STATEMENT | IR_CONVERGENT)                                                    \
     /* Variables and control flow. */                                                              \
@@ -101,6 +107,9 @@ typedef enum {
 // sum does. The limit has the counter's type, or is a long. A FOR whose `index` is not 0 belongs to
 // a schedule, which gives `index` and `axis` their meaning.
 enum { IR_FOR_FALLS = 1, IR_FOR_INCLUSIVE = 2 };
+
+// The `index` of a check that reports nothing.
+enum { IR_NO_SITE = -1 };
 
 // The `kind` of a position or an EXTENT that the source converts to an int.
 enum { IR_AS_INT = 1 };

@@ -47,6 +47,10 @@ static void add_lower_case(ps_text *text, const char *name) {
         ps_text_printf(text, "%c", *name >= 'A' && *name <= 'Z' ? *name - 'A' + 'a' : *name);
 }
 
+static bool is_atomic(const ir_inst *inst) {
+    return inst->op == IR_ATOMIC || inst->op == IR_ATOMIC_SCATTER;
+}
+
 static const char *operation_name(const ir_inst *inst) {
 #define X(name, operands, flags) #name,
     static const char *const ops[] = {IR_OPS(X)};
@@ -54,23 +58,22 @@ static const char *operation_name(const ir_inst *inst) {
 #define X(id, name, is_cheap) name,
     static const char *const maths[] = {IR_MATHS(X)};
 #undef X
-    static const char *const atomics[IR_ATOMIC_COUNT] = {
-        "atomic_add", "atomic_min", "atomic_max",      "atomic_and",
-        "atomic_or",  "atomic_xor", "atomic_exchange", "atomic_cas"};
-    if (inst->op == IR_MATH)
-        return maths[inst->detail.kind];
-    return inst->op == IR_ATOMIC ? atomics[inst->detail.kind] : ops[inst->op];
+    return inst->op == IR_MATH ? maths[inst->detail.kind] : ops[inst->op];
 }
 
 static void add_details(printer *self, const ir_inst *inst) {
+    static const char *const atomics[IR_ATOMIC_COUNT] = {"add", "min", "max",      "and",
+                                                         "or",  "xor", "exchange", "cas"};
     ir_detail detail = inst->detail;
-    if (detail.kind && inst->op == IR_OFFSET)
-        ps_text_add(self->text, " here");
-    else if (detail.kind && inst->op != IR_MATH && inst->op != IR_ATOMIC && inst->op != IR_FOR)
+    if (is_atomic(inst) || ir_is_here(inst))
+        ps_text_printf(self->text, " %s", is_atomic(inst) ? atomics[detail.kind] : "here");
+    else if (detail.kind && inst->op != IR_MATH && inst->op != IR_FOR)
         ps_text_printf(self->text, " kind=%d", detail.kind);
     if (detail.axis)
         ps_text_printf(self->text, " axis=%d", detail.axis);
-    if (detail.index)
+    if (ir_is_check(inst))
+        ps_text_printf(self->text, " site=%d", detail.index);
+    else if (detail.index && !ir_is_subscript_check(inst))
         ps_text_printf(self->text, " index=%d", detail.index);
 }
 
@@ -146,22 +149,27 @@ void ir_print(ps_text *text, const ir_function *function) {
     add_list(&self, function->body->first);
 }
 
+static void print_functions(ps_text *text, const ir_kernel *kernel, const char *part) {
+    static const char *const names[IR_FUNCTION_COUNT] = {"element", "combine", "seed", "finish",
+                                                         "compare"};
+    for (int i = 0; kernel && i < IR_FUNCTION_COUNT; i++) {
+        if (!kernel->functions[i])
+            continue;
+        ps_text_printf(text, "%s%s:\n", part, names[i]);
+        ir_print(text, kernel->functions[i]);
+    }
+}
+
 void ir_print_kernel(ps_text *text, const ir_kernel *kernel) {
     const ps_kernel_signature *signature = &kernel->signature;
     ps_text_printf(text, "kernel %s(", signature->name);
-    for (int i = 0; i < signature->param_count; i++) {
-        const ps_param *param = &signature->params[i];
+    for (int i = 0; i < signature->param_count; i++)
         ps_text_printf(text, "%s%s", i ? ", " : "",
-                       param->declaration ? param->declaration : param->name);
-    }
+                       signature->params[i].declaration ? signature->params[i].declaration
+                                                        : signature->params[i].name);
     ps_text_add(text, ")\n");
-    static const char *const names[] = {"element", "combine", "seed", "finish", "compare"};
-    const ir_function *functions[] = {kernel->element, kernel->combine, kernel->seed,
-                                      kernel->finish, kernel->compare};
-    for (int i = 0; i < PS_COUNT_OF(functions); i++) {
-        if (!functions[i])
-            continue;
-        ps_text_printf(text, "%s:\n", names[i]);
-        ir_print(text, functions[i]);
-    }
+    print_functions(text, kernel, "");
+    print_functions(text, kernel->wide_scan, "scan's ");
+    print_functions(text, kernel->counting, "counting ");
+    print_functions(text, kernel->pushing, "pushing ");
 }

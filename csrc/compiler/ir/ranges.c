@@ -68,6 +68,10 @@ static bool binary_range(ir_op op, const ir_inst *a, const ir_inst *b, range *ou
     case IR_MAX:
         *out = (range){ps_greatest(a->low, b->low), ps_greatest(a->high, b->high)};
         return true;
+    case IR_CLAMP:
+        *out = (range){ir_is_constant(b) ? ps_greatest(ps_least(a->low, b->low - 1), 0) : 0,
+                       ps_greatest(ps_least(a->high, b->high - 1), 0)};
+        return true;
     case IR_AND:
         *out = (range){
             0, ps_least(a->low >= 0 ? a->high : INT64_MAX, b->low >= 0 ? b->high : INT64_MAX)};
@@ -130,7 +134,7 @@ static bool exact_range(const ir_inst *inst, range *out) {
         *out = (range){ps_least(args[1]->low, args[2]->low),
                        ps_greatest(args[1]->high, args[2]->high)};
     return inst->op == IR_SELECT ||
-           (inst->arg_count == 2 && binary_range(inst->op, args[0], args[1], out));
+           (inst->arg_count >= 2 && binary_range(inst->op, args[0], args[1], out));
 }
 
 static int low_zero_bits(const ir_inst *inst) {

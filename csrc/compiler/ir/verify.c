@@ -42,7 +42,12 @@ static bool has_its_operands(const ir_inst *inst) {
     case IR_MATH:
         return count == 1 || count == 2;
     case IR_OFFSET:
+    case IR_GATHER:
         return count == inst->memory->rank;
+    case IR_SCATTER:
+        return count == inst->memory->rank + 1;
+    case IR_ATOMIC_SCATTER:
+        return count == inst->memory->rank + 1 + (inst->detail.kind == IR_ATOMIC_CAS);
     case IR_LOAD:
         return count == 1 || count == 3;
     case IR_STORE:
@@ -70,11 +75,13 @@ static bool are_integers(const ir_inst *inst, int first, int end) {
 
 static bool has_access_types(const ir_inst *access) {
     ps_scalar type = access->memory->type;
-    if (!are_integers(access, 0, 1))
+    int first_value = ir_is_subscripted(access) ? access->memory->rank : 1;
+    if (!are_integers(access, 0, first_value))
         return false;
-    if (access->op == IR_STORE)
-        return access->args[1]->type == type;
-    return access->type == type && (access->op == IR_LOAD || are_of_type(access, 1, type));
+    if (ir_op_has(access->op, IR_VOID))
+        return access->args[first_value]->type == type;
+    return access->type == type &&
+           (access->op == IR_LOAD || are_of_type(access, first_value, type));
 }
 
 static bool has_its_types(const ir_inst *inst) {
@@ -83,7 +90,7 @@ static bool has_its_types(const ir_inst *inst) {
         return inst->type == PS_BOOL && args[0]->type == args[1]->type;
     if (inst->op <= IR_SHR || inst->op == IR_MATH || inst->op == IR_COUNTER)
         return are_of_type(inst, 0, inst->type);
-    if (ir_is_access(inst))
+    if (ir_is_access(inst) || ir_is_subscripted(inst))
         return has_access_types(inst);
     switch (inst->op) {
     case IR_SELECT:
@@ -94,6 +101,9 @@ static bool has_its_types(const ir_inst *inst) {
         return ps_scalar_bytes(inst->type) == ps_scalar_bytes(args[0]->type);
     case IR_OFFSET:
         return are_integers(inst, 0, inst->arg_count);
+    case IR_CLAMP:
+    case IR_IN_RANGE:
+        return args[0]->type == PS_I64 && args[1]->type == PS_I64 && are_of_type(inst, 2, PS_BOOL);
     case IR_FAULT:
     case IR_IF:
         return args[0]->type == PS_BOOL && are_integers(inst, 1, inst->arg_count);
@@ -136,14 +146,15 @@ static const char *check_link(verifier *self, const ir_inst *inst) {
 
 static const char *check_memory(verifier *self, const ir_inst *inst) {
     const ir_memory *memory = inst->memory;
+    bool is_access = ir_is_access(inst) || ir_is_subscripted(inst);
     if (!memory)
-        return ir_is_access(inst) || inst->op == IR_ARRAY || inst->op == IR_OFFSET ||
+        return is_access || inst->op == IR_ARRAY || inst->op == IR_OFFSET ||
                        inst->op == IR_EXTENT || inst->op == IR_CONSTANT
                    ? "it has no memory"
                    : NULL;
     if (inst->op == IR_ARRAY)
         self->arrays[memory->id] = inst;
-    else if (ir_is_access(inst) && memory->space == IR_PRIVATE &&
+    else if (is_access && memory->space == IR_PRIVATE &&
              !is_in_scope(self, self->arrays[memory->id]))
         return "no such array is in scope";
     return NULL;

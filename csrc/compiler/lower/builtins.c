@@ -311,7 +311,7 @@ static ir_inst *lower_component(ir_lowering *self, const ps_expr *expr, const ir
     if (expr->builtin == PS_BUILTIN_BIT_CAST)
         return ir_retype(builder, IR_BITCAST, expr->type->scalar, parts[0]);
     component_lowering how = lowerings[expr->builtin];
-    if (how.quick_rule && self->options.fast_math)
+    if (how.quick_rule && self->kernel->fast_math)
         return how.quick_rule(builder, parts);
     return how.rule ? how.rule(builder, parts)
                     : ir_call_math(builder, how.math, parts[0],

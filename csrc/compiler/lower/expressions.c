@@ -70,31 +70,41 @@ static ir_value lower_part(ir_lowering *self, const ps_expr *expr) {
     return value;
 }
 
-// The update of a fixed-point number, or of `v[i]`, cannot be told from its IR.
-static const ps_expr *as_atomic(ir_lowering *self, const ps_expr *expr, const ir_place *target) {
+// The passes cannot tell the update of a fixed-point number, or of `v[i]`, from its IR. So it gets
+// an atomic form here, in a branch that is left open for the plain one. Returns that, or NULL.
+static ir_inst *open_hidden_update(ir_lowering *self, const ps_expr *expr, const ir_place *target,
+                                   ir_place *result) {
     ps_scalar scalar = target->leaves->scalar;
     bool is_hidden = target->chooser || scalar == PS_FIXED8 || scalar == PS_FIXED16;
-    if (!is_hidden || ir_fit_of(self->kernel, target->param) & IR_FIT_UNCONTENDED)
+    const ps_expr *compound = is_hidden ? ir_as_compound(self, expr) : NULL;
+    if (!compound)
         return NULL;
-    const ps_expr *compound = ir_as_compound(self, expr);
-    self->params[target->param].has_spelt_updates |= compound != NULL;
-    return compound;
+    self->draft.params[target->param].has_spelt_updates = true;
+    *result = ir_declare(self, expr->type, NULL);
+    ir_inst *is_contended =
+        ir_emit(&self->builder, (ir_inst){.op = IR_IS_CONTENDED, .memory = target->leaves->memory});
+    ir_inst *branch = ir_open_nested(self, IR_IF, is_contended);
+    ir_write(self, result, ir_lower_update(self, compound));
+    ir_otherwise(&self->builder, branch);
+    return branch;
 }
 
 static ir_value lower_assignment(ir_lowering *self, const ps_expr *expr) {
     ir_repeat *outer_repeats = self->repeats;
     bool is_to_scatter = ir_watch_assignment(self, expr);
-    ir_place target = ir_lower_place(self, expr->operands[0]);
-    const ps_expr *compound = is_to_scatter ? as_atomic(self, expr, &target) : NULL;
-    if (is_to_scatter && !compound)
+    ir_place target = ir_lower_place(self, expr->operands[0]), result = {0};
+    ir_inst *branch = is_to_scatter ? open_hidden_update(self, expr, &target, &result) : NULL;
+    if (is_to_scatter)
         ir_read_target_once(self, expr, &target);
-    ir_value value =
-        compound ? ir_lower_update(self, compound) : ir_lower_value(self, expr->operands[1]);
+    ir_value value = ir_lower_value(self, expr->operands[1]);
     self->repeats = outer_repeats;
     self->builder.where = expr->where;
-    if (!compound)
-        ir_write(self, &target, value);
-    return value;
+    ir_write(self, &target, value);
+    if (!branch)
+        return value;
+    ir_write(self, &result, value);
+    ir_close_nested(self, branch);
+    return ir_read(self, &result);
 }
 
 static ir_inst *position(ir_lowering *self, const ps_expr *expr, ir_op op, int param, int axis) {
@@ -108,7 +118,7 @@ static ir_inst *position(ir_lowering *self, const ps_expr *expr, ir_op op, int p
 static ir_value lower_position_vector(ir_lowering *self, const ps_expr *expr) {
     int param =
         expr->kind == PS_EXPR_INDEXOF ? self->scope->places[expr->variable->index].param : -1;
-    bool is_input = param >= 0 && self->params[param].role == PS_ROLE_INPUT;
+    bool is_input = param >= 0 && self->draft.params[param].role == PS_ROLE_INPUT;
     ir_value value = ir_new_value(self, PS_MAX_WIDTH);
     for (int i = 0; i < value.count; i++)
         value.parts[i] = is_input ? position(self, expr, IR_INPUT_POSITION, param, -1 - i)
@@ -147,22 +157,23 @@ static ir_value lower_group_position(ir_lowering *self, const ps_expr *expr) {
 
 static ir_value lower_extent(ir_lowering *self, const ps_expr *expr) {
     ir_place array = ir_lower_place(self, expr->operands[0]);
-    return single(self, ir_extent(self, array.leaves->memory, array.depth + expr->number));
+    return single(self,
+                  ir_extent(&self->builder, array.leaves->memory, array.depth + expr->number));
 }
 
 static void lower_push(ir_lowering *self, const ps_expr *expr) {
     const ir_place *place = &self->scope->places[expr->variable->index];
-    if (place->param < 0 || self->params[place->param].role != PS_ROLE_VOUT ||
-        place->type != self->params[place->param].type)
+    if (place->param < 0 || self->draft.params[place->param].role != PS_ROLE_VOUT ||
+        place->type != self->draft.params[place->param].type)
         ps_fail(self->context, expr->where,
                 "push needs a whole vout parameter of the kernel '%s', but here it gets '%s'",
                 self->entry->name, place->name);
-    const ps_param *param = &self->params[place->param];
+    const ps_param *param = &self->draft.params[place->param];
     ir_value value = ir_read(self, place);
     ir_inst **part = value.parts;
     for (int i = param->first_field; i < param->first_field + param->field_count; i++)
-        for (int64_t j = ir_memory_span(self->field_memories.items[i], 0); j > 0; j--, part++)
-            *part = ir_encode(&self->builder, self->fields.items[i].scalar, *part);
+        for (int64_t j = ir_memory_span(self->draft.memories[i], 0); j > 0; j--, part++)
+            *part = ir_encode(&self->builder, self->draft.fields[i].scalar, *part);
     ir_emit(&self->builder, (ir_inst){.op = IR_PUSH,
                                       .detail.index = place->param,
                                       .args = value.parts,

@@ -1,11 +1,10 @@
-// Lowering: from a typed tree to IR, with helpers inlined and vectors and structs split up.
+// Lowering: from a typed tree to IR, with helpers inlined and vectors and structs split up. This is
+// what its files share.
 #ifndef PS_COMPILER_LOWER_LOWER_H
 #define PS_COMPILER_LOWER_LOWER_H
 
-#include "compiler/compiler.h"
-#include "compiler/ir/builder.h"
-#include "compiler/lower/fit.h"
-#include "compiler/lower/pieces.h"
+#include "compiler/ir/accesses.h"
+#include "compiler/lower/kernel.h"
 
 enum {
     IR_MAX_INSTRUCTIONS = 300000,
@@ -15,12 +14,6 @@ enum {
     IR_MAX_SHARED_BYTES = 256 * 1024,
     IR_MAX_TABLE_BYTES = 63 * 1024 // OpenCL promises 64 KiB of constant memory.
 };
-
-// Fails through the context.
-const ir_kernel *ir_lower_kernel(ps_context *context, const ps_unit *unit,
-                                 const ps_function *function, ps_options options);
-
-// The rest is shared among the lower_*.c files.
 
 // The scalars of a value of any type: leaf by leaf, each in C order.
 typedef struct {
@@ -85,17 +78,11 @@ typedef struct ir_repeat {
 } ir_repeat;
 
 typedef struct {
-    ps_context *context;
+    ir_draft draft;
+    ps_context *context; // These three are the draft's.
     ps_arena *arena;
-    ps_options options;
-    const ps_function *entry;
-    const ir_windows *windows; // Most often NULL.
     ir_kernel *kernel;
-    ps_param *params;
-    PS_LIST(ps_field) fields;
-    PS_LIST(const ir_memory *) field_memories;
-    PS_LIST(ir_site) sites;
-    int global_count;
+    const ps_function *entry;
     int64_t table_bytes;
     ps_location first_position; // The first use of one.
 
@@ -113,7 +100,7 @@ typedef struct {
     int64_t private_bytes;
 } ir_lowering;
 
-// lower_kernel.c
+// kernel.c
 void ir_begin_function(ir_lowering *self);
 const ir_function *ir_end_function(ir_lowering *self);
 bool ir_is_accumulator(const ir_lowering *self, int param);
@@ -124,14 +111,11 @@ void ir_give_results(ir_lowering *self, ir_value value, int *next);
 // -1, comes in as tuple 1.
 const ir_function *ir_lower_entry(ir_lowering *self, int combined);
 
-// lower_reduction.c
+// reduction.c
 ir_accumulator *ir_describe_accumulators(ir_lowering *self); // NULL for a map.
 void ir_lower_reduction(ir_lowering *self, ir_accumulator *accumulators);
 
-// float_positions.c. For the function that has just been lowered.
-void ir_check_float_positions(ir_lowering *self);
-
-// lower_types.c
+// types.c
 typedef struct {
     const char *path;
     ps_scalar scalar;
@@ -144,12 +128,9 @@ ir_leaf_shapes ir_leaves_of(ir_lowering *self, const ps_type *type);
 bool ir_has_array_axes(const ir_leaf_shape *shape);
 int ir_scalar_count(ir_lowering *self, const ps_type *type);
 ir_value ir_new_value(ir_lowering *self, int count);
-ir_inst *ir_decode(ir_builder *builder, ps_scalar scalar, ir_inst *stored);
-ir_inst *ir_encode(ir_builder *builder, ps_scalar scalar, ir_inst *value);
 
-// lower_storage.c
-ir_memory *ir_new_memory(ir_lowering *self, ir_space space, const char *name,
-                         const ir_leaf_shape *shape);
+// storage.c
+const char *ir_leaf_name(ir_lowering *self, const char *name, const ir_leaf_shape *shape);
 ir_leaf ir_declare_leaf(ir_lowering *self, const char *name, const ir_leaf_shape *shape);
 ir_place ir_new_place(ir_lowering *self, const ps_type *type, const char *name);
 ir_place ir_declare(ir_lowering *self, const ps_type *type, const char *name);
@@ -157,31 +138,19 @@ ir_place ir_declare_with(ir_lowering *self, const ps_type *type, const char *nam
 ir_place ir_shared_place(ir_lowering *self, const ps_variable *variable);
 ir_place ir_global_place(ir_lowering *self, const ps_variable *variable);
 
-// lower_places.c
+// places.c
 ir_place ir_lower_place(ir_lowering *self, const ps_expr *expr);
-ir_inst *ir_extent(ir_lowering *self, const ir_memory *memory, int axis);
-// `indices` are the first `depth` subscripts, and `rest` counts scalars over the other axes.
-ir_inst *ir_leaf_offset(ir_lowering *self, const ir_leaf *leaf, ir_inst *const *indices, int depth,
-                        int64_t rest);
 ir_value ir_read(ir_lowering *self, const ir_place *place);
 void ir_write(ir_lowering *self, const ir_place *place, ir_value value);
 void ir_fault_if(ir_lowering *self, ir_inst *condition, ir_site site, ir_inst *index,
                  ir_inst *extent);
-// Changes scalar `part` of a place. `offset` is NULL for a register, which is `component`.
+// Changes scalar `part` of a place. `element` is NULL for a register, which is `component`.
 typedef void ir_modifier(ir_lowering *self, void *state, int part, ir_leaf *leaf, int component,
-                         ir_inst *offset);
+                         const ir_element *element);
 // Calls `modify` for each scalar of the place, under a check of its subscripts.
 void ir_modify(ir_lowering *self, const ir_place *place, ir_modifier *modify, void *state);
 
-// lower_windows.c
-void ir_describe_windows(ir_lowering *self);
-bool ir_is_window(const ir_lowering *self, const ir_memory *memory, int axis);
-ir_inst *ir_window_number(ir_lowering *self, const ir_memory *memory, int axis, int which);
-// Turns an index of the whole array into one of the window. `is_allowed` is NULL for a read.
-ir_inst *ir_enter_window(ir_lowering *self, const ir_memory *memory, int axis, ir_site site,
-                         ir_inst *index, ir_inst **is_allowed);
-
-// lower_operators.c
+// operators.c
 ir_inst *ir_apply(ir_lowering *self, ps_operator op, ir_inst *a, ir_inst *b);
 ir_value ir_convert_value(ir_lowering *self, const ps_type *type, ir_value value);
 // An expression's type on the launch's device, and conversions to it. Those that should have been
@@ -199,7 +168,7 @@ typedef struct {
 ir_term ir_lower_term(ir_lowering *self, const ps_expr *expr, ps_operator op);
 ir_value ir_apply_to_terms(ir_lowering *self, ps_operator op, ir_term a, ir_term b);
 
-// lower_repeats.c. Watching may add to self->repeats, which the caller then puts back.
+// repeats.c. Watching may add to self->repeats, which the caller then puts back.
 const ps_expr *ir_unconverted(const ps_expr *expr);
 // Whether it is an ordering that may be part of a minimum or a maximum that passes must see.
 bool ir_may_test_extremum(const ir_lowering *self, const ps_expr *expr);
@@ -213,19 +182,19 @@ const ps_expr *ir_as_compound(ir_lowering *self, const ps_expr *assignment);
 const ir_value *ir_recall(const ir_lowering *self, const ps_expr *expr);
 void ir_remember(ir_lowering *self, const ps_expr *expr, ir_value value);
 
-// lower_updates.c
+// updates.c
 ir_value ir_lower_update(ir_lowering *self, const ps_expr *expr);
 ir_value ir_lower_atomic(ir_lowering *self, const ps_expr *expr);
 
-// lower_builtins.c
+// builtins.c
 ir_value ir_lower_builtin(ir_lowering *self, const ps_expr *expr);
 
-// lower_expressions.c
+// expressions.c
 // For storage that is still zero.
 ir_value ir_lower_initializer(ir_lowering *self, const ps_expr *expr);
 ir_value ir_lower_value(ir_lowering *self, const ps_expr *expr);
 
-// lower_statements.c
+// statements.c
 void ir_check_size(const ir_lowering *self);
 void ir_enter(ir_lowering *self, ps_location where); // Checks the limits.
 void ir_leave(ir_lowering *self);
@@ -235,7 +204,7 @@ void ir_lower_body(ir_lowering *self, const ps_function *function, ir_scope *sco
 bool ir_is_by_reference(const ps_variable *parameter);
 ir_value ir_lower_call(ir_lowering *self, const ps_expr *call);
 
-// lower_parameters.c
+// parameters.c
 void ir_describe_parameters(ir_lowering *self);
 ir_place ir_field_place(ir_lowering *self, int param);
 ir_place ir_bind_parameter(ir_lowering *self, int param);

@@ -47,7 +47,7 @@ static void note_use_as_int(ir_inst *value) {
 }
 
 const ps_type *ir_type_of(const ir_lowering *self, const ps_expr *expr) {
-    bool is_float = expr->is_widened && self->kernel->fit && self->kernel->fit->lacks_double;
+    bool is_float = expr->is_widened && self->kernel->source.lacks_double;
     return is_float ? ps_numeric_type(PS_F32, expr->type->width) : expr->type;
 }
 

@@ -26,40 +26,30 @@ static void describe_field(ir_lowering *self, const ps_variable *variable,
     ps_role role = variable->role;
     ps_field field = {.path = shape->path,
                       .scalar = shape->scalar,
-                      .param = variable->index,
                       .rank = shape->rank,
                       .is_subscripted = ir_has_array_axes(shape) && role != PS_ROLE_CONSTANT};
     memcpy(field.lengths, shape->lengths, sizeof field.lengths);
-    ir_memory *memory = ir_new_memory(self, IR_FIELD, variable->name, shape);
-    memory->field = self->fields.count;
-    memory->param = variable->index;
+    ir_add_field(&self->draft, field, ir_leaf_name(self, variable->name, shape));
     self->kernel->names_double |= shape->scalar == PS_F64;
-    memory->is_stable =
-        role != PS_ROLE_SCATTER && !(role == PS_ROLE_OUTPUT && field.is_subscripted);
-    PS_APPEND(self->arena, self->fields, field);
-    PS_APPEND(self->arena, self->field_memories, memory);
 }
 
 void ir_describe_parameters(ir_lowering *self) {
-    int count = self->entry->parameter_count;
-    self->params = PS_NEW_ARRAY(self->arena, ps_param, count);
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < self->entry->parameter_count; i++) {
         const ps_variable *variable = self->entry->variables[i];
         self->builder.where = variable->where;
-        const ps_type *stored = self->kernel->is_unrounded && variable->role == PS_ROLE_ACCUMULATOR
-                                    ? ir_unrounded_type(self->arena, variable->type)
-                                    : variable->type;
+        const ps_type *stored =
+            self->kernel->source.is_unrounded && variable->role == PS_ROLE_ACCUMULATOR
+                ? ir_unrounded_type(self->arena, variable->type)
+                : variable->type;
         ir_leaf_shapes shapes = ir_leaves_of(self, stored);
-        self->params[i] = (ps_param){.name = variable->name,
-                                     .declaration = declaration_of(self->arena, variable),
-                                     .type = stored,
-                                     .role = variable->role,
-                                     .first_field = self->fields.count,
-                                     .field_count = shapes.count,
-                                     .push_bound = variable->push_bound};
+        ir_add_param(&self->draft, (ps_param){.name = variable->name,
+                                              .declaration = declaration_of(self->arena, variable),
+                                              .type = stored,
+                                              .role = variable->role,
+                                              .push_bound = variable->push_bound});
         for (const ps_type *type = variable->type; type->kind == PS_TYPE_ARRAY;
              type = type->element)
-            self->params[i].array_rank++;
+            self->draft.params[i].array_rank++;
         for (int j = 0; j < shapes.count; j++)
             describe_field(self, variable, &shapes.items[j]);
     }
@@ -67,15 +57,14 @@ void ir_describe_parameters(ir_lowering *self) {
 
 // The argument's own memory.
 ir_place ir_field_place(ir_lowering *self, int param) {
-    const ps_param *described = &self->params[param];
+    const ps_param *described = &self->draft.params[param];
     ir_place place = ir_new_place(self, described->type, described->name);
     place.param = param;
     for (int i = 0; i < described->field_count; i++)
-        place.leaves[i] =
-            (ir_leaf){.scalar = self->fields.items[described->first_field + i].scalar,
-                      .memory = self->field_memories.items[described->first_field + i],
-                      .is_positioned =
-                          described->role != PS_ROLE_GATHER && described->role != PS_ROLE_SCATTER};
+        place.leaves[i] = (ir_leaf){.scalar = self->draft.fields[described->first_field + i].scalar,
+                                    .memory = self->draft.memories[described->first_field + i],
+                                    .is_positioned = described->role != PS_ROLE_GATHER &&
+                                                     described->role != PS_ROLE_SCATTER};
     return place;
 }
 
@@ -100,7 +89,7 @@ static void load_registers(ir_lowering *self, ir_leaf *registers, const ir_leaf 
     ir_builder *builder = &self->builder;
     for (int i = 0; i < width; i++) {
         ir_output part = {
-            .leaf = registers, .component = i, .offset = ir_leaf_offset(self, field, NULL, 0, i)};
+            .leaf = registers, .component = i, .offset = ir_offset_here(builder, field->memory, i)};
         part.old_stored = ir_load(builder, field->memory, part.offset);
         part.old_value = ir_decode(builder, field->scalar, part.old_stored);
         ir_set(builder, registers->registers[i], part.old_value);
@@ -111,23 +100,20 @@ static void load_registers(ir_lowering *self, ir_leaf *registers, const ir_leaf 
 
 static void copy_array(ir_lowering *self, const ir_leaf *to, const ir_leaf *from) {
     ir_builder *builder = &self->builder;
-    ir_inst *counter = ir_variable(builder, PS_I32, NULL);
-    ir_inst *done = ir_open(builder, IR_BLOCK, NULL);
-    ir_inst *loop = ir_open(builder, IR_LOOP, NULL);
-    ir_inst *flat = ir_get(builder, counter), *indices[PS_MAX_ELEMENT_RANK];
-    ir_exit_if(builder, ir_with_integer(builder, IR_EQ, flat, ir_memory_span(to->memory, 0)), done);
+    ir_inst *start = ir_integer(builder, PS_I32, 0), *step = ir_integer(builder, PS_I32, 1);
+    ir_inst *loop =
+        ir_open_for(builder, start, ir_integer(builder, PS_I32, ir_memory_span(to->memory, 0)),
+                    step, (ir_detail){0});
+    ir_element element = {.memory = from->memory, .is_here = true};
     for (int axis = 0; axis < to->memory->rank; axis++) {
-        ir_inst *index =
-            ir_with_integer(builder, IR_DIV, flat, ir_memory_span(to->memory, axis + 1));
-        indices[axis] = ir_with_integer(builder, IR_REM, index, to->memory->lengths[axis]);
+        ir_inst *index = ir_with_integer(builder, IR_DIV, ir_counter(loop),
+                                         ir_memory_span(to->memory, axis + 1));
+        element.subscripts[axis] =
+            ir_with_integer(builder, IR_REM, index, to->memory->lengths[axis]);
     }
-    ir_inst *stored =
-        ir_load(builder, from->memory, ir_leaf_offset(self, from, indices, to->memory->rank, 0));
-    ir_store(builder, to->memory, flat,
-             ir_encode(builder, to->scalar, ir_decode(builder, from->scalar, stored)));
-    ir_set(builder, counter, ir_with_integer(builder, IR_ADD, flat, 1));
+    ir_inst *value = ir_decode(builder, from->scalar, ir_gather(builder, &element));
+    ir_store(builder, to->memory, ir_counter(loop), ir_encode(builder, to->scalar, value));
     ir_close(builder, loop);
-    ir_close(builder, done);
 }
 
 // Scalars and vectors go to registers. Arrays stay where they are, unless an input's are written.
@@ -176,7 +162,7 @@ void ir_store_outputs(ir_lowering *self) {
         const ir_memory *memory = output->old_stored->memory;
         ir_inst *stored = output->old_stored;
         if (output->leaf->is_assigned[output->component])
-            stored = ir_encode(builder, self->fields.items[memory->field].scalar,
+            stored = ir_encode(builder, self->draft.fields[memory->field].scalar,
                                ir_get(builder, output->leaf->registers[output->component]));
         ir_store(builder, memory, output->offset, stored);
     }

@@ -1,5 +1,8 @@
-// Reading and writing parts of variables. This is where every subscript is clamped or checked.
+// Reading and writing parts of variables. This is where every subscript gets its check.
 #include "compiler/lower/lower.h"
+
+// What a check counts for against the limit on operations, since it expands to several.
+enum { CHECK_SIZE = 8 };
 
 static int width_of(const ir_place *place) {
     return place->component_count ? place->component_count : place->type->width;
@@ -82,59 +85,16 @@ ir_place ir_lower_place(ir_lowering *self, const ps_expr *expr) {
     return place;
 }
 
-ir_inst *ir_extent(ir_lowering *self, const ir_memory *memory, int axis) {
-    if (memory->lengths[axis])
-        return ir_integer(&self->builder, PS_I64, memory->lengths[axis]);
-    if (ir_is_window(self, memory, axis))
-        return ir_window_number(self, memory, axis, IR_WINDOW_WHOLE_EXTENT);
-    return ir_emit(
-        &self->builder,
-        (ir_inst){.op = IR_EXTENT, .type = PS_I64, .memory = memory, .detail.axis = (int16_t)axis});
-}
-
-ir_inst *ir_leaf_offset(ir_lowering *self, const ir_leaf *leaf, ir_inst *const *indices, int depth,
-                        int64_t rest) {
-    ir_builder *builder = &self->builder;
-    const ir_memory *memory = leaf->memory;
-    if (memory->space != IR_FIELD) {
-        ir_inst *offset = rest || !depth ? ir_integer(builder, PS_I32, rest) : NULL;
-        for (int axis = 0; axis < depth; axis++) {
-            ir_inst *term = ir_convert(builder, PS_I32, indices[axis]);
-            if (ir_memory_span(memory, axis + 1) > 1)
-                term = ir_with_integer(builder, IR_MUL, term, ir_memory_span(memory, axis + 1));
-            offset = offset ? ir_binary(builder, IR_ADD, term, offset) : term;
-        }
-        return offset;
-    }
-    ir_inst *all[PS_MAX_ELEMENT_RANK];
-    for (int axis = memory->rank - 1; axis >= 0; axis--) {
-        all[axis] = axis < depth ? indices[axis]
-                                 : ir_integer(builder, PS_I64, rest % memory->lengths[axis]);
-        rest = axis < depth ? 0 : rest / memory->lengths[axis];
-    }
-    return ir_emit(builder, (ir_inst){.op = IR_OFFSET,
-                                      .type = PS_I64,
-                                      .memory = memory,
-                                      .detail.kind = leaf->is_positioned,
-                                      .args = all,
-                                      .arg_count = memory->rank});
-}
-
-static void emit_at_site(ir_lowering *self, ir_op op, ir_site site, ir_inst *first, ir_inst *index,
-                         ir_inst *extent) {
-    ir_emit(&self->builder,
-            (ir_inst){.op = op, .detail.index = self->sites.count, IR_ARGS(first, index, extent)});
-    PS_APPEND(self->arena, self->sites, site);
-}
-
 void ir_fault_if(ir_lowering *self, ir_inst *condition, ir_site site, ir_inst *index,
                  ir_inst *extent) {
-    emit_at_site(self, IR_FAULT, site, condition, index, extent);
+    ir_fault(&self->builder, condition, ir_add_site(&self->draft, site), index, extent);
 }
 
 // One subscript on its way to becoming an index.
 typedef struct {
     ir_site site;
+    const ir_memory *field; // NULL unless it is a field's.
+    int axis;
     ir_inst *written, *index, *extent;
 } axis_access;
 
@@ -145,9 +105,11 @@ static axis_access begin_access(ir_lowering *self, const ir_place *place,
     axis_access access = {.site = {.where = subscript->where,
                                    .name = place->name,
                                    .axis = memory && place->depth > 1 ? axis : -1},
+                          .field = memory && memory->space == IR_FIELD ? memory : NULL,
+                          .axis = axis,
                           .written = subscript->value,
                           .index = subscript->value,
-                          .extent = memory ? ir_extent(self, memory, axis)
+                          .extent = memory ? ir_extent(builder, memory, axis)
                                            : ir_integer(builder, PS_I64, place->component_count)};
     if (ps_is_float(access.written->type))
         access.index = ir_emit(builder, (ir_inst){.op = IR_SUBSCRIPT,
@@ -175,43 +137,37 @@ static void report_fraction_unless(ir_lowering *self, axis_access access, ir_ins
                 ir_convert(builder, PS_I64, bits), access.extent);
 }
 
+// Every subscript of a read counts as an index until ir_mark_indices has seen it.
+static ir_inst *emit_check(ir_lowering *self, ir_op op, axis_access access) {
+    bool is_read = op == IR_CLAMP;
+    ir_inst *args[] = {access.index, access.extent, ir_integer(&self->builder, PS_BOOL, 1)};
+    access.site.kind = is_read ? IR_SITE_READ : IR_SITE_WRITE;
+    ir_detail detail = {.axis = (int16_t)(access.field ? access.axis : 0),
+                        .index = ir_add_site(&self->draft, access.site)};
+    self->visits += CHECK_SIZE;
+    return ir_emit(&self->builder, (ir_inst){.op = op,
+                                             .type = is_read ? PS_I64 : PS_BOOL,
+                                             .memory = access.field,
+                                             .detail = detail,
+                                             .args = args,
+                                             .arg_count = is_read ? 3 : 2});
+}
+
 // Reports a bad subscript, and returns the condition that it is good.
 static ir_inst *check_write(ir_lowering *self, axis_access access) {
-    ir_builder *builder = &self->builder;
     ir_inst *is_whole = NULL;
     if (ps_is_float(access.written->type)) {
-        is_whole = ir_retype(builder, IR_IS_WHOLE, PS_BOOL, access.written);
+        is_whole = ir_retype(&self->builder, IR_IS_WHOLE, PS_BOOL, access.written);
         report_fraction_unless(self, access, is_whole);
     }
-    ir_inst *is_inside = ir_binary(builder, IR_LE, ir_integer(builder, PS_I64, 0), access.index);
-    is_inside = ir_both(builder, is_inside, ir_binary(builder, IR_LT, access.index, access.extent));
-    access.site.kind = IR_SITE_WRITE;
-    ir_fault_if(self, ir_unary(builder, IR_NOT, is_inside), access.site, access.index,
-                access.extent);
-    return ir_both(builder, is_whole, is_inside);
+    return ir_both(&self->builder, is_whole, emit_check(self, IR_IN_RANGE, access));
 }
 
-static bool is_empty(const ir_lowering *self, const ir_memory *memory) {
-    return memory && memory->space == IR_FIELD &&
-           ir_fit_of(self->kernel, self->fields.items[memory->field].param) & IR_FIT_EMPTY;
-}
-
-static ir_inst *clamp_read(ir_lowering *self, const ir_place *place, axis_access access) {
-    ir_builder *builder = &self->builder;
-    bool is_float = ps_is_float(access.written->type);
-    if (is_float && self->options.checked)
+static ir_inst *clamp_read(ir_lowering *self, axis_access access) {
+    if (ps_is_float(access.written->type) && self->kernel->checked)
         report_fraction_unless(self, access,
-                               ir_binary(builder, IR_EQ, access.written, access.written));
-    ir_inst *last = ir_with_integer(builder, IR_SUB, access.extent, 1);
-    ir_inst *clamped =
-        ir_binary(builder, IR_MIN, ir_with_integer(builder, IR_MAX, access.index, 0), last);
-    access.site.kind = is_empty(self, place->leaves->memory) ? IR_SITE_EMPTY : IR_SITE_READ;
-    if (access.site.kind == IR_SITE_EMPTY)
-        ir_fault_if(self, ir_with_integer(builder, IR_EQ, access.extent, 0), access.site,
-                    access.index, access.extent);
-    else if (!is_float || self->options.checked)
-        emit_at_site(self, IR_READ, access.site, clamped, access.index, access.extent);
-    return clamped;
+                               ir_binary(&self->builder, IR_EQ, access.written, access.written));
+    return emit_check(self, IR_CLAMP, access);
 }
 
 // Gives an index for each subscript, and then one for the chooser. For a read they are clamped. For
@@ -232,10 +188,7 @@ static void find_indices(ir_lowering *self, const ir_place *place, ir_inst **ind
         if (is_allowed)
             *is_allowed = ir_both(builder, *is_allowed, check_write(self, access));
         else
-            indices[axis] = clamp_read(self, place, access);
-        if (axis < place->depth && ir_is_window(self, place->leaves->memory, axis))
-            indices[axis] = ir_enter_window(self, place->leaves->memory, axis, access.site,
-                                            access.index, is_allowed);
+            indices[axis] = clamp_read(self, access);
     }
 }
 
@@ -251,6 +204,13 @@ static int scalars_in(const ir_place *place, const ir_leaf *leaf) {
     return width;
 }
 
+static ir_element element_of(ir_lowering *self, const ir_place *place, const ir_leaf *leaf,
+                             ir_inst *const *indices, int which) {
+    ir_element element = ir_element_at(&self->builder, leaf->memory, indices, place->depth, which);
+    element.is_here = leaf->is_positioned;
+    return element;
+}
+
 static ir_inst *read_scalar(ir_lowering *self, const ir_place *place, const ir_leaf *leaf,
                             ir_inst *const *indices, int which) {
     ir_builder *builder = &self->builder;
@@ -258,10 +218,8 @@ static ir_inst *read_scalar(ir_lowering *self, const ir_place *place, const ir_l
         ir_inst *holder = leaf->registers[which];
         return ir_is_constant(holder) ? holder : ir_get(builder, holder);
     }
-    if (is_empty(self, leaf->memory))
-        return ir_integer(builder, ps_arithmetic_scalar(leaf->scalar), 0);
-    ir_inst *offset = ir_leaf_offset(self, leaf, indices, place->depth, which);
-    return ir_decode(builder, leaf->scalar, ir_load(builder, leaf->memory, offset));
+    ir_element element = element_of(self, place, leaf, indices, which);
+    return ir_decode(builder, leaf->scalar, ir_gather(builder, &element));
 }
 
 ir_value ir_read(ir_lowering *self, const ir_place *place) {
@@ -297,8 +255,9 @@ void ir_modify(ir_lowering *self, const ir_place *place, ir_modifier *modify, vo
                                          ir_with_integer(builder, IR_EQ, indices[place->depth], i))
                                : NULL;
             int which = component_of(place, i);
-            modify(self, state, choice ? 0 : part++, leaf, which,
-                   leaf->memory ? ir_leaf_offset(self, leaf, indices, place->depth, which) : NULL);
+            ir_element element =
+                leaf->memory ? element_of(self, place, leaf, indices, which) : (ir_element){0};
+            modify(self, state, choice ? 0 : part++, leaf, which, leaf->memory ? &element : NULL);
             if (choice)
                 ir_close(builder, choice);
         }
@@ -308,13 +267,13 @@ void ir_modify(ir_lowering *self, const ir_place *place, ir_modifier *modify, vo
 }
 
 static void write_scalar(ir_lowering *self, void *state, int part, ir_leaf *leaf, int component,
-                         ir_inst *offset) {
+                         const ir_element *element) {
     ir_builder *builder = &self->builder;
     ir_inst *value = ((const ir_value *)state)->parts[part];
     if (!value)
         return;
-    if (offset) {
-        ir_store(builder, leaf->memory, offset, ir_encode(builder, leaf->scalar, value));
+    if (element) {
+        ir_scatter(builder, element, ir_encode(builder, leaf->scalar, value));
         return;
     }
     ir_set(builder, leaf->registers[component], value);

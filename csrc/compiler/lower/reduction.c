@@ -6,9 +6,9 @@ enum { MAX_ACCUMULATOR_SCALARS = 1024 };
 
 ir_accumulator *ir_describe_accumulators(ir_lowering *self) {
     PS_LIST(ir_accumulator) all = {0};
-    for (int i = 0; i < self->fields.count; i++) {
-        const ps_field *field = &self->fields.items[i];
-        const ir_memory *memory = self->field_memories.items[i];
+    for (int i = 0; i < self->kernel->signature.field_count; i++) {
+        const ps_field *field = &self->draft.fields[i];
+        const ir_memory *memory = self->draft.memories[i];
         for (int64_t j = 0; ir_is_accumulator(self, field->param) && j < ir_memory_span(memory, 0);
              j++) {
             if (all.count == MAX_ACCUMULATOR_SCALARS)
@@ -31,7 +31,7 @@ static int combinable_input(const ir_lowering *self) {
     int input = -1, accumulator = -1;
     for (int i = 0; i < self->entry->parameter_count; i++) {
         int *seen = ir_is_accumulator(self, i) ? &accumulator : &input;
-        if (seen == &input && self->params[i].role != PS_ROLE_INPUT)
+        if (seen == &input && self->draft.params[i].role != PS_ROLE_INPUT)
             continue;
         if (*seen >= 0)
             return -1;

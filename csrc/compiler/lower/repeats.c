@@ -46,7 +46,7 @@ static bool is_in_scatter(const ir_lowering *self, const ps_expr *expr) {
         self->kernel->signature.group_size)
         return false;
     int param = self->scope->places[expr->variable->index].param;
-    return param >= 0 && self->params[param].role == PS_ROLE_SCATTER;
+    return param >= 0 && self->draft.params[param].role == PS_ROLE_SCATTER;
 }
 
 bool ir_may_test_extremum(const ir_lowering *self, const ps_expr *expr) {

@@ -148,7 +148,7 @@ static void lower_loop(ir_lowering *self, const ps_stmt *stmt) {
     ir_inst *whole = ir_open_nested(self, IR_BLOCK, NULL);
     ir_inst *loop = ir_open_nested(self, IR_LOOP, NULL);
     self->loop_depth++;
-    int earlier_sites = self->sites.count;
+    int earlier_sites = self->kernel->site_count;
     if (!stmt->tests_last)
         leave_unless(self, stmt->expr, whole);
     ir_inst *round = ir_open_nested(self, IR_BLOCK, NULL);
@@ -162,7 +162,7 @@ static void lower_loop(ir_lowering *self, const ps_stmt *stmt) {
         ir_lower_value(self, stmt->step);
     if (stmt->tests_last)
         leave_unless(self, stmt->expr, whole);
-    if (self->sites.count > earlier_sites)
+    if (self->kernel->site_count > earlier_sites)
         ir_exit_if(&self->builder, ir_emit(&self->builder, (ir_inst){.op = IR_IS_LOST}), whole);
     refuse_late_discard(self, self->discard_in_loop);
     if (--self->loop_depth == 0)
@@ -321,7 +321,7 @@ static ir_place bind_argument(ir_lowering *self, const ps_variable *parameter,
     }
     ir_place copy = ir_declare_with(self, parameter->type, parameter->name, value);
     int origin = origin_of(self, argument);
-    copy.param = origin >= 0 && self->params[origin].role == PS_ROLE_INPUT ? origin : -1;
+    copy.param = origin >= 0 && self->draft.params[origin].role == PS_ROLE_INPUT ? origin : -1;
     return copy;
 }
 

@@ -3,6 +3,7 @@
 
 #include "compiler/passes/passes.h"
 #include "compiler/passes/reductions/trials.h"
+#include "compiler/passes/subscripts/expand.h"
 
 // The largest magnitude of one float among the tuples that are compared.
 static ir_inst *scale_of(ir_lowering *self, int index) {
@@ -59,14 +60,15 @@ static void lower_comparison(ir_lowering *self) {
     self->kernel->compare = ir_end_function(self);
 }
 
-static ir_step describe_step(const ir_lowering *self, int input) {
+static ir_step describe_step(ir_lowering *self, int input) {
     const ir_kernel *kernel = self->kernel;
     ps_scalar *scalars = PS_NEW_ARRAY(self->arena, ps_scalar, kernel->accumulator_count);
-    for (int field = self->params[input].first_field, next = 0; next < kernel->accumulator_count;
-         field++)
-        for (int64_t i = 0; i < ir_memory_span(self->field_memories.items[field], 0); i++)
-            scalars[next++] = self->fields.items[field].scalar;
-    return (ir_step){ir_simplify(self->arena, kernel->combine), kernel->accumulators, scalars,
+    for (int field = self->draft.params[input].first_field, next = 0;
+         next < kernel->accumulator_count; field++)
+        for (int64_t i = 0; i < ir_memory_span(self->draft.memories[field], 0); i++)
+            scalars[next++] = self->draft.fields[field].scalar;
+    const ir_function *expanded = ir_expand_accesses(&self->draft, kernel->combine);
+    return (ir_step){ir_simplify(self->arena, expanded), kernel->accumulators, scalars,
                      kernel->accumulator_count};
 }
 
@@ -108,8 +110,7 @@ static bool judge_step(ir_lowering *self, int input) {
     ir_step step = describe_step(self, input);
     bool has_gathers = reads_gathers(step.function), is_vouched = self->entry->is_associative;
     ir_verdict verdict = {IR_UNSURE, NULL};
-    // A kernel that is lowered again for windows has passed already.
-    if (!is_vouched && !(self->windows && has_gathers))
+    if (!is_vouched)
         verdict = ir_try_step(self->arena, &step);
     if (!has_gathers && map_inputs_first(self, &step, verdict.kind <= IR_UNSURE))
         return ir_count(step.function, IR_CONSTANT) > 0;
@@ -128,6 +129,6 @@ static bool judge_step(ir_lowering *self, int input) {
 
 void ir_examine_step(ir_lowering *self, int input) {
     bool is_unsure = judge_step(self, input);
-    if (self->options.checked || (is_unsure && !self->entry->is_associative))
+    if (self->kernel->checked || (is_unsure && !self->entry->is_associative))
         lower_comparison(self);
 }

@@ -3,20 +3,18 @@
 
 #include "compiler/lower/lower.h"
 
-static const char *leaf_name(ir_lowering *self, const char *name, const ir_leaf_shape *shape) {
+const char *ir_leaf_name(ir_lowering *self, const char *name, const ir_leaf_shape *shape) {
     return name && *shape->path ? ps_format(self->arena, "%s.%s", name, shape->path) : name;
 }
 
-ir_memory *ir_new_memory(ir_lowering *self, ir_space space, const char *name,
-                         const ir_leaf_shape *shape) {
+static ir_memory *new_memory(ir_lowering *self, ir_space space, const char *name,
+                             const ir_leaf_shape *shape) {
     ir_memory *memory = PS_NEW(self->arena, ir_memory);
-    *memory =
-        (ir_memory){.space = space,
-                    .type = ir_stored_type(space == IR_FIELD ? shape->scalar
-                                                             : ps_arithmetic_scalar(shape->scalar)),
-                    .name = leaf_name(self, name ? name : "temporary", shape),
-                    .id = self->kernel->memory_count++,
-                    .rank = shape->rank};
+    *memory = (ir_memory){.space = space,
+                          .type = ir_stored_type(ps_arithmetic_scalar(shape->scalar)),
+                          .name = ir_leaf_name(self, name ? name : "temporary", shape),
+                          .id = self->kernel->memory_count++,
+                          .rank = shape->rank};
     memcpy(memory->lengths, shape->lengths, sizeof memory->lengths);
     return memory;
 }
@@ -35,14 +33,14 @@ static int64_t spend(ir_lowering *self, const ir_memory *memory, int64_t *spent,
 ir_leaf ir_declare_leaf(ir_lowering *self, const char *name, const ir_leaf_shape *shape) {
     ir_leaf leaf = {.scalar = ps_arithmetic_scalar(shape->scalar)};
     if (ir_has_array_axes(shape)) {
-        leaf.memory = ir_new_memory(self, IR_PRIVATE, name, shape);
+        leaf.memory = new_memory(self, IR_PRIVATE, name, shape);
         spend(self, leaf.memory, &self->private_bytes, IR_MAX_PRIVATE_BYTES,
               "the local arrays of one instance",
               "keep the data in a stream of arrays, such as 'out float scratch<>[]'");
         ir_emit(&self->builder, (ir_inst){.op = IR_ARRAY, .memory = leaf.memory});
         return leaf;
     }
-    name = leaf_name(self, name, shape);
+    name = ir_leaf_name(self, name, shape);
     for (int i = 0; i < shape->width; i++) {
         bool is_named_part = name && shape->width > 1;
         leaf.registers[i] =
@@ -81,7 +79,7 @@ ir_place ir_shared_place(ir_lowering *self, const ps_variable *variable) {
     ir_leaf_shapes shapes = ir_leaves_of(self, variable->type);
     ir_place place = ir_new_place(self, variable->type, variable->name);
     for (int i = 0; i < shapes.count; i++) {
-        ir_memory *memory = ir_new_memory(self, IR_SHARED, variable->name, &shapes.items[i]);
+        ir_memory *memory = new_memory(self, IR_SHARED, variable->name, &shapes.items[i]);
         memory->byte_offset = spend(self, memory, &self->kernel->shared_bytes, IR_MAX_SHARED_BYTES,
                                     "the shared arrays", "use smaller groups");
         place.leaves[i] =
@@ -93,7 +91,7 @@ ir_place ir_shared_place(ir_lowering *self, const ps_variable *variable) {
 
 static const ir_memory *make_table(ir_lowering *self, const char *name, const ir_leaf_shape *shape,
                                    ir_inst *const *parts) {
-    ir_memory *table = ir_new_memory(self, IR_TABLE, name, shape);
+    ir_memory *table = new_memory(self, IR_TABLE, name, shape);
     spend(self, table, &self->table_bytes, IR_MAX_TABLE_BYTES, "the kernel's constant tables",
           "pass the table as a gather");
     int64_t length = ir_memory_span(table, 0);

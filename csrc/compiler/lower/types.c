@@ -1,4 +1,4 @@
-// How a type falls apart into leaves, and how scalars are encoded in memory.
+// How a type falls apart into leaves.
 #include "compiler/lower/lower.h"
 
 static void collect_leaves(ir_lowering *self, const ps_type *type, ir_leaf_shape shape,
@@ -45,27 +45,4 @@ int ir_scalar_count(ir_lowering *self, const ps_type *type) {
 
 ir_value ir_new_value(ir_lowering *self, int count) {
     return (ir_value){PS_NEW_ARRAY(self->arena, ir_inst *, count), count};
-}
-
-static ir_inst *fixed_scale(ir_builder *builder, ps_scalar scalar) {
-    return ir_integer(builder, PS_F32, ir_type_high(ps_stream_scalar(scalar)));
-}
-
-ir_inst *ir_decode(ir_builder *builder, ps_scalar scalar, ir_inst *stored) {
-    if (scalar == PS_F16)
-        return ir_retype(builder, IR_FROM_HALF, PS_F32, stored);
-    ir_inst *value = ir_cast(builder, ps_arithmetic_scalar(scalar), stored);
-    return scalar > PS_F16 ? ir_binary(builder, IR_DIV, value, fixed_scale(builder, scalar))
-                           : value;
-}
-
-ir_inst *ir_encode(ir_builder *builder, ps_scalar scalar, ir_inst *value) {
-    if (scalar == PS_F16)
-        return ir_retype(builder, IR_TO_HALF, PS_U16, value);
-    if (scalar > PS_F16) {
-        value = ir_with_integer(builder, IR_MIN, ir_with_integer(builder, IR_MAX, value, 0), 1);
-        value = ir_binary(builder, IR_MUL, value, fixed_scale(builder, scalar));
-        value = ir_call_math(builder, IR_MATH_RINT, value, NULL);
-    }
-    return ir_convert(builder, ir_stored_type(scalar), value);
 }

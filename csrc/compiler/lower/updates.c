@@ -55,13 +55,11 @@ static bool is_one_step(const atomic_update *update, ps_scalar element, ps_scala
 }
 
 static void update_scalar(ir_lowering *self, void *state, int part, ir_leaf *leaf, int component,
-                          ir_inst *offset) {
+                          const ir_element *element) {
     (void)component;
     ir_builder *builder = &self->builder;
     const atomic_update *update = state;
     ir_inst *operand = update->operand.parts[part], *old = NULL;
-    if (leaf->memory->space == IR_FIELD && ps_scalar_bytes(leaf->memory->type) < 4)
-        self->params[self->fields.items[leaf->memory->field].param].updates_words = true;
     if (is_one_step(update, leaf->scalar, operand->type)) {
         if (update->compound && update->compound->op == PS_OP_SUBTRACT)
             operand = ir_unary(builder, IR_NEG, operand);
@@ -70,10 +68,10 @@ static void update_scalar(ir_lowering *self, void *state, int part, ir_leaf *lea
             update->replacement.count
                 ? ir_encode(builder, leaf->scalar, update->replacement.parts[part])
                 : NULL;
-        old = ir_atomically(builder, update->kind, leaf->memory, offset, operand, replacement);
+        old = ir_scatter_atomically(builder, update->kind, element, operand, replacement);
     } else {
         stored_update change = {self, update, leaf->scalar, operand};
-        old = ir_update_by_swapping(builder, leaf->memory, offset, update_stored, &change);
+        old = ir_update_by_swapping(builder, element, update_stored, &change);
     }
     ir_set(builder, update->old.leaves->registers[part], ir_decode(builder, leaf->scalar, old));
 }

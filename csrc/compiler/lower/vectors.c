@@ -50,7 +50,7 @@ static ir_inst *plain_length(ir_builder *builder, ir_value v) {
 }
 
 static ir_inst *length(ir_lowering *self, ir_value v) {
-    if (v.count == 1 || self->options.fast_math)
+    if (v.count == 1 || self->kernel->fast_math)
         return plain_length(&self->builder, v);
     ir_inst *undo = NULL;
     v = scaled(self, v, &undo);
@@ -60,7 +60,7 @@ static ir_inst *length(ir_lowering *self, ir_value v) {
 static ir_value direction(ir_lowering *self, ir_value v) {
     ir_builder *builder = &self->builder;
     ir_inst *undo = NULL;
-    if (v.count > 1 && !self->options.fast_math)
+    if (v.count > 1 && !self->kernel->fast_math)
         v = scaled(self, v, &undo);
     ir_inst *divisor = plain_length(builder, v);
     ir_inst *is_zero = ir_with_integer(builder, IR_EQ, divisor, 0);

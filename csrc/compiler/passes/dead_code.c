@@ -5,7 +5,7 @@ typedef struct {
     ps_arena *arena;
     bool *is_live;
     // What comes alive with an instruction, beyond its operands: a variable's SETs, a block's
-    // EXITs, a loop's COUNTER and an array's STOREs. Both are by id.
+    // EXITs, a loop's COUNTER and an array's stores. Both are by id.
     const ir_inst **first_dependent, **next_dependent;
     const ir_inst **arrays; // By memory id.
     PS_LIST(const ir_inst *) pending;
@@ -26,13 +26,14 @@ static const ir_inst *array_of(const liveness *self, const ir_inst *inst) {
 static void classify(liveness *self, const ir_inst *inst) {
     if (inst->memory && inst->op == IR_ARRAY)
         self->arrays[inst->memory->id] = inst;
-    const ir_inst *owner = inst->op == IR_STORE ? array_of(self, inst) : NULL;
+    const ir_inst *owner =
+        inst->op == IR_STORE || inst->op == IR_SCATTER ? array_of(self, inst) : NULL;
     if (inst->op == IR_SET || inst->op == IR_EXIT || inst->op == IR_COUNTER)
         owner = inst->link;
     if (owner) {
         self->next_dependent[inst->id] = self->first_dependent[owner->id];
         self->first_dependent[owner->id] = inst;
-    } else if (ir_op_has(inst->op, IR_EFFECT)) {
+    } else if (ir_op_has(inst->op, IR_EFFECT) || ir_is_check(inst)) {
         keep(self, inst);
     }
 }

@@ -61,9 +61,9 @@ static bool varies_by_itself(const analysis *self, const ir_inst *inst) {
     case IR_COUNTER:
         return inst->link->detail.index != 0;
     case IR_OFFSET:
-        return inst->detail.kind != 0;
     case IR_LOAD:
-        return inst->memory->space == IR_PRIVATE;
+    case IR_GATHER:
+        return ir_is_here(inst) || inst->memory->space == IR_PRIVATE;
     case IR_VAR:
         return inst->link && self->found.is_varying[inst->link->id];
     case IR_GET: {

@@ -3,12 +3,8 @@
 // no pass contracts them afterwards. So the merged kernel gives its members' very bits.
 #include "compiler/passes/fuse.h"
 
-#include <stdlib.h>
-
-#include "base/text.h"
-#include "base/worker.h"
-#include "compiler/ir/rewrite.h"
-#include "compiler/passes/passes.h"
+#include "compiler/ir/accesses.h"
+#include "compiler/passes/pipeline.h"
 
 // One member, and where its parts begin in the merged kernel.
 typedef struct {
@@ -70,16 +66,6 @@ static ir_inst *as_type(ir_builder *builder, ps_scalar type, ir_inst *value) {
     return ir_retype(builder, are_integers ? IR_CONVERT : IR_BITCAST, type, value);
 }
 
-static ir_inst *element_offset(ir_builder *builder, const ir_memory *memory, int component) {
-    ir_inst *index = ir_integer(builder, PS_I64, component);
-    return ir_emit(builder, (ir_inst){.op = IR_OFFSET,
-                                      .type = PS_I64,
-                                      .memory = memory,
-                                      .detail.kind = true,
-                                      .args = &index,
-                                      .arg_count = memory->rank});
-}
-
 static ir_inst *access_chain(merger *self, chain *values, const ir_inst *old) {
     ir_builder *builder = &self->rewriter.builder;
     const ir_inst *offset = old->args[0];
@@ -131,7 +117,7 @@ static void enter_chain(merger *self, const ir_link *link, const ir_memory *memo
             values->variables[i] = ir_variable(builder, memory->type, memory->name);
         if (is_head && !link->starts_blank)
             ir_set(builder, values->variables[i],
-                   ir_load(builder, memory, element_offset(builder, memory, i)));
+                   ir_load(builder, memory, ir_offset_here(builder, memory, i)));
         values->earlier[i] = ir_get(builder, values->variables[i]);
     }
 }
@@ -140,7 +126,7 @@ static void leave_chain(merger *self, const ir_link *link, const ir_memory *memo
     ir_builder *builder = &self->rewriter.builder;
     for (int i = 0; link->is_stored && i < ir_memory_span(memory, 0); i++) {
         ir_inst *value = ir_get(builder, self->chains[link->head].variables[i]);
-        ir_store(builder, memory, element_offset(builder, memory, i), value);
+        ir_store(builder, memory, ir_offset_here(builder, memory, i), value);
     }
 }
 
@@ -163,20 +149,19 @@ static const ir_function *join_elements(merger *self) {
     }
     for (const member *each = self->members; each < self->members + self->count; each++)
         visit_chains(self, each, leave_chain);
-    return ir_simplify(self->arena, self->rewriter.builder.function);
+    return self->rewriter.builder.function;
 }
 
-// `place` is the offset in an ir_kernel of one of a reduction's functions.
-static const ir_function *join_fold_functions(merger *self, size_t place) {
+static const ir_function *join_fold_functions(merger *self, int which) {
     bool is_present = false;
     start_function(self);
     for (const member *each = self->members; each < self->members + self->count; each++) {
-        const ir_function *part = *(const ir_function *const *)((const char *)each->kernel + place);
+        const ir_function *part = each->kernel->functions[which];
         if (part)
             append(self, each, part);
         is_present |= part != NULL;
     }
-    return is_present ? ir_simplify(self->arena, self->rewriter.builder.function) : NULL;
+    return is_present ? self->rewriter.builder.function : NULL;
 }
 
 // As in "scale+step*3+total".
@@ -280,69 +265,25 @@ static void join_signatures(merger *self) {
     }
 }
 
-// Outside the stack, so that it is intact after a longjmp.
-typedef struct {
-    ps_translation translation;
-    ps_translated_kernel result;
-    ps_context context;
-    const ir_kernel *const *members;
-    int count;
-    const ir_link *links;
-    const ir_origin **origins;
-} merge_job;
-
-static void merge(merge_job *job) {
-    ps_arena *arena = job->context.arena;
-    ir_kernel *kernel = PS_NEW(arena, ir_kernel);
+const ir_kernel *ir_fuse(ps_context *context, const ir_kernel *const *members, int count,
+                         const ir_link *links, const ir_origin **origins) {
+    ps_arena *arena = context->arena;
+    ir_kernel kernel = {0};
     merger self = {.arena = arena,
-                   .kernel = kernel,
-                   .links = job->links,
-                   .members = PS_NEW_ARRAY(arena, member, job->count),
-                   .count = job->count};
-    for (int i = 0; i < job->count; i++)
-        add_member(&self, &self.members[i], job->members[i]);
-    self.memories = PS_NEW_ARRAY(arena, const ir_memory *, kernel->memory_count);
+                   .kernel = &kernel,
+                   .links = links,
+                   .members = PS_NEW_ARRAY(arena, member, count),
+                   .count = count};
+    for (int i = 0; i < count; i++)
+        add_member(&self, &self.members[i], members[i]);
+    self.memories = PS_NEW_ARRAY(arena, const ir_memory *, kernel.memory_count);
     self.chains = PS_NEW_ARRAY(arena, chain, self.link_count);
-    kernel->signature.name = join_names(&self);
+    kernel.signature.name = join_names(&self);
     join_signatures(&self);
-    kernel->element = join_elements(&self);
-    kernel->combine = join_fold_functions(&self, offsetof(ir_kernel, combine));
-    kernel->seed = join_fold_functions(&self, offsetof(ir_kernel, seed));
-    kernel->finish = join_fold_functions(&self, offsetof(ir_kernel, finish));
-    kernel->compare = join_fold_functions(&self, offsetof(ir_kernel, compare));
-    ir_summarize(arena, kernel, self.fields);
-    ir_expand_pushes(&job->context, kernel);
-    job->result = (ps_translated_kernel){.name = kernel->signature.name,
-                                         .is_entry_point = true,
-                                         .signature = &kernel->signature,
-                                         .ir = kernel};
-    *job->origins = self.origins;
-    job->translation.kernels = &job->result;
-    job->translation.kernel_count = 1;
-}
-
-static void merge_or_escape(ps_worker *worker, void *argument) {
-    (void)worker;
-    merge_job *job = argument;
-    jmp_buf escape;
-    job->translation.arena.escape = &escape;
-    if (setjmp(escape) == 0)
-        merge(job);
-    job->translation.arena.escape = NULL;
-}
-
-ps_translation *ir_merge_kernels(const ir_kernel *const *members, int count, const ir_link *links,
-                                 const ir_origin **origins) {
-    merge_job *job = calloc(1, sizeof *job);
-    if (!job)
-        return NULL;
-    job->context.arena = &job->translation.arena;
-    job->members = members;
-    job->count = count;
-    job->links = links;
-    job->origins = origins;
-    if (ps_run_worker(merge_or_escape, job) && job->translation.kernel_count)
-        return &job->translation;
-    ps_translation_free(&job->translation);
-    return NULL;
+    kernel.element = join_elements(&self);
+    for (int i = 1; i < IR_FUNCTION_COUNT; i++)
+        kernel.functions[i] = join_fold_functions(&self, i);
+    *origins = self.origins;
+    ir_draft draft = ir_start_draft(context, &kernel);
+    return ir_run_stage(&draft, IR_STAGE_FINISH);
 }

@@ -2,7 +2,6 @@
 #ifndef PS_COMPILER_PASSES_FUSE_H
 #define PS_COMPILER_PASSES_FUSE_H
 
-#include "compiler/compiler.h"
 #include "compiler/passes/traits.h"
 
 // There is a link for each field of each member, and `head` counts fields in that order.
@@ -25,9 +24,8 @@ typedef struct {
 // The members agree in `optimize` and `fast_math`, and have no groups.
 // Several may be reductions if all of those are mapped folds; only the last may push.
 //
-// The result holds one kernel, and points into the members, which must outlive it. The caller owns
-// it, and *origins with it. NULL if memory runs out.
-ps_translation *ir_merge_kernels(const ir_kernel *const *members, int count, const ir_link *links,
-                                 const ir_origin **origins);
+// The result points into the members, which must outlive it. *origins is in the context's arena.
+const ir_kernel *ir_fuse(ps_context *context, const ir_kernel *const *members, int count,
+                         const ir_link *links, const ir_origin **origins);
 
 #endif

@@ -2,12 +2,14 @@
 #ifndef PS_COMPILER_PASSES_PASSES_H
 #define PS_COMPILER_PASSES_PASSES_H
 
-#include "compiler/ir/ir.h"
+#include "compiler/ir/draft.h"
+
+// Notes the positions that must be exact as floats, and checks the sums of them that may not be.
+const ir_function *ir_check_float_positions(ir_draft *draft, const ir_function *function);
 
 // Replaces TO_INTEGER, SUBSCRIPT and IS_WHOLE, with exact integer arithmetic where the float has
 // an integer shadow. Records the other float subscripts in the fields' `inexact_axes`.
-const ir_function *ir_resolve_shadows(ps_arena *arena, const ir_function *function,
-                                      ps_field *fields);
+const ir_function *ir_resolve_shadows(ir_draft *draft, const ir_function *function);
 // By id, before that pass: whether a float has a shadow.
 const bool *ir_find_shadows(ps_arena *arena, const ir_function *function);
 // What `value` saturates, if it is the last operation of a conversion to an integer. Else NULL.
@@ -17,8 +19,8 @@ const ir_inst *ir_saturated_value(const ir_inst *value);
 enum { IR_FLATTEN_CHEAP = 12 };
 
 // Folds constants, reuses equal values, removes dead code, and turns a branch with short, pure arms
-// into selects. Afterwards a variable either merges the paths out of one
-// construct or carries a value round one loop.
+// into selects. Afterwards a variable either merges the paths out of one construct or carries a
+// value round one loop.
 const ir_function *ir_simplify(ps_arena *arena, const ir_function *function);
 // The same, but it flattens every pure branch and keeps every arithmetic operator.
 const ir_function *ir_simplify_for_analysis(ps_arena *arena, const ir_function *function);
@@ -83,9 +85,9 @@ ir_detail ir_identity(ir_op op, ps_scalar type);
 const ir_function *ir_build_combine(ps_arena *arena, const ir_accumulator *accumulators, int count);
 
 // Works out, from its functions, which fields and positions a kernel uses.
-void ir_summarize(ps_arena *arena, ir_kernel *kernel, ps_field *fields);
+void ir_summarize(ir_draft *draft);
 
 // Derives the scans, or the two maps, that a kernel with vouts runs as.
-void ir_expand_pushes(ps_context *context, ir_kernel *kernel);
+void ir_expand_pushes(ir_draft *draft);
 
 #endif

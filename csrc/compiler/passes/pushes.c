@@ -3,25 +3,25 @@
 // start (tuple 0) and where the room for them ends (tuple 1). It gives back where the next ones
 // start.
 //
-// Plain code, and kernels with groups or bins, which only a map's frame has, run as two maps with a
-// scan between them: `counting` records each instance's count, and `pushing` runs the body. If the
-// count depends on memory that the kernel changes, the body must run only once. Then `counting` is
-// the body and stores into a staging area, with room for every instance's bound, and `pushing` just
-// moves the values together.
+// Plain code, and kernels with groups or bins, which only a map's schedule has, run as two maps
+// with a scan between them: `counting` records each instance's count, and `pushing` runs the body.
+// If the count depends on memory that the kernel changes, the body must run only once. Then
+// `counting` is the body and stores into a staging area, with room for every instance's bound, and
+// `pushing` just moves the values together.
 //
 // All these have two more parameters for each vout, which only the maps use: its marks, a long for
 // each instance after a leading zero, and its staging area.
 #include <string.h>
 
-#include "compiler/ir/rewrite.h"
+#include "compiler/ir/accesses.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/pipeline.h"
 
 enum { MAX_DEFERRED_SCALARS = 4, MAX_NARROW_BOUND = 1 << 20 };
 
 typedef struct {
     int param;
-    const ir_memory *marks;
-    const ir_memory **values, **staged; // By the parameter's field.
+    int marks, staged; // Fields. The staging area has one for each of the parameter's.
     int site;
     ir_inst *pushed; // The VAR that counts, in the function being built.
 } vout;
@@ -31,11 +31,7 @@ typedef enum { ONLY_COUNT, STAGE, PUSH_IN_PLACE } push_mode;
 typedef struct {
     ir_rewriter rewriter;
     ps_arena *arena;
-    ir_kernel extended; // The kernel with the extra parameters.
-    PS_LIST(ps_param) params;
-    PS_LIST(ps_field) fields;
-    PS_LIST(const ir_memory *) memories;
-    PS_LIST(ir_site) sites;
+    ir_draft extended; // The kernel with the extra parameters.
     PS_LIST(vout) vouts;
     push_mode mode;
     bool is_scan;
@@ -45,39 +41,16 @@ typedef struct {
     ir_inst *is_deferred, *deferred[MAX_DEFERRED_SCALARS];
 } expander;
 
-// Makes field `index` a scatter's, with a new first axis.
-static const ir_memory *add_first_axis(expander *self, int index, const char *name) {
-    ps_field *field = &self->fields.items[index];
-    memmove(field->lengths + 1, field->lengths, (size_t)field->rank++ * sizeof(int64_t));
-    field->lengths[0] = 0;
-    field->is_subscripted = true;
-    ir_memory *memory = PS_NEW(self->arena, ir_memory);
-    *memory = (ir_memory){.type = ir_stored_type(field->scalar),
-                          .name = name,
-                          .id = self->extended.memory_count++,
-                          .rank = field->rank,
-                          .field = index};
-    memcpy(memory->lengths, field->lengths, sizeof memory->lengths);
-    self->memories.items[index] = memory;
-    return memory;
+static ps_field with_first_axis(ps_field field) {
+    memmove(field.lengths + 1, field.lengths, (size_t)field.rank++ * sizeof(int64_t));
+    field.lengths[0] = 0;
+    field.is_subscripted = true;
+    return field;
 }
 
-static const ir_memory *add_field(expander *self, ps_field field, const char *name) {
-    field.param = self->params.count - 1;
-    PS_APPEND(self->arena, self->fields, field);
-    PS_APPEND(self->arena, self->memories, NULL);
-    return add_first_axis(self, self->fields.count - 1, name);
-}
-
-static const char *add_param(expander *self, const char *vout_name, const char *suffix,
-                             int fields) {
-    const char *name = ps_format(self->arena, "%s.%s", vout_name, suffix);
-    PS_APPEND(self->arena, self->params,
-              (ps_param){.name = name,
-                         .role = PS_ROLE_SCATTER,
-                         .array_rank = 1,
-                         .first_field = self->fields.count,
-                         .field_count = fields});
+static const char *add_scatter(ir_draft *draft, const char *vout_name, const char *suffix) {
+    const char *name = ps_format(draft->arena, "%s.%s", vout_name, suffix);
+    ir_add_param(draft, (ps_param){.name = name, .role = PS_ROLE_SCATTER, .array_rank = 1});
     return name;
 }
 
@@ -88,38 +61,42 @@ static ps_location first_push(const ir_function *function, int param) {
     return NULL;
 }
 
+// The vout itself becomes a scatter.
 static void add_vout(expander *self, int index) {
-    ps_param param = self->params.items[index];
-    vout out = {.param = index,
-                .values = PS_NEW_ARRAY(self->arena, const ir_memory *, param.field_count),
-                .staged = PS_NEW_ARRAY(self->arena, const ir_memory *, param.field_count),
-                .site = self->sites.count};
-    const char *marks_name = add_param(self, param.name, "marks", 1);
-    out.marks = add_field(self, (ps_field){.path = "", .scalar = PS_I64}, marks_name);
-    const char *staged_name = add_param(self, param.name, "staged", param.field_count);
-    for (int i = 0; i < param.field_count; i++) {
-        int field = param.first_field + i;
-        out.staged[i] = add_field(self, self->fields.items[field], staged_name);
-        out.values[i] = add_first_axis(self, field, self->memories.items[field]->name);
+    ir_draft *draft = &self->extended;
+    ps_param param = draft->params[index];
+    draft->params[index].role = PS_ROLE_SCATTER;
+    ir_site site = {IR_SITE_PUSH, first_push(draft->kernel->element, index), param.name, -1, NULL};
+    const char *name = add_scatter(draft, param.name, "marks");
+    int marks =
+        ir_add_field(draft, with_first_axis((ps_field){.path = "", .scalar = PS_I64}), name);
+    name = add_scatter(draft, param.name, "staged");
+    for (int field = param.first_field; field < param.first_field + param.field_count; field++) {
+        draft->fields[field] = with_first_axis(draft->fields[field]);
+        ir_add_field(draft, draft->fields[field], name);
+        ir_renew_memory(draft, field, draft->memories[field]->name);
     }
-    self->params.items[index].role = PS_ROLE_SCATTER;
-    PS_APPEND(
-        self->arena, self->sites,
-        (ir_site){IR_SITE_PUSH, first_push(self->extended.element, index), param.name, -1, NULL});
+    vout out = {
+        .param = index, .marks = marks, .staged = marks + 1, .site = ir_add_site(draft, site)};
     PS_APPEND(self->arena, self->vouts, out);
+}
+
+static const ps_param *param_of(const expander *self, const vout *out) {
+    return &self->extended.params[out->param];
+}
+
+// Where a vout's field goes in the end, or for the time being.
+static const ir_memory *memory_of(const expander *self, const vout *out, int field,
+                                  bool is_staged) {
+    return self->extended
+        .memories[field + (is_staged ? out->staged : param_of(self, out)->first_field)];
 }
 
 // Scalar `part` of element `index`.
 static ir_inst *offset_in(ir_builder *builder, const ir_memory *memory, ir_inst *index,
                           int64_t part) {
-    ir_inst *indices[PS_MAX_ELEMENT_RANK] = {index};
-    for (int axis = memory->rank - 1; axis > 0; part /= memory->lengths[axis--])
-        indices[axis] = ir_integer(builder, PS_I64, part % memory->lengths[axis]);
-    return ir_emit(builder, (ir_inst){.op = IR_OFFSET,
-                                      .type = PS_I64,
-                                      .memory = memory,
-                                      .args = indices,
-                                      .arg_count = memory->rank});
+    ir_element element = ir_element_at(builder, memory, &index, 1, part);
+    return ir_offset(builder, &element);
 }
 
 static ir_inst *ordinal(ir_builder *builder) {
@@ -127,18 +104,19 @@ static ir_inst *ordinal(ir_builder *builder) {
 }
 
 // Of this instance's start, or with `is_end` of its end.
-static ir_inst *mark_offset(ir_builder *builder, const vout *out, bool is_end) {
-    return offset_in(builder, out->marks,
-                     ir_with_integer(builder, IR_ADD, ordinal(builder), is_end), 0);
+static ir_inst *mark_offset(ir_builder *builder, const ir_memory *marks, bool is_end) {
+    return offset_in(builder, marks, ir_with_integer(builder, IR_ADD, ordinal(builder), is_end), 0);
 }
 
-static ir_inst *load_mark(ir_builder *builder, const vout *out, bool is_end) {
-    return ir_load(builder, out->marks, mark_offset(builder, out, is_end));
+static ir_inst *load_mark(expander *self, const vout *out, bool is_end) {
+    const ir_memory *marks = self->extended.memories[out->marks];
+    ir_builder *builder = &self->rewriter.builder;
+    return ir_load(builder, marks, mark_offset(builder, marks, is_end));
 }
 
 static ir_inst *staging_index(expander *self, const vout *out, ir_inst *count) {
     ir_builder *builder = &self->rewriter.builder;
-    int64_t bound = self->params.items[out->param].push_bound;
+    int64_t bound = param_of(self, out)->push_bound;
     return ir_binary(builder, IR_ADD, ir_with_integer(builder, IR_MUL, ordinal(builder), bound),
                      count);
 }
@@ -147,13 +125,12 @@ static ir_inst *staging_index(expander *self, const vout *out, ir_inst *count) {
 static ir_inst *find_mark(expander *self, const vout *out, bool is_end) {
     ir_builder *builder = &self->rewriter.builder;
     if (!self->is_scan)
-        return load_mark(builder, out, is_end);
+        return load_mark(self, out, is_end);
     ir_inst *mark = ir_operand(builder, self->count_type, is_end, (int)(out - self->vouts.items));
     if (!is_end)
         return mark;
     // The host may have guessed the length.
-    ir_inst *length =
-        ir_emit(builder, (ir_inst){.op = IR_EXTENT, .type = PS_I64, .memory = out->values[0]});
+    ir_inst *length = ir_extent(builder, memory_of(self, out, 0, false), 0);
     return ir_binary(builder, IR_MIN, mark, ir_convert(builder, self->count_type, length));
 }
 
@@ -167,8 +144,8 @@ static void store_pushed(expander *self, const vout *out, ir_inst *const *value,
                                   : ir_binary(builder, IR_LT, index, find_mark(self, out, true));
     ir_inst *guard = ir_open(builder, IR_IF, has_room);
     index = ir_convert(builder, PS_I64, index);
-    for (int i = 0; i < self->params.items[out->param].field_count; i++) {
-        const ir_memory *memory = (is_staged ? out->staged : out->values)[i];
+    for (int i = 0; i < param_of(self, out)->field_count; i++) {
+        const ir_memory *memory = memory_of(self, out, i, is_staged);
         for (int64_t part = 0; part < ir_memory_span(memory, 1); part++)
             ir_store(builder, memory, offset_in(builder, memory, index, part), *value++);
     }
@@ -183,18 +160,14 @@ static void expand_push(expander *self, const ir_inst *push, ir_inst *const *val
     const vout *out = self->vouts.items;
     while (out->param != push->detail.index)
         out++;
-    int64_t bound = self->params.items[out->param].push_bound;
+    int64_t bound = param_of(self, out)->push_bound;
     ir_inst *count = ir_get(builder, out->pushed);
     ir_inst *limit = ir_integer(builder, self->count_type, bound);
     ir_inst *is_allowed =
         bound ? ir_binary(builder, IR_LT, count, limit) : ir_integer(builder, PS_BOOL, 1);
     if (bound && self->mode != ONLY_COUNT)
-        ir_emit(builder, (ir_inst){.op = IR_FAULT,
-                                   .detail.index = out->site,
-                                   IR_ARGS(ir_both(builder, is_reached,
-                                                   ir_unary(builder, IR_NOT, is_allowed)),
-                                           ir_convert(builder, PS_I64, count),
-                                           ir_convert(builder, PS_I64, limit))});
+        ir_fault(builder, ir_both(builder, is_reached, ir_unary(builder, IR_NOT, is_allowed)),
+                 out->site, ir_convert(builder, PS_I64, count), ir_integer(builder, PS_I64, bound));
     ir_inst *guard = ir_open(builder, IR_IF, is_allowed);
     if (self->mode != ONLY_COUNT)
         store_pushed(self, out, values, count);
@@ -267,43 +240,45 @@ static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
 static void give_count(expander *self, int index) {
     ir_builder *builder = &self->rewriter.builder;
     const vout *out = &self->vouts.items[index];
+    const ir_memory *marks = self->extended.memories[out->marks];
     ir_inst *count = ir_get(builder, out->pushed);
     if (self->is_scan && self->mode == PUSH_IN_PLACE)
         ir_result(builder, index, ir_binary(builder, IR_ADD, find_mark(self, out, false), count));
     else if (self->is_scan)
         ir_result(builder, index, count);
     else if (self->mode != PUSH_IN_PLACE)
-        ir_store(builder, out->marks, mark_offset(builder, out, true), count);
+        ir_store(builder, marks, mark_offset(builder, marks, true), count);
 }
 
 static const ir_function *expand_body(expander *self, push_mode mode) {
     ir_builder *builder = &self->rewriter.builder;
     self->mode = mode;
-    ir_rewrite_start(&self->rewriter, self->arena, self->extended.element, false, rewrite);
+    ir_rewrite_start(&self->rewriter, self->arena, self->extended.kernel->element, false, rewrite);
     for (int i = 0; i < self->vouts.count; i++)
         self->vouts.items[i].pushed = ir_variable(builder, self->count_type, "pushed");
-    ir_rewrite_block(&self->rewriter, self->extended.element->body);
+    ir_rewrite_block(&self->rewriter, self->extended.kernel->element->body);
     for (int i = 0; i < self->vouts.count; i++)
         give_count(self, i);
-    if (!self->extended.optimize && mode != ONLY_COUNT)
-        return builder->function;
-    return ir_simplify(self->arena, builder->function);
+    // Even plain code must lose the loads that only its effects needed.
+    return mode == ONLY_COUNT ? ir_simplify(self->arena, builder->function) : builder->function;
 }
 
 static void move_staged(expander *self, const vout *out) {
     ir_builder *builder = &self->rewriter.builder;
-    ir_inst *start = load_mark(builder, out, false), *end = load_mark(builder, out, true);
+    ir_inst *start = load_mark(self, out, false), *end = load_mark(self, out, true);
     ir_inst *total = ir_binary(builder, IR_SUB, end, start), *one = ir_integer(builder, PS_I64, 1);
     ir_inst *loop =
         ir_open_for(builder, ir_integer(builder, PS_I64, 0), total, one, (ir_detail){0});
     ir_inst *count = ir_counter(loop), *to = ir_binary(builder, IR_ADD, start, count);
     ir_inst *from = staging_index(self, out, count);
-    for (int i = 0; i < self->params.items[out->param].field_count; i++)
-        for (int64_t part = 0; part < ir_memory_span(out->values[i], 1); part++) {
-            ir_inst *value =
-                ir_load(builder, out->staged[i], offset_in(builder, out->staged[i], from, part));
-            ir_store(builder, out->values[i], offset_in(builder, out->values[i], to, part), value);
+    for (int i = 0; i < param_of(self, out)->field_count; i++) {
+        const ir_memory *staged = memory_of(self, out, i, true);
+        const ir_memory *values = memory_of(self, out, i, false);
+        for (int64_t part = 0; part < ir_memory_span(values, 1); part++) {
+            ir_inst *value = ir_load(builder, staged, offset_in(builder, staged, from, part));
+            ir_store(builder, values, offset_in(builder, values, to, part), value);
         }
+    }
     ir_close(builder, loop);
 }
 
@@ -311,19 +286,14 @@ static const ir_function *build_mover(expander *self) {
     self->rewriter.builder = ir_start_function(self->arena, false);
     for (int i = 0; i < self->vouts.count; i++)
         move_staged(self, &self->vouts.items[i]);
-    return ir_simplify(self->arena, self->rewriter.builder.function);
+    return self->rewriter.builder.function;
 }
 
 // `model` is the extended kernel, or a changed copy.
-static const ir_kernel *derive(expander *self, ir_kernel model, const ir_function *element) {
-    ir_kernel *kernel = PS_NEW(self->arena, ir_kernel);
-    ps_field *fields = PS_NEW_ARRAY(self->arena, ps_field, self->fields.count);
-    memcpy(fields, self->fields.items, (size_t)self->fields.count * sizeof *fields);
-    *kernel = model;
-    kernel->signature.fields = fields;
-    kernel->element = element;
-    ir_summarize(self->arena, kernel, fields);
-    return kernel;
+static const ir_kernel *derive(expander *self, const ir_kernel *model, const ir_function *element) {
+    ir_draft draft = ir_start_draft(self->extended.context, model);
+    draft.kernel->element = element;
+    return ir_run_stage(&draft, IR_STAGE_FINISH);
 }
 
 static const ir_kernel *derive_scan(expander *self, ps_scalar count_type) {
@@ -332,12 +302,11 @@ static const ir_kernel *derive_scan(expander *self, ps_scalar count_type) {
     ir_accumulator *counts = PS_NEW_ARRAY(self->arena, ir_accumulator, self->vouts.count);
     ir_builder seed = ir_start_function(self->arena, false);
     for (int i = 0; i < self->vouts.count; i++) {
-        counts[i] = (ir_accumulator){.type = count_type,
-                                     .name = self->params.items[self->vouts.items[i].param].name,
-                                     .op = IR_ADD};
+        counts[i] = (ir_accumulator){
+            .type = count_type, .name = param_of(self, &self->vouts.items[i])->name, .op = IR_ADD};
         ir_result(&seed, i, ir_integer(&seed, count_type, 0));
     }
-    ir_kernel scan = self->extended;
+    ir_kernel scan = *self->extended.kernel;
     scan.signature.form = PS_FORM_MAPPED_FOLD;
     scan.finishes_by_pushing = true;
     scan.accumulators = counts;
@@ -345,37 +314,16 @@ static const ir_kernel *derive_scan(expander *self, ps_scalar count_type) {
     scan.combine = ir_build_combine(self->arena, counts, self->vouts.count);
     scan.seed = seed.function;
     scan.finish = expand_body(self, PUSH_IN_PLACE);
-    return derive(self, scan, expand_body(self, ONLY_COUNT));
+    return derive(self, &scan, expand_body(self, ONLY_COUNT));
 }
 
 static bool has_small_bounds(const expander *self) {
     for (int i = 0; i < self->vouts.count; i++) {
-        int64_t bound = self->params.items[self->vouts.items[i].param].push_bound;
+        int64_t bound = param_of(self, &self->vouts.items[i])->push_bound;
         if (!bound || bound > MAX_NARROW_BOUND)
             return false;
     }
     return true;
-}
-
-static void extend_signature(expander *self, const ir_kernel *kernel) {
-    const ps_kernel_signature *signature = &kernel->signature;
-    for (int i = 0; i < signature->param_count; i++)
-        PS_APPEND(self->arena, self->params, signature->params[i]);
-    for (int i = 0; i < signature->field_count; i++) {
-        PS_APPEND(self->arena, self->fields, signature->fields[i]);
-        PS_APPEND(self->arena, self->memories, kernel->field_memories[i]);
-    }
-    for (int i = 0; i < kernel->site_count; i++)
-        PS_APPEND(self->arena, self->sites, kernel->sites[i]);
-    for (int i = 0; i < signature->param_count; i++)
-        if (signature->params[i].role == PS_ROLE_VOUT)
-            add_vout(self, i);
-    self->extended.signature.params = self->params.items;
-    self->extended.signature.param_count = self->params.count;
-    self->extended.signature.field_count = self->fields.count;
-    self->extended.field_memories = self->memories.items;
-    self->extended.sites = self->sites.items;
-    self->extended.site_count = self->sites.count;
 }
 
 static const ir_inst *find_changing_load(const ir_function *function) {
@@ -399,15 +347,20 @@ static bool has_vouts(ps_context *context, const ir_kernel *kernel) {
     return found;
 }
 
-void ir_expand_pushes(ps_context *context, ir_kernel *kernel) {
+void ir_expand_pushes(ir_draft *draft) {
+    ps_context *context = draft->context;
+    ir_kernel *kernel = draft->kernel;
     if (!has_vouts(context, kernel))
         return;
-    expander self = {.arena = context->arena, .extended = *kernel, .count_type = PS_I64};
-    extend_signature(&self, kernel);
+    expander self = {
+        .arena = draft->arena, .extended = ir_start_draft(context, kernel), .count_type = PS_I64};
+    for (int i = 0; i < kernel->signature.param_count; i++)
+        if (draft->params[i].role == PS_ROLE_VOUT)
+            add_vout(&self, i);
     const ir_function *counter = expand_body(&self, ONLY_COUNT);
     const ir_inst *changing = find_changing_load(counter);
     for (int i = 0; changing && i < self.vouts.count; i++) {
-        const ps_param *param = &self.params.items[self.vouts.items[i].param];
+        const ps_param *param = param_of(&self, &self.vouts.items[i]);
         if (!param->push_bound)
             ps_fail(context, changing->where,
                     "what the kernel '%s' pushes depends on '%s', which it also changes, so '%s' "
@@ -421,7 +374,8 @@ void ir_expand_pushes(ps_context *context, ir_kernel *kernel) {
         kernel->narrow_scan = has_small_bounds(&self) ? derive_scan(&self, PS_I32) : NULL;
         return;
     }
-    kernel->counting = derive(&self, self.extended, changing ? expand_body(&self, STAGE) : counter);
-    kernel->pushing = derive(&self, self.extended,
+    kernel->counting =
+        derive(&self, self.extended.kernel, changing ? expand_body(&self, STAGE) : counter);
+    kernel->pushing = derive(&self, self.extended.kernel,
                              changing ? build_mover(&self) : expand_body(&self, PUSH_IN_PLACE));
 }

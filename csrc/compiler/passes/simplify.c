@@ -6,7 +6,7 @@
 
 // Turning "if (c) return; rest" into if/else nests the rest, so it stops at this depth.
 enum { MAX_RESTRUCTURED_DEPTH = 24 };
-enum { ANY_COST = 1 << 24, SUBSCRIPT_DEPTH = 10 };
+enum { ANY_COST = 1 << 24, CLAMP_COST = 4, SUBSCRIPT_DEPTH = 10 };
 
 typedef struct {
     const ir_inst *variable;
@@ -189,16 +189,25 @@ static bool follows_positions(const ir_inst *value, int depth) {
     return value->op != IR_OPERAND;
 }
 
+static bool is_slow(const ir_inst *inst) {
+    if (inst->op != IR_LOAD && inst->op != IR_GATHER)
+        return inst->op == IR_DIV || inst->op == IR_REM || ir_is_slow_math(inst);
+    for (int i = 0; i < (inst->op == IR_LOAD ? 1 : inst->arg_count); i++)
+        if (!follows_positions(inst->args[i], SUBSCRIPT_DEPTH))
+            return true;
+    return false;
+}
+
 // What it costs to run a block needlessly; over `limit` if that is not safe.
 static int speculation_cost(const ir_block *block, int limit) {
     int cost = 0;
     for (const ir_inst *inst = block->first; inst && cost <= limit; inst = inst->next) {
         if (!ir_is_pure(inst))
             return limit + 1;
-        bool is_slow =
-            (inst->op == IR_LOAD && !follows_positions(inst->args[0], SUBSCRIPT_DEPTH)) ||
-            inst->op == IR_DIV || inst->op == IR_REM || ir_is_slow_math(inst);
-        cost += is_slow ? IR_FLATTEN_CHEAP + 1 : 1;
+        if (is_slow(inst))
+            cost += IR_FLATTEN_CHEAP + 1;
+        else
+            cost += inst->op == IR_CLAMP ? CLAMP_COST : 1;
     }
     return cost;
 }
@@ -369,6 +378,7 @@ static const ir_function *simplify(ps_arena *arena, const ir_function *function,
     self.builder.keeps_operators = is_for_analysis;
     simplify_list(&self, function->body->first, NULL);
     ir_remove_dead_code(arena, self.builder.function);
+    self.builder.function->is_simplified = !is_for_analysis;
     return ir_checked(arena, "simplify", self.builder.function);
 }
 

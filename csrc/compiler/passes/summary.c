@@ -1,5 +1,6 @@
 // What a kernel's functions use, which decides what its launches must check and pass.
 #include "compiler/passes/passes.h"
+#include "compiler/passes/traits.h"
 
 static void note_position(ir_kernel *kernel, int axis) {
     if (axis < 0)
@@ -40,7 +41,7 @@ static void find_sole_updates(ps_arena *arena, ir_kernel *kernel) {
         for (int i = 0; i < inst->arg_count; i++)
             if (inst->args[i]->op == IR_ATOMIC && inst->args[i]->memory->space == IR_FIELD)
                 kinds[inst->args[i]->memory->field] = IR_ATOMIC_COUNT;
-        if (inst->op < IR_LOAD || inst->op > IR_ATOMIC || inst->memory->space != IR_FIELD)
+        if (!ir_is_access(inst) || inst->memory->space != IR_FIELD)
             continue;
         int field = inst->memory->field;
         ir_atomic kind = inst->op == IR_ATOMIC ? (ir_atomic)inst->detail.kind : IR_ATOMIC_COUNT;
@@ -56,15 +57,16 @@ static void find_sole_updates(ps_arena *arena, ir_kernel *kernel) {
     kernel->sole_updates = kinds;
 }
 
-void ir_summarize(ps_arena *arena, ir_kernel *kernel, ps_field *fields) {
-    find_sole_updates(arena, kernel);
+void ir_summarize(ir_draft *draft) {
+    ir_kernel *kernel = draft->kernel;
+    ps_field *fields = draft->fields;
+    find_sole_updates(draft->arena, kernel);
     kernel->leading_axes = kernel->trailing_axes = 0;
     kernel->uses_input_positions = kernel->uses_flat_position = kernel->uses_ordinal = false;
     for (int i = 0; i < kernel->signature.field_count; i++)
         fields[i].is_read = fields[i].is_written = false;
-    const ir_function *functions[] = {kernel->element, kernel->combine, kernel->seed,
-                                      kernel->finish};
-    for (int i = 0; i < PS_COUNT_OF(functions) && functions[i]; i++)
-        IR_FOR_EACH (inst, functions[i])
+    for (int i = 0; i < IR_FUNCTION_COUNT && kernel->functions[i]; i++)
+        IR_FOR_EACH (inst, kernel->functions[i])
             note(kernel, fields, inst);
+    kernel->traits = ir_find_traits(kernel);
 }

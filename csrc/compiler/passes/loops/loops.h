@@ -3,6 +3,7 @@
 #ifndef PS_COMPILER_PASSES_LOOPS_LOOPS_H
 #define PS_COMPILER_PASSES_LOOPS_LOOPS_H
 
+#include "compiler/ir/kernel.h"
 #include "compiler/ir/rewrite.h"
 
 // loops.c

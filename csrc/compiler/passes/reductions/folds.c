@@ -2,8 +2,8 @@
 // of the body to its end through one commutative operator, and nothing else looks at it. Working on
 // simplified IR makes the spelling irrelevant. A flag, which is only ever set to one constant, has
 // the operator IR_SELECT.
-#include "compiler/ir/rewrite.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/subscripts/expand.h"
 
 typedef struct {
     // NEGATED is the opposite of a running truth. SHORT_CIRCUITED marks the SET of the right-hand
@@ -213,7 +213,7 @@ static bool is_self_contained(const splitter *self, const ir_inst *branch) {
     for (const ir_inst *inst = branch->body->first; inst != branch->body->last;
          inst = ir_following(inst)) {
         ps_charge_steps(self->rewriter.builder.arena, IR_FLATTEN_CHEAP);
-        if (inst->op == IR_STORE ||
+        if (inst->op == IR_SCATTER ||
             (inst->link && inst->op != IR_GET && !ir_lies_in(inst->link, branch)))
             return false;
     }
@@ -374,7 +374,16 @@ static const ir_function *split(ps_arena *arena, const ir_function *step,
 }
 
 static ir_inst *drop_faults(ir_rewriter *rewriter, const ir_inst *old) {
+    if (ir_is_subscript_check(old))
+        return ir_copy_unchecked(rewriter, old);
     return old->op == IR_FAULT ? NULL : ir_copy(rewriter, old);
+}
+
+static bool has_checks(const ir_function *function) {
+    IR_FOR_EACH (inst, function)
+        if (ir_is_check(inst))
+            return true;
+    return false;
 }
 
 static ir_inst *drop_results(ir_rewriter *rewriter, const ir_inst *old) {
@@ -400,7 +409,7 @@ const ir_function *ir_split_fold(ps_arena *arena, const ir_function *step,
                                  ir_accumulator *accumulators, int count, bool *all_updated,
                                  ir_obstacle *obstacle) {
     const ir_function *map = split(arena, step, accumulators, count, all_updated, obstacle);
-    if (map || !ir_count(step, IR_FAULT))
+    if (map || !has_checks(step))
         return map;
     // A check of a subscript keeps its branch from being flattened, which can hide a fold.
     ir_rewriter rewriter;

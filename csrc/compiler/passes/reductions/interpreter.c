@@ -1,3 +1,4 @@
+// Walks the instructions, with a value for each.
 #include "compiler/passes/reductions/interpreter.h"
 
 #include <float.h>
@@ -209,22 +210,46 @@ static bool execute(ir_interpreter *self, const ir_inst *inst) {
     }
 }
 
+// Whether a FOR runs a round at the counter that it has now.
+static bool goes_on(const ir_interpreter *self, const ir_inst *loop) {
+    int64_t counter = self->values[ir_counter(loop)->id].integer;
+    int64_t limit = value_of(self, loop->args[1]).integer;
+    if (counter == limit)
+        return loop->detail.kind & IR_FOR_INCLUSIVE;
+    bool is_below =
+        loop->args[1]->type == PS_U64 ? (uint64_t)counter < (uint64_t)limit : counter < limit;
+    return is_below != (bool)(loop->detail.kind & IR_FOR_FALLS);
+}
+
+static bool counts_on(ir_interpreter *self, const ir_inst *loop) {
+    int64_t *counter = &self->values[ir_counter(loop)->id].integer;
+    *counter = ir_wrap(loop->args[0]->type,
+                       (uint64_t)*counter + (uint64_t)value_of(self, loop->args[2]).integer);
+    return goes_on(self, loop);
+}
+
 // What runs once `inst` is over, or NULL at the end of the function.
-static const ir_inst *after(const ir_inst *inst) {
+static const ir_inst *after(ir_interpreter *self, const ir_inst *inst) {
     while (inst && !inst->next) {
         inst = ir_enclosing(inst);
         if (inst && inst->op == IR_LOOP)
             return inst;
+        if (inst && inst->op == IR_FOR && counts_on(self, inst))
+            return ir_counter(inst);
     }
     return inst ? inst->next : NULL;
 }
 
-static const ir_inst *enter(const ir_interpreter *self, const ir_inst *construct) {
+static const ir_inst *enter(ir_interpreter *self, const ir_inst *construct) {
+    if (construct->op == IR_FOR) {
+        self->values[ir_counter(construct)->id] = value_of(self, construct->args[0]);
+        return goes_on(self, construct) ? ir_counter(construct) : after(self, construct);
+    }
     bool takes_body = construct->op != IR_IF || value_of(self, construct->args[0]).integer;
     const ir_inst *first = (takes_body ? construct->body : construct->otherwise)->first;
     if (first)
         return first;
-    return construct->op == IR_LOOP ? construct : after(construct);
+    return construct->op == IR_LOOP ? construct : after(self, construct);
 }
 
 bool ir_interpret(ir_interpreter *self, ir_conditions *conditions, const ir_detail *tuple0,
@@ -240,9 +265,9 @@ bool ir_interpret(ir_interpreter *self, ir_conditions *conditions, const ir_deta
         if (ir_is_construct(inst))
             inst = enter(self, inst);
         else if (inst->op == IR_EXIT)
-            inst = after(inst->link);
-        else if (execute(self, inst))
-            inst = after(inst);
+            inst = after(self, inst->link);
+        else if (inst->op == IR_COUNTER || execute(self, inst))
+            inst = after(self, inst);
         else
             return false;
     }

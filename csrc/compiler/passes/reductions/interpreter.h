@@ -1,5 +1,5 @@
-// Runs a function from tuples to RESULTs on the host, for trials of a combining step. Those come
-// before its loops are counted, so it has no FOR.
+// Runs a function from tuples to RESULTs on the host, for trials of a combining step. The function
+// has been expanded.
 #ifndef PS_COMPILER_PASSES_REDUCTIONS_INTERPRETER_H
 #define PS_COMPILER_PASSES_REDUCTIONS_INTERPRETER_H
 

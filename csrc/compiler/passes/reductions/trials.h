@@ -2,7 +2,7 @@
 #ifndef PS_COMPILER_PASSES_REDUCTIONS_TRIALS_H
 #define PS_COMPILER_PASSES_REDUCTIONS_TRIALS_H
 
-#include "compiler/ir/ir.h"
+#include "compiler/ir/kernel.h"
 
 typedef struct {
     const ir_function *function; // Tuples 0 and 1 to RESULTs.

@@ -1,3 +1,4 @@
+// Analyses of the subscripts of gathers and scatters.
 #include "compiler/passes/subscripts/addresses.h"
 
 #include "compiler/ir/builder.h"
@@ -11,6 +12,8 @@ static unsigned mark_dependences(const void *state, const unsigned *marks, const
     const ir_divergence *divergence = state;
     const bool *is_varying = divergence->is_varying;
     unsigned found = ir_source_marks(marks, inst);
+    if (ir_is_here(inst))
+        found |= ir_on_stream(inst->memory->param);
     switch (inst->op) {
     case IR_POSITION:
     case IR_INPUT_POSITION:
@@ -20,8 +23,8 @@ static unsigned mark_dependences(const void *state, const unsigned *marks, const
         return PS_EVERY_AXIS;
     case IR_SELECT:
         return found | marks[inst->args[0]->id];
-    case IR_OFFSET:
-        return inst->detail.kind ? found | ir_on_stream(inst->memory->param) : found;
+    case IR_CLAMP:
+        return marks[inst->args[0]->id];
     case IR_DIV:
     case IR_REM:
     case IR_SHR:
@@ -32,7 +35,8 @@ static unsigned mark_dependences(const void *state, const unsigned *marks, const
         return found & IR_ON_POSITIONS && ps_is_float(inst->args[0]->type) ? found | IR_ON_FOLD
                                                                            : found;
     case IR_LOAD:
-    case IR_ATOMIC:
+    case IR_GATHER:
+    case IR_ATOMIC_SCATTER:
         if (!inst->memory->is_stable)
             return PS_EVERY_AXIS | IR_ON_DATA | IR_ON_VARIABLE;
         return is_varying[inst->id] ? found | IR_ON_DATA : found;
@@ -54,6 +58,13 @@ const unsigned *ir_find_dependences(ps_arena *arena, const ir_function *function
     return ir_spread_marks(arena, function, mark_dependences, &divergence);
 }
 
+unsigned ir_address_dependences(const unsigned *dependences, const ir_inst *access) {
+    unsigned all = 0;
+    for (int axis = 0; axis < access->memory->rank; axis++)
+        all |= dependences[access->args[axis]->id];
+    return all;
+}
+
 static const ir_inst *unwidened(const ir_inst *value) {
     while (value->op == IR_CONVERT && ps_is_integer(value->type) &&
            ps_is_integer(value->args[0]->type) && ir_fits(value->args[0], value->type))
@@ -70,14 +81,12 @@ static bool is_last_index(const ir_memory *memory, const ir_inst *value) {
            value->args[0]->memory->param == memory->param;
 }
 
-// An index in range is changed by no clamp, nor by narrowing to an int where lengths are fixed.
+// An index in range is changed by no clamp, be it the access's own or one in the source.
 static const ir_inst *unclamped(const ir_memory *memory, const ir_inst *index) {
-    while (
-        ps_is_integer(index->type) &&
-        ((index->op == IR_MAX && ir_equals(index->args[1], 0)) ||
-         (index->op == IR_MIN && is_last_index(memory, index->args[1])) ||
-         (index->op == IR_CONVERT && memory->space != IR_FIELD && index->args[0]->type == PS_I64) ||
-         unwidened(index) != index))
+    while (ps_is_integer(index->type) &&
+           (index->op == IR_CLAMP || (index->op == IR_MAX && ir_equals(index->args[1], 0)) ||
+            (index->op == IR_MIN && is_last_index(memory, index->args[1])) ||
+            unwidened(index) != index))
         index = index->args[0];
     return index;
 }
@@ -88,8 +97,8 @@ static bool are_equal(const ir_inst *a, const ir_inst *b, int *budget) {
     b = unwidened(b);
     if (a == b || (ir_is_constant(a) && ps_is_integer(a->type) && ir_equals(b, a->detail.integer)))
         return true;
-    if (--*budget < 0 || !ir_is_pure(a) || a->op != b->op || a->type != b->type ||
-        a->detail.integer != b->detail.integer || a->memory != b->memory)
+    if (--*budget < 0 || a->op != b->op || a->type != b->type || a->memory != b->memory ||
+        (a->op != IR_CLAMP && (!ir_is_pure(a) || a->detail.integer != b->detail.integer)))
         return false;
     for (int i = 0; i < a->arg_count; i++)
         if (!are_equal(a->args[i], b->args[i], budget))
@@ -97,48 +106,19 @@ static bool are_equal(const ir_inst *a, const ir_inst *b, int *budget) {
     return true;
 }
 
-// A field's OFFSET has an index for each axis. Other memory has a sum of scaled indices.
-static bool are_same_offset(const ir_memory *memory, const ir_inst *a, const ir_inst *b,
-                            int *budget) {
-    a = unclamped(memory, a);
-    b = unclamped(memory, b);
-    bool has_indices =
-        a->op == IR_OFFSET || (memory->space != IR_FIELD && (a->op == IR_ADD || a->op == IR_MUL));
-    if (a == b || !has_indices || a->op != b->op || --*budget < 0)
-        return are_equal(a, b, budget);
-    for (int i = 0; i < a->arg_count; i++)
-        if (!are_same_offset(memory, a->args[i], b->args[i], budget))
-            return false;
-    return true;
-}
-
-bool ir_is_same_element(const ir_inst *load, const ir_inst *store) {
+bool ir_is_same_element(const ir_inst *gather, const ir_inst *access) {
+    const ir_memory *memory = gather->memory;
     int budget = MAX_COMPARED;
-    return load->memory == store->memory &&
-           are_same_offset(load->memory, load->args[0], store->args[0], &budget);
-}
-
-// Takes a constant off the end of a sum.
-static const ir_inst *without_constant(const ir_inst *value, int64_t *constant) {
-    value = unwidened(value);
-    bool has_one = value->op == IR_ADD && ir_is_constant(value->args[1]);
-    *constant = has_one ? value->args[1]->low : 0;
-    return has_one ? value->args[0] : value;
+    bool is_same = access->memory == memory;
+    for (int axis = 0; is_same && axis < memory->rank; axis++)
+        is_same = are_equal(unclamped(memory, gather->args[axis]),
+                            unclamped(memory, access->args[axis]), &budget);
+    return is_same;
 }
 
 bool ir_are_apart(const ir_inst *a, const ir_inst *b) {
-    const ir_memory *memory = a->memory;
-    const ir_inst *first = a->args[0], *second = b->args[0];
-    int64_t shifts[2];
-    if (first->op != IR_OFFSET) {
-        without_constant(first, &shifts[0]);
-        without_constant(second, &shifts[1]);
-        int64_t width = memory->lengths[memory->rank - 1];
-        return memory->rank > 1 && (shifts[0] - shifts[1]) % width;
-    }
-    for (int i = 0; i < first->arg_count; i++)
-        if (first->args[i]->high < second->args[i]->low ||
-            second->args[i]->high < first->args[i]->low)
+    for (int axis = 0; axis < a->memory->rank; axis++)
+        if (a->args[axis]->high < b->args[axis]->low || b->args[axis]->high < a->args[axis]->low)
             return true;
     return false;
 }
@@ -169,7 +149,7 @@ typedef struct {
 
 static void note_access(scatter_use *use, int rank, const unsigned *dependences,
                         const ir_inst *access) {
-    ir_inst *const *indices = access->args[0]->args;
+    ir_inst *const *indices = access->args;
     ps_axes own_rank = ((1U << rank) - 1) * (ps_only_axis(-1) | ps_only_axis(0));
     int by_position = 0;
     unsigned all = 0;
@@ -180,15 +160,15 @@ static void note_access(scatter_use *use, int rank, const unsigned *dependences,
     bool is_by_data = all & IR_ON_DATA;
     use->is_by_position |= by_position == rank && !is_by_data;
     use->is_partly_by_position |= by_position && !is_by_data;
-    use->is_folded |= all & IR_ON_FOLD && access->op == IR_ATOMIC;
-    if (access->op == IR_LOAD)
+    use->is_folded |= all & IR_ON_FOLD && access->op == IR_ATOMIC_SCATTER;
+    if (access->op == IR_GATHER)
         return;
     use->is_written_by_data |= is_by_data;
-    use->has_atomics |= access->op == IR_ATOMIC;
+    use->has_atomics |= access->op == IR_ATOMIC_SCATTER;
     use->first_write = use->first_write ? use->first_write : access;
     for (int axis = 0; axis < rank; axis++) {
         int budget = MAX_COMPARED;
-        if (!are_equal(indices[axis], use->first_write->args[0]->args[axis], &budget))
+        if (!are_equal(indices[axis], use->first_write->args[axis], &budget))
             use->differing_axes |= 1U << axis;
     }
 }
@@ -201,15 +181,17 @@ static void describe(ps_param *param, const scatter_use *use, const unsigned *de
     param->gives_domain = has_its_shape && !use->is_written_by_data;
     for (int axis = 0; use->first_write && axis < param->array_rank; axis++)
         if (!(use->differing_axes >> axis & 1))
-            param->own_axes |= axes_kept_by(dependences, use->first_write->args[0]->args[axis]);
+            param->own_axes |= axes_kept_by(dependences, use->first_write->args[axis]);
 }
 
-void ir_describe_scatters(ps_arena *arena, const ir_kernel *kernel, const ir_function *function,
-                          ps_param *params) {
+void ir_describe_scatters(ir_draft *draft, const ir_function *function) {
+    ps_arena *arena = draft->arena;
+    const ir_kernel *kernel = draft->kernel;
+    ps_param *params = draft->params;
     const unsigned *dependences = ir_find_dependences(arena, function);
     scatter_use *uses = PS_NEW_ARRAY(arena, scatter_use, kernel->signature.param_count);
     IR_FOR_EACH (inst, function) {
-        if (inst->op < IR_LOAD || inst->op > IR_ATOMIC || inst->memory->space != IR_FIELD)
+        if (!ir_is_subscripted(inst) || inst->memory->space != IR_FIELD)
             continue;
         int param = inst->memory->param;
         if (params[param].role == PS_ROLE_SCATTER)

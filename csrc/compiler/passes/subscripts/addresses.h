@@ -1,8 +1,9 @@
-// What the addresses of accesses depend on, and when two are the same, in a simplified function.
+// What the addresses of accesses depend on, and when two are the same, in a function that is
+// simplified and not yet expanded.
 #ifndef PS_COMPILER_PASSES_SUBSCRIPTS_ADDRESSES_H
 #define PS_COMPILER_PASSES_SUBSCRIPTS_ADDRESSES_H
 
-#include "compiler/ir/ir.h"
+#include "compiler/ir/draft.h"
 
 // A value's dependences are the ps_axes of the positions that it is computed from, and these.
 enum {
@@ -22,13 +23,15 @@ static inline unsigned ir_on_stream(int param) {
 // By id. A construct has IR_ON_PATH if instances may leave it by different paths.
 const unsigned *ir_find_dependences(ps_arena *arena, const ir_function *function);
 
-// Whether a load is from the element that a store writes, if that store is in range.
-bool ir_is_same_element(const ir_inst *load, const ir_inst *store);
+// Those of all its subscripts.
+unsigned ir_address_dependences(const unsigned *dependences, const ir_inst *access);
+
+// Whether a GATHER is from the element that another access has, if that one is in range.
+bool ir_is_same_element(const ir_inst *gather, const ir_inst *access);
 // Whether two accesses to one memory cannot meet, as those to a vector's components cannot.
 bool ir_are_apart(const ir_inst *a, const ir_inst *b);
 
 // Sets each scatter's `gives_domain` and `own_axes`.
-void ir_describe_scatters(ps_arena *arena, const ir_kernel *kernel, const ir_function *function,
-                          ps_param *params);
+void ir_describe_scatters(ir_draft *draft, const ir_function *function);
 
 #endif

@@ -2,8 +2,8 @@
 // In `x % 2`, `floor(x / width)` or `x == last` it is a wrong answer, so it is an error.
 #include <math.h>
 
+#include "compiler/ir/accesses.h"
 #include "compiler/ir/worklist.h"
-#include "compiler/lower/lower.h"
 #include "compiler/passes/passes.h"
 
 // A value's marks are the positions that it is made of, and what has been done to them.
@@ -98,37 +98,49 @@ static unsigned compared_positions(const unsigned *marks, const ir_inst *compari
 
 static unsigned mark_data(const void *state, const unsigned *marks, const ir_inst *inst) {
     (void)state;
-    return inst->op == IR_LOAD || inst->op == IR_ATOMIC || ir_source_marks(marks, inst);
+    return ir_is_access(inst) || ir_is_subscripted(inst) || ir_source_marks(marks, inst);
 }
+
+typedef struct {
+    ir_rewriter rewriter;
+    ir_draft *draft;
+    bool *is_checked; // By id: its operand is a flattened position.
+} size_checker;
 
 // No axis need be long for such a sum to be, so its value is tested as the kernel runs.
-static void check_size(ir_lowering *self, ir_inst *use) {
-    ir_builder *builder = &self->builder;
-    builder->where = use->where;
-    ir_inst *check = ir_open(builder, IR_BLOCK, NULL);
-    ir_inst *size = ir_call_math(builder, IR_MATH_FABS, use->args[0], NULL);
-    ir_inst *zero = ir_integer(builder, PS_I64, 0);
-    ir_site site = {.kind = IR_SITE_FLATTENED, .where = use->where, .name = "", .axis = -1};
-    ir_fault_if(self, ir_binary(builder, IR_LT, ir_real(builder, PS_F32, 0x1p24), size), site, zero,
-                zero);
-    ir_close(builder, check);
-    ir_unlink(check);
-    ir_insert(use->parent, use, check);
-    ir_dissolve(check);
+static ir_inst *check_size(ir_rewriter *rewriter, const ir_inst *use) {
+    size_checker *self = (size_checker *)rewriter;
+    ir_builder *builder = &rewriter->builder;
+    if (self->is_checked[use->id]) {
+        ir_inst *size =
+            ir_call_math(builder, IR_MATH_FABS, ir_mapped(rewriter, use->args[0]), NULL);
+        ir_inst *zero = ir_integer(builder, PS_I64, 0);
+        ir_site site = {.kind = IR_SITE_FLATTENED, .where = use->where, .name = "", .axis = -1};
+        ir_fault(builder, ir_binary(builder, IR_LT, ir_real(builder, PS_F32, 0x1p24), size),
+                 ir_add_site(self->draft, site), zero, zero);
+    }
+    return ir_copy(rewriter, use);
 }
 
-void ir_check_float_positions(ir_lowering *self) {
-    const ir_function *function = self->builder.function;
+static bool may_have_float_positions(const ir_function *function) {
     bool has_positions = false, has_conversions = false;
     IR_FOR_EACH (inst, function) {
         has_positions |= inst->op >= IR_POSITION && inst->op <= IR_INPUT_POSITION;
         has_conversions |= inst->op == IR_CONVERT && inst->type == PS_F32;
     }
-    if (!has_positions || !has_conversions)
-        return;
-    const bool *has_shadow = ir_find_shadows(self->arena, function);
-    const unsigned *marks = ir_spread_marks(self->arena, function, mark, has_shadow);
-    const unsigned *is_data = ir_spread_marks(self->arena, function, mark_data, NULL);
+    return has_positions && has_conversions;
+}
+
+const ir_function *ir_check_float_positions(ir_draft *draft, const ir_function *function) {
+    if (!may_have_float_positions(function))
+        return function;
+    ps_arena *arena = draft->arena;
+    size_checker self = {.draft = draft,
+                         .is_checked = PS_NEW_ARRAY(arena, bool, function->id_count)};
+    bool has_checks = false;
+    const bool *has_shadow = ir_find_shadows(arena, function);
+    const unsigned *marks = ir_spread_marks(arena, function, mark, has_shadow);
+    const unsigned *is_data = ir_spread_marks(arena, function, mark_data, NULL);
     IR_FOR_EACH (inst, function) {
         if (!inst->arg_count || inst->args[0]->type != PS_F32)
             continue;
@@ -137,10 +149,11 @@ void ir_check_float_positions(ir_lowering *self) {
             found = compared_positions(marks, inst);
         else if (takes_whole_part(has_shadow, inst) && !(inst->op == IR_CONVERT && own & MULTIPLE))
             found = own;
-        self->kernel->float_positions |= found & POSITIONS;
+        draft->kernel->float_positions |= found & POSITIONS;
         // A float subscript has a limit of its own, and data may be large without being whole.
         if (found & FLATTENED && inst->op != IR_SUBSCRIPT && inst->op > IR_LE &&
             !is_data[inst->args[0]->id])
-            check_size(self, inst);
+            has_checks = self.is_checked[inst->id] = true;
     }
+    return has_checks ? ir_rewrite(&self.rewriter, arena, function, false, check_size) : function;
 }

@@ -8,7 +8,6 @@
 
 typedef struct {
     ir_rewriter rewriter;
-    bool checked;
     // All by the old id.
     const unsigned *may_be_coordinate, *may_be_index;
     ir_inst **is_index; // Of a value that may be either.
@@ -76,29 +75,19 @@ static ir_inst *emit_is_index(index_checker *self, const ir_inst *old) {
     return all;
 }
 
-// As a test of whether the clamp bit, it costs one comparison, and goes wherever the clamp does.
-static void check(index_checker *self, const ir_inst *read) {
+static ir_inst *mark_clamp(index_checker *self, const ir_inst *clamp) {
     ir_rewriter *rewriter = &self->rewriter;
-    ir_builder *builder = &rewriter->builder;
-    const ir_inst *subscript = read->args[1];
-    ir_inst *applies = self->checked ? NULL : is_index(self, subscript);
-    if (applies && ir_equals(applies, 0))
-        return;
-    ir_inst *index = ir_mapped(rewriter, subscript);
-    ir_inst *is_outside = ir_binary(builder, IR_NE, ir_mapped(rewriter, read->args[0]), index);
-    if (applies && !ir_is_constant(applies))
-        is_outside = ir_both(builder, applies, is_outside);
-    ir_emit(builder, (ir_inst){.op = IR_FAULT,
-                               .detail = read->detail,
-                               IR_ARGS(is_outside, index, ir_mapped(rewriter, read->args[2]))});
+    ir_inst *args[] = {ir_mapped(rewriter, clamp->args[0]), NULL, NULL}, model = *clamp;
+    args[1] = ir_mapped(rewriter, clamp->args[1]);
+    args[2] = is_index(self, clamp->args[0]);
+    model.args = args;
+    return ir_emit(&rewriter->builder, model);
 }
 
 static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
     index_checker *self = (index_checker *)rewriter;
-    if (old->op == IR_READ) {
-        check(self, old);
-        return NULL;
-    }
+    if (old->op == IR_CLAMP)
+        return mark_clamp(self, old);
     if (old->op == IR_SET && self->may_be_index[old->link->id])
         ir_set(&rewriter->builder, self->is_index[old->link->id], is_index(self, old->args[0]));
     else if (self->may_be_index[old->id])
@@ -106,36 +95,32 @@ static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
     return ir_copy(rewriter, old);
 }
 
-const ir_function *ir_check_indices(ps_arena *arena, const ir_function *function, bool checked) {
-    if (!ir_count(function, IR_READ))
+const ir_function *ir_mark_indices(ir_draft *draft, const ir_function *function) {
+    if (draft->kernel->checked || !ir_count(function, IR_CLAMP))
         return function;
-    index_checker self = {.checked = checked,
-                          .may_be_coordinate =
+    ps_arena *arena = draft->arena;
+    index_checker self = {.may_be_coordinate =
                               ir_spread_marks(arena, function, mark_coordinates, NULL),
                           .is_index = PS_NEW_ARRAY(arena, ir_inst *, function->id_count)};
     self.may_be_index = ir_spread_marks(arena, function, mark_indices, self.may_be_coordinate);
     return ir_rewrite(&self.rewriter, arena, function, false, rewrite);
 }
 
-static bool checks_fixed_length(const ir_kernel *kernel, const ir_function *function) {
+bool ir_checks_fixed_length(const ir_kernel *kernel, const ir_function *function) {
     IR_FOR_EACH (inst, function)
         if (ir_checks_read(kernel, inst) && ir_is_constant(inst->args[2]))
             return true;
     return false;
 }
 
-void ir_refuse_bad_constant_indices(ps_context *context, const ir_kernel *kernel,
-                                    const ir_function *function) {
-    if (!function || !checks_fixed_length(kernel, function))
-        return;
-    if (!kernel->optimize)
-        function = ir_simplify(context->arena, function);
+void ir_refuse_bad_constant_indices(const ir_draft *draft, const ir_function *function) {
+    const ir_kernel *kernel = draft->kernel;
     for (const ir_inst *inst = function->body->first; inst; inst = inst->next) {
         if (!ir_checks_read(kernel, inst) || !ir_equals(inst->args[0], 1) ||
             !ir_is_constant(inst->args[1]) || !ir_is_constant(inst->args[2]))
             continue;
         const ir_site *site = &kernel->sites[inst->detail.index];
-        ps_fail(context, site->where, "index %lld is out of range for '%s', of length %lld",
+        ps_fail(draft->context, site->where, "index %lld is out of range for '%s', of length %lld",
                 (long long)inst->args[1]->low, site->name, (long long)inst->args[2]->low);
     }
 }

@@ -3,14 +3,17 @@
 #ifndef PS_COMPILER_PASSES_SUBSCRIPTS_INDICES_H
 #define PS_COMPILER_PASSES_SUBSCRIPTS_INDICES_H
 
-#include "compiler/ir/ir.h"
+#include "compiler/ir/draft.h"
 
-// Replaces each READ with a FAULT that applies to an index. With `checked`, it applies to both.
-const ir_function *ir_check_indices(ps_arena *arena, const ir_function *function, bool checked);
+// Tells each CLAMP which it has. Lowering takes all for indices, and `checked` leaves it at that.
+const ir_function *ir_mark_indices(ir_draft *draft, const ir_function *function);
 
-// Fails if every instance reads a constant index that is past an array of a constant length.
-void ir_refuse_bad_constant_indices(ps_context *context, const ir_kernel *kernel,
-                                    const ir_function *function);
+// The rest is for expanded functions.
+
+bool ir_checks_fixed_length(const ir_kernel *kernel, const ir_function *function);
+// Fails if every instance reads a constant index that is past an array of a constant length. The
+// function is simplified.
+void ir_refuse_bad_constant_indices(const ir_draft *draft, const ir_function *function);
 
 // The function without the FAULTs of reads, for those who weigh it. Fast versions of loops drop
 // most.

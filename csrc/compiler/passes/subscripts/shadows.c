@@ -279,8 +279,8 @@ const bool *ir_find_shadows(ps_arena *arena, const ir_function *function) {
     return has_shadow;
 }
 
-const ir_function *ir_resolve_shadows(ps_arena *arena, const ir_function *function,
-                                      ps_field *fields) {
+const ir_function *ir_resolve_shadows(ir_draft *draft, const ir_function *function) {
+    ps_arena *arena = draft->arena;
     bool is_needed = false;
     IR_FOR_EACH (inst, function)
         is_needed = is_needed || needs_resolving(inst);
@@ -289,7 +289,7 @@ const ir_function *ir_resolve_shadows(ps_arena *arena, const ir_function *functi
     resolver self = {.bits = PS_NEW_ARRAY(arena, unsigned char, function->id_count),
                      .is_wanted = PS_NEW_ARRAY(arena, bool, function->id_count),
                      .shadows = PS_NEW_ARRAY(arena, ir_inst *, function->id_count),
-                     .fields = fields,
+                     .fields = draft->fields,
                      .work = ir_new_worklist(arena, function)};
     find_bits(&self, function);
     spread_wants(&self, function);

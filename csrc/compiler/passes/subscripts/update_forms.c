@@ -141,7 +141,7 @@ static bool leads_to_old(route *self, const ir_inst *value) {
 
 static bool match_arithmetic(ir_update *update) {
     route way = {.update = update, .op = IR_CONST, .budget = MAX_OPERATIONS};
-    if (!leads_to_old(&way, update->store->args[1]))
+    if (!leads_to_old(&way, ir_scattered_value(update->store)))
         return false;
     way.needs_swap |= way.converts && (way.op == IR_MIN || way.op == IR_MAX);
     update->kind = way.needs_swap ? IR_ATOMIC_COUNT : atomic_for(way.op);
@@ -152,8 +152,8 @@ static bool match_arithmetic(ir_update *update) {
 // Whether an instruction leaves the old value alone, or passes it on with something added.
 static bool only_adds(const ir_update *update, const ir_inst *inst) {
     unsigned used = 0;
-    for (int i = 0; i < inst->arg_count && i < 3; i++)
-        used |= (unsigned)is_from_old(update, inst->args[i]) << i;
+    for (int i = 0; i < inst->arg_count; i++)
+        used |= (unsigned)is_from_old(update, inst->args[i]) << (i < 3 ? i : 3);
     if (inst->op == IR_SET)
         return used || !is_from_old(update, inst->link);
     if (!used)
@@ -177,7 +177,7 @@ static bool match_test(ir_update *update, const ir_inst *test, bool passes, int 
     if (test->op == (passes ? IR_AND : IR_OR))
         return match_test(update, test->args[0], passes, depth - 1) ||
                match_test(update, test->args[1], passes, depth - 1);
-    const ir_inst *value = update->store->args[1];
+    const ir_inst *value = ir_scattered_value(update->store);
     ir_op op = extremum_of(update, test, passes, value);
     if (op == IR_CONST || ir_role_in(update, test) != IR_FROM_OLD)
         return false;
@@ -192,7 +192,7 @@ static bool match_test(ir_update *update, const ir_inst *test, bool passes, int 
 
 bool ir_match_update(ir_update *update) {
     enum { MAX_CONJUNCT_DEPTH = 6 };
-    int role = ir_role_in(update, update->store->args[1]);
+    int role = ir_role_in(update, ir_scattered_value(update->store));
     if (role)
         return role != IR_OLD && match_arithmetic(update);
     for (const ir_inst *inner = update->store; ir_enclosing(inner); inner = ir_enclosing(inner)) {
@@ -231,7 +231,7 @@ static ir_inst *updated(void *state, ir_inst *old) {
     const ir_update *update = ((emission *)state)->update;
     ir_inst **copies =
         PS_NEW_ARRAY(rewriter->builder.arena, ir_inst *, update->store->id - update->first_id);
-    ir_inst *value = recompute(rewriter, update, update->store->args[1], old, copies);
+    ir_inst *value = recompute(rewriter, update, ir_scattered_value(update->store), old, copies);
     if (!update->test || update->kind != IR_ATOMIC_COUNT)
         return value;
     ir_inst *test = recompute(rewriter, update, update->test, old, copies);
@@ -246,15 +246,15 @@ void ir_emit_update(ir_rewriter *rewriter, const ir_update *update) {
         [IR_ATOMIC_AND] = IR_AND, [IR_ATOMIC_OR] = IR_OR,   [IR_ATOMIC_XOR] = IR_XOR};
     ir_builder *builder = &rewriter->builder;
     const ir_memory *memory = update->store->memory;
-    ir_inst *offset = ir_mapped(rewriter, update->store->args[0]);
+    ir_element element = ir_mapped_element(rewriter, update->store);
     emission state = {rewriter, update};
     if (update->kind == IR_ATOMIC_COUNT) {
-        ir_update_by_swapping(builder, memory, offset, updated, &state);
+        ir_update_by_swapping(builder, &element, updated, &state);
         return;
     }
     ir_inst *identity =
         update->kind == IR_ATOMIC_ADD && ps_is_float(memory->type)
             ? ir_real(builder, memory->type, -0.0)
             : ir_constant(builder, memory->type, ir_identity(ops[update->kind], memory->type));
-    ir_atomically(builder, update->kind, memory, offset, updated(&state, identity), NULL);
+    ir_scatter_atomically(builder, update->kind, &element, updated(&state, identity), NULL);
 }

@@ -1,7 +1,6 @@
 // Finds spelt-out updates, by following each load forward to the stores that use it.
 #include "compiler/passes/subscripts/updates.h"
 
-#include "compiler/lower/fit.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/subscripts/addresses.h"
 
@@ -80,7 +79,7 @@ static void keep_update(finder *self, ir_update update) {
 
 static void judge_store(finder *self, search *from, const ir_inst *store, path way) {
     ir_update update = start_update(from, store);
-    int role = ir_role_in(&update, store->args[1]);
+    int role = ir_role_in(&update, ir_scattered_value(store));
     bool matches = ir_match_update(&update), is_fresh = !way.is_stale && !way.is_in_loop;
     from->store_count += role != 0;
     if (self->is_judged[store->id] || !(matches || role > IR_OLD))
@@ -97,17 +96,22 @@ static void judge_store(finder *self, search *from, const ir_inst *store, path w
     }
 }
 
+static bool is_scatter(const ir_inst *inst) {
+    return inst->op == IR_SCATTER || inst->op == IR_ATOMIC_SCATTER;
+}
+
 // A flag that is set to a constant is the same whichever instance sets it.
 static void note_effect(search *from, const ir_inst *inst, bool is_conditional) {
-    bool is_write = inst->op == IR_STORE || inst->op == IR_ATOMIC;
+    bool is_write = is_scatter(inst) || inst->op == IR_STORE;
     if (is_write || inst->op == IR_PUSH)
         from->is_used |= role_by_use(from, inst) != 0;
     if (is_conditional && (is_write || inst->op == IR_PUSH || inst->op == IR_SET)) {
         from->is_used = true;
-        from->selects_values |= !is_write || !ir_is_constant(inst->args[1]);
+        from->selects_values |= !is_scatter(inst) || !ir_is_constant(ir_scattered_value(inst));
     }
     from->is_used |= is_conditional && inst->op == IR_EXIT;
-    from->gives_address |= is_write && is_from_old(from, inst->args[0]);
+    for (int axis = 0; is_scatter(inst) && axis < inst->memory->rank; axis++)
+        from->gives_address |= is_from_old(from, inst->args[axis]);
 }
 
 // Another element's update may turn out to be this one's, in which case both count, as with `+=`.
@@ -116,29 +120,29 @@ static bool makes_stale(const finder *self, const search *from, const ir_inst *w
     if (is_same || write->memory != from->load->memory)
         return is_same;
     bool is_update =
-        write->op == IR_ATOMIC || !self->likely_updates || self->likely_updates[write->id];
+        write->op == IR_ATOMIC_SCATTER || !self->likely_updates || self->likely_updates[write->id];
     return !is_update && !ir_are_apart(from->load, write);
 }
 
 static void visit(finder *self, search *from, const ir_inst *inst, path *way) {
-    bool is_access = inst->op >= IR_LOAD && inst->op <= IR_ATOMIC;
-    bool is_same = is_access && ir_is_same_element(from->load, inst);
+    bool is_same = ir_is_subscripted(inst) && ir_is_same_element(from->load, inst);
     unsigned char role = role_by_use(from, inst);
-    if (is_same && inst->op == IR_STORE)
+    if (is_same && inst->op == IR_SCATTER)
         judge_store(self, from, inst, *way);
     else
         note_effect(from, inst, way->is_conditional);
-    if (is_same && inst->op == IR_ATOMIC && inst->detail.kind == IR_ATOMIC_ADD && !from->update) {
+    if (is_same && inst->op == IR_ATOMIC_SCATTER && inst->detail.kind == IR_ATOMIC_ADD &&
+        !from->update) {
         from->update = inst;
         from->racing = role ? inst : NULL;
     }
-    if (is_same && inst->op == IR_LOAD && !way->is_stale && !way->is_in_loop)
+    if (is_same && inst->op == IR_GATHER && !way->is_stale && !way->is_in_loop)
         role = IR_OLD;
     unsigned char *holder = role_of(from, inst->op == IR_SET ? inst->link : inst);
     if (role && holder)
         *holder = role;
-    way->is_stale |= inst->op == IR_BARRIER ||
-                     (is_access && inst->op != IR_LOAD && makes_stale(self, from, inst, is_same));
+    way->is_stale |=
+        inst->op == IR_BARRIER || (is_scatter(inst) && makes_stale(self, from, inst, is_same));
 }
 
 // Returns whether the load is stale at the end.
@@ -172,12 +176,11 @@ static void note_race(finder *self, const search *from) {
         if (!self->is_guard[decider->id] && !is_from_old(from, decider))
             conditions |= self->dependences[decider->id];
     }
-    unsigned all = conditions | self->dependences[store->args[0]->id];
+    unsigned all = conditions | ir_address_dependences(self->dependences, store);
     const unsigned alike = IR_ON_VARIABLE;
     unsigned subscripted = 0;
-    for (int axis = 0; axis < store->args[0]->arg_count; axis++)
-        subscripted |= (unsigned)!!(self->dependences[store->args[0]->args[axis]->id] & ~alike)
-                       << axis;
+    for (int axis = 0; axis < store->memory->rank; axis++)
+        subscripted |= (unsigned)!!(self->dependences[store->args[axis]->id] & ~alike) << axis;
     const char *cause = ps_format(
         self->arena,
         from->racing ? "several instances update one element of '%s', in an order that would "
@@ -196,19 +199,19 @@ static void note_race(finder *self, const search *from) {
 // A group's instances keep to their own elements of a shared array, if positions subscript it.
 static bool may_be_contended(const finder *self, const ir_inst *load) {
     if (load->memory->space == IR_SHARED) {
-        unsigned dependences = self->dependences[load->args[0]->id];
+        unsigned dependences = ir_address_dependences(self->dependences, load);
         return dependences & IR_ON_DATA || !(dependences & IR_ON_POSITIONS);
     }
     const ps_param *param = param_of(self, load->memory);
     return param && param->role == PS_ROLE_SCATTER &&
-           !(ir_fit_of(self->kernel, (int)(param - self->params)) & IR_FIT_UNCONTENDED);
+           !(ir_fit_of(self->kernel, load->memory) & IR_FIT_UNCONTENDED);
 }
 
 // A program may well look at an element before an atomic of its own, to see if that is needed.
 static bool is_race(const search *from) {
     if (from->racing || !from->update)
         return from->racing;
-    if (from->update->op == IR_ATOMIC)
+    if (from->update->op == IR_ATOMIC_SCATTER)
         return from->gives_address;
     return from->is_idempotent ? from->selects_values : from->is_used;
 }
@@ -246,13 +249,15 @@ static void search_all(finder *self, const ir_function *function) {
     self->has_updates = false;
     unsigned char *spare_roles = NULL;
     IR_FOR_EACH (inst, function)
-        if (inst->op == IR_LOAD && may_be_contended(self, inst))
+        if (inst->op == IR_GATHER && may_be_contended(self, inst))
             search_from(self, inst, &spare_roles);
 }
 
 static void note_guard(finder *self, const ir_inst *inst) {
     if (inst->op == IR_FAULT && inst->args[0]->op == IR_NOT)
         self->is_guard[inst->args[0]->args[0]->id] = true;
+    else if (inst->op == IR_IN_RANGE)
+        self->is_guard[inst->id] = true;
     else if (inst->op == IR_AND)
         self->is_guard[inst->id] =
             self->is_guard[inst->args[0]->id] && self->is_guard[inst->args[1]->id];
@@ -265,19 +270,18 @@ static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
     if (!self->updates[old->id])
         return ir_copy(rewriter, old);
     ps_param *param = param_of(self, old->memory);
-    if (param) {
+    if (param)
         param->has_spelt_updates = true;
-        param->updates_words |= ps_scalar_bytes(old->memory->type) < 4;
-    }
     ir_emit_update(rewriter, self->updates[old->id]);
     return NULL;
 }
 
-const ir_function *ir_make_updates_atomic(ps_arena *arena, ir_kernel *kernel,
-                                          const ir_function *function, ps_param *params) {
+const ir_function *ir_make_updates_atomic(ir_draft *draft, const ir_function *function) {
+    ps_arena *arena = draft->arena;
+    ir_kernel *kernel = draft->kernel;
     finder self = {.arena = arena,
                    .kernel = kernel,
-                   .params = params,
+                   .params = draft->params,
                    .dependences = ir_find_dependences(arena, function),
                    .is_guard = PS_NEW_ARRAY(arena, bool, function->id_count)};
     IR_FOR_EACH (inst, function)

@@ -2,11 +2,12 @@
 #ifndef PS_COMPILER_PASSES_SUBSCRIPTS_UPDATES_H
 #define PS_COMPILER_PASSES_SUBSCRIPTS_UPDATES_H
 
-#include "compiler/ir/rewrite.h"
+#include "compiler/ir/accesses.h"
+#include "compiler/ir/draft.h"
 
 typedef struct {
-    const ir_inst *store;
-    const ir_inst *test; // Unless NULL, the store happens only where this comparison is `passes`.
+    const ir_inst *store; // A SCATTER.
+    const ir_inst *test;  // Unless NULL, the store happens only where this comparison is `passes`.
     bool passes;
     bool is_idempotent; // Making it twice is as making it once, so a stale old value does no harm.
     ir_atomic kind;     // IR_ATOMIC_COUNT if no single atomic does it.
@@ -15,7 +16,7 @@ typedef struct {
 } ir_update;
 
 enum {
-    IR_OLD = 1,       // A load of the element.
+    IR_OLD = 1,       // A GATHER of the element.
     IR_FROM_OLD,      // Pure arithmetic on one, which can be done again.
     IR_DEPENDS_ON_OLD // Through a variable or a load.
 };
@@ -35,7 +36,6 @@ void ir_emit_update(ir_rewriter *rewriter, const ir_update *update);
 
 // updates.c. Makes those of a simplified function atomic, and notes the others in kernel->races.
 // Returns `function` itself if there is none.
-const ir_function *ir_make_updates_atomic(ps_arena *arena, ir_kernel *kernel,
-                                          const ir_function *function, ps_param *params);
+const ir_function *ir_make_updates_atomic(ir_draft *draft, const ir_function *function);
 
 #endif

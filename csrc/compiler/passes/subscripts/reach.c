@@ -1,16 +1,14 @@
-// How far a stencil reads from its own position, where the source makes that plain.
-#include "compiler/lower/pieces.h"
+// Follows the subscripts of each GATHER back to the position.
+#include "compiler/passes/subscripts/reach.h"
 
 enum { FURTHEST = 1 << 20, MOST_STEPS = 64 };
 
 typedef struct {
-    const ir_kernel *kernel;
     int param, axis, domain_rank;
 } question;
 
 static bool is_of_param(const question *asked, const ir_memory *memory) {
-    return memory && memory->space == IR_FIELD &&
-           asked->kernel->signature.fields[memory->field].param == asked->param;
+    return memory->space == IR_FIELD && memory->param == asked->param;
 }
 
 static bool is_integer(const ir_inst *inst, int64_t value) {
@@ -30,9 +28,11 @@ static bool is_signed_index(const ir_inst *inst) {
     return inst->type == PS_I32 || inst->type == PS_I64;
 }
 
+// The source may have clamps of its own, to the same bounds.
 static const ir_inst *before_the_clamp(const question *asked, const ir_inst *index) {
     while (is_signed_index(index) &&
-           (index->op == IR_CONVERT || (index->op == IR_MAX && is_integer(index->args[1], 0)) ||
+           (index->op == IR_CLAMP || index->op == IR_CONVERT ||
+            (index->op == IR_MAX && is_integer(index->args[1], 0)) ||
             (index->op == IR_MIN && is_last_index(asked, index->args[1]))))
         index = index->args[0];
     return index;
@@ -69,12 +69,14 @@ static ir_reach reach_of(const question *asked, const ir_inst *index) {
 }
 
 ir_reach ir_find_reach(const ir_kernel *kernel, int param, int axis, int domain_rank) {
-    const question asked = {kernel, param, axis, domain_rank};
+    const question asked = {param, axis, domain_rank};
     ir_reach all = {.is_known = kernel->signature.params[param].role == PS_ROLE_GATHER &&
                                 kernel->signature.form != PS_FORM_ORDERED_FOLD &&
                                 axis < domain_rank};
-    IR_FOR_EACH (inst, kernel->element) {
-        if (inst->op != IR_OFFSET || !is_of_param(&asked, inst->memory))
+    if (!kernel->unexpanded)
+        return (ir_reach){0};
+    IR_FOR_EACH (inst, kernel->unexpanded->element) {
+        if (inst->op != IR_GATHER || !is_of_param(&asked, inst->memory))
             continue;
         ir_reach one = reach_of(&asked, before_the_clamp(&asked, inst->args[axis]));
         all.is_known &= one.is_known;

@@ -1,0 +1,28 @@
+// Makes kernels, and variations of them for unusual launches. Each fails through the context.
+#ifndef PS_COMPILER_LOWER_KERNEL_H
+#define PS_COMPILER_LOWER_KERNEL_H
+
+#include "compiler/front/front.h"
+#include "compiler/ir/draft.h"
+#include "compiler/passes/reductions/merger.h"
+#include "compiler/passes/subscripts/reach.h"
+
+const ir_kernel *ir_lower_kernel(ps_context *context, const ps_unit *unit,
+                                 const ps_function *function, ps_options options);
+// Makes a kernel that ir_lower_kernel has made once more, to fill in `dump`.
+void ir_dump_kernel(ps_context *context, const ir_kernel *kernel, ir_dump *dump);
+
+// The same kernel for arguments that are `windows`, to which it points. Extents and clamps are the
+// whole array's, and a subscript that then misses the window is a fault, and stays inside it.
+//
+// It has one more parameter, a constant: the IR_WINDOW_NUMBERS of each axis in turn, as ints, or as
+// longs if `is_wide`.
+const ir_kernel *ir_with_windows(ps_context *context, const ir_kernel *kernel,
+                                 const ir_windows *windows);
+// The result points to `fit`.
+const ir_kernel *ir_fitted(ps_context *context, const ir_kernel *kernel, const ir_fit *fit);
+// The same reduction, with accumulators of ir_unrounded_type. Its results can be folded further
+// with no more rounding or clamping than the whole fold would have had.
+const ir_kernel *ir_unrounded(ps_context *context, const ir_kernel *kernel);
+
+#endif
