@@ -7,6 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from processes import SPIN, run_python
 
+import pystream as ps
+from pystream._runtime import settings
+
 pytest_plugins = ["shim"]
 
 RUN = """
@@ -33,8 +36,8 @@ FROM_CACHE = "assert calls('CreateProgramWithSource', lambda: run(1)) == 0"
 
 
 def run_with_cache(folder, *parts, **environment):
-    settings = {"PYSTREAM_CACHE_DIR": folder, "PYSTREAM_CACHE_SIZE": None}
-    return run_python(RUN, *parts, **settings | environment)
+    usual = {"PYSTREAM_CACHE_DIR": folder, "PYSTREAM_CACHE_SIZE": None}
+    return run_python(RUN, *parts, **usual | environment)
 
 
 def entries(folder):
@@ -228,3 +231,14 @@ def test_a_gpus_binary_is_saved_and_reused(tmp_path, shim):
     script = "ps.device()._schedule = 'gpu-portable'"
     run_with_cache(tmp_path, script, "run(1)", SHIM_IS_GPU=1, **shim)
     run_with_cache(tmp_path, script, FORBID, FROM_CACHE, SHIM_IS_GPU=1, **shim)
+
+
+def test_sizes_in_settings(monkeypatch):
+    sizes = {"": None, "0": 0, "12b": 12, "2k": 2048, "3 MB": 3 << 20, "4GiB": 4 << 30}
+    for text, count in sizes.items():
+        monkeypatch.setenv("SIZE", text)
+        assert settings.size("SIZE") == count
+    for text in ["K", "-1", "1.5G", "1iB", "1KK", " 1", "\u0663", "9" * 19, "9000000T"]:
+        monkeypatch.setenv("SIZE", text)
+        with pytest.raises(ps.DeviceError, match="SIZE must be a whole number"):
+            settings.size("SIZE")

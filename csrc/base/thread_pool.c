@@ -16,50 +16,50 @@
 #include "base/wait.h"
 
 enum {
-    COPY_TASK_BYTES = 128 << 10,
+    COPY_CHUNK_BYTES = 128 << 10,
     PAGE_BYTES = 4 << 10,
     LEAST_SHARED_BYTES = 1 << 20,
     SPIN_NS = 300000,
     MOST_THREADS = 12
 };
 
-// It is cut into tasks at the addresses of `to` that are multiples of `task_bytes`.
+// It is cut into chunks at the addresses of `to` that are multiples of `chunk_bytes`.
 typedef struct job {
     void (*do_part)(const struct job *whole, size_t start, size_t end);
     char *to;
     const char *from;
-    size_t nbytes, task_bytes;
+    size_t nbytes, chunk_bytes;
     atomic_bool *has_overflowed;
 } job;
 
-// There is one job at a time. Its tasks are handed out by counting `unclaimed` down, so a thread
+// There is one job at a time. Its chunks are handed out by counting `unclaimed` down, so a thread
 // that wakes late finds nothing to take, and never sees a job that is half described.
 static struct {
     pthread_mutex_t in_use, sleep_lock;
     pthread_cond_t has_work;
     bool has_threads;
     job current;
-    long task_count;
+    long chunk_count;
     atomic_long unclaimed, unfinished;
 } pool = {.in_use = PTHREAD_MUTEX_INITIALIZER,
           .sleep_lock = PTHREAD_MUTEX_INITIALIZER,
           .has_work = PTHREAD_COND_INITIALIZER};
 
-static size_t start_of_task(const job *work, long task) {
+static size_t start_of_chunk(const job *work, long chunk) {
     size_t start =
-        task ? (size_t)task * work->task_bytes - (uintptr_t)work->to % work->task_bytes : 0;
+        chunk ? (size_t)chunk * work->chunk_bytes - (uintptr_t)work->to % work->chunk_bytes : 0;
     return start < work->nbytes ? start : work->nbytes;
 }
 
-static bool do_one_task(void) {
+static bool do_one_chunk(void) {
     long left = pool.unclaimed;
     while (left > 0 && !atomic_compare_exchange_weak(&pool.unclaimed, &left, left - 1))
         continue;
     if (left <= 0)
         return false;
     const job *work = &pool.current;
-    long task = pool.task_count - left;
-    work->do_part(work, start_of_task(work, task), start_of_task(work, task + 1));
+    long chunk = pool.chunk_count - left;
+    work->do_part(work, start_of_chunk(work, chunk), start_of_chunk(work, chunk + 1));
     pool.unfinished--;
     return true;
 }
@@ -77,7 +77,7 @@ static void await_work(void) {
 
 static void *run_thread(void *unused) {
     for (;;)
-        if (!do_one_task())
+        if (!do_one_chunk())
             await_work();
     return unused;
 }
@@ -117,14 +117,14 @@ static void share(job work) {
     if (!pool.has_threads)
         start_threads();
     pool.current = work;
-    size_t span = (uintptr_t)work.to % work.task_bytes + work.nbytes;
-    pool.unfinished = pool.task_count = (long)((span - 1) / work.task_bytes + 1);
+    size_t span = (uintptr_t)work.to % work.chunk_bytes + work.nbytes;
+    pool.unfinished = pool.chunk_count = (long)((span - 1) / work.chunk_bytes + 1);
     pthread_mutex_lock(&pool.sleep_lock);
-    pool.unclaimed = pool.task_count;
+    pool.unclaimed = pool.chunk_count;
     pthread_mutex_unlock(&pool.sleep_lock);
     pthread_cond_broadcast(&pool.has_work);
     while (pool.unfinished > 0)
-        if (!do_one_task())
+        if (!do_one_chunk())
             sched_yield();
     pthread_mutex_unlock(&pool.in_use);
 }
@@ -165,11 +165,11 @@ static void narrow_part(const job *whole, size_t start, size_t end) {
 }
 
 void ps_parallel_copy(void *to, const void *from, size_t nbytes) {
-    share((job){copy_part, to, from, nbytes, COPY_TASK_BYTES, NULL});
+    share((job){copy_part, to, from, nbytes, COPY_CHUNK_BYTES, NULL});
 }
 
 void ps_parallel_copy_out(void *to, const void *from, size_t nbytes) {
-    share((job){copy_part_past_caches, to, from, nbytes, COPY_TASK_BYTES, NULL});
+    share((job){copy_part_past_caches, to, from, nbytes, COPY_CHUNK_BYTES, NULL});
 }
 
 bool ps_parallel_narrow(float *to, const double *from, size_t count) {

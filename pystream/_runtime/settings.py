@@ -1,10 +1,15 @@
 """The environment variables that hold sizes and paths. One that is empty counts as unset."""
 
 import os
-import re
 import sys
 
 from pystream._core import DeviceError
+
+_UNITS = {"": 1, "B": 1} | {
+    letter + ending: 1024**power
+    for power, letter in enumerate("KMGT", 1)
+    for ending in ("", "B", "IB")
+}
 
 
 def size(name: str) -> int | None:
@@ -12,14 +17,14 @@ def size(name: str) -> int | None:
     text = os.environ.get(name)
     if not text:
         return None
-    found = re.fullmatch(r"(\d{1,18}) *(?:([KMGT])(?:i?B)?|B)?", text, re.ASCII | re.IGNORECASE)
-    count = int(found[1]) << 10 * " KMGT".index((found[2] or " ").upper()) if found else -1
-    if not 0 <= count < 1 << 63:
+    suffix = text.lstrip("0123456789")
+    digits, unit = text.removesuffix(suffix), _UNITS.get(suffix.lstrip(" ").upper())
+    if not (unit and 0 < len(digits) <= 18 and int(digits) * unit < 1 << 63):
         raise DeviceError(
             f"{name} must be a whole number of bytes, perhaps with a unit, as in 1000000, "
             f"512M or 4GiB; it is {text!r}"
         )
-    return count
+    return int(digits) * unit
 
 
 def cache_folder() -> str:

@@ -4,7 +4,6 @@
 #include "python/device/cache.h"
 #include "python/device/object.h"
 #include "python/device/trial.h"
-#include "runtime/device/connection.h"
 #include "runtime/device/sharing.h"
 #include "runtime/graph/graph.h"
 #include "runtime/launch/faults/faults.h"

@@ -3,9 +3,9 @@
 
 #include <stdlib.h>
 
+#include "base/driver_thread.h"
 #include "base/host.h"
 #include "base/signals.h"
-#include "base/task.h"
 #include "base/wait.h"
 #include "runtime/device/program.h"
 
@@ -194,7 +194,8 @@ bool ps_runtime_finish_work(void) {
 void ps_runtime_prepare_exit(void) {
     int64_t began = ps_now_ns();
     bool has_finished = !ps_is_forked && ps_runtime_finish_work();
-    while (!ps_is_forked && ps_tasks_are_running() && ps_now_ns() - began < exit_compiler_ns)
+    while (!ps_is_forked && ps_driver_threads_are_running() &&
+           ps_now_ns() - began < exit_compiler_ns)
         ps_sleep_ns(exit_poll_ns);
     if (!has_finished)
         ps_exit_limit_wait();

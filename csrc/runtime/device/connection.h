@@ -22,8 +22,6 @@ typedef struct ps_connection {
     struct ps_connection *next;
 } ps_connection;
 
-// Fails in the child of a process whose drivers had started.
-ps_status ps_check_process(ps_error *err);
 // The error for using something that a shutdown has ended.
 ps_status ps_error_shut_down(ps_error *err);
 

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/driver_thread.h"
 #include "base/host.h"
-#include "base/task.h"
 #include "runtime/device/connection.h"
 
 struct ps_program {
@@ -22,7 +22,7 @@ struct ps_program {
     bool is_to_save, has_refused_binary;
     ps_status status;
     ps_error error;
-    ps_task builder;
+    ps_driver_thread builder;
     bool has_builder;
 
     ps_program *previous, *next;
@@ -87,7 +87,7 @@ static void join_builders(void) {
         next = program->next;
         if (!program->has_builder || !program->builder.is_done)
             continue;
-        ps_task_join(&program->builder);
+        ps_driver_thread_join(&program->builder);
         program->has_builder = false;
         ps_connection *connection = program->connection;
         if (program->status != PS_OK || !connection->is_open)
@@ -134,7 +134,7 @@ static ps_status start_builder(ps_program *program, ps_connection *connection, p
     program->connection = connection;
     program->builder.work = run_builder;
     program->builder.subject = program;
-    PS_TRY(ps_task_start(&program->builder, err));
+    PS_TRY(ps_driver_thread_start(&program->builder, err));
     program->has_builder = true;
     ps_program_retain(program);
     ps_connection_retain(connection);
@@ -215,7 +215,7 @@ static ps_status save(ps_program *program, ps_error *err) {
 }
 
 static ps_status finish_build(ps_program *program, ps_error *err) {
-    PS_TRY(ps_task_wait(&program->builder, err));
+    PS_TRY(ps_driver_thread_wait(&program->builder, err));
     join_builders();
     if (program->status != PS_OK) {
         *err = program->error;
@@ -263,11 +263,11 @@ static void fetch_binary(void *subject) {
 
 ps_bytes ps_fetch_late_binary(ps_driver_program *program) {
     fetching self = {.program = program};
-    ps_task task = {.work = fetch_binary, .subject = &self};
+    ps_driver_thread thread = {.work = fetch_binary, .subject = &self};
     ps_error ignored;
-    if (!ps_is_forked && ps_task_start(&task, &ignored) == PS_OK) {
+    if (!ps_is_forked && ps_driver_thread_start(&thread, &ignored) == PS_OK) {
         void *token = ps_the_host.unlock();
-        ps_task_join(&task);
+        ps_driver_thread_join(&thread);
         ps_the_host.relock(token);
     }
     return self.binary;
@@ -275,7 +275,7 @@ ps_bytes ps_fetch_late_binary(ps_driver_program *program) {
 
 // Launching
 
-// Room for `count`, or NULL. It is the caller's until that next blocks.
+// Room for `count`, or NULL. The host's lock guards it, so it is good until the caller next blocks.
 static ps_memory **borrow_list(int count) {
     static ps_memory **list;
     static int capacity;

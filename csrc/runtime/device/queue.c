@@ -1,7 +1,7 @@
 // Numbering commands, flushing them, and waiting for them.
 #include "runtime/device/queue.h"
 
-#include "base/task.h"
+#include "base/driver_thread.h"
 #include "base/wait.h"
 #include "runtime/device/connection.h"
 #include "runtime/device/profile.h"
@@ -19,7 +19,7 @@ static void note_busy(void) {
 
 int64_t ps_quiet_ns(void) {
     static int64_t since;
-    if (atomic_exchange(&has_been_busy, false) || ps_tasks_are_running() || !since)
+    if (atomic_exchange(&has_been_busy, false) || ps_driver_threads_are_running() || !since)
         since = ps_now_ns();
     return ps_now_ns() - since;
 }

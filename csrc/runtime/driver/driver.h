@@ -167,22 +167,25 @@ typedef struct {
     int group_size;
 } ps_driver_launch;
 
-// What a command other than a launch does to a range of memory. Each kind uses one line's fields.
+// What a command other than a launch does to a range of memory.
 typedef struct {
     ps_memory *memory;
     int64_t offset, nbytes;
 
-    char *host;  // Uploads and downloads. It must last until the command ends,
-    bool blocks; // which with this is before `enqueue` returns. Any thread may then call that.
+    // For uploads and downloads.
+    char *host;  // It must last until the command ends.
+    bool blocks; // `enqueue` returns only when the command has ended. Any thread may ask for this.
 
-    const void *pattern; // Fills. Its size is a power of two up to 16, which divides the range.
+    // For fills. The pattern's size is a power of two up to 16, and divides `offset` and `nbytes`.
+    const void *pattern;
     int pattern_bytes;
 
-    ps_memory *source; // Copies. The two ranges do not overlap.
+    // For copies. The two ranges do not overlap.
+    ps_memory *source;
     int64_t source_offset;
 } ps_driver_move;
 
-// Only an upload's or a download's `host` is used after the call that takes it.
+// A back end copies what it needs of the struct, a launch's value and a fill's pattern.
 typedef struct {
     enum { PS_DO_LAUNCH, PS_DO_UPLOAD, PS_DO_DOWNLOAD, PS_DO_FILL, PS_DO_COPY } kind;
     union {
@@ -207,9 +210,8 @@ struct ps_driver {
     // Memory whose `address` is a quick `host` for uploads and downloads. The queue is idle, and
     // the memory's release waits for it. This may wait for the device. Any thread.
     ps_status (*pin)(ps_driver_queue *queue, int64_t nbytes, ps_memory **out, ps_error *err);
-    // Takes in another library's native handle, or refuses it with a PS_ARGUMENT_ERROR. *out is the
-    // whole of the allocation, so that overlaps are seen, and the handle means `nbytes` at
-    // `offset`.
+    // Takes in another library's native handle, or refuses it with a PS_ARGUMENT_ERROR. The handle
+    // means `nbytes` at `offset` of *out, which is the whole allocation so that overlaps are seen.
     ps_status (*adopt)(ps_driver_context *context, void *handle, ps_memory **out, int64_t *offset,
                        int64_t *nbytes, ps_error *err);
 
@@ -217,11 +219,10 @@ struct ps_driver {
     // log. Any thread, on a deep stack.
     ps_status (*build)(ps_driver_context *context, const ps_recipe *recipe, ps_bytes binary,
                        ps_driver_program **out, ps_error *err);
-    // The caller frees the result, which is empty if there is none yet. Any thread, on a deep
-    // stack.
+    // The caller frees it. It is empty if there is none yet. Any thread, on a deep stack.
     ps_bytes (*get_binary)(ps_driver_program *program);
 
-    // On failure nothing is queued. `out` may be NULL, and is if the command blocks.
+    // On failure nothing is queued. `out` may be NULL, and must be for a command that blocks.
     ps_status (*enqueue)(ps_driver_queue *queue, const ps_driver_command *command, ps_event **out,
                          ps_error *err);
     // Does the command on the calling thread, or declines and returns false. No command is pending

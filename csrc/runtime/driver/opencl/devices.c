@@ -175,15 +175,15 @@ static bool is_tested(const ps_device_info *device, const char *version) {
 static void describe_names(inquiry *about, described_device *entry) {
     const ps_platform *platform = entry->device.platform;
     ps_device_info *device = &entry->device.info;
-    char version[TEXT_BYTES];
+    char version[TEXT_BYTES], identity[sizeof(entry->identity)];
     device->name = ask_label(about, PS_CL_DEVICE_NAME, entry->name);
     device->vendor = ask_label(about, PS_CL_DEVICE_VENDOR, entry->vendor);
     snprintf(entry->driver, sizeof(entry->driver), "%s %s", platform->name,
              ask_label(about, PS_CL_DRIVER_VERSION, version));
     device->driver = entry->driver;
-    snprintf(entry->identity, sizeof(entry->identity), "%s\n%s\n%s\n%s\n%s", device->name,
-             device->kind, device->vendor, device->driver, platform->version);
-    device->identity = entry->identity;
+    snprintf(identity, sizeof(identity), "%s\n%s\n%s\n%s\n%s", device->name, device->kind,
+             device->vendor, device->driver, platform->version);
+    device->identity = memcpy(entry->identity, identity, strlen(identity) + 1);
     device->is_tested = is_tested(device, version);
 }
 

@@ -1,6 +1,6 @@
-// Starting, awaiting and counting tasks.
+// Starting, awaiting and counting the threads.
 #define _POSIX_C_SOURCE 200809L
-#include "base/task.h"
+#include "base/driver_thread.h"
 
 #include <string.h>
 
@@ -12,29 +12,29 @@ enum { STACK_BYTES = 64 << 20 };
 static atomic_int running_count;
 
 static void *run(void *subject) {
-    ps_task *task = subject;
-    ps_run_keeping_signal_handlers(task->work, task->subject);
-    task->is_done = true;
+    ps_driver_thread *self = subject;
+    ps_run_keeping_signal_handlers(self->work, self->subject);
+    self->is_done = true;
     running_count--;
     ps_wake_waiters();
     return NULL;
 }
 
 // Returns 0 or an errno.
-static int start_thread(ps_task *task) {
+static int start_thread(ps_driver_thread *self) {
     pthread_attr_t attributes;
     int failure = pthread_attr_init(&attributes);
     if (failure)
         return failure;
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    failure = pthread_create(&task->thread, &attributes, run, task);
+    failure = pthread_create(&self->id, &attributes, run, self);
     pthread_attr_destroy(&attributes);
     return failure;
 }
 
-ps_status ps_task_start(ps_task *task, ps_error *err) {
+ps_status ps_driver_thread_start(ps_driver_thread *self, ps_error *err) {
     running_count++;
-    int failure = start_thread(task);
+    int failure = start_thread(self);
     if (!failure)
         return PS_OK;
     running_count--;
@@ -43,7 +43,7 @@ ps_status ps_task_start(ps_task *task, ps_error *err) {
 }
 
 static bool is_done(void *subject) {
-    return ((ps_task *)subject)->is_done;
+    return ((ps_driver_thread *)subject)->is_done;
 }
 
 static bool always_wakes(void *subject) {
@@ -51,15 +51,15 @@ static bool always_wakes(void *subject) {
     return true;
 }
 
-ps_status ps_task_wait(ps_task *task, ps_error *err) {
-    ps_wait wait = {.is_over = is_done, .request_wake = always_wakes, .subject = task};
+ps_status ps_driver_thread_wait(ps_driver_thread *self, ps_error *err) {
+    ps_wait wait = {.is_over = is_done, .request_wake = always_wakes, .subject = self};
     return ps_wait_for(&wait, err);
 }
 
-void ps_task_join(ps_task *task) {
-    pthread_join(task->thread, NULL);
+void ps_driver_thread_join(ps_driver_thread *self) {
+    pthread_join(self->id, NULL);
 }
 
-bool ps_tasks_are_running(void) {
+bool ps_driver_threads_are_running(void) {
     return running_count > 0;
 }
