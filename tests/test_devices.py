@@ -200,6 +200,13 @@ class TestDrivers:
         assert run_python(script, PYSTREAM_MEMORY_LIMIT="3MiB") == str(3 << 20)
         assert "it is '3 cows'" in run_python(FIRST_USE, PYSTREAM_MEMORY_LIMIT="3 cows")
 
+    def test_they_start_from_a_thread_with_a_small_stack(self):
+        script = """
+            threading.stack_size(64 << 10)
+            threading.Thread(target=lambda: print(ps.zeros(2).numpy())).start()
+        """
+        assert run_python(script) == "[0. 0.]"
+
     def test_signal_handlers_survive(self):
         script = """
             caught = []
