@@ -30,7 +30,11 @@ void ps_run_keeping_signal_handlers(void (*work)(void *), void *context) {
     sigemptyset(&interrupt);
     sigaddset(&interrupt, SIGINT);
     pthread_sigmask(SIG_BLOCK, &interrupt, &usual_mask);
+    stack_t usual_stack; // For handlers. A driver may replace this thread's too.
+    bool has_stack = sigaltstack(NULL, &usual_stack) == 0;
     work(context);
+    if (has_stack)
+        sigaltstack(&usual_stack, NULL);
     for (int number = 1; number < STANDARD_SIGNALS; number++)
         if (is_saved[number] && sigaction(number, NULL, &after) == 0 &&
             after.sa_handler != before[number].sa_handler && !is_set_by_host(&after))
