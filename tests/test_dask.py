@@ -49,6 +49,12 @@ class TestMaps:
         column, row = GRID[:, :1], GRID[0]
         computes(apply(m.mix, 2, lazy(column, 10), lazy(row, 11))[0], 2 * column + row)
 
+    def test_a_resized_input(self):
+        rows, columns = np.ix_(np.arange(23) * 5 // 23, np.arange(31) * 40 // 31)
+        x = ramp(5, 40, dtype="int32")
+        result = apply(m.mix, 2, lazy(x, (2, 9)), lazy(), -GRID, None, resize=True)[0]
+        computes(result, 2 * x[rows, columns] + GRID)
+
     def test_a_domain_keeps_the_old_values_outside_it(self):
         old, within = -GRID, np.s_[3:-1, 20:2:-3]
         expected = old.copy()
@@ -99,6 +105,9 @@ class TestStencils:
         shifted = np.pad(GRID, ((0, 2), (1, 0)), "edge")[2:, :-1]
         for chunks in (UNEVEN, 6):
             computes(apply(m.drift, lazy(), lazy(chunks=chunks), depth=2), GRID + shifted)
+        computes(
+            apply(m.drift, lazy(GRID[0], 9), lazy(), depth=2, domain=GRID.shape), GRID[0] + shifted
+        )
         with pytest.raises(ps.BoundsError):
             apply(m.drift, lazy(), lazy(), depth=1).compute()
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import ctypes
 import mmap
 from typing import Any
 
@@ -15,24 +15,28 @@ from pystream._blocks.plan import Block, Interval, Region, shape_of, view_of
 from pystream._blocks.rows import Cuts
 from pystream._core import OutOfMemoryError, Stream
 
-_READ_AHEAD_STEP = 1 << 19  # Linux reads little more than this for one piece of advice.
+_READ_AHEAD_STEP = 1 << 19  # Linux reads little more than this for one call.
+
+# Unlike mmap.madvise, this releases the GIL, which the other devices' workers need.
+_madvise = ctypes.CDLL(None).madvise
+_madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 
 class Arrays:
     """Allocates the results, and copies what they would overwrite. Lists go by parameter."""
 
     def __init__(self, cuts: Cuts) -> None:
-        self._cuts, self._layout, self._call = cuts, cuts.layout, cuts.layout.call
+        self._cuts, self._budget, self._call = cuts, cuts.budget, cuts.budget.call
         self._wholes = [self._whole(argument) for argument in self._call.arguments]
         self._sources = [*map(self._source, self._call.arguments, self._wholes)]
         self.residents = [self._residents_of(number) for number in range(len(cuts.devices))]
         self._pushes: dict[int, list[NDArray[Any]]] = {}  # By first row.
         self._last_windows: dict[str, tuple[Interval, NDArray[Any]]] = {}
-        self._files = {
-            index: found
+        self._files = [
+            index
             for index, argument in enumerate(self._call.arguments)
-            if argument.needs_old_values and (found := _find_file(self._sources[index]))
-        }
+            if argument.needs_old_values and _is_contiguous_file(self._sources[index])
+        ]
 
     def _whole(self, argument: Argument) -> Any:
         data = argument.data
@@ -40,7 +44,7 @@ class Arrays:
             return np.empty(data.shape, data.dtype)
         if data is None and argument.role != "vout":
             return self._allocate(argument)
-        if argument.is_aliased and not self._layout.is_overwritten(argument):
+        if argument.is_aliased and not self._budget.is_overwritten(argument):
             return data.copy(order="K")
         return data
 
@@ -57,13 +61,13 @@ class Arrays:
         """The array that the argument's regions are of."""
         if argument.role == "accumulator":  # This only adds axes of extent 1, so it is a view.
             return whole.reshape(self._call.fold_shape + whole.shape[len(argument.shape) :])
-        return None if argument.name in self._layout.plan.residents else whole
+        return None if argument.name in self._budget.plan.residents else whole
 
     def _residents_of(self, device_number: int) -> list[Any]:
         """Each device but the first accumulates into its own copy of a scatter's target."""
         residents: list[Any] = []
         for argument, whole in zip(self._call.arguments, self._wholes, strict=True):
-            if argument.name not in self._layout.plan.residents:
+            if argument.name not in self._budget.plan.residents:
                 residents.append(None)
             elif argument.role == "scatter" and device_number > 0:
                 is_zero = copies_start_from_zero(argument)
@@ -80,7 +84,7 @@ class Arrays:
             return None
         if argument.role == "accumulator" and self._cuts.merges:
             return argument.allocator(shape_of(region), is_partial=True)()
-        if self._layout.is_overwritten(argument):
+        if self._budget.is_overwritten(argument):
             return self._as_it_was(argument.name, view_of(source, region), region[0])
         return view_of(source, region)
 
@@ -96,17 +100,15 @@ class Arrays:
         self._last_windows[name] = rows, window
         return window
 
-    def of_merge(self, block: Block, is_last: bool) -> list[Any]:
-        """The targets for merging the block's partial results with its neighbours'."""
-        targets: list[Any] = []
-        parts = zip(self._call.arguments, self._sources, block.regions, strict=True)
-        for argument, source, region in parts:
-            if argument.role != "accumulator" or region is None:
-                targets.append(None)
-            else:
-                part = view_of(source, region) if is_last else self._part(argument, source, region)
-                targets.append(part)
-        return targets
+    def of_merge(self, region: Region, is_last: bool) -> list[Any]:
+        """The targets for merging partial results of this region of a fold."""
+
+        def target(argument: Argument, source: Any) -> Any:
+            if argument.role != "accumulator":
+                return None
+            return view_of(source, region) if is_last else self._part(argument, source, region)
+
+        return [*map(target, self._call.arguments, self._sources)]
 
     def keep_pushes(self, rows: range, pushes: list[NDArray[Any]]) -> None:
         if pushes:
@@ -117,13 +119,11 @@ class Arrays:
         if not self._files or number >= self._cuts.count:
             return
         regions = self._cuts.block(self._cuts.rows_of(number)).regions
-        for index, (file, origin) in self._files.items():
+        for index in self._files:
             part = view_of(self._sources[index], regions[index] or ())
-            begin = part.ctypes.data - origin
-            end = begin + part.nbytes
-            with contextlib.suppress(OSError, ValueError):
-                for at in range(begin - begin % mmap.PAGESIZE, end, _READ_AHEAD_STEP):
-                    file.madvise(mmap.MADV_WILLNEED, at, min(end - at, _READ_AHEAD_STEP))
+            begin, end = part.ctypes.data, part.ctypes.data + part.nbytes
+            for address in range(begin - begin % mmap.PAGESIZE, end, _READ_AHEAD_STEP):
+                _madvise(address, min(end - address, _READ_AHEAD_STEP), mmap.MADV_WILLNEED)
 
     def finish(self) -> Any:
         """Completes the outputs that were passed, and gives what the call returns."""
@@ -152,13 +152,8 @@ def _join(parts: tuple[NDArray[Any], ...]) -> NDArray[Any] | None:
     return np.concatenate(parts) if parts else None
 
 
-def _find_file(array: Any) -> tuple[mmap.mmap, int] | None:
-    """The map behind a contiguous array, and its address."""
-    if not isinstance(array, np.ndarray) or not array.flags.c_contiguous:
-        return None
-    owner: Any = array
+def _is_contiguous_file(array: Any) -> bool:
+    owner = array
     while isinstance(owner, np.ndarray):
         owner = owner.base
-    if not isinstance(owner, mmap.mmap):
-        return None
-    return owner, np.frombuffer(owner, np.uint8).ctypes.data
+    return isinstance(owner, mmap.mmap) and array.flags.c_contiguous

@@ -12,7 +12,7 @@ import numpy as np
 from pystream import _core
 from pystream._blocks.call import Call, match_call, read_description, stand_in
 from pystream._blocks.progress import Bar
-from pystream._blocks.rows import Cuts, Layout
+from pystream._blocks.rows import Budget, Cuts
 from pystream._blocks.workers import Progress, run_blocks
 from pystream._compile import require_kernel
 from pystream._core import ArgumentError, Device, Kernel, OutOfMemoryError
@@ -66,7 +66,7 @@ def _cut(
     """None for a domain with no axis or no position, which only a whole call can run."""
     if not call.positions or not all(call.positions) or call.device is None:
         return None
-    return Cuts(Layout(call, devices or [call.device], depth, may_borrow), chunk_bytes)
+    return Cuts(Budget(call, devices or [call.device], depth, may_borrow), chunk_bytes)
 
 
 def chunked(
@@ -118,13 +118,13 @@ def run_oversized(description: dict[str, Any]) -> Any:
     cuts = _cut_plain_call(description)
     if cuts is None:
         return NotImplemented
-    with contextlib.closing(Bar(cuts.layout.call.kernel.name)) as bar:
+    with contextlib.closing(Bar(cuts.budget.call.kernel.name)) as bar:
         return run_blocks(cuts, bar)
 
 
 def run_overlapped(description: dict[str, Any]) -> Any:
     """The same for a large map that does fit, but whose transfers and launches could overlap."""
     cuts = _cut_plain_call(description)
-    if not cuts or cuts.count == 1 or any(each.is_aliased for each in cuts.layout.call.arguments):
+    if not cuts or cuts.count == 1 or any(each.is_aliased for each in cuts.budget.call.arguments):
         return NotImplemented
     return run_blocks(cuts, None)

@@ -17,7 +17,7 @@ _Value = TypeVar("_Value")
 
 
 class MergeTree(Generic[_Value]):
-    """Merges each run of `count` numbered values into one, in order, `fan_in` neighbours at a time.
+    """Merges each segment of `count` numbered values, in order, `fan_in` neighbours at a time.
 
     The tree depends on those two numbers alone, so the result does not depend on which value comes
     first. Rounding errors grow with the logarithm of `count`, and so does the number of values that
@@ -32,20 +32,20 @@ class MergeTree(Generic[_Value]):
     def add(
         self, number: int, value: _Value, merge: Callable[[list[_Value], bool], _Value]
     ) -> _Value | None:
-        """Makes the merges that this value completes, and returns the last one of a run.
+        """Makes the merges that this value completes, and returns the last one of a segment.
 
         `merge` is told whether it is that last one.
         """
-        run, number = divmod(number, self._count)
+        segment, number = divmod(number, self._count)
         width = self._count  # Of the level.
         while width > 1:
             parent = number // self._fan_in
             with self._lock:
-                siblings = self._waiting.setdefault((run, width, parent), {})
+                siblings = self._waiting.setdefault((segment, width, parent), {})
                 siblings[number] = value
                 if len(siblings) < min(self._fan_in, width - parent * self._fan_in):
                     return None
-                del self._waiting[run, width, parent]
+                del self._waiting[segment, width, parent]
             number, width = parent, (width - 1) // self._fan_in + 1
             value = merge([siblings[each] for each in sorted(siblings)], width == 1)
         return value
@@ -64,7 +64,7 @@ def merge_folds(
     Each has an array for each accumulator, which leads with `shape`. Only the last merge rounds to
     the accumulators' own types, and starts from `initial`.
     """
-    axis = shape.index(1)  # They are parts of one result along some axis, so there is such a one.
+    axis = shape.index(1)  # There is one: each is part of a single result along some axis.
     stacks = [np.concatenate(column, axis) for column in zip(*partials, strict=True)]
     spans = [Span.of(extent, 0, extent, range(extent)) for extent in stacks[0].shape[: len(shape)]]
     block, seed = Block(tuple(spans), ()), initial if is_last else None

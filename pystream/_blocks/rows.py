@@ -39,7 +39,7 @@ def _spare_bytes(device: Device) -> int:
     return min(device.memory_limit, device.total_memory) - device.memory().live
 
 
-class Layout:
+class Budget:
     """Which arguments are windows, which devices can share the work, and the memory that takes.
 
     Raises OutOfMemoryError if no block fits. With `may_borrow`, a resident that the device can use
@@ -185,48 +185,47 @@ class Layout:
 
 
 class Cuts:
-    """The numbered blocks of a layout. `chunk_bytes` of None leaves their size open.
+    """The numbered blocks that keep within a budget. `chunk_bytes` of None leaves their size open.
 
-    If one result of a fold has more rows than a block, each result gets `blocks_per_run` blocks of
-    its own, whose partial results are merged `fan_in` at a time. Otherwise all blocks are one run.
+    No block straddles two *segments*. If the rows that fold into one result are more than a block,
+    they are a segment, whose partial results are merged. Otherwise all the rows are one segment.
     """
 
-    def __init__(self, layout: Layout, chunk_bytes: int | None) -> None:
-        self.layout, self._call = layout, layout.call
-        budget = min(layout.room() // _BLOCKS_OF_ROOM, layout.largest_allocation())
-        rows = layout.rows_within(budget, self._preferred_rows(chunk_bytes))
-        self.merges = rows < layout.rows_per_result
-        self.fan_in = self._fan_in_within(budget)
-        self.unit = 1 if self.merges else layout.unit * layout.rows_per_result
-        self.rows = (
-            rows if rows == layout.row_count else self._rounded(rows)
-        )  # The most in a block.
-        self._run_rows = layout.rows_per_result if self.merges else layout.row_count
-        self.blocks_per_run = -(-self._run_rows // self.rows)
-        self.count = layout.row_count // self._run_rows * self.blocks_per_run
-        self.looks_ahead = layout.can_look_ahead and layout.block_bytes(self.rows) <= budget
-        self.devices = layout.devices[: self.count]
+    def __init__(self, budget: Budget, chunk_bytes: int | None) -> None:
+        self.budget, self._call = budget, budget.call
+        allowance = min(budget.room() // _BLOCKS_OF_ROOM, budget.largest_allocation())
+        rows = budget.rows_within(allowance, self._preferred_rows(chunk_bytes))
+        self.merges = rows < budget.rows_per_result
+        self.fan_in = self._fan_in_within(allowance)
+        self.unit = 1 if self.merges else budget.unit * budget.rows_per_result
+        # The most in a block.
+        self.rows = rows if rows == budget.row_count else self._rounded(rows)
+        self._segment_rows = budget.rows_per_result if self.merges else budget.row_count
+        self.blocks_per_segment = -(-self._segment_rows // self.rows)
+        self.count = budget.row_count // self._segment_rows * self.blocks_per_segment
+        self.looks_ahead = budget.can_look_ahead and budget.block_bytes(self.rows) <= allowance
+        self.devices = budget.devices[: self.count]
         self.trial_count = self._trial_rows = 0
-        if len(self.devices) > 1 and chunk_bytes is None and self._run_rows == layout.row_count:
+        if len(self.devices) > 1 and chunk_bytes is None and self._segment_rows == budget.row_count:
             self._add_trials()
         axes = zip(self._call.shape, self._call.positions, strict=True)
         self._whole = [Span.of(extent, 0, extent, positions) for extent, positions in axes]
 
     def _preferred_rows(self, chunk_bytes: int | None) -> int:
-        layout, devices = self.layout, self.layout.devices
-        rows = layout.rows_within(chunk_bytes or _USUAL_BLOCK_BYTES, layout.row_count)
+        budget, devices = self.budget, self.budget.devices
+        rows = budget.rows_within(chunk_bytes or _USUAL_BLOCK_BYTES, budget.row_count)
         if chunk_bytes:
             return rows
         if not self._call.having("accumulator"):
             units = max((each.compute_units for each in devices if each.kind != "cpu"), default=0)
-            rows = max(rows, units * _INSTANCES_PER_UNIT // layout.row_size)
+            rows = max(rows, units * _INSTANCES_PER_UNIT // budget.row_size)
         if len(devices) > 1:
-            rows = min(rows, max(layout.row_count // _BLOCKS_PER_DEVICE // len(devices), 1))
-        return min(rows, layout.row_count)
+            rows = min(rows, max(budget.row_count // _BLOCKS_PER_DEVICE // len(devices), 1))
+        return min(rows, budget.row_count)
 
-    def _fan_in_within(self, budget: int) -> int:
-        each = max(sum(map(self.layout.result_row_bytes, self._call.having("accumulator"))), 1)
-        return max(min(min(budget, _USUAL_BLOCK_BYTES) // each - 1, _LARGEST_FAN_IN), 2)
+    def _fan_in_within(self, allowance: int) -> int:
+        each = max(sum(map(self.budget.result_row_bytes, self._call.having("accumulator"))), 1)
+        return max(min(min(allowance, _USUAL_BLOCK_BYTES) // each - 1, _LARGEST_FAN_IN), 2)
 
     def _rounded(self, rows: int) -> int:
         """Blocks that start alike in memory can all use one variant of the kernel."""
@@ -237,20 +236,21 @@ class Cuts:
         """Small first blocks show each device's speed, before a slow one takes a large block."""
         count = _TRIALS_PER_DEVICE * len(self.devices)
         rows = self._rounded(self.rows // _TRIALS_PER_BLOCK)
-        rest = self.layout.row_count - count * rows
+        rest = self.budget.row_count - count * rows
         if rest > 0:
             self.trial_count, self._trial_rows = count, rows
-            self.count = self.blocks_per_run = count + -(-rest // self.rows)
+            self.count = self.blocks_per_segment = count + -(-rest // self.rows)
 
     def rows_of(self, number: int) -> range:
         if number < self.trial_count:
             return range(number * self._trial_rows, (number + 1) * self._trial_rows)
-        run, number = divmod(number, self.blocks_per_run)
+        segment, number = divmod(number, self.blocks_per_segment)
         first = self.trial_count * self._trial_rows + (number - self.trial_count) * self.rows
-        return range(run * self._run_rows, (run + 1) * self._run_rows)[first : first + self.rows]
+        rows = range(segment * self._segment_rows, (segment + 1) * self._segment_rows)
+        return rows[first : first + self.rows]
 
     def block(self, rows: range) -> Block:
-        axis, spans = self.layout.axis, self._whole.copy()
+        axis, spans = self.budget.axis, self._whole.copy()
         positions = self._call.positions[axis][rows.start : rows.stop]
         spans[axis] = span_around(self._call.shape[axis], positions)
-        return self.layout.plan.block(spans)
+        return self.budget.plan.block(spans)

@@ -10,6 +10,7 @@ import contextvars
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from pystream._blocks.arrays import Arrays
@@ -71,9 +72,12 @@ class _Job:
     """What the workers share."""
 
     def __init__(self, cuts: Cuts, progress: Progress | None) -> None:
-        self.cuts, self.call, self.arrays = cuts, cuts.layout.call, Arrays(cuts)
+        self.cuts, self.call, self.arrays = cuts, cuts.budget.call, Arrays(cuts)
         self.queues = [_BlockQueue(self.call.kernel, device, True) for device in cuts.devices]
-        self.partials: MergeTree[list[Any]] = MergeTree(cuts.blocks_per_run, cuts.fan_in)
+        self.accumulators = [
+            i for i, each in enumerate(self.call.arguments) if each.role == "accumulator"
+        ]
+        self.partials: MergeTree[list[Any]] = MergeTree(cuts.blocks_per_segment, cuts.fan_in)
         self.speeds = [0.0] * len(
             self.queues
         )  # In rows a second; 0 if unknown, or if it has ended.
@@ -101,7 +105,7 @@ class _Job:
         with self._lock:
             done = self._rows_done = self._rows_done + rows
         if self._progress is not None:
-            self._progress(done, self.cuts.layout.row_count)
+            self._progress(done, self.cuts.budget.row_count)
 
     def stop(self, is_interrupt: bool) -> bool:
         """Returns whether this is the first to stop it, and so has the error to report."""
@@ -217,26 +221,22 @@ class _Worker:
             job.arrays.keep_pushes(launched.rows, self._queue.collect(launched.slot))
         except BoundsError as error:
             # As in one launch, a write out of range does not stop the others. A thin halo does.
-            if self._cuts.layout.plan.halos:
+            if self._cuts.budget.plan.halos:
                 raise
             job.fault = job.fault or str(error)
         if self._cuts.merges:
-            self._merge(launched)
+            own = [launched.arguments[index] for index in job.accumulators]
+            job.partials.add(launched.number, own, partial(self._merge, launched.block))
         if is_timed:
             self._note_speed(len(launched.rows))
         job.report(len(launched.rows))
 
-    def _merge(self, launched: _Launched) -> None:
-        call, block = self._job.call, launched.block
-        indices = [i for i, each in enumerate(call.arguments) if each.role == "accumulator"]
-
-        def merge(partials: list[list[Any]], is_last: bool) -> list[Any]:
-            targets = self._job.arrays.of_merge(block, is_last)
-            shape = shape_of(block.regions[indices[0]] or ())
-            merge_folds(self._queue, targets, partials, shape, call.initial, is_last)
-            return [targets[index] for index in indices]
-
-        self._job.partials.add(launched.number, [launched.arguments[i] for i in indices], merge)
+    def _merge(self, block: Block, partials: list[list[Any]], is_last: bool) -> list[Any]:
+        """`block` is any of those that the partial results come from."""
+        job, region = self._job, self._cuts.budget.plan.fold_region(block.spans)
+        targets = job.arrays.of_merge(region, is_last)
+        merge_folds(self._queue, targets, partials, shape_of(region), job.call.initial, is_last)
+        return [targets[index] for index in job.accumulators]
 
     def _note_speed(self, rows: int) -> None:
         """The first block may have had to build the kernel, so it counts only until the second."""
