@@ -34,8 +34,7 @@ ps_status ps_pipeline_wait(ps_pipeline *pipeline, ps_milestone mark, ps_error *e
     return ps_queue_wait(pipeline->connection, mark, err);
 }
 
-void ps_pipeline_forget(ps_pipeline *pipeline, ps_milestone *mark) {
-    (void)pipeline;
+void ps_pipeline_forget(ps_milestone *mark) {
     ps_release(mark->event);
     *mark = (ps_milestone){0};
 }
@@ -59,7 +58,7 @@ ps_status ps_pipeline_rest(ps_pipeline *pipeline, int64_t patience_ns, bool *has
     ps_status status = ps_wait_for(&(ps_wait){.is_over = is_over, .subject = &self}, err);
     if (status == PS_OK && self.has_ended)
         status = ps_pipeline_wait(pipeline, self.end, err);
-    ps_pipeline_forget(pipeline, &self.end);
+    ps_pipeline_forget(&self.end);
     *has_ended = self.has_ended;
     return status;
 }

@@ -18,7 +18,7 @@ void ps_pipeline_close(ps_pipeline *pipeline);
 ps_status ps_pipeline_mark(ps_pipeline *pipeline, ps_milestone *mark, ps_error *err);
 // Blocks.
 ps_status ps_pipeline_wait(ps_pipeline *pipeline, ps_milestone mark, ps_error *err);
-void ps_pipeline_forget(ps_pipeline *pipeline, ps_milestone *mark);
+void ps_pipeline_forget(ps_milestone *mark);
 // Waits for all that is queued, or for about `patience_ns` if that is sooner. Blocks.
 ps_status ps_pipeline_rest(ps_pipeline *pipeline, int64_t patience_ns, bool *has_ended,
                            ps_error *err);
