@@ -187,7 +187,7 @@ static void free_slot(block_queue *self, slot *place) {
     if (place->call)
         ps_call_release(place->call);
     PyMem_Free(place->block.regions);
-    ps_pipeline_forget(&self->pipeline, &place->end);
+    ps_pipeline_forget(&place->end);
     *place = (slot){0};
 }
 
