@@ -183,7 +183,7 @@ static int place_block(const block_queue *self, ps_call *call, PyObject *initial
     return 0;
 }
 
-static void free_slot(block_queue *self, slot *place) {
+static void free_slot(slot *place) {
     if (place->call)
         ps_call_release(place->call);
     PyMem_Free(place->block.regions);
@@ -205,7 +205,7 @@ static PyObject *upload(block_queue *self, PyObject *args) {
         read_regions(place, regions) == 0 && bind(self, place->call, arguments) == 0 &&
         place_block(self, place->call, initial) == 0)
         return PyLong_FromSsize_t(place - self->slots);
-    free_slot(self, place);
+    free_slot(place);
     return NULL;
 }
 
@@ -236,7 +236,7 @@ static PyObject *launch(block_queue *self, PyObject *args) {
     if (ps_py_check(launch_in_place(place->call, &place->block, &err), &err) == 0 &&
         ps_py_check(ps_pipeline_mark(&self->pipeline, &place->end, &err), &err) == 0)
         Py_RETURN_NONE;
-    free_slot(self, place);
+    free_slot(place);
     return NULL;
 }
 
@@ -272,7 +272,7 @@ static PyObject *collect(block_queue *self, PyObject *args) {
     if (!place)
         return NULL;
     PyObject *pushes = bring_back(self, place);
-    free_slot(self, place);
+    free_slot(place);
     return pushes;
 }
 
@@ -325,7 +325,7 @@ static PyObject *cancel(PyObject *self, PyObject *Py_UNUSED(unused)) {
 
 static void close_queue(block_queue *self) {
     for (int i = 0; i < SLOT_COUNT; i++)
-        free_slot(self, &self->slots[i]);
+        free_slot(&self->slots[i]);
     if (self->residents)
         ps_call_release(self->residents);
     self->residents = NULL;
