@@ -14,16 +14,16 @@ static size_t reserve(size_t *size, size_t bytes) {
     return start;
 }
 
-// One block, which the plan keeps between calls.
-static ps_call *allocate_call(ps_call_plan *plan) {
-    size_t params = (size_t)plan->signature->param_count;
-    size_t fields = (size_t)plan->signature->field_count;
+// One block, which the parameter table keeps between calls.
+static ps_call *allocate_call(ps_parameters *parameters) {
+    size_t params = (size_t)parameters->signature->param_count;
+    size_t fields = (size_t)parameters->signature->field_count;
     size_t size = sizeof(ps_call);
     size_t operands = reserve(&size, params * sizeof(ps_operand));
     size_t arguments = reserve(&size, params * sizeof(ps_argument));
     // The launch of a block may have one more constant, for its windows.
     size_t values = reserve(&size, (params + 1) * sizeof(ps_value *));
-    size_t constants = reserve(&size, plan->value_bytes);
+    size_t constants = reserve(&size, parameters->constant_bytes);
     size_t field_of_leaf = reserve(&size, fields * sizeof(int));
     size_t planes = reserve(&size, fields * sizeof(ps_plane));
     size_t footprints = reserve(&size, fields * sizeof(ps_footprint));
@@ -31,8 +31,8 @@ static ps_call *allocate_call(ps_call_plan *plan) {
     if (!block)
         return (ps_call *)PyErr_NoMemory();
     ps_call *call = (ps_call *)block;
-    call->plan = plan;
-    call->signature = plan->signature;
+    call->parameters = parameters;
+    call->signature = parameters->signature;
     call->operands = (ps_operand *)(block + operands);
     call->arguments = (ps_argument *)(block + arguments);
     call->values = (ps_value **)(block + values);
@@ -44,14 +44,14 @@ static ps_call *allocate_call(ps_call_plan *plan) {
     return call;
 }
 
-ps_call *ps_call_start(ps_call_plan *plan, ps_call_mode mode) {
-    ps_call *call = plan->spare_call ? plan->spare_call : allocate_call(plan);
+ps_call *ps_call_start(ps_parameters *parameters, ps_call_mode mode) {
+    ps_call *call = parameters->spare_call ? parameters->spare_call : allocate_call(parameters);
     if (!call)
         return NULL;
-    plan->spare_call = NULL;
+    parameters->spare_call = NULL;
     call->mode = mode;
     memset((void *)call->options, 0, sizeof call->options);
-    call->launch.kernel = plan->kernel;
+    call->launch.kernel = parameters->kernel;
     call->launch.device = NULL;
     call->has_streams = call->has_host_arrays = call->returns_scalars = call->in_blocks = false;
     return call;
@@ -60,9 +60,9 @@ ps_call *ps_call_start(ps_call_plan *plan, ps_call_mode mode) {
 // Leaves the operands and arguments zeroed, as the next call expects them.
 void ps_call_release(ps_call *call) {
     // After a failure, a fault still matters only if it may have spoilt a stream.
-    if (call->watch)
-        (call->has_streams ? ps_faults_end : ps_faults_drop)(call->watch);
-    call->watch = NULL;
+    if (call->errors)
+        (call->has_streams ? ps_faults_end : ps_faults_drop)(call->errors);
+    call->errors = NULL;
     for (int index = 0; index < call->signature->param_count; index++) {
         ps_operand *operand = &call->operands[index];
         ps_call_use_value(call, index, NULL);
@@ -72,10 +72,10 @@ void ps_call_release(ps_call *call) {
         *operand = (ps_operand){0};
         call->arguments[index] = (ps_argument){0};
     }
-    if (call->plan->spare_call)
+    if (call->parameters->spare_call)
         PyMem_Free(call);
     else
-        call->plan->spare_call = call;
+        call->parameters->spare_call = call;
 }
 
 int ps_call_bind(ps_call *call, int index) {
@@ -85,7 +85,7 @@ int ps_call_bind(ps_call *call, int index) {
     if (ps_py_is_stream(given))
         return ps_call_bind_stream(call, index);
     if (ps_call_param(call, index)->role == PS_ROLE_CONSTANT)
-        return ps_call_bind_value(call, index, given);
+        return ps_call_bind_constant(call, index, given);
     return ps_call_bind_host(call, index);
 }
 
@@ -95,7 +95,7 @@ int ps_call_check(ps_call *call) {
             return -1;
     if (ps_call_find_domain(call) < 0)
         return -1;
-    return call->plan->accumulator_count > 0 ? ps_call_plan_fold(call) : 0;
+    return call->parameters->accumulator_count > 0 ? ps_call_shape_fold(call) : 0;
 }
 
 static int place_with_host_arrays(ps_call *call) {
@@ -150,9 +150,9 @@ static int place_unless_in_blocks(ps_call *call) {
     return call->in_blocks ? 0 : ps_call_place(call);
 }
 
-ps_call *ps_call_prepare(ps_call_plan *plan, ps_call_mode mode, PyObject *const *args,
+ps_call *ps_call_prepare(ps_parameters *parameters, ps_call_mode mode, PyObject *const *args,
                          Py_ssize_t positional_count, PyObject *keyword_names) {
-    ps_call *call = ps_call_start(plan, mode);
+    ps_call *call = ps_call_start(parameters, mode);
     if (call && (ps_call_match(call, args, positional_count, keyword_names) < 0 ||
                  ps_call_check(call) < 0 || place_unless_in_blocks(call) < 0)) {
         ps_call_release(call);
@@ -175,13 +175,13 @@ ps_status ps_call_launch(ps_call *call, ps_error *err) {
     ps_submission how = {.values = call->values,
                          .is_scan = call->mode == PS_CALL_SCAN,
                          .scan_axis = call->scan_axis,
-                         .allocate = call->plan->vout_count > 0 ? allocate_vout : NULL,
+                         .allocate = call->parameters->vout_count > 0 ? allocate_vout : NULL,
                          .user = call};
     return ps_graph_submit(&call->launch, &how, err);
 }
 
 PyObject *ps_call_run(ps_call *call) {
-    call->launch.own_watch = ps_call_awaits_launch(call) ? &call->watch : NULL;
+    call->launch.own_errors = ps_call_awaits_launch(call) ? &call->errors : NULL;
     ps_call_advise_fusion(call);
     ps_error err;
     ps_status status = ps_call_launch(call, &err);

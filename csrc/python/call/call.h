@@ -2,7 +2,7 @@
 #ifndef PS_PYTHON_CALL_CALL_H
 #define PS_PYTHON_CALL_CALL_H
 
-#include "python/call/plan.h"
+#include "python/call/parameters.h"
 
 typedef struct ps_call ps_call;
 
@@ -13,8 +13,9 @@ typedef enum {
 } ps_call_mode;
 
 // Checks vectorcall arguments and builds the launch, with outputs allocated and inputs on
-// the device. The call holds its own references to all of them; the plan must outlive it.
-ps_call *ps_call_prepare(ps_call_plan *plan, ps_call_mode mode, PyObject *const *args,
+// the device. The call holds its own references to all of them; the parameter table must outlive
+// it.
+ps_call *ps_call_prepare(ps_parameters *parameters, ps_call_mode mode, PyObject *const *args,
                          Py_ssize_t positional_count, PyObject *keyword_names);
 
 // Queues the launch, completes any host outputs, and returns what the user's call does.

@@ -22,7 +22,7 @@ static const ps_field *field_at(place at) {
 
 static unsigned char *address_of(place at) {
     size_t bytes = (size_t)ps_scalar_bytes(field_at(at)->scalar);
-    return at.call->constants + at.call->plan->value_offsets[at.field] + at.item * bytes;
+    return at.call->constants + at.call->parameters->constant_offsets[at.field] + at.item * bytes;
 }
 
 static bool is_initial(place at) {
@@ -246,10 +246,10 @@ static int pack(place at, const ps_type *type, PyObject *value) {
     return type->width > 1 ? pack_vector(at, type, value) : pack_scalar(at, value);
 }
 
-int ps_call_bind_value(ps_call *call, int index, PyObject *value) {
+int ps_call_bind_constant(ps_call *call, int index, PyObject *value) {
     const ps_param *param = ps_call_param(call, index);
     place start = {call, index, param->first_field, 0};
-    call->arguments[index].value = address_of(start);
+    call->arguments[index].constant = address_of(start);
     if (PyFloat_CheckExact(value) || !ps_py_is_foreign_array(value))
         return pack(start, param->type, value);
     PyObject *array = (PyObject *)ps_py_host_array(value, NULL);

@@ -301,7 +301,7 @@ static int fit_input(ps_call *call, int index, origin from) {
 // Nothing has given a shape. That leaves the one position of 0-d inputs, unless a kernel with a
 // scatter uses positions: it would have been meant to go through an array.
 static int check_single_position(const ps_call *call) {
-    const ir_kernel *kernel = call->plan->kernel->ir;
+    const ir_kernel *kernel = call->parameters->kernel->ir;
     int scatter = first_with_role(call, PS_ROLE_SCATTER);
     bool uses_positions =
         kernel->leading_axes || kernel->trailing_axes || kernel->uses_flat_position;

@@ -116,7 +116,7 @@ static int match_type(matcher *match, const ps_type *type, PyArray_Descr *dtype,
 int ps_call_match_dtype(ps_call *call, int index, PyArray_Descr *dtype, bool may_cast) {
     const ps_param *param = ps_call_param(call, index);
     // NumPy has one object for each plain dtype, so this settles nearly every call.
-    if ((PyObject *)dtype == PyList_GET_ITEM(call->plan->dtypes, index) &&
+    if ((PyObject *)dtype == PyList_GET_ITEM(call->parameters->dtypes, index) &&
         param->field_count == 1) {
         call->field_of_leaf[param->first_field] = param->first_field;
         return 0;

@@ -128,7 +128,7 @@ static int check_target(const ps_call *call, int index) {
 // `number` counts accumulators alone.
 static int bind_initial(ps_call *call, int index, int number) {
     PyObject *initial = call->options[PS_OPTION_INITIAL];
-    int count = call->plan->accumulator_count;
+    int count = call->parameters->accumulator_count;
     if (count > 1) {
         if (!PyTuple_Check(initial) || PyTuple_GET_SIZE(initial) != count)
             return PS_ARGUMENT_FAIL(call, PS_WHOLE_CALL,
@@ -137,10 +137,10 @@ static int bind_initial(ps_call *call, int index, int number) {
                                     count, initial);
         initial = PyTuple_GET_ITEM(initial, number);
     }
-    return ps_call_bind_value(call, index, initial);
+    return ps_call_bind_constant(call, index, initial);
 }
 
-int ps_call_plan_fold(ps_call *call) {
+int ps_call_shape_fold(ps_call *call) {
     if ((call->mode == PS_CALL_SCAN ? plan_scan(call) : plan_reduction(call)) < 0)
         return -1;
     for (int index = 0, number = 0; index < call->signature->param_count; index++) {

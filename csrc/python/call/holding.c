@@ -19,7 +19,7 @@ bool ps_call_prefers_copies(const ps_call *call) {
         spare_outputs += role == PS_ROLE_OUTPUT && !operand->given;
         spare_outputs -= operand->array && PyArray_SIZE(operand->array) > 1;
     }
-    return spare_outputs >= 0 && call->plan->vout_count == 0;
+    return spare_outputs >= 0 && call->parameters->vout_count == 0;
 }
 
 // From Python 3.14 the caller's stack may only borrow a variable's reference, so the count cannot
@@ -38,7 +38,7 @@ static bool may_be_temporary(PyObject *given) {
 }
 
 void ps_call_advise_fusion(const ps_call *call) {
-    bool flushes = call->launch.own_watch || call->plan->vout_count > 0;
+    bool flushes = call->launch.own_errors || call->parameters->vout_count > 0;
     if (!(flushes || call->has_host_arrays) || !ps_graph_is_recording())
         return;
     for (int index = 0; index < call->signature->param_count; index++) {

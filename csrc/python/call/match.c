@@ -5,7 +5,7 @@ static int fail_on_count(const ps_call *call, Py_ssize_t count) {
     PyObject *declaration = ps_py_kernel_declaration(call->signature);
     if (!declaration)
         return -1;
-    int all = call->signature->param_count, required = call->plan->required_count;
+    int all = call->signature->param_count, required = call->parameters->required_count;
     if (all == required)
         ps_call_raise(call, PS_WHOLE_CALL, ps_py.argument_error,
                       "expected %d positional argument%s, got %zd; it is declared as %U", all,
@@ -21,7 +21,7 @@ static int fail_on_count(const ps_call *call, Py_ssize_t count) {
 
 static int match_positions(ps_call *call, PyObject *const *args, Py_ssize_t count) {
     bool skips_outputs = count != call->signature->param_count;
-    if (skips_outputs && count > call->plan->required_count)
+    if (skips_outputs && count > call->parameters->required_count)
         return fail_on_count(call, count);
     for (int index = 0, next = 0; next < count; index++)
         if (!skips_outputs || !ps_role_is_optional(ps_call_param(call, index)->role))
@@ -30,7 +30,7 @@ static int match_positions(ps_call *call, PyObject *const *args, Py_ssize_t coun
 }
 
 static int fail_on_keyword(const ps_call *call, PyObject *name) {
-    PyObject *suggestion = ps_py_suggestion(name, call->plan->keywords);
+    PyObject *suggestion = ps_py_suggestion(name, call->parameters->keywords);
     PyObject *declaration = suggestion ? ps_py_kernel_declaration(call->signature) : NULL;
     if (declaration)
         ps_call_raise(call, PS_WHOLE_CALL, ps_py.argument_error,
@@ -42,7 +42,7 @@ static int fail_on_keyword(const ps_call *call, PyObject *name) {
 }
 
 static int match_keyword(ps_call *call, PyObject *name, PyObject *value) {
-    PyObject *meaning = PyDict_GetItemWithError(call->plan->keywords, name);
+    PyObject *meaning = PyDict_GetItemWithError(call->parameters->keywords, name);
     if (!meaning)
         return PyErr_Occurred() ? -1 : fail_on_keyword(call, name);
     int index = (int)PyLong_AsLong(meaning);
@@ -52,7 +52,7 @@ static int match_keyword(ps_call *call, PyObject *name, PyObject *value) {
     }
     if (call->operands[index].given)
         return PS_ARGUMENT_FAIL(call, index, "got a value both by position and by name%s",
-                                call->plan->required_count < call->signature->param_count
+                                call->parameters->required_count < call->signature->param_count
                                     ? "; positions skip the outputs unless every parameter has one"
                                     : "");
     call->operands[index].given = Py_NewRef(value);
@@ -91,7 +91,7 @@ static int check_presence(ps_call *call, int index) {
 }
 
 static int check_options(const ps_call *call) {
-    if (call->plan->accumulator_count > 0)
+    if (call->parameters->accumulator_count > 0)
         return 0;
     for (int option = PS_OPTION_AXIS; option <= PS_OPTION_INITIAL; option++)
         if (call->options[option])
@@ -104,13 +104,13 @@ static int check_options(const ps_call *call) {
 
 // As in scan(x, 0). A number cannot be a target, so this takes nothing away.
 static bool ends_with_axis(const ps_call *call, PyObject *const *args, Py_ssize_t count) {
-    return call->mode == PS_CALL_SCAN && count == call->plan->required_count + 1 &&
+    return call->mode == PS_CALL_SCAN && count == call->parameters->required_count + 1 &&
            (PyLong_Check(args[count - 1]) || PyArray_IsScalar(args[count - 1], Integer));
 }
 
 int ps_call_match(ps_call *call, PyObject *const *args, Py_ssize_t positional_count,
                   PyObject *keyword_names) {
-    if (call->mode == PS_CALL_SCAN && call->plan->accumulator_count == 0)
+    if (call->mode == PS_CALL_SCAN && call->parameters->accumulator_count == 0)
         return PS_ARGUMENT_FAIL(call, PS_WHOLE_CALL,
                                 "only a reduction can scan, and this kernel has no reduce "
                                 "parameter");

@@ -107,7 +107,7 @@ int ps_call_allocate(ps_call *call, int index, ps_shape leading) {
     if (call->mode == PS_CALL_SOURCE)
         return imagine_output(call, index, shape);
 
-    PyArray_Descr *dtype = (PyArray_Descr *)PyList_GET_ITEM(call->plan->dtypes, index);
+    PyArray_Descr *dtype = (PyArray_Descr *)PyList_GET_ITEM(call->parameters->dtypes, index);
     // The fields of a host record are interleaved, but those of a fresh output must be dense.
     if (!call->has_streams && !is_scalar_result(call, index) && ps_call_can_share_memory(call) &&
         !ps_call_takes_struct(call, index) && try_host_array(call, index, shape, dtype) < 0)
@@ -174,7 +174,7 @@ int ps_call_collect_faults(const ps_call *call) {
 
 static int report_faults(ps_call *call) {
     ps_error err;
-    if (call->watch && ps_py_check(ps_faults_settle(&call->watch, &err), &err) < 0)
+    if (call->errors && ps_py_check(ps_faults_settle(&call->errors, &err), &err) < 0)
         return -1;
     return ps_call_collect_faults(call);
 }
@@ -198,7 +198,7 @@ static int next_result(const ps_call *call, int index) {
 }
 
 static PyObject *gather_results(const ps_call *call) {
-    int count = call->plan->result_count;
+    int count = call->parameters->result_count;
     if (count == 0)
         Py_RETURN_NONE;
     if (count == 1)
@@ -217,7 +217,7 @@ static PyObject *gather_results(const ps_call *call) {
 
 // A write out of range does not undo the launch's other writes, so they are brought back first.
 PyObject *ps_call_finish(ps_call *call) {
-    if (!call->launch.own_watch)
+    if (!call->launch.own_errors)
         return gather_results(call);
     PyObject *results = complete_host_outputs(call) < 0 ? NULL : gather_results(call);
     if (results && report_faults(call) < 0)

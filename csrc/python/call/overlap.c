@@ -48,7 +48,7 @@ static bool could_run_in_place(const ps_call *call, int input, int output) {
     return ps_call_param(call, input)->role == PS_ROLE_INPUT &&
            ps_call_param(call, output)->role == PS_ROLE_OUTPUT &&
            call->operands[input].rank == call->operands[output].rank &&
-           call->signature->form == PS_FORM_MAP && call->plan->vout_count == 0;
+           call->signature->form == PS_FORM_MAP && call->parameters->vout_count == 0;
 }
 
 static relation relate(const ps_call *call, int index, int output) {

@@ -21,12 +21,12 @@ typedef struct {
 } ps_operand;
 
 struct ps_call {
-    ps_call_plan *plan;
+    ps_parameters *parameters;
     const ps_kernel_signature *signature;
     ps_call_mode mode;
     PyObject *options[PS_OPTION_COUNT]; // Borrowed while preparing. NULL if absent or None.
     ps_launch launch;
-    struct ps_fault_watch *watch; // For the launch's fault, if the call itself reports that.
+    struct ps_error_buffer *errors; // For the launch's fault, if the call itself reports that.
 
     bool has_streams;     // Among the arguments given, so results are streams too.
     bool has_host_arrays; // Given or allocated.
@@ -77,7 +77,7 @@ static inline bool ps_call_was_given(const ps_call *call, int index, ps_role rol
 }
 
 // call.c: the steps of ps_call_prepare and ps_call_run, for calls that are made by other means.
-ps_call *ps_call_start(ps_call_plan *plan, ps_call_mode mode);
+ps_call *ps_call_start(ps_parameters *parameters, ps_call_mode mode);
 int ps_call_bind(ps_call *call, int index);
 // Binds every argument, and checks all that can be checked without a device.
 int ps_call_check(ps_call *call);
@@ -94,8 +94,8 @@ int ps_call_match(ps_call *call, PyObject *const *args, Py_ssize_t positional_co
 // Whether the option is there and true, or -1.
 int ps_call_flag(const ps_call *call, ps_call_option option);
 
-// constant.c: gives a constant or an accumulator its `value`.
-int ps_call_bind_value(ps_call *call, int index, PyObject *value);
+// constant.c: gives a constant or an accumulator its `constant`.
+int ps_call_bind_constant(ps_call *call, int index, PyObject *value);
 // Whether a Python int is in the range of a bool or an integer type. If so, sets *bits.
 bool ps_py_integer_fits(PyObject *integer, ps_scalar scalar, uint64_t *bits);
 
@@ -135,7 +135,7 @@ bool ps_call_needs_old_values(const ps_call *call, int index);
 // domain.c: sets the launch's domain, and checks every `<>` argument against it.
 int ps_call_find_domain(ps_call *call);
 // fold.c: sets the fold's shape, the result's shape and the initial values.
-int ps_call_plan_fold(ps_call *call);
+int ps_call_shape_fold(ps_call *call);
 // Gives an accumulator's planes the leading axes that the launch wants.
 int ps_call_shape_accumulator(ps_call *call, int index);
 // overlap.c: refuses outputs that overlap, and protects inputs from the outputs.
@@ -156,7 +156,7 @@ PyObject *ps_call_finish(ps_call *call);
 // Whether to copy host inputs that could be borrowed. A launch that borrows cannot be held, so the
 // copies are worth it where they take no more room than the outputs that may then never exist.
 bool ps_call_prefers_copies(const ps_call *call);
-// Says what the call knows of its streams' futures. Its `own_watch` is set.
+// Says what the call knows of its streams' futures. Its `own_errors` is set.
 void ps_call_advise_fusion(const ps_call *call);
 
 // message.c

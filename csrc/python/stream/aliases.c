@@ -1,3 +1,4 @@
+// Finds the file or the stream behind memory that NumPy did not allocate.
 #include "python/stream/aliases.h"
 
 #include "base/mappings.h"

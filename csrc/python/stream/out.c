@@ -1,3 +1,4 @@
+// Checks an array or a dtype that the user has chosen, and reads a stream into it.
 #include "python/stream/out.h"
 
 #include "python/base/records.h"

@@ -1,3 +1,4 @@
+// The scope type, and the list of streams that each scope keeps.
 #include "python/stream/scope.h"
 
 #include "python/base/with_blocks.h"

@@ -1,3 +1,4 @@
+// Keeps idle buffers by size class, within an allowance.
 #include "runtime/device/pool.h"
 
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+// Counts a taint's reference to its fault.
 #include "runtime/device/taint.h"
 
 #include <stdlib.h>

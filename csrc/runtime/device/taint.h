@@ -19,7 +19,7 @@ typedef struct ps_fault {
     ps_device *device;
     ps_thread owner;
     uint64_t serial;   // Its launch's. Those that can fault are numbered from 1.
-    uint32_t launches; // Those of its watch that faulted, with this one or after it.
+    uint32_t launches; // Those of its error buffer that faulted, with this one or after it.
     bool was_raised;   // In any thread.
     bool is_settled;   // Its owner has been told, so it spoils nothing any more.
     // Its owner has been told, but by a read of other data, which may have been another job's in a
@@ -33,8 +33,8 @@ typedef struct ps_fault {
 // All zeros is clean.
 typedef struct {
     // The launches behind the data whose records were not yet read: a bit for each of their
-    // watches, the highest serial, and their own bits.
-    uint64_t watches, latest;
+    // error buffers, the highest serial, and their own bits.
+    uint64_t error_buffers, latest;
     uint32_t launches;
     ps_fault *fault; // A reference, or NULL.
     bool is_mixed; // Another owner's fault spoilt it too, so it stays spoilt if `fault` is settled.
@@ -43,7 +43,7 @@ typedef struct {
 void ps_fault_release(ps_fault *fault); // NULL is allowed.
 
 static inline bool ps_taint_is_blank(const ps_taint *taint) {
-    return !taint->watches && !taint->fault;
+    return !taint->error_buffers && !taint->fault;
 }
 
 static inline bool ps_taint_is_spoilt(const ps_taint *taint) {

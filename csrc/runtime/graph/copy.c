@@ -60,7 +60,7 @@ static ps_status fill_block(ps_buffer *buffer, const ps_plane *to, const void *s
 static ps_status fill_alone(const ps_launch *launch, ps_error *err) {
     const ps_argument *to = &launch->arguments[1];
     return ps_plane_is_contiguous(to->planes)
-               ? fill_block(to->buffer, to->planes, launch->arguments[0].value, err)
+               ? fill_block(to->buffer, to->planes, launch->arguments[0].constant, err)
                : run_as(PS_ACTIVITY_FILL, launch, err);
 }
 
@@ -133,7 +133,7 @@ ps_status ps_plane_fill(ps_value *to_value, const ps_plane *to, const void *scal
     (void)snprintf(text, sizeof text, "kernel void fill(%s value, out %s to<>) { to = value; }",
                    ps_scalar_name(type), ps_scalar_name(type));
     ps_plane plane = *to;
-    ps_argument arguments[] = {{.value = scalar}, {.planes = &plane}};
+    ps_argument arguments[] = {{.constant = scalar}, {.planes = &plane}};
     ps_launch launch = {.device = ps_value_device(to_value), .arguments = arguments};
     PS_TRY(ps_builtin_kernel(&modules[type], text, &launch.kernel, err));
     return run_over(&launch, (ps_value *[]){NULL, to_value}, &plane, 1, err);

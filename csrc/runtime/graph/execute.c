@@ -153,12 +153,12 @@ static ps_status build_launch(ps_error *err) {
 
 // A fault goes where that of the first member which may fault would have gone, or to `stale` if all
 // that can have run before.
-static ps_fault_watch **choose_watch(ps_fault_watch **stale) {
-    ps_fault_watch **chosen = run.last->launch.own_watch;
+static ps_error_buffer **choose_error_buffer(ps_error_buffer **stale) {
+    ps_error_buffer **chosen = run.last->launch.own_errors;
     PS_FOR_EACH_NODE (number, run.command->members) {
         const ps_node *node = ps_graph.nodes[number];
         if (ps_node_may_fault(node))
-            return node->launch.own_watch;
+            return node->launch.own_errors;
         if (node->launch.kernel->traits.can_fault)
             chosen = stale;
     }
@@ -166,14 +166,14 @@ static ps_fault_watch **choose_watch(ps_fault_watch **stale) {
 }
 
 static ps_status queue_launch(bool *has_started, ps_error *err) {
-    ps_fault_watch *stale = NULL;
-    run.launch.own_watch = choose_watch(&stale);
+    ps_error_buffer *stale = NULL;
+    run.launch.own_errors = choose_error_buffer(&stale);
     run.earlier_writes = ps_count_writes(&run.launch);
     run.is_queueing = true;
     ps_status status = ps_run_launch(&run.launch, &run.how, err);
     *has_started = status != PS_OK && ps_launch_has_started();
     run.is_queueing = false;
-    run.launch.own_watch = NULL;
+    run.launch.own_errors = NULL;
     if (stale)
         ps_faults_drop(stale);
     return status;

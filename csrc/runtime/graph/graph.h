@@ -21,8 +21,8 @@ typedef struct {
 } ps_submission;
 
 // Runs a launch, or while this thread records, checks it and holds a copy. One that pushes or has
-// its own watch is always queued on return. The caller holds the values, and the buffers of the
-// arguments are set from those. Blocks.
+// its own error buffer is always queued on return. The caller holds the values, and the buffers of
+// the arguments are set from those. Blocks.
 ps_status ps_graph_submit(const ps_launch *launch, const ps_submission *how, ps_error *err);
 
 // These nest, for each thread. The outermost end flushes, and gives buffers to the values that the

@@ -30,7 +30,7 @@ static size_t node_bytes(const ps_launch *launch, const ps_submission *how) {
         const ps_param *param = &signature->params[i];
         bytes += sizeof(ps_argument) + sizeof(ps_value *);
         bytes += how->values[i] ? (size_t)param->field_count * sizeof(ps_plane) : 0;
-        bytes += launch->arguments[i].value ? aligned(constant_bytes(signature, param)) : 0;
+        bytes += launch->arguments[i].constant ? aligned(constant_bytes(signature, param)) : 0;
     }
     return bytes;
 }
@@ -52,8 +52,9 @@ static void copy_arguments(ps_node *node) {
         ps_argument *argument = &node->launch.arguments[i];
         size_t plane_bytes = (size_t)param->field_count * sizeof(ps_plane);
         argument->planes = node->how.values[i] ? append(&end, argument->planes, plane_bytes) : NULL;
-        if (argument->value)
-            argument->value = append(&end, argument->value, constant_bytes(node->signature, param));
+        if (argument->constant)
+            argument->constant =
+                append(&end, argument->constant, constant_bytes(node->signature, param));
     }
 }
 

@@ -89,7 +89,7 @@ static const char *find_urgency(const ps_launch *launch, const ps_submission *ho
     const ps_kernel_signature *signature = launch->kernel->signature;
     if (how->allocate)
         return "the length of a vout is needed";
-    if (launch->own_watch)
+    if (launch->own_errors)
         return "a call gives its result to the host";
     int64_t size = ps_shape_size(ps_domain_counts(&launch->domain));
     if (signature->group_size || size == 0 || size > most_held_positions)

@@ -126,7 +126,7 @@ static void write_arguments(writer *self, const ps_node *node, ps_node_info *inf
     const ps_access *first = self->accesses;
     PS_FOR_EACH_ARGUMENT (i, node) {
         write_argument(self, node, i);
-        info->has_initial |= node->launch.arguments[i].value != NULL;
+        info->has_initial |= node->launch.arguments[i].constant != NULL;
     }
     info->first_access = (int)(first - ps_snapshot_accesses(self->snapshot));
     info->access_count = (int)(self->accesses - first);

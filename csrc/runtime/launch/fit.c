@@ -1,3 +1,4 @@
+// Finds the launches that need their kernel lowered again.
 #include "runtime/launch/fit.h"
 
 #include <stdlib.h>

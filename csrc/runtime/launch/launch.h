@@ -20,7 +20,7 @@ typedef struct {
     const ps_plane *planes; // One for each of the parameter's fields, in their order.
     // A constant passed by value, or an accumulator's `initial=` (else NULL): each field's scalars
     // in turn, in C order, as a stream would hold them, with no padding.
-    const void *value;
+    const void *constant;
     bool is_fresh;   // An OUTPUT of undefined contents, that must read as zero where not written.
     bool is_aliased; // An INPUT or OUTPUT that is the very same view as one of the other kind.
     bool is_resized; // An INPUT under Brook's repeat-and-stride rule.
@@ -44,8 +44,8 @@ typedef struct {
     // count keeps it; anything else divides the count.
     int64_t fold_shape[PS_MAX_RANK];
     // NULL leaves a fault to the next read or sync. A caller that will wait and report it points
-    // this at a NULL, and owns any watch that it finds there afterwards. See faults.h.
-    struct ps_fault_watch **own_watch;
+    // this at a NULL, and owns any error buffer that it finds there afterwards. See faults.h.
+    struct ps_error_buffer **own_errors;
     ps_thread owner; // The thread that called it, or 0 for the one that queues it.
 } ps_launch;
 
@@ -60,7 +60,7 @@ ps_status ps_check_launch(const ps_launch *launch, const struct ir_kernel *kerne
 ps_status ps_launch_run(const ps_launch *launch, ps_error *err);
 
 // An inclusive scan along an axis of the domain, or with axis -1 over all of it in C order. Each
-// accumulator's planes lead with the domain's counts, and its `value` is `initial=`. Blocks.
+// accumulator's planes lead with the domain's counts, and its `constant` is `initial=`. Blocks.
 ps_status ps_launch_scan(const ps_launch *launch, int axis, ps_error *err);
 
 // Gives *out a buffer and dense planes with one leading axis of `length`, which the allocator's
@@ -77,7 +77,7 @@ ps_status ps_launch_push(const ps_launch *launch, ps_vout_allocator *allocate, v
 ps_status ps_kernel_build_general(ps_kernel *kernel, ps_device *device, ps_error *err);
 
 // The OpenCL C that ps_launch_run or ps_launch_push would build.
-// Buffers may be NULL where `value` is NULL too, for memory that has not been allocated.
+// Buffers may be NULL where `constant` is NULL too, for memory that has not been allocated.
 // On success the caller frees *source.
 ps_status ps_launch_source(const ps_launch *launch, char **source, ps_error *err);
 // The same for no particular arguments or device.

@@ -1,3 +1,4 @@
+// The life of a module.
 #include "runtime/launch/module.h"
 
 #include <stdlib.h>

@@ -136,7 +136,7 @@ static ps_status size_vout(ps_push_run *run, int param, int marks, ps_error *err
     PS_TRY(accumulate(counts, err));
     PS_TRY(ps_faults_read(counts->buffer, run->instances * (int64_t)sizeof length, &length,
                           sizeof length, err));
-    if (!run->launch.own_watch)
+    if (!run->launch.own_errors)
         PS_TRY(ps_faults_collect_for(&run->launch, err));
     return run->allocate(run->user, param, length, &run->arguments[param], err);
 }

@@ -112,7 +112,7 @@ static ps_status keep_guess(pusher *self, const vout *out, ps_error *err) {
 static ps_status count_and_push(pusher *self, ps_error *err) {
     ps_push_run *push = self->push;
     // This call waits, so it reports earlier faults. Its own are left for the next wait.
-    if (!push->launch.own_watch)
+    if (!push->launch.own_errors)
         PS_TRY(ps_faults_collect_for(&push->launch, err));
     bool guesses = should_guess(self);
     ps_status status = give_rooms(self, guesses, err);

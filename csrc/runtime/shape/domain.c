@@ -1,3 +1,4 @@
+// Arithmetic on shapes and domains.
 #include "runtime/shape/domain.h"
 
 bool ps_shapes_are_equal(ps_shape a, ps_shape b) {

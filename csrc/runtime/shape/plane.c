@@ -1,3 +1,4 @@
+// Arithmetic on the shapes and strides of planes.
 #include "runtime/shape/plane.h"
 
 int64_t ps_plane_size(const ps_plane *plane) {

@@ -1,8 +1,9 @@
+// Follows faults through the data, and decides which thread is told of each.
 #include "runtime/launch/faults/faults.h"
 
 #include "compiler/ir/kernel.h"
 #include "runtime/device/connection.h"
-#include "runtime/launch/faults/watch.h"
+#include "runtime/launch/faults/error_buffer.h"
 
 // The faults that have been found and are not settled, on all devices, in order of serial.
 static ps_fault *unsettled;
@@ -39,44 +40,44 @@ static void keep(ps_fault *fault) {
 }
 
 // A record describes only its first fault, which stands for the later ones.
-static void spoil_buffers(const ps_fault_watch *watch, ps_fault *fault) {
-    for (ps_buffer *buffer = watch->device->connection->pool.in_use.oldest; buffer;
+static void spoil_buffers(const ps_error_buffer *errors, ps_fault *fault) {
+    for (ps_buffer *buffer = errors->device->connection->pool.in_use.oldest; buffer;
          buffer = buffer->links[PS_BY_STATE].newer)
-        if (buffer->taint.watches & watch->bit && buffer->taint.latest >= fault->serial &&
+        if (buffer->taint.error_buffers & errors->bit && buffer->taint.latest >= fault->serial &&
             buffer->taint.launches & fault->launches)
             ps_taint_spoil(&buffer->taint, fault);
 }
 
-static ps_status examine(ps_fault_watch *watch, ps_error *err) {
+static ps_status examine(ps_error_buffer *errors, ps_error *err) {
     ps_fault *fault = NULL;
-    watch->references++;
-    ps_status status = ps_watch_read(watch, &fault, err);
+    errors->references++;
+    ps_status status = ps_error_buffer_read(errors, &fault, err);
     if (fault) {
-        spoil_buffers(watch, fault);
+        spoil_buffers(errors, fault);
         keep(fault);
     }
-    ps_watch_release(watch);
+    ps_error_buffer_release(errors);
     return status;
 }
 
 // Whether this thread must know the record once it has read data with this taint. NULL stands for
 // all data.
-static bool matters(const ps_fault_watch *watch, const ps_device *device, const ps_taint *taint) {
-    if (watch->device != device || watch->queued <= watch->cleared)
+static bool matters(const ps_error_buffer *errors, const ps_device *device, const ps_taint *taint) {
+    if (errors->device != device || errors->queued <= errors->cleared)
         return false;
-    return watch->owner == ps_threads.current() ||
-           (!watch->is_private && (!taint || ps_watch_may_spoil(watch, taint)));
+    return errors->owner == ps_threads.current() ||
+           (!errors->is_private && (!taint || ps_error_buffer_may_spoil(errors, taint)));
 }
 
 // Other threads may go on queueing, so this leaves out the launches that come after it began.
 static ps_status examine_all(ps_device *device, const ps_taint *taint, ps_error *err) {
     uint64_t horizon = ps_latest_serial;
-    for (ps_fault_watch *watch = ps_watches; watch;)
-        if (!watch->is_private && watch->cleared < horizon && matters(watch, device, taint)) {
-            PS_TRY(examine(watch, err));
-            watch = ps_watches;
+    for (ps_error_buffer *errors = ps_error_buffers; errors;)
+        if (!errors->is_private && errors->cleared < horizon && matters(errors, device, taint)) {
+            PS_TRY(examine(errors, err));
+            errors = ps_error_buffers;
         } else {
-            watch = watch->next;
+            errors = errors->next;
         }
     return PS_OK;
 }
@@ -84,21 +85,21 @@ static ps_status examine_all(ps_device *device, const ps_taint *taint, ps_error 
 static ps_status read_ahead(ps_device *device, const ps_taint *taint, const ps_buffer *skipped,
                             ps_error *err) {
     // With an idle queue, the host reads such a device's memory itself.
-    if (!ps_watches || !device->connection ||
+    if (!ps_error_buffers || !device->connection ||
         (device->runs_directly && !device->connection->queue.is_shared))
         return PS_OK;
     uint64_t horizon = ps_latest_serial;
-    for (ps_fault_watch *watch = ps_watches; watch;) {
-        if (watch->record == skipped || watch->early_serial >= watch->queued ||
-            watch->early_serial >= horizon || !matters(watch, device, taint)) {
-            watch = watch->next;
+    for (ps_error_buffer *errors = ps_error_buffers; errors;) {
+        if (errors->record == skipped || errors->early_serial >= errors->queued ||
+            errors->early_serial >= horizon || !matters(errors, device, taint)) {
+            errors = errors->next;
             continue;
         }
-        watch->references++;
-        ps_status status = ps_watch_read_ahead(watch, err);
-        ps_watch_release(watch);
+        errors->references++;
+        ps_status status = ps_error_buffer_read_ahead(errors, err);
+        ps_error_buffer_release(errors);
         PS_TRY(status);
-        watch = ps_watches;
+        errors = ps_error_buffers;
     }
     return PS_OK;
 }
@@ -114,33 +115,35 @@ ps_status ps_faults_read(ps_buffer *buffer, int64_t offset, void *to, int64_t nb
     return ps_buffer_read(buffer, offset, to, nbytes, err);
 }
 
-static ps_status take_watch(const ps_launch *launch, ps_fault_watch **watch, ps_error *err) {
+static ps_status take_error_buffer(const ps_launch *launch, ps_error_buffer **errors,
+                                   ps_error *err) {
     ps_device *device = launch->device;
     ps_thread owner = launch->owner ? launch->owner : ps_threads.current();
-    bool is_private = launch->own_watch;
-    *watch = ps_watch_take(device, owner, is_private);
-    if (!*watch && ps_watches_are_crowded()) {
+    bool is_private = launch->own_errors;
+    *errors = ps_error_buffer_take(device, owner, is_private);
+    if (!*errors && ps_error_buffers_are_crowded()) {
         PS_TRY(examine_all(device, NULL, err));
-        *watch = ps_watch_take(device, owner, is_private);
+        *errors = ps_error_buffer_take(device, owner, is_private);
     }
-    return *watch ? PS_OK : ps_watch_create(device, owner, is_private, watch, err);
+    return *errors ? PS_OK : ps_error_buffer_create(device, owner, is_private, errors, err);
 }
 
 // Nothing visits buffers when a record is found clean, so their bits are dropped here.
-static uint64_t unread_watches(const ps_taint *taint) {
+static uint64_t unread_error_buffers(const ps_taint *taint) {
     uint64_t bits = 0;
-    for (const ps_fault_watch *watch = ps_watches; watch && taint->watches; watch = watch->next)
-        if (ps_watch_may_spoil(watch, taint))
-            bits |= watch->bit;
+    for (const ps_error_buffer *errors = ps_error_buffers; errors && taint->error_buffers;
+         errors = errors->next)
+        if (ps_error_buffer_may_spoil(errors, taint))
+            bits |= errors->bit;
     return bits;
 }
 
 // For a write to `to` of data that comes from `from`.
 static void add_taint(ps_taint *to, const ps_taint *from) {
-    uint64_t watches = unread_watches(from);
-    if (watches) {
-        uint64_t kept = unread_watches(to);
-        to->watches = kept | watches;
+    uint64_t error_buffers = unread_error_buffers(from);
+    if (error_buffers) {
+        uint64_t kept = unread_error_buffers(to);
+        to->error_buffers = kept | error_buffers;
         to->launches = (kept ? to->launches : 0) | from->launches;
         to->latest = from->latest > to->latest ? from->latest : to->latest;
     }
@@ -176,37 +179,38 @@ ps_status ps_faults_before_launch(const ps_launch *launch, const struct ir_kerne
     ps_taint own = clean;
     *permit = (ps_fault_permit){0};
     if (can_fault) {
-        permit->watch = launch->own_watch ? *launch->own_watch : NULL;
-        if (!permit->watch)
-            PS_TRY(take_watch(launch, &permit->watch, err));
-        permit->record = permit->watch->record;
-        PS_TRY(ps_watch_add(permit->watch, (ps_suspect){launch->kernel->module, kernel},
-                            &permit->ticket, err));
-        own = (ps_taint){.watches = permit->watch->bit,
-                         .latest = permit->watch->latest,
-                         .launches = ps_launch_bit(permit->watch->latest)};
+        permit->errors = launch->own_errors ? *launch->own_errors : NULL;
+        if (!permit->errors)
+            PS_TRY(take_error_buffer(launch, &permit->errors, err));
+        permit->record = permit->errors->record;
+        PS_TRY(ps_error_buffer_add(permit->errors,
+                                   (ps_launched_kernel){launch->kernel->module, kernel},
+                                   &permit->launch_id, err));
+        own = (ps_taint){.error_buffers = permit->errors->bit,
+                         .latest = permit->errors->latest,
+                         .launches = ps_launch_bit(permit->errors->latest)};
     }
     spread(launch, &kernel->signature, own);
     return PS_OK;
 }
 
 void ps_faults_after_launch(const ps_launch *launch, const ps_fault_permit *permit) {
-    if (!permit->watch)
+    if (!permit->errors)
         return;
-    permit->watch->queued = permit->watch->latest;
-    if (launch->own_watch)
-        *launch->own_watch = permit->watch;
+    permit->errors->queued = permit->errors->latest;
+    if (launch->own_errors)
+        *launch->own_errors = permit->errors;
     else
-        ps_watch_give_back(permit->watch);
+        ps_error_buffer_give_back(permit->errors);
 }
 
-void ps_faults_end(ps_fault_watch *watch) {
-    ps_watch_give_back(watch);
+void ps_faults_end(ps_error_buffer *errors) {
+    ps_error_buffer_give_back(errors);
 }
 
-void ps_faults_drop(ps_fault_watch *watch) {
-    ps_watch_unlist(watch);
-    ps_watch_release(watch);
+void ps_faults_drop(ps_error_buffer *errors) {
+    ps_error_buffer_unlist(errors);
+    ps_error_buffer_release(errors);
 }
 
 static ps_status raise_fault(ps_fault *fault, ps_error *err) {
@@ -215,13 +219,13 @@ static ps_status raise_fault(ps_fault *fault, ps_error *err) {
     return fault->status;
 }
 
-ps_status ps_faults_settle(ps_fault_watch **watch, ps_error *err) {
+ps_status ps_faults_settle(ps_error_buffer **errors, ps_error *err) {
     ps_fault *fault = NULL;
-    PS_TRY(ps_watch_read(*watch, &fault, err));
-    if (!fault && !(*watch)->is_listed)
+    PS_TRY(ps_error_buffer_read(*errors, &fault, err));
+    if (!fault && !(*errors)->is_listed)
         return ps_error_shut_down(err);
-    ps_watch_give_back(*watch);
-    *watch = NULL;
+    ps_error_buffer_give_back(*errors);
+    *errors = NULL;
     ps_status status = fault ? raise_fault(fault, err) : PS_OK;
     ps_fault_release(fault);
     return status;
@@ -255,7 +259,7 @@ static ps_status raise_spoilage(ps_buffer *buffer, ps_status status, ps_error *e
     if (!buffer)
         return status;
     // A shutdown during the read has taken the records with it.
-    if (status == PS_OK && buffer->taint.watches && !ps_buffer_is_live(buffer))
+    if (status == PS_OK && buffer->taint.error_buffers && !ps_buffer_is_live(buffer))
         return ps_error_shut_down(err);
     if (!ps_taint_is_spoilt(&buffer->taint))
         return status;
@@ -310,8 +314,8 @@ ps_status ps_faults_sync(ps_device *device, ps_error *err) {
 }
 
 void ps_faults_discard(void) {
-    while (ps_watches)
-        ps_watch_unlist(ps_watches);
+    while (ps_error_buffers)
+        ps_error_buffer_unlist(ps_error_buffers);
     while (unsettled)
         forget(&unsettled);
 }

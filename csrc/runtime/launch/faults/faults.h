@@ -1,20 +1,20 @@
 // Subscripts out of range, noted by kernels on the device, and who is told of them.
 //
 // A launch's owner is the thread that called it. Its fault goes to the owner's next read or sync,
-// unless the caller keeps the watch. Until then it also goes, once for each buffer, to any other
-// thread that reads what the launch wrote, or what was computed from that.
+// unless the caller keeps the error buffer. Until then it also goes, once for each buffer, to any
+// other thread that reads what the launch wrote, or what was computed from that.
 #ifndef PS_RUNTIME_LAUNCH_FAULTS_FAULTS_H
 #define PS_RUNTIME_LAUNCH_FAULTS_FAULTS_H
 
 #include "runtime/launch/launch.h"
 
-typedef struct ps_fault_watch ps_fault_watch;
+typedef struct ps_error_buffer ps_error_buffer;
 
 // What a launch needs while its passes are being queued.
 typedef struct {
-    ps_fault_watch *watch; // NULL if it cannot fault.
+    ps_error_buffer *errors; // NULL if it cannot fault.
     ps_buffer *record;
-    int32_t ticket;
+    int32_t launch_id;
 } ps_fault_permit;
 
 // Call these two round every launch of `kernel`, the second on failure too. The first blocks.
@@ -22,14 +22,14 @@ ps_status ps_faults_before_launch(const ps_launch *launch, const struct ir_kerne
                                   bool can_fault, ps_fault_permit *permit, ps_error *err);
 void ps_faults_after_launch(const ps_launch *launch, const ps_fault_permit *permit);
 
-// Whoever gets a watch through `own_watch` passes it to one of these three.
+// Whoever gets an error buffer through `own_errors` passes it to one of these three.
 // Leaves any fault to ps_faults_collect.
-void ps_faults_end(ps_fault_watch *watch);
+void ps_faults_end(ps_error_buffer *errors);
 // Forgets any fault.
-void ps_faults_drop(ps_fault_watch *watch);
-// Waits for the watch's launches, and returns the error for their first fault. *watch becomes NULL
-// unless the wait fails. Blocks.
-ps_status ps_faults_settle(ps_fault_watch **watch, ps_error *err);
+void ps_faults_drop(ps_error_buffer *errors);
+// Waits for the error buffer's launches, and returns the error for their first fault. *errors
+// becomes NULL unless the wait fails. Blocks.
+ps_status ps_faults_settle(ps_error_buffer **errors, ps_error *err);
 
 // Call before a wait for the device. It queues reads of the records that this thread will look at
 // after reading `buffer`, which may be NULL, so that one wait serves for all. Blocks.

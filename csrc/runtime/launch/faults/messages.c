@@ -1,3 +1,4 @@
+// Turns a fault's site and numbers into an error.
 #include "runtime/launch/faults/messages.h"
 
 #include <stdio.h>

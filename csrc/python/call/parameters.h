@@ -1,6 +1,6 @@
-// What every call of one kernel needs to know, worked out once.
-#ifndef PS_PYTHON_CALL_PLAN_H
-#define PS_PYTHON_CALL_PLAN_H
+// A kernel's parameter table: what every call of it needs to know, worked out once.
+#ifndef PS_PYTHON_CALL_PARAMETERS_H
+#define PS_PYTHON_CALL_PARAMETERS_H
 
 #include "python/base/common.h"
 #include "runtime/launch/module.h"
@@ -21,16 +21,16 @@ typedef struct {
     const ps_kernel_signature *signature;
     PyObject *keywords; // A parameter's name gives its index, and an option's gives -1 - option.
     PyObject *dtypes;   // A list with each parameter's dtype, less its array and vector axes.
-    // Where each field of a constant or an accumulator lies among a call's values.
-    size_t *value_offsets;
-    size_t value_bytes;
+    // Where each field of a constant or an accumulator lies among a call's constants.
+    size_t *constant_offsets;
+    size_t constant_bytes;
     int required_count, result_count, accumulator_count, vout_count;
     struct ps_call *spare_call; // Storage that the last call left for the next.
-} ps_call_plan;
+} ps_parameters;
 
-// *plan starts zeroed, and must be cleared whether or not this succeeds.
-int ps_call_plan_init(ps_call_plan *plan, ps_kernel *kernel);
-void ps_call_plan_clear(ps_call_plan *plan);
+// *parameters starts zeroed, and must be cleared whether or not this succeeds.
+int ps_parameters_init(ps_parameters *parameters, ps_kernel *kernel);
+void ps_parameters_clear(ps_parameters *parameters);
 
 // Whether a call may leave the parameter out, for it to be allocated.
 static inline bool ps_role_is_optional(ps_role role) {

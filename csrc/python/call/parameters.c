@@ -1,4 +1,5 @@
-#include "python/call/plan.h"
+// Builds a kernel's parameter table, and the dtypes of its types.
+#include "python/call/parameters.h"
 
 #include "python/base/dtype.h"
 #include "runtime/shape/domain.h"
@@ -53,64 +54,64 @@ PyArray_Descr *ps_py_dtype_of(const ps_type *type) {
     return ps_py_structured_dtype(fields);
 }
 
-static int add_keyword(ps_call_plan *plan, const char *name, long meaning) {
+static int add_keyword(ps_parameters *parameters, const char *name, long meaning) {
     PyObject *number = PyLong_FromLong(meaning);
-    int result = number ? PyDict_SetItemString(plan->keywords, name, number) : -1;
+    int result = number ? PyDict_SetItemString(parameters->keywords, name, number) : -1;
     Py_XDECREF(number);
     return result;
 }
 
-static void reserve_values(ps_call_plan *plan, const ps_param *param) {
-    plan->value_bytes = (plan->value_bytes + 7) / 8 * 8;
+static void reserve_constant(ps_parameters *parameters, const ps_param *param) {
+    parameters->constant_bytes = (parameters->constant_bytes + 7) / 8 * 8;
     for (int i = param->first_field; i < param->first_field + param->field_count; i++) {
-        const ps_field *field = &plan->signature->fields[i];
+        const ps_field *field = &parameters->signature->fields[i];
         int64_t count = ps_shape_size((ps_shape){field->rank, field->lengths});
-        plan->value_offsets[i] = plan->value_bytes;
-        plan->value_bytes += (size_t)(count * ps_scalar_bytes(field->scalar));
+        parameters->constant_offsets[i] = parameters->constant_bytes;
+        parameters->constant_bytes += (size_t)(count * ps_scalar_bytes(field->scalar));
     }
 }
 
-static int plan_parameter(ps_call_plan *plan, int index) {
-    const ps_param *param = &plan->signature->params[index];
-    plan->required_count += !ps_role_is_optional(param->role);
-    plan->result_count += ps_role_is_result(param->role);
-    plan->accumulator_count += param->role == PS_ROLE_ACCUMULATOR;
-    plan->vout_count += param->role == PS_ROLE_VOUT;
+static int plan_parameter(ps_parameters *parameters, int index) {
+    const ps_param *param = &parameters->signature->params[index];
+    parameters->required_count += !ps_role_is_optional(param->role);
+    parameters->result_count += ps_role_is_result(param->role);
+    parameters->accumulator_count += param->role == PS_ROLE_ACCUMULATOR;
+    parameters->vout_count += param->role == PS_ROLE_VOUT;
     if (param->role == PS_ROLE_CONSTANT || param->role == PS_ROLE_ACCUMULATOR)
-        reserve_values(plan, param);
+        reserve_constant(parameters, param);
     PyArray_Descr *dtype = ps_py_dtype_of(param->type);
     if (!dtype)
         return -1;
-    PyList_SET_ITEM(plan->dtypes, index, (PyObject *)dtype);
-    return add_keyword(plan, param->name, index);
+    PyList_SET_ITEM(parameters->dtypes, index, (PyObject *)dtype);
+    return add_keyword(parameters, param->name, index);
 }
 
-int ps_call_plan_init(ps_call_plan *plan, ps_kernel *kernel) {
+int ps_parameters_init(ps_parameters *parameters, ps_kernel *kernel) {
     const ps_kernel_signature *signature = kernel->signature;
-    plan->kernel = kernel;
-    plan->signature = signature;
-    plan->value_offsets = PyMem_Calloc((size_t)signature->field_count, sizeof(size_t));
-    if (!plan->value_offsets) {
+    parameters->kernel = kernel;
+    parameters->signature = signature;
+    parameters->constant_offsets = PyMem_Calloc((size_t)signature->field_count, sizeof(size_t));
+    if (!parameters->constant_offsets) {
         PyErr_NoMemory();
         return -1;
     }
-    plan->keywords = PyDict_New();
-    plan->dtypes = plan->keywords ? PyList_New(signature->param_count) : NULL;
-    if (!plan->dtypes)
+    parameters->keywords = PyDict_New();
+    parameters->dtypes = parameters->keywords ? PyList_New(signature->param_count) : NULL;
+    if (!parameters->dtypes)
         return -1;
     for (int i = 0; i < signature->param_count; i++)
-        if (plan_parameter(plan, i) < 0)
+        if (plan_parameter(parameters, i) < 0)
             return -1;
     // These come last, since an option beats a parameter of the same name.
     for (int option = 0; option < PS_OPTION_COUNT; option++)
-        if (add_keyword(plan, ps_call_option_names[option], -1 - option) < 0)
+        if (add_keyword(parameters, ps_call_option_names[option], -1 - option) < 0)
             return -1;
     return 0;
 }
 
-void ps_call_plan_clear(ps_call_plan *plan) {
-    Py_CLEAR(plan->keywords);
-    Py_CLEAR(plan->dtypes);
-    PyMem_Free(plan->value_offsets);
-    PyMem_Free(plan->spare_call);
+void ps_parameters_clear(ps_parameters *parameters) {
+    Py_CLEAR(parameters->keywords);
+    Py_CLEAR(parameters->dtypes);
+    PyMem_Free(parameters->constant_offsets);
+    PyMem_Free(parameters->spare_call);
 }

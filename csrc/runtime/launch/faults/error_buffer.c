@@ -1,0 +1,230 @@
+// Hands out error buffers, numbers their launches, and reads their records.
+#include "runtime/launch/faults/error_buffer.h"
+
+#include <stdlib.h>
+
+#include "runtime/device/profile.h"
+#include "runtime/launch/faults/messages.h"
+
+// As in compiler/emit/opencl/faults.cl.
+typedef struct {
+    int32_t is_claimed, launch_id, site;
+    uint32_t launches;
+    int64_t index, extent;
+} fault_record;
+
+// A launch id is a kernel's number, above the launch's serial counted from the error buffer's base.
+enum { SERIAL_BITS = 20, MOST_SERIALS = 1 << SERIAL_BITS, MOST_KERNELS = 1 << 11 };
+
+ps_error_buffer *ps_error_buffers;
+uint64_t ps_latest_serial;
+
+static void forget_kernels(ps_error_buffer *errors) {
+    while (errors->kernel_count)
+        ps_module_release(errors->kernels[--errors->kernel_count].module);
+}
+
+static void cancel_early_read(ps_error_buffer *errors) {
+    if (errors->early)
+        errors->early->is_taken = false;
+    errors->early = NULL;
+}
+
+void ps_error_buffer_release(ps_error_buffer *errors) {
+    if (--errors->references > 0)
+        return;
+    forget_kernels(errors);
+    ps_buffer_release(errors->record);
+    free(errors->kernels);
+    free(errors);
+}
+
+void ps_error_buffer_unlist(ps_error_buffer *errors) {
+    if (!errors->is_listed)
+        return;
+    ps_error_buffer **link = &ps_error_buffers;
+    while (*link != errors)
+        link = &(*link)->next;
+    *link = errors->next;
+    errors->is_listed = false;
+    cancel_early_read(errors);
+    ps_error_buffer_release(errors);
+}
+
+static ps_error_buffer *take(ps_error_buffer *errors, ps_thread owner, bool is_private) {
+    if (!ps_error_buffer_is_pending(errors))
+        errors->base = errors->cleared = errors->queued = errors->latest = ps_latest_serial;
+    errors->owner = owner;
+    errors->is_private = is_private;
+    errors->is_taken = true;
+    errors->references++;
+    return errors;
+}
+
+static bool has_room(const ps_error_buffer *errors) {
+    return !errors->is_closed && errors->kernel_count < MOST_KERNELS &&
+           ps_latest_serial - errors->base < MOST_SERIALS;
+}
+
+ps_error_buffer *ps_error_buffer_take(ps_device *device, ps_thread owner, bool is_private) {
+    ps_error_buffer *idle = NULL;
+    for (ps_error_buffer *errors = ps_error_buffers; errors; errors = errors->next) {
+        if (errors->is_taken || errors->device != device)
+            continue;
+        if (!ps_error_buffer_is_pending(errors))
+            idle = errors;
+        else if (errors->owner == owner && !is_private && has_room(errors))
+            return take(errors, owner, false);
+    }
+    return idle ? take(idle, owner, is_private) : NULL;
+}
+
+void ps_error_buffer_give_back(ps_error_buffer *errors) {
+    errors->queued = errors->latest;
+    errors->is_taken = errors->is_private = false;
+    ps_error_buffer_release(errors);
+}
+
+static uint64_t free_bits(void) {
+    uint64_t bits = UINT64_MAX;
+    for (const ps_error_buffer *errors = ps_error_buffers; errors; errors = errors->next)
+        bits &= ~errors->bit;
+    return bits;
+}
+
+bool ps_error_buffers_are_crowded(void) {
+    return !free_bits();
+}
+
+ps_status ps_error_buffer_create(ps_device *device, ps_thread owner, bool is_private,
+                                 ps_error_buffer **out, ps_error *err) {
+    static const int64_t zero = 0;
+    ps_error_buffer *errors = malloc(sizeof *errors);
+    if (!errors)
+        return ps_error_no_host_memory(err);
+    *errors = (ps_error_buffer){.references = 1, .device = device};
+    ps_status status = ps_buffer_create(device, sizeof(fault_record), &errors->record, err);
+    if (status == PS_OK)
+        status = ps_buffer_fill(errors->record, 0, sizeof(fault_record), &zero, sizeof zero, err);
+    if (status != PS_OK) {
+        ps_error_buffer_release(errors);
+        return status;
+    }
+    // Sharing a bit may put a fault on a sound buffer, but never loses one.
+    uint64_t bits = free_bits();
+    errors->bit = bits ? bits & -bits : UINT64_C(1) << ps_latest_serial % PS_ERROR_BUFFER_BITS;
+    errors->next = ps_error_buffers;
+    errors->is_listed = true;
+    ps_error_buffers = errors;
+    *out = take(errors, owner, is_private);
+    return PS_OK;
+}
+
+// Returns its number, or -1 if memory runs out.
+static int find_kernel(ps_error_buffer *errors, ps_launched_kernel launched) {
+    for (int number = errors->kernel_count - 1; number >= 0; number--)
+        if (errors->kernels[number].kernel == launched.kernel)
+            return number;
+    if (errors->kernel_count == errors->capacity) {
+        int capacity = 2 * errors->capacity + 4;
+        ps_launched_kernel *larger = realloc(errors->kernels, (size_t)capacity * sizeof *larger);
+        if (!larger)
+            return -1;
+        errors->kernels = larger;
+        errors->capacity = capacity;
+    }
+    ps_module_retain(launched.module);
+    errors->kernels[errors->kernel_count] = launched;
+    return errors->kernel_count++;
+}
+
+ps_status ps_error_buffer_add(ps_error_buffer *errors, ps_launched_kernel launched,
+                              int32_t *launch_id, ps_error *err) {
+    int number = find_kernel(errors, launched);
+    if (number < 0)
+        return ps_error_no_host_memory(err);
+    *launch_id =
+        number << SERIAL_BITS | (int32_t)((ps_latest_serial - errors->base) % MOST_SERIALS);
+    errors->latest = ++ps_latest_serial;
+    return PS_OK;
+}
+
+ps_status ps_error_buffer_read_ahead(ps_error_buffer *errors, ps_error *err) {
+    uint64_t serial = errors->queued;
+    ps_staging_slot *slot = NULL;
+    ps_activity *upkeep = ps_activity_begin(PS_ACTIVITY_UPKEEP, errors->device, 0);
+    PS_TRY(ps_activity_end(upkeep,
+                           ps_buffer_start_read(errors->record, sizeof(fault_record), &slot, err)));
+    cancel_early_read(errors);
+    errors->early = slot;
+    errors->early_serial = serial;
+    if (!errors->is_listed || serial <= errors->cleared) // Another thread has been quicker.
+        cancel_early_read(errors);
+    return PS_OK;
+}
+
+// *serial is that of the last launch whose fault *record would show.
+static ps_status fetch_record(ps_error_buffer *errors, fault_record *record, uint64_t *serial,
+                              ps_error *err) {
+    if (errors->early_serial != errors->queued)
+        cancel_early_read(errors);
+    ps_staging_slot *slot = errors->early;
+    errors->early = NULL;
+    *serial = errors->queued;
+    if (slot)
+        return ps_buffer_finish_read(errors->record, slot, record, sizeof *record, err);
+    ps_activity *upkeep = ps_activity_begin(PS_ACTIVITY_UPKEEP, errors->device, 0);
+    return ps_activity_end(upkeep, ps_buffer_read(errors->record, 0, record, sizeof *record, err));
+}
+
+// The record cannot speak for the launches after `serial`.
+static uint32_t find_culprits(const ps_error_buffer *errors, const fault_record *record,
+                              uint64_t serial) {
+    uint32_t launches = 0;
+    for (int bit = 0; bit < PS_LAUNCH_BITS; bit++)
+        if (record->launches >> bit & 1)
+            launches |= ps_launch_bit(errors->base + 1 + (uint64_t)bit);
+    while (serial < errors->latest)
+        launches |= ps_launch_bit(++serial);
+    return launches;
+}
+
+static ps_status describe(const ps_error_buffer *errors, const fault_record *record,
+                          uint64_t serial, ps_fault **out, ps_error *err) {
+    ps_fault *fault = *out = malloc(sizeof *fault);
+    if (!fault)
+        return ps_error_no_host_memory(err);
+    *fault = (ps_fault){.references = 1,
+                        .device = errors->device,
+                        .owner = errors->owner,
+                        .serial = errors->base + 1 + (uint64_t)record->launch_id % MOST_SERIALS,
+                        .launches = find_culprits(errors, record, serial)};
+    const ps_launched_kernel *culprit = &errors->kernels[record->launch_id >> SERIAL_BITS];
+    fault->status =
+        ps_fault_error(culprit->kernel, record->site, record->index, record->extent, &fault->error);
+    return PS_OK;
+}
+
+ps_status ps_error_buffer_read(ps_error_buffer *errors, ps_fault **fault, ps_error *err) {
+    fault_record record = {0};
+    uint64_t serial = 0;
+    *fault = NULL;
+    PS_TRY(fetch_record(errors, &record, &serial, err));
+    // Meanwhile another thread may have read it too, and even have taken it for new launches.
+    if (!errors->is_listed || serial <= errors->cleared)
+        return PS_OK;
+    errors->is_closed = record.is_claimed;
+    if (errors->is_closed && serial < errors->queued) // It is too old to clear the later launches.
+        return PS_OK;
+    if (record.is_claimed) {
+        PS_TRY(describe(errors, &record, serial, fault, err));
+        ps_error_buffer_unlist(errors);
+        return PS_OK;
+    }
+    errors->cleared = serial;
+    if (!ps_error_buffer_is_pending(errors)) {
+        cancel_early_read(errors);
+        forget_kernels(errors);
+    }
+    return PS_OK;
+}
