@@ -131,7 +131,8 @@ int ps_call_find_oversized(ps_call *call) {
 }
 
 bool ps_call_has_unbounded_vout(const ps_call *call) {
-    for (int index = 0; call->plan->vout_count && index < call->signature->param_count; index++)
+    for (int index = 0; call->parameters->vout_count && index < call->signature->param_count;
+         index++)
         if (ps_call_param(call, index)->role == PS_ROLE_VOUT &&
             !ps_call_param(call, index)->push_bound)
             return true;
@@ -148,8 +149,8 @@ static bool returns_new_stream(const ps_call *call) {
 
 // A fold stays whole, so that it gives the bits that it would give on a stream.
 static bool gains_by_overlap(const ps_call *call, demand need) {
-    if (need.total < LEAST_OVERLAPPED_BYTES || call->has_streams || call->plan->vout_count ||
-        call->plan->accumulator_count || ps_call_can_share_memory(call))
+    if (need.total < LEAST_OVERLAPPED_BYTES || call->has_streams || call->parameters->vout_count ||
+        call->parameters->accumulator_count || ps_call_can_share_memory(call))
         return false;
     for (int index = 0; index < call->signature->param_count; index++)
         if (ps_call_param(call, index)->role == PS_ROLE_SCATTER)

@@ -32,31 +32,31 @@ typedef struct {
     bool is_vetted; // The values of every array are known to fit its parameter's type.
     bool is_cancelled;
     ps_pipeline pipeline;
-    ps_call_plan derived[DERIVED_COUNT]; // Each is made on first use.
-    ps_call *residents;                  // The arguments that all blocks share. NULL unless open.
+    ps_parameters derived[DERIVED_COUNT]; // Each is made on first use.
+    ps_call *residents;                   // The arguments that all blocks share. NULL unless open.
     slot slots[SLOT_COUNT];
 } block_queue;
 
-static ps_call_plan *plan_for(block_queue *self, int bits) {
-    ps_call_plan *own = ps_py_kernel_plan(self->kernel);
-    ps_call_plan *plan = bits ? &self->derived[bits - 1] : own;
-    if (plan->kernel)
-        return plan;
+static ps_parameters *parameters_for(block_queue *self, int bits) {
+    ps_parameters *own = ps_py_kernel_parameters(self->kernel);
+    ps_parameters *parameters = bits ? &self->derived[bits - 1] : own;
+    if (parameters->kernel)
+        return parameters;
     ps_kernel *kernel = own->kernel;
     ps_error err;
     if ((bits & IS_PARTIAL && ps_py_check(ps_kernel_unrounded(kernel, &kernel, &err), &err) < 0) ||
         (bits & MERGES && ps_py_check(ps_kernel_merger(kernel, &kernel, &err), &err) < 0))
         return NULL;
-    if (ps_call_plan_init(plan, kernel) == 0)
-        return plan;
-    ps_call_plan_clear(plan);
-    *plan = (ps_call_plan){0};
+    if (ps_parameters_init(parameters, kernel) == 0)
+        return parameters;
+    ps_parameters_clear(parameters);
+    *parameters = (ps_parameters){0};
     return NULL;
 }
 
 // A merger has no use for the kernel's inputs, and gives them another role.
 static bool is_dropped(const block_queue *self, const ps_call *call, int index) {
-    const ps_kernel_signature *own = ps_py_kernel_plan(self->kernel)->signature;
+    const ps_kernel_signature *own = ps_py_kernel_parameters(self->kernel)->signature;
     return index < own->param_count && own->params[index].role != ps_call_param(call, index)->role;
 }
 
@@ -106,7 +106,7 @@ static PyObject *open_queue(block_queue *self, PyObject *args) {
         return refuse_step();
     if (!PyArg_ParseTuple(args, "O!", &PyList_Type, &residents) ||
         ps_py_check(ps_pipeline_open(&self->pipeline, self->device, &err), &err) < 0 ||
-        !(self->residents = ps_call_start(plan_for(self, 0), PS_CALL_RUN)) ||
+        !(self->residents = ps_call_start(parameters_for(self, 0), PS_CALL_RUN)) ||
         bind(self, self->residents, residents) < 0 || ps_call_place_given(self->residents) < 0)
         return NULL;
     Py_RETURN_NONE;
@@ -172,7 +172,7 @@ static void share_residents(const block_queue *self, ps_call *call) {
 
 static int place_block(const block_queue *self, ps_call *call, PyObject *initial) {
     call->options[PS_OPTION_INITIAL] = initial == Py_None ? NULL : initial;
-    if ((call->plan->accumulator_count && ps_call_plan_fold(call) < 0) ||
+    if ((call->parameters->accumulator_count && ps_call_shape_fold(call) < 0) ||
         ps_call_place_given(call) < 0)
         return -1;
     share_residents(self, call);
@@ -200,10 +200,11 @@ static PyObject *upload(block_queue *self, PyObject *args) {
     slot *place = &self->slots[self->slots[0].call != NULL];
     if (!self->residents || place->call)
         return refuse_step();
-    ps_call_plan *plan = plan_for(self, (is_partial ? IS_PARTIAL : 0) | (merges ? MERGES : 0));
-    if (plan && (place->call = ps_call_start(plan, PS_CALL_RUN)) && read_spans(place, spans) == 0 &&
-        read_regions(place, regions) == 0 && bind(self, place->call, arguments) == 0 &&
-        place_block(self, place->call, initial) == 0)
+    ps_parameters *parameters =
+        parameters_for(self, (is_partial ? IS_PARTIAL : 0) | (merges ? MERGES : 0));
+    if (parameters && (place->call = ps_call_start(parameters, PS_CALL_RUN)) &&
+        read_spans(place, spans) == 0 && read_regions(place, regions) == 0 &&
+        bind(self, place->call, arguments) == 0 && place_block(self, place->call, initial) == 0)
         return PyLong_FromSsize_t(place - self->slots);
     free_slot(place);
     return NULL;
@@ -218,7 +219,7 @@ static slot *find_slot(block_queue *self, PyObject *args) {
 }
 
 static ps_status launch_in_place(ps_call *call, const ps_block *block, ps_error *err) {
-    call->launch.own_watch = &call->watch;
+    call->launch.own_errors = &call->errors;
     const ps_launch own = call->launch;
     void *storage = NULL;
     PS_TRY(ps_block_locate(&call->launch, block, &storage, err));
@@ -260,8 +261,8 @@ static PyObject *bring_back(block_queue *self, const slot *place) {
     ps_call *call = place->call;
     ps_error err;
     ps_status status = ps_pipeline_wait(&self->pipeline, place->end, &err);
-    if (status == PS_OK && call->watch)
-        status = ps_faults_settle(&call->watch, &err);
+    if (status == PS_OK && call->errors)
+        status = ps_faults_settle(&call->errors, &err);
     if ((status == PS_OK || status == PS_BOUNDS_ERROR) && download(call) < 0)
         return NULL;
     return ps_py_check(status, &err) < 0 ? NULL : pushes_of(call);
@@ -361,7 +362,7 @@ static void free_queue(PyObject *self) {
     PyTypeObject *type = Py_TYPE(self);
     close_queue(queue);
     for (int i = 0; i < DERIVED_COUNT; i++)
-        ps_call_plan_clear(&queue->derived[i]);
+        ps_parameters_clear(&queue->derived[i]);
     Py_DECREF(queue->kernel);
     type->tp_free(self);
     Py_DECREF(type);

@@ -13,23 +13,23 @@
 typedef struct {
     PyObject ob_base;
     vectorcallfunc vectorcall;
-    ps_call_plan plan;
+    ps_parameters parameters;
     ps_module *module;
     PyObject *recipe;
     PyObject *weak_references;
 } kernel_object;
 
-static ps_call_plan *plan_of(PyObject *self) {
-    return &((kernel_object *)self)->plan;
+static ps_parameters *parameters_of(PyObject *self) {
+    return &((kernel_object *)self)->parameters;
 }
 
-ps_call_plan *ps_py_kernel_plan(PyObject *kernel) {
-    return plan_of(kernel);
+ps_parameters *ps_py_kernel_parameters(PyObject *kernel) {
+    return parameters_of(kernel);
 }
 
 static PyObject *call_in_mode(PyObject *self, ps_call_mode mode, PyObject *const *args,
                               Py_ssize_t count, PyObject *keyword_names) {
-    ps_call *call = ps_call_prepare(plan_of(self), mode, args, count, keyword_names);
+    ps_call *call = ps_call_prepare(parameters_of(self), mode, args, count, keyword_names);
     if (!call)
         return NULL;
     if (ps_call_is_in_blocks(call))
@@ -57,7 +57,7 @@ static PyObject *kernel_opencl(PyObject *self, PyObject *const *args, Py_ssize_t
         return call_in_mode(self, PS_CALL_SOURCE, args, count, keyword_names);
     char *source = NULL;
     ps_error err;
-    ps_status status = ps_kernel_general_source(plan_of(self)->kernel, &source, &err);
+    ps_status status = ps_kernel_general_source(parameters_of(self)->kernel, &source, &err);
     return ps_py_source_text(status, source, &err);
 }
 
@@ -65,7 +65,7 @@ static PyObject *kernel_build(PyObject *self, PyObject *Py_UNUSED(unused)) {
     ps_device *device = ps_py_current_device();
     ps_error err;
     if (!device ||
-        ps_py_check(ps_kernel_build_general(plan_of(self)->kernel, device, &err), &err) < 0)
+        ps_py_check(ps_kernel_build_general(parameters_of(self)->kernel, device, &err), &err) < 0)
         return NULL;
     Py_RETURN_NONE;
 }
@@ -79,16 +79,17 @@ static PyObject *kernel_ir(PyObject *self, PyObject *pass) {
 }
 
 static PyObject *kernel_reduce(PyObject *self, PyObject *Py_UNUSED(unused)) {
-    return ps_py_reduce_recipe(((kernel_object *)self)->recipe, plan_of(self)->signature->name);
+    return ps_py_reduce_recipe(((kernel_object *)self)->recipe,
+                               parameters_of(self)->signature->name);
 }
 
 static PyObject *kernel_name(PyObject *self, void *Py_UNUSED(closure)) {
-    return PyUnicode_FromString(plan_of(self)->signature->name);
+    return PyUnicode_FromString(parameters_of(self)->signature->name);
 }
 
 // The kernel's entry in its translation.
 static const ps_translated_kernel *translated(PyObject *self) {
-    const ps_kernel *kernel = plan_of(self)->kernel;
+    const ps_kernel *kernel = parameters_of(self)->kernel;
     return &kernel->module->translation->kernels[kernel - kernel->module->kernels];
 }
 
@@ -106,7 +107,7 @@ static PyObject *kernel_parameters(PyObject *self, void *Py_UNUSED(closure)) {
         [PS_ROLE_OUTPUT] = "output",     [PS_ROLE_GATHER] = "gather",
         [PS_ROLE_SCATTER] = "scatter",   [PS_ROLE_ACCUMULATOR] = "accumulator",
         [PS_ROLE_VOUT] = "vout"};
-    const ps_kernel_signature *signature = plan_of(self)->signature;
+    const ps_kernel_signature *signature = parameters_of(self)->signature;
     PyObject *rows = PyTuple_New(signature->param_count);
     for (int i = 0; rows && i < signature->param_count; i++) {
         const ps_param *param = &signature->params[i];
@@ -124,7 +125,7 @@ static PyObject *kernel_html(PyObject *self, PyObject *Py_UNUSED(unused)) {
 }
 
 static PyObject *kernel_repr(PyObject *self) {
-    PyObject *declaration = ps_py_kernel_declaration(plan_of(self)->signature);
+    PyObject *declaration = ps_py_kernel_declaration(parameters_of(self)->signature);
     PyObject *text = declaration ? PyUnicode_FromFormat("<pystream.Kernel %U>", declaration) : NULL;
     Py_XDECREF(declaration);
     return text;
@@ -135,7 +136,7 @@ static void kernel_dealloc(PyObject *object) {
     PyTypeObject *type = Py_TYPE(object);
     if (self->weak_references)
         PyObject_ClearWeakRefs(object);
-    ps_call_plan_clear(&self->plan);
+    ps_parameters_clear(&self->parameters);
     ps_module_release(self->module);
     Py_XDECREF(self->recipe);
     type->tp_free(object);
@@ -149,7 +150,7 @@ PyObject *ps_py_kernel_new(ps_kernel *kernel, PyObject *recipe) {
     self->vectorcall = kernel_call;
     self->module = ps_module_retain(kernel->module);
     self->recipe = Py_NewRef(recipe);
-    if (ps_call_plan_init(&self->plan, kernel) < 0)
+    if (ps_parameters_init(&self->parameters, kernel) < 0)
         Py_CLEAR(self);
     return (PyObject *)self;
 }

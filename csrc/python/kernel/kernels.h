@@ -2,7 +2,7 @@
 #ifndef PS_PYTHON_KERNEL_KERNELS_H
 #define PS_PYTHON_KERNEL_KERNELS_H
 
-#include "python/call/plan.h"
+#include "python/call/parameters.h"
 
 // Adds the types and their functions to `module`. Returns -1 with an exception set on failure.
 int ps_kernels_exec(PyObject *module);
@@ -39,6 +39,6 @@ PyObject *ps_py_vocabulary(PyObject *module, PyObject *unused);
 int ps_py_kernel_exec(PyObject *module);
 PyObject *ps_py_kernel_new(ps_kernel *kernel, PyObject *recipe);
 // It lasts as long as the Kernel.
-ps_call_plan *ps_py_kernel_plan(PyObject *kernel);
+ps_parameters *ps_py_kernel_parameters(PyObject *kernel);
 
 #endif

@@ -28,13 +28,13 @@ static const char *combiner_of(const ps_call *call, int index) {
     if (param->role != PS_ROLE_SCATTER || ps_call_takes_struct(call, index) ||
         field->scalar != ps_stream_scalar(field->scalar))
         return NULL;
-    return names[call->plan->kernel->ir->sole_updates[param->first_field]];
+    return names[call->parameters->kernel->ir->sole_updates[param->first_field]];
 }
 
 static PyObject *partial_dtype_of(const ps_call *call, int index) {
     ps_kernel *unrounded = NULL;
     ps_error err;
-    if (ps_py_check(ps_kernel_unrounded(call->plan->kernel, &unrounded, &err), &err) < 0)
+    if (ps_py_check(ps_kernel_unrounded(call->parameters->kernel, &unrounded, &err), &err) < 0)
         return NULL;
     return (PyObject *)ps_py_dtype_of(unrounded->signature->params[index].type);
 }
@@ -98,7 +98,7 @@ static PyObject *describe_argument(ps_call *call, int index, bool has_device) {
         "data", or_none(data ? data : operand->given),
         "shape", ps_py_shape_tuple(shape.rank, shape.extents),
         "element_shape", element_shape,
-        "dtype", PyList_GET_ITEM(call->plan->dtypes, index),
+        "dtype", PyList_GET_ITEM(call->parameters->dtypes, index),
         "partial_dtype", partial_dtype_of(call, index),
         "combiner", combiner_of(call, index),
         "push_bound", (long long)ps_call_param(call, index)->push_bound,
@@ -125,7 +125,8 @@ static PyObject *describe_arguments(ps_call *call, bool has_device) {
 
 static PyObject *describe(PyObject *kernel, ps_call *call, bool has_device) {
     const ps_domain *domain = &call->launch.domain;
-    const int64_t *folded = call->plan->accumulator_count ? call->launch.fold_shape : domain->count;
+    const int64_t *folded =
+        call->parameters->accumulator_count ? call->launch.fold_shape : domain->count;
     PyObject *arguments = describe_arguments(call, has_device);
     if (!arguments)
         return NULL;
@@ -246,7 +247,7 @@ PyObject *ps_py_run_in_blocks(PyObject *kernel, ps_call *call, PyObject *const *
             return end_call(call, results);
         PyErr_Clear();
         ps_call_release(call);
-        call = ps_call_prepare(ps_py_kernel_plan(kernel), PS_CALL_RUN, args, positional_count,
+        call = ps_call_prepare(ps_py_kernel_parameters(kernel), PS_CALL_RUN, args, positional_count,
                                keyword_names);
     }
     return call ? hand_over(kernel, call, "run_oversized") : NULL;
@@ -255,7 +256,7 @@ PyObject *ps_py_run_in_blocks(PyObject *kernel, ps_call *call, PyObject *const *
 // `values` and `names` are tuples, as a vectorcall has them. They must outlast the call.
 static ps_call *checked_call(PyObject *kernel, PyObject *values, PyObject *names) {
     Py_ssize_t positional_count = PyTuple_GET_SIZE(values) - PyTuple_GET_SIZE(names);
-    ps_call *call = ps_call_start(ps_py_kernel_plan(kernel), PS_CALL_RUN);
+    ps_call *call = ps_call_start(ps_py_kernel_parameters(kernel), PS_CALL_RUN);
     if (call && (ps_call_match(call, PySequence_Fast_ITEMS(values), positional_count, names) < 0 ||
                  ps_call_check(call) < 0)) {
         ps_call_release(call);

@@ -193,7 +193,7 @@ static ps_status use_windows(relocation *self, ps_error *err) {
         int32_t narrow = (int32_t)self->numbers[i];
         memcpy((char *)self->numbers + (size_t)i * sizeof narrow, &narrow, sizeof narrow);
     }
-    self->arguments[self->signature->param_count].value = self->numbers;
+    self->arguments[self->signature->param_count].constant = self->numbers;
     ir_windows windows = {self->is_wide, self->windows};
     return ps_kernel_with_windows(self->launch->kernel, &windows, &self->launch->kernel, err);
 }

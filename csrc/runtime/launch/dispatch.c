@@ -48,7 +48,7 @@ static int64_t slot_number(const ps_run *run, const ps_slot *slot) {
 }
 
 void ps_fill_value_slot(const ps_launch *launch, const ps_slot *slot, char *bytes) {
-    const char *value = launch->arguments[slot->axis].value;
+    const char *value = launch->arguments[slot->axis].constant;
     if (value)
         memcpy(bytes + slot->offset, value + slot->index, (size_t)ps_scalar_bytes(slot->type));
 }

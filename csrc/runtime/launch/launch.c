@@ -31,7 +31,7 @@ static bool has_initial(const ps_launch *launch) {
     const ps_kernel_signature *signature = launch->kernel->signature;
     for (int i = 0; signature->form != PS_FORM_MAP && i < signature->param_count; i++)
         if (signature->params[i].role == PS_ROLE_ACCUMULATOR)
-            return launch->arguments[i].value != NULL;
+            return launch->arguments[i].constant != NULL;
     return false;
 }
 
@@ -102,7 +102,7 @@ ps_status ps_run_queue(ps_run *run, ps_error *err) {
     run->params[PS_LAUNCH_HAS_INITIAL] = has_initial(launch);
     ps_status status = ps_faults_before_launch(launch, run->plan.kernel, run->variant->can_fault,
                                                &run->permit, err);
-    run->params[PS_LAUNCH_TICKET] = run->permit.ticket;
+    run->params[PS_LAUNCH_TICKET] = run->permit.launch_id;
     if (status == PS_OK)
         status = ps_queue_passes(run, err);
     if (status == PS_MEMORY_ERROR)

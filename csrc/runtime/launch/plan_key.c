@@ -108,7 +108,7 @@ static void describe_field(ps_plan *plan, int index, const ps_track *track) {
     ps_role role = kernel->signature.params[field->param].role;
     const ps_plane *plane = ps_plan_plane(plan, index);
     ps_field_key *key = &plan->key->fields[index];
-    if (!plane || (role == PS_ROLE_CONSTANT && argument->value))
+    if (!plane || (role == PS_ROLE_CONSTANT && argument->constant))
         return;
     plan->key->is_wide |= !is_narrow_plane(plane);
     key->flags =
