@@ -170,8 +170,6 @@ int main(void) {
     ps_error err;
     if (!CHECK_INT(ps_builtin_kernel(&module, kernels, &first, &err), PS_OK))
         return check_status();
-    for (int i = 0; i <= MARK; i++)
-        first[i].traits = ir_find_traits(first[i].ir);
     check_merging();
     check_reasons();
     check_dead_nodes();

@@ -34,10 +34,10 @@ static bool has_key(const entry *known, uint64_t hash, const ps_snapshot *snapsh
 static void replace(entry *old, uint64_t hash, const ps_snapshot *snapshot) {
     free(old->key);
     free(old->list);
-    ps_command_list *list = ps_plan_commands(snapshot);
-    *old = (entry){hash, list ? malloc((size_t)snapshot->size) : NULL, list};
-    if (old->key)
-        memcpy(old->key, snapshot, (size_t)snapshot->size);
+    old->hash = hash;
+    old->list = ps_plan_commands(snapshot);
+    ps_snapshot *key = old->list ? malloc((size_t)snapshot->size) : NULL;
+    old->key = key ? memcpy(key, snapshot, (size_t)snapshot->size) : NULL;
 }
 
 const ps_command_list *ps_find_commands(const ps_snapshot *snapshot) {

@@ -159,7 +159,7 @@ static ps_error_buffer **choose_error_buffer(ps_error_buffer **stale) {
         const ps_node *node = ps_graph.nodes[number];
         if (ps_node_may_fault(node))
             return node->launch.own_errors;
-        if (node->launch.kernel->traits.can_fault)
+        if (node->launch.kernel->ir->traits.can_fault)
             chosen = stale;
     }
     return chosen;

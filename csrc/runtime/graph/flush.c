@@ -115,7 +115,8 @@ static void abandon(int failed, ps_status status, const ps_error *err) {
     }
 }
 
-// The others are not: a push looks for earlier faults, and a wait for interrupts.
+// A push may also raise an earlier fault, and a wait an interrupt. Those leave the nodes as they
+// are.
 static bool is_launch_failure(ps_status status) {
     return status == PS_MEMORY_ERROR || status == PS_DEVICE_ERROR || status == PS_FREED_ERROR;
 }

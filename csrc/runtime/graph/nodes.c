@@ -66,9 +66,6 @@ ps_status ps_add_node(const ps_launch *launch, const ps_submission *how, bool is
     ps_node *node = plain ? malloc(node_bytes(launch, how)) : NULL;
     if (!node)
         return ps_error_no_host_memory(err);
-    if (!kernel->has_traits)
-        kernel->traits = ir_find_traits(kernel->ir);
-    kernel->has_traits = true;
     *node = (ps_node){*launch, *how, kernel->signature, plain, .is_urgent = is_urgent};
     node->launch.owner = ps_threads.current();
     copy_arguments(node);

@@ -60,7 +60,7 @@ extern ps_graph_state ps_graph;
         if ((node)->how.values[index])
 
 static inline bool ps_node_may_fault(const ps_node *node) {
-    return node->launch.kernel->traits.can_fault && !node->has_run;
+    return node->launch.kernel->ir->traits.can_fault && !node->has_run;
 }
 
 // value.c

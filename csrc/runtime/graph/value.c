@@ -40,11 +40,15 @@ static void leave_deferred(ps_value *value) {
         value->next->link = value->link;
 }
 
-// Call after any change to a value. It frees one that nothing refers to.
-static void update(ps_value *value) {
+// Call after any change to a value.
+static void recount(ps_value *value) {
     int64_t saved = value->stream_bytes > 0 ? sign_of_saving(value) * value->stream_bytes : 0;
     value->plain->saved += saved - value->saved;
     value->saved = saved;
+}
+
+static void free_if_unused(ps_value *value) {
+    recount(value);
     if (value->holders || value->uses)
         return;
     leave_deferred(value);
@@ -56,7 +60,7 @@ static void update(ps_value *value) {
 static void set_state(ps_value *value, ps_value_state state) {
     leave_deferred(value);
     value->state = state;
-    update(value);
+    recount(value);
 }
 
 static ps_status create_deferred(ps_device *device, int64_t nbytes, int64_t stream_bytes,
@@ -75,7 +79,7 @@ static ps_status create_deferred(ps_device *device, int64_t nbytes, int64_t stre
     if (deferred)
         deferred->link = &value->next;
     deferred = value;
-    update(value);
+    recount(value);
     return PS_OK;
 }
 
@@ -127,19 +131,19 @@ void ps_value_release(ps_value *value) {
     if (!value || --value->holders > 0)
         return;
     bool is_used = value->uses > 0;
-    update(value);
+    free_if_unused(value);
     if (is_used)
         ps_drop_leftovers();
 }
 
 void ps_value_add_use(ps_value *value) {
     value->uses++;
-    update(value);
+    recount(value);
 }
 
 void ps_value_end_use(ps_value *value) {
     value->uses--;
-    update(value);
+    free_if_unused(value);
 }
 
 ps_status ps_value_check(const ps_value *value, ps_error *err) {
@@ -255,11 +259,11 @@ void ps_value_expect_release(ps_value *value) {
 
 void ps_value_mark_extra(ps_value *value) {
     value->is_extra = true;
-    update(value);
+    recount(value);
 }
 
 void ps_value_count_as_scratch(ps_value *value) {
     if (value->state == PS_VALUE_DEFERRED)
         value->stream_bytes = PS_SCRATCH;
-    update(value);
+    recount(value);
 }

@@ -14,8 +14,6 @@ typedef struct ps_kernel {
     const ps_kernel_signature *signature; // NULL unless it is a sound entry point.
     const struct ir_kernel *ir;
     struct ps_built_variant *variants; // Most recently used first.
-    bool has_traits;                   // Set when the graph first holds a launch of it.
-    ir_traits traits;
 
     struct ps_kernel *next_derived; // A chain of those that derived.c has made from it.
 } ps_kernel;

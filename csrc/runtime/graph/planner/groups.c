@@ -26,12 +26,12 @@ typedef struct {
 
 static ps_outline outline_of(const ps_planned_node *node) {
     const ps_node_info *info = node->info;
-    return (ps_outline){.instructions = node->traits->instructions,
+    return (ps_outline){.instructions = node->kernel->traits.instructions,
                         .accumulators = node->kernel->accumulator_count,
                         .private_bytes = node->kernel->private_bytes,
-                        .table_bytes = node->traits->table_bytes,
-                        .has_loops = node->traits->has_loops,
-                        .awaits_atomics = node->traits->awaits_atomics,
+                        .table_bytes = node->kernel->traits.table_bytes,
+                        .has_loops = node->kernel->traits.has_loops,
+                        .awaits_atomics = node->kernel->traits.awaits_atomics,
                         .keeps_order = info->is_scan || ps_node_form(node) == PS_FORM_ORDERED_FOLD,
                         .scans_lines = info->scans_one_axis && info->rank > 1};
 }
@@ -56,9 +56,9 @@ static group start_group(const ps_planned_node *node, int number) {
                      .sink = is_sink ? node : NULL,
                      .outline = outline_of(node),
                      .fields = node->kernel->signature.field_count,
-                     .has_scatters = node->traits->has_scatters,
-                     .has_loops = node->traits->has_loops && !is_sink,
-                     .has_slow_math = node->traits->has_slow_math};
+                     .has_scatters = node->kernel->traits.has_scatters,
+                     .has_loops = node->kernel->traits.has_loops && !is_sink,
+                     .has_slow_math = node->kernel->traits.has_slow_math};
     started.may_run_without_simd = ps_may_run_without_simd(&started.outline, node->info->target);
     memcpy(started.apart, node->apart, sizeof started.apart);
     PS_FOR_EACH_ACCESS (access, node)
@@ -69,7 +69,7 @@ static group start_group(const ps_planned_node *node, int number) {
 static bool is_solitary(const ps_planned_node *node) {
     return node->kernel->signature.group_size || node->size == 0 ||
            (ps_node_form(node) != PS_FORM_MAP &&
-            (node->traits->has_outputs || node->traits->has_scatters));
+            (node->kernel->traits.has_outputs || node->kernel->traits.has_scatters));
 }
 
 // Whether their domains agree in the parts before `end`.

@@ -50,11 +50,10 @@ static void read_node(ps_planner *planner, int number) {
     ps_planned_node *node = &planner->nodes[number];
     node->info = info;
     node->kernel = info->kernel->ir;
-    node->traits = &info->kernel->traits;
     node->accesses = ps_snapshot_accesses(planner->snapshot) + info->first_access;
     node->numbers = ps_snapshot_numbers(planner->snapshot) + info->first_number;
     node->repeats = ps_repeats_instances(info->kernel, info->is_scan || info->pushes);
-    node->may_fault = node->traits->can_fault && !info->has_run;
+    node->may_fault = node->kernel->traits.can_fault && !info->has_run;
     PS_FOR_EACH_ACCESS (access, node) {
         ps_set_add(&planner->values[access->value].users, number);
         if (ps_role_writes(ps_access_param(node, access)->role))

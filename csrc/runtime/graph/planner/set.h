@@ -12,16 +12,20 @@ typedef struct {
     uint64_t words[PS_SET_WORDS];
 } ps_set;
 
+static inline uint64_t ps_set_bit(int node) {
+    return UINT64_C(1) << (unsigned)node % 64;
+}
+
 static inline bool ps_set_has(ps_set set, int node) {
-    return set.words[node / 64] >> node % 64 & 1;
+    return set.words[node / 64] & ps_set_bit(node);
 }
 
 static inline void ps_set_add(ps_set *set, int node) {
-    set->words[node / 64] |= UINT64_C(1) << node % 64;
+    set->words[node / 64] |= ps_set_bit(node);
 }
 
 static inline void ps_set_remove(ps_set *set, int node) {
-    set->words[node / 64] &= ~(UINT64_C(1) << node % 64);
+    set->words[node / 64] &= ~ps_set_bit(node);
 }
 
 static inline ps_set ps_set_of(int node) {
@@ -33,7 +37,7 @@ static inline ps_set ps_set_of(int node) {
 static inline ps_set ps_set_before(int node) {
     ps_set set = {0};
     for (int i = 0; i < PS_SET_WORDS && 64 * i < node; i++)
-        set.words[i] = node - 64 * i >= 64 ? UINT64_MAX : (UINT64_C(1) << node % 64) - 1;
+        set.words[i] = node - 64 * i >= 64 ? UINT64_MAX : ps_set_bit(node) - 1;
     return set;
 }
 

@@ -7,7 +7,6 @@
 typedef struct {
     const ps_node_info *info;
     const ir_kernel *kernel;
-    const ir_traits *traits;
     const ps_access *accesses;
     const int64_t *numbers; // Of its domain.
     bool repeats;           // Its schedule may run an instance more than once.

@@ -88,7 +88,7 @@ static void survey_node(ps_planner *planner, int number) {
     ps_planned_node *node = &planner->nodes[number];
     int64_t positions = survey_domain(node);
     node->is_flat = node->is_whole && ps_node_form(node) == PS_FORM_MAP && !node->info->pushes &&
-                    !node->traits->uses_positions;
+                    !node->kernel->traits.uses_positions;
     PS_FOR_EACH_ACCESS (access, node) {
         ps_role role = ps_access_param(node, access)->role;
         ps_view *view = find_or_add_view(planner, node, access, positions);
