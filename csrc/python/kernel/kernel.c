@@ -74,7 +74,7 @@ static PyObject *kernel_ir(PyObject *self, PyObject *pass) {
     const char *name = PyUnicode_AsUTF8(pass);
     if (!name)
         return NULL;
-    char *text = ps_print_ir(plan_of(self)->kernel->ir, name);
+    char *text = ps_print_ir(parameters_of(self)->kernel->ir, name);
     return text ? ps_py_source_text(PS_OK, text, NULL) : PyErr_NoMemory();
 }
 
