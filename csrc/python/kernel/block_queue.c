@@ -68,7 +68,7 @@ static PyObject *on_device(PyObject *argument, ps_device *device) {
 }
 
 // `arguments` is a list by parameter, in which None leaves one unbound.
-static int bind(const block_queue *self, ps_call *call, PyObject *arguments) {
+static int bind_arguments(const block_queue *self, ps_call *call, PyObject *arguments) {
     call->launch.device = self->device;
     for (int index = 0; index < call->signature->param_count && index < PyList_GET_SIZE(arguments);
          index++) {
@@ -107,7 +107,8 @@ static PyObject *open_queue(block_queue *self, PyObject *args) {
     if (!PyArg_ParseTuple(args, "O!", &PyList_Type, &residents) ||
         ps_py_check(ps_pipeline_open(&self->pipeline, self->device, &err), &err) < 0 ||
         !(self->residents = ps_call_start(parameters_for(self, 0), PS_CALL_RUN)) ||
-        bind(self, self->residents, residents) < 0 || ps_call_place_given(self->residents) < 0)
+        bind_arguments(self, self->residents, residents) < 0 ||
+        ps_call_place_given(self->residents) < 0)
         return NULL;
     Py_RETURN_NONE;
 }
@@ -204,7 +205,8 @@ static PyObject *upload(block_queue *self, PyObject *args) {
         parameters_for(self, (is_partial ? IS_PARTIAL : 0) | (merges ? MERGES : 0));
     if (parameters && (place->call = ps_call_start(parameters, PS_CALL_RUN)) &&
         read_spans(place, spans) == 0 && read_regions(place, regions) == 0 &&
-        bind(self, place->call, arguments) == 0 && place_block(self, place->call, initial) == 0)
+        bind_arguments(self, place->call, arguments) == 0 &&
+        place_block(self, place->call, initial) == 0)
         return PyLong_FromSsize_t(place - self->slots);
     free_slot(place);
     return NULL;

@@ -218,8 +218,11 @@ static PyObject *end_call(ps_call *call, PyObject *results) {
 
 // Runs a plain call by a function of the planner's, and releases it.
 static PyObject *hand_over(PyObject *kernel, ps_call *call, const char *function) {
-    PyObject *description =
-        check_on(call, call->launch.device) < 0 ? NULL : describe_for_running(kernel, call);
+    if (check_on(call, call->launch.device) < 0) { // The whole call finds its own first error.
+        PyErr_Clear();
+        return end_call(call, run_whole(call));
+    }
+    PyObject *description = describe_for_running(kernel, call);
     PyObject *results =
         description ? ps_py_call("pystream._blocks.chunked", function, description, NULL) : NULL;
     Py_XDECREF(description);
