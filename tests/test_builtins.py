@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from decimal import Decimal
 
 import numpy as np
@@ -262,8 +263,8 @@ def test_complex_functions_whose_intermediates_would_overflow(dtype):
         np.testing.assert_allclose(got / 4, wanted / 4, tolerance, 1e-30, err_msg=function.__name__)
 
 
-@pytest.mark.parametrize("name", ["char", "uchar", "short", "ushort"])
-def test_small_integers_lose_no_value(compile_kernels, name):
+def _small_integer_rows(name):
+    """An argument for a parameter called `a`, and rows that use it."""
     info = np.iinfo(INTEGERS[name])
     small = noise((211, 3), info.dtype)
     small[:3] = [[info.min] * 3, [info.max] * 3, [info.min, info.max, 1]]
@@ -280,7 +281,14 @@ def test_small_integers_lose_no_value(compile_kernels, name):
         ("int3", "mul_hi(abs(a), a.zxy)", abs(a) * b >> info.bits),
         ("int", "clz(abs(a.x))", [info.bits - p.bit_length() for p in a[:, 0].tolist()]),
     ]
-    check_table(compile_kernels, f"{name}3 a<>", rows, small)
+    return small, rows
+
+
+@pytest.mark.parametrize("names", [["char", "ushort"], ["uchar", "short"]])
+def test_small_integers_lose_no_value(compile_kernels, names):
+    (a, rows), (b, others) = map(_small_integer_rows, names)
+    rows += [(kind, re.sub(r"\ba\b", "b", text), wanted) for kind, text, wanted in others]
+    check_table(compile_kernels, f"{names[0]}3 a<>, {names[1]}3 b<>", rows, a, b)
 
 
 def test_the_peak_of_shorts(compile_kernels):

@@ -144,32 +144,42 @@ UPDATES = {
 INTEGER_UPDATES = {
     "{s} ^= {x}": (np.bitwise_xor, "x"),
     "{s} |= {x}": (np.bitwise_or, "bit"),
-    "{s} &= ~{x}": (lambda old, bit: old & ~bit, "bit"),
+    "{s} &= ~{x}": (np.bitwise_and, "bit"),
     "{s} *= {x}": (np.multiply, "odd"),
 }
 
 
-@pytest.mark.parametrize("name", NUMBERS)
+def _operands(dtype, size):
+    is_integer = np.dtype(dtype).kind != "f"
+    x = noise(size, dtype) if is_integer else wholes(size, dtype, -999, 999)
+    bits = np.where(np.arange(size) % 199 == 0, 2 ** wholes(size, int, 0, 63), 0)
+    others = {"bit": bits, "odd": 2 * wholes(size, int) + 1, "one": np.ones(size)}
+    return {"x": x} | {name: values.astype(dtype) for name, values in others.items()}
+
+
+@pytest.mark.parametrize("name", ["char", "short", "int", "long", "float", "double"])
 def test_every_update_is_atomic_for_every_type(compile_kernels, name):
-    """The bins are neighbours, so that narrow types contend for one word."""
-    dtype, size = NUMBERS[name], 6007
+    """The bins are neighbours, so that narrow types contend for one word.
+
+    An integer type shares a kernel with its unsigned one, since each build is slow.
+    """
+    kinds = [name, f"u{name}"] if name in INTEGERS else [name]
     updates = UPDATES | (INTEGER_UPDATES if name in INTEGERS else {})
     body = "".join(
-        statement.format(s=f"s[{row}][i]", x=operand) + ";\n"
-        for row, (statement, (_, operand)) in enumerate(updates.items())
+        statement.format(s=f"{kind}s[{row}][i]", x=f"({kind}){x}") + ";"
+        for kind in kinds
+        for row, (statement, (_, x)) in enumerate(updates.items())
     )
-    source = f"""kernel void k(int i<>, {name} x<>, {name} bit<>, {name} odd<>, out {name} s[][])
-                 {{ {body} }}"""
-    i = wholes(size, np.int32, 0, 7)
-    x = noise(size, dtype) if name in INTEGERS else wholes(size, dtype, -999, 999)
-    bit = np.where(np.arange(size) % 199 == 0, 2 ** wholes(size, int, 0, 63), 0).astype(dtype)
-    operands = {"x": x, "bit": bit, "odd": (2 * wholes(size, int) + 1).astype(dtype), "one": x**0}
-    wanted = wholes((len(updates), 7), dtype, 1, 100)
-    s = compile_kernels(source).k(i, x, bit, operands["odd"], wanted.copy())
+    targets = ", ".join(f"out {kind} {kind}s[][]" for kind in kinds)
+    kernel = compile_kernels(f"""
+        kernel void k(int i<>, {name} x<>, {name} bit<>, {name} odd<>, {targets}) {{ {body} }}""").k
+    i, operands = wholes(6007, np.int32, 0, 7), _operands(NUMBERS[name], 6007)
+    before = [wholes((len(updates), 7), NUMBERS[kind], 1, 100) for kind in kinds]
+    after = [each.copy() for each in before]
+    kernel(i, operands["x"], operands["bit"], operands["odd"], *after)
 
-    for row, (statement, (effect, operand)) in enumerate(updates.items()):
-        for slot in range(7):
-            cell = wanted[row, slot : slot + 1]
-            for value in operands[operand][i == slot]:
-                cell[:] = effect(cell, value)
-        np.testing.assert_array_equal(s[row], wanted[row], err_msg=statement)
+    for kind, got, wanted in zip(kinds, after, before, strict=True):
+        for row, (statement, (effect, operand)) in enumerate(updates.items()):
+            values = operands[operand].view(wanted.dtype)
+            effect.at(wanted[row], i, ~values if "~" in statement else values)
+            np.testing.assert_array_equal(got[row], wanted[row], err_msg=f"{kind}: {statement}")
