@@ -21,6 +21,7 @@ _Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 _Defines = Mapping[str, str | float | None]
 # What a Module is made from, and what its pickle holds. All text is in bytes:
 #     (source, filename, defines, include_dirs, fast_math, checked, optimize, includes)
+# A define is a (name, value) pair, and `includes` maps the path of each file read to its contents.
 Recipe = tuple[Any, ...]
 
 _PICKLE_FORMAT = 1
@@ -103,13 +104,14 @@ def _make_module(
 
 def translate(recipe: Recipe, read: Callable[[bytes], bytes | None]) -> Module:
     """The text may be as it was saved. `read` gives an include that the recipe lacks, or None."""
-    source, filename, defines, *settings, includes = recipe
+    source, filename, defines, *settings, given = recipe
     defines = tuple((name, _as_utf8(value)) for name, value in defines)
-    includes = {path: _as_utf8(contents) for path, contents in includes.items()}
+    includes = {path: _as_utf8(contents) for path, contents in given.items()}
 
     def read_utf8(path: bytes) -> bytes | None:
-        contents = read(path)
-        return None if contents is None else _as_utf8(contents)
+        if path not in includes and (contents := read(path)) is not None:
+            includes[path] = _as_utf8(contents)
+        return includes.get(path)
 
     return _translate((_as_utf8(source), filename, defines, *settings, includes), read_utf8)
 

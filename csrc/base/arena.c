@@ -9,16 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#ifndef __has_feature
-#define __has_feature(name) 0
-#endif
-
-#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 // A block per allocation lets the sanitizer see overruns.
-enum { BLOCK_BYTES = 0 };
-#else
-enum { BLOCK_BYTES = 32 * 1024 };
-#endif
+enum { BLOCK_BYTES = PS_HAS_ASAN ? 0 : 32 * 1024 };
 enum { ALIGNMENT = 8 };
 enum { BYTES_PER_STEP = 4 }; // Filling this much fresh memory takes about as long.
 

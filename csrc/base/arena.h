@@ -6,11 +6,15 @@
 #include <stdarg.h>
 #include <stddef.h>
 
-#if defined(__GNUC__)
-#define PS_PRINTF(format_index, first_argument)                                                    \
-    __attribute__((format(printf, format_index, first_argument)))
+#define PS_PRINTF(string, first) __attribute__((format(printf, string, first)))
+
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+enum { PS_HAS_ASAN = 1 };
 #else
-#define PS_PRINTF(format_index, first_argument)
+enum { PS_HAS_ASAN = 0 };
 #endif
 
 #define PS_COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))

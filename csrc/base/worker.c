@@ -7,15 +7,10 @@
 #include <signal.h>
 #include <stdint.h>
 
-// Several times what the deepest source needs, even under sanitizers. Only what is used is paid
-// for.
+// Several times what the deepest source needs, even under sanitizers. Untouched pages are free.
 enum { STACK_BYTES = 16 << 20 };
 // Still several times that, without sanitizers. Linux usually gives a thread 8 MiB.
 enum { AMPLE_STACK_BYTES = 6 << 20 };
-
-#ifndef __has_feature
-#define __has_feature(name) 0
-#endif
 
 struct ps_worker {
     void (*work)(ps_worker *, void *);
@@ -84,16 +79,6 @@ size_t ps_stack_left(void) {
 #endif
 }
 
-// On a busy machine, waiting for another thread to be scheduled takes longer than most
-// translations.
-static bool has_ample_stack(void) {
-#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
-    return false;
-#else
-    return ps_stack_left() >= AMPLE_STACK_BYTES;
-#endif
-}
-
 static void run_here(ps_worker *worker) {
     fenv_t callers;
     (void)fegetenv(&callers);
@@ -108,7 +93,8 @@ bool ps_run_worker(void (*work)(ps_worker *, void *), void *argument) {
                         .argument = argument,
                         .lock = PTHREAD_MUTEX_INITIALIZER,
                         .handover = PTHREAD_COND_INITIALIZER};
-    if (has_ample_stack()) {
+    // On a busy machine, waiting for another thread to be scheduled outlasts most translations.
+    if (!PS_HAS_ASAN && ps_stack_left() >= AMPLE_STACK_BYTES) {
         run_here(&worker);
         return true;
     }

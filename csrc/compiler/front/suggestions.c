@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/integers.h"
 #include "compiler/types/scalar.h"
 
 enum { LONGEST_COMPARED = 40, UNLIKE = 4 };
@@ -67,10 +68,6 @@ const char *ps_native_operator(const char *word) {
     return look_up(operators, word);
 }
 
-static int smaller(int a, int b) {
-    return a < b ? a : b;
-}
-
 static bool same_letter(char a, char b) {
     return a == b || ((a ^ b) == ' ' && (a | ' ') >= 'a' && (a | ' ') <= 'z');
 }
@@ -90,10 +87,10 @@ int ps_spelling_distance(const char *a, const char *b) {
         const int *above = rows[(i + 2) % 3];
         row[0] = i;
         for (int j = 1; j <= b_length; j++) {
-            row[j] = smaller(above[j - 1] + !same_letter(a[i - 1], b[j - 1]),
-                             smaller(above[j], row[j - 1]) + 1);
+            row[j] = (int)ps_least(above[j - 1] + !same_letter(a[i - 1], b[j - 1]),
+                                   ps_least(above[j], row[j - 1]) + 1);
             if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-                row[j] = smaller(row[j], rows[(i + 1) % 3][j - 2] + 1);
+                row[j] = (int)ps_least(row[j], rows[(i + 1) % 3][j - 2] + 1);
         }
     }
     return rows[a_length % 3][b_length];

@@ -7,13 +7,9 @@
 // Adds the types and their functions to `module`. Returns -1 with an exception set on failure.
 int ps_kernels_exec(PyObject *module);
 
-// translate.c. A recipe is the tuple from which a Module is made, and which its pickle holds:
-//     (source, filename, defines, include_dirs, fast_math, checked, optimize, includes)
-// Text is UTF-8 in bytes, a define is a (name, value) pair, and `includes` is a dict from path to
-// bytes.
-
-// Translates with the GIL released. An included file that the recipe lacks is asked of `read_file`,
-// and is added to the recipe. The caller owns the result.
+// translate.c. A recipe is what a Module is made from and pickled as; see pystream/_compile.py.
+// The GIL is released meanwhile. `read_file` takes a path and gives UTF-8 in bytes, or None. The
+// caller owns the result.
 ps_translation *ps_py_translate(PyObject *recipe, PyObject *read_file);
 // The result of __reduce__ for a Module, or with a name for one of its kernels.
 PyObject *ps_py_reduce_recipe(PyObject *recipe, const char *kernel_name);

@@ -2,34 +2,20 @@
 #include "python/kernel/kernels.h"
 
 typedef struct {
-    PyObject *includes, *read_file;
+    PyObject *read_file;
+    PyObject *contents;    // Of the last file, which the translator may still be reading.
     PyThreadState *thread; // While the GIL is released.
 } file_source;
-
-// A borrowed reference to the file's bytes; or NULL, with an exception unless it is just absent.
-static PyObject *find_file(const file_source *files, PyObject *path) {
-    PyObject *contents = PyDict_GetItemWithError(files->includes, path);
-    if (contents || PyErr_Occurred())
-        return contents;
-    PyObject *read = PyObject_CallOneArg(files->read_file, path);
-    if (read && read != Py_None && PyDict_SetItem(files->includes, path, read) == 0)
-        contents = read;
-    Py_XDECREF(read);
-    return contents;
-}
 
 // An exception stays set, to be raised when the translator returns.
 static bool read_include(void *user, const char *path, const void **bytes, size_t *size) {
     file_source *files = user;
     PyEval_RestoreThread(files->thread);
-    PyObject *key = PyErr_Occurred() ? NULL : PyBytes_FromString(path);
-    PyObject *contents = key ? find_file(files, key) : NULL;
-    Py_XDECREF(key);
-    char *data = NULL;
-    Py_ssize_t length = 0;
-    bool is_found = contents && PyBytes_AsStringAndSize(contents, &data, &length) == 0;
-    *bytes = data;
-    *size = (size_t)length;
+    Py_XSETREF(files->contents,
+               PyErr_Occurred() ? NULL : PyObject_CallFunction(files->read_file, "y", path));
+    bool is_found = files->contents && PyBytes_Check(files->contents);
+    *bytes = is_found ? PyBytes_AS_STRING(files->contents) : NULL;
+    *size = is_found ? (size_t)PyBytes_GET_SIZE(files->contents) : 0;
     files->thread = PyEval_SaveThread();
     return is_found;
 }
@@ -49,12 +35,13 @@ static int read_directories(PyObject *paths, const char **directories) {
 }
 
 static ps_translation *translate_unlocked(ps_source *source, ps_options options,
-                                          file_source *files) {
+                                          PyObject *read_file) {
+    file_source files = {.read_file = read_file, .thread = PyEval_SaveThread()};
     source->read_file = read_include;
-    source->reader_state = files;
-    files->thread = PyEval_SaveThread();
+    source->reader_state = &files;
     ps_translation *translation = ps_translate(source, options);
-    PyEval_RestoreThread(files->thread);
+    PyEval_RestoreThread(files.thread);
+    Py_XDECREF(files.contents);
     if (!translation && !PyErr_Occurred())
         PyErr_SetString(ps_py.memory_error, "the host ran out of memory while compiling");
     else if (translation && translation->error && !PyErr_Occurred())
@@ -68,12 +55,10 @@ static ps_translation *translate_unlocked(ps_source *source, ps_options options,
 
 ps_translation *ps_py_translate(PyObject *recipe, PyObject *read_file) {
     ps_source source = {0};
-    file_source files = {.read_file = read_file};
-    PyObject *text, *pairs, *paths;
+    PyObject *text, *pairs, *paths, *includes;
     int fast_math, checked, optimize;
-    if (!PyArg_ParseTuple(recipe, "SyO!O!pppO!", &text, &source.filename, &PyTuple_Type, &pairs,
-                          &PyTuple_Type, &paths, &fast_math, &checked, &optimize, &PyDict_Type,
-                          &files.includes))
+    if (!PyArg_ParseTuple(recipe, "SyO!O!pppO", &text, &source.filename, &PyTuple_Type, &pairs,
+                          &PyTuple_Type, &paths, &fast_math, &checked, &optimize, &includes))
         return NULL;
     source.bytes = PyBytes_AS_STRING(text);
     source.size = (size_t)PyBytes_GET_SIZE(text);
@@ -90,7 +75,7 @@ ps_translation *ps_py_translate(PyObject *recipe, PyObject *read_file) {
     if (!defines || !directories)
         PyErr_NoMemory();
     else if (read_defines(pairs, defines) == 0 && read_directories(paths, directories) == 0)
-        translation = translate_unlocked(&source, options, &files);
+        translation = translate_unlocked(&source, options, read_file);
     PyMem_Free(defines);
     PyMem_Free((void *)directories);
     return translation;

@@ -1,4 +1,5 @@
 // Struct and enum specifiers.
+#include "base/integers.h"
 #include "compiler/front/check/checker.h"
 
 typedef struct {
@@ -6,10 +7,6 @@ typedef struct {
     PS_LIST(ps_member) members;
     PS_LIST(const ps_token *) places;
 } struct_builder;
-
-static int larger(int a, int b) {
-    return a > b ? a : b;
-}
 
 static void add_member(ps_parser *p, struct_builder *builder, const ps_token *name,
                        const ps_type *member) {
@@ -21,8 +18,8 @@ static void add_member(ps_parser *p, struct_builder *builder, const ps_token *na
     ps_type *type = builder->type;
     type->bytes += member->bytes;
     type->field_count += member->field_count;
-    type->axis_count = larger(type->axis_count, member->axis_count);
-    type->struct_depth = larger(type->struct_depth, member->struct_depth + 1);
+    type->axis_count = (int)ps_greatest(type->axis_count, member->axis_count);
+    type->struct_depth = (int)ps_greatest(type->struct_depth, member->struct_depth + 1);
     if (type->field_count > PS_MAX_FIELDS)
         ps_fail(p->context, &name->pos, "the struct has too many fields (the limit is %d)",
                 PS_MAX_FIELDS);

@@ -101,22 +101,15 @@ static bool was_included_once(const ps_preprocessor *pp, const ps_file *file) {
     return false;
 }
 
-typedef bool file_finder(ps_preprocessor *pp, const char *path, const ps_token *token);
-
-static bool exists(ps_preprocessor *pp, const char *path, const ps_token *token) {
-    (void)token;
-    const void *bytes = NULL;
-    size_t size = 0;
-    return pp->source->read_file &&
-           pp->source->read_file(pp->source->reader_state, path, &bytes, &size);
-}
-
+// Only a name in quotes is opened. One in angle brackets is just looked for.
 static bool try_include(ps_preprocessor *pp, const char *path, const ps_token *token) {
     const void *bytes = NULL;
     size_t size = 0;
     if (!pp->source->read_file ||
         !pp->source->read_file(pp->source->reader_state, path, &bytes, &size))
         return false;
+    if (token->kind != PS_TOKEN_STRING)
+        return true;
     const ps_file *file = new_file(pp, path, bytes, size, &token->pos);
     if (was_included_once(pp, file))
         return true;
@@ -127,18 +120,17 @@ static bool try_include(ps_preprocessor *pp, const char *path, const ps_token *t
     return true;
 }
 
-static bool search_include(ps_preprocessor *pp, const char *name, const ps_token *token,
-                           file_finder *find) {
+static bool search_include(ps_preprocessor *pp, const char *name, const ps_token *token) {
     if (name[0] == '/')
-        return find(pp, name, token);
+        return try_include(pp, name, token);
     const char *includer = ps_current_file(pp)->path;
     const char *slash = strrchr(includer, '/');
     int folder_length = slash ? (int)(slash + 1 - includer) : 0;
-    if (find(pp, ps_format(pp->arena, "%.*s%s", folder_length, includer, name), token))
+    if (try_include(pp, ps_format(pp->arena, "%.*s%s", folder_length, includer, name), token))
         return true;
     for (int i = 0; i < pp->source->include_dir_count; i++) {
         const char *folder = pp->source->include_dirs[i];
-        if (find(pp, ps_format(pp->arena, "%s/%s", *folder ? folder : ".", name), token))
+        if (try_include(pp, ps_format(pp->arena, "%s/%s", *folder ? folder : ".", name), token))
             return true;
     }
     return false;
@@ -150,7 +142,7 @@ static void ignore_include(ps_preprocessor *pp, const ps_token *bracket) {
     for (const ps_token *at = bracket + 1; at->kind != '>' && !ps_ends_line(at); at++)
         ps_text_add(&name, at->name->text);
     if (!name.length || name.length > PS_MAX_NAME_LENGTH || ++pp->ignored_count > PS_MAX_INCLUDES ||
-        !search_include(pp, name.data, bracket, exists))
+        !search_include(pp, name.data, bracket))
         return;
     ps_token *token = keep_token(pp, bracket);
     const char *spelling = ps_format(pp->arena, "<%s>", name.data);
@@ -176,7 +168,7 @@ static void handle_include(ps_preprocessor *pp, const ps_token *directive) {
         *at = '/';
     ps_token *token = keep_token(pp, operand);
     ps_add_poison(token, ps_current_poison(pp), false);
-    if (!search_include(pp, name, token, try_include))
+    if (!search_include(pp, name, token))
         ps_note_unread(pp, token);
 }
 
