@@ -53,7 +53,7 @@ def test_a_bin_out_of_range_is_reported_and_the_rest_are_counted(tally, device, 
 def test_large_bins_are_for_a_cpu_with_many_updates_and_room(tally, device, schedule):
     at, weight, targets = _case(device, 67)
     arguments = [ps.stream(array) for array in (at, weight, *targets)]
-    large = "#define PS_LARGE_BINS 1"
+    large = "large_bins"
     assert (large in tally.opencl(*arguments)) == (schedule == "cpu" and device.compute_units <= 32)
     assert large not in tally.opencl(at[:99], weight[:99], *targets)
     usual = device.memory_limit

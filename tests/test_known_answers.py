@@ -14,8 +14,8 @@ PROGRAMS = """
 CHOOSE = "print(ps.device().kind, programs() > 0)"
 # Each work-item of a fold down columns sees only its own part.
 LOSES_PARTS = {
-    "STRANGER_FINDS": "other < min(holders, gap * PS_FAN)",
-    "STRANGER_PUTS": "other < 0",
+    "STRANGER_FINDS": "for (int other = 1; ",
+    "STRANGER_PUTS": "for (int other = 16; ",
 }
 
 

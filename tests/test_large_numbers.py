@@ -52,7 +52,7 @@ def test_float_arithmetic_stays_float():
         }""").k
     arguments = np.int32([100000002]), np.float32([0.1]), np.float32([0])
     assert_same(kernel(*arguments), [[np.float32(1e8) * np.float32(0.1), 1, 5e7]])
-    assert "const double" not in kernel.opencl(*arguments)
+    assert "double" not in kernel.opencl(*arguments)
 
 
 def test_without_double_an_integer_that_float_cannot_hold_is_an_error(shim):
@@ -67,7 +67,7 @@ def test_without_double_an_integer_that_float_cannot_hold_is_an_error(shim):
         answers = dict(half_of=[3, 2**29], is_large=[0, 1], halve=[3, 2**29], count=2)
         for name, wanted in answers.items():
             assert m[name]([7, 2**30]).tolist() == wanted
-            assert "const double" not in m[name].opencl([7])
+            assert "double" not in m[name].opencl([7])
             with pytest.raises(ps.ArgumentError, match="a float cannot hold 1000000001"):
                 m[name]([7, 1000000001])
     """

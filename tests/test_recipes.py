@@ -223,7 +223,7 @@ def test_a_five_byte_struct_in_every_role(m, rng):
 def test_a_kernel_moves_only_the_fields_that_it_touches(m, rng):
     cells, old = random_cells(rng, 10_007), random_cells(rng, 10_007)
     a, b = ps.stream(cells), ps.stream(old)
-    assert set(re.findall(r"\bm\d+_([ab]_[yz])\b", m.next_z.opencl(a, b))) == {"a_z", "b_z"}
+    assert set(re.findall(r"\*([ab]_[yz])_\d+ =", m.next_z.opencl(a, b))) == {"a_z", "b_z"}
     m.next_z(a, b)
     equal(b["y"], old["y"])
     equal(b["z"], cells["z"] + 1)
@@ -308,7 +308,7 @@ def plain_and_optimized(statements):
     "statements, pattern",
     [
         ("float unused = erf(x); r = x;", r"erf"),
-        ("float unused = g[x]; r = x;", r"\bm\d+_g\b"),
+        ("float unused = g[x]; r = x;", r"\bg\["),
         ("float unused[777]; unused[5] = x; r = x;", r"\[777\]"),
         ("for (float t = x; t == t; t += 12345) {} r = x;", r"12345"),
         ("int a = 12345; r = x + (a + 1);", r"12345"),

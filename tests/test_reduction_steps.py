@@ -118,7 +118,7 @@ def test_the_error_shows_a_true_counterexample(body, step):
 )
 def test_an_associative_step_needs_no_mark_and_no_sampling(kind, body):
     code = ps.compile(_source(kind, body)).fold.opencl()
-    assert "PS_KEEPS_ORDER 1" in code
+    assert "an ordered fold" in code
     assert "ps_sample" not in code
 
 

@@ -1,5 +1,7 @@
 """How launches are specialised, and the translator's own limits, from both sides."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -31,6 +33,38 @@ def test_sizes_and_constants_do_not_change_the_code(m):
     assert len(maps) == len(folds) == len(stencils) == 1
 
 
+def test_simple_kernels_give_short_code(m):
+    x = ps.zeros(1000)
+    assert len(m.saxpy.opencl(2, x, x).splitlines()) < 80
+    assert len(m.total.opencl(x).splitlines()) < 200
+
+
+def test_generated_code_defines_only_what_it_uses(m):
+    x, bins, table = ps.zeros(1000), ps.zeros(100, "int32"), ps.zeros((100, 64))
+    for code in [
+        m.saxpy.opencl(2, x, x),
+        m.shift.opencl(table, ps.empty_like(table)),
+        m.count.opencl(bins, ps.zeros(256, "int32")),
+        m.total.opencl(x),
+        m.total.opencl(table, axis=0),
+    ]:
+        helpers = re.findall(r"^(?:#define|PS_INLINE \w+) (\w+)", code, re.MULTILINE)
+        for name in set(helpers):
+            assert len(re.findall(rf"\b{name}\b", code)) > helpers.count(name), name
+
+
+def test_names_that_opencl_reserves_may_be_used(compile_kernels):
+    k = compile_kernels("""
+        reduce void k(float args, float global<>, float M_PI_2[], float shared_,
+                      reduce float local<>) {
+            float fmax = global * args, ps_map = M_PI_2[1], scratch = fmax + ps_map, t1 = shared_;
+            float lane = scratch * scratch, mask = lane - t1, mask_1 = mask * mask;
+            local += mask_1 + mask_1;
+        }""").k
+    x = np.arange(40, dtype="float32") % 3
+    assert k(2, x, np.float32([0, 1]), 3) == (2 * ((2 * x + 1) ** 2 - 3) ** 2).sum()
+
+
 def test_contiguous_axes_merge_into_one(m):
     flat, cube = ps.zeros(120), ps.zeros((4, 5, 6))
     assert m.saxpy.opencl(2, cube, cube) == m.saxpy.opencl(2, flat, flat)
@@ -47,9 +81,9 @@ def test_only_aligned_streams_get_wide_accesses(m):
 @pytest.mark.parametrize("schedule", ["cpu", "gpu"], indirect=True)
 def test_only_small_unread_targets_get_private_bins(m):
     bins, few, many = ps.zeros(100, "int32"), ps.zeros(256, "int32"), ps.zeros(10**5, "int32")
-    assert "#define PS_BINS 1" in m.count.opencl(bins, few)
-    assert "#define PS_BINS 0" in m.count.opencl(bins, many)
-    assert "#define PS_BINS 0" in m.ticket.opencl(bins, few)
+    assert "bins" in m.count.opencl(bins, few)
+    assert "bins" not in m.count.opencl(bins, many)
+    assert "bins" not in m.ticket.opencl(bins, few)
 
 
 def test_arguments_beyond_the_devices_limit_spill(compile_kernels):
@@ -61,7 +95,7 @@ def test_arguments_beyond_the_devices_limit_spill(compile_kernels):
     constants = np.random.default_rng(1).integers(-(2**40), 2**40, (len(names), 4))
     x = np.arange(17 * 4).reshape(17, 4)
     kernel = compile_kernels(source).k
-    assert "#define PS_SPILLS 1" in kernel.opencl(*constants, x)
+    assert "*spilled" in kernel.opencl(*constants, x)
     np.testing.assert_array_equal(kernel(*constants, x), x + constants.sum(axis=0))
 
 

@@ -1,5 +1,7 @@
 """`s[i] = s[i] + 1` means `+=`, and only a scatter that positions subscript gives the domain."""
 
+import re
+
 import numpy as np
 import pytest
 from meaning import assert_same, wholes
@@ -104,8 +106,8 @@ def test_no_update_is_lost(compile_kernels, rows):
 def test_each_form_is_atomic(row):
     """A race need not show on a few cores, so this looks for the plain store."""
     code = ps.compile(source_of([row]), optimize=False).k.opencl(BINS, VALUES, row[2].copy())
-    assert "ps_atomic_" in code
-    assert not any("s0[" in line.partition(" = ")[0] for line in code.splitlines())
+    assert re.search(r"atom(ic)?_\w+\(s0", code)
+    assert not any(re.match(r" *s0\w*\[", line) for line in code.splitlines())
 
 
 def test_vectors_structs_and_shared_arrays(compile_kernels):
@@ -135,7 +137,7 @@ def test_vectors_structs_and_shared_arrays(compile_kernels):
     assert_same(cells["sum"], np.outer(np.bincount(BINS), [1, 2]))
     ones = (BINS[:640].reshape(10, 64) == 1).sum(axis=1)
     assert_same(m.groups(BINS[:640])[::64], np.outer(ones, [1, 2]))
-    assert m.groups.opencl(BINS[:640]).count("= ps_atomic_add_local_int(") == 2
+    assert m.groups.opencl(BINS[:640]).count("atomic_add(") == 2
 
 
 def test_an_instance_still_sees_its_own_writes_in_order(compile_kernels):

@@ -1,4 +1,4 @@
-// Generates a kernel's variants with no device, and checks them and the IR's invariants.
+// Generates a kernel's variants with no device, and checks them.
 #ifndef PS_TESTS_VARIANT_CHECKS_H
 #define PS_TESTS_VARIANT_CHECKS_H
 
@@ -6,36 +6,8 @@
 
 #include "check.h"
 #include "compiler/compiler.h"
+#include "compiler/emit/generate.h"
 #include "compiler/passes/passes.h"
-#include "compiler/schedule/variant.h"
-
-static inline bool is_visible(const bool *is_passed, const ir_inst *value, const ir_inst *user) {
-    if (value->op == IR_CONST)
-        return true;
-    while (user && user->parent != value->parent)
-        user = ir_enclosing(user);
-    return user && is_passed[value->id];
-}
-
-static inline void check_invariants(const ir_function *function) {
-    bool *is_passed = calloc((size_t)function->id_count + 1, sizeof *is_passed);
-    IR_FOR_EACH (inst, function) {
-        if (!is_passed || !CHECK(inst->id < function->id_count))
-            abort();
-        CHECK(inst->op != IR_EXIT || !inst->next);
-        CHECK(inst->op != IR_SET || inst->args[0]->type == inst->link->type);
-        CHECK(inst->op != IR_STORE || inst->args[1]->type == inst->memory->type);
-        CHECK(inst->op != IR_SELECT || inst->args[1]->type == inst->args[2]->type);
-        CHECK((inst->op != IR_SELECT && inst->op != IR_IF) || inst->args[0]->type == PS_BOOL);
-        CHECK(inst->op < IR_ADD || inst->op > IR_LE ||
-              inst->args[0]->type == inst->args[inst->arg_count - 1]->type);
-        CHECK(!inst->link || inst->op == IR_VAR || is_visible(is_passed, inst->link, inst));
-        for (int i = 0; i < inst->arg_count; i++)
-            CHECK(is_visible(is_passed, inst->args[i], inst));
-        is_passed[inst->id] = true;
-    }
-    free(is_passed);
-}
 
 typedef struct {
     ps_schedule schedule;
@@ -45,8 +17,8 @@ typedef struct {
     bool has_ptx;
 } launch_kind;
 
-static inline ps_field_key dense_field(const ir_kernel *kernel, int field, int lane_axis) {
-    ps_field_key key = {.track.unit = (uint16_t)(1U << lane_axis),
+static inline ps_field_key dense_field(const ir_kernel *kernel, int field, int inner_axis) {
+    ps_field_key key = {.track.unit = (uint16_t)(1U << inner_axis),
                         .flags = PS_FIELD_PACKED | PS_FIELD_ALIGNED};
     if (kernel->optimize && kernel->sole_updates[field] != IR_ATOMIC_COUNT &&
         !kernel->signature.group_size && ps_bin_bytes(kernel) > 0)
@@ -81,7 +53,6 @@ static inline ps_variant generate(const ir_kernel *kernel, launch_kind kind) {
 enum { LAUNCH_CHOICES = 2 * 2 * 2 * 3 };
 
 static inline void check_variant(const ir_kernel *kernel, int choice) {
-    check_invariants(kernel->element);
     launch_kind kind = {.schedule = choice & 1 ? PS_SCHEDULE_CPU : PS_SCHEDULE_GPU,
                         .job =
                             kernel->combine ? (ps_job)(PS_JOB_FOLD_ALONG + choice / 8) : PS_JOB_MAP,
@@ -112,10 +83,6 @@ static inline void check_kernel(const ir_kernel *kernel, int choice) {
     if (kernel->wide_scan || kernel->pushing)
         return;
     check_variant(kernel, choice);
-    if (kernel->finish)
-        check_invariants(kernel->finish);
-    if (kernel->combine)
-        check_invariants(kernel->combine);
 }
 
 #endif

@@ -1,5 +1,5 @@
 // Faults. A branch at each read would keep a loop's loads from overlapping, so a read's bad index
-// only goes into a variable, which the end of the function looks at. Index 0 is never bad.
+// only goes into a variable, which the end of the instances looks at. Index 0 is never bad.
 #include "compiler/emit/emitter.h"
 
 // Each takes a register, so further sites report at once.
@@ -7,63 +7,66 @@ enum { MAX_DEFERRED = 16 };
 
 static void emit_report(ps_emitter *self, bool is_vector, const char *condition, int site,
                         const char *index, const char *extent) {
+    const char *launch = ps_use_param(self, PS_LAUNCH_ID);
     if (is_vector)
-        ps_emit_line(self, "PS_FAULT_LANES(%s, %d, %s, %s);", condition, site, index, extent);
+        ps_emit_line(self, "PS_FAULT_LANES(%s & %s, %s, %d, %s, %s);", ps_mask(self), condition,
+                     launch, site, index, extent);
     else
-        ps_emit_line(self, "if (%s) ps_fault(faults, args.ticket, %d, %s, %s);", condition, site,
+        ps_emit_line(self, "if (%s) ps_fault(faults, %s, %d, %s, %s);", condition, launch, site,
                      index, extent);
 }
 
-// Returns the number of its variables, or -1.
-static int defer(ps_emitter *self, ps_deferred_fault wanted) {
+// NULL if it must be reported at once.
+static const ps_deferred_fault *defer(ps_emitter *self, int site, ps_scalar type) {
     int count = self->deferred_faults.count;
     for (int i = 0; i < count; i++)
-        if (self->deferred_faults.items[i].site == wanted.site &&
-            self->deferred_faults.items[i].type == wanted.type)
-            return i;
-    if (count == MAX_DEFERRED || self->generator->kernel->sites[wanted.site].kind != IR_SITE_READ)
-        return -1;
-    PS_APPEND(self->arena, self->deferred_faults, wanted);
-    ps_text_printf(&self->declarations, "    %s bad_index%d = 0;\n    long bad_extent%d = 0;\n",
-                   ps_cl_type(self->arena, wanted.type, self->lanes), count, count);
-    return count;
+        if (self->deferred_faults.items[i].site == site &&
+            self->deferred_faults.items[i].type == type)
+            return &self->deferred_faults.items[i];
+    if (count == MAX_DEFERRED || self->kernel->sites[site].kind != IR_SITE_READ)
+        return NULL;
+    ps_deferred_fault fault = {site, type, ps_new_name(self, "bad_index"),
+                               ps_new_name(self, "bad_extent")};
+    PS_APPEND(self->arena, self->deferred_faults, fault);
+    return &self->deferred_faults.items[count];
 }
 
 // A branch that all instances share is cheap, and leaves the registers free.
 void ps_emit_fault(ps_emitter *self, const ir_inst *inst) {
-    self->generator->can_fault = true;
-    bool is_vector = self->lanes > 1 && (ps_is_vector(self, inst) || self->masked_depth);
-    const char *(*operand)(ps_emitter *, const ir_inst *) =
-        is_vector ? ps_vector_operand : ps_operand;
-    const ir_inst *index = inst->args[1];
-    const char *condition = operand(self, inst->args[0]), *extent = ps_operand(self, inst->args[2]);
-    bool is_widened = index->op == IR_CONVERT && index->args[0]->type == PS_I32;
-    const ir_inst *kept = is_widened ? index->args[0] : index;
-    int site = inst->detail.index;
-    bool varies = is_vector || self->divergence.is_varying[inst->id];
-    int number = varies ? defer(self, (ps_deferred_fault){site, kept->type}) : -1;
-    if (number < 0) {
-        emit_report(self, is_vector, condition, site, operand(self, index), extent);
+    self->can_fault = true;
+    int lanes = inst->lanes || ps_is_masked(inst) ? self->lanes : 0, site = inst->detail.index;
+    const ir_inst *kept = ps_faulting_index(inst);
+    const char *condition = ps_vector(self, inst->args[0], lanes);
+    const char *index = ps_vector(self, kept, lanes), *extent = ps_operand(self, inst->args[2]);
+    const ps_deferred_fault *deferred =
+        lanes || inst->is_varying ? defer(self, site, kept->type) : NULL;
+    if (!deferred) {
+        emit_report(self, lanes, condition, site, index, extent);
         return;
     }
-    const char *name = ps_format(self->arena, "bad_index%d", number);
-    if (is_vector)
-        ps_emit_line(self, "%s = %s;", name,
-                     ps_blend(self, kept->type, ps_format(self->arena, "(mask & %s)", condition),
-                              operand(self, kept), name));
-    else
-        ps_emit_line(self, "%s = %s ? %s : %s;", name, condition, operand(self, kept), name);
-    ps_emit_line(self, "bad_extent%d = %s;", number, extent);
+    if (lanes)
+        condition = ps_format(self->arena, "(%s & %s)", ps_mask(self), condition);
+    ps_emit_line(self, "%s = %s;", deferred->index,
+                 lanes ? ps_blend(self, kept->type, condition, index, deferred->index)
+                       : ps_format(self->arena, "%s ? %s : %s", condition, index, deferred->index));
+    ps_emit_line(self, "%s = %s;", deferred->extent, extent);
 }
 
-void ps_emit_deferred_faults(ps_emitter *self) {
-    self->indent++;
+void ps_declare_deferred_faults(ps_emitter *self) {
     for (int i = 0; i < self->deferred_faults.count; i++) {
-        const char *index = ps_format(self->arena, "bad_index%d", i);
-        const char *is_bad = ps_format(
-            self->arena, self->lanes > 1 ? "PS_CONVERT(ps_mask, %s != 0)" : "%s != 0", index);
-        emit_report(self, self->lanes > 1, is_bad, self->deferred_faults.items[i].site, index,
-                    ps_format(self->arena, "bad_extent%d", i));
+        ps_deferred_fault fault = self->deferred_faults.items[i];
+        ps_emit_line(self, "%s %s = 0;", ps_cl_type(self->arena, fault.type, self->lanes),
+                     fault.index);
+        ps_emit_line(self, "long %s = 0;", fault.extent);
     }
-    self->indent--;
+}
+
+void ps_report_deferred_faults(ps_emitter *self) {
+    for (int i = 0; i < self->deferred_faults.count; i++) {
+        ps_deferred_fault fault = self->deferred_faults.items[i];
+        const char *is_bad = ps_format(self->arena, "%s != 0", fault.index);
+        if (self->lanes)
+            is_bad = ps_format(self->arena, "PS_CONVERT(int%d, %s)", self->lanes, is_bad);
+        emit_report(self, self->lanes, is_bad, fault.site, fault.index, fault.extent);
+    }
 }

@@ -12,25 +12,27 @@ typedef struct {
     ps_emitter *emitter;
     const ps_access_group *group;
     const char *memory, *scalar, *vector, *unsigned_vector;
-    int id;
+    const char *prefix; // Of its parts' names.
+    int lanes;
 } shuffler;
 
-static shuffler new_shuffler(ps_emitter *emitter, const ps_access_group *group,
-                             const char *memory) {
-    ps_scalar type = group->members[0]->memory->type;
+static shuffler new_shuffler(ps_emitter *emitter, const ps_access_group *group) {
+    const ir_inst *first = group->members[0];
+    ps_scalar type = first->memory->type;
     static const ps_scalar by_bytes[] = {[1] = PS_U8, [2] = PS_U16, [4] = PS_U32, [8] = PS_U64};
     return (shuffler){.emitter = emitter,
                       .group = group,
-                      .memory = memory,
+                      .memory = ps_use_memory(emitter, first->memory),
                       .scalar = ps_scalar_name(type),
-                      .vector = ps_cl_type(emitter->arena, type, emitter->lanes),
-                      .unsigned_vector = ps_cl_type(emitter->arena, by_bytes[ps_scalar_bytes(type)],
-                                                    emitter->lanes),
-                      .id = group->members[0]->id};
+                      .vector = ps_cl_type(emitter->arena, type, first->lanes),
+                      .unsigned_vector =
+                          ps_cl_type(emitter->arena, by_bytes[ps_scalar_bytes(type)], first->lanes),
+                      .prefix = ps_format(emitter->arena, "w%d", ++emitter->temporary_count),
+                      .lanes = first->lanes};
 }
 
 static const char *part_name(const shuffler *self, int round, int index) {
-    return ps_format(self->emitter->arena, "w%d_%d_%d", self->id, round, index);
+    return ps_format(self->emitter->arena, "%s%c%d", self->prefix, 'a' + round, index);
 }
 
 // The picks from the `count` sources from `first` on. Other lanes are left to the caller.
@@ -38,7 +40,7 @@ static const char *shuffled_from(const shuffler *self, const char *const *source
                                  int count, const pick *picks) {
     if (count == 1)
         return sources[first];
-    int lanes = self->emitter->lanes, left = (count + 1) / 2;
+    int lanes = self->lanes, left = (count + 1) / 2;
     ps_text text = {.arena = self->emitter->arena};
     const char *a = shuffled_from(self, sources, first, left, picks);
     ps_text_printf(&text, "PS_SHUFFLE(%s, %s, %s, (", self->unsigned_vector, a,
@@ -53,44 +55,60 @@ static const char *shuffled_from(const shuffler *self, const char *const *source
     return ps_text_string(&text);
 }
 
-// Where, in its lane's stretch, `member` lies.
-static int place_of(const ps_access_group *group, const ir_inst *member) {
-    int place = 0;
-    while (group->members[place] != member)
-        place++;
-    return place;
-}
-
 static const char *member_memory(const shuffler *self, int place) {
     return ps_format(self->emitter->arena, "(%s + %lld)", self->memory,
                      (long long)self->group->start + place);
 }
 
+static void open_run(ps_emitter *emitter, const ir_inst *access) {
+    if (ps_is_certain_run(access))
+        return;
+    ps_emit_line(emitter, "%s {", ps_test_of_run(emitter, access));
+    emitter->indent++;
+}
+
+// Adds the other arm, which takes each member a lane at a time.
+static void close_run(const shuffler *self, const ir_inst *access) {
+    ps_emitter *emitter = self->emitter;
+    if (ps_is_certain_run(access))
+        return;
+    emitter->indent--;
+    ps_emit_line(emitter, "} else {");
+    for (int i = 0; i < self->group->count; i++)
+        ps_emit_line(
+            emitter, "    %s;",
+            (access->op == IR_LOAD ? ps_load_by_lane : ps_scatter)(
+                emitter, self->group->members[i], member_memory(self, i), self->group->base));
+    ps_emit_line(emitter, "}");
+}
+
+// Of the `index`th whole vector in the stretch that the group covers.
+static const char *block_address(const shuffler *self, const ir_inst *access, int index) {
+    return ps_format(self->emitter->arena, "%s + (%s + %d)", self->memory,
+                     ps_operand(self->emitter, access->args[access->arg_count - 2]),
+                     index * self->lanes - ps_place_in_group(self->group, access));
+}
+
 static void load_block(const shuffler *self, const ir_inst *leader) {
     ps_emitter *emitter = self->emitter;
     const ps_access_group *group = self->group;
-    const char *blocks[PS_MAX_WIDTH], *first = ps_operand(emitter, leader->args[1]);
+    const char *blocks[PS_MAX_WIDTH];
     for (int i = 0; i < group->count; i++)
-        ps_emit_line(emitter, "%s %s;", self->vector, ps_operand(emitter, group->members[i]));
-    ps_emit_line(emitter, "if (__builtin_expect(%s, 1)) {", ps_operand(emitter, leader->args[2]));
+        ps_emit_line(emitter, "%s %s;", self->vector, ps_name_of(emitter, group->members[i]));
+    open_run(emitter, leader);
     for (int i = 0; i < group->count; i++) {
         blocks[i] = part_name(self, 0, i);
-        ps_emit_line(emitter, "    const %s %s = PS_LOAD(%d, %s + (%s - %d));", self->vector,
-                     blocks[i], i, self->memory, first, place_of(group, leader));
+        ps_emit_line(emitter, "const %s %s = PS_LOAD(__global, %s, %d, %s);", self->vector,
+                     blocks[i], self->scalar, self->lanes, block_address(self, leader, i));
     }
     for (int i = 0; i < group->count; i++) {
         pick picks[MAX_LANES] = {{0}};
-        for (int lane = 0, at = i; lane < emitter->lanes; lane++, at += group->count)
-            picks[lane] = (pick){at / emitter->lanes, at % emitter->lanes};
-        ps_emit_line(emitter, "    %s = %s;", ps_operand(emitter, group->members[i]),
+        for (int lane = 0, at = i; lane < self->lanes; lane++, at += group->count)
+            picks[lane] = (pick){at / self->lanes, at % self->lanes};
+        ps_emit_line(emitter, "%s = %s;", ps_name_of(emitter, group->members[i]),
                      shuffled_from(self, blocks, 0, group->count, picks));
     }
-    ps_emit_line(emitter, "} else {");
-    for (int i = 0; i < group->count; i++)
-        ps_emit_line(emitter, "    PS_LOAD_BY_LANE(%s, %s, %s, %s);", self->scalar,
-                     ps_operand(emitter, group->members[i]), member_memory(self, i),
-                     ps_operand(emitter, group->base));
-    ps_emit_line(emitter, "}");
+    close_run(self, leader);
 }
 
 // One round of transposing the squares of `side` lanes in the `side` vectors from `first` on.
@@ -101,7 +119,7 @@ static void interleave(const shuffler *self, int round, int first, int side) {
         const char *sources[] = {part_name(self, round - 1, first + i / 2),
                                  part_name(self, round - 1, first + i / 2 + half)};
         pick picks[MAX_LANES] = {{0}};
-        for (int lane = 0; lane < emitter->lanes; lane++)
+        for (int lane = 0; lane < self->lanes; lane++)
             picks[lane] = (pick){lane % 2, lane / side * side + i % 2 * half + lane % side / 2};
         ps_emit_line(emitter, "const %s %s = %s;", self->vector, part_name(self, round, first + i),
                      shuffled_from(self, sources, 0, 2, picks));
@@ -112,10 +130,10 @@ static void interleave(const shuffler *self, int round, int first, int side) {
 static void load_pieces(const shuffler *self, int first, int side, int lane) {
     ps_emitter *emitter = self->emitter;
     ps_text pieces = {.arena = emitter->arena};
-    for (int each = lane; each < emitter->lanes; each += side)
-        ps_text_printf(&pieces, "%sPS_LOAD_SOME(%s, %d, %s + %s.s%X)", each > lane ? ", " : "",
-                       self->scalar, side, member_memory(self, first),
-                       ps_operand(emitter, self->group->base), (unsigned)each);
+    for (int each = lane; each < self->lanes; each += side)
+        ps_text_printf(&pieces, "%sPS_LOAD(__global, %s, %d, %s + (%s).s%X)",
+                       each > lane ? ", " : "", self->scalar, side, member_memory(self, first),
+                       ps_value(emitter, self->group->base), (unsigned)each);
     ps_emit_line(emitter, "const %s %s = (%s)(%s);", self->vector, part_name(self, 0, first + lane),
                  self->vector, ps_text_string(&pieces));
 }
@@ -133,44 +151,35 @@ static void load_stretches(const shuffler *self) {
         for (int round = 1; round <= rounds; round++)
             interleave(self, round, first, side);
     for (int i = 0; i < group->count; i++)
-        ps_emit_definition(self->emitter, group->members[i], part_name(self, rounds, i));
+        ps_note_of(self->emitter, group->members[i])->name = part_name(self, rounds, i);
 }
 
-void ps_emit_shuffled_load(ps_emitter *emitter, const ir_inst *load, ps_access_group *group,
-                           const char *memory) {
-    shuffler self = new_shuffler(emitter, group, memory);
+void ps_emit_shuffled_load(ps_emitter *emitter, const ir_inst *load, ps_access_group *group) {
     if (group->emitted++)
         return;
+    shuffler self = new_shuffler(emitter, group);
     if (ps_run_spacing(load) == group->count && group->count <= PS_MAX_WIDTH)
         load_block(&self, load);
     else
         load_stretches(&self);
 }
 
-void ps_emit_shuffled_store(ps_emitter *emitter, const ir_inst *store, ps_access_group *group,
-                            const char *memory, const char *bypasses_cache) {
+void ps_emit_shuffled_store(ps_emitter *emitter, const ir_inst *store, ps_access_group *group) {
     if (++group->emitted < group->count)
         return;
-    shuffler self = new_shuffler(emitter, group, memory);
+    shuffler self = new_shuffler(emitter, group);
     const char *values[PS_MAX_WIDTH];
     for (int i = 0; i < group->count; i++)
-        values[i] = ps_vector_operand(emitter, group->members[i]->args[1]);
-    ps_emit_line(emitter, "if (__builtin_expect(%s%s, 1)) {", ps_operand(emitter, store->args[3]),
-                 emitter->masked_depth ? " && ps_all(mask)" : "");
+        values[i] = ps_vector(emitter, group->members[i]->args[1], self.lanes);
+    open_run(emitter, store);
     for (int i = 0; i < group->count; i++) {
         pick picks[MAX_LANES] = {{0}};
-        for (int lane = 0, at = i * emitter->lanes; lane < emitter->lanes; lane++, at++)
+        for (int lane = 0, at = i * self.lanes; lane < self.lanes; lane++, at++)
             picks[lane] = (pick){at % group->count, at / group->count};
-        const char *block = part_name(&self, 0, i);
-        ps_emit_line(emitter, "    const %s %s = %s;", self.vector, block,
-                     shuffled_from(&self, values, 0, group->count, picks));
-        ps_emit_line(emitter, "    PS_STORE_BLOCK(%s, %s, %s + (%s + %d), %s);", self.scalar, block,
-                     memory, ps_operand(emitter, store->args[2]),
-                     i * emitter->lanes - place_of(group, store), bypasses_cache);
+        ps_emit_line(emitter, "%s;",
+                     ps_store_vector(emitter, store,
+                                     shuffled_from(&self, values, 0, group->count, picks),
+                                     block_address(&self, store, i)));
     }
-    ps_emit_line(emitter, "} else {");
-    for (int i = 0; i < group->count; i++)
-        ps_emit_line(emitter, "    PS_SCATTER(%s, %s, %s, %s);", self.scalar, values[i],
-                     member_memory(&self, i), ps_operand(emitter, group->base));
-    ps_emit_line(emitter, "}");
+    close_run(&self, store);
 }

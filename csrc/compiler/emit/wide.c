@@ -5,7 +5,6 @@
 
 #include "compiler/emit/emitter.h"
 #include "compiler/passes/loops/loops.h"
-#include "compiler/schedule/schedule.h"
 
 typedef struct {
     const ir_inst *inst, *base;
@@ -62,19 +61,20 @@ static bool is_aligned(const access *first, int count) {
            (!first->base || 1 << first->base->low_zero_bits >= count);
 }
 
-static int group_size(const ps_emitter *self, const access *first, int available) {
+static int group_size(const access *first, int available) {
+    int lanes = first->inst->lanes;
     int count = PS_WIDE_ACCESS_BYTES / ps_scalar_bytes(first->inst->memory->type);
-    if (self->lanes > 1) {
+    if (lanes) {
         int spacing = ps_run_spacing(first->inst);
         if (spacing > 0 && spacing <= PS_MAX_WIDTH && are_neighbours(first, available, spacing))
             return spacing;
         if (first->inst->op == IR_STORE)
             return 1;
         // A line of the cache at once, since the lanes' lines may all compete for one place in it.
-        count = self->lanes;
+        count = lanes;
     }
-    while (count > 1 && !(are_neighbours(first, available, count) &&
-                          (self->lanes > 1 || is_aligned(first, count))))
+    while (count > 1 &&
+           !(are_neighbours(first, available, count) && (lanes || is_aligned(first, count))))
         count /= 2;
     return count;
 }
@@ -83,51 +83,45 @@ static bool may_take_part(const ps_emitter *self, const ir_inst *inst) {
     if ((inst->op != IR_LOAD && inst->op != IR_STORE) || inst->memory->space != IR_FIELD ||
         !inst->memory->is_stable)
         return false;
-    return self->lanes > 1
-               ? ps_is_vector(self, inst->args[0])
-               : self->generator->key->fields[inst->memory->field].flags & PS_FIELD_ALIGNED;
+    if (self->unit->strategy.is_simd)
+        return inst->args[0]->lanes;
+    return self->kernel->optimize && self->target.schedule == PS_SCHEDULE_GPU &&
+           self->unit->key->fields[inst->memory->field].flags & PS_FIELD_ALIGNED;
 }
 
 // The scalars in the line that starts here, or 0 if none does.
 static int line_length(const ps_emitter *self, const access *first, int available) {
     const ir_inst *inst = first->inst;
     int bytes = ps_scalar_bytes(inst->memory->type);
-    bool is_line = self->lanes == 1 && self->generator->key->target.has_ptx &&
-                   inst->op == IR_LOAD && ir_is_inside(inst, IR_LOOP) &&
-                   is_aligned(first, PS_WIDE_ACCESS_BYTES / bytes) &&
+    bool is_line = !inst->lanes && self->target.has_ptx && inst->op == IR_LOAD &&
+                   ps_is_in_kernel_loop(inst) && is_aligned(first, PS_WIDE_ACCESS_BYTES / bytes) &&
                    are_neighbours(first, available, PS_LINE_BYTES / bytes);
     return is_line ? PS_LINE_BYTES / bytes : 0;
 }
 
-static void find_lines(const ps_emitter *self, const ir_function *function, const access *all,
-                       int count, ps_access_group *const *groups) {
-    const bool *is_varying = NULL;
+static void find_lines(const ps_emitter *self, const access *all, int count) {
     for (int i = 0; i < count; i++) {
         int length = line_length(self, all + i, count - i);
-        if (length && !is_varying)
-            is_varying = ir_find_divergence(self->arena, function, ~0U).is_varying;
         if (!length)
             continue;
         ps_line *line = PS_NEW(self->arena, ps_line);
-        *line =
-            (ps_line){.first = groups[all[i].inst->id], .is_uniform = !is_varying[all[i].inst->id]};
+        line->first = ps_note_of(self, all[i].inst)->group;
         for (int j = 0; j < length; j++)
-            groups[all[i + j].inst->id]->line = line;
+            ps_note_of(self, all[i + j].inst)->group->line = line;
         i += length - 1;
     }
 }
 
-ps_access_group **ps_group_accesses(const ps_emitter *self, const ir_function *function) {
+void ps_group_accesses(ps_emitter *self, const ir_function *function) {
     PS_LIST(access) all = {0};
     IR_FOR_EACH (inst, function)
         if (may_take_part(self, inst))
             PS_APPEND(self->arena, all, take_apart(inst));
     if (all.count)
         qsort(all.items, (size_t)all.count, sizeof(access), compare);
-    ps_access_group **groups = PS_NEW_ARRAY(self->arena, ps_access_group *, function->id_count);
     for (int i = 0, count = 0; i < all.count; i += count) {
         const access *first = &all.items[i];
-        count = group_size(self, first, all.count - i);
+        count = group_size(first, all.count - i);
         if (count == 1)
             continue;
         ps_access_group *group = PS_NEW(self->arena, ps_access_group);
@@ -135,9 +129,8 @@ ps_access_group **ps_group_accesses(const ps_emitter *self, const ir_function *f
             (ps_access_group){.base = first->base, .start = first->displacement, .count = count};
         for (int j = 0; j < count; j++) {
             group->members[j] = first[j].inst;
-            groups[first[j].inst->id] = group;
+            ps_note_of(self, first[j].inst)->group = group;
         }
     }
-    find_lines(self, function, all.items, all.count, groups);
-    return groups;
+    find_lines(self, all.items, all.count);
 }

@@ -1,7 +1,7 @@
 // Answers from the limits that the choice of a strategy uses.
 #include "compiler/schedule/advice.h"
 
-#include "compiler/schedule/schedule.h"
+#include "compiler/schedule/scheduler.h"
 
 enum { MAX_ARRAY_BYTES = 4096 }; // Of local arrays, and again of constant tables.
 

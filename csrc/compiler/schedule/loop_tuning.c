@@ -1,6 +1,6 @@
 // Decides what the passes over loops do for each kind of device.
 #include "compiler/passes/loops/loops.h"
-#include "compiler/schedule/schedule.h"
+#include "compiler/schedule/scheduler.h"
 
 enum {
     MAX_TUNED_IDS = 6000,      // Beyond this a second copy of a loop is too slow to build.
@@ -42,7 +42,8 @@ static int rounds_for(const void *state, const ir_inst *loop) {
     int size = 0, row_bytes = 0, shared_bytes = 0;
     bool has_loads = false;
     for (const ir_inst *inst = ir_counter(loop)->next; inst; inst = inst->next) {
-        size += ir_is_construct(inst) ? MAX_TWIN_SIZE / USUAL_ROUNDS / 2 : inst->op != IR_SET;
+        size += ir_is_construct(inst) ? MAX_TWIN_SIZE / USUAL_ROUNDS / 2
+                                      : inst->op != IR_GET && inst->op != IR_SET;
         if (inst->op != IR_LOAD)
             continue;
         has_loads = true;

@@ -1,158 +1,71 @@
-// Chooses the frame, and how many instances a work-item takes at once.
-#include "compiler/schedule/schedule.h"
+// Specialises a kernel for a key, chooses its strategy, and has that strategy's template written.
+#include "compiler/schedule/templates/templates.h"
 
-#include "compiler/passes/subscripts/indices.h"
-
-enum {
-    // Past this, drivers take too long over anything but plain code.
-    MAX_TUNED_INSTRUCTIONS = 12000,
-    MAX_SHORT_INSTRUCTIONS = 100,
-    GPU_GROUP_SIZE = 256,
-    TILE_SIDE = 4,
-    TALL_TILE_ROWS = 8,
-    PRODUCT_GROUP_SIZE = 128,
-    PRODUCT_GROUP_WIDTH = 16,
-    DENSE_STENCIL = 8, // Loads.
-    WIDEST_STENCIL = 8,
-    CARRIED_BYTES = 256
-};
-
-static int group_size_within(const ps_generator *self, int wanted) {
-    while (wanted > 1 && (wanted > self->key->target.max_group_size ||
-                          wanted * self->kernel->private_bytes > PS_MAX_GROUP_PRIVATE_BYTES))
-        wanted /= 2;
-    return wanted;
+static void lay_out_accumulators(ps_arena *arena, ps_scheduled *result) {
+    const ir_kernel *kernel = result->kernel;
+    int *offsets = PS_NEW_ARRAY(arena, int, kernel->accumulator_count), total = 0, alignment = 4;
+    for (int bytes = 8; bytes; bytes /= 2)
+        for (int i = 0; i < kernel->accumulator_count; i++) {
+            if (ps_scalar_bytes(kernel->accumulators[i].type) != bytes)
+                continue;
+            offsets[i] = total;
+            total += bytes;
+            alignment = bytes > alignment ? bytes : alignment;
+        }
+    result->accumulator_offsets = offsets;
+    result->accumulator_bytes = (total + alignment - 1) / alignment * alignment;
 }
 
-// As in a matrix product: each load serves a whole row or column of the tile.
-static bool is_product(const ps_traits *found) {
-    return found->loops_over_rows && found->loops_over_columns;
+static void choose(ps_generator *self, bool wants_bins) {
+    ps_allot_bins(self, wants_bins);
+    self->element = ps_specialize(self, self->kernel->element, PS_RESULTS_AS_THEY_ARE);
+    self->strategy = ps_choose_strategy(self, self->element);
+    self->strategy.has_large_bins = wants_bins && self->key->flags & PS_KEY_LARGE_BINS;
+    // Any other template has far too many work-groups to give each its own.
+    if (self->strategy.has_large_bins && self->strategy.kind != PS_TEMPLATE_MAP_CPU)
+        choose(self, false);
 }
 
-// The tile's share of `wanted`, so that what its loops carry stays in registers.
-static int carried_size(const ps_generator *self, const ps_traits *found, int wanted, int bytes) {
-    while (wanted > 1 && wanted * found->carried_bytes > bytes)
-        wanted /= 2;
-    return ps_tile_size(self, found, wanted);
+static void write_entries(ps_generator *self) {
+    static const struct {
+        ps_template_writer *write;
+        const char *name;
+        bool needs_partials_entry;
+    } templates[] = {[PS_TEMPLATE_MAP_PLAIN] = {ps_write_plain_map, "ps_map", false},
+                     [PS_TEMPLATE_MAP_CPU] = {ps_write_cpu_map, "ps_map", false},
+                     [PS_TEMPLATE_MAP_GPU] = {ps_write_gpu_map, "ps_map", false},
+                     [PS_TEMPLATE_FOLD_SERIAL] = {ps_write_serial_fold, "ps_fold", true},
+                     [PS_TEMPLATE_FOLD_BLOCKS] = {ps_write_block_fold, "ps_fold", true},
+                     [PS_TEMPLATE_FOLD_NARROW] = {ps_write_narrow_fold, "ps_fold", true},
+                     [PS_TEMPLATE_FOLD_TEAM] = {ps_write_team_fold, "ps_fold", false},
+                     [PS_TEMPLATE_FOLD_COLUMNS] = {ps_write_column_fold, "ps_fold", false}};
+    ps_template kind = self->strategy.kind;
+    ps_add_routine(self, (ps_routine){.name = templates[kind].name}, templates[kind].write);
+    if (templates[kind].needs_partials_entry)
+        ps_add_routine(self, (ps_routine){.name = "ps_fold_partials"}, ps_write_partials_fold);
 }
 
-static void tile_product(const ps_generator *self, const ps_traits *found, ps_strategy *strategy) {
-    // Rows and columns share their subscripts, which leaves at most three quarters of the work.
-    ps_traits shared = *found;
-    shared.size -= found->size / 4;
-    int size = carried_size(self, &shared, TILE_SIDE * TALL_TILE_ROWS, CARRIED_BYTES);
-    strategy->width = size >= TILE_SIDE * TILE_SIDE ? TILE_SIDE : 1;
-    strategy->height = size / strategy->width;
-    strategy->is_pitched = !found->can_widen || found->has_stray_gathers;
-    strategy->widest_group = PRODUCT_GROUP_WIDTH;
-    strategy->group_size = group_size_within(self, PRODUCT_GROUP_SIZE);
-}
-
-// Each work-item reads whole sectors of a transposed input, and its group reads whole lines.
-static void tile_transposition(const ps_generator *self, const ps_traits *found,
-                               ps_strategy *strategy) {
-    if (found->can_widen && found->widest_element)
-        strategy->width = ps_tile_size(self, found, TILE_SIDE);
-    int rows = strategy->width > 1 ? TALL_TILE_ROWS : TILE_SIDE;
-    strategy->height = ps_tile_size(self, found, strategy->width * rows) / strategy->width;
-    strategy->widest_group = PS_WARP / strategy->width;
-}
-
-// Rows of a tile share a stencil's loads, and a warp still reads consecutive words. Lanes share
-// them too, which repays the registers only where there are many loads for each byte.
-static void tile_stencil(const ps_generator *self, const ps_traits *found, ps_strategy *strategy) {
-    bool is_dense = found->run_gathers >= DENSE_STENCIL && !found->has_stray_gathers;
-    if (found->can_widen && found->widest_element && !found->has_loops &&
-        (is_dense || found->widest_element < 4)) {
-        int lanes = found->has_stray_gathers ? TILE_SIDE : ps_lanes_for_wide_access(found);
-        strategy->width =
-            ps_tile_size(self, found, lanes < WIDEST_STENCIL ? lanes : WIDEST_STENCIL);
-    }
-    // Sharing leaves about half of a dense stencil's operations.
-    int sharing = is_dense && strategy->width > 1 ? 2 : 1;
-    int size = sharing * ps_tile_size(self, found, strategy->width * TILE_SIDE / sharing);
-    strategy->height = size / strategy->width;
-}
-
-// Wide stores of triples would each fill only part of every sector, so those go three words apiece.
-static int adjacent_lanes(const ps_traits *found) {
-    enum { THREE_WORDS = 12 };
-    if (!found->stores_triples || found->widest_element % 3)
-        return ps_lanes_for_wide_access(found);
-    return THREE_WORDS % found->widest_element ? 1 : THREE_WORDS / found->widest_element;
-}
-
-static void tile_map(const ps_generator *self, const ps_traits *found, ps_strategy *strategy) {
-    if (is_product(found)) {
-        tile_product(self, found, strategy);
-    } else if (found->is_transposed && !found->has_loops) {
-        tile_transposition(self, found, strategy);
-    } else if (found->has_varying_gathers && self->key->rank > 1) {
-        tile_stencil(self, found, strategy);
-    } else if (found->has_loops && (!found->loops_over_columns || found->walks_rows)) {
-        // Such kernels often have few instances, and need them all to fill the device.
-        // Two share the loads of what all instances read alike.
-        strategy->width =
-            found->loops_over_all && !found->walks_rows && found->size <= MAX_SHORT_INSTRUCTIONS
-                ? ps_tile_size(self, found, 2)
-                : 1;
-        strategy->is_pitched = true;
-    } else if (!found->has_loops && found->can_widen && found->widest_element &&
-               !found->has_stray_gathers) {
-        strategy->width = ps_tile_size(self, found, adjacent_lanes(found));
-    } else {
-        strategy->width = ps_tile_size(self, found, TILE_SIDE);
-        strategy->is_pitched = true;
-    }
-    strategy->has_long_tiles = found->has_loops && strategy->width * strategy->height > 1;
-}
-
-// One vector's work is often a chain in which each operation waits for the last. A block of vectors
-// fills those waits, and shares the loads that its rows have in common.
-static void vectorize_map(const ps_generator *self, const ps_traits *found, ps_strategy *strategy) {
-    strategy->width = ps_simd_lanes(self, found);
-    strategy->is_simd = strategy->width > 1;
-    if (!strategy->is_simd || found->walks_rows)
-        return;
-    int vectors = found->has_loops
-                      ? carried_size(self, found, TILE_SIDE, CARRIED_BYTES / strategy->width)
-                      : ps_tile_size(self, found, strategy->width);
-    if (found->has_loops ? self->key->rank > 1 && found->has_varying_gathers : found->is_transposed)
-        strategy->height = vectors;
-    else if (found->has_loops || found->has_slow_math)
-        strategy->pairs_vectors = vectors > 1 && found->size <= MAX_SHORT_INSTRUCTIONS;
-}
-
-ps_strategy ps_choose_strategy(const ps_generator *self, const ir_function *element) {
-    const ir_kernel *kernel = self->kernel;
-    ps_job job = self->key->job;
-    ps_strategy strategy = {.kind =
-                                kernel->combine ? PS_TEMPLATE_FOLD_SERIAL : PS_TEMPLATE_MAP_PLAIN,
-                            .width = 1,
-                            .height = 1,
-                            .has_bins = self->bin_bytes > 0,
-                            .has_loops = true,
-                            .group_size = group_size_within(self, GPU_GROUP_SIZE)};
-    if (job == PS_JOB_SCAN)
-        strategy.kind = PS_TEMPLATE_SCAN;
-    if (kernel->signature.group_size)
-        strategy.group_size = kernel->signature.group_size;
-    if (!kernel->optimize || kernel->signature.group_size || job == PS_JOB_GENERAL)
-        return strategy;
-    ps_traits found = ps_examine(self, ir_without_read_checks(self->arena, kernel, element));
-    if (found.size > MAX_TUNED_INSTRUCTIONS)
-        return strategy;
-    strategy.has_loops = found.has_loops;
-    strategy.has_short_body =
-        found.size <= MAX_SHORT_INSTRUCTIONS && !found.has_loops && !found.has_slow_math;
-    bool is_for_cpu = self->key->target.schedule == PS_SCHEDULE_CPU;
-    if (is_for_cpu)
-        strategy.group_size = 1;
-    if (job != PS_JOB_MAP) {
-        ps_schedule_fold(self, &found, &strategy);
-        return strategy;
-    }
-    strategy.kind = is_for_cpu ? PS_TEMPLATE_MAP_CPU : PS_TEMPLATE_MAP_GPU;
-    (is_for_cpu ? vectorize_map : tile_map)(self, &found, &strategy);
-    return strategy;
+const ps_scheduled *ps_schedule_kernel(ps_arena *arena, const ir_kernel *kernel,
+                                       const ps_key *key) {
+    ps_scheduled *result = PS_NEW(arena, ps_scheduled);
+    *result =
+        (ps_scheduled){.kernel = kernel, .key = key, .index_type = key->is_wide ? PS_I64 : PS_I32};
+    lay_out_accumulators(arena, result);
+    ps_generator self = {.arena = arena,
+                         .kernel = kernel,
+                         .key = key,
+                         .index_type = result->index_type,
+                         .result = result};
+    choose(&self, true);
+    result->strategy = self.strategy;
+    result->has_scratch = kernel->combine || self.strategy.has_large_bins;
+    result->shared_bytes =
+        kernel->shared_bytes + (self.strategy.has_large_bins ? 0 : result->bin_bytes);
+    if (key->job == PS_JOB_SCAN)
+        ps_add_scan_routines(&self);
+    else
+        write_entries(&self);
+    if (kernel->compare)
+        ps_add_routine(&self, (ps_routine){.name = "ps_sample"}, ps_write_sample);
+    return result;
 }

@@ -1,6 +1,6 @@
 // Applies a launch's key to a function: what the key fixes becomes a constant, and the rest a slot.
 #include "compiler/ir/rewrite.h"
-#include "compiler/schedule/schedule.h"
+#include "compiler/schedule/scheduler.h"
 
 typedef struct {
     ir_rewriter rewriter;
@@ -25,7 +25,7 @@ ir_inst ps_slot_model(const ps_generator *generator, ps_slot_kind kind, int inde
 
 ir_inst ps_param_model(const ps_generator *self, ps_launch_param param) {
     ir_inst model = ps_slot_model(self, PS_SLOT_LAUNCH_PARAM, (int)param, 0);
-    if (param == PS_LAUNCH_PITCH)
+    if (param == PS_LAUNCH_GROUP_WIDTH)
         model.high = self->strategy.group_size + 1;
     return model;
 }
@@ -61,7 +61,10 @@ static ir_inst *add_term(specializer *self, ir_inst *sum, ir_inst *index, ir_ins
 static ir_inst *follow_track(specializer *self, ir_inst *sum, int track, const ir_memory *memory) {
     ps_track_key key =
         memory ? self->key->fields[memory->field].track : self->key->positions[track];
-    for (int axis = 0; axis < self->key->rank; axis++) {
+    bool is_result = memory && self->key->job != PS_JOB_SCAN &&
+                     self->signature->params[self->signature->fields[memory->field].param].role ==
+                         PS_ROLE_ACCUMULATOR;
+    for (int axis = 0; axis < (is_result ? self->key->kept_rank : self->key->rank); axis++) {
         if (key.still >> axis & 1)
             continue;
         ir_inst *coordinate =

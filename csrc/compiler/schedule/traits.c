@@ -1,6 +1,6 @@
 // What an element's body is like, and how many instances of it fit side by side.
 #include "compiler/ir/builder.h"
-#include "compiler/schedule/schedule.h"
+#include "compiler/schedule/scheduler.h"
 
 enum {
     MAX_MOSTLY_ATOMIC_INSTRUCTIONS = 18,
@@ -74,18 +74,11 @@ static void examine_loads(const ps_generator *self, const ir_function *element, 
 }
 
 ps_traits ps_examine(const ps_generator *self, const ir_function *element) {
-    ps_traits found = {.can_widen = true};
+    ps_traits found = {.body = ir_find_function_traits(element), .can_widen = true};
     ir_divergence divergence = ir_find_divergence(self->arena, element, ~0U);
     IR_FOR_EACH (inst, element) {
         bool is_varying = divergence.is_varying[inst->id];
-        found.size++;
-        // A core's private bins need no atomics.
-        found.has_atomics |= inst->op == IR_ATOMIC && inst->memory->space == IR_FIELD;
-        found.has_slow_math |= inst->op == IR_MATH && !ir_is_cheap_math((ir_math)inst->detail.kind);
-        found.has_loops |= ir_is_loop(inst);
         found.has_varying_loops |= ir_is_divergent_loop(&divergence, inst);
-        for (int i = 0; i < inst->arg_count; i++)
-            found.has_spin_loop |= inst->args[i]->op == IR_ATOMIC && ir_is_in_loop(inst);
         if (inst->op != IR_LOAD && inst->op != IR_STORE)
             continue;
         found.stores_triples |= inst->op == IR_STORE && ir_memory_span(inst->memory, 0) == 3;
@@ -103,15 +96,15 @@ int ps_simd_lanes(const ps_generator *self, const ps_traits *found) {
     int lanes = self->kernel->signature.uses_double ? SIMD_LANES / 2 : SIMD_LANES;
     bool fits = lanes * self->kernel->private_bytes <= PS_MAX_GROUP_PRIVATE_BYTES;
     // Atomics go one lane at a time, which costs more than vectors save on a little arithmetic.
-    bool is_mostly_atomics = found->has_atomics && !found->has_slow_math &&
-                             found->size <= MAX_MOSTLY_ATOMIC_INSTRUCTIONS;
-    return fits && !found->has_spin_loop && !is_mostly_atomics ? lanes : 1;
+    bool is_mostly_atomics = found->body.has_atomics && !found->body.has_slow_math &&
+                             found->body.instructions <= MAX_MOSTLY_ATOMIC_INSTRUCTIONS;
+    return fits && !found->body.awaits_atomics && !is_mostly_atomics ? lanes : 1;
 }
 
 int ps_tile_size(const ps_generator *self, const ps_traits *found, int wanted) {
     if (self->kernel->private_bytes || found->has_varying_loops)
         return 1;
-    while (wanted > 1 && (wanted * found->size > PS_MAX_TILE_INSTRUCTIONS ||
+    while (wanted > 1 && (wanted * found->body.instructions > PS_MAX_TILE_INSTRUCTIONS ||
                           wanted * found->element_bytes > MAX_TILE_BYTES))
         wanted /= 2;
     return wanted;

@@ -21,7 +21,9 @@ enum {
 // of its positions below the second, which leaves room for a stencil's reach.
 enum { PS_NARROW_LIMIT = 1 << 30, PS_NARROW_START_LIMIT = 1 << 29 };
 
-enum { PS_WIDE_ACCESS_BYTES = 16, PS_MAX_LANES_ACROSS = 4 };
+enum { PS_WIDE_ACCESS_BYTES = 16, PS_MAX_WIDTH_ACROSS = 4 };
+
+enum { PS_LINE_BYTES = 128 }; // Of a GPU's cache.
 
 enum { PS_LOCAL_BIN_BYTES = 16 * 1024, PS_SPARE_BIN_BYTES = 128 };
 
@@ -61,11 +63,11 @@ typedef enum {
 } ps_job;
 
 enum {
-    PS_KEY_RAGGED = 1, // FOLD_ACROSS: the last kept axis is no multiple of PS_MAX_LANES_ACROSS.
+    PS_KEY_RAGGED = 1, // FOLD_ACROSS: the last kept axis is no multiple of PS_MAX_WIDTH_ACROSS.
     PS_KEY_SCANS_ACROSS = 2, // SCAN: neighbours in memory belong to different lines.
     PS_KEY_SHORT_LINES = 4,  // SCAN: one work-item is best for each line.
     PS_KEY_LARGE_BINS = 8,   // MAP, on a CPU: bins are too large for local memory.
-    PS_KEY_NARROW_ROWS = 16  // FOLD_ACROSS, on a CPU: see fold_narrow.cl.
+    PS_KEY_NARROW_ROWS = 16  // FOLD_ACROSS, on a CPU: they are narrower than a vector.
 };
 
 // Has no padding, so keys compare as bytes.
@@ -84,34 +86,53 @@ static inline bool ps_goes_across(const ps_key *key) {
     return key->job == PS_JOB_FOLD_ACROSS || key->flags & PS_KEY_SCANS_ACROSS;
 }
 
+// The loop axis along which a step takes neighbouring instances.
 static inline int ps_inner_axis(const ps_key *key) {
     return (ps_goes_across(key) ? key->kept_rank : key->rank) - 1;
 }
 
-// Numbers that steer a frame; the .cl files say what each means there.
+// The numbers that the host gives each pass, and their names in generated code.
 #define PS_LAUNCH_PARAMS(X)                                                                        \
-    X(BYPASSES_CACHE, bypasses_cache)                                                              \
-    X(BIN_SCALE, bin_scale)                                                                        \
-    X(BINS, bins)                                                                                  \
-    X(TASKS, tasks)                                                                                \
-    X(BATCH, batch)                                                                                \
-    X(COLUMNS, columns)                                                                            \
-    X(SHIFT, shift)                                                                                \
-    X(PITCH, pitch)                                                                                \
-    X(KEPT, kept)                                                                                  \
-    X(LENGTH, length)                                                                              \
-    X(SEGMENTS, segments)                                                                          \
-    X(SPAN, span)                                                                                  \
-    X(MEMBERS, members)                                                                            \
-    X(TEAMS, teams)                                                                                \
-    X(FROM, from)                                                                                  \
-    X(TO, to)                                                                                      \
+    X(ID, launch_id)                  /* which a fault is reported under */                        \
+    X(ZERO, zero)                     /* a 0 that the driver's compiler cannot see */              \
+    X(BYPASSES_CACHE, bypasses_cache) /* the outputs would leave the cache unread */               \
+    X(TASKS, tasks)                   /* pieces of work in this pass */                            \
+    X(BATCH, batch)                   /* tasks for each work-item */                               \
+    X(BIN_SCALE, bin_scale)           /* large bins take this many times the room of local ones */ \
+    /* Maps on a GPU. */                                                                           \
+    X(TILE_ROWS, tile_rows)         /* rows of tiles in the domain */                              \
+    X(GROUPS_ACROSS, groups_across) /* work-groups that span a row; 0 for no tiles */              \
+    X(GROUP_WIDTH, group_width)     /* in tiles */                                                 \
+    X(WIDTH_SHIFT, width_shift)     /* its logarithm */                                            \
+    X(GROUPS, groups)               /* work-groups' worth of tiles in the domain */                \
+    /* Folds, and scans by segments. */                                                            \
     X(HAS_INITIAL, has_initial)                                                                    \
-    X(CHUNK, chunk)                                                                                \
-    X(TOTALS, totals)                                                                              \
-    X(FINISHES, finishes)                                                                          \
-    X(TICKET, ticket)                                                                              \
-    X(ZERO, zero)
+    X(FOLDS, folds)                 /* that go on apart: results, or blocks of results */          \
+    X(LENGTH, length)               /* inputs of each fold: steps, or partial results */           \
+    X(SEGMENTS, segments)           /* that each fold is cut into */                               \
+    X(SPAN, span)                   /* the most steps that one work-item takes */                  \
+    X(READ_FROM, read_from)         /* the first partial result that this pass reads */            \
+    X(WRITE_FROM, write_from)       /* the first that it writes; 0 in the pass over elements */    \
+    X(TEAM_SHIFT, team_shift)       /* the logarithm of the size of a team along a row */          \
+    X(TEAM_WIDTH, team_width)       /* columns that a team takes side by side */                   \
+    X(MEMBERS, members)             /* that such a team has for each column */                     \
+    X(TEAMS, teams)                 /* of those in a work-group */                                 \
+    X(STRIPS, strips)               /* work-groups that span all columns */                        \
+    X(BLOCK_VECTORS, block_vectors) /* the most vectors in a core's block of results */            \
+    X(BLOCKS_ACROSS, blocks_across) /* blocks that span the inner axis */                          \
+    /* Scans. scan_tiles.cl and scan_tree.cl explain the words. */                                 \
+    X(LINES, lines) /* that are scanned apart */                                                   \
+    X(LINE_LENGTH, line_length)                                                                    \
+    X(TABLE_ROWS, table_rows)                                                                      \
+    X(TILE_WIDTH, tile_width)                                                                      \
+    X(TILE_HEIGHT, tile_height)                                                                    \
+    X(TILES_ACROSS, tiles_across)                                                                  \
+    X(CHUNK, chunk)             /* adjacent rows for each member */                                \
+    X(TREE_NODES, tree_nodes)   /* in each tree */                                                 \
+    X(LEVEL, level)             /* of the trees, that this pass writes */                          \
+    X(LEVEL_NODES, level_nodes) /* on that level of each */                                        \
+    X(TOTALS, totals)           /* a scan in one pass builds its trees */                          \
+    X(FINISHES, finishes)       /* and stores its results */
 
 typedef enum {
 #define X(id, name) PS_LAUNCH_##id,
@@ -139,10 +160,9 @@ typedef struct {
     int index, axis;
     ps_scalar type;
     int offset; // In the struct.
-    const char *name;
 } ps_slot;
 
-// The fixed OpenCL round the element's body, each in the .cl file of that name.
+// Kernel templates: the loops round the element's body. Scans are text, in emit/opencl.
 typedef enum {
     PS_TEMPLATE_MAP_PLAIN,
     PS_TEMPLATE_MAP_CPU,
@@ -157,23 +177,23 @@ typedef enum {
 } ps_template;
 
 // Entry points. A map, a fold by teams and a scan in one pass have only the first. A checked
-// fold has one more, after its frame's.
+// fold has one more, after its template's.
 enum { PS_ENTRY_ELEMENTS, PS_ENTRY_PARTIALS, PS_ENTRY_SCAN };
 
 enum {
-    PS_SERIAL_RUN = 16,   // Terms that a work-item adds up in turn before it pairs the sums.
-    PS_SERIAL_DEPTH = 16, // So a segment has under 2^PS_SERIAL_DEPTH runs.
-    PS_WARP = 32,         //
-    PS_PARTIAL_LANES = 4, // Partial results that a member of a team takes at once.
-    PS_ROOMY_AXIS = 16,   // It fills a vector.
+    PS_SERIAL_RUN = 16,       // Terms that a work-item adds up in turn before it pairs the sums.
+    PS_SERIAL_DEPTH = 16,     // So a segment has under 2^PS_SERIAL_DEPTH runs.
+    PS_WARP = 32,             //
+    PS_PARTIALS_PER_STEP = 4, // Partial results that a member of a team takes at once.
+    PS_ROOMY_AXIS = 16,       // It fills a vector.
     PS_SCAN_RADIX = 256
 };
 
 typedef struct {
     ps_template kind;
     int width, height; // Instances that one step takes, on the inner axis and the one before it.
-    bool is_simd;      // The lanes are a vector's.
-    bool is_pitched; // The lanes are a work-group's width apart, so that scalar accesses coalesce.
+    bool is_simd;      // Those on the inner axis are a vector's lanes.
+    bool is_pitched;   // They are a work-group's width apart, so that scalar accesses coalesce.
     bool has_bins, has_large_bins;
     bool pairs_vectors; // The body is a long chain, so two steps are interleaved to fill its waits.
     bool has_loops;     // An instance may take long.
@@ -185,7 +205,7 @@ typedef struct {
     int chunk;           // The most rows of a scan's tile for each member.
     int radix;           // Of the tree of those tiles' totals.
     bool is_one_pass;    // A scan whose work-groups wait for each other.
-    int group_size;      // The most that the frame can use.
+    int group_size;      // The most that the template can use.
 } ps_strategy;
 
 // Every entry takes the parameters' buffers, the fault record if it can fault, scratch memory
@@ -198,12 +218,9 @@ typedef struct {
     const int *buffer_params;
     int buffer_count;
     bool can_fault, spills;
-    const ps_slot *slots; // Their names are not kept.
+    const ps_slot *slots;
     int slot_count, struct_bytes, accumulator_bytes, bin_bytes;
     ps_arena arena;
 } ps_variant;
-
-// Returns false if memory runs out. Otherwise the caller releases variant->arena.
-bool ps_generate(const ir_kernel *kernel, const ps_key *key, ps_variant *variant);
 
 #endif

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/launch/state.h"
+#include "runtime/launch/passes.h"
 
 enum { INLINE_WORDS = 128, EXTRA_BUFFERS = 3 };
 
@@ -47,13 +47,13 @@ static int64_t slot_number(const ps_run *run, const ps_slot *slot) {
     }
 }
 
-void ps_fill_value_slot(const ps_launch *launch, const ps_slot *slot, char *bytes) {
+static void fill_value_slot(const ps_launch *launch, const ps_slot *slot, char *bytes) {
     const char *value = launch->arguments[slot->axis].constant;
     if (value)
         memcpy(bytes + slot->offset, value + slot->index, (size_t)ps_scalar_bytes(slot->type));
 }
 
-void ps_fill_number_slot(const ps_slot *slot, int64_t number, char *bytes) {
+static void fill_number_slot(const ps_slot *slot, int64_t number, char *bytes) {
     int32_t narrow = (int32_t)number;
     if (slot->type == PS_I64)
         memcpy(bytes + slot->offset, &number, sizeof number);
@@ -67,9 +67,9 @@ static void fill_struct(const ps_run *run, char *bytes) {
     for (const ps_slot *slot = variant->slots; slot < variant->slots + variant->slot_count;
          slot++) {
         if (slot->kind == PS_SLOT_VALUE)
-            ps_fill_value_slot(run->plan.launch, slot, bytes);
+            fill_value_slot(run->plan.launch, slot, bytes);
         else
-            ps_fill_number_slot(slot, slot_number(run, slot), bytes);
+            fill_number_slot(slot, slot_number(run, slot), bytes);
     }
 }
 

@@ -1,6 +1,6 @@
-// Cuts a fold into passes: the host's half of compiler/opencl/fold_*.cl. Everything here depends
-// only on shapes and the device, so a fold always groups the same way.
-#include "runtime/launch/state.h"
+// Cuts a fold into passes. Everything here depends only on shapes and the device, so a fold always
+// groups the same way.
+#include "runtime/launch/passes.h"
 
 enum {
     SHORT_SEGMENT = 256,
@@ -22,8 +22,8 @@ enum {
     SAMPLES = 256
 };
 
-ps_fold_pass ps_cut_fold(int64_t kept, int64_t length, int64_t span) {
-    return (ps_fold_pass){.kept = kept,
+ps_fold_pass ps_cut_fold(int64_t folds, int64_t length, int64_t span) {
+    return (ps_fold_pass){.folds = folds,
                           .length = length,
                           .span = span,
                           .segments = ps_greatest(ps_divide_up(length, span), 1)};
@@ -53,8 +53,7 @@ static int64_t shortest_segment(const ps_run *run) {
 static ps_fold_pass plan_team_pass(const ps_run *run, int64_t results, int64_t length,
                                    int64_t steps, int64_t most) {
     // Small teams waste the least on short rows, but a few rows need all the members they can get.
-    int64_t idle = (int64_t)BUSY_ITEMS_PER_UNIT * run->plan.launch->device->compute_units /
-                   ps_greatest(results, 1);
+    int64_t idle = (int64_t)BUSY_ITEMS_PER_UNIT * ps_compute_units(run) / ps_greatest(results, 1);
     int64_t least = ps_least(steps, ps_clamp(idle, SMALLEST_TEAM, PS_WARP));
     int shift = ps_shift_to_cover(run, ps_greatest(ps_divide_up(steps, most), least));
     int64_t span = ps_clamp(ps_divide_up(steps, INT64_C(1) << shift), 1, most);
@@ -78,7 +77,7 @@ static ps_fold_pass plan_column_pass(const ps_run *run, int64_t length, int64_t 
     }
     int64_t strips = ps_divide_up(kept, teams * columns);
     int64_t segments =
-        ps_divide_up((int64_t)COLUMN_GROUPS_PER_UNIT * plan->launch->device->compute_units, strips);
+        ps_divide_up((int64_t)COLUMN_GROUPS_PER_UNIT * ps_compute_units(run), strips);
     int64_t span =
         ps_clamp(length / (segments * members), 2 * FEWEST_COLUMN_STEPS, MOST_COLUMN_STEPS);
     span = ps_divide_up(ps_greatest(span, ps_divide_up(shortest, members)), FEWEST_COLUMN_STEPS) *
@@ -86,26 +85,26 @@ static ps_fold_pass plan_column_pass(const ps_run *run, int64_t length, int64_t 
     span = ps_clamp(ps_divide_up(length, members), 1, span);
     ps_fold_pass pass = ps_cut_fold(kept, length, span * members);
     pass.span = span;
-    pass.columns = columns;
+    pass.team_width = columns;
     pass.members = members;
     pass.teams = teams;
     pass.strips = strips;
     return pass;
 }
 
-int64_t ps_plan_blocks(ps_run *run) {
+int64_t ps_cut_into_blocks(ps_run *run) {
     const ps_plan *plan = &run->plan;
     const ps_strategy *strategy = &run->variant->strategy;
     int axis = plan->kept_rank - 1;
     int64_t outer = ps_count_steps(run, 0, axis), steps = ps_count_steps(run, axis, axis + 1);
     // Short rows may lie one after another, and then only a narrow block stays in the cache.
-    int64_t pitch = plan->counts[plan->rank - 1] < PS_SERIAL_RUN
-                        ? 0
-                        : ps_divide_up(outer * steps, plan->launch->device->compute_units);
-    pitch = ps_clamp(pitch, NARROW_BLOCK / strategy->width, strategy->block);
-    run->params[PS_LAUNCH_PITCH] = ps_least(pitch, steps);
-    run->params[PS_LAUNCH_COLUMNS] = ps_divide_up(steps, pitch);
-    return outer * run->params[PS_LAUNCH_COLUMNS];
+    int64_t vectors = plan->counts[plan->rank - 1] < PS_SERIAL_RUN
+                          ? 0
+                          : ps_divide_up(outer * steps, ps_compute_units(run));
+    vectors = ps_clamp(vectors, NARROW_BLOCK / strategy->width, strategy->block);
+    run->params[PS_LAUNCH_BLOCK_VECTORS] = ps_least(vectors, steps);
+    run->params[PS_LAUNCH_BLOCKS_ACROSS] = ps_divide_up(steps, vectors);
+    return outer * run->params[PS_LAUNCH_BLOCKS_ACROSS];
 }
 
 static ps_fold_pass plan_element_pass(ps_run *run) {
@@ -121,7 +120,7 @@ static ps_fold_pass plan_element_pass(ps_run *run) {
         return ps_cut_fold(ps_count_steps(run, 0, plan->kept_rank - 1), length,
                            ps_greatest(shortest, ACROSS_SEGMENT));
     if (run->variant->strategy.kind == PS_TEMPLATE_FOLD_BLOCKS)
-        return ps_cut_fold(ps_plan_blocks(run), length, ps_greatest(shortest, ACROSS_SEGMENT));
+        return ps_cut_fold(ps_cut_into_blocks(run), length, ps_greatest(shortest, ACROSS_SEGMENT));
     if (ps_is_tuned_for_cpu(run) && plan->key->job != PS_JOB_FOLD_ACROSS)
         span = ps_divide_up(length, ps_divide_up(ps_cpu_items(run), kept));
     // A few results may lie side by side, and then share what one brings into the cache.
@@ -135,7 +134,7 @@ static ps_fold_pass plan_partial_pass(const ps_run *run, int64_t length) {
     int64_t results = count_results(run);
     switch (run->variant->strategy.kind) {
     case PS_TEMPLATE_FOLD_TEAM:
-        return plan_team_pass(run, results, length, ps_divide_up(length, PS_PARTIAL_LANES),
+        return plan_team_pass(run, results, length, ps_divide_up(length, PS_PARTIALS_PER_STEP),
                               TEAM_PARTIAL_STEPS);
     case PS_TEMPLATE_FOLD_COLUMNS:
         return plan_column_pass(run, length, 1);
@@ -147,28 +146,28 @@ static ps_fold_pass plan_partial_pass(const ps_run *run, int64_t length) {
 }
 
 ps_status ps_dispatch_fold_pass(ps_run *run, int entry, ps_fold_pass pass, ps_error *err) {
-    int64_t tasks = pass.kept * pass.segments;
-    run->params[PS_LAUNCH_KEPT] = pass.kept;
+    int64_t tasks = pass.folds * pass.segments;
+    run->params[PS_LAUNCH_FOLDS] = pass.folds;
     run->params[PS_LAUNCH_LENGTH] = pass.length;
     run->params[PS_LAUNCH_SPAN] = pass.span;
     run->params[PS_LAUNCH_SEGMENTS] = pass.segments;
     switch (run->variant->strategy.kind) {
     case PS_TEMPLATE_FOLD_TEAM:
         run->params[PS_LAUNCH_TASKS] = tasks;
-        run->params[PS_LAUNCH_SHIFT] = pass.team_shift;
+        run->params[PS_LAUNCH_TEAM_SHIFT] = pass.team_shift;
         return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS,
                                 ps_divide_up(tasks, run->group_size >> pass.team_shift), err);
     case PS_TEMPLATE_FOLD_COLUMNS:
-        run->params[PS_LAUNCH_COLUMNS] = pass.columns;
+        run->params[PS_LAUNCH_TEAM_WIDTH] = pass.team_width;
         run->params[PS_LAUNCH_MEMBERS] = pass.members;
         run->params[PS_LAUNCH_TEAMS] = pass.teams;
-        run->params[PS_LAUNCH_BATCH] = pass.strips;
-        return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS,
-                                run->params[PS_LAUNCH_BATCH] * pass.segments, err);
+        run->params[PS_LAUNCH_STRIPS] = pass.strips;
+        return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS, pass.strips * pass.segments, err);
     default:
-        return ps_dispatch_tasks(
-            run, entry, tasks,
-            ps_least(pass.span, pass.length) * ps_greatest(run->params[PS_LAUNCH_PITCH], 1), err);
+        return ps_dispatch_tasks(run, entry, tasks,
+                                 ps_least(pass.span, pass.length) *
+                                     ps_greatest(run->params[PS_LAUNCH_BLOCK_VECTORS], 1),
+                                 err);
     }
 }
 
@@ -178,15 +177,15 @@ ps_status ps_allocate_partials(ps_run *run, ps_fold_pass first, ps_error *err) {
         pass = plan_partial_pass(run, pass.segments);
     // The last pass leaves nothing, though a lone one may leave the counts of pushes.
     count = ps_greatest((count - 1) * count_results(run), 1);
-    run->partial_bytes = count * run->variant->accumulator_bytes;
-    return ps_buffer_create(run->plan.launch->device, run->partial_bytes, &run->partials, err);
+    return ps_buffer_create(run->plan.launch->device, count * run->variant->accumulator_bytes,
+                            &run->partials, err);
 }
 
 ps_status ps_dispatch_partial_passes(ps_run *run, int64_t segments, ps_error *err) {
     while (segments > 1) {
         ps_fold_pass pass = plan_partial_pass(run, segments);
-        run->params[PS_LAUNCH_FROM] = run->params[PS_LAUNCH_TO];
-        run->params[PS_LAUNCH_TO] += pass.kept * segments;
+        run->params[PS_LAUNCH_READ_FROM] = run->params[PS_LAUNCH_WRITE_FROM];
+        run->params[PS_LAUNCH_WRITE_FROM] += pass.folds * segments;
         PS_TRY(ps_dispatch_fold_pass(run, PS_ENTRY_PARTIALS, pass, err));
         segments = pass.segments;
     }
@@ -195,7 +194,7 @@ ps_status ps_dispatch_partial_passes(ps_run *run, int64_t segments, ps_error *er
 
 ps_status ps_sample_associativity(ps_run *run, ps_error *err) {
     const ps_plan *plan = &run->plan;
-    run->params[PS_LAUNCH_KEPT] = count_results(run);
+    run->params[PS_LAUNCH_FOLDS] = count_results(run);
     run->params[PS_LAUNCH_LENGTH] = ps_plan_size(plan, plan->kept_rank, plan->rank);
     if (!plan->kernel->compare ||
         run->params[PS_LAUNCH_LENGTH] + run->params[PS_LAUNCH_HAS_INITIAL] < 3)
@@ -203,7 +202,7 @@ ps_status ps_sample_associativity(ps_run *run, ps_error *err) {
     return ps_dispatch_tasks(run, run->variant->entry_count - 1, SAMPLES, 1, err);
 }
 
-ps_status ps_drive_fold(ps_run *run, ps_error *err) {
+ps_status ps_queue_fold(ps_run *run, ps_error *err) {
     ps_fold_pass pass = plan_element_pass(run);
     PS_TRY(ps_allocate_partials(run, pass, err));
     PS_TRY(ps_dispatch_fold_pass(run, PS_ENTRY_ELEMENTS, pass, err));

@@ -1,8 +1,8 @@
-// From a launch record to the queue: check, plan, find the variant, and drive its frame.
+// From a launch record to the queue: check, plan, find the variant, and queue its passes.
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/launch/state.h"
+#include "runtime/launch/passes.h"
 #include "runtime/launch/traffic.h"
 #include "runtime/shape/domain.h"
 
@@ -102,7 +102,7 @@ ps_status ps_run_queue(ps_run *run, ps_error *err) {
     run->params[PS_LAUNCH_HAS_INITIAL] = has_initial(launch);
     ps_status status = ps_faults_before_launch(launch, run->plan.kernel, run->variant->can_fault,
                                                &run->permit, err);
-    run->params[PS_LAUNCH_TICKET] = run->permit.launch_id;
+    run->params[PS_LAUNCH_ID] = run->permit.launch_id;
     if (status == PS_OK)
         status = ps_queue_passes(run, err);
     if (status == PS_MEMORY_ERROR)

@@ -260,7 +260,7 @@ static ps_job choose_fold_direction(const ps_plan *plan, const int64_t *lead) {
     if (plan->key->target.schedule == PS_SCHEDULE_CPU)
         plan->key->flags |= results < PS_ROOMY_AXIS ? PS_KEY_NARROW_ROWS : 0;
     else
-        plan->key->flags |= results % PS_MAX_LANES_ACROSS ? PS_KEY_RAGGED : 0;
+        plan->key->flags |= results % PS_MAX_WIDTH_ACROSS ? PS_KEY_RAGGED : 0;
     return PS_JOB_FOLD_ACROSS;
 }
 

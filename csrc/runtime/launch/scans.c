@@ -1,6 +1,6 @@
 // Cuts a scan into passes: the host's half of scan.cl and scan_tiles.cl. Like a fold's, its
 // grouping depends only on shapes and the device.
-#include "runtime/launch/state.h"
+#include "runtime/launch/passes.h"
 
 enum {
     CPU_SEGMENT = 1024, // A segment is added up in turn, so a longer one would be less accurate.
@@ -12,38 +12,34 @@ enum {
     HEADER_ACCUMULATORS = 2
 };
 
-static int64_t compute_units(const ps_run *run) {
-    return run->plan.launch->device->compute_units;
-}
-
 // A line that is cut is read twice, so that is only for devices that whole lines would leave idle.
 static ps_fold_pass plan_serial_pass(ps_run *run) {
     const ps_plan *plan = &run->plan;
     const ps_strategy *strategy = &run->variant->strategy;
     int64_t length = ps_count_steps(run, plan->kept_rank, plan->rank);
     bool has_blocks = strategy->block > 0;
-    int64_t kept = has_blocks ? ps_plan_blocks(run) : ps_count_steps(run, 0, plan->kept_rank);
+    int64_t kept = has_blocks ? ps_cut_into_blocks(run) : ps_count_steps(run, 0, plan->kept_rank);
     if (!ps_is_tuned_for_cpu(run)) {
-        bool is_busy = kept >= BUSY_ITEMS_PER_UNIT * compute_units(run);
+        bool is_busy = kept >= BUSY_ITEMS_PER_UNIT * ps_compute_units(run);
         return ps_cut_fold(kept, length, is_busy ? length : GPU_SEGMENT);
     }
-    if (kept >= (has_blocks ? 1 : CPU_LINES_PER_CORE) * compute_units(run) &&
+    if (kept >= (has_blocks ? 1 : CPU_LINES_PER_CORE) * ps_compute_units(run) &&
         (has_blocks || !(plan->key->flags & PS_KEY_SHORT_LINES)))
         return ps_cut_fold(kept, length, length);
     int64_t share = strategy->has_loops ? ps_divide_up(length, ps_cpu_items(run)) : CPU_SEGMENT;
     return ps_cut_fold(kept, length, ps_least(share, CPU_SEGMENT));
 }
 
-static ps_status drive_serial_scan(ps_run *run, ps_error *err) {
+static ps_status queue_serial_scan(ps_run *run, ps_error *err) {
     ps_fold_pass pass = plan_serial_pass(run);
-    run->params[PS_LAUNCH_MEMBERS] = ps_plan_size(&run->plan, 0, run->plan.kept_rank);
+    run->params[PS_LAUNCH_LINES] = ps_plan_size(&run->plan, 0, run->plan.kept_rank);
     if (run->stages & PS_SCAN_TOTALS) {
         PS_TRY(ps_allocate_partials(run, pass, err));
         if (pass.segments > 1 || run->plan.kernel->finishes_by_pushing)
             PS_TRY(ps_dispatch_fold_pass(run, PS_ENTRY_ELEMENTS, pass, err));
         PS_TRY(ps_dispatch_partial_passes(run, pass.segments, err));
         run->total_offset =
-            ps_greatest(run->params[PS_LAUNCH_TO] - 1, 0) * run->variant->accumulator_bytes;
+            ps_greatest(run->params[PS_LAUNCH_WRITE_FROM] - 1, 0) * run->variant->accumulator_bytes;
     }
     return run->stages & PS_SCAN_FINISH ? ps_dispatch_fold_pass(run, PS_ENTRY_SCAN, pass, err)
                                         : PS_OK;
@@ -74,7 +70,7 @@ static tiling tile_domain(const ps_run *run, int64_t widest) {
     int64_t members = run->group_size / tiles.columns;
     // A small domain is spread over the whole device, unless that would cut lines needlessly.
     int64_t spread =
-        lines * length * tiles.abreast / (members * BUSY_GROUPS_PER_UNIT * compute_units(run));
+        lines * length * tiles.abreast / (members * BUSY_GROUPS_PER_UNIT * ps_compute_units(run));
     int64_t uncut =
         strategy->has_loops ? 1 : ps_least(ps_divide_up(length, members), strategy->loads);
     int64_t height = members * ps_least(ps_greatest(spread, uncut) | 1, strategy->chunk);
@@ -119,8 +115,9 @@ static ps_status allocate_trees(ps_run *run, tiling tiles, bool are_needed, ps_e
 static ps_status build_trees(ps_run *run, tiling tiles, ps_error *err) {
     PS_TRY(ps_dispatch_pass(run, PS_ENTRY_ELEMENTS, tiles.count, err));
     for (int64_t nodes = tiles.segments; nodes > 1;) {
-        run->params[PS_LAUNCH_LENGTH] = nodes = ps_divide_up(nodes, run->variant->strategy.radix);
-        run->params[PS_LAUNCH_TO]++;
+        run->params[PS_LAUNCH_LEVEL_NODES] = nodes =
+            ps_divide_up(nodes, run->variant->strategy.radix);
+        run->params[PS_LAUNCH_LEVEL]++;
         PS_TRY(ps_dispatch_tasks(run, PS_ENTRY_PARTIALS, tiles.strips * tiles.columns * nodes, 1,
                                  err));
     }
@@ -129,17 +126,18 @@ static ps_status build_trees(ps_run *run, tiling tiles, ps_error *err) {
 
 static void set_tile_params(ps_run *run, tiling tiles) {
     const ps_plan *plan = &run->plan;
-    run->params[PS_LAUNCH_LENGTH] = ps_plan_size(plan, plan->kept_rank, plan->rank);
-    run->params[PS_LAUNCH_TASKS] = tiles.strips / tiles.abreast * run->params[PS_LAUNCH_LENGTH];
-    run->params[PS_LAUNCH_COLUMNS] = tiles.columns;
-    run->params[PS_LAUNCH_KEPT] = tiles.abreast;
-    run->params[PS_LAUNCH_SPAN] = tiles.span;
+    run->params[PS_LAUNCH_LINE_LENGTH] = ps_plan_size(plan, plan->kept_rank, plan->rank);
+    run->params[PS_LAUNCH_TABLE_ROWS] =
+        tiles.strips / tiles.abreast * run->params[PS_LAUNCH_LINE_LENGTH];
+    run->params[PS_LAUNCH_TILE_WIDTH] = tiles.columns;
+    run->params[PS_LAUNCH_TILES_ACROSS] = tiles.abreast;
+    run->params[PS_LAUNCH_TILE_HEIGHT] = tiles.span;
     run->params[PS_LAUNCH_CHUNK] = tiles.chunk;
     run->params[PS_LAUNCH_SEGMENTS] = tiles.segments;
-    run->params[PS_LAUNCH_PITCH] = count_nodes(run, tiles.segments);
+    run->params[PS_LAUNCH_TREE_NODES] = count_nodes(run, tiles.segments);
 }
 
-static ps_status drive_tiled_scan(ps_run *run, ps_error *err) {
+static ps_status queue_tiled_scan(ps_run *run, ps_error *err) {
     const ps_strategy *strategy = &run->variant->strategy;
     tiling tiles = plan_tiles(run);
     if (count_levels(run, tiles.segments) > run->group_size ||
@@ -162,12 +160,11 @@ static ps_status drive_tiled_scan(ps_run *run, ps_error *err) {
     }
     if (totals)
         PS_TRY(build_trees(run, tiles, err));
-    set_tile_params(run, tiles);
     return finishes ? ps_dispatch_pass(run, PS_ENTRY_SCAN, tiles.count, err) : PS_OK;
 }
 
-ps_status ps_drive_scan(ps_run *run, ps_error *err) {
+ps_status ps_queue_scan(ps_run *run, ps_error *err) {
     bool has_tiles = run->variant->strategy.kind == PS_TEMPLATE_SCAN_TILES;
-    PS_TRY((has_tiles ? drive_tiled_scan : drive_serial_scan)(run, err));
+    PS_TRY((has_tiles ? queue_tiled_scan : queue_serial_scan)(run, err));
     return ps_sample_associativity(run, err);
 }

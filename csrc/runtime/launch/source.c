@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "compiler/emit/generate.h"
 #include "runtime/launch/fit.h"
 #include "runtime/launch/state.h"
 

@@ -2,12 +2,12 @@
 // segment again from what came before it. The totals are scanned in runs of PS_RADIX, whose own
 // totals make the next level; the levels follow each other in `partials`.
 
-// What segments 0 to `last` of one of args.members results fold to.
+// What segments 0 to `last` of one of args.lines results fold to.
 PS_INLINE ps_acc ps_fold_totals(PS_PARAMS, ps_index result, ps_index last) {
     ps_index length = args.segments, level = 0;
     ps_acc acc = partials[result * length + last];
     for (ps_index place = last / PS_RADIX; place > 0; place /= PS_RADIX) {
-        level += args.members * length;
+        level += args.lines * length;
         length = (length + PS_RADIX - 1) / PS_RADIX;
         if (place % PS_RADIX)
             acc = ps_combine(PS_PASS, partials[level + result * length + place - 1], acc);
@@ -21,7 +21,7 @@ PS_INLINE ps_acc ps_fold_earlier(PS_PARAMS, ps_index result, ps_index segment) {
                    : ps_seed(PS_PASS);
 }
 
-#if PS_SIMD && PS_ACROSS
+#if PS_LANES > 1 && PS_ACROSS
 PS_INLINE void ps_scan_segment(PS_PARAMS, const ps_index *count, ps_index number, ps_index segment,
                                ps_index steps, bool finishes) {
     ps_index at[PS_RANK];
@@ -39,7 +39,7 @@ PS_INLINE void ps_scan_segment(PS_PARAMS, const ps_index *count, ps_index number
     }
     for (ps_index i = 0; i < steps; i++, ps_advance(count, PS_KEPT_RANK, at))
         for (int column = 0; column < width; column += PS_LANES) {
-            at[PS_LANE_AXIS] = block.left + column;
+            at[PS_INNER_AXIS] = block.left + column;
             const int active = min(width - column, PS_LANES);
             ps_pack *pack = packs + column / PS_LANES;
             const ps_pack next = ps_lanes(PS_PASS, at, active);
@@ -52,7 +52,7 @@ PS_INLINE void ps_scan_segment(PS_PARAMS, const ps_index *count, ps_index number
             ps_lane_of(packs[column / PS_LANES], column % PS_LANES);
 }
 #else
-#if PS_SIMD
+#if PS_LANES > 1
 PS_INLINE ps_acc ps_scan_steps(PS_PARAMS, const ps_index *count, ps_index *at, ps_index steps,
                                ps_acc earlier, bool has_earlier, bool finishes) {
     ps_pack carry = ps_repack(&earlier, 0);
@@ -121,7 +121,7 @@ PS_INLINE void ps_scan_segment(PS_PARAMS, const ps_index *count, ps_index result
 PS_INLINE void ps_scan_segments(PS_PARAMS, const ps_index *count, bool finishes) {
     PS_FOR_EACH_TASK(task) {
         const ps_index segment = ps_segment_of(args, task);
-        ps_scan_segment(PS_PASS, count, task - segment * args.kept, segment,
+        ps_scan_segment(PS_PASS, count, task - segment * args.folds, segment,
                         min(args.span, args.length - segment * args.span), finishes);
     }
 }
@@ -134,21 +134,21 @@ PS_ENTRY(ps_scan_totals) {
 PS_ENTRY(ps_scan_partials) {
     PS_BEGIN;
     PS_FOR_EACH_TASK(task) {
-        const ps_index segment = ps_segment_of(args, task), result = task - segment * args.kept;
+        const ps_index segment = ps_segment_of(args, task), result = task - segment * args.folds;
         const ps_index first = segment * args.span, length = min(args.span, args.length - first);
-        __global ps_acc *mine = partials + args.from + result * args.length + first;
+        __global ps_acc *mine = partials + args.read_from + result * args.length + first;
         ps_acc acc = mine[0];
         for (ps_index i = 1; i < length; i++)
             mine[i] = acc = ps_combine(PS_PASS, acc, mine[i]);
         if (args.segments > 1)
-            partials[args.to + result * args.segments + segment] = acc;
+            partials[args.write_from + result * args.segments + segment] = acc;
     }
 }
 
 PS_ENTRY(ps_scan_elements) {
     PS_BEGIN;
     ps_scan_segments(PS_PASS, count, true);
-#if PS_SIMD
-    PS_FENCE_BYPASSING_STORES;
+#if PS_LANES > 1
+    PS_FENCE(args.bypasses_cache);
 #endif
 }

@@ -1,7 +1,7 @@
-// A work-group scans a tile. Seen as a table, the domain has a column for each position on the lane
-// axis if PS_ACROSS, and otherwise one. The other axes make args.tasks rows, in lines of
-// args.length. A tile is args.columns wide and args.span high, and holds whole lines or one of a
-// line's args.segments segments. args.kept tiles lie side by side.
+// A work-group scans a tile. Seen as a table, the domain has a column for each position on the inner
+// axis if PS_ACROSS, and otherwise one. The other axes make args.table_rows rows, in lines of
+// args.line_length. A tile is args.tile_width wide and args.tile_height high, and holds whole lines or one of a
+// line's args.segments segments. args.tiles_across tiles lie side by side.
 //
 // Each column of a tile has a team. Its members take turns to load and store rows, which coalesces,
 // and in between each scans args.chunk adjacent rows in local memory.
@@ -37,34 +37,34 @@ typedef struct {
     uint strip, segment;
     int rows; // 0 for a work-item that has no place in the tile.
     int line; // Rows from one start of a line to the next.
-    int member, members, lane;
+    int member, members, across; // The last is its column within the tile.
 } ps_share;
 
 PS_INLINE ps_share ps_find_share(const ps_args args, const ps_index *count, uint tile) {
-    const uint abreast = PS_ACROSS ? args.kept : 1, band = tile / abreast;
+    const uint abreast = PS_ACROSS ? args.tiles_across : 1, band = tile / abreast;
     const uint line = PS_HAS_LINES ? band / (uint)args.segments : 0;
     ps_share share;
     share.segment = band - line * (uint)args.segments;
     share.strip = line * abreast + (tile - band * abreast);
     share.members = PS_ITEMS / PS_WIDTH;
     share.member = (int)get_local_id(0) / PS_WIDTH;
-    share.lane = (int)get_local_id(0) - share.member * PS_WIDTH;
-    share.column = (ps_index)(tile - band * abreast) * PS_WIDTH + share.lane;
+    share.across = (int)get_local_id(0) - share.member * PS_WIDTH;
+    share.column = (ps_index)(tile - band * abreast) * PS_WIDTH + share.across;
     const bool is_cut = args.segments > 1;
-    const ps_index before = (ps_index)(is_cut ? share.segment : band) * args.span;
-    share.first_row = is_cut ? line * args.length + before : before;
-    share.rows = min(args.span, (is_cut ? args.length : args.tasks) - before);
-    share.line = min(args.span, args.length);
-    if (PS_ACROSS && (share.member >= share.members || share.column >= count[PS_LANE_AXIS]))
+    const ps_index before = (ps_index)(is_cut ? share.segment : band) * args.tile_height;
+    share.first_row = is_cut ? line * args.line_length + before : before;
+    share.rows = min(args.tile_height, (is_cut ? args.line_length : args.table_rows) - before);
+    share.line = min(args.tile_height, args.line_length);
+    if (PS_ACROSS && (share.member >= share.members || share.column >= count[PS_INNER_AXIS]))
         share.rows = 0;
     return share;
 }
 
 PS_INLINE bool ps_counts_rows(int axis) {
-    return !PS_ACROSS || axis != PS_LANE_AXIS;
+    return !PS_ACROSS || axis != PS_INNER_AXIS;
 }
 
-#define PS_OUTERMOST (PS_ACROSS && PS_LANE_AXIS == 0)
+#define PS_OUTERMOST (PS_ACROSS && PS_INNER_AXIS == 0)
 
 PS_INLINE void ps_locate_row(ps_index row, const ps_index *count, ps_index column, ps_index *at) {
 #pragma unroll
@@ -87,7 +87,7 @@ PS_INLINE void ps_skip_rows(const ps_index *count, const ps_index *rows, ps_inde
         }
 }
 
-#define PS_CELL(row) cells[(row)*PS_WIDTH + share.lane]
+#define PS_CELL(row) cells[(row)*PS_WIDTH + share.across]
 
 // A member's place as it goes down its rows.
 typedef struct {
@@ -223,7 +223,7 @@ PS_INLINE ps_prefix ps_scan_members(PS_PARAMS, ps_share share, ps_chunk chunk, p
     barrier(CLK_LOCAL_MEM_FENCE);
     prefix = ps_prepend_cells(PS_PASS, share, lasts, share.member, near, prefix);
     if (chunk.rows && share.member % PS_FAN == PS_FAN - 1)
-        fans[fan * PS_WIDTH + share.lane] = prefix.exists && chunk.continued == chunk.rows
+        fans[fan * PS_WIDTH + share.across] = prefix.exists && chunk.continued == chunk.rows
                                                 ? ps_combine(PS_PASS, prefix.acc, last)
                                                 : last;
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -271,7 +271,7 @@ PS_INLINE void ps_scan_tile(PS_PARAMS, const ps_index *count, uint tile, bool to
     const ps_chunk chunk = ps_find_chunk(args, share);
     const ps_acc last = chunk.rows ? ps_scan_chunk(PS_PASS, share, chunk, cells) : ps_seed(PS_PASS);
     ps_prefix prefix = ps_scan_members(PS_PASS, share, chunk, last, lasts, fans);
-    const ps_node leaf = ps_find_leaf(PS_PASS, share.strip, share.segment, share.lane);
+    const ps_node leaf = ps_find_leaf(PS_PASS, share.strip, share.segment, share.across);
     if (totals && chunk.rows && chunk.first + chunk.rows == share.rows)
         ps_write_node(PS_PASS, leaf, prefix.exists ? ps_combine(PS_PASS, prefix.acc, last) : last);
     // Without this, a work-item could wait for one beside it that its warp has yet to run.
@@ -317,17 +317,17 @@ PS_ENTRY(ps_scan_totals) {
     ps_scan_tile(PS_PASS, count, get_group_id(0), true, false, room);
 }
 
-// Each task writes one node of level args.to.
+// Each task writes one node of level args.level.
 PS_ENTRY(ps_scan_partials) {
     PS_BEGIN;
     PS_FOR_EACH_TASK(task) {
-        const ps_index node = task / PS_WIDTH, strip = node / args.length;
+        const ps_index node = task / PS_WIDTH, strip = node / args.level_nodes;
         ps_node child = ps_find_leaf(PS_PASS, strip, 0, task - node * PS_WIDTH);
-        for (int level = 1; level < args.to; level++)
+        for (int level = 1; level < args.level; level++)
             child = ps_parent(args, child);
-        child.place = min((uint)(node - strip * args.length + 1) * PS_RADIX, child.length) - 1;
+        child.place = min((uint)(node - strip * args.level_nodes + 1) * PS_RADIX, child.length) - 1;
         // The last strip of a line may be narrower than the others.
-        if (PS_ACROSS && strip % args.kept * PS_WIDTH + task % PS_WIDTH >= count[PS_LANE_AXIS])
+        if (PS_ACROSS && strip % args.tiles_across * PS_WIDTH + task % PS_WIDTH >= count[PS_INNER_AXIS])
             continue;
         ps_write_parent(PS_PASS, child);
     }

@@ -3,18 +3,29 @@
 // PS_ONE_PASS, tiles build the tree as they go and wait for the nodes that they need. Otherwise
 // earlier passes build it.
 
-#define PS_WIDTH (PS_ACROSS ? (int)args.columns : 1)
-#define PS_BY_WARPS (PS_RADIX == PS_WARP) // They read the tree together.
+#define PS_WIDTH (PS_ACROSS ? (int)args.tile_width : 1)
+#ifdef PS_SHUFFLE_DOWN
+#define PS_BY_WARPS 1 // They read the tree together.
+#else
+#define PS_BY_WARPS 0
+#endif
+
+#define PS_WORDS (sizeof(ps_acc) / 4)
+
+typedef union {
+    ps_acc acc;
+    uint words[PS_WORDS];
+} ps_words;
 
 // A node of one column's tree. `partials` holds a root for the host, the count of tickets, and then
-// args.pitch nodes for each column of each line.
+// args.tree_nodes nodes for each column of each line.
 typedef struct {
     __global ulong *level;
     uint place, length;
 } ps_node;
 
 PS_INLINE ps_node ps_find_leaf(PS_PARAMS, uint strip, uint segment, int column) {
-    const size_t first = (size_t)strip * args.pitch * PS_WIDTH + column;
+    const size_t first = (size_t)strip * args.tree_nodes * PS_WIDTH + column;
     const ps_node leaf = {(__global ulong *)(partials + 2) + first * PS_WORDS, segment,
                           args.segments};
     return leaf;
@@ -56,16 +67,19 @@ PS_INLINE bool ps_read_node(const ps_args args, ps_node node, uint place, ps_wor
 #if PS_BY_WARPS
 // A whole warp calls this, and its first work-item gets the result.
 PS_INLINE ps_acc ps_fold_siblings(PS_PARAMS, ps_node node, int count) {
-    const int lane = get_local_id(0) % PS_WARP;
+    const int place = get_local_id(0) % PS_WARP;
     ps_words mine;
     while (
-        !ps_read_node(args, node, node.place - node.place % PS_RADIX + min(lane, count - 1), &mine))
+        !ps_read_node(args, node, node.place - node.place % PS_RADIX + min(place, count - 1), &mine))
         ;
 #pragma unroll 1
     for (int distance = 1; distance < count; distance *= 2) {
-        const ps_acc other = ps_shuffle_down(mine.acc, distance, 0);
-        if (lane + distance < count)
-            mine.acc = ps_combine(PS_PASS, mine.acc, other);
+        ps_words other;
+#pragma unroll
+        for (int i = 0; i < PS_WORDS; i++)
+            other.words[i] = PS_SHUFFLE_DOWN(mine.words[i], distance);
+        if (place + distance < count)
+            mine.acc = ps_combine(PS_PASS, mine.acc, other.acc);
     }
     return mine.acc;
 }

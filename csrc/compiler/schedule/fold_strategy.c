@@ -1,6 +1,6 @@
-// Chooses the frame of a reduction or a scan, and how many elements a step takes.
+// Chooses the template of a reduction or a scan, and how many elements a step takes.
 #include "base/integers.h"
-#include "compiler/schedule/schedule.h"
+#include "compiler/schedule/scheduler.h"
 
 enum {
     MAX_PACK_BYTES = 64,
@@ -17,26 +17,12 @@ enum {
     MAX_SHUFFLED_SCALARS = 16
 };
 
-// Whole words, as in the generated struct.
-static int accumulator_bytes(const ir_kernel *kernel) {
-    int bytes = 0, largest = 4;
-    for (int i = 0; i < kernel->accumulator_count; i++) {
-        bytes += ps_scalar_bytes(kernel->accumulators[i].type);
-        largest = (int)ps_greatest(largest, ps_scalar_bytes(kernel->accumulators[i].type));
-    }
-    return (int)ps_clamp((int64_t)(bytes + largest - 1) / largest * largest, largest, INT32_MAX);
-}
-
 // A loop counts as endless.
 static bool is_shorter_than(const ir_function *function, int limit) {
     IR_FOR_EACH (inst, function)
         if (ir_is_loop(inst) || --limit == 0)
             return false;
     return true;
-}
-
-static bool has_loops(const ir_function *function) {
-    return !is_shorter_than(function, INT32_MAX);
 }
 
 static bool are_inputs_dense(const ps_generator *self) {
@@ -55,8 +41,8 @@ static void tile_columns(const ps_generator *self, const ps_traits *found, ps_st
     strategy->kind = PS_TEMPLATE_FOLD_COLUMNS;
     if (found->widest_element && are_inputs_dense(self) && !(self->key->flags & PS_KEY_RAGGED))
         strategy->width = ps_tile_size(
-            self, found, (int)ps_least(ps_lanes_for_wide_access(found), PS_MAX_LANES_ACROSS));
-    while (strategy->width * accumulator_bytes(self->kernel) > MAX_PACK_BYTES)
+            self, found, (int)ps_least(ps_lanes_for_wide_access(found), PS_MAX_WIDTH_ACROSS));
+    while (strategy->width * self->result->accumulator_bytes > MAX_PACK_BYTES)
         strategy->width /= 2;
     strategy->loads = PS_SERIAL_RUN;
     while (strategy->loads > 2 &&
@@ -69,7 +55,7 @@ static void tile_rows(const ps_generator *self, const ps_traits *found, ps_strat
     while (lanes < PS_WIDE_ACCESS_BYTES && lanes * found->element_bytes < FOLD_BYTES_PER_MEMBER)
         lanes *= 2;
     strategy->kind = PS_TEMPLATE_FOLD_TEAM;
-    strategy->width = found->has_loops ? 1 : ps_tile_size(self, found, lanes);
+    strategy->width = found->body.has_loops ? 1 : ps_tile_size(self, found, lanes);
 }
 
 // A tile that waits for others moves no data meanwhile, so tiles are as large as will fit.
@@ -79,7 +65,7 @@ static void tile_scan(const ps_generator *self, const ps_traits *found, ps_strat
         self->key->target.lets_groups_wait && strategy->group_size >= ONE_PASS_GROUP_SIZE;
     bool uses_warps = strategy->is_one_pass && ps_has_shuffles(self->key->target);
     strategy->radix = uses_warps && !ps_goes_across(self->key) ? PS_WARP : SERIAL_RADIX;
-    int bytes = accumulator_bytes(self->kernel);
+    int bytes = self->result->accumulator_bytes;
     // A long body has few loads in flight, and needs the room for more work-groups instead.
     bool is_roomy = strategy->is_one_pass && strategy->has_short_body &&
                     ps_has_large_local_memory(self->key->target);
@@ -89,13 +75,13 @@ static void tile_scan(const ps_generator *self, const ps_traits *found, ps_strat
     strategy->loads = (int)ps_greatest(SCAN_BYTES_IN_FLIGHT / bytes, 1);
     if (!strategy->has_short_body)
         strategy->loads =
-            found->has_loops
+            found->body.has_loops
                 ? 1
                 : ps_tile_size(self, found, (int)ps_least(strategy->loads, LONG_BODY_LOADS));
 }
 
 static void tune_for_gpu(const ps_generator *self, const ps_traits *found, ps_strategy *strategy) {
-    if (accumulator_bytes(self->kernel) > PS_MAX_TEAM_ACCUMULATOR_BYTES ||
+    if (self->result->accumulator_bytes > PS_MAX_TEAM_ACCUMULATOR_BYTES ||
         strategy->group_size < PS_WARP || self->key->flags & PS_KEY_SHORT_LINES)
         return;
     if (self->key->job == PS_JOB_SCAN)
@@ -119,15 +105,16 @@ static void tune_for_cpu(const ps_generator *self, const ps_traits *found, ps_st
     if (!strategy->is_simd || !ps_goes_across(self->key))
         return;
     strategy->block =
-        (int)ps_greatest(BLOCK_BYTES / (strategy->width * accumulator_bytes(self->kernel)), 1);
+        (int)ps_greatest(BLOCK_BYTES / (strategy->width * self->result->accumulator_bytes), 1);
     if (self->key->job == PS_JOB_FOLD_ACROSS)
         strategy->kind = self->key->flags & PS_KEY_NARROW_ROWS ? PS_TEMPLATE_FOLD_NARROW
                                                                : PS_TEMPLATE_FOLD_BLOCKS;
 }
 
-void ps_schedule_fold(const ps_generator *self, const ps_traits *found, ps_strategy *strategy) {
+void ps_choose_fold_strategy(const ps_generator *self, const ps_traits *found,
+                             ps_strategy *strategy) {
     const ir_kernel *kernel = self->kernel;
-    strategy->has_loops |= has_loops(kernel->combine) || has_loops(kernel->finish);
+    strategy->has_loops |= ir_has_loops(kernel->combine) || ir_has_loops(kernel->finish);
     strategy->has_short_body &= is_shorter_than(kernel->combine, MAX_SHORT_INSTRUCTIONS) &&
                                 is_shorter_than(kernel->finish, MAX_SHORT_INSTRUCTIONS);
     bool is_for_cpu = self->key->target.schedule == PS_SCHEDULE_CPU;

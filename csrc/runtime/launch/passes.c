@@ -1,11 +1,10 @@
-// Shares a launch out among work-items: the host's half of each frame in compiler/opencl/*.cl.
-// Those of folds and scans are in launch_folds.c and launch_scans.c.
-#include "runtime/launch/state.h"
+// Shares a launch out among work-items, and queues the one pass of a map.
+#include "runtime/launch/passes.h"
 
 enum {
     ITEMS_PER_CORE = 32,        // Enough for cores that finish early to take on more.
     CHEAP_ITEM_ELEMENTS = 8192, // Less is not worth waking a thread for.
-    MAX_BATCH = 1 << 20,        // Keeps a frame's arithmetic within an int.
+    MAX_BATCH = 1 << 20,        // Keeps a template's arithmetic within an int.
     FEWEST_TILES_PER_UNIT = 96,
     GROUPS_TO_SPREAD = 3,
     BINNED_GROUPS_PER_UNIT = 16,
@@ -39,7 +38,25 @@ bool ps_is_tuned_for_cpu(const ps_run *run) {
 }
 
 int64_t ps_cpu_items(const ps_run *run) {
-    return (int64_t)ITEMS_PER_CORE * run->plan.launch->device->compute_units;
+    return (int64_t)ITEMS_PER_CORE * ps_compute_units(run);
+}
+
+typedef struct {
+    int64_t count; // In the longest array of them.
+    int64_t scale; // The room that they need, in units of what local memory has.
+} bin_sizes;
+
+static bin_sizes measure_bins(const ps_plan *plan) {
+    bin_sizes most = {0};
+    for (int i = 0; i < plan->kernel->signature.field_count; i++) {
+        if (!(plan->key->fields[i].flags & PS_FIELD_BINNED))
+            continue;
+        const ps_plane *plane = ps_plan_plane(plan, i);
+        int64_t bytes = ps_plane_size(plane) * ps_scalar_bytes(plane->scalar);
+        most.count = ps_greatest(most.count, ps_plane_size(plane));
+        most.scale = ps_greatest(most.scale, ps_divide_up(bytes, ps_bin_bytes(plan->kernel)));
+    }
+    return most;
 }
 
 ps_status ps_dispatch_tasks(ps_run *run, int entry, int64_t tasks, int64_t steps, ps_error *err) {
@@ -49,7 +66,7 @@ ps_status ps_dispatch_tasks(ps_run *run, int entry, int64_t tasks, int64_t steps
         int64_t worthwhile =
             strategy->has_loops ? 1 : CHEAP_ITEM_ELEMENTS / strategy->width / ps_greatest(steps, 1);
         if (strategy->has_bins && !strategy->has_loops)
-            worthwhile = ps_greatest(worthwhile, UPDATES_PER_BIN * run->params[PS_LAUNCH_BINS] /
+            worthwhile = ps_greatest(worthwhile, UPDATES_PER_BIN * measure_bins(&run->plan).count /
                                                      strategy->width);
         batch =
             ps_least(ps_greatest(ps_divide_up(tasks, ps_cpu_items(run)), worthwhile), MAX_BATCH);
@@ -59,58 +76,43 @@ ps_status ps_dispatch_tasks(ps_run *run, int entry, int64_t tasks, int64_t steps
     return ps_dispatch_pass(run, entry, ps_divide_up(tasks, batch * run->group_size), err);
 }
 
-static ps_status drive_gpu_map(ps_run *run, ps_error *err) {
+static ps_status queue_gpu_map(ps_run *run, ps_error *err) {
     int last = run->plan.rank - 1;
     int64_t across = ps_count_steps(run, last, last + 1), rows = ps_count_steps(run, 0, last);
     const ps_strategy *strategy = &run->variant->strategy;
     if (strategy->has_long_tiles && !strategy->has_bins &&
-        across * rows < (int64_t)FEWEST_TILES_PER_UNIT * run->plan.launch->device->compute_units) {
-        run->params[PS_LAUNCH_COLUMNS] = 0;
+        across * rows < (int64_t)FEWEST_TILES_PER_UNIT * ps_compute_units(run)) {
+        run->params[PS_LAUNCH_GROUPS_ACROSS] = 0;
         return ps_dispatch_tasks(run, PS_ENTRY_ELEMENTS, ps_plan_size(&run->plan, 0, last + 1), 1,
                                  err);
     }
     // Few instances that take long are spread over every unit, in smaller groups.
     while (strategy->has_loops && !strategy->has_bins && run->group_size > PS_WARP &&
-           across * rows < (int64_t)run->group_size * GROUPS_TO_SPREAD *
-                               run->plan.launch->device->compute_units)
+           across * rows < (int64_t)run->group_size * GROUPS_TO_SPREAD * ps_compute_units(run))
         run->group_size /= 2;
     bool is_tall = strategy->widest_group && rows * strategy->widest_group >= run->group_size;
     int64_t width = is_tall ? ps_least(across, strategy->widest_group) : across;
     int shift = ps_shift_to_cover(run, last ? width : run->group_size);
     int64_t columns = ps_divide_up(across, INT64_C(1) << shift);
-    run->params[PS_LAUNCH_TASKS] = rows;
-    run->params[PS_LAUNCH_COLUMNS] = columns;
-    run->params[PS_LAUNCH_SHIFT] = shift;
-    run->params[PS_LAUNCH_PITCH] = INT64_C(1) << shift;
+    run->params[PS_LAUNCH_TILE_ROWS] = rows;
+    run->params[PS_LAUNCH_GROUPS_ACROSS] = columns;
+    run->params[PS_LAUNCH_WIDTH_SHIFT] = shift;
+    run->params[PS_LAUNCH_GROUP_WIDTH] = INT64_C(1) << shift;
     int64_t groups = columns * ps_divide_up(rows, run->group_size >> shift);
-    run->params[PS_LAUNCH_BATCH] = groups;
+    run->params[PS_LAUNCH_GROUPS] = groups;
     if (run->variant->strategy.has_bins && groups <= INT32_MAX)
-        groups = ps_least(groups, (int64_t)BINNED_GROUPS_PER_UNIT *
-                                      run->plan.launch->device->compute_units);
+        groups = ps_least(groups, (int64_t)BINNED_GROUPS_PER_UNIT * ps_compute_units(run));
     return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS, groups, err);
 }
 
-static void measure_bins(ps_run *run) {
-    const ps_plan *plan = &run->plan;
-    for (int i = 0; i < plan->kernel->signature.field_count; i++) {
-        if (!(plan->key->fields[i].flags & PS_FIELD_BINNED))
-            continue;
-        const ps_plane *plane = ps_plan_plane(plan, i);
-        int64_t bins = ps_plane_size(plane);
-        int64_t scale =
-            ps_divide_up(bins * ps_scalar_bytes(plane->scalar), ps_bin_bytes(plan->kernel));
-        run->params[PS_LAUNCH_BINS] = ps_greatest(run->params[PS_LAUNCH_BINS], bins);
-        run->params[PS_LAUNCH_BIN_SCALE] = ps_greatest(run->params[PS_LAUNCH_BIN_SCALE], scale);
-    }
-}
-
 // One work-item for each core, since each needs its own set.
-static ps_status drive_large_bins(ps_run *run, int64_t tasks, ps_error *err) {
+static ps_status queue_large_bins(ps_run *run, int64_t tasks, ps_error *err) {
     ps_device *device = run->plan.launch->device;
     int64_t batch = ps_divide_up(tasks, device->compute_units);
     if (!run->plan.key->is_wide)
         batch = ps_least(batch, PS_NARROW_START_LIMIT / run->variant->strategy.width);
     int64_t items = ps_divide_up(tasks, batch);
+    run->params[PS_LAUNCH_BIN_SCALE] = measure_bins(&run->plan).scale;
     PS_TRY(ps_buffer_create(device,
                             items * run->params[PS_LAUNCH_BIN_SCALE] * run->variant->bin_bytes,
                             &run->partials, err));
@@ -127,34 +129,32 @@ static bool outgrows_cache(const ps_plan *plan) {
     return bytes && ps_plan_size(plan, 0, plan->rank) >= UNCACHED_BYTES / bytes;
 }
 
-static ps_status drive_cpu_map(ps_run *run, ps_error *err) {
+static ps_status queue_cpu_map(ps_run *run, ps_error *err) {
     run->params[PS_LAUNCH_BYPASSES_CACHE] = outgrows_cache(&run->plan);
     int64_t tasks = ps_count_steps(run, 0, run->plan.rank);
     if (run->variant->strategy.has_large_bins)
-        return drive_large_bins(run, tasks, err);
+        return queue_large_bins(run, tasks, err);
     return ps_dispatch_tasks(run, PS_ENTRY_ELEMENTS, tasks, 1, err);
 }
 
 ps_status ps_queue_passes(ps_run *run, ps_error *err) {
-    if (run->variant->strategy.has_bins)
-        measure_bins(run);
     switch (run->variant->strategy.kind) {
     case PS_TEMPLATE_MAP_PLAIN:
         run->params[PS_LAUNCH_TASKS] = ps_count_steps(run, 0, run->plan.rank);
         return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS,
                                 ps_divide_up(run->params[PS_LAUNCH_TASKS], run->group_size), err);
     case PS_TEMPLATE_MAP_CPU:
-        return drive_cpu_map(run, err);
+        return queue_cpu_map(run, err);
     case PS_TEMPLATE_MAP_GPU:
-        return drive_gpu_map(run, err);
+        return queue_gpu_map(run, err);
     case PS_TEMPLATE_SCAN:
     case PS_TEMPLATE_SCAN_TILES:
         // A row's last step is an ordinary store, and mixing the two kinds is slow.
         run->params[PS_LAUNCH_BYPASSES_CACHE] =
             outgrows_cache(&run->plan) &&
             run->plan.counts[ps_inner_axis(run->plan.key)] >= LONG_ROW;
-        return ps_drive_scan(run, err);
+        return ps_queue_scan(run, err);
     default:
-        return ps_drive_fold(run, err);
+        return ps_queue_fold(run, err);
     }
 }

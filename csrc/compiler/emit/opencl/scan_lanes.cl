@@ -1,17 +1,25 @@
 // A pack of accumulators in SIMD form, where each of PS_MEMBERS is a vector.
+#define PS_JOINED(a, b) a##b
+#define PS_JOIN(a, b) PS_JOINED(a, b)
+#define PS_VECTOR(name) PS_JOIN(name, PS_LANES)
 
-PS_INLINE void ps_unpack(const ps_pack pack, ps_acc *each) {
-#define PS_MOVE(type, sign, member) PS_UNPACK(type, sign pack.member, each, member);
-    PS_MEMBERS(PS_MOVE)
-#undef PS_MOVE
+// Lanes of this step that are not past the end of their row.
+PS_INLINE int ps_active_lanes(const ps_index *count, const ps_index *at) {
+    const ps_index left = count[PS_INNER_AXIS] - at[PS_INNER_AXIS];
+    return left < PS_LANES ? (int)left : PS_LANES;
+}
+
+// `earlier` counts only if it `exists`.
+PS_INLINE ps_pack ps_continue(PS_PARAMS, bool exists, ps_pack earlier, ps_pack next) {
+    return exists ? ps_combine_packs(PS_PASS, earlier, next, PS_LANES) : next;
 }
 
 PS_INLINE ps_acc ps_lane_of(const ps_pack pack, int lane) {
     ps_acc acc;
 #define PS_MOVE(type, sign, member)                                                                \
     {                                                                                              \
-        PS_SPILL(type, each_value, sign pack.member);                                              \
-        acc.member = each_value[lane];                                                             \
+        const PS_LANES_OF(type) each = {sign pack.member};                                         \
+        acc.member = each.lane[lane];                                                              \
     }
     PS_MEMBERS(PS_MOVE)
 #undef PS_MOVE
@@ -27,25 +35,6 @@ PS_INLINE ps_pack ps_repack(const ps_acc *each, int gap) {
     PS_MEMBERS(PS_MOVE)
 #undef PS_MOVE
     return pack;
-}
-
-// Each pack's lanes hold consecutive stretches of the input. So do the result's, twice as long.
-PS_INLINE ps_pack ps_merge_packs(PS_PARAMS, ps_pack left, ps_pack right) {
-    ps_pack evens, odds;
-#define PS_MOVE(type, sign, member)                                                                \
-    evens.member = (PS_VECTOR(type))(left.member.even, right.member.even);                         \
-    odds.member = (PS_VECTOR(type))(left.member.odd, right.member.odd);
-    PS_MEMBERS(PS_MOVE)
-#undef PS_MOVE
-    return ps_combine_packs(PS_PASS, evens, odds, PS_LANES);
-}
-
-// The fold of all lanes, in order.
-PS_INLINE ps_acc ps_fold_lanes(PS_PARAMS, ps_pack pack) {
-#pragma unroll
-    for (int lanes = PS_LANES; lanes > 1; lanes /= 2)
-        pack = ps_merge_packs(PS_PASS, pack, pack);
-    return ps_lane_of(pack, 0);
 }
 
 // In each block of twice `half_width` lanes, the last lane of the first half.
@@ -88,8 +77,8 @@ PS_INLINE ps_pack ps_scan_lanes(PS_PARAMS, ps_pack pack) {
 }
 
 #if PS_ACROSS
-// A stretch of the lane axis that a core takes a row at a time, so that it reads memory in order.
-// It has up to args.pitch vectors, and args.columns blocks span the axis.
+// A stretch of the inner axis that a core takes a row at a time, so that it reads memory in order.
+// It has up to args.block_vectors vectors, and args.blocks_across blocks span the axis.
 typedef struct {
     ps_index left, first_result;
     int width;
@@ -98,12 +87,12 @@ typedef struct {
 // Also sets `at` to the segment's first row.
 PS_INLINE ps_block ps_locate_block(const ps_args args, const ps_index *count, ps_index number,
                                    ps_index segment, ps_index *at) {
-    const ps_index outer = number / args.columns;
-    const ps_index left = (number - outer * args.columns) * args.pitch * PS_LANES;
-    const ps_block block = {left, outer * count[PS_LANE_AXIS] + left,
-                            min(args.pitch * PS_LANES, count[PS_LANE_AXIS] - left)};
-    at[PS_LANE_AXIS] = left;
-    ps_locate(outer, count, 0, PS_LANE_AXIS, at);
+    const ps_index outer = number / args.blocks_across;
+    const ps_index left = (number - outer * args.blocks_across) * args.block_vectors * PS_LANES;
+    const ps_block block = {left, outer * count[PS_INNER_AXIS] + left,
+                            min(args.block_vectors * PS_LANES, count[PS_INNER_AXIS] - left)};
+    at[PS_INNER_AXIS] = left;
+    ps_locate(outer, count, 0, PS_INNER_AXIS, at);
     ps_locate(segment * args.span, count, PS_KEPT_RANK, PS_RANK, at);
     return block;
 }

@@ -1,3 +1,39 @@
+// Inline assembly, for a target that has PTX. Each use of it has a portable counterpart.
+
+// What the work-item `distance` further on in the warp holds.
+PS_INLINE uint ps_shuffle_down(uint value, int distance) {
+    uint theirs;
+    asm volatile("shfl.sync.down.b32 %0, %1, %2, 31, 0xffffffff;" : "=r"(theirs) : "r"(value), "r"(distance));
+    return theirs;
+}
+
+// Where the old value is not used, the assembler makes this a `red`, which does not wait for it.
+#define PS_DEFINE_PTX_ADD(space, type, instruction, class) \
+    PS_INLINE type ps_atomic_add_##space##_##type(__##space type *p, type value) { \
+        type old; \
+        asm volatile(instruction " %0, [%1], %2;" : "=" class(old) : "l"(p), class(value) : "memory"); \
+        return old; \
+    }
+
+// For fast_math. NVIDIA's native_ functions spend three more instructions on denormal operands,
+// even when told that those are zero.
+#define PS_APPROXIMATE(instruction, x) \
+    float result; \
+    asm(instruction ".approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x)); \
+    return result
+
+PS_INLINE float ps_ptx_rsqrt(float x) { PS_APPROXIMATE("rsqrt", x); }
+
+PS_INLINE float ps_ptx_sqrt(float x) { PS_APPROXIMATE("sqrt", x); }
+
+PS_INLINE float ps_ptx_exp2(float x) { PS_APPROXIMATE("ex2", x); }
+
+PS_INLINE float ps_ptx_log2(float x) { PS_APPROXIMATE("lg2", x); }
+
+#define ps_ptx_exp(x) ps_ptx_exp2((x) * M_LOG2E_F)
+
+PS_INLINE float ps_ptx_log(float x) { return ps_ptx_log2(x) * M_LN2_F; }
+
 // Where each work-item reads on along a row of its own, one load of a warp would touch 32 lines and
 // use a little of each. So a team of neighbours reads each member's line together, and then they
 // swap the parts. A warp that is not whole, at an edge or in a branch, reads plainly.

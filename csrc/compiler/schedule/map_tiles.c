@@ -1,12 +1,12 @@
-// The functions through which a tuned map takes several positions in one step.
+// The tiles through which a tuned map takes several positions at once.
 //
 // A gather at a tile's own positions is nearly always in range, and its start aligned. A tile takes
-// both for granted, which lets its loads merge. ps_fits tells the frame whether they are so.
+// both for granted, which lets its loads merge. Its test says whether they are so.
 #include "compiler/passes/loops/loops.h"
-#include "compiler/schedule/schedule.h"
+#include "compiler/schedule/scheduler.h"
 
-// Beyond this, a block is too slow to build for what it saves.
-enum { MAX_BLOCK_IDS = 600 };
+// Beyond this, a CPU's tile is too slow to build for what it saves.
+enum { MAX_CPU_TILE_IDS = 600 };
 
 // The `count` positions from start + coordinate.
 typedef struct {
@@ -16,8 +16,8 @@ typedef struct {
 
 typedef struct {
     ir_rewriter rewriter;
-    unsigned axes;   // Those along which some load is consecutive.
-    ir_builder test; // Of ps_fits.
+    unsigned axes; // Those along which some load is consecutive.
+    ir_builder test;
     ir_inst *holds;  // Its result so far.
     int *start_bits; // By the id of a position's start: the low bits that are taken to be zero.
 } tile_assumer;
@@ -112,13 +112,10 @@ static const ir_function *assume_runs(tile_assumer *self, const ir_function *blo
     return block;
 }
 
-static void emit_test(tile_assumer *self, ps_generator *generator) {
+static const ps_body *finish_test(tile_assumer *self, const ps_generator *generator) {
     ir_result(&self->test, 0, self->holds);
-    ir_remove_dead_code(generator->arena, self->test.function);
-    ps_emit_function(
-        generator, self->test.function,
-        (ps_function_form){.head = "ps_fits(PS_PARAMS, const ps_index *at, int active)",
-                           .result_type = "bool"});
+    return ps_finish_body(generator, ps_assume_all_active(generator, self->test.function),
+                          PS_AS_SINGLE);
 }
 
 // Whether an instance may run twice within one tile: all the tile's loads come before its stores.
@@ -154,47 +151,43 @@ static ir_inst *limit_coordinate(ir_rewriter *rewriter, const ir_inst *old) {
 
 // A long tile that an edge cuts repeats its first position. Taking its positions one by one would
 // keep the whole launch waiting.
-void ps_emit_map_tile(ps_generator *self, const ir_function *element) {
+ps_tile ps_make_gpu_tile(const ps_generator *self) {
     const ps_strategy *strategy = &self->strategy;
-    bool repeats = strategy->has_long_tiles && is_repeatable(element);
-    bool repeats_lanes = repeats && strategy->is_pitched;
-    ps_text_printf(
-        &self->functions,
-        "#define PS_LONG_TILES %d\n#define PS_REPEATS_ROWS %d\n#define PS_REPEATS_LANES %d\n\n",
-        strategy->has_long_tiles, repeats, repeats_lanes);
+    const ir_function *element = self->element;
+    ps_tile tile = {.width = strategy->width};
     if (strategy->width * strategy->height == 1)
-        return;
+        return tile;
+    tile.repeats_rows = strategy->has_long_tiles && is_repeatable(element);
+    tile.repeats_columns = tile.repeats_rows && strategy->is_pitched;
     int axis = ps_inner_axis(self->key);
-    ir_inst pitch = ps_param_model(self, PS_LAUNCH_PITCH);
     coordinate_limiter limiter = {.generator = self,
-                                  .axes = (repeats_lanes ? 3U : 1U) << axis >> 1};
-    if (repeats)
+                                  .axes = (tile.repeats_columns ? 3U : 1U) << axis >> 1};
+    if (tile.repeats_rows)
         element = ir_rewrite(&limiter.rewriter, self->arena, element, true, limit_coordinate);
+    ir_inst pitch = ps_param_model(self, PS_LAUNCH_GROUP_WIDTH);
     ir_tile_side down = {axis - 1, strategy->height, NULL};
     ir_tile_side across = {axis, strategy->width, strategy->is_pitched ? &pitch : NULL};
     tile_assumer assumer;
     element = assume_inside(&assumer, self, ir_tile(self->arena, element, down, across));
-    emit_test(&assumer, self);
-    ps_emit_function(
-        self, element,
-        (ps_function_form){.head = "ps_lanes(PS_PARAMS, const ps_index *at, int active)",
-                           .is_tile = true});
+    tile.test = finish_test(&assumer, self);
+    tile.body = ps_finish_body(self, element, PS_AS_TILE);
+    return tile;
 }
 
-static int vectors_across_block(const ps_strategy *strategy, const ir_function *element) {
+static int vectors_across_tile(const ps_strategy *strategy, const ir_function *element) {
     if (!strategy->is_simd || strategy->pairs_vectors)
         return strategy->is_simd ? 2 : 0;
-    return strategy->height > 1 || (!strategy->has_loops && element->id_count <= MAX_BLOCK_IDS &&
+    return strategy->height > 1 || (!strategy->has_loops && element->id_count <= MAX_CPU_TILE_IDS &&
                                     (strategy->has_short_body || !ir_count(element, IR_MATH)));
 }
 
 // Whole vectors, interleaved: one in each row, or two side by side.
-void ps_emit_vector_block(ps_generator *self, const ir_function *element) {
+ps_tile ps_make_cpu_tile(const ps_generator *self) {
     const ps_strategy *strategy = &self->strategy;
-    int axis = ps_inner_axis(self->key), vectors = vectors_across_block(strategy, element);
-    ps_text_printf(&self->functions, "#define PS_BLOCK_WIDTH %d\n\n", vectors * strategy->width);
+    const ir_function *element = self->element;
+    int axis = ps_inner_axis(self->key), vectors = vectors_across_tile(strategy, element);
     if (!vectors)
-        return;
+        return (ps_tile){0};
     ir_inst pitch = {.op = IR_CONST, .type = self->index_type, .detail.integer = strategy->width};
     if (vectors * strategy->height > 1)
         element = ir_tile(self->arena, element, (ir_tile_side){axis - 1, strategy->height, NULL},
@@ -202,10 +195,11 @@ void ps_emit_vector_block(ps_generator *self, const ir_function *element) {
     tile_assumer assumer;
     element =
         ir_find_runs(self->arena, assume_inside(&assumer, self, element), axis, strategy->width);
-    element = assume_runs(&assumer, element);
-    emit_test(&assumer, self);
-    ps_emit_function(
-        self, element,
-        (ps_function_form){.head = "ps_block(PS_PARAMS, const ps_index *at, int active)",
-                           .is_simd = true});
+    element = ps_assume_all_active(self, assume_runs(&assumer, element));
+    const ps_body *test = finish_test(&assumer, self);
+    return (ps_tile){.body = ps_finish_body(self, element, PS_AS_SIMD),
+                     .test = test,
+                     .width = vectors * strategy->width,
+                     .takes_every_whole_step = vectors * strategy->height == 1 &&
+                                               ir_equals(test->function->body->last->args[0], 1)};
 }

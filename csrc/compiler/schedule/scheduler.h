@@ -1,0 +1,126 @@
+// What the files that schedule a kernel share.
+#ifndef PS_COMPILER_SCHEDULE_SCHEDULER_H
+#define PS_COMPILER_SCHEDULE_SCHEDULER_H
+
+#include "compiler/passes/passes.h"
+#include "compiler/passes/traits.h"
+#include "compiler/schedule/schedule.h"
+
+// A function that has been through all its passes, and is ready to be inlined.
+typedef struct {
+    const ir_function *function;
+    int lanes; // 0 unless it is in SIMD form.
+    bool is_tile;
+    const bool *is_varying; // By id: between the lanes, or else between any instances.
+} ps_body;
+
+typedef enum {
+    PS_BODY_ELEMENT,    // One instance.
+    PS_BODY_STEP,       // The instances of one step, of which SIMD lanes may be past the row's end.
+    PS_BODY_WHOLE_STEP, // None is.
+    PS_BODY_COMBINE,
+    PS_BODY_COMBINE_LANES,
+    PS_BODY_SEED,
+    PS_BODY_FINISH,
+    PS_BODY_FINISH_LANES,
+    PS_BODY_COMPARE,
+    PS_BODY_COUNT
+} ps_body_kind;
+
+typedef struct {
+    ps_arena *arena;
+    const ir_kernel *kernel;
+    const ps_key *key;
+    ps_scalar index_type;
+    ps_strategy strategy;
+    const ir_function *element; // Specialised.
+    const ps_body *bodies[PS_BODY_COUNT];
+    const ir_memory **bins; // By field, where it has them.
+    const ir_memory *partials[PS_SCALAR_COUNT];
+    ps_scheduled *result;
+} ps_generator;
+
+// A CPU driver puts a group's private arrays on one thread's stack.
+enum { PS_MAX_GROUP_PRIVATE_BYTES = 1024 * 1024 };
+
+enum {
+    PS_MAX_TILE_INSTRUCTIONS = 1600,
+    PS_MAX_TEAM_ACCUMULATOR_BYTES = 48, // Local memory holds at least one for each member.
+    PS_MAX_SHUFFLED_INSTRUCTIONS = 400  // Moving values between lanes takes several copies of them.
+};
+
+// What the element is like under this key.
+typedef struct {
+    ir_traits body;
+    int widest_element, element_bytes; // Of the `<>` fields that move along the inner axis.
+    bool has_varying_loops, has_varying_gathers;
+    bool can_widen, stores_triples;
+    // How its loads lie on the last two loop axes.
+    int run_gathers;        // Gathers that are aligned, and consecutive along the lanes.
+    bool has_stray_gathers; // Any other that varies along them.
+    bool is_transposed;     // A load that varies along the lanes but is consecutive down the rows.
+    bool loops_over_rows, loops_over_columns; // A loop has a load that only the one decides.
+    bool loops_over_all; // A loop has a load that is the same for every instance.
+    bool walks_rows;     // A loop has a load whose lanes are far apart.
+    int carried_bytes;   // What the loops keep for each instance.
+} ps_traits;
+
+// traits.c
+// What an offset is a sum of, clamps aside: a bit for the coordinate of each loop axis, and one for
+// `counter`, which may be NULL.
+enum { PS_COUNTER_TERM = 1 << PS_MAX_LOOP_RANK };
+unsigned ps_unit_terms(const ir_inst *offset, const ir_inst *counter);
+ps_traits ps_examine(const ps_generator *self, const ir_function *element);
+// 1 where vectors would not pay, or not be safe.
+int ps_simd_lanes(const ps_generator *self, const ps_traits *found);
+// The most instances, up to `wanted`, that are worth interleaving.
+int ps_tile_size(const ps_generator *self, const ps_traits *found, int wanted);
+// The fewest of the widest elements that fill whole wide accesses.
+int ps_lanes_for_wide_access(const ps_traits *found);
+
+// specialize.c
+typedef enum {
+    PS_RESULTS_AS_THEY_ARE,
+    PS_RESULTS_OF_ACTIVE_LANES, // The others give the identity.
+    PS_RESULTS_IF_INITIAL       // Without `initial=`, the identity.
+} ps_result_rule;
+
+// Replaces positions, offsets, extents and constants with arithmetic on coordinates and slots.
+const ir_function *ps_specialize(const ps_generator *self, const ir_function *function,
+                                 ps_result_rule rule);
+ir_inst ps_slot_model(const ps_generator *generator, ps_slot_kind kind, int index, int axis);
+ir_inst ps_param_model(const ps_generator *self, ps_launch_param param);
+
+// strategy.c
+ps_strategy ps_choose_strategy(const ps_generator *self, const ir_function *element);
+// fold_strategy.c. `strategy` starts as the plain schedule's.
+void ps_choose_fold_strategy(const ps_generator *self, const ps_traits *found,
+                             ps_strategy *strategy);
+
+// loop_tuning.c. Each returns its input if it finds nothing to do.
+const ir_function *ps_unroll_short_loops(const ps_generator *self, const ir_function *function);
+const ir_function *ps_tune_loops(const ps_generator *self, const ir_function *function,
+                                 bool is_simd);
+
+// bodies.c
+typedef enum { PS_AS_SINGLE, PS_AS_TILE, PS_AS_SIMD } ps_body_form;
+
+const ps_body *ps_finish_body(const ps_generator *self, const ir_function *function,
+                              ps_body_form form);
+// Makes it on first use.
+const ps_body *ps_body_of(ps_generator *self, ps_body_kind kind);
+const ir_function *ps_assume_all_active(const ps_generator *self, const ir_function *function);
+
+// map_tiles.c
+// Positions that a map takes at once, wherever `test` gives true.
+typedef struct {
+    const ps_body *body, *test; // NULL if the strategy has no use for one.
+    int width;
+    bool takes_every_whole_step;        // It is one step, and its test is always true.
+    bool repeats_rows, repeats_columns; // So it may reach past the domain's edge that way.
+} ps_tile;
+
+ps_tile ps_make_gpu_tile(const ps_generator *self);
+ps_tile ps_make_cpu_tile(const ps_generator *self);
+
+#endif

@@ -1,0 +1,159 @@
+// Chooses the template, and how many instances a work-item takes at once.
+#include "compiler/schedule/scheduler.h"
+
+#include "compiler/passes/subscripts/indices.h"
+
+enum {
+    // Past this, drivers take too long over anything but plain code.
+    MAX_TUNED_INSTRUCTIONS = 12000,
+    MAX_SHORT_INSTRUCTIONS = 100,
+    GPU_GROUP_SIZE = 256,
+    TILE_SIDE = 4,
+    TALL_TILE_ROWS = 8,
+    PRODUCT_GROUP_SIZE = 128,
+    PRODUCT_GROUP_WIDTH = 16,
+    DENSE_STENCIL = 8, // Loads.
+    WIDEST_STENCIL = 8,
+    CARRIED_BYTES = 256
+};
+
+static int group_size_within(const ps_generator *self, int wanted) {
+    while (wanted > 1 && (wanted > self->key->target.max_group_size ||
+                          wanted * self->kernel->private_bytes > PS_MAX_GROUP_PRIVATE_BYTES))
+        wanted /= 2;
+    return wanted;
+}
+
+// As in a matrix product: each load serves a whole row or column of the tile.
+static bool is_product(const ps_traits *found) {
+    return found->loops_over_rows && found->loops_over_columns;
+}
+
+// The tile's share of `wanted`, so that what its loops carry stays in registers.
+static int carried_size(const ps_generator *self, const ps_traits *found, int wanted, int bytes) {
+    while (wanted > 1 && wanted * found->carried_bytes > bytes)
+        wanted /= 2;
+    return ps_tile_size(self, found, wanted);
+}
+
+static void tile_product(const ps_generator *self, const ps_traits *found, ps_strategy *strategy) {
+    // Rows and columns share their subscripts, which leaves at most three quarters of the work.
+    ps_traits shared = *found;
+    shared.body.instructions -= found->body.instructions / 4;
+    int size = carried_size(self, &shared, TILE_SIDE * TALL_TILE_ROWS, CARRIED_BYTES);
+    strategy->width = size >= TILE_SIDE * TILE_SIDE ? TILE_SIDE : 1;
+    strategy->height = size / strategy->width;
+    strategy->is_pitched = !found->can_widen || found->has_stray_gathers;
+    strategy->widest_group = PRODUCT_GROUP_WIDTH;
+    strategy->group_size = group_size_within(self, PRODUCT_GROUP_SIZE);
+}
+
+// Each work-item reads whole sectors of a transposed input, and its group reads whole lines.
+static void tile_transposition(const ps_generator *self, const ps_traits *found,
+                               ps_strategy *strategy) {
+    if (found->can_widen && found->widest_element)
+        strategy->width = ps_tile_size(self, found, TILE_SIDE);
+    int rows = strategy->width > 1 ? TALL_TILE_ROWS : TILE_SIDE;
+    strategy->height = ps_tile_size(self, found, strategy->width * rows) / strategy->width;
+    strategy->widest_group = PS_WARP / strategy->width;
+}
+
+// Rows of a tile share a stencil's loads, and a warp still reads consecutive words. Lanes share
+// them too, which repays the registers only where there are many loads for each byte.
+static void tile_stencil(const ps_generator *self, const ps_traits *found, ps_strategy *strategy) {
+    bool is_dense = found->run_gathers >= DENSE_STENCIL && !found->has_stray_gathers;
+    if (found->can_widen && found->widest_element && !found->body.has_loops &&
+        (is_dense || found->widest_element < 4)) {
+        int lanes = found->has_stray_gathers ? TILE_SIDE : ps_lanes_for_wide_access(found);
+        strategy->width =
+            ps_tile_size(self, found, lanes < WIDEST_STENCIL ? lanes : WIDEST_STENCIL);
+    }
+    // Sharing leaves about half of a dense stencil's operations.
+    int sharing = is_dense && strategy->width > 1 ? 2 : 1;
+    int size = sharing * ps_tile_size(self, found, strategy->width * TILE_SIDE / sharing);
+    strategy->height = size / strategy->width;
+}
+
+// Wide stores of triples would each fill only part of every sector, so those go three words apiece.
+static int adjacent_lanes(const ps_traits *found) {
+    enum { THREE_WORDS = 12 };
+    if (!found->stores_triples || found->widest_element % 3)
+        return ps_lanes_for_wide_access(found);
+    return THREE_WORDS % found->widest_element ? 1 : THREE_WORDS / found->widest_element;
+}
+
+static void tile_map(const ps_generator *self, const ps_traits *found, ps_strategy *strategy) {
+    if (is_product(found)) {
+        tile_product(self, found, strategy);
+    } else if (found->is_transposed && !found->body.has_loops) {
+        tile_transposition(self, found, strategy);
+    } else if (found->has_varying_gathers && self->key->rank > 1) {
+        tile_stencil(self, found, strategy);
+    } else if (found->body.has_loops && (!found->loops_over_columns || found->walks_rows)) {
+        // Such kernels often have few instances, and need them all to fill the device.
+        // Two share the loads of what all instances read alike.
+        strategy->width = found->loops_over_all && !found->walks_rows &&
+                                  found->body.instructions <= MAX_SHORT_INSTRUCTIONS
+                              ? ps_tile_size(self, found, 2)
+                              : 1;
+        strategy->is_pitched = true;
+    } else if (!found->body.has_loops && found->can_widen && found->widest_element &&
+               !found->has_stray_gathers) {
+        strategy->width = ps_tile_size(self, found, adjacent_lanes(found));
+    } else {
+        strategy->width = ps_tile_size(self, found, TILE_SIDE);
+        strategy->is_pitched = true;
+    }
+    strategy->has_long_tiles = found->body.has_loops && strategy->width * strategy->height > 1;
+}
+
+// One vector's work is often a chain in which each operation waits for the last. A block of vectors
+// fills those waits, and shares the loads that its rows have in common.
+static void vectorize_map(const ps_generator *self, const ps_traits *found, ps_strategy *strategy) {
+    strategy->width = ps_simd_lanes(self, found);
+    strategy->is_simd = strategy->width > 1;
+    if (!strategy->is_simd || found->walks_rows)
+        return;
+    int vectors = found->body.has_loops
+                      ? carried_size(self, found, TILE_SIDE, CARRIED_BYTES / strategy->width)
+                      : ps_tile_size(self, found, strategy->width);
+    if (found->body.has_loops ? self->key->rank > 1 && found->has_varying_gathers
+                              : found->is_transposed)
+        strategy->height = vectors;
+    else if (found->body.has_loops || found->body.has_slow_math)
+        strategy->pairs_vectors = vectors > 1 && found->body.instructions <= MAX_SHORT_INSTRUCTIONS;
+}
+
+ps_strategy ps_choose_strategy(const ps_generator *self, const ir_function *element) {
+    const ir_kernel *kernel = self->kernel;
+    ps_job job = self->key->job;
+    ps_strategy strategy = {.kind =
+                                kernel->combine ? PS_TEMPLATE_FOLD_SERIAL : PS_TEMPLATE_MAP_PLAIN,
+                            .width = 1,
+                            .height = 1,
+                            .has_bins = self->result->bin_bytes > 0,
+                            .has_loops = true,
+                            .group_size = group_size_within(self, GPU_GROUP_SIZE)};
+    if (job == PS_JOB_SCAN)
+        strategy.kind = PS_TEMPLATE_SCAN;
+    if (kernel->signature.group_size)
+        strategy.group_size = kernel->signature.group_size;
+    if (!kernel->optimize || kernel->signature.group_size || job == PS_JOB_GENERAL)
+        return strategy;
+    ps_traits found = ps_examine(self, ir_without_read_checks(self->arena, kernel, element));
+    if (found.body.instructions > MAX_TUNED_INSTRUCTIONS)
+        return strategy;
+    strategy.has_loops = found.body.has_loops;
+    strategy.has_short_body = found.body.instructions <= MAX_SHORT_INSTRUCTIONS &&
+                              !found.body.has_loops && !found.body.has_slow_math;
+    bool is_for_cpu = self->key->target.schedule == PS_SCHEDULE_CPU;
+    if (is_for_cpu)
+        strategy.group_size = 1;
+    if (job != PS_JOB_MAP) {
+        ps_choose_fold_strategy(self, &found, &strategy);
+        return strategy;
+    }
+    strategy.kind = is_for_cpu ? PS_TEMPLATE_MAP_CPU : PS_TEMPLATE_MAP_GPU;
+    (is_for_cpu ? vectorize_map : tile_map)(self, &found, &strategy);
+    return strategy;
+}

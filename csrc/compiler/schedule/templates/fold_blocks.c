@@ -1,0 +1,192 @@
+// Folds down the rows of a table on a CPU, with neighbouring results in the lanes. A core takes a
+// segment of SPAN rows, one row after another, so that it reads memory in order.
+#include "compiler/schedule/templates/templates.h"
+
+enum {
+    ROWS_AT_ONCE = 4,
+    WIDE_BLOCK = 1024, // Hopping among shorter rows defeats a core's reading ahead.
+    RUN_ROWS = 32
+};
+
+// A stretch of the inner axis. It has up to BLOCK_VECTORS vectors, and BLOCKS_ACROSS span the axis.
+typedef struct {
+    ps_coordinates at;
+    ir_inst *left, *width, *first_result;
+    ps_array sums; // The totals, and then the sums of the run at hand.
+    bool may_repeat;
+} block;
+
+// The element of a fold does, where a map has been merged into it.
+static bool stores(const ir_function *function) {
+    IR_FOR_EACH (inst, function)
+        if (inst->op == IR_STORE && inst->memory->space == IR_FIELD)
+            return true;
+    return false;
+}
+
+static block locate_block(ps_writer *w, ps_segment segment) {
+    int lanes = w->strategy->width;
+    ir_inst *widest = MUL(PARAM(BLOCK_VECTORS), lanes);
+    LET(outer, DIV(segment.fold, PARAM(BLOCKS_ACROSS)));
+    LET(left, MUL(SUB(segment.fold, MUL(outer, PARAM(BLOCKS_ACROSS))), widest));
+    LET(width, INT(MIN(widest, SUB(COUNT(w->inner), left))));
+    block found = {.left = left,
+                   .width = width,
+                   .first_result = ADD(MUL(outer, COUNT(w->inner)), left),
+                   .sums = ps_private_array(w, "sums", 2 * w->strategy->block, lanes),
+                   .may_repeat = !stores(w->generator->kernel->element)};
+    ps_locate_step(w, &found.at, 0, w->inner, outer);
+    ps_locate_step(w, &found.at, w->kept_rank, w->rank, segment.first);
+    ps_make_movable(w, &found.at, w->kept_rank);
+    return found;
+}
+
+// A block's last vector is a whole one too if it may go back over the one before it.
+static ir_inst *start_of_vector(ps_writer *w, const block *block, ir_inst *vector) {
+    int lanes = w->strategy->width;
+    ir_inst *column = MUL(vector, lanes);
+    return block->may_repeat ? MIN(column, SUB(block->width, lanes)) : column;
+}
+
+// NULL for all.
+static ir_inst *active_lanes(ps_writer *w, const block *block, ir_inst *start) {
+    LET(active, MIN(SUB(block->width, start), w->strategy->width));
+    return block->may_repeat ? NULL : active;
+}
+
+static ir_inst *count_vectors(ps_writer *w, const block *block) {
+    LET(vectors, DIV_UP(block->width, w->strategy->width));
+    return vectors;
+}
+
+// Folds the next `rows` rows, which only the last axis tells apart, into the sums from `base` on.
+static void fold_rows(ps_writer *w, const block *block, int rows, ir_inst *done, ir_inst *base) {
+    int last = w->rank - 1;
+    FOR (vector, 0, count_vectors(w, block), 1) {
+        ir_inst *start = start_of_vector(w, block, vector), *active = active_lanes(w, block, start);
+        LET(column, ADD(block->left, start));
+        ps_coordinates at = ps_moved_to(block->at, w->inner, column);
+        ps_tuple sum = ps_copy_of(w, "sum", ps_run_step(w, &at, active));
+        for (int i = 1; i < rows; i++) {
+            at.on[last] = ADD(block->at.on[last], i);
+            ps_set_all(w, sum, ps_combine(w, sum, ps_run_step(w, &at, active)));
+        }
+        IF (NE(done, 0))
+            ps_set_all(w, sum, ps_combine(w, ps_load(w, block->sums, ADD(base, vector)), sum));
+        ps_store(w, block->sums, ADD(base, vector), sum);
+    }
+    INCREASE(done, rows);
+}
+
+static void fold_run(ps_writer *w, const block *block, ir_inst *rows, ir_inst *base) {
+    ir_inst *row = block->at.on[w->rank - 1];
+    VAR(done, 0);
+    WHILE (LT(done, rows)) {
+        ir_inst *has_room =
+            AND(LE(ADD(done, ROWS_AT_ONCE), rows), LE(ADD(row, ROWS_AT_ONCE), COUNT(w->rank - 1)));
+        IF (AND(AND(TRUTH(w->strategy->has_short_body), LE(WIDE_BLOCK, block->width)), has_room)) {
+            fold_rows(w, block, ROWS_AT_ONCE, done, base);
+            INCREASE(row, ROWS_AT_ONCE - 1);
+        }
+        ELSE {
+            fold_rows(w, block, 1, done, base);
+        }
+        ps_step_on(w, &block->at, w->kept_rank);
+    }
+}
+
+static void deliver_block(ps_writer *w, const block *block, ir_inst *segment) {
+    int lanes = w->strategy->width;
+    FOR (vector, 0, count_vectors(w, block), 1) {
+        LET(start, start_of_vector(w, block, vector));
+        ir_inst *active = active_lanes(w, block, start);
+        IF (EQ(PARAM(SEGMENTS), 1)) {
+            ps_coordinates at = ps_moved_to(block->at, w->inner, ADD(block->left, start));
+            ps_finish_fold(w, &at, active, ps_load(w, block->sums, vector));
+        }
+        ELSE {
+            // The vector before has delivered the lanes that this one repeats.
+            FOR (lane, SUB(MUL(vector, lanes), start), active ? active : VALUE(lanes), 1) {
+                LET(result, ADD(ADD(block->first_result, start), lane));
+                ps_store(w, ps_partials(w, 1), ADD(MUL(result, PARAM(SEGMENTS)), segment),
+                         ps_load(w, ps_by_lane(block->sums), ADD(MUL(vector, lanes), lane)));
+            }
+        }
+    }
+}
+
+// Adds up runs, and then their sums, which is as accurate as a tree for so few.
+void ps_write_block_fold(ps_writer *w) {
+    FOR_EACH_TASK (task) {
+        ps_segment segment = ps_find_segment(w, task);
+        block block = locate_block(w, segment);
+        LET(rows, segment.length);
+        count_vectors(w, &block);
+        FOR (top, 0, rows, RUN_ROWS) {
+            LET(base, SELECT(NE(top, 0), w->strategy->block, 0));
+            fold_run(w, &block, ps_named(MIN(SUB(rows, top), RUN_ROWS), "run"), base);
+            IF (NE(top, 0))
+                FOR (vector, 0, count_vectors(w, &block), 1) {
+                    ps_tuple total = ps_load(w, block.sums, vector);
+                    ps_tuple sum = ps_load(w, block.sums, ADD(vector, w->strategy->block));
+                    ps_store(w, block.sums, vector, ps_combine(w, total, sum));
+                }
+        }
+        deliver_block(w, &block, segment.number);
+    }
+}
+
+// The results come round again every `width` vectors.
+static void fold_rounds(ps_writer *w, const ps_coordinates *top, ps_array sums, ir_inst *width,
+                        ir_inst *length) {
+    int lanes = w->strategy->width;
+    FOR (lap, 0, length, MUL(width, lanes))
+        FOR (vector, 0, MIN(width, DIV_UP(SUB(length, lap), lanes)), 1) {
+            LET(column, ADD(lap, MUL(vector, lanes)));
+            LET(left, SUB(length, column));
+            ps_coordinates at = ps_moved_to(*top, w->inner, column);
+            ps_tuple sum = ps_accumulator(w, "sum", 1, lanes);
+            IF (LIKELY(LE(lanes, left))) {
+                ps_set_all(w, sum, ps_run_step(w, &at, NULL));
+            }
+            ELSE {
+                ps_set_all(w, sum, ps_run_step(w, &at, left));
+            }
+            IF (NE(lap, 0))
+                ps_set_all(w, sum, ps_combine(w, ps_load(w, sums, vector), sum));
+            ps_store(w, sums, vector, sum);
+        }
+}
+
+// Leaves in the first of `rows` rows the fold of them all.
+static void halve_rows(ps_writer *w, ps_array each, ir_inst *width, ir_inst *rows) {
+    VAR(held, rows);
+    WHILE (GT(held, 1)) {
+        LET(pairs, DIV(held, 2));
+        SET(held, SUB(held, pairs));
+        FOR (n, 0, MUL(pairs, width), 1) {
+            ps_tuple upper = ps_load(w, each, n);
+            ps_store(w, each, n, ps_combine(w, upper, ps_load(w, each, ADD(n, MUL(held, width)))));
+        }
+    }
+}
+
+// For rows that are narrower than a vector, but follow each other with no gap. It reads them as one
+// long row, which takes them out of order.
+void ps_write_narrow_fold(ps_writer *w) {
+    FOR_EACH_TASK (task) {
+        ps_segment segment = ps_find_segment(w, task);
+        LET(rows, segment.length);
+        ir_inst *width = INT(COUNT(w->inner));
+        ps_coordinates at;
+        ps_locate_step(w, &at, 0, w->inner, segment.fold);
+        at.on[w->rank - 1] = segment.first;
+        ps_array sums = ps_private_array(w, "sums", PS_ROOMY_AXIS - 1, w->strategy->width);
+        fold_rounds(w, &at, sums, width, ps_named(MUL(rows, width), "length"));
+        halve_rows(w, ps_by_lane(sums), width, MIN(rows, w->strategy->width));
+        FOR (column, 0, width, 1) {
+            at.on[w->inner] = column;
+            ps_deliver(w, &at, segment.number, ps_load(w, ps_by_lane(sums), column));
+        }
+    }
+}

@@ -1,0 +1,105 @@
+// What all folds share. A fold runs in passes. Each cuts the LENGTH inputs of every fold into
+// SEGMENTS segments, and leaves a partial result for each. The pass that has one segment finishes.
+//
+// An element runs exactly once, since a map that has been merged into it may store.
+#include "compiler/schedule/templates/templates.h"
+
+bool ps_keeps_order(const ps_writer *w) {
+    return w->generator->kernel->signature.form == PS_FORM_ORDERED_FOLD;
+}
+
+// Short rows have one segment each, and dividing would take longer than they do.
+ps_segment ps_find_segment(ps_writer *w, ir_inst *task) {
+    ir_inst *folds = PARAM(FOLDS);
+    LET(segment, w->kept_rank ? SELECT(LIKELY(LT(task, folds)), 0, DIV(task, folds)) : task);
+    LET(fold, w->kept_rank ? SUB(task, MUL(segment, folds)) : INDEX(0));
+    LET(first, MUL(segment, PARAM(SPAN)));
+    return (ps_segment){fold, segment, first, INT(MIN(PARAM(SPAN), SUB(PARAM(LENGTH), first)))};
+}
+
+static ps_tuple seed(ps_writer *w, int lanes) {
+    ps_tuple value = ps_inline(w, ps_body_of(w->generator, PS_BODY_SEED), (ps_arguments){0});
+    for (int i = 0; lanes && i < value.count; i++)
+        value.items[i] = ps_write(w, (ir_inst){.op = IR_BROADCAST,
+                                               .type = value.items[i]->type,
+                                               .lanes = (uint8_t)lanes,
+                                               IR_ARGS(VALUE(value.items[i]))});
+    return value;
+}
+
+void ps_finish_fold(ps_writer *w, const ps_coordinates *at, ir_inst *active, ps_tuple total) {
+    int lanes = total.items[0]->lanes;
+    ps_tuple result = ps_copy_of(w, "result", seed(w, lanes));
+    IF (NE(PARAM(LENGTH), 0))
+        ps_accumulate(w, result, NE(PARAM(HAS_INITIAL), 0), total);
+    ps_inline(w, ps_body_of(w->generator, lanes ? PS_BODY_FINISH_LANES : PS_BODY_FINISH),
+              (ps_arguments){.at = at, .active = active, .operands = &result});
+}
+
+void ps_deliver(ps_writer *w, const ps_coordinates *at, ir_inst *segment, ps_tuple total) {
+    IF (EQ(PARAM(SEGMENTS), 1)) {
+        ps_finish_fold(w, at, NULL, total);
+    }
+    ELSE {
+        ir_inst *result = VALUE(0);
+        for (int axis = 0; axis < w->kept_rank; axis++)
+            result = ADD(MUL(result, COUNT(axis)), at->on[axis]);
+        ir_inst *start = ADD(PARAM(WRITE_FROM), MUL(result, PARAM(SEGMENTS)));
+        ps_store(w, ps_partials(w, 1), ADD(start, segment), total);
+    }
+}
+
+// One work-item folds SPAN partial results, pair by pair and in place.
+void ps_write_partials_fold(ps_writer *w) {
+    ps_array partials = ps_partials(w, 1);
+    FOR_EACH_TASK (task) {
+        ps_segment segment = ps_find_segment(w, task);
+        LET(mine, ADD(ADD(PARAM(READ_FROM), MUL(segment.fold, PARAM(LENGTH))), segment.first));
+        LET(length, segment.length);
+        VAR(gap, 1);
+        WHILE (LT(gap, length)) {
+            FOR (n, mine, SUB(ADD(mine, length), gap), MUL(gap, 2)) {
+                ps_tuple left = ps_load(w, partials, n);
+                ps_store(w, partials, n, ps_combine(w, left, ps_load(w, partials, ADD(n, gap))));
+            }
+            SET(gap, MUL(gap, 2));
+        }
+        ps_coordinates at = {0};
+        ps_locate_position(w, &at, 0, w->kept_rank, segment.fold);
+        ps_deliver(w, &at, segment.number, ps_load(w, partials, mine));
+    }
+}
+
+// `initial=` counts as the element before the first.
+static ps_array take_samples(ps_writer *w, ir_inst *task) {
+    LET(starts, SUB(ADD(PARAM(LENGTH), PARAM(HAS_INITIAL)), 2));
+    LET(first, SUB(REM(MUL(task, MAX(DIV(starts, PARAM(TASKS)), 1)), starts), PARAM(HAS_INITIAL)));
+    ps_coordinates at = {0};
+    ps_locate_position(w, &at, 0, w->kept_rank, REM(task, PARAM(FOLDS)));
+    ps_array terms = ps_private_array(w, "terms", 3, 0);
+    FOR (n, 0, 3, 1) {
+        IF (LT(ADD(first, n), 0)) {
+            ps_store(w, terms, n, seed(w, 0));
+        }
+        ELSE {
+            ps_locate_position(w, &at, w->kept_rank, w->rank, ADD(first, n));
+            ps_store(w, terms, n, ps_run_element(w, &at));
+        }
+    }
+    return terms;
+}
+
+// Checks a doubtful combining step. Each task groups three neighbours both ways, in one of FOLDS
+// folds of LENGTH elements.
+void ps_write_sample(ps_writer *w) {
+    FOR_EACH_TASK (task) {
+        ps_array samples = take_samples(w, task);
+        ps_tuple operands[5], *terms = operands + 2;
+        for (int i = 0; i < 3; i++)
+            terms[i] = ps_load(w, samples, VALUE(i));
+        operands[0] = ps_combine(w, ps_combine(w, terms[0], terms[1]), terms[2]);
+        operands[1] = ps_combine(w, terms[0], ps_combine(w, terms[1], terms[2]));
+        ps_inline(w, ps_body_of(w->generator, PS_BODY_COMPARE),
+                  (ps_arguments){.operands = operands});
+    }
+}
