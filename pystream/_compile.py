@@ -25,9 +25,8 @@ _Defines = Mapping[str, str | float | None]
 Recipe = tuple[Any, ...]
 
 _PICKLE_FORMAT = 1
-# Past the translator's own limit in any encoding, so that it does the refusing, yet an endless file
-# is not read.
-_MOST_BYTES_READ = 65 << 20
+# Past the translator's own limit, so that it does the refusing, yet an endless file is not read.
+_MOST_BYTES_READ = 17 << 20
 
 # No-break and other unusual spaces, a byte order mark within a file, and DOS's end of file.
 _SPACES = [0xA0, *range(0x2000, 0x200C), 0x202F, 0x3000, 0xFEFF, 0x1A]
@@ -118,6 +117,8 @@ def translate(recipe: Recipe, read: Callable[[bytes], bytes | None]) -> Module:
 
 def _as_utf8(data: bytes) -> bytes:
     """Source as the compiler takes it: in UTF-8, with plain spaces and line ends."""
+    if len(data) >= _MOST_BYTES_READ:  # It may have been cut short, so it must stay too large.
+        return data
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = data.decode(*(("utf-16", "replace") if is_utf16 else ("utf-8-sig", "surrogateescape")))
     return text.translate(_REPLACEMENTS).replace("\r\n", "\n").replace("\r", "\n").encode()

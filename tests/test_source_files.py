@@ -75,6 +75,12 @@ def test_a_stray_byte_is_an_error_only_in_code(broken):
         ps.compile(b"kernel void k(out int o<>) { o = " + broken + b"1; }")
 
 
+def test_a_file_that_is_too_large_is_refused_in_any_encoding(tmp_path):
+    (tmp_path / "k.br").write_bytes(("\r\n" * (5 << 20) + CLEAN).encode("utf-16"))
+    with pytest.raises(ps.CompileError, match="too large"):
+        ps.load(tmp_path / "k.br")
+
+
 def test_utf16_without_a_mark_is_explained():
     with pytest.raises(ps.CompileError, match="NUL byte; save it as UTF-8"):
         ps.compile(CLEAN.encode("utf-16-le"))
