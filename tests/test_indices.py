@@ -94,6 +94,7 @@ def test_a_search_that_runs_off_the_end_stops(compile_kernels):
         }""")
     assert_same(m.find(G[X % 3].astype("int32"), G), X % 3)
     assert "index 3" in bounds_error(m.find, X, G)
+    assert "'g'" in bounds_error(m.find, X, G[:0])
     assert "index 2" in bounds_error(m.follow, X % 2, [0, 2])
 
 

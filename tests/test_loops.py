@@ -85,6 +85,29 @@ def test_a_loop_that_instances_leave_early_stops_at_its_limit(compile_kernels):
 
 
 # `make simulate` sees the reads that these two could make beyond their arguments.
+def test_a_loop_leaves_its_counters_as_each_instance_ended_it(compile_kernels):
+    m = compile_kernels("""
+        kernel void walk(int n<>, int start, int g[], out int3 r<>) {
+            int i = 0, place = 3, sum = 0;
+            while (i < n) {
+                sum += g[place];
+                place += 2;
+                i++;
+            }
+            // This counter wraps before it passes its limit.
+            for (int k = start; k <= 2147483647; k += 2) {
+                if (k < 0) break;
+                sum += 1000;
+            }
+            r = int3(i, place, sum);
+        }""")
+    n, g = INSTANCES * 7 % 23 - 2, np.arange(50) ** 2
+    rounds = np.maximum(n, 0)
+    sums = [g[3 : 3 + 2 * count : 2].sum() + 3000 for count in rounds]
+    wanted = np.stack([rounds, 3 + 2 * rounds, sums], axis=-1)
+    np.testing.assert_array_equal(m.walk(n, TOP - 4, g), wanted)
+
+
 def test_a_subscript_that_is_itself_gathered_by_row(compile_kernels):
     kernel = compile_kernels("""
         kernel void shear(int n, int shift[], int g[][], out int o<>) {

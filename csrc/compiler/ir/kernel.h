@@ -170,8 +170,4 @@ static inline bool ir_has_common_memory(const ir_kernel *kernel) {
     return kernel->shared_bytes > 0;
 }
 
-static inline bool ir_checks_read(const ir_kernel *kernel, const ir_inst *inst) {
-    return inst->op == IR_FAULT && kernel->sites[inst->detail.index].kind == IR_SITE_READ;
-}
-
 #endif

@@ -63,8 +63,7 @@ enum { IR_ANY_COUNT = -1 };
     X(INPUT_POSITION, 0, IR_VARYING_SOURCE) /* in parameter `index`, on negative `axis` */         \
     X(EXTENT, 0, IR_PURE | IR_SOURCE)       /* of `memory` on `axis` */                            \
     X(CONSTANT, 0, IR_PURE | IR_SOURCE)     /* scalar `index` of `memory`, as stored */            \
-    X(OFFSET, IR_ANY_COUNT,                                                                        \
-      IR_PURE) /* in `memory`, of subscripts; with `kind`, at this position */                     \
+    X(OFFSET, IR_ANY_COUNT, IR_PURE)        /* of subscripts in `memory`; see ir_is_here */        \
     /* What a reduction's functions take and give. */                                              \
     X(OPERAND, 0, IR_VARYING_SOURCE) /* scalar `index` of accumulator tuple `kind` */              \
     X(RESULT, 1, IR_STATEMENT)       /* scalar `index` of instance `axis` of a tile is [0] */      \

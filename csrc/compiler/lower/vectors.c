@@ -1,3 +1,4 @@
+// Dot products, lengths and the like, in scalar operations.
 #include "compiler/lower/vectors.h"
 
 static ir_inst *dot(ir_builder *builder, ir_value a, ir_value b) {

@@ -24,17 +24,12 @@ static void revisit_exits(analysis *self, const ir_inst *construct, const ir_blo
     }
 }
 
-static void mark_varying(analysis *self, const ir_inst *inst);
-
 // Within a varying FOR, what it carries may still be uniform. Once it has ended, that is not.
 static void mark_carried(analysis *self, const ir_inst *loop) {
-    for (const ir_inst *inst = ir_counter(loop); ir_lies_in(inst, loop);
-         inst = ir_following(inst)) {
+    for (const ir_inst *inst = loop->body->first; inst; inst = inst->next) {
         const ir_inst *variable = inst->op == IR_SET ? inst->link : NULL;
-        if (!variable || self->carriers[variable->id] == loop || ir_lies_in(variable, loop))
+        if (!variable || variable->parent == loop->body)
             continue;
-        if (self->carriers[variable->id])
-            mark_varying(self, variable);
         self->carriers[variable->id] = loop;
         self->found.leaks[variable->id] = true;
         ir_revisit_users(&self->work, variable);

@@ -8,16 +8,16 @@ typedef struct {
     ir_builder builder;
     ir_divergence divergence;
     ir_tile_side down, across;
-    ir_inst ***values; // By lane, then by the old id.
+    ir_inst ***values; // By member of the tile, then by the old id.
 } tiler;
 
 typedef struct {
     int first, end;
-} lane_range;
+} member_range;
 
-static void tile_block(tiler *self, const ir_block *block, lane_range lanes);
+static void tile_block(tiler *self, const ir_block *block, member_range members);
 
-static ir_inst *shift_coordinate(tiler *self, const ir_inst *old, int lane) {
+static ir_inst *shift_coordinate(tiler *self, const ir_inst *old, int member) {
     ir_builder *builder = &self->builder;
     bool is_across = old->detail.axis == self->across.axis;
     ir_tile_side side = is_across ? self->across : self->down;
@@ -26,32 +26,32 @@ static ir_inst *shift_coordinate(tiler *self, const ir_inst *old, int lane) {
     ir_inst corner = *old;
     if (!side.pitch)
         corner.detail.index = corner.low_zero_bits = __builtin_ctz((unsigned)side.count);
-    int step = is_across ? lane % self->across.count : lane / self->across.count;
+    int step = is_across ? member % self->across.count : member / self->across.count;
     ir_inst *shift = ir_integer(builder, old->type, step);
     if (side.pitch)
         shift = ir_binary(builder, IR_MUL, ir_emit(builder, *side.pitch), shift);
     return ir_binary(builder, IR_ADD, ir_emit(builder, corner), shift);
 }
 
-static void tile_construct(tiler *self, const ir_inst *old, lane_range lanes) {
+static void tile_construct(tiler *self, const ir_inst *old, member_range members) {
     ir_builder *builder = &self->builder;
-    ir_inst *construct = ir_copy_with(builder, self->values[lanes.first], old);
-    for (int lane = lanes.first; lane < lanes.end; lane++)
-        self->values[lane][old->id] = construct;
-    tile_block(self, old->body, lanes);
+    ir_inst *construct = ir_copy_with(builder, self->values[members.first], old);
+    for (int member = members.first; member < members.end; member++)
+        self->values[member][old->id] = construct;
+    tile_block(self, old->body, members);
     if (old->otherwise) {
         ir_otherwise(builder, construct);
-        tile_block(self, old->otherwise, lanes);
+        tile_block(self, old->otherwise, members);
     }
     ir_close(builder, construct);
 }
 
-static ir_inst *copy_for_lane(tiler *self, const ir_inst *old, int lane) {
+static ir_inst *copy_for_member(tiler *self, const ir_inst *old, int member) {
     if (old->op == IR_COORD)
-        return shift_coordinate(self, old, lane);
-    ir_inst *copy = ir_copy_with(&self->builder, self->values[lane], old);
+        return shift_coordinate(self, old, member);
+    ir_inst *copy = ir_copy_with(&self->builder, self->values[member], old);
     if (old->op == IR_RESULT)
-        copy->detail.axis = (int16_t)lane;
+        copy->detail.axis = (int16_t)member;
     return copy;
 }
 
@@ -66,20 +66,20 @@ static bool is_shared(const tiler *self, const ir_inst *old) {
     return !self->divergence.is_varying[holder->id] && !is_carried_apart;
 }
 
-static void tile_block(tiler *self, const ir_block *block, lane_range lanes) {
+static void tile_block(tiler *self, const ir_block *block, member_range members) {
     for (const ir_inst *old = block->first; old; old = old->next) {
         bool shared = is_shared(self, old);
         if (shared && ir_is_construct(old)) {
-            tile_construct(self, old, lanes);
+            tile_construct(self, old, members);
             continue;
         }
-        for (int lane = lanes.first; lane < lanes.end; lane++) {
+        for (int member = members.first; member < members.end; member++) {
             if (ir_is_construct(old))
-                tile_construct(self, old, (lane_range){lane, lane + 1});
-            else if (shared && lane > lanes.first)
-                self->values[lane][old->id] = self->values[lanes.first][old->id];
+                tile_construct(self, old, (member_range){member, member + 1});
+            else if (shared && member > members.first)
+                self->values[member][old->id] = self->values[members.first][old->id];
             else
-                self->values[lane][old->id] = copy_for_lane(self, old, lane);
+                self->values[member][old->id] = copy_for_member(self, old, member);
         }
     }
 }
@@ -87,15 +87,15 @@ static void tile_block(tiler *self, const ir_block *block, lane_range lanes) {
 const ir_function *ir_tile(ps_arena *arena, const ir_function *function, ir_tile_side down,
                            ir_tile_side across) {
     unsigned axes = 1U << across.axis | (down.count > 1 ? 1U << down.axis : 0);
-    int lane_count = down.count * across.count;
+    int member_count = down.count * across.count;
     tiler self = {.builder = ir_start_function(arena, true),
                   .divergence = ir_find_divergence(arena, function, axes),
                   .down = down,
                   .across = across,
-                  .values = PS_NEW_ARRAY(arena, ir_inst **, lane_count)};
-    for (int lane = 0; lane < lane_count; lane++)
-        self.values[lane] = PS_NEW_ARRAY(arena, ir_inst *, function->id_count);
-    tile_block(&self, function->body, (lane_range){0, lane_count});
+                  .values = PS_NEW_ARRAY(arena, ir_inst **, member_count)};
+    for (int member = 0; member < member_count; member++)
+        self.values[member] = PS_NEW_ARRAY(arena, ir_inst *, function->id_count);
+    tile_block(&self, function->body, (member_range){0, member_count});
     ir_remove_dead_code(arena, self.builder.function);
     return ir_checked(arena, "tile", self.builder.function);
 }

@@ -10,6 +10,14 @@ typedef struct {
     ir_inst *is_lost;   // A variable.
 } loop_ender;
 
+// A FAULT after which a read gives something other than the element that was asked for.
+static bool is_bad_read(const ir_kernel *kernel, const ir_inst *inst) {
+    if (inst->op != IR_FAULT)
+        return false;
+    ir_site_kind kind = kernel->sites[inst->detail.index].kind;
+    return kind == IR_SITE_READ || kind == IR_SITE_EMPTY || kind == IR_SITE_HALO;
+}
+
 // A group must stay together for its barriers.
 static void find_searches(loop_ender *self, ps_arena *arena, const ir_function *function) {
     if (!ir_count(function, IR_IS_LOST) || ir_count(function, IR_BARRIER))
@@ -17,7 +25,7 @@ static void find_searches(loop_ender *self, ps_arena *arena, const ir_function *
     ir_hoister hoister = ir_new_hoister(arena, function);
     bool *checks = PS_NEW_ARRAY(arena, bool, function->id_count);
     IR_FOR_EACH (inst, function)
-        for (const ir_inst *outer = inst; ir_checks_read(self->kernel, inst) && outer;
+        for (const ir_inst *outer = inst; is_bad_read(self->kernel, inst) && outer;
              outer = ir_enclosing(outer))
             checks[outer->id] = true;
     bool *may_get_lost = PS_NEW_ARRAY(arena, bool, function->id_count);
@@ -37,7 +45,7 @@ static ir_inst *decide(ir_rewriter *rewriter, const ir_inst *old) {
                    : NULL;
     if (ir_is_lost_exit(old) && !ir_mapped(rewriter, old->args[0]))
         return NULL;
-    if (self->may_get_lost && ir_checks_read(self->kernel, old) && ir_is_inside(old, IR_LOOP))
+    if (self->may_get_lost && is_bad_read(self->kernel, old) && ir_is_inside(old, IR_LOOP))
         ir_set(builder, self->is_lost,
                ir_binary(builder, IR_OR, ir_get(builder, self->is_lost),
                          ir_mapped(rewriter, old->args[0])));

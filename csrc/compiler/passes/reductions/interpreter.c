@@ -210,7 +210,7 @@ static bool execute(ir_interpreter *self, const ir_inst *inst) {
     }
 }
 
-// Whether a FOR runs a round at the counter that it has now.
+// Whether a FOR runs a round at the present value of its counter.
 static bool goes_on(const ir_interpreter *self, const ir_inst *loop) {
     int64_t counter = self->values[ir_counter(loop)->id].integer;
     int64_t limit = value_of(self, loop->args[1]).integer;

@@ -106,9 +106,13 @@ const ir_function *ir_mark_indices(ir_draft *draft, const ir_function *function)
     return ir_rewrite(&self.rewriter, arena, function, false, rewrite);
 }
 
+static bool checks_read(const ir_kernel *kernel, const ir_inst *inst) {
+    return inst->op == IR_FAULT && kernel->sites[inst->detail.index].kind == IR_SITE_READ;
+}
+
 bool ir_checks_fixed_length(const ir_kernel *kernel, const ir_function *function) {
     IR_FOR_EACH (inst, function)
-        if (ir_checks_read(kernel, inst) && ir_is_constant(inst->args[2]))
+        if (checks_read(kernel, inst) && ir_is_constant(inst->args[2]))
             return true;
     return false;
 }
@@ -116,7 +120,7 @@ bool ir_checks_fixed_length(const ir_kernel *kernel, const ir_function *function
 void ir_refuse_bad_constant_indices(const ir_draft *draft, const ir_function *function) {
     const ir_kernel *kernel = draft->kernel;
     for (const ir_inst *inst = function->body->first; inst; inst = inst->next) {
-        if (!ir_checks_read(kernel, inst) || !ir_equals(inst->args[0], 1) ||
+        if (!checks_read(kernel, inst) || !ir_equals(inst->args[0], 1) ||
             !ir_is_constant(inst->args[1]) || !ir_is_constant(inst->args[2]))
             continue;
         const ir_site *site = &kernel->sites[inst->detail.index];
@@ -131,7 +135,7 @@ typedef struct {
 } check_remover;
 
 static ir_inst *remove_check(ir_rewriter *rewriter, const ir_inst *old) {
-    return ir_checks_read(((check_remover *)rewriter)->kernel, old) ? NULL : ir_copy(rewriter, old);
+    return checks_read(((check_remover *)rewriter)->kernel, old) ? NULL : ir_copy(rewriter, old);
 }
 
 const ir_function *ir_without_read_checks(ps_arena *arena, const ir_kernel *kernel,

@@ -1,4 +1,4 @@
-// The forms of spelt-out update that have an atomic twin, and the atomics that stand for them.
+// The forms of spelt-out update that an atomic can make, and the atomics that stand for them.
 #include "compiler/passes/passes.h"
 #include "compiler/passes/subscripts/updates.h"
 

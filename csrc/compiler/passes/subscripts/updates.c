@@ -204,7 +204,7 @@ static bool may_be_contended(const finder *self, const ir_inst *load) {
     }
     const ps_param *param = param_of(self, load->memory);
     return param && param->role == PS_ROLE_SCATTER &&
-           !(ir_fit_of(self->kernel, load->memory) & IR_FIT_UNCONTENDED);
+           !(ir_fit_of(self->kernel, load->memory) & (IR_FIT_UNCONTENDED | IR_FIT_EMPTY));
 }
 
 // A program may well look at an element before an atomic of its own, to see if that is needed.
