@@ -8,14 +8,14 @@ static ir_inst *assume_active(ir_rewriter *rewriter, const ir_inst *old) {
                : ir_copy(rewriter, old);
 }
 
-const ir_function *ps_assume_all_active(const ps_generator *self, const ir_function *function) {
+const ir_function *ps_assume_all_active(const ps_scheduler *self, const ir_function *function) {
     ir_rewriter rewriter;
     return ir_simplify(self->arena,
                        ir_rewrite(&rewriter, self->arena, function, true, assume_active));
 }
 
 // Leaves only the counted loops that C's `for` can spell.
-static const ir_function *expand_awkward_loops(const ps_generator *self,
+static const ir_function *expand_awkward_loops(const ps_scheduler *self,
                                                const ir_function *function, bool is_simd) {
     ir_divergence lanes = ir_find_divergence(self->arena, function, 1U << ps_inner_axis(self->key));
     bool *is_awkward = PS_NEW_ARRAY(self->arena, bool, function->id_count), has_any = false;
@@ -26,7 +26,7 @@ static const ir_function *expand_awkward_loops(const ps_generator *self,
     return has_any ? ir_expand_counted_loops(self->arena, function, is_awkward) : function;
 }
 
-const ps_body *ps_finish_body(const ps_generator *self, const ir_function *function,
+const ps_body *ps_finish_body(const ps_scheduler *self, const ir_function *function,
                               ps_body_form form) {
     const ps_strategy *strategy = &self->strategy;
     bool is_simd = form == PS_AS_SIMD;
@@ -47,11 +47,11 @@ const ps_body *ps_finish_body(const ps_generator *self, const ir_function *funct
     return body;
 }
 
-static const ir_function *with_runs(const ps_generator *self, const ir_function *function) {
+static const ir_function *with_runs(const ps_scheduler *self, const ir_function *function) {
     return ir_find_runs(self->arena, function, ps_inner_axis(self->key), self->strategy.width);
 }
 
-static const ps_body *make_step(ps_generator *self, bool is_whole) {
+static const ps_body *make_step(ps_scheduler *self, bool is_whole) {
     const ps_strategy *strategy = &self->strategy;
     const ir_function *element = self->element;
     int axis = ps_inner_axis(self->key);
@@ -72,11 +72,11 @@ static const ps_body *make_step(ps_generator *self, bool is_whole) {
     return ps_finish_body(self, with_runs(self, element), PS_AS_SIMD);
 }
 
-static const ir_function *specialized(const ps_generator *self, const ir_function *function) {
+static const ir_function *specialized(const ps_scheduler *self, const ir_function *function) {
     return ps_specialize(self, function, PS_RESULTS_AS_THEY_ARE);
 }
 
-static const ps_body *make_body(ps_generator *self, ps_body_kind kind) {
+static const ps_body *make_body(ps_scheduler *self, ps_body_kind kind) {
     const ir_kernel *kernel = self->kernel;
     switch (kind) {
     case PS_BODY_ELEMENT:
@@ -100,7 +100,7 @@ static const ps_body *make_body(ps_generator *self, ps_body_kind kind) {
     }
 }
 
-const ps_body *ps_body_of(ps_generator *self, ps_body_kind kind) {
+const ps_body *ps_body_of(ps_scheduler *self, ps_body_kind kind) {
     if (!self->bodies[kind])
         self->bodies[kind] = make_body(self, kind);
     return self->bodies[kind];

@@ -25,7 +25,7 @@ static bool is_shorter_than(const ir_function *function, int limit) {
     return true;
 }
 
-static bool are_inputs_dense(const ps_generator *self) {
+static bool are_inputs_dense(const ps_scheduler *self) {
     const ps_kernel_signature *signature = &self->kernel->signature;
     for (int i = 0; i < signature->field_count; i++) {
         ps_track_key track = self->key->fields[i].track;
@@ -37,7 +37,7 @@ static bool are_inputs_dense(const ps_generator *self) {
 }
 
 // How elements group must not depend on alignment, or equal inputs would give different sums.
-static void tile_columns(const ps_generator *self, const ps_traits *found, ps_strategy *strategy) {
+static void tile_columns(const ps_scheduler *self, const ps_traits *found, ps_strategy *strategy) {
     strategy->kind = PS_TEMPLATE_FOLD_COLUMNS;
     if (found->widest_element && are_inputs_dense(self) && !(self->key->flags & PS_KEY_RAGGED))
         strategy->width = ps_tile_size(
@@ -50,7 +50,7 @@ static void tile_columns(const ps_generator *self, const ps_traits *found, ps_st
         strategy->loads /= 2;
 }
 
-static void tile_rows(const ps_generator *self, const ps_traits *found, ps_strategy *strategy) {
+static void tile_rows(const ps_scheduler *self, const ps_traits *found, ps_strategy *strategy) {
     int lanes = found->widest_element ? ps_lanes_for_wide_access(found) : 1;
     while (lanes < PS_WIDE_ACCESS_BYTES && lanes * found->element_bytes < FOLD_BYTES_PER_MEMBER)
         lanes *= 2;
@@ -59,7 +59,7 @@ static void tile_rows(const ps_generator *self, const ps_traits *found, ps_strat
 }
 
 // A tile that waits for others moves no data meanwhile, so tiles are as large as will fit.
-static void tile_scan(const ps_generator *self, const ps_traits *found, ps_strategy *strategy) {
+static void tile_scan(const ps_scheduler *self, const ps_traits *found, ps_strategy *strategy) {
     strategy->kind = PS_TEMPLATE_SCAN_TILES;
     strategy->is_one_pass =
         self->key->target.lets_groups_wait && strategy->group_size >= ONE_PASS_GROUP_SIZE;
@@ -80,7 +80,7 @@ static void tile_scan(const ps_generator *self, const ps_traits *found, ps_strat
                 : ps_tile_size(self, found, (int)ps_least(strategy->loads, LONG_BODY_LOADS));
 }
 
-static void tune_for_gpu(const ps_generator *self, const ps_traits *found, ps_strategy *strategy) {
+static void tune_for_gpu(const ps_scheduler *self, const ps_traits *found, ps_strategy *strategy) {
     if (self->result->accumulator_bytes > PS_MAX_TEAM_ACCUMULATOR_BYTES ||
         strategy->group_size < PS_WARP || self->key->flags & PS_KEY_SHORT_LINES)
         return;
@@ -95,7 +95,7 @@ static bool suits_shuffles(const ir_kernel *kernel) {
            is_shorter_than(kernel->combine, PS_MAX_SHUFFLED_INSTRUCTIONS);
 }
 
-static void tune_for_cpu(const ps_generator *self, const ps_traits *found, ps_strategy *strategy) {
+static void tune_for_cpu(const ps_scheduler *self, const ps_traits *found, ps_strategy *strategy) {
     bool keeps_order = self->kernel->signature.form == PS_FORM_ORDERED_FOLD;
     bool is_limited = self->key->job == PS_JOB_SCAN || (keeps_order && !ps_goes_across(self->key));
     if ((is_limited && !suits_shuffles(self->kernel)) || self->key->flags & PS_KEY_SHORT_LINES)
@@ -111,7 +111,7 @@ static void tune_for_cpu(const ps_generator *self, const ps_traits *found, ps_st
                                                                : PS_TEMPLATE_FOLD_BLOCKS;
 }
 
-void ps_choose_fold_strategy(const ps_generator *self, const ps_traits *found,
+void ps_choose_fold_strategy(const ps_scheduler *self, const ps_traits *found,
                              ps_strategy *strategy) {
     const ir_kernel *kernel = self->kernel;
     strategy->has_loops |= ir_has_loops(kernel->combine) || ir_has_loops(kernel->finish);

@@ -6,17 +6,17 @@ enum {
     MAX_TUNED_IDS = 6000,      // Beyond this a second copy of a loop is too slow to build.
     WRITTEN_OUT_BUDGET = 1500, // Operations that writing loops out may add.
     GROUP_BUDGET = 8000,       // A group's instances often keep a share of a tile in registers.
-    MAX_TWIN_SIZE = 400,
+    MAX_UNROLLED_SIZE = 400,
     USUAL_ROUNDS = 4
 };
 
-static bool is_worth_tuning(const ps_generator *self, const ir_function *function) {
+static bool is_worth_tuning(const ps_scheduler *self, const ir_function *function) {
     return self->kernel->optimize && self->key->job != PS_JOB_GENERAL &&
            function->id_count <= MAX_TUNED_IDS && ir_has_loops(function);
 }
 
 // A CPU's driver unrolls as well as we could, and would be slow to build each load's fallback.
-const ir_function *ps_unroll_short_loops(const ps_generator *self, const ir_function *function) {
+const ir_function *ps_unroll_short_loops(const ps_scheduler *self, const ir_function *function) {
     if (self->key->target.schedule != PS_SCHEDULE_GPU || !is_worth_tuning(self, function))
         return function;
     bool has_groups = self->kernel->signature.group_size > 1;
@@ -39,10 +39,10 @@ typedef struct {
 // Where each instance walks a row of its own, a round should take whole lines of the cache.
 static int rounds_for(const void *state, const ir_inst *loop) {
     const unroll_setting *setting = state;
-    int size = 0, row_bytes = 0, shared_bytes = 0;
+    int size = 1, row_bytes = 0, shared_bytes = 0; // The first operation steps the counter.
     bool has_loads = false;
     for (const ir_inst *inst = ir_counter(loop)->next; inst; inst = inst->next) {
-        size += ir_is_construct(inst) ? MAX_TWIN_SIZE / USUAL_ROUNDS / 2
+        size += ir_is_construct(inst) ? MAX_UNROLLED_SIZE / USUAL_ROUNDS / 2
                                       : inst->op != IR_GET && inst->op != IR_SET;
         if (inst->op != IR_LOAD)
             continue;
@@ -65,12 +65,12 @@ static int rounds_for(const void *state, const ir_inst *loop) {
         rounds = row_bytes ? setting->lanes : 1;
     if (!has_loads)
         return 1;
-    while (rounds > 1 && rounds * size > MAX_TWIN_SIZE)
+    while (rounds > 1 && rounds * size > MAX_UNROLLED_SIZE)
         rounds /= 2;
     return rounds;
 }
 
-const ir_function *ps_tune_loops(const ps_generator *self, const ir_function *function,
+const ir_function *ps_tune_loops(const ps_scheduler *self, const ir_function *function,
                                  bool is_simd) {
     if (!is_worth_tuning(self, function))
         return function;

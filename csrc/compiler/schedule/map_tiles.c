@@ -78,24 +78,24 @@ static ir_inst *assume(ir_rewriter *rewriter, const ir_inst *old) {
                                          : ir_copy(rewriter, old);
 }
 
-static const ir_function *assume_inside(tile_assumer *self, const ps_generator *generator,
+static const ir_function *assume_inside(tile_assumer *self, const ps_scheduler *scheduler,
                                         const ir_function *tile) {
-    ps_arena *arena = generator->arena;
+    ps_arena *arena = scheduler->arena;
     *self = (tile_assumer){.test = ir_start_function(arena, true),
                            .start_bits = PS_NEW_ARRAY(arena, int, tile->id_count)};
     self->holds = ir_integer(&self->test, PS_BOOL, 1);
     IR_FOR_EACH (inst, tile)
         if (inst->op == IR_LOAD && inst->memory->space == IR_FIELD &&
-            generator->kernel->signature.fields[inst->memory->field].is_subscripted &&
-            (generator->strategy.is_simd ||
-             generator->key->fields[inst->memory->field].flags & PS_FIELD_ALIGNED))
+            scheduler->kernel->signature.fields[inst->memory->field].is_subscripted &&
+            (scheduler->strategy.is_simd ||
+             scheduler->key->fields[inst->memory->field].flags & PS_FIELD_ALIGNED))
             self->axes |= ps_unit_terms(inst->args[0], NULL);
     IR_FOR_EACH (inst, tile) {
         tile_side side;
         if (!match_clamp(self, inst, &side))
             continue;
         require_inside(self, side, inst->args[1]);
-        if (!generator->strategy.is_simd)
+        if (!scheduler->strategy.is_simd)
             require_aligned(self, side);
     }
     return ir_simplify(arena, ir_rewrite(&self->rewriter, arena, tile, true, assume));
@@ -112,9 +112,9 @@ static const ir_function *assume_runs(tile_assumer *self, const ir_function *blo
     return block;
 }
 
-static const ps_body *finish_test(tile_assumer *self, const ps_generator *generator) {
+static const ps_body *finish_test(tile_assumer *self, const ps_scheduler *scheduler) {
     ir_result(&self->test, 0, self->holds);
-    return ps_finish_body(generator, ps_assume_all_active(generator, self->test.function),
+    return ps_finish_body(scheduler, ps_assume_all_active(scheduler, self->test.function),
                           PS_AS_SINGLE);
 }
 
@@ -132,7 +132,7 @@ static bool is_repeatable(const ir_function *element) {
 
 typedef struct {
     ir_rewriter rewriter;
-    const ps_generator *generator;
+    const ps_scheduler *scheduler;
     unsigned axes;
 } coordinate_limiter;
 
@@ -142,7 +142,7 @@ static ir_inst *limit_coordinate(ir_rewriter *rewriter, const ir_inst *old) {
     ir_inst *copy = ir_copy(rewriter, old);
     if (old->op != IR_COORD || !(self->axes >> old->detail.axis & 1))
         return copy;
-    ir_inst count = ps_slot_model(self->generator, PS_SLOT_COUNT, 0, old->detail.axis);
+    ir_inst count = ps_slot_model(self->scheduler, PS_SLOT_COUNT, 0, old->detail.axis);
     ir_inst corner = *old;
     corner.op = IR_FIRST_COORD;
     ir_inst *is_inside = ir_binary(builder, IR_LT, copy, ir_emit(builder, count));
@@ -151,7 +151,7 @@ static ir_inst *limit_coordinate(ir_rewriter *rewriter, const ir_inst *old) {
 
 // A long tile that an edge cuts repeats its first position. Taking its positions one by one would
 // keep the whole launch waiting.
-ps_tile ps_make_gpu_tile(const ps_generator *self) {
+ps_tile ps_make_gpu_tile(const ps_scheduler *self) {
     const ps_strategy *strategy = &self->strategy;
     const ir_function *element = self->element;
     ps_tile tile = {.width = strategy->width};
@@ -160,7 +160,7 @@ ps_tile ps_make_gpu_tile(const ps_generator *self) {
     tile.repeats_rows = strategy->has_long_tiles && is_repeatable(element);
     tile.repeats_columns = tile.repeats_rows && strategy->is_pitched;
     int axis = ps_inner_axis(self->key);
-    coordinate_limiter limiter = {.generator = self,
+    coordinate_limiter limiter = {.scheduler = self,
                                   .axes = (tile.repeats_columns ? 3U : 1U) << axis >> 1};
     if (tile.repeats_rows)
         element = ir_rewrite(&limiter.rewriter, self->arena, element, true, limit_coordinate);
@@ -182,7 +182,7 @@ static int vectors_across_tile(const ps_strategy *strategy, const ir_function *e
 }
 
 // Whole vectors, interleaved: one in each row, or two side by side.
-ps_tile ps_make_cpu_tile(const ps_generator *self) {
+ps_tile ps_make_cpu_tile(const ps_scheduler *self) {
     const ps_strategy *strategy = &self->strategy;
     const ir_function *element = self->element;
     int axis = ps_inner_axis(self->key), vectors = vectors_across_tile(strategy, element);

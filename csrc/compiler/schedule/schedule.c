@@ -16,7 +16,7 @@ static void lay_out_accumulators(ps_arena *arena, ps_scheduled *result) {
     result->accumulator_bytes = (total + alignment - 1) / alignment * alignment;
 }
 
-static void choose(ps_generator *self, bool wants_bins) {
+static void choose(ps_scheduler *self, bool wants_bins) {
     ps_allot_bins(self, wants_bins);
     self->element = ps_specialize(self, self->kernel->element, PS_RESULTS_AS_THEY_ARE);
     self->strategy = ps_choose_strategy(self, self->element);
@@ -26,7 +26,7 @@ static void choose(ps_generator *self, bool wants_bins) {
         choose(self, false);
 }
 
-static void write_entries(ps_generator *self) {
+static void write_entries(ps_scheduler *self) {
     static const struct {
         ps_template_writer *write;
         const char *name;
@@ -51,7 +51,7 @@ const ps_scheduled *ps_schedule_kernel(ps_arena *arena, const ir_kernel *kernel,
     *result =
         (ps_scheduled){.kernel = kernel, .key = key, .index_type = key->is_wide ? PS_I64 : PS_I32};
     lay_out_accumulators(arena, result);
-    ps_generator self = {.arena = arena,
+    ps_scheduler self = {.arena = arena,
                          .kernel = kernel,
                          .key = key,
                          .index_type = result->index_type,

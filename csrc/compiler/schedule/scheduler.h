@@ -38,7 +38,7 @@ typedef struct {
     const ir_memory **bins; // By field, where it has them.
     const ir_memory *partials[PS_SCALAR_COUNT];
     ps_scheduled *result;
-} ps_generator;
+} ps_scheduler;
 
 // A CPU driver puts a group's private arrays on one thread's stack.
 enum { PS_MAX_GROUP_PRIVATE_BYTES = 1024 * 1024 };
@@ -70,11 +70,11 @@ typedef struct {
 // `counter`, which may be NULL.
 enum { PS_COUNTER_TERM = 1 << PS_MAX_LOOP_RANK };
 unsigned ps_unit_terms(const ir_inst *offset, const ir_inst *counter);
-ps_traits ps_examine(const ps_generator *self, const ir_function *element);
+ps_traits ps_examine(const ps_scheduler *self, const ir_function *element);
 // 1 where vectors would not pay, or not be safe.
-int ps_simd_lanes(const ps_generator *self, const ps_traits *found);
+int ps_simd_lanes(const ps_scheduler *self, const ps_traits *found);
 // The most instances, up to `wanted`, that are worth interleaving.
-int ps_tile_size(const ps_generator *self, const ps_traits *found, int wanted);
+int ps_tile_size(const ps_scheduler *self, const ps_traits *found, int wanted);
 // The fewest of the widest elements that fill whole wide accesses.
 int ps_lanes_for_wide_access(const ps_traits *found);
 
@@ -86,30 +86,30 @@ typedef enum {
 } ps_result_rule;
 
 // Replaces positions, offsets, extents and constants with arithmetic on coordinates and slots.
-const ir_function *ps_specialize(const ps_generator *self, const ir_function *function,
+const ir_function *ps_specialize(const ps_scheduler *self, const ir_function *function,
                                  ps_result_rule rule);
-ir_inst ps_slot_model(const ps_generator *generator, ps_slot_kind kind, int index, int axis);
-ir_inst ps_param_model(const ps_generator *self, ps_launch_param param);
+ir_inst ps_slot_model(const ps_scheduler *scheduler, ps_slot_kind kind, int index, int axis);
+ir_inst ps_param_model(const ps_scheduler *self, ps_launch_param param);
 
 // strategy.c
-ps_strategy ps_choose_strategy(const ps_generator *self, const ir_function *element);
+ps_strategy ps_choose_strategy(const ps_scheduler *self, const ir_function *element);
 // fold_strategy.c. `strategy` starts as the plain schedule's.
-void ps_choose_fold_strategy(const ps_generator *self, const ps_traits *found,
+void ps_choose_fold_strategy(const ps_scheduler *self, const ps_traits *found,
                              ps_strategy *strategy);
 
 // loop_tuning.c. Each returns its input if it finds nothing to do.
-const ir_function *ps_unroll_short_loops(const ps_generator *self, const ir_function *function);
-const ir_function *ps_tune_loops(const ps_generator *self, const ir_function *function,
+const ir_function *ps_unroll_short_loops(const ps_scheduler *self, const ir_function *function);
+const ir_function *ps_tune_loops(const ps_scheduler *self, const ir_function *function,
                                  bool is_simd);
 
 // bodies.c
 typedef enum { PS_AS_SINGLE, PS_AS_TILE, PS_AS_SIMD } ps_body_form;
 
-const ps_body *ps_finish_body(const ps_generator *self, const ir_function *function,
+const ps_body *ps_finish_body(const ps_scheduler *self, const ir_function *function,
                               ps_body_form form);
 // Makes it on first use.
-const ps_body *ps_body_of(ps_generator *self, ps_body_kind kind);
-const ir_function *ps_assume_all_active(const ps_generator *self, const ir_function *function);
+const ps_body *ps_body_of(ps_scheduler *self, ps_body_kind kind);
+const ir_function *ps_assume_all_active(const ps_scheduler *self, const ir_function *function);
 
 // map_tiles.c
 // Positions that a map takes at once, wherever `test` gives true.
@@ -120,7 +120,7 @@ typedef struct {
     bool repeats_rows, repeats_columns; // So it may reach past the domain's edge that way.
 } ps_tile;
 
-ps_tile ps_make_gpu_tile(const ps_generator *self);
-ps_tile ps_make_cpu_tile(const ps_generator *self);
+ps_tile ps_make_gpu_tile(const ps_scheduler *self);
+ps_tile ps_make_cpu_tile(const ps_scheduler *self);
 
 #endif

@@ -4,26 +4,26 @@
 
 typedef struct {
     ir_rewriter rewriter;
-    const ps_generator *generator;
+    const ps_scheduler *scheduler;
     const ps_key *key;
     const ps_kernel_signature *signature;
     ps_result_rule rule;
 } specializer;
 
-static int64_t size_limit(const ps_generator *generator) {
-    return generator->key->is_wide ? INT64_C(1) << 61 : PS_NARROW_LIMIT;
+static int64_t size_limit(const ps_scheduler *scheduler) {
+    return scheduler->key->is_wide ? INT64_C(1) << 61 : PS_NARROW_LIMIT;
 }
 
-ir_inst ps_slot_model(const ps_generator *generator, ps_slot_kind kind, int index, int axis) {
+ir_inst ps_slot_model(const ps_scheduler *scheduler, ps_slot_kind kind, int index, int axis) {
     bool is_stride = kind == PS_SLOT_STRIDE || kind == PS_SLOT_LOOP_STRIDE;
     return (ir_inst){.op = IR_SLOT,
-                     .type = generator->index_type,
+                     .type = scheduler->index_type,
                      .detail = {.kind = (int16_t)kind, .axis = (int16_t)axis, .index = index},
-                     .low = is_stride ? -size_limit(generator) : 0,
-                     .high = size_limit(generator) / (kind == PS_SLOT_START ? 2 : 1)};
+                     .low = is_stride ? -size_limit(scheduler) : 0,
+                     .high = size_limit(scheduler) / (kind == PS_SLOT_START ? 2 : 1)};
 }
 
-ir_inst ps_param_model(const ps_generator *self, ps_launch_param param) {
+ir_inst ps_param_model(const ps_scheduler *self, ps_launch_param param) {
     ir_inst model = ps_slot_model(self, PS_SLOT_LAUNCH_PARAM, (int)param, 0);
     if (param == PS_LAUNCH_GROUP_WIDTH)
         model.high = self->strategy.group_size + 1;
@@ -31,12 +31,12 @@ ir_inst ps_param_model(const ps_generator *self, ps_launch_param param) {
 }
 
 static ir_inst *slot(specializer *self, ps_slot_kind kind, int index, int axis) {
-    return ir_emit(&self->rewriter.builder, ps_slot_model(self->generator, kind, index, axis));
+    return ir_emit(&self->rewriter.builder, ps_slot_model(self->scheduler, kind, index, axis));
 }
 
 static ir_inst *stride_slot(specializer *self, const ir_memory *memory, ps_slot_kind kind,
                             int index, int axis) {
-    ir_inst model = ps_slot_model(self->generator, kind, index, axis);
+    ir_inst model = ps_slot_model(self->scheduler, kind, index, axis);
     if (memory && self->key->fields[memory->field].flags & PS_FIELD_ALIGNED)
         model.low_zero_bits =
             __builtin_ctz((unsigned)(PS_WIDE_ACCESS_BYTES / ps_scalar_bytes(memory->type)));
@@ -44,13 +44,13 @@ static ir_inst *stride_slot(specializer *self, const ir_memory *memory, ps_slot_
 }
 
 static ir_inst *index_constant(specializer *self, int64_t value) {
-    return ir_integer(&self->rewriter.builder, self->generator->index_type, value);
+    return ir_integer(&self->rewriter.builder, self->scheduler->index_type, value);
 }
 
 // `sum` may be NULL for zero. Plain code is not simplified, so this leaves out the obvious.
 static ir_inst *add_term(specializer *self, ir_inst *sum, ir_inst *index, ir_inst *stride) {
     ir_builder *builder = &self->rewriter.builder;
-    index = ir_convert(builder, self->generator->index_type, index);
+    index = ir_convert(builder, self->scheduler->index_type, index);
     if (ir_equals(index, 0))
         return sum;
     ir_inst *term = ir_equals(stride, 1) ? index : ir_binary(builder, IR_MUL, index, stride);
@@ -69,9 +69,9 @@ static ir_inst *follow_track(specializer *self, ir_inst *sum, int track, const i
             continue;
         ir_inst *coordinate =
             ir_emit(&self->rewriter.builder, (ir_inst){.op = IR_COORD,
-                                                       .type = self->generator->index_type,
+                                                       .type = self->scheduler->index_type,
                                                        .detail.axis = (int16_t)axis,
-                                                       .high = size_limit(self->generator)});
+                                                       .high = size_limit(self->scheduler)});
         ir_inst *stride = key.unit >> axis & 1
                               ? index_constant(self, memory ? ir_memory_span(memory, 0) : 1)
                               : stride_slot(self, memory, PS_SLOT_LOOP_STRIDE, track, axis);
@@ -100,7 +100,7 @@ static ir_inst *position_in_field(specializer *self, int field, int track) {
     scaled = ir_binary(builder, IR_MUL, scaled,
                        ir_convert(builder, PS_U64, slot(self, PS_SLOT_EXTENT, field, axis)));
     ir_inst *extent = ir_convert(builder, PS_U64, slot(self, PS_SLOT_DOMAIN_EXTENT, 0, track));
-    return ir_convert(builder, self->generator->index_type,
+    return ir_convert(builder, self->scheduler->index_type,
                       ir_binary(builder, IR_DIV, scaled, extent));
 }
 
@@ -150,7 +150,7 @@ static ir_inst *constant(specializer *self, const ir_inst *old) {
     int param = self->signature->fields[memory->field].param;
     int64_t byte = part * ps_scalar_bytes(memory->type);
     for (int i = self->signature->params[param].first_field; i < memory->field; i++) {
-        const ir_memory *earlier = self->generator->kernel->field_memories[i];
+        const ir_memory *earlier = self->scheduler->kernel->field_memories[i];
         byte += ir_memory_span(earlier, 0) * ps_scalar_bytes(earlier->type);
     }
     return ir_emit(builder, (ir_inst){.op = IR_SLOT,
@@ -168,12 +168,12 @@ static ir_inst *extent(specializer *self, const ir_inst *old) {
 
 static void result_or_identity(specializer *self, const ir_inst *old) {
     ir_builder *builder = &self->rewriter.builder;
-    const ir_accumulator *accumulator = &self->generator->kernel->accumulators[old->detail.index];
+    const ir_accumulator *accumulator = &self->scheduler->kernel->accumulators[old->detail.index];
     ir_inst *is_real =
         self->rule == PS_RESULTS_OF_ACTIVE_LANES
             ? ir_emit(builder, (ir_inst){.op = IR_IS_ACTIVE, .type = PS_BOOL})
             : ir_cast(builder, PS_BOOL,
-                      ir_emit(builder, ps_param_model(self->generator, PS_LAUNCH_HAS_INITIAL)));
+                      ir_emit(builder, ps_param_model(self->scheduler, PS_LAUNCH_HAS_INITIAL)));
     ir_result(builder, old->detail.index,
               ir_select(builder, is_real, ir_mapped(&self->rewriter, old->args[0]),
                         ir_constant(builder, accumulator->type, accumulator->identity)));
@@ -186,7 +186,7 @@ static bool is_fresh_element(const specializer *self, const ir_memory *memory) {
 
 static bool stores_what_was_there(const specializer *self, const ir_inst *store) {
     const ir_inst *value = store->args[1];
-    return self->generator->kernel->optimize && store->memory->is_stable && value->op == IR_LOAD &&
+    return self->scheduler->kernel->optimize && store->memory->is_stable && value->op == IR_LOAD &&
            value->memory == store->memory && value->args[0] == store->args[0] &&
            !is_fresh_element(self, store->memory);
 }
@@ -221,8 +221,8 @@ static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
         return stores_what_was_there(self, old) ? NULL : ir_copy(rewriter, old);
     case IR_ATOMIC: {
         ir_inst *atomic = ir_copy(rewriter, old);
-        if (old->memory->space == IR_FIELD && self->generator->bins[old->memory->field])
-            atomic->memory = self->generator->bins[old->memory->field];
+        if (old->memory->space == IR_FIELD && self->scheduler->bins[old->memory->field])
+            atomic->memory = self->scheduler->bins[old->memory->field];
         return atomic;
     }
     case IR_RESULT:
@@ -235,10 +235,10 @@ static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
     }
 }
 
-const ir_function *ps_specialize(const ps_generator *self, const ir_function *function,
+const ir_function *ps_specialize(const ps_scheduler *self, const ir_function *function,
                                  ps_result_rule rule) {
     specializer pass = {
-        .generator = self, .key = self->key, .signature = &self->kernel->signature, .rule = rule};
+        .scheduler = self, .key = self->key, .signature = &self->kernel->signature, .rule = rule};
     bool optimize = self->kernel->optimize;
     function = ir_rewrite(&pass.rewriter, self->arena, function, optimize, rewrite);
     return optimize ? ps_unroll_short_loops(self, ir_simplify(self->arena, function)) : function;

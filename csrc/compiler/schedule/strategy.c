@@ -17,7 +17,7 @@ enum {
     CARRIED_BYTES = 256
 };
 
-static int group_size_within(const ps_generator *self, int wanted) {
+static int group_size_within(const ps_scheduler *self, int wanted) {
     while (wanted > 1 && (wanted > self->key->target.max_group_size ||
                           wanted * self->kernel->private_bytes > PS_MAX_GROUP_PRIVATE_BYTES))
         wanted /= 2;
@@ -30,13 +30,13 @@ static bool is_product(const ps_traits *found) {
 }
 
 // The tile's share of `wanted`, so that what its loops carry stays in registers.
-static int carried_size(const ps_generator *self, const ps_traits *found, int wanted, int bytes) {
+static int carried_size(const ps_scheduler *self, const ps_traits *found, int wanted, int bytes) {
     while (wanted > 1 && wanted * found->carried_bytes > bytes)
         wanted /= 2;
     return ps_tile_size(self, found, wanted);
 }
 
-static void tile_product(const ps_generator *self, const ps_traits *found, ps_strategy *strategy) {
+static void tile_product(const ps_scheduler *self, const ps_traits *found, ps_strategy *strategy) {
     // Rows and columns share their subscripts, which leaves at most three quarters of the work.
     ps_traits shared = *found;
     shared.body.instructions -= found->body.instructions / 4;
@@ -49,7 +49,7 @@ static void tile_product(const ps_generator *self, const ps_traits *found, ps_st
 }
 
 // Each work-item reads whole sectors of a transposed input, and its group reads whole lines.
-static void tile_transposition(const ps_generator *self, const ps_traits *found,
+static void tile_transposition(const ps_scheduler *self, const ps_traits *found,
                                ps_strategy *strategy) {
     if (found->can_widen && found->widest_element)
         strategy->width = ps_tile_size(self, found, TILE_SIDE);
@@ -60,7 +60,7 @@ static void tile_transposition(const ps_generator *self, const ps_traits *found,
 
 // Rows of a tile share a stencil's loads, and a warp still reads consecutive words. Lanes share
 // them too, which repays the registers only where there are many loads for each byte.
-static void tile_stencil(const ps_generator *self, const ps_traits *found, ps_strategy *strategy) {
+static void tile_stencil(const ps_scheduler *self, const ps_traits *found, ps_strategy *strategy) {
     bool is_dense = found->run_gathers >= DENSE_STENCIL && !found->has_stray_gathers;
     if (found->can_widen && found->widest_element && !found->body.has_loops &&
         (is_dense || found->widest_element < 4)) {
@@ -82,7 +82,7 @@ static int adjacent_lanes(const ps_traits *found) {
     return THREE_WORDS % found->widest_element ? 1 : THREE_WORDS / found->widest_element;
 }
 
-static void tile_map(const ps_generator *self, const ps_traits *found, ps_strategy *strategy) {
+static void tile_map(const ps_scheduler *self, const ps_traits *found, ps_strategy *strategy) {
     if (is_product(found)) {
         tile_product(self, found, strategy);
     } else if (found->is_transposed && !found->body.has_loops) {
@@ -109,7 +109,7 @@ static void tile_map(const ps_generator *self, const ps_traits *found, ps_strate
 
 // One vector's work is often a chain in which each operation waits for the last. A block of vectors
 // fills those waits, and shares the loads that its rows have in common.
-static void vectorize_map(const ps_generator *self, const ps_traits *found, ps_strategy *strategy) {
+static void vectorize_map(const ps_scheduler *self, const ps_traits *found, ps_strategy *strategy) {
     strategy->width = ps_simd_lanes(self, found);
     strategy->is_simd = strategy->width > 1;
     if (!strategy->is_simd || found->walks_rows)
@@ -124,7 +124,7 @@ static void vectorize_map(const ps_generator *self, const ps_traits *found, ps_s
         strategy->pairs_vectors = vectors > 1 && found->body.instructions <= MAX_SHORT_INSTRUCTIONS;
 }
 
-ps_strategy ps_choose_strategy(const ps_generator *self, const ir_function *element) {
+ps_strategy ps_choose_strategy(const ps_scheduler *self, const ir_function *element) {
     const ir_kernel *kernel = self->kernel;
     ps_job job = self->key->job;
     ps_strategy strategy = {.kind =

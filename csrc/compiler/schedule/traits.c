@@ -8,13 +8,13 @@ enum {
     SIMD_LANES = 16
 };
 
-static bool is_stream_field(const ps_generator *self, const ir_memory *memory) {
+static bool is_stream_field(const ps_scheduler *self, const ir_memory *memory) {
     const ps_kernel_signature *signature = &self->kernel->signature;
     return memory->space == IR_FIELD && !signature->fields[memory->field].is_subscripted &&
            signature->params[signature->fields[memory->field].param].role != PS_ROLE_CONSTANT;
 }
 
-static void note_stream_access(const ps_generator *self, ps_traits *found,
+static void note_stream_access(const ps_scheduler *self, ps_traits *found,
                                const ir_memory *memory) {
     ps_field_key key = self->key->fields[memory->field];
     int axis = ps_inner_axis(self->key);
@@ -46,7 +46,7 @@ unsigned ps_unit_terms(const ir_inst *offset, const ir_inst *counter) {
     return find_terms(offset, counter, DEPTH);
 }
 
-static void examine_loads(const ps_generator *self, const ir_function *element, ps_traits *found) {
+static void examine_loads(const ps_scheduler *self, const ir_function *element, ps_traits *found) {
     unsigned across = 1U << ps_inner_axis(self->key), down = across >> 1;
     const bool *varies_across = ir_find_divergence(self->arena, element, across).is_varying;
     const bool *varies_down = ir_find_divergence(self->arena, element, down).is_varying;
@@ -73,7 +73,7 @@ static void examine_loads(const ps_generator *self, const ir_function *element, 
     }
 }
 
-ps_traits ps_examine(const ps_generator *self, const ir_function *element) {
+ps_traits ps_examine(const ps_scheduler *self, const ir_function *element) {
     ps_traits found = {.body = ir_find_function_traits(element), .can_widen = true};
     ir_divergence divergence = ir_find_divergence(self->arena, element, ~0U);
     IR_FOR_EACH (inst, element) {
@@ -92,7 +92,7 @@ ps_traits ps_examine(const ps_generator *self, const ir_function *element) {
     return found;
 }
 
-int ps_simd_lanes(const ps_generator *self, const ps_traits *found) {
+int ps_simd_lanes(const ps_scheduler *self, const ps_traits *found) {
     int lanes = self->kernel->signature.uses_double ? SIMD_LANES / 2 : SIMD_LANES;
     bool fits = lanes * self->kernel->private_bytes <= PS_MAX_GROUP_PRIVATE_BYTES;
     // Atomics go one lane at a time, which costs more than vectors save on a little arithmetic.
@@ -101,7 +101,7 @@ int ps_simd_lanes(const ps_generator *self, const ps_traits *found) {
     return fits && !found->body.awaits_atomics && !is_mostly_atomics ? lanes : 1;
 }
 
-int ps_tile_size(const ps_generator *self, const ps_traits *found, int wanted) {
+int ps_tile_size(const ps_scheduler *self, const ps_traits *found, int wanted) {
     if (self->kernel->private_bytes || found->has_varying_loops)
         return 1;
     while (wanted > 1 && (wanted * found->body.instructions > PS_MAX_TILE_INSTRUCTIONS ||

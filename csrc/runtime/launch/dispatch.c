@@ -10,38 +10,38 @@ enum { INLINE_WORDS = 128, EXTRA_BUFFERS = 3 };
 // instance bound the stack that it needs.
 enum { BRIEF_OPERATIONS = 1 << 19, BRIEF_INSTANCE_OPERATIONS = 2000, BRIEF_INSTANCE_BYTES = 256 };
 
-static int64_t byte_offset(const ps_plan *plan, int field) {
-    const ps_plane *plane = ps_plan_plane(plan, field);
-    for (int i = 0; i < plan->moving_count; i++)
-        if (plan->moving[i] == PS_TRACK_FIELDS + field)
+static int64_t byte_offset(const ps_nest *nest, int field) {
+    const ps_plane *plane = ps_nest_plane(nest, field);
+    for (int i = 0; i < nest->moving_count; i++)
+        if (nest->moving[i] == PS_TRACK_FIELDS + field)
             return plane->offset +
-                   plan->tracks[plan->moving[i]].start * ps_scalar_bytes(plane->scalar);
+                   nest->tracks[nest->moving[i]].start * ps_scalar_bytes(plane->scalar);
     return plane->offset;
 }
 
 static int64_t slot_number(const ps_run *run, const ps_slot *slot) {
-    const ps_plan *plan = &run->plan;
-    const ps_domain *domain = &plan->launch->domain;
+    const ps_nest *nest = &run->nest;
+    const ps_domain *domain = &nest->launch->domain;
     switch (slot->kind) {
     case PS_SLOT_BYTE_OFFSET:
-        return byte_offset(plan, slot->index);
+        return byte_offset(nest, slot->index);
     case PS_SLOT_START:
-        return plan->tracks[slot->index].start;
+        return nest->tracks[slot->index].start;
     case PS_SLOT_LOOP_STRIDE:
-        return plan->tracks[slot->index].strides[slot->axis];
+        return nest->tracks[slot->index].strides[slot->axis];
     case PS_SLOT_EXTENT:
     case PS_SLOT_STRIDE: {
-        const ps_plane *plane = ps_plan_plane(plan, slot->index);
+        const ps_plane *plane = ps_nest_plane(nest, slot->index);
         return (slot->kind == PS_SLOT_EXTENT ? plane->shape
                                              : plane->strides)[plane->rank - 1 - slot->axis];
     }
     case PS_SLOT_SIZE:
-        return ps_plane_size(ps_plan_plane(plan, slot->index));
+        return ps_plane_size(ps_nest_plane(nest, slot->index));
     case PS_SLOT_DOMAIN_EXTENT:
         return domain->shape[domain->rank - 1 - slot->axis];
     case PS_SLOT_COUNT:
         // An empty fold still finds its way to its results, by dividing.
-        return plan->counts[slot->axis] ? plan->counts[slot->axis] : 1;
+        return nest->counts[slot->axis] ? nest->counts[slot->axis] : 1;
     default:
         return run->params[slot->index];
     }
@@ -67,7 +67,7 @@ static void fill_struct(const ps_run *run, char *bytes) {
     for (const ps_slot *slot = variant->slots; slot < variant->slots + variant->slot_count;
          slot++) {
         if (slot->kind == PS_SLOT_VALUE)
-            fill_value_slot(run->plan.launch, slot, bytes);
+            fill_value_slot(run->nest.launch, slot, bytes);
         else
             fill_number_slot(slot, slot_number(run, slot), bytes);
     }
@@ -76,7 +76,7 @@ static void fill_struct(const ps_run *run, char *bytes) {
 static ps_status enqueue_spilled(ps_run *run, ps_dispatch dispatch, ps_buffer **spilled,
                                  ps_error *err) {
     int64_t bytes = (int64_t)dispatch.value_bytes;
-    PS_TRY(ps_buffer_create(run->plan.launch->device, bytes, spilled, err));
+    PS_TRY(ps_buffer_create(run->nest.launch->device, bytes, spilled, err));
     ps_status status = ps_buffer_write(*spilled, 0, dispatch.value, bytes, err);
     dispatch.buffer_count++;
     dispatch.value_bytes = 0;
@@ -91,7 +91,7 @@ static ps_status enqueue(ps_run *run, ps_dispatch dispatch, ps_buffer **buffers,
     const ps_variant *variant = run->variant;
     int count = 0;
     for (; count < variant->buffer_count; count++)
-        buffers[count] = run->plan.launch->arguments[variant->buffer_params[count]].buffer;
+        buffers[count] = run->nest.launch->arguments[variant->buffer_params[count]].buffer;
     if (variant->can_fault)
         buffers[count++] = run->permit.record;
     if (run->partials)
@@ -122,7 +122,7 @@ static int64_t count_operations(const ir_function *function) {
 }
 
 static int64_t most_brief_positions(const ps_run *run) {
-    const ir_kernel *kernel = run->plan.kernel;
+    const ir_kernel *kernel = run->nest.kernel;
     const ps_variant *variant = run->variant;
     int64_t operations = 1 + count_operations(kernel->element) + count_operations(kernel->combine);
     bool is_light = operations <= BRIEF_INSTANCE_OPERATIONS && !variant->strategy.has_loops &&
@@ -132,21 +132,21 @@ static int64_t most_brief_positions(const ps_run *run) {
 }
 
 static bool is_brief(const ps_run *run) {
-    if (!run->plan.launch->device->runs_directly || run->group_size != 1)
+    if (!run->nest.launch->device->runs_directly || run->group_size != 1)
         return false;
     if (!run->built->most_brief_positions)
         run->built->most_brief_positions = most_brief_positions(run);
     int64_t positions = 1; // An empty fold still has its results to write.
-    for (int axis = 0; axis < run->plan.rank; axis++)
-        if (run->plan.counts[axis] &&
-            __builtin_mul_overflow(positions, run->plan.counts[axis], &positions))
+    for (int axis = 0; axis < run->nest.rank; axis++)
+        if (run->nest.counts[axis] &&
+            __builtin_mul_overflow(positions, run->nest.counts[axis], &positions))
             return false;
     return positions <= run->built->most_brief_positions;
 }
 
 ps_status ps_dispatch_pass(ps_run *run, int entry, int64_t group_count, ps_error *err) {
     if (group_count > INT32_MAX)
-        return ps_refuse_domain_size(run->plan.kernel, err);
+        return ps_refuse_domain_size(run->nest.kernel, err);
     ps_dispatch dispatch = {.entry = entry,
                             .group_count = group_count,
                             .group_size = run->group_size,

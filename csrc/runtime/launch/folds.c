@@ -30,12 +30,12 @@ ps_fold_pass ps_cut_fold(int64_t folds, int64_t length, int64_t span) {
 }
 
 static int64_t count_results(const ps_run *run) {
-    return ps_plan_size(&run->plan, 0, run->plan.kept_rank);
+    return ps_nest_size(&run->nest, 0, run->nest.kept_rank);
 }
 
 // The fewest steps that are worth a partial result's memory.
 static int64_t shortest_segment(const ps_run *run) {
-    const ir_kernel *kernel = run->plan.kernel;
+    const ir_kernel *kernel = run->nest.kernel;
     int64_t bytes = 0;
     for (int i = 0; i < kernel->signature.field_count; i++) {
         const ps_field *field = &kernel->signature.fields[i];
@@ -43,15 +43,15 @@ static int64_t shortest_segment(const ps_run *run) {
             bytes += ps_scalar_bytes(kernel->field_memories[i]->type) *
                      ps_greatest(ir_memory_span(kernel->field_memories[i], 0), 1);
     }
-    const ps_plan *plan = &run->plan;
-    int64_t elements_per_step = ps_plan_size(plan, plan->kept_rank, plan->rank) /
-                                ps_greatest(ps_count_steps(run, plan->kept_rank, plan->rank), 1);
+    const ps_nest *nest = &run->nest;
+    int64_t elements_per_step = ps_nest_size(nest, nest->kept_rank, nest->rank) /
+                                ps_greatest(ps_count_steps(run, nest->kept_rank, nest->rank), 1);
     return ps_divide_up((int64_t)INPUT_BYTES_PER_SCRATCH_BYTE * run->variant->accumulator_bytes,
                         ps_greatest(bytes * elements_per_step, 1));
 }
 
-static ps_fold_pass plan_team_pass(const ps_run *run, int64_t results, int64_t length,
-                                   int64_t steps, int64_t most) {
+static ps_fold_pass cut_team_pass(const ps_run *run, int64_t results, int64_t length, int64_t steps,
+                                  int64_t most) {
     // Small teams waste the least on short rows, but a few rows need all the members they can get.
     int64_t idle = (int64_t)BUSY_ITEMS_PER_UNIT * ps_compute_units(run) / ps_greatest(results, 1);
     int64_t least = ps_least(steps, ps_clamp(idle, SMALLEST_TEAM, PS_WARP));
@@ -65,10 +65,10 @@ static ps_fold_pass plan_team_pass(const ps_run *run, int64_t results, int64_t l
 }
 
 // `shortest` bounds a segment from below.
-static ps_fold_pass plan_column_pass(const ps_run *run, int64_t length, int64_t shortest) {
-    const ps_plan *plan = &run->plan;
-    int64_t kept = ps_count_steps(run, 0, plan->kept_rank), group = run->group_size;
-    int64_t columns = ps_least(ps_count_steps(run, plan->kept_rank - 1, plan->kept_rank), PS_WARP);
+static ps_fold_pass cut_column_pass(const ps_run *run, int64_t length, int64_t shortest) {
+    const ps_nest *nest = &run->nest;
+    int64_t kept = ps_count_steps(run, 0, nest->kept_rank), group = run->group_size;
+    int64_t columns = ps_least(ps_count_steps(run, nest->kept_rank - 1, nest->kept_rank), PS_WARP);
     int64_t wanted = ps_clamp(length / FEWEST_COLUMN_STEPS, 1, group / columns);
     int64_t teams = ps_divide_up(group / columns, wanted), members = group / columns / teams;
     if (members == 1) {
@@ -93,12 +93,12 @@ static ps_fold_pass plan_column_pass(const ps_run *run, int64_t length, int64_t 
 }
 
 int64_t ps_cut_into_blocks(ps_run *run) {
-    const ps_plan *plan = &run->plan;
+    const ps_nest *nest = &run->nest;
     const ps_strategy *strategy = &run->variant->strategy;
-    int axis = plan->kept_rank - 1;
+    int axis = nest->kept_rank - 1;
     int64_t outer = ps_count_steps(run, 0, axis), steps = ps_count_steps(run, axis, axis + 1);
     // Short rows may lie one after another, and then only a narrow block stays in the cache.
-    int64_t vectors = plan->counts[plan->rank - 1] < PS_SERIAL_RUN
+    int64_t vectors = nest->counts[nest->rank - 1] < PS_SERIAL_RUN
                           ? 0
                           : ps_divide_up(outer * steps, ps_compute_units(run));
     vectors = ps_clamp(vectors, NARROW_BLOCK / strategy->width, strategy->block);
@@ -107,21 +107,21 @@ int64_t ps_cut_into_blocks(ps_run *run) {
     return outer * run->params[PS_LAUNCH_BLOCKS_ACROSS];
 }
 
-static ps_fold_pass plan_element_pass(ps_run *run) {
-    const ps_plan *plan = &run->plan;
-    int64_t kept = ps_count_steps(run, 0, plan->kept_rank), shortest = shortest_segment(run);
-    int64_t length = ps_count_steps(run, plan->kept_rank, plan->rank), span = SHORT_SEGMENT;
+static ps_fold_pass cut_element_pass(ps_run *run) {
+    const ps_nest *nest = &run->nest;
+    int64_t kept = ps_count_steps(run, 0, nest->kept_rank), shortest = shortest_segment(run);
+    int64_t length = ps_count_steps(run, nest->kept_rank, nest->rank), span = SHORT_SEGMENT;
     if (run->variant->strategy.kind == PS_TEMPLATE_FOLD_TEAM)
-        return plan_team_pass(run, kept, length, length,
-                              ps_greatest(TEAM_STEPS, ps_divide_up(shortest, run->group_size)));
+        return cut_team_pass(run, kept, length, length,
+                             ps_greatest(TEAM_STEPS, ps_divide_up(shortest, run->group_size)));
     if (run->variant->strategy.kind == PS_TEMPLATE_FOLD_COLUMNS)
-        return plan_column_pass(run, length, shortest);
+        return cut_column_pass(run, length, shortest);
     if (run->variant->strategy.kind == PS_TEMPLATE_FOLD_NARROW)
-        return ps_cut_fold(ps_count_steps(run, 0, plan->kept_rank - 1), length,
+        return ps_cut_fold(ps_count_steps(run, 0, nest->kept_rank - 1), length,
                            ps_greatest(shortest, ACROSS_SEGMENT));
     if (run->variant->strategy.kind == PS_TEMPLATE_FOLD_BLOCKS)
         return ps_cut_fold(ps_cut_into_blocks(run), length, ps_greatest(shortest, ACROSS_SEGMENT));
-    if (ps_is_tuned_for_cpu(run) && plan->key->job != PS_JOB_FOLD_ACROSS)
+    if (ps_is_tuned_for_cpu(run) && nest->key->job != PS_JOB_FOLD_ACROSS)
         span = ps_divide_up(length, ps_divide_up(ps_cpu_items(run), kept));
     // A few results may lie side by side, and then share what one brings into the cache.
     if (kept > 1 && kept < FEW_RESULTS)
@@ -130,14 +130,14 @@ static ps_fold_pass plan_element_pass(ps_run *run) {
                        ps_clamp(span, ps_greatest(shortest, SHORT_SEGMENT), MAX_SEGMENT));
 }
 
-static ps_fold_pass plan_partial_pass(const ps_run *run, int64_t length) {
+static ps_fold_pass cut_partial_pass(const ps_run *run, int64_t length) {
     int64_t results = count_results(run);
     switch (run->variant->strategy.kind) {
     case PS_TEMPLATE_FOLD_TEAM:
-        return plan_team_pass(run, results, length, ps_divide_up(length, PS_PARTIALS_PER_STEP),
-                              TEAM_PARTIAL_STEPS);
+        return cut_team_pass(run, results, length, ps_divide_up(length, PS_PARTIALS_PER_STEP),
+                             TEAM_PARTIAL_STEPS);
     case PS_TEMPLATE_FOLD_COLUMNS:
-        return plan_column_pass(run, length, 1);
+        return cut_column_pass(run, length, 1);
     case PS_TEMPLATE_SCAN:
         return ps_cut_fold(results, length, PS_SCAN_RADIX);
     default:
@@ -174,16 +174,16 @@ ps_status ps_dispatch_fold_pass(ps_run *run, int entry, ps_fold_pass pass, ps_er
 ps_status ps_allocate_partials(ps_run *run, ps_fold_pass first, ps_error *err) {
     int64_t count = first.segments;
     for (ps_fold_pass pass = first; pass.segments > 1; count += pass.segments)
-        pass = plan_partial_pass(run, pass.segments);
+        pass = cut_partial_pass(run, pass.segments);
     // The last pass leaves nothing, though a lone one may leave the counts of pushes.
     count = ps_greatest((count - 1) * count_results(run), 1);
-    return ps_buffer_create(run->plan.launch->device, count * run->variant->accumulator_bytes,
+    return ps_buffer_create(run->nest.launch->device, count * run->variant->accumulator_bytes,
                             &run->partials, err);
 }
 
 ps_status ps_dispatch_partial_passes(ps_run *run, int64_t segments, ps_error *err) {
     while (segments > 1) {
-        ps_fold_pass pass = plan_partial_pass(run, segments);
+        ps_fold_pass pass = cut_partial_pass(run, segments);
         run->params[PS_LAUNCH_READ_FROM] = run->params[PS_LAUNCH_WRITE_FROM];
         run->params[PS_LAUNCH_WRITE_FROM] += pass.folds * segments;
         PS_TRY(ps_dispatch_fold_pass(run, PS_ENTRY_PARTIALS, pass, err));
@@ -193,17 +193,17 @@ ps_status ps_dispatch_partial_passes(ps_run *run, int64_t segments, ps_error *er
 }
 
 ps_status ps_sample_associativity(ps_run *run, ps_error *err) {
-    const ps_plan *plan = &run->plan;
+    const ps_nest *nest = &run->nest;
     run->params[PS_LAUNCH_FOLDS] = count_results(run);
-    run->params[PS_LAUNCH_LENGTH] = ps_plan_size(plan, plan->kept_rank, plan->rank);
-    if (!plan->kernel->compare ||
+    run->params[PS_LAUNCH_LENGTH] = ps_nest_size(nest, nest->kept_rank, nest->rank);
+    if (!nest->kernel->compare ||
         run->params[PS_LAUNCH_LENGTH] + run->params[PS_LAUNCH_HAS_INITIAL] < 3)
         return PS_OK;
     return ps_dispatch_tasks(run, run->variant->entry_count - 1, SAMPLES, 1, err);
 }
 
 ps_status ps_queue_fold(ps_run *run, ps_error *err) {
-    ps_fold_pass pass = plan_element_pass(run);
+    ps_fold_pass pass = cut_element_pass(run);
     PS_TRY(ps_allocate_partials(run, pass, err));
     PS_TRY(ps_dispatch_fold_pass(run, PS_ENTRY_ELEMENTS, pass, err));
     PS_TRY(ps_dispatch_partial_passes(run, pass.segments, err));

@@ -1,4 +1,4 @@
-// From a launch record to the queue: check, plan, find the variant, and queue its passes.
+// From a launch record to the queue: check it, find its variant, and queue the passes.
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,13 +14,13 @@ bool ps_domain_is_empty(const ps_domain *domain) {
 }
 
 static ps_status choose_group_size(ps_run *run, ps_error *err) {
-    const ps_kernel_signature *signature = &run->plan.kernel->signature;
+    const ps_kernel_signature *signature = &run->nest.kernel->signature;
     int limit = ps_program_group_limit(run->program);
     run->group_size = run->variant->strategy.group_size;
     if (signature->group_size > limit)
         return ps_error_set(err, PS_DEVICE_ERROR,
                             "%s asks for groups of %d, but %s can run it in groups of at most %d",
-                            signature->name, signature->group_size, run->plan.launch->device->name,
+                            signature->name, signature->group_size, run->nest.launch->device->name,
                             limit);
     while (run->group_size > limit && run->group_size > 1)
         run->group_size /= 2;
@@ -76,8 +76,8 @@ static ps_status zero_fresh_outputs(const ps_launch *launch, const ir_kernel *ke
 }
 
 static ps_status find_program(ps_run *run, ps_error *err) {
-    const ps_launch *launch = run->plan.launch;
-    PS_TRY(ps_find_variant(launch->kernel, launch->device, &run->plan, &run->built, err));
+    const ps_launch *launch = run->nest.launch;
+    PS_TRY(ps_find_variant(launch->kernel, launch->device, &run->nest, &run->built, err));
     PS_TRY(ps_build_variant(run->built, launch->device, &run->program, err));
     run->variant = &run->built->variant;
     return choose_group_size(run, err);
@@ -86,7 +86,7 @@ static ps_status find_program(ps_run *run, ps_error *err) {
 ps_status ps_run_begin(ps_run *run, const ps_launch *launch, const ir_kernel *kernel, ps_job job,
                        ps_error *err) {
     PS_TRY(zero_fresh_outputs(launch, kernel, err));
-    PS_TRY(ps_plan_create(&run->plan, launch, kernel, job, err));
+    PS_TRY(ps_nest_create(&run->nest, launch, kernel, job, err));
     run->program = NULL;
     run->partials = NULL;
     run->stages = PS_SCAN_WHOLE;
@@ -97,16 +97,16 @@ ps_status ps_run_begin(ps_run *run, const ps_launch *launch, const ir_kernel *ke
 }
 
 ps_status ps_run_queue(ps_run *run, ps_error *err) {
-    const ps_launch *launch = run->plan.launch;
+    const ps_launch *launch = run->nest.launch;
     memset(run->params, 0, sizeof run->params);
     run->params[PS_LAUNCH_HAS_INITIAL] = has_initial(launch);
-    ps_status status = ps_faults_before_launch(launch, run->plan.kernel, run->variant->can_fault,
+    ps_status status = ps_faults_before_launch(launch, run->nest.kernel, run->variant->can_fault,
                                                &run->permit, err);
     run->params[PS_LAUNCH_ID] = run->permit.launch_id;
     if (status == PS_OK)
         status = ps_queue_passes(run, err);
     if (status == PS_MEMORY_ERROR)
-        ps_explain_shortage(run->plan.kernel, run->partials != NULL, err);
+        ps_explain_shortage(run->nest.kernel, run->partials != NULL, err);
     ps_faults_after_launch(launch, &run->permit);
     return status;
 }
@@ -115,7 +115,7 @@ void ps_run_end(ps_run *run) {
     ps_buffer_release(run->partials);
     if (run->program)
         ps_program_release(run->program);
-    ps_plan_release(&run->plan);
+    ps_nest_release(&run->nest);
 }
 
 static bool has_work(const ps_launch *launch, ps_job job) {

@@ -22,10 +22,10 @@ int ps_shift_to_cover(const ps_run *run, int64_t wanted) {
 
 int64_t ps_count_steps(const ps_run *run, int first, int end) {
     const ps_strategy *strategy = &run->variant->strategy;
-    int inner_axis = ps_inner_axis(run->plan.key);
+    int inner_axis = ps_inner_axis(run->nest.key);
     int64_t steps = 1;
     for (int axis = first; axis < end; axis++) {
-        int64_t count = run->plan.counts[axis];
+        int64_t count = run->nest.counts[axis];
         if (axis == inner_axis || axis == inner_axis - 1)
             count = ps_divide_up(count, axis == inner_axis ? strategy->width : strategy->height);
         steps *= count;
@@ -34,7 +34,7 @@ int64_t ps_count_steps(const ps_run *run, int first, int end) {
 }
 
 bool ps_is_tuned_for_cpu(const ps_run *run) {
-    return run->plan.key->target.schedule == PS_SCHEDULE_CPU && run->group_size == 1;
+    return run->nest.key->target.schedule == PS_SCHEDULE_CPU && run->group_size == 1;
 }
 
 int64_t ps_cpu_items(const ps_run *run) {
@@ -46,15 +46,15 @@ typedef struct {
     int64_t scale; // The room that they need, in units of what local memory has.
 } bin_sizes;
 
-static bin_sizes measure_bins(const ps_plan *plan) {
+static bin_sizes measure_bins(const ps_nest *nest) {
     bin_sizes most = {0};
-    for (int i = 0; i < plan->kernel->signature.field_count; i++) {
-        if (!(plan->key->fields[i].flags & PS_FIELD_BINNED))
+    for (int i = 0; i < nest->kernel->signature.field_count; i++) {
+        if (!(nest->key->fields[i].flags & PS_FIELD_BINNED))
             continue;
-        const ps_plane *plane = ps_plan_plane(plan, i);
+        const ps_plane *plane = ps_nest_plane(nest, i);
         int64_t bytes = ps_plane_size(plane) * ps_scalar_bytes(plane->scalar);
         most.count = ps_greatest(most.count, ps_plane_size(plane));
-        most.scale = ps_greatest(most.scale, ps_divide_up(bytes, ps_bin_bytes(plan->kernel)));
+        most.scale = ps_greatest(most.scale, ps_divide_up(bytes, ps_bin_bytes(nest->kernel)));
     }
     return most;
 }
@@ -66,7 +66,7 @@ ps_status ps_dispatch_tasks(ps_run *run, int entry, int64_t tasks, int64_t steps
         int64_t worthwhile =
             strategy->has_loops ? 1 : CHEAP_ITEM_ELEMENTS / strategy->width / ps_greatest(steps, 1);
         if (strategy->has_bins && !strategy->has_loops)
-            worthwhile = ps_greatest(worthwhile, UPDATES_PER_BIN * measure_bins(&run->plan).count /
+            worthwhile = ps_greatest(worthwhile, UPDATES_PER_BIN * measure_bins(&run->nest).count /
                                                      strategy->width);
         batch =
             ps_least(ps_greatest(ps_divide_up(tasks, ps_cpu_items(run)), worthwhile), MAX_BATCH);
@@ -77,13 +77,13 @@ ps_status ps_dispatch_tasks(ps_run *run, int entry, int64_t tasks, int64_t steps
 }
 
 static ps_status queue_gpu_map(ps_run *run, ps_error *err) {
-    int last = run->plan.rank - 1;
+    int last = run->nest.rank - 1;
     int64_t across = ps_count_steps(run, last, last + 1), rows = ps_count_steps(run, 0, last);
     const ps_strategy *strategy = &run->variant->strategy;
     if (strategy->has_long_tiles && !strategy->has_bins &&
         across * rows < (int64_t)FEWEST_TILES_PER_UNIT * ps_compute_units(run)) {
         run->params[PS_LAUNCH_GROUPS_ACROSS] = 0;
-        return ps_dispatch_tasks(run, PS_ENTRY_ELEMENTS, ps_plan_size(&run->plan, 0, last + 1), 1,
+        return ps_dispatch_tasks(run, PS_ENTRY_ELEMENTS, ps_nest_size(&run->nest, 0, last + 1), 1,
                                  err);
     }
     // Few instances that take long are spread over every unit, in smaller groups.
@@ -107,12 +107,12 @@ static ps_status queue_gpu_map(ps_run *run, ps_error *err) {
 
 // One work-item for each core, since each needs its own set.
 static ps_status queue_large_bins(ps_run *run, int64_t tasks, ps_error *err) {
-    ps_device *device = run->plan.launch->device;
+    ps_device *device = run->nest.launch->device;
     int64_t batch = ps_divide_up(tasks, device->compute_units);
-    if (!run->plan.key->is_wide)
+    if (!run->nest.key->is_wide)
         batch = ps_least(batch, PS_NARROW_START_LIMIT / run->variant->strategy.width);
     int64_t items = ps_divide_up(tasks, batch);
-    run->params[PS_LAUNCH_BIN_SCALE] = measure_bins(&run->plan).scale;
+    run->params[PS_LAUNCH_BIN_SCALE] = measure_bins(&run->nest).scale;
     PS_TRY(ps_buffer_create(device,
                             items * run->params[PS_LAUNCH_BIN_SCALE] * run->variant->bin_bytes,
                             &run->partials, err));
@@ -121,17 +121,17 @@ static ps_status queue_large_bins(ps_run *run, int64_t tasks, ps_error *err) {
     return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS, items, err);
 }
 
-static bool outgrows_cache(const ps_plan *plan) {
+static bool outgrows_cache(const ps_nest *nest) {
     int64_t bytes = 0;
-    for (int i = 0; i < plan->kernel->signature.field_count; i++)
-        if (plan->kernel->signature.fields[i].is_written)
-            bytes += ps_scalar_bytes(plan->kernel->field_memories[i]->type);
-    return bytes && ps_plan_size(plan, 0, plan->rank) >= UNCACHED_BYTES / bytes;
+    for (int i = 0; i < nest->kernel->signature.field_count; i++)
+        if (nest->kernel->signature.fields[i].is_written)
+            bytes += ps_scalar_bytes(nest->kernel->field_memories[i]->type);
+    return bytes && ps_nest_size(nest, 0, nest->rank) >= UNCACHED_BYTES / bytes;
 }
 
 static ps_status queue_cpu_map(ps_run *run, ps_error *err) {
-    run->params[PS_LAUNCH_BYPASSES_CACHE] = outgrows_cache(&run->plan);
-    int64_t tasks = ps_count_steps(run, 0, run->plan.rank);
+    run->params[PS_LAUNCH_BYPASSES_CACHE] = outgrows_cache(&run->nest);
+    int64_t tasks = ps_count_steps(run, 0, run->nest.rank);
     if (run->variant->strategy.has_large_bins)
         return queue_large_bins(run, tasks, err);
     return ps_dispatch_tasks(run, PS_ENTRY_ELEMENTS, tasks, 1, err);
@@ -140,7 +140,7 @@ static ps_status queue_cpu_map(ps_run *run, ps_error *err) {
 ps_status ps_queue_passes(ps_run *run, ps_error *err) {
     switch (run->variant->strategy.kind) {
     case PS_TEMPLATE_MAP_PLAIN:
-        run->params[PS_LAUNCH_TASKS] = ps_count_steps(run, 0, run->plan.rank);
+        run->params[PS_LAUNCH_TASKS] = ps_count_steps(run, 0, run->nest.rank);
         return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS,
                                 ps_divide_up(run->params[PS_LAUNCH_TASKS], run->group_size), err);
     case PS_TEMPLATE_MAP_CPU:
@@ -151,8 +151,8 @@ ps_status ps_queue_passes(ps_run *run, ps_error *err) {
     case PS_TEMPLATE_SCAN_TILES:
         // A row's last step is an ordinary store, and mixing the two kinds is slow.
         run->params[PS_LAUNCH_BYPASSES_CACHE] =
-            outgrows_cache(&run->plan) &&
-            run->plan.counts[ps_inner_axis(run->plan.key)] >= LONG_ROW;
+            outgrows_cache(&run->nest) &&
+            run->nest.counts[ps_inner_axis(run->nest.key)] >= LONG_ROW;
         return ps_queue_scan(run, err);
     default:
         return ps_queue_fold(run, err);

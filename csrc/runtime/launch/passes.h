@@ -21,7 +21,7 @@ bool ps_is_tuned_for_cpu(const ps_run *run);
 int64_t ps_cpu_items(const ps_run *run); // Work-items to share a large launch among.
 
 static inline int64_t ps_compute_units(const ps_run *run) {
-    return run->plan.launch->device->compute_units;
+    return run->nest.launch->device->compute_units;
 }
 
 // folds.c

@@ -13,29 +13,29 @@ enum {
 };
 
 // A line that is cut is read twice, so that is only for devices that whole lines would leave idle.
-static ps_fold_pass plan_serial_pass(ps_run *run) {
-    const ps_plan *plan = &run->plan;
+static ps_fold_pass cut_serial_pass(ps_run *run) {
+    const ps_nest *nest = &run->nest;
     const ps_strategy *strategy = &run->variant->strategy;
-    int64_t length = ps_count_steps(run, plan->kept_rank, plan->rank);
+    int64_t length = ps_count_steps(run, nest->kept_rank, nest->rank);
     bool has_blocks = strategy->block > 0;
-    int64_t kept = has_blocks ? ps_cut_into_blocks(run) : ps_count_steps(run, 0, plan->kept_rank);
+    int64_t kept = has_blocks ? ps_cut_into_blocks(run) : ps_count_steps(run, 0, nest->kept_rank);
     if (!ps_is_tuned_for_cpu(run)) {
         bool is_busy = kept >= BUSY_ITEMS_PER_UNIT * ps_compute_units(run);
         return ps_cut_fold(kept, length, is_busy ? length : GPU_SEGMENT);
     }
     if (kept >= (has_blocks ? 1 : CPU_LINES_PER_CORE) * ps_compute_units(run) &&
-        (has_blocks || !(plan->key->flags & PS_KEY_SHORT_LINES)))
+        (has_blocks || !(nest->key->flags & PS_KEY_SHORT_LINES)))
         return ps_cut_fold(kept, length, length);
     int64_t share = strategy->has_loops ? ps_divide_up(length, ps_cpu_items(run)) : CPU_SEGMENT;
     return ps_cut_fold(kept, length, ps_least(share, CPU_SEGMENT));
 }
 
 static ps_status queue_serial_scan(ps_run *run, ps_error *err) {
-    ps_fold_pass pass = plan_serial_pass(run);
-    run->params[PS_LAUNCH_LINES] = ps_plan_size(&run->plan, 0, run->plan.kept_rank);
+    ps_fold_pass pass = cut_serial_pass(run);
+    run->params[PS_LAUNCH_LINES] = ps_nest_size(&run->nest, 0, run->nest.kept_rank);
     if (run->stages & PS_SCAN_TOTALS) {
         PS_TRY(ps_allocate_partials(run, pass, err));
-        if (pass.segments > 1 || run->plan.kernel->finishes_by_pushing)
+        if (pass.segments > 1 || run->nest.kernel->finishes_by_pushing)
             PS_TRY(ps_dispatch_fold_pass(run, PS_ENTRY_ELEMENTS, pass, err));
         PS_TRY(ps_dispatch_partial_passes(run, pass.segments, err));
         run->total_offset =
@@ -60,11 +60,11 @@ static int count_levels(const ps_run *run, int64_t leaves) {
 }
 
 static tiling tile_domain(const ps_run *run, int64_t widest) {
-    const ps_plan *plan = &run->plan;
+    const ps_nest *nest = &run->nest;
     const ps_strategy *strategy = &run->variant->strategy;
-    int64_t width = ps_goes_across(plan->key) ? plan->counts[plan->kept_rank - 1] : 1;
-    int64_t length = ps_plan_size(plan, plan->kept_rank, plan->rank);
-    int64_t lines = ps_plan_size(plan, 0, plan->kept_rank) / width;
+    int64_t width = ps_goes_across(nest->key) ? nest->counts[nest->kept_rank - 1] : 1;
+    int64_t length = ps_nest_size(nest, nest->kept_rank, nest->rank);
+    int64_t lines = ps_nest_size(nest, 0, nest->kept_rank) / width;
     tiling tiles = {.abreast = ps_divide_up(width, widest)};
     tiles.columns = ps_divide_up(width, tiles.abreast);
     int64_t members = run->group_size / tiles.columns;
@@ -86,7 +86,7 @@ static tiling tile_domain(const ps_run *run, int64_t widest) {
 }
 
 // A team needs a member for each level of its tree.
-static tiling plan_tiles(const ps_run *run) {
+static tiling cut_into_tiles(const ps_run *run) {
     int64_t widest = ps_least(WIDEST_TILE, run->group_size);
     tiling tiles = tile_domain(run, widest);
     while (widest > 1 && count_levels(run, tiles.segments) > run->group_size / tiles.columns)
@@ -106,7 +106,7 @@ static ps_status allocate_trees(ps_run *run, tiling tiles, bool are_needed, ps_e
         are_needed ? tiles.strips * tiles.columns * count_nodes(run, tiles.segments) : 0;
     int64_t nbytes = (HEADER_ACCUMULATORS + 2 * nodes) * run->variant->accumulator_bytes;
     run->total_offset = 0;
-    PS_TRY(ps_buffer_create(run->plan.launch->device, nbytes, &run->partials, err));
+    PS_TRY(ps_buffer_create(run->nest.launch->device, nbytes, &run->partials, err));
     if (!are_needed || !run->variant->strategy.is_one_pass)
         return PS_OK;
     return ps_buffer_fill(run->partials, 0, nbytes, &zero, sizeof zero, err);
@@ -125,8 +125,8 @@ static ps_status build_trees(ps_run *run, tiling tiles, ps_error *err) {
 }
 
 static void set_tile_params(ps_run *run, tiling tiles) {
-    const ps_plan *plan = &run->plan;
-    run->params[PS_LAUNCH_LINE_LENGTH] = ps_plan_size(plan, plan->kept_rank, plan->rank);
+    const ps_nest *nest = &run->nest;
+    run->params[PS_LAUNCH_LINE_LENGTH] = ps_nest_size(nest, nest->kept_rank, nest->rank);
     run->params[PS_LAUNCH_TABLE_ROWS] =
         tiles.strips / tiles.abreast * run->params[PS_LAUNCH_LINE_LENGTH];
     run->params[PS_LAUNCH_TILE_WIDTH] = tiles.columns;
@@ -139,17 +139,17 @@ static void set_tile_params(ps_run *run, tiling tiles) {
 
 static ps_status queue_tiled_scan(ps_run *run, ps_error *err) {
     const ps_strategy *strategy = &run->variant->strategy;
-    tiling tiles = plan_tiles(run);
+    tiling tiles = cut_into_tiles(run);
     if (count_levels(run, tiles.segments) > run->group_size ||
         (strategy->is_one_pass && run->group_size != strategy->group_size))
         return ps_error_set(err, PS_DEVICE_ERROR,
                             "%s can run the scan of %s only in groups of %d, which is too few; "
                             "compile it with optimize=False",
-                            run->plan.launch->device->name, run->plan.kernel->signature.name,
+                            run->nest.launch->device->name, run->nest.kernel->signature.name,
                             run->group_size);
     bool totals = run->stages & PS_SCAN_TOTALS, finishes = run->stages & PS_SCAN_FINISH;
     if (totals) {
-        totals = tiles.segments > 1 || run->plan.kernel->finishes_by_pushing;
+        totals = tiles.segments > 1 || run->nest.kernel->finishes_by_pushing;
         PS_TRY(allocate_trees(run, tiles, totals, err));
     }
     set_tile_params(run, tiles);

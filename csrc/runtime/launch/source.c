@@ -9,31 +9,31 @@
 // The least that OpenCL promises.
 static const ps_target any_device = {.max_group_size = 1, .argument_bytes = 1024};
 
-// Releases the plan.
-static ps_status copy_source(ps_plan *plan, char **source, ps_error *err) {
+// Releases the nest.
+static ps_status copy_source(ps_nest *nest, char **source, ps_error *err) {
     ps_variant variant;
     *source = NULL;
-    if (ps_generate(plan->kernel, plan->key, &variant)) {
+    if (ps_generate(nest->kernel, nest->key, &variant)) {
         size_t size = strlen(variant.source) + 1;
         *source = malloc(size);
         if (*source)
             memcpy(*source, variant.source, size);
         ps_arena_release(&variant.arena);
     }
-    ps_plan_release(plan);
+    ps_nest_release(nest);
     return *source ? PS_OK
                    : ps_error_set(err, PS_MEMORY_ERROR,
                                   "%s: the host ran out of memory while translating it",
-                                  plan->kernel->signature.name);
+                                  nest->kernel->signature.name);
 }
 
 static ps_status describe(const ps_launch *launch, const ir_kernel *kernel, void *source,
                           ps_error *err) {
     ps_job job = kernel->combine ? PS_JOB_FOLD_ALONG : PS_JOB_MAP;
-    ps_plan plan;
-    PS_TRY(ps_plan_create(&plan, launch, kernel, kernel->finishes_by_pushing ? PS_JOB_SCAN : job,
+    ps_nest nest;
+    PS_TRY(ps_nest_create(&nest, launch, kernel, kernel->finishes_by_pushing ? PS_JOB_SCAN : job,
                           err));
-    return copy_source(&plan, source, err);
+    return copy_source(&nest, source, err);
 }
 
 ps_status ps_launch_source(const ps_launch *launch, char **source, ps_error *err) {
@@ -45,9 +45,9 @@ ps_status ps_launch_source(const ps_launch *launch, char **source, ps_error *err
 }
 
 ps_status ps_kernel_general_source(const ps_kernel *kernel, char **source, ps_error *err) {
-    ps_plan plan;
-    PS_TRY(ps_plan_create_general(&plan, ps_main_part(kernel->ir), any_device, err));
-    return copy_source(&plan, source, err);
+    ps_nest nest;
+    PS_TRY(ps_nest_create_general(&nest, ps_main_part(kernel->ir), any_device, err));
+    return copy_source(&nest, source, err);
 }
 
 ps_status ps_kernel_build_general(ps_kernel *kernel, ps_device *device, ps_error *err) {
@@ -55,11 +55,11 @@ ps_status ps_kernel_build_general(ps_kernel *kernel, ps_device *device, ps_error
     ps_launch any = {.kernel = kernel, .device = device};
     PS_TRY(ps_launch_fit(&any, err));
     kernel = any.kernel;
-    ps_plan plan;
-    PS_TRY(ps_plan_create_general(&plan, ps_main_part(kernel->ir), device->target, err));
+    ps_nest nest;
+    PS_TRY(ps_nest_create_general(&nest, ps_main_part(kernel->ir), device->target, err));
     ps_built_variant *built = NULL;
-    ps_status status = ps_find_variant(kernel, device, &plan, &built, err);
-    ps_plan_release(&plan);
+    ps_status status = ps_find_variant(kernel, device, &nest, &built, err);
+    ps_nest_release(&nest);
     PS_TRY(status);
     ps_program *program = NULL;
     PS_TRY(ps_build_variant(built, device, &program, err));

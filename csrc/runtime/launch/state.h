@@ -5,7 +5,7 @@
 #include "base/integers.h"
 #include "runtime/device/program.h"
 #include "runtime/launch/faults/faults.h"
-#include "runtime/launch/plan.h"
+#include "runtime/launch/nest.h"
 
 enum { PS_MAX_GUESSED_VOUTS = 8 };
 
@@ -28,7 +28,7 @@ typedef struct ps_built_variant {
 
 // A launch on its way to the queue. It may take several passes.
 typedef struct {
-    ps_plan plan;
+    ps_nest nest;
     ps_built_variant *built;
     const ps_variant *variant;
     ps_program *program;
@@ -41,8 +41,8 @@ typedef struct {
 } ps_run;
 
 // variants.c
-// Makes the variant for a plan's key if it is new, but does not build it.
-ps_status ps_find_variant(ps_kernel *kernel, const ps_device *device, const ps_plan *plan,
+// Makes the variant for a nest's key if it is new, but does not build it.
+ps_status ps_find_variant(ps_kernel *kernel, const ps_device *device, const ps_nest *nest,
                           ps_built_variant **found, ps_error *err);
 // On success the caller owns a reference to *program. Blocks.
 ps_status ps_build_variant(ps_built_variant *built, ps_device *device, ps_program **program,
@@ -55,7 +55,7 @@ ps_status ps_check_buffer_count(const ps_built_variant *built, ps_error *err);
 ps_status ps_refuse_domain_size(const ir_kernel *kernel, ps_error *err);
 
 // launch.c
-// Plans and builds `kernel`, which may be one derived from the launch's own, for a launch that has
+// Builds `kernel`, which may be one derived from the launch's own, for a launch that has
 // work. End the run only after success. Blocks.
 ps_status ps_run_begin(ps_run *run, const ps_launch *launch, const ir_kernel *kernel, ps_job job,
                        ps_error *err);

@@ -20,27 +20,27 @@ void ps_free_variants(ps_kernel *kernel) {
     }
 }
 
-ps_status ps_find_variant(ps_kernel *kernel, const ps_device *device, const ps_plan *plan,
+ps_status ps_find_variant(ps_kernel *kernel, const ps_device *device, const ps_nest *nest,
                           ps_built_variant **found, ps_error *err) {
     ps_built_variant **link = &kernel->variants;
-    while (*link && ((*link)->ir != plan->kernel || (*link)->device != device ||
-                     memcmp((*link)->key, plan->key, plan->key_bytes) != 0))
+    while (*link && ((*link)->ir != nest->kernel || (*link)->device != device ||
+                     memcmp((*link)->key, nest->key, nest->key_bytes) != 0))
         link = &(*link)->next;
     ps_built_variant *built = *link;
     if (built) {
         *link = built->next;
     } else {
-        built = calloc(1, sizeof *built + plan->key_bytes);
-        if (!built || !ps_generate(plan->kernel, plan->key, &built->variant)) {
+        built = calloc(1, sizeof *built + nest->key_bytes);
+        if (!built || !ps_generate(nest->kernel, nest->key, &built->variant)) {
             free(built);
             ps_error_set(err, PS_MEMORY_ERROR,
                          "%s: the host ran out of memory while translating it",
-                         plan->kernel->signature.name);
+                         nest->kernel->signature.name);
             return PS_MEMORY_ERROR;
         }
-        built->ir = plan->kernel;
+        built->ir = nest->kernel;
         built->device = device;
-        memcpy(built->key, plan->key, plan->key_bytes);
+        memcpy(built->key, nest->key, nest->key_bytes);
     }
     built->next = kernel->variants;
     *found = kernel->variants = built;

@@ -52,7 +52,7 @@
 #define PS_STREAM(type, values, p, bypasses) do { \
     const union { type##$N all; uint4 part[(sizeof(type##$N) + 15) / 16]; } v_ = {values}; \
     PS_X86(if (bypasses && ((size_t)(p) | sizeof v_.all) % 16 == 0) \
-        for (int i_ = 0; i_ < sizeof v_.all / 16; i_++) \
+        _Pragma("unroll") for (int i_ = 0; i_ < sizeof v_.all / 16; i_++) \
             __builtin_nontemporal_store(v_.part[i_], (__global uint4 *)(p) + i_); \
     else) PS_STORE(__global, type, v_.all, p); } while (0)
 

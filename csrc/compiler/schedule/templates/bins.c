@@ -3,24 +3,24 @@
 // atomics at all, so it takes large targets too, in scratch memory.
 #include "compiler/schedule/templates/templates.h"
 
-void ps_allot_bins(ps_generator *generator, bool are_wanted) {
-    const ir_kernel *kernel = generator->kernel;
-    const ps_key *key = generator->key;
-    ps_scheduled *result = generator->result;
-    generator->bins =
-        PS_NEW_ARRAY(generator->arena, const ir_memory *, kernel->signature.field_count);
+void ps_allot_bins(ps_scheduler *scheduler, bool are_wanted) {
+    const ir_kernel *kernel = scheduler->kernel;
+    const ps_key *key = scheduler->key;
+    ps_scheduled *result = scheduler->result;
+    scheduler->bins =
+        PS_NEW_ARRAY(scheduler->arena, const ir_memory *, kernel->signature.field_count);
     result->memory_count = kernel->memory_count;
     result->bin_bytes = 0;
     for (int i = 0; are_wanted && i < kernel->signature.field_count; i++) {
         if (!(key->fields[i].flags & PS_FIELD_BINNED))
             continue;
-        ir_memory *bins = ps_new_memory(generator, *kernel->field_memories[i]);
+        ir_memory *bins = ps_new_memory(scheduler, *kernel->field_memories[i]);
         bins->name = key->flags & PS_KEY_LARGE_BINS ? "large_bins" : "bins";
         bins->space = key->flags & PS_KEY_LARGE_BINS ? IR_SCRATCH : IR_SHARED;
         if (key->target.schedule == PS_SCHEDULE_CPU)
             result->bin_bytes += PS_SPARE_BIN_BYTES;
         bins->byte_offset = result->bin_bytes;
-        generator->bins[i] = bins;
+        scheduler->bins[i] = bins;
         result->bin_bytes += ps_bin_bytes(kernel);
     }
 }
@@ -29,14 +29,14 @@ static ir_inst *untouched(ps_writer *w, int field) {
     static const ir_op ops[] = {
         [IR_ATOMIC_ADD] = IR_ADD, [IR_ATOMIC_MIN] = IR_MIN, [IR_ATOMIC_MAX] = IR_MAX,
         [IR_ATOMIC_AND] = IR_AND, [IR_ATOMIC_OR] = IR_OR,   [IR_ATOMIC_XOR] = IR_XOR};
-    ps_scalar type = w->generator->bins[field]->type;
+    ps_scalar type = w->scheduler->bins[field]->type;
     return ir_constant(&w->builder, type,
-                       ir_identity(ops[w->generator->kernel->sole_updates[field]], type));
+                       ir_identity(ops[w->scheduler->kernel->sole_updates[field]], type));
 }
 
 static ir_inst *begin_bins(ps_writer *w, int field) {
     bool is_alone = w->strategy->group_size == 1;
-    ir_inst *size = ps_write(w, ps_slot_model(w->generator, PS_SLOT_SIZE, field, 0));
+    ir_inst *size = ps_write(w, ps_slot_model(w->scheduler, PS_SLOT_SIZE, field, 0));
     ir_inst *start = is_alone ? VALUE(0) : GROUP_MEMBER;
     return ps_begin_for(w, "bin", start, size, is_alone ? VALUE(1) : GROUP_SIZE);
 }
@@ -47,14 +47,14 @@ static void wait_for_group(ps_writer *w) {
 }
 
 static void place_large_bins(ps_writer *w, const ir_memory *bins) {
-    ir_inst *set = MUL(AS(PS_I64, GROUP_NUMBER), w->generator->result->bin_bytes);
+    ir_inst *set = MUL(AS(PS_I64, GROUP_NUMBER), w->scheduler->result->bin_bytes);
     ir_inst *start = MUL(ADD(set, bins->byte_offset), PARAM(BIN_SCALE));
     ps_write(w, (ir_inst){.op = IR_PLACE, .memory = bins, IR_ARGS(start)});
 }
 
 void ps_clear_bins(ps_writer *w) {
-    for (int field = 0; field < w->generator->kernel->signature.field_count; field++) {
-        const ir_memory *bins = w->generator->bins[field];
+    for (int field = 0; field < w->scheduler->kernel->signature.field_count; field++) {
+        const ir_memory *bins = w->scheduler->bins[field];
         if (!bins)
             continue;
         if (bins->space == IR_SCRATCH)
@@ -67,13 +67,13 @@ void ps_clear_bins(ps_writer *w) {
 }
 
 void ps_flush_bins(ps_writer *w) {
-    const ir_kernel *kernel = w->generator->kernel;
+    const ir_kernel *kernel = w->scheduler->kernel;
     wait_for_group(w);
     for (int field = 0; field < kernel->signature.field_count; field++) {
-        if (!w->generator->bins[field])
+        if (!w->scheduler->bins[field])
             continue;
         ir_inst *bin = begin_bins(w, field);
-        LET(update, ir_load(&w->builder, w->generator->bins[field], bin));
+        LET(update, ir_load(&w->builder, w->scheduler->bins[field], bin));
         IF (NE(update, untouched(w, field)))
             ir_atomically(&w->builder, kernel->sole_updates[field], kernel->field_memories[field],
                           bin, update, NULL);

@@ -34,7 +34,7 @@ static block locate_block(ps_writer *w, ps_segment segment) {
                    .width = width,
                    .first_result = ADD(MUL(outer, COUNT(w->inner)), left),
                    .sums = ps_private_array(w, "sums", 2 * w->strategy->block, lanes),
-                   .may_repeat = !stores(w->generator->kernel->element)};
+                   .may_repeat = !stores(w->scheduler->kernel->element)};
     ps_locate_step(w, &found.at, 0, w->inner, outer);
     ps_locate_step(w, &found.at, w->kept_rank, w->rank, segment.first);
     ps_make_movable(w, &found.at, w->kept_rank);

@@ -90,29 +90,37 @@ static void fold_run(ps_writer *w, const walk *walk, ps_tuple sum, ir_inst *leng
     }
 }
 
+// Joins `sum` to one waiting sum for each of the lowest digits that is set.
+static void carry(ps_writer *w, ps_array waiting, ir_inst *depth, ir_inst *digits, ps_tuple sum) {
+    WHILE (GT(depth, 0)) {
+        BREAK_IF(EQ(AND(digits, 1), 0));
+        SET(depth, SUB(depth, 1));
+        ps_set_all(w, sum, ps_combine(w, ps_load(w, waiting, depth), sum));
+        SET(digits, SHR(digits, 1));
+    }
+}
+
 // The sums of runs are paired like the digits of a binary counter, which keeps both the order and
 // the accuracy of a pairwise sum.
 static ps_tuple fold_steps(ps_writer *w, const walk *walk, ir_inst *steps) {
     ps_array waiting = ps_private_array(w, "waiting", PS_SERIAL_DEPTH, walk->lanes);
     ps_tuple sum = ps_accumulator(w, "sum", 1, walk->lanes);
     VAR(depth, 0);
-    FOR (run, 0, DIV_UP(steps, PS_SERIAL_RUN), 1) {
-        LET(left, SUB(steps, MUL(run, PS_SERIAL_RUN)));
+    VAR(run, 0);
+    VAR(left, steps);
+    WHILE (GT(left, 0)) {
         LET(length, MIN(left, PS_SERIAL_RUN));
         if (w->strategy->is_simd && ps_keeps_order(w))
             fold_run_in_order(w, &walk->at, sum, length);
         else
             fold_run(w, walk, sum, length);
-        VAR(digits, SELECT(GT(left, PS_SERIAL_RUN), run, -1));
-        WHILE (AND(GT(depth, 0), NE(AND(digits, 1), 0))) {
-            SET(depth, SUB(depth, 1));
-            ps_set_all(w, sum, ps_combine(w, ps_load(w, waiting, depth), sum));
-            SET(digits, SHR(digits, 1));
-        }
-        IF (GT(left, PS_SERIAL_RUN)) {
-            ps_store(w, waiting, depth, sum);
-            INCREASE(depth, 1);
-        }
+        SET(left, SUB(left, length));
+        VAR(digits, SELECT(NE(left, 0), run, -1));
+        carry(w, waiting, depth, digits, sum);
+        BREAK_IF(EQ(left, 0));
+        ps_store(w, waiting, depth, sum);
+        INCREASE(depth, 1);
+        INCREASE(run, 1);
     }
     return sum;
 }

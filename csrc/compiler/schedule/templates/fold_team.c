@@ -36,7 +36,7 @@ static ir_inst *shuffle_scalar(ps_writer *w, ir_inst *value, ir_inst *distance) 
 // What the work-item `distance` further on in the warp holds.
 static ps_tuple shuffle_down(ps_writer *w, const team *team, ps_tuple mine, ir_inst *distance) {
     ps_tuple theirs = ps_new_tuple(w, mine.count);
-    if (ps_has_shuffles(w->generator->key->target)) {
+    if (ps_has_shuffles(w->scheduler->key->target)) {
         for (int i = 0; i < mine.count; i++)
             theirs.items[i] = shuffle_scalar(w, VALUE(mine.items[i]), VALUE(distance));
         return theirs;
@@ -53,7 +53,7 @@ static ps_tuple shuffle_down(ps_writer *w, const team *team, ps_tuple mine, ir_i
 static void fold_warp(ps_writer *w, const team *team, ps_tuple sum, ir_inst *step) {
     LET(holders, MIN(SUB(team->end, step), SUB(team->warp, team->place)));
     VAR(distance, 1);
-    WHILE (LT(distance, ps_has_shuffles(w->generator->key->target) ? team->warp : VALUE(PS_WARP))) {
+    WHILE (LT(distance, ps_has_shuffles(w->scheduler->key->target) ? team->warp : VALUE(PS_WARP))) {
         DO_NOT_UNROLL();
         ps_tuple other = shuffle_down(w, team, sum, distance);
         IF (LT(distance, holders))

@@ -5,7 +5,7 @@
 #include "compiler/schedule/templates/templates.h"
 
 bool ps_keeps_order(const ps_writer *w) {
-    return w->generator->kernel->signature.form == PS_FORM_ORDERED_FOLD;
+    return w->scheduler->kernel->signature.form == PS_FORM_ORDERED_FOLD;
 }
 
 // Short rows have one segment each, and dividing would take longer than they do.
@@ -18,7 +18,7 @@ ps_segment ps_find_segment(ps_writer *w, ir_inst *task) {
 }
 
 static ps_tuple seed(ps_writer *w, int lanes) {
-    ps_tuple value = ps_inline(w, ps_body_of(w->generator, PS_BODY_SEED), (ps_arguments){0});
+    ps_tuple value = ps_inline(w, ps_body_of(w->scheduler, PS_BODY_SEED), (ps_arguments){0});
     for (int i = 0; lanes && i < value.count; i++)
         value.items[i] = ps_write(w, (ir_inst){.op = IR_BROADCAST,
                                                .type = value.items[i]->type,
@@ -32,7 +32,7 @@ void ps_finish_fold(ps_writer *w, const ps_coordinates *at, ir_inst *active, ps_
     ps_tuple result = ps_copy_of(w, "result", seed(w, lanes));
     IF (NE(PARAM(LENGTH), 0))
         ps_accumulate(w, result, NE(PARAM(HAS_INITIAL), 0), total);
-    ps_inline(w, ps_body_of(w->generator, lanes ? PS_BODY_FINISH_LANES : PS_BODY_FINISH),
+    ps_inline(w, ps_body_of(w->scheduler, lanes ? PS_BODY_FINISH_LANES : PS_BODY_FINISH),
               (ps_arguments){.at = at, .active = active, .operands = &result});
 }
 
@@ -99,7 +99,7 @@ void ps_write_sample(ps_writer *w) {
             terms[i] = ps_load(w, samples, VALUE(i));
         operands[0] = ps_combine(w, ps_combine(w, terms[0], terms[1]), terms[2]);
         operands[1] = ps_combine(w, terms[0], ps_combine(w, terms[1], terms[2]));
-        ps_inline(w, ps_body_of(w->generator, PS_BODY_COMPARE),
+        ps_inline(w, ps_body_of(w->scheduler, PS_BODY_COMPARE),
                   (ps_arguments){.operands = operands});
     }
 }

@@ -47,7 +47,7 @@ static ir_inst *operand(inliner *self, const ir_inst *old) {
 }
 
 static int result_number(const ps_writer *w, const ir_inst *result) {
-    return result->detail.axis * w->generator->kernel->accumulator_count + result->detail.index;
+    return result->detail.axis * w->scheduler->kernel->accumulator_count + result->detail.index;
 }
 
 static void give_result(inliner *self, const ir_inst *old) {
@@ -61,14 +61,14 @@ static void give_result(inliner *self, const ir_inst *old) {
 
 // An output that the kernel has not read need not be fetched just to be overwritten.
 static bool may_bypass_cache(const ps_writer *w, const ir_memory *memory) {
-    const ps_generator *generator = w->generator;
+    const ps_scheduler *scheduler = w->scheduler;
     // A tile of rows would leave many lines half written at once.
     if (memory->space != IR_FIELD || !memory->is_stable || w->strategy->height > 1 ||
-        (generator->key->job != PS_JOB_MAP && generator->key->job != PS_JOB_SCAN))
+        (scheduler->key->job != PS_JOB_MAP && scheduler->key->job != PS_JOB_SCAN))
         return false;
-    int flags = generator->key->fields[memory->field].flags;
+    int flags = scheduler->key->fields[memory->field].flags;
     bool is_read =
-        !(flags & PS_FIELD_FRESH) && generator->kernel->signature.fields[memory->field].is_read;
+        !(flags & PS_FIELD_FRESH) && scheduler->kernel->signature.fields[memory->field].is_read;
     return !(flags & PS_FIELD_ALIASED) && !is_read;
 }
 
@@ -88,7 +88,7 @@ static ir_inst *copy(inliner *self, const ir_inst *old) {
     if (inst->is_varying || acts_on_every_lane(old) || needs_vector_form(old))
         inst->lanes = (uint8_t)self->body->lanes;
     if (old->op == IR_ARRAY)
-        self->arrays[old->memory->id] = ps_new_memory(self->writer->generator, *old->memory);
+        self->arrays[old->memory->id] = ps_new_memory(self->writer->scheduler, *old->memory);
     if (old->memory && old->memory->space == IR_PRIVATE)
         inst->memory = self->arrays[old->memory->id];
     if (old->op == IR_STORE && inst->lanes && may_bypass_cache(self->writer, old->memory)) {
@@ -198,10 +198,10 @@ ps_tuple ps_inline(ps_writer *w, const ps_body *body, ps_arguments arguments) {
 }
 
 ps_tuple ps_run_element(ps_writer *w, const ps_coordinates *at) {
-    return ps_inline(w, ps_body_of(w->generator, PS_BODY_ELEMENT), (ps_arguments){.at = at});
+    return ps_inline(w, ps_body_of(w->scheduler, PS_BODY_ELEMENT), (ps_arguments){.at = at});
 }
 
 ps_tuple ps_run_step(ps_writer *w, const ps_coordinates *at, ir_inst *active) {
-    return ps_inline(w, ps_body_of(w->generator, active ? PS_BODY_STEP : PS_BODY_WHOLE_STEP),
+    return ps_inline(w, ps_body_of(w->scheduler, active ? PS_BODY_STEP : PS_BODY_WHOLE_STEP),
                      (ps_arguments){.at = at, .active = active});
 }

@@ -3,15 +3,15 @@
 
 static void zero_shared_memory(ps_writer *w) {
     const ir_memory *words = ps_new_memory(
-        w->generator, (ir_memory){.space = IR_SHARED, .type = PS_U64, .name = "words"});
-    FOR (word, GROUP_MEMBER, (w->generator->kernel->shared_bytes + 7) / 8, GROUP_SIZE)
+        w->scheduler, (ir_memory){.space = IR_SHARED, .type = PS_U64, .name = "words"});
+    FOR (word, GROUP_MEMBER, (w->scheduler->kernel->shared_bytes + 7) / 8, GROUP_SIZE)
         ir_store(&w->builder, words, word, AS(PS_U64, 0));
     BARRIER();
 }
 
 // One work-item for each of the TASKS positions.
 void ps_write_plain_map(ps_writer *w) {
-    const ir_kernel *kernel = w->generator->kernel;
+    const ir_kernel *kernel = w->scheduler->kernel;
     bool has_groups = kernel->signature.group_size > 0;
     if (has_groups && kernel->shared_bytes)
         zero_shared_memory(w);
@@ -62,12 +62,12 @@ static void take_cpu_tiles(ps_writer *w, const ps_tile *tile, const ps_coordinat
 // Tiles take the inside of a row, where nothing is cut short or clamped, and steps take the rest.
 // It ends within a step of `end`.
 static void walk_row(ps_writer *w, const ps_coordinates *at, ir_inst *end) {
-    ps_tile tile = ps_make_cpu_tile(w->generator);
+    ps_tile tile = ps_make_cpu_tile(w->scheduler);
     ir_inst *column = at->on[w->inner];
     if (tile.takes_every_whole_step) {
         take_cpu_tiles(w, &tile, at, end);
         IF (LT(column, end))
-            ps_inline(w, ps_body_of(w->generator, PS_BODY_STEP),
+            ps_inline(w, ps_body_of(w->scheduler, PS_BODY_STEP),
                       (ps_arguments){.at = at,
                                      .active = ps_named(INT(SUB(end, column)), "active"),
                                      .is_partial = true});
@@ -176,7 +176,7 @@ static void take_cut_tile(ps_writer *w, const ps_coordinates *corner, ir_inst *s
 }
 
 static void take_tile(ps_writer *w, const ps_coordinates *at, ir_inst *is_tiled) {
-    ps_tile tile = ps_make_gpu_tile(w->generator);
+    ps_tile tile = ps_make_gpu_tile(w->scheduler);
     int reach = tile.repeats_columns ? 0 : tile.width - 1;
     ir_inst *is_inside = LT(ADD(at->on[w->inner], MUL(pitch_of_tile(w), reach)), COUNT(w->inner));
     if (!tile.body) {

@@ -2,7 +2,7 @@
 #include "compiler/schedule/templates/templates.h"
 
 static ps_tuple operand(ps_writer *w, int number, int lanes) {
-    const ir_kernel *kernel = w->generator->kernel;
+    const ir_kernel *kernel = w->scheduler->kernel;
     ps_tuple tuple = ps_new_tuple(w, kernel->accumulator_count);
     for (int i = 0; i < tuple.count; i++)
         tuple.items[i] = ps_write(w, (ir_inst){.op = IR_OPERAND,
@@ -14,11 +14,11 @@ static ps_tuple operand(ps_writer *w, int number, int lanes) {
 
 // Passes the function's own arguments on. Those that the body has no use for are dead code.
 static void wrap(ps_writer *w, ps_body_kind kind) {
-    const ps_body *body = ps_body_of(w->generator, kind);
+    const ps_body *body = ps_body_of(w->scheduler, kind);
     ps_coordinates at;
     for (int axis = 0; axis < w->rank; axis++)
         at.on[axis] = ps_write(w, (ir_inst){.op = IR_COORD,
-                                            .type = w->generator->index_type,
+                                            .type = w->scheduler->index_type,
                                             .detail.axis = (int16_t)axis});
     ps_tuple operands[] = {operand(w, 0, body->lanes), operand(w, 1, body->lanes)};
     ir_inst *active =
@@ -41,20 +41,20 @@ WRAPPER(write_seed, PS_BODY_SEED)
 WRAPPER(write_finish, PS_BODY_FINISH)
 WRAPPER(write_finish_lanes, PS_BODY_FINISH_LANES)
 
-static void add(ps_generator *generator, ps_routine_kind kind, const char *name, bool is_simd,
+static void add(ps_scheduler *scheduler, ps_routine_kind kind, const char *name, bool is_simd,
                 ps_template_writer *write) {
-    ps_add_routine(generator, (ps_routine){.kind = kind, .name = name, .is_simd = is_simd}, write);
+    ps_add_routine(scheduler, (ps_routine){.kind = kind, .name = name, .is_simd = is_simd}, write);
 }
 
-void ps_add_scan_routines(ps_generator *generator) {
-    bool is_simd = generator->strategy.is_simd;
-    add(generator, PS_ROUTINE_ELEMENT, is_simd ? "ps_lanes" : "ps_single", is_simd, write_step);
-    add(generator, PS_ROUTINE_COMBINE, "ps_combine", false, write_combine);
+void ps_add_scan_routines(ps_scheduler *scheduler) {
+    bool is_simd = scheduler->strategy.is_simd;
+    add(scheduler, PS_ROUTINE_ELEMENT, is_simd ? "ps_lanes" : "ps_single", is_simd, write_step);
+    add(scheduler, PS_ROUTINE_COMBINE, "ps_combine", false, write_combine);
     if (is_simd)
-        add(generator, PS_ROUTINE_COMBINE, "ps_combine_packs", true, write_combine_lanes);
-    add(generator, PS_ROUTINE_SEED, "ps_seed", false, write_seed);
-    if (is_simd && !generator->kernel->finishes_by_pushing)
-        add(generator, PS_ROUTINE_FINISH, "ps_finish_lanes", true, write_finish_lanes);
+        add(scheduler, PS_ROUTINE_COMBINE, "ps_combine_packs", true, write_combine_lanes);
+    add(scheduler, PS_ROUTINE_SEED, "ps_seed", false, write_seed);
+    if (is_simd && !scheduler->kernel->finishes_by_pushing)
+        add(scheduler, PS_ROUTINE_FINISH, "ps_finish_lanes", true, write_finish_lanes);
     else
-        add(generator, PS_ROUTINE_FINISH, "ps_finish", false, write_finish);
+        add(scheduler, PS_ROUTINE_FINISH, "ps_finish", false, write_finish);
 }

@@ -8,7 +8,7 @@
 ps_template_writer ps_write_plain_map, ps_write_cpu_map, ps_write_gpu_map, ps_write_serial_fold,
     ps_write_block_fold, ps_write_narrow_fold, ps_write_team_fold, ps_write_column_fold,
     ps_write_partials_fold, ps_write_sample;
-void ps_add_scan_routines(ps_generator *generator);
+void ps_add_scan_routines(ps_scheduler *scheduler);
 
 // positions.c
 // A value or a variable for each loop axis. It may be NULL on one that nothing uses.
@@ -59,7 +59,7 @@ ps_tuple ps_run_element(ps_writer *w, const ps_coordinates *at);
 ps_tuple ps_run_step(ps_writer *w, const ps_coordinates *at, ir_inst *active);
 
 // bins.c
-void ps_allot_bins(ps_generator *generator, bool are_wanted);
+void ps_allot_bins(ps_scheduler *scheduler, bool are_wanted);
 // Every work-item of the group must reach these.
 void ps_clear_bins(ps_writer *w);
 void ps_flush_bins(ps_writer *w);

@@ -2,12 +2,12 @@
 #include "compiler/schedule/templates/templates.h"
 
 static const ir_accumulator *accumulator_of(const ps_writer *w, int item) {
-    const ir_kernel *kernel = w->generator->kernel;
+    const ir_kernel *kernel = w->scheduler->kernel;
     return &kernel->accumulators[item % kernel->accumulator_count];
 }
 
 static int scalars_in(const ps_writer *w, int width) {
-    return width * w->generator->kernel->accumulator_count;
+    return width * w->scheduler->kernel->accumulator_count;
 }
 
 static const char *name_of(const ps_writer *w, const char *role, int item) {
@@ -46,7 +46,7 @@ ps_tuple ps_instance_of(const ps_writer *w, ps_tuple tile, int instance) {
 }
 
 static const ps_body *combining_step(ps_writer *w, ps_tuple right) {
-    return ps_body_of(w->generator,
+    return ps_body_of(w->scheduler,
                       right.items[0]->lanes ? PS_BODY_COMBINE_LANES : PS_BODY_COMBINE);
 }
 
@@ -108,13 +108,13 @@ ps_tuple ps_merge_lanes(ps_writer *w, ps_tuple left, ps_tuple right) {
 }
 
 ps_tuple ps_fold_lanes(ps_writer *w, ps_tuple vectors) {
-    ps_tuple halves = ps_copy_of(w, "halves", vectors), total = ps_new_tuple(w, vectors.count);
-    FOR (level, 0, __builtin_ctz((unsigned)w->strategy->width), 1)
-        ps_set_all(w, halves, ps_merge_lanes(w, halves, halves));
+    for (int lanes = w->strategy->width; lanes > 1; lanes /= 2)
+        vectors = ps_merge_lanes(w, vectors, vectors);
+    ps_tuple total = ps_new_tuple(w, vectors.count);
     for (int i = 0; i < total.count; i++)
         total.items[i] = ps_write(w, (ir_inst){.op = IR_LANE,
-                                               .type = halves.items[i]->type,
-                                               IR_ARGS(VALUE(halves.items[i]))});
+                                               .type = vectors.items[i]->type,
+                                               IR_ARGS(VALUE(vectors.items[i]))});
     return total;
 }
 
@@ -127,7 +127,7 @@ static ir_memory *add_column(ps_writer *w, ps_array array, int item, ir_memory m
     model.type = ir_stored_type(accumulator_of(w, item)->type);
     model.name = name_of(w, model.name, item);
     model.rank = 1;
-    ir_memory *memory = ps_new_memory(w->generator, model);
+    ir_memory *memory = ps_new_memory(w->scheduler, model);
     array.columns[item] = (struct ps_column){memory, 1, 0};
     return memory;
 }
@@ -145,7 +145,7 @@ ps_array ps_private_array(ps_writer *w, const char *name, int length, int lanes)
 
 ps_array ps_shared_array(ps_writer *w, const char *name, int width) {
     ps_array array = new_array(w, width, 0);
-    ps_scheduled *result = w->generator->result;
+    ps_scheduled *result = w->scheduler->result;
     int length = w->strategy->group_size;
     for (int i = 0; i < array.count; i++) {
         ir_memory *memory = add_column(
@@ -157,19 +157,19 @@ ps_array ps_shared_array(ps_writer *w, const char *name, int width) {
 }
 
 ps_array ps_partials(ps_writer *w, int width) {
-    ps_generator *generator = w->generator;
-    const ps_scheduled *result = generator->result;
+    ps_scheduler *scheduler = w->scheduler;
+    const ps_scheduled *result = scheduler->result;
     ps_array array = new_array(w, width, 0);
     for (int i = 0; i < array.count; i++) {
         ps_scalar type = ir_stored_type(accumulator_of(w, i)->type);
-        if (!generator->partials[type])
-            generator->partials[type] = ps_new_memory(
-                generator, (ir_memory){.space = IR_SCRATCH, .type = type, .name = "partials"});
+        if (!scheduler->partials[type])
+            scheduler->partials[type] = ps_new_memory(
+                scheduler, (ir_memory){.space = IR_SCRATCH, .type = type, .name = "partials"});
         int bytes = ps_scalar_bytes(type), instance = i / scalars_in(w, 1);
         int offset = instance * result->accumulator_bytes +
                      result->accumulator_offsets[i % scalars_in(w, 1)];
         array.columns[i] = (struct ps_column){
-            generator->partials[type], width * result->accumulator_bytes / bytes, offset / bytes};
+            scheduler->partials[type], width * result->accumulator_bytes / bytes, offset / bytes};
     }
     return array;
 }

@@ -3,11 +3,11 @@
 
 #include "compiler/ir/verify.h"
 
-void ps_add_routine(ps_generator *generator, ps_routine routine, ps_template_writer *write) {
-    const ps_key *key = generator->key;
-    ps_writer writer = {.builder = ir_start_function(generator->arena, true),
-                        .generator = generator,
-                        .strategy = &generator->strategy,
+void ps_add_routine(ps_scheduler *scheduler, ps_routine routine, ps_template_writer *write) {
+    const ps_key *key = scheduler->key;
+    ps_writer writer = {.builder = ir_start_function(scheduler->arena, true),
+                        .scheduler = scheduler,
+                        .strategy = &scheduler->strategy,
                         .rank = key->rank,
                         .kept_rank = key->kept_rank,
                         .inner = ps_inner_axis(key)};
@@ -15,10 +15,10 @@ void ps_add_routine(ps_generator *generator, ps_routine routine, ps_template_wri
     writer.builder.keeps_operators = true;
     write(&writer);
     // Plain code keeps all that the source has.
-    if (generator->kernel->optimize)
-        ir_remove_dead_code(generator->arena, writer.builder.function);
-    routine.function = ir_checked(generator->arena, routine.name, writer.builder.function);
-    PS_APPEND(generator->arena, generator->result->routines, routine);
+    if (scheduler->kernel->optimize)
+        ir_remove_dead_code(scheduler->arena, writer.builder.function);
+    routine.function = ir_checked(scheduler->arena, routine.name, writer.builder.function);
+    PS_APPEND(scheduler->arena, scheduler->result->routines, routine);
 }
 
 // The builder's rules know nothing of lanes.
@@ -43,7 +43,7 @@ ir_inst *ps_read(ps_writer *w, ir_inst *value) {
     return current;
 }
 
-ir_inst *ps_number(ps_writer *w, int64_t number) {
+ir_inst *ps_int_constant(ps_writer *w, int64_t number) {
     return ir_integer(&w->builder, PS_I32, number);
 }
 
@@ -178,9 +178,9 @@ ir_inst *ps_end_loop(ps_writer *w) {
     return NULL;
 }
 
-ir_memory *ps_new_memory(ps_generator *generator, ir_memory model) {
-    ir_memory *memory = PS_NEW(generator->arena, ir_memory);
+ir_memory *ps_new_memory(ps_scheduler *scheduler, ir_memory model) {
+    ir_memory *memory = PS_NEW(scheduler->arena, ir_memory);
     *memory = model;
-    memory->id = generator->result->memory_count++;
+    memory->id = scheduler->result->memory_count++;
     return memory;
 }

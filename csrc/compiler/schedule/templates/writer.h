@@ -16,7 +16,7 @@
 
 typedef struct {
     ir_builder builder;
-    ps_generator *generator;
+    ps_scheduler *scheduler;
     const ps_strategy *strategy;
     int rank, kept_rank, inner; // Of the loop axes.
     ir_inst *last_if;           // Or its condition, if that was a constant.
@@ -26,10 +26,10 @@ typedef struct {
 typedef void ps_template_writer(ps_writer *w);
 
 // Writes the routine's function, and adds it to the result.
-void ps_add_routine(ps_generator *generator, ps_routine routine, ps_template_writer *write);
+void ps_add_routine(ps_scheduler *scheduler, ps_routine routine, ps_template_writer *write);
 
 // Arithmetic.
-#define VALUE(x) _Generic((x), ir_inst * : ps_read, default : ps_number)(w, x)
+#define VALUE(x) _Generic((x), ir_inst * : ps_read, default : ps_int_constant)(w, x)
 #define BINARY(op, a, b) ps_operate(w, op, VALUE(a), VALUE(b))
 #define ADD(a, b) BINARY(IR_ADD, a, b)
 #define SUB(a, b) BINARY(IR_SUB, a, b)
@@ -57,13 +57,13 @@ void ps_add_routine(ps_generator *generator, ps_routine routine, ps_template_wri
 #define TRUTH(x) ir_integer(&w->builder, PS_BOOL, x)
 #define AS(type, x) ps_as_type(w, type, VALUE(x))
 #define INT(x) AS(PS_I32, x)
-#define INDEX(x) AS(w->generator->index_type, x)
+#define INDEX(x) AS(w->scheduler->index_type, x)
 
 // What the launch gives.
-#define PARAM(name) ps_write(w, ps_param_model(w->generator, PS_LAUNCH_##name))
-#define COUNT(axis) ps_write(w, ps_slot_model(w->generator, PS_SLOT_COUNT, 0, axis))
-#define GROUP_NUMBER ps_write(w, (ir_inst){.op = IR_GROUP_NUMBER, .type = w->generator->index_type})
-#define GROUP_COUNT ps_write(w, (ir_inst){.op = IR_GROUP_COUNT, .type = w->generator->index_type})
+#define PARAM(name) ps_write(w, ps_param_model(w->scheduler, PS_LAUNCH_##name))
+#define COUNT(axis) ps_write(w, ps_slot_model(w->scheduler, PS_SLOT_COUNT, 0, axis))
+#define GROUP_NUMBER ps_write(w, (ir_inst){.op = IR_GROUP_NUMBER, .type = w->scheduler->index_type})
+#define GROUP_COUNT ps_write(w, (ir_inst){.op = IR_GROUP_COUNT, .type = w->scheduler->index_type})
 #define GROUP_MEMBER ps_write(w, (ir_inst){.op = IR_GROUP_MEMBER, .type = PS_I32})
 #define GROUP_SIZE ps_write(w, (ir_inst){.op = IR_GROUP_SIZE, .type = PS_I32})
 
@@ -91,7 +91,7 @@ void ps_add_routine(ps_generator *generator, ps_routine routine, ps_template_wri
 // Gives the result the lanes of its operands.
 ir_inst *ps_write(ps_writer *w, ir_inst model);
 ir_inst *ps_read(ps_writer *w, ir_inst *value);
-ir_inst *ps_number(ps_writer *w, int64_t number);
+ir_inst *ps_int_constant(ps_writer *w, int64_t number);
 ir_inst *ps_as_type(ps_writer *w, ps_scalar type, ir_inst *value);
 ir_inst *ps_operate(ps_writer *w, ir_op op, ir_inst *a, ir_inst *b);
 ir_inst *ps_select(ps_writer *w, ir_inst *condition, ir_inst *a, ir_inst *b);
@@ -108,6 +108,6 @@ void ps_break_if(ps_writer *w, ir_inst *condition);
 ir_inst *ps_end_loop(ps_writer *w);
 
 // Memory of a template's own. A private one still has to be declared.
-ir_memory *ps_new_memory(ps_generator *generator, ir_memory model);
+ir_memory *ps_new_memory(ps_scheduler *scheduler, ir_memory model);
 
 #endif

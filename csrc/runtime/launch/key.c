@@ -1,12 +1,12 @@
-// Sums up a plan as a key. Each thing that it records multiplies the variants that a kernel may
-// need, so it records only what the schedule at hand can use.
+// Sums up a loop nest as a key. Each thing that it records multiplies the variants that a kernel
+// may need, so it records only what the schedule at hand can use.
 #include "base/integers.h"
-#include "runtime/launch/plan.h"
+#include "runtime/launch/nest.h"
 
-static ps_track_key classify(const ps_plan *plan, const ps_track *track, int64_t unit,
+static ps_track_key classify(const ps_nest *nest, const ps_track *track, int64_t unit,
                              unsigned unit_axes) {
     ps_track_key key = {0};
-    for (int axis = 0; axis < plan->rank; axis++) {
+    for (int axis = 0; axis < nest->rank; axis++) {
         if (!track->strides[axis])
             key.still |= (uint16_t)(1U << axis);
         else if (track->strides[axis] == unit)
@@ -25,16 +25,16 @@ static bool is_narrow_plane(const ps_plane *plane) {
     return reach < PS_NARROW_LIMIT;
 }
 
-static bool is_narrow_domain(const ps_plan *plan) {
-    const ps_domain *domain = &plan->launch->domain;
+static bool is_narrow_domain(const ps_nest *nest) {
+    const ps_domain *domain = &nest->launch->domain;
     int64_t size = 1;
     for (int axis = 0; axis < domain->rank; axis++)
         if (__builtin_mul_overflow(size, domain->shape[axis] ? domain->shape[axis] : 1, &size))
             return false;
-    for (int i = 0; i < plan->moving_count && plan->moving[i] < PS_TRACK_FIELDS; i++)
-        if (plan->tracks[plan->moving[i]].start >= PS_NARROW_START_LIMIT)
+    for (int i = 0; i < nest->moving_count && nest->moving[i] < PS_TRACK_FIELDS; i++)
+        if (nest->tracks[nest->moving[i]].start >= PS_NARROW_START_LIMIT)
             return false;
-    return size < PS_NARROW_LIMIT && ps_plan_size(plan, 0, plan->kept_rank) < PS_NARROW_LIMIT;
+    return size < PS_NARROW_LIMIT && ps_nest_size(nest, 0, nest->kept_rank) < PS_NARROW_LIMIT;
 }
 
 static bool is_packed(const ps_plane *plane, const ir_memory *memory) {
@@ -47,14 +47,14 @@ static bool is_packed(const ps_plane *plane, const ir_memory *memory) {
 }
 
 // `track` is NULL if the field has none.
-static bool is_aligned(const ps_plan *plan, int field, const ps_track *track) {
-    const ps_plane *plane = ps_plan_plane(plan, field);
-    const ir_memory *memory = plan->kernel->field_memories[field];
+static bool is_aligned(const ps_nest *nest, int field, const ps_track *track) {
+    const ps_plane *plane = ps_nest_plane(nest, field);
+    const ir_memory *memory = nest->kernel->field_memories[field];
     const ps_argument *argument =
-        &plan->launch->arguments[plan->kernel->signature.fields[field].param];
-    ps_field_key key = plan->key->fields[field];
+        &nest->launch->arguments[nest->kernel->signature.fields[field].param];
+    ps_field_key key = nest->key->fields[field];
     int64_t strides = track ? track->start : 0; // Or-ed together, to test all their low bits.
-    for (int axis = 0; track && axis < plan->rank; axis++)
+    for (int axis = 0; track && axis < nest->rank; axis++)
         strides |= key.track.unit >> axis & 1 ? 0 : track->strides[axis];
     for (int axis = 0; axis < memory->rank; axis++)
         if (!(key.flags & PS_FIELD_PACKED) || !ir_memory_span(memory, axis + 1))
@@ -76,84 +76,84 @@ static uint16_t broadcast_axes(const ps_domain *domain, const ps_plane *plane, i
 }
 
 // Each core clears and flushes a set, which takes many updates to pay for.
-static bool is_worth_large_bins(const ps_plan *plan, const ps_plane *plane) {
+static bool is_worth_large_bins(const ps_nest *nest, const ps_plane *plane) {
     enum { INSTANCES_PER_BIN = 4, MAX_BINS = 1 << 24 };
-    const ps_device *device = plan->launch->device;
-    if (plan->key->target.schedule != PS_SCHEDULE_CPU || ps_plane_size(plane) > MAX_BINS)
+    const ps_device *device = nest->launch->device;
+    if (nest->key->target.schedule != PS_SCHEDULE_CPU || ps_plane_size(plane) > MAX_BINS)
         return false;
     int64_t bins =
-        ps_plane_size(plane) * device->compute_units * plan->kernel->solely_updated_count;
+        ps_plane_size(plane) * device->compute_units * nest->kernel->solely_updated_count;
     int64_t spare = ps_least(device->memory_limit - device->memory.live, device->max_allocation);
-    return ps_plan_size(plan, 0, plan->rank) / INSTANCES_PER_BIN >= bins &&
+    return ps_nest_size(nest, 0, nest->rank) / INSTANCES_PER_BIN >= bins &&
            bins * ps_scalar_bytes(plane->scalar) <= spare / 4;
 }
 
-static void consider_bins(ps_plan *plan, int field, const ps_plane *plane) {
-    const ir_kernel *kernel = plan->kernel;
+static void consider_bins(ps_nest *nest, int field, const ps_plane *plane) {
+    const ir_kernel *kernel = nest->kernel;
     if (kernel->sole_updates[field] == IR_ATOMIC_COUNT || kernel->signature.group_size ||
         !ps_plane_is_contiguous(plane) || ps_bin_bytes(kernel) < PS_SPARE_BIN_BYTES)
         return;
     bool is_large = ps_plane_size(plane) * ps_scalar_bytes(plane->scalar) > ps_bin_bytes(kernel);
-    if (is_large && !is_worth_large_bins(plan, plane))
+    if (is_large && !is_worth_large_bins(nest, plane))
         return;
-    plan->key->fields[field].flags |= PS_FIELD_BINNED;
-    plan->key->flags |= is_large ? PS_KEY_LARGE_BINS : 0;
+    nest->key->fields[field].flags |= PS_FIELD_BINNED;
+    nest->key->flags |= is_large ? PS_KEY_LARGE_BINS : 0;
 }
 
-static void describe_field(ps_plan *plan, int index, const ps_track *track) {
-    const ir_kernel *kernel = plan->kernel;
+static void describe_field(ps_nest *nest, int index, const ps_track *track) {
+    const ir_kernel *kernel = nest->kernel;
     const ps_field *field = &kernel->signature.fields[index];
-    const ps_argument *argument = &plan->launch->arguments[field->param];
+    const ps_argument *argument = &nest->launch->arguments[field->param];
     const ir_memory *memory = kernel->field_memories[index];
     ps_role role = kernel->signature.params[field->param].role;
-    const ps_plane *plane = ps_plan_plane(plan, index);
-    ps_field_key *key = &plan->key->fields[index];
+    const ps_plane *plane = ps_nest_plane(nest, index);
+    ps_field_key *key = &nest->key->fields[index];
     if (!plane || (role == PS_ROLE_CONSTANT && argument->constant))
         return;
-    plan->key->is_wide |= !is_narrow_plane(plane);
+    nest->key->is_wide |= !is_narrow_plane(plane);
     key->flags =
         (role == PS_ROLE_CONSTANT ? PS_FIELD_IN_MEMORY : 0) |
         (argument->is_fresh && role == PS_ROLE_OUTPUT ? PS_FIELD_FRESH : 0) |
-        (argument->is_aliased && plan->key->target.schedule == PS_SCHEDULE_CPU ? PS_FIELD_ALIASED
+        (argument->is_aliased && nest->key->target.schedule == PS_SCHEDULE_CPU ? PS_FIELD_ALIASED
                                                                                : 0);
     if (argument->is_resized && plane->rank > field->rank)
         key->resized_rank = (uint8_t)(plane->rank - field->rank);
     else if (role == PS_ROLE_INPUT && kernel->uses_input_positions)
         key->broadcast_axes =
-            broadcast_axes(&plan->launch->domain, plane, plane->rank - field->rank);
+            broadcast_axes(&nest->launch->domain, plane, plane->rank - field->rank);
     if (!track && (role == PS_ROLE_INPUT || role == PS_ROLE_OUTPUT))
         key->track.still = UINT16_MAX;
     if (!kernel->optimize || !(field->is_read || field->is_written))
         return;
     if (memory->rank && is_packed(plane, memory))
         key->flags |= PS_FIELD_PACKED;
-    consider_bins(plan, index, plane);
+    consider_bins(nest, index, plane);
     // A map's tile spans two axes, and an input may lie along either.
-    unsigned tiled_axes = (plan->key->job == PS_JOB_MAP ? 3U : 2U) << ps_inner_axis(plan->key) >> 1;
+    unsigned tiled_axes = (nest->key->job == PS_JOB_MAP ? 3U : 2U) << ps_inner_axis(nest->key) >> 1;
     bool stores_runs =
-        plan->key->job == PS_JOB_SCAN ||
-        (plan->key->job == PS_JOB_FOLD_ACROSS && plan->key->target.schedule == PS_SCHEDULE_CPU);
+        nest->key->job == PS_JOB_SCAN ||
+        (nest->key->job == PS_JOB_FOLD_ACROSS && nest->key->target.schedule == PS_SCHEDULE_CPU);
     if (track && (role != PS_ROLE_ACCUMULATOR || stores_runs))
-        key->track = classify(plan, track, ir_memory_span(memory, 0), tiled_axes);
+        key->track = classify(nest, track, ir_memory_span(memory, 0), tiled_axes);
     // A scan's accesses are single elements, so only those of several scalars can be wide.
-    bool can_widen = plan->key->job != PS_JOB_SCAN || memory->rank;
-    if (plan->key->target.schedule == PS_SCHEDULE_GPU && can_widen && memory->is_stable &&
+    bool can_widen = nest->key->job != PS_JOB_SCAN || memory->rank;
+    if (nest->key->target.schedule == PS_SCHEDULE_GPU && can_widen && memory->is_stable &&
         !key->resized_rank && role != PS_ROLE_ACCUMULATOR && role != PS_ROLE_CONSTANT &&
-        is_aligned(plan, index, track))
+        is_aligned(nest, index, track))
         key->flags |= PS_FIELD_ALIGNED;
 }
 
-void ps_plan_make_key(ps_plan *plan) {
-    const ir_kernel *kernel = plan->kernel;
-    ps_key *key = plan->key;
-    key->rank = (uint8_t)plan->rank;
-    key->kept_rank = (uint8_t)plan->kept_rank;
-    key->domain_rank = kernel->leading_axes ? (uint8_t)plan->launch->domain.rank : 0;
-    key->is_wide = !is_narrow_domain(plan);
-    const int *next = plan->moving, *end = next + plan->moving_count;
+void ps_make_key(ps_nest *nest) {
+    const ir_kernel *kernel = nest->kernel;
+    ps_key *key = nest->key;
+    key->rank = (uint8_t)nest->rank;
+    key->kept_rank = (uint8_t)nest->kept_rank;
+    key->domain_rank = kernel->leading_axes ? (uint8_t)nest->launch->domain.rank : 0;
+    key->is_wide = !is_narrow_domain(nest);
+    const int *next = nest->moving, *end = next + nest->moving_count;
     for (; next < end && *next < PS_TRACK_FIELDS; next++)
-        key->positions[*next] = classify(plan, &plan->tracks[*next], 1, ~0U);
+        key->positions[*next] = classify(nest, &nest->tracks[*next], 1, ~0U);
     for (int i = 0; i < kernel->signature.field_count; i++)
-        describe_field(plan, i,
-                       next < end && *next == PS_TRACK_FIELDS + i ? &plan->tracks[*next++] : NULL);
+        describe_field(nest, i,
+                       next < end && *next == PS_TRACK_FIELDS + i ? &nest->tracks[*next++] : NULL);
 }
