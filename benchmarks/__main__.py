@@ -28,7 +28,7 @@ def _parser():
         "--group",
         choices=["main", "wider", "all"],
         default="main",
-        help="the rows that have targets (the default), a wider range of kernels, or both",
+        help="the main rows (the default), a wider range of kernels, or both",
     )
     add("--kind", choices=["gpu", "cpu"], help="whose rows to run (default: the device's)")
     add("--rounds", type=int, default=5, help="times to take the median of")

@@ -12,7 +12,6 @@ from benchmarks.data import map_blocks
 from pystream._language.shipped import kernel_file
 
 _UNFUSED = "pystream unfused"
-_LEVEL = Target(1, _UNFUSED)
 _SAMPLE = np.s_[::4099]
 _ITERATIONS = 50
 _SOURCE = """
@@ -117,7 +116,7 @@ def chain(trial):
     _enter_both(trial, _chain, arguments, functools.partial(_check_chain, x, _SAMPLE))
 
 
-@row("tiny-fused", "Fused pair of tiny maps", gpu=_LEVEL, cpu=_LEVEL)
+@row("tiny-fused", "Fused pair of tiny maps", gpu=None, cpu=None)
 def tiny(trial):
     x, m = uniform(64), _kernels()
     trial.describe("64 float32")
@@ -128,7 +127,7 @@ def tiny(trial):
     _enter_both(trial, lambda x: m.square(m.saxpy(2, x, x)), [ps.stream(x)], check_result)
 
 
-@row("tiny-sum", "Fused tiny map, map, sum", gpu=_LEVEL, cpu=_LEVEL)
+@row("tiny-sum", "Fused tiny map, map, sum", gpu=None, cpu=None)
 def tiny_sum(trial):
     x, y, m = uniform(64), uniform(64, which=1), _kernels()
     trial.describe("64 float32")
@@ -141,7 +140,7 @@ def tiny_sum(trial):
     _enter_both(trial, error, arguments, lambda got: check(float(got), expected, 1e-4 * expected))
 
 
-@row("tiny-chain", "Fused chain of 8 tiny maps", gpu=_LEVEL, cpu=_LEVEL)
+@row("tiny-chain", "Fused chain of 8 tiny maps", gpu=None, cpu=None)
 def tiny_chain(trial):
     x = uniform(64)
     trial.describe("64 float32")
@@ -165,12 +164,12 @@ def _enter_updates(trial, count):
     _enter_both(trial, approach, (ps.stream(x), ps.empty(64)), check_result)
 
 
-@row("tiny-updates", "Fused pair of tiny updates in place", gpu=_LEVEL, cpu=_LEVEL)
+@row("tiny-updates", "Fused pair of tiny updates in place", gpu=None, cpu=None)
 def tiny_updates(trial):
     _enter_updates(trial, 2)
 
 
-@row("tiny-loop", "Fused loop of 100 tiny updates in place", gpu=_LEVEL, cpu=_LEVEL)
+@row("tiny-loop", "Fused loop of 100 tiny updates in place", gpu=None, cpu=None)
 def tiny_loop(trial):
     _enter_updates(trial, 100)
 

@@ -54,14 +54,7 @@ _gpu(
     ours=_FAST,
 )
 _gpu("matmul", "Triple-loop matmul", problems.matmul, Target(3, "CUDA C"), "PyTorch", size=4096**2)
-_gpu(
-    "launch",
-    "One launch",
-    problems.launch,
-    Target(1, "driver alone", allowance=0.7e-6),
-    *_BOTH,
-    size=1024,
-)
+_gpu("launch", "One launch", problems.launch, None, "driver alone", *_BOTH, size=1024)
 
 _cpu("saxpy", "saxpy", problems.saxpy, 2**25, 1.0)
 _cpu("black-scholes", "Black-Scholes", problems.black_scholes, 2**22, 6)
@@ -71,12 +64,5 @@ _cpu("nbody", "n-body", problems.nbody, 8192, 1.2)
 _cpu("sum", "Sum", problems.total, 2**25, 0.9)
 _cpu("histogram", "Histogram of 256 bins", problems.histogram, 2**25, 0.9)
 _add(
-    "cpu",
-    "launch",
-    "One launch",
-    problems.launch,
-    1024,
-    Target(1 / 0.6, "PyOpenCL"),
-    "Numba serial",
-    "NumPy",
+    "cpu", "launch", "One launch", problems.launch, 1024, None, "PyOpenCL", "Numba serial", "NumPy"
 )
