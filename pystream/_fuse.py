@@ -88,7 +88,6 @@ def _exhaust(function: Any, /, *args: Any, **kwargs: Any) -> None:
 
 
 # A partial calls from C to C, so the decorator adds no Python frame to a call.
-@_core._inherit_vectorcall
 class Fused(functools.partial[_R], Generic[_P, _R]):
     """A function whose kernel calls are merged. `fuse` makes these."""
 

@@ -237,6 +237,45 @@ class TestMemory:
             kept[0].numpy()
         assert error(2, ps.stream(X), y) == SQUARES.sum()
 
+    def test_a_merged_launch_that_does_not_fit_gives_its_memory_back(self, x, device, monkeypatch):
+        kept = []
+
+        @ps.fuse
+        def greedy():
+            kept.append(m.square(x))
+            kept.append(m.square(x[:50]))  # It stays apart, so the two after it are tried first.
+            kept.append(x.copy())
+            kept.append(m.square(x))
+
+        monkeypatch.setattr(device, "memory_limit", device.memory().live + 2 * X.nbytes)
+        with pytest.raises(ps.OutOfMemoryError):
+            greedy()
+        assert [stream.freed for stream in kept] == [False, False, True, True]
+        assert_array_equal(kept[1].numpy(), X[:50] ** 2)
+
+    def test_a_fold_that_finds_no_scratch_has_no_result(self, device, monkeypatch):
+        monkeypatch.setattr(device, "_schedule", "gpu")
+        grid, kept = ps.full((2048, 4096), 1, "float32"), []
+        monkeypatch.setattr(device, "memory_limit", device.memory().live + 4 * 4096)
+        with pytest.raises(ps.OutOfMemoryError, match="scratch"):
+            ps.fuse(lambda: kept.append(other.total(grid, axis=0)))()
+        with pytest.raises(ps.FreedError, match="never computed"):
+            kept[0].numpy()
+
+    @pytest.mark.parametrize(("dropped", "added"), [("a", 2), ("b", 1)])
+    def test_an_output_never_takes_the_memory_of_another(self, x, dropped, added):
+        both = ps.compile(
+            "kernel void both(float x<>, out float a<>, out float b<>) { a = x + 1; b = x + 2; }"
+        ).both
+
+        @ps.fuse
+        def crowded(spare, pool):
+            result = both(x, **{dropped: spare.pop()})[added - 1]
+            return result, pool.submit(ps.empty, 100).result()  # That leaves the flush no room.
+
+        with ThreadPoolExecutor(1) as pool:
+            assert_array_equal(crowded([ps.empty(100)], pool)[0].numpy(), X + added)
+
     @pytest.mark.parametrize("needs", ["a stream", "scratch"])
     def test_a_shortage_elsewhere_flushes_what_keeps_memory_alive(self, needs, device, monkeypatch):
         monkeypatch.setattr(device, "_schedule", "gpu")  # Its folds of columns take much scratch.

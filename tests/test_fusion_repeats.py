@@ -151,9 +151,9 @@ def test_plain_and_fused_calls_with_outputs_take_turns():
         assert_array_equal(function(ps.stream(X), ps.stream(Y)).numpy(), SQUARES)
 
 
-def test_more_layouts_than_are_remembered(x, y):
-    sizes = range(20, 100)
-    check_in_turn(squares, [((2, x[:size], y[:size]), SQUARES[:size]) for size in sizes])
+def test_more_flushes_than_are_cached():
+    x, y, expected = ps.stream(np.tile(X, 4)), ps.stream(np.tile(Y, 4)), np.tile(SQUARES, 4)
+    check_in_turn(squares, [((2, x[:n], y[:n]), expected[:n]) for n in range(100, 400)])
 
 
 def test_a_new_kernel_at_an_old_address(x):

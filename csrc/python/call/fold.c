@@ -46,7 +46,7 @@ static int read_axes(const ps_call *call) {
     return axes;
 }
 
-static int plan_axes(ps_call *call, bool keeps_axes) {
+static int shape_by_axes(ps_call *call, bool keeps_axes) {
     int axes = read_axes(call);
     if (axes < 0)
         return -1;
@@ -71,7 +71,7 @@ static bool divides(ps_shape blocks, ps_shape counts) {
     return true;
 }
 
-static int plan_blocks(ps_call *call, int target) {
+static int shape_by_target(ps_call *call, int target) {
     ps_shape shape = ps_call_leading_shape(call, target);
     ps_shape counts = ps_domain_counts(&call->launch.domain);
     bool is_single = ps_shape_size(shape) == 1;
@@ -86,20 +86,20 @@ static int plan_blocks(ps_call *call, int target) {
     return 0;
 }
 
-static int plan_reduction(ps_call *call) {
+static int shape_reduction(ps_call *call) {
     int keeps_axes = ps_call_flag(call, PS_OPTION_KEEPDIMS);
     if (keeps_axes < 0)
         return -1;
     if (call->options[PS_OPTION_AXIS] || keeps_axes)
-        return plan_axes(call, keeps_axes);
+        return shape_by_axes(call, keeps_axes);
     for (int index = 0; index < call->signature->param_count; index++)
         if (ps_call_was_given(call, index, PS_ROLE_ACCUMULATOR))
-            return plan_blocks(call, index);
+            return shape_by_target(call, index);
     call->returns_scalars = true;
-    return plan_axes(call, false);
+    return shape_by_axes(call, false);
 }
 
-static int plan_scan(ps_call *call) {
+static int shape_scan(ps_call *call) {
     if (call->options[PS_OPTION_KEEPDIMS])
         return PS_ARGUMENT_FAIL(call, PS_WHOLE_CALL, "a scan drops no axis, so takes no keepdims=");
     ps_shape counts = ps_domain_counts(&call->launch.domain);
@@ -141,7 +141,7 @@ static int bind_initial(ps_call *call, int index, int number) {
 }
 
 int ps_call_shape_fold(ps_call *call) {
-    if ((call->mode == PS_CALL_SCAN ? plan_scan(call) : plan_reduction(call)) < 0)
+    if ((call->mode == PS_CALL_SCAN ? shape_scan(call) : shape_reduction(call)) < 0)
         return -1;
     for (int index = 0, number = 0; index < call->signature->param_count; index++) {
         if (ps_call_param(call, index)->role != PS_ROLE_ACCUMULATOR)

@@ -71,7 +71,7 @@ static void reserve_constant(ps_parameters *parameters, const ps_param *param) {
     }
 }
 
-static int plan_parameter(ps_parameters *parameters, int index) {
+static int add_parameter(ps_parameters *parameters, int index) {
     const ps_param *param = &parameters->signature->params[index];
     parameters->required_count += !ps_role_is_optional(param->role);
     parameters->result_count += ps_role_is_result(param->role);
@@ -100,7 +100,7 @@ int ps_parameters_init(ps_parameters *parameters, ps_kernel *kernel) {
     if (!parameters->dtypes)
         return -1;
     for (int i = 0; i < signature->param_count; i++)
-        if (plan_parameter(parameters, i) < 0)
+        if (add_parameter(parameters, i) < 0)
             return -1;
     // These come last, since an option beats a parameter of the same name.
     for (int option = 0; option < PS_OPTION_COUNT; option++)

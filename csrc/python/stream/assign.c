@@ -122,7 +122,7 @@ static bool are_the_same_elements(const ps_py_stream *a, const ps_py_stream *b) 
     return true;
 }
 
-int ps_py_stream_assign(ps_py_stream *to, ps_py_stream *from) {
+static int assign_stream(ps_py_stream *to, ps_py_stream *from) {
     if (!ps_py_stream_value(to) || !ps_py_stream_value(from) ||
         check_broadcast(to, from->rank, from->shape) < 0)
         return -1;
@@ -140,7 +140,7 @@ int ps_py_stream_assign(ps_py_stream *to, ps_py_stream *from) {
 
 int ps_py_stream_set(ps_py_stream *stream, PyObject *data) {
     if (ps_py_is_stream(data))
-        return ps_py_stream_assign(stream, (ps_py_stream *)data);
+        return assign_stream(stream, (ps_py_stream *)data);
     return ps_py_stream_value(stream) ? assign_host_data(stream, data) : -1;
 }
 
@@ -156,7 +156,7 @@ ps_py_stream *ps_py_stream_convert(ps_py_stream *stream, ps_device *device, PyAr
         return repeated;
     }
     ps_py_stream *result = ps_py_stream_new(device, stream->rank, stream->shape, dtype, lifetime);
-    if (result && ps_py_stream_assign(result, stream) < 0)
+    if (result && assign_stream(result, stream) < 0)
         Py_CLEAR(result);
     return result;
 }

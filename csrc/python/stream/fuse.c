@@ -98,18 +98,6 @@ static PyObject *expect_release(PyObject *Py_UNUSED(module), PyObject *object) {
     Py_RETURN_NONE;
 }
 
-// Before Python 3.12, a class statement's type does not inherit its base's quick way to be called.
-static PyObject *inherit_vectorcall(PyObject *Py_UNUSED(module), PyObject *object) {
-    if (!PyType_Check(object))
-        return PyErr_Format(PyExc_TypeError, "expected a class");
-    PyTypeObject *type = (PyTypeObject *)object;
-    const PyTypeObject *base = type->tp_base;
-    if (base && type->tp_call == base->tp_call &&
-        type->tp_vectorcall_offset == base->tp_vectorcall_offset)
-        type->tp_flags |= base->tp_flags & Py_TPFLAGS_HAVE_VECTORCALL;
-    return Py_NewRef(object);
-}
-
 static PyMethodDef functions[] = {
     {"_call_fused", PS_PY_METHOD(call_fused), METH_FASTCALL | METH_KEYWORDS,
      "Calls its first argument with the rest, and merges the launches that it makes."},
@@ -119,8 +107,6 @@ static PyMethodDef functions[] = {
     {"_expect_release", expect_release, METH_O,
      "For a function that reduces its argument to a host value, to call on that parameter first. "
      "If it is a temporary of a fused function, it then need not be stored."},
-    {"_inherit_vectorcall", inherit_vectorcall, METH_O,
-     "Decorates a class that will never have a __call__ of its own."},
     {0},
 };
 

@@ -173,7 +173,7 @@ static ps_py_stream *select_view(PyObject *self, PyObject *key, ps_py_lifetime l
     return ps_py_stream_window(stream, &chosen.window, lifetime);
 }
 
-// The latest view that a subscript gave, while it lasts.
+// The latest view that a subscript gave, while it lasts. See starts_swap.
 static const ps_py_stream *latest_view;
 
 void ps_py_forget_view(const PyObject *view) {

@@ -1,6 +1,7 @@
 // Whether a stream shares memory with another stream or an array, for np.shares_memory.
 #include "python/stream/api.h"
 
+#include "runtime/device/sharing.h"
 #include "runtime/shape/footprint.h"
 
 enum { EXACT_EFFORT = 1000000 };
@@ -59,11 +60,6 @@ static bool sides_overlap(side a, side b, bool is_exact) {
     return false;
 }
 
-static int64_t visible_address(const ps_value *value) {
-    const ps_buffer *buffer = ps_value_peek(value);
-    return buffer ? (int64_t)ps_buffer_visible_address(buffer) : 0;
-}
-
 PyObject *ps_py_stream_overlaps(PyObject *self, PyObject *args) {
     PyObject *other;
     int is_exact;
@@ -77,12 +73,8 @@ PyObject *ps_py_stream_overlaps(PyObject *self, PyObject *args) {
     ps_value *theirs = mine && is_stream ? ps_py_stream_value((ps_py_stream *)other) : NULL;
     if (!mine || (is_stream && !theirs))
         return NULL;
-    side a = {self, 0}, b = {other, 0};
-    if (!ps_values_may_meet(mine, theirs, &b.origin)) {
-        a.origin = visible_address(mine);
-        b.origin = visible_address(theirs);
-        if (!a.origin || (theirs && !b.origin))
-            Py_RETURN_FALSE;
-    }
+    side a = {self, is_stream ? 0 : ps_buffer_shared_address(ps_value_peek(mine))}, b = {other, 0};
+    if (is_stream ? !ps_values_may_meet(mine, theirs, &b.origin) : !a.origin)
+        Py_RETURN_FALSE;
     return PyBool_FromLong(sides_overlap(a, b, is_exact));
 }

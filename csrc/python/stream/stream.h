@@ -100,9 +100,8 @@ PyArrayObject *ps_py_stream_to_array(ps_py_stream *stream);
 
 // A new stream in C order with the same values, on the same device.
 ps_py_stream *ps_py_stream_copy(ps_py_stream *stream, ps_py_lifetime lifetime);
-// to[...] = from, which broadcasts, casts, and is right under overlap and across devices.
-int ps_py_stream_assign(ps_py_stream *to, ps_py_stream *from);
-// stream[...] = data, for a stream or any array-like.
+// stream[...] = data, for a stream or any array-like. It broadcasts, casts, and is right under
+// overlap and across devices.
 int ps_py_stream_set(ps_py_stream *stream, PyObject *data);
 // Sets every bit of every element to zero.
 int ps_py_stream_clear(ps_py_stream *stream);

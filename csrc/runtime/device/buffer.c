@@ -278,12 +278,6 @@ uintptr_t ps_buffer_host_address(const ps_buffer *buffer) {
     return (uintptr_t)buffer->host_memory;
 }
 
-uintptr_t ps_buffer_visible_address(const ps_buffer *buffer) {
-    if (buffer->host_memory || !buffer->is_shared || !buffer->memory || ps_is_forked)
-        return (uintptr_t)buffer->host_memory;
-    return (uintptr_t)buffer->memory->address;
-}
-
 void ps_buffer_exchange(ps_buffer *a, ps_buffer *b) {
     ps_buffer *sides[] = {a, b}, others[] = {*b, *a};
     for (int i = 0; i < 2; i++) {

@@ -31,8 +31,6 @@ bool ps_buffer_is_live(const ps_buffer *buffer); // False after a shutdown.
 ps_device *ps_buffer_device(const ps_buffer *buffer);
 // The host address of a borrowed buffer's first byte; 0 for the device's own, which are aligned.
 uintptr_t ps_buffer_host_address(const ps_buffer *buffer);
-// The same, but also for one of the device's own that another library can see in the host's memory.
-uintptr_t ps_buffer_visible_address(const ps_buffer *buffer);
 
 // Both are ordered with launches, and done with the host's memory on return. Both block.
 ps_status ps_buffer_write(ps_buffer *buffer, int64_t offset, const void *from, int64_t nbytes,

@@ -1,5 +1,5 @@
-// Copies and fills on a device: by the driver where it can, or by kernels of the
-// runtime's own, which fusion merges like any others.
+// Copies and fills on a device: by the driver where it can, or by kernels of the runtime's own,
+// which fusion merges like any others.
 #ifndef PS_RUNTIME_GRAPH_COPY_H
 #define PS_RUNTIME_GRAPH_COPY_H
 

@@ -1,4 +1,7 @@
 // Runs a command list on the graph that it was planned for. It decides nothing.
+//
+// A launch's new buffers, allocated or donated, are only reserved until it is queued. So a failure
+// leaves the graph as it was, and no value is ever placed in memory that nothing has filled.
 #include <string.h>
 
 #include "runtime/device/pool.h"
@@ -8,8 +11,7 @@
 // The launch that is being queued. One thread flushes at a time, and its stack may be small.
 static struct {
     const ps_command *command;
-    ps_value *const *values; // By their numbers.
-    const ps_node *last;     // Of its members.
+    const ps_node *last; // Of its members.
     const ps_merged_kernel *merged;
     ps_launch launch;
     ps_submission how;
@@ -45,14 +47,6 @@ bool ps_launch_has_started(void) {
     return run.is_queueing &&
            !ps_repeats_instances(run.last->launch.kernel, run.how.is_scan || run.how.allocate) &&
            ps_count_writes(&run.launch) != run.earlier_writes;
-}
-
-// A donated buffer changes hands only once the launch is queued, so that a failure loses nothing.
-static ps_buffer *buffer_for(const ps_value *value) {
-    for (int i = 0; i < run.command->donation_count; i++)
-        if (run.values[run.command->donations[i].to] == value)
-            return run.values[run.command->donations[i].from]->buffer;
-    return ps_value_peek(value);
 }
 
 // Lays a flat member's plane over the launch's domain.
@@ -94,11 +88,11 @@ static ps_status take_argument(int index, const ps_node *member, int member_inde
     const ps_value *value = is_used(signature, param) ? member->how.values[member_index] : NULL;
     ps_argument *argument = &run.arguments[index];
     *argument = member->launch.arguments[member_index];
-    argument->buffer = buffer_for(value);
+    argument->buffer = value ? value->buffer : NULL;
     argument->is_aliased = false;
     argument->is_fresh &= value != NULL;
     fit_to_domain(argument, param, member);
-    return value && !argument->buffer ? ps_value_check(value, err) : PS_OK;
+    return value ? ps_value_check(value, err) : PS_OK;
 }
 
 static ps_status allocate_for_last(void *user, int param, int64_t length, ps_argument *out,
@@ -124,6 +118,14 @@ static ps_status merge_members(ps_error *err) {
     return PS_OK;
 }
 
+static ps_status take_own_buffers(ps_error *err) {
+    PS_FOR_EACH_ARGUMENT (i, run.last) {
+        PS_TRY(ps_value_check(run.how.values[i], err));
+        run.launch.arguments[i].buffer = run.how.values[i]->buffer;
+    }
+    return PS_OK;
+}
+
 static void find_aliases(const ps_kernel_signature *signature, ps_argument *arguments) {
     for (int output = 0; output < signature->param_count; output++) {
         ps_argument *written = &arguments[output];
@@ -142,10 +144,7 @@ static ps_status build_launch(ps_error *err) {
     run.last = ps_graph.nodes[ps_set_last(command->members)];
     run.launch = ps_graph.nodes[command->index]->launch;
     run.how = run.last->how;
-    if (is_merged)
-        PS_TRY(merge_members(err));
-    for (int i = 0; !is_merged && i < run.last->signature->param_count; i++)
-        run.launch.arguments[i].buffer = buffer_for(run.how.values[i]);
+    PS_TRY(is_merged ? merge_members(err) : take_own_buffers(err));
     if (is_merged || command->donation_count)
         find_aliases(run.launch.kernel->signature, run.launch.arguments);
     return PS_OK;
@@ -179,13 +178,21 @@ static ps_status queue_launch(bool *has_started, ps_error *err) {
     return status;
 }
 
-static ps_status launch(const ps_command *command, bool *has_started, ps_error *err) {
+static void settle_values(ps_set members, bool are_filled) {
+    PS_FOR_EACH_NODE (node, members)
+        PS_FOR_EACH_ARGUMENT (i, ps_graph.nodes[node])
+            ps_value_settle(ps_graph.nodes[node]->how.values[i], are_filled);
+}
+
+static ps_status launch(const ps_command *command, ps_value *const *values, bool *has_started,
+                        ps_error *err) {
     run.command = command;
+    for (int i = 0; i < command->donation_count; i++)
+        ps_value_offer(values[command->donations[i].to],
+                       values[command->donations[i].from]->buffer);
     PS_TRY(build_launch(err));
     PS_TRY(queue_launch(has_started, err));
-    for (int i = 0; i < command->donation_count && !ps_graph.is_cancelled; i++)
-        ps_value_donate(run.values[command->donations[i].from],
-                        run.values[command->donations[i].to]);
+    settle_values(command->members, true);
     PS_FOR_EACH_NODE (node, command->members)
         ps_graph.nodes[node]->has_run = true;
     ps_note_launch(command);
@@ -194,16 +201,17 @@ static ps_status launch(const ps_command *command, bool *has_started, ps_error *
 
 ps_status ps_execute(const ps_command_list *list, ps_value *const *values, ps_failure *failure,
                      ps_error *err) {
-    run.values = values;
-    for (int i = 0; i < list->count && !ps_graph.is_cancelled; i++) {
+    ps_status status = PS_OK;
+    *failure = (ps_failure){0};
+    for (int i = 0; i < list->count && status == PS_OK && !ps_graph.is_cancelled; i++) {
         const ps_command *command = &list->commands[i];
-        *failure = (ps_failure){.members = command->members};
+        failure->members = command->members;
         switch (command->kind) {
         case PS_COMMAND_ALLOCATE:
-            PS_TRY(ps_value_allocate(values[command->index], err));
+            status = ps_value_reserve(values[command->index], err);
             break;
         case PS_COMMAND_LAUNCH:
-            PS_TRY(launch(command, &failure->has_started, err));
+            status = launch(command, values, &failure->has_started, err);
             break;
         case PS_COMMAND_RETIRE:
             ps_note_retired(ps_graph.nodes[command->index]);
@@ -211,5 +219,6 @@ ps_status ps_execute(const ps_command_list *list, ps_value *const *values, ps_fa
             break;
         }
     }
-    return PS_OK;
+    settle_values(failure->members, false);
+    return status;
 }

@@ -10,6 +10,7 @@
 static atomic_bool is_flushing; // Waiters look without the host's lock.
 static _Thread_local bool is_flusher;
 static bool (*host_is_interrupted)(void);
+static const bool *stop_flag; // The flusher's, which could stop a launch halfway.
 
 // A failure of one thread's node in another thread's flush.
 static struct {
@@ -88,13 +89,10 @@ static bool uses_lost_value(const ps_node *node) {
 }
 
 static void lose_new_outputs(const ps_node *node) {
-    PS_FOR_EACH_ARGUMENT (i, node) {
-        ps_value *value = node->how.values[i];
-        bool is_new = value->state == PS_VALUE_DEFERRED ||
-                      (node->launch.arguments[i].is_fresh && !node->has_run);
-        if (is_new && ps_role_writes(node->signature->params[i].role))
-            ps_value_lose(value);
-    }
+    PS_FOR_EACH_ARGUMENT (i, node)
+        if (node->how.values[i]->state == PS_VALUE_DEFERRED &&
+            ps_role_writes(node->signature->params[i].role))
+            ps_value_lose(node->how.values[i]);
 }
 
 // Unfused, the failed call would have raised, and its thread would have made none of the later
@@ -116,9 +114,12 @@ static void abandon(int failed, ps_status status, const ps_error *err) {
 }
 
 // A push may also raise an earlier fault, and a wait an interrupt. Those leave the nodes as they
-// are.
-static bool is_launch_failure(ps_status status) {
-    return status == PS_MEMORY_ERROR || status == PS_DEVICE_ERROR || status == PS_FREED_ERROR;
+// are. Any other failure must take its node out, or every later flush would meet it again.
+static bool is_launch_failure(ps_status status, ps_set members) {
+    if (status == PS_OK || status == PS_INTERRUPTED)
+        return false;
+    return status == PS_MEMORY_ERROR || status == PS_DEVICE_ERROR || status == PS_FREED_ERROR ||
+           !ps_graph.nodes[ps_set_last(members)]->how.allocate;
 }
 
 // After a failure the rest is planned again without merging, as the plain function would have run
@@ -132,7 +133,7 @@ static ps_status run_graph(ps_flush_options options, bool *has_work, ps_error *e
         *has_work |= list->commands[i].kind == PS_COMMAND_LAUNCH;
     ps_failure failure;
     ps_status status = ps_execute(list, values, &failure, err);
-    if (!is_launch_failure(status) || ps_graph.is_cancelled)
+    if (!is_launch_failure(status, failure.members) || ps_graph.is_cancelled)
         return status;
     int failed = ps_set_first(failure.members);
     if (ps_graph.nodes[failed]->is_urgent) // Its caller is told, and nothing comes after it.
@@ -155,6 +156,7 @@ static void begin_flush(void) {
     atomic_store_explicit(&is_flushing, true, memory_order_relaxed);
     host_is_interrupted = ps_the_host.interrupted;
     ps_the_host.interrupted = is_interrupted;
+    stop_flag = ps_interrupt_on(NULL);
 }
 
 // An expected release counts for one flush.
@@ -173,6 +175,7 @@ static void tidy_graph(void) {
 
 static void end_flush(void) {
     tidy_graph();
+    ps_interrupt_on(stop_flag);
     ps_the_host.interrupted = host_is_interrupted;
     is_flusher = false;
     atomic_store_explicit(&is_flushing, false, memory_order_relaxed);

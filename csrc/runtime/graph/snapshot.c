@@ -50,7 +50,7 @@ static void count_parts(writer *self) {
                   (size_t)self->number_count * sizeof(int64_t));
 }
 
-// The values follow the snapshot, in one block that is kept for the next.
+// The pointers to the values follow the snapshot, in one block that is kept for the next.
 static bool start_snapshot(writer *self) {
     static char *block;
     static size_t capacity;

@@ -9,7 +9,7 @@
 typedef struct ps_plain_memory {
     struct ps_plain_memory *next;
     ps_device *device;
-    int64_t saved; // How much more than they do take. It may be negative.
+    int64_t saved; // That, less what they do take. It may be negative.
     int64_t peak;  // The most at any held call, since recording began.
 } ps_plain_memory;
 
@@ -19,7 +19,7 @@ struct ps_value {
     int holders;
     int uses; // By the arguments of nodes. It is freed when it has neither.
     ps_value_state state;
-    ps_buffer *buffer; // A reference, or NULL.
+    ps_buffer *buffer; // A reference, or NULL. While it is deferred, this is only reserved.
     int64_t nbytes, stream_bytes;
     ps_plain_memory *plain; // Its device's.
     int64_t saved;          // Its share of that.
@@ -70,9 +70,12 @@ void ps_value_add_use(ps_value *value);
 void ps_value_end_use(ps_value *value);
 // Fails unless it has a buffer that can be used.
 ps_status ps_value_check(const ps_value *value, ps_error *err);
-// Gives a deferred value a new buffer, and then checks it. Blocks.
-ps_status ps_value_allocate(ps_value *value, ps_error *err);
-void ps_value_donate(ps_value *from, ps_value *to);
+// Reserves a buffer for a value that is deferred and has none. The first retains the one that it is
+// given. The second makes a new one, checks the value, and blocks.
+void ps_value_offer(ps_value *value, ps_buffer *buffer);
+ps_status ps_value_reserve(ps_value *value, ps_error *err);
+// Ends any reservation: the value is placed in that buffer, or else gives it up.
+void ps_value_settle(ps_value *value, bool keeps_buffer);
 void ps_value_lose(ps_value *value);
 // Allocates the values that this thread has deferred and no node uses. Blocks.
 ps_status ps_allocate_own_values(ps_error *err);
@@ -93,8 +96,8 @@ bool ps_is_anyone_recording(void);
 bool ps_is_flushing_here(void);
 // Waits until no other thread is flushing. Blocks.
 ps_status ps_await_flush(ps_error *err);
-// With `spares`, it heeds expected releases. It does nothing within this thread's own flush.
-// Blocks.
+// With `spares`, it avoids storing the values whose release is expected (see planner/liveness.c).
+// It does nothing within this thread's own flush. Blocks.
 ps_status ps_flush(const char *cause, bool spares, ps_error *err);
 // Flushes, unless the deferred value can have its buffer within the plain calls' memory. Blocks.
 ps_status ps_make_room_for(const ps_value *value, ps_error *err);

@@ -151,32 +151,41 @@ ps_status ps_value_check(const ps_value *value, ps_error *err) {
         return ps_error_set(err, PS_FREED_ERROR,
                             "a stream was never computed, because an earlier call in its fused "
                             "function failed; make it again");
-    return value->buffer ? ps_buffer_check(value->buffer, err) : ps_error_shut_down(err);
+    return value->buffer && value->state != PS_VALUE_ENDED ? ps_buffer_check(value->buffer, err)
+                                                           : ps_error_shut_down(err);
 }
 
-ps_status ps_value_allocate(ps_value *value, ps_error *err) {
-    ps_buffer *buffer = NULL;
-    if (value->state == PS_VALUE_DEFERRED)
+void ps_value_offer(ps_value *value, ps_buffer *buffer) {
+    if (value->state == PS_VALUE_DEFERRED && !value->buffer)
+        value->buffer = ps_buffer_retain(buffer);
+}
+
+ps_status ps_value_reserve(ps_value *value, ps_error *err) {
+    if (value->state == PS_VALUE_DEFERRED && !value->buffer) {
+        ps_buffer *buffer = NULL;
         PS_TRY(
             create_buffer(value->plain->device, value->nbytes, value->stream_bytes, &buffer, err));
-    if (value->state == PS_VALUE_DEFERRED) { // That may have blocked.
-        value->buffer = buffer;
-        set_state(value, PS_VALUE_PLACED);
-    } else {
+        ps_value_offer(value, buffer); // Another thread may have been quicker.
         ps_buffer_release(buffer);
     }
     return ps_value_check(value, err);
 }
 
-void ps_value_donate(ps_value *from, ps_value *to) {
-    if (to->buffer) { // Another thread has allocated it during the launch.
-        ps_buffer_exchange(to->buffer, from->buffer);
+void ps_value_settle(ps_value *value, bool keeps_buffer) {
+    if (value->state == PS_VALUE_PLACED || !value->buffer)
         return;
+    if (keeps_buffer && value->state == PS_VALUE_DEFERRED) {
+        set_state(value, PS_VALUE_PLACED);
+    } else {
+        ps_buffer_release(value->buffer);
+        value->buffer = NULL;
     }
-    to->buffer = from->buffer;
-    from->buffer = NULL;
-    set_state(to, PS_VALUE_PLACED);
-    set_state(from, PS_VALUE_ENDED);
+}
+
+static ps_status allocate(ps_value *value, ps_error *err) {
+    PS_TRY(ps_value_reserve(value, err));
+    ps_value_settle(value, true);
+    return PS_OK;
 }
 
 void ps_value_lose(ps_value *value) {
@@ -202,7 +211,7 @@ ps_status ps_value_buffer(ps_value *value, ps_buffer **out, ps_error *err) {
         PS_TRY(flush_users(value, err));
     if (value->state == PS_VALUE_DEFERRED)
         PS_TRY(ps_make_room_for(value, err));
-    PS_TRY(ps_value_allocate(value, err));
+    PS_TRY(allocate(value, err));
     *out = value->buffer;
     return PS_OK;
 }
@@ -218,7 +227,7 @@ static ps_value *find_own_unused(void) {
 ps_status ps_allocate_own_values(ps_error *err) {
     ps_status status = PS_OK;
     for (ps_value *value; status != PS_INTERRUPTED && (value = find_own_unused());) {
-        ps_status allocated = ps_value_allocate(ps_value_hold(value), err);
+        ps_status allocated = allocate(ps_value_hold(value), err);
         if (allocated != PS_INTERRUPTED && value->state == PS_VALUE_DEFERRED)
             ps_value_lose(value);
         ps_value_release(value);
@@ -233,7 +242,7 @@ void ps_end_deferred_values(void) {
 }
 
 ps_buffer *ps_value_peek(const ps_value *value) {
-    return value ? value->buffer : NULL;
+    return value && value->state == PS_VALUE_PLACED ? value->buffer : NULL;
 }
 
 ps_device *ps_value_device(const ps_value *value) {

@@ -12,7 +12,7 @@ ps_status ps_module_create(ps_translation *translation, ps_module **out, ps_erro
     *out = module;
     if (!module) {
         ps_translation_free(translation);
-        return ps_error_set(err, PS_MEMORY_ERROR, "the host is out of memory");
+        return ps_error_no_host_memory(err);
     }
     static uint64_t latest_serial;
     module->references = 1;

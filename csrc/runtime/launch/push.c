@@ -1,5 +1,4 @@
-// Runs a kernel with vouts: count, allocate, then push. See compiler/passes/pushes.c for the
-// kernels.
+// Runs a kernel with vouts: count, allocate, then push. compiler/passes/pushes.c has the kernels.
 #include <stdlib.h>
 #include <string.h>
 

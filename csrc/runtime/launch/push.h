@@ -19,7 +19,7 @@ typedef struct {
 // Lays out `length` elements of a parameter, and returns their bytes.
 int64_t ps_lay_out_pushes(ps_push_run *run, int index, int64_t length);
 
-// launch_push_scan.c. For a `body` that is a scan, on a domain that is not empty. Blocks.
+// push_scan.c. For a `body` that is a scan, on a domain that is not empty. Blocks.
 ps_status ps_push_by_scan(ps_push_run *run, ps_error *err);
 
 #endif

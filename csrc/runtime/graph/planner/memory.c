@@ -36,7 +36,7 @@ static int64_t bytes_needed(const ps_planner *planner, ps_set members) {
 
 // If each instance of the launch touches just its own element of the value, in the order of the
 // positions, and together they touch all of it: the type of its scalars. Else PS_SCALAR_COUNT.
-static ps_scalar type_if_walked(const ps_planned_value *value, ps_set members) {
+static ps_scalar dense_scalar(const ps_planned_value *value, ps_set members) {
     ps_scalar type = PS_SCALAR_COUNT;
     for (const ps_view *view = value->views; view; view = view->next) {
         if (!ps_sets_meet(view->users, members))
@@ -55,17 +55,23 @@ static bool has_donated(const ps_planner *planner, int count, int value) {
     return false;
 }
 
+// Whether the launch is the last to use the value's buffer, and stores nothing there. A node that
+// merges with nothing stores even an output that nobody will read.
+static bool is_done_with(const ps_planner *planner, const ps_planned_value *value, ps_set members) {
+    return value->has_buffer && !value->info->is_held &&
+           ps_is_subset(value->users, ps_difference(members, planner->repeatable)) &&
+           (ps_set_count(members) > 1 || ps_set_is_empty(value->writers));
+}
+
 // The number of a value that can give its buffer to `output`, or -1. `count` others have been
 // found.
 static int find_donation(const ps_planner *planner, int count, const ps_planned_value *output,
                          ps_set members) {
-    ps_set retiring = ps_difference(members, planner->repeatable);
-    ps_scalar type = type_if_walked(output, members);
+    ps_scalar type = dense_scalar(output, members);
     for (int i = 0; type != PS_SCALAR_COUNT && i < planner->snapshot->value_count; i++) {
         const ps_planned_value *input = &planner->values[i];
-        if (input->has_buffer && !input->info->is_held &&
-            input->info->bytes == output->info->bytes && ps_is_subset(input->users, retiring) &&
-            type_if_walked(input, members) == type && !has_donated(planner, count, i))
+        if (is_done_with(planner, input, members) && input->info->bytes == output->info->bytes &&
+            dense_scalar(input, members) == type && !has_donated(planner, count, i))
             return i;
     }
     return -1;

@@ -54,7 +54,7 @@ typedef struct {
 } ps_donation;
 
 typedef enum {
-    PS_COMMAND_ALLOCATE, // Gives the value `index` a buffer, for the launch of `members`.
+    PS_COMMAND_ALLOCATE, // Reserves a buffer for the value `index`, which `members` will fill.
     PS_COMMAND_LAUNCH,   // Queues `members` as one kernel, over the domain of the node `index`.
     PS_COMMAND_RETIRE    // Takes the node `index` out of the graph, which frees what only it used.
 } ps_command_kind;

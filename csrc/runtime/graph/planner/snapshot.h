@@ -13,8 +13,7 @@ typedef struct {
     const ps_kernel *kernel;
     uint64_t module_serial; // Tells the kernel from an earlier one at its address.
     const void *device;
-    int64_t
-        headroom; // How many more bytes the device's streams may take, going by the plain calls.
+    int64_t headroom; // Bytes by which the device's streams may grow, going by the plain calls.
     ps_target target;
     int thread; // The same for the nodes of one thread.
     int first_access, access_count;
