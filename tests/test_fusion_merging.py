@@ -253,6 +253,24 @@ class TestMemory:
         assert [stream.freed for stream in kept] == [False, False, True, True]
         assert_array_equal(kept[1].numpy(), X[:50] ** 2)
 
+    def test_each_thread_learns_of_its_shortage_in_anothers_flush(self, x, y, device, monkeypatch):
+        def flush():
+            for _ in range(2):
+                with pytest.raises(ps.OutOfMemoryError):
+                    ps.sync()
+
+        @ps.fuse
+        def holding(stream, meanwhile):
+            m.saxpy(1, m.next(stream, stream), stream, stream)
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(meanwhile).result()
+            with pytest.raises(ps.OutOfMemoryError):
+                stream.numpy()
+
+        monkeypatch.setattr(device, "memory_limit", device.memory().live)
+        holding(x, lambda: holding(y, flush))
+        assert_array_equal([x.numpy(), y.numpy()], [X, Y])
+
     def test_a_fold_that_finds_no_scratch_has_no_result(self, device, monkeypatch):
         monkeypatch.setattr(device, "_schedule", "gpu")
         grid, kept = ps.full((2048, 4096), 1, "float32"), []

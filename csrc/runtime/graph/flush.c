@@ -1,5 +1,6 @@
 // A flush: one thread at a time plans and runs the graph, and deals with whatever goes wrong.
 #include <stdatomic.h>
+#include <stdlib.h>
 
 #include "base/host.h"
 #include "base/integers.h"
@@ -12,12 +13,15 @@ static _Thread_local bool is_flusher;
 static bool (*host_is_interrupted)(void);
 static const bool *stop_flag; // The flusher's, which could stop a launch halfway.
 
-// A failure of one thread's node in another thread's flush.
-static struct {
+// Why a thread's nodes were given up in another thread's flush. Each thread has at most one.
+typedef struct unclaimed {
+    struct unclaimed *next;
     ps_thread owner;
     ps_status status;
     ps_error error;
 } unclaimed;
+
+static unclaimed *unclaimed_failures;
 
 bool ps_is_flushing_here(void) {
     return is_flushing && is_flusher;
@@ -36,12 +40,27 @@ ps_status ps_await_flush(ps_error *err) {
     return PS_OK;
 }
 
+static unclaimed **find_failure(ps_thread owner) {
+    unclaimed **link = &unclaimed_failures;
+    while (*link && (*link)->owner != owner)
+        link = &(*link)->next;
+    return link;
+}
+
+static void leave_failure(ps_thread owner, ps_status status, const ps_error *err) {
+    unclaimed **link = find_failure(owner);
+    if (!*link && (*link = malloc(sizeof **link)))
+        **link = (unclaimed){.owner = owner, .status = status, .error = *err};
+}
+
 ps_status ps_claim_failure(ps_error *err) {
-    ps_status status = unclaimed.status;
-    if (status == PS_OK || unclaimed.owner != ps_threads.current())
+    unclaimed **link = find_failure(ps_threads.current()), *failure = *link;
+    if (!failure)
         return PS_OK;
-    unclaimed.status = PS_OK;
-    *err = unclaimed.error;
+    ps_status status = failure->status;
+    *err = failure->error;
+    *link = failure->next;
+    free(failure);
     return status;
 }
 
@@ -103,11 +122,8 @@ static void abandon(int failed, ps_status status, const ps_error *err) {
         ps_node *node = ps_graph.nodes[i];
         if (node->is_retired || (node->launch.owner != owner && !uses_lost_value(node)))
             continue;
-        if (node->launch.owner != ps_threads.current()) {
-            unclaimed.owner = node->launch.owner;
-            unclaimed.status = status;
-            unclaimed.error = *err;
-        }
+        if (node->launch.owner != ps_threads.current())
+            leave_failure(node->launch.owner, status, err);
         lose_new_outputs(node);
         ps_retire_node(node);
     }

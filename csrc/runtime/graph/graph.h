@@ -38,7 +38,8 @@ void ps_graph_resume(int paused);
 
 // Queues everything that is held. `cause` completes "a flush, because ...". Blocks.
 ps_status ps_graph_flush(const char *cause, ps_error *err);
-// Call before collecting faults. It flushes if this thread holds a launch that can fault. Blocks.
+// Call after a read, and before collecting faults. It flushes if this thread holds a launch that
+// can fault, and fails if another thread's flush has had to give up this one's launches. Blocks.
 ps_status ps_graph_flush_faults(ps_error *err);
 // Call before a shutdown. It drops all nodes, and ends the deferred values.
 void ps_graph_discard(void);

@@ -52,9 +52,10 @@ ps_status ps_graph_end(ps_error *err) {
         return status;
     ps_error later;
     ps_status allocated = ps_allocate_own_values(status == PS_OK ? err : &later);
-    if (allocated == PS_INTERRUPTED || (status == PS_OK && allocated != PS_OK))
+    if (allocated == PS_INTERRUPTED)
         return allocated;
-    return status == PS_OK ? ps_claim_failure(err) : status;
+    PS_TRY(ps_claim_failure(err));
+    return status == PS_OK ? allocated : status;
 }
 
 void ps_graph_end_without_flush(void) {
@@ -63,8 +64,9 @@ void ps_graph_end_without_flush(void) {
 }
 
 ps_status ps_graph_flush_faults(ps_error *err) {
-    return has_own_node(true) ? ps_flush("a read reports the faults of earlier calls", true, err)
-                              : PS_OK;
+    if (has_own_node(true))
+        PS_TRY(ps_flush("a read reports the faults of earlier calls", true, err));
+    return ps_claim_failure(err);
 }
 
 // A launch that finds no room for its scratch tries again after a flush, if it has written nothing.
@@ -133,6 +135,7 @@ static ps_status record(const ps_launch *launch, const ps_submission *how, ps_er
         return PS_OK;
     }
     PS_TRY(await_room(err));
+    PS_TRY(ps_claim_failure(err));
     // A flush or a shutdown may have ended a value since the caller looked.
     for (int i = 0; i < launch->kernel->signature->param_count; i++)
         if (how->values[i] && !ps_value_is_live(how->values[i]))
