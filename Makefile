@@ -1,6 +1,6 @@
 # make demo [IMAGE=photo.npy]   filter an image on the best device, and check it against NumPy
 # make test [ARGS='-k scan']    the C tests under sanitizers, then pytest on every core
-# make lint                     ruff, mypy, clang-format, clang-tidy and a -Werror build
+# make lint                     ruff, mypy, the layers, clang-format, clang-tidy and a -Werror build
 # make bench [ARGS=saxpy]       pystream beside its peers
 # make simulate [SEEDS=0:300]   the tests of kernels, then random ones, under Oclgrind
 # make sanitize [ARGS=...]      pytest on an extension built with ASan and UBSan
@@ -47,6 +47,7 @@ lint: $(VENV)/has-lint
 	$(VENV_PYTHON) -m ruff check
 	$(VENV_PYTHON) -m ruff format --check
 	$(VENV_PYTHON) -m mypy
+	$(VENV_PYTHON) tools/check_layers.py
 	find csrc tests benchmarks -name '*.[ch]' | xargs $(CLANG_FORMAT) --dry-run -Werror
 	@$(IN_VENV) ext WERROR=1
 	@$(IN_VENV) tidy

@@ -77,10 +77,12 @@ TEST_OBJECTS := $(patsubst %.c,build/sanitized/%.o,$(LIBRARY_SOURCES) $(TEST_SUP
 TEST_FLAGS := $(C_FLAGS) -O1 $(SANITIZERS) $(CFLAGS)
 
 # The fuzz target is only compiled here, so that it keeps up with the code.
-c-tests: $(TEST_PROGRAMS) build/sanitized/tests/fuzz/target.o
+c-tests: $(TEST_PROGRAMS:%=run/%) build/sanitized/tests/fuzz/target.o
 	@for test in $(LEFT_OUT); do \
 	    echo "Left out $$test: it needs the Khronos headers (Debian's opencl-c-headers)."; done
-	@for program in $(TEST_PROGRAMS); do echo "RUN $$program"; $$program || exit 1; done
+
+run/%: % always
+	@echo "RUN $<" && $<
 
 # From an archive, each program takes only the parts that it uses.
 $(TEST_PROGRAMS): %: %.o build/sanitized/library.a
