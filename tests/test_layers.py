@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import pystream as ps
 from tools import check_layers
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -36,3 +37,12 @@ def test_the_manual_names_files_that_exist():
     paths = [path.as_posix() for folder in folders for path in (ROOT / folder).rglob("*.*")]
     assert len(named) > 20
     assert {name for name in named if not any(path.endswith(f"/{name}") for path in paths)} == set()
+
+
+@pytest.mark.parametrize("schedule", ["gpu"], indirect=True)
+def test_the_manual_shows_the_code_of_its_saxpy(schedule):
+    text = (ROOT / "docs" / "architecture.md").read_text()
+    _, source, ir, opencl = re.findall(r"```\w+\n(.*?)```", text, re.DOTALL)
+    saxpy, x = ps.compile(source).saxpy, ps.zeros(2**20)
+    assert ir in saxpy._ir("pushes")
+    assert " ".join(opencl.split()) in " ".join(saxpy.opencl(2, x, x).split())
