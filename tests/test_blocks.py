@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -22,6 +23,8 @@ import pystream as ps
 from pystream._blocks.call import check_call
 from pystream._blocks.merges import MergeTree, merge_folds
 from pystream._blocks.plan import Block, Interval, Plan, Span, cut_axis, shape_of, view_of
+from pystream._blocks.rows import Budget, Cuts
+from pystream._blocks.workers import _Job
 from pystream._core import _BlockQueue
 
 SHAPE = (11, 45)
@@ -102,7 +105,7 @@ class TestThePlanner:
 
 
 def run(kernel, block, arguments, is_partial=False):
-    with _BlockQueue(kernel, ps.device(), False) as queue:
+    with closing(_BlockQueue(kernel, ps.device(), False)) as queue:
         queue.open([])
         slot = queue.upload(block, arguments, None, is_partial, False)
         queue.launch(slot)
@@ -131,7 +134,7 @@ def merged(plan, partials, is_last=True):
     accumulators = plan.call.having("accumulator")
     targets = [each.allocator((1,), not is_last)() for each in accumulators]
     others = [each.data for each in plan.call.arguments[: -len(targets)]]
-    with _BlockQueue(plan.call.kernel, ps.device(), False) as queue:
+    with closing(_BlockQueue(plan.call.kernel, ps.device(), False)) as queue:
         queue.open([])
         merge_folds(queue, others + targets, partials, (1,), plan.call.initial, is_last)
     return targets
@@ -139,6 +142,15 @@ def merged(plan, partials, is_last=True):
 
 def span(extent, low, high):
     return Span.of(extent, low, high, range(low, high))
+
+
+def test_two_workers_cannot_each_leave_the_last_block_to_the_other(device):
+    call = check_call(m.positive, [whole_numbers(3)], {})
+    job = _Job(Cuts(Budget(call, [device] * 2, None, False), chunk_bytes=1), None)
+    job.speeds.update({0: 1, 1: 100})
+    assert job.take_block(0, is_busy=True) is None
+    job.speeds[1] = 0.01
+    assert job.take_block(1, is_busy=True) == 2
 
 
 def test_positions_are_global():
@@ -155,7 +167,7 @@ def test_windows_on_both_axes():
     g, options = whole_numbers(SHAPE), {"domain": SHAPE, "cuts": CUTS, "halos": {"g": (1, 1)}}
     check_blocks(*planned(m.blur, 1, g, WEIGHTS, **options), blurred(g))
     plan, blocks = planned(m.blur, 2, g, WEIGHTS, **options)
-    with pytest.raises(ps.BoundsError, match="index 2 of 'g' on axis 0 is beyond the halo"):
+    with pytest.raises(ps.BoundsError, match="of 'g' on axis 0 is beyond the halo"):
         results_of(plan, blocks[-1])
 
 
@@ -209,3 +221,9 @@ def test_a_block_outside_its_array_is_refused(low, corner):
     block = Block((span(50, low, low + 40),), regions)
     with pytest.raises(ps.ShapeError, match="on axis 0"):
         run(m.positive, block, [whole_numbers(40), np.empty(40, "float32")])
+
+
+def test_a_block_with_more_axes_than_the_domain_is_refused():
+    block = Block((span(4, 0, 4),), (None, (Interval(4, 0, 4),)))
+    with pytest.raises(ps.ShapeError, match="'float x<>'"):
+        run(m.positive, block, [whole_numbers((1, 1, 4)), np.empty(4, "float32")])

@@ -118,7 +118,7 @@ def test_pieces_are_whole_groups():
 
 @pytest.mark.usefixtures("either_way")
 class TestHalos:
-    @pytest.mark.parametrize("depth", [2, (3, 0), {"g": 2}, {1: 0, 0: 2}])
+    @pytest.mark.parametrize("depth", [2, (3, 0), (2,), (2, 0, 0), {"g": 2}, {1: 0, 0: 2}, {}])
     def test_a_stencil_sees_the_whole_array(self, depth):
         g = whole_numbers((41, 20))
         assert_array_equal(in_pieces(m.blur, 2, g, WEIGHTS, depth=depth), blurred(g, 2))
@@ -210,6 +210,11 @@ class TestFolds:
         x, target = whole_numbers(1000), np.full(2 * blocks, 9, "float32")[::2]
         assert in_pieces(m.total, x, target) is target
         assert_array_equal(target, x.reshape(blocks, -1).sum(1))
+
+    def test_initial_is_read_before_the_target_is_written(self):
+        x, target = whole_numbers((40, 30)), np.full(40, 5, "float32")
+        in_pieces(m.total, x, target, axis=1, initial=target[0, ...])
+        assert_array_equal(target, x.sum(1) + 5)
 
     def test_a_stream_as_the_target(self):
         x = whole_numbers(1000)

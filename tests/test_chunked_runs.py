@@ -56,6 +56,8 @@ def test_two_devices_give_one_devices_answers():
         x, g, maps = whole_numbers(3000), whole_numbers((41, 20)), affine_maps((3000,))
         counts = whole_numbers(3000, "int32", 0, 3)
         assert np.array_equal(on_both(m.saxpy, 2, x, x, chunk_bytes=None), 3 * x)
+        y = x.copy()
+        assert np.array_equal(on_both(m.saxpy, y[0, ...], x, x, y), x[0] * x + x)
         result = on_both(m.blur, 2, g, ps.stream(WEIGHTS), depth=2, domain=g.shape)
         assert np.array_equal(result, blurred(g, 2))
         assert on_both(m.compose, MODULUS, maps).tolist() == composed(maps)
@@ -76,7 +78,7 @@ def test_two_devices_give_one_devices_answers():
 
 
 def test_a_slow_device_takes_fewer_pieces():
-    """Each lane reports its own progress, so a report that waits holds up just that device."""
+    """Each worker reports its own progress, so a report that waits holds up just that device."""
     script = """
         x, slow, nearly_done = whole_numbers(5000), [], threading.Event()
 

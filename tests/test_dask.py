@@ -215,6 +215,13 @@ class TestGraphs:
         there = run_python(imports, f"m = ps.compile({SOURCE!r})", f"print({call})")
         assert there == eval(call)
 
+    @pytest.mark.parametrize("chunks", [-1, 12])
+    @pytest.mark.parametrize("index", [np.s_[None, None], np.s_[:1], 0], ids=str)
+    def test_chunks_must_have_their_declared_shapes(self, chunks, index):
+        wrong = lazy(chunks=chunks).map_blocks(lambda chunk: chunk[index], meta=GRID[:0, :0])
+        with refused(ps.ShapeError, "declares"):
+            apply(m.mix, 2, wrong, 1)[0].compute()
+
     def test_mistakes_are_found_before_anything_runs(self):
         with refused(ps.ArgumentError, "mix", "int32", "float64"):
             apply(m.mix, 2, lazy() / 2, 1)

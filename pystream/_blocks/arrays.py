@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import ctypes
 import mmap
 from typing import Any
@@ -27,6 +28,7 @@ class Arrays:
 
     def __init__(self, cuts: Cuts) -> None:
         self._cuts, self._budget, self._call = cuts, cuts.budget, cuts.budget.call
+        self.initial = _snapshot(self._call.initial)
         self._wholes = [self._whole(argument) for argument in self._call.arguments]
         self._sources = [*map(self._source, self._call.arguments, self._wholes)]
         self.residents = [self._residents_of(number) for number in range(len(cuts.devices))]
@@ -40,8 +42,10 @@ class Arrays:
 
     def _whole(self, argument: Argument) -> Any:
         data = argument.data
-        if argument.role == "accumulator" and isinstance(data, Stream):
-            return np.empty(data.shape, data.dtype)
+        if isinstance(data, Stream):
+            return np.empty(data.shape, data.dtype) if argument.role == "accumulator" else data
+        if argument.role == "constant":
+            return _snapshot(data)
         if data is None and argument.role != "vout":
             return self._allocate(argument)
         if argument.is_aliased and not self._budget.is_overwritten(argument):
@@ -127,10 +131,11 @@ class Arrays:
 
     def finish(self) -> Any:
         """Completes the outputs that were passed, and gives what the call returns."""
-        pushes = zip(*(self._pushes[row] for row in sorted(self._pushes)), strict=True)
+        parts = zip(*(self._pushes[row] for row in sorted(self._pushes)), strict=True)
+        pushes = map(np.concatenate, parts)  # It is empty if every block had a fault.
         return as_returned(
             [
-                _join(next(pushes, ())) if each.role == "vout" else self._finish(index, each)
+                next(pushes, None) if each.role == "vout" else self._finish(index, each)
                 for index, each in enumerate(self._call.arguments)
                 if each.role in RESULTS
             ]
@@ -147,9 +152,12 @@ class Arrays:
         return argument.given
 
 
-def _join(parts: tuple[NDArray[Any], ...]) -> NDArray[Any] | None:
-    """There are none if every block had a fault, and then the call returns nothing."""
-    return np.concatenate(parts) if parts else None
+def _snapshot(value: Any) -> Any:
+    """A constant or `initial=` may be a view of an output, and is read after blocks have run."""
+    try:
+        return copy.deepcopy(value)
+    except (TypeError, RuntimeError):  # Some arrays that are not NumPy's cannot be copied so.
+        return value
 
 
 def _is_contiguous_file(array: Any) -> bool:

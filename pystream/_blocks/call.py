@@ -26,9 +26,7 @@ class Argument(NamedTuple):
     declaration: str
     role: str  # constant, input, gather, or one of RESULTS
     given: Any  # None if it was left out.
-    data: (
-        Any  # The same, but host data is an array, and a stream that an output overlaps is a copy.
-    )
+    data: Any  # The same, with host data as an array, and an overlapped stream as a copy.
     shape: Shape  # The axes before the element's, or those that the kernel subscripts.
     element_shape: Shape  # Of an accumulator, or of a result that was left out.
     dtype: np.dtype[Any]
@@ -58,6 +56,7 @@ class Call(NamedTuple):
     fold_shape: Shape  # How many results a reduction has along each axis.
     initial: Any
     device: Device | None
+    fits: bool  # On that device, whole, unless a vout pushes more than expected.
     returns_scalars: bool
     keeps_order: bool  # A reduction whose body is the combining step.
     group_size: int

@@ -106,25 +106,18 @@ def chunked(
         return _core._run_call(kernel, (*args, *keywords.values()), tuple(keywords), chosen, run)
 
 
-def _cut_plain_call(description: dict[str, Any]) -> Cuts | None:
+def run_plain_call(description: dict[str, Any]) -> Any:
+    """For a call that does not fit, or one whose transfers and launches could overlap.
+
+    NotImplemented hands it back to the extension, to be run whole.
+    """
+    call = read_description(description)
+    fits = call.fits and not call.having("vout")
     try:
-        return _cut(read_description(description), may_borrow=True)
+        cuts = _cut(call, may_borrow=True)
     except OutOfMemoryError:  # The estimate is cautious, so the whole call may yet fit.
-        return None
-
-
-def run_oversized(description: dict[str, Any]) -> Any:
-    """The extension hands over a plain call that does not fit. NotImplemented hands it back."""
-    cuts = _cut_plain_call(description)
-    if cuts is None:
         return NotImplemented
-    with contextlib.closing(Bar(cuts.budget.call.kernel.name)) as bar:
-        return run_blocks(cuts, bar)
-
-
-def run_overlapped(description: dict[str, Any]) -> Any:
-    """The same for a large map that does fit, but whose transfers and launches could overlap."""
-    cuts = _cut_plain_call(description)
-    if not cuts or cuts.count == 1 or any(each.is_aliased for each in cuts.budget.call.arguments):
+    if not cuts or (fits and (cuts.count == 1 or any(each.is_aliased for each in call.arguments))):
         return NotImplemented
-    return run_blocks(cuts, None)
+    with contextlib.closing(Bar(call.kernel.name)) as bar:
+        return run_blocks(cuts, None if fits else bar)

@@ -18,7 +18,8 @@ import numpy as np
 from pystream._blocks.call import SUBSCRIPTED, Argument, Call, Shape
 from pystream._core import ArgumentError, Stream
 
-LARGEST_COUNT = 2**60
+_LARGEST_DEPTH = 2**60
+_MOST_AXES = 64  # Of a NumPy array.
 
 # On each axis of a gather or a scatter, how far an instance's subscripts may be from its position.
 Halo = tuple[int | None, ...]
@@ -90,8 +91,9 @@ class Plan:
         )
 
     def block(self, spans: Sequence[Span]) -> Block:
-        regions = [self._region(argument, spans) for argument in self.call.arguments]
-        return Block(tuple(spans), tuple(regions))
+        return Block(
+            tuple(spans), tuple([self._region(each, spans) for each in self.call.arguments])
+        )
 
     def fold_region(self, spans: Sequence[Span]) -> Region:
         """Blocks that have the same one each make a partial result, and those are merged."""
@@ -165,33 +167,45 @@ def rows_of_whole_groups(call: Call, axis: int) -> int:
     return call.group_size // math.gcd(call.group_size, row)
 
 
-def read_depth(call: Call, depth: Any, roles: Sequence[str]) -> Halo | dict[str, Halo]:
-    """Reads depth= as a halo on the domain's axes, or as one for each of some parameters."""
+def read_depth(
+    call: Call, depth: Any, roles: Sequence[str], cuts_rows_only: bool = False
+) -> Halo | dict[str, Halo]:
+    """Reads depth= as a halo on the domain's axes, or as one for each of some parameters.
+
+    As for Dask's `map_overlap`, it may go on to an array's later axes, which are never cut. With
+    `cuts_rows_only` it may have any number of axes, since only the first matters.
+    """
+
+    def read(own: Any, rank: int, *arrays: Argument) -> Halo:
+        most = max([rank, *(each.data.ndim for each in arrays)])
+        lengths = range(1, _MOST_AXES + 1) if cuts_rows_only else range(rank, most + 1)
+        return _read_halo(call, own, rank, lengths)
+
     arguments = {argument.name: argument for argument in call.having(*roles)}
+    if cuts_rows_only and isinstance(depth, Mapping) and not depth:
+        return {}
     if not isinstance(depth, Mapping) or not any(isinstance(key, str) for key in depth):
-        return _read_halo(call, depth, len(call.shape), arguments.values())
+        return read(depth, len(call.shape), *arguments.values())
     if not depth.keys() <= arguments.keys():
         raise ArgumentError(
             f"{call.subject()}: expected the keys of depth= to be axes, or among its "
             f"{'s and '.join(roles)}s, {[*arguments]}, got {[*depth]}"
         )
     return {
-        name: _read_halo(call, depth[name], len(argument.shape), [argument])
-        for name, argument in arguments.items()
-        if name in depth
+        name: read(depth[name], len(arguments[name].shape), arguments[name])
+        for name in sorted(depth)
     }
 
 
-def _read_halo(call: Call, depth: Any, rank: int, arguments: Collection[Argument]) -> Halo:
-    """As for Dask's `map_overlap`, it may go on to an array's later axes, which are never cut."""
-    most = max([rank, *(argument.data.ndim for argument in arguments)])
+def _read_halo(call: Call, depth: Any, rank: int, lengths: range) -> Halo:
+    most = lengths[-1]
     try:
         if isinstance(depth, Mapping):
             by_axis = {range(rank if axis < 0 else most)[axis]: depth[axis] for axis in depth}
             depths = [by_axis.get(axis, 0) for axis in range(most)]
         else:
             depths = list(depth) if np.iterable(depth) else [depth] * rank
-        if rank <= len(depths) <= most:
+        if len(depths) in lengths:
             return tuple(map(_read_sides, depths))[:rank]
     except (TypeError, ValueError, IndexError):
         pass
@@ -208,4 +222,4 @@ def _read_sides(depth: Any) -> int | None:
     sides = depth if isinstance(depth, tuple) and len(depth) == 2 else [depth]
     if any(isinstance(side, bool) or operator.index(side) < 0 for side in sides):
         raise ValueError(depth)
-    return min(max(map(operator.index, sides)), LARGEST_COUNT)
+    return min(max(map(operator.index, sides)), _LARGEST_DEPTH)

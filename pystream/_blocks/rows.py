@@ -64,7 +64,8 @@ class Budget:
         """The depth of each parameter that has one, and those that are windows even if they fit."""
         if depth is None:
             return {}, []
-        asked, arguments = read_depth(self.call, depth, SUBSCRIPTED), self.call.having(*SUBSCRIPTED)
+        asked = read_depth(self.call, depth, SUBSCRIPTED, cuts_rows_only=True)
+        arguments = self.call.having(*SUBSCRIPTED)
         halos = asked if isinstance(asked, dict) else {each.name: asked for each in arguments}
         depths = {name: halo[0] for name, halo in halos.items() if halo[0] is not None}
         return depths, [
@@ -144,9 +145,7 @@ class Budget:
 
     def rows_within(self, nbytes: int, most: int) -> int:
         """At least 1."""
-        if self.block_bytes(most) <= nbytes:
-            return most
-        return max(bisect.bisect(range(1, most), nbytes, key=self.block_bytes), 1)
+        return max(bisect.bisect(range(1, most + 1), nbytes, key=self.block_bytes), 1)
 
     def _smallest_block_fits(self) -> bool:
         largest = max(map(self._resident_bytes, self._residents), default=0)

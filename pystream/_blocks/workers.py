@@ -6,6 +6,7 @@ downloads while the device computes.
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import threading
 import time
@@ -78,9 +79,8 @@ class _Job:
             i for i, each in enumerate(self.call.arguments) if each.role == "accumulator"
         ]
         self.partials: MergeTree[list[Any]] = MergeTree(cuts.blocks_per_segment, cuts.fan_in)
-        self.speeds = [0.0] * len(
-            self.queues
-        )  # In rows a second; 0 if unknown, or if it has ended.
+        # In rows a second, of each worker that still takes blocks; 0 if unknown.
+        self.speeds = dict.fromkeys(range(len(self.queues)), 0.0)
         self.fault: str | None = None  # The first, if the work went on after it.
         self.is_stopped = self.is_interrupted = False
         self._progress = progress
@@ -91,11 +91,12 @@ class _Job:
 
     def take_block(self, worker: int, is_busy: bool) -> int | None:
         """A worker leaves the last blocks to faster ones, if they would end them all sooner."""
-        own, speeds = self.speeds[worker], self.speeds
+        own, speeds = self.speeds[worker], self.speeds.values()
         with self._lock:
             number, left = self._next, self.cuts.count - self._next
             is_slow = 0 < 2 * own < max(speeds)
             if not left or (is_slow and left * own < (1 + is_busy) * (sum(speeds) - own)):
+                del self.speeds[worker]  # Within the lock, or two could each rely on the other.
                 return None
             self._next += 1
         self.arrays.read_ahead(number + 1)
@@ -137,7 +138,7 @@ class _Worker:
     def work(self) -> None:
         """A failure stops the other workers too."""
         job = self._job
-        with self._queue:
+        with contextlib.closing(self._queue):
             try:
                 if not job.is_stopped:
                     self._run_own_share()
@@ -162,9 +163,8 @@ class _Worker:
             number += len(job.queues)
             if number >= self._cuts.trial_count:
                 number = job.take_block(self._number, is_busy=self._launched is not None)
-        job.speeds[self._number] = 0
         if not job.is_stopped:
-            self._collect(self._launched, is_timed=False)
+            self._collect(self._launched)
             self._queue.collect_residents()
 
     def _advance(self, number: int, rows: range) -> int:
@@ -187,7 +187,7 @@ class _Worker:
         block, is_partial = self._cuts.block(rows), self._cuts.merges
         arguments, slot = self._job.arrays.of_block(block), None
         try:
-            initial = None if is_partial else self._job.call.initial
+            initial = None if is_partial else self._job.arrays.initial
             slot = self._queue.upload(block, arguments, initial, is_partial, False)
             self._queue.launch(slot)
         except OutOfMemoryError:
@@ -213,7 +213,7 @@ class _Worker:
             self._most_rows = len(rows) // unit // 2 * unit
         return can_halve or self._launched is not None
 
-    def _collect(self, launched: _Launched | None, is_timed: bool = True) -> None:
+    def _collect(self, launched: _Launched | None) -> None:
         if launched is None:
             return
         job = self._job
@@ -227,7 +227,7 @@ class _Worker:
         if self._cuts.merges:
             own = [launched.arguments[index] for index in job.accumulators]
             job.partials.add(launched.number, own, partial(self._merge, launched.block))
-        if is_timed:
+        if len(job.queues) > 1 and self._number in job.speeds:
             self._note_speed(len(launched.rows))
         job.report(len(launched.rows))
 
@@ -235,7 +235,7 @@ class _Worker:
         """`block` is any of those that the partial results come from."""
         job, region = self._job, self._cuts.budget.plan.fold_region(block.spans)
         targets = job.arrays.of_merge(region, is_last)
-        merge_folds(self._queue, targets, partials, shape_of(region), job.call.initial, is_last)
+        merge_folds(self._queue, targets, partials, shape_of(region), job.arrays.initial, is_last)
         return [targets[index] for index in job.accumulators]
 
     def _note_speed(self, rows: int) -> None:

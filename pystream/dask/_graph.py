@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bisect
 import itertools
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,9 +14,8 @@ from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 
 from pystream._blocks.merges import MergeTree
-from pystream._blocks.plan import Region
-from pystream.dask._stencils import only_part
-from pystream.dask._tasks import cut
+from pystream._blocks.plan import Region, shape_of
+from pystream.dask._tasks import cut, joined
 
 Key = tuple[Any, ...]
 Task = tuple[Any, ...]  # A key, or a function and its arguments.
@@ -44,25 +42,16 @@ class Graph:
         self._tasks[key] = task
         return key
 
-    def _add_once(self, step: str, identity: Any, task: Task) -> Key:
-        if identity not in self._known:
-            self._known[identity] = self.add(step, task)
-        return self._known[identity]
-
     def whole(self, array: da.Array) -> Key:
         """All of an array, put together once for every task that needs it."""
-        if array.name in self._known:
-            return self._known[array.name]
-        task = self.region(array, ())
-        return (
-            task if math.prod(array.numblocks) == 1 else self._add_once("whole", array.name, task)
-        )
+        if array.name not in self._known:
+            self._known[array.name] = self.add("whole", self.region(array, ()))
+        return self._known[array.name]
 
     def region(self, array: da.Array, region: Region) -> Task:
         """The region is on the leading axes. Only that much leaves a chunk's worker."""
-        grid = self.grid(array, region)
-        only: Key | None = only_part(grid)
-        return only or (np.block, grid)
+        shape = shape_of(region) + array.shape[len(region) :]
+        return (partial(joined, shape), self.grid(array, region))
 
     def grid(self, array: da.Array, region: Region) -> list[Any]:
         """The same as keys of its parts, in lists nested as np.block takes them."""
@@ -83,8 +72,10 @@ class Graph:
         sizes = zip(parts, array.chunks, strict=True)
         if all(high - low == chunks[index] for (index, low, high), chunks in sizes):
             return key
-        slices = tuple(slice(low, high) for _, low, high in parts)
-        return self._add_once("cut", (array.name, parts), (partial(cut, slices), key))
+        if (array.name, parts) not in self._known:
+            slices = tuple(slice(low, high) for _, low, high in parts)
+            self._known[array.name, parts] = self.add("cut", (partial(cut, slices), key))
+        return self._known[array.name, parts]
 
     def merged(self, values: Sequence[Task], merge: Callable[[list[Task], bool], Task]) -> Task:
         """Merges them in order. `merge` makes each task, and is told if that is the last."""

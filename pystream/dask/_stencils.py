@@ -54,16 +54,15 @@ def part_of(grid: Any, region: Region | None, part: Region | None) -> Any:
     box = [(inner.low - outer.low, inner.high - outer.low) for outer, inner in axes]
     if not isinstance(grid, list):
         return grid[tuple(slice(*bounds) for bounds in box)]
-    selected = _select(grid, box, 0, ())
-    only = only_part(selected)
-    return np.block(selected) if only is None else only
+    return join(_select(grid, box, 0, ()))
 
 
-def only_part(grid: Any) -> Any:
-    """What nested lists hold, or None if they hold several."""
-    if not isinstance(grid, list):
-        return grid
-    return only_part(grid[0]) if len(grid) == 1 else None
+def join(grid: Any) -> Any:
+    """As np.block, but a lone part is not copied."""
+    part = grid
+    while isinstance(part, list) and len(part) == 1:
+        (part,) = part
+    return np.block(grid) if isinstance(part, list) else part
 
 
 def _select(grid: Any, box: _Box, axis: int, slices: tuple[slice, ...]) -> Any:

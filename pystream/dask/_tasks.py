@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +14,8 @@ import numpy as np
 from pystream._blocks import merges
 from pystream._blocks.call import Shape, as_returned
 from pystream._blocks.plan import Block
-from pystream._core import Device, Kernel, _BlockQueue, device, devices
-from pystream.dask._stencils import part_of
+from pystream._core import Device, Kernel, ShapeError, _BlockQueue, device, devices
+from pystream.dask._stencils import join, part_of
 
 
 def worker_device() -> Device:
@@ -57,7 +58,7 @@ def run_block(
 ) -> Any:
     """Runs the block, or else the blocks into which it was `peeled`. Returns the call's results."""
     arguments = binding.arguments(arrays)
-    with _BlockQueue(binding.kernel, worker_device(), False) as queue:
+    with closing(_BlockQueue(binding.kernel, worker_device(), False)) as queue:
         queue.open([])
         for each in peeled or [block]:
             own = [*map(part_of, arguments, block.regions, each.regions)] if peeled else arguments
@@ -78,7 +79,7 @@ def merge_folds(
 ) -> Any:
     arguments = binding.arguments(arrays)
     columns = partials if len(binding.results) > 1 else [[each] for each in partials]
-    with _BlockQueue(binding.kernel, worker_device(), False) as queue:
+    with closing(_BlockQueue(binding.kernel, worker_device(), False)) as queue:
         queue.open([])
         merges.merge_folds(queue, arguments, columns, shape, initial, is_last)
     return as_returned([arguments[index] for index in binding.results])
@@ -93,6 +94,16 @@ def merge_scatters(combiner: str, copies: list[Any]) -> Any:
 def literal(value: Any) -> Any:
     """Within a partial, it keeps Dask from reading a value as a key or a task."""
     return value
+
+
+def joined(shape: Shape, grid: list[Any]) -> Any:
+    """Dask does not check that chunks have the shapes that were declared for them."""
+    array = join(grid)
+    if np.shape(array) != shape:
+        raise ShapeError(
+            f"expected a block of shape {shape}, as its Dask array declares, got {np.shape(array)}"
+        )
+    return array
 
 
 def cut(slices: tuple[slice, ...], chunk: Any) -> Any:

@@ -326,21 +326,14 @@ static PyObject *cancel(PyObject *self, PyObject *Py_UNUSED(unused)) {
     Py_RETURN_NONE;
 }
 
-static void close_queue(block_queue *self) {
+static PyObject *close_queue(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    block_queue *queue = (block_queue *)self;
     for (int i = 0; i < SLOT_COUNT; i++)
-        free_slot(&self->slots[i]);
-    if (self->residents)
-        ps_call_release(self->residents);
-    self->residents = NULL;
-    ps_pipeline_close(&self->pipeline);
-}
-
-static PyObject *enter(PyObject *self, PyObject *Py_UNUSED(unused)) {
-    return Py_NewRef(self);
-}
-
-static PyObject *leave(PyObject *self, PyObject *Py_UNUSED(exception)) {
-    close_queue((block_queue *)self);
+        free_slot(&queue->slots[i]);
+    if (queue->residents)
+        ps_call_release(queue->residents);
+    queue->residents = NULL;
+    ps_pipeline_close(&queue->pipeline);
     Py_RETURN_NONE;
 }
 
@@ -362,7 +355,7 @@ static PyObject *new_queue(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
 static void free_queue(PyObject *self) {
     block_queue *queue = (block_queue *)self;
     PyTypeObject *type = Py_TYPE(self);
-    close_queue(queue);
+    Py_DECREF(close_queue(self, NULL));
     for (int i = 0; i < DERIVED_COUNT; i++)
         ps_parameters_clear(&queue->derived[i]);
     Py_DECREF(queue->kernel);
@@ -377,8 +370,7 @@ static PyMethodDef methods[] = {{"open", open_queue_method, METH_VARARGS, NULL},
                                 {"collect_residents", collect_residents_method, METH_NOARGS, NULL},
                                 {"release_arrays", release_arrays, METH_VARARGS, NULL},
                                 {"cancel", cancel, METH_NOARGS, NULL},
-                                {"__enter__", enter, METH_NOARGS, NULL},
-                                {"__exit__", leave, METH_VARARGS, NULL},
+                                {"close", close_queue, METH_NOARGS, NULL},
                                 {0}};
 
 static PyType_Slot type_slots[] = {{Py_tp_new, (void *)new_queue},

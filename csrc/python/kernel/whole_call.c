@@ -131,7 +131,7 @@ static PyObject *describe(PyObject *kernel, ps_call *call, bool has_device) {
     if (!arguments)
         return NULL;
     // clang-format off
-    return Py_BuildValue("{sO sN sN sN sN sN sN sO sN sN sN si}",
+    return Py_BuildValue("{sO sN sN sN sN sN sN sO sN sN sN sN si}",
         "kernel", kernel,
         "arguments", arguments,
         "shape", ps_py_shape_tuple(domain->rank, domain->shape),
@@ -141,6 +141,7 @@ static PyObject *describe(PyObject *kernel, ps_call *call, bool has_device) {
         "fold_shape", ps_py_shape_tuple(domain->rank, folded),
         "initial", or_none(call->options[PS_OPTION_INITIAL]),
         "device", has_device ? ps_py_device_object(call->launch.device) : Py_NewRef(Py_None),
+        "fits", PyBool_FromLong(has_device && ps_call_fits(call)),
         "returns_scalars", PyBool_FromLong(call->returns_scalars),
         "keeps_order", PyBool_FromLong(call->signature->form == PS_FORM_ORDERED_FOLD),
         "group_size", call->signature->group_size ? call->signature->group_size : 1);
@@ -191,10 +192,6 @@ static PyObject *run_whole(ps_call *call) {
     return NULL;
 }
 
-static PyObject *describe_for_running(PyObject *kernel, ps_call *call) {
-    return find_overlaps(call) < 0 ? NULL : describe(kernel, call, true);
-}
-
 // Takes over what the planner returned: results, NULL, or NotImplemented to have the call run
 // whole.
 static PyObject *take_back(ps_call *call, PyObject *results) {
@@ -216,15 +213,16 @@ static PyObject *end_call(ps_call *call, PyObject *results) {
     return results;
 }
 
-// Runs a plain call by a function of the planner's, and releases it.
-static PyObject *hand_over(PyObject *kernel, ps_call *call, const char *function) {
+// Has the planner run a plain call, and releases it.
+static PyObject *hand_over(PyObject *kernel, ps_call *call) {
     if (check_on(call, call->launch.device) < 0) { // The whole call finds its own first error.
         PyErr_Clear();
         return end_call(call, run_whole(call));
     }
-    PyObject *description = describe_for_running(kernel, call);
+    PyObject *description = find_overlaps(call) < 0 ? NULL : describe(kernel, call, true);
     PyObject *results =
-        description ? ps_py_call("pystream._blocks.chunked", function, description, NULL) : NULL;
+        description ? ps_py_call("pystream._blocks.chunked", "run_plain_call", description, NULL)
+                    : NULL;
     Py_XDECREF(description);
     return end_call(call, take_back(call, results));
 }
@@ -239,9 +237,7 @@ static bool found_no_room_to_push(const ps_call *call) {
 
 PyObject *ps_py_run_in_blocks(PyObject *kernel, ps_call *call, PyObject *const *args,
                               Py_ssize_t positional_count, PyObject *keyword_names) {
-    if (ps_call_fits(call)) {
-        if (!ps_call_has_unbounded_vout(call))
-            return hand_over(kernel, call, "run_overlapped");
+    if (ps_call_has_unbounded_vout(call) && ps_call_fits(call)) {
         // Only trying can tell. Under fusion, a vout would get its buffer before its memory.
         int paused = ps_graph_pause();
         PyObject *results = run_whole(call);
@@ -253,7 +249,7 @@ PyObject *ps_py_run_in_blocks(PyObject *kernel, ps_call *call, PyObject *const *
         call = ps_call_prepare(ps_py_kernel_parameters(kernel), PS_CALL_RUN, args, positional_count,
                                keyword_names);
     }
-    return call ? hand_over(kernel, call, "run_oversized") : NULL;
+    return call ? hand_over(kernel, call) : NULL;
 }
 
 // `values` and `names` are tuples, as a vectorcall has them. They must outlast the call.
@@ -300,8 +296,9 @@ static PyObject *run_call(PyObject *Py_UNUSED(module), PyObject *request) {
     ps_call *call = checked_call(kernel, values, names);
     if (!call)
         return NULL;
-    PyObject *description =
-        check_on_devices(call, devices) < 0 ? NULL : describe_for_running(kernel, call);
+    PyObject *description = check_on_devices(call, devices) < 0 || find_overlaps(call) < 0
+                                ? NULL
+                                : describe(kernel, call, true);
     PyObject *results = description ? PyObject_CallOneArg(run, description) : NULL;
     Py_XDECREF(description);
     return end_call(call, take_back(call, results));

@@ -84,6 +84,8 @@ static ps_status check_stream(const relocation *self, int index, const ps_region
     const ps_domain *domain = &self->launch->domain;
     int rank = leading_rank(self, index), missing = domain->rank - rank;
     bool is_output = self->signature->params[index].role == PS_ROLE_OUTPUT;
+    if (missing < 0)
+        return refuse_region(self, index, 0, err);
     for (int axis = 0; axis < rank && !ps_domain_is_empty(domain); axis++) {
         int along = missing + axis;
         int64_t corner = region->corner[axis], extent = planes_of(self, index)->shape[axis];
