@@ -8,6 +8,7 @@ import re
 import pytest
 
 import pystream as ps
+from pystream._blocks import chunked
 
 MEMORY_LIMIT = 1 << 18
 COMPILER_CHATTER = re.compile(r"\d+ warnings? generated\.\n")
@@ -17,7 +18,7 @@ def pytest_sessionstart(session):
     if ps.device().kind != "simulator" or session.config.option.capture != "fd":
         raise pytest.UsageError("run pytest under oclgrind, and leave its output captured")
     ps.device().memory_limit = MEMORY_LIMIT
-    ps._core._allow_blocks(False)
+    chunked.run_plain_call = lambda description: NotImplemented  # Plain calls stay whole.
 
 
 @pytest.hookimpl(wrapper=True)

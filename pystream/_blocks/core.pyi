@@ -25,7 +25,6 @@ def _run_call(
     run: Callable[[_Description], Any],
     /,
 ) -> Any: ...
-def _allow_blocks(allow: bool, /) -> bool: ...
 
 # Lists of arguments go by parameter.
 @final

@@ -91,9 +91,8 @@ class Plan:
         )
 
     def block(self, spans: Sequence[Span]) -> Block:
-        return Block(
-            tuple(spans), tuple([self._region(each, spans) for each in self.call.arguments])
-        )
+        regions = [self._region(argument, spans) for argument in self.call.arguments]
+        return Block(tuple(spans), tuple(regions))
 
     def fold_region(self, spans: Sequence[Span]) -> Region:
         """Blocks that have the same one each make a partial result, and those are merged."""

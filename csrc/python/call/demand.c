@@ -6,14 +6,6 @@
 
 enum { LEAST_OVERLAPPED_BYTES = 192 << 20 };
 
-static bool blocks_are_allowed = true;
-
-bool ps_call_allow_blocks(bool allow) {
-    bool old = blocks_are_allowed;
-    blocks_are_allowed = allow;
-    return old;
-}
-
 static int64_t capped_product(int64_t a, int64_t b) {
     const int64_t cap = INT64_C(1) << 52; // So that sums of these cannot overflow.
     int64_t product = 0;
@@ -162,7 +154,7 @@ bool ps_call_prefers_blocks(ps_call *call) {
     demand need = demand_of(call);
     return (!fits(call->launch.device, need) || gains_by_overlap(call, need) ||
             ps_call_has_unbounded_vout(call)) &&
-           blocks_are_allowed && !returns_new_stream(call);
+           !returns_new_stream(call);
 }
 
 bool ps_call_is_in_blocks(const ps_call *call) {

@@ -21,11 +21,7 @@ bool ps_call_fits(ps_call *call);
 int ps_call_find_oversized(ps_call *call);
 // True if the call does not fit, may prove not to, or is a large map whose transfers could overlap.
 bool ps_call_prefers_blocks(ps_call *call);
-// Whether ps_call_prepare found that so, and has therefore placed nothing. It cannot be run as it
-// is.
+// Whether ps_call_prepare found that so, and has therefore placed none of the arguments.
 bool ps_call_is_in_blocks(const ps_call *call);
-
-// With false, plain calls always run whole. Returns the old setting.
-bool ps_call_allow_blocks(bool allow);
 
 #endif

@@ -192,8 +192,7 @@ static PyObject *run_whole(ps_call *call) {
     return NULL;
 }
 
-// Takes over what the planner returned: results, NULL, or NotImplemented to have the call run
-// whole.
+// Takes over the planner's answer: results, NULL, or NotImplemented to have the call run whole.
 static PyObject *take_back(ps_call *call, PyObject *results) {
     if (results == Py_NotImplemented) {
         Py_DECREF(results);
@@ -304,17 +303,11 @@ static PyObject *run_call(PyObject *Py_UNUSED(module), PyObject *request) {
     return end_call(call, take_back(call, results));
 }
 
-static PyObject *allow_blocks(PyObject *Py_UNUSED(module), PyObject *allow) {
-    return PyBool_FromLong(ps_call_allow_blocks(allow == Py_True));
-}
-
 static PyMethodDef functions[] = {
     {"_describe_call", describe_call, METH_VARARGS,
      "Makes every check of a call that needs no device, and describes it."},
     {"_run_call", run_call, METH_VARARGS,
      "Checks a call for some devices, and has a function run it from its description."},
-    {"_allow_blocks", allow_blocks, METH_O,
-     "For tests: with False, plain calls always run whole. Returns the old setting."},
     {0},
 };
 
