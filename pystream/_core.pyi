@@ -7,7 +7,6 @@ from _typeshed import structseq
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from pystream._arrays.methods import _Arithmetic
-from pystream._blocks.core import _allow_blocks as _allow_blocks
 from pystream._blocks.core import _BlockQueue as _BlockQueue
 from pystream._blocks.core import _describe_call as _describe_call
 from pystream._blocks.core import _run_call as _run_call
