@@ -21,7 +21,6 @@ from pystream._core import (
     FreedError,
     Kernel,
     MemoryUse,
-    Module,
     OutOfMemoryError,
     Scope,
     ShapeError,
@@ -39,6 +38,7 @@ from pystream._core import (
     zeros,
     zeros_like,
 )
+from pystream._language.module import Module
 
 if _typing.TYPE_CHECKING:
     from pystream import lib

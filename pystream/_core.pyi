@@ -11,7 +11,6 @@ from pystream._blocks.core import _BlockQueue as _BlockQueue
 from pystream._blocks.core import _describe_call as _describe_call
 from pystream._blocks.core import _run_call as _run_call
 from pystream._kernels import Kernel as Kernel
-from pystream._kernels import Module as Module
 from pystream._kernels import _allow_borrowing as _allow_borrowing
 from pystream._kernels import _pass_names as _pass_names
 from pystream._kernels import _scalar_names as _scalar_names
