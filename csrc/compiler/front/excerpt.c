@@ -1,5 +1,5 @@
 // Finding a definition's text, and the comment above it.
-#include "compiler/front/excerpt.h"
+#include "compiler/front/front.h"
 
 // How far from a token anything is looked for, which bounds the work for each of many kernels.
 enum { REACH = 1 << 14 };

@@ -24,6 +24,7 @@ typedef struct {
 // A function, with what only the front end needs to know about it.
 struct ps_routine {
     ps_function function; // First, so that a call leads back to its routine.
+    ps_context *context;  // So that a check under ps_try needs only the routine.
     const ps_token *name;
     ps_item item;
     const ps_token *body_start;      // Set once its heading is parsed.
@@ -132,7 +133,8 @@ void ps_parse_heading(ps_front *front, ps_routine *routine);
 void ps_parse_body(ps_front *front, ps_routine *routine);
 // Parses the routine and all that it calls, and checks what depends on several of them.
 void ps_check_calls(ps_front *front, ps_routine *root);
-// Fails if it repeats a generator's numbers. All that it calls must have been checked.
-void ps_check_generators(ps_context *context, ps_routine *routine);
+// For ps_try. Fails if the routine repeats a generator's numbers. All that it calls must have been
+// checked.
+void ps_check_generators(void *argument);
 
 #endif

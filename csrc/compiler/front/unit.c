@@ -27,11 +27,6 @@ static void resolve_definitions(ps_front *front) {
     }
 }
 
-typedef struct {
-    ps_context *context;
-    const ps_routine *routine;
-} entry_point;
-
 static const ps_variable *find_parameter(const ps_function *function, unsigned roles) {
     for (int i = 0; i < function->parameter_count; i++)
         if (roles & 1U << function->variables[i]->role)
@@ -53,8 +48,8 @@ static void warn_of_lost_writes(ps_context *context, const ps_function *function
 }
 
 static void check_entry_point(void *argument) {
-    ps_context *context = ((entry_point *)argument)->context;
-    const ps_routine *routine = ((entry_point *)argument)->routine;
+    const ps_routine *routine = argument;
+    ps_context *context = routine->context;
     const ps_function *function = &routine->function;
     if (routine->group_use && !function->group_size[0])
         ps_fail(context, &routine->group_use->pos,
@@ -74,7 +69,7 @@ static void check_entry_point(void *argument) {
         ps_fail(context, accumulator->where, "a reduction cannot have a GroupSize");
 }
 
-static ps_unit_kernel describe_kernel(ps_front *front, const ps_routine *routine) {
+static ps_unit_kernel describe_kernel(ps_routine *routine) {
     const ps_type *result = routine->function.result;
     ps_unit_kernel kernel = {.name = routine->function.name,
                              .is_entry_point = !result || result->kind == PS_TYPE_VOID,
@@ -82,8 +77,7 @@ static ps_unit_kernel describe_kernel(ps_front *front, const ps_routine *routine
                              .comment = ps_comment_above(&routine->item.start->pos),
                              .text = ps_excerpt_of(routine->item.start, routine->item.end - 1)};
     if (!kernel.error && kernel.is_entry_point) {
-        entry_point entry = {front->context, routine};
-        kernel.error = ps_try(front->context, check_entry_point, &entry);
+        kernel.error = ps_try(routine->context, check_entry_point, routine);
         // What cannot be launched may still be a sound helper.
         if (kernel.error && routine->is_called) {
             kernel.error = NULL;
@@ -143,15 +137,13 @@ static void list_kernels(ps_front *front) {
         ps_check_calls(front, routine);
     }
     for (int i = 0; i < front->own_routines; i++) {
-        const ps_routine *routine = front->routines.items[i];
+        ps_routine *routine = front->routines.items[i];
         const ps_symbol *first = routine->name->name->global[PS_SPACE_ORDINARY];
         // A name that is defined twice has one entry, which holds that error.
         bool is_repeat = first->kind == PS_SYMBOL_FUNCTION && first->routine != routine &&
                          first->routine->is_kernel;
-        if (routine->is_kernel && !is_repeat) {
-            ps_unit_kernel kernel = describe_kernel(front, routine);
-            PS_APPEND(front->arena, front->unit->kernels, kernel);
-        }
+        if (routine->is_kernel && !is_repeat)
+            PS_APPEND(front->arena, front->unit->kernels, describe_kernel(routine));
     }
 }
 

@@ -2,14 +2,9 @@
 // Bodies are parsed one at a time and the walk keeps its own stack, so calls cost no C stack.
 #include "compiler/front/check/checker.h"
 
-typedef struct {
-    ps_context *context;
-    ps_routine *caller;
-} call_site;
-
-static void check_call(void *argument) {
-    ps_context *context = ((call_site *)argument)->context;
-    ps_routine *caller = ((call_site *)argument)->caller;
+static void check_call(void *routine) {
+    ps_routine *caller = routine;
+    ps_context *context = caller->context;
     ps_call call = caller->calls.items[caller->next_call];
     const ps_function *function = &call.callee->function;
     if (call.callee->state == PS_VISITING)
@@ -29,10 +24,6 @@ static void check_call(void *argument) {
             ps_writable_variable(context, caller, call.expr->operands[i])->is_written = true;
 }
 
-static void check_generators(void *argument) {
-    ps_check_generators(((call_site *)argument)->context, ((call_site *)argument)->caller);
-}
-
 static ps_routine *visit(ps_front *front, ps_routine *routine, ps_routine *caller) {
     routine->state = PS_VISITING;
     routine->caller = caller;
@@ -44,10 +35,9 @@ static ps_routine *visit(ps_front *front, ps_routine *routine, ps_routine *calle
 void ps_check_calls(ps_front *front, ps_routine *root) {
     ps_routine *routine = root->state == PS_UNVISITED ? visit(front, root, NULL) : NULL;
     while (routine) {
-        call_site site = {front->context, routine};
         if (routine->item.error || routine->next_call == routine->calls.count) {
             if (!routine->item.error)
-                routine->item.error = ps_try(front->context, check_generators, &site);
+                routine->item.error = ps_try(front->context, ps_check_generators, routine);
             routine->state = PS_VISITED;
             routine = routine->caller;
             continue;
@@ -57,7 +47,7 @@ void ps_check_calls(ps_front *front, ps_routine *root) {
             routine = visit(front, callee, routine);
             continue;
         }
-        routine->item.error = ps_try(front->context, check_call, &site);
+        routine->item.error = ps_try(front->context, check_call, routine);
         routine->next_call++;
     }
 }

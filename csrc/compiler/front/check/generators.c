@@ -57,8 +57,8 @@ static void renew(walker *w) {
 
 static void note_write(walker *w, const ps_place *target) {
     if (!w->tracked) {
-        for (const ps_place *at = target; at->whole;
-             at = at->whole) // A table may have many writes.
+        // A write to an element counts for its whole array, which may have many.
+        for (const ps_place *at = target; at->whole; at = at->whole)
             target = at->subscript ? at->whole : target;
         if (is_parameter(target->variable) && !ps_is_by_value(target->variable))
             effect_on(w, target)->writes = true;
@@ -305,9 +305,9 @@ static void walk_list(walker *w, const ps_stmt *first) {
     }
 }
 
-static walker walk(ps_context *context, ps_routine *routine, const ps_place *tracked) {
-    walker w = {.context = context,
-                .arena = context->arena,
+static walker walk(ps_routine *routine, const ps_place *tracked) {
+    walker w = {.context = routine->context,
+                .arena = routine->context->arena,
                 .effects = routine->effects,
                 .tracked = tracked,
                 .now = {true, tracked && is_parameter(tracked->variable), NULL}};
@@ -330,8 +330,8 @@ static const ps_place *origin_of(ps_arena *arena, const ps_place *part) {
 
 // A function that looks inside the struct, as one that empties a stack does, is taken to work on a
 // copy on purpose. Returns whether the function draws from a parameter.
-static bool track(ps_context *context, ps_routine *routine, const ps_place *generator) {
-    walker w = walk(context, routine, generator);
+static bool track(ps_routine *routine, const ps_place *generator) {
+    walker w = walk(routine, generator);
     const ps_place *origin = origin_of(w.arena, generator);
     if (!origin || !ps_is_fixed_place(origin) || w.is_inspected)
         return false;
@@ -341,23 +341,24 @@ static bool track(ps_context *context, ps_routine *routine, const ps_place *gene
     return true;
 }
 
-static bool track_generators(ps_context *context, ps_routine *routine) {
+static bool track_generators(ps_routine *routine) {
+    ps_arena *arena = routine->context->arena;
     PS_LIST(const ps_place *) seen = {0};
     bool draws = false;
     for (int i = 0; i < routine->calls.count; i++) {
         const ps_call *call = &routine->calls.items[i];
-        ps_charge_steps(context->arena, call->callee->effects->list.count);
+        ps_charge_steps(arena, call->callee->effects->list.count);
         for (int j = 0; j < call->callee->effects->list.count; j++) {
             const effect *what = &call->callee->effects->list.items[j];
             const ps_place *part =
-                what->draws || what->spent_by ? affected(context->arena, call->expr, what) : NULL;
-            ps_charge_steps(context->arena, part ? seen.count : 0);
+                what->draws || what->spent_by ? affected(arena, call->expr, what) : NULL;
+            ps_charge_steps(arena, part ? seen.count : 0);
             for (int k = 0; part && k < seen.count; k++)
                 part = ps_is_same_place(part, seen.items[k]) ? NULL : part;
             if (!part)
                 continue;
-            PS_APPEND(context->arena, seen, part);
-            draws |= track(context, routine, part);
+            PS_APPEND(arena, seen, part);
+            draws |= track(routine, part);
         }
     }
     return draws;
@@ -371,8 +372,7 @@ static bool holds_only_integers(const ps_type *type) {
     return type->kind == PS_TYPE_STRUCT || !ps_is_float(ps_promote(type->scalar));
 }
 
-// The generator of a function with the heading `float next(out G g)` or `void f(out G g, out int
-// v)`.
+// The `g` of a heading like `float next(out G g)` or `void next(out G g, out int v)`.
 static const ps_variable *sole_input(const ps_function *function) {
     const ps_variable *generator = NULL;
     for (int i = 0; i < function->parameter_count; i++) {
@@ -388,8 +388,8 @@ static const ps_variable *sole_input(const ps_function *function) {
 }
 
 // Only a struct's writes need to be told apart, and most functions are given none.
-static void list_writes(ps_context *context, ps_routine *routine) {
-    ps_arena *arena = context->arena;
+static void list_writes(ps_routine *routine) {
+    ps_arena *arena = routine->context->arena;
     bool has_struct = false;
     for (int i = 0; i < routine->function.parameter_count; i++) {
         const ps_variable *parameter = routine->function.variables[i];
@@ -402,15 +402,17 @@ static void list_writes(ps_context *context, ps_routine *routine) {
                       (effect){.part = ps_whole_of(arena, parameter), .writes = true});
     }
     if (has_struct)
-        walk(context, routine, NULL);
+        walk(routine, NULL);
 }
 
-void ps_check_generators(ps_context *context, ps_routine *routine) {
-    routine->effects = PS_NEW(context->arena, struct ps_effects);
-    list_writes(context, routine);
+void ps_check_generators(void *argument) {
+    ps_routine *routine = argument;
+    ps_arena *arena = routine->context->arena;
+    routine->effects = PS_NEW(arena, struct ps_effects);
+    list_writes(routine);
     const ps_variable *generator = sole_input(&routine->function);
-    if (track_generators(context, routine) || !generator)
+    if (track_generators(routine) || !generator)
         return;
-    walker w = walk(context, routine, ps_whole_of(context->arena, generator));
+    walker w = walk(routine, ps_whole_of(arena, generator));
     effect_on(&w, w.tracked)->draws = w.is_read;
 }

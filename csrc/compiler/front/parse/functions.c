@@ -1,6 +1,4 @@
 // Function definitions: the heading, which callers need, and then the body.
-#include <string.h>
-
 #include "compiler/front/parse/parser.h"
 
 // group-size = "GroupSize" "(" constant [ "," constant [ "," constant ] ] ")"
@@ -31,7 +29,7 @@ static void parse_attributes(ps_parser *p, ps_function *function) {
     do {
         if (p->token->name->word == PS_WORD_GROUP_SIZE) {
             parse_group_size(p, function->group_size);
-        } else if (strcmp(p->token->name->text, "Associative") == 0) {
+        } else if (ps_is_spelt(p->token, "Associative")) {
             function->is_associative = true;
             ps_advance(p);
         } else {

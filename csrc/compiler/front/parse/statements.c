@@ -1,4 +1,5 @@
 // Statements.
+#include <limits.h>
 #include <stdlib.h>
 
 #include "compiler/front/check/checker.h"
@@ -254,13 +255,22 @@ static void parse_return(ps_parser *p, ps_stmt_list *list) {
 }
 
 // jump = ( "break" | "continue" | "discard" ) ";"
-static void parse_jump(ps_parser *p, ps_stmt_list *list, ps_stmt_kind kind) {
-    if (kind == PS_STMT_BREAK && !p->loop_nesting && !p->switch_nesting)
+static void parse_jump(ps_parser *p, ps_stmt_list *list) {
+    int word = p->token->kind;
+    if (word == PS_TOKEN_BREAK && !p->loop_nesting && !p->switch_nesting)
         ps_fail(p->context, &p->token->pos, "'break' is not inside a loop or a switch");
-    if (kind == PS_STMT_CONTINUE && !p->loop_nesting)
+    if (word == PS_TOKEN_CONTINUE && !p->loop_nesting)
         ps_fail(p->context, &p->token->pos, "'continue' is not inside a loop");
+    ps_stmt_kind kind = word == PS_TOKEN_BREAK      ? PS_STMT_BREAK
+                        : word == PS_TOKEN_CONTINUE ? PS_STMT_CONTINUE
+                                                    : PS_STMT_DISCARD;
     ps_add_statement(p, list, kind, &ps_advance(p)->pos);
     ps_expect(p, ';', "';'");
+}
+
+static void parse_inner_block(ps_parser *p, ps_stmt_list *list) {
+    ps_stmt *block = ps_add_statement(p, list, PS_STMT_BLOCK, &p->token->pos);
+    block->body = parse_substatement(p);
 }
 
 static void reject_misplaced(const ps_parser *p) {
@@ -278,42 +288,17 @@ static void reject_misplaced(const ps_parser *p) {
 
 // statement = block | if | while | do | for | switch | return | jump | simple
 static void parse_statement(ps_parser *p, ps_stmt_list *list) {
-    const ps_token *token = p->token;
-    switch (token->kind) {
-    case '{': {
-        ps_stmt *body = parse_substatement(p);
-        ps_add_statement(p, list, PS_STMT_BLOCK, &token->pos)->body = body;
-        break;
-    }
-    case PS_TOKEN_IF:
-        parse_if(p, list);
-        break;
-    case PS_TOKEN_WHILE:
-        parse_while(p, list);
-        break;
-    case PS_TOKEN_DO:
-        parse_do(p, list);
-        break;
-    case PS_TOKEN_FOR:
-        parse_for(p, list);
-        break;
-    case PS_TOKEN_SWITCH:
-        parse_switch(p, list);
-        break;
-    case PS_TOKEN_RETURN:
-        parse_return(p, list);
-        break;
-    case PS_TOKEN_BREAK:
-        parse_jump(p, list, PS_STMT_BREAK);
-        break;
-    case PS_TOKEN_CONTINUE:
-        parse_jump(p, list, PS_STMT_CONTINUE);
-        break;
-    default:
-        reject_misplaced(p);
-        if (token->name->word == PS_WORD_DISCARD && ps_peek(p, 1)->kind == ';')
-            parse_jump(p, list, PS_STMT_DISCARD);
-        else
-            parse_simple(p, list);
-    }
+    static void (*const by_first_token[UCHAR_MAX + 1])(ps_parser *, ps_stmt_list *) = {
+        ['{'] = parse_inner_block,        [PS_TOKEN_IF] = parse_if,
+        [PS_TOKEN_WHILE] = parse_while,   [PS_TOKEN_DO] = parse_do,
+        [PS_TOKEN_FOR] = parse_for,       [PS_TOKEN_SWITCH] = parse_switch,
+        [PS_TOKEN_RETURN] = parse_return, [PS_TOKEN_BREAK] = parse_jump,
+        [PS_TOKEN_CONTINUE] = parse_jump};
+    reject_misplaced(p);
+    if (by_first_token[p->token->kind])
+        by_first_token[p->token->kind](p, list);
+    else if (p->token->name->word == PS_WORD_DISCARD && ps_peek(p, 1)->kind == ';')
+        parse_jump(p, list);
+    else
+        parse_simple(p, list);
 }

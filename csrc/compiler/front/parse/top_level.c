@@ -52,6 +52,7 @@ static const ps_token *skip_braces(indexer *self, const ps_token *opening) {
 static ps_routine *add_routine(indexer *self, const ps_token *name, const ps_token *end) {
     ps_routine *routine = PS_NEW(self->front->arena, ps_routine);
     routine->item = (ps_item){.start = self->token, .end = end};
+    routine->context = self->front->context;
     routine->name = name;
     routine->function.name = name->name->text;
     routine->function.where = &name->pos;
@@ -170,7 +171,7 @@ static bool skip_wrapper(indexer *self) {
     const ps_token *at = self->token;
     if (at->kind == PS_TOKEN_EXTERN && at[1].kind == PS_TOKEN_STRING)
         at += 2;
-    else if (strcmp(at->name->text, "namespace") == 0)
+    else if (ps_is_spelt(at, "namespace"))
         at += 1 + (at[1].kind == PS_TOKEN_IDENTIFIER);
     if (at == self->token || at > self->end)
         return false;

@@ -38,7 +38,7 @@ static value read_atom(const reader *r, const ps_token *token) {
         ps_fail(r->context, &token->pos, "'%s' is not a macro that takes arguments",
                 token->name->text);
     if (ps_is_word(token))
-        return (value){strcmp(token->name->text, "true") == 0, false, token->poison};
+        return (value){ps_is_spelt(token, "true"), false, token->poison};
     if (token->kind != PS_TOKEN_NUMBER && token->kind != PS_TOKEN_CHARACTER)
         ps_fail(r->context, &token->pos, "expected a value in the condition");
     ps_number number = ps_read_number(r->context, token);

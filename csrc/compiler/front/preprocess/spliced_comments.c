@@ -52,11 +52,10 @@ static bool continues_macro(const ps_token *directive, const ps_spliced_line *li
 
 static void extend_directive(ps_preprocessor *pp, const ps_token *directive,
                              const ps_spliced_line *line, const ps_poison *poison) {
-    const char *name = directive->name->text;
     bool is_condition = ps_is_spelt(directive, "if") || ps_is_spelt(directive, "elif");
     if (is_condition && !ps_is_word(line->tokens))
         ps_poison_conditional(pp, poison);
-    if (strcmp(name, "define") == 0 && !ps_is_dead(pp) && continues_macro(directive, line))
+    if (ps_is_spelt(directive, "define") && !ps_is_dead(pp) && continues_macro(directive, line))
         ps_leave_out_directive(pp, directive, poison);
 }
 
