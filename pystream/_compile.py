@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import functools
 import math
 import numbers
@@ -14,25 +13,16 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from pystream._core import ArgumentError, CompileWarning, Kernel, Module, _translate
-from pystream._language.shipped import KERNELS
+from pystream._core import ArgumentError, CompileWarning, Kernel
+from pystream._language.encoding import decode
+from pystream._language.module import Module, Recipe, Translation
 
 _Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 _Defines = Mapping[str, str | float | None]
-# What a Module is made from, and what its pickle holds. All text is in bytes:
-#     (source, filename, defines, include_dirs, fast_math, checked, optimize, includes)
-# A define is a (name, value) pair, and `includes` maps the path of each file read to its contents.
-Recipe = tuple[Any, ...]
 
 _PICKLE_FORMAT = 1
 # Past the translator's own limit, so that it does the refusing, yet an endless file is not read.
 _MOST_BYTES_READ = 17 << 20
-
-# No-break and other unusual spaces, a byte order mark within a file, and DOS's end of file.
-_SPACES = [0xA0, *range(0x2000, 0x200C), 0x202F, 0x3000, 0xFEFF, 0x1A]
-# Python escapes a byte that is not UTF-8 as U+DC00 plus its value. It stands for Windows-1252.
-_STRAY_BYTES = bytes(range(0x80, 0x100)).decode("cp1252", "replace").replace("\xa0", " ")
-_REPLACEMENTS = dict(enumerate(_STRAY_BYTES, 0xDC80)) | dict.fromkeys(_SPACES, " ")
 
 
 def compile(
@@ -96,7 +86,7 @@ def _make_module(
     module = translate(recipe, read_include)
     if strict and module.errors:
         raise next(iter(module.errors.values()))
-    for text in module._warnings():
+    for text in module._translation.warnings:
         warnings.warn(text, CompileWarning, stacklevel=3)
     return module
 
@@ -112,16 +102,13 @@ def translate(recipe: Recipe, read: Callable[[bytes], bytes | None]) -> Module:
             includes[path] = _as_utf8(contents)
         return includes.get(path)
 
-    return _translate((_as_utf8(source), filename, defines, *settings, includes), read_utf8)
+    recipe = (_as_utf8(source), filename, defines, *settings, includes)
+    return Module(Translation(recipe, read_utf8))
 
 
 def _as_utf8(data: bytes) -> bytes:
-    """Source as the compiler takes it: in UTF-8, with plain spaces and line ends."""
-    if len(data) >= _MOST_BYTES_READ:  # It may have been cut short, so it must stay too large.
-        return data
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode(*(("utf-16", "replace") if is_utf16 else ("utf-8-sig", "surrogateescape")))
-    return text.translate(_REPLACEMENTS).replace("\r\n", "\n").replace("\r", "\n").encode()
+    """A file that may have been cut short is left as it is, so that it stays too large."""
+    return data if len(data) >= _MOST_BYTES_READ else decode(data).encode()
 
 
 def _encode_path(path: _Path) -> bytes:
@@ -132,6 +119,8 @@ def _encode_path(path: _Path) -> bytes:
 
 def encode_include_dirs(include_dirs: Iterable[_Path] | _Path) -> tuple[bytes, ...]:
     """The directories that #include searches. The shipped library is always the last."""
+    from pystream._language.shipped import KERNELS  # Here, to keep `import pystream` quick.
+
     if isinstance(include_dirs, (str, bytes, os.PathLike)):
         include_dirs = [include_dirs]
     return tuple(map(_encode_path, [*include_dirs, KERNELS]))

@@ -127,6 +127,13 @@ def test_other_fields_are_refused(place, given, wanted, parts):
         stream.set(data)
 
 
+@pytest.mark.parametrize(("names", "fault"), [("x z", "'y' is missing"), ("x y z", "'z' is extra")])
+def test_a_named_tuple_with_other_fields_is_refused(names, fault):
+    record = collections.namedtuple("Other", names)._make(range(len(names.split())))
+    with refused(ps.ArgumentError, fault):
+        ps.stream([record], P)
+
+
 def test_a_list_that_holds_itself_is_refused():
     endless = []
     endless += [endless, endless]

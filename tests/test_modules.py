@@ -55,6 +55,27 @@ def test_changing_the_dict_of_kernels_leaves_the_module():
     assert len(m.kernels) == 3
 
 
+def test_a_module_cannot_be_changed_or_iterated():
+    with pytest.raises(AttributeError):
+        m.squares = m.total
+    with pytest.raises(AttributeError):
+        del m.squares
+    with refused(TypeError, "not iterable"):
+        iter(m)
+
+
+@pytest.mark.parametrize("name", ["dtype", "kernels", "_translation", "__len__", "__class__"])
+def test_a_kernel_of_any_name_is_an_item(name):
+    module = ps.compile(f"kernel void {name}(out float r<>) {{ r = 1; }}")
+    assert module[name].name == name and list(module.kernels) == [name]
+    assert getattr(module, name, None) is not module[name]
+
+
+def test_a_struct_too_large_for_numpy_leaves_the_module_usable():
+    module = ps.compile(SOURCE + "typedef struct { float cells[1L << 33]; } Vast;")
+    assert "squares" in module
+
+
 def test_missing_kernel():
     with refused(AttributeError, "no kernel 'totl'; did you mean 'total'?"):
         _ = m.totl

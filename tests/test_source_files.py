@@ -1,6 +1,7 @@
 """Files as people save them: any encoding, with host code, and in Brook's older spellings."""
 
 import codecs
+import os
 import pickle
 from pathlib import Path
 
@@ -79,6 +80,17 @@ def test_a_file_that_is_too_large_is_refused_in_any_encoding(tmp_path):
     (tmp_path / "k.br").write_bytes(("\r\n" * (5 << 20) + CLEAN).encode("utf-16"))
     with pytest.raises(ps.CompileError, match="too large"):
         ps.load(tmp_path / "k.br")
+
+
+def test_a_message_reads_a_file_name_as_it_reads_source(tmp_path):
+    path = tmp_path / os.fsdecode("café.br".encode("cp1252"))
+    try:
+        path.write_text("#error")
+    except OSError:
+        pytest.skip("this file system takes only UTF-8 names")
+    with pytest.raises(ps.CompileError, match=r"/café\.br:1:2: error") as caught:
+        ps.load(path)
+    assert caught.value.filename == str(path)
 
 
 def test_utf16_without_a_mark_is_explained():

@@ -1,1 +1,1 @@
-"""Brook source on the Python side: notebook cells, highlighting, and the shipped kernels."""
+"""Brook source on the Python side: modules, notebook cells, highlighting, shipped kernels."""

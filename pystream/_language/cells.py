@@ -14,7 +14,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from pystream import _compile
-from pystream._core import CompileError, Module
+from pystream._core import CompileError
+from pystream._language.module import Module, Recipe
 from pystream._language.shipped import KERNELS
 
 _DEFINED = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)", re.MULTILINE)
@@ -115,7 +116,7 @@ def _translate_cell(cell: Cell, others: list[Cell]) -> Module:
 
     options = cell.options
     folders = [folder for each in [cell, *others] for folder in each.options.include_dirs]
-    recipe: _compile.Recipe = (
+    recipe: Recipe = (
         _text(cell, _owners(others)),
         cell.label.encode(),
         (),
@@ -138,7 +139,7 @@ def _own_macros(cell: Cell, module: Module, others: list[Cell]) -> dict[str, _Ma
         for name in _UNDEFINED.findall(cell.source)
         if name in inherited
     }
-    for name, is_macro, (filename, line, text) in module._exports():
+    for name, is_macro, (filename, line, text) in module._translation.exports:
         if not is_macro:
             continue
         macros.pop(name, None)
@@ -154,8 +155,9 @@ def _own_macros(cell: Cell, module: Module, others: list[Cell]) -> dict[str, _Ma
 
 def _objects(cell: Cell, module: Module) -> dict[str, Any]:
     """What the cell includes from the library is left out: names like `sum` would hide Python's."""
-    hidden = {name for name, _, (filename, _, _) in module._exports() if _is_shipped(filename)}
-    found = {**{name: module.dtype(name) for name in module._structs()}, **module.kernels}
+    exports, structs = module._translation.exports, module._translation.structs
+    hidden = {name for name, _, (filename, _, _) in exports if _is_shipped(filename)}
+    found = {**{name: module.dtype(name) for name in structs}, **module.kernels}
     objects: dict[str, Any] = {name: each for name, each in found.items() if name not in hidden}
     if cell.options.module_name:
         objects[cell.options.module_name] = module
@@ -166,12 +168,13 @@ def _compiled(cell: Cell, others: list[Cell], visible: Iterable[str]) -> Cell:
     cell = replace(cell, visible=frozenset(visible))
     module = _translate_cell(cell, others)
     labels = tuple(f"{other.label}:" for other in others)
+    translation = module._translation
     return replace(
         cell,
-        declared=frozenset(name for name, is_macro, _ in module._exports() if not is_macro),
+        declared=frozenset(name for name, is_macro, _ in translation.exports if not is_macro),
         macros=_own_macros(cell, module, others),
         objects=_objects(cell, module),
-        warnings=tuple(text for text in module._warnings() if not text.startswith(labels)),
+        warnings=tuple(text for text in translation.warnings if not text.startswith(labels)),
     )
 
 

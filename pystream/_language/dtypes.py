@@ -11,7 +11,7 @@ DType: TypeAlias = np.dtype[Any]
 # By kind and size, since a dtype's name is slow to get, and two dtypes may be alike in both.
 _NAMES = {
     (np.dtype(name).kind, np.dtype(name).itemsize): brook
-    for name, brook in {**_scalar_names(), "complex64": "float2", "complex128": "double2"}.items()
+    for name, brook in [*_scalar_names(), ("complex64", "float2"), ("complex128", "double2")]
 }
 
 

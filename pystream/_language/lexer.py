@@ -10,7 +10,7 @@ _LINE_COMMENT = r"//(?:\\\n|.)*"
 
 
 def _names(category: str, followed_by: str = r"\b") -> words:
-    names = [name for name, found in _vocabulary().items() if found == category]
+    names = [name for name, found in _vocabulary() if found == category]
     return words(names, suffix=followed_by)
 
 

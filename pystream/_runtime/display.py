@@ -17,7 +17,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pystream._core import Device, FreedError, Kernel, Module, Stream
+from pystream._core import Device, FreedError, Kernel, Stream
+from pystream._language.module import Module
 
 # Past either, no part of a stream is read, so that showing one never waits for the device.
 _MOST_ELEMENTS = 256
@@ -231,7 +232,8 @@ def module_doc(module: Module) -> str:
 def module_html(module: Module) -> str:
     kernels = module.kernels.values()
     rows = [(_code(_declaration(kernel)), escape(_summary(kernel))) for kernel in kernels]
-    rows += [(_code(f"struct {name}"), _code(module.dtype(name))) for name in module._structs()]
+    structs = module._translation.structs
+    rows += [(_code(f"struct {name}"), _code(module.dtype(name))) for name in structs]
     rows += [(_code(name), _preformatted(escape(str(e)))) for name, e in module.errors.items()]
     return _card(
         "Module", f"of {len(kernels)} kernel{'' if len(kernels) == 1 else 's'}", _table(rows)

@@ -12,16 +12,8 @@ from pystream._tools import check, demo, device_report
 from pystream._tools.demo_image import ImageError
 
 
-def _run_demo(options: argparse.Namespace) -> bool:
-    return demo.run(options.image)
-
-
 def _check_files(options: argparse.Namespace) -> bool:
     return check.run(options.files, dict(options.defines), options.include_dirs, options.build)
-
-
-def _list_devices(options: argparse.Namespace) -> bool:
-    return device_report.run(options.json)
 
 
 def _translate(options: argparse.Namespace) -> bool:
@@ -60,7 +52,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     demo_parser.add_argument(
         "image", nargs="?", metavar="FILE.npy", help="(height, width) or (height, width, channels)"
     )
-    demo_parser.set_defaults(run=_run_demo)
+    demo_parser.set_defaults(run=lambda options: demo.run(options.image))
 
     check_parser = commands.add_parser(
         "check", help="translate and build every kernel in Brook files"
@@ -74,7 +66,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
 
     devices = commands.add_parser("devices", help="list devices, and drivers that do not work")
     devices.add_argument("--json", action="store_true", help="print the report as JSON")
-    devices.set_defaults(run=_list_devices)
+    devices.set_defaults(run=lambda options: device_report.run(options.json))
 
     translate = commands.add_parser("translate", help="print the OpenCL C for a Brook file")
     translate.add_argument("file", metavar="FILE")

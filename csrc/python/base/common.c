@@ -17,3 +17,9 @@ PyObject *ps_py_call(const char *module, const char *function, PyObject *subject
     Py_XDECREF(home);
     return result;
 }
+
+void ps_py_append(PyObject **list, PyObject *item) {
+    if (!item || PyList_Append(*list, item) < 0)
+        Py_CLEAR(*list);
+    Py_XDECREF(item);
+}

@@ -32,8 +32,7 @@ typedef struct {
     PyObject *error, *compile_error, *argument_error, *shape_error, *freed_error, *bounds_error;
     PyObject *memory_error, *device_error, *compile_warning;
 
-    PyTypeObject *device_type, *memory_type, *stream_type, *scope_type;
-    PyTypeObject *module_type, *kernel_type;
+    PyTypeObject *device_type, *memory_type, *stream_type, *scope_type, *kernel_type;
 
     PyObject *numpy; // The module.
 } ps_py_state;
@@ -52,6 +51,8 @@ int ps_py_add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **out);
 // Calls module.function(subject, **kwargs), for the parts that are written in Python. The module is
 // imported on first use. `kwargs` may be NULL.
 PyObject *ps_py_call(const char *module, const char *function, PyObject *subject, PyObject *kwargs);
+// Takes over `item`, which may be NULL after a failure. On any failure *list becomes NULL.
+void ps_py_append(PyObject **list, PyObject *item);
 
 // shapes.c. A tuple of Python ints.
 PyObject *ps_py_shape_tuple(int rank, const int64_t *shape);

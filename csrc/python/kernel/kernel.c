@@ -1,4 +1,4 @@
-// The Kernel type.
+// The Kernel type. pystream/_language/module.py adds its __doc__ and __signature__.
 #include "python/kernel/kernels.h"
 
 #include <structmember.h>
@@ -79,8 +79,14 @@ static PyObject *kernel_ir(PyObject *self, PyObject *pass) {
 }
 
 static PyObject *kernel_reduce(PyObject *self, PyObject *Py_UNUSED(unused)) {
-    return ps_py_reduce_recipe(((kernel_object *)self)->recipe,
-                               parameters_of(self)->signature->name);
+    PyObject *compile = PyImport_ImportModule("pystream._compile");
+    if (!compile)
+        return NULL;
+    PyObject *result =
+        PyObject_CallMethod(compile, "_reduce", "Os", ((kernel_object *)self)->recipe,
+                            parameters_of(self)->signature->name);
+    Py_DECREF(compile);
+    return result;
 }
 
 static PyObject *kernel_name(PyObject *self, void *Py_UNUSED(closure)) {
@@ -108,20 +114,17 @@ static PyObject *kernel_parameters(PyObject *self, void *Py_UNUSED(closure)) {
         [PS_ROLE_SCATTER] = "scatter",   [PS_ROLE_ACCUMULATOR] = "accumulator",
         [PS_ROLE_VOUT] = "vout"};
     const ps_kernel_signature *signature = parameters_of(self)->signature;
-    PyObject *rows = PyTuple_New(signature->param_count);
+    PyObject *rows = PyList_New(0);
     for (int i = 0; rows && i < signature->param_count; i++) {
         const ps_param *param = &signature->params[i];
-        PyObject *row = Py_BuildValue("sss", param->name, param->declaration, roles[param->role]);
-        if (row)
-            PyTuple_SET_ITEM(rows, i, row);
-        else
-            Py_CLEAR(rows);
+        ps_py_append(&rows,
+                     Py_BuildValue("sss", param->name, param->declaration, roles[param->role]));
     }
     return rows;
 }
 
 static PyObject *kernel_html(PyObject *self, PyObject *Py_UNUSED(unused)) {
-    return ps_py_display("kernel_html", self);
+    return ps_py_call("pystream._runtime.display", "kernel_html", self, NULL);
 }
 
 static PyObject *kernel_repr(PyObject *self) {
@@ -201,8 +204,7 @@ static PyType_Slot kernel_slots[] = {
 static PyType_Spec kernel_spec = {
     .name = "pystream.Kernel",
     .basicsize = sizeof(kernel_object),
-    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_IMMUTABLETYPE |
-             Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_DISALLOW_INSTANTIATION,
     .slots = kernel_slots,
 };
 
@@ -210,28 +212,16 @@ static PyObject *allow_borrowing(PyObject *Py_UNUSED(module), PyObject *allow) {
     return PyBool_FromLong(ps_call_allow_borrowing(allow == Py_True));
 }
 
-static PyObject *pass_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
-    PyObject *names = PyList_New(0);
-    for (int i = 0; names && ps_pass_name(i); i++) {
-        PyObject *name = PyUnicode_FromString(ps_pass_name(i));
-        if (!name || PyList_Append(names, name) < 0)
-            Py_CLEAR(names);
-        Py_XDECREF(name);
-    }
-    return names;
-}
-
 static PyMethodDef functions[] = {
-    {"_pass_names", pass_names, METH_NOARGS, "The translator's passes, in order."},
+    {"_translate", ps_py_translate, METH_VARARGS, "Compiles a recipe, for a Translation."},
     {"_allow_borrowing", allow_borrowing, METH_O,
      "For tests: with False, every device copies host arrays. Returns the old setting."},
     {0},
 };
 
-int ps_py_kernel_exec(PyObject *module) {
+int ps_kernels_exec(PyObject *module) {
     if (ps_py_add_type(module, &kernel_spec, &ps_py.kernel_type) < 0 ||
-        ps_py_add_displayed_attribute(ps_py.kernel_type, "__doc__", "kernel_doc") < 0 ||
-        ps_py_add_displayed_attribute(ps_py.kernel_type, "__signature__", "kernel_signature") < 0)
+        PyModule_AddFunctions(module, ps_py_table_functions) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);
 }

@@ -3,19 +3,19 @@
 
 #include "base/worker.h"
 
-// On any failure *dict becomes NULL.
-static void set_text(PyObject **dict, const char *key, const char *text) {
-    PyObject *value = PyUnicode_FromString(text);
-    if (!value || PyDict_SetItemString(*dict, key, value) < 0)
-        Py_CLEAR(*dict);
-    Py_XDECREF(value);
+static PyObject *scalar_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    PyObject *rows = PyList_New(0);
+    for (ps_scalar scalar = 0; rows && scalar < PS_SCALAR_COUNT; scalar++)
+        if (scalar == ps_stream_scalar(scalar))
+            ps_py_append(&rows,
+                         Py_BuildValue("ss", ps_scalar_dtype_name(scalar), ps_scalar_name(scalar)));
+    return rows;
 }
 
-PyObject *ps_py_scalar_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
-    PyObject *names = PyDict_New();
-    for (ps_scalar scalar = 0; names && scalar < PS_SCALAR_COUNT; scalar++)
-        if (scalar == ps_stream_scalar(scalar))
-            set_text(&names, ps_scalar_dtype_name(scalar), ps_scalar_name(scalar));
+static PyObject *pass_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    PyObject *names = PyList_New(0);
+    for (int i = 0; names && ps_pass_name(i); i++)
+        ps_py_append(&names, PyUnicode_FromString(ps_pass_name(i)));
     return names;
 }
 
@@ -29,12 +29,20 @@ static void list_vocabulary(void *argument) {
     self->terms = ps_list_vocabulary(&self->arena);
 }
 
-PyObject *ps_py_vocabulary(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+static PyObject *vocabulary(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
     listing self = {0};
-    PyObject *categories =
-        ps_run_in_arena(&self.arena, list_vocabulary, &self) ? PyDict_New() : PyErr_NoMemory();
-    for (int i = 0; categories && i < self.terms.count; i++)
-        set_text(&categories, self.terms.items[i].name, self.terms.items[i].category);
+    PyObject *rows =
+        ps_run_in_arena(&self.arena, list_vocabulary, &self) ? PyList_New(0) : PyErr_NoMemory();
+    for (int i = 0; rows && i < self.terms.count; i++)
+        ps_py_append(&rows,
+                     Py_BuildValue("ss", self.terms.items[i].name, self.terms.items[i].category));
     ps_arena_release(&self.arena);
-    return categories;
+    return rows;
 }
+
+PyMethodDef ps_py_table_functions[] = {
+    {"_scalar_names", scalar_names, METH_NOARGS, "(NumPy's name, Brook's name) for each scalar."},
+    {"_pass_names", pass_names, METH_NOARGS, "The translator's passes, in order."},
+    {"_vocabulary", vocabulary, METH_NOARGS, "(name, category) for each of Brook's own names."},
+    {0},
+};

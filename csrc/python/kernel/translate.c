@@ -1,4 +1,4 @@
-// From a recipe to a translation, and from diagnostics to exceptions.
+// From a recipe to a translation, and from that to the plain data that a Module holds.
 #include "python/kernel/kernels.h"
 
 typedef struct {
@@ -20,14 +20,11 @@ static bool read_include(void *user, const char *path, const void **bytes, size_
     return is_found;
 }
 
-static int read_defines(PyObject *pairs, ps_define *defines) {
+static int read_settings(PyObject *pairs, ps_define *defines, PyObject *paths,
+                         const char **directories) {
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(pairs); i++)
         if (!PyArg_Parse(PyTuple_GET_ITEM(pairs, i), "(yy)", &defines[i].name, &defines[i].value))
             return -1;
-    return 0;
-}
-
-static int read_directories(PyObject *paths, const char **directories) {
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(paths); i++)
         if (!PyArg_Parse(PyTuple_GET_ITEM(paths, i), "y", &directories[i]))
             return -1;
@@ -42,18 +39,16 @@ static ps_translation *translate_unlocked(ps_source *source, ps_options options,
     ps_translation *translation = ps_translate(source, options);
     PyEval_RestoreThread(files.thread);
     Py_XDECREF(files.contents);
-    if (!translation && !PyErr_Occurred())
-        PyErr_SetString(ps_py.memory_error, "the host ran out of memory while compiling");
-    else if (translation && translation->error && !PyErr_Occurred())
-        ps_py_raise_compile_error(translation->error);
-    if (translation && PyErr_Occurred()) {
+    if (PyErr_Occurred()) {
         ps_translation_free(translation);
         return NULL;
     }
+    if (!translation)
+        PyErr_SetString(ps_py.memory_error, "the host ran out of memory while compiling");
     return translation;
 }
 
-ps_translation *ps_py_translate(PyObject *recipe, PyObject *read_file) {
+static ps_translation *translate(PyObject *recipe, PyObject *read_file) {
     ps_source source = {0};
     PyObject *text, *pairs, *paths, *includes;
     int fast_math, checked, optimize;
@@ -74,15 +69,11 @@ ps_translation *ps_py_translate(PyObject *recipe, PyObject *read_file) {
     ps_options options = {.fast_math = fast_math, .checked = checked, .optimize = optimize};
     if (!defines || !directories)
         PyErr_NoMemory();
-    else if (read_defines(pairs, defines) == 0 && read_directories(paths, directories) == 0)
+    else if (read_settings(pairs, defines, paths, directories) == 0)
         translation = translate_unlocked(&source, options, read_file);
     PyMem_Free(defines);
     PyMem_Free((void *)directories);
     return translation;
-}
-
-PyObject *ps_py_diagnostic_text(const ps_diagnostic *diagnostic) {
-    return PyUnicode_DecodeUTF8(diagnostic->text, (Py_ssize_t)strlen(diagnostic->text), "replace");
 }
 
 PyObject *ps_py_excerpt(ps_excerpt excerpt) {
@@ -90,36 +81,88 @@ PyObject *ps_py_excerpt(ps_excerpt excerpt) {
                          PyUnicode_DecodeUTF8(excerpt.text, excerpt.length, "replace"));
 }
 
-// Takes over `value`, which may be NULL after a failure.
-static int set_attribute(PyObject *object, const char *name, PyObject *value) {
-    int result = value ? PyObject_SetAttrString(object, name, value) : -1;
-    Py_XDECREF(value);
-    return result;
+static PyObject *describe_diagnostic(const ps_diagnostic *self) {
+    return self ? Py_BuildValue("yyii", self->text, self->filename, self->line, self->column)
+                : Py_NewRef(Py_None);
 }
 
-PyObject *ps_py_compile_error(const ps_diagnostic *diagnostic) {
-    PyObject *error =
-        PyObject_CallFunction(ps_py.compile_error, "N", ps_py_diagnostic_text(diagnostic));
-    const char *filename = diagnostic->filename ? diagnostic->filename : "";
-    if (error && (set_attribute(error, "filename", PyUnicode_DecodeFSDefault(filename)) < 0 ||
-                  set_attribute(error, "line", PyLong_FromLong(diagnostic->line)) < 0 ||
-                  set_attribute(error, "column", PyLong_FromLong(diagnostic->column)) < 0))
-        Py_CLEAR(error);
-    return error;
+static PyObject *list_kernels(ps_module *module, PyObject *recipe) {
+    PyObject *kernels = PyDict_New();
+    for (int i = 0; kernels && i < module->translation->kernel_count; i++) {
+        const ps_translated_kernel *kernel = &module->translation->kernels[i];
+        PyObject *entry = kernel->signature ? ps_py_kernel_new(&module->kernels[i], recipe)
+                                            : describe_diagnostic(kernel->error);
+        if (!entry || PyDict_SetItemString(kernels, kernel->name, entry) < 0)
+            Py_CLEAR(kernels);
+        Py_XDECREF(entry);
+    }
+    return kernels;
 }
 
-void ps_py_raise_compile_error(const ps_diagnostic *diagnostic) {
-    PyObject *error = ps_py_compile_error(diagnostic);
-    if (error)
-        PyErr_SetObject(ps_py.compile_error, error);
-    Py_XDECREF(error);
+static PyObject *list_structs(const ps_translation *translation) {
+    PyObject *names = PyList_New(0);
+    for (int i = 0; names && i < translation->struct_count; i++)
+        ps_py_append(&names, PyUnicode_FromString(translation->structs[i].name));
+    return names;
 }
 
-PyObject *ps_py_reduce_recipe(PyObject *recipe, const char *kernel_name) {
-    PyObject *compile = PyImport_ImportModule("pystream._compile");
-    if (!compile)
+static PyObject *list_warnings(const ps_translation *translation) {
+    PyObject *warnings = PyList_New(0);
+    for (int i = 0; warnings && i < translation->warning_count; i++)
+        ps_py_append(&warnings, describe_diagnostic(translation->warnings[i]));
+    return warnings;
+}
+
+static PyObject *list_exports(const ps_translation *translation) {
+    PyObject *rows = PyList_New(0);
+    for (int i = 0; rows && i < translation->export_count; i++) {
+        const ps_export *export = &translation->exports[i];
+        ps_py_append(&rows, Py_BuildValue("sNN", export->name, PyBool_FromLong(export->is_macro),
+                                          ps_py_excerpt(export->where)));
+    }
+    return rows;
+}
+
+// A dtype is made only on demand, since NumPy cannot hold the largest structs.
+static PyObject *struct_dtype(PyObject *capsule, PyObject *number) {
+    const ps_module *module = PyCapsule_GetPointer(capsule, NULL);
+    size_t index = PyLong_AsSize_t(number);
+    if (index >= (size_t)module->translation->struct_count)
+        return PyErr_Format(PyExc_IndexError, "there is no such struct");
+    return (PyObject *)ps_py_dtype_of(module->translation->structs[index].type);
+}
+
+static void release_module(PyObject *capsule) {
+    ps_module_release(PyCapsule_GetPointer(capsule, NULL));
+}
+
+// Translation, in pystream/_language/module.py, says what the parts are.
+static PyObject *describe_module(PyObject *capsule, PyObject *recipe) {
+    static PyMethodDef dtype_of = {"dtype_of", struct_dtype, METH_O, NULL};
+    ps_module *module = PyCapsule_GetPointer(capsule, NULL);
+    const ps_translation *translation = module->translation;
+    PyObject *kernels = list_kernels(module, recipe);
+    return kernels ? Py_BuildValue("NNNNNN", describe_diagnostic(translation->error), kernels,
+                                   list_structs(translation), PyCFunction_New(&dtype_of, capsule),
+                                   list_warnings(translation), list_exports(translation))
+                   : NULL;
+}
+
+PyObject *ps_py_translate(PyObject *Py_UNUSED(extension), PyObject *args) {
+    PyObject *recipe, *read_file;
+    if (!PyArg_ParseTuple(args, "O!O", &PyTuple_Type, &recipe, &read_file))
         return NULL;
-    PyObject *result = PyObject_CallMethod(compile, "_reduce", "Oz", recipe, kernel_name);
-    Py_DECREF(compile);
-    return result;
+    ps_translation *translation = translate(recipe, read_file);
+    ps_module *module;
+    ps_error err;
+    if (!translation || ps_py_check(ps_module_create(translation, &module, &err), &err) < 0)
+        return NULL;
+    PyObject *capsule = PyCapsule_New(module, NULL, release_module);
+    if (!capsule) {
+        ps_module_release(module);
+        return NULL;
+    }
+    PyObject *fields = describe_module(capsule, recipe);
+    Py_DECREF(capsule);
+    return fields;
 }
