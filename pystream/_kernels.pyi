@@ -1,8 +1,6 @@
 from collections.abc import Callable
 from typing import Any, SupportsIndex, final
 
-
-
 @final
 class Kernel:
     @property
