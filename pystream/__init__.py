@@ -9,6 +9,7 @@ try:
 except ModuleNotFoundError:
     __path__ = _importlib.import_module("pkgutil").extend_path(__path__, __name__)
 
+from pystream._arrays import add_methods as _add_methods
 from pystream._compile import compile, load
 from pystream._core import (
     ArgumentError,
@@ -29,8 +30,6 @@ from pystream._core import (
     devices,
     empty,
     empty_like,
-    full,
-    iter,
     scope,
     shutdown,
     stream,
@@ -40,8 +39,11 @@ from pystream._core import (
 )
 from pystream._language.module import Module
 
+_add_methods()
+
 if _typing.TYPE_CHECKING:
     from pystream import lib
+    from pystream._arrays.constructors import full, iter
     from pystream._blocks.chunked import chunked
     from pystream._fuse import fuse
     from pystream._language.ipython import load_ipython_extension as load_ipython_extension
@@ -53,7 +55,9 @@ else:
         "chunked": "_blocks.chunked",
         "dask": "dask",
         "from_opencl": "_runtime.interop",
+        "full": "_arrays.constructors",
         "fuse": "_fuse",
+        "iter": "_arrays.constructors",
         "lib": "lib",
         "load_ipython_extension": "_language.ipython",
         "profile": "_runtime.profile",

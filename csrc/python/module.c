@@ -11,8 +11,6 @@
 #include "python/kernel/kernels.h"
 #include "python/stream/api.h"
 #include "python/stream/fuse.h"
-#include "python/stream/interop.h"
-#include "python/stream/scope.h"
 
 static void *release_gil(void) {
     return PyEval_SaveThread();

@@ -3,8 +3,6 @@
 
 #include <math.h>
 
-#include "python/stream/interop.h"
-
 #if PY_VERSION_HEX < 0x030B0000
 #define PyFloat_Pack2(value, to, little) _PyFloat_Pack2(value, (unsigned char *)(to), little)
 #endif

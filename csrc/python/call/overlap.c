@@ -1,7 +1,7 @@
 // Arguments that share memory. A kernel reads its inputs as they were before the launch.
 #include "python/call/steps.h"
 
-#include "python/stream/aliases.h"
+#include "python/base/aliases.h"
 #include "runtime/device/sharing.h"
 
 // In doubt an input is only copied, but a pair of outputs is refused, so they get a longer search.

@@ -3,11 +3,11 @@
 #include "python/kernel/blocks.h"
 
 #include "compiler/ir/ir.h"
+#include "python/base/aliases.h"
 #include "python/call/demand.h"
 #include "python/call/steps.h"
 #include "python/device/device.h"
 #include "python/kernel/kernels.h"
-#include "python/stream/aliases.h"
 #include "runtime/graph/graph.h"
 #include "runtime/launch/derived.h"
 #include "runtime/launch/fit.h"

@@ -1,32 +1,13 @@
-// What pystream._runtime.interop needs from C, and the methods that lead there.
-#include "python/stream/interop.h"
+// What pystream._runtime.interop needs from C.
+#include "python/stream/api.h"
 
 #include "python/device/device.h"
-#include "python/stream/api.h"
 #include "runtime/device/sharing.h"
 #include "runtime/shape/footprint.h"
 
 enum { OVERLAP_EFFORT = 1 << 22 };
 
 static const char loan_name[] = "pystream.loan";
-
-// `kwargs` may be NULL.
-static PyObject *call_interop(const char *name, PyObject *subject, PyObject *kwargs) {
-    return ps_py_call("pystream._runtime.interop", name, subject, kwargs);
-}
-
-PyObject *ps_py_export_dlpack(PyObject *self, PyObject *args, PyObject *kwargs) {
-    return PyArg_ParseTuple(args, ":__dlpack__") ? call_interop("export_dlpack", self, kwargs)
-                                                 : NULL;
-}
-
-PyObject *ps_py_dlpack_device(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return call_interop("dlpack_device", self, NULL);
-}
-
-PyObject *ps_py_opencl_handles(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return call_interop("stream_handles", self, NULL);
-}
 
 // A new reference to the buffer of a stream of numbers, whose first plane is then all of it.
 // Blocks.
