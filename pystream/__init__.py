@@ -30,6 +30,7 @@ from pystream._core import (
     devices,
     empty,
     empty_like,
+    full,
     scope,
     shutdown,
     stream,
@@ -43,7 +44,7 @@ _add_methods()
 
 if _typing.TYPE_CHECKING:
     from pystream import lib
-    from pystream._arrays.constructors import full, iter
+    from pystream._arrays.ramps import iter
     from pystream._blocks.chunked import chunked
     from pystream._fuse import fuse
     from pystream._language.ipython import load_ipython_extension as load_ipython_extension
@@ -55,9 +56,8 @@ else:
         "chunked": "_blocks.chunked",
         "dask": "dask",
         "from_opencl": "_runtime.interop",
-        "full": "_arrays.constructors",
         "fuse": "_fuse",
-        "iter": "_arrays.constructors",
+        "iter": "_arrays.ramps",
         "lib": "lib",
         "load_ipython_extension": "_language.ipython",
         "profile": "_runtime.profile",
