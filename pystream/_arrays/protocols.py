@@ -1,31 +1,24 @@
-"""What Python's operators, NumPy's protocols and a stream's NumPy methods do.
-
-The Stream type asks `handler` for each of these by name, the first time that it is used.
-"""
+"""What NumPy's ufuncs and functions do with streams, by the rules of NEP 13 and NEP 18."""
 
 from __future__ import annotations
 
 import importlib
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from pystream._arrays.arithmetic import CLIP, SELECT, apply, as_operand, direct_kernel
-from pystream._arrays.overrides import (
-    any_overrides,
-    defer_operator,
-    offer_refused,
-    unwrap_container,
-)
+from pystream._arrays.arithmetic import CLIP, SELECT, apply, as_operand
 from pystream._arrays.source import has_formula
-from pystream._core import ArgumentError, DeviceError, Kernel, ShapeError, Stream
+from pystream._core import ArgumentError, ShapeError, Stream
 
 _Function = Callable[..., Any]
 
 # These override nothing, and passing over them keeps a small call quick.
 _COMMON_TYPES = frozenset([Stream, float, int, np.ndarray, type(None)])
+# Neither these nor their subclasses are another library's containers.
+PLAIN_TYPES = (Stream, np.ndarray, np.generic, list, tuple)
 
 # NumPy's functions, by what a stream means to them. pystream.lib has these under the same names.
 _LIBRARY = {"sum", "prod", "min", "max", "mean", "any", "all", "argmin", "argmax"}
@@ -40,49 +33,21 @@ _FOR_THE_HOST |= {"array_str", "save", "savetxt", "savez", "savez_compressed"}
 # These would write to a copy of their first argument. NumPy refuses too, but less clearly.
 _WRITERS = {"copyto", "place", "putmask", "put_along_axis", "fill_diagonal"}
 
-
-def handler(name: str) -> _Function:
-    """A method by its name, or an operator by its ufunc's, with "=" after it if it is in place."""
-    if name in _HANDLERS:
-        return _HANDLERS[name]
-    if name in _LIBRARY:
-        return _library(name)
-    ufunc = getattr(np, name.removesuffix("="))
-    if ufunc.nin == 1:
-        return lambda stream: apply(ufunc, (stream,))
-    return _binary_operator(ufunc, is_in_place=name.endswith("="))
+# Enough to tell whether any but contrived views share memory.
+_OVERLAP_EFFORT = 1_000_000
 
 
-def _binary_operator(ufunc: np.ufunc, is_in_place: bool) -> _Function:
-    run = _power_operator if ufunc is np.power else _COMPOSITES.get(ufunc, apply)
-    shortcuts: dict[tuple[Any, Any], Kernel | None] = {}  # By dtype, or for a number by type.
+def any_overrides(protocol: str, kinds: Iterable[type]) -> bool:
+    """Whether a type other than Stream has its own version of that method of NumPy's arrays."""
+    usual = getattr(np.ndarray, protocol)
+    return any(kind is not Stream and getattr(kind, protocol, usual) is not usual for kind in kinds)
 
-    def operate(left: Any, right: Any) -> Any:
-        key = (
-            left.dtype if type(left) is Stream else (type(left),),
-            right.dtype if type(right) is Stream else (type(right),),
-        )
-        out = left if is_in_place else None
-        if kernel := shortcuts.get(key):
-            try:
-                return kernel(left, right, out)
-            except (ArgumentError, DeviceError, ShapeError):
-                pass  # The general path converts the operand, or rewords the error.
-        try:
-            operands = as_operand(left), as_operand(right)
-            are_known = operands[0] is not NotImplemented and operands[1] is not NotImplemented
-            result = run(ufunc, operands, out) if are_known else NotImplemented
-        except (ArgumentError, ValueError):
-            if is_in_place or (answer := offer_refused(ufunc, left, right)) is NotImplemented:
-                raise
-            return answer
-        if not are_known:
-            return defer_operator(ufunc, left, right, is_in_place)
-        if key not in shortcuts and ufunc not in _COMPOSITES:
-            shortcuts[key] = direct_kernel(ufunc, operands, out)
-        return result
 
-    return operate
+def _unwrap_container(operand: Any) -> Any:
+    """For a write into a stream, which the likes of pandas would decline if they were asked."""
+    is_container = hasattr(operand, "__array__") and not isinstance(operand, PLAIN_TYPES)
+    overrides = is_container and any_overrides("__array_ufunc__", [type(operand)])
+    return np.asarray(operand) if overrides else operand
 
 
 def _library(name: str) -> _Function:
@@ -97,16 +62,16 @@ def _refuse(what: str) -> ArgumentError:
     )
 
 
-def _array_ufunc(_: Stream, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
+def array_ufunc(_: Any, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
     if any(type(output) is Stream for output in options.get("out", ())):
-        inputs = tuple(map(unwrap_container, inputs))
+        inputs = tuple(map(_unwrap_container, inputs))
     for operand in (*inputs, *options.get("out", ()), options.get("where")) if options else inputs:
         kind = type(operand)
         if kind not in _COMMON_TYPES and any_overrides("__array_ufunc__", [kind]):
             return NotImplemented
     name = ufunc.__name__
     is_numpys = getattr(np, name, None) is ufunc
-    if not is_numpys or not (ufunc in _COMPOSITES or has_formula(name)):
+    if not is_numpys or not (ufunc in COMPOSITES or has_formula(name)):
         raise _refuse(f"the ufunc '{name}'")
     if method != "__call__":
         raise _refuse(f"np.{name}.{method}")
@@ -114,7 +79,7 @@ def _array_ufunc(_: Stream, ufunc: np.ufunc, method: str, /, *inputs: Any, **opt
     for operand in operands:
         if operand is NotImplemented:
             return NotImplemented
-    run = _COMPOSITES.get(ufunc, apply)
+    run = COMPOSITES.get(ufunc, apply)
     return (
         run(ufunc, operands, *_read_options(name, **options)) if options else run(ufunc, operands)
     )
@@ -163,14 +128,6 @@ def _store(name: str, result: Any, out: Stream, casting: Any = "same_kind") -> S
     return out
 
 
-def _power_operator(ufunc: Any, operands: Any, out: Stream | None) -> Stream:
-    """NumPy's operator, unlike its ufunc, squares truth values in int8."""
-    base, exponent = operands
-    if type(exponent) is int and exponent == 2 and base.dtype.kind == "b":
-        return apply(np.square, (base,), out)
-    return apply(ufunc, operands, out)
-
-
 def _divmod(_: Any, operands: Any, out: Any = None, *rest: Any) -> tuple[Stream, Stream]:
     quotient, remainder = out or (None, None)
     if quotient is not None:  # It may share memory with an operand that the remainder needs.
@@ -210,7 +167,8 @@ def _where(condition: Any, /, *choices: Any) -> Stream:
     return apply(SELECT, _operands("where", condition, *choices))
 
 
-def _clip(a: Any, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Stream:
+def clip(a: Any, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Stream:
+    """The values, held within bounds."""
     low, high = options.pop("a_min", min), options.pop("a_max", max)
     (a,) = _operands("clip", a)
     if getattr(a, "dtype", np.dtype(float)).kind in "iu":
@@ -226,7 +184,8 @@ def _clip(a: Any, min: Any = None, max: Any = None, out: Any = None, **options: 
     return apply(np.maximum, _operands("clip", a, a if low is None else low), *rest)
 
 
-def _round(a: Any, decimals: int = 0, out: Any = None) -> Stream:
+def round(a: Any, decimals: int = 0, out: Any = None) -> Stream:
+    """The values rounded, with halves going to even."""
     target, _, _ = _read_options("round", out=out)
     (a,) = _operands("round", a)
     is_whole = np.result_type(a.dtype).kind in "iu"
@@ -244,16 +203,17 @@ def _round(a: Any, decimals: int = 0, out: Any = None) -> Stream:
     return result if target is None else _store("round", result, target)
 
 
-def _reshape(stream: Stream, shape: Any) -> Stream:
-    """Unlike the method, it copies where no view has that shape."""
+def reshaped(stream: Stream, *shape: Any) -> Stream:
+    """A view in that shape, or a copy where no view will do."""
     try:
-        return stream.reshape(shape)
+        return stream.reshape(*shape)
     except ShapeError:
-        return stream.copy().reshape(shape)
+        return stream.copy().reshape(*shape)
 
 
-def _ravel(stream: Stream) -> Stream:
-    return _reshape(stream, stream.size)
+def ravel(stream: Any) -> Stream:
+    """The elements along one axis: a view if there is one, or else a copy."""
+    return reshaped(stream, stream.size)
 
 
 def _dot(a: Any, b: Any) -> Any:
@@ -267,7 +227,8 @@ def _dot(a: Any, b: Any) -> Any:
 def _overlap(a: Any, b: Any, is_exact: bool) -> bool:
     stream: Any = a if type(a) is Stream else b
     other = b if stream is a else a
-    return bool(stream._overlaps(other if type(other) is Stream else np.asarray(other), is_exact))
+    other = other if type(other) is Stream else np.asarray(other)
+    return bool(stream._overlaps(other, _OVERLAP_EFFORT if is_exact else 0))
 
 
 def _shares_memory(a: Any, b: Any, /, max_work: int | None = -1) -> bool:
@@ -280,16 +241,7 @@ def _may_share_memory(a: Any, b: Any, /, max_work: int | None = 0) -> bool:
     return is_implicit_copy or _overlap(a, b, bool(max_work))
 
 
-def _format(stream: Stream, specification: str) -> str:
-    return format(stream.item(), specification) if specification else str(stream)
-
-
-def _contains(stream: Stream, value: Any) -> bool:
-    matches = stream == value
-    return type(matches) is Stream and bool(np.any(matches))
-
-
-def _array_function(_: Stream, function: Any, types: Any, args: Any, options: Any) -> Any:
+def array_function(_: Any, function: Any, types: Any, args: Any, options: Any) -> Any:
     if not _COMMON_TYPES.issuperset(types) and any_overrides("__array_function__", types):
         return NotImplemented
     name = function.__name__
@@ -340,31 +292,20 @@ def _download(value: Any) -> Any:
     return np.asarray(value) if type(value) is Stream else value
 
 
-_COMPOSITES: dict[Any, _Function] = {np.divmod: _divmod, np.matmul: _matmul}
+COMPOSITES: dict[Any, _Function] = {np.divmod: _divmod, np.matmul: _matmul}
 _OLD_NAMES = {"amin": "min", "amax": "max", "around": "round"}
 _FUNCTIONS: dict[str | None, _Function] = {
     "where": _where,
-    "clip": _clip,
-    "round": _round,
+    "clip": clip,
+    "round": round,
     "shares_memory": _shares_memory,
     "may_share_memory": _may_share_memory,
 }
 # These stay on the device when they get this many arguments, and no options.
 _PLAIN_FORMS: dict[str | None, tuple[int, _Function]] = {
-    "astype": (2, Stream.astype),
+    "astype": (2, lambda stream, dtype: stream.astype(dtype)),
     "copy": (1, Stream.copy),
     "dot": (2, _dot),
-    "ravel": (1, _ravel),
-    "reshape": (2, _reshape),
-}
-_HANDLERS: dict[str, _Function] = {
-    "__array_ufunc__": _array_ufunc,
-    "__array_function__": _array_function,
-    "__contains__": _contains,
-    "clip": _clip,
-    "round": _round,
-    "conj": np.conjugate,
-    "ravel": _ravel,
-    "tolist": lambda stream: stream.numpy().tolist(),
-    "__format__": _format,
+    "ravel": (1, ravel),
+    "reshape": (2, reshaped),
 }

@@ -19,6 +19,5 @@ def double_keys(values: Any, key_of_nan: int) -> Any:
         return module.double_keys(values, key_of_nan)
     doubles = np.asarray(values, np.float64)
     magnitudes = np.abs(doubles).view(np.int64)
-    return np.where(np.isnan(doubles), key_of_nan, np.where(doubles < 0, -magnitudes, magnitudes))[
-        ()
-    ]
+    signed = np.where(doubles < 0, -magnitudes, magnitudes)
+    return np.where(np.isnan(doubles), key_of_nan, signed)[()]

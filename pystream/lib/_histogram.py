@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import pystream as ps
+from pystream._arrays.protocols import reshaped
 from pystream._language.dtypes import DType
 from pystream.lib._common import FLOAT32, FLOAT64, INT64, Array, Call, ChoiceError, Data, kernels
 from pystream.lib._double_keys import BEYOND_ALL, double_keys
-from pystream.lib._layout import reshaped
 
 # Unless floats are added in a wider type, a total takes only a batch of them, since its error grows
 # with their number. A GPU adds doubles in many private bins, so there a batch may be longer.

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import pystream as ps
+from pystream._arrays.protocols import reshaped
 from pystream._language.dtypes import DType
 from pystream.lib._common import FLOAT32, FLOAT64, Array, Call, ChoiceError, Data, kernels
-from pystream.lib._layout import reshaped
 
 # The values in borders.br and interpolate.br.
 _NEAREST, _WRAP, _REFLECT, _MIRROR, _FILL = range(5)

@@ -8,9 +8,10 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 import pystream as ps
+from pystream._arrays.protocols import reshaped
 from pystream._core import _expect_release
 from pystream.lib._common import BOOL, INT32, INT64, Array, Axes, Call, Data, index_type, kernels
-from pystream.lib._layout import numbers_of, permuted, reshaped
+from pystream.lib._layout import numbers_of, permuted
 from pystream.lib._sorting import argsort
 
 _MODES = {"raise": "LIB_RAISE", "wrap": "LIB_WRAP", "clip": "LIB_CLIP"}

@@ -10,14 +10,6 @@ import pystream as ps
 from pystream.lib._common import kernels
 
 
-def reshaped(stream: ps.Stream, *shape: int) -> ps.Stream:
-    """A view in that shape, or a copy where no view will do."""
-    try:
-        return stream.reshape(shape)
-    except ps.ShapeError:
-        return stream.copy().reshape(shape)
-
-
 def axis_last(ndim: int, axis: int) -> tuple[int, ...]:
     """The permutation that moves one axis to the end."""
     return (*range(axis), *range(axis + 1, ndim), axis)

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 import pystream as ps
+from pystream._arrays.protocols import reshaped
 from pystream._language.dtypes import DType
 from pystream.lib._common import BOOL, FLOAT32, INT32, INT64, Array, Call, Data, kernels
-from pystream.lib._layout import reshaped
 
 # For a stack, which matrices of the operands make each product. None for two matrices.
 _Choices: TypeAlias = NDArray[Any] | None

@@ -118,6 +118,7 @@ def argmin(
     a: Data, axis: SupportsIndex | None = None, out: Array | None = None, *, keepdims: bool = False
 ) -> Any:
     """The index of the first NaN, or else of the first least element, as `numpy.argmin`."""
+    _expect_release(a)
     return _find_extreme("argmin", "least", a, axis, out, keepdims)
 
 
@@ -125,6 +126,7 @@ def argmax(
     a: Data, axis: SupportsIndex | None = None, out: Array | None = None, *, keepdims: bool = False
 ) -> Any:
     """The index of the first NaN, or else of the first greatest element, as `numpy.argmax`."""
+    _expect_release(a)
     return _find_extreme("argmax", "greatest", a, axis, out, keepdims)
 
 

@@ -9,9 +9,10 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 
 import pystream as ps
+from pystream._arrays.protocols import reshaped
 from pystream._language.dtypes import DType
 from pystream.lib._common import INT64, Call, ChoiceError, Data, index_type, kernels
-from pystream.lib._layout import axis_last, numbers_of, permuted, reshaped
+from pystream.lib._layout import axis_last, numbers_of, permuted
 
 _Fields: TypeAlias = str | list[str] | tuple[str, ...] | None
 

@@ -1,7 +1,6 @@
 // Giving a stream new values: from another stream, from host data, or zeros.
 #include "python/stream/api.h"
 
-#include "python/stream/aliases.h"
 #include "runtime/device/sharing.h"
 #include "runtime/graph/copy.h"
 #include "runtime/shape/footprint.h"
@@ -18,6 +17,7 @@ static int check_broadcast(const ps_py_stream *to, int rank, const int64_t *shap
     return 0;
 }
 
+// A library that has the stream's memory on loan knows nothing of the queue, so this waits for it.
 static int catch_up_loans(const ps_py_stream *stream) {
     ps_error err;
     return ps_py_check(ps_loan_catch_up(ps_value_peek(ps_py_stream_peek(stream)), &err), &err);
@@ -25,7 +25,7 @@ static int catch_up_loans(const ps_py_stream *stream) {
 
 static int assign_host_data(ps_py_stream *to, PyObject *data) {
     PyArrayObject *array = ps_py_host_array(data, to->dtype);
-    if (array && ps_py_array_overlaps_stream(array, to))
+    if (array && ps_py_stream_overlaps(to, (PyObject *)array, 0))
         Py_SETREF(array, (PyArrayObject *)PyArray_NewCopy(array, NPY_CORDER));
     if (!array)
         return -1;
@@ -92,22 +92,6 @@ static int copy_planes(ps_py_stream *to, ps_py_stream *from) {
     return ps_py_check(status, &err) < 0 || catch_up_loans(to) < 0 ? -1 : catch_up_loans(from);
 }
 
-static bool streams_may_overlap(const ps_py_stream *a, const ps_py_stream *b) {
-    int64_t shift = 0;
-    if (!ps_values_may_meet(ps_py_stream_peek(a), ps_py_stream_peek(b), &shift))
-        return false;
-    for (int i = 0; i < ps_py_plane_count(a); i++)
-        for (int j = 0; j < ps_py_plane_count(b); j++) {
-            ps_footprint first, second;
-            ps_footprint_of_plane(&a->planes[i], &first);
-            ps_footprint_of_plane(&b->planes[j], &second);
-            second.address += shift;
-            if (ps_footprints_overlap(&first, &second, OVERLAP_EFFORT))
-                return true;
-        }
-    return false;
-}
-
 // As at the end of `s[1:] += 1`.
 static bool are_the_same_elements(const ps_py_stream *a, const ps_py_stream *b) {
     if (ps_py_stream_peek(a) != ps_py_stream_peek(b) || !PyArray_EquivTypes(a->dtype, b->dtype))
@@ -130,7 +114,7 @@ static int assign_stream(ps_py_stream *to, ps_py_stream *from) {
         return assign_through_host(to, from);
     if (are_the_same_elements(to, from))
         return 0;
-    if (!streams_may_overlap(to, from))
+    if (!ps_py_stream_overlaps(to, (PyObject *)from, OVERLAP_EFFORT))
         return copy_planes(to, from);
     ps_py_stream *snapshot = ps_py_stream_copy(from, PS_PY_TEMPORARY);
     int result = snapshot ? copy_planes(to, snapshot) : -1;
@@ -151,7 +135,7 @@ ps_py_stream *ps_py_stream_convert(ps_py_stream *stream, ps_device *device, PyAr
     if (PyDataType_HASSUBARRAY(dtype)) { // NumPy repeats each element along the new axes.
         PyArrayObject *array = ps_py_stream_to_array(stream);
         ps_py_stream *repeated =
-            array ? ps_py_stream_from_array(device, array, dtype, lifetime) : NULL;
+            array ? ps_py_stream_from_host(device, (PyObject *)array, dtype, lifetime) : NULL;
         Py_XDECREF(array);
         return repeated;
     }

@@ -3,64 +3,48 @@
 
 #include "python/device/device.h"
 
-// What a new stream is to be.
-typedef struct {
-    ps_device *device;
-    PyArray_Descr *dtype; // A reference; NULL if the data decides.
-    int rank;
-    int64_t shape[PS_MAX_RANK];
-} blueprint;
-
 // A stream made from another stays on its device, unless the call names one.
-static int parse_placement(blueprint *wanted, PyObject *dtype, PyObject *device, PyObject *model) {
-    bool follows_model = device == Py_None && model && ps_py_is_stream(model);
-    wanted->device = follows_model ? ((ps_py_stream *)model)->device : ps_py_find_device(device);
-    wanted->dtype = wanted->device && dtype != Py_None ? ps_py_parse_dtype(dtype) : NULL;
-    return wanted->device && (wanted->dtype || dtype == Py_None) ? 0 : -1;
+static ps_device *choose_device(PyObject *spec, PyObject *model) {
+    bool stays = spec == Py_None && ps_py_is_stream(model);
+    return stays ? ((ps_py_stream *)model)->device : ps_py_find_device(spec);
 }
 
-static ps_py_stream *build(const blueprint *wanted, PyArray_Descr *default_dtype) {
-    return ps_py_stream_new(wanted->device, wanted->rank, wanted->shape,
-                            wanted->dtype ? wanted->dtype : default_dtype, PS_PY_SCOPED);
+// In these three, `dtype` is borrowed, or NULL if the call names none.
+static ps_py_stream *copy_data(ps_device *device, PyObject *data, PyArray_Descr *dtype) {
+    if (!ps_py_is_stream(data))
+        return ps_py_stream_from_host(device, data, dtype, PS_PY_SCOPED);
+    ps_py_stream *source = (ps_py_stream *)data;
+    return ps_py_stream_convert(source, device, dtype ? dtype : source->dtype, PS_PY_SCOPED);
 }
 
-static ps_py_stream *copy_data(const blueprint *wanted, PyObject *data) {
-    if (ps_py_is_stream(data)) {
-        ps_py_stream *source = (ps_py_stream *)data;
-        return ps_py_stream_convert(source, wanted->device,
-                                    wanted->dtype ? wanted->dtype : source->dtype, PS_PY_SCOPED);
-    }
-    PyArrayObject *array = ps_py_host_array(data, wanted->dtype);
-    ps_py_stream *stream =
-        array ? ps_py_stream_from_array(wanted->device, array, NULL, PS_PY_SCOPED) : NULL;
-    Py_XDECREF(array);
-    return stream;
-}
-
-static ps_py_stream *allocate_shape(const blueprint *placement, PyObject *shape) {
-    blueprint wanted = *placement;
-    if ((wanted.rank = ps_py_parse_shape(shape, wanted.shape)) < 0)
+static ps_py_stream *allocate_shape(ps_device *device, PyObject *extents, PyArray_Descr *dtype) {
+    int64_t shape[PS_MAX_RANK];
+    int rank = ps_py_parse_shape(extents, shape);
+    if (rank < 0)
         return NULL;
     PyArray_Descr *float32 = PyArray_DescrFromType(NPY_FLOAT32);
-    ps_py_stream *stream = build(&wanted, float32);
+    ps_py_stream *stream =
+        ps_py_stream_new(device, rank, shape, dtype ? dtype : float32, PS_PY_SCOPED);
     Py_DECREF(float32);
     return stream;
 }
 
-static ps_py_stream *allocate_like(const blueprint *placement, PyObject *model) {
-    blueprint wanted = *placement;
+static ps_py_stream *allocate_like(ps_device *device, PyObject *model, PyArray_Descr *dtype) {
     if (ps_py_is_stream(model)) {
         const ps_py_stream *source = (ps_py_stream *)model;
-        wanted.rank = source->rank;
-        memcpy(wanted.shape, source->shape, sizeof(wanted.shape));
-        return ps_py_stream_value(source) ? build(&wanted, source->dtype) : NULL;
+        if (!ps_py_stream_value(source))
+            return NULL;
+        return ps_py_stream_new(device, source->rank, source->shape, dtype ? dtype : source->dtype,
+                                PS_PY_SCOPED);
     }
     PyArrayObject *array = ps_py_host_array(model, NULL);
-    if (!array)
-        return NULL;
-    wanted.rank = ps_py_array_shape(array, wanted.shape);
-    ps_py_stream *stream = wanted.rank < 0 ? NULL : build(&wanted, PyArray_DESCR(array));
-    Py_DECREF(array);
+    int64_t shape[PS_MAX_RANK];
+    int rank = array ? ps_py_array_shape(array, shape) : -1;
+    ps_py_stream *stream = NULL;
+    if (rank >= 0)
+        stream = ps_py_stream_new(device, rank, shape, dtype ? dtype : PyArray_DESCR(array),
+                                  PS_PY_SCOPED);
+    Py_XDECREF(array);
     return stream;
 }
 
@@ -68,19 +52,22 @@ static ps_py_stream *allocate_like(const blueprint *placement, PyObject *model) 
 typedef struct {
     const char *format;
     char *subject_name;
-    ps_py_stream *(*make)(const blueprint *wanted, PyObject *subject);
+    ps_py_stream *(*make)(ps_device *device, PyObject *subject, PyArray_Descr *dtype);
     bool clears;
 } constructor;
 
 static PyObject *construct(constructor how, PyObject *args, PyObject *kwargs) {
-    PyObject *subject, *dtype = Py_None, *device = Py_None;
+    PyObject *subject, *dtype_spec = Py_None, *device_spec = Py_None;
     char *names[] = {how.subject_name, "dtype", "device", NULL};
-    blueprint wanted = {0};
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, how.format, names, &subject, &dtype, &device) ||
-        parse_placement(&wanted, dtype, device, subject) < 0)
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, how.format, names, &subject, &dtype_spec,
+                                     &device_spec))
         return NULL;
-    ps_py_stream *stream = how.make(&wanted, subject);
-    Py_XDECREF(wanted.dtype);
+    ps_device *device = choose_device(device_spec, subject);
+    PyArray_Descr *dtype = NULL;
+    if (!device || (dtype_spec != Py_None && !(dtype = ps_py_parse_dtype(dtype_spec))))
+        return NULL;
+    ps_py_stream *stream = how.make(device, subject, dtype);
+    Py_XDECREF(dtype);
     if (stream && how.clears && ps_py_stream_clear(stream) < 0)
         Py_CLEAR(stream);
     return (PyObject *)stream;
@@ -116,21 +103,32 @@ static PyArray_Descr *dtype_of_value(PyObject *value) {
 }
 
 static PyObject *new_full(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs) {
-    PyObject *shape, *value, *dtype = Py_None, *device = Py_None;
+    PyObject *shape, *value, *dtype_spec = Py_None, *device_spec = Py_None;
     char *names[] = {"shape", "value", "dtype", "device", NULL};
-    blueprint wanted = {0};
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO|O$O:full", names, &shape, &value, &dtype,
-                                     &device) ||
-        parse_placement(&wanted, dtype, device, value) < 0 ||
-        (!wanted.dtype && !(wanted.dtype = dtype_of_value(value))))
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO|O$O:full", names, &shape, &value,
+                                     &dtype_spec, &device_spec))
         return NULL;
-    ps_py_stream *stream = allocate_shape(&wanted, shape);
-    Py_DECREF(wanted.dtype);
+    ps_device *device = choose_device(device_spec, value);
+    if (!device)
+        return NULL;
+    PyArray_Descr *dtype =
+        dtype_spec == Py_None ? dtype_of_value(value) : ps_py_parse_dtype(dtype_spec);
+    ps_py_stream *stream = dtype ? allocate_shape(device, shape, dtype) : NULL;
+    Py_XDECREF(dtype);
     if (stream && ps_py_stream_set(stream, value) < 0)
         Py_CLEAR(stream);
     return (PyObject *)stream;
 }
 
+static PyObject *host_array(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *data;
+    PyArray_Descr *dtype;
+    if (!PyArg_ParseTuple(args, "OO!", &data, &PyArrayDescr_Type, &dtype))
+        return NULL;
+    return (PyObject *)ps_py_host_array(data, dtype);
+}
+
+// Pickles name this function.
 static PyObject *restore_stream(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *version = PyTuple_GET_SIZE(args) > 0 ? PyTuple_GET_ITEM(args, 0) : Py_None;
     if (!PyLong_Check(version) ||
@@ -140,8 +138,8 @@ static PyObject *restore_stream(PyObject *Py_UNUSED(module), PyObject *args) {
                             "this stream was pickled in format %.50R, but this pystream reads "
                             "format %d; upgrade it",
                             version, PS_PY_STREAM_PICKLE_VERSION);
-    blueprint wanted = {.device = ps_py_current_device()};
-    return wanted.device ? (PyObject *)copy_data(&wanted, PyTuple_GET_ITEM(args, 1)) : NULL;
+    ps_device *device = ps_py_current_device();
+    return device ? (PyObject *)copy_data(device, PyTuple_GET_ITEM(args, 1), NULL) : NULL;
 }
 
 #define CONSTRUCTOR(name, function, parameters, doc)                                               \
@@ -160,10 +158,7 @@ static PyMethodDef functions[] = {
                 "Undefined values, with the shape and dtype of a stream or array."),
     CONSTRUCTOR("zeros_like", new_zeros_like, "a, dtype=None",
                 "Zeros, with the shape and dtype of a stream or array."),
-    CONSTRUCTOR("iter", ps_py_new_iterator_stream, "shape, lo, hi",
-                "Brook's iterator stream: float32 values in equal steps from `lo`, up to but not "
-                "including `hi`.\n\nOver several axes each element is a vector, whose first "
-                "component runs along the last axis."),
+    {"_host_array", host_array, METH_VARARGS, "The array that a stream would take the data as."},
     {"_restore_stream", restore_stream, METH_VARARGS, NULL},
     {0}};
 

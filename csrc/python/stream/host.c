@@ -165,11 +165,8 @@ static PyArrayObject *read_packed(ps_value *value, const ps_plane *plane) {
     return array;
 }
 
-// A new array with the plane's values, in whatever layout is cheapest.
-static PyArrayObject *read_anyhow(ps_value *value, const ps_plane *plane) {
-    ps_byte_range range = ps_plane_range(plane);
-    if (ps_plane_is_contiguous(plane) || range.end - range.begin > HOST_WORK_BYTES)
-        return read_packed(value, plane);
+// Reads all of `range`, and gives a view of the plane's scalars within it.
+static PyArrayObject *read_with_gaps(ps_value *value, const ps_plane *plane, ps_byte_range range) {
     int64_t scalar_bytes = ps_scalar_bytes(plane->scalar);
     ps_plane span = {.scalar = plane->scalar,
                      .rank = 1,
@@ -193,10 +190,12 @@ static int download_plane(ps_value *value, const ps_plane *plane, PyArrayObject 
     if (ps_plane_size(plane) == 0)
         return 0;
     ps_byte_range range = ps_plane_range(plane);
-    if (PyArray_ISCARRAY(host) && PyArray_TYPE(host) == ps_py_type_number(plane->scalar) &&
-        (ps_plane_is_contiguous(plane) || range.end - range.begin > HOST_WORK_BYTES))
+    bool host_picks = !ps_plane_is_contiguous(plane) && range.end - range.begin <= HOST_WORK_BYTES;
+    if (!host_picks && PyArray_ISCARRAY(host) &&
+        PyArray_TYPE(host) == ps_py_type_number(plane->scalar))
         return read_into(value, plane, host);
-    PyArrayObject *values = read_anyhow(value, plane);
+    PyArrayObject *values =
+        host_picks ? read_with_gaps(value, plane, range) : read_packed(value, plane);
     int result = values ? PyArray_CopyInto(host, values) : -1;
     Py_XDECREF(values);
     return result;
@@ -315,15 +314,6 @@ PyArrayObject *ps_py_stream_to_array(ps_py_stream *stream) {
     return array;
 }
 
-// The flag can be set again on an array that owns its memory, but not on a view of that.
-PyArrayObject *ps_py_read_only(PyArrayObject *copy) {
-    if (!copy)
-        return NULL;
-    PyArray_CLEARFLAGS(copy, NPY_ARRAY_WRITEABLE);
-    Py_SETREF(copy, (PyArrayObject *)PyArray_View(copy, NULL, NULL));
-    return copy;
-}
-
 int ps_py_array_shape(PyArrayObject *array, int64_t *shape) {
     int rank = PyArray_NDIM(array);
     if (ps_py_check_rank(rank) < 0)
@@ -333,9 +323,9 @@ int ps_py_array_shape(PyArrayObject *array, int64_t *shape) {
     return rank;
 }
 
-ps_py_stream *ps_py_stream_from_array(ps_device *device, PyArrayObject *array, PyArray_Descr *dtype,
-                                      ps_py_lifetime lifetime) {
-    PyArrayObject *values = ps_py_host_array((PyObject *)array, dtype);
+ps_py_stream *ps_py_stream_from_host(ps_device *device, PyObject *data, PyArray_Descr *dtype,
+                                     ps_py_lifetime lifetime) {
+    PyArrayObject *values = ps_py_host_array(data, dtype);
     if (!values)
         return NULL;
     int64_t shape[PS_MAX_RANK];

@@ -1,37 +1,6 @@
 // Subscripts on a stream: integers, slices, an ellipsis, None, or a field's name.
 #include "python/stream/api.h"
 
-static void look_through(const ps_py_window *window, int old_rank, const ps_plane *old,
-                         ps_plane *plane) {
-    int own_rank = old->rank - old_rank;
-    plane->scalar = old->scalar;
-    plane->rank = window->rank + own_rank;
-    plane->offset = old->offset;
-    for (int axis = 0; axis < old_rank; axis++)
-        plane->offset += window->start[axis] * old->strides[axis] * ps_scalar_bytes(old->scalar);
-    for (int axis = 0; axis < window->rank; axis++) {
-        int source = window->axes[axis];
-        plane->shape[axis] = window->shape[axis];
-        plane->strides[axis] = source < 0 ? 0 : old->strides[source] * window->steps[axis];
-    }
-    for (int axis = 0; axis < own_rank; axis++) {
-        plane->shape[window->rank + axis] = old->shape[old_rank + axis];
-        plane->strides[window->rank + axis] = old->strides[old_rank + axis];
-    }
-}
-
-ps_py_stream *ps_py_stream_window(ps_py_stream *stream, const ps_py_window *window,
-                                  ps_py_lifetime lifetime) {
-    if (ps_py_check_view_rank(stream, window->rank) < 0)
-        return NULL;
-    int count = ps_py_plane_count(stream);
-    ps_py_stream *view =
-        ps_py_stream_view(stream, window->rank, window->shape, stream->dtype, count, lifetime);
-    for (int i = 0; view && i < count; i++)
-        look_through(window, stream->rank, &stream->planes[i], &view->planes[i]);
-    return view;
-}
-
 static ps_py_stream *select_field(ps_py_stream *stream, PyObject *name, ps_py_lifetime lifetime) {
     if (stream->dtype->type_num != NPY_VOID) {
         PyErr_Format(ps_py.bounds_error, "a stream of %S has no fields, so none named %.200R",

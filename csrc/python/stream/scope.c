@@ -1,5 +1,5 @@
-// The scope type, and the list of streams that each scope keeps.
-#include "python/stream/scope.h"
+// Scopes, which free the streams made inside them.
+#include "python/stream/api.h"
 
 #include "python/base/with_blocks.h"
 

@@ -1,8 +1,5 @@
 // The beginning and end of streams and views.
-#include "python/stream/stream.h"
-
 #include "python/stream/api.h"
-#include "python/stream/scope.h"
 
 enum { PLANE_ALIGNMENT = 128 }; // A GPU's cache line.
 
@@ -80,7 +77,7 @@ static ps_py_stream *new_object(ps_device *device, int rank, const int64_t *shap
 }
 
 static ps_py_stream *begin_life(ps_py_stream *stream, ps_py_lifetime lifetime) {
-    if (lifetime == PS_PY_SCOPED && ps_py_stream_enter_scope(stream) < 0)
+    if (stream && lifetime == PS_PY_SCOPED && ps_py_stream_enter_scope(stream) < 0)
         Py_CLEAR(stream);
     return stream;
 }
@@ -124,39 +121,41 @@ static int place_plane(const ps_py_leaf *leaf, int index, void *context) {
     return 0;
 }
 
-static int allocate_planes(ps_py_stream *stream) {
+// Everything but the memory, of which the planes need *nbytes.
+static ps_py_stream *lay_out(ps_device *device, int rank, const int64_t *shape,
+                             PyArray_Descr *dtype, int64_t *nbytes) {
+    int plane_count = dtype->type_num == NPY_VOID ? ps_py_visit_leaves(dtype, NULL, NULL) : 1;
+    ps_py_stream *stream =
+        plane_count < 0 ? NULL : new_object(device, rank, shape, dtype, plane_count);
     plane_layout layout = {.stream = stream};
-    if (ps_py_visit_leaves(stream->dtype, place_plane, &layout) < 0)
-        return -1;
-    ps_error err;
-    ps_status status = ps_value_create(stream->device, layout.end, ps_py_stream_nbytes(stream),
-                                       &stream->value, &err);
-    return ps_py_check(status, &err);
+    if (stream && ps_py_visit_leaves(stream->dtype, place_plane, &layout) < 0)
+        Py_CLEAR(stream);
+    *nbytes = layout.end;
+    return stream;
 }
 
 ps_py_stream *ps_py_stream_new(ps_device *device, int rank, const int64_t *shape,
                                PyArray_Descr *dtype, ps_py_lifetime lifetime) {
-    int plane_count = dtype->type_num == NPY_VOID ? ps_py_visit_leaves(dtype, NULL, NULL) : 1;
-    ps_py_stream *stream =
-        plane_count < 0 ? NULL : new_object(device, rank, shape, dtype, plane_count);
-    if (stream && allocate_planes(stream) < 0)
+    int64_t nbytes;
+    ps_py_stream *stream = lay_out(device, rank, shape, dtype, &nbytes);
+    if (!stream)
+        return NULL;
+    ps_error err;
+    ps_status status =
+        ps_value_create(device, nbytes, ps_py_stream_nbytes(stream), &stream->value, &err);
+    if (ps_py_check(status, &err) < 0)
         Py_CLEAR(stream);
-    return stream ? begin_life(stream, lifetime) : NULL;
+    return begin_life(stream, lifetime);
 }
 
 ps_py_stream *ps_py_stream_over(ps_buffer *buffer, int rank, const int64_t *shape,
                                 PyArray_Descr *dtype) {
-    int plane_count = ps_py_visit_leaves(dtype, NULL, NULL);
-    ps_py_stream *stream =
-        plane_count < 0 ? NULL
-                        : new_object(ps_buffer_device(buffer), rank, shape, dtype, plane_count);
-    if (stream &&
-        ps_py_visit_leaves(stream->dtype, place_plane, &(plane_layout){.stream = stream}) < 0)
-        Py_CLEAR(stream);
+    int64_t nbytes;
+    ps_py_stream *stream = lay_out(ps_buffer_device(buffer), rank, shape, dtype, &nbytes);
     ps_error err;
     if (stream && ps_py_check(ps_value_wrap(buffer, &stream->value, &err), &err) < 0)
         Py_CLEAR(stream);
-    return stream ? begin_life(stream, PS_PY_SCOPED) : NULL;
+    return begin_life(stream, PS_PY_SCOPED);
 }
 
 ps_py_stream *ps_py_stream_view(ps_py_stream *stream, int rank, const int64_t *shape,
@@ -179,16 +178,4 @@ void ps_py_stream_free(ps_py_stream *stream) {
     ps_py_stream_leave_scope(stream);
     ps_value_release(value);
     Py_CLEAR(stream->base);
-}
-
-void ps_py_stream_dealloc(PyObject *self) {
-    ps_py_stream *stream = (ps_py_stream *)self;
-    PyTypeObject *type = Py_TYPE(self);
-    ps_py_stream_leave_scope(stream); // Before a callback can close the scope.
-    if (stream->weak_references)
-        PyObject_ClearWeakRefs(self);
-    ps_py_stream_free(stream);
-    Py_XDECREF(stream->dtype);
-    type->tp_free(self);
-    Py_DECREF(type);
 }

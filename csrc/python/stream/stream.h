@@ -56,8 +56,6 @@ ps_py_stream *ps_py_stream_new(ps_device *device, int rank, const int64_t *shape
 // are laid out as in a new stream, to where the elements are.
 ps_py_stream *ps_py_stream_over(ps_buffer *buffer, int rank, const int64_t *shape,
                                 PyArray_Descr *dtype);
-// Puts a temporary into the current scope, before it is handed to the user.
-int ps_py_stream_enter_scope(ps_py_stream *stream);
 // Stream.free().
 void ps_py_stream_free(ps_py_stream *stream);
 
@@ -68,22 +66,11 @@ ps_py_stream *ps_py_stream_view(ps_py_stream *stream, int rank, const int64_t *s
 int64_t ps_py_stream_size(const ps_py_stream *stream);
 int64_t ps_py_stream_nbytes(const ps_py_stream *stream);
 
-// A view of `stream` with the same dtype, whose axis i has extent shape[i] and moves steps[i]
-// elements along axis axes[i] of `stream` (or nowhere, if that is -1), from the element at `start`.
-typedef struct {
-    int rank;
-    int64_t start[PS_MAX_RANK]; // One for each axis of the stream.
-    int64_t shape[PS_MAX_RANK], steps[PS_MAX_RANK];
-    int axes[PS_MAX_RANK];
-} ps_py_window;
-ps_py_stream *ps_py_stream_window(ps_py_stream *stream, const ps_py_window *window,
-                                  ps_py_lifetime lifetime);
-
 // Everything below blocks, and takes views as well as whole streams.
 
-// A new stream with the array's values, cast as by astype if `dtype` (borrowed) is not NULL.
-ps_py_stream *ps_py_stream_from_array(ps_device *device, PyArrayObject *array, PyArray_Descr *dtype,
-                                      ps_py_lifetime lifetime);
+// A new stream with the values of an array-like, cast if `dtype` (borrowed) is not NULL.
+ps_py_stream *ps_py_stream_from_host(ps_device *device, PyObject *data, PyArray_Descr *dtype,
+                                     ps_py_lifetime lifetime);
 // stream[...] = array, for an array whose shape broadcasts to the stream's. It may have any
 // strides, alignment and byte order, and any dtype with as many leaves of the same shapes: leaf i
 // is cast, as by astype, into plane i. It is done with the array on return.
@@ -92,7 +79,7 @@ int ps_py_stream_upload(ps_py_stream *stream, PyArrayObject *array);
 int ps_py_stream_download(ps_py_stream *stream, PyArrayObject *array);
 // The same, into a new array.
 PyArrayObject *ps_py_stream_fetch(ps_py_stream *stream);
-// Stream.numpy(array): downloads, then raises this thread's fault, or one that has spoilt the
+// Stream.numpy(array): downloads, then raises this thread's fault, or one that taints the
 // stream. The two above leave that to their callers.
 int ps_py_stream_read(ps_py_stream *stream, PyArrayObject *array);
 // The same, into a new array.

@@ -1,11 +1,10 @@
-// The Stream type: its attributes and methods.
+// The Stream type. Its operators and the rest of its methods are in pystream._arrays.methods.
 #include "python/stream/api.h"
 
 #include <structmember.h>
 
 #include "python/device/device.h"
-#include "python/stream/interop.h"
-#include "python/stream/out.h"
+#include "python/stream/fuse.h"
 
 static ps_py_stream *as_stream(PyObject *self) {
     return (ps_py_stream *)self;
@@ -39,53 +38,15 @@ static PyObject *get_transpose(PyObject *self, void *Py_UNUSED(closure)) {
     return ps_py_stream_transpose(self, NULL);
 }
 
-// A view of the real (0) or imaginary (1) halves of complex numbers.
-static PyObject *complex_part(ps_py_stream *stream, int part) {
-    ps_plane plane = stream->planes[0];
-    plane.rank--;
-    plane.offset += part * plane.strides[plane.rank] * ps_scalar_bytes(plane.scalar);
-    PyArray_Descr *dtype = PyArray_DescrFromType(ps_py_type_number(plane.scalar));
-    ps_py_stream *view =
-        ps_py_stream_view(stream, stream->rank, stream->shape, dtype, 1, PS_PY_SCOPED);
-    Py_DECREF(dtype);
-    if (view)
-        view->planes[0] = plane;
-    return (PyObject *)view;
-}
-
 static PyObject *get_real(PyObject *self, void *Py_UNUSED(closure)) {
-    return as_stream(self)->dtype->kind == 'c' ? complex_part(as_stream(self), 0) : Py_NewRef(self);
+    return as_stream(self)->dtype->kind == 'c' ? ps_py_stream_complex_part(as_stream(self), 0)
+                                               : Py_NewRef(self);
 }
 
 static PyObject *get_imaginary(PyObject *self, void *Py_UNUSED(closure)) {
     if (as_stream(self)->dtype->kind == 'c')
-        return complex_part(as_stream(self), 1);
+        return ps_py_stream_complex_part(as_stream(self), 1);
     return PyObject_CallMethod(PyType_GetModule(Py_TYPE(self)), "zeros_like", "O", self);
-}
-
-static PyObject *stream_numpy(PyObject *self, PyObject *args, PyObject *kwargs) {
-    ps_py_stream *stream = as_stream(self);
-    PyObject *out = Py_None;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|O:numpy", (char *[]){"out", NULL}, &out))
-        return NULL;
-    if (out == Py_None)
-        return (PyObject *)ps_py_stream_to_array(stream);
-    return ps_py_stream_read_out(stream, out) < 0 ? NULL : Py_NewRef(out);
-}
-
-// A write to the copy would never reach the stream, so only a caller that asks for one may write.
-static PyObject *stream_array(PyObject *self, PyObject *args, PyObject *kwargs) {
-    PyObject *dtype = Py_None, *copy = Py_None;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|OO:__array__",
-                                     (char *[]){"dtype", "copy", NULL}, &dtype, &copy))
-        return NULL;
-    int wants_copy = copy == Py_None ? 0 : PyObject_IsTrue(copy);
-    if (wants_copy < 0)
-        return NULL;
-    if (copy != Py_None && !wants_copy)
-        return PyErr_Format(ps_py.shape_error, "a stream cannot become an array without a copy");
-    PyObject *array = ps_py_stream_read_as(as_stream(self), dtype);
-    return wants_copy ? array : (PyObject *)ps_py_read_only((PyArrayObject *)array);
 }
 
 static PyObject *stream_set(PyObject *self, PyObject *args, PyObject *kwargs) {
@@ -103,41 +64,14 @@ static PyObject *stream_copy(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     return (PyObject *)ps_py_stream_copy(as_stream(self), PS_PY_SCOPED);
 }
 
-static PyObject *stream_astype(PyObject *self, PyObject *args, PyObject *kwargs) {
-    ps_py_stream *stream = as_stream(self);
-    PyObject *spec;
-    int must_copy = 1;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|$p:astype", (char *[]){"dtype", "copy", NULL},
-                                     &spec, &must_copy))
-        return NULL;
-    PyArray_Descr *dtype = ps_py_parse_dtype(spec);
-    if (dtype && !must_copy && PyArray_EquivTypes(dtype, stream->dtype)) {
-        Py_DECREF(dtype);
-        return ps_py_stream_value(stream) ? Py_NewRef(self) : NULL;
-    }
-    ps_py_stream *result =
-        dtype ? ps_py_stream_convert(stream, stream->device, dtype, PS_PY_SCOPED) : NULL;
-    Py_XDECREF(dtype);
-    return (PyObject *)result;
-}
-
-static PyObject *stream_to(PyObject *self, PyObject *args, PyObject *kwargs) {
-    ps_py_stream *stream = as_stream(self);
-    PyObject *spec;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O:to", (char *[]){"device", NULL}, &spec))
-        return NULL;
-    ps_device *device = ps_py_find_device(spec);
-    return device ? (PyObject *)ps_py_stream_convert(stream, device, stream->dtype, PS_PY_SCOPED)
-                  : NULL;
-}
-
 // Also __exit__.
 static PyObject *stream_free(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     ps_py_stream_free(as_stream(self));
     Py_RETURN_NONE;
 }
 
-static PyObject *stream_enter(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+// Also __enter__.
+static PyObject *stream_live(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     return ps_py_stream_value(as_stream(self)) ? Py_NewRef(self) : NULL;
 }
 
@@ -195,6 +129,30 @@ static int stream_bool(PyObject *self) {
     return result;
 }
 
+static PyObject *stream_overlaps(PyObject *self, PyObject *args) {
+    PyObject *other;
+    long long effort;
+    if (!PyArg_ParseTuple(args, "OL", &other, &effort))
+        return NULL;
+    if (!ps_py_is_stream(other) && !PyArray_Check(other))
+        return PyErr_Format(ps_py.argument_error, "expected a stream or an array, not %s",
+                            Py_TYPE(other)->tp_name);
+    if (!ps_py_stream_value(as_stream(self)) ||
+        (ps_py_is_stream(other) && !ps_py_stream_value(as_stream(other))))
+        return NULL;
+    return PyBool_FromLong(ps_py_stream_overlaps(as_stream(self), other, effort));
+}
+
+// This much is in C, where references can be counted alike in every version of Python. In
+// np.sum(x * y) the expression has one, and NumPy's dispatch adds three.
+static PyObject *stream_array_function(PyObject *self, PyObject *args) {
+    ps_py_expect_release(as_stream(self), 4);
+    PyObject *method = PyObject_GetAttrString(self, "_array_function");
+    PyObject *result = method ? PyObject_Call(method, args, NULL) : NULL;
+    Py_XDECREF(method);
+    return result;
+}
+
 static Py_ssize_t stream_length(PyObject *self) {
     if (as_stream(self)->rank > 0)
         return as_stream(self)->shape[0];
@@ -207,28 +165,6 @@ static PyObject *stream_row(PyObject *self, Py_ssize_t index) {
     PyObject *row = key ? ps_py_stream_get_item(self, key) : NULL;
     Py_XDECREF(key);
     return row;
-}
-
-// A sequence iterator would take a launch's BoundsError for the end, so the range is explicit.
-static PyObject *iterate_rows(PyObject *self, bool is_reversed) {
-    Py_ssize_t length = ps_py_stream_value(as_stream(self)) ? stream_length(self) : -1;
-    if (length < 0)
-        return NULL;
-    PyObject *get_row = PyObject_GetAttrString(self, "__getitem__");
-    if (!get_row)
-        return NULL;
-    PyObject *range = (PyObject *)&PyRange_Type;
-    PyObject *indices = is_reversed ? PyObject_CallFunction(range, "nii", length - 1, -1, -1)
-                                    : PyObject_CallFunction(range, "n", length);
-    return PyObject_CallFunction((PyObject *)&PyMap_Type, "NN", get_row, indices);
-}
-
-static PyObject *stream_iter(PyObject *self) {
-    return iterate_rows(self, false);
-}
-
-static PyObject *stream_reversed(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return iterate_rows(self, true);
 }
 
 static PyObject *stream_attribute(PyObject *self, PyObject *name) {
@@ -264,28 +200,17 @@ static PyObject *stream_repr(PyObject *self) {
     return text;
 }
 
-// Calls a function of pystream._runtime.display, which is imported on first use.
-static PyObject *display(const char *function, PyObject *self) {
-    PyObject *module = PyImport_ImportModule("pystream._runtime.display");
-    PyObject *form = module ? PyObject_CallMethod(module, function, "O", self) : NULL;
-    Py_XDECREF(module);
-    return form;
-}
-
-static PyObject *stream_html(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return display("stream_html", self);
-}
-
-static PyObject *stream_pretty(PyObject *self, PyObject *args) {
-    PyObject *printer, *is_cycle;
-    if (!PyArg_ParseTuple(args, "OO:_repr_pretty_", &printer, &is_cycle))
-        return NULL;
-    return PyObject_CallMethod(printer, "text", "N", display("stream_text", self));
-}
-
 static void stream_dealloc(PyObject *self) {
+    ps_py_stream *stream = as_stream(self);
+    PyTypeObject *type = Py_TYPE(self);
     ps_py_forget_view(self);
-    ps_py_stream_dealloc(self);
+    ps_py_stream_leave_scope(stream); // Before a callback can close the scope.
+    if (stream->weak_references)
+        PyObject_ClearWeakRefs(self);
+    ps_py_stream_free(stream);
+    Py_XDECREF(stream->dtype);
+    type->tp_free(self);
+    Py_DECREF(type);
 }
 
 static PyGetSetDef attributes[] = {
@@ -306,17 +231,12 @@ static PyMemberDef members[] = {
     {0}};
 
 static PyMethodDef methods[] = {
-    {"numpy", PS_PY_METHOD(stream_numpy), METH_VARARGS | METH_KEYWORDS,
+    {"numpy", PS_PY_METHOD(ps_py_stream_numpy), METH_VARARGS | METH_KEYWORDS,
      "numpy($self, /, out=None)\n--\n\nCopy the values to a new array, or into `out`."},
     {"set", PS_PY_METHOD(stream_set), METH_VARARGS | METH_KEYWORDS,
      "set($self, /, data)\n--\n\nCopy in a stream or array-like, which is broadcast and cast."},
     {"fill", stream_fill, METH_O, "fill($self, value, /)\n--\n\nSet every element to `value`."},
     {"copy", stream_copy, METH_NOARGS, "copy($self, /)\n--\n\nA new stream with the same values."},
-    {"astype", PS_PY_METHOD(stream_astype), METH_VARARGS | METH_KEYWORDS,
-     "astype($self, /, dtype, *, copy=True)\n--\n\nThe values cast to `dtype`. With copy=False, a "
-     "stream that has that dtype returns itself."},
-    {"to", PS_PY_METHOD(stream_to), METH_VARARGS | METH_KEYWORDS,
-     "to($self, /, device)\n--\n\nA new stream on `device` with the same values."},
     {"reshape", ps_py_stream_reshape, METH_VARARGS,
      "reshape($self, /, *shape)\n--\n\nA view with another shape. It never copies."},
     {"transpose", ps_py_stream_transpose, METH_VARARGS,
@@ -326,31 +246,22 @@ static PyMethodDef methods[] = {
     {"free", stream_free, METH_NOARGS,
      "free($self, /)\n--\n\nRelease the memory now. Later use of it or its views raises "
      "FreedError."},
-    {"_overlaps", ps_py_stream_overlaps, METH_VARARGS, NULL},
-    {"_repr_html_", stream_html, METH_NOARGS, NULL},
-    {"_repr_pretty_", stream_pretty, METH_VARARGS, NULL},
-    {"opencl_handles", ps_py_opencl_handles, METH_NOARGS,
-     "opencl_handles($self, /)\n--\n\nThe address of its OpenCL buffer, and its offset and strides "
-     "there in bytes."},
-    {"__dlpack__", PS_PY_METHOD(ps_py_export_dlpack), METH_VARARGS | METH_KEYWORDS,
-     "__dlpack__($self, /, *, stream=None, max_version=None, dl_device=None, copy=None)\n--\n\n"
-     "Wait for the device, and share the memory of a stream on the CPU."},
-    {"__dlpack_device__", ps_py_dlpack_device, METH_NOARGS, NULL},
-    {"__array__", PS_PY_METHOD(stream_array), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"_live", stream_live, METH_NOARGS, "The stream itself, unless that raises FreedError."},
+    {"_overlaps", stream_overlaps, METH_VARARGS, NULL},
+    {"__array__", PS_PY_METHOD(ps_py_stream_as_array), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"__array_function__", stream_array_function, METH_VARARGS, NULL},
     {"__complex__", stream_complex, METH_NOARGS, NULL},
     {"__copy__", stream_copy, METH_NOARGS, NULL},
     {"__deepcopy__", stream_copy, METH_O, NULL},
     {"__reduce__", stream_reduce, METH_NOARGS, NULL},
-    {"__reversed__", stream_reversed, METH_NOARGS, NULL},
-    {"__enter__", stream_enter, METH_NOARGS, NULL},
+    {"__enter__", stream_live, METH_NOARGS, NULL},
     {"__exit__", stream_free, METH_VARARGS, NULL},
     {0}};
 
-static const PyType_Slot own_slots[] = {
+static PyType_Slot slots[] = {
     {Py_tp_doc, "An array on a device. pystream.stream, empty, zeros and full make one."},
     {Py_tp_dealloc, (void *)stream_dealloc},
     {Py_tp_repr, (void *)stream_repr},
-    {Py_tp_iter, (void *)stream_iter},
     {Py_tp_getattro, (void *)stream_attribute},
     {Py_tp_getset, attributes},
     {Py_tp_members, members},
@@ -362,32 +273,16 @@ static const PyType_Slot own_slots[] = {
     {Py_sq_item, (void *)stream_row},
     {Py_nb_float, (void *)stream_float},
     {Py_nb_int, (void *)stream_int},
-    {Py_nb_bool, (void *)stream_bool}};
+    {Py_nb_bool, (void *)stream_bool},
+    {0, NULL}};
 
-static int add_methods(PyTypeObject *type, PyMethodDef *method) {
-    for (; method->ml_name; method++) {
-        PyObject *descriptor = PyDescr_NewMethod(type, method);
-        int result =
-            descriptor ? PyDict_SetItemString(type->tp_dict, method->ml_name, descriptor) : -1;
-        Py_XDECREF(descriptor);
-        if (result < 0)
-            return -1;
-    }
-    PyType_Modified(type);
-    return 0;
-}
+// It is not immutable, since pystream._arrays adds to it.
+static PyType_Spec spec = {.name = "pystream.Stream",
+                           .basicsize = sizeof(ps_py_stream),
+                           .itemsize = sizeof(ps_plane),
+                           .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                           .slots = slots};
 
 int ps_py_stream_type_exec(PyObject *module) {
-    PyType_Slot slots[PS_COUNT_OF(own_slots) + PS_PY_OPERATOR_SLOTS + 1] = {{0, NULL}};
-    memcpy(slots, own_slots, sizeof own_slots);
-    memcpy(&slots[PS_COUNT_OF(own_slots)], ps_py_stream_operators, sizeof ps_py_stream_operators);
-    PyType_Spec spec = {.name = "pystream.Stream",
-                        .basicsize = sizeof(ps_py_stream),
-                        .itemsize = sizeof(ps_plane),
-                        .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE |
-                                 Py_TPFLAGS_DISALLOW_INSTANTIATION,
-                        .slots = slots};
-    if (ps_py_add_type(module, &spec, &ps_py.stream_type) < 0)
-        return -1;
-    return add_methods(ps_py.stream_type, ps_py_stream_numpy_methods);
+    return ps_py_add_type(module, &spec, &ps_py.stream_type);
 }

@@ -1,7 +1,8 @@
-// Views that rearrange a stream's axes.
+// Views with other axes, or of the parts of complex numbers.
 #include "python/stream/api.h"
 
-int ps_py_check_view_rank(const ps_py_stream *stream, int rank) {
+// Raises ShapeError if a view with `rank` axes would give one of its planes too many.
+static int check_view_rank(const ps_py_stream *stream, int rank) {
     for (int i = 0; i < ps_py_plane_count(stream); i++)
         if (stream->planes[i].rank - stream->rank + rank > PS_MAX_PLANE_RANK) {
             PyErr_Format(ps_py.shape_error, "%d axes and those of a field are more than %d", rank,
@@ -9,6 +10,37 @@ int ps_py_check_view_rank(const ps_py_stream *stream, int rank) {
             return -1;
         }
     return 0;
+}
+
+static void look_through(const ps_py_window *window, int old_rank, const ps_plane *old,
+                         ps_plane *plane) {
+    int own_rank = old->rank - old_rank;
+    plane->scalar = old->scalar;
+    plane->rank = window->rank + own_rank;
+    plane->offset = old->offset;
+    for (int axis = 0; axis < old_rank; axis++)
+        plane->offset += window->start[axis] * old->strides[axis] * ps_scalar_bytes(old->scalar);
+    for (int axis = 0; axis < window->rank; axis++) {
+        int source = window->axes[axis];
+        plane->shape[axis] = window->shape[axis];
+        plane->strides[axis] = source < 0 ? 0 : old->strides[source] * window->steps[axis];
+    }
+    for (int axis = 0; axis < own_rank; axis++) {
+        plane->shape[window->rank + axis] = old->shape[old_rank + axis];
+        plane->strides[window->rank + axis] = old->strides[old_rank + axis];
+    }
+}
+
+ps_py_stream *ps_py_stream_window(ps_py_stream *stream, const ps_py_window *window,
+                                  ps_py_lifetime lifetime) {
+    if (check_view_rank(stream, window->rank) < 0)
+        return NULL;
+    int count = ps_py_plane_count(stream);
+    ps_py_stream *view =
+        ps_py_stream_view(stream, window->rank, window->shape, stream->dtype, count, lifetime);
+    for (int i = 0; view && i < count; i++)
+        look_through(window, stream->rank, &stream->planes[i], &view->planes[i]);
+    return view;
 }
 
 // Both f(2, 3) and f((2, 3)).
@@ -76,7 +108,7 @@ PyObject *ps_py_stream_reshape(PyObject *self, PyObject *arguments) {
     ps_py_stream *stream = (ps_py_stream *)self;
     int64_t shape[PS_MAX_RANK];
     int rank = ps_py_stream_value(stream) ? parse_spread_shape(arguments, shape) : -1;
-    if (rank < 0 || ps_py_check_view_rank(stream, rank) < 0)
+    if (rank < 0 || check_view_rank(stream, rank) < 0)
         return NULL;
     if (!complete_shape(rank, shape, ps_py_stream_size(stream))) {
         ps_py_refuse_shapes("cannot reshape a stream of shape %R to %R, which has another size",
@@ -126,4 +158,17 @@ PyObject *ps_py_stream_transpose(PyObject *self, PyObject *arguments) {
         window.steps[i] = 1;
     }
     return (PyObject *)ps_py_stream_window(stream, &window, PS_PY_SCOPED);
+}
+
+PyObject *ps_py_stream_complex_part(ps_py_stream *stream, int part) {
+    ps_plane plane = stream->planes[0];
+    plane.rank--;
+    plane.offset += part * plane.strides[plane.rank] * ps_scalar_bytes(plane.scalar);
+    PyArray_Descr *dtype = PyArray_DescrFromType(ps_py_type_number(plane.scalar));
+    ps_py_stream *view =
+        ps_py_stream_view(stream, stream->rank, stream->shape, dtype, 1, PS_PY_SCOPED);
+    Py_DECREF(dtype);
+    if (view)
+        view->planes[0] = plane;
+    return (PyObject *)view;
 }

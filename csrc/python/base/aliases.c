@@ -1,8 +1,7 @@
-// Finds the file or the stream behind memory that NumPy did not allocate.
-#include "python/stream/aliases.h"
+// Finds the file behind memory that NumPy did not allocate.
+#include "python/base/aliases.h"
 
 #include "base/mappings.h"
-#include "runtime/device/sharing.h"
 
 enum { KNOWN_MAPPINGS = 64 };
 
@@ -82,24 +81,4 @@ bool ps_py_find_alias_shift(PyArrayObject *written, PyArrayObject *other, int64_
     if (source.inode == target.inode && source.device == target.device)
         *shift = target.origin - source.origin;
     return true;
-}
-
-static ps_byte_range range_of(PyArrayObject *array) {
-    ps_byte_range range = {(intptr_t)PyArray_DATA(array), (intptr_t)PyArray_DATA(array)};
-    range.end += PyArray_ITEMSIZE(array);
-    for (int axis = 0; axis < PyArray_NDIM(array); axis++) {
-        int64_t distance = (PyArray_DIM(array, axis) - 1) * PyArray_STRIDE(array, axis);
-        *(distance < 0 ? &range.begin : &range.end) += distance;
-    }
-    return range;
-}
-
-bool ps_py_array_overlaps_stream(PyArrayObject *array, const ps_py_stream *stream) {
-    int64_t base = ps_buffer_shared_address(ps_value_peek(ps_py_stream_peek(stream)));
-    for (int i = 0; base && i < ps_py_plane_count(stream); i++) {
-        ps_byte_range ours = range_of(array), theirs = ps_plane_range(&stream->planes[i]);
-        if (ours.begin < base + theirs.end && base + theirs.begin < ours.end)
-            return true;
-    }
-    return false;
 }

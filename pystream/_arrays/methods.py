@@ -1,0 +1,120 @@
+"""Stream's operators, and those of its methods that need not be in C."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from pystream import _core
+from pystream._arrays import operators, protocols
+from pystream._core import Stream
+from pystream._runtime import interop
+
+if TYPE_CHECKING:
+    from pystream._core import _DeviceSpec
+
+_equal = operators.binary(np.equal, "__eq__")
+
+
+def _display() -> Any:
+    return importlib.import_module("pystream._runtime.display")
+
+
+class StreamMethods:
+    """Stream takes those that __init__.py lists. Only type checkers see the class as its base."""
+
+    __neg__ = operators.unary(np.negative)
+    __pos__ = operators.unary(np.positive)
+    __abs__ = operators.unary(np.absolute)
+    __invert__ = operators.unary(np.invert)
+
+    __add__, __radd__, __iadd__ = operators.three_forms(np.add, "__radd__")
+    __sub__, __rsub__, __isub__ = operators.three_forms(np.subtract, "__rsub__")
+    __mul__, __rmul__, __imul__ = operators.three_forms(np.multiply, "__rmul__")
+    __truediv__, __rtruediv__, __itruediv__ = operators.three_forms(np.divide, "__rtruediv__")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = operators.three_forms(
+        np.floor_divide, "__rfloordiv__"
+    )
+    __mod__, __rmod__, __imod__ = operators.three_forms(np.remainder, "__rmod__")
+    __pow__, __rpow__, __ipow__ = operators.three_forms(np.power, "__rpow__")
+    __matmul__, __rmatmul__, __imatmul__ = operators.three_forms(np.matmul, "__rmatmul__")
+    __lshift__, __rlshift__, __ilshift__ = operators.three_forms(np.left_shift, "__rlshift__")
+    __rshift__, __rrshift__, __irshift__ = operators.three_forms(np.right_shift, "__rrshift__")
+    __and__, __rand__, __iand__ = operators.three_forms(np.bitwise_and, "__rand__")
+    __or__, __ror__, __ior__ = operators.three_forms(np.bitwise_or, "__ror__")
+    __xor__, __rxor__, __ixor__ = operators.three_forms(np.bitwise_xor, "__rxor__")
+    __divmod__, __rdivmod__ = operators.divmod_forms()
+
+    __lt__ = operators.binary(np.less, "__gt__")
+    __le__ = operators.binary(np.less_equal, "__ge__")
+    __gt__ = operators.binary(np.greater, "__lt__")
+    __ge__ = operators.binary(np.greater_equal, "__le__")
+    __ne__: Callable[..., Any] = operators.binary(np.not_equal, "__ne__")
+
+    def __eq__(self, other: Any) -> Any:
+        # A dict tests a key for identity first. The standard weak containers go straight to
+        # bool(s == s), and only the module that is asking tells that from a user's comparison.
+        caller = sys._getframe().f_back if self is other else None
+        if caller and caller.f_globals.get("__name__") in ("weakref", "_weakrefset"):
+            return True
+        return _equal(self, other)
+
+    def __contains__(self, value: object) -> bool:
+        matches = self == value
+        return type(matches) is Stream and bool(np.any(matches))
+
+    __array_ufunc__ = protocols.array_ufunc
+    _array_function = protocols.array_function
+    __dlpack__: Callable[..., Any] = interop.export_dlpack
+    __dlpack_device__ = interop.dlpack_device
+
+    clip = protocols.clip
+    round = protocols.round
+    ravel = protocols.ravel
+
+    def conj(self: Any, out: Any = None, **options: Any) -> Stream:
+        """The complex conjugates."""
+        return cast(Stream, np.conjugate(self, out, **options))
+
+    def astype(self: Any, dtype: DTypeLike, *, copy: bool = True) -> Stream:
+        """The values cast to `dtype`. With copy=False, a stream of that dtype returns itself."""
+        dtype = float if dtype is None else dtype  # As NumPy takes it.
+        return _core.stream(self, dtype) if copy or self.dtype != dtype else self._live()
+
+    def to(self: Any, device: _DeviceSpec) -> Stream:
+        """A new stream on `device` with the same values."""
+        return _core.stream(self, device=_core.device(device))
+
+    def opencl_handles(self: Any) -> interop.StreamHandles:
+        """The address of its OpenCL buffer, and its offset and strides there in bytes."""
+        return interop.stream_handles(self)
+
+    def tolist(self: Any) -> Any:
+        """Copy the values to nested lists."""
+        return self.numpy().tolist()
+
+    def __format__(self: Any, specification: str) -> str:
+        return format(self.item(), specification) if specification else str(self)
+
+    # Python's own iterators would take a launch's BoundsError for the end of the sequence.
+    def __iter__(self: Any) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self._live())))
+
+    def __reversed__(self: Any) -> Iterator[Any]:
+        return map(self.__getitem__, reversed(range(len(self._live()))))
+
+    def _repr_html_(self) -> Any:
+        return _display().stream_html(self)
+
+    def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
+        printer.text(_display().stream_text(self))
+
+    if TYPE_CHECKING:  # These are pystream.lib's functions.
+        sum = prod = min = max = mean = any = all = argmin = argmax = cumsum = cast(
+            Callable[..., Any], None
+        )
