@@ -154,6 +154,12 @@ static bool suits_an_expression(const ir_inst *inst, ir_op user) {
     return keeps_type && !has_telling_name && !(inst->op == IR_MUL && ps_is_float(inst->type));
 }
 
+// Drivers mostly keep the order of these. Loads should start early, and a slow operation between two
+// stores would keep a GPU from merging them.
+static bool keeps_its_place(const ir_inst *inst) {
+    return inst->op == IR_LOAD || inst->op == IR_DIV || inst->op == IR_REM || ir_is_slow_math(inst);
+}
+
 static bool is_inline(chooser *self, const ir_inst *inst) {
     const uses *own = &self->of[inst->id];
     if (inst->op == IR_VAR)
@@ -167,8 +173,8 @@ static bool is_inline(chooser *self, const ir_inst *inst) {
         int next_set = self->of[inst->link->id].next_set;
         return !next_set || next_set >= own->printed_until;
     }
-    // A load keeps its place among the statements.
-    if (inst->op == IR_LOAD && (inst->args[0]->lanes || own->printed_until != self->next_statement))
+    if ((inst->op == IR_LOAD && inst->args[0]->lanes) ||
+        (keeps_its_place(inst) && own->printed_until != self->next_statement))
         return false;
     return own->count == 1 && !own->needs_variable && suits_an_expression(inst, own->user) &&
            ++self->of[own->statement].size < MAX_OPERATIONS_IN_STATEMENT;
