@@ -116,6 +116,8 @@ static void emit_wide_fetch(ps_emitter *self, ps_access_group *group) {
     ps_emit_line(self, "const %s %s = %s;", type, group->name, value);
 }
 
+// Each scalar gets a variable at once, since NVIDIA's compiler delays a load until it is taken
+// apart.
 static void emit_wide_load(ps_emitter *self, const ir_inst *inst, ps_access_group *group) {
     packing form = packing_of(self, group);
     int index = ps_place_in_group(group, inst);
@@ -124,13 +126,10 @@ static void emit_wide_load(ps_emitter *self, const ir_inst *inst, ps_access_grou
     const char *word = form.word_count == 1
                            ? group->name
                            : ps_format(self->arena, "%s.s%d", group->name, index / form.per_word);
-    if (form.per_word == 1)
-        ps_note_of(self, inst)->name = word;
-    else
-        ps_emit_definition(self, inst,
-                           ps_format(self->arena, "(%s)(%s >> %d)", ps_scalar_name(inst->type),
-                                     word,
-                                     index % form.per_word * 8 * ps_scalar_bytes(inst->type)));
+    if (form.per_word > 1)
+        word = ps_format(self->arena, "(%s)(%s >> %d)", ps_scalar_name(inst->type), word,
+                         index % form.per_word * 8 * ps_scalar_bytes(inst->type));
+    ps_emit_definition(self, inst, word);
 }
 
 static void emit_wide_store(ps_emitter *self, ps_access_group *group) {

@@ -154,8 +154,8 @@ static bool suits_an_expression(const ir_inst *inst, ir_op user) {
     return keeps_type && !has_telling_name && !(inst->op == IR_MUL && ps_is_float(inst->type));
 }
 
-// Drivers mostly keep the order of these. Loads should start early, and a slow operation between two
-// stores would keep a GPU from merging them.
+// Drivers mostly keep the order of these. Loads should start early, and a slow operation between
+// two stores would keep a GPU from merging them.
 static bool keeps_its_place(const ir_inst *inst) {
     return inst->op == IR_LOAD || inst->op == IR_DIV || inst->op == IR_REM || ir_is_slow_math(inst);
 }

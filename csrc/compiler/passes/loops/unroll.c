@@ -126,6 +126,7 @@ static ir_inst *split_into_strides(ir_rewriter *rewriter, const ir_inst *old) {
 
     start = counter_after(builder, start, strides, stride);
     loop = ir_open_for(builder, start, limit, ir_mapped(rewriter, old->args[2]), old->detail);
+    loop->detail.axis = IR_NO_UNROLL;
     ir_counter(loop)->name = ir_counter(old)->name;
     ir_rewrite_round(rewriter, old, ir_counter(loop));
     ir_close(builder, loop);

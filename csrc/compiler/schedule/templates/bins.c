@@ -38,7 +38,9 @@ static ir_inst *begin_bins(ps_writer *w, int field) {
     bool is_alone = w->strategy->group_size == 1;
     ir_inst *size = ps_write(w, ps_slot_model(w->scheduler, PS_SLOT_SIZE, field, 0));
     ir_inst *start = is_alone ? VALUE(0) : GROUP_MEMBER;
-    return ps_begin_for(w, "bin", start, size, is_alone ? VALUE(1) : GROUP_SIZE);
+    ir_inst *bin = ps_begin_for(w, "bin", start, size, is_alone ? VALUE(1) : GROUP_SIZE);
+    DO_NOT_UNROLL();
+    return bin;
 }
 
 static void wait_for_group(ps_writer *w) {

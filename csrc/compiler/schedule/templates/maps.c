@@ -4,8 +4,10 @@
 static void zero_shared_memory(ps_writer *w) {
     const ir_memory *words = ps_new_memory(
         w->scheduler, (ir_memory){.space = IR_SHARED, .type = PS_U64, .name = "words"});
-    FOR (word, GROUP_MEMBER, (w->scheduler->kernel->shared_bytes + 7) / 8, GROUP_SIZE)
+    FOR (word, GROUP_MEMBER, (w->scheduler->kernel->shared_bytes + 7) / 8, GROUP_SIZE) {
+        DO_NOT_UNROLL();
         ir_store(&w->builder, words, word, AS(PS_U64, 0));
+    }
     BARRIER();
 }
 
