@@ -35,8 +35,9 @@ static const char *emit_code(ps_emitter *self, ps_variant *variant) {
     const char **bodies = PS_NEW_ARRAY(self->arena, const char *, unit->routines.count);
     for (int i = 0; i < unit->routines.count; i++)
         bodies[i] = ps_emit_function(self, unit->routines.items[i].function);
-    const char *scan =
-        unit->key->job == PS_JOB_SCAN ? ps_scan_template(self, names, &variant->entry_count) : "";
+    const char *scan = unit->strategy.kind == PS_TEMPLATE_SCAN_TILES
+                           ? ps_scan_template(self, names, &variant->entry_count)
+                           : "";
     ps_text text = {.arena = self->arena};
     ps_emit_tables(self, &text);
     ps_emit_argument_struct(self, variant, &text);
@@ -45,7 +46,7 @@ static const char *emit_code(ps_emitter *self, ps_variant *variant) {
         ps_emit_scan_settings(self, variant, &text);
     for (int i = 0; i < unit->routines.count; i++) {
         const ps_routine *routine = &unit->routines.items[i];
-        if (routine->kind != PS_ROUTINE_ENTRY) {
+        if (routine->is_called) {
             ps_emit_scan_function(self, routine, bodies[i], &text);
             continue;
         }

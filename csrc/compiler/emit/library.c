@@ -88,6 +88,17 @@ static const char *lane_lists(const ps_emitter *self) {
                      ps_text_string(&numbers), ps_text_string(&each));
 }
 
+// Each once, so that there is little to search however long the code is.
+static void add_library_names(ps_text *names, const char *code) {
+    for (const char *word = code; (word = strpbrk(word, "pP")); word += word_length(word)) {
+        if (strncmp(word, "ps_", 3) != 0 && strncmp(word, "PS_", 3) != 0)
+            continue;
+        const char *name = ps_copy_string(names->arena, word, word_length(word));
+        if (!ps_mentions(ps_text_string(names), name))
+            ps_text_printf(names, "%s ", name);
+    }
+}
+
 void ps_emit_library(ps_emitter *self, const char *code, ps_text *text) {
     const char *files[] = {ps_cl_scalars,
                            lane_lists(self),
@@ -105,7 +116,8 @@ void ps_emit_library(ps_emitter *self, const char *code, ps_text *text) {
     ps_text instantiations = {.arena = self->arena}, users = {.arena = self->arena};
     for (int i = 0; i < self->instantiations.count; i++)
         ps_text_printf(&instantiations, "%s\n", self->instantiations.items[i]);
-    ps_text_printf(&users, "%s%s", ps_text_string(&instantiations), code);
+    add_library_names(&users, code);
+    ps_text_add(&users, ps_text_string(&instantiations));
     for (int i = paragraphs.count - 1; i >= 0; i--) {
         if (!is_needed(self->arena, paragraphs.items[i], ps_text_string(&users)))
             paragraphs.items[i] = "";

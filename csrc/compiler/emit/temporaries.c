@@ -141,7 +141,7 @@ static void use_operands(chooser *self, const ir_inst *inst) {
 
 static bool is_only_a_name(const ir_inst *inst) {
     return inst->op == IR_SLOT || is_alias(inst) || inst->op == IR_LANE_NUMBERS ||
-           inst->op == IR_COORD || inst->op == IR_OPERAND || inst->op == IR_ACTIVE_LANES;
+           inst->op == IR_COORD || inst->op == IR_OPERAND;
 }
 
 // C would widen a small scalar's expression to an int, and a driver might fuse a product into a

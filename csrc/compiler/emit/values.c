@@ -290,6 +290,15 @@ static const char *unzipped(ps_emitter *self, const ir_inst *inst) {
                      argument(self, inst, 1, PRIMARY), half);
 }
 
+static const char *middles(ps_emitter *self, const ir_inst *inst) {
+    ps_text text = {.arena = self->arena};
+    int half = inst->detail.index;
+    ps_text_printf(&text, "%s.s", argument(self, inst, 0, PRIMARY));
+    for (int lane = 0; lane < inst->lanes; lane++)
+        ps_text_printf(&text, "%X", (unsigned)(lane - lane % (2 * half) + half - 1));
+    return ps_text_string(&text);
+}
+
 static const char *first_lane(ps_emitter *self, const ir_inst *inst) {
     return ps_format(self->arena, inst->type == PS_BOOL ? "(%s.s0 != 0)" : "%s.s0",
                      argument(self, inst, 0, PRIMARY));
@@ -316,8 +325,6 @@ static const char *source(ps_emitter *self, const ir_inst *inst) {
         return ps_format(self->arena, "at_[%d]", detail.axis);
     case IR_OPERAND:
         return ps_format(self->arena, "tuple%d_.r%d", detail.kind, detail.index);
-    case IR_ACTIVE_LANES:
-        return "active_";
     default:
         return ps_format(self->arena, "(%s)get_%s(0)", ps_cl_type_of(self, inst),
                          queries[inst->op]);
@@ -357,6 +364,8 @@ const char *ps_expression(ps_emitter *self, const ir_inst *inst) {
         return argument(self, inst, 0, PREFIX);
     case IR_UNZIP:
         return unzipped(self, inst);
+    case IR_MIDDLES:
+        return middles(self, inst);
     case IR_LANE:
         return first_lane(self, inst);
     default:

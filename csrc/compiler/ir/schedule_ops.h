@@ -17,11 +17,12 @@
     /* Inlined functions. */                                                                       \
     X(INSTANCES, 1, IR_VOID) /* holds one in `body`; of its `lanes`, the first [0] are active */   \
     X(BIND, 1, IR_PURE | IR_SOURCE) /* [0] in place of the source op `kind`, with its range */     \
-    X(ACTIVE_LANES, 0, IR_PURE | IR_SOURCE) /* int: an argument of a function that a scan calls */ \
     /* Vectors. Any other operation that has `lanes` repeats its scalar operands. */               \
     X(LANE_NUMBERS, 0, IR_VARYING_SOURCE)                                                          \
     X(BROADCAST, 1, IR_PURE)                                                                       \
     X(LANE, 1, IR_PURE | IR_UNIFORM) /* the first of [0] */                                        \
+    /* Each run of 2 * `index` lanes takes the last lane of its first half. */                     \
+    X(MIDDLES, 1, IR_PURE)                                                                         \
     X(UNZIP, 2, IR_PURE) /* the even lanes of [0] and then [1], or with `kind` the odd ones */     \
     /* The uint [0] of the work-item that is [1] further on in the warp. */                        \
     X(SHUFFLE_DOWN, 2, IR_EFFECT | IR_VARIES | IR_CONVERGENT)                                      \

@@ -17,7 +17,11 @@ const ir_function *ps_assume_all_active(const ps_scheduler *self, const ir_funct
 // Leaves only the counted loops that C's `for` can spell.
 static const ir_function *expand_awkward_loops(const ps_scheduler *self,
                                                const ir_function *function, bool is_simd) {
-    ir_divergence lanes = ir_find_divergence(self->arena, function, 1U << ps_inner_axis(self->key));
+    if (!ir_count(function, IR_FOR))
+        return function;
+    ir_divergence lanes = {0};
+    if (is_simd)
+        lanes = ir_find_divergence(self->arena, function, 1U << ps_inner_axis(self->key));
     bool *is_awkward = PS_NEW_ARRAY(self->arena, bool, function->id_count), has_any = false;
     IR_FOR_EACH (inst, function)
         if (inst->op == IR_FOR)

@@ -26,24 +26,37 @@ static void choose(ps_scheduler *self, bool wants_bins) {
         choose(self, false);
 }
 
-static void write_entries(ps_scheduler *self) {
-    static const struct {
-        ps_template_writer *write;
-        const char *name;
-        bool needs_partials_entry;
-    } templates[] = {[PS_TEMPLATE_MAP_PLAIN] = {ps_write_plain_map, "ps_map", false},
-                     [PS_TEMPLATE_MAP_CPU] = {ps_write_cpu_map, "ps_map", false},
-                     [PS_TEMPLATE_MAP_GPU] = {ps_write_gpu_map, "ps_map", false},
-                     [PS_TEMPLATE_FOLD_SERIAL] = {ps_write_serial_fold, "ps_fold", true},
-                     [PS_TEMPLATE_FOLD_BLOCKS] = {ps_write_block_fold, "ps_fold", true},
-                     [PS_TEMPLATE_FOLD_NARROW] = {ps_write_narrow_fold, "ps_fold", true},
-                     [PS_TEMPLATE_FOLD_TEAM] = {ps_write_team_fold, "ps_fold", false},
-                     [PS_TEMPLATE_FOLD_COLUMNS] = {ps_write_column_fold, "ps_fold", false}};
-    ps_template kind = self->strategy.kind;
-    ps_add_routine(self, (ps_routine){.name = templates[kind].name}, templates[kind].write);
-    if (templates[kind].needs_partials_entry)
-        ps_add_routine(self, (ps_routine){.name = "ps_fold_partials"}, ps_write_partials_fold);
-}
+typedef struct {
+    ps_routine routine;
+    ps_template_writer *write;
+} part;
+
+enum { MAX_PARTS = 4 };
+
+#define ENTRY(entry, writer)                                                                       \
+    { {.name = (entry)}, writer }
+#define CALLED(function, kind)                                                                     \
+    { {.name = (function), .is_called = true, .body = (kind)}, ps_write_function }
+
+// Entry points come in the order of PS_ENTRY_ELEMENTS and the rest.
+static const part templates[][MAX_PARTS] = {
+    [PS_TEMPLATE_MAP_PLAIN] = {ENTRY("ps_map", ps_write_plain_map)},
+    [PS_TEMPLATE_MAP_CPU] = {ENTRY("ps_map", ps_write_cpu_map)},
+    [PS_TEMPLATE_MAP_GPU] = {ENTRY("ps_map", ps_write_gpu_map)},
+    [PS_TEMPLATE_FOLD_SERIAL] = {ENTRY("ps_fold", ps_write_serial_fold),
+                                 ENTRY("ps_fold_partials", ps_write_partials_fold)},
+    [PS_TEMPLATE_FOLD_BLOCKS] = {ENTRY("ps_fold", ps_write_block_fold),
+                                 ENTRY("ps_fold_partials", ps_write_partials_fold)},
+    [PS_TEMPLATE_FOLD_NARROW] = {ENTRY("ps_fold", ps_write_narrow_fold),
+                                 ENTRY("ps_fold_partials", ps_write_partials_fold)},
+    [PS_TEMPLATE_FOLD_TEAM] = {ENTRY("ps_fold", ps_write_team_fold)},
+    [PS_TEMPLATE_FOLD_COLUMNS] = {ENTRY("ps_fold", ps_write_column_fold)},
+    [PS_TEMPLATE_SCAN] = {ENTRY("ps_scan_totals", ps_write_scan_totals),
+                          ENTRY("ps_scan_partials", ps_write_scan_partials),
+                          ENTRY("ps_scan_elements", ps_write_scan_elements)},
+    [PS_TEMPLATE_SCAN_TILES] = {
+        CALLED("ps_single", PS_BODY_ELEMENT), CALLED("ps_combine", PS_BODY_COMBINE),
+        CALLED("ps_seed", PS_BODY_SEED), CALLED("ps_finish", PS_BODY_FINISH)}};
 
 const ps_scheduled *ps_schedule_kernel(ps_arena *arena, const ir_kernel *kernel,
                                        const ps_key *key) {
@@ -61,10 +74,9 @@ const ps_scheduled *ps_schedule_kernel(ps_arena *arena, const ir_kernel *kernel,
     result->has_scratch = kernel->combine || self.strategy.has_large_bins;
     result->shared_bytes =
         kernel->shared_bytes + (self.strategy.has_large_bins ? 0 : result->bin_bytes);
-    if (key->job == PS_JOB_SCAN)
-        ps_add_scan_routines(&self);
-    else
-        write_entries(&self);
+    const part *parts = templates[self.strategy.kind];
+    for (int i = 0; i < MAX_PARTS && parts[i].write; i++)
+        ps_add_routine(&self, parts[i].routine, parts[i].write);
     if (kernel->compare)
         ps_add_routine(&self, (ps_routine){.name = "ps_sample"}, ps_write_sample);
     return result;

@@ -8,20 +8,26 @@
 
 #include "compiler/schedule/variant.h"
 
-// A scan's entry points are text, which calls the other kinds.
+// The forms in which a kernel's functions are inlined.
 typedef enum {
-    PS_ROUTINE_ENTRY,
-    PS_ROUTINE_ELEMENT,
-    PS_ROUTINE_COMBINE,
-    PS_ROUTINE_SEED,
-    PS_ROUTINE_FINISH
-} ps_routine_kind;
+    PS_BODY_ELEMENT,    // One instance.
+    PS_BODY_STEP,       // The instances of one step, of which SIMD lanes may be past the row's end.
+    PS_BODY_WHOLE_STEP, // None is.
+    PS_BODY_COMBINE,
+    PS_BODY_COMBINE_LANES,
+    PS_BODY_SEED,
+    PS_BODY_FINISH,
+    PS_BODY_FINISH_LANES,
+    PS_BODY_COMPARE,
+    PS_BODY_COUNT
+} ps_body_kind;
 
 typedef struct {
-    ps_routine_kind kind;
     const char *name;
     const ir_function *function;
-    bool is_simd; // It takes and gives vectors.
+    // A scan by tiles has its entry points as text. They call functions that each hold one `body`.
+    bool is_called;
+    ps_body_kind body;
 } ps_routine;
 
 typedef struct {

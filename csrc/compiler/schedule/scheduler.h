@@ -14,19 +14,6 @@ typedef struct {
     const bool *is_varying; // By id: between the lanes, or else between any instances.
 } ps_body;
 
-typedef enum {
-    PS_BODY_ELEMENT,    // One instance.
-    PS_BODY_STEP,       // The instances of one step, of which SIMD lanes may be past the row's end.
-    PS_BODY_WHOLE_STEP, // None is.
-    PS_BODY_COMBINE,
-    PS_BODY_COMBINE_LANES,
-    PS_BODY_SEED,
-    PS_BODY_FINISH,
-    PS_BODY_FINISH_LANES,
-    PS_BODY_COMPARE,
-    PS_BODY_COUNT
-} ps_body_kind;
-
 typedef struct {
     ps_arena *arena;
     const ir_kernel *kernel;

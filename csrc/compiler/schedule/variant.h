@@ -162,7 +162,7 @@ typedef struct {
     int offset; // In the struct.
 } ps_slot;
 
-// Kernel templates: the loops round the element's body. Scans are text, in emit/opencl.
+// Kernel templates: the loops round the element's body. The last is text, in emit/opencl.
 typedef enum {
     PS_TEMPLATE_MAP_PLAIN,
     PS_TEMPLATE_MAP_CPU,

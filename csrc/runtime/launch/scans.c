@@ -1,4 +1,4 @@
-// Cuts a scan into passes: the host's half of scan.cl and scan_tiles.cl. Like a fold's, its
+// Cuts a scan into passes: the host's half of the scans' templates. Like a fold's, its
 // grouping depends only on shapes and the device.
 #include "runtime/launch/passes.h"
 

@@ -38,7 +38,16 @@ static ir_inst *halve(ir_rewriter *rewriter, const ir_inst *old) {
     return ir_copy(rewriter, old);
 }
 
+static bool has_shorts(const ir_function *function) {
+    IR_FOR_EACH (inst, function)
+        if (is_widened_short(inst))
+            return true;
+    return false;
+}
+
 const ir_function *ir_halve_lanes(ps_arena *arena, const ir_function *function, int axis) {
+    if (!has_shorts(function))
+        return function;
     halver self = {.is_varying = ir_find_divergence(arena, function, 1U << axis).is_varying};
     ir_rewrite_start(&self.rewriter, arena, function, true, halve);
     // An identity might make a scalar operation of 16 bits, which OpenCL does not have.

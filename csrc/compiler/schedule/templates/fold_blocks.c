@@ -8,61 +8,49 @@ enum {
     RUN_ROWS = 32
 };
 
-// A stretch of the inner axis. It has up to BLOCK_VECTORS vectors, and BLOCKS_ACROSS span the axis.
-typedef struct {
-    ps_coordinates at;
-    ir_inst *left, *width, *first_result;
-    ps_array sums; // The totals, and then the sums of the run at hand.
-    bool may_repeat;
-} block;
-
-// The element of a fold does, where a map has been merged into it.
-static bool stores(const ir_function *function) {
-    IR_FOR_EACH (inst, function)
-        if (inst->op == IR_STORE && inst->memory->space == IR_FIELD)
-            return true;
-    return false;
-}
-
-static block locate_block(ps_writer *w, ps_segment segment) {
+ps_block ps_locate_block(ps_writer *w, ps_segment segment, int sets) {
     int lanes = w->strategy->width;
     ir_inst *widest = MUL(PARAM(BLOCK_VECTORS), lanes);
     LET(outer, DIV(segment.fold, PARAM(BLOCKS_ACROSS)));
     LET(left, MUL(SUB(segment.fold, MUL(outer, PARAM(BLOCKS_ACROSS))), widest));
     LET(width, INT(MIN(widest, SUB(COUNT(w->inner), left))));
-    block found = {.left = left,
-                   .width = width,
-                   .first_result = ADD(MUL(outer, COUNT(w->inner)), left),
-                   .sums = ps_private_array(w, "sums", 2 * w->strategy->block, lanes),
-                   .may_repeat = !stores(w->scheduler->kernel->element)};
+    LET(vectors, DIV_UP(width, lanes));
+    ps_block found = {.left = left,
+                      .width = width,
+                      .vectors = vectors,
+                      .first_result = ADD(MUL(outer, COUNT(w->inner)), left),
+                      .sums = ps_private_array(w, "sums", sets * w->strategy->block, lanes)};
     ps_locate_step(w, &found.at, 0, w->inner, outer);
     ps_locate_step(w, &found.at, w->kept_rank, w->rank, segment.first);
     ps_make_movable(w, &found.at, w->kept_rank);
     return found;
 }
 
+// Not if a map that stores has been merged into the element.
+static bool may_repeat(const ps_writer *w) {
+    IR_FOR_EACH (inst, w->scheduler->kernel->element)
+        if (inst->op == IR_STORE && inst->memory->space == IR_FIELD)
+            return false;
+    return true;
+}
+
 // A block's last vector is a whole one too if it may go back over the one before it.
-static ir_inst *start_of_vector(ps_writer *w, const block *block, ir_inst *vector) {
+static ir_inst *start_of_vector(ps_writer *w, const ps_block *block, ir_inst *vector) {
     int lanes = w->strategy->width;
     ir_inst *column = MUL(vector, lanes);
-    return block->may_repeat ? MIN(column, SUB(block->width, lanes)) : column;
+    return may_repeat(w) ? MIN(column, SUB(block->width, lanes)) : column;
 }
 
 // NULL for all.
-static ir_inst *active_lanes(ps_writer *w, const block *block, ir_inst *start) {
+static ir_inst *active_lanes(ps_writer *w, const ps_block *block, ir_inst *start) {
     LET(active, MIN(SUB(block->width, start), w->strategy->width));
-    return block->may_repeat ? NULL : active;
-}
-
-static ir_inst *count_vectors(ps_writer *w, const block *block) {
-    LET(vectors, DIV_UP(block->width, w->strategy->width));
-    return vectors;
+    return may_repeat(w) ? NULL : active;
 }
 
 // Folds the next `rows` rows, which only the last axis tells apart, into the sums from `base` on.
-static void fold_rows(ps_writer *w, const block *block, int rows, ir_inst *done, ir_inst *base) {
+static void fold_rows(ps_writer *w, const ps_block *block, int rows, ir_inst *done, ir_inst *base) {
     int last = w->rank - 1;
-    FOR (vector, 0, count_vectors(w, block), 1) {
+    FOR (vector, 0, block->vectors, 1) {
         ir_inst *start = start_of_vector(w, block, vector), *active = active_lanes(w, block, start);
         LET(column, ADD(block->left, start));
         ps_coordinates at = ps_moved_to(block->at, w->inner, column);
@@ -78,7 +66,7 @@ static void fold_rows(ps_writer *w, const block *block, int rows, ir_inst *done,
     INCREASE(done, rows);
 }
 
-static void fold_run(ps_writer *w, const block *block, ir_inst *rows, ir_inst *base) {
+static void fold_run(ps_writer *w, const ps_block *block, ir_inst *rows, ir_inst *base) {
     ir_inst *row = block->at.on[w->rank - 1];
     VAR(done, 0);
     WHILE (LT(done, rows)) {
@@ -95,9 +83,9 @@ static void fold_run(ps_writer *w, const block *block, ir_inst *rows, ir_inst *b
     }
 }
 
-static void deliver_block(ps_writer *w, const block *block, ir_inst *segment) {
+static void deliver_block(ps_writer *w, const ps_block *block, ir_inst *segment) {
     int lanes = w->strategy->width;
-    FOR (vector, 0, count_vectors(w, block), 1) {
+    FOR (vector, 0, block->vectors, 1) {
         LET(start, start_of_vector(w, block, vector));
         ir_inst *active = active_lanes(w, block, start);
         IF (EQ(PARAM(SEGMENTS), 1)) {
@@ -115,18 +103,18 @@ static void deliver_block(ps_writer *w, const block *block, ir_inst *segment) {
     }
 }
 
-// Adds up runs, and then their sums, which is as accurate as a tree for so few.
+// Adds up runs, and then their sums, which is as accurate as a tree for so few. The block holds the
+// totals, and then the sums of the run at hand.
 void ps_write_block_fold(ps_writer *w) {
     FOR_EACH_TASK (task) {
         ps_segment segment = ps_find_segment(w, task);
-        block block = locate_block(w, segment);
-        LET(rows, segment.length);
-        count_vectors(w, &block);
+        ps_block block = ps_locate_block(w, segment, 2);
+        ir_inst *rows = INT(segment.length);
         FOR (top, 0, rows, RUN_ROWS) {
             LET(base, SELECT(NE(top, 0), w->strategy->block, 0));
             fold_run(w, &block, ps_named(MIN(SUB(rows, top), RUN_ROWS), "run"), base);
             IF (NE(top, 0))
-                FOR (vector, 0, count_vectors(w, &block), 1) {
+                FOR (vector, 0, block.vectors, 1) {
                     ps_tuple total = ps_load(w, block.sums, vector);
                     ps_tuple sum = ps_load(w, block.sums, ADD(vector, w->strategy->block));
                     ps_store(w, block.sums, vector, ps_combine(w, total, sum));
@@ -176,7 +164,7 @@ static void halve_rows(ps_writer *w, ps_array each, ir_inst *width, ir_inst *row
 void ps_write_narrow_fold(ps_writer *w) {
     FOR_EACH_TASK (task) {
         ps_segment segment = ps_find_segment(w, task);
-        LET(rows, segment.length);
+        ir_inst *rows = INT(segment.length);
         ir_inst *width = INT(COUNT(w->inner));
         ps_coordinates at;
         ps_locate_step(w, &at, 0, w->inner, segment.fold);

@@ -151,11 +151,10 @@ void ps_write_serial_fold(ps_writer *w) {
     bool spreads = has_vector_sums && w->strategy->has_short_body && w->kept_rank == w->inner;
     FOR_EACH_TASK (task) {
         ps_segment segment = ps_find_segment(w, task);
-        walk walk = {.lanes = has_vector_sums ? w->strategy->width : 0, .spread = VALUE(0)};
-        ps_locate_step(w, &walk.at, 0, w->kept_rank, segment.fold);
-        ps_locate_step(w, &walk.at, w->kept_rank, w->rank, segment.first);
-        ps_make_movable(w, &walk.at, w->kept_rank);
-        LET(steps, segment.length);
+        walk walk = {.at = ps_segment_start(w, segment),
+                     .lanes = has_vector_sums ? w->strategy->width : 0,
+                     .spread = VALUE(0)};
+        ir_inst *steps = INT(segment.length);
         ps_tuple total = spreads ? fold_spread_steps(w, &walk, steps) : fold_steps(w, &walk, steps);
         ps_deliver(w, &walk.at, segment.number, walk.lanes ? ps_fold_lanes(w, total) : total);
     }

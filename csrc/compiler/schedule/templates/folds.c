@@ -14,26 +14,46 @@ ps_segment ps_find_segment(ps_writer *w, ir_inst *task) {
     LET(segment, w->kept_rank ? SELECT(LIKELY(LT(task, folds)), 0, DIV(task, folds)) : task);
     LET(fold, w->kept_rank ? SUB(task, MUL(segment, folds)) : INDEX(0));
     LET(first, MUL(segment, PARAM(SPAN)));
-    return (ps_segment){fold, segment, first, INT(MIN(PARAM(SPAN), SUB(PARAM(LENGTH), first)))};
+    LET(length, MIN(PARAM(SPAN), SUB(PARAM(LENGTH), first)));
+    return (ps_segment){fold, segment, first, length};
 }
 
-static ps_tuple seed(ps_writer *w, int lanes) {
-    ps_tuple value = ps_inline(w, ps_body_of(w->scheduler, PS_BODY_SEED), (ps_arguments){0});
-    for (int i = 0; lanes && i < value.count; i++)
-        value.items[i] = ps_write(w, (ir_inst){.op = IR_BROADCAST,
-                                               .type = value.items[i]->type,
-                                               .lanes = (uint8_t)lanes,
-                                               IR_ARGS(VALUE(value.items[i]))});
-    return value;
+ps_coordinates ps_segment_start(ps_writer *w, ps_segment segment) {
+    ps_coordinates at;
+    ps_locate_step(w, &at, 0, w->kept_rank, segment.fold);
+    ps_locate_step(w, &at, w->kept_rank, w->rank, segment.first);
+    ps_make_movable(w, &at, w->kept_rank);
+    return at;
+}
+
+ir_inst *ps_first_partial(ps_writer *w, ps_segment segment) {
+    LET(mine, ADD(ADD(PARAM(READ_FROM), MUL(segment.fold, PARAM(LENGTH))), segment.first));
+    return mine;
+}
+
+void ps_store_partial(ps_writer *w, ir_inst *fold, ir_inst *segment, ps_tuple total) {
+    ir_inst *start = ADD(PARAM(WRITE_FROM), MUL(fold, PARAM(SEGMENTS)));
+    ps_store(w, ps_partials(w, 1), ADD(start, segment), total);
+}
+
+ps_tuple ps_seed(ps_writer *w) {
+    return ps_inline(w, ps_body_of(w->scheduler, PS_BODY_SEED), (ps_arguments){0});
+}
+
+ps_tuple ps_finish(ps_writer *w, const ps_coordinates *at, ir_inst *active,
+                   const ps_tuple *operands) {
+    ps_body_kind kind = operands->items[0]->lanes ? PS_BODY_FINISH_LANES : PS_BODY_FINISH;
+    return ps_inline(w, ps_body_of(w->scheduler, kind),
+                     (ps_arguments){.at = at, .active = active, .operands = operands});
 }
 
 void ps_finish_fold(ps_writer *w, const ps_coordinates *at, ir_inst *active, ps_tuple total) {
-    int lanes = total.items[0]->lanes;
-    ps_tuple result = ps_copy_of(w, "result", seed(w, lanes));
+    ps_tuple result = ps_seed(w);
+    result = ps_copy_of(w, "result",
+                        total.items[0]->lanes ? ps_move_lanes(w, IR_BROADCAST, 0, result) : result);
     IF (NE(PARAM(LENGTH), 0))
         ps_accumulate(w, result, NE(PARAM(HAS_INITIAL), 0), total);
-    ps_inline(w, ps_body_of(w->scheduler, lanes ? PS_BODY_FINISH_LANES : PS_BODY_FINISH),
-              (ps_arguments){.at = at, .active = active, .operands = &result});
+    ps_finish(w, at, active, &result);
 }
 
 void ps_deliver(ps_writer *w, const ps_coordinates *at, ir_inst *segment, ps_tuple total) {
@@ -44,8 +64,7 @@ void ps_deliver(ps_writer *w, const ps_coordinates *at, ir_inst *segment, ps_tup
         ir_inst *result = VALUE(0);
         for (int axis = 0; axis < w->kept_rank; axis++)
             result = ADD(MUL(result, COUNT(axis)), at->on[axis]);
-        ir_inst *start = ADD(PARAM(WRITE_FROM), MUL(result, PARAM(SEGMENTS)));
-        ps_store(w, ps_partials(w, 1), ADD(start, segment), total);
+        ps_store_partial(w, result, segment, total);
     }
 }
 
@@ -54,8 +73,7 @@ void ps_write_partials_fold(ps_writer *w) {
     ps_array partials = ps_partials(w, 1);
     FOR_EACH_TASK (task) {
         ps_segment segment = ps_find_segment(w, task);
-        LET(mine, ADD(ADD(PARAM(READ_FROM), MUL(segment.fold, PARAM(LENGTH))), segment.first));
-        LET(length, segment.length);
+        ir_inst *mine = ps_first_partial(w, segment), *length = INT(segment.length);
         VAR(gap, 1);
         WHILE (LT(gap, length)) {
             FOR (n, mine, SUB(ADD(mine, length), gap), MUL(gap, 2)) {
@@ -79,7 +97,7 @@ static ps_array take_samples(ps_writer *w, ir_inst *task) {
     ps_array terms = ps_private_array(w, "terms", 3, 0);
     FOR (n, 0, 3, 1) {
         IF (LT(ADD(first, n), 0)) {
-            ps_store(w, terms, n, seed(w, 0));
+            ps_store(w, terms, n, ps_seed(w));
         }
         ELSE {
             ps_locate_position(w, &at, w->kept_rank, w->rank, ADD(first, n));

@@ -14,6 +14,11 @@ typedef struct {
     const ir_memory **arrays; // By the body's memory id: each copy has private arrays of its own.
 } inliner;
 
+ir_inst *ps_lane_numbers(ps_writer *w) {
+    return ps_write(
+        w, (ir_inst){.op = IR_LANE_NUMBERS, .type = PS_I32, .lanes = (uint8_t)w->strategy->width});
+}
+
 ps_tuple ps_new_tuple(ps_writer *w, int count) {
     return (ps_tuple){PS_NEW_ARRAY(w->builder.arena, ir_inst *, count), count};
 }
@@ -130,8 +135,7 @@ static void place_instances(inliner *self, ps_arguments arguments, ir_inst *acti
     int lanes = self->body->lanes;
     if (!lanes)
         return;
-    ir_inst *lane =
-        ps_write(w, (ir_inst){.op = IR_LANE_NUMBERS, .type = PS_I32, .lanes = (uint8_t)lanes});
+    ir_inst *lane = ps_lane_numbers(w);
     self->is_active = LT(lane, active);
     self->all_active = arguments.is_partial ? TRUTH(false) : EQ(active, lanes);
     if (!ir_equals(active, lanes))

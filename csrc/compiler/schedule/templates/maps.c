@@ -110,8 +110,6 @@ void ps_write_cpu_map(ps_writer *w) {
         }
     }
     ps_flush_bins(w);
-    if (w->may_bypass_cache)
-        ps_write(w, (ir_inst){.op = IR_FENCE});
 }
 
 // A work-group is GROUP_WIDTH tiles wide, GROUPS_ACROSS groups span a row, and there are TILE_ROWS

@@ -7,8 +7,8 @@
 
 ps_template_writer ps_write_plain_map, ps_write_cpu_map, ps_write_gpu_map, ps_write_serial_fold,
     ps_write_block_fold, ps_write_narrow_fold, ps_write_team_fold, ps_write_column_fold,
-    ps_write_partials_fold, ps_write_sample;
-void ps_add_scan_routines(ps_scheduler *scheduler);
+    ps_write_partials_fold, ps_write_sample, ps_write_scan_totals, ps_write_scan_partials,
+    ps_write_scan_elements, ps_write_function;
 
 // positions.c
 // A value or a variable for each loop axis. It may be NULL on one that nothing uses.
@@ -51,6 +51,7 @@ typedef struct {
     bool is_partial; // `active` is sure to be short of all.
 } ps_arguments;
 
+ir_inst *ps_lane_numbers(ps_writer *w);
 ps_tuple ps_new_tuple(ps_writer *w, int count);
 // Returns its RESULTs.
 ps_tuple ps_inline(ps_writer *w, const ps_body *body, ps_arguments arguments);
@@ -74,6 +75,8 @@ ps_tuple ps_instance_of(const ps_writer *w, ps_tuple tile, int instance);
 ps_tuple ps_combine(ps_writer *w, ps_tuple left, ps_tuple right);
 // Folds `next` into the variables. They count only if `has_earlier`.
 void ps_accumulate(ps_writer *w, ps_tuple variables, ir_inst *has_earlier, ps_tuple next);
+// Applies BROADCAST, LANE or MIDDLES, with that `index`, to each item.
+ps_tuple ps_move_lanes(ps_writer *w, ir_op op, int index, ps_tuple from);
 // Each vector's lanes hold consecutive stretches of the input. So do the result's, twice as long.
 ps_tuple ps_merge_lanes(ps_writer *w, ps_tuple left, ps_tuple right);
 // The fold of all lanes, in order.
@@ -106,10 +109,31 @@ typedef struct {
 } ps_segment;
 
 ps_segment ps_find_segment(ps_writer *w, ir_inst *task);
+// Where a work-item that has a fold to itself starts. It can move on the folded axes.
+ps_coordinates ps_segment_start(ps_writer *w, ps_segment segment);
+// The number of the first partial result that it reads.
+ir_inst *ps_first_partial(ps_writer *w, ps_segment segment);
+void ps_store_partial(ps_writer *w, ir_inst *fold, ir_inst *segment, ps_tuple total);
+// `initial=`, or else the identity.
+ps_tuple ps_seed(ps_writer *w);
+// Stores a result, or pushes. The operands may be vectors.
+ps_tuple ps_finish(ps_writer *w, const ps_coordinates *at, ir_inst *active,
+                   const ps_tuple *operands);
 // Puts `initial=` first, and stores the result. `total` is ignored if there was nothing to fold.
 void ps_finish_fold(ps_writer *w, const ps_coordinates *at, ir_inst *active, ps_tuple total);
 // Finishes if this is the only segment, and otherwise leaves a partial result.
 void ps_deliver(ps_writer *w, const ps_coordinates *at, ir_inst *segment, ps_tuple total);
 bool ps_keeps_order(const ps_writer *w);
+
+// fold_blocks.c
+// A stretch of the inner axis. It has up to BLOCK_VECTORS vectors, and BLOCKS_ACROSS span the axis.
+typedef struct {
+    ps_coordinates at; // In the segment's first row.
+    ir_inst *left, *width, *vectors, *first_result;
+    ps_array sums;
+} ps_block;
+
+// It has room for `sets` sums of each vector.
+ps_block ps_locate_block(ps_writer *w, ps_segment segment, int sets);
 
 #endif

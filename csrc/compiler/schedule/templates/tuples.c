@@ -91,6 +91,18 @@ void ps_accumulate(ps_writer *w, ps_tuple variables, ir_inst *has_earlier, ps_tu
     }
 }
 
+ps_tuple ps_move_lanes(ps_writer *w, ir_op op, int index, ps_tuple from) {
+    ps_tuple moved = ps_new_tuple(w, from.count);
+    for (int i = 0; i < from.count; i++)
+        moved.items[i] =
+            ps_write(w, (ir_inst){.op = op,
+                                  .type = from.items[i]->type,
+                                  .detail.index = index,
+                                  .lanes = op == IR_LANE ? 0 : (uint8_t)w->strategy->width,
+                                  IR_ARGS(VALUE(from.items[i]))});
+    return moved;
+}
+
 static ps_tuple unzip(ps_writer *w, ps_tuple left, ps_tuple right, int parity) {
     ps_tuple half = ps_new_tuple(w, left.count);
     for (int i = 0; i < left.count; i++)
@@ -110,12 +122,7 @@ ps_tuple ps_merge_lanes(ps_writer *w, ps_tuple left, ps_tuple right) {
 ps_tuple ps_fold_lanes(ps_writer *w, ps_tuple vectors) {
     for (int lanes = w->strategy->width; lanes > 1; lanes /= 2)
         vectors = ps_merge_lanes(w, vectors, vectors);
-    ps_tuple total = ps_new_tuple(w, vectors.count);
-    for (int i = 0; i < total.count; i++)
-        total.items[i] = ps_write(w, (ir_inst){.op = IR_LANE,
-                                               .type = vectors.items[i]->type,
-                                               IR_ARGS(VALUE(vectors.items[i]))});
-    return total;
+    return ps_move_lanes(w, IR_LANE, 0, vectors);
 }
 
 static ps_array new_array(ps_writer *w, int width, int lanes) {

@@ -8,12 +8,15 @@ void ps_add_routine(ps_scheduler *scheduler, ps_routine routine, ps_template_wri
     ps_writer writer = {.builder = ir_start_function(scheduler->arena, true),
                         .scheduler = scheduler,
                         .strategy = &scheduler->strategy,
+                        .routine = routine,
                         .rank = key->rank,
                         .kept_rank = key->kept_rank,
                         .inner = ps_inner_axis(key)};
     // An identity would drop IR_CANNOT_WRAP.
     writer.builder.keeps_operators = true;
     write(&writer);
+    if (writer.may_bypass_cache)
+        ps_write(&writer, (ir_inst){.op = IR_FENCE});
     // Plain code keeps all that the source has.
     if (scheduler->kernel->optimize)
         ir_remove_dead_code(scheduler->arena, writer.builder.function);

@@ -18,6 +18,7 @@ typedef struct {
     ir_builder builder;
     ps_scheduler *scheduler;
     const ps_strategy *strategy;
+    ps_routine routine;
     int rank, kept_rank, inner; // Of the loop axes.
     ir_inst *last_if;           // Or its condition, if that was a constant.
     bool may_bypass_cache;
