@@ -157,18 +157,27 @@ static void emit_loop(ps_emitter *self, const ir_inst *loop) {
     emit_loop_with_head(self, loop, head, test->next);
 }
 
-static void emit_counted_loop(ps_emitter *self, const ir_inst *loop) {
+// A loop over strides meets its limit exactly. NVIDIA's compiler makes faster code of that test.
+static const char *test_of(ps_emitter *self, const ir_inst *loop) {
     static const char *const tests[] = {"<", [IR_FOR_FALLS] = ">", [IR_FOR_INCLUSIVE] = "<=",
                                         [IR_FOR_FALLS | IR_FOR_INCLUSIVE] = ">="};
+    const ir_inst *start = loop->args[0], *limit = loop->args[1];
+    if (!loop->detail.kind && !ps_is_signed(limit->type) && ir_equals(start, 0) &&
+        ir_equals(loop->args[2], 1))
+        return ps_format(self->arena, "!= %s", ps_operand(self, limit));
+    return ps_format(self->arena, "%s %s", tests[loop->detail.kind],
+                     ps_compared(self, loop, limit));
+}
+
+static void emit_counted_loop(ps_emitter *self, const ir_inst *loop) {
     const ir_inst *counter = ir_counter(loop);
-    const char *name = ps_name_of(self, counter);
+    const char *name = ps_name_of(self, counter), *start = ps_value(self, loop->args[0]);
     const char *step = ir_equals(loop->args[2], 1)
                            ? "++"
                            : ps_format(self->arena, " += %s", ps_value(self, loop->args[2]));
     const char *head =
-        ps_format(self->arena, "for (%s %s = %s; %s %s %s; %s%s)", ps_cl_type_of(self, counter),
-                  name, ps_value(self, loop->args[0]), name, tests[loop->detail.kind],
-                  ps_compared(self, loop, loop->args[1]), name, step);
+        ps_format(self->arena, "for (%s %s = %s; %s %s; %s%s)", ps_cl_type_of(self, counter), name,
+                  start, name, test_of(self, loop), name, step);
     emit_loop_with_head(self, loop, head, counter->next);
 }
 

@@ -105,7 +105,8 @@ static const char *convert_vector(ps_emitter *self, ps_scalar to, ps_scalar from
                                   const char *text) {
     if (to == from)
         return text;
-    return ps_format(self->arena, "PS_CONVERT(%s, %s)",
+    bool is_at_risk = self->target.quirks & PS_QUIRK_WIDENING && to == PS_F64;
+    return ps_format(self->arena, is_at_risk ? "convert_%s(%s)" : "PS_CONVERT(%s, %s)",
                      ps_cl_type(self->arena, to, self->unit->strategy.width), text);
 }
 
