@@ -103,7 +103,7 @@ static void describe_target(inquiry *about, ps_platform_vendor vendor, ps_device
     target->schedule = device->is_cpu ? PS_SCHEDULE_CPU : PS_SCHEDULE_GPU;
     target->has_ptx = target->lets_groups_wait = vendor == PS_VENDOR_NVIDIA;
     target->quirks = (vendor == PS_VENDOR_POCL ? PS_QUIRK_BARRIERS : 0) |
-                     (vendor == PS_VENDOR_NVIDIA ? PS_QUIRK_NEGATION : 0);
+                     (vendor == PS_VENDOR_NVIDIA ? PS_QUIRK_NEGATION | PS_QUIRK_WIDENING : 0);
     target->rounds_division = (ask_long(about, PS_CL_DEVICE_SINGLE_FP_CONFIG) &
                                PS_CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
     uint16_t group_size = ask_size(about, PS_CL_DEVICE_MAX_WORK_GROUP_SIZE, 1024);
