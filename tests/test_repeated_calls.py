@@ -1,4 +1,4 @@
-"""Calls reuse their storage and their variants. No difference from the last may slip by."""
+"""Calls reuse their variants. No difference from the last may slip by."""
 
 import numpy as np
 import pytest

@@ -1,7 +1,7 @@
 // The planner on graphs that are written out by hand, with no device.
 #include <stdlib.h>
 
-#include "runtime/graph/planner/planner.h"
+#include "runtime/graph/state.h"
 
 #include "check.h"
 
@@ -69,7 +69,7 @@ static char *append(char *end, const void *items, int count, size_t item_bytes) 
 }
 
 // The plain calls would have taken `spare` more streams than there are at the start.
-static ps_command_list *plan(int spare) {
+static ps_snapshot *snapshot(int spare) {
     for (int i = 0; i < graph.counts.node_count; i++)
         graph.nodes[i].headroom = (int64_t)spare * BYTES;
     char *block = malloc(sizeof graph + sizeof numbers);
@@ -77,9 +77,14 @@ static ps_command_list *plan(int spare) {
     end = append(end, graph.nodes, graph.counts.node_count, sizeof *graph.nodes);
     end = append(end, graph.values, graph.counts.value_count, sizeof *graph.values);
     end = append(end, graph.accesses, graph.counts.access_count, sizeof *graph.accesses);
-    append(end, numbers, 1, sizeof numbers);
-    ps_command_list *list = ps_plan_commands((const ps_snapshot *)block);
-    free(block);
+    ((ps_snapshot *)block)->size = append(end, numbers, 1, sizeof numbers) - block;
+    return (ps_snapshot *)block;
+}
+
+static ps_command_list *plan(int spare) {
+    ps_snapshot *taken = snapshot(spare);
+    ps_command_list *list = ps_plan_commands(taken);
+    free(taken);
     return list;
 }
 
@@ -165,6 +170,18 @@ static void check_a_full_graph(void) {
     free(list);
 }
 
+static void check_cache(void) {
+    call(SQUARE, start_graph(0), HELD);
+    ps_snapshot *roomy = snapshot(1), *tight = snapshot(0), *again = snapshot(1);
+    const ps_command_list *first = ps_find_commands(roomy);
+    CHECK_INT(first->peak, BYTES);
+    CHECK_INT(ps_find_commands(tight)->peak, 0);
+    CHECK(ps_find_commands(again) == first);
+    free(roomy);
+    free(tight);
+    free(again);
+}
+
 int main(void) {
     ps_kernel *first = NULL;
     ps_error err;
@@ -176,6 +193,7 @@ int main(void) {
     check_donation();
     check_sparing();
     check_a_full_graph();
+    check_cache();
     ps_module_release(module);
     return check_status();
 }

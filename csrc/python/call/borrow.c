@@ -27,7 +27,7 @@ static bool is_aligned(const ps_footprint *footprint) {
 }
 
 static ps_byte_range join(ps_byte_range a, ps_byte_range b) {
-    return (ps_byte_range){a.begin < b.begin ? a.begin : b.begin, a.end > b.end ? a.end : b.end};
+    return (ps_byte_range){ps_least(a.begin, b.begin), ps_greatest(a.end, b.end)};
 }
 
 static bool can_borrow(const ps_call *call, int index) {

@@ -14,8 +14,7 @@ static size_t reserve(size_t *size, size_t bytes) {
     return start;
 }
 
-// One block, which the parameter table keeps between calls.
-static ps_call *allocate_call(ps_parameters *parameters) {
+ps_call *ps_call_start(ps_parameters *parameters, ps_call_mode mode) {
     size_t params = (size_t)parameters->signature->param_count;
     size_t fields = (size_t)parameters->signature->field_count;
     size_t size = sizeof(ps_call);
@@ -40,42 +39,23 @@ static ps_call *allocate_call(ps_parameters *parameters) {
     call->field_of_leaf = (int *)(block + field_of_leaf);
     call->planes = (ps_plane *)(block + planes);
     call->footprints = (ps_footprint *)(block + footprints);
+    call->mode = mode;
+    call->launch.kernel = parameters->kernel;
     call->launch.arguments = call->arguments;
     return call;
 }
 
-ps_call *ps_call_start(ps_parameters *parameters, ps_call_mode mode) {
-    ps_call *call = parameters->spare_call ? parameters->spare_call : allocate_call(parameters);
-    if (!call)
-        return NULL;
-    parameters->spare_call = NULL;
-    call->mode = mode;
-    memset((void *)call->options, 0, sizeof call->options);
-    call->launch.kernel = parameters->kernel;
-    call->launch.device = NULL;
-    call->has_streams = call->has_host_arrays = call->returns_scalars = call->in_blocks = false;
-    return call;
-}
-
-// Leaves the operands and arguments zeroed, as the next call expects them.
 void ps_call_release(ps_call *call) {
     // After a failure, a fault still matters only if it may have spoilt a stream.
     if (call->errors)
         (call->has_streams ? ps_faults_end : ps_faults_drop)(call->errors);
-    call->errors = NULL;
     for (int index = 0; index < call->signature->param_count; index++) {
-        ps_operand *operand = &call->operands[index];
-        ps_call_use_value(call, index, NULL);
-        Py_XDECREF(operand->given);
-        Py_XDECREF(operand->stream);
-        Py_XDECREF(operand->array);
-        *operand = (ps_operand){0};
-        call->arguments[index] = (ps_argument){0};
+        ps_value_release(call->values[index]);
+        Py_XDECREF(call->operands[index].given);
+        Py_XDECREF(call->operands[index].stream);
+        Py_XDECREF(call->operands[index].array);
     }
-    if (call->parameters->spare_call)
-        PyMem_Free(call);
-    else
-        call->parameters->spare_call = call;
+    PyMem_Free(call);
 }
 
 int ps_call_bind(ps_call *call, int index) {

@@ -30,17 +30,11 @@ static nearness find_nearness(const ps_call *call, int index, int output, int64_
 }
 
 // `i` counts the parameter's own fields.
-static const ps_footprint *footprint_of(const ps_call *call, int index, int i, int64_t shift,
-                                        ps_footprint *storage) {
-    const ps_footprint *described = &call->footprints[ps_call_param(call, index)->first_field + i];
-    if (!call->operands[index].array)
-        ps_footprint_of_plane(&call->arguments[index].planes[i], storage);
-    else if (shift)
-        *storage = *described;
+static void find_footprint(const ps_call *call, int index, int i, ps_footprint *out) {
+    if (call->operands[index].array)
+        *out = call->footprints[ps_call_param(call, index)->first_field + i];
     else
-        return described;
-    storage->address += shift;
-    return storage;
+        ps_footprint_of_plane(&call->arguments[index].planes[i], out);
 }
 
 // Whether each instance reads its element of `input` once, before it writes that of `output`.
@@ -60,17 +54,18 @@ static relation relate(const ps_call *call, int index, int output) {
         return OVERLAPPING;
     int64_t effort = is_result(call, index) ? OUTPUT_EFFORT : INPUT_EFFORT;
     relation result = DISJOINT;
-    ps_footprint storage[2];
+    ps_footprint ours, theirs;
     for (int i = 0; i < ps_call_param(call, index)->field_count; i++) {
-        const ps_footprint *ours = footprint_of(call, index, i, shift, &storage[0]);
+        find_footprint(call, index, i, &ours);
+        ours.address += shift;
         for (int j = 0; j < ps_call_param(call, output)->field_count; j++) {
-            const ps_footprint *theirs = footprint_of(call, output, j, 0, &storage[1]);
+            find_footprint(call, output, j, &theirs);
             if (could_run_in_place(call, index, output) &&
-                ps_footprints_are_identical(ours, theirs) &&
+                ps_footprints_are_identical(&ours, &theirs) &&
                 !ps_call_fields(call, index)[i].is_subscripted &&
                 !ps_call_fields(call, output)[j].is_subscripted)
                 result = SAME_ELEMENTS;
-            else if (ps_footprints_overlap(ours, theirs, effort))
+            else if (ps_footprints_overlap(&ours, &theirs, effort))
                 return OVERLAPPING;
         }
     }
@@ -119,8 +114,8 @@ static bool is_used_in_place(const ps_call *call, int index) {
 }
 
 static relation relate_input(const ps_call *call, int input, int output) {
-    return is_result(call, output) && is_used_in_place(call, input) &&
-                   is_used_in_place(call, output)
+    return call->operands[output].given && is_result(call, output) &&
+                   is_used_in_place(call, input) && is_used_in_place(call, output)
                ? relate(call, input, output)
                : DISJOINT;
 }
@@ -154,28 +149,12 @@ static int protect_input(ps_call *call, int index) {
     return 0;
 }
 
-// False for most calls on streams, which then need no closer look.
-static bool may_share_memory(const ps_call *call, int output) {
-    int64_t shift = 0;
-    for (int index = 0; index < call->signature->param_count; index++)
-        if (index != output &&
-            ps_values_may_meet(call->values[output], call->values[index], &shift))
-            return true;
-    return call->operands[output].array ||
-           ps_buffer_shared_address(ps_value_peek(call->values[output]));
-}
-
 int ps_call_resolve_overlap(ps_call *call) {
-    bool may_overlap = false;
-    for (int index = 0; index < call->signature->param_count; index++) {
-        if (!is_result(call, index) || !call->operands[index].given ||
-            !may_share_memory(call, index))
-            continue;
-        may_overlap = true;
-        if (check_output(call, index) < 0)
+    int count = call->signature->param_count;
+    for (int index = 0; index < count; index++)
+        if (is_result(call, index) && call->operands[index].given && check_output(call, index) < 0)
             return -1;
-    }
-    for (int index = 0; may_overlap && index < call->signature->param_count; index++)
+    for (int index = 0; index < count; index++)
         if (!is_result(call, index) && call->arguments[index].planes &&
             protect_input(call, index) < 0)
             return -1;

@@ -113,5 +113,4 @@ void ps_parameters_clear(ps_parameters *parameters) {
     Py_CLEAR(parameters->keywords);
     Py_CLEAR(parameters->dtypes);
     PyMem_Free(parameters->constant_offsets);
-    PyMem_Free(parameters->spare_call);
 }

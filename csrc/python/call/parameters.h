@@ -25,7 +25,6 @@ typedef struct {
     size_t *constant_offsets;
     size_t constant_bytes;
     int required_count, result_count, accumulator_count, vout_count;
-    struct ps_call *spare_call; // Storage that the last call left for the next.
 } ps_parameters;
 
 // *parameters starts zeroed, and must be cleared whether or not this succeeds.

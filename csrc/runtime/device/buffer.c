@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/host.h"
+#include "base/integers.h"
 #include "runtime/device/connection.h"
 
 enum {
@@ -53,7 +54,7 @@ static void put_to_use(ps_buffer *buffer, int64_t stream_bytes) {
     ps_memory_use *use = &buffer->device->memory;
     use->streams++;
     use->live += stream_bytes;
-    use->peak = use->live > use->peak ? use->live : use->peak;
+    use->peak = ps_greatest(use->peak, use->live);
 }
 
 static void take_from_use(ps_buffer *buffer) {
@@ -156,8 +157,6 @@ ps_status ps_buffer_create(ps_device *device, int64_t nbytes, ps_buffer **out, p
 
 static ps_status wrap_host_memory(ps_device *device, void *memory, int64_t nbytes, ps_buffer **out,
                                   ps_error *err) {
-    if (!device->shares_host_memory)
-        return ps_error_set(err, PS_DEVICE_ERROR, "%s cannot use host memory", device->name);
     if (nbytes > device->max_allocation) {
         request wanted = {device, nbytes, -1, "that is more than the device's max_allocation"};
         return report_shortage(&wanted, err);
@@ -170,10 +169,6 @@ static ps_status wrap_host_memory(ps_device *device, void *memory, int64_t nbyte
 ps_status ps_buffer_borrow(ps_device *device, void *memory, int64_t nbytes, void *owner,
                            void (*release_owner)(void *), ps_buffer **out, ps_error *err) {
     *out = NULL;
-    if (nbytes == 0) { // A driver has no empty memory.
-        release_owner(owner);
-        return ps_buffer_create(device, 0, out, err);
-    }
     ps_status status = wrap_host_memory(device, memory, nbytes, out, err);
     if (!*out) {
         release_owner(owner);

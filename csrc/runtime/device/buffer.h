@@ -16,8 +16,9 @@ ps_status ps_buffer_create(ps_device *device, int64_t nbytes, ps_buffer **out, p
 ps_status ps_buffer_create_for_stream(ps_device *device, int64_t nbytes, int64_t stream_bytes,
                                       ps_buffer **out, ps_error *err);
 
-// Wraps host memory, on a device that shares it. `release_owner(owner)` is called, with the host's
-// lock held, once the buffer is released and no launch can still touch the memory; on failure too.
+// Wraps at least one byte of host memory, on a device that shares it. `release_owner(owner)` is
+// called, with the host's lock held, once the buffer is released and no launch can still touch the
+// memory; on failure too.
 ps_status ps_buffer_borrow(ps_device *device, void *memory, int64_t nbytes, void *owner,
                            void (*release_owner)(void *), ps_buffer **out, ps_error *err);
 

@@ -1,6 +1,8 @@
 // Arithmetic on the shapes and strides of planes.
 #include "runtime/shape/plane.h"
 
+#include "runtime/shape/footprint.h"
+
 int64_t ps_plane_size(const ps_plane *plane) {
     uint64_t size = 1; // Unsigned, since the other extents of an empty plane may overflow.
     for (int axis = 0; axis < plane->rank; axis++)
@@ -41,14 +43,7 @@ ps_plane ps_plane_broadcast(const ps_plane *plane, const ps_plane *like) {
 }
 
 ps_byte_range ps_plane_range(const ps_plane *plane) {
-    ps_byte_range range = {plane->offset, plane->offset};
-    if (ps_plane_size(plane) == 0)
-        return range;
-    int64_t bytes = ps_scalar_bytes(plane->scalar);
-    for (int axis = 0; axis < plane->rank; axis++) {
-        int64_t reach = (plane->shape[axis] - 1) * plane->strides[axis] * bytes;
-        *(reach < 0 ? &range.begin : &range.end) += reach;
-    }
-    range.end += bytes;
-    return range;
+    ps_footprint footprint;
+    ps_footprint_of_plane(plane, &footprint);
+    return ps_footprint_range(&footprint);
 }

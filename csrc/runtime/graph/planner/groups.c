@@ -50,8 +50,7 @@ static ps_outline add_outlines(ps_outline sum, const ps_outline *other) {
 
 static group start_group(const ps_planned_node *node, int number) {
     bool is_sink = ps_node_form(node) != PS_FORM_MAP || node->info->pushes;
-    group started = {.members = ps_set_of(number),
-                     .before = node->before,
+    group started = {.before = node->before,
                      .lead = node,
                      .sink = is_sink ? node : NULL,
                      .outline = outline_of(node),
@@ -59,6 +58,7 @@ static group start_group(const ps_planned_node *node, int number) {
                      .has_scatters = node->kernel->traits.has_scatters,
                      .has_loops = node->kernel->traits.has_loops && !is_sink,
                      .has_slow_math = node->kernel->traits.has_slow_math};
+    ps_set_add(&started.members, number);
     started.may_run_without_simd = ps_may_run_without_simd(&started.outline, node->info->target);
     memcpy(started.apart, node->apart, sizeof started.apart);
     PS_FOR_EACH_ACCESS (access, node)

@@ -82,8 +82,7 @@ static bool should_work_in_place(const ps_planner *planner, ps_set members) {
     const ps_planned_node *first = &planner->nodes[ps_set_first(members)];
     const ps_node_info *info = first->info;
     // An output is zeroed beforehand wherever the domain leaves gaps.
-    if (!ps_shapes_are_equal((ps_shape){info->rank, ps_node_domain(first, PS_SHAPE)},
-                             (ps_shape){info->rank, ps_node_domain(first, PS_COUNT)}))
+    if (!ps_node_has_no_gaps(first))
         return false;
     return ps_set_count(members) > 1 ||
            (ps_node_form(first) == PS_FORM_MAP && !info->pushes && !info->has_shortcut &&

@@ -28,12 +28,6 @@ static inline void ps_set_remove(ps_set *set, int node) {
     set->words[node / 64] &= ~ps_set_bit(node);
 }
 
-static inline ps_set ps_set_of(int node) {
-    ps_set set = {0};
-    ps_set_add(&set, node);
-    return set;
-}
-
 static inline ps_set ps_set_before(int node) {
     ps_set set = {0};
     for (int i = 0; i < PS_SET_WORDS && 64 * i < node; i++)

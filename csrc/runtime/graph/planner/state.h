@@ -80,8 +80,12 @@ static inline ps_form ps_node_form(const ps_planned_node *node) {
     return node->kernel->signature.form;
 }
 
-static inline const int64_t *ps_node_domain(const ps_planned_node *node, ps_domain_part part) {
-    return node->numbers + (ptrdiff_t)part * node->info->rank;
+static inline ps_shape ps_node_shape(const ps_planned_node *node, ps_domain_part part) {
+    return (ps_shape){node->info->rank, node->numbers + (ptrdiff_t)part * node->info->rank};
+}
+
+static inline bool ps_node_has_no_gaps(const ps_planned_node *node) {
+    return ps_shapes_are_equal(ps_node_shape(node, PS_SHAPE), ps_node_shape(node, PS_COUNT));
 }
 
 static inline const ps_param *ps_access_param(const ps_planned_node *node,

@@ -10,6 +10,14 @@ static const int64_t *shape_of(const ps_planner *planner, const ps_access *acces
     return ps_snapshot_numbers(planner->snapshot) + access->first_number;
 }
 
+static ps_plane plane_of(const ps_planner *planner, const ps_access *access) {
+    ps_plane plane = {.scalar = access->scalar, .rank = access->rank, .offset = access->offset};
+    size_t bytes = (size_t)access->rank * sizeof(int64_t);
+    memcpy(plane.shape, shape_of(planner, access), bytes);
+    memcpy(plane.strides, shape_of(planner, access) + access->rank, bytes);
+    return plane;
+}
+
 // What stops a value from passing through this field in registers.
 static ps_obstacle obstacle_of(const ps_planned_node *node, const ps_access *access) {
     ps_role role = ps_access_param(node, access)->role;
@@ -21,22 +29,14 @@ static ps_obstacle obstacle_of(const ps_planned_node *node, const ps_access *acc
                                                                         : PS_NO_OBSTACLE;
 }
 
-// `positions` are those of the domain's enclosing shape.
-static void measure(const ps_planner *planner, ps_view *view, int64_t positions) {
-    const ps_access *access = view->access;
-    const int64_t *shape = shape_of(planner, access), *strides = shape + access->rank;
-    uint64_t scalars = 1, elements = 1; // Those of an empty plane may overflow.
-    bool is_contiguous = true;
-    for (int axis = access->rank - 1; axis >= 0; axis--) {
-        is_contiguous &= shape[axis] == 1 || (uint64_t)strides[axis] == scalars;
-        scalars *= (uint64_t)shape[axis];
-        elements *= axis < access->rank - view->element_rank ? (uint64_t)shape[axis] : 1;
-    }
-    int64_t bytes = planner->values[access->value].info->bytes;
-    view->elements = (int64_t)elements;
-    view->is_dense = is_contiguous && view->elements == positions;
+static void measure(const ps_planner *planner, const ps_planned_node *node, ps_view *view) {
+    ps_plane plane = plane_of(planner, view->access);
+    int64_t bytes = planner->values[view->access->value].info->bytes;
+    view->elements = ps_shape_size((ps_shape){plane.rank - view->element_rank, plane.shape});
+    view->is_dense = ps_plane_is_contiguous(&plane) &&
+                     view->elements == ps_shape_size(ps_node_shape(node, PS_SHAPE));
     view->fills_value = view->is_dense && bytes > 0 &&
-                        scalars * (uint64_t)ps_scalar_bytes(access->scalar) == (uint64_t)bytes;
+                        ps_plane_size(&plane) * ps_scalar_bytes(plane.scalar) == bytes;
 }
 
 static bool are_alike(const ps_planner *planner, const ps_view *a, const ps_view *b) {
@@ -54,12 +54,12 @@ static bool are_alike(const ps_planner *planner, const ps_view *a, const ps_view
 }
 
 static ps_view *find_or_add_view(ps_planner *planner, const ps_planned_node *node,
-                                 const ps_access *access, int64_t positions) {
+                                 const ps_access *access) {
     ps_view view = {.access = access,
                     .element_rank = node->kernel->signature.fields[access->field].rank,
                     .obstacle = obstacle_of(node, access)};
     if (!view.obstacle)
-        measure(planner, &view, positions);
+        measure(planner, node, &view);
     ps_view **link = &planner->values[access->value].views;
     while (*link && !are_alike(planner, *link, &view))
         link = &(*link)->next;
@@ -70,28 +70,17 @@ static ps_view *find_or_add_view(ps_planner *planner, const ps_planned_node *nod
     return *link;
 }
 
-// Returns the number of positions in the enclosing shape.
-static int64_t survey_domain(ps_planned_node *node) {
-    const int64_t *shape = ps_node_domain(node, PS_SHAPE), *count = ps_node_domain(node, PS_COUNT);
-    uint64_t size = 1, positions = 1;
-    node->is_whole = true;
-    for (int axis = 0; axis < node->info->rank; axis++) {
-        size *= (uint64_t)count[axis];
-        positions *= (uint64_t)shape[axis];
-        node->is_whole &= ps_node_domain(node, PS_START)[axis] == 0 && count[axis] == shape[axis];
-    }
-    node->size = (int64_t)size;
-    return (int64_t)positions;
-}
-
 static void survey_node(ps_planner *planner, int number) {
     ps_planned_node *node = &planner->nodes[number];
-    int64_t positions = survey_domain(node);
+    node->size = ps_shape_size(ps_node_shape(node, PS_COUNT));
+    node->is_whole = ps_node_has_no_gaps(node);
+    for (int axis = 0; axis < node->info->rank; axis++)
+        node->is_whole &= ps_node_shape(node, PS_START).extents[axis] == 0;
     node->is_flat = node->is_whole && ps_node_form(node) == PS_FORM_MAP && !node->info->pushes &&
                     !node->kernel->traits.uses_positions;
     PS_FOR_EACH_ACCESS (access, node) {
         ps_role role = ps_access_param(node, access)->role;
-        ps_view *view = find_or_add_view(planner, node, access, positions);
+        ps_view *view = find_or_add_view(planner, node, access);
         *ps_view_of(planner, access) = view;
         ps_set_add(&view->users, number);
         if (ps_role_writes(role))
@@ -102,10 +91,7 @@ static void survey_node(ps_planner *planner, int number) {
 }
 
 static void find_footprint(const ps_planner *planner, const ps_access *access, ps_footprint *out) {
-    ps_plane plane = {.scalar = access->scalar, .rank = access->rank, .offset = access->offset};
-    size_t bytes = (size_t)access->rank * sizeof(int64_t);
-    memcpy(plane.shape, shape_of(planner, access), bytes);
-    memcpy(plane.strides, shape_of(planner, access) + access->rank, bytes);
+    ps_plane plane = plane_of(planner, access);
     ps_footprint_of_plane(&plane, out);
 }
 

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "runtime/device/profile.h"
-#include "runtime/launch/faults/messages.h"
 
 // As in compiler/emit/opencl/faults.cl.
 typedef struct {
@@ -178,8 +177,8 @@ static ps_status fetch_record(ps_error_buffer *errors, fault_record *record, uin
 }
 
 // The record cannot speak for the launches after `serial`.
-static uint32_t find_culprits(const ps_error_buffer *errors, const fault_record *record,
-                              uint64_t serial) {
+static uint32_t find_faulted(const ps_error_buffer *errors, const fault_record *record,
+                             uint64_t serial) {
     uint32_t launches = 0;
     for (int bit = 0; bit < PS_LAUNCH_BITS; bit++)
         if (record->launches >> bit & 1)
@@ -198,10 +197,10 @@ static ps_status describe(const ps_error_buffer *errors, const fault_record *rec
                         .device = errors->device,
                         .owner = errors->owner,
                         .serial = errors->base + 1 + (uint64_t)record->launch_id % MOST_SERIALS,
-                        .launches = find_culprits(errors, record, serial)};
-    const ps_launched_kernel *culprit = &errors->kernels[record->launch_id >> SERIAL_BITS];
+                        .launches = find_faulted(errors, record, serial)};
+    const struct ir_kernel *kernel = errors->kernels[record->launch_id >> SERIAL_BITS].kernel;
     fault->status =
-        ps_fault_error(culprit->kernel, record->site, record->index, record->extent, &fault->error);
+        ps_fault_error(kernel, record->site, record->index, record->extent, &fault->error);
     return PS_OK;
 }
 

@@ -1,6 +1,6 @@
 // An error buffer is one fault record on a device, with the launches that may write to it. Each
 // thread queues into an error buffer of its own, so that one thread's fault does not hide
-// another's. Private to faults.c.
+// another's. Private to this folder.
 #ifndef PS_RUNTIME_LAUNCH_FAULTS_ERROR_BUFFER_H
 #define PS_RUNTIME_LAUNCH_FAULTS_ERROR_BUFFER_H
 
@@ -72,5 +72,10 @@ ps_status ps_error_buffer_read_ahead(ps_error_buffer *errors, ps_error *err);
 // Moves `cleared` up, or unlists the error buffer and gives the caller its *fault. If another
 // thread has queued into it meanwhile, it may do neither.
 ps_status ps_error_buffer_read(ps_error_buffer *errors, ps_fault **fault, ps_error *err);
+
+// messages.c: writes the error for a fault at the kernel's site of that number, and returns its
+// status.
+ps_status ps_fault_error(const struct ir_kernel *kernel, int site, int64_t index, int64_t extent,
+                         ps_error *err);
 
 #endif

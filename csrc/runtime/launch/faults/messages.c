@@ -1,10 +1,9 @@
 // Turns a fault's site and numbers into an error.
-#include "runtime/launch/faults/messages.h"
-
 #include <stdio.h>
 #include <string.h>
 
 #include "compiler/ir/kernel.h"
+#include "runtime/launch/faults/error_buffer.h"
 
 static const char *describe_fraction(ps_arena *arena, const char *place, int64_t bits) {
     uint32_t word = (uint32_t)bits;
