@@ -159,8 +159,10 @@ void ps_choose_temporaries(ps_emitter *self, const ir_function *function);
 bool ps_is_masked(const ir_inst *inst);
 // Whether one of the kernel's own loops holds it, rather than only the template's.
 bool ps_is_in_kernel_loop(const ir_inst *inst);
+// Whether the lanes of an access are sure to be evenly spaced, or sure not to be.
 bool ps_is_certain_run(const ir_inst *access);
 bool ps_is_never_run(const ir_inst *access);
+// Whether C's `break` goes where it does.
 bool ps_is_break(const ir_inst *exit);
 
 // statements.c

@@ -238,6 +238,11 @@ static bool should_read_ahead(const ps_emitter *self, const ir_inst *load) {
 }
 
 static void emit_run_load(ps_emitter *self, const ir_inst *load, const char *memory) {
+    if (ps_is_never_run(load)) {
+        ps_emit_line(self, "%s %s;", ps_cl_type_of(self, load), ps_name_of(self, load));
+        ps_emit_line(self, "%s;", ps_load_by_lane(self, load, memory, load->args[0]));
+        return;
+    }
     const char *first = offset_text(self, load->args[1], false);
     const char *address = ps_format(self->arena, "%s + %s", memory, first);
     const char *value = ps_run_spacing(load) == 1
@@ -322,9 +327,6 @@ void ps_emit_access(ps_emitter *self, const ir_inst *inst) {
         emit_wide_store(self, group);
     else if (!loads)
         emit_store(self, inst, ps_use_memory(self, inst->memory));
-    else if (ps_is_never_run(inst))
-        ps_emit_line(self, "%s %s; %s;", ps_cl_type_of(self, inst), ps_name_of(self, inst),
-                     ps_load_by_lane(self, inst, ps_use_memory(self, inst->memory), inst->args[0]));
     else if (ps_run_spacing(inst))
         emit_run_load(self, inst, ps_use_memory(self, inst->memory));
     else

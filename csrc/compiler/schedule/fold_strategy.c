@@ -41,7 +41,7 @@ static void tile_columns(const ps_scheduler *self, const ps_traits *found, ps_st
     strategy->kind = PS_TEMPLATE_FOLD_COLUMNS;
     if (found->widest_element && are_inputs_dense(self) && !(self->key->flags & PS_KEY_RAGGED))
         strategy->width = ps_tile_size(
-            self, found, (int)ps_least(ps_lanes_for_wide_access(found), PS_MAX_WIDTH_ACROSS));
+            self, found, (int)ps_least(ps_width_for_wide_access(found), PS_MAX_WIDTH_ACROSS));
     while (strategy->width * self->result->accumulator_bytes > MAX_PACK_BYTES)
         strategy->width /= 2;
     strategy->loads = PS_SERIAL_RUN;
@@ -51,11 +51,11 @@ static void tile_columns(const ps_scheduler *self, const ps_traits *found, ps_st
 }
 
 static void tile_rows(const ps_scheduler *self, const ps_traits *found, ps_strategy *strategy) {
-    int lanes = found->widest_element ? ps_lanes_for_wide_access(found) : 1;
-    while (lanes < PS_WIDE_ACCESS_BYTES && lanes * found->element_bytes < FOLD_BYTES_PER_MEMBER)
-        lanes *= 2;
+    int width = found->widest_element ? ps_width_for_wide_access(found) : 1;
+    while (width < PS_WIDE_ACCESS_BYTES && width * found->element_bytes < FOLD_BYTES_PER_MEMBER)
+        width *= 2;
     strategy->kind = PS_TEMPLATE_FOLD_TEAM;
-    strategy->width = found->body.has_loops ? 1 : ps_tile_size(self, found, lanes);
+    strategy->width = found->body.has_loops ? 1 : ps_tile_size(self, found, width);
 }
 
 // A tile that waits for others moves no data meanwhile, so tiles are as large as will fit.

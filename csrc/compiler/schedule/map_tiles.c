@@ -102,14 +102,14 @@ static const ir_function *assume_inside(tile_assumer *self, const ps_scheduler *
 }
 
 // Their conditions may need loads that assume_inside has left without a clamp, so they come second.
-static const ir_function *assume_runs(tile_assumer *self, const ir_function *block) {
+static const ir_function *assume_runs(tile_assumer *self, const ir_function *tile) {
     ir_inst *fits = ir_variable(&self->test, PS_BOOL, "fits"), *are_runs = NULL;
     ir_inst *guard = ir_open(&self->test, IR_IF, self->holds);
-    block = ir_assume_runs(block, &self->test, &are_runs);
+    tile = ir_assume_runs(tile, &self->test, &are_runs);
     ir_set(&self->test, fits, are_runs);
     ir_close(&self->test, guard);
     self->holds = ir_get(&self->test, fits);
-    return block;
+    return tile;
 }
 
 static const ps_body *finish_test(tile_assumer *self, const ps_scheduler *scheduler) {

@@ -33,7 +33,7 @@ enum { PS_MAX_GROUP_PRIVATE_BYTES = 1024 * 1024 };
 enum {
     PS_MAX_TILE_INSTRUCTIONS = 1600,
     PS_MAX_TEAM_ACCUMULATOR_BYTES = 48, // Local memory holds at least one for each member.
-    PS_MAX_SHUFFLED_INSTRUCTIONS = 400  // Moving values between lanes takes several copies of them.
+    PS_MAX_SHUFFLED_INSTRUCTIONS = 400  // Of a step that a fold of lanes repeats.
 };
 
 // What the element is like under this key.
@@ -43,12 +43,12 @@ typedef struct {
     bool has_varying_loops, has_varying_gathers;
     bool can_widen, stores_triples;
     // How its loads lie on the last two loop axes.
-    int run_gathers;        // Gathers that are aligned, and consecutive along the lanes.
-    bool has_stray_gathers; // Any other that varies along them.
-    bool is_transposed;     // A load that varies along the lanes but is consecutive down the rows.
+    int run_gathers;        // Gathers that are aligned, and consecutive along a row.
+    bool has_stray_gathers; // Any other that varies along it.
+    bool is_transposed;     // A load that varies along a row but is consecutive down a column.
     bool loops_over_rows, loops_over_columns; // A loop has a load that only the one decides.
     bool loops_over_all; // A loop has a load that is the same for every instance.
-    bool walks_rows;     // A loop has a load whose lanes are far apart.
+    bool walks_rows;     // A loop has a load that is far apart for neighbouring instances.
     int carried_bytes;   // What the loops keep for each instance.
 } ps_traits;
 
@@ -63,7 +63,7 @@ int ps_simd_lanes(const ps_scheduler *self, const ps_traits *found);
 // The most instances, up to `wanted`, that are worth interleaving.
 int ps_tile_size(const ps_scheduler *self, const ps_traits *found, int wanted);
 // The fewest of the widest elements that fill whole wide accesses.
-int ps_lanes_for_wide_access(const ps_traits *found);
+int ps_width_for_wide_access(const ps_traits *found);
 
 // specialize.c
 typedef enum {

@@ -58,15 +58,15 @@ static void tile_transposition(const ps_scheduler *self, const ps_traits *found,
     strategy->widest_group = PS_WARP / strategy->width;
 }
 
-// Rows of a tile share a stencil's loads, and a warp still reads consecutive words. Lanes share
+// Rows of a tile share a stencil's loads, and a warp still reads consecutive words. Columns share
 // them too, which repays the registers only where there are many loads for each byte.
 static void tile_stencil(const ps_scheduler *self, const ps_traits *found, ps_strategy *strategy) {
     bool is_dense = found->run_gathers >= DENSE_STENCIL && !found->has_stray_gathers;
     if (found->can_widen && found->widest_element && !found->body.has_loops &&
         (is_dense || found->widest_element < 4)) {
-        int lanes = found->has_stray_gathers ? TILE_SIDE : ps_lanes_for_wide_access(found);
+        int width = found->has_stray_gathers ? TILE_SIDE : ps_width_for_wide_access(found);
         strategy->width =
-            ps_tile_size(self, found, lanes < WIDEST_STENCIL ? lanes : WIDEST_STENCIL);
+            ps_tile_size(self, found, width < WIDEST_STENCIL ? width : WIDEST_STENCIL);
     }
     // Sharing leaves about half of a dense stencil's operations.
     int sharing = is_dense && strategy->width > 1 ? 2 : 1;
@@ -75,10 +75,10 @@ static void tile_stencil(const ps_scheduler *self, const ps_traits *found, ps_st
 }
 
 // Wide stores of triples would each fill only part of every sector, so those go three words apiece.
-static int adjacent_lanes(const ps_traits *found) {
+static int adjacent_width(const ps_traits *found) {
     enum { THREE_WORDS = 12 };
     if (!found->stores_triples || found->widest_element % 3)
-        return ps_lanes_for_wide_access(found);
+        return ps_width_for_wide_access(found);
     return THREE_WORDS % found->widest_element ? 1 : THREE_WORDS / found->widest_element;
 }
 
@@ -99,7 +99,7 @@ static void tile_map(const ps_scheduler *self, const ps_traits *found, ps_strate
         strategy->is_pitched = true;
     } else if (!found->body.has_loops && found->can_widen && found->widest_element &&
                !found->has_stray_gathers) {
-        strategy->width = ps_tile_size(self, found, adjacent_lanes(found));
+        strategy->width = ps_tile_size(self, found, adjacent_width(found));
     } else {
         strategy->width = ps_tile_size(self, found, TILE_SIDE);
         strategy->is_pitched = true;
@@ -107,7 +107,7 @@ static void tile_map(const ps_scheduler *self, const ps_traits *found, ps_strate
     strategy->has_long_tiles = found->body.has_loops && strategy->width * strategy->height > 1;
 }
 
-// One vector's work is often a chain in which each operation waits for the last. A block of vectors
+// One vector's work is often a chain in which each operation waits for the last. A tile of vectors
 // fills those waits, and shares the loads that its rows have in common.
 static void vectorize_map(const ps_scheduler *self, const ps_traits *found, ps_strategy *strategy) {
     strategy->width = ps_simd_lanes(self, found);

@@ -110,9 +110,9 @@ int ps_tile_size(const ps_scheduler *self, const ps_traits *found, int wanted) {
     return wanted;
 }
 
-int ps_lanes_for_wide_access(const ps_traits *found) {
-    int lanes = 1;
-    while (lanes * found->widest_element % PS_WIDE_ACCESS_BYTES)
-        lanes *= 2;
-    return lanes;
+int ps_width_for_wide_access(const ps_traits *found) {
+    int width = 1;
+    while (width * found->widest_element % PS_WIDE_ACCESS_BYTES)
+        width *= 2;
+    return width;
 }

@@ -197,7 +197,7 @@ typedef struct {
     bool has_bins, has_large_bins;
     bool pairs_vectors; // The body is a long chain, so two steps are interleaved to fill its waits.
     bool has_loops;     // An instance may take long.
-    bool has_short_body; // Worth a second copy, for the steps that fill every lane.
+    bool has_short_body; // Worth a second copy, for the steps that are whole.
     bool has_long_tiles; // They run loops, so a small domain is better taken a position at a time.
     int widest_group;    // In tiles, where rows of a work-group share what they read; else 0.
     int block;           // The most vectors of results that a core takes side by side.
@@ -208,8 +208,9 @@ typedef struct {
     int group_size;      // The most that the template can use.
 } ps_strategy;
 
-// Every entry takes the parameters' buffers, the fault record if it can fault, scratch memory
-// if it folds or has large bins, and then the struct: by value, or in a last buffer if it spills.
+// Every entry takes the parameters' buffers, the error buffer if it can fault, scratch memory
+// if it folds, scans or has large bins, and then the struct: by value, or in a last buffer if it
+// spills.
 typedef struct {
     const char *source, *options;
     const char *const *entry_names;

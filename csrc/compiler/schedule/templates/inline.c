@@ -87,19 +87,25 @@ static bool needs_vector_form(const ir_inst *inst) {
     return ir_is_slow_math(inst) && inst->detail.kind != IR_MATH_SQRT;
 }
 
+static void settle_access(inliner *self, ir_inst *inst) {
+    const ir_memory *memory = inst->memory;
+    if (inst->op == IR_ARRAY)
+        self->arrays[memory->id] = ps_new_memory(self->writer->scheduler, *memory);
+    if (memory->space == IR_PRIVATE)
+        inst->memory = self->arrays[memory->id];
+    if (inst->op == IR_STORE && inst->lanes && may_bypass_cache(self->writer, memory)) {
+        inst->detail.kind = IR_MAY_BYPASS;
+        self->writer->may_bypass_cache = true;
+    }
+}
+
 static ir_inst *copy(inliner *self, const ir_inst *old) {
     ir_inst *inst = ir_copy(&self->rewriter, old);
     inst->is_varying = self->body->is_varying[old->id];
     if (inst->is_varying || acts_on_every_lane(old) || needs_vector_form(old))
         inst->lanes = (uint8_t)self->body->lanes;
-    if (old->op == IR_ARRAY)
-        self->arrays[old->memory->id] = ps_new_memory(self->writer->scheduler, *old->memory);
-    if (old->memory && old->memory->space == IR_PRIVATE)
-        inst->memory = self->arrays[old->memory->id];
-    if (old->op == IR_STORE && inst->lanes && may_bypass_cache(self->writer, old->memory)) {
-        inst->detail.kind = IR_MAY_BYPASS;
-        self->writer->may_bypass_cache = true;
-    }
+    if (inst->memory)
+        settle_access(self, inst);
     if (!inst->lanes || inst->is_varying || !needs_vector_form(old))
         return inst;
     return ir_retype(&self->rewriter.builder, IR_LANE, inst->type, inst);
