@@ -98,6 +98,17 @@ def test_a_search_that_runs_off_the_end_stops(compile_kernels):
     assert "index 2" in bounds_error(m.follow, X % 2, [0, 2])
 
 
+def test_a_search_stops_in_a_reduction_whose_checks_hide_its_fold(compile_kernels):
+    best = compile_kernels("""
+        reduce void best(int key<>, float g[], reduce float r<>) {
+            int j = 0;
+            while (g[j] != key) j++;
+            if (j > 0 && g[j - 1] > r) r = g[j - 1]; else r = r;
+        }""").best
+    assert best(np.int32([20, 30]), G) == 20
+    assert "index 3" in bounds_error(best, np.int32([20, 5]), G)
+
+
 def test_a_loop_with_a_bad_index_keeps_its_variables(compile_kernels):
     m = compile_kernels("""
         kernel void search(float g[], out float o<>) {

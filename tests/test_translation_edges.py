@@ -106,3 +106,19 @@ def test_a_narrower_vector_is_padded_with_zeros():
                 r = w + whole;
             }""")
     assert m.k(np.float32([[1.5, 2, 3]])).tolist() == [[2.5, 4, 3, 0]]
+
+
+def test_a_clamp_to_another_axis_names_another_element():
+    source = "kernel void k(int i<>, out float4 s[]) { s[i].x = s[min(i, 3)].x + 1; }"
+    s = np.arange(32, dtype="float32").reshape(8, 4)
+    ps.compile(source).k(np.int32([6, 7]), s)
+    assert s[:, 0].tolist() == [0, 4, 8, 12, 16, 20, 13, 13]
+
+
+def test_a_vout_with_too_many_axes_is_refused_even_if_the_body_is_empty():
+    axes = "[1]" * 6
+    with pytest.raises(ps.CompileError, match="too many axes for a vout"):
+        ps.compile(f"""
+            struct Inner {{ float a{axes}; }};
+            struct Outer {{ Inner b{axes}; }};
+            kernel void k(vout[] Outer o<>) {{}}""")

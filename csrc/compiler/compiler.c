@@ -1,4 +1,4 @@
-// The ways into the translator. Each runs on a deep stack, and catches its escapes.
+// The ways into the translator. Each runs on a deep stack, and catches the arena's longjmps.
 #include "compiler/compiler.h"
 
 #include <stdlib.h>
@@ -7,7 +7,6 @@
 #include "base/worker.h"
 #include "compiler/front/limits.h"
 #include "compiler/lower/kernel.h"
-#include "compiler/passes/pipeline.h"
 
 // Outside the arena and the stack, so that it is intact after a longjmp.
 typedef struct {
@@ -176,10 +175,6 @@ void ps_translation_free(ps_translation *translation) {
         return;
     ps_arena_release(&translation->arena);
     free(translation);
-}
-
-const char *ps_pass_name(int index) {
-    return ir_pass_name(index);
 }
 
 typedef struct {

@@ -4,6 +4,7 @@
 
 #include "compiler/front/front.h"
 #include "compiler/passes/fuse.h"
+#include "compiler/passes/pipeline.h"
 
 typedef struct {
     const char *name;
@@ -25,8 +26,8 @@ typedef struct {
     ps_arena arena;
 } ps_translation;
 
-// Returns NULL only when memory or threads run out. The caller owns the result. The work is done on
-// another thread, but source->read_file is called on this one.
+// Returns NULL only when memory or threads run out. The caller owns the result. The work may move
+// to another thread, but source->read_file is called on this one.
 ps_translation *ps_translate(const ps_source *source, ps_options options);
 // A translation that holds the one kernel that ir_fuse makes, and *origins. The caller owns it.
 // NULL if memory runs out.
@@ -34,8 +35,6 @@ ps_translation *ir_merge_kernels(const ir_kernel *const *members, int count, con
                                  const ir_origin **origins);
 void ps_translation_free(ps_translation *translation);
 
-// The passes in order, and NULL after the last.
-const char *ps_pass_name(int index);
 // The IR of a kernel from ps_translate, as `pass` leaves it: empty if there is no such pass. The
 // caller frees it. NULL if memory runs out.
 char *ps_print_ir(const ir_kernel *kernel, const char *pass);

@@ -67,6 +67,20 @@ ir_inst *ir_atomically(ir_builder *builder, ir_atomic kind, const ir_memory *mem
     return ir_emit(builder, atomic_model(IR_ATOMIC, kind, memory, args, 2));
 }
 
+ir_op ir_atomic_operator(ir_atomic kind) {
+    static const ir_op ops[] = {
+        [IR_ATOMIC_ADD] = IR_ADD, [IR_ATOMIC_MIN] = IR_MIN, [IR_ATOMIC_MAX] = IR_MAX,
+        [IR_ATOMIC_AND] = IR_AND, [IR_ATOMIC_OR] = IR_OR,   [IR_ATOMIC_XOR] = IR_XOR};
+    return ops[kind];
+}
+
+ir_atomic ir_atomic_for(ir_op op) {
+    for (ir_atomic kind = IR_ATOMIC_ADD; kind <= IR_ATOMIC_XOR; kind++)
+        if (ir_atomic_operator(kind) == op)
+            return kind;
+    return IR_ATOMIC_COUNT;
+}
+
 static ir_inst *bits_of(ir_builder *builder, ir_inst *value) {
     if (!ps_is_float(value->type))
         return ir_convert(builder, PS_I64, value);

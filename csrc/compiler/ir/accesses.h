@@ -26,6 +26,10 @@ ir_inst *ir_scatter_atomically(ir_builder *builder, ir_atomic kind, const ir_ele
 ir_inst *ir_update_by_swapping(ir_builder *builder, const ir_element *element,
                                ir_inst *(*update)(void *state, ir_inst *old), void *state);
 
+// The operator that an atomic from ADD to XOR applies, and the reverse, or else IR_ATOMIC_COUNT.
+ir_op ir_atomic_operator(ir_atomic kind);
+ir_atomic ir_atomic_for(ir_op op);
+
 // What a LOAD, a STORE or an ATOMIC takes.
 ir_inst *ir_offset(ir_builder *builder, const ir_element *element);
 // Of scalar `part` of the instance's own element.

@@ -13,6 +13,18 @@ ir_builder ir_start_function(ps_arena *arena, bool simplifies) {
         .arena = arena, .function = function, .block = function->body, .simplifies = simplifies};
 }
 
+ir_builder ir_start_editing(ps_arena *arena, const ir_function *function) {
+    ir_function *edited = PS_NEW(arena, ir_function);
+    *edited = (ir_function){.body = function->body, .id_count = function->id_count};
+    return (ir_builder){.arena = arena, .function = edited};
+}
+
+void ir_move_before(ir_builder *builder, ir_inst *inst) {
+    builder->block = inst->parent;
+    builder->next = inst;
+    builder->where = inst->where;
+}
+
 // Two faults on the same condition are one fault, whichever line they come from.
 static int64_t compared_detail(const ir_inst *inst) {
     if (ir_is_subscript_check(inst))
@@ -25,18 +37,16 @@ static bool commutes(const ir_inst *inst) {
     return ir_op_has(inst->op, IR_COMMUTES) && !ps_is_float(inst->args[0]->type);
 }
 
-static const ir_inst *ordered_operand(const ir_inst *inst, int index) {
-    bool is_reversed = commutes(inst) && inst->args[0]->id > inst->args[1]->id;
-    return inst->args[is_reversed ? 1 - index : index];
-}
-
+// The operands count as a sum, so that either order of two that commute has the same bucket.
 static ir_inst **bucket_of(const ir_builder *builder, const ir_inst *inst) {
     const uint64_t mixer = 0x9E3779B97F4A7C15U;
     uint64_t hash = ((uint64_t)inst->op * 16 + inst->type) * mixer;
     hash = (hash ^ (uint64_t)compared_detail(inst)) * mixer;
     hash = (hash ^ (hash >> 32) ^ (uint64_t)(inst->memory ? inst->memory->id : 0)) * mixer;
-    for (int i = 0; i < inst->arg_count; i++)
-        hash = (hash ^ (uint64_t)ordered_operand(inst, i)->id) * mixer;
+    for (int i = 0; i < inst->arg_count; i++) {
+        uint64_t operand = (uint64_t)inst->args[i]->id * mixer;
+        hash += (operand ^ (operand >> 32)) * mixer;
+    }
     return &builder->buckets[(hash >> 32) & (uint64_t)(builder->bucket_count - 1)];
 }
 
@@ -44,8 +54,10 @@ static bool is_same_value(const ir_inst *a, const ir_inst *b) {
     if (a->op != b->op || a->type != b->type || compared_detail(a) != compared_detail(b) ||
         a->memory != b->memory || a->arg_count != b->arg_count)
         return false;
+    if (commutes(a) && a->args[0] == b->args[1] && a->args[1] == b->args[0])
+        return true;
     for (int i = 0; i < a->arg_count; i++)
-        if (ordered_operand(a, i) != ordered_operand(b, i))
+        if (a->args[i] != b->args[i])
             return false;
     return true;
 }
@@ -86,18 +98,19 @@ static void remember_value(ir_builder *builder, ir_inst *inst) {
     add_to_bucket(builder, inst);
 }
 
-ir_inst *ir_create(ir_builder *builder, ir_inst model) {
-    ir_inst *inst = PS_NEW(builder->arena, ir_inst);
-    *inst = model;
+// Its operands follow it in memory.
+ir_inst *ir_create(ir_builder *builder, const ir_inst *model) {
+    ir_inst *inst = ps_allocate(builder->arena, 1,
+                                sizeof(ir_inst) + (size_t)model->arg_count * sizeof(ir_inst *));
+    *inst = *model;
     inst->id = builder->function->id_count++;
     inst->parent = inst->body = inst->otherwise = NULL;
     inst->previous = inst->next = inst->same_bucket = NULL;
     if (!inst->where)
         inst->where = builder->where;
-    if (model.arg_count) {
-        inst->args = PS_NEW_ARRAY(builder->arena, ir_inst *, model.arg_count);
-        memcpy(inst->args, model.args, (size_t)model.arg_count * sizeof(ir_inst *));
-    }
+    inst->args = (ir_inst **)(inst + 1);
+    for (int i = 0; i < model->arg_count; i++)
+        inst->args[i] = model->args[i];
     ir_infer_range(inst);
     return inst;
 }
@@ -128,8 +141,8 @@ ir_inst *ir_emit(ir_builder *builder, ir_inst model) {
         if (known || (known = find_value(builder, &model)))
             return known;
     }
-    ir_inst *inst = ir_create(builder, model);
-    ir_insert(builder->block, NULL, inst);
+    ir_inst *inst = ir_create(builder, &model);
+    ir_insert(builder->block, builder->next, inst);
     if (is_reusable)
         remember_value(builder, inst);
     return inst;
@@ -139,7 +152,7 @@ ir_inst *ir_constant(ir_builder *builder, ps_scalar type, ir_detail value) {
     ir_inst model = {.op = IR_CONST, .type = type, .detail = value};
     ir_inst *constant = find_value(builder, &model);
     if (!constant) {
-        constant = ir_create(builder, model);
+        constant = ir_create(builder, &model);
         remember_value(builder, constant);
     }
     return constant;

@@ -9,6 +9,7 @@ typedef struct {
     ps_arena *arena;
     ir_function *function;
     ir_block *block;
+    ir_inst *next; // What is emitted goes before this, or at the end of the block if it is NULL.
     ps_location where;
     bool simplifies;
     bool keeps_operators; // Even with `simplifies`, x * 1 and x & 0 stay as they are.
@@ -19,12 +20,16 @@ typedef struct {
 } ir_builder;
 
 ir_builder ir_start_function(ps_arena *arena, bool simplifies);
+// Adds instructions, but no constructs, to a function that nobody else has seen yet. The builder's
+// function takes its place.
+ir_builder ir_start_editing(ps_arena *arena, const ir_function *function);
+void ir_move_before(ir_builder *builder, ir_inst *inst);
 
 // `model` gives op, type, operands, detail, memory, link and name; a source's range too.
 // The result may be an older instruction. It is NULL for a FAULT that cannot happen.
 ir_inst *ir_emit(ir_builder *builder, ir_inst model);
 // Makes an instruction that is in no block yet.
-ir_inst *ir_create(ir_builder *builder, ir_inst model);
+ir_inst *ir_create(ir_builder *builder, const ir_inst *model);
 
 #define IR_ARGS(...)                                                                               \
     .args = (ir_inst *[]){__VA_ARGS__},                                                            \

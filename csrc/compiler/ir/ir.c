@@ -1,13 +1,6 @@
 // Questions about instructions, and the lists that hold them.
 #include "compiler/ir/ir.h"
 
-bool ir_op_has(ir_op op, int flag) {
-#define X(name, operands, flags) flags,
-    static const unsigned char table[] = {IR_OPS(X)};
-#undef X
-    return (table[op] & flag) != 0;
-}
-
 bool ir_is_pure(const ir_inst *inst) {
     if (inst->op == IR_LOAD || inst->op == IR_GATHER)
         return inst->memory->is_stable;
@@ -19,10 +12,6 @@ bool ir_is_cheap_math(ir_math math) {
     static const bool table[] = {IR_MATHS(X)};
 #undef X
     return table[math];
-}
-
-bool ir_is_construct(const ir_inst *inst) {
-    return inst->body != NULL;
 }
 
 int64_t ir_memory_span(const ir_memory *memory, int axis) {

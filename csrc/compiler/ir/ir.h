@@ -83,10 +83,15 @@ typedef struct {
     bool is_simplified; // It has the form that ir_simplify gives.
 } ir_function;
 
-bool ir_op_has(ir_op op, int flag);
+static inline bool ir_op_has(ir_op op, int flag) {
+#define X(name, operands, flags) flags,
+    static const unsigned char table[] = {IR_OPS(X)};
+#undef X
+    return (table[op] & flag) != 0;
+}
+
 bool ir_is_pure(const ir_inst *inst);
 bool ir_is_cheap_math(ir_math math);
-bool ir_is_construct(const ir_inst *inst);
 // Scalars from `axis` on; 0 if the argument decides one of those lengths.
 int64_t ir_memory_span(const ir_memory *memory, int axis);
 ps_scalar ir_stored_type(ps_scalar declared);
@@ -99,6 +104,10 @@ ir_inst *ir_following(const ir_inst *inst);
 // The construct that directly holds `inst`, or NULL.
 static inline ir_inst *ir_enclosing(const ir_inst *inst) {
     return inst->parent->owner;
+}
+
+static inline bool ir_is_construct(const ir_inst *inst) {
+    return inst->body != NULL;
 }
 
 static inline bool ir_is_loop(const ir_inst *inst) {

@@ -110,6 +110,9 @@ enum { IR_FOR_FALLS = 1, IR_FOR_INCLUSIVE = 2 };
 // The `index` of a check that reports nothing.
 enum { IR_NO_SITE = -1 };
 
+// The `kind` of an IS_LOST whose loop has no checks, because it repeats one that has.
+enum { IR_CHECKED_EARLIER = 1 };
+
 // The `kind` of a position or an EXTENT that the source converts to an int.
 enum { IR_AS_INT = 1 };
 

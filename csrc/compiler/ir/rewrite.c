@@ -66,6 +66,12 @@ void ir_rewrite_start(ir_rewriter *rewriter, ps_arena *arena, const ir_function 
     rewriter->rule = rule;
 }
 
+void ir_rewrite_append(ir_rewriter *rewriter, const ir_function *old, ir_rewrite_rule *rule) {
+    rewriter->values = PS_NEW_ARRAY(rewriter->builder.arena, ir_inst *, old->id_count);
+    rewriter->rule = rule;
+    ir_rewrite_block(rewriter, old->body);
+}
+
 const ir_function *ir_rewrite(ir_rewriter *rewriter, ps_arena *arena, const ir_function *old,
                               bool simplifies, ir_rewrite_rule *rule) {
     ir_rewrite_start(rewriter, arena, old, simplifies, rule);

@@ -22,6 +22,8 @@ const ir_function *ir_rewrite(ir_rewriter *rewriter, ps_arena *arena, const ir_f
 void ir_rewrite_start(ir_rewriter *rewriter, ps_arena *arena, const ir_function *old,
                       bool simplifies, ir_rewrite_rule *rule);
 void ir_rewrite_block(ir_rewriter *rewriter, const ir_block *old);
+// Adds a whole function to the one that the rewriter's builder is making.
+void ir_rewrite_append(ir_rewriter *rewriter, const ir_function *old, ir_rewrite_rule *rule);
 // The body of a FOR, with `counter` for its COUNTER.
 void ir_rewrite_round(ir_rewriter *rewriter, const ir_inst *loop, ir_inst *counter);
 

@@ -8,7 +8,9 @@ static const ir_inst *used_by(const ir_inst *user, int i) {
     return i == user->arg_count ? user->link : NULL;
 }
 
-ir_worklist ir_new_worklist(ps_arena *arena, const ir_function *function) {
+static void find_users(ir_worklist *list) {
+    ps_arena *arena = list->arena;
+    const ir_function *function = list->function;
     int *starts = PS_NEW_ARRAY(arena, int, function->id_count + 1);
     IR_FOR_EACH (inst, function)
         for (int i = 0; used_by(inst, i); i++)
@@ -20,7 +22,12 @@ ir_worklist ir_new_worklist(ps_arena *arena, const ir_function *function) {
     IR_FOR_EACH (inst, function)
         for (int i = 0; used_by(inst, i); i++)
             users[--starts[used_by(inst, i)->id]] = inst;
-    return (ir_worklist){.arena = arena, .users = users, .starts = starts};
+    list->users = users;
+    list->starts = starts;
+}
+
+ir_worklist ir_new_worklist(ps_arena *arena, const ir_function *function) {
+    return (ir_worklist){.arena = arena, .function = function};
 }
 
 void ir_revisit(ir_worklist *list, const ir_inst *inst) {
@@ -28,6 +35,8 @@ void ir_revisit(ir_worklist *list, const ir_inst *inst) {
 }
 
 void ir_revisit_users(ir_worklist *list, const ir_inst *inst) {
+    if (!list->starts)
+        find_users(list);
     for (int i = list->starts[inst->id]; i < list->starts[inst->id + 1]; i++)
         ir_revisit(list, list->users[i]);
 }

@@ -7,7 +7,9 @@
 
 typedef struct {
     ps_arena *arena;
+    const ir_function *function;
     // Those that have an instruction as an operand or a link are users[starts[id]..starts[id + 1]).
+    // Many analyses find nothing to pass on, so these are made when they are first needed.
     const ir_inst **users;
     int *starts;
     PS_LIST(const ir_inst *) pending;

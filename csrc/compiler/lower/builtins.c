@@ -2,7 +2,7 @@
 // schedule gives the same bits; only the transcendentals are left to the driver.
 #include <math.h>
 
-#include "compiler/lower/vectors.h"
+#include "compiler/lower/lower.h"
 
 static const double pi = 3.14159265358979323846;
 

@@ -133,16 +133,9 @@ static ir_value lower_axis_position(ir_lowering *self, const ps_expr *expr) {
     return single(self, position(self, expr, IR_POSITION, 0, expr->number));
 }
 
-static void require_groups(ir_lowering *self, const ps_expr *expr, const char *what) {
-    if (!self->kernel->signature.group_size)
-        ps_fail(self->context, expr->where,
-                "%s needs groups: put Attribute[GroupSize(64, 1, 1)] before the kernel '%s'", what,
-                self->entry->name);
-}
-
 static ir_value lower_group_position(ir_lowering *self, const ps_expr *expr) {
     ir_builder *builder = &self->builder;
-    require_groups(self, expr, "instanceInGroup()");
+    ir_require_groups(self, expr->where, "instanceInGroup()");
     ir_inst *rest = ir_emit(builder, (ir_inst){.op = IR_GROUP_MEMBER,
                                                .type = PS_I32,
                                                .high = self->kernel->signature.group_size});
@@ -229,7 +222,7 @@ static ir_value lower_by_kind(ir_lowering *self, const ps_expr *expr) {
         lower_push(self, expr);
         break;
     case PS_EXPR_SYNC_GROUP:
-        require_groups(self, expr, "syncGroup()");
+        ir_require_groups(self, expr->where, "syncGroup()");
         if (self->kernel->signature.group_size > 1)
             ir_emit(&self->builder, (ir_inst){.op = IR_BARRIER});
         break;

@@ -5,7 +5,7 @@
 #include "compiler/front/front.h"
 #include "compiler/ir/draft.h"
 #include "compiler/passes/reductions/merger.h"
-#include "compiler/passes/subscripts/reach.h"
+#include "compiler/passes/subscripts/addresses.h"
 
 const ir_kernel *ir_lower_kernel(ps_context *context, const ps_unit *unit,
                                  const ps_function *function, ps_options options);

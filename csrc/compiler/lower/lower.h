@@ -115,6 +115,12 @@ const ir_function *ir_lower_entry(ir_lowering *self, int combined);
 ir_accumulator *ir_describe_accumulators(ir_lowering *self); // NULL for a map.
 void ir_lower_reduction(ir_lowering *self, ir_accumulator *accumulators);
 
+// step.c
+#define IR_FOLDING_OPERATORS "+ * & | ^ && || min max" // For messages.
+// Refuses a reduction whose body is a combining step, unless folding in any grouping is likely to
+// give what that does from left to right. May change the kernel's functions to that end.
+void ir_examine_step(ir_lowering *self, int input);
+
 // types.c
 typedef struct {
     const char *path;
@@ -151,6 +157,7 @@ typedef void ir_modifier(ir_lowering *self, void *state, int part, ir_leaf *leaf
 void ir_modify(ir_lowering *self, const ir_place *place, ir_modifier *modify, void *state);
 
 // operators.c
+ir_op ir_op_for(ps_operator op); // Of a binary operator. > and >= swap its operands.
 ir_inst *ir_apply(ir_lowering *self, ps_operator op, ir_inst *a, ir_inst *b);
 ir_value ir_convert_value(ir_lowering *self, const ps_type *type, ir_value value);
 // An expression's type on the launch's device, and conversions to it. Those that should have been
@@ -189,6 +196,9 @@ ir_value ir_lower_atomic(ir_lowering *self, const ps_expr *expr);
 // builtins.c
 ir_value ir_lower_builtin(ir_lowering *self, const ps_expr *expr);
 
+// vectors.c. Fills in `result` if the built-in mixes a vector's components. Else returns false.
+bool ir_lower_across(ir_lowering *self, ps_builtin builtin, const ir_value *args, ir_value result);
+
 // expressions.c
 // For storage that is still zero.
 ir_value ir_lower_initializer(ir_lowering *self, const ps_expr *expr);
@@ -200,6 +210,7 @@ void ir_enter(ir_lowering *self, ps_location where); // Checks the limits.
 void ir_leave(ir_lowering *self);
 ir_inst *ir_open_nested(ir_lowering *self, ir_op op, ir_inst *condition);
 void ir_close_nested(ir_lowering *self, ir_inst *construct);
+void ir_require_groups(const ir_lowering *self, ps_location where, const char *what);
 void ir_lower_body(ir_lowering *self, const ps_function *function, ir_scope *scope);
 bool ir_is_by_reference(const ps_variable *parameter);
 ir_value ir_lower_call(ir_lowering *self, const ps_expr *call);

@@ -17,7 +17,7 @@ static ir_inst *divide_integers(ir_builder *builder, ir_op op, ir_inst *a, ir_in
                         : ir_select(builder, is_zero, ir_integer(builder, a->type, 0), result);
 }
 
-ir_inst *ir_apply(ir_lowering *self, ps_operator op, ir_inst *a, ir_inst *b) {
+ir_op ir_op_for(ps_operator op) {
     static const ir_op ops[] = {[PS_OP_ADD] = IR_ADD,         [PS_OP_SUBTRACT] = IR_SUB,
                                 [PS_OP_MULTIPLY] = IR_MUL,    [PS_OP_DIVIDE] = IR_DIV,
                                 [PS_OP_REMAINDER] = IR_REM,   [PS_OP_AND] = IR_AND,
@@ -27,13 +27,17 @@ ir_inst *ir_apply(ir_lowering *self, ps_operator op, ir_inst *a, ir_inst *b) {
                                 [PS_OP_LESS] = IR_LT,         [PS_OP_LESS_EQUAL] = IR_LE,
                                 [PS_OP_GREATER] = IR_LT,      [PS_OP_GREATER_EQUAL] = IR_LE,
                                 [PS_OP_LOGICAL_AND] = IR_AND, [PS_OP_LOGICAL_OR] = IR_OR};
+    return ops[op];
+}
+
+ir_inst *ir_apply(ir_lowering *self, ps_operator op, ir_inst *a, ir_inst *b) {
     ir_builder *builder = &self->builder;
     if (op == PS_OP_REMAINDER && ps_is_float(a->type))
         return ir_call_math(builder, IR_MATH_FMOD, a, b);
     if ((op == PS_OP_DIVIDE || op == PS_OP_REMAINDER) && !ps_is_float(a->type))
-        return divide_integers(builder, ops[op], a, b);
+        return divide_integers(builder, ir_op_for(op), a, b);
     bool is_reversed = op == PS_OP_GREATER || op == PS_OP_GREATER_EQUAL;
-    ir_inst *result = ir_binary(builder, ops[op], is_reversed ? b : a, is_reversed ? a : b);
+    ir_inst *result = ir_binary(builder, ir_op_for(op), is_reversed ? b : a, is_reversed ? a : b);
     return op >= PS_OP_EQUAL ? ir_convert(builder, PS_I32, result) : result;
 }
 

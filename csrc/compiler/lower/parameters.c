@@ -24,6 +24,9 @@ static const char *declaration_of(ps_arena *arena, const ps_variable *variable) 
 static void describe_field(ir_lowering *self, const ps_variable *variable,
                            const ir_leaf_shape *shape) {
     ps_role role = variable->role;
+    if (role == PS_ROLE_VOUT && shape->rank == PS_MAX_ELEMENT_RANK)
+        ps_fail(self->context, variable->where, "the field '%s' has too many axes for a vout",
+                shape->path);
     ps_field field = {.path = shape->path,
                       .scalar = shape->scalar,
                       .rank = shape->rank,

@@ -19,15 +19,11 @@ static const ir_subscript *new_subscript(ir_lowering *self, const ir_subscript *
     return subscript;
 }
 
-static ir_place spill(ir_lowering *self, const ps_type *type, ir_value value) {
-    return ir_declare_with(self, type, NULL, value);
-}
-
 static ir_place swizzle(ir_lowering *self, ir_place base, const ps_expr *expr) {
     if (base.chooser && expr->type->width == 1)
         return base;
     if (base.chooser)
-        base = spill(self, base.type, ir_read(self, &base));
+        base = ir_declare_with(self, base.type, NULL, ir_read(self, &base));
     ir_place place = base;
     place.type = expr->type;
     place.component_count = expr->type->width;
@@ -39,7 +35,7 @@ static ir_place swizzle(ir_lowering *self, ir_place base, const ps_expr *expr) {
 static ir_place choose_component(ir_lowering *self, ir_place place, const ps_expr *expr,
                                  ir_inst *index) {
     if (place.chooser)
-        place = spill(self, place.type, ir_read(self, &place));
+        place = ir_declare_with(self, place.type, NULL, ir_read(self, &place));
     int width = width_of(&place);
     for (int i = 0; i < width; i++)
         place.components[i] = (unsigned char)component_of(&place, i);
@@ -73,7 +69,7 @@ ir_place ir_lower_place(ir_lowering *self, const ps_expr *expr) {
                                                       : self->scope->places[expr->variable->index];
     if (expr->kind != PS_EXPR_MEMBER && expr->kind != PS_EXPR_SWIZZLE &&
         expr->kind != PS_EXPR_INDEX)
-        return spill(self, expr->type, ir_lower_value(self, expr));
+        return ir_declare_with(self, expr->type, NULL, ir_lower_value(self, expr));
     ir_enter(self, expr->where);
     ir_place place = ir_lower_place(self, expr->operands[0]);
     if (expr->kind == PS_EXPR_MEMBER)

@@ -1,5 +1,5 @@
 // Chooses a reduction's form, and lowers the functions that combine, seed and store its results.
-#include "compiler/lower/step.h"
+#include "compiler/lower/lower.h"
 #include "compiler/passes/passes.h"
 
 enum { MAX_ACCUMULATOR_SCALARS = 1024 };
@@ -93,8 +93,10 @@ static void lower_ordered_fold(ir_lowering *self, int input) {
     ir_examine_step(self, input);
 }
 
-static void choose_form(ir_lowering *self, ir_accumulator *accumulators) {
+void ir_lower_reduction(ir_lowering *self, ir_accumulator *accumulators) {
     ir_kernel *kernel = self->kernel;
+    if (kernel->signature.group_size)
+        ps_fail(self->context, self->entry->where, "a reduction cannot have a GroupSize");
     bool all_updated = false;
     ir_obstacle obstacle = {0};
     const ir_function *map = ir_split_fold(self->arena, kernel->element, accumulators,
@@ -134,10 +136,4 @@ static void choose_form(ir_lowering *self, ir_accumulator *accumulators) {
     kernel->element = map;
     kernel->combine = ir_build_combine(self->arena, accumulators, kernel->accumulator_count);
     lower_seed_and_finish(self);
-}
-
-void ir_lower_reduction(ir_lowering *self, ir_accumulator *accumulators) {
-    if (self->kernel->signature.group_size)
-        ps_fail(self->context, self->entry->where, "a reduction cannot have a GroupSize");
-    choose_form(self, accumulators);
 }

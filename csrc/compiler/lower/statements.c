@@ -52,11 +52,16 @@ static ir_inst *lower_scalar(ir_lowering *self, const ps_expr *expr) {
     return ir_lower_value(self, expr).parts[0];
 }
 
-static void declare(ir_lowering *self, const ps_variable *variable) {
-    if (variable->role == PS_ROLE_SHARED && !self->kernel->signature.group_size)
-        ps_fail(self->context, variable->where,
-                "'shared' needs groups: put Attribute[GroupSize(64, 1, 1)] before the kernel '%s'",
+void ir_require_groups(const ir_lowering *self, ps_location where, const char *what) {
+    if (!self->kernel->signature.group_size)
+        ps_fail(self->context, where,
+                "%s needs groups: put Attribute[GroupSize(64, 1, 1)] before the kernel '%s'", what,
                 self->entry->name);
+}
+
+static void declare(ir_lowering *self, const ps_variable *variable) {
+    if (variable->role == PS_ROLE_SHARED)
+        ir_require_groups(self, variable->where, "'shared'");
     self->builder.where = variable->where;
     self->scope->places[variable->index] = variable->role == PS_ROLE_SHARED
                                                ? ir_shared_place(self, variable)

@@ -1,6 +1,5 @@
 // Decides what becomes of a combining step: refused, mended, sampled at each launch, or trusted.
-#include "compiler/lower/step.h"
-
+#include "compiler/lower/lower.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/reductions/trials.h"
 #include "compiler/passes/subscripts/expand.h"

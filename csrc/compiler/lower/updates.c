@@ -24,9 +24,8 @@ static ir_inst *updated(ir_lowering *self, const atomic_update *update, ir_inst 
     }
     old = ir_cast(builder, worked_in, old);
     operand = ir_convert(builder, worked_in, operand);
-    ir_op op = update->kind == IR_ATOMIC_MIN ? IR_MIN : IR_MAX;
     return ir_cast(builder, type,
-                   ir_binary(builder, update->kind == IR_ATOMIC_ADD ? IR_ADD : op, old, operand));
+                   ir_binary(builder, ir_atomic_operator(update->kind), old, operand));
 }
 
 // The update of one scalar, as it is stored.
@@ -82,24 +81,9 @@ static ir_value run_atomically(ir_lowering *self, const ir_place *target, atomic
     return ir_read(self, &update->old);
 }
 
-static ir_atomic atomic_for(ps_operator op) {
-    switch (op) {
-    case PS_OP_ADD:
-    case PS_OP_SUBTRACT:
-        return IR_ATOMIC_ADD;
-    case PS_OP_AND:
-        return IR_ATOMIC_AND;
-    case PS_OP_OR:
-        return IR_ATOMIC_OR;
-    case PS_OP_XOR:
-        return IR_ATOMIC_XOR;
-    default:
-        return IR_ATOMIC_COUNT;
-    }
-}
-
 static ir_value update_atomically(ir_lowering *self, const ps_expr *expr, const ir_place *target) {
-    atomic_update update = {.kind = atomic_for(expr->op),
+    ir_op op = expr->op == PS_OP_SUBTRACT ? IR_ADD : ir_op_for(expr->op);
+    atomic_update update = {.kind = ir_atomic_for(op),
                             .compound = expr,
                             .operand = ir_lower_value(self, expr->operands[1])};
     ir_value value = run_atomically(self, target, &update);

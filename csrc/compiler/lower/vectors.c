@@ -1,5 +1,5 @@
 // Dot products, lengths and the like, in scalar operations.
-#include "compiler/lower/vectors.h"
+#include "compiler/lower/lower.h"
 
 static ir_inst *dot(ir_builder *builder, ir_value a, ir_value b) {
     ir_inst *sum = ir_binary(builder, IR_MUL, a.parts[0], b.parts[0]);

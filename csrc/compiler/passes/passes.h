@@ -3,8 +3,10 @@
 #define PS_COMPILER_PASSES_PASSES_H
 
 #include "compiler/ir/draft.h"
+#include "compiler/ir/rewrite.h"
 
 // Notes the positions that must be exact as floats, and checks the sums of them that may not be.
+// Works in place.
 const ir_function *ir_check_float_positions(ir_draft *draft, const ir_function *function);
 
 // Replaces TO_INTEGER, SUBSCRIPT and IS_WHOLE, with exact integer arithmetic where the float has
@@ -22,7 +24,12 @@ enum { IR_FLATTEN_CHEAP = 12 };
 // into selects. Afterwards a variable either merges the paths out of one construct or carries a
 // value round one loop.
 const ir_function *ir_simplify(ps_arena *arena, const ir_function *function);
-// The same, but it flattens every pure branch and keeps every arithmetic operator.
+// The same, unless it has that form already. Simplifying twice may find a little more.
+const ir_function *ir_simplified(ps_arena *arena, const ir_function *function);
+// As ir_simplify, in one copy with a rule that neither sees nor emits variables and control flow.
+const ir_function *ir_rewrite_and_simplify(ir_rewriter *rewriter, ps_arena *arena,
+                                           const ir_function *function, ir_rewrite_rule *rule);
+// As ir_simplify, but it flattens every pure branch and keeps every arithmetic operator.
 const ir_function *ir_simplify_for_analysis(ps_arena *arena, const ir_function *function);
 
 // Works in place, on a function that the caller has just made.

@@ -16,9 +16,8 @@
 #include "compiler/passes/subscripts/updates.h"
 
 static const ir_function *simplified(const ir_draft *draft, const ir_function *function) {
-    if (!function->is_simplified)
-        function = ir_simplify(draft->arena, function);
-    return ir_count_loops(draft->arena, function);
+    ps_arena *arena = draft->arena;
+    return ir_simplified(arena, ir_count_loops(arena, ir_simplified(arena, function)));
 }
 
 static const ir_function *simplify(ir_draft *draft, const ir_function *function) {
@@ -55,12 +54,6 @@ static void check_barriers(ir_draft *draft) {
                 "condition that can differ within it");
 }
 
-static const ir_function *check_constant_indices(ir_draft *draft, const ir_function *function) {
-    if (ir_checks_fixed_length(draft->kernel, function))
-        ir_refuse_bad_constant_indices(draft, simplified(draft, function));
-    return function;
-}
-
 static const ir_function *end_lost_loops(ir_draft *draft, const ir_function *function) {
     if (!ir_count(function, IR_IS_LOST))
         return function;
@@ -83,6 +76,7 @@ static const pass passes[] = {
 
     {"reduction", IR_STAGE_OPTIMIZE, NULL, NULL}, // Lowering has chosen a reduction's form.
     {"simplify", IR_STAGE_OPTIMIZE, simplify, NULL},
+    {"constant-indices", IR_STAGE_OPTIMIZE, ir_check_constant_indices, NULL},
     {"count-loops", IR_STAGE_OPTIMIZE, count_loops, NULL},
 
     {"fit", IR_STAGE_EXPAND, ir_fit_accesses, NULL},
@@ -91,7 +85,6 @@ static const pass passes[] = {
     {"expand", IR_STAGE_EXPAND, ir_expand_accesses, NULL},
     {"simplify-expanded", IR_STAGE_EXPAND, optimize, NULL},
     {"barriers", IR_STAGE_EXPAND, NULL, check_barriers},
-    {"constant-indices", IR_STAGE_EXPAND, check_constant_indices, NULL},
     {"lost-loops", IR_STAGE_EXPAND, end_lost_loops, NULL},
 
     {"simplify-finished", IR_STAGE_FINISH, optimize, NULL},
@@ -99,7 +92,7 @@ static const pass passes[] = {
     {"pushes", IR_STAGE_FINISH, NULL, ir_expand_pushes},
 };
 
-const char *ir_pass_name(int index) {
+const char *ps_pass_name(int index) {
     return index < PS_COUNT_OF(passes) ? passes[index].name : NULL;
 }
 

@@ -19,6 +19,6 @@ const ir_function *ir_resolve(ir_draft *draft, const ir_function *function);
 const ir_kernel *ir_run_stage(ir_draft *draft, ir_stage stage);
 
 // In order, and NULL after the last.
-const char *ir_pass_name(int index);
+const char *ps_pass_name(int index);
 
 #endif

@@ -333,24 +333,17 @@ static const ir_inst *find_changing_load(const ir_function *function) {
     return NULL;
 }
 
-static bool has_vouts(ps_context *context, const ir_kernel *kernel) {
-    bool found = false;
-    for (int i = 0; i < kernel->signature.field_count; i++) {
-        const ps_field *field = &kernel->signature.fields[i];
-        if (kernel->signature.params[field->param].role != PS_ROLE_VOUT)
-            continue;
-        if (field->rank == PS_MAX_ELEMENT_RANK)
-            ps_fail(context, kernel->element->body->first->where,
-                    "the field '%s' has too many axes for a vout", field->path);
-        found = true;
-    }
-    return found;
+static bool has_vouts(const ir_kernel *kernel) {
+    for (int i = 0; i < kernel->signature.param_count; i++)
+        if (kernel->signature.params[i].role == PS_ROLE_VOUT)
+            return true;
+    return false;
 }
 
 void ir_expand_pushes(ir_draft *draft) {
     ps_context *context = draft->context;
     ir_kernel *kernel = draft->kernel;
-    if (!has_vouts(context, kernel))
+    if (!has_vouts(kernel))
         return;
     expander self = {
         .arena = draft->arena, .extended = ir_start_draft(context, kernel), .count_type = PS_I64};

@@ -1,6 +1,5 @@
 // Follows each variable's value through the structured control flow, so that the builder sees
 // through assignments. Where paths meet with different values, it makes a fresh variable.
-#include "compiler/ir/rewrite.h"
 #include "compiler/ir/verify.h"
 #include "compiler/passes/passes.h"
 
@@ -42,10 +41,11 @@ typedef struct {
 } variable_state;
 
 typedef struct {
-    ir_builder builder;
-    ir_inst **values; // By the old id; a variable's is its current value.
-    variable_state *variables;
-    junction **junctions; // By the id of an old BLOCK.
+    ir_rewriter *rewriter;
+    ir_builder *builder;        // These two are the rewriter's.
+    ir_inst **values;           // By the old id; a variable's is its current value.
+    variable_state **variables; // By the id of an old VAR.
+    junction **junctions;       // By the id of an old BLOCK.
     PS_LIST(trail_entry) trail;
     junction *innermost;
     int clock, depth, flatten_cost;
@@ -53,18 +53,14 @@ typedef struct {
 
 static bool simplify_list(simplifier *self, const ir_inst *first, const ir_inst *falls_into);
 
-static ir_inst *value_of(simplifier *self, const ir_inst *old) {
-    return ir_value_in(&self->builder, self->values, old);
-}
-
 // Every exit reads the trail, so it holds only what the innermost construct will have to undo: one
 // value for each variable that outlives it.
 static void add_to_trail(simplifier *self, binding earlier) {
-    variable_state *state = &self->variables[earlier.variable->id];
+    variable_state *state = self->variables[earlier.variable->id];
     const junction *at = self->innermost;
     if (!at || state->declared_at > at->clock || state->trailed_at > at->trail_mark)
         return;
-    PS_APPEND(self->builder.arena, self->trail,
+    PS_APPEND(self->builder->arena, self->trail,
               (trail_entry){earlier.variable, earlier.value, state->trailed_at});
     state->trailed_at = self->trail.count;
 }
@@ -80,38 +76,38 @@ static void undo_assignments(simplifier *self, int mark) {
     while (self->trail.count > mark) {
         trail_entry earlier = self->trail.items[--self->trail.count];
         self->values[earlier.variable->id] = earlier.value;
-        self->variables[earlier.variable->id].trailed_at = earlier.trailed_at;
+        self->variables[earlier.variable->id]->trailed_at = earlier.trailed_at;
     }
 }
 
 // Hands the assignments of a block that has been dissolved to the construct round it.
 static void keep_assignments(simplifier *self, int mark) {
     int end = self->trail.count;
-    ps_charge_steps(self->builder.arena, end - mark);
+    ps_charge_steps(self->builder->arena, end - mark);
     self->trail.count = mark;
     for (int i = mark; i < end; i++) {
         trail_entry earlier = self->trail.items[i];
-        self->variables[earlier.variable->id].trailed_at = earlier.trailed_at;
+        self->variables[earlier.variable->id]->trailed_at = earlier.trailed_at;
         add_to_trail(self, (binding){earlier.variable, earlier.value});
     }
 }
 
 static void open_junction(simplifier *self, junction *at, ir_op op, ir_inst *condition) {
     *at = (junction){.outer = self->innermost,
-                     .construct = ir_open(&self->builder, op, condition),
+                     .construct = ir_open(self->builder, op, condition),
                      .trail_mark = self->trail.count,
                      .clock = ++self->clock};
     self->innermost = at;
 }
 
 static void close_junction(simplifier *self, const junction *at) {
-    ir_close(&self->builder, at->construct);
+    ir_close(self->builder, at->construct);
     self->innermost = at->outer;
 }
 
 // True the first time that `variable` is seen in `visit`, if it is older than `clock`.
 static bool is_new_outsider(simplifier *self, const ir_inst *variable, int clock, int visit) {
-    variable_state *state = &self->variables[variable->id];
+    variable_state *state = self->variables[variable->id];
     if (state->declared_at > clock || state->visited == visit)
         return false;
     state->visited = visit;
@@ -119,16 +115,16 @@ static bool is_new_outsider(simplifier *self, const ir_inst *variable, int clock
 }
 
 static void add_path(simplifier *self, junction *target, ir_inst *exit) {
-    path way = {.exit = exit, .block = self->builder.block};
+    path way = {.exit = exit, .block = self->builder->block};
     int visit = ++self->clock;
-    ps_charge_steps(self->builder.arena, self->trail.count - target->trail_mark);
+    ps_charge_steps(self->builder->arena, self->trail.count - target->trail_mark);
     for (int i = target->trail_mark; i < self->trail.count; i++) {
         const ir_inst *variable = self->trail.items[i].variable;
         if (is_new_outsider(self, variable, target->clock, visit))
-            PS_APPEND(self->builder.arena, way.changed,
+            PS_APPEND(self->builder->arena, way.changed,
                       (binding){variable, self->values[variable->id]});
     }
-    PS_APPEND(self->builder.arena, target->paths, way);
+    PS_APPEND(self->builder->arena, target->paths, way);
 }
 
 static bool is_in_scope(const ir_inst *value) {
@@ -137,8 +133,8 @@ static bool is_in_scope(const ir_inst *value) {
 
 static ir_inst *merge_values(simplifier *self, const junction *at, const ir_inst *variable,
                              ir_inst *selector) {
-    ir_inst *const *incoming = self->variables[variable->id].incoming;
-    ir_builder *builder = &self->builder;
+    ir_inst *const *incoming = self->variables[variable->id]->incoming;
+    ir_builder *builder = self->builder;
     if (selector)
         return ir_select(builder, selector, incoming[0], incoming[1]);
     bool agree = is_in_scope(incoming[0]);
@@ -146,15 +142,15 @@ static ir_inst *merge_values(simplifier *self, const junction *at, const ir_inst
         agree = agree && incoming[i] == incoming[0];
     if (agree)
         return incoming[0];
-    ir_inst *merged = ir_create(builder, (ir_inst){.op = IR_VAR,
-                                                   .type = variable->type,
-                                                   .name = variable->name,
-                                                   .link = at->construct});
+    ir_inst *merged = ir_create(builder, &(ir_inst){.op = IR_VAR,
+                                                    .type = variable->type,
+                                                    .name = variable->name,
+                                                    .link = at->construct});
     ir_insert(at->construct->parent, at->construct, merged);
     for (int i = 0; i < at->paths.count; i++) {
         const path *way = &at->paths.items[i];
         ir_inst *set =
-            ir_create(builder, (ir_inst){.op = IR_SET, .link = merged, IR_ARGS(incoming[i])});
+            ir_create(builder, &(ir_inst){.op = IR_SET, .link = merged, IR_ARGS(incoming[i])});
         ir_insert(way->exit ? way->exit->parent : way->block, way->exit, set);
     }
     return ir_get(builder, merged);
@@ -166,12 +162,12 @@ static void merge_paths(simplifier *self, const junction *at, ir_inst *selector)
     for (int i = 0; i < at->paths.count; i++)
         for (int j = 0; j < at->paths.items[i].changed.count; j++) {
             binding change = at->paths.items[i].changed.items[j];
-            variable_state *state = &self->variables[change.variable->id];
+            variable_state *state = self->variables[change.variable->id];
             if (is_new_outsider(self, change.variable, at->clock, visit)) {
-                state->incoming = PS_NEW_ARRAY(self->builder.arena, ir_inst *, at->paths.count);
+                state->incoming = PS_NEW_ARRAY(self->builder->arena, ir_inst *, at->paths.count);
                 for (int k = 0; k < at->paths.count; k++)
                     state->incoming[k] = self->values[change.variable->id];
-                PS_APPEND(self->builder.arena, changed, change.variable);
+                PS_APPEND(self->builder->arena, changed, change.variable);
             }
             state->incoming[i] = change.value;
         }
@@ -228,7 +224,7 @@ static bool simplify_branch(simplifier *self, ir_inst *condition, const ir_inst 
     junction at;
     open_junction(self, &at, IR_IF, condition);
     simplify_arm(self, &at, then, falls_into);
-    ir_otherwise(&self->builder, at.construct);
+    ir_otherwise(self->builder, at.construct);
     simplify_arm(self, &at, otherwise, falls_into);
     close_junction(self, &at);
     int limit = self->flatten_cost;
@@ -251,7 +247,7 @@ static bool simplify_block(simplifier *self, const ir_inst *old) {
         add_path(self, &at, NULL);
     close_junction(self, &at);
     if (!at.paths.count) {
-        ps_charge_steps(self->builder.arena, self->builder.function->id_count - at.construct->id);
+        ps_charge_steps(self->builder->arena, self->builder->function->id_count - at.construct->id);
         ir_dissolve(at.construct);
         keep_assignments(self, at.trail_mark);
         return falls_through;
@@ -270,23 +266,23 @@ static void find_carried(simplifier *self, const ir_block *block, int visit, bin
         // One that has no value yet is declared inside the loop.
         if (inst->op == IR_SET && self->values[inst->link->id] &&
             is_new_outsider(self, inst->link, visit, visit))
-            PS_APPEND(self->builder.arena, *found, (binding){inst->link, NULL});
+            PS_APPEND(self->builder->arena, *found, (binding){inst->link, NULL});
     }
 }
 
 static void read_carried(simplifier *self, const binding_list *carried) {
     for (int i = 0; i < carried->count; i++)
-        assign(self, carried->items[i].variable, ir_get(&self->builder, carried->items[i].value));
+        assign(self, carried->items[i].variable, ir_get(self->builder, carried->items[i].value));
 }
 
 static void write_carried(simplifier *self, const binding_list *carried) {
     for (int i = 0; i < carried->count; i++)
-        ir_set(&self->builder, carried->items[i].value,
+        ir_set(self->builder, carried->items[i].value,
                self->values[carried->items[i].variable->id]);
 }
 
 static void simplify_loop(simplifier *self, const ir_inst *old) {
-    ir_builder *builder = &self->builder;
+    ir_builder *builder = self->builder;
     binding_list carried = {0};
     find_carried(self, old->body, ++self->clock, &carried);
     for (int i = 0; i < carried.count; i++) {
@@ -309,9 +305,10 @@ static void simplify_loop(simplifier *self, const ir_inst *old) {
 }
 
 static bool may_run(simplifier *self, const ir_inst *loop) {
-    ir_inst *start = value_of(self, loop->args[0]), *limit = value_of(self, loop->args[1]);
+    ir_inst *start = ir_mapped(self->rewriter, loop->args[0]),
+            *limit = ir_mapped(self->rewriter, loop->args[1]);
     return !ir_is_constant(start) || !ir_is_constant(limit) ||
-           !ir_equals(ir_for_test(&self->builder, loop, start, limit), 0);
+           !ir_equals(ir_for_test(self->builder, loop, start, limit), 0);
 }
 
 static bool is_early_exit(const ir_inst *branch, const ir_inst *block) {
@@ -322,25 +319,26 @@ static bool is_early_exit(const ir_inst *branch, const ir_inst *block) {
 // Returns whether the end is reached. If nothing but the end of the old BLOCK `falls_into` comes
 // after the list, an exit from that block need not jump.
 static bool simplify_list(simplifier *self, const ir_inst *first, const ir_inst *falls_into) {
-    ir_builder *builder = &self->builder;
+    ir_builder *builder = self->builder;
     for (const ir_inst *old = first; old; old = old->next) {
         builder->where = old->where;
         switch (old->op) {
         case IR_VAR:
-            self->variables[old->id].declared_at = ++self->clock;
+            self->variables[old->id] = PS_NEW(builder->arena, variable_state);
+            self->variables[old->id]->declared_at = ++self->clock;
             self->values[old->id] = ir_integer(builder, old->type, 0);
             break;
         case IR_GET:
             self->values[old->id] = self->values[old->link->id];
             break;
         case IR_SET:
-            assign(self, old->link, value_of(self, old->args[0]));
+            assign(self, old->link, ir_mapped(self->rewriter, old->args[0]));
             break;
         case IR_IF:
             if (is_early_exit(old, falls_into) && self->depth < MAX_RESTRUCTURED_DEPTH)
-                return simplify_branch(self, value_of(self, old->args[0]), old->body->first,
-                                       old->next, falls_into);
-            if (!simplify_branch(self, value_of(self, old->args[0]), old->body->first,
+                return simplify_branch(self, ir_mapped(self->rewriter, old->args[0]),
+                                       old->body->first, old->next, falls_into);
+            if (!simplify_branch(self, ir_mapped(self->rewriter, old->args[0]), old->body->first,
                                  old->otherwise->first, old->next ? NULL : falls_into))
                 return false;
             break;
@@ -362,30 +360,44 @@ static bool simplify_list(simplifier *self, const ir_inst *first, const ir_inst 
             return old->link == falls_into;
         }
         default:
-            self->values[old->id] = ir_copy_with(builder, self->values, old);
+            self->values[old->id] = self->rewriter->rule(self->rewriter, old);
         }
     }
     return true;
 }
 
-static const ir_function *simplify(ps_arena *arena, const ir_function *function,
+static const ir_function *simplify(ir_rewriter *rewriter, ps_arena *arena,
+                                   const ir_function *function, ir_rewrite_rule *rule,
                                    bool is_for_analysis) {
-    simplifier self = {.builder = ir_start_function(arena, true),
-                       .values = PS_NEW_ARRAY(arena, ir_inst *, function->id_count),
-                       .variables = PS_NEW_ARRAY(arena, variable_state, function->id_count),
-                       .junctions = PS_NEW_ARRAY(arena, junction *, function->id_count),
-                       .flatten_cost = is_for_analysis ? ANY_COST : IR_FLATTEN_CHEAP};
-    self.builder.keeps_operators = is_for_analysis;
-    simplify_list(&self, function->body->first, NULL);
-    ir_remove_dead_code(arena, self.builder.function);
-    self.builder.function->is_simplified = !is_for_analysis;
-    return ir_checked(arena, "simplify", self.builder.function);
+    ir_rewrite_start(rewriter, arena, function, true, rule);
+    ir_builder *builder = &rewriter->builder;
+    simplifier *self = PS_NEW(arena, simplifier);
+    self->rewriter = rewriter;
+    self->builder = builder;
+    self->values = rewriter->values;
+    self->variables = PS_NEW_ARRAY(arena, variable_state *, function->id_count);
+    self->junctions = PS_NEW_ARRAY(arena, junction *, function->id_count);
+    self->flatten_cost = is_for_analysis ? ANY_COST : IR_FLATTEN_CHEAP;
+    builder->keeps_operators = is_for_analysis;
+    simplify_list(self, function->body->first, NULL);
+    ir_remove_dead_code(arena, builder->function);
+    builder->function->is_simplified = !is_for_analysis;
+    return ir_checked(arena, "simplify", builder->function);
+}
+
+const ir_function *ir_rewrite_and_simplify(ir_rewriter *rewriter, ps_arena *arena,
+                                           const ir_function *function, ir_rewrite_rule *rule) {
+    return simplify(rewriter, arena, function, rule, false);
 }
 
 const ir_function *ir_simplify(ps_arena *arena, const ir_function *function) {
-    return simplify(arena, function, false);
+    return simplify(&(ir_rewriter){0}, arena, function, ir_copy, false);
+}
+
+const ir_function *ir_simplified(ps_arena *arena, const ir_function *function) {
+    return function->is_simplified ? function : ir_simplify(arena, function);
 }
 
 const ir_function *ir_simplify_for_analysis(ps_arena *arena, const ir_function *function) {
-    return simplify(arena, function, true);
+    return simplify(&(ir_rewriter){0}, arena, function, ir_copy, true);
 }

@@ -136,7 +136,7 @@ const ir_function *ir_count_loops(ps_arena *arena, const ir_function *function) 
     }
     if (!has_one)
         return function;
-    return ir_simplify(arena, ir_rewrite(&self.rewriter, arena, function, true, make_for));
+    return ir_rewrite(&self.rewriter, arena, function, true, make_for);
 }
 
 typedef struct {

@@ -35,7 +35,8 @@ bool ir_can_copy(const ir_block *block);
 const ir_inst *ir_loop_test(const ir_inst *loop);
 // Whether a counter is among the things that end a LOOP, as in `i < n && x < 4`.
 bool ir_is_bounded(const ir_hoister *hoister, const ir_inst *loop);
-// Turns each LOOP that counts its rounds into a FOR, however the source spells it.
+// Turns each LOOP that counts its rounds into a FOR, however the source spells it. This one leaves
+// simplifying to its caller, who can do that along with the next rewrite.
 const ir_function *ir_count_loops(ps_arena *arena, const ir_function *function);
 // The reverse, for the FORs that `which` marks by id, or for all if that is NULL.
 const ir_function *ir_expand_counted_loops(ps_arena *arena, const ir_function *function,

@@ -24,10 +24,13 @@ static void find_searches(loop_ender *self, ps_arena *arena, const ir_function *
         return;
     ir_hoister hoister = ir_new_hoister(arena, function);
     bool *checks = PS_NEW_ARRAY(arena, bool, function->id_count);
-    IR_FOR_EACH (inst, function)
-        for (const ir_inst *outer = inst; is_bad_read(self->kernel, inst) && outer;
+    IR_FOR_EACH (inst, function) {
+        bool repeats_search = inst->op == IR_IS_LOST && inst->detail.kind == IR_CHECKED_EARLIER;
+        for (const ir_inst *outer = inst;
+             outer && (repeats_search || is_bad_read(self->kernel, inst));
              outer = ir_enclosing(outer))
             checks[outer->id] = true;
+    }
     bool *may_get_lost = PS_NEW_ARRAY(arena, bool, function->id_count);
     IR_FOR_EACH (inst, function)
         if (inst->op == IR_LOOP && checks[inst->id] && !ir_is_bounded(&hoister, inst)) {

@@ -376,6 +376,9 @@ static const ir_function *split(ps_arena *arena, const ir_function *step,
 static ir_inst *drop_faults(ir_rewriter *rewriter, const ir_inst *old) {
     if (ir_is_subscript_check(old))
         return ir_copy_unchecked(rewriter, old);
+    if (old->op == IR_IS_LOST)
+        return ir_emit(&rewriter->builder,
+                       (ir_inst){.op = IR_IS_LOST, .detail.kind = IR_CHECKED_EARLIER});
     return old->op == IR_FAULT ? NULL : ir_copy(rewriter, old);
 }
 
@@ -399,9 +402,7 @@ static const ir_function *restore_faults(ps_arena *arena, const ir_function *ste
                                          const ir_function *map, ir_accumulator *accumulators) {
     splitter self = {.accumulators = accumulators};
     ir_rewrite(&self.rewriter, arena, step, false, drop_results);
-    self.rewriter.values = PS_NEW_ARRAY(arena, ir_inst *, map->id_count);
-    self.rewriter.rule = ir_copy;
-    ir_rewrite_block(&self.rewriter, map->body);
+    ir_rewrite_append(&self.rewriter, map, ir_copy);
     return ir_simplify(arena, self.rewriter.builder.function);
 }
 

@@ -145,8 +145,6 @@ const ir_function *ir_chain(ps_arena *arena, const ir_function *first, const ir_
                             int count) {
     chainer self = {.passed = PS_NEW_ARRAY(arena, ir_inst *, count)};
     ir_rewrite(&self.rewriter, arena, first, false, hold_results);
-    self.rewriter.rule = take_results;
-    self.rewriter.values = PS_NEW_ARRAY(arena, ir_inst *, second->id_count);
-    ir_rewrite_block(&self.rewriter, second->body);
+    ir_rewrite_append(&self.rewriter, second, take_results);
     return self.rewriter.builder.function;
 }

@@ -1,7 +1,6 @@
 // Analyses of the subscripts of gathers and scatters.
 #include "compiler/passes/subscripts/addresses.h"
 
-#include "compiler/ir/builder.h"
 #include "compiler/ir/worklist.h"
 #include "compiler/passes/passes.h"
 
@@ -72,22 +71,26 @@ static const ir_inst *unwidened(const ir_inst *value) {
     return value;
 }
 
-static bool is_last_index(const ir_memory *memory, const ir_inst *value) {
-    for (int axis = 0; axis < memory->rank; axis++)
-        if (memory->lengths[axis] && ir_equals(value, memory->lengths[axis] - 1))
-            return true;
-    return value->op == IR_ADD && ir_equals(value->args[1], -1) &&
-           value->args[0]->op == IR_EXTENT && memory->space == IR_FIELD &&
-           value->args[0]->memory->param == memory->param;
+static bool is_last_index(const ir_inst *value, const ir_memory *memory, int axis) {
+    if (memory->lengths[axis])
+        return ir_equals(value, memory->lengths[axis] - 1);
+    if (!(value->op == IR_ADD && ir_equals(value->args[1], -1)) &&
+        !(value->op == IR_SUB && ir_equals(value->args[1], 1)))
+        return false;
+    const ir_inst *extent = value->args[0];
+    return extent->op == IR_EXTENT && extent->memory->param == memory->param &&
+           extent->detail.axis == axis;
 }
 
-// An index in range is changed by no clamp, be it the access's own or one in the source.
-static const ir_inst *unclamped(const ir_memory *memory, const ir_inst *index) {
-    while (ps_is_integer(index->type) &&
-           (index->op == IR_CLAMP || (index->op == IR_MAX && ir_equals(index->args[1], 0)) ||
-            (index->op == IR_MIN && is_last_index(memory, index->args[1])) ||
-            unwidened(index) != index))
-        index = index->args[0];
+bool ir_clamps_to_axis(const ir_inst *index, const ir_memory *memory, int axis) {
+    return index->op == IR_CLAMP || (index->op == IR_MAX && ir_equals(index->args[1], 0)) ||
+           (index->op == IR_MIN && is_last_index(index->args[1], memory, axis));
+}
+
+static const ir_inst *unclamped(const ir_inst *access, int axis) {
+    const ir_inst *index = unwidened(access->args[axis]);
+    while (ir_clamps_to_axis(index, access->memory, axis))
+        index = unwidened(index->args[0]);
     return index;
 }
 
@@ -107,12 +110,10 @@ static bool are_equal(const ir_inst *a, const ir_inst *b, int *budget) {
 }
 
 bool ir_is_same_element(const ir_inst *gather, const ir_inst *access) {
-    const ir_memory *memory = gather->memory;
     int budget = MAX_COMPARED;
-    bool is_same = access->memory == memory;
-    for (int axis = 0; is_same && axis < memory->rank; axis++)
-        is_same = are_equal(unclamped(memory, gather->args[axis]),
-                            unclamped(memory, access->args[axis]), &budget);
+    bool is_same = access->memory == gather->memory;
+    for (int axis = 0; is_same && axis < gather->memory->rank; axis++)
+        is_same = are_equal(unclamped(gather, axis), unclamped(access, axis), &budget);
     return is_same;
 }
 

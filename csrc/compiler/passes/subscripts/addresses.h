@@ -26,6 +26,8 @@ const unsigned *ir_find_dependences(ps_arena *arena, const ir_function *function
 // Those of all its subscripts.
 unsigned ir_address_dependences(const unsigned *dependences, const ir_inst *access);
 
+// Whether it is a clamp, the access's own or one in the source, that changes no index in range.
+bool ir_clamps_to_axis(const ir_inst *index, const ir_memory *memory, int axis);
 // Whether a GATHER is from the element that another access has, if that one is in range.
 bool ir_is_same_element(const ir_inst *gather, const ir_inst *access);
 // Whether two accesses to one memory cannot meet, as those to a vector's components cannot.
@@ -33,5 +35,15 @@ bool ir_are_apart(const ir_inst *a, const ir_inst *b);
 
 // Sets each scatter's `gives_domain` and `own_axes`.
 void ir_describe_scatters(ir_draft *draft, const ir_function *function);
+
+// reach.c. Before its clamp, each subscript of a gather is the instance's position on the same axis
+// plus a number in this range, which includes 0.
+typedef struct {
+    bool is_known;
+    int64_t lowest, highest;
+} ir_reach;
+
+// Takes a finished kernel. The result holds while positions are below IR_NARROW_WINDOW_LIMIT.
+ir_reach ir_find_reach(const ir_kernel *kernel, int param, int axis, int domain_rank);
 
 #endif

@@ -4,6 +4,8 @@
 // passes run needlessly is never reported, even under a window or on an empty array.
 #include "compiler/passes/subscripts/expand.h"
 
+#include "compiler/passes/passes.h"
+
 typedef struct {
     ir_rewriter rewriter;
     ir_draft *draft;
@@ -167,6 +169,8 @@ const ir_function *ir_expand_accesses(ir_draft *draft, const ir_function *functi
     expander self = {.draft = draft};
     IR_FOR_EACH (inst, function)
         if (ir_is_subscripted(inst) || ir_is_subscript_check(inst) || inst->op == IR_EXTENT)
-            return ir_rewrite(&self.rewriter, draft->arena, function, false, expand);
+            return draft->kernel->optimize
+                       ? ir_rewrite_and_simplify(&self.rewriter, draft->arena, function, expand)
+                       : ir_rewrite(&self.rewriter, draft->arena, function, false, expand);
     return function;
 }

@@ -101,25 +101,14 @@ static unsigned mark_data(const void *state, const unsigned *marks, const ir_ins
     return ir_is_access(inst) || ir_is_subscripted(inst) || ir_source_marks(marks, inst);
 }
 
-typedef struct {
-    ir_rewriter rewriter;
-    ir_draft *draft;
-    bool *is_checked; // By id: its operand is a flattened position.
-} size_checker;
-
-// No axis need be long for such a sum to be, so its value is tested as the kernel runs.
-static ir_inst *check_size(ir_rewriter *rewriter, const ir_inst *use) {
-    size_checker *self = (size_checker *)rewriter;
-    ir_builder *builder = &rewriter->builder;
-    if (self->is_checked[use->id]) {
-        ir_inst *size =
-            ir_call_math(builder, IR_MATH_FABS, ir_mapped(rewriter, use->args[0]), NULL);
-        ir_inst *zero = ir_integer(builder, PS_I64, 0);
-        ir_site site = {.kind = IR_SITE_FLATTENED, .where = use->where, .name = "", .axis = -1};
-        ir_fault(builder, ir_binary(builder, IR_LT, ir_real(builder, PS_F32, 0x1p24), size),
-                 ir_add_site(self->draft, site), zero, zero);
-    }
-    return ir_copy(rewriter, use);
+// No axis need be long for a flattened position to be, so its value is tested as the kernel runs.
+static void check_size(ir_draft *draft, ir_builder *builder, ir_inst *use) {
+    ir_move_before(builder, use);
+    ir_inst *size = ir_call_math(builder, IR_MATH_FABS, use->args[0], NULL);
+    ir_inst *zero = ir_integer(builder, PS_I64, 0);
+    ir_site site = {.kind = IR_SITE_FLATTENED, .where = use->where, .name = "", .axis = -1};
+    ir_fault(builder, ir_binary(builder, IR_LT, ir_real(builder, PS_F32, 0x1p24), size),
+             ir_add_site(draft, site), zero, zero);
 }
 
 static bool may_have_float_positions(const ir_function *function) {
@@ -135,9 +124,7 @@ const ir_function *ir_check_float_positions(ir_draft *draft, const ir_function *
     if (!may_have_float_positions(function))
         return function;
     ps_arena *arena = draft->arena;
-    size_checker self = {.draft = draft,
-                         .is_checked = PS_NEW_ARRAY(arena, bool, function->id_count)};
-    bool has_checks = false;
+    ir_builder builder = ir_start_editing(arena, function);
     const bool *has_shadow = ir_find_shadows(arena, function);
     const unsigned *marks = ir_spread_marks(arena, function, mark, has_shadow);
     const unsigned *is_data = ir_spread_marks(arena, function, mark_data, NULL);
@@ -153,7 +140,7 @@ const ir_function *ir_check_float_positions(ir_draft *draft, const ir_function *
         // A float subscript has a limit of its own, and data may be large without being whole.
         if (found & FLATTENED && inst->op != IR_SUBSCRIPT && inst->op > IR_LE &&
             !is_data[inst->args[0]->id])
-            has_checks = self.is_checked[inst->id] = true;
+            check_size(draft, &builder, inst);
     }
-    return has_checks ? ir_rewrite(&self.rewriter, arena, function, false, check_size) : function;
+    return builder.function;
 }

@@ -2,13 +2,12 @@
 // meet, as in `j = parent[j]` from a position, a bool beside the value says which it is.
 #include "compiler/passes/subscripts/indices.h"
 
-#include "compiler/ir/rewrite.h"
 #include "compiler/ir/worklist.h"
 #include "compiler/passes/passes.h"
 
 typedef struct {
-    ir_rewriter rewriter;
-    // All by the old id.
+    ir_builder builder;
+    // All by id.
     const unsigned *may_be_coordinate, *may_be_index;
     ir_inst **is_index; // Of a value that may be either.
 } index_checker;
@@ -52,81 +51,76 @@ static unsigned mark_indices(const void *state, const unsigned *marks, const ir_
     return count && (is_merge(inst) || count == inst->arg_count);
 }
 
-static ir_inst *is_index(index_checker *self, const ir_inst *old) {
-    if (self->may_be_index[old->id])
-        return self->is_index[old->id];
-    return ir_integer(&self->rewriter.builder, PS_BOOL, !self->may_be_coordinate[old->id]);
+static ir_inst *is_index(index_checker *self, const ir_inst *value) {
+    if (self->may_be_index[value->id])
+        return self->is_index[value->id];
+    return ir_integer(&self->builder, PS_BOOL, !self->may_be_coordinate[value->id]);
 }
 
 // Arithmetic gives an index only if all of its operands are indices.
-static ir_inst *emit_is_index(index_checker *self, const ir_inst *old) {
-    ir_builder *builder = &self->rewriter.builder;
-    if (old->op == IR_VAR)
+static ir_inst *emit_is_index(index_checker *self, const ir_inst *inst) {
+    ir_builder *builder = &self->builder;
+    if (inst->op == IR_VAR)
         return ir_variable(builder, PS_BOOL, NULL);
-    if (old->op == IR_GET)
-        return ir_get(builder, self->is_index[old->link->id]);
-    if (old->op == IR_SELECT)
-        return ir_select(builder, ir_mapped(&self->rewriter, old->args[0]),
-                         is_index(self, old->args[1]), is_index(self, old->args[2]));
+    if (inst->op == IR_GET)
+        return ir_get(builder, self->is_index[inst->link->id]);
+    if (inst->op == IR_SELECT)
+        return ir_select(builder, inst->args[0], is_index(self, inst->args[1]),
+                         is_index(self, inst->args[2]));
     ir_inst *all = NULL;
-    for (int i = 0; i < old->arg_count; i++)
-        if (self->may_be_index[old->args[i]->id])
-            all = ir_both(builder, all, is_index(self, old->args[i]));
+    for (int i = 0; i < inst->arg_count; i++)
+        if (self->may_be_index[inst->args[i]->id])
+            all = ir_both(builder, all, is_index(self, inst->args[i]));
     return all;
 }
 
-static ir_inst *mark_clamp(index_checker *self, const ir_inst *clamp) {
-    ir_rewriter *rewriter = &self->rewriter;
-    ir_inst *args[] = {ir_mapped(rewriter, clamp->args[0]), NULL, NULL}, model = *clamp;
-    args[1] = ir_mapped(rewriter, clamp->args[1]);
-    args[2] = is_index(self, clamp->args[0]);
-    model.args = args;
-    return ir_emit(&rewriter->builder, model);
-}
-
-static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
-    index_checker *self = (index_checker *)rewriter;
-    if (old->op == IR_CLAMP)
-        return mark_clamp(self, old);
-    if (old->op == IR_SET && self->may_be_index[old->link->id])
-        ir_set(&rewriter->builder, self->is_index[old->link->id], is_index(self, old->args[0]));
-    else if (self->may_be_index[old->id])
-        self->is_index[old->id] = emit_is_index(self, old);
-    return ir_copy(rewriter, old);
+static void visit(index_checker *self, ir_inst *inst) {
+    ir_move_before(&self->builder, inst);
+    if (inst->op == IR_CLAMP)
+        inst->args[2] = is_index(self, inst->args[0]);
+    else if (inst->op == IR_SET && self->may_be_index[inst->link->id])
+        ir_set(&self->builder, self->is_index[inst->link->id], is_index(self, inst->args[0]));
+    else if (self->may_be_index[inst->id])
+        self->is_index[inst->id] = emit_is_index(self, inst);
 }
 
 const ir_function *ir_mark_indices(ir_draft *draft, const ir_function *function) {
     if (draft->kernel->checked || !ir_count(function, IR_CLAMP))
         return function;
     ps_arena *arena = draft->arena;
-    index_checker self = {.may_be_coordinate =
+    index_checker self = {.builder = ir_start_editing(arena, function),
+                          .may_be_coordinate =
                               ir_spread_marks(arena, function, mark_coordinates, NULL),
                           .is_index = PS_NEW_ARRAY(arena, ir_inst *, function->id_count)};
     self.may_be_index = ir_spread_marks(arena, function, mark_indices, self.may_be_coordinate);
-    return ir_rewrite(&self.rewriter, arena, function, false, rewrite);
-}
-
-static bool checks_read(const ir_kernel *kernel, const ir_inst *inst) {
-    return inst->op == IR_FAULT && kernel->sites[inst->detail.index].kind == IR_SITE_READ;
-}
-
-bool ir_checks_fixed_length(const ir_kernel *kernel, const ir_function *function) {
     IR_FOR_EACH (inst, function)
-        if (checks_read(kernel, inst) && ir_is_constant(inst->args[2]))
-            return true;
-    return false;
+        visit(&self, inst);
+    return self.builder.function;
 }
 
-void ir_refuse_bad_constant_indices(const ir_draft *draft, const ir_function *function) {
-    const ir_kernel *kernel = draft->kernel;
+static bool checks_fixed_length(const ir_inst *inst) {
+    return inst->op == IR_CLAMP && ir_is_check(inst) && ir_is_constant(inst->args[1]);
+}
+
+// Simplifying has removed the clamp of any constant that is in range.
+static void refuse_constants(const ir_draft *draft, const ir_function *function) {
     for (const ir_inst *inst = function->body->first; inst; inst = inst->next) {
-        if (!checks_read(kernel, inst) || !ir_equals(inst->args[0], 1) ||
-            !ir_is_constant(inst->args[1]) || !ir_is_constant(inst->args[2]))
+        if (!checks_fixed_length(inst) || !ir_is_constant(inst->args[0]) ||
+            !ir_equals(inst->args[2], 1))
             continue;
-        const ir_site *site = &kernel->sites[inst->detail.index];
+        const ir_site *site = &draft->sites[inst->detail.index];
         ps_fail(draft->context, site->where, "index %lld is out of range for '%s', of length %lld",
-                (long long)inst->args[1]->low, site->name, (long long)inst->args[2]->low);
+                (long long)inst->args[0]->low, site->name, (long long)inst->args[1]->low);
     }
+}
+
+const ir_function *ir_check_constant_indices(ir_draft *draft, const ir_function *function) {
+    IR_FOR_EACH (inst, function)
+        if (checks_fixed_length(inst)) {
+            refuse_constants(draft, ir_simplified(draft->arena, function));
+            break;
+        }
+    return function;
 }
 
 typedef struct {
@@ -135,7 +129,9 @@ typedef struct {
 } check_remover;
 
 static ir_inst *remove_check(ir_rewriter *rewriter, const ir_inst *old) {
-    return checks_read(((check_remover *)rewriter)->kernel, old) ? NULL : ir_copy(rewriter, old);
+    const ir_site *sites = ((check_remover *)rewriter)->kernel->sites;
+    bool checks_read = old->op == IR_FAULT && sites[old->detail.index].kind == IR_SITE_READ;
+    return checks_read ? NULL : ir_copy(rewriter, old);
 }
 
 const ir_function *ir_without_read_checks(ps_arena *arena, const ir_kernel *kernel,

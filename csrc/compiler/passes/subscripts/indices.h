@@ -5,18 +5,14 @@
 
 #include "compiler/ir/draft.h"
 
-// Tells each CLAMP which it has. Lowering takes all for indices, and `checked` leaves it at that.
+// Tells each CLAMP which it has, in place. Lowering takes all for indices, and `checked` leaves it
+// at that.
 const ir_function *ir_mark_indices(ir_draft *draft, const ir_function *function);
+// Fails if every instance reads a constant index that is past an array of a constant length.
+const ir_function *ir_check_constant_indices(ir_draft *draft, const ir_function *function);
 
-// The rest is for expanded functions.
-
-bool ir_checks_fixed_length(const ir_kernel *kernel, const ir_function *function);
-// Fails if every instance reads a constant index that is past an array of a constant length. The
-// function is simplified.
-void ir_refuse_bad_constant_indices(const ir_draft *draft, const ir_function *function);
-
-// The function without the FAULTs of reads, for those who weigh it. Fast versions of loops drop
-// most.
+// An expanded function without the FAULTs of reads, for those who weigh it. Fast versions of loops
+// drop most.
 const ir_function *ir_without_read_checks(ps_arena *arena, const ir_kernel *kernel,
                                           const ir_function *function);
 

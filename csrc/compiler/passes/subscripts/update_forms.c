@@ -50,25 +50,6 @@ static bool is_plain_operand(const ir_update *update, const ir_inst *of, const i
     return !is_from_old(update, operand);
 }
 
-static ir_atomic atomic_for(ir_op op) {
-    switch (op) {
-    case IR_ADD:
-        return IR_ATOMIC_ADD;
-    case IR_MIN:
-        return IR_ATOMIC_MIN;
-    case IR_MAX:
-        return IR_ATOMIC_MAX;
-    case IR_AND:
-        return IR_ATOMIC_AND;
-    case IR_OR:
-        return IR_ATOMIC_OR;
-    case IR_XOR:
-        return IR_ATOMIC_XOR;
-    default:
-        return IR_ATOMIC_COUNT;
-    }
-}
-
 // The way from the old value to the new one, which may use only one operator.
 typedef struct {
     const ir_update *update;
@@ -144,7 +125,7 @@ static bool match_arithmetic(ir_update *update) {
     if (!leads_to_old(&way, ir_scattered_value(update->store)))
         return false;
     way.needs_swap |= way.converts && (way.op == IR_MIN || way.op == IR_MAX);
-    update->kind = way.needs_swap ? IR_ATOMIC_COUNT : atomic_for(way.op);
+    update->kind = way.needs_swap ? IR_ATOMIC_COUNT : ir_atomic_for(way.op);
     update->is_idempotent = is_idempotent(way.op);
     return true;
 }
@@ -186,7 +167,7 @@ static bool match_test(ir_update *update, const ir_inst *test, bool passes, int 
     update->passes = passes;
     // The test still runs first, which leaves a NaN on either side as the source does.
     bool is_exact = test->args[0]->type == value->type && (passes || !ps_is_float(value->type));
-    update->kind = is_exact ? atomic_for(op) : IR_ATOMIC_COUNT;
+    update->kind = is_exact ? ir_atomic_for(op) : IR_ATOMIC_COUNT;
     return true;
 }
 
@@ -241,9 +222,6 @@ static ir_inst *updated(void *state, ir_inst *old) {
 
 // An atomic's operand is what the update makes of the operator's identity.
 void ir_emit_update(ir_rewriter *rewriter, const ir_update *update) {
-    static const ir_op ops[] = {
-        [IR_ATOMIC_ADD] = IR_ADD, [IR_ATOMIC_MIN] = IR_MIN, [IR_ATOMIC_MAX] = IR_MAX,
-        [IR_ATOMIC_AND] = IR_AND, [IR_ATOMIC_OR] = IR_OR,   [IR_ATOMIC_XOR] = IR_XOR};
     ir_builder *builder = &rewriter->builder;
     const ir_memory *memory = update->store->memory;
     ir_element element = ir_mapped_element(rewriter, update->store);
@@ -255,6 +233,7 @@ void ir_emit_update(ir_rewriter *rewriter, const ir_update *update) {
     ir_inst *identity =
         update->kind == IR_ATOMIC_ADD && ps_is_float(memory->type)
             ? ir_real(builder, memory->type, -0.0)
-            : ir_constant(builder, memory->type, ir_identity(ops[update->kind], memory->type));
+            : ir_constant(builder, memory->type,
+                          ir_identity(ir_atomic_operator(update->kind), memory->type));
     ir_scatter_atomically(builder, update->kind, &element, updated(&state, identity), NULL);
 }
