@@ -10,8 +10,7 @@ static ir_inst *assume_active(ir_rewriter *rewriter, const ir_inst *old) {
 
 const ir_function *ps_assume_all_active(const ps_scheduler *self, const ir_function *function) {
     ir_rewriter rewriter;
-    return ir_simplify(self->arena,
-                       ir_rewrite(&rewriter, self->arena, function, true, assume_active));
+    return ir_rewrite_and_simplify(&rewriter, self->arena, function, assume_active);
 }
 
 // Leaves only the counted loops that C's `for` can spell.

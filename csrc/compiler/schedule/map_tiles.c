@@ -98,7 +98,7 @@ static const ir_function *assume_inside(tile_assumer *self, const ps_scheduler *
         if (!scheduler->strategy.is_simd)
             require_aligned(self, side);
     }
-    return ir_simplify(arena, ir_rewrite(&self->rewriter, arena, tile, true, assume));
+    return ir_rewrite_and_simplify(&self->rewriter, arena, tile, assume);
 }
 
 // Their conditions may need loads that assume_inside has left without a clamp, so they come second.

@@ -239,7 +239,8 @@ const ir_function *ps_specialize(const ps_scheduler *self, const ir_function *fu
                                  ps_result_rule rule) {
     specializer pass = {
         .scheduler = self, .key = self->key, .signature = &self->kernel->signature, .rule = rule};
-    bool optimize = self->kernel->optimize;
-    function = ir_rewrite(&pass.rewriter, self->arena, function, optimize, rewrite);
-    return optimize ? ps_unroll_short_loops(self, ir_simplify(self->arena, function)) : function;
+    if (!self->kernel->optimize)
+        return ir_rewrite(&pass.rewriter, self->arena, function, false, rewrite);
+    function = ir_rewrite_and_simplify(&pass.rewriter, self->arena, function, rewrite);
+    return ps_unroll_short_loops(self, function);
 }

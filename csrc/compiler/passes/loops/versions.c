@@ -192,5 +192,5 @@ const ir_function *ir_assume_runs(const ir_function *function, ir_builder *test,
     }
     *holds = ir_emit_conditions(&prover);
     *test = tester.builder;
-    return ir_simplify(arena, ir_rewrite(&self.rewriter, arena, function, true, assume_run));
+    return ir_rewrite_and_simplify(&self.rewriter, arena, function, assume_run);
 }

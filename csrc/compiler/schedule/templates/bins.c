@@ -1,6 +1,7 @@
 // Private bins. Atomics on a small scatter target queue up behind each other, so each work-group
 // gathers its updates in shared memory and adds them to the target once. A core has no cheap
 // atomics at all, so it takes large targets too, in scratch memory.
+#include "compiler/ir/accesses.h"
 #include "compiler/schedule/templates/templates.h"
 
 void ps_allot_bins(ps_scheduler *scheduler, bool are_wanted) {
@@ -26,12 +27,10 @@ void ps_allot_bins(ps_scheduler *scheduler, bool are_wanted) {
 }
 
 static ir_inst *untouched(ps_writer *w, int field) {
-    static const ir_op ops[] = {
-        [IR_ATOMIC_ADD] = IR_ADD, [IR_ATOMIC_MIN] = IR_MIN, [IR_ATOMIC_MAX] = IR_MAX,
-        [IR_ATOMIC_AND] = IR_AND, [IR_ATOMIC_OR] = IR_OR,   [IR_ATOMIC_XOR] = IR_XOR};
     ps_scalar type = w->scheduler->bins[field]->type;
-    return ir_constant(&w->builder, type,
-                       ir_identity(ops[w->scheduler->kernel->sole_updates[field]], type));
+    return ir_constant(
+        &w->builder, type,
+        ir_identity(ir_atomic_operator(w->scheduler->kernel->sole_updates[field]), type));
 }
 
 static ir_inst *begin_bins(ps_writer *w, int field) {
