@@ -104,7 +104,7 @@ build/sanitized/flags: always
 # The fuzzer
 
 CLANG ?= clang
-FUZZ_SOURCES := $(filter csrc/compiler/%,$(SOURCES)) $(EMBEDDED) tests/fuzz/target.c
+FUZZ_SOURCES := $(filter csrc/base/% csrc/compiler/%,$(SOURCES)) $(EMBEDDED) tests/fuzz/target.c
 FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=build/fuzz/%.o)
 
 fuzzer: build/fuzz/fuzzer
