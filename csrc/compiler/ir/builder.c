@@ -37,16 +37,14 @@ static bool commutes(const ir_inst *inst) {
     return ir_op_has(inst->op, IR_COMMUTES) && !ps_is_float(inst->args[0]->type);
 }
 
-// The operands count as a sum, so that either order of two that commute has the same bucket.
+// The operands add up, so that either order of two that commute has the same bucket.
 static ir_inst **bucket_of(const ir_builder *builder, const ir_inst *inst) {
     const uint64_t mixer = 0x9E3779B97F4A7C15U;
-    uint64_t hash = ((uint64_t)inst->op * 16 + inst->type) * mixer;
-    hash = (hash ^ (uint64_t)compared_detail(inst)) * mixer;
-    hash = (hash ^ (hash >> 32) ^ (uint64_t)(inst->memory ? inst->memory->id : 0)) * mixer;
-    for (int i = 0; i < inst->arg_count; i++) {
-        uint64_t operand = (uint64_t)inst->args[i]->id * mixer;
-        hash += (operand ^ (operand >> 32)) * mixer;
-    }
+    uint64_t hash = (uint64_t)compared_detail(inst) * mixer;
+    hash ^= (uint64_t)(inst->memory ? inst->memory->id : 0) << 12 | inst->op << 4 | inst->type;
+    for (int i = 0; i < inst->arg_count; i++)
+        hash += (uint64_t)inst->args[i]->id * ((uint64_t)inst->args[i]->id + mixer);
+    hash = (hash ^ (hash >> 32)) * mixer;
     return &builder->buckets[(hash >> 32) & (uint64_t)(builder->bucket_count - 1)];
 }
 

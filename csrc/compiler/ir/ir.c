@@ -28,11 +28,7 @@ ps_scalar ir_stored_type(ps_scalar declared) {
     return declared == PS_F16 ? PS_U16 : ps_stream_scalar(declared);
 }
 
-ir_inst *ir_following(const ir_inst *inst) {
-    if (inst->body && inst->body->first)
-        return inst->body->first;
-    if (inst->otherwise && inst->otherwise->first)
-        return inst->otherwise->first;
+ir_inst *ir_after(const ir_inst *inst) {
     while (!inst->next) {
         const ir_inst *owner = ir_enclosing(inst);
         if (!owner)

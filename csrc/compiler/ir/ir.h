@@ -96,8 +96,18 @@ bool ir_is_cheap_math(ir_math math);
 int64_t ir_memory_span(const ir_memory *memory, int axis);
 ps_scalar ir_stored_type(ps_scalar declared);
 
+// The next in program order that it does not hold, or NULL.
+ir_inst *ir_after(const ir_inst *inst);
+
 // Every instruction in program order, each construct before what it holds.
-ir_inst *ir_following(const ir_inst *inst);
+static inline ir_inst *ir_following(const ir_inst *inst) {
+    if (!inst->body)
+        return inst->next ? inst->next : ir_after(inst);
+    if (inst->body->first)
+        return inst->body->first;
+    return inst->otherwise && inst->otherwise->first ? inst->otherwise->first : ir_after(inst);
+}
+
 #define IR_FOR_EACH(inst, function)                                                                \
     for (ir_inst * (inst) = (function)->body->first; (inst); (inst) = ir_following(inst))
 

@@ -106,10 +106,11 @@ static ir_inst *make_for(ir_rewriter *rewriter, const ir_inst *loop) {
     if (!found)
         return ir_copy(rewriter, loop);
     ir_inst *counted = open_for(self, loop, found);
-    for (const ir_inst *old = loop->body->first; old; old = old->next)
-        if (old == found->counter)
-            rewriter->values[old->id] = ir_counter(counted);
-        else if (old != found->test && !ir_is_lost_exit(old))
+    for (const ir_inst *old = loop->body->first; old != found->test; old = old->next)
+        rewriter->values[old->id] =
+            old == found->counter ? ir_counter(counted) : ir_copy(rewriter, old);
+    for (const ir_inst *old = found->test->next; old; old = old->next)
+        if (!ir_is_lost_exit(old))
             rewriter->values[old->id] = make_for(rewriter, old);
     ir_close(&rewriter->builder, counted);
     for (const ir_inst *old = loop->body->first; old != found->test; old = old->next)
