@@ -148,6 +148,19 @@ def test_a_cache_that_cannot_be_used_only_costs_time(tmp_path):
     assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["file"]
 
 
+def test_it_troubles_no_program_that_replaces_open_or_joins_every_thread(tmp_path):
+    script = """
+        from unittest import mock
+        ps.devices()
+        with mock.patch("builtins.open", side_effect=AssertionError):
+            run(1)
+        for thread in set(threading.enumerate()) - {threading.current_thread()}:
+            thread.join()
+    """
+    run_with_cache(tmp_path / "new" / "cache", script)
+    assert (tmp_path / "new").stat().st_mode & 0o777 == 0o700
+
+
 def test_it_lives_in_the_users_cache_folder(tmp_path):
     script = """
         run(1)

@@ -7,6 +7,7 @@ It uses os and zlib because importing pathlib or hashlib takes as long as a cach
 """
 
 import contextlib
+import io
 import os
 import re
 import stat
@@ -25,8 +26,24 @@ def _checksum(data: bytes) -> bytes:
     return zlib.crc32(data).to_bytes(_CHECKSUM_BYTES, "little")
 
 
-def _open_without_waiting(path: str, flags: int) -> int:
-    return os.open(path, flags | os.O_NONBLOCK, 0o600)  # Opening a pipe would wait.
+def _open(path: str, mode: str) -> io.FileIO:
+    """Opening a pipe would wait. The built-in open is left to users, whose tests may replace it."""
+    return io.FileIO(
+        path, mode, opener=lambda _, flags: os.open(path, flags | os.O_NONBLOCK, 0o600)
+    )
+
+
+def _make_folder(path: str) -> None:
+    """Unlike with os.makedirs, missing parents are private too."""
+    if not os.path.isdir(path):
+        _make_folder(os.path.dirname(path))
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(path, 0o700)
+
+
+def _is_private(about: os.stat_result) -> bool:
+    """Binaries are code, so none is trusted that another user could have written."""
+    return about.st_uid == os.geteuid() and not about.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
 class Entry:
@@ -49,14 +66,10 @@ class Entry:
         return data
 
     def _read_own_file(self) -> bytes:
-        """Binaries are code, so another user's are not trusted."""
-        with (
-            contextlib.suppress(OSError),
-            open(self._path, "rb", buffering=0, opener=_open_without_waiting) as file,
-        ):
+        with contextlib.suppress(OSError), _open(self._path, "r") as file:
             about = os.fstat(file.fileno())
-            is_own = stat.S_ISREG(about.st_mode) and about.st_uid == os.geteuid()
-            if is_own and about.st_size <= self._most_bytes:
+            is_own = stat.S_ISREG(about.st_mode) and _is_private(about)
+            if is_own and _is_private(os.stat(self._folder)) and about.st_size <= self._most_bytes:
                 return file.readall()
         return b""
 
@@ -67,8 +80,9 @@ class Entry:
     def prepare(self) -> bool:
         """Makes the folder if need be, and says whether an entry could be written there."""
         with contextlib.suppress(OSError):
-            os.makedirs(self._folder, 0o700, exist_ok=True)
-        return os.access(self._folder, os.W_OK | os.X_OK)
+            _make_folder(self._folder)
+            return _is_private(os.stat(self._folder)) and os.access(self._folder, os.W_OK | os.X_OK)
+        return False
 
     def store(self, data: bytes) -> None:
         """Also removes the entries that were used longest ago, to keep within the size."""
@@ -83,7 +97,7 @@ class Entry:
         """There is no fsync: what a crash of the machine leaves behind fails its checksum."""
         draft = f"{self._path}.draft-{os.urandom(8).hex()}"
         try:
-            with open(draft, "xb", opener=_open_without_waiting) as file:
+            with io.BufferedWriter(_open(draft, "x")) as file:
                 file.write(content)
             os.replace(draft, self._path)
         except OSError:
@@ -129,9 +143,10 @@ def load(key: bytes) -> bytes | None:
 
 def save(key: bytes, program: object, replaces: bool) -> None:
     """For the runtime: stores a binary soon, or that of a program which has none yet."""
-    from pystream._runtime import saver  # A process that finds all its programs needs no thread.
-
     if entry := find(key):
         if replaces:
             entry.remove()
-        saver.add(entry, program)
+        with contextlib.suppress(ImportError):
+            from pystream._runtime import saver  # Not needed where every program is found.
+
+            saver.add(entry, program)

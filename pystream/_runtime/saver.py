@@ -7,12 +7,11 @@ meanwhile holding up other builds and launches. So those programs wait for a lul
 
 from __future__ import annotations
 
+import _thread
 import atexit
 import contextlib
-import functools
 import os
 import queue
-import threading
 import time
 from typing import TYPE_CHECKING
 
@@ -53,17 +52,33 @@ class _Saver:
         self.inbox: queue.SimpleQueue[tuple[Entry, object] | None] = queue.SimpleQueue()
         self._held: list[_Held] = []  # The oldest first. Only the thread touches it.
         self._process = os.getpid()
-        self._thread = threading.Thread(target=self._run, name="pystream-cache", daemon=True)
-        self._thread.start()
-        atexit.register(self._finish)
+        self._is_running = _thread.allocate_lock()
+        self._is_running.acquire()
+        self.is_open = True
+
+    def start(self) -> None:
+        """The threading module does not list it, so code that joins every thread can end."""
+        try:
+            _thread.start_new_thread(self._run, ())
+            atexit.register(self._finish)
+        except RuntimeError:  # Python starts no thread once it is exiting.
+            self.is_open = False
 
     def _finish(self) -> None:
         if os.getpid() == self._process:  # A forked child has no such thread.
+            self.is_open = False
             self.inbox.put(None)
             with contextlib.suppress(KeyboardInterrupt):
-                self._thread.join(_EXIT_SECONDS)
+                self._is_running.acquire(timeout=_EXIT_SECONDS)
 
     def _run(self) -> None:
+        try:
+            self._serve()
+            self._save_first_few()
+        finally:
+            self._is_running.release()
+
+    def _serve(self) -> None:
         while True:
             try:
                 job = self.inbox.get(timeout=_NAP_SECONDS if self._held else None)
@@ -74,7 +89,6 @@ class _Saver:
                 break
             self._take(*job)
             del job  # It must not keep a program alive while the thread waits.
-        self._save_first_few()
 
     def _take(self, entry: Entry, program: object) -> None:
         if isinstance(program, bytes):
@@ -97,10 +111,15 @@ class _Saver:
                 left -= 1
 
 
-_saver = functools.cache(_Saver)
+_savers: dict[int, _Saver] = {}  # By process, since a forked child needs its own.
 
 
 def add(entry: Entry, program: object) -> None:
     """Takes a binary, or a program to ask for one."""
-    with contextlib.suppress(RuntimeError):  # Python starts no thread once it is exiting.
-        _saver().inbox.put((entry, program))
+    new = _Saver()
+    if (saver := _savers.setdefault(os.getpid(), new)) is new:
+        saver.start()
+    if saver.is_open:
+        saver.inbox.put((entry, program))
+    elif isinstance(program, bytes):
+        entry.store(program)

@@ -181,8 +181,8 @@ static void describe_names(inquiry *about, described_device *entry) {
     snprintf(entry->driver, sizeof(entry->driver), "%s %s", platform->name,
              ask_label(about, PS_CL_DRIVER_VERSION, version));
     device->driver = entry->driver;
-    snprintf(identity, sizeof(identity), "%s\n%s\n%s\n%s\n%s", device->name, device->kind,
-             device->vendor, device->driver, platform->version);
+    snprintf(identity, sizeof(identity), "%s\n%s\n%s\n%s\n%s\n%d", device->name, device->kind,
+             device->vendor, device->driver, platform->version, PS_OWN_OPTIONS_VERSION);
     device->identity = memcpy(entry->identity, identity, strlen(identity) + 1);
     device->is_tested = is_tested(device, version);
 }

@@ -8,6 +8,9 @@
 
 enum { PS_MAX_FIRST_LAUNCHES = 64, PS_KERNEL_NAME_BYTES = 48 };
 
+// Raise it with any change to the options that program.c adds, so that cached binaries are rebuilt.
+enum { PS_OWN_OPTIONS_VERSION = 1 };
+
 // Each of these starts with the table's struct, so a pointer to that can be cast.
 typedef struct {
     ps_device_info info;
