@@ -29,8 +29,9 @@ spin = ps.compile('''
 def run_python(*parts, command=(), **environment):
     """The script's output. It must succeed and leave stderr empty. None unsets a variable."""
     script = PRELUDE + "".join(textwrap.dedent(part) + "\n" for part in parts)
-    if "OCL_ICD_VENDORS" in environment:  # GPU containers add their driver this way.
-        environment.setdefault("OCL_ICD_FILENAMES", None)
+    if "OCL_ICD_VENDORS" in environment:  # Then the script has only the drivers that are named.
+        environment.setdefault("OCL_ICD_FILENAMES", None)  # GPU containers add theirs this way.
+        environment.setdefault("PYSTREAM_CLANG", "none")
     variables = {**os.environ, **environment}
     done = subprocess.run(
         [*command, sys.executable, "-c", script],

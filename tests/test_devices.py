@@ -64,7 +64,7 @@ class TestChoice:
 
     def test_best_first(self):
         order = ["gpu", "cpu", "accelerator", "simulator"]
-        kinds = [device.kind for device in ps.devices()]
+        kinds = [device.kind for device in ps.devices() if device.backend == "opencl"]
         assert kinds == sorted(kinds, key=order.index)
 
     def test_every_way_to_name_one(self):
@@ -193,7 +193,7 @@ class TestDrivers:
     @pytest.mark.skipif(IS_SANITIZED, reason="ASan must be the first library to be preloaded")
     def test_under_the_oclgrind_command(self):
         kinds = run_python(ROUND_TRIP, KINDS, command=["oclgrind"], PYSTREAM_DEVICE=None)
-        assert kinds == "simulator"
+        assert kinds.split()[0] == "simulator"
 
     def test_memory_limit_from_the_environment(self):
         script = "print(ps.device().memory_limit)"

@@ -27,7 +27,7 @@ NO_DEVICE = 3
 DEVICE_PROBE = f"""
 import pystream
 try:
-    found = pystream.devices()
+    found = [device for device in pystream.devices() if device.backend == "opencl"]
 except pystream.DeviceError:
     found = []
 raise SystemExit(0 if found else {NO_DEVICE})

@@ -14,7 +14,8 @@ typedef struct {
     bool (*interrupted)(void);     // Polled during waits, with the lock held.
     void (*collect_garbage)(void); // The last resort before an allocation fails.
     const char *prefix; // Where the host is installed, perhaps with drivers of its own; or NULL.
-    const void *code; // Any address in the host's binary, to tell its signal handlers by; or NULL.
+    const void *code;  // Any address in the host's binary, to tell its signal handlers by; or NULL.
+    const char *clang; // The path of a clang or a zig; "none" if the user wants none; or NULL.
 } ps_host;
 
 // Hooks that do nothing until the host replaces them.

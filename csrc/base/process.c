@@ -13,12 +13,8 @@ bool ps_is_forked;
 
 static bool driver_waits;
 
-static void note_fork(void) {
-    ps_is_forked = true;
-}
-
-void ps_watch_for_forks(void) {
-    pthread_atfork(NULL, NULL, note_fork);
+void ps_after_fork(void (*function)(void)) {
+    pthread_atfork(NULL, NULL, function);
 }
 
 void ps_exit_note_waiting_driver(void) {

@@ -4,10 +4,11 @@
 
 #include <stdbool.h>
 
-// True in the child of a process whose drivers had started. Any call to them could then hang.
+// True in a child that can use no device: what its parent had open did not survive the fork, and
+// any call to a driver could hang.
 extern bool ps_is_forked;
-// Call once they have started.
-void ps_watch_for_forks(void);
+// Has each child of a fork call `function` first. Its only thread is the one that forked.
+void ps_after_fork(void (*function)(void));
 
 // Says that a driver has started whose destructors wait for its kernels and its threads.
 void ps_exit_note_waiting_driver(void);

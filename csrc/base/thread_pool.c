@@ -1,185 +1,199 @@
-// A pool of threads that share out one job at a time.
-#define _GNU_SOURCE // sched_getaffinity
+// A job is cut into parts, and each thread has a share of neighbouring parts. It takes them from
+// the front, and then takes other threads' from the back. So a thread finds its data in its own
+// cache from job to job, and nobody waits for one that has lost its processor before it began.
+#define _POSIX_C_SOURCE 200809L
 #include "base/thread_pool.h"
 
-#include <math.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdalign.h>
 #include <stdatomic.h>
-#include <string.h>
-#include <unistd.h>
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
 
+#include "base/integers.h"
+#include "base/process.h"
+#include "base/processor.h"
 #include "base/wait.h"
 
 enum {
-    COPY_CHUNK_BYTES = 128 << 10,
-    PAGE_BYTES = 4 << 10,
-    LEAST_SHARED_BYTES = 1 << 20,
-    SPIN_NS = 300000,
-    MOST_THREADS = 12
+    PARTS_PER_THREAD = 256,
+    // The next job usually follows at once, sooner than a sleeping thread could be woken.
+    IDLE_SPIN_NS = 300000,
+    FINISH_SPIN_NS = 100000,
+    APART_BYTES = 128, // Data this far apart is never in one cache line, or a prefetched pair.
+    PART_BITS = 20
 };
 
-// It is cut into chunks at the addresses of `to` that are multiples of `chunk_bytes`.
-typedef struct job {
-    void (*do_part)(const struct job *whole, size_t start, size_t end);
-    char *to;
-    const char *from;
-    size_t nbytes, chunk_bytes;
-    atomic_bool *has_overflowed;
-} job;
+// A turn is a job's number and its count of threads. A share is that number and the range of parts
+// that are left, so a thread that wakes late can take nothing from a job that has no place for it.
+typedef struct {
+    uint64_t number : 64 - 2 * PART_BITS, begin : PART_BITS, end : PART_BITS;
+} share;
 
-// There is one job at a time. Its chunks are handed out by counting `unclaimed` down, so a thread
-// that wakes late finds nothing to take, and never sees a job that is half described.
+typedef struct {
+    uint32_t number, threads;
+} turn;
+
+static struct { alignas(APART_BYTES) _Atomic(share) left; } shares[PS_MAX_THREADS];
+
 static struct {
+    alignas(APART_BYTES) _Atomic(turn) turn;
+    ps_job job; // Only a thread that holds an unfinished part may read these two.
+    int64_t part_count;
+    alignas(APART_BYTES) atomic_llong unfinished;
+    alignas(APART_BYTES) atomic_int sleeping_helpers, sleeping_callers;
     pthread_mutex_t in_use, sleep_lock;
-    pthread_cond_t has_work;
-    bool has_threads;
-    job current;
-    long chunk_count;
-    atomic_long unclaimed, unfinished;
+    pthread_cond_t has_work, has_finished;
+    int helper_count;
 } pool = {.in_use = PTHREAD_MUTEX_INITIALIZER,
           .sleep_lock = PTHREAD_MUTEX_INITIALIZER,
-          .has_work = PTHREAD_COND_INITIALIZER};
+          .has_work = PTHREAD_COND_INITIALIZER,
+          .has_finished = PTHREAD_COND_INITIALIZER};
 
-static size_t start_of_chunk(const job *work, long chunk) {
-    size_t start =
-        chunk ? (size_t)chunk * work->chunk_bytes - (uintptr_t)work->to % work->chunk_bytes : 0;
-    return start < work->nbytes ? start : work->nbytes;
+// Returns the part, or -1.
+static int64_t take_part(uint32_t number, uint32_t owner, bool from_front) {
+    share seen = atomic_load(&shares[owner].left);
+    while (seen.number == number && seen.begin < seen.end) {
+        share rest = seen;
+        int64_t part = from_front ? rest.begin++ : --rest.end;
+        if (atomic_compare_exchange_weak(&shares[owner].left, &seen, rest))
+            return part;
+    }
+    return -1;
 }
 
-static bool do_one_chunk(void) {
-    long left = pool.unclaimed;
-    while (left > 0 && !atomic_compare_exchange_weak(&pool.unclaimed, &left, left - 1))
-        continue;
-    if (left <= 0)
-        return false;
-    const job *work = &pool.current;
-    long chunk = pool.chunk_count - left;
-    work->do_part(work, start_of_chunk(work, chunk), start_of_chunk(work, chunk + 1));
-    pool.unfinished--;
-    return true;
+static void wake(const atomic_int *sleepers, pthread_cond_t *signal) {
+    if (*sleepers == 0)
+        return;
+    pthread_mutex_lock(&pool.sleep_lock);
+    pthread_mutex_unlock(&pool.sleep_lock);
+    pthread_cond_broadcast(signal);
 }
 
-// The next job usually follows at once, sooner than a sleeping thread could be woken.
-static void await_work(void) {
-    for (int64_t until = ps_now_ns() + SPIN_NS; ps_now_ns() < until;)
-        if (pool.unclaimed > 0)
+static void take_turn(turn now, uint32_t thread) {
+    int64_t done = 0;
+    for (uint32_t step = 0; step < now.threads; step++) {
+        uint32_t owner = (thread + step) % now.threads;
+        for (int64_t part; (part = take_part(now.number, owner, step == 0)) >= 0; done++)
+            pool.job.work(pool.job.subject, pool.job.count * part / pool.part_count,
+                          pool.job.count * (part + 1) / pool.part_count, (int)thread);
+    }
+    if (done > 0 && atomic_fetch_sub(&pool.unfinished, done) == done)
+        wake(&pool.sleeping_callers, &pool.has_finished);
+}
+
+static bool is_called(turn *last, uint32_t thread) {
+    turn now = atomic_load(&pool.turn);
+    bool is_new = now.number != last->number;
+    *last = now;
+    return is_new && thread < now.threads;
+}
+
+// It yields as it spins, since the host's thread or another process may want this core.
+static void await_turn(turn *last, uint32_t thread) {
+    for (int64_t until = ps_now_ns() + IDLE_SPIN_NS; ps_now_ns() < until; sched_yield())
+        if (is_called(last, thread))
             return;
     pthread_mutex_lock(&pool.sleep_lock);
-    while (pool.unclaimed <= 0)
+    pool.sleeping_helpers++;
+    while (!is_called(last, thread))
         pthread_cond_wait(&pool.has_work, &pool.sleep_lock);
+    pool.sleeping_helpers--;
     pthread_mutex_unlock(&pool.sleep_lock);
 }
 
-static void *run_thread(void *unused) {
-    for (;;)
-        if (!do_one_chunk())
-            await_work();
-    return unused;
+static void *run_helper(void *number) {
+    const uint32_t thread = (uint32_t)(uintptr_t)number;
+    for (turn last = {.number = UINT32_MAX};;) {
+        await_turn(&last, thread);
+        take_turn(last, thread);
+    }
+    return NULL;
 }
 
-static long usable_processors(void) {
-#ifdef CPU_COUNT
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        return CPU_COUNT(&allowed);
-#endif
-    return sysconf(_SC_NPROCESSORS_ONLN);
-}
-
-// The threads last as long as the process. Any that cannot be started leaves more for the others.
-static void start_threads(void) {
+int ps_start_thread(void *(*run)(void *argument), void *argument) {
+    pthread_attr_t attributes;
+    int failure = pthread_attr_init(&attributes);
+    if (failure)
+        return failure;
+    pthread_attr_setstacksize(&attributes, PS_THREAD_STACK_BYTES);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     sigset_t all, before;
     sigfillset(&all);
     sigdelset(&all, SIGBUS); // A fault's handler, such as faulthandler's, must still run.
     sigdelset(&all, SIGSEGV);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    long threads = usable_processors();
-    threads -= threads / 4; // A thread that lost its processor would hold up all the others.
-    for (long started = 1; started < threads && started < MOST_THREADS; started++) {
-        pthread_t thread;
-        if (pthread_create(&thread, NULL, run_thread, NULL) == 0)
-            pthread_detach(thread);
-    }
+    pthread_t thread;
+    failure = pthread_create(&thread, &attributes, run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pool.has_threads = true;
+    pthread_attr_destroy(&attributes);
+    return failure;
 }
 
-static void share(job work) {
-    if (work.nbytes < LEAST_SHARED_BYTES || pthread_mutex_trylock(&pool.in_use) != 0) {
-        work.do_part(&work, 0, work.nbytes);
+// A job that another thread was sharing is left behind with that thread.
+static void forget_helpers(void) {
+    pthread_mutex_init(&pool.in_use, NULL);
+    pthread_mutex_init(&pool.sleep_lock, NULL);
+    pthread_cond_init(&pool.has_work, NULL);
+    pthread_cond_init(&pool.has_finished, NULL);
+    for (uint32_t i = 0; i < atomic_load(&pool.turn).threads; i++)
+        atomic_store(&shares[i].left, (share){0});
+    pool.helper_count = 0;
+    pool.sleeping_helpers = 0;
+    pool.sleeping_callers = 0;
+}
+
+static void watch_for_forks(void) {
+    ps_after_fork(forget_helpers);
+}
+
+// A helper that cannot be started leaves its share to the others.
+static void start_helpers(int threads) {
+    while (pool.helper_count + 1 < threads &&
+           ps_start_thread(run_helper, (void *)(uintptr_t)(pool.helper_count + 1)) == 0) // NOLINT
+        pool.helper_count++;
+}
+
+static turn announce(const ps_job *job, int threads) {
+    const uint32_t numbers = 1U << (64 - 2 * PART_BITS);
+    turn now = atomic_load(&pool.turn);
+    now = (turn){(now.number + 1) % numbers, (uint32_t)threads};
+    pool.job = *job;
+    pool.unfinished = pool.part_count = ps_least(job->count, (int64_t)threads * PARTS_PER_THREAD);
+    for (int i = 0; i < threads; i++) {
+        share whole = {now.number, (uint64_t)(pool.part_count * i / threads),
+                       (uint64_t)(pool.part_count * (i + 1) / threads)};
+        atomic_store_explicit(&shares[i].left, whole, memory_order_release);
+    }
+    atomic_store(&pool.turn, now);
+    wake(&pool.sleeping_helpers, &pool.has_work);
+    return now;
+}
+
+// It does not yield: a busy process would keep the core for a whole time slice.
+static void await_finish(void) {
+    for (int64_t until = ps_now_ns() + FINISH_SPIN_NS; ps_now_ns() < until; ps_pause())
+        if (pool.unfinished == 0)
+            return;
+    pthread_mutex_lock(&pool.sleep_lock);
+    pool.sleeping_callers++;
+    while (pool.unfinished > 0)
+        pthread_cond_wait(&pool.has_finished, &pool.sleep_lock);
+    pool.sleeping_callers--;
+    pthread_mutex_unlock(&pool.sleep_lock);
+}
+
+void ps_share_job(const ps_job *job) {
+    static pthread_once_t is_watching = PTHREAD_ONCE_INIT;
+    pthread_once(&is_watching, watch_for_forks);
+    int threads = (int)ps_least(job->threads, job->count);
+    if (threads <= 1 ||
+        (job->waits_turn ? pthread_mutex_lock : pthread_mutex_trylock)(&pool.in_use)) {
+        job->work(job->subject, 0, job->count, 0);
         return;
     }
-    if (!pool.has_threads)
-        start_threads();
-    pool.current = work;
-    size_t span = (uintptr_t)work.to % work.chunk_bytes + work.nbytes;
-    pool.unfinished = pool.chunk_count = (long)((span - 1) / work.chunk_bytes + 1);
-    pthread_mutex_lock(&pool.sleep_lock);
-    pool.unclaimed = pool.chunk_count;
-    pthread_mutex_unlock(&pool.sleep_lock);
-    pthread_cond_broadcast(&pool.has_work);
-    while (pool.unfinished > 0)
-        if (!do_one_chunk())
-            sched_yield();
+    start_helpers(threads);
+    take_turn(announce(job, threads), 0);
+    await_finish();
     pthread_mutex_unlock(&pool.in_use);
-}
-
-static void copy_part(const job *whole, size_t start, size_t end) {
-    memcpy(whole->to + start, whole->from + start, end - start);
-}
-
-// An ordinary store first reads the line that it replaces.
-static void copy_part_past_caches(const job *whole, size_t start, size_t end) {
-#ifdef __SSE2__
-    if (whole->nbytes >= LEAST_SHARED_BYTES &&
-        (uintptr_t)(whole->to + start) % sizeof(__m128i) == 0) {
-        char *to = whole->to;
-        const char *from = whole->from;
-        for (; start + sizeof(__m128i) <= end; start += sizeof(__m128i))
-            _mm_stream_si128((void *)(to + start), _mm_loadu_si128((const void *)(from + start)));
-        _mm_sfence();
-    }
-#endif
-    copy_part(whole, start, end);
-}
-
-// A read and then a write would fault twice.
-static void map_part(const job *whole, size_t start, size_t end) {
-    for (; start < end; start += PAGE_BYTES)
-        __atomic_fetch_add((volatile char *)whole->to + start, 0, __ATOMIC_RELAXED);
-}
-
-static void narrow_part(const job *whole, size_t start, size_t end) {
-    float *to = (float *)whole->to;
-    const double *from = (const double *)whole->from;
-    for (size_t i = start / sizeof *to; i < end / sizeof *to; i++) {
-        to[i] = (float)from[i];
-        if (isinf(to[i]) && !isinf(from[i]))
-            *whole->has_overflowed = true;
-    }
-}
-
-void ps_parallel_copy(void *to, const void *from, size_t nbytes) {
-    share((job){copy_part, to, from, nbytes, COPY_CHUNK_BYTES, NULL});
-}
-
-void ps_parallel_copy_out(void *to, const void *from, size_t nbytes) {
-    share((job){copy_part_past_caches, to, from, nbytes, COPY_CHUNK_BYTES, NULL});
-}
-
-bool ps_parallel_narrow(float *to, const double *from, size_t count) {
-    atomic_bool has_overflowed = false;
-    share((job){narrow_part, (char *)to, (const char *)from, count * sizeof *to, PS_HUGE_PAGE_BYTES,
-                &has_overflowed});
-    return !has_overflowed;
-}
-
-void ps_parallel_map_pages(void *memory, size_t nbytes) {
-    if (nbytes >= PS_HUGE_PAGE_BYTES)
-        share((job){map_part, memory, NULL, nbytes, PS_HUGE_PAGE_BYTES, NULL});
 }

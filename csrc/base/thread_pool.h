@@ -1,23 +1,29 @@
-// Copies of host memory by several threads. One cannot keep up with a GPU's link, and is slower
-// still where each page that it touches has yet to be mapped.
+// The process's one pool of threads, which share out one job at a time.
 //
 // Any thread may call these, without the host's lock.
 #ifndef PS_BASE_THREAD_POOL_H
 #define PS_BASE_THREAD_POOL_H
 
 #include <stdbool.h>
-#include <stddef.h>
+#include <stdint.h>
 
-enum { PS_HUGE_PAGE_BYTES = 2 << 20 };
+enum { PS_MAX_THREADS = 1024, PS_THREAD_STACK_BYTES = 16 << 20 };
 
-// Like memcpy.
-void ps_parallel_copy(void *to, const void *from, size_t nbytes);
-// The same, for a destination that will not be read soon: it may bypass the caches.
-void ps_parallel_copy_out(void *to, const void *from, size_t nbytes);
-// Rounds doubles into new memory. Returns false if a finite one became infinite.
-bool ps_parallel_narrow(float *to, const double *from, size_t count);
-// Has the system map writable memory now, which keeps its contents. A copy would do so too, but its
-// threads would share each huge page, and all of them would zero one for it.
-void ps_parallel_map_pages(void *memory, size_t nbytes);
+typedef struct {
+    // Does the items from `begin` up to `end`. `thread` is 0 for the caller, and is below
+    // `threads`.
+    void (*work)(void *subject, int64_t begin, int64_t end, int thread);
+    void *subject;
+    int64_t count;
+    int threads;     // The most that may take part, the caller included.
+    bool waits_turn; // If the pool is busy. Otherwise the caller then does all the work itself.
+} ps_job;
+
+// Returns when every item is done. Equal jobs give each thread the same items, unless it is late.
+void ps_share_job(const ps_job *job);
+
+// Starts a thread that lasts as long as the process and leaves signals to the host's threads.
+// Returns 0 or an errno.
+int ps_start_thread(void *(*run)(void *argument), void *argument);
 
 #endif

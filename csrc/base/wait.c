@@ -47,6 +47,11 @@ void ps_wake_waiters(void) {
     pthread_cond_broadcast(&wake_signal);
 }
 
+void ps_reset_waits(void) {
+    pthread_mutex_init(&wake_lock, NULL);
+    pthread_cond_init(&wake_signal, NULL);
+}
+
 static void sleep_until_woken(unsigned seen_count) {
     struct timespec deadline = to_timespec(read_clock(CLOCK_REALTIME) + INTERRUPT_CHECK_NS);
     pthread_mutex_lock(&wake_lock);

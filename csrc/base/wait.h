@@ -25,6 +25,9 @@ ps_status ps_check_interrupt(ps_error *err);
 // replaces.
 const bool *ps_interrupt_on(const bool *flag);
 
+// For the child of a fork, whose parent's other threads may have been waking or waiting.
+void ps_reset_waits(void);
+
 // Any thread may call these, without the lock.
 void ps_wake_waiters(void);
 int64_t ps_now_ns(void);

@@ -1,5 +1,6 @@
 """The environment variables that hold sizes and paths. One that is empty counts as unset."""
 
+import importlib.util
 import os
 import sys
 
@@ -10,6 +11,7 @@ _UNITS = {"": 1, "B": 1} | {
     for power, letter in enumerate("KMGT", 1)
     for ending in ("", "B", "IB")
 }
+_CLANG_VERSIONS = range(30, 13, -1)
 
 
 def size(name: str) -> int | None:
@@ -38,3 +40,18 @@ def cache_folder() -> str:
     if not os.path.isabs(caches):
         caches = os.path.expanduser("~/Library/Caches" if sys.platform == "darwin" else "~/.cache")
     return os.path.join(caches, "pystream")
+
+
+def clang() -> bytes | None:
+    """The path of the native back end's compiler, which is not started. Or b"none", if so set."""
+    chosen = os.environ.get("PYSTREAM_CLANG")
+    if chosen == "none":
+        return b"none"
+    package = None if chosen else importlib.util.find_spec("ziglang")
+    if package and package.origin:
+        return os.fsencode(os.path.join(os.path.dirname(package.origin), "zig"))
+    import shutil  # It takes as long as a cached first call.
+
+    names = [chosen] if chosen else ["clang", *(f"clang-{n}" for n in _CLANG_VERSIONS)]
+    path = next(filter(None, map(shutil.which, names)), chosen)
+    return os.fsencode(os.path.abspath(path)) if path else None

@@ -10,6 +10,7 @@ from pystream import _core
 _FACTS = (
     "name",
     "kind",
+    "backend",
     "vendor",
     "driver",
     "compute_units",

@@ -1,6 +1,7 @@
 // Which device a name, an index or the context means.
 #include "python/device/device.h"
 
+#include "base/host.h"
 #include "python/device/cache.h"
 #include "python/device/object.h"
 #include "python/device/trial.h"
@@ -9,10 +10,26 @@ ps_with_blocks ps_py_device_blocks = {.is_inherited = true};
 
 static ps_device *default_device;
 
-// Reading the setting may let another thread start the drivers, and set limits of its own.
+static int find_clang(void) {
+    static PyObject *kept; // It holds the host's text, which must not change once it is in use.
+    PyObject *module = PyImport_ImportModule("pystream._runtime.settings");
+    PyObject *path = module ? PyObject_CallMethod(module, "clang", NULL) : NULL;
+    Py_XDECREF(module);
+    if (!path)
+        return -1;
+    if (!ps_devices_known().count) {
+        Py_XSETREF(kept, Py_NewRef(path));
+        ps_the_host.clang = PyBytes_Check(path) ? PyBytes_AS_STRING(path) : NULL;
+    }
+    Py_DECREF(path);
+    return 0;
+}
+
+// Reading the settings may let another thread start the drivers, and set limits of its own.
 static int start_drivers(void) {
-    PyObject *name =
-        ps_py_cache_connect() < 0 ? NULL : PyUnicode_FromString("PYSTREAM_MEMORY_LIMIT");
+    if (ps_py_cache_connect() < 0 || find_clang() < 0)
+        return -1;
+    PyObject *name = PyUnicode_FromString("PYSTREAM_MEMORY_LIMIT");
     PyObject *limit = name ? ps_py_call("pystream._runtime.settings", "size", name, NULL) : NULL;
     Py_XDECREF(name);
     if (!limit)
@@ -52,17 +69,27 @@ static bool is_kind(const char *text) {
     return false;
 }
 
-static ps_device *match_index(ps_device_list all, long long index) {
+// Counts the devices of one back end, or with NULL of all.
+static ps_device *match_index(ps_device_list all, const ps_driver *back_end, long long index) {
     for (int i = 0; i < all.count && index >= 0; i++)
-        if (is_usable(&all.items[i]) && index-- == 0)
+        if ((!back_end || all.items[i].info->table == back_end) && is_usable(&all.items[i]) &&
+            index-- == 0)
             return &all.items[i];
     return NULL;
 }
 
+// A longer number is part of a name, as in "4090".
+static bool is_index(const char *text) {
+    return *text && strlen(text) <= 2 && strspn(text, "0123456789") == strlen(text);
+}
+
 static ps_device *match_text(ps_device_list all, const char *text) {
-    // A longer number is part of a name, as in "4090".
-    if (*text && strlen(text) <= 2 && strspn(text, "0123456789") == strlen(text))
-        return match_index(all, strtol(text, NULL, 10));
+    if (is_index(text))
+        return match_index(all, NULL, strtol(text, NULL, 10));
+    size_t length = strcspn(text, ":"); // As in "opencl:1".
+    const ps_driver *back_end = ps_find_back_end(text, length);
+    if (back_end && (!text[length] || is_index(text + length + 1)))
+        return match_index(all, back_end, text[length] ? strtol(text + length + 1, NULL, 10) : 0);
     bool names_kind = is_kind(text);
     for (int i = 0; i < all.count; i++)
         if ((names_kind ? PyOS_stricmp(all.items[i].info->kind, text) == 0
@@ -80,7 +107,7 @@ static ps_device *match_text(ps_device_list all, const char *text) {
 static void report_no_match(ps_device_list all, const char *origin, PyObject *spec) {
     char listing[1024] = "";
     const ps_device *device;
-    for (int i = 0; (device = match_index(all, i)); i++) {
+    for (int i = 0; (device = match_index(all, NULL, i)); i++) {
         size_t used = strlen(listing);
         snprintf(listing + used, sizeof(listing) - used, "\n  %d: %s (%s)", i, device->name,
                  device->info->kind);
@@ -94,7 +121,8 @@ static void report_no_match(ps_device_list all, const char *origin, PyObject *sp
     }
     const char *problems = ps_devices_problems();
     PyErr_Format(ps_py.device_error,
-                 "no device matches %s%.200R; give an index, a kind or part of a name from:%s%s%s",
+                 "no device matches %s%.200R; give an index, a kind, a back end or part of a name "
+                 "from:%s%s%s",
                  origin, spec, listing, *problems ? "\nAbout other drivers:" : "", problems);
 }
 
@@ -114,7 +142,7 @@ static ps_device *match(PyObject *spec, const char *origin) {
         device = bytes ? match_text(all, PyBytes_AS_STRING(bytes)) : NULL;
         Py_XDECREF(bytes);
     } else {
-        device = match_index(all, PyNumber_AsSsize_t(spec, NULL));
+        device = match_index(all, NULL, PyNumber_AsSsize_t(spec, NULL));
     }
     if (!device && !PyErr_Occurred())
         report_no_match(all, origin, spec);

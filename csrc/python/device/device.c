@@ -36,6 +36,10 @@ static PyObject *get_text(PyObject *self, void *closure) {
     return PyUnicode_FromFormat("%s", *(const char *const *)field);
 }
 
+static PyObject *get_backend(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyUnicode_FromString(ps_py_device_of(self)->info->table->name);
+}
+
 static PyObject *get_bytes(PyObject *self, void *closure) {
     return PyLong_FromLongLong(*(const int64_t *)field_of(self, closure));
 }
@@ -152,6 +156,7 @@ static PyObject *device_handles(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 static PyGetSetDef device_attributes[] = {
     {"name", get_text, NULL, "The driver's name for it.", TEXT(name)},
     {"kind", get_text, NULL, "'gpu', 'cpu', 'accelerator' or 'simulator'.", TEXT(kind)},
+    {"backend", get_backend, NULL, "'opencl', or 'native' for pystream's own CPU driver.", NULL},
     {"vendor", get_text, NULL, "Its maker.", TEXT(vendor)},
     {"driver", get_text, NULL, "The OpenCL platform and its driver's version.", TEXT(driver)},
     {"compute_units", get_compute_units, NULL, "Cores or multiprocessors.", NULL},
@@ -261,6 +266,27 @@ static PyObject *shut_down(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(igno
     Py_RETURN_NONE;
 }
 
+static PyObject *prepare_to_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+    ps_error err;
+    if (ps_py_check(ps_prepare_to_fork(&err), &err) < 0)
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+static int register_at_fork(void) {
+    static PyMethodDef hook = {"_prepare_to_fork", prepare_to_fork, METH_NOARGS, NULL};
+    PyObject *os = PyImport_ImportModule("os");
+    PyObject *function = os ? PyObject_GetAttrString(os, "register_at_fork") : NULL;
+    PyObject *options =
+        function ? Py_BuildValue("{sN}", "before", PyCFunction_New(&hook, NULL)) : NULL;
+    PyObject *result = options ? PyObject_VectorcallDict(function, NULL, 0, options) : NULL;
+    Py_XDECREF(os);
+    Py_XDECREF(function);
+    Py_XDECREF(options);
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
 static PyObject *share_device(PyObject *Py_UNUSED(module), PyObject *spec) {
     ps_device *device = ps_py_find_device(spec);
     ps_device_handles handles = {0};
@@ -280,7 +306,7 @@ static PyMethodDef functions[] = {
     {"_driver_problems", list_problems, METH_NOARGS, NULL},
     {"device", PS_PY_METHOD(find_device), METH_VARARGS | METH_KEYWORDS,
      "device($module, /, spec=None)\n--\n\n"
-     "The current device, or the one named by an index, a kind or part of a name."},
+     "The current device, or the one named by an index, a kind, a back end or part of a name."},
     {"sync", sync_current, METH_NOARGS,
      "sync($module, /)\n--\n\nWait for the current device, and raise any error that a launch "
      "left."},
@@ -293,7 +319,7 @@ int ps_py_devices_exec(PyObject *module) {
     if (ps_with_blocks_init(&ps_py_device_blocks, "pystream.device") < 0 ||
         !(ps_py.memory_type = PyStructSequence_NewType(&memory_description)) ||
         PyModule_AddType(module, ps_py.memory_type) < 0 || ps_py_cache_exec(module) < 0 ||
-        ps_py_add_type(module, &device_spec, &ps_py.device_type) < 0)
+        register_at_fork() < 0 || ps_py_add_type(module, &device_spec, &ps_py.device_type) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);
 }

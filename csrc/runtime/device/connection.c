@@ -12,13 +12,37 @@
 // Those that are open, and those whose shutdown has not yet seen their work end.
 static ps_connection *connections;
 
-ps_status ps_check_process(ps_error *err) {
-    if (!ps_is_forked)
-        return PS_OK;
+// Whether a device that does not survive a fork has ever been opened, and whether one has come.
+static bool has_fragile_objects, is_child;
+
+static void note_fork(void) {
+    is_child = true;
+    ps_is_forked |= has_fragile_objects || !ps_driver_threads_are_joined();
+    ps_reset_waits();
+}
+
+void ps_watch_for_forks(void) {
+    ps_after_fork(note_fork);
+}
+
+ps_status ps_prepare_to_fork(ps_error *err) {
+    ps_device_list all = ps_devices_known();
+    for (int i = 0; i < all.count && !has_fragile_objects && !ps_is_forked; i++)
+        PS_TRY(ps_device_wait(&all.items[i], err));
+    return PS_OK;
+}
+
+static ps_status report_fork(bool was_busy, ps_error *err) {
     return ps_error_set(err, PS_DEVICE_ERROR,
-                        "this process was forked from one that had started the OpenCL drivers, "
-                        "which do not survive a fork; start workers with spawn instead, as in "
-                        "multiprocessing.get_context('spawn')");
+                        "this process was forked from one %s; start workers with spawn instead, as "
+                        "in multiprocessing.get_context('spawn')",
+                        was_busy
+                            ? "whose device was building or running a kernel at that moment"
+                            : "that had started the OpenCL drivers, which do not survive a fork");
+}
+
+ps_status ps_check_process(ps_error *err) {
+    return ps_is_forked ? report_fork(!has_fragile_objects, err) : PS_OK;
 }
 
 ps_status ps_error_shut_down(ps_error *err) {
@@ -60,6 +84,10 @@ static void run_opening(void *context) {
 }
 
 static ps_status open_connection(ps_device *device, ps_error *err) {
+    bool is_fragile = !device->info->table->survives_forks;
+    if (is_child && is_fragile)
+        return report_fork(false, err);
+    has_fragile_objects |= is_fragile;
     ps_connection *connection = calloc(1, sizeof(*connection));
     if (!connection)
         return ps_error_no_host_memory(err);
@@ -197,6 +225,6 @@ void ps_runtime_prepare_exit(void) {
     while (!ps_is_forked && ps_driver_threads_are_running() &&
            ps_now_ns() - began < exit_compiler_ns)
         ps_sleep_ns(exit_poll_ns);
-    if (!has_finished)
+    if (!has_finished || is_child)
         ps_exit_limit_wait();
 }

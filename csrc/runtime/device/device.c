@@ -3,9 +3,8 @@
 
 #include <stdio.h>
 
-#include "base/process.h"
+#include "base/driver_thread.h"
 #include "base/signals.h"
-#include "base/worker.h"
 
 static ps_search search;
 static ps_device devices[PS_MAX_DEVICES];
@@ -43,15 +42,16 @@ ps_device_list ps_devices_known(void) {
     return (ps_device_list){devices, device_count};
 }
 
-static void start_keeping_handlers(ps_worker *worker, void *unused) {
-    (void)worker;
-    ps_run_keeping_signal_handlers(start_drivers, unused);
-}
-
 // A driver may need more stack as it starts than the caller's thread has.
 ps_device_list ps_devices_find(void) {
-    if (device_count == 0 && !ps_run_worker(start_keeping_handlers, NULL))
-        start_keeping_handlers(NULL, NULL);
+    if (device_count > 0)
+        return ps_devices_known();
+    ps_driver_thread thread = {.work = start_drivers};
+    ps_error ignored;
+    if (ps_driver_thread_start(&thread, &ignored) == PS_OK)
+        ps_driver_thread_join(&thread);
+    else
+        ps_run_keeping_signal_handlers(start_drivers, NULL);
     return ps_devices_known();
 }
 

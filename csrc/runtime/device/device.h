@@ -58,7 +58,11 @@ void ps_device_trim(ps_device *device);
 ps_status ps_device_reclaim_memory(ps_device *device, bool collects_garbage, ps_error *err);
 void ps_device_limit_memory(ps_device *device, int64_t nbytes);
 
-// Fails in the child of a process whose drivers had started.
+// Call once the drivers have started.
+void ps_watch_for_forks(void);
+// Waits for queued work, if that would let a forked child use the devices. Blocks.
+ps_status ps_prepare_to_fork(ps_error *err);
+// Fails in a forked child that can use no device.
 ps_status ps_check_process(ps_error *err);
 // Waits for everything queued. Blocks.
 ps_status ps_device_wait(ps_device *device, ps_error *err);

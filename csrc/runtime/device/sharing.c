@@ -7,7 +7,17 @@
 
 static ps_loan *newest_loan;
 
+static ps_status check_has_handles(const ps_device *device, ps_error *err) {
+    if (device->info->table->adopt)
+        return PS_OK;
+    return ps_error_set(err, PS_DEVICE_ERROR,
+                        "%s does not run through OpenCL, so it has no handles to share; use "
+                        "ps.device(\"opencl\"), which needs an OpenCL driver",
+                        device->name);
+}
+
 ps_status ps_device_share(ps_device *device, ps_device_handles *out, ps_error *err) {
+    PS_TRY(check_has_handles(device, err));
     ps_connection *connection = NULL;
     PS_TRY(ps_connect(device, &connection, err));
     PS_TRY(ps_queue_share(connection, err));
@@ -25,6 +35,7 @@ static void mark_shared(ps_buffer *buffer) {
 
 ps_status ps_buffer_share(ps_buffer *buffer, void **out, ps_error *err) {
     PS_TRY(ps_buffer_check(buffer, err));
+    PS_TRY(check_has_handles(buffer->device, err));
     mark_shared(buffer);
     *out = buffer->memory->object.handle;
     return PS_OK;
@@ -40,6 +51,7 @@ static ps_buffer *find_shared(const ps_connection *connection, const ps_memory *
 // Sets the model's memory and owner to NULL if a new buffer takes them over.
 static ps_status adopt(ps_device *device, void *handle, ps_buffer *model, ps_region *out,
                        ps_error *err) {
+    PS_TRY(check_has_handles(device, err));
     PS_TRY(ps_connect(device, &model->connection, err));
     PS_TRY(model->connection->driver->adopt(model->connection->context, handle, &model->memory,
                                             &out->offset, &out->nbytes, err));

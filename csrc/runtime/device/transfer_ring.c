@@ -3,8 +3,8 @@
 //
 // During a pipeline, a transfer whose buffer no queued command uses goes in a side queue, and so
 // runs beside the launches. All that is queued after an upload still waits for it.
+#include "base/copies.h"
 #include "base/host.h"
-#include "base/thread_pool.h"
 #include "base/wait.h"
 #include "runtime/device/connection.h"
 #include "runtime/device/pipeline.h"

@@ -4,10 +4,20 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
+#include "base/host.h"
 #include "base/process.h"
 
-static const ps_driver *const back_ends[] = {&ps_opencl_driver};
+static const ps_driver *const back_ends[] = {&ps_opencl_driver, &ps_native_driver};
+
+const ps_driver *ps_find_back_end(const char *name, size_t length) {
+    for (int i = 0; i < PS_COUNT_OF(back_ends); i++)
+        if (strlen(back_ends[i]->name) == length &&
+            strncasecmp(back_ends[i]->name, name, length) == 0)
+            return back_ends[i];
+    return NULL;
+}
 
 void ps_search_drivers(ps_search *search) {
     *search = (ps_search){0};
@@ -29,6 +39,11 @@ void ps_search_note_problem(ps_search *search, const char *subject, const char *
             return;
     if (search->problem_count < PS_MAX_PROBLEMS)
         search->problems[search->problem_count++] = problem;
+}
+
+bool ps_may_run_directly(void) {
+    const char *choice = ps_setting("PYSTREAM_DIRECT");
+    return !choice || strcmp(choice, "0") != 0;
 }
 
 void *ps_object_create(size_t size, const ps_device_info *device, void (*destroy)(ps_object *)) {

@@ -18,6 +18,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/bytes.h"
 #include "base/error.h"
 #include "compiler/types/target.h"
 
@@ -32,7 +33,8 @@ typedef enum {
     PS_RANK_GPU_OF_OTHER_MAKER, // The driver is not that of the GPU's maker.
     PS_RANK_CPU,
     PS_RANK_ACCELERATOR,
-    PS_RANK_SIMULATOR
+    PS_RANK_SIMULATOR,
+    PS_RANK_FALLBACK // The default only where there is nothing else.
 } ps_device_rank;
 
 // When the binary of a program that was built from source can be had.
@@ -93,10 +95,14 @@ typedef struct {
     const char *advice;    // What to tell a user who has no device.
 } ps_search;
 
+// The one with this name, in either case; or NULL.
+const ps_driver *ps_find_back_end(const char *name, size_t length);
 // Asks every back end. Call it again only if it found no device.
 void ps_search_drivers(ps_search *search);
 void ps_search_note_problem(ps_search *search, const char *subject, const char *remedy,
                             const char *format, ...) PS_PRINTF(4, 5);
+// False if the user has turned `run_here` off.
+bool ps_may_run_directly(void);
 
 // Objects
 
@@ -150,11 +156,6 @@ typedef struct {
     int entry_count;
 } ps_recipe;
 
-typedef struct {
-    unsigned char *data; // From malloc, or NULL.
-    size_t size;
-} ps_bytes;
-
 // An entry's parameters are its memories and then, unless `value_bytes` is 0, one struct by value.
 typedef struct {
     ps_driver_program *program;
@@ -196,6 +197,9 @@ typedef struct {
 
 // The table. A shortage that freeing memory might cure is a PS_MEMORY_ERROR.
 struct ps_driver {
+    const char *name; // As users see it.
+    // A forked child can go on using its objects, if no command was pending.
+    bool survives_forks;
     // Adds its devices and problems.
     void (*find_devices)(ps_search *search);
     ps_status (*open)(const ps_device_info *device, ps_driver_context **out, ps_error *err);
@@ -212,6 +216,7 @@ struct ps_driver {
     ps_status (*pin)(ps_driver_queue *queue, int64_t nbytes, ps_memory **out, ps_error *err);
     // Takes in another library's native handle, or refuses it with a PS_ARGUMENT_ERROR. The handle
     // means `nbytes` at `offset` of *out, which is the whole allocation so that overlaps are seen.
+    // NULL if the back end has no handles.
     ps_status (*adopt)(ps_driver_context *context, void *handle, ps_memory **out, int64_t *offset,
                        int64_t *nbytes, ps_error *err);
 
@@ -246,6 +251,6 @@ struct ps_driver {
     int64_t (*duration)(ps_event *event);
 };
 
-extern const ps_driver ps_opencl_driver;
+extern const ps_driver ps_opencl_driver, ps_native_driver;
 
 #endif

@@ -56,8 +56,7 @@ bool ps_direct_is_possible(const ps_device_info *device) {
 #else
     const bool is_known_system = false;
 #endif
-    const char *choice = ps_setting("PYSTREAM_DIRECT");
-    return is_known_system && !(choice && strcmp(choice, "0") == 0) && ps_is_pocl_cpu(device) &&
+    return is_known_system && ps_may_run_directly() && ps_is_pocl_cpu(device) &&
            is_known_version(ps_platform_of(device)) && is_reached_directly(ps_platform_of(device));
 }
 

@@ -1,12 +1,8 @@
 // Memory: the driver's, the host's, pinned, and that of other libraries.
-#define _DEFAULT_SOURCE // madvise
 #include <stdlib.h>
-#include <sys/mman.h>
 
-#include "base/thread_pool.h"
+#include "base/pages.h"
 #include "runtime/driver/opencl/opencl.h"
-
-enum { STAGGER_BYTES = 4096, STAGGER_STEPS = 16, WIDEST_VECTOR_BYTES = 128 };
 
 static void destroy_memory(ps_object *object) {
     const ps_opencl_memory *memory = (ps_opencl_memory *)object;
@@ -67,22 +63,14 @@ static void free_pages(ps_cl_memory memory, void *pages) {
     free(pages);
 }
 
-// Memory of our own has an address that we know. It can also have huge pages, which are quicker to
-// touch first and to stream through than those that the driver would allocate.
+// Memory of our own has an address that we know, and unlike the driver's it can have huge pages.
 static int32_t allocate_on_host(const ps_driver_queue *queue, ps_memory *memory) {
-    bool is_huge = memory->nbytes >= 2 * PS_HUGE_PAGE_BYTES;
-    // Streams that all began on a huge page would compete for the same cache sets.
-    size_t stagger = is_huge ? ((ps_opencl_memory *)memory)->serial % STAGGER_STEPS : 0;
-    size_t start = stagger * STAGGER_BYTES, size = start + (size_t)memory->nbytes;
-    void *pages;
-    if (posix_memalign(&pages, is_huge ? PS_HUGE_PAGE_BYTES : WIDEST_VECTOR_BYTES, size) != 0)
+    void *pages = NULL;
+    char *start = ps_allocate_for_stream((size_t)memory->nbytes, &pages);
+    if (!start)
         return PS_CL_OUT_OF_HOST_MEMORY;
-#ifdef MADV_HUGEPAGE
-    if (is_huge)
-        madvise(pages, size, MADV_HUGEPAGE);
-#endif
     const ps_cl_api *cl = ps_api_of(&queue->object);
-    int32_t code = wrap(queue, memory, (char *)pages + start);
+    int32_t code = wrap(queue, memory, start);
     if (code == PS_CL_SUCCESS)
         code = cl->SetMemObjectDestructorCallback(memory->object.handle, free_pages, pages);
     if (code != PS_CL_SUCCESS)

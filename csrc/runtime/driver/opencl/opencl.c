@@ -79,6 +79,7 @@ static void finish(ps_driver_queue *queue) {
 }
 
 const ps_driver ps_opencl_driver = {
+    .name = "opencl",
     .find_devices = ps_opencl_find_devices,
     .open = open_context,
     .create_queue = create_queue,

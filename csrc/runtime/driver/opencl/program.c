@@ -23,18 +23,11 @@ static void destroy_program(ps_object *object) {
         ps_api_of(object)->ReleaseProgram(object->handle);
 }
 
-// Continues a 64-bit FNV-1a hash.
-static uint64_t hash_text(uint64_t hash, const char *text) {
-    for (; *text; text++)
-        hash = (hash ^ (unsigned char)*text) * UINT64_C(0x100000001B3);
-    return hash;
-}
-
 // On PoCL a kernel's name tells which program it is from, so that its library can be found.
 static void name_kernels(ps_opencl_program *program, const ps_recipe *recipe) {
     const ps_device_info *device = program->base.object.device;
-    uint64_t hash = hash_text(UINT64_C(0xCBF29CE484222325), recipe->source);
-    hash = hash_text(hash_text(hash, recipe->options), device->name);
+    uint64_t hash = ps_hash_text(PS_HASH_START, recipe->source);
+    hash = ps_hash_text(ps_hash_text(hash, recipe->options), device->name);
     for (int i = 0; i < recipe->entry_count; i++) {
         char *name = program->entries[i].name;
         if (ps_is_pocl_cpu(device))

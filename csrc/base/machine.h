@@ -1,0 +1,14 @@
+// How much of the machine this process may use. Any thread may ask, without the host's lock.
+#ifndef PS_BASE_MACHINE_H
+#define PS_BASE_MACHINE_H
+
+#include <stdint.h>
+
+// By its affinity, and by its cgroups' quota of time, rounded up.
+int ps_usable_processors(void);
+// The machine's memory, or its cgroups' limit if that is less. In bytes.
+int64_t ps_total_memory(void);
+// How much more it could touch now before something is swapped or killed. This reads several files.
+int64_t ps_available_memory(void);
+
+#endif

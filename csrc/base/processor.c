@@ -1,0 +1,124 @@
+// x86-64, with the System V convention for calls and an assembler for ELF.
+#include "base/processor.h"
+
+#include <stdlib.h>
+
+#if defined(__x86_64__) && defined(__LP64__) && defined(__ELF__)
+#include <cpuid.h>
+#include <stdio.h>
+#include <string.h>
+#include <xmmintrin.h>
+
+enum { POINTER_REGISTERS = 6, SAVED_REGISTERS = 6 };
+
+typedef struct {
+    unsigned eax, ebx, ecx, edx;
+} cpuid_leaf;
+
+static cpuid_leaf ask(unsigned number) {
+    cpuid_leaf leaf = {0};
+    __get_cpuid(number, &leaf.eax, &leaf.ebx, &leaf.ecx, &leaf.edx);
+    return leaf;
+}
+
+static void read_names(ps_processor *out) {
+    const cpuid_leaf first = ask(0), brand[] = {ask(0x80000002), ask(0x80000003), ask(0x80000004)};
+    memcpy(out->vendor, (unsigned[]){first.ebx, first.edx, first.ecx}, sizeof out->vendor - 1);
+    char text[sizeof out->name] = "";
+    memcpy(text, brand, sizeof brand);
+    for (size_t length = strlen(text); length > 0 && text[length - 1] == ' '; length--)
+        text[length - 1] = '\0';
+    snprintf(out->name, sizeof out->name, "%s", text + strspn(text, " "));
+}
+
+// The compiler is not left to ask by itself: under Valgrind or QEMU it would see another processor.
+bool ps_describe_processor(ps_processor *out) {
+    *out = (ps_processor){.triple = "x86_64-unknown-linux-gnu"};
+    read_names(out);
+#define ADD_IF(condition, option)                                                                  \
+    if (condition)                                                                                 \
+    out->features[out->feature_count++] = option
+#define ADD(feature) ADD_IF(__builtin_cpu_supports(feature), "-m" feature)
+    ADD("sse4.2");
+    ADD("popcnt");
+    ADD("bmi");
+    ADD("bmi2");
+    ADD("avx");
+    ADD("avx2");
+    ADD("fma");
+    ADD_IF(__builtin_cpu_supports("avx") && ask(1).ecx & bit_F16C, "-mf16c");
+    ADD_IF(ask(0x80000001).ecx & bit_LZCNT, "-mlzcnt");
+    ADD("avx512f");
+    ADD("avx512vl");
+    ADD("avx512bw");
+    ADD("avx512dq");
+    ADD("avx512cd");
+    ADD("avx512vbmi");
+    ADD("avx512vpopcntdq");
+    ADD_IF(__builtin_cpu_supports("avx512f"), "-mprefer-vector-width=512");
+    return true;
+}
+
+unsigned ps_enter_float_mode(bool flushes_denormals) {
+    enum { NEAREST_WITHOUT_TRAPS = 0x1F80, FLUSHING = 0x8040 };
+    unsigned old = _mm_getcsr();
+    _mm_setcsr(NEAREST_WITHOUT_TRAPS | (flushes_denormals ? FLUSHING : 0));
+    return old;
+}
+
+void ps_leave_float_mode(unsigned old) {
+    _mm_setcsr(old);
+}
+
+void ps_pause(void) {
+    _mm_pause();
+}
+
+size_t ps_frame_struct_start(int pointer_count) {
+    return (size_t)(pointer_count > POINTER_REGISTERS ? pointer_count : POINTER_REGISTERS);
+}
+
+// As if ps_switch_fiber had saved the registers, just before a call of `start`.
+void *ps_prepare_fiber(char *top, void (*start)(void)) {
+    uintptr_t words[SAVED_REGISTERS + 2] = {[SAVED_REGISTERS] = (uintptr_t)start};
+    return memcpy(top - sizeof words, words, sizeof words);
+}
+
+#define FUNCTION(name, body)                                                                       \
+    __asm__(".pushsection .text; .p2align 4; .globl " #name "; .hidden " #name "; .type " #name    \
+            ", @function; " #name ": " body "; .size " #name ", . - " #name "; .popsection")
+
+// The first six words go in registers, and the others are copied to the stack.
+FUNCTION(ps_call_with_frame, "push %rbp; mov %rsp, %rbp; mov %rdi, %r11; mov %rsi, %r10;"
+                             "lea -48(, %rdx, 8), %rax; sub %rax, %rsp; and $-16, %rsp; jmp 2f;"
+                             "1: mov 48(%r10, %rax), %rcx; mov %rcx, (%rsp, %rax);"
+                             "2: sub $8, %rax; jns 1b;"
+                             "mov (%r10), %rdi; mov 8(%r10), %rsi; mov 16(%r10), %rdx;"
+                             "mov 24(%r10), %rcx; mov 32(%r10), %r8; mov 40(%r10), %r9;"
+                             "call *%r11; leave; ret");
+
+FUNCTION(ps_switch_fiber, "push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15;"
+                          "mov %rsp, (%rdi); mov %rsi, %rsp;"
+                          "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp; ret");
+
+#else
+// NOLINTBEGIN
+bool ps_describe_processor(ps_processor *out) {
+    *out = (ps_processor){0};
+    return false;
+}
+
+void ps_pause(void) {
+}
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+// clang-format off
+unsigned ps_enter_float_mode(bool flushes_denormals) { abort(); }
+void ps_leave_float_mode(unsigned old) { abort(); }
+size_t ps_frame_struct_start(int pointer_count) { abort(); }
+void ps_call_with_frame(const void *function, const uint64_t *words, size_t word_count) { abort(); }
+void *ps_prepare_fiber(char *top, void (*start)(void)) { abort(); }
+void ps_switch_fiber(void **from, void *to) { abort(); }
+// clang-format on
+// NOLINTEND
+#endif

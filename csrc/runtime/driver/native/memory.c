@@ -1,0 +1,119 @@
+// Memory, and the commands that move bytes.
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/integers.h"
+#include "base/machine.h"
+#include "base/pages.h"
+#include "base/thread_pool.h"
+#include "runtime/driver/native/native.h"
+
+enum {
+    CHUNK_BYTES = 128 << 10, // A multiple of every pattern's size.
+    SEED_BYTES = 4096,
+    UNCHECKED_BYTES = 16 << 20, // How much is allocated between two looks at what is left.
+    RESERVE_BYTES = 64 << 20    // That, and room for the host to raise an error in.
+};
+
+typedef struct {
+    ps_memory base;
+    void *block; // NULL if it is the host's.
+    atomic_bool is_unused;
+} native_memory;
+
+// The system grants any allocation, counts its pages only as they are touched, and then kills.
+static _Atomic(int64_t) unused_bytes, unchecked_bytes;
+
+static bool has_room(int64_t nbytes) {
+    if (atomic_fetch_add(&unchecked_bytes, nbytes) + nbytes < UNCHECKED_BYTES)
+        return true;
+    if (nbytes + unused_bytes + RESERVE_BYTES > ps_available_memory())
+        return false;
+    unchecked_bytes = 0;
+    return true;
+}
+
+void ps_native_note_use(ps_memory *memory) {
+    native_memory *self = (native_memory *)memory;
+    if (self->is_unused && atomic_exchange(&self->is_unused, false))
+        unused_bytes -= memory->nbytes;
+}
+
+static void destroy_memory(ps_object *object) {
+    ps_native_note_use((ps_memory *)object);
+    free(((native_memory *)object)->block);
+}
+
+ps_status ps_native_allocate(ps_driver_queue *queue, int64_t nbytes, void *host, ps_memory **out,
+                             ps_error *err) {
+    native_memory *memory = ps_object_create(sizeof *memory, queue->object.device, destroy_memory);
+    if (!memory)
+        return ps_error_no_host_memory(err);
+    memory->base.nbytes = nbytes;
+    memory->base.address = host;
+    if (!host && has_room(nbytes))
+        memory->base.address = ps_allocate_for_stream((size_t)nbytes, &memory->block);
+    if (!memory->base.address) {
+        free(memory);
+        return ps_error_no_host_memory(err);
+    }
+    memory->is_unused = !host;
+    unused_bytes += host ? 0 : nbytes;
+    *out = &memory->base;
+    return PS_OK;
+}
+
+typedef struct {
+    char *to;
+    const char *from; // Or the pattern.
+    int64_t nbytes;
+    int pattern_bytes;
+} transfer;
+
+static void fill(char *to, int64_t nbytes, const char *pattern, int pattern_bytes) {
+    if (memcmp(pattern, pattern + 1, (size_t)pattern_bytes - 1) == 0) {
+        memset(to, *pattern, (size_t)nbytes);
+        return;
+    }
+    memmove(to, pattern, (size_t)pattern_bytes);
+    for (int64_t done = pattern_bytes, step; done < nbytes; done += step) {
+        step = ps_least(ps_least(done, SEED_BYTES), nbytes - done);
+        memcpy(to + done, to, (size_t)step);
+    }
+}
+
+static void move_chunks(void *subject, int64_t begin, int64_t end, int thread) {
+    (void)thread;
+    const transfer *whole = subject;
+    int64_t start = begin * CHUNK_BYTES,
+            nbytes = ps_least(end * CHUNK_BYTES, whole->nbytes) - start;
+    if (whole->pattern_bytes)
+        fill(whole->to + start, nbytes, whole->from, whole->pattern_bytes);
+    else
+        memmove(whole->to + start, whole->from + start, (size_t)nbytes);
+}
+
+static transfer describe(const ps_driver_command *command) {
+    const ps_driver_move *move = &command->move;
+    char *start = move->memory->address + move->offset;
+    switch (command->kind) {
+    case PS_DO_UPLOAD:
+        return (transfer){start, move->host, move->nbytes, 0};
+    case PS_DO_DOWNLOAD:
+        return (transfer){move->host, start, move->nbytes, 0};
+    case PS_DO_COPY:
+        return (transfer){start, move->source->address + move->source_offset, move->nbytes, 0};
+    default:
+        return (transfer){start, move->pattern, move->nbytes, move->pattern_bytes};
+    }
+}
+
+// The two sides may overlap, since an array can be a stream's own memory.
+void ps_native_move(const ps_driver_command *command, int threads) {
+    transfer whole = describe(command);
+    bool overlaps =
+        !whole.pattern_bytes && llabs((intptr_t)whole.to - (intptr_t)whole.from) < whole.nbytes;
+    int64_t chunk_count = (whole.nbytes - 1) / CHUNK_BYTES + 1;
+    ps_share_job(
+        &(ps_job){move_chunks, &whole, chunk_count, overlaps ? 1 : threads, .waits_turn = true});
+}

@@ -1,0 +1,76 @@
+// What the files of the native back end share. driver.h has the rules for each operation.
+//
+// clang turns a program into an object file, image.c loads that, and the thread pool runs its
+// work-groups. One thread takes the commands from the queue, and is the pool's caller.
+#ifndef PS_RUNTIME_DRIVER_NATIVE_NATIVE_H
+#define PS_RUNTIME_DRIVER_NATIVE_NATIVE_H
+
+#include "base/processor.h"
+#include "runtime/driver/driver.h"
+#include "runtime/driver/native/image.h"
+
+// Each of these starts with the table's struct, so a pointer to that can be cast.
+typedef struct {
+    ps_driver_context base;
+    atomic_bool has_failed; // A launch could not run, so what came after it cannot be trusted.
+} ps_native_context;
+
+typedef struct {
+    ps_driver_queue base;
+    ps_native_context *context; // A reference.
+} ps_native_queue;
+
+typedef struct {
+    ps_driver_program base;
+    ps_bytes object_file;
+    ps_image image; // If it has local memory, which is its data, there is a copy for each thread.
+    size_t entry_offsets[PS_MAX_ENTRIES];
+    bool has_barriers, flushes_denormals;
+} ps_native_program;
+
+// A launch, with its arguments laid out for ps_call_with_frame.
+typedef struct {
+    const ps_native_program *program;
+    int entry, group_size;
+    int64_t group_count;
+    const uint64_t *frame;
+    size_t frame_words;
+    atomic_bool lacks_stacks; // Some of its groups did not run, for want of memory.
+} ps_native_launch;
+
+// compiler.c
+// Settles how programs are built, and returns all that an object file depends on. Both arguments
+// last as long as the process. Call it before any build.
+const char *ps_native_choose_compiler(const char *path, const ps_processor *processor);
+ps_status ps_native_build(ps_driver_context *context, const ps_recipe *recipe, ps_bytes binary,
+                          ps_driver_program **out, ps_error *err);
+ps_bytes ps_native_get_binary(ps_driver_program *program);
+
+// groups.c
+// A function that builtins.cl declares and the host defines; or NULL.
+void *ps_native_find_function(const char *name);
+size_t ps_native_frame_words(const ps_driver_launch *launch);
+// Fills in `frame`, which must last as long as *out is used.
+void ps_native_prepare(const ps_driver_launch *launch, uint64_t *frame, ps_native_launch *out);
+// Returns when every group has run. One thread at a time may run a given program.
+void ps_native_run_groups(ps_native_launch *launch, int threads);
+
+// memory.c
+ps_status ps_native_allocate(ps_driver_queue *queue, int64_t nbytes, void *host, ps_memory **out,
+                             ps_error *err);
+// Says that a command has used the memory, so that the system now counts its pages. Any thread.
+void ps_native_note_use(ps_memory *memory);
+// Does a command that is no launch. Any thread.
+void ps_native_move(const ps_driver_command *command, int threads);
+
+// queue.c
+ps_status ps_native_enqueue(ps_driver_queue *queue, const ps_driver_command *command,
+                            ps_event **out, ps_error *err);
+bool ps_native_run_here(const ps_driver_command *command);
+ps_status ps_native_mark(ps_driver_queue *queue, ps_event *after, ps_event **out, ps_error *err);
+void ps_native_finish(ps_driver_queue *queue);
+ps_status ps_native_poll(ps_event *event, bool *is_done, ps_error *err);
+bool ps_native_request_wake(ps_event *event);
+int64_t ps_native_duration(ps_event *event);
+
+#endif
