@@ -142,6 +142,7 @@ def children_have_no_driver(device, monkeypatch, tmp_path_factory):
     """Hides every driver from new processes. This one has found its device already."""
     monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path_factory.mktemp("no_vendors")))
     monkeypatch.delenv("OCL_ICD_FILENAMES", raising=False)
+    monkeypatch.setenv("PYSTREAM_CLANG", "none")
 
 
 @pytest.fixture

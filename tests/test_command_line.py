@@ -72,6 +72,7 @@ def test_devices_gives_the_reason_and_remedy_for_a_failed_driver(device, monkeyp
 
     monkeypatch.delenv("OCL_ICD_FILENAMES")
     monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
+    monkeypatch.setenv("PYSTREAM_CLANG", "none")
     alone = in_new_process("devices", "--json")
     report = json.loads(alone.stdout)
     [problem] = report["problems"]
