@@ -24,10 +24,11 @@ static const ir_inst *array_of(const liveness *self, const ir_inst *inst) {
 }
 
 static void classify(liveness *self, const ir_inst *inst) {
-    if (inst->memory && inst->op == IR_ARRAY)
+    // Each inlined copy of a body has an ARRAY for the same memory. The first stands for them all.
+    bool writes = inst->op == IR_ARRAY || inst->op == IR_STORE || inst->op == IR_SCATTER;
+    const ir_inst *owner = writes ? array_of(self, inst) : NULL;
+    if (inst->memory && inst->op == IR_ARRAY && !owner)
         self->arrays[inst->memory->id] = inst;
-    const ir_inst *owner =
-        inst->op == IR_STORE || inst->op == IR_SCATTER ? array_of(self, inst) : NULL;
     if (inst->op == IR_SET || inst->op == IR_EXIT || inst->op == IR_COUNTER)
         owner = inst->link;
     if (owner) {
