@@ -65,6 +65,13 @@ def test_names_that_opencl_reserves_may_be_used(compile_kernels):
     assert k(2, x, np.float32([0, 1]), 3) == (2 * ((2 * x + 1) ** 2 - 3) ** 2).sum()
 
 
+def test_a_table_may_have_the_name_of_a_built_in():
+    k = ps.compile("""
+        const int select[2] = {1, 2}, rotate[2] = {10, 20}, main[2] = {100, 200};
+        kernel void k(int i<>, out int r<>) { r = select[i] + rotate[i] + main[i]; }""").k
+    assert k(np.int32([1, 0])).tolist() == [222, 111]
+
+
 def test_contiguous_axes_merge_into_one(m):
     flat, cube = ps.zeros(120), ps.zeros((4, 5, 6))
     assert m.saxpy.opencl(2, cube, cube) == m.saxpy.opencl(2, flat, flat)
@@ -187,3 +194,27 @@ def test_a_long_segment_folds_each_element_once(compile_kernels, device):
     for part in (x, x.ravel()[: 2**22 + 1], x.ravel()[3 : 2**21]):
         assert k(part) == part.sum()
     np.testing.assert_array_equal(k(x, axis=1), x.sum(axis=1))
+
+
+@pytest.mark.parametrize("schedule", ["cpu"], indirect=True)
+def test_a_loop_along_rows_may_stand_in_a_varying_branch(compile_kernels):
+    k = compile_kernels("""
+        kernel void k(int a[][], int wanted<>, int n, out int sum<>) {
+            sum = 0;
+            if (wanted)
+                for (int j = 0; j < n; j++) sum += a[instance().x][j];
+        }""").k
+    a, wanted = np.arange(40 * 37, dtype="int32").reshape(40, 37), np.int32([0, 1] * 20)
+    np.testing.assert_array_equal(k(a, wanted, 37), a.sum(axis=1) * wanted)
+
+
+@pytest.mark.parametrize("schedule", ["cpu"], indirect=True)
+def test_copies_of_a_body_share_a_large_local_array(compile_kernels):
+    k = compile_kernels("""
+        reduce void k(int i<>, reduce int sum<>) {
+            int marks[16000];
+            marks[i] = 1;
+            sum += marks[i & 15];
+        }""").k
+    i = np.arange(300, dtype="int32") % 32
+    assert k(i) == (i < 16).sum()

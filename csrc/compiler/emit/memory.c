@@ -297,12 +297,31 @@ static void emit_store(ps_emitter *self, const ir_inst *store, const char *memor
         ps_emit_line(self, "%s;", ps_scatter(self, store, memory, store->args[0]));
 }
 
-static void emit_array(ps_emitter *self, const ir_inst *array, const char *name) {
-    long long length = ir_memory_span(array->memory, 0) * (array->lanes ? array->lanes : 1);
-    ps_emit_line(self, "%s %s[%lld]%s;", ps_scalar_name(array->memory->type), name, length,
-                 array->lanes ? " __attribute__((aligned(64)))" : "");
-    if (array->detail.kind != IR_NOT_ZEROED)
-        ps_emit_line(self, "for (int i_ = 0; i_ < %lld; i_++) %s[i_] = 0;", length, name);
+static long long array_length(const ir_memory *array, int lanes) {
+    return ir_memory_span(array, 0) * (lanes ? lanes : 1);
+}
+
+static const char *array_declaration(ps_emitter *self, const ir_memory *array, int lanes) {
+    return ps_format(self->arena, "%s %s[%lld]%s;", ps_scalar_name(array->type),
+                     ps_memory_name(self, array), array_length(array, lanes),
+                     lanes ? " __attribute__((aligned(64)))" : "");
+}
+
+// All copies of a body use one declaration of its array. PoCL would give each its own memory, even
+// in scopes of their own, and its threads' stacks have room for only a few.
+static void emit_array(ps_emitter *self, const ir_inst *inst) {
+    const ir_memory *array = inst->memory;
+    const ps_strategy *strategy = &self->unit->strategy;
+    if (inst->detail.kind == IR_NOT_ZEROED) {
+        ps_emit_line(self, "%s", array_declaration(self, array, inst->lanes));
+        return;
+    }
+    if (!self->is_memory_declared[array->id])
+        ps_text_printf(&self->declarations, "    %s\n",
+                       array_declaration(self, array, strategy->is_simd ? strategy->width : 0));
+    self->is_memory_declared[array->id] = true;
+    ps_emit_line(self, "for (int i_ = 0; i_ < %lld; i_++) %s[i_] = 0;",
+                 array_length(array, inst->lanes), ps_memory_name(self, array));
 }
 
 static void emit_place(ps_emitter *self, const ir_inst *place) {
@@ -318,7 +337,7 @@ void ps_emit_access(ps_emitter *self, const ir_inst *inst) {
     if (inst->op == IR_PLACE)
         emit_place(self, inst);
     else if (inst->op == IR_ARRAY)
-        emit_array(self, inst, ps_use_memory(self, inst->memory));
+        emit_array(self, inst);
     else if (group && inst->lanes)
         (loads ? ps_emit_shuffled_load : ps_emit_shuffled_store)(self, inst, group);
     else if (group && loads)

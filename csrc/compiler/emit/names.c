@@ -123,11 +123,14 @@ const char *ps_new_name(ps_emitter *self, const char *wanted) {
     return new_name(self->arena, &self->names, wanted, false);
 }
 
+// A table is declared outside any function, where it could not hide a built-in of the same name.
 const char *ps_memory_name(ps_emitter *self, const ir_memory *memory) {
     const char **name = &self->memory_names[memory->id];
-    if (!*name)
-        *name = new_name(self->arena, &self->names, memory->name ? memory->name : "array",
-                         memory->space != IR_PRIVATE);
+    if (*name)
+        return *name;
+    *name = new_name(self->arena, &self->names, memory->name ? memory->name : "array", true);
+    if (memory->space == IR_TABLE)
+        *name = ps_format(self->arena, "%s_table", *name);
     return *name;
 }
 

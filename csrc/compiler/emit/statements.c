@@ -134,10 +134,10 @@ static void emit_block(ps_emitter *self, const ir_inst *block) {
 // With no lane on, nothing says that a uniform loop would ever end.
 static void emit_loop_with_head(ps_emitter *self, const ir_inst *loop, const char *head,
                                 const ir_inst *first) {
+    if (!loop->lanes && ps_is_masked(loop))
+        ps_emit_line(self, "if (ps_any(%s))", ps_mask(self));
     if (loop->detail.axis == IR_NO_UNROLL)
         ps_emit_line(self, "#pragma unroll 1");
-    if (!loop->lanes && ps_is_masked(loop))
-        head = ps_format(self->arena, "if (ps_any(%s)) %s", ps_mask(self), head);
     emit_braced(self, head, first);
 }
 

@@ -34,7 +34,7 @@
 enum {
     IR_CANNOT_WRAP = 1, // Arithmetic, a comparison or a SELECT: it is the schedule's own.
     IR_TILE = 1,        // INSTANCES: it interleaves several that are scalars.
-    IR_NOT_ZEROED = 1,  // ARRAY
+    IR_NOT_ZEROED = 1,  // ARRAY: it is the schedule's own.
     IR_LOCAL_FENCE = 1, // BARRIER: it orders only shared memory.
     IR_MAY_BYPASS = 1   // STORE: it bypasses the cache if the launch says so.
 };

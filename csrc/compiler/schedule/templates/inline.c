@@ -11,7 +11,6 @@ typedef struct {
     ir_inst *is_active, *all_active;
     const ps_tuple *operands;
     ps_tuple results;
-    const ir_memory **arrays; // By the body's memory id: each copy has private arrays of its own.
 } inliner;
 
 ir_inst *ps_lane_numbers(ps_writer *w) {
@@ -87,25 +86,15 @@ static bool needs_vector_form(const ir_inst *inst) {
     return ir_is_slow_math(inst) && inst->detail.kind != IR_MATH_SQRT;
 }
 
-static void settle_access(inliner *self, ir_inst *inst) {
-    const ir_memory *memory = inst->memory;
-    if (inst->op == IR_ARRAY)
-        self->arrays[memory->id] = ps_new_memory(self->writer->scheduler, *memory);
-    if (memory->space == IR_PRIVATE)
-        inst->memory = self->arrays[memory->id];
-    if (inst->op == IR_STORE && inst->lanes && may_bypass_cache(self->writer, memory)) {
-        inst->detail.kind = IR_MAY_BYPASS;
-        self->writer->may_bypass_cache = true;
-    }
-}
-
 static ir_inst *copy(inliner *self, const ir_inst *old) {
     ir_inst *inst = ir_copy(&self->rewriter, old);
     inst->is_varying = self->body->is_varying[old->id];
     if (inst->is_varying || acts_on_every_lane(old) || needs_vector_form(old))
         inst->lanes = (uint8_t)self->body->lanes;
-    if (inst->memory)
-        settle_access(self, inst);
+    if (inst->op == IR_STORE && inst->lanes && may_bypass_cache(self->writer, inst->memory)) {
+        inst->detail.kind = IR_MAY_BYPASS;
+        self->writer->may_bypass_cache = true;
+    }
     if (!inst->lanes || inst->is_varying || !needs_vector_form(old))
         return inst;
     return ir_retype(&self->rewriter.builder, IR_LANE, inst->type, inst);
@@ -176,7 +165,6 @@ static ps_tuple declare_results(ps_writer *w, const ps_body *body, bool are_vari
 static void copy_body(inliner *self) {
     ir_builder *builder = &self->writer->builder;
     const ir_function *function = self->body->function;
-    self->arrays = PS_NEW_ARRAY(builder->arena, const ir_memory *, ir_count_memories(function));
     self->rewriter =
         (ir_rewriter){.builder = *builder,
                       .values = PS_NEW_ARRAY(builder->arena, ir_inst *, function->id_count),
