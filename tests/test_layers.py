@@ -45,4 +45,5 @@ def test_the_manual_shows_the_code_of_its_saxpy(schedule):
     _, source, ir, opencl = re.findall(r"```\w+\n(.*?)```", text, re.DOTALL)
     saxpy, x = ps.compile(source).saxpy, ps.zeros(2**20)
     assert ir in saxpy._ir("pushes")
-    assert " ".join(opencl.split()) in " ".join(saxpy.opencl(2, x, x).split())
+    generated = saxpy.opencl(2, x, x)
+    assert [line for line in opencl.splitlines() if line not in generated] == ["    ..."]
