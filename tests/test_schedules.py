@@ -209,7 +209,9 @@ def test_a_loop_along_rows_may_stand_in_a_varying_branch(compile_kernels):
 
 
 @pytest.mark.parametrize("schedule", ["cpu"], indirect=True)
-def test_copies_of_a_body_share_a_large_local_array(compile_kernels):
+def test_copies_of_a_body_share_a_large_local_array(compile_kernels, device):
+    if device.kind == "gpu":
+        pytest.skip("a GPU's work-item has no room for the arrays of a CPU's sixteen lanes")
     k = compile_kernels("""
         reduce void k(int i<>, reduce int sum<>) {
             int marks[16000];

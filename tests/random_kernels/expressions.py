@@ -242,16 +242,19 @@ class Expressions(Accesses):
                 return self.cast(bits_of(self.expression(kind.of(floating), depth)), kind)
         return None
 
+    def plain_assignment(self, target, depth):
+        # A float sum onto a scatter's own element becomes `+=`, which rounds in another order.
+        kind, root = target.type, n.root_of(target)
+        is_hidden = root.role == "scatter" and getattr(kind, "is_float", False)
+        with self.mode(variables=[v for v in self.variables if not (is_hidden and v is root)]):
+            return n.Assign(kind, "", target, self.convertible(kind, depth))
+
     def assignment(self, target, depth):
         """Plain, compound, or an increment."""
         kind = target.type
         form = self.rng.choices(["plain", "compound", "step"], [5, 5, 1])[0]
         if form == "plain" or kind.scalar == "bool":
-            # A float sum onto a scatter's own element becomes `+=`, which rounds in another order.
-            root = n.root_of(target)
-            hidden = root if root.role == "scatter" and kind.is_float else None
-            with self.mode(variables=[v for v in self.variables if v is not hidden]):
-                return n.Assign(kind, "", target, self.convertible(kind, depth))
+            return self.plain_assignment(target, depth)
         if form == "step":
             return n.Step(kind, self.rng.choice("+-"), target, prefix=self.chance(0.5))
         others = [s for s in self.setting.scalars if kind.is_float or not Vector(s).is_float]

@@ -130,7 +130,7 @@ class Statements(Expressions):
             whole = (whole or self.chance(0.3)) and self.has_value(element)
         if whole:
             target = self.path(n.name_of(variable), 1, writing=True, stop_at=element)
-            return n.Assign(element, "", target, self.convertible(element, self.depth))
+            return self.plain_assignment(target, self.depth)
         # Uniform values that are assigned under varying conditions stop being uniform.
         with self.mode(uniform=variable.uniform and self.chance(0.8)):
             return self.assignment(self.target(variable, 1), self.depth)
