@@ -17,6 +17,12 @@ from pystream._core import ArgumentError, CompileWarning, Kernel
 from pystream._language.encoding import decode
 from pystream._language.module import Module, Recipe, Translation
 
+# The shipped kernels are inside an installed package, and beside one in a checkout. This does
+# without pathlib, whose import takes longer than a cached first call.
+_PACKAGE = os.path.dirname(os.path.realpath(__file__))
+_IS_INSTALLED = os.path.isdir(os.path.join(_PACKAGE, "kernels"))
+SHIPPED_FOLDER = os.path.join(_PACKAGE if _IS_INSTALLED else os.path.dirname(_PACKAGE), "kernels")
+
 _Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 _Defines = Mapping[str, str | float | None]
 
@@ -119,11 +125,9 @@ def _encode_path(path: _Path) -> bytes:
 
 def encode_include_dirs(include_dirs: Iterable[_Path] | _Path) -> tuple[bytes, ...]:
     """The directories that #include searches. The shipped library is always the last."""
-    from pystream._language.shipped import KERNELS  # Here, to keep `import pystream` quick.
-
     if isinstance(include_dirs, (str, bytes, os.PathLike)):
         include_dirs = [include_dirs]
-    return tuple(map(_encode_path, [*include_dirs, KERNELS]))
+    return tuple(map(_encode_path, [*include_dirs, SHIPPED_FOLDER]))
 
 
 def _read(path: bytes) -> bytes:

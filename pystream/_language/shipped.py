@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-_PACKAGE = Path(__file__).resolve().parents[1]
+from pystream._compile import SHIPPED_FOLDER
 
-# It is inside an installed package, and beside one in a checkout.
-KERNELS = (_PACKAGE if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent) / "kernels"
+KERNELS = Path(SHIPPED_FOLDER)
 
 
 def kernel_file(stem: str) -> Path:
