@@ -1,5 +1,6 @@
 # make demo [IMAGE=photo.npy]   filter an image on the best device, and check it against NumPy
 # make test [ARGS='-k scan']    the C tests under sanitizers, then pytest on every core
+# make test ALL=1               the same with the slow tests, as in CI
 # make lint                     ruff, mypy, the layers, clang-format, clang-tidy and a -Werror build
 # make bench [ARGS=saxpy]       pystream beside its peers
 # make simulate [SEEDS=0:300]   the tests of kernels, then random ones, under Oclgrind
@@ -41,7 +42,7 @@ demo: ready
 
 test: $(VENV)/has-test ready
 	@$(IN_VENV) c-tests
-	$(VENV_PYTHON) -m pytest --numprocesses=$(JOBS) --dist=worksteal $(ARGS)
+	$(VENV_PYTHON) -m pytest --numprocesses=$(JOBS) --dist=worksteal $(if $(ALL),,-m 'not slow') $(ARGS)
 
 lint: $(VENV)/has-lint
 	$(VENV_PYTHON) -m ruff check

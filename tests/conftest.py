@@ -93,6 +93,16 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("schedule", schedules, indirect=True)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Each schedule needs builds of its own, so that of the other kind of device counts as slow."""
+    device = _device_or_none()
+    foreign = "cpu" if device is not None and device.kind == "gpu" else "gpu"
+    for item in items:
+        if hasattr(item, "callspec") and item.callspec.params.get("schedule") == foreign:
+            item.add_marker(pytest.mark.slow)
+
+
 def _parameter_names(marker):
     if marker.name != "parametrize":
         return []

@@ -10,6 +10,8 @@ from processes import SPIN, run_python
 import pystream as ps
 from pystream._runtime import settings
 
+pytestmark = pytest.mark.slow
+
 pytest_plugins = ["shim"]
 
 RUN = """

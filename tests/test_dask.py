@@ -245,6 +245,7 @@ class TestGraphs:
 
 
 @pytest.mark.skipif(not hasattr(da, "array_expr_enabled"), reason="needs query planning")
+@pytest.mark.slow
 def test_all_of_these_with_query_planning_the_other_way():
     """Dask reads the setting once, when it is imported."""
     setting = {"DASK_ARRAY__QUERY_PLANNING": str(not da.array_expr_enabled())}

@@ -11,6 +11,8 @@ from dask_kernels import SOURCE, laplace
 
 import pystream as ps
 
+pytestmark = pytest.mark.slow
+
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
 apply = pytest.importorskip("pystream.dask").apply

@@ -247,6 +247,7 @@ def test_positions_have_64_bits(m, first):
     assert_same(s, first + np.arange(41))
 
 
+@pytest.mark.slow
 def test_a_stream_of_more_than_2_to_the_31_elements(m, device):
     size = 2**31 + 37
     if device.max_allocation < size:

@@ -48,6 +48,7 @@ def script_of(page):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if script_of(p)], ids=lambda page: page.name)
+@pytest.mark.slow
 def test_examples_run(page, tmp_path, monkeypatch):
     code = script_of(page)
     for package in OPTIONAL_PACKAGES.intersection(re.findall(r"(?:import|from) (\w+)", code)):

@@ -159,6 +159,7 @@ EXIT = "s = m.total.scan(ps.stream(terms)); shim.shim_start_failing()"
 FLUSH_AT_EXIT = "s = ps.zeros(1); shim.shim_refuse(b'Flush', 1, OUT_OF_RESOURCES)"
 
 
+@pytest.mark.slow
 def test_each_call_site_fails_in_turn(shim, tmp_path):
     scripts = [LOAD_SHIM, FAIL_EACH_SITE, TRANSFERS]
     more = [LAUNCHES, SPIN, LONG_WAIT, DISPENSABLE, EXIT]

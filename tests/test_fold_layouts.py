@@ -69,6 +69,7 @@ LINES = {
 
 @scanning
 @pytest.mark.parametrize("lines", LINES)
+@pytest.mark.slow
 def test_scans_keep_order_along_any_axis(m, lines):
     axis, shapes = LINES[lines]
     for shape in shapes:

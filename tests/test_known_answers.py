@@ -7,6 +7,8 @@ from processes import build_shim, run_python
 
 from pystream._runtime import known_answers
 
+pytestmark = pytest.mark.slow
+
 PROGRAMS = """
     import ctypes
     programs = ctypes.CDLL(os.environ["OCL_ICD_VENDORS"]).stranger_programs

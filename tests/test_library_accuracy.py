@@ -9,6 +9,8 @@ from library_checks import assert_same, check, sample
 import pystream as ps
 from pystream.lib import _products
 
+pytestmark = pytest.mark.slow
+
 both_schedules = pytest.mark.parametrize("schedule", ["cpu", "gpu"], indirect=True)
 
 

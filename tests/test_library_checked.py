@@ -9,6 +9,8 @@ from library_checks import assert_same, check, sample
 import pystream as ps
 from pystream.lib._common import kernels
 
+pytestmark = pytest.mark.slow
+
 ndimage = pytest.importorskip("scipy.ndimage")
 signal = pytest.importorskip("scipy.signal")
 sparse = pytest.importorskip("scipy.sparse")

@@ -2,6 +2,8 @@
 
 from processes import run_python
 
+pytestmark = pytest.mark.slow
+
 pytest_plugins = ["shim"]
 
 PRELUDE = """

@@ -12,6 +12,8 @@ from IPython.core.inputtransformer2 import TransformerManager  # noqa: E402
 
 from tools.run_notebooks import NOTEBOOKS, execute  # noqa: E402
 
+pytestmark = pytest.mark.slow
+
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 

@@ -15,6 +15,7 @@ from random_kernels.trial import try_seed
 
 
 @pytest.mark.parametrize("seed", range(24))
+@pytest.mark.slow
 def test_schedules_agree_with_the_evaluator(seed):
     if report := try_seed(seed, judge.default_schedules()):
         pytest.fail(report, pytrace=False)

@@ -276,6 +276,7 @@ def test_no_axis_is_limited_to_8192(m, rng, shape):
 
 
 @pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.slow
 def test_a_stream_of_more_than_2_to_the_31_elements(device, optimize):
     m = ps.compile(SOURCE, optimize=optimize)
     count = 2**31 + 1009

@@ -8,6 +8,7 @@ import pytest
 from processes import IS_SANITIZED, PRELUDE, TESTS
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.skipif(not shutil.which("oclgrind"), reason="needs Oclgrind"),
     pytest.mark.skipif(IS_SANITIZED, reason="ASan must be the first library to be preloaded"),
 ]

@@ -9,6 +9,8 @@ from documented_ufuncs import UFUNCS
 import pystream as ps
 from pystream._arrays import source
 
+pytestmark = pytest.mark.slow
+
 EXACT = {"add", "subtract", "multiply", "divide", "sqrt", "square", "reciprocal", "fmod", "rint"}
 EXACT |= {"floor", "ceil", "trunc", "remainder", "floor_divide", "negative", "copysign", "absolute"}
 # Functions of complex numbers that promise NumPy's answer for infinities and NaNs too.
