@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from processes import SPIN, TESTS, run_python
 
 pytest_plugins = ["shim"]

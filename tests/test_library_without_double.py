@@ -1,5 +1,6 @@
 """What takes no doubles works on a device that has none, with NumPy's answers."""
 
+import pytest
 from processes import run_python
 
 pytestmark = pytest.mark.slow
