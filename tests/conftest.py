@@ -148,11 +148,21 @@ def device():
 
 
 @pytest.fixture
+def opencl():
+    """Makes the best OpenCL device current, for a test that is about OpenCL."""
+    if not any(each.backend == "opencl" for each in ps.devices()):
+        pytest.skip("needs an OpenCL driver")
+    with ps.device("opencl") as device:
+        yield device
+
+
+@pytest.fixture
 def children_have_no_driver(device, monkeypatch, tmp_path_factory):
     """Hides every driver from new processes. This one has found its device already."""
     monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path_factory.mktemp("no_vendors")))
     monkeypatch.delenv("OCL_ICD_FILENAMES", raising=False)
     monkeypatch.setenv("PYSTREAM_CLANG", "none")
+    monkeypatch.delenv("PYSTREAM_DEVICE", raising=False)
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import pystream as ps
+from pystream._runtime import settings
 
 TESTS = Path(__file__).resolve().parent
 IS_SANITIZED = "asan" in os.environ.get("LD_PRELOAD", "")
@@ -32,6 +33,7 @@ def run_python(*parts, command=(), **environment):
     if "OCL_ICD_VENDORS" in environment:  # Then the script has only the drivers that are named.
         environment.setdefault("OCL_ICD_FILENAMES", None)  # GPU containers add theirs this way.
         environment.setdefault("PYSTREAM_CLANG", "none")
+        environment.setdefault("PYSTREAM_DEVICE", None)
     variables = {**os.environ, **environment}
     done = subprocess.run(
         [*command, sys.executable, "-c", script],
@@ -58,6 +60,14 @@ def pocl_library():
     pytest.skip("needs PoCL on Linux")
 
 
+def pocl_twice():
+    """The environment in which PoCL's CPU is the default device, and is there twice."""
+    library = pocl_library()
+    # PoCL 3 and PoCL 5 have different names for one driver.
+    name = "cpu" if ps.device("Portable").name.startswith("cpu") else "pthread"
+    return {"OCL_ICD_VENDORS": library, "POCL_DEVICES": f"{name} {name}"}
+
+
 def build_shim(path, name="shim.c"):
     """Builds a mock driver, and returns the environment that makes it the only driver."""
     source, headers = TESTS / "drivers" / name, TESTS.parent / "csrc"
@@ -67,3 +77,12 @@ def build_shim(path, name="shim.c"):
         [*compiler, "-shared", "-fPIC", f"-I{headers}", "-o", path, source, "-ldl"], check=True
     )
     return {"OCL_ICD_VENDORS": path, "SHIM_DRIVER": driver, "PYSTREAM_DEVICE": None}
+
+
+def wrap_compiler(path, before="", options=""):
+    """A script that runs the shell's `before`, and then the native compiler with more options."""
+    real = os.fsdecode(settings.clang())
+    command = f"'{real}' clang" if real.endswith("/zig") else f"'{real}'"
+    path.write_text(f'#!/bin/sh\n{before}\nexec {command} "$@" {options}\n')
+    path.chmod(0o700)
+    return path

@@ -5,12 +5,10 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from processes import SPIN, run_python
+from processes import pocl_library, run_python, wrap_compiler
 
 import pystream as ps
 from pystream._runtime import settings
-
-pytestmark = pytest.mark.slow
 
 pytest_plugins = ["shim"]
 
@@ -20,26 +18,19 @@ RUN = """
         assert add(ps.stream([1, 2], "int32")).numpy().tolist() == [1 + number, 2 + number]
 """
 
-# Makes every later call of one of the driver's functions fail, and tells whether any was made.
-FORBID = """
-    import ctypes
-    shim = ctypes.CDLL(os.environ["OCL_ICD_VENDORS"])
-
-    def calls(name, work):
-        shim.shim_refuse(name.encode(), 1000, -30)
-        try:
-            work()
-        finally:
-            left = shim.shim_refusals_left()
-            shim.shim_refuse(b"", 0, 0)
-        return 1000 - left
+# How often the compiler of the `counted` fixture runs during some work.
+BUILDS = """
+    def builds(work):
+        before = os.path.getsize(os.environ["PYSTREAM_CLANG"] + ".log")
+        work()
+        return os.path.getsize(os.environ["PYSTREAM_CLANG"] + ".log") - before
 """
-FROM_CACHE = "assert calls('CreateProgramWithSource', lambda: run(1)) == 0"
+FROM_CACHE = "assert builds(lambda: run(1)) == 0"
 
 
 def run_with_cache(folder, *parts, **environment):
-    usual = {"PYSTREAM_CACHE_DIR": folder, "PYSTREAM_CACHE_SIZE": None}
-    return run_python(RUN, *parts, **usual | environment)
+    usual = {"PYSTREAM_CACHE_DIR": folder, "PYSTREAM_CACHE_SIZE": None, "PYSTREAM_DEVICE": "native"}
+    return run_python(RUN, BUILDS, *parts, **usual | environment)
 
 
 def entries(folder):
@@ -47,11 +38,20 @@ def entries(folder):
 
 
 @pytest.fixture(scope="module")
-def original(tmp_path_factory, shim):
+def counted(tmp_path_factory):
+    """An environment whose compiler logs its runs, and sends Ctrl-C first if PRESS is set."""
+    path = tmp_path_factory.mktemp("counted") / "clang"
+    path.with_suffix(".log").touch()
+    before = 'echo >> "$0.log"; [ -z "$PRESS" ] || { kill -INT $PPID; sleep 0.3; }'
+    return {"PYSTREAM_CLANG": wrap_compiler(path, before)}
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory, counted):
     """A cache that four processes have filled at once, with the binary for run(1)."""
     folder = tmp_path_factory.mktemp("original") / "new" / "folder"
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: run_with_cache(folder, "run(1)", **shim), range(4)))
+        list(pool.map(lambda _: run_with_cache(folder, "run(1)", **counted), range(4)))
     return folder
 
 
@@ -66,20 +66,23 @@ def test_racing_processes_leave_one_private_entry(original):
     assert (original.stat().st_mode | entry.stat().st_mode) & 0o077 == 0
 
 
-def test_a_later_process_needs_neither_source_nor_the_drivers_own_cache(filled, shim, tmp_path):
-    run_with_cache(filled, FORBID, FROM_CACHE, POCL_CACHE_DIR=tmp_path / "pocl", **shim)
+def test_a_later_process_needs_no_compiler(filled, counted):
+    run_with_cache(filled, FROM_CACHE, **counted)
 
 
 def test_the_real_device_reuses_its_entry(tmp_path):
-    run_with_cache(tmp_path, "run(1)")
+    if "Portable" in ps.device().driver:
+        pytest.skip("PoCL has a cache of its own")
+    chosen = {"PYSTREAM_DEVICE": os.environ.get("PYSTREAM_DEVICE")}
+    run_with_cache(tmp_path, "run(1)", **chosen)
     (entry,) = entries(tmp_path)
     os.utime(entry, (0, 0))
     written = entry.stat().st_ino
-    run_with_cache(tmp_path, "run(1); ps.shutdown(); run(1)")
+    run_with_cache(tmp_path, "run(1); ps.shutdown(); run(1)", **chosen)
     assert entry.stat().st_ino == written and entry.stat().st_mtime > 0
 
 
-def test_a_damaged_entry_never_reaches_the_driver_and_is_replaced(filled, shim):
+def test_a_damaged_entry_never_reaches_the_driver_and_is_replaced(filled, counted):
     script = """
         from pathlib import Path
         (entry,) = Path(os.environ["PYSTREAM_CACHE_DIR"]).iterdir()
@@ -89,31 +92,39 @@ def test_a_damaged_entry_never_reaches_the_driver_and_is_replaced(filled, shim):
         for damaged in [*flipped, good[:-1], good[:900], good[:9], b"", good + b"0", None]:
             entry.unlink()
             os.mkfifo(entry) if damaged is None else entry.write_bytes(damaged)
-            assert calls("CreateProgramWithBinary", lambda: run(1)) == 0
+            assert builds(lambda: run(1)) == 1
             ps.shutdown()
     """
-    run_with_cache(filled, FORBID, script, **shim)
-    run_with_cache(filled, FORBID, FROM_CACHE, **shim)
+    run_with_cache(filled, script, **counted)
+    run_with_cache(filled, FROM_CACHE, **counted)
 
 
-def test_the_key_has_the_text_the_options_and_the_driver(filled, shim):
+def test_the_key_has_the_text_the_options_and_the_processor(filled, counted):
+    """So a folder can be shared with a machine that has another processor."""
     script = """
-        def fast():
-            source = "kernel void add(int x<>, out int r<>) { r = x + 1; }"
-            ps.compile(source, fast_math=True).add(ps.stream([1, 2], "int32"))
-        for work in [fast, lambda: run(2)]:
-            try:
-                calls("CreateProgramWithSource", work)
-            except ps.DeviceError:
-                print("missed")
-        print(ps.device().name, ps.device().driver, sep="\\n")
+        source = "kernel void add(int x<>, out int r<>) { r = x + 1; }"
+        fast = ps.compile(source, fast_math=True).add
+        assert builds(lambda: fast(ps.stream([1, 2], "int32"))) == builds(lambda: run(2)) == 1
+        print(ps.device()._identity)
     """
-    *outcomes, name, driver = run_with_cache(filled, FORBID, script, **shim).splitlines()
-    assert outcomes == ["missed", "missed"]
-    assert all(part.encode() in entries(filled)[0].read_bytes() for part in (name, driver))
+    identity = run_with_cache(filled, script, **counted)
+    assert ps.device("native").name.removesuffix(" (native)") in identity
+    assert all(identity.encode() in entry.read_bytes() for entry in entries(filled))
 
 
-def test_the_least_recently_used_make_room_and_other_files_stay(filled, shim):
+@pytest.mark.parametrize("what", ["folder", "entry"])
+def test_code_that_another_user_could_have_written_is_not_loaded(filled, counted, what):
+    (filled if what == "folder" else entries(filled)[0]).chmod(0o770)
+    run_with_cache(filled, "assert builds(lambda: run(1)) == 1", **counted)
+
+
+def test_the_folder_may_be_deleted_during_a_run(filled, counted):
+    script = "import shutil; run(1); shutil.rmtree(os.environ['PYSTREAM_CACHE_DIR']); run(2)"
+    run_with_cache(filled, script, **counted)
+    assert len(entries(filled)) == 1
+
+
+def test_the_least_recently_used_make_room_and_other_files_stay(filled, counted):
     (used,) = entries(filled)
     size = used.stat().st_size
     stale = [filled / f"{number:016x}.program" for number in range(3)]
@@ -123,7 +134,7 @@ def test_the_least_recently_used_make_room_and_other_files_stay(filled, shim):
             path.write_bytes(bytes(size))
         os.utime(path, (age, age))
     limit = size * 7 // 2
-    run_with_cache(filled, "run(1); run(2)", PYSTREAM_CACHE_SIZE=limit, **shim)
+    run_with_cache(filled, "run(1); run(2)", PYSTREAM_CACHE_SIZE=limit, **counted)
     assert [path.exists() for path in (used, *stale, abandoned)] == [1, 0, 0, 1, 0]
     assert sum(path.stat().st_size for path in filled.iterdir() if path != foreign) <= limit
     assert foreign.exists() and len(entries(filled)) == 4
@@ -171,66 +182,29 @@ def test_it_lives_in_the_users_cache_folder(tmp_path):
         run(1)
     """
     ours = {"XDG_CACHE_HOME": tmp_path / "caches", "NEW_HOME": tmp_path}
-    pocl = os.environ.get("POCL_CACHE_DIR", os.path.expanduser("~/.cache/pocl/kcache"))
-    run_with_cache(None, script, POCL_CACHE_DIR=pocl, **ours)
+    run_with_cache(None, script, **ours)
     assert entries(tmp_path / "caches/pystream") and entries(tmp_path / ".cache/pystream")
 
 
-def test_a_process_that_lingers_saves_before_it_is_killed(tmp_path):
-    script = """
-        run(1)
-        import glob
-        while not glob.glob("*.program", root_dir=os.environ["PYSTREAM_CACHE_DIR"]):
-            time.sleep(0.05)
-        os._exit(0)
-    """
-    run_with_cache(tmp_path, script)
+def test_a_process_that_is_killed_has_saved_its_builds(tmp_path):
+    run_with_cache(tmp_path, "run(1); os._exit(0)")
     assert len(entries(tmp_path)) == 1
 
 
-def test_exit_compiles_the_first_two_again_and_leaves_the_rest_to_a_later_process(tmp_path, shim):
-    script = "run(1); run(2); run(3)"
-    run_with_cache(tmp_path, script, **shim)
-    assert len(entries(tmp_path)) == 2
-    first_two = "assert calls('CreateProgramWithSource', lambda: (run(1), run(2))) == 0"
-    run_with_cache(tmp_path, FORBID, first_two, script, **shim)
-    assert len(entries(tmp_path)) == 3
-
-
-def test_a_kernel_whose_first_launch_is_slow_to_start_is_saved(tmp_path, shim):
+@pytest.mark.parametrize("afterwards", ["", "time.sleep(1); run(2)"])
+def test_a_build_whose_caller_was_interrupted_is_saved(tmp_path, counted, afterwards):
     script = """
-        add = ps.compile("kernel void add(int x<>, out int r<>) { r = x + 1; }").add
-        x = ps.stream([1, 2], "int32")
-        for _ in range(3):
-            spin(1_000_000_000, ps.empty(1, "uint32"))
-        add(x)
-        time.sleep(2.2)  # The saver sees a lull, but PoCL has yet to compile `add`.
-        ps.sync()
+        os.environ["PRESS"] = "1"
+        try:
+            run(1)
+        except KeyboardInterrupt:
+            print(os.environ.pop("PRESS"))
     """
-    run_with_cache(tmp_path, SPIN, script, **shim)
-    assert len(entries(tmp_path)) == 2
+    assert run_with_cache(tmp_path, script, afterwards, **counted) == "1"
+    run_with_cache(tmp_path, FROM_CACHE, **counted)
 
 
-def test_exit_survives_the_loss_of_the_drivers_own_cache(filled, shim, tmp_path):
-    script = "run(3); import shutil; shutil.rmtree(os.environ['POCL_CACHE_DIR'])"
-    run_with_cache(filled, script, POCL_CACHE_DIR=tmp_path / "pocl", **shim)
-    assert len(entries(filled)) == 1
-
-
-def test_exit_and_a_fork_wait_for_no_saving_that_cannot_happen(tmp_path, shim):
-    script = """
-        import warnings
-        warnings.simplefilter("ignore", DeprecationWarning)  # Of a fork beside threads.
-        run(1)
-        if os.fork() == 0:
-            sys.exit()
-        assert os.wait()[1] == 0
-        spin(-1, ps.empty(1, "uint32"))
-    """
-    run_with_cache(tmp_path, SPIN, script, **shim)
-
-
-def test_an_interrupt_while_the_cache_is_read_ends_only_that_call(filled, shim):
+def test_an_interrupt_while_the_cache_is_read_ends_only_that_call(filled, counted):
     script = """
         from unittest import mock
         with mock.patch("os.fstat", side_effect=KeyboardInterrupt):
@@ -239,13 +213,23 @@ def test_an_interrupt_while_the_cache_is_read_ends_only_that_call(filled, shim):
             except KeyboardInterrupt:
                 print("interrupted")
     """
-    assert run_with_cache(filled, FORBID, script, FROM_CACHE, **shim) == "interrupted"
+    assert run_with_cache(filled, script, FROM_CACHE, **counted) == "interrupted"
 
 
+@pytest.mark.slow
 def test_a_gpus_binary_is_saved_and_reused(tmp_path, shim):
     script = "ps.device()._schedule = 'gpu-portable'"
+    forbid = """
+        import ctypes
+        ctypes.CDLL(os.environ["OCL_ICD_VENDORS"]).shim_refuse(b"CreateProgramWithSource", 9, -30)
+    """
     run_with_cache(tmp_path, script, "run(1)", SHIM_IS_GPU=1, **shim)
-    run_with_cache(tmp_path, script, FORBID, FROM_CACHE, SHIM_IS_GPU=1, **shim)
+    run_with_cache(tmp_path, script, forbid, "run(1)", SHIM_IS_GPU=1, **shim)
+
+
+def test_pocl_is_left_to_its_own_cache(tmp_path):
+    run_with_cache(tmp_path, "run(1)", OCL_ICD_VENDORS=pocl_library(), PYSTREAM_DEVICE=None)
+    assert not entries(tmp_path)
 
 
 def test_sizes_in_settings(monkeypatch):

@@ -6,12 +6,11 @@ import sys
 import numpy as np
 import pytest
 from pieces import copying, limited, m, whole_numbers
-from processes import SPIN, TESTS, pocl_library, run_python
+from processes import SPIN, TESTS, pocl_twice, run_python
 
 import pystream as ps
 
 SHARED = f"sys.path.insert(0, {str(TESTS)!r})\nfrom pieces import *"
-# PoCL 3 and PoCL 5 have different names for one driver.
 TWO_DEVICES = """
     two = [device for device in ps.devices() if device.kind == "cpu"][:2]
     assert len(two) == 2
@@ -25,12 +24,7 @@ TWO_DEVICES = """
 
 
 def with_two_devices(*parts):
-    pocl_library()
-    cpu = next(device for device in ps.devices() if device.kind == "cpu")
-    name = "cpu" if cpu.name.startswith("cpu") else "pthread"
-    return run_python(
-        SHARED, TWO_DEVICES, *parts, POCL_DEVICES=f"{name} {name}", PYSTREAM_DEVICE="cpu"
-    )
+    return run_python(SHARED, TWO_DEVICES, *parts, **pocl_twice())
 
 
 def test_a_file_of_ten_times_the_limit(tmp_path):

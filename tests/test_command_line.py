@@ -73,12 +73,13 @@ def test_devices_gives_the_reason_and_remedy_for_a_failed_driver(device, monkeyp
     monkeypatch.delenv("OCL_ICD_FILENAMES")
     monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
     monkeypatch.setenv("PYSTREAM_CLANG", "none")
+    monkeypatch.delenv("PYSTREAM_DEVICE", raising=False)
     alone = in_new_process("devices", "--json")
     report = json.loads(alone.stdout)
     [problem] = report["problems"]
     assert (alone.returncode, report["devices"]) == (1, [])
     assert "libgone.so" in problem["driver"] and "No such file" in problem["reason"]
-    assert problem["remedy"] and "pocl" in report["error"]
+    assert problem["remedy"] and "ziglang" in report["error"]
 
 
 def test_devices_still_lists_when_the_default_matches_none(device, monkeypatch):
@@ -255,7 +256,7 @@ class TestWithNoDriver:
     def test_says_what_to_install(self, arguments):
         run = in_new_process(*arguments)
         assert run.returncode == 1
-        assert "pocl-opencl-icd" in run.stderr
+        assert "pip install ziglang" in run.stderr
         assert "Traceback" not in run.stderr
 
     @pytest.mark.parametrize("arguments", [["translate"], ["check", "--no-build"]])

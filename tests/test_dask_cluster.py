@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from call_checks import same
 from dask_kernels import SOURCE, laplace
+from processes import pocl_twice
 
 import pystream as ps
 
@@ -23,11 +24,11 @@ PATIENCE = 120
 
 
 def two_devices():
-    """The environment in which PoCL, if it is the driver in use, shows its device twice."""
-    if "Portable" not in ps.device().driver or os.environ.get("PYSTREAM_DEVICE"):
+    """The environment in which the workers have PoCL's CPU twice, if there is a PoCL."""
+    if not any("Portable" in each.driver for each in ps.devices()):
         return {}
-    name = "cpu" if ps.device().name.startswith("cpu") else "pthread"
-    return {"POCL_DEVICES": f"{name} {name}"}
+    only = {"OCL_ICD_FILENAMES": "", "PYSTREAM_CLANG": "none", "PYSTREAM_DEVICE": ""}
+    return pocl_twice() | only
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +72,7 @@ def test_workers_translate_once_and_keep_no_stream(client):
 
 def test_workers_take_turns_among_like_devices(client):
     if not two_devices():
-        pytest.skip("needs PoCL as the default driver")
+        pytest.skip("needs PoCL")
 
     def devices_used():
         with ps.profile() as profile:

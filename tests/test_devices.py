@@ -64,8 +64,8 @@ class TestChoice:
 
     def test_best_first(self):
         order = ["gpu", "cpu", "accelerator", "simulator"]
-        kinds = [device.kind for device in ps.devices() if device.backend == "opencl"]
-        assert kinds == sorted(kinds, key=order.index)
+        ranks = [(order.index(each.kind), each.backend != "native") for each in ps.devices()]
+        assert ranks == sorted(ranks)
 
     def test_every_way_to_name_one(self):
         first = ps.devices()[0]
@@ -140,7 +140,7 @@ class TestDrivers:
     def test_with_none_the_error_says_what_to_install(self, tmp_path):
         script = "assert ps.devices() == []; ps.shutdown()"
         text = run_python(script, FIRST_USE, OCL_ICD_VENDORS=tmp_path)
-        assert "apt install pocl-opencl-icd" in text and "conda-forge" in text
+        assert "pip install ziglang" in text and "OpenCL driver" in text
 
     def test_the_error_says_why_each_one_failed(self, tmp_path, shim):
         (tmp_path / "gone.icd").write_text("libgone.so\n")
@@ -218,7 +218,7 @@ class TestDrivers:
                 signal.raise_signal(number)
             assert caught == numbers
         """
-        run_python(SPIN, script, POCL_KERNEL_CACHE=0)
+        run_python(SPIN, script, POCL_KERNEL_CACHE=0, OCL_ICD_VENDORS=pocl_library())
 
     def test_a_gpu_fills_past_2_to_the_31_bytes(self, shim):
         script = """

@@ -1,6 +1,4 @@
-"""Brief launches on PoCL, which the calling thread runs itself while the queue is idle."""
-
-import os
+"""Brief launches, which the calling thread runs itself while the native queue is idle."""
 
 import numpy as np
 import pytest
@@ -19,12 +17,12 @@ KERNELS = ps.compile(SOURCE)
 @pytest.fixture(autouse=True)
 def only_where_it_applies(device):
     if not device._runs_directly:
-        pytest.skip("needs a PoCL that is known")
+        pytest.skip("needs the native device")
 
 
 def directly(work):
-    """How many launches of its third run this thread made. The first two build and find them."""
-    for _ in range(3):
+    """How many launches of its second run this thread made. The first builds them."""
+    for _ in range(2):
         ps.sync()
         before = ps.device()._direct_launches
         work()
@@ -91,11 +89,3 @@ def test_threads_of_any_stack_size_and_a_shutdown():
         print(set(map(float, totals)), ps.device()._direct_launches > 0)
     """
     assert run_python(script) == "{100.0} True"
-
-
-def test_it_can_be_turned_off_and_changes_nothing_for_others():
-    script = "ps.zeros(1); print(ps.device()._runs_directly, len(ps.devices()), flush=True)"
-    assert run_python(script, PYSTREAM_DIRECT=0) == f"False {len(ps.devices())}"
-    inherited = "os.system('echo ${POCL_DEVICES-unset}')"
-    seen = run_python(script, inherited).split()
-    assert seen == ["True", str(len(ps.devices())), os.environ.get("POCL_DEVICES", "unset")]

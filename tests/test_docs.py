@@ -49,8 +49,10 @@ def script_of(page):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if script_of(p)], ids=lambda page: page.name)
 @pytest.mark.slow
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, request):
     code = script_of(page)
+    if 'ps.device("opencl")' in code:
+        request.getfixturevalue("opencl")
     for package in OPTIONAL_PACKAGES.intersection(re.findall(r"(?:import|from) (\w+)", code)):
         pytest.importorskip(package)
     if "```ipython" in read(page):

@@ -314,4 +314,4 @@ def test_one_wait_serves_for_a_result_and_its_faults(shim):
             except ps.BoundsError as error:
                 print("index 1 " in str(error))
     """
-    assert run_python(script, **shim, PYSTREAM_DIRECT=0).split() == ["1", "True"] * 3
+    assert run_python(script, **shim).split() == ["1", "True"] * 3

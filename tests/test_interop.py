@@ -129,10 +129,13 @@ class TestDLPack:
         np.testing.assert_array_equal(stream.numpy(), np.arange(4096)[::-1])
 
     @pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="needs flags")
-    def test_a_copy_that_was_not_asked_for_is_read_only(self, cpu):
-        cl = pytest.importorskip("pyopencl")
+    def test_a_copy_that_was_not_asked_for_is_read_only(self, cl, opencl):
+        if opencl.kind != "cpu":
+            pytest.skip("needs OpenCL on a CPU")
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-        stream = ps.from_opencl(cl.Buffer(ps.to_pyopencl(cpu).context, flags, hostbuf=VALUES), 24)
+        stream = ps.from_opencl(
+            cl.Buffer(ps.to_pyopencl(opencl).context, flags, hostbuf=VALUES), 24
+        )
         implicit, explicit = np.from_dlpack(stream), np.from_dlpack(stream, copy=True)
         assert implicit.tolist() == explicit.tolist() == VALUES.tolist()
         assert explicit.flags.writeable and not implicit.flags.writeable
@@ -176,7 +179,7 @@ class TestDLPack:
 
 
 @pytest.fixture
-def cl():
+def cl(opencl):
     pytest.importorskip("pyopencl.array")
     yield pytest.importorskip("pyopencl")
     ps.shutdown()  # So that later tests have a queue that is not shared.
@@ -191,12 +194,12 @@ class TestPyOpenCL:
             x[get_global_id(0)] += noise == 7 ? 2 : 1;
         }"""
 
-    def test_both_work_on_one_buffer_in_the_order_of_the_calls(self, cl, device):
+    def test_both_work_on_one_buffer_in_the_order_of_the_calls(self, cl, opencl):
         stream = ps.stream(VALUES)
-        handles = device.opencl_handles()
+        handles = opencl.opencl_handles()
         queue = cl.CommandQueue.from_int_ptr(handles.queue)
         assert (queue.context.int_ptr, queue.device.int_ptr) == (handles.context, handles.device)
-        assert (queue.device.platform.int_ptr, queue.device.name) == (handles.platform, device.name)
+        assert (queue.device.platform.int_ptr, queue.device.name) == (handles.platform, opencl.name)
         buffer = cl.Buffer.from_int_ptr(stream.opencl_handles().buffer)
         increment = (
             cl.Program(queue.context, self.SLOW_INCREMENT).build("-w", cache_dir=False).increment
@@ -223,18 +226,18 @@ class TestPyOpenCL:
         ps.shutdown()
         assert theirs.get()[0, 0] == -6
 
-    def test_their_array_becomes_a_stream(self, cl, device):
-        theirs = cl.array.to_device(ps.to_pyopencl(device), VALUES.reshape(4, 6))
-        live = device.memory().live
+    def test_their_array_becomes_a_stream(self, cl, opencl):
+        theirs = cl.array.to_device(ps.to_pyopencl(opencl), VALUES.reshape(4, 6))
+        live = opencl.memory().live
         stream = ps.from_opencl(theirs[1:3])
-        assert device.memory().live == live
+        assert opencl.memory().live == live
         KERNELS.twice(stream, stream)
         expected = VALUES.reshape(4, 6) * [[1], [2], [2], [1]]
         np.testing.assert_array_equal(theirs.get(), expected)
         reversed_columns = ps.from_opencl(theirs.T[::-2])
         del theirs
         np.testing.assert_array_equal(reversed_columns.numpy(), expected.T[::-2])
-        assert ps.from_opencl(cl.array.empty(ps.to_pyopencl(device), 0, "i4")).shape == (0,)
+        assert ps.from_opencl(cl.array.empty(ps.to_pyopencl(opencl), 0, "i4")).shape == (0,)
 
     def test_overlap_is_seen_through_handles_and_sub_buffers(self, cl):
         stream = ps.stream(np.arange(5120, dtype="f4"))
@@ -243,9 +246,9 @@ class TestPyOpenCL:
         KERNELS.mirror(ps.from_opencl(whole.int_ptr, 4096, offset=4096), stream[1024:])
         np.testing.assert_array_equal(stream.numpy(), np.arange(5120))
 
-    def test_host_memory_is_held_as_long_as_it_is_used(self, cl, device):
+    def test_host_memory_is_held_as_long_as_it_is_used(self, cl, opencl):
         host = np.arange(25, dtype="f4")[1:]
-        watched, context = weakref.ref(host), ps.to_pyopencl(device).context
+        watched, context = weakref.ref(host), ps.to_pyopencl(opencl).context
         stream = ps.from_opencl(cl.Buffer(context, cl.mem_flags.USE_HOST_PTR, hostbuf=host), 24)
         del host
         gc.collect()
@@ -254,8 +257,8 @@ class TestPyOpenCL:
         stream.free()
         assert watched() is None
 
-    def test_what_does_not_fit_is_refused(self, cl, device):
-        queue = ps.to_pyopencl(device)
+    def test_what_does_not_fit_is_refused(self, cl, opencl):
+        queue = ps.to_pyopencl(opencl)
         buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 96)
         foreign = cl.Buffer(cl.Context([queue.device]), cl.mem_flags.READ_WRITE, 96)
         read_only = cl.Buffer(queue.context, cl.mem_flags.READ_ONLY, 96)
@@ -279,8 +282,7 @@ class TestPyOpenCL:
             ps.to_pyopencl(ps.zeros(3, "i4,f4"))
 
 
-def test_a_fused_function_does_not_keep_pyopencl_waiting():
-    pytest.importorskip("pyopencl")
+def test_a_fused_function_does_not_keep_pyopencl_waiting(cl):
     stream = ps.zeros(24)
     theirs = ps.to_pyopencl(stream)
 

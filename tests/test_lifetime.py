@@ -281,7 +281,7 @@ class TestPool:
             ps.sync()
             print((resident() - before) >> 20)
         """
-        assert int(run_python(script, OCL_ICD_VENDORS=pocl_library(), PYSTREAM_DEVICE=0)) < 100
+        assert int(run_python(script, PYSTREAM_DEVICE="cpu")) < 100
 
 
 class TestLimit:
@@ -371,8 +371,15 @@ class TestThreads:
             disturber.result()
 
 
+@pytest.fixture(params=["default", "pocl"])
+def uncached(request):
+    """Environments in which each kernel is built. PoCL does that in the process itself."""
+    on_pocl = request.param == "pocl"
+    return {"OCL_ICD_VENDORS": pocl_library(), "POCL_KERNEL_CACHE": 0} if on_pocl else {}
+
+
 class TestProcesses:
-    def test_fork(self):
+    def test_opencl_is_refused_after_a_fork(self, opencl):
         script = """
             import warnings
             warnings.simplefilter("ignore", DeprecationWarning)
@@ -398,7 +405,9 @@ class TestProcesses:
             in_child(refused)
             print(s[0])
         """
-        assert run_python(SPIN, script) == "5 True True True True True 12346"
+        assert (
+            run_python(SPIN, script, PYSTREAM_DEVICE="opencl") == "5 True True True True True 12346"
+        )
 
     def test_spawn(self):
         script = """
@@ -411,8 +420,8 @@ class TestProcesses:
         """
         assert run_python(SPIN, script) == "[0 0]\n[12346]"
 
-    def test_exit_during_a_first_launch(self):
-        run_python(SPIN, "s = spin(1000, ps.empty(9, 'uint32'))", POCL_KERNEL_CACHE=0)
+    def test_exit_during_a_first_launch(self, uncached):
+        run_python(SPIN, "s = spin(1000, ps.empty(9, 'uint32'))", **uncached)
 
     def test_ctrl_c_ends_every_wait_and_exit_needs_none(self):
         """The kernel never ends, so a wait that ignored the signal would hang."""
@@ -441,7 +450,7 @@ class TestProcesses:
         text = run_python(SPIN, script, OCL_ICD_VENDORS=pocl_library(), PYSTREAM_DEVICE="cpu")
         assert text.split() == ["interrupted"] * 7
 
-    def test_ctrl_c_spares_the_drivers_own_processes(self):
+    def test_ctrl_c_spares_the_drivers_own_processes(self, uncached):
         script = """
             def press_ctrl_c():
                 while not done.wait(0.002):
@@ -457,7 +466,7 @@ class TestProcesses:
                 done.set()
             time.sleep(0.01)
         """
-        assert run_python(SPIN, script, POCL_KERNEL_CACHE=0) == "12346"
+        assert run_python(SPIN, script, **uncached) == "12346"
 
     def test_streams_stay_valid_after_ctrl_c(self):
         script = """

@@ -10,11 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import test_builtins
-from processes import IS_SANITIZED, SPIN, TESTS, pocl_library, run_python
+from processes import IS_SANITIZED, SPIN, TESTS, pocl_library, run_python, wrap_compiler
 from random_kernels.trial import try_seed
 
 import pystream as ps
-from pystream._runtime import known_answers, settings
+from pystream._runtime import known_answers
 
 pytestmark = pytest.mark.skipif(
     (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="needs Linux on x86-64"
@@ -44,15 +44,6 @@ def on_native(*parts, **environment):
     return run_python(RUN, *parts, **usual | environment)
 
 
-def wrap_compiler(path, before="", options=""):
-    """A script that runs the shell's `before`, and then the real compiler with more options."""
-    real = os.fsdecode(settings.clang())
-    command = f"'{real}' clang" if real.endswith("/zig") else f"'{real}'"
-    path.write_text(f'#!/bin/sh\n{before}\nexec {command} "$@" {options}\n')
-    path.chmod(0o700)
-    return path
-
-
 @pytest.fixture
 def device():
     with ps.device("native") as native:
@@ -60,16 +51,16 @@ def device():
 
 
 class TestChoice:
-    def test_it_comes_last_and_has_a_name_of_its_own(self, device):
+    def test_it_is_the_first_cpu_and_has_a_name_of_its_own(self, device):
         assert (device.backend, device.kind, device.supports_double) == ("native", "cpu", True)
-        assert ps.devices()[-1] is device is ps.device("NATIVE") is ps.device("native:0")
+        assert ps.device("cpu") is device is ps.device("NATIVE") is ps.device("native:0")
         assert [each.backend for each in ps.devices()].count("native") == 1
         with pytest.raises(ps.DeviceError, match="no device matches"):
             ps.device("native:1")
 
-    def test_opencl_stays_the_default(self):
+    def test_it_is_the_default_beside_pocl(self):
         script = "print(ps.device().backend, ps.device('opencl') is ps.device('opencl:0'))"
-        assert on_native(script, OCL_ICD_VENDORS=pocl_library()) == "opencl True"
+        assert on_native(script, OCL_ICD_VENDORS=pocl_library()) == "native True"
 
     def test_without_opencl_it_is_the_default_and_listing_runs_no_compiler(self, tmp_path):
         compiler = wrap_compiler(tmp_path / "clang", f"touch {tmp_path}/ran")
@@ -100,7 +91,7 @@ class TestChoice:
     def test_work_over_several_devices_takes_the_cpu_once(self, device):
         pocl_library()
         twice = ps.compile("kernel void twice(float x<>, out float r<>) { r = 2 * x; }").twice
-        x, both = np.arange(4000, dtype="float32"), [device, ps.device("cpu")]
+        x, both = np.arange(4000, dtype="float32"), [device, ps.device("Portable")]
         with ps.profile() as profile:
             assert (ps.chunked(twice, x, devices=both, chunk_bytes=1000) == 2 * x).all()
         assert {launch.device for launch in profile.launches} == {device}
@@ -236,7 +227,7 @@ class TestThreads:
         device.sync()
         before = device._direct_launches
         assert (twice(small).numpy() == 2 * small.numpy()).all()
-        assert device._direct_launches == before + device._runs_directly
+        assert device._direct_launches == before + 1
 
     def test_ctrl_c_ends_a_wait_and_exit_leaves_the_kernel(self):
         script = """
@@ -280,26 +271,6 @@ class TestHostileConditions:
             assert (keep(x) == x + x.reshape(4, -1)[:, ::-1].ravel() % 600).all()
         """
         on_native(script, command=["sh", "-c", f'ulimit -s {stack} && exec "$@"', "sh"])
-
-    def test_the_cache(self, tmp_path):
-        folder, log = tmp_path / "cache", tmp_path / "log"
-        compiler = wrap_compiler(tmp_path / "clang", f"echo >> {log}")
-
-        def builds(script="run()"):
-            log.write_text("")
-            cache = {"PYSTREAM_CACHE_DIR": folder, "PYSTREAM_CACHE_SIZE": None}
-            on_native(script, PYSTREAM_CLANG=compiler, **cache)
-            return len(log.read_text())
-
-        assert (builds(), builds()) == (1, 0)
-        [entry] = folder.iterdir()
-        assert b"-msse4.2" in entry.read_bytes()  # The key has the processor's features.
-        os.truncate(entry, entry.stat().st_size - 100)
-        assert builds() == 1
-        folder.chmod(0o770)
-        assert builds() == 1
-        folder.chmod(0o700)
-        assert builds(f"import shutil; run(); shutil.rmtree({str(folder)!r}); run(2)") == 1
 
     def test_no_code_is_mapped_from_a_file(self, tmp_path):
         """So it cannot matter whether the cache or the temporary folder is mounted noexec."""

@@ -6,6 +6,7 @@ number of processes can share the folder with no lock, and no failure here is an
 It uses os and zlib because importing pathlib or hashlib takes as long as a cached first call.
 """
 
+import atexit
 import contextlib
 import io
 import os
@@ -14,12 +15,17 @@ import stat
 import time
 import zlib
 
+from pystream import _core
 from pystream._runtime import settings
 
 _DEFAULT_BYTES = 256 << 20
 _FORMAT = b"pystream cache 2"
 _CHECKSUM_BYTES = 4
 _ABANDONED_SECONDS = 600  # No writer takes so long over a draft.
+_TRIMS_PER_FILLING = 16
+
+# What this process has written to each folder since it last trimmed that, and the folder's limit.
+_untrimmed: dict[str, tuple[int, int]] = {}
 
 
 def _checksum(data: bytes) -> bytes:
@@ -73,24 +79,17 @@ class Entry:
                 return file.readall()
         return b""
 
-    def remove(self) -> None:
-        with contextlib.suppress(OSError):
-            os.unlink(self._path)
-
-    def prepare(self) -> bool:
-        """Makes the folder if need be, and says whether an entry could be written there."""
-        with contextlib.suppress(OSError):
-            _make_folder(self._folder)
-            return _is_private(os.stat(self._folder)) and os.access(self._folder, os.W_OK | os.X_OK)
-        return False
-
     def store(self, data: bytes) -> None:
-        """Also removes the entries that were used longest ago, to keep within the size."""
+        """Trimming lists the whole folder, so it waits for exit unless much has been written."""
         content = self._head + _checksum(data) + data
         with contextlib.suppress(OSError):
-            if self.prepare() and len(content) <= self._most_bytes:
+            _make_folder(self._folder)
+            if _is_private(os.stat(self._folder)) and len(content) <= self._most_bytes:
                 self._write(content)
-        with contextlib.suppress(OSError):
+        written = _untrimmed.pop(self._folder, (0, 0))[0] + len(content)
+        if written * _TRIMS_PER_FILLING < self._most_bytes:
+            _untrimmed[self._folder] = written, self._most_bytes
+        else:
             _trim(self._folder, self._most_bytes)
 
     def _write(self, content: bytes) -> None:
@@ -120,11 +119,13 @@ def _list_entries(folder: str) -> list[tuple[int, int, str]]:
 
 
 def _trim(folder: str, most_bytes: int) -> None:
-    for _, size, path in sorted(_list_entries(folder), reverse=True):
-        most_bytes -= size
-        if most_bytes < 0:
-            with contextlib.suppress(OSError):
-                os.unlink(path)
+    """Removes the entries that were used longest ago, to keep within the size."""
+    with contextlib.suppress(OSError):
+        for _, size, path in sorted(_list_entries(folder), reverse=True):
+            most_bytes -= size
+            if most_bytes < 0:
+                with contextlib.suppress(OSError):
+                    os.unlink(path)
 
 
 def find(key: bytes) -> Entry | None:
@@ -141,12 +142,15 @@ def load(key: bytes) -> bytes | None:
     return (entry.load() or b"") if entry else None
 
 
-def save(key: bytes, program: object, replaces: bool) -> None:
-    """For the runtime: stores a binary soon, or that of a program which has none yet."""
+def save(key: bytes, binary: bytes) -> None:
+    """For the runtime: stores a program's binary."""
     if entry := find(key):
-        if replaces:
-            entry.remove()
-        with contextlib.suppress(ImportError):
-            from pystream._runtime import saver  # Not needed where every program is found.
+        entry.store(binary)
 
-            saver.add(entry, program)
+
+@atexit.register
+def _finish() -> None:
+    _core._save_abandoned_builds()
+    while _untrimmed:
+        folder, (_, most_bytes) = _untrimmed.popitem()
+        _trim(folder, most_bytes)

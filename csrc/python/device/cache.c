@@ -1,10 +1,7 @@
-// Passes keys, binaries and programs between the runtime and the disk cache.
+// Passes keys and binaries between the runtime and the disk cache.
 #include "python/device/cache.h"
 
 #include "runtime/device/program.h"
-#include "runtime/device/queue.h"
-
-static const char program_name[] = "pystream.program";
 
 static PyObject *cache;
 
@@ -62,27 +59,10 @@ static ps_status load(ps_bytes key, bool *is_on, ps_bytes *binary, ps_error *err
     return end_call(pending, err);
 }
 
-static void release_program(PyObject *capsule) {
-    ps_release(PyCapsule_GetPointer(capsule, program_name));
-}
-
-static PyObject *wrap_program(ps_driver_program *program) {
-    PyObject *capsule = PyCapsule_New(program, program_name, release_program);
-    if (capsule)
-        ps_retain(program);
-    return capsule;
-}
-
-static PyObject *wrap_bytes(ps_bytes bytes) {
-    return PyBytes_FromStringAndSize((const char *)bytes.data, (Py_ssize_t)bytes.size);
-}
-
-static ps_status save(ps_bytes key, ps_bytes binary, ps_driver_program *late, bool replaces,
-                      ps_error *err) {
+static ps_status save(ps_bytes key, ps_bytes binary, ps_error *err) {
     pending_error pending = set_aside();
-    Py_XDECREF(PyObject_CallMethod(cache, "save", "y#NO", key.data, (Py_ssize_t)key.size,
-                                   late ? wrap_program(late) : wrap_bytes(binary),
-                                   replaces ? Py_True : Py_False));
+    Py_XDECREF(PyObject_CallMethod(cache, "save", "y#y#", key.data, (Py_ssize_t)key.size,
+                                   binary.data, (Py_ssize_t)binary.size));
     return end_call(pending, err);
 }
 
@@ -96,30 +76,15 @@ int ps_py_cache_connect(void) {
     return 0;
 }
 
-static PyObject *fetch_binary(PyObject *Py_UNUSED(module), PyObject *capsule) {
-    ps_driver_program *program = PyCapsule_GetPointer(capsule, program_name);
-    if (!program)
+static PyObject *save_abandoned(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+    ps_error err;
+    if (ps_py_check(ps_programs_save_abandoned(&err), &err) < 0)
         return NULL;
-    ps_bytes binary = ps_fetch_late_binary(program);
-    PyObject *result = wrap_bytes(binary);
-    free(binary.data);
-    return result;
+    Py_RETURN_NONE;
 }
 
-static PyObject *quiet_seconds(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
-    return PyFloat_FromDouble((double)ps_quiet_ns() * 1e-9);
-}
-
-static PyObject *finish_work(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
-    return PyBool_FromLong(ps_runtime_finish_work());
-}
-
-static PyMethodDef functions[] = {
-    {"_fetch_binary", fetch_binary, METH_O, "A program's binary, or b'' if it has none yet."},
-    {"_quiet_seconds", quiet_seconds, METH_NOARGS, "How long the devices have been left alone."},
-    {"_finish_work", finish_work, METH_NOARGS,
-     "Whether queued work ends in the time that exit allows."},
-    {0}};
+static PyMethodDef functions[] = {{"_save_abandoned_builds", save_abandoned, METH_NOARGS, NULL},
+                                  {0}};
 
 int ps_py_cache_exec(PyObject *module) {
     return PyModule_AddFunctions(module, functions);

@@ -9,10 +9,10 @@
 static PyObject *run_trial(ps_device *device) {
     int paused = ps_graph_pause();
     ps_activity *upkeep = ps_activity_begin(PS_ACTIVITY_UPKEEP, device, 0);
-    PyObject *module = PyImport_ImportModule("pystream._runtime.known_answers");
+    PyObject *object = ps_py_device_object(device);
     PyObject *verdict =
-        module ? PyObject_CallMethod(module, "verdict", "N", ps_py_device_object(device)) : NULL;
-    Py_XDECREF(module);
+        object ? ps_py_call("pystream._runtime.known_answers", "verdict", object, NULL) : NULL;
+    Py_XDECREF(object);
     ps_activity_end(upkeep, PS_OK);
     ps_graph_resume(paused);
     return verdict;

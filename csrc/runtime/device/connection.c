@@ -203,7 +203,7 @@ static bool has_time_left(const ps_connection *connection, int64_t began) {
     return ps_now_ns() - began < (is_compiling ? exit_compiler_ns : work_ns);
 }
 
-bool ps_runtime_finish_work(void) {
+static bool finish_work(void) {
     int64_t began = ps_now_ns();
     bool has_finished = true;
     for (ps_connection *connection = connections; connection; connection = connection->next) {
@@ -219,12 +219,16 @@ bool ps_runtime_finish_work(void) {
     return has_finished;
 }
 
-void ps_runtime_prepare_exit(void) {
-    int64_t began = ps_now_ns();
-    bool has_finished = !ps_is_forked && ps_runtime_finish_work();
-    while (!ps_is_forked && ps_driver_threads_are_running() &&
-           ps_now_ns() - began < exit_compiler_ns)
+void ps_await_driver_threads(void) {
+    static int64_t waited_ns;
+    for (; !is_child && ps_driver_threads_are_running() && waited_ns < exit_compiler_ns;
+         waited_ns += exit_poll_ns)
         ps_sleep_ns(exit_poll_ns);
+}
+
+void ps_runtime_prepare_exit(void) {
+    bool has_finished = !ps_is_forked && finish_work();
+    ps_await_driver_threads();
     if (!has_finished || is_child)
         ps_exit_limit_wait();
 }

@@ -30,6 +30,9 @@ ps_status ps_connect(ps_device *device, ps_connection **out, ps_error *err);
 ps_connection *ps_connection_retain(ps_connection *connection);
 void ps_connection_release(ps_connection *connection);
 
+// For exit: waits for builds, but only so long in all. It needs no lock, and lets go of none.
+void ps_await_driver_threads(void);
+
 // The driver's `allocate`. `host` is NULL, or the memory to wrap.
 ps_status ps_connection_allocate(ps_connection *connection, int64_t nbytes, void *host,
                                  ps_memory **out, ps_error *err);

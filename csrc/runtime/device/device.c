@@ -22,7 +22,7 @@ static void add_device(const ps_device_info *info) {
                     .supports_double = info->supports_double,
                     .is_cpu = info->is_cpu,
                     .shares_host_memory = info->shares_host_memory,
-                    .runs_directly = info->runs_directly,
+                    .runs_directly = info->table->run_here != NULL,
                     .standing = info->is_tested ? PS_DEVICE_TRUSTED : PS_DEVICE_UNTRIED,
                     .memory_limit = info->total_memory};
 }
@@ -84,5 +84,8 @@ const char *ps_devices_problems(void) {
 }
 
 ps_status ps_devices_explain_absence(ps_error *err) {
-    return ps_error_set(err, PS_DEVICE_ERROR, "%s%s", search.advice, ps_devices_problems());
+    return ps_error_set(err, PS_DEVICE_ERROR,
+                        "no device was found. To run on the CPU, `pip install ziglang` or install "
+                        "clang; for a GPU, install its OpenCL driver.%s",
+                        ps_devices_problems());
 }

@@ -70,8 +70,6 @@ ps_status ps_device_wait(ps_device *device, ps_error *err);
 // Ends every buffer and program, and waits for what was queued. The next use starts afresh. The
 // layers above first discard what they hold back. Blocks.
 ps_status ps_runtime_shutdown(ps_error *err);
-// For exit: gives queued work a moment to finish, and says whether it has. It keeps the lock.
-bool ps_runtime_finish_work(void);
 // Call as late as possible before the process exits. It needs no lock and calls no hook.
 void ps_runtime_prepare_exit(void);
 

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/driver_thread.h"
-#include "base/host.h"
 #include "runtime/device/connection.h"
 
 struct ps_program {
@@ -19,7 +18,7 @@ struct ps_program {
     ps_driver_program *built;
     int group_limit;
     ps_bytes binary; // From the disk cache before the build, and for it afterwards.
-    bool is_to_save, has_refused_binary;
+    bool is_to_save;
     ps_status status;
     ps_error error;
     ps_driver_thread builder;
@@ -114,20 +113,16 @@ static ps_status build_from(ps_program *program, ps_bytes binary) {
 
 static void run_builder(void *subject) {
     ps_program *program = subject;
-    const ps_device_info *device = program->connection->device->info;
     if (program->binary.data) {
-        program->has_refused_binary = build_from(program, program->binary) != PS_OK;
-        program->is_to_save = program->has_refused_binary;
+        program->is_to_save = build_from(program, program->binary) != PS_OK;
         free(program->binary.data);
         program->binary = (ps_bytes){0};
     }
     if (!program->built && (program->status = build_from(program, (ps_bytes){0})) != PS_OK)
         return;
     program->group_limit = program->built->group_limit;
-    if (program->is_to_save && device->binary_timing == PS_BINARY_AT_BUILD) {
-        program->binary = device->table->get_binary(program->built);
-        program->is_to_save = program->binary.data != NULL;
-    }
+    if (program->is_to_save)
+        program->binary = program->connection->driver->get_binary(program->built);
 }
 
 static ps_status start_builder(ps_program *program, ps_connection *connection, ps_error *err) {
@@ -191,7 +186,7 @@ static ps_status find_or_start(ps_device *device, ps_program **program, ps_error
     PS_TRY(ps_connect(device, &connection, err));
     if (take_known(connection, program))
         return PS_OK;
-    if (ps_the_disk_cache && device->info->binary_timing != PS_BINARY_NEVER) {
+    if (ps_the_disk_cache && device->info->gives_binaries) {
         ps_program *self = *program;
         PS_TRY(ps_the_disk_cache->load(self->key, &self->is_to_save, &self->binary, err));
         // Meanwhile another thread may have shut down, or started the same build.
@@ -202,26 +197,38 @@ static ps_status find_or_start(ps_device *device, ps_program **program, ps_error
     return start_builder(*program, connection, err);
 }
 
-static ps_status save(ps_program *program, ps_error *err) {
-    ps_bytes binary = program->binary;
-    ps_driver_program *late = binary.data ? NULL : ps_retain(program->built);
-    program->binary = (ps_bytes){0};
-    program->is_to_save = false;
-    ps_status status =
-        ps_the_disk_cache->save(program->key, binary, late, program->has_refused_binary, err);
-    free(binary.data);
-    ps_release(late);
-    return status;
+static ps_program *first_unsaved(void) {
+    ps_program *program = programs;
+    while (program && !(program->builder.is_done && program->binary.data))
+        program = program->next;
+    return program;
+}
+
+// This takes in the builds whose callers were interrupted.
+static ps_status save_finished(ps_error *err) {
+    for (ps_program *program; (program = first_unsaved());) {
+        ps_bytes binary = program->binary;
+        program->binary = (ps_bytes){0};
+        ps_status status = ps_the_disk_cache->save(ps_program_retain(program)->key, binary, err);
+        ps_program_release(program);
+        free(binary.data);
+        PS_TRY(status);
+    }
+    return PS_OK;
 }
 
 static ps_status finish_build(ps_program *program, ps_error *err) {
     PS_TRY(ps_driver_thread_wait(&program->builder, err));
+    PS_TRY(save_finished(err));
     join_builders();
-    if (program->status != PS_OK) {
+    if (program->status != PS_OK)
         *err = program->error;
-        return program->status;
-    }
-    return program->is_to_save && program->built ? save(program, err) : PS_OK;
+    return program->status;
+}
+
+ps_status ps_programs_save_abandoned(ps_error *err) {
+    ps_await_driver_threads();
+    return save_finished(err);
 }
 
 ps_status ps_program_build(ps_device *device, const char *source, const char *options,
@@ -249,28 +256,6 @@ bool ps_program_is_live(const ps_program *program) {
 
 int ps_program_group_limit(const ps_program *program) {
     return program->group_limit;
-}
-
-typedef struct {
-    ps_driver_program *program;
-    ps_bytes binary;
-} fetching;
-
-static void fetch_binary(void *subject) {
-    fetching *self = subject;
-    self->binary = self->program->object.device->table->get_binary(self->program);
-}
-
-ps_bytes ps_fetch_late_binary(ps_driver_program *program) {
-    fetching self = {.program = program};
-    ps_driver_thread thread = {.work = fetch_binary, .subject = &self};
-    ps_error ignored;
-    if (!ps_is_forked && ps_driver_thread_start(&thread, &ignored) == PS_OK) {
-        void *token = ps_the_host.unlock();
-        ps_driver_thread_join(&thread);
-        ps_the_host.relock(token);
-    }
-    return self.binary;
 }
 
 // Launching

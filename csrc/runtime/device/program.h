@@ -38,17 +38,14 @@ typedef struct {
     // Gives a binary that the caller frees, if the cache has one. *is_on is false if there is no
     // cache, and then nothing is saved.
     ps_status (*load)(ps_bytes key, bool *is_on, ps_bytes *binary, ps_error *err);
-    // Takes a binary; or, if that is empty, a program to retain and pass to ps_fetch_late_binary.
-    // `replaces` says that the driver has refused the binary that was loaded.
-    ps_status (*save)(ps_bytes key, ps_bytes binary, ps_driver_program *late, bool replaces,
-                      ps_error *err);
+    ps_status (*save)(ps_bytes key, ps_bytes binary, ps_error *err);
 } ps_disk_cache;
 
 // NULL until the host sets it.
 extern const ps_disk_cache *ps_the_disk_cache;
 
-// The caller frees the result, which is empty if there is none yet. Blocks, deaf to interrupts.
-ps_bytes ps_fetch_late_binary(ps_driver_program *program);
+// For exit: waits for the builds whose callers were interrupted, and saves them. Blocks.
+ps_status ps_programs_save_abandoned(ps_error *err);
 
 // For this folder.
 // Takes the driver's objects from every program of the connection, for a shutdown.

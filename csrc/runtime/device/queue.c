@@ -1,7 +1,6 @@
 // Numbering commands, flushing them, and waiting for them.
 #include "runtime/device/queue.h"
 
-#include "base/driver_thread.h"
 #include "base/wait.h"
 #include "runtime/device/connection.h"
 #include "runtime/device/profile.h"
@@ -10,19 +9,6 @@
 // A sleeping thread wakes too late for a short kernel on a GPU, and its callbacks come later still.
 // On a CPU the driver's threads need the cores, so only the briefest work is spun for.
 enum { GPU_SPIN_NS = 5000000, CPU_SPIN_NS = 30000 };
-
-static atomic_bool has_been_busy;
-
-static void note_busy(void) {
-    atomic_store_explicit(&has_been_busy, true, memory_order_relaxed);
-}
-
-int64_t ps_quiet_ns(void) {
-    static int64_t since;
-    if (atomic_exchange(&has_been_busy, false) || ps_driver_threads_are_running() || !since)
-        since = ps_now_ns();
-    return ps_now_ns() - since;
-}
 
 void ps_queue_close(ps_queue *queue) {
     for (int i = 0; i < PS_MARKERS_IN_FLIGHT; i++)
@@ -46,7 +32,6 @@ typedef struct {
 static bool poll_once(void *subject) {
     polling *self = subject;
     bool is_done = false;
-    note_busy();
     self->status = self->event->object.device->table->poll(self->event, &is_done, self->err);
     return self->status != PS_OK || is_done;
 }
@@ -216,7 +201,6 @@ static ps_status start(ps_connection *connection, ps_buffer *const *buffers, int
     uint64_t number = ++connection->queue.queued;
     for (int i = 0; i < buffer_count; i++)
         buffers[i]->last_command = number;
-    note_busy();
     return is_flush_due(connection) ? flush(connection, err) : PS_OK;
 }
 

@@ -72,7 +72,4 @@ bool ps_event_is_over(ps_event *event);
 // fails if the command did. Blocks.
 ps_status ps_event_wait(ps_event *event, int64_t spin_ns, ps_error *err);
 
-// How long no work has been queued, waited for or built, as far as calls to this have seen.
-int64_t ps_quiet_ns(void);
-
 #endif

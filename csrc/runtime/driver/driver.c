@@ -6,7 +6,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/host.h"
 #include "base/process.h"
 
 static const ps_driver *const back_ends[] = {&ps_opencl_driver, &ps_native_driver};
@@ -39,11 +38,6 @@ void ps_search_note_problem(ps_search *search, const char *subject, const char *
             return;
     if (search->problem_count < PS_MAX_PROBLEMS)
         search->problems[search->problem_count++] = problem;
-}
-
-bool ps_may_run_directly(void) {
-    const char *choice = ps_setting("PYSTREAM_DIRECT");
-    return !choice || strcmp(choice, "0") != 0;
 }
 
 void *ps_object_create(size_t size, const ps_device_info *device, void (*destroy)(ps_object *)) {

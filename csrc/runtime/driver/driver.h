@@ -31,18 +31,11 @@ typedef enum {
     PS_RANK_GPU,
     PS_RANK_INTEGRATED_GPU,
     PS_RANK_GPU_OF_OTHER_MAKER, // The driver is not that of the GPU's maker.
+    PS_RANK_NATIVE_CPU,
     PS_RANK_CPU,
     PS_RANK_ACCELERATOR,
-    PS_RANK_SIMULATOR,
-    PS_RANK_FALLBACK // The default only where there is nothing else.
+    PS_RANK_SIMULATOR
 } ps_device_rank;
-
-// When the binary of a program that was built from source can be had.
-typedef enum {
-    PS_BINARY_NEVER,
-    PS_BINARY_AT_BUILD,
-    PS_BINARY_LATE // After its first launch, at the price of a build that holds up other work.
-} ps_binary_timing;
 
 enum { PS_NEVER_FLUSH = -1 };
 
@@ -62,14 +55,13 @@ typedef struct {
     bool supports_double;
     bool is_cpu;             // Its commands compete with the host for cores and memory.
     bool shares_host_memory; // `allocate` can wrap the host's memory, and keeps no copy of it.
-    bool runs_directly;      // It has `run_here`.
+    bool gives_binaries;     // They are worth keeping for later processes.
     bool allocates_in_queue; // `allocate` puts a command in the queue.
     bool release_waits;      // Releasing a program waits until the device is idle.
     int64_t fill_reach;      // No fill may end past this offset.
     // A command is flushed as it is queued, unless the last flush is more recent than this. Or
     // PS_NEVER_FLUSH, if commands start by themselves.
     int64_t flush_interval_ns;
-    ps_binary_timing binary_timing;
 } ps_device_info;
 
 // A driver or device that is there but cannot be used.
@@ -92,7 +84,6 @@ typedef struct {
     ps_driver_problem problems[PS_MAX_PROBLEMS];
     int problem_count;
     char restriction[600]; // Says so, if a setting has narrowed the search.
-    const char *advice;    // What to tell a user who has no device.
 } ps_search;
 
 // The one with this name, in either case; or NULL.
@@ -101,8 +92,6 @@ const ps_driver *ps_find_back_end(const char *name, size_t length);
 void ps_search_drivers(ps_search *search);
 void ps_search_note_problem(ps_search *search, const char *subject, const char *remedy,
                             const char *format, ...) PS_PRINTF(4, 5);
-// False if the user has turned `run_here` off.
-bool ps_may_run_directly(void);
 
 // Objects
 
@@ -224,7 +213,7 @@ struct ps_driver {
     // log. Any thread, on a deep stack.
     ps_status (*build)(ps_driver_context *context, const ps_recipe *recipe, ps_bytes binary,
                        ps_driver_program **out, ps_error *err);
-    // The caller frees it. It is empty if there is none yet. Any thread, on a deep stack.
+    // The caller frees it. It is empty if there is none. Any thread, on a deep stack.
     ps_bytes (*get_binary)(ps_driver_program *program);
 
     // On failure nothing is queued. `out` may be NULL, and must be for a command that blocks.
@@ -232,6 +221,7 @@ struct ps_driver {
                          ps_error *err);
     // Does the command on the calling thread, or declines and returns false. No command is pending
     // on the device, and a launch is sure to be brief: this keeps the lock and cannot be stopped.
+    // It may be NULL.
     bool (*run_here)(const ps_driver_command *command);
     // Queues a command that does nothing. It waits for `after`, an event of a queue that has been
     // flushed, which is how work is ordered across queues. `after` and `out` may be NULL.

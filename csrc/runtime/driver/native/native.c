@@ -52,7 +52,7 @@ static ps_device_info describe(const ps_processor *processor, int threads) {
                             .vendor = processor->vendor,
                             .driver = "pystream's own",
                             .identity = ps_native_choose_compiler(ps_the_host.clang, processor),
-                            .rank = PS_RANK_FALLBACK,
+                            .rank = PS_RANK_NATIVE_CPU,
                             .is_tested = true,
                             .target = {.schedule = PS_SCHEDULE_CPU,
                                        .rounds_division = true,
@@ -67,10 +67,9 @@ static ps_device_info describe(const ps_processor *processor, int threads) {
                             .supports_double = true,
                             .is_cpu = true,
                             .shares_host_memory = true,
-                            .runs_directly = ps_may_run_directly(),
+                            .gives_binaries = true,
                             .fill_reach = INT64_MAX,
-                            .flush_interval_ns = PS_NEVER_FLUSH,
-                            .binary_timing = PS_BINARY_AT_BUILD};
+                            .flush_interval_ns = PS_NEVER_FLUSH};
 }
 
 static void find_devices(ps_search *search) {

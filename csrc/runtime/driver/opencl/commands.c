@@ -4,7 +4,8 @@
 #include <string.h>
 
 #include "runtime/driver/opencl/opencl.h"
-#include "runtime/driver/opencl/pocl.h"
+
+enum { SMALL_RANGE = 65535 }; // PoCL compiles again for a longer range, and for each group size.
 
 static ps_opencl_entry *entry_of(const ps_driver_launch *launch) {
     return &((ps_opencl_program *)launch->program)->entries[launch->entry];
@@ -58,7 +59,7 @@ static ps_status set_value(const ps_driver_launch *launch, ps_error *err) {
 
 // The group size with which the entry last ran on a range of about this length.
 static int *launched_group_size(const ps_driver_launch *launch) {
-    bool is_large = launch->group_count * launch->group_size >= PS_POCL_SMALL_RANGE;
+    bool is_large = launch->group_count * launch->group_size >= SMALL_RANGE;
     return &entry_of(launch)->launched_group_sizes[is_large];
 }
 

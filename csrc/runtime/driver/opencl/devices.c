@@ -6,7 +6,6 @@
 
 #include "base/process.h"
 #include "runtime/driver/opencl/opencl.h"
-#include "runtime/driver/opencl/pocl.h"
 
 enum { TEXT_BYTES = 256, BURST_NS = 100000 };
 
@@ -120,23 +119,21 @@ static void describe_memory(inquiry *about, ps_platform_vendor vendor, ps_device
     device->largest_allocation =
         vendor == PS_VENDOR_NVIDIA ? device->total_memory : device->max_allocation;
     // The specification lets other drivers keep a copy of the host's memory.
-    device->shares_host_memory = ps_is_pocl_cpu(device);
+    device->shares_host_memory = device->is_cpu && vendor == PS_VENDOR_POCL;
     device->allocates_in_queue = !device->is_cpu;
     // A GPU's driver fills with a kernel of its own, which cannot be trusted past 31-bit offsets.
     device->fill_reach = device->is_cpu ? INT64_MAX : INT32_MAX;
 }
 
 static void describe_habits(ps_platform_vendor vendor, ps_device_info *device) {
-    device->runs_directly = ps_direct_is_possible(device);
     device->release_waits = !device->is_cpu; // NVIDIA's driver does, and others may.
     // A driver may hold commands back until a flush. PoCL never does. With NVIDIA's, a burst of
     // short launches is flushed only now and then, so that each does not pay for it.
     device->flush_interval_ns = vendor == PS_VENDOR_NVIDIA ? BURST_NS : 0;
-    device->binary_timing = vendor == PS_VENDOR_OCLGRIND ? PS_BINARY_NEVER : PS_BINARY_AT_BUILD;
-    if (ps_is_pocl_cpu(device)) {
+    if (device->is_cpu && vendor == PS_VENDOR_POCL)
         device->flush_interval_ns = PS_NEVER_FLUSH;
-        device->binary_timing = ps_pocl_keeps_files() ? PS_BINARY_LATE : PS_BINARY_NEVER;
-    }
+    // PoCL would compile each kernel again to give up its binary, and has a cache of its own.
+    device->gives_binaries = vendor != PS_VENDOR_POCL && vendor != PS_VENDOR_OCLGRIND;
     // Intel's CPU driver waits at exit for its kernels and for its threads.
     if (device->is_cpu && vendor == PS_VENDOR_INTEL)
         ps_exit_note_waiting_driver();
@@ -225,10 +222,6 @@ static void add_devices(ps_search *search, const ps_platform *platform) {
 }
 
 void ps_opencl_find_devices(ps_search *search) {
-    search->advice =
-        "no OpenCL device was found. Install your GPU's driver, or PoCL to run on the CPU: "
-        "`sudo apt install pocl-opencl-icd` (Debian, Ubuntu), `sudo dnf install pocl` (Fedora), "
-        "or `conda install -c conda-forge pocl`.";
     ps_platforms_find(&platforms, search);
     for (int i = 0; i < platforms.count; i++)
         add_devices(search, &platforms.items[i]);

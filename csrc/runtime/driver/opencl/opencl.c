@@ -89,7 +89,6 @@ const ps_driver ps_opencl_driver = {
     .build = ps_opencl_build,
     .get_binary = ps_opencl_get_binary,
     .enqueue = ps_opencl_enqueue,
-    .run_here = ps_direct_run,
     .mark = ps_opencl_mark,
     .flush = flush,
     .finish = finish,

@@ -3,10 +3,9 @@
 #define PS_RUNTIME_DRIVER_OPENCL_OPENCL_H
 
 #include "runtime/driver/driver.h"
-#include "runtime/driver/opencl/direct.h"
 #include "runtime/driver/opencl/loader.h"
 
-enum { PS_MAX_FIRST_LAUNCHES = 64, PS_KERNEL_NAME_BYTES = 48 };
+enum { PS_MAX_FIRST_LAUNCHES = 64 };
 
 // Raise it with any change to the options that program.c adds, so that cached binaries are rebuilt.
 enum { PS_OWN_OPTIONS_VERSION = 1 };
@@ -35,7 +34,6 @@ typedef struct {
 } ps_opencl_memory;
 
 typedef struct {
-    char name[PS_KERNEL_NAME_BYTES];
     ps_cl_kernel kernel;
     // The arguments that the kernel holds, so that a launch sets only those that differ.
     uint64_t *serials; // Of its memories; 0 where none is set.
@@ -43,14 +41,12 @@ typedef struct {
     void *value;
     size_t value_bytes;
     int launched_group_sizes[2]; // The latest, on a small range and on a large one.
-    ps_direct_entry direct;
 } ps_opencl_entry;
 
 typedef struct {
     ps_driver_program base;
     ps_opencl_entry entries[PS_MAX_ENTRIES];
     int entry_count;
-    bool flushes_denormals;
 } ps_opencl_program;
 
 static inline const ps_platform *ps_platform_of(const ps_device_info *device) {

@@ -1,13 +1,11 @@
 // From a program's source or binary to its kernels, and back to a binary.
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "runtime/driver/opencl/opencl.h"
-#include "runtime/driver/opencl/pocl.h"
 
-enum { OWN_OPTION_BYTES = 64 + PS_MAX_ENTRIES * 3 * PS_KERNEL_NAME_BYTES };
+enum { OWN_OPTION_BYTES = 64 };
 
 static void destroy_program(ps_object *object) {
     ps_opencl_program *program = (ps_opencl_program *)object;
@@ -15,26 +13,11 @@ static void destroy_program(ps_object *object) {
         ps_opencl_entry *entry = &program->entries[i];
         if (entry->kernel)
             ps_api_of(object)->ReleaseKernel(entry->kernel);
-        ps_direct_release(&entry->direct);
         free(entry->serials);
         free(entry->value);
     }
     if (object->handle)
         ps_api_of(object)->ReleaseProgram(object->handle);
-}
-
-// On PoCL a kernel's name tells which program it is from, so that its library can be found.
-static void name_kernels(ps_opencl_program *program, const ps_recipe *recipe) {
-    const ps_device_info *device = program->base.object.device;
-    uint64_t hash = ps_hash_text(PS_HASH_START, recipe->source);
-    hash = ps_hash_text(ps_hash_text(hash, recipe->options), device->name);
-    for (int i = 0; i < recipe->entry_count; i++) {
-        char *name = program->entries[i].name;
-        if (ps_is_pocl_cpu(device))
-            snprintf(name, PS_KERNEL_NAME_BYTES, "%.30s_%016" PRIx64, recipe->entry_names[i], hash);
-        else
-            snprintf(name, PS_KERNEL_NAME_BYTES, "%s", recipe->entry_names[i]);
-    }
 }
 
 // The caller frees the result, which is NULL if memory runs out.
@@ -48,11 +31,6 @@ static char *write_options(const ps_opencl_program *program, const ps_recipe *re
     bool is_simulated = ps_platform_of(device)->vendor == PS_VENDOR_OCLGRIND;
     snprintf(options, room, "-w %s%s",
              is_simulated ? "-cl-opt-disable -Dalways_inline=noinline " : "", recipe->options);
-    for (int i = 0; i < recipe->entry_count && ps_is_pocl_cpu(device); i++) {
-        size_t used = strlen(options);
-        snprintf(options + used, room - used, " -D%s=%s", recipe->entry_names[i],
-                 program->entries[i].name);
-    }
     return options;
 }
 
@@ -98,11 +76,12 @@ static ps_status compile(ps_opencl_program *program, const ps_recipe *recipe, ps
     return code == PS_CL_SUCCESS ? PS_OK : report_failure(self, code, err);
 }
 
-static ps_status create_kernel(ps_driver_program *program, ps_opencl_entry *entry, ps_error *err) {
+static ps_status create_kernel(ps_driver_program *program, const char *name, ps_opencl_entry *entry,
+                               ps_error *err) {
     const ps_cl_api *cl = ps_api_of(&program->object);
     const ps_device_info *device = program->object.device;
     int32_t code;
-    entry->kernel = cl->CreateKernel(program->object.handle, entry->name, &code);
+    entry->kernel = cl->CreateKernel(program->object.handle, name, &code);
     PS_TRY(ps_opencl_check(device, "clCreateKernel", code, err));
     size_t limit = 0;
     code = cl->GetKernelWorkGroupInfo(entry->kernel, device->handle, PS_CL_KERNEL_WORK_GROUP_SIZE,
@@ -115,11 +94,10 @@ static ps_status create_kernel(ps_driver_program *program, ps_opencl_entry *entr
 
 static ps_status build(ps_opencl_program *program, ps_cl_context context, const ps_recipe *recipe,
                        ps_bytes binary, ps_error *err) {
-    name_kernels(program, recipe);
     PS_TRY(load(&program->base.object, context, recipe->source, binary, err));
     PS_TRY(compile(program, recipe, err));
     for (int i = 0; i < program->entry_count; i++)
-        PS_TRY(create_kernel(&program->base, &program->entries[i], err));
+        PS_TRY(create_kernel(&program->base, recipe->entry_names[i], &program->entries[i], err));
     return PS_OK;
 }
 
@@ -131,23 +109,12 @@ ps_status ps_opencl_build(ps_driver_context *context, const ps_recipe *recipe, p
         return ps_error_no_host_memory(err);
     program->base.group_limit = device->target.max_group_size;
     program->entry_count = recipe->entry_count;
-    program->flushes_denormals = strstr(recipe->options, "-cl-denorms-are-zero") != NULL;
     ps_status status = build(program, context->object.handle, recipe, binary, err);
     if (status == PS_OK)
         *out = &program->base;
     else
         ps_release(program);
     return status;
-}
-
-// PoCL's binary is complete only after a launch. It then compiles every kernel once more, and
-// aborts if its own cache has gone meanwhile, as a temporary folder does.
-static bool has_binary(const ps_opencl_program *program) {
-    for (int i = 0; i < program->entry_count; i++)
-        if (!ps_is_pocl_cpu(program->base.object.device) ||
-            ps_pocl_has_file_of(program->entries[i].name))
-            return true;
-    return false;
 }
 
 static bool ask(const ps_object *program, uint32_t query, size_t size, void *answer) {
@@ -157,8 +124,7 @@ static bool ask(const ps_object *program, uint32_t query, size_t size, void *ans
 
 ps_bytes ps_opencl_get_binary(ps_driver_program *program) {
     ps_bytes binary = {0};
-    if (has_binary((ps_opencl_program *)program) &&
-        ask(&program->object, PS_CL_PROGRAM_BINARY_SIZES, sizeof binary.size, &binary.size) &&
+    if (ask(&program->object, PS_CL_PROGRAM_BINARY_SIZES, sizeof binary.size, &binary.size) &&
         binary.size > 0 && (binary.data = malloc(binary.size)) &&
         ask(&program->object, PS_CL_PROGRAM_BINARIES, sizeof binary.data, (void *)&binary.data))
         return binary;
