@@ -1,4 +1,4 @@
-"""Runs pystream beside its peers in one process, and says which speed targets are met.
+"""Runs pystream beside its peers, and says which speed targets are met.
 
 Every answer is checked before it is timed. A time is the median over several rounds, in each of
 which every contestant queues a batch of launches and waits once. The exit status is 1 if anything
@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pystream as ps
 from benchmarks import report
-from benchmarks.rows import all_rows
+from benchmarks.rows import GROUPS, all_rows
 from benchmarks.run import Run
 
 
@@ -26,9 +26,8 @@ def _parser():
     add("--list", action="store_true", help="name the rows, and run none")
     add(
         "--group",
-        choices=["main", "wider", "all"],
-        default="main",
-        help="the main rows (the default), a wider range of kernels, or both",
+        choices=[*GROUPS, "all"],
+        help="whole programs, the main kernels, or a wider range (default: the first two)",
     )
     add("--kind", choices=["gpu", "cpu"], help="whose rows to run (default: the device's)")
     add("--rounds", type=int, default=5, help="times to take the median of")
@@ -43,7 +42,8 @@ def _chosen_rows(parser, options, kind):
         if name not in rows:
             parser.error(f"no {kind} row is named {name}; choose from {' '.join(rows)}")
     named = [rows[name] for name in options.rows]
-    return named or [row for row in rows.values() if options.group in (row.group, "all")]
+    groups = {None: GROUPS[:2], "all": GROUPS}.get(options.group, [options.group])
+    return named or [row for row in rows.values() if row.group in groups]
 
 
 def _run(rows, kind, options):

@@ -1,10 +1,13 @@
 """Turns a run's results into ratios and a table, which reads as text and as Markdown."""
 
+import itertools
+import statistics
+
 from benchmarks.targets import COPY, duration_text
 
 LEVEL = 0.95  # A ratio from here up is no loss: runs differ by more.
-_HEADINGS = ["Work", "pystream", "Rate", "Of copy", "Peers", "To best", "Target"]
-_NUMERIC = {"pystream", "Rate", "Of copy", "To best"}
+_HEADINGS = ["Work", "pystream", "Rate", "Of copy", "Peers", "To best", "First call", "Target"]
+_NUMERIC = {"pystream", "Rate", "Of copy", "To best", "First call"}
 _OUTCOMES = {True: "met", False: "**missed**", None: "not judged"}
 
 
@@ -47,6 +50,8 @@ def _cells(row, bandwidth):
                 bandwidth = row["bytes_moved"] / row["seconds"][COPY]
             cells["Rate"] = _rate(row["bytes_moved"] / ours, "GB/s")
             cells["Of copy"] = f"{row['bytes_moved'] / ours / bandwidth:.0%}"
+    if first := row["first_calls"].get(row["ours"]):
+        cells["First call"] = duration_text(first)
     if best := ratio_to_best(row):
         cells["To best"] = f"{best[1]:.2f}x"
     return cells
@@ -78,7 +83,32 @@ def hardware(results):
     )
 
 
+def _means(rows):
+    """Of whole programs: the speed against the best peer and against each, and first calls."""
+    rows = [row for row in rows if ratio_to_best(row)]
+    ratios, firsts = {"the best peer of each": [ratio_to_best(row)[1] for row in rows]}, {}
+    for row in rows:
+        for name, seconds in row["seconds"].items():
+            if not name.startswith("pystream"):
+                ratios.setdefault(name, []).append(seconds / row["seconds"][row["ours"]])
+            if name == row["ours"] or name in ratios:
+                firsts.setdefault(name, []).append(row["first_calls"][name])
+    speeds = [
+        f"{statistics.geometric_mean(each):.2f}x {name}"
+        + (f" (in {len(each)})" if len(each) < len(rows) else "")
+        for name, each in ratios.items()
+        if each
+    ]
+    medians = [f"{name} {duration_text(statistics.median(each))}" for name, each in firsts.items()]
+    return (
+        f"In the geometric mean of {len(rows)} programs, pystream has {', '.join(speeds)}.\n"
+        f"The median first call, with empty caches: {', '.join(medians)}."
+    )
+
+
 def tally(rows):
+    if rows[0]["group"] == "programs":
+        return _means(rows)
     outcomes = [goal["met"] for row in rows for goal in row["goals"] if goal["met"] is not None]
     ratios = [best[1] for best in map(ratio_to_best, rows) if best]
     level = sum(ratio >= LEVEL for ratio in ratios)
@@ -96,13 +126,12 @@ def progress(row):
 
 
 def summary(results):
-    rows = results["rows"]
+    parts = [hardware(results)]
+    for _, group in itertools.groupby(results["rows"], lambda row: row["group"]):
+        rows = list(group)
+        parts += [table(rows, results["copy_bytes_per_second"]), "\n".join(notes(rows))]
+        parts += [] if results["quick"] else [tally(rows)]
     left_out = [f"- Left out {name}: {why}" for name, why in results["left_out"].items()]
-    verdict = "A quick run checks answers: its times mean little." if results["quick"] else ""
-    parts = [
-        hardware(results),
-        table(rows, results["copy_bytes_per_second"]),
-        "\n".join(notes(rows) + left_out),
-        verdict or tally(rows),
-    ]
+    parts.append("\n".join(left_out))
+    parts.append("A quick run checks answers: its times mean little." if results["quick"] else "")
     return "\n\n".join(filter(None, parts))

@@ -3,7 +3,6 @@
 import datetime
 import functools
 import gc
-import importlib.metadata
 import os
 import platform
 import sys
@@ -16,16 +15,9 @@ from benchmarks import timing
 from benchmarks.data import map_blocks, uniform
 from benchmarks.targets import COPY
 from benchmarks.trial import Trial
+from benchmarks.versions import imported_versions
 
 _BATCH_SECONDS = 0.03
-_LIBRARIES = {
-    "cupy": "CuPy",
-    "torch": "PyTorch",
-    "numba": "Numba",
-    "pyopencl": "PyOpenCL",
-    "dask": "Dask",
-    "numpy": "NumPy",
-}
 
 
 def _copy_trial(kind, quick):
@@ -72,15 +64,10 @@ def _release_memory():
         torch.cuda.empty_cache()
 
 
-def _version(module):
-    found = getattr(sys.modules[module], "__version__", None)
-    return found or importlib.metadata.version(module)
-
-
 class Run:
     def __init__(self, kind, rounds, quick):
         self.kind, self.rounds, self.quick = kind, rounds, quick
-        self.rows, self.left_out = [], {}
+        self.rows, self.left_out, self.versions = [], {}, {}
         copy = _copy_trial(kind, quick)
         seconds = self._time(copy.entries)
         if not seconds:
@@ -112,6 +99,7 @@ class Run:
         trial.entries.clear()
         _release_memory()
         self.left_out |= trial.left_out
+        self.versions |= trial.versions
         judged = row.targets if row.ours in seconds and not self.quick else ()
         self.rows.append(
             {
@@ -123,6 +111,7 @@ class Run:
                 "operations": int(trial.operations),
                 "ours": row.ours,
                 "seconds": seconds,
+                "first_calls": trial.first_calls,
                 "goals": [t.judge(seconds[row.ours], seconds) for t in judged] + trial.goals,
                 "notes": trial.notes,
                 "failures": trial.failures,
@@ -134,7 +123,7 @@ class Run:
     def results(self):
         device = ps.device()
         versions = {"pystream": ps.__version__, "Python": platform.python_version()}
-        versions |= {name: _version(m) for m, name in _LIBRARIES.items() if sys.modules.get(m)}
+        versions |= self.versions | imported_versions()
         return {
             "kind": self.kind,
             "device": device.name,

@@ -19,6 +19,10 @@ def _wait_for(name):
     return lambda: None
 
 
+class LeftOut(Exception):
+    """The contestant has no version of this work."""
+
+
 class Trial:
     """One run of one row."""
 
@@ -27,6 +31,7 @@ class Trial:
         self.description, self.bytes_moved, self.operations = "", 0, 0
         self.entries, self.left_out, self.failures = {}, {}, {}
         self.goals, self.notes = [], []
+        self.first_calls, self.versions = {}, {}  # From contestants in other processes.
 
     def size(self, **sizes):
         """The number of elements given for this kind of device, or far fewer in a quick run."""
@@ -53,6 +58,8 @@ class Trial:
     def enter(self, name, make_entry):
         try:
             self.entries[name] = make_entry()
+        except LeftOut:
+            pass
         except ImportError as error:
             self.left_out[name] = str(error)
         except Exception as error:

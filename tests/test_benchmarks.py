@@ -4,12 +4,14 @@ import json
 import os
 import sys
 
+import numpy as np
 import pytest
 
 from benchmarks import Target, WrongResult, contestants, publish, report
 from benchmarks import __main__ as command
 from benchmarks.contestants.with_numpy import NumPy
 from benchmarks.problems import main as problems
+from benchmarks.programs import WORKLOADS, libraries
 from benchmarks.rows import Row, all_rows
 from benchmarks.trial import Trial
 
@@ -22,6 +24,41 @@ def test_the_shipped_kernels_give_the_right_answers(name):
     trial = Trial("cpu")
     contestants.enter(trial, problem, ["pystream"])
     assert (list(trial.entries), trial.failures) == (["pystream"], {})
+
+
+def answer_of(library, work):
+    inputs = work.inputs(np.random.default_rng(1), *work.sizes["small"])
+    data = {k: library.upload(v) if isinstance(v, np.ndarray) else v for k, v in inputs.items()}
+    if hasattr(work, "prepare"):
+        pytest.importorskip("scipy")
+        data = work.prepare(library, **data)
+    return library.download(library.program(work, data)())
+
+
+@pytest.mark.parametrize(
+    ("name", "way"),
+    [
+        (name, way)
+        for way in ("brook", "brook_alt", "arrays")
+        for name, work in WORKLOADS.items()
+        if (work.operators if way == "arrays" else hasattr(work, way))
+    ],
+)
+def test_a_fused_program_agrees_with_numpy(name, way, device):
+    work = WORKLOADS[name]
+    expected = answer_of(libraries.Numpy(device.kind), work)
+    found = answer_of(libraries.Pystream(device.kind, way), work)
+    np.testing.assert_allclose(found, expected, 0, work.tolerance * abs(expected).max())
+
+
+def test_programs_are_summed_up_by_geometric_means():
+    def program(ours, **others):
+        seconds = {"pystream": ours, "pystream unfused": 0.1, **others}
+        return {"group": "programs", "ours": "pystream", "seconds": seconds, "first_calls": seconds}
+
+    text = report.tally([program(1, a=8, b=9), program(2, a=1)])
+    assert "2.00x the best peer of each, 2.00x a, 9.00x b (in 1)." in text
+    assert "pystream 1,500 ms, a 4,500 ms, b 9,000 ms." in text
 
 
 def test_no_two_rows_share_a_name():
@@ -84,6 +121,7 @@ def test_a_failure_stops_neither_its_row_nor_the_next(monkeypatch, capsys, devic
 def results(seconds, **changes):
     row = {"name": "a", "title": "Adding", "group": "main", "description": "", "ours": "pystream"}
     row |= {"bytes_moved": 10**9, "operations": 0, "goals": [], "notes": [], "failures": {}}
+    row |= {"first_calls": {}}
     run = {"kind": "gpu", "device": "Card", "driver": "1", "host_cores": 2, "date": "today"}
     run |= {"quick": False, "versions": {}, "copy_bytes_per_second": 8e9}
     return run | {"rows": [row | {"seconds": seconds}]} | changes

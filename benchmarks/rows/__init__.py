@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from benchmarks.targets import Target
 
+GROUPS = "programs", "main", "wider"
 _rows = []
 
 
@@ -37,4 +38,4 @@ def all_rows():
     files = [module.name for module in pkgutil.iter_modules(__path__)]
     for name in sorted(files, key=lambda name: name != "kernels"):
         importlib.import_module(f"{__name__}.{name}")
-    return sorted(_rows, key=lambda row: row.group != "main")
+    return sorted(_rows, key=lambda row: GROUPS.index(row.group))

@@ -1,0 +1,73 @@
+"""Runs one contestant in a process of its own, so that its first calls find every cache empty."""
+
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import timing
+from benchmarks.programs import WORKLOADS
+from benchmarks.programs.libraries import CONTESTANTS
+from benchmarks.versions import imported_versions
+
+_CACHES = "POCL_CACHE_DIR CUDA_CACHE_PATH CUPY_CACHE_DIR TORCHINDUCTOR_CACHE_DIR TRITON_CACHE_DIR"
+_CACHES += " WARP_CACHE_PATH"
+_BATCH_SECONDS, _MOST_CALLS = 0.02, 50
+
+_library: Any = None
+_program: Callable[[], Any] | None = None
+_calls = 1
+
+
+def start(kind: str, name: str, folder: str) -> dict[str, str]:
+    """Starts the library and its compiler, and returns the versions in use."""
+    global _library
+    os.environ.update({cache: tempfile.mkdtemp(dir=folder) for cache in _CACHES.split()})
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    os.environ.pop("OMP_WAIT_POLICY", None)  # With a process to itself, a pool may spin.
+    _library = CONTESTANTS[kind][name](kind)
+    return imported_versions()
+
+
+def first_call(name: str, inputs: dict[str, Any]) -> tuple[float, np.ndarray] | None:
+    """Its time, and a sample of the answer. Arrays among the inputs are the paths of files."""
+    global _program, _calls
+    work, _program, _calls = WORKLOADS[name], None, 1
+    _library.release()
+    if not _library.enters(work):
+        return None
+    data = {
+        key: _library.upload(np.load(value, "r")) if isinstance(value, Path) else value
+        for key, value in inputs.items()
+    }
+    if hasattr(work, "prepare"):
+        data = work.prepare(_library, **data)
+    _library.wait(None)
+    started = time.perf_counter()
+    _program = _library.program(work, data)
+    answer = _program()
+    _library.wait(answer)
+    seconds = time.perf_counter() - started
+    flat = _library.download(answer).reshape(-1)
+    timing.wait_until_idle()
+    return seconds, np.concatenate([flat[:: 61 if flat.size > 2**21 else 1], flat[-9999:]])
+
+
+def seconds_each() -> float:
+    """Times a batch of calls, and sizes the next."""
+    global _calls
+    if _calls > 1:
+        _library.wait(_program())  # Wakes its threads, or gives its context the GPU.
+    started = time.perf_counter()
+    for _ in range(_calls):
+        answer = None  # Its memory is free for the next call.
+        answer = _program()
+    _library.wait(answer)
+    seconds = (time.perf_counter() - started) / _calls
+    _calls = max(1, min(_MOST_CALLS, int(_BATCH_SECONDS / seconds)))
+    timing.wait_until_idle()
+    return seconds
