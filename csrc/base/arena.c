@@ -73,9 +73,10 @@ static char *add_block(ps_arena *arena, size_t bytes) {
 }
 
 void *ps_allocate(ps_arena *arena, size_t count, size_t size) {
-    if (size && count > SIZE_MAX / 2 / size)
+    size_t needed = 0;
+    if (__builtin_mul_overflow(count, size, &needed) || needed > SIZE_MAX / 2)
         longjmp(*arena->escape, PS_ESCAPE_NO_MEMORY);
-    size_t bytes = (count * size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    size_t bytes = (needed + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     if (!BLOCK_BYTES || bytes > BLOCK_BYTES / 2)
         return add_block(arena, bytes);
     if (!arena->next || bytes > (size_t)(arena->end - arena->next)) {

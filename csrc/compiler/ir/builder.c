@@ -85,7 +85,7 @@ static void remember_value(ir_builder *builder, ir_inst *inst) {
     if (builder->value_count++ >= builder->bucket_count) {
         ir_inst **old = builder->buckets;
         int old_count = builder->bucket_count;
-        builder->bucket_count = old_count ? 4 * old_count : 64;
+        builder->bucket_count = old_count ? 4 * old_count : 256;
         builder->buckets = PS_NEW_ARRAY(builder->arena, ir_inst *, builder->bucket_count);
         for (int i = 0; i < old_count; i++)
             for (ir_inst *known = old[i], *next = NULL; known; known = next) {

@@ -3,11 +3,13 @@
 
 typedef struct {
     ps_arena *arena;
+    const ir_function *function;
     bool *is_live;
     // What comes alive with an instruction, beyond its operands: a variable's SETs, a block's
     // EXITs, a loop's COUNTER and an array's stores. Both are by id.
     const ir_inst **first_dependent, **next_dependent;
-    const ir_inst **arrays; // By memory id.
+    const ir_inst *
+        *arrays; // By memory id. NULL until the first ARRAY, as most functions have none.
     PS_LIST(const ir_inst *) pending;
 } liveness;
 
@@ -20,10 +22,13 @@ static void keep(liveness *self, const ir_inst *inst) {
 
 static const ir_inst *array_of(const liveness *self, const ir_inst *inst) {
     bool is_private = inst->memory && inst->memory->space == IR_PRIVATE;
-    return is_private ? self->arrays[inst->memory->id] : NULL;
+    return is_private && self->arrays ? self->arrays[inst->memory->id] : NULL;
 }
 
 static void classify(liveness *self, const ir_inst *inst) {
+    if (inst->op == IR_ARRAY && !self->arrays)
+        self->arrays =
+            PS_NEW_ARRAY(self->arena, const ir_inst *, ir_count_memories(self->function));
     // Each inlined copy of a body has an ARRAY for the same memory. The first stands for them all.
     bool writes = inst->op == IR_ARRAY || inst->op == IR_STORE || inst->op == IR_SCATTER;
     const ir_inst *owner = writes ? array_of(self, inst) : NULL;
@@ -62,9 +67,8 @@ static void sweep(const liveness *self, const ir_block *block) {
 }
 
 void ir_remove_dead_code(ps_arena *arena, const ir_function *function) {
-    int memory_count = ir_count_memories(function);
     liveness self = {.arena = arena,
-                     .arrays = PS_NEW_ARRAY(arena, const ir_inst *, memory_count),
+                     .function = function,
                      .is_live = PS_NEW_ARRAY(arena, bool, function->id_count),
                      .first_dependent = PS_NEW_ARRAY(arena, const ir_inst *, function->id_count),
                      .next_dependent = PS_NEW_ARRAY(arena, const ir_inst *, function->id_count)};
