@@ -21,3 +21,20 @@ bool ps_may_run_without_simd(const ps_outline *kernel, ps_target target) {
     return target.schedule == PS_SCHEDULE_CPU &&
            (kernel->scans_lines || kernel->awaits_atomics || (kernel->keeps_order && is_large));
 }
+
+typedef struct {
+    double launch_time;
+    double cache_bytes;                             // A launch that moves no more finds them there.
+    double memory_rate, cache_rate, operation_rate; // For each nanosecond.
+} machine;
+
+// The slower of traffic and arithmetic sets the time, but never quite hides the other.
+double ps_estimate_time(ps_work work, ps_target target) {
+    static const machine gpu = {3000, 24e6, 2600, 4500, 24000}, cpu = {1500, 16e6, 150, 600, 900};
+    const machine *typical = target.schedule == PS_SCHEDULE_GPU ? &gpu : &cpu;
+    double moving = work.bytes / (work.bytes <= typical->cache_bytes ? typical->cache_rate
+                                                                     : typical->memory_rate);
+    double computing = work.operations / typical->operation_rate;
+    return typical->launch_time +
+           (moving > computing ? moving + computing / 4 : computing + moving / 4);
+}

@@ -22,4 +22,13 @@ bool ps_can_fold_at_once(int accumulators);
 // differently from vector ones, so merging another kernel into it could change that one's results.
 bool ps_may_run_without_simd(const ps_outline *kernel, ps_target target);
 
+// All that one launch does.
+typedef struct {
+    double bytes;      // That it loads or stores, each counted once.
+    double operations; // As ir_count_work weighs them.
+} ps_work;
+
+// In nanoseconds, on a typical device of the target's kind. It is good only for comparisons.
+double ps_estimate_time(ps_work work, ps_target target);
+
 #endif

@@ -36,8 +36,19 @@ bool ir_are_apart(const ir_inst *a, const ir_inst *b);
 // Sets each scatter's `gives_domain` and `own_axes`.
 void ir_describe_scatters(ir_draft *draft, const ir_function *function);
 
-// reach.c. Before its clamp, each subscript of a gather is the instance's position on the same axis
-// plus a number in this range, which includes 0.
+// reach.c. Before its clamp, a subscript is `scale` times the position on `axis`, plus a number in
+// this range. It holds while the product is below IR_NARROW_WINDOW_LIMIT.
+typedef struct {
+    bool is_known;
+    int axis, scale;
+    int64_t lowest, highest;
+} ir_tap;
+
+// Of one subscript of a GATHER or, in a finished kernel without windows, of a gather's OFFSET.
+ir_tap ir_find_tap(const ir_inst *access, int axis, int domain_rank);
+
+// Each tap on an axis of a gather is on the same axis of the domain, is not scaled, and is in this
+// range, which includes 0.
 typedef struct {
     bool is_known;
     int64_t lowest, highest;

@@ -2,7 +2,7 @@
 #include "base/integers.h"
 #include "compiler/passes/subscripts/addresses.h"
 
-enum { FURTHEST = 1 << 20, MOST_STEPS = 64 };
+enum { FURTHEST = 1 << 20, MOST_STEPS = 64, LARGEST_SCALE = 4 };
 
 static bool is_signed_index(const ir_inst *inst) {
     return inst->type == PS_I32 || inst->type == PS_I64;
@@ -20,15 +20,23 @@ static bool is_small(const ir_inst *inst) {
     return inst->low >= -FURTHEST && inst->high <= FURTHEST;
 }
 
+static bool is_scaling(const ir_inst *index) {
+    return index->op == IR_MUL && index->args[1]->op == IR_CONST && index->args[1]->low > 0 &&
+           index->args[1]->low <= LARGEST_SCALE;
+}
+
 // Follows a sum back to the position. With so few and such small terms, it cannot wrap.
-static ir_reach reach_of(const ir_inst *index, int axis, int domain_rank) {
-    ir_reach reach = {0};
+ir_tap ir_find_tap(const ir_inst *access, int axis, int domain_rank) {
+    const ir_inst *index = before_the_clamp(access, axis);
+    ir_tap tap = {.scale = 1};
     for (int step = 0; step < MOST_STEPS && is_signed_index(index); step++) {
         if (index->op == IR_POSITION) {
-            reach.is_known = index->detail.axis == axis || index->detail.axis == axis - domain_rank;
+            tap.axis = index->detail.axis + (index->detail.axis < 0 ? domain_rank : 0);
+            tap.is_known = tap.axis >= 0 && tap.axis < domain_rank;
             break;
         }
-        if (index->op == IR_CONVERT) {
+        if (index->op == IR_CONVERT || (tap.scale == 1 && is_scaling(index))) {
+            tap.scale *= index->op == IR_MUL ? (int)index->args[1]->low : 1;
             index = index->args[0];
             continue;
         }
@@ -38,11 +46,11 @@ static ir_reach reach_of(const ir_inst *index, int axis, int domain_rank) {
         const ir_inst *term = index->args[!is_swapped];
         if (!is_small(term))
             break;
-        reach.lowest += index->op == IR_ADD ? term->low : -term->high;
-        reach.highest += index->op == IR_ADD ? term->high : -term->low;
+        tap.lowest += tap.scale * (index->op == IR_ADD ? term->low : -term->high);
+        tap.highest += tap.scale * (index->op == IR_ADD ? term->high : -term->low);
         index = index->args[is_swapped];
     }
-    return reach;
+    return tap;
 }
 
 ir_reach ir_find_reach(const ir_kernel *kernel, int param, int axis, int domain_rank) {
@@ -54,8 +62,8 @@ ir_reach ir_find_reach(const ir_kernel *kernel, int param, int axis, int domain_
         if (inst->op != IR_GATHER || inst->memory->space != IR_FIELD ||
             inst->memory->param != param)
             continue;
-        ir_reach one = reach_of(before_the_clamp(inst, axis), axis, domain_rank);
-        all.is_known &= one.is_known;
+        ir_tap one = ir_find_tap(inst, axis, domain_rank);
+        all.is_known &= one.is_known && one.axis == axis && one.scale == 1;
         all.lowest = ps_least(all.lowest, one.lowest);
         all.highest = ps_greatest(all.highest, one.highest);
     }

@@ -79,15 +79,16 @@ static void write_fates(const ps_planner *planner, ps_command *launch, int numbe
     }
 }
 
-// Each kind of obstacle is given once.
+// Each kind of obstacle is given once, unless a later rule has overcome it.
 static void write_reasons(const ps_planner *planner, ps_command *launch) {
     unsigned given = 1U << PS_NO_OBSTACLE;
     PS_FOR_EACH_NODE (number, launch->members) {
         const ps_planned_node *node = &planner->nodes[number];
-        if (!(given >> node->obstacle & 1))
+        if (!(given >> node->obstacle & 1) && !ps_set_has(launch->members, node->kept_from)) {
             launch->reasons[launch->reason_count++] =
                 (ps_reason){.node = number, .other = node->kept_from, .obstacle = node->obstacle};
-        given |= 1U << node->obstacle;
+            given |= 1U << node->obstacle;
+        }
         write_fates(planner, launch, number);
     }
 }
@@ -123,6 +124,7 @@ void ps_write_launch(ps_planner *planner, ps_set members) {
     ps_command launch = {.kind = PS_COMMAND_LAUNCH,
                          .index = find_lead(planner, members),
                          .members = members,
+                         .form = planner->form,
                          .donation_count = ps_choose_donations(planner, members),
                          .links = planner->links,
                          .donations = planner->donations,

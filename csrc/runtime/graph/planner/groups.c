@@ -1,28 +1,11 @@
-// Decides which pending nodes merge, and in what order the groups run.
+// Decides which pending nodes share a launch, and in what order the launches run.
 //
-// Each node starts as a group of its own. Groups join first where one feeds the other, which saves
-// a store and a load, and then where they read the same elements, which saves a load.
+// Each node starts as a group of its own. The first rule makes the groups that are one merged body,
+// called parts. Each later rule joins whole parts, into a group of another form.
+#include "runtime/graph/planner/groups.h"
+
 #include <stdlib.h>
 #include <string.h>
-
-#include "compiler/schedule/advice.h"
-#include "runtime/graph/planner/state.h"
-
-typedef struct {
-    ps_set members, before;
-    ps_set apart[PS_DATA_OBSTACLES];
-    const ps_planned_node *lead; // One whose domain suits them all.
-    const ps_planned_node *sink; // A fold, a scan or a kernel that pushes; or NULL.
-    ps_outline outline;
-    int fields, streams;
-    bool has_scatters, has_slow_math, may_run_without_simd;
-    bool has_loops; // Outside the sink.
-} group;
-
-typedef struct {
-    ps_planner *planner;
-    group *group_of[PS_MAX_NODES];
-} grouping;
 
 static ps_outline outline_of(const ps_planned_node *node) {
     const ps_node_info *info = node->info;
@@ -48,16 +31,16 @@ static ps_outline add_outlines(ps_outline sum, const ps_outline *other) {
     return sum;
 }
 
-static group start_group(const ps_planned_node *node, int number) {
+static ps_group start_group(const ps_planned_node *node, int number) {
     bool is_sink = ps_node_form(node) != PS_FORM_MAP || node->info->pushes;
-    group started = {.before = node->before,
-                     .lead = node,
-                     .sink = is_sink ? node : NULL,
-                     .outline = outline_of(node),
-                     .fields = node->kernel->signature.field_count,
-                     .has_scatters = node->kernel->traits.has_scatters,
-                     .has_loops = node->kernel->traits.has_loops && !is_sink,
-                     .has_slow_math = node->kernel->traits.has_slow_math};
+    ps_group started = {.before = node->before,
+                        .lead = node,
+                        .sink = is_sink ? node : NULL,
+                        .outline = outline_of(node),
+                        .fields = node->kernel->signature.field_count,
+                        .has_scatters = node->kernel->traits.has_scatters,
+                        .has_loops = node->kernel->traits.has_loops && !is_sink,
+                        .has_slow_math = node->kernel->traits.has_slow_math};
     ps_set_add(&started.members, number);
     started.may_run_without_simd = ps_may_run_without_simd(&started.outline, node->info->target);
     memcpy(started.apart, node->apart, sizeof started.apart);
@@ -88,14 +71,15 @@ static bool is_plain_mapped_fold(const ps_planned_node *node) {
     return ps_node_form(node) == PS_FORM_MAPPED_FOLD && !node->repeats && !node->info->has_initial;
 }
 
-static bool can_fold_together(const group *a, const group *b) {
+static bool can_fold_together(const ps_group *a, const ps_group *b) {
     return is_plain_mapped_fold(a->sink) && is_plain_mapped_fold(b->sink) &&
            ps_can_fold_at_once(a->outline.accumulators + b->outline.accumulators) &&
            domains_agree(a->sink, b->sink, PS_DOMAIN_PARTS);
 }
 
 // What stops the maps of `other` from running inside the sink of `host`.
-static ps_obstacle check_sink(const grouping *self, const group *host, const group *other) {
+static ps_obstacle check_sink(const ps_grouping *self, const ps_group *host,
+                              const ps_group *other) {
     if (!host->sink)
         return PS_NO_OBSTACLE;
     if (other->has_scatters)
@@ -105,20 +89,20 @@ static ps_obstacle check_sink(const grouping *self, const group *host, const gro
                                                                     : PS_NO_OBSTACLE;
 }
 
-static bool is_too_large(const group *a, const group *b) {
+static bool is_too_large(const ps_group *a, const ps_group *b) {
     ps_outline merged = add_outlines(a->outline, &b->outline);
     return ps_set_count(ps_union(a->members, b->members)) > PS_MAX_MEMBERS ||
            a->fields + b->fields > PS_MAX_MERGED_FIELDS ||
            a->streams + b->streams > PS_MAX_MERGED_STREAMS || !ps_is_small_enough_to_merge(&merged);
 }
 
-// Whether some third group must run after one of the two and before the other.
-static bool is_cycle(const grouping *self, const group *a, const group *b) {
-    ps_set both = ps_union(a->members, b->members), seen = both;
-    ps_set reached = ps_union(a->before, b->before);
+bool ps_groups_form_cycle(const ps_grouping *self, ps_set members) {
+    ps_set seen = members, reached = {0};
+    PS_FOR_EACH_NODE (node, members)
+        reached = ps_union(reached, self->group_of[node]->before);
     for (int node; (node = ps_set_first(ps_difference(reached, seen))) >= 0;) {
-        const group *third = self->group_of[node];
-        if (ps_sets_meet(third->before, both))
+        const ps_group *third = self->group_of[node];
+        if (ps_sets_meet(third->before, members))
             return true;
         seen = ps_union(seen, third->members);
         reached = ps_union(reached, third->before);
@@ -133,31 +117,39 @@ static ps_obstacle compare_nodes(const ps_planned_node *a, const ps_planned_node
         return PS_APART_SOLITARY;
     if (a->kernel->optimize != b->kernel->optimize || a->kernel->fast_math != b->kernel->fast_math)
         return PS_APART_OPTIONS;
-    return share_a_domain(a, b) ? PS_NO_OBSTACLE : PS_APART_DOMAINS;
+    return PS_NO_OBSTACLE;
 }
 
-static ps_obstacle find_obstacle(const grouping *self, const group *a, const group *b) {
+ps_obstacle ps_find_general_obstacle(const ps_grouping *self, const ps_group *a,
+                                     const ps_group *b) {
+    ps_obstacle obstacle = compare_nodes(a->lead, b->lead);
+    if (obstacle)
+        return obstacle;
+    if ((a->may_run_without_simd && b->has_slow_math) ||
+        (b->may_run_without_simd && a->has_slow_math))
+        return PS_APART_LANES;
+    if (ps_groups_form_cycle(self, ps_union(a->members, b->members)))
+        return PS_APART_ORDER;
+    return self->planner->snapshot->may_merge ? PS_NO_OBSTACLE : PS_APART_FAILURE;
+}
+
+ps_obstacle ps_find_obstacle(const ps_grouping *self, const ps_group *a, const ps_group *b) {
     for (ps_obstacle kind = PS_APART_SUBSCRIPTS; kind < PS_DATA_OBSTACLES; kind++)
         if (ps_sets_meet(a->apart[kind], b->members) || ps_sets_meet(b->apart[kind], a->members))
             return kind;
     ps_obstacle obstacle = compare_nodes(a->lead, b->lead);
     if (obstacle)
         return obstacle;
+    if (!share_a_domain(a->lead, b->lead))
+        return PS_APART_DOMAINS;
     if (a->sink && b->sink && !can_fold_together(a, b))
         return PS_APART_FOLDS;
     if ((obstacle = check_sink(self, a, b)) || (obstacle = check_sink(self, b, a)))
         return obstacle;
-    if ((a->may_run_without_simd && b->has_slow_math) ||
-        (b->may_run_without_simd && a->has_slow_math))
-        return PS_APART_LANES;
-    if (is_too_large(a, b))
-        return PS_APART_SIZE;
-    if (is_cycle(self, a, b))
-        return PS_APART_ORDER;
-    return self->planner->snapshot->may_merge ? PS_NO_OBSTACLE : PS_APART_FAILURE;
+    return is_too_large(a, b) ? PS_APART_SIZE : ps_find_general_obstacle(self, a, b);
 }
 
-static void absorb(grouping *self, group *into, const group *other) {
+void ps_absorb(ps_grouping *self, ps_group *into, const ps_group *other) {
     into->members = ps_union(into->members, other->members);
     into->before = ps_union(into->before, other->before);
     for (int kind = 0; kind < PS_DATA_OBSTACLES; kind++)
@@ -177,22 +169,8 @@ static void absorb(grouping *self, group *into, const group *other) {
         self->group_of[node] = into;
 }
 
-// Tries the latest candidate first.
-static void join_with_any(grouping *self, int node, ps_set candidates) {
-    for (int other;
-         (other = ps_set_last(ps_difference(candidates, self->group_of[node]->members))) >= 0;) {
-        group *ours = self->group_of[node], *theirs = self->group_of[other];
-        candidates = ps_difference(candidates, theirs->members);
-        ps_obstacle obstacle = find_obstacle(self, theirs, ours);
-        if (obstacle)
-            ps_keep_apart(&self->planner->nodes[node], other, obstacle);
-        else
-            absorb(self, theirs, ours);
-    }
-}
-
 // An urgent node may look for faults as it runs, so it comes after earlier ones that can fault.
-static void start_groups(grouping *self, group *groups) {
+static void start_groups(ps_grouping *self, ps_group *groups) {
     ps_set faulting = {0};
     PS_FOR_EACH_NODE (number, self->planner->pending) {
         const ps_planned_node *node = &self->planner->nodes[number];
@@ -206,8 +184,8 @@ static void start_groups(grouping *self, group *groups) {
 }
 
 // The group of the first waiting node, or one that this depends on.
-static const group *find_ready(const grouping *self, ps_set waiting) {
-    const group *next = self->group_of[ps_set_first(waiting)];
+static const ps_group *find_ready(const ps_grouping *self, ps_set waiting) {
+    const ps_group *next = self->group_of[ps_set_first(waiting)];
     for (;;) {
         ps_set awaited = ps_difference(ps_intersection(next->before, waiting), next->members);
         if (ps_set_is_empty(awaited))
@@ -216,21 +194,41 @@ static const group *find_ready(const grouping *self, ps_set waiting) {
     }
 }
 
-int ps_form_groups(ps_planner *planner, ps_set *groups) {
-    grouping self = {.planner = planner};
-    group *storage = malloc((size_t)planner->snapshot->node_count * sizeof *storage);
+// `parts` is the grouping as the first rule left it. A group's parts follow each other.
+static int put_in_order(const ps_grouping *self, const ps_grouping *parts, ps_part *ordered) {
+    int count = 0;
+    for (ps_set waiting = self->planner->pending; !ps_set_is_empty(waiting);) {
+        const ps_group *whole = find_ready(self, waiting);
+        for (ps_set rest = whole->members; !ps_set_is_empty(rest); count++) {
+            ordered[count] =
+                (ps_part){find_ready(parts, rest)->members, whole->members, whole->form};
+            rest = ps_difference(rest, ordered[count].members);
+        }
+        waiting = ps_difference(waiting, whole->members);
+    }
+    return count;
+}
+
+static ps_grouping remember_parts(const ps_grouping *self, ps_group *storage) {
+    ps_grouping parts = {.planner = self->planner};
+    PS_FOR_EACH_NODE (node, self->planner->pending) {
+        storage[node] = *self->group_of[node];
+        parts.group_of[node] = &storage[node];
+        self->planner->nodes[node].part = storage[node].members;
+    }
+    return parts;
+}
+
+int ps_form_groups(ps_planner *planner, ps_part *ordered) {
+    ps_grouping self = {.planner = planner};
+    int node_count = planner->snapshot->node_count;
+    ps_group *storage = malloc(2 * (size_t)node_count * sizeof *storage);
     if (!storage)
         return -1;
     start_groups(&self, storage);
-    PS_FOR_EACH_NODE (node, planner->pending)
-        join_with_any(&self, node, planner->nodes[node].before);
-    PS_FOR_EACH_NODE (node, planner->pending)
-        join_with_any(&self, node, planner->nodes[node].siblings);
-    int count = 0;
-    for (ps_set waiting = planner->pending; !ps_set_is_empty(waiting); count++) {
-        groups[count] = find_ready(&self, waiting)->members;
-        waiting = ps_difference(waiting, groups[count]);
-    }
+    ps_join_pointwise(&self);
+    ps_grouping parts = remember_parts(&self, storage + node_count);
+    int count = put_in_order(&self, &parts, ordered);
     free(storage);
     return count;
 }

@@ -126,7 +126,7 @@ static int64_t peak_after(const ps_planner *planner, const void *device, ps_set 
     return peak;
 }
 
-static bool fits_in_memory(const ps_planner *planner, ps_set members) {
+bool ps_fits_in_memory(const ps_planner *planner, ps_set members) {
     const ps_node_info *info = planner->nodes[ps_set_first(members)].info;
     int64_t peak = ps_bytes_added(planner, info->device) + bytes_needed(planner, members);
     for (int i = ps_choose_donations(planner, members) - 1; i >= 0; i--)
@@ -151,7 +151,7 @@ static bool stores_before_repeating(const ps_planner *planner, ps_set members) {
 ps_set ps_runnable_part(ps_planner *planner, ps_set group) {
     for (int last; (last = ps_set_last(group)) > ps_set_first(planner->pending);) {
         bool repeats_stores = stores_before_repeating(planner, group);
-        if (!repeats_stores && fits_in_memory(planner, group))
+        if (!repeats_stores && ps_fits_in_memory(planner, group))
             break;
         ps_set_remove(&group, last);
         if (!ps_set_is_empty(group))

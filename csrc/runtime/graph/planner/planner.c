@@ -71,12 +71,35 @@ static void read_snapshot(ps_planner *planner) {
         read_node(planner, node);
 }
 
-// The first pending node, with those of its group that come straight after it.
-static ps_set first_stretch(const ps_planner *planner, const ps_set *groups) {
-    while (!ps_set_has(*groups, ps_set_first(planner->pending)))
-        groups++;
-    int end = ps_set_first(ps_difference(planner->pending, *groups));
-    return ps_intersection(planner->pending, end < 0 ? *groups : ps_set_before(end));
+// The first pending node, with those of its part that come straight after it.
+static ps_set first_stretch(const ps_planner *planner) {
+    ps_set part = planner->nodes[ps_set_first(planner->pending)].part;
+    int end = ps_set_first(ps_difference(planner->pending, part));
+    return ps_intersection(planner->pending, end < 0 ? part : ps_set_before(end));
+}
+
+static void launch_part(ps_planner *planner, ps_set part) {
+    while (ps_sets_meet(part, planner->pending)) {
+        ps_set members = ps_runnable_part(planner, ps_intersection(part, planner->pending));
+        if (ps_set_is_empty(members))
+            members = ps_runnable_part(planner, first_stretch(planner));
+        ps_write_launch(planner, members);
+    }
+}
+
+// A group of several parts runs whole, or else is left to run part by part.
+static void try_to_launch_group(ps_planner *planner, const ps_part *part) {
+    if (part->form == PS_GROUP_MERGED || !ps_is_subset(part->group, planner->pending))
+        return;
+    planner->form = part->form;
+    if (ps_fits_in_memory(planner, part->group))
+        ps_write_launch(planner, part->group);
+    else
+        PS_FOR_EACH_NODE (node, part->group)
+            if (planner->nodes[node].obstacle &&
+                ps_set_has(part->group, planner->nodes[node].kept_from))
+                planner->nodes[node].obstacle = PS_APART_MEMORY;
+    planner->form = PS_GROUP_MERGED;
 }
 
 static bool write_commands(ps_planner *planner) {
@@ -84,16 +107,12 @@ static bool write_commands(ps_planner *planner) {
     ps_retire_unneeded(planner, planner->present, false);
     ps_choose_spared(planner);
     ps_find_views(planner);
-    ps_set groups[PS_MAX_NODES];
-    int count = ps_form_groups(planner, groups);
-    for (int i = 0; i < count; i++)
-        while (ps_sets_meet(groups[i], planner->pending)) {
-            ps_set members =
-                ps_runnable_part(planner, ps_intersection(groups[i], planner->pending));
-            if (ps_set_is_empty(members))
-                members = ps_runnable_part(planner, first_stretch(planner, groups));
-            ps_write_launch(planner, members);
-        }
+    ps_part parts[PS_MAX_NODES];
+    int count = ps_form_groups(planner, parts);
+    for (int i = 0; i < count; i++) {
+        try_to_launch_group(planner, &parts[i]);
+        launch_part(planner, parts[i].members);
+    }
     return count >= 0;
 }
 

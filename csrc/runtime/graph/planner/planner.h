@@ -53,6 +53,11 @@ typedef struct {
     int from, to;
 } ps_donation;
 
+// How the members of a launch work together.
+typedef enum {
+    PS_GROUP_MERGED, // They have one domain, and pass values on at the same position.
+} ps_group_form;
+
 typedef enum {
     PS_COMMAND_ALLOCATE, // Reserves a buffer for the value `index`, which `members` will fill.
     PS_COMMAND_LAUNCH,   // Queues `members` as one kernel, over the domain of the node `index`.
@@ -66,6 +71,7 @@ typedef struct {
     ps_set members;
 
     // Of a launch.
+    ps_group_form form;
     int link_count, donation_count, reason_count;
     ir_link *links; // For ir_merge_kernels, if it has several members.
     ps_donation *donations;

@@ -20,6 +20,8 @@ typedef struct {
     ps_set siblings;                 // Earlier nodes that read the same elements.
     ps_set apart[PS_DATA_OBSTACLES]; // Those of `before` that cannot be in the same kernel.
 
+    ps_set part; // The nodes with which it makes one merged body. See groups.c.
+
     ps_obstacle obstacle; // The first that has kept it from an earlier node,
     int kept_from;        // and that node.
 } ps_planned_node;
@@ -60,6 +62,8 @@ typedef struct {
     ps_set present;    // The nodes that have not been retired.
     ps_set pending;    // Those that have yet to run.
     ps_set repeatable; // Those that may stay afterwards, to fill a spared value.
+
+    ps_group_form form; // Of the launch that is being tried or written.
 
     ps_command_list *list;
     // The next free places in the list's storage.
@@ -124,9 +128,15 @@ bool ps_view_is_stored(const ps_planner *planner, const ps_view *view, ps_set me
 // views.c: finds the views of the pending nodes, and how those nodes depend on each other.
 void ps_find_views(ps_planner *planner);
 
-// groups.c: fills `groups` in the order in which they are to run, and returns how many there are.
-// That is -1 if memory runs out.
-int ps_form_groups(ps_planner *planner, ps_set *groups);
+typedef struct {
+    ps_set members;
+    ps_set group;       // It and the parts with which it is to share a launch,
+    ps_group_form form; // in this way.
+} ps_part;
+
+// groups.c: lists the parts in an order in which they can run, and returns how many there are. That
+// is -1 if memory runs out.
+int ps_form_groups(ps_planner *planner, ps_part *ordered);
 
 // memory.c
 // How many more bytes the device's streams take than in the snapshot.
@@ -135,6 +145,8 @@ int64_t ps_bytes_added(const ps_planner *planner, const void *device);
 bool ps_needs_buffer(const ps_planner *planner, const ps_planned_value *value, ps_set members);
 // Writes that launch's donations to the list's next free places, and returns how many there are.
 int ps_choose_donations(const ps_planner *planner, ps_set members);
+// Whether they can be the next launch, within the memory that the plain calls would take.
+bool ps_fits_in_memory(const ps_planner *planner, ps_set members);
 // The longest start of a group that can be the next launch, given what it must store. It is empty
 // only if the group does not begin with the first pending node.
 ps_set ps_runnable_part(ps_planner *planner, ps_set group);

@@ -1,0 +1,42 @@
+// Weighs each operation by how many of its kind a device does in the time of the simplest.
+#include "compiler/passes/work.h"
+
+enum { LOAD_WORK = 4, DIVISION_WORK = 8, SLOW_MATH_WORK = 24, UNKNOWN_ROUNDS = 256 };
+
+static double count_rounds(const ir_inst *loop) {
+    if (loop->op != IR_FOR || loop->args[2]->op != IR_CONST || !loop->args[2]->low ||
+        ir_counter(loop)->may_wrap)
+        return UNKNOWN_ROUNDS;
+    double steps = ((double)ir_counter(loop)->high - (double)ir_counter(loop)->low) /
+                   (double)loop->args[2]->low;
+    return 1 + (steps < 0 ? -steps : steps);
+}
+
+static double weight_of(const ir_inst *inst) {
+    if (ir_is_access(inst))
+        return LOAD_WORK;
+    if (ir_is_slow_math(inst) && inst->detail.kind != IR_MATH_SQRT &&
+        inst->detail.kind != IR_MATH_RSQRT)
+        return SLOW_MATH_WORK;
+    if (inst->op == IR_DIV || inst->op == IR_REM || ir_is_slow_math(inst))
+        return DIVISION_WORK;
+    // What is done in longs is nearly all subscripts, which become the loads' addresses.
+    return ir_op_has(inst->op, IR_PURE) && !ir_op_has(inst->op, IR_SOURCE) && inst->type != PS_I64;
+}
+
+static double count_block(const ir_block *block) {
+    double work = 0;
+    for (const ir_inst *inst = block ? block->first : NULL; inst; inst = inst->next) {
+        if (ir_is_loop(inst))
+            work += count_rounds(inst) * count_block(inst->body);
+        else if (ir_is_construct(inst))
+            work += 1 + count_block(inst->body) + count_block(inst->otherwise);
+        else
+            work += weight_of(inst) * (inst->type == PS_F64 ? 2 : 1);
+    }
+    return work;
+}
+
+double ir_count_work(const ir_function *function) {
+    return count_block(function->body);
+}

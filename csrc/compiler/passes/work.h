@@ -1,0 +1,11 @@
+// How much there is to do in a function, for cost models.
+#ifndef PS_COMPILER_PASSES_WORK_H
+#define PS_COMPILER_PASSES_WORK_H
+
+#include "compiler/ir/ir.h"
+
+// For one instance, in additions of floats. Both arms of a branch count, and a loop whose rounds
+// are not known counts as a long one.
+double ir_count_work(const ir_function *function);
+
+#endif
