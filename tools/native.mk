@@ -19,7 +19,7 @@ SHARED := -shared
 endif
 
 EMBEDDED := build/embedded_opencl.c
-SOURCES := $(sort $(shell find csrc -name '*.c')) $(EMBEDDED)
+SOURCES := $(sort $(shell find csrc -name '*.c' ! -path '*/windows/*')) $(EMBEDDED)
 LIBRARY_SOURCES := $(filter-out csrc/python/%,$(SOURCES))
 
 .PHONY: ext c-tests fuzzer tidy always

@@ -20,4 +20,9 @@ static inline int64_t ps_clamp(int64_t value, int64_t low, int64_t high) {
     return ps_least(ps_greatest(value, low), high);
 }
 
+// For a size that is not negative.
+static inline int64_t ps_round_up(int64_t size, int64_t multiple) {
+    return multiple > 1 ? (size + multiple - 1) / multiple * multiple : size;
+}
+
 #endif

@@ -1,12 +1,13 @@
 // POSIX's mappings and shared libraries.
-#define _GNU_SOURCE // madvise, RTLD_DEFAULT
+#define _GNU_SOURCE // madvise
 #include "base/pages.h"
 
-#include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#include "base/libraries.h"
 
 enum { STAGGER_BYTES = 4096, STAGGER_STEPS = 16, WIDEST_VECTOR_BYTES = 128 };
 
@@ -49,13 +50,12 @@ bool ps_make_executable(char *start, size_t nbytes) {
     return mprotect(start, nbytes, PROT_READ | PROT_EXEC) == 0;
 }
 
-// Libraries that are opened stay for good.
 void *ps_find_system_function(const char *name) {
     static const char *const libraries[] = {"libm.so.6", "libmvec.so.1"};
-    void *function = dlsym(RTLD_DEFAULT, name);
+    void *function = ps_find_symbol(NULL, name);
     for (size_t i = 0; i < sizeof libraries / sizeof *libraries && !function; i++) {
-        void *library = dlopen(libraries[i], RTLD_NOW | RTLD_LOCAL);
-        function = library ? dlsym(library, name) : NULL;
+        void *library = ps_open_library(libraries[i]);
+        function = library ? ps_find_symbol(library, name) : NULL;
     }
     return function;
 }

@@ -14,7 +14,11 @@ bool ps_is_forked;
 static bool driver_waits;
 
 void ps_after_fork(void (*function)(void)) {
+#ifdef _WIN32
+    (void)function;
+#else
     pthread_atfork(NULL, NULL, function);
+#endif
 }
 
 void ps_exit_note_waiting_driver(void) {

@@ -1,11 +1,8 @@
 // The worker's thread, and the handover between it and its caller.
-#define _GNU_SOURCE // pthread_getattr_np
 #include "base/worker.h"
 
 #include <fenv.h>
 #include <pthread.h>
-#include <signal.h>
-#include <stdint.h>
 
 // Several times what the deepest source needs, even under sanitizers. Untouched pages are free.
 enum { STACK_BYTES = 16 << 20 };
@@ -34,22 +31,6 @@ static void *run(void *argument) {
     return NULL;
 }
 
-// The new thread blocks every signal, which leaves them to the host's own threads.
-static bool start(ps_worker *worker, pthread_t *thread) {
-    pthread_attr_t attributes;
-    if (pthread_attr_init(&attributes) != 0)
-        return false;
-    sigset_t all, before;
-    sigfillset(&all);
-    sigdelset(&all, SIGSEGV);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool has_started = pthread_attr_setstacksize(&attributes, STACK_BYTES) == 0 &&
-                       pthread_create(thread, &attributes, run, worker) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_attr_destroy(&attributes);
-    return has_started;
-}
-
 static void run_callbacks(ps_worker *worker) {
     pthread_mutex_lock(&worker->lock);
     while (!worker->is_done) {
@@ -61,22 +42,6 @@ static void run_callbacks(ps_worker *worker) {
         pthread_cond_wait(&worker->handover, &worker->lock);
     }
     pthread_mutex_unlock(&worker->lock);
-}
-
-size_t ps_stack_left(void) {
-#ifdef __GLIBC__
-    static _Thread_local void *lowest;
-    static _Thread_local size_t size;
-    pthread_attr_t attributes;
-    if (!size && pthread_getattr_np(pthread_self(), &attributes) == 0) {
-        pthread_attr_getstack(&attributes, &lowest, &size);
-        pthread_attr_destroy(&attributes);
-    }
-    uintptr_t left = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)lowest;
-    return left < size ? left : 0; // A coroutine may be on another stack.
-#else
-    return 0;
-#endif
 }
 
 static void run_here(ps_worker *worker) {
@@ -99,7 +64,7 @@ bool ps_run_worker(void (*work)(ps_worker *, void *), void *argument) {
         return true;
     }
     pthread_t thread;
-    if (!start(&worker, &thread))
+    if (ps_create_thread(&thread, STACK_BYTES, run, &worker) != 0)
         return false;
     run_callbacks(&worker);
     pthread_join(thread, NULL);

@@ -7,6 +7,7 @@
 #include <stddef.h>
 
 #include "base/arena.h"
+#include "base/stacks.h"
 
 typedef struct ps_worker ps_worker;
 
@@ -18,8 +19,5 @@ void ps_run_on_caller(ps_worker *worker, void (*callback)(void *argument), void 
 // Runs `work` in that way, and catches a jump to the arena's escape. False if there was one, or if
 // no thread could be started.
 bool ps_run_in_arena(ps_arena *arena, void (*work)(void *argument), void *argument);
-
-// The bytes that the calling thread's stack can still grow by; 0 if that is not known.
-size_t ps_stack_left(void);
 
 #endif

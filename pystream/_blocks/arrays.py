@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import ctypes
 import mmap
+import sys
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,9 @@ from pystream._core import OutOfMemoryError, Stream
 _READ_AHEAD_STEP = 1 << 19  # Linux reads little more than this for one call.
 
 # Unlike mmap.madvise, this releases the GIL, which the other devices' workers need.
-_madvise = ctypes.CDLL(None).madvise
-_madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+if sys.platform != "win32":
+    _madvise = ctypes.CDLL(None).madvise
+    _madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 
 class Arrays:
@@ -120,7 +122,7 @@ class Arrays:
 
     def read_ahead(self, number: int) -> None:
         """Asks the system to start reading what a block takes of mapped files."""
-        if not self._files or number >= self._cuts.count:
+        if sys.platform == "win32" or not self._files or number >= self._cuts.count:
             return
         regions = self._cuts.block(self._cuts.rows_of(number)).regions
         for index in self._files:

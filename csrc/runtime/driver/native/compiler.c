@@ -18,7 +18,7 @@ enum { MOST_ARGUMENTS = 96, PREFACE_BYTES = 8192, OPTION_BYTES = 512 };
 
 // Streams are handed over as bytes and read as any type, hence no strict aliasing.
 static const char common_options[] =
-    "-x cl -cl-std=CL1.2 -cl-no-stdinc -w -O2 -mtune=native -ffp-contract=off -fno-builtin "
+    "-x cl -cl-std=CL1.2 -cl-no-stdinc -w -O2 -ffp-contract=off -fno-builtin "
     "-fno-strict-aliasing -fPIC -fvisibility=hidden -fno-stack-protector -fstack-size-section "
     "-fno-asynchronous-unwind-tables -fno-unwind-tables -fno-crash-diagnostics -ferror-limit=5 "
     "-fno-caret-diagnostics -c - -o -";

@@ -1,12 +1,12 @@
-// The part of ELF that clang writes for position-independent code on x86-64.
-//
-// Each copy of the code starts with a stub for every symbol: a jump, and then the address that it
-// jumps to. The stubs serve both as a linker's PLT and as its GOT.
+// The part of ELF that clang writes for position-independent code. Each copy of the code starts
+// with a stub for every symbol.
 #include "runtime/driver/native/image.h"
 
 #include <string.h>
 
+#include "base/integers.h"
 #include "base/pages.h"
+#include "base/relocations.h"
 
 typedef struct {
     unsigned char magic[16];
@@ -37,10 +37,9 @@ typedef struct {
     int64_t addend;
 } elf_relocation;
 
-enum { ET_REL = 1, EM_X86_64 = 62, SHT_SYMTAB = 2, SHT_RELA = 4, SHT_NOBITS = 8 };
+enum { ET_REL = 1, SHT_SYMTAB = 2, SHT_RELA = 4, SHT_NOBITS = 8 };
 enum { SHF_WRITE = 1, SHF_ALLOC = 2, SHN_UNDEF = 0 };
-enum { R_64 = 1, R_PC32 = 2, R_PLT32 = 4, R_GOTPCREL = 9, R_GOTPCRELX = 41, R_REX_GOTPCRELX = 42 };
-enum { STUB_BYTES = 16, STUB_ADDRESS_AT = 8, FRAME_ALIGNMENT_BYTES = 256 };
+enum { FRAME_ALIGNMENT_BYTES = 256 };
 
 typedef struct {
     const unsigned char *bytes;
@@ -54,7 +53,7 @@ typedef struct {
 bool ps_is_object_file(ps_bytes bytes) {
     const elf_header *header = (const elf_header *)bytes.data;
     if (bytes.size < sizeof *header || memcmp(header->magic, "\177ELF\2\1", 6) != 0 ||
-        header->type != ET_REL || header->machine != EM_X86_64 ||
+        header->type != ET_REL || !ps_is_own_machine(header->machine) ||
         header->sections_at > bytes.size ||
         header->section_count * sizeof(elf_section) > bytes.size - header->sections_at)
         return false;
@@ -80,20 +79,16 @@ static object_file parse(ps_bytes file) {
     return self;
 }
 
-static size_t round_up(size_t size, size_t multiple) {
-    return multiple > 1 ? (size + multiple - 1) / multiple * multiple : size;
-}
-
 static bool is_data(const object_file *file, int section) {
     return file->sections[section].flags & SHF_WRITE;
 }
 
 // Where a section starts among the code, or among the data. Past the last, it is their size.
 static size_t offset_of(const object_file *file, int section, bool among_data) {
-    size_t offset = among_data ? 0 : file->symbol_count * STUB_BYTES;
+    size_t offset = among_data ? 0 : file->symbol_count * sizeof(ps_stub);
     for (int i = 0; i <= section && i < file->section_count; i++)
         if (file->sections[i].flags & SHF_ALLOC && is_data(file, i) == among_data)
-            offset = round_up(offset, file->sections[i].alignment) +
+            offset = ps_round_up(offset, file->sections[i].alignment) +
                      (i < section ? file->sections[i].size : 0);
     return offset;
 }
@@ -111,8 +106,11 @@ static char *address_of(const copy *self, int section) {
     return (among_data ? self->data : self->code) + offset_of(self->file, section, among_data);
 }
 
+static ps_stub *stub_of(const copy *self, size_t symbol) {
+    return (ps_stub *)self->code + symbol;
+}
+
 static ps_status write_stubs(const copy *self, ps_resolver *resolve, ps_error *err) {
-    static const unsigned char jump_to_address[] = {0xFF, 0x25, 2, 0, 0, 0};
     for (size_t i = 1; i < self->file->symbol_count; i++) {
         const elf_symbol *symbol = &self->file->symbols[i];
         const char *name = self->file->symbol_names + symbol->name;
@@ -120,35 +118,16 @@ static ps_status write_stubs(const copy *self, ps_resolver *resolve, ps_error *e
             symbol->section == SHN_UNDEF ? resolve(name) : address_of(self, symbol->section);
         if (!address && symbol->section == SHN_UNDEF)
             return ps_error_set(err, PS_DEVICE_ERROR, "the system has no function %.200s", name);
-        address = address ? address + symbol->value : NULL;
-        memcpy(self->code + i * STUB_BYTES, jump_to_address, sizeof jump_to_address);
-        memcpy(self->code + i * STUB_BYTES + STUB_ADDRESS_AT, (void *)&address, sizeof address);
+        ps_write_stub(stub_of(self, i), address ? address + symbol->value : NULL);
     }
     return PS_OK;
 }
 
 static bool relocate(const copy *self, char *place, const elf_relocation *relocation) {
-    const char *stub = self->code + (size_t)relocation->symbol * STUB_BYTES;
-    int64_t target = 0;
-    memcpy(&target, stub + STUB_ADDRESS_AT, sizeof target);
-    if (!target)
-        return false;
-    if (relocation->type == R_GOTPCREL || relocation->type == R_GOTPCRELX ||
-        relocation->type == R_REX_GOTPCRELX)
-        target = (intptr_t)stub + STUB_ADDRESS_AT;
-    else if (relocation->type == R_PLT32 &&
-             self->file->symbols[relocation->symbol].section == SHN_UNDEF)
-        target = (intptr_t)stub;
-    else if (relocation->type != R_64 && relocation->type != R_PC32 && relocation->type != R_PLT32)
-        return false;
-    target += relocation->addend;
-    if (relocation->type == R_64) {
-        memcpy(place, &target, sizeof target);
-        return true;
-    }
-    int32_t distance = (int32_t)(target - (intptr_t)place);
-    memcpy(place, &distance, sizeof distance);
-    return distance == target - (intptr_t)place;
+    const ps_stub *stub = stub_of(self, relocation->symbol);
+    bool is_hosts = self->file->symbols[relocation->symbol].section == SHN_UNDEF;
+    return stub->address &&
+           ps_relocate(place, relocation->type, stub, is_hosts, relocation->addend);
 }
 
 static ps_status relocate_section(const copy *self, const elf_section *list, ps_error *err) {
@@ -203,8 +182,8 @@ ps_status ps_image_load(ps_image *image, ps_bytes bytes, int copies, ps_resolver
                         ps_error *err) {
     const object_file file = parse(bytes);
     *image = (ps_image){
-        .code_stride = round_up(offset_of(&file, file.section_count, false), ps_page_bytes()),
-        .data_stride = round_up(offset_of(&file, file.section_count, true), ps_page_bytes()),
+        .code_stride = ps_round_up(offset_of(&file, file.section_count, false), ps_page_bytes()),
+        .data_stride = ps_round_up(offset_of(&file, file.section_count, true), ps_page_bytes()),
         .stack_bytes = measure_stack(&file)};
     image->copies = image->data_stride ? copies : 1;
     image->nbytes = (image->code_stride + image->data_stride) * (size_t)image->copies;

@@ -3,10 +3,10 @@
 #ifndef PS_RUNTIME_DRIVER_NATIVE_IMAGE_H
 #define PS_RUNTIME_DRIVER_NATIVE_IMAGE_H
 
-#include "base/error.h"
 #include <stdbool.h>
 
 #include "base/bytes.h"
+#include "base/error.h"
 
 // The copies of the code and constants come first, and then the copies of the data.
 typedef struct {

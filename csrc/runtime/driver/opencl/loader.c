@@ -1,24 +1,30 @@
 // A loader is asked first. But containers often have a GPU's library without the .icd file that
 // names it, and conda's loader reads only its own prefix, so drivers are then opened directly too.
-#define _GNU_SOURCE // dladdr, RTLD_DEFAULT
 #include "runtime/driver/opencl/loader.h"
 
-#include <dirent.h>
-#include <dlfcn.h>
-#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "base/files.h"
 #include "base/host.h"
+#include "base/libraries.h"
 
 enum { PATH_BYTES = 4096 };
+
+// Windows lists drivers in its registry, which only its loader reads.
+#ifdef _WIN32
+enum { HAS_ICD_FILES = false };
+#else
+enum { HAS_ICD_FILES = true };
+#endif
 
 #define NVIDIA_LIBRARY "libnvidia-opencl.so.1"
 
 static const char *const loader_names[] = {
-#ifdef __APPLE__
+#if defined(_WIN32)
+    "OpenCL.dll"
+#elif defined(__APPLE__)
     "/System/Library/Frameworks/OpenCL.framework/OpenCL", "libOpenCL.1.dylib"
 #else
     "libOpenCL.so.1", "libOpenCL.so"
@@ -37,10 +43,6 @@ static const char *const nvidia_directories[] = {
 static const char *const nvidia_companions[] = {"libnvidia-gpucomp.so.*", "libcuda.so.1",
                                                 "libnvidia-nvvm.so.4",
                                                 "libnvidia-ptxjitcompiler.so.1"};
-
-static void *open_library(const char *name) {
-    return dlopen(name, RTLD_LAZY | RTLD_LOCAL);
-}
 
 static bool has_vendor(const ps_platforms *found, ps_platform_vendor vendor) {
     for (int i = 0; i < found->count; i++)
@@ -82,7 +84,7 @@ static const char *bind_functions(ps_platform *platform, void *loader) {
 #undef X
     };
     for (int i = 0; i < PS_COUNT_OF(functions); i++) {
-        void *address = loader ? dlsym(loader, functions[i].name)
+        void *address = loader ? ps_find_symbol(loader, functions[i].name)
                                : (*(void ***)platform->id)[functions[i].slot];
         if (!address)
             return functions[i].name;
@@ -135,8 +137,8 @@ static void add_platforms(ps_platforms *found, const char *library, ps_cl_list_p
 }
 
 static bool ask_loader(ps_platforms *found, const char *name) {
-    void *loader = open_library(name);
-    void *list = loader ? dlsym(loader, "clGetPlatformIDs") : NULL;
+    void *loader = ps_open_library(name);
+    void *list = loader ? ps_find_symbol(loader, "clGetPlatformIDs") : NULL;
     if (list)
         add_platforms(found, name, (ps_cl_list_platforms)list, loader);
     return list != NULL;
@@ -158,10 +160,10 @@ static void stand_in_for_loader(ps_cl_platform id, void *(*find)(const char *)) 
 
 static void ask_driver(ps_platforms *found, const char *name, void *library) {
     void *(*find)(const char *) =
-        (void *(*)(const char *))dlsym(library, "clGetExtensionFunctionAddress");
+        (void *(*)(const char *))ps_find_symbol(library, "clGetExtensionFunctionAddress");
     void *list = find ? find("clIcdGetPlatformIDsKHR") : NULL;
     if (!list)
-        list = dlsym(library, "clIcdGetPlatformIDsKHR");
+        list = ps_find_symbol(library, "clIcdGetPlatformIDsKHR");
     int first = found->count;
     if (list)
         add_platforms(found, name, (ps_cl_list_platforms)list, NULL);
@@ -178,18 +180,13 @@ static void add_driver(ps_platforms *found, const char *name, bool is_guess) {
     // Two copies of PoCL would bring two of LLVM, which cannot share a process.
     if (strstr(name, "libpocl") && has_vendor(found, PS_VENDOR_POCL))
         return;
-    void *library = open_library(name);
+    void *library = ps_open_library(name);
     if (library) {
         ask_driver(found, name, library);
         return;
     }
-    const char *reason = dlerror();
-    reason = reason ? reason : "it does not load";
-    bool is_absent =
-        strstr(reason, name) && (strstr(reason, "No such file") || strstr(reason, "no such file"));
-    size_t length = strlen(name);
-    if (strncmp(reason, name, length) == 0 && strncmp(reason + length, ": ", 2) == 0)
-        reason += length + 2;
+    bool is_absent = false;
+    const char *reason = ps_library_problem(name, &is_absent);
     if (!(is_guess && is_absent))
         ps_search_note_problem(
             found->search, name,
@@ -203,7 +200,8 @@ static bool is_icd_file(const char *name) {
     return length > 4 && strcmp(name + length - 4, ".icd") == 0;
 }
 
-static void add_icd_file(ps_platforms *found, const char *path) {
+static void add_icd_file(void *platforms, const char *path) {
+    ps_platforms *found = platforms;
     char name[PATH_BYTES] = "";
     FILE *file = fopen(path, "r");
     if (file) {
@@ -225,19 +223,7 @@ static void add_icd_file(ps_platforms *found, const char *path) {
 
 // Returns false if there is no such directory.
 static bool add_icd_directory(ps_platforms *found, const char *directory) {
-    struct dirent **entries;
-    int count = scandir(directory, &entries, NULL, alphasort);
-    if (count < 0)
-        return false;
-    for (int i = 0; i < count; i++) {
-        char path[PATH_BYTES];
-        int length = snprintf(path, sizeof(path), "%s/%s", directory, entries[i]->d_name);
-        if (length < PATH_BYTES && is_icd_file(path))
-            add_icd_file(found, path);
-        free(entries[i]);
-    }
-    free(entries);
-    return true;
+    return ps_visit_files(directory, "*.icd", add_icd_file, found);
 }
 
 // OCL_ICD_VENDORS names a directory of .icd files, one such file, or a library.
@@ -250,17 +236,17 @@ static void add_chosen_vendors(ps_platforms *found, const char *choice) {
     }
     char path[PATH_BYTES];
     snprintf(path, sizeof(path), "/etc/OpenCL/vendors/%s", choice);
-    add_icd_file(found, !strchr(choice, '/') && access(path, F_OK) == 0 ? path : choice);
+    add_icd_file(found, !strchr(choice, '/') && ps_describe_file(path).exists ? path : choice);
 }
 
 static void add_listed_libraries(ps_platforms *found, const char *list) {
     while (list && *list) {
         char name[PATH_BYTES];
-        size_t length = strcspn(list, ":");
+        size_t length = strcspn(list, PS_PATH_LIST_SEPARATOR);
         snprintf(name, sizeof(name), "%.*s", (int)length, list);
         if (length > 0)
             add_driver(found, name, false);
-        list += length + (list[length] == ':');
+        list += length + (list[length] != '\0');
     }
 }
 
@@ -270,33 +256,34 @@ static void add_prefix(ps_platforms *found, const char *prefix) {
         add_icd_directory(found, path);
 }
 
+static void open_companion(void *unused, const char *path) {
+    (void)unused;
+    ps_open_library(path);
+}
+
 static void add_nvidia_directory(ps_platforms *found, const char *directory) {
-    char path[PATH_BYTES], pattern[PATH_BYTES];
+    char path[PATH_BYTES];
     snprintf(path, sizeof(path), "%s/" NVIDIA_LIBRARY, directory);
-    if (access(path, F_OK) != 0)
+    if (!ps_describe_file(path).exists)
         return;
-    for (int i = 0; i < PS_COUNT_OF(nvidia_companions); i++) {
-        glob_t matches = {0};
-        snprintf(pattern, sizeof(pattern), "%s/%s", directory, nvidia_companions[i]);
-        if (glob(pattern, 0, NULL, &matches) == 0)
-            open_library(matches.gl_pathv[0]);
-        globfree(&matches);
-    }
+    for (int i = 0; i < PS_COUNT_OF(nvidia_companions); i++)
+        ps_visit_files(directory, nvidia_companions[i], open_companion, NULL);
     add_driver(found, path, false);
 }
 
 // The `oclgrind` command preloads a library that stands in for the loader and every driver.
 static bool ask_preloaded_simulator(ps_platforms *found) {
-    void *list = dlsym(RTLD_DEFAULT, "clGetPlatformIDs");
-    Dl_info info;
-    return list && dladdr(list, &info) && info.dli_fname && strstr(info.dli_fname, "oclgrind") &&
-           ask_loader(found, info.dli_fname);
+    void *list = ps_find_symbol(NULL, "clGetPlatformIDs");
+    const char *path = list ? ps_library_holding(list) : NULL;
+    return path && strstr(path, "oclgrind") && ask_loader(found, path);
 }
 
 static void search_everywhere(ps_platforms *found) {
     for (int i = 0; i < PS_COUNT_OF(loader_names); i++)
         if (ask_loader(found, loader_names[i]))
             break;
+    if (!HAS_ICD_FILES)
+        return;
     add_prefix(found, ps_the_host.prefix);
     add_prefix(found, ps_setting("CONDA_PREFIX"));
     add_prefix(found, "");

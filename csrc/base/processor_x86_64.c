@@ -1,13 +1,13 @@
-// x86-64, with the System V convention for calls and an assembler for ELF.
+// x86-64. Kernels and fibers follow Linux's convention for calls, on Windows too.
 #include "base/processor.h"
 
-#include <stdlib.h>
-
-#if defined(__x86_64__) && defined(__LP64__) && defined(__ELF__)
+#ifdef PS_IS_X86_64
 #include <cpuid.h>
 #include <stdio.h>
 #include <string.h>
 #include <xmmintrin.h>
+
+#include "base/assembly.h"
 
 enum { POINTER_REGISTERS = 6, SAVED_REGISTERS = 6 };
 
@@ -56,6 +56,12 @@ bool ps_describe_processor(ps_processor *out) {
     ADD("avx512vbmi");
     ADD("avx512vpopcntdq");
     ADD_IF(__builtin_cpu_supports("avx512f"), "-mprefer-vector-width=512");
+    out->features[out->feature_count++] = "-mtune=native";
+#ifdef _WIN32
+    // A stack grows only a page at a time, and nothing below its pointer is safe.
+    out->features[out->feature_count++] = "-fstack-clash-protection";
+    out->features[out->feature_count++] = "-mno-red-zone";
+#endif
     return true;
 }
 
@@ -78,47 +84,25 @@ size_t ps_frame_struct_start(int pointer_count) {
     return (size_t)(pointer_count > POINTER_REGISTERS ? pointer_count : POINTER_REGISTERS);
 }
 
-// As if ps_switch_fiber had saved the registers, just before a call of `start`.
+// As if ps_switch_fiber had saved the registers, just before a call of `start`. On Windows that
+// owns the four words above its return address.
 void *ps_prepare_fiber(char *top, void (*start)(void)) {
-    uintptr_t words[SAVED_REGISTERS + 2] = {[SAVED_REGISTERS] = (uintptr_t)start};
+    uintptr_t words[SAVED_REGISTERS + 2 + 4] = {[SAVED_REGISTERS] = (uintptr_t)start};
     return memcpy(top - sizeof words, words, sizeof words);
 }
 
-#define FUNCTION(name, body)                                                                       \
-    __asm__(".pushsection .text; .p2align 4; .globl " #name "; .hidden " #name "; .type " #name    \
-            ", @function; " #name ": " body "; .size " #name ", . - " #name "; .popsection")
-
 // The first six words go in registers, and the others are copied to the stack.
-FUNCTION(ps_call_with_frame, "push %rbp; mov %rsp, %rbp; mov %rdi, %r11; mov %rsi, %r10;"
-                             "lea -48(, %rdx, 8), %rax; sub %rax, %rsp; and $-16, %rsp; jmp 2f;"
-                             "1: mov 48(%r10, %rax), %rcx; mov %rcx, (%rsp, %rax);"
-                             "2: sub $8, %rax; jns 1b;"
-                             "mov (%r10), %rdi; mov 8(%r10), %rsi; mov 16(%r10), %rdx;"
-                             "mov 24(%r10), %rcx; mov 32(%r10), %r8; mov 40(%r10), %r9;"
-                             "call *%r11; leave; ret");
+PS_ASSEMBLY_FUNCTION(ps_call_with_frame,
+                     "push %rbp; mov %rsp, %rbp; mov %rdi, %r11; mov %rsi, %r10\n"
+                     "lea -48(, %rdx, 8), %rax; sub %rax, %rsp; and $-16, %rsp; jmp 2f\n"
+                     "1: mov 48(%r10, %rax), %rcx; mov %rcx, (%rsp, %rax)\n"
+                     "2: sub $8, %rax; jns 1b\n"
+                     "mov (%r10), %rdi; mov 8(%r10), %rsi; mov 16(%r10), %rdx\n"
+                     "mov 24(%r10), %rcx; mov 32(%r10), %r8; mov 40(%r10), %r9\n"
+                     "call *%r11; leave; ret\n");
 
-FUNCTION(ps_switch_fiber, "push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15;"
-                          "mov %rsp, (%rdi); mov %rsi, %rsp;"
-                          "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp; ret");
-
-#else
-// NOLINTBEGIN
-bool ps_describe_processor(ps_processor *out) {
-    *out = (ps_processor){0};
-    return false;
-}
-
-void ps_pause(void) {
-}
-
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-// clang-format off
-unsigned ps_enter_float_mode(bool flushes_denormals) { abort(); }
-void ps_leave_float_mode(unsigned old) { abort(); }
-size_t ps_frame_struct_start(int pointer_count) { abort(); }
-void ps_call_with_frame(const void *function, const uint64_t *words, size_t word_count) { abort(); }
-void *ps_prepare_fiber(char *top, void (*start)(void)) { abort(); }
-void ps_switch_fiber(void **from, void *to) { abort(); }
-// clang-format on
-// NOLINTEND
+PS_ASSEMBLY_FUNCTION(ps_switch_fiber,
+                     "push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"
+                     "mov %rsp, (%rdi); mov %rsi, %rsp\n"
+                     "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp; ret\n");
 #endif

@@ -1,0 +1,30 @@
+// The dynamic linker.
+#define _GNU_SOURCE // dladdr, RTLD_DEFAULT
+#include "base/libraries.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+void *ps_open_library(const char *name) {
+    return dlopen(name, RTLD_LAZY | RTLD_LOCAL);
+}
+
+const char *ps_library_problem(const char *name, bool *is_absent) {
+    const char *reason = dlerror();
+    reason = reason ? reason : "it does not load";
+    *is_absent =
+        strstr(reason, name) && (strstr(reason, "No such file") || strstr(reason, "no such file"));
+    size_t length = strlen(name);
+    bool repeats_name =
+        strncmp(reason, name, length) == 0 && strncmp(reason + length, ": ", 2) == 0;
+    return repeats_name ? reason + length + 2 : reason;
+}
+
+void *ps_find_symbol(void *library, const char *name) {
+    return dlsym(library ? library : RTLD_DEFAULT, name);
+}
+
+const char *ps_library_holding(const void *address) {
+    Dl_info info;
+    return dladdr(address, &info) ? info.dli_fname : NULL;
+}

@@ -1,0 +1,24 @@
+// Any other processor. It has no native device, and so needs little.
+#include "base/processor.h"
+
+#if !defined(PS_IS_X86_64) && !defined(PS_IS_AARCH64)
+#include <stdlib.h>
+
+bool ps_describe_processor(ps_processor *out) {
+    *out = (ps_processor){0};
+    return false;
+}
+
+void ps_pause(void) {
+}
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+// clang-format off
+unsigned ps_enter_float_mode(bool flushes_denormals) { abort(); }
+void ps_leave_float_mode(unsigned old) { abort(); }
+size_t ps_frame_struct_start(int pointer_count) { abort(); }
+void ps_call_with_frame(const void *function, const uint64_t *words, size_t word_count) { abort(); }
+void *ps_prepare_fiber(char *top, void (*start)(void)) { abort(); }
+void ps_switch_fiber(void **from, void *to) { abort(); }
+// clang-format on
+#endif
