@@ -3,6 +3,8 @@
 Only float sums may differ, and no program feeds one back. To run many more than the tests do:
 
     python -m tests.random_programs --seeds 0:500 --twists 4 --jobs 4
+
+`--kind` chooses the programs of random_stencils.py instead.
 """
 
 import argparse
@@ -15,6 +17,11 @@ import sys
 import numpy as np
 
 import pystream as ps
+
+if __package__:
+    from . import random_stencils
+else:
+    import random_stencils
 
 FIRST = """
 typedef struct { float mass; uchar kind; float3 place; } Body;
@@ -245,6 +252,14 @@ class Program:
         return self.seen, self.sums
 
 
+KINDS = {
+    "calls": Program,
+    "stencils": random_stencils.Stencils,
+    "steps": random_stencils.Steps,
+    "rows": random_stencils.Rows,
+}
+
+
 def _bits(value):
     """A NaN's sign and payload are the driver's to choose."""
     value = np.asarray(value)
@@ -263,9 +278,9 @@ def _compare(name, fused, plain):
     np.testing.assert_allclose(sums, plain_sums, rtol=1e-3, atol=0.05, err_msg=name)
 
 
-def check(seed, length=8, optimize=True, twists=0):
+def check(seed, length=8, optimize=True, twists=0, kind="calls"):
     live = ps.device().memory().live
-    program = functools.partial(Program, seed, length, optimize)
+    program = functools.partial(KINDS[kind], seed, length, optimize)
     plain = [program(twist).outcome(lambda function: function) for twist in range(twists + 1)]
     for _ in range(2):  # The second round finds every command list in the cache.
         for twist, expected in enumerate(plain):
@@ -276,7 +291,7 @@ def check(seed, length=8, optimize=True, twists=0):
 def _try_seed(options, seed):
     ps.device()._schedule = options.schedule or ps.device()._schedule
     try:
-        check(seed, options.length, not options.plain, options.twists)
+        check(seed, options.length, not options.plain, options.twists, options.kind)
     except Exception as error:
         print(f"FAILED {seed}: {type(error).__name__}: {str(error)[:600]}", flush=True)
         return 1
@@ -286,6 +301,7 @@ def _try_seed(options, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", default="0:100", help="first:end")
+    parser.add_argument("--kind", choices=KINDS, default="calls")
     parser.add_argument("--length", type=int, default=12, help="steps in a program")
     parser.add_argument("--twists", type=int, default=0, help="near copies of each program")
     parser.add_argument("--jobs", type=int, default=1)

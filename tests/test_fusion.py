@@ -285,3 +285,9 @@ class TestCallables:
 )
 def test_random_programs(schedule, seed):
     random_programs.check(seed, optimize=schedule != "plain")
+
+
+@pytest.mark.parametrize("kind", ["stencils", "steps", "rows"])
+@pytest.mark.parametrize(("schedule", "seed"), [("cpu", 1), ("gpu", 2)], indirect=["schedule"])
+def test_random_programs_on_grids(schedule, seed, kind):
+    random_programs.check(seed, kind=kind)
