@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from meaning import assert_same, bounds_error, wholes
+from meaning import NUMBERS, assert_same, bounds_error, wholes
 
 import pystream as ps
 
@@ -62,3 +62,17 @@ def test_large_bins_are_for_a_cpu_with_many_updates_and_room(tally, device, sche
         assert large not in tally.opencl(*arguments)
     finally:
         device.memory_limit = usual
+
+
+@pytest.mark.parametrize("kind", ["float", "long", "short"])
+def test_whole_rows_are_added_to_bins(compile_kernels, kind):
+    add_rows = compile_kernels(f"""
+        kernel void add_rows({kind} row<>[], int label<>, out {kind} sums[][]) {{
+            for (int k = 0; k < extent(sums, 1); k++) sums[label][k] += row[k];
+        }}""").add_rows
+    for count, depth in [(32, 32), (5, 7), (61, 33), (8, 256)]:
+        rows, labels = wholes((3001, depth), NUMBERS[kind]), wholes(3001, np.int32, 0, count)
+        sums, wanted = np.ones((2, count, depth), NUMBERS[kind])
+        add_rows(rows, labels, sums)
+        np.add.at(wanted, labels, rows)
+        assert_same(sums, wanted)

@@ -78,6 +78,9 @@ const ir_function *ps_specialize(const ps_scheduler *self, const ir_function *fu
 ir_inst ps_slot_model(const ps_scheduler *scheduler, ps_slot_kind kind, int index, int axis);
 ir_inst ps_param_model(const ps_scheduler *self, ps_launch_param param);
 
+// templates/bins.c. Copies an ATOMIC on a field that has private bins, as one on those.
+ir_inst *ps_update_bin(const ps_scheduler *self, ir_rewriter *rewriter, const ir_inst *atomic);
+
 // strategy.c
 ps_strategy ps_choose_strategy(const ps_scheduler *self, const ir_function *element);
 // fold_strategy.c. `strategy` starts as the plain schedule's.

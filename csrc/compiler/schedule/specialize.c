@@ -219,12 +219,10 @@ static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
                                                    : ir_copy(rewriter, old);
     case IR_STORE:
         return stores_what_was_there(self, old) ? NULL : ir_copy(rewriter, old);
-    case IR_ATOMIC: {
-        ir_inst *atomic = ir_copy(rewriter, old);
-        if (old->memory->space == IR_FIELD && self->scheduler->bins[old->memory->field])
-            atomic->memory = self->scheduler->bins[old->memory->field];
-        return atomic;
-    }
+    case IR_ATOMIC:
+        return old->memory->space == IR_FIELD && self->scheduler->bins[old->memory->field]
+                   ? ps_update_bin(self->scheduler, rewriter, old)
+                   : ir_copy(rewriter, old);
     case IR_RESULT:
         if (self->rule == PS_RESULTS_AS_THEY_ARE)
             return ir_copy(rewriter, old);

@@ -29,7 +29,7 @@ enum { PS_LOCAL_BIN_BYTES = 16 * 1024, PS_SPARE_BIN_BYTES = 128 };
 
 // Local memory for each field's private bins. On a CPU, spare ones come before them.
 static inline int ps_bin_bytes(const ir_kernel *kernel) {
-    return PS_LOCAL_BIN_BYTES / kernel->solely_updated_count / 8 * 8;
+    return PS_LOCAL_BIN_BYTES / kernel->solely_updated_count / PS_LINE_BYTES * PS_LINE_BYTES;
 }
 
 // Bit sets of loop axes. Any other stride is an argument.
@@ -41,7 +41,7 @@ typedef struct {
 enum {
     PS_FIELD_IN_MEMORY = 1, // A constant that is passed as a stream.
     PS_FIELD_FRESH = 2,
-    PS_FIELD_ALIASED = 4, // It is updated in place, so it is in a CPU's cache already.
+    PS_FIELD_ALIASED = 4, // On a CPU: it is updated in place, under two names.
     PS_FIELD_BINNED = 8,  // A contiguous scatter target that gets private bins.
     PS_FIELD_PACKED = 16, // Its own axes have the strides of C order, where lengths fix those.
     PS_FIELD_ALIGNED = 32 // Its start, and each stride that is an argument, is a wide access's.

@@ -26,6 +26,32 @@ void ps_allot_bins(ps_scheduler *scheduler, bool are_wanted) {
     }
 }
 
+// A GPU's shared memory has a bank for each word of a line, and a warp's accesses to one bank take
+// turns. Instances that update the same column of their rows would all meet there, so the bins of
+// each line are permuted by its number.
+static ir_inst *place_of_bin(const ps_scheduler *scheduler, ir_builder *builder, int field,
+                             ir_inst *bin) {
+    const ir_memory *bins = scheduler->bins[field];
+    bool has_rows = bins->rank > 1 || ir_has_loops(scheduler->kernel->element);
+    if (scheduler->key->target.schedule != PS_SCHEDULE_GPU || !has_rows)
+        return bin;
+    int per_line = PS_LINE_BYTES / ps_scalar_bytes(bins->type);
+    int shift = __builtin_ctz((unsigned)per_line);
+    ir_inst *line = ir_with_integer(builder, IR_SHR, bin, shift);
+    line = ir_binary(builder, IR_XOR, line, ir_with_integer(builder, IR_SHR, line, shift));
+    return ir_binary(builder, IR_XOR, bin, ir_with_integer(builder, IR_AND, line, per_line - 1));
+}
+
+ir_inst *ps_update_bin(const ps_scheduler *self, ir_rewriter *rewriter, const ir_inst *atomic) {
+    int field = atomic->memory->field;
+    ir_inst *place =
+        place_of_bin(self, &rewriter->builder, field, ir_mapped(rewriter, atomic->args[0]));
+    ir_inst *update = ir_copy(rewriter, atomic);
+    update->memory = self->bins[field];
+    update->args[0] = place;
+    return update;
+}
+
 static ir_inst *untouched(ps_writer *w, int field) {
     ps_scalar type = w->scheduler->bins[field]->type;
     return ir_constant(
@@ -61,7 +87,8 @@ void ps_clear_bins(ps_writer *w) {
         if (bins->space == IR_SCRATCH)
             place_large_bins(w, bins);
         ir_inst *bin = begin_bins(w, field);
-        ir_store(&w->builder, bins, bin, untouched(w, field));
+        ir_store(&w->builder, bins, place_of_bin(w->scheduler, &w->builder, field, bin),
+                 untouched(w, field));
         ps_end_loop(w);
     }
     wait_for_group(w);
@@ -74,7 +101,8 @@ void ps_flush_bins(ps_writer *w) {
         if (!w->scheduler->bins[field])
             continue;
         ir_inst *bin = begin_bins(w, field);
-        LET(update, ir_load(&w->builder, w->scheduler->bins[field], bin));
+        ir_inst *place = place_of_bin(w->scheduler, &w->builder, field, bin);
+        LET(update, ir_load(&w->builder, w->scheduler->bins[field], place));
         IF (NE(update, untouched(w, field)))
             ir_atomically(&w->builder, kernel->sole_updates[field], kernel->field_memories[field],
                           bin, update, NULL);
