@@ -278,3 +278,25 @@ def test_transposing(compile_kernels, kind, dtype):
 @pytest.mark.parametrize("seed", [0, 1])
 def test_random_loops_agree_with_the_plain_schedule(schedule, seed):
     random_loops.check(seed, [schedule])
+
+
+def test_rounds_that_share_an_inner_loop_keep_their_order(compile_kernels):
+    nearest = compile_kernels("""
+        kernel void nearest(int point<>[], int centres[][], out int label<>, out int trail<>) {
+            int least = 1000000;
+            label = trail = 0;
+            for (int c = 0; c < extent(centres, 0); c++) {
+                int sum = c % 2, before = trail * 3;
+                for (int k = 0; k < extent(centres, 1); k++)
+                    sum += abs(point[k] - centres[c][k]);
+                trail = before + sum;
+                if (sum < least) { least = sum; label = c; }
+            }
+        }""").nearest
+    rng = np.random.default_rng(0)
+    for count, depth in [(1, 4), (7, 1), (8, 32), (19, 36), (32, 7)]:
+        points, centres = (rng.integers(0, 3, (n, depth), "int32") for n in (70, count))
+        sums = abs(points[:, None] - centres).sum(2) + np.arange(count) % 2
+        label, trail = nearest(points, centres)
+        np.testing.assert_array_equal(label, sums.argmin(1))
+        np.testing.assert_array_equal(trail, wrapped(sums @ 3 ** np.arange(count)[::-1]))

@@ -192,19 +192,47 @@ const char *ps_load_expression(ps_emitter *self, const ir_inst *load) {
                      ps_use_memory(self, load->memory), lane_offsets(self, load, load->args[0]));
 }
 
+// Then its run breaks about once in a launch, and what builds soonest is best.
+static bool ends_only_row(const ps_emitter *self, const ir_inst *access) {
+    return self->unit->key->rank == 1 && !ps_is_masked(access) && !ps_is_in_kernel_loop(access);
+}
+
+// The function that makes an access whose run is broken.
+static const char *broken_run_function(ps_emitter *self, const ir_inst *access,
+                                       const ir_inst *offsets) {
+    static const char *const masks[] = {[1] = "char", [2] = "short", [4] = "int", [8] = "long"};
+    bool loads = access->op == IR_LOAD;
+    const char *space = ps_address_space(access->memory), *index = ps_scalar_name(offsets->type);
+    const char *type = ps_scalar_name(access->memory->type);
+    ps_instantiate(self, "PS_DEFINE_BROKEN_%s(%s, %s, %s, %s)", loads ? "LOAD" : "STORE", space + 2,
+                   type, masks[ps_scalar_bytes(access->memory->type)], index);
+    return ps_format(self->arena, "ps_%s_%s_%s_%s", loads ? "load" : "store", space + 2, type,
+                     index);
+}
+
 const char *ps_load_by_lane(ps_emitter *self, const ir_inst *load, const char *memory,
                             const ir_inst *offsets) {
-    return ps_format(self->arena, "PS_LOAD_BY_LANE(%s, %s, %s, %s, %s)", ps_scalar_name(load->type),
-                     ps_name_of(self, load), memory, ps_scalar_name(offsets->type),
-                     lane_offsets(self, load, offsets));
+    if (ends_only_row(self, load))
+        return ps_format(self->arena, "PS_LOAD_BY_LANE(%s, %s, %s, %s, %s)",
+                         ps_scalar_name(load->type), ps_name_of(self, load), memory,
+                         ps_scalar_name(offsets->type), lane_offsets(self, load, offsets));
+    return ps_format(self->arena, "%s = %s(%s, %s, %s)", ps_name_of(self, load),
+                     broken_run_function(self, load, offsets), memory,
+                     lane_offsets(self, load, offsets),
+                     ps_run_spacing(load) == 1 ? "true" : "false");
 }
 
 const char *ps_scatter(ps_emitter *self, const ir_inst *store, const char *memory,
                        const ir_inst *offsets) {
+    const char *values = ps_vector(self, store->args[1], store->lanes);
+    const char *at = lane_offsets(self, store, offsets);
+    if (ps_run_spacing(store) == 1 && !ends_only_row(self, store))
+        return ps_format(self->arena, "%s(%s, %s, %s, %s)",
+                         broken_run_function(self, store, offsets), memory, at, values,
+                         ps_mask(self));
     return ps_format(self->arena, "PS_SCATTER(%s, %s, %s, %s, %s, %s)",
-                     ps_scalar_name(store->memory->type),
-                     ps_vector(self, store->args[1], store->lanes), ps_mask(self), memory,
-                     ps_scalar_name(offsets->type), lane_offsets(self, store, offsets));
+                     ps_scalar_name(store->memory->type), values, ps_mask(self), memory,
+                     ps_scalar_name(offsets->type), at);
 }
 
 const char *ps_store_vector(ps_emitter *self, const ir_inst *store, const char *value,

@@ -258,6 +258,12 @@ static const char *math_function(ps_emitter *self, const ir_inst *inst) {
                                               : names[math];
 }
 
+// A driver has a quick way only for a constant divisor.
+static bool is_divided_by_one_number(const ir_inst *division) {
+    return division->lanes && !division->args[1]->lanes && !ir_is_constant(division->args[1]) &&
+           (division->type == PS_I32 || division->type == PS_U32);
+}
+
 static const char *operator_expression(ps_emitter *self, const ir_inst *inst) {
     static const char *const symbols[] = {
         [IR_ADD] = "+",  [IR_SUB] = "-", [IR_MUL] = "*", [IR_DIV] = "/", [IR_REM] = "%",
@@ -273,6 +279,10 @@ static const char *operator_expression(ps_emitter *self, const ir_inst *inst) {
                          argument(self, inst, 0, PREFIX));
     if (op == IR_DIV && uses_native_math(self, inst->type))
         return call(self, "native_divide", inst);
+    if ((op == IR_DIV || op == IR_REM) && is_divided_by_one_number(inst))
+        return ps_format(self->arena, "PS_%s(%s, %s, %s)", op == IR_DIV ? "DIVIDE" : "REMAINDER",
+                         ps_cl_type_of(self, inst), argument(self, inst, 0, LOOSE),
+                         ps_value(self, inst->args[1]));
     if (op >= IR_EQ)
         return comparison(self, inst, symbols[op]);
     if (op == IR_ADD && !inst->lanes && ps_is_signed(inst->type) &&

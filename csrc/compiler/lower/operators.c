@@ -4,17 +4,19 @@
 static ir_inst *divide_integers(ir_builder *builder, ir_op op, ir_inst *a, ir_inst *b) {
     if (ir_is_constant(b) && !ir_equals(b, 0) && !ir_equals(b, -1))
         return ir_binary(builder, op, a, b);
-    // Dividing by 1 in place of 0, or of the -1 that would overflow, is right for all but x / 0.
-    ir_inst *is_zero = ir_with_integer(builder, IR_EQ, b, 0), *would_trap = is_zero;
-    if (ps_is_signed(a->type)) {
-        ir_inst *overflows = ir_with_integer(builder, IR_EQ, a, ir_type_low(a->type));
-        overflows = ir_both(builder, overflows, ir_with_integer(builder, IR_EQ, b, -1));
-        would_trap = ir_binary(builder, IR_OR, is_zero, overflows);
-    }
-    ir_inst *divisor = ir_select(builder, would_trap, ir_integer(builder, b->type, 1), b);
+    // 1 stands in for 0, and for the -1 that can overflow. Only `b` decides that, so instances that
+    // share a divisor still do.
+    ir_inst *is_zero = ir_with_integer(builder, IR_EQ, b, 0);
+    ir_inst *negates = ps_is_signed(a->type) ? ir_with_integer(builder, IR_EQ, b, -1)
+                                             : ir_integer(builder, PS_BOOL, 0);
+    ir_inst *divisor = ir_select(builder, ir_binary(builder, IR_OR, is_zero, negates),
+                                 ir_integer(builder, b->type, 1), b);
     ir_inst *result = ir_binary(builder, op, a, divisor);
-    return op == IR_REM ? result
-                        : ir_select(builder, is_zero, ir_integer(builder, a->type, 0), result);
+    if (op == IR_REM)
+        return result;
+    if (ps_is_signed(a->type))
+        result = ir_select(builder, negates, ir_unary(builder, IR_NEG, a), result);
+    return ir_select(builder, is_zero, ir_integer(builder, a->type, 0), result);
 }
 
 ir_op ir_op_for(ps_operator op) {

@@ -32,6 +32,10 @@ const ir_function *ir_rewrite_and_simplify(ir_rewriter *rewriter, ps_arena *aren
 // As ir_simplify, but it flattens every pure branch and keeps every arithmetic operator.
 const ir_function *ir_simplify_for_analysis(ps_arena *arena, const ir_function *function);
 
+// Turns a private array whose offsets are all constants into variables, and reads tables at
+// constant offsets. The function is specialised.
+const ir_function *ir_split_arrays(ps_arena *arena, const ir_function *function);
+
 // Works in place, on a function that the caller has just made.
 void ir_remove_dead_code(ps_arena *arena, const ir_function *function);
 
@@ -70,6 +74,15 @@ const ir_function *ir_tile(ps_arena *arena, const ir_function *function, ir_tile
 // spaced, appends two uniform operands, the first lane's offset and a condition under which they
 // are. `detail.index` is then the spacing.
 const ir_function *ir_find_runs(ps_arena *arena, const ir_function *function, int axis, int lanes);
+// The same, for ir_assume_runs. It also makes a test of positions uniform, and a check on them
+// pass, under a LIKELY condition that says they do.
+const ir_function *ir_expect_runs(ps_arena *arena, const ir_function *function, int axis,
+                                  int lanes);
+
+// Where all accesses are certain runs, and a vector's components are treated alike, gives the lanes
+// consecutive scalars in place of one component each.
+const ir_function *ir_flatten_components(ps_arena *arena, const ir_function *function, int axis,
+                                         int lanes);
 
 // For SIMD lanes along loop `axis`. Its result is only for emitting.
 const ir_function *ir_halve_lanes(ps_arena *arena, const ir_function *function, int axis);

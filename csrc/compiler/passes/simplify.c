@@ -186,8 +186,10 @@ static bool follows_positions(const ir_inst *value, int depth) {
 }
 
 static bool is_slow(const ir_inst *inst) {
+    if (inst->op == IR_DIV || inst->op == IR_REM)
+        return ps_is_float(inst->type) || !ir_is_constant(inst->args[1]);
     if (inst->op != IR_LOAD && inst->op != IR_GATHER)
-        return inst->op == IR_DIV || inst->op == IR_REM || ir_is_slow_math(inst);
+        return ir_is_slow_math(inst);
     for (int i = 0; i < (inst->op == IR_LOAD ? 1 : inst->arg_count); i++)
         if (!follows_positions(inst->args[i], SUBSCRIPT_DEPTH))
             return true;

@@ -6,7 +6,10 @@ enum {
     MAX_TUNED_IDS = 6000,      // Beyond this a second copy of a loop is too slow to build.
     WRITTEN_OUT_BUDGET = 1500, // Operations that writing loops out may add.
     GROUP_BUDGET = 8000,       // A group's instances often keep a share of a tile in registers.
+    CPU_BUDGET = 1000,         // Each operation there is a vector's, and slower to build.
     MAX_UNROLLED_SIZE = 400,
+    MAX_ROW_WALK_SIZE = 1200, // Of a loop along an instance's own row.
+    JAMMED_SCALARS = 8,
     USUAL_ROUNDS = 4
 };
 
@@ -15,11 +18,12 @@ static bool is_worth_tuning(const ps_scheduler *self, const ir_function *functio
            function->id_count <= MAX_TUNED_IDS && ir_has_loops(function);
 }
 
-// A CPU's driver unrolls as well as we could, and would be slow to build each load's fallback.
 const ir_function *ps_unroll_short_loops(const ps_scheduler *self, const ir_function *function) {
-    if (self->key->target.schedule != PS_SCHEDULE_GPU || !is_worth_tuning(self, function))
+    if (self->key->target.schedule == PS_SCHEDULE_PLAIN || !is_worth_tuning(self, function))
         return function;
     bool has_groups = self->kernel->signature.group_size > 1;
+    if (self->key->target.schedule == PS_SCHEDULE_CPU)
+        return ir_split_arrays(self->arena, ir_unroll_fully(self->arena, function, CPU_BUDGET));
     return ir_unroll_fully(self->arena, function, has_groups ? GROUP_BUDGET : WRITTEN_OUT_BUDGET);
 }
 
@@ -65,7 +69,7 @@ static int rounds_for(const void *state, const ir_inst *loop) {
         rounds = row_bytes ? setting->lanes : 1;
     if (!has_loads)
         return 1;
-    while (rounds > 1 && rounds * size > MAX_UNROLLED_SIZE)
+    while (rounds > 1 && rounds * size > (row_bytes ? MAX_ROW_WALK_SIZE : MAX_UNROLLED_SIZE))
         rounds /= 2;
     return rounds;
 }
@@ -79,6 +83,7 @@ const ir_function *ps_tune_loops(const ps_scheduler *self, const ir_function *fu
     function = ir_version_loops(
         self->arena, function,
         is_simd ? ir_find_divergence(self->arena, function, inner_axis).is_varying : NULL);
+    function = ir_jam_loops(self->arena, function, JAMMED_SCALARS);
     if (!is_simd && self->key->target.schedule != PS_SCHEDULE_GPU)
         return function;
     unroll_setting setting = {

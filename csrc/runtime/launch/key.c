@@ -100,6 +100,20 @@ static void consider_bins(ps_nest *nest, int field, const ps_plane *plane) {
     nest->key->flags |= is_large ? PS_KEY_LARGE_BINS : 0;
 }
 
+// A CPU may run an instance twice unless it updates in place, so this must miss no caller's alias.
+static bool is_aliased(const ps_nest *nest, int param) {
+    const ps_argument *arguments = nest->launch->arguments, *own = &arguments[param];
+    if (nest->key->target.schedule != PS_SCHEDULE_CPU)
+        return false;
+    bool may_repeat = nest->rank > 1 && own->buffer &&
+                      nest->kernel->signature.params[param].role == PS_ROLE_OUTPUT;
+    for (int i = 0; may_repeat && i < nest->kernel->signature.param_count; i++)
+        if (i != param && arguments[i].buffer == own->buffer &&
+            arguments[i].planes->offset == own->planes->offset)
+            return true;
+    return own->is_aliased;
+}
+
 static void describe_field(ps_nest *nest, int index, const ps_track *track) {
     const ir_kernel *kernel = nest->kernel;
     const ps_field *field = &kernel->signature.fields[index];
@@ -111,11 +125,9 @@ static void describe_field(ps_nest *nest, int index, const ps_track *track) {
     if (!plane || (role == PS_ROLE_CONSTANT && argument->constant))
         return;
     nest->key->is_wide |= !is_narrow_plane(plane);
-    key->flags =
-        (role == PS_ROLE_CONSTANT ? PS_FIELD_IN_MEMORY : 0) |
-        (argument->is_fresh && role == PS_ROLE_OUTPUT ? PS_FIELD_FRESH : 0) |
-        (argument->is_aliased && nest->key->target.schedule == PS_SCHEDULE_CPU ? PS_FIELD_ALIASED
-                                                                               : 0);
+    key->flags = (role == PS_ROLE_CONSTANT ? PS_FIELD_IN_MEMORY : 0) |
+                 (argument->is_fresh && role == PS_ROLE_OUTPUT ? PS_FIELD_FRESH : 0) |
+                 (is_aliased(nest, field->param) ? PS_FIELD_ALIASED : 0);
     if (argument->is_resized && plane->rank > field->rank)
         key->resized_rank = (uint8_t)(plane->rank - field->rank);
     else if (role == PS_ROLE_INPUT && kernel->uses_input_positions)

@@ -21,6 +21,15 @@
 
 #define ps_all(lanes) (!ps_any(~(lanes)))
 
+// For ints or uints `a` and one divisor `b`, since no processor divides such vectors. The
+// reciprocal is a little too large, by less than can carry a quotient to the next whole number.
+#ifdef cl_khr_fp64
+#define PS_DIVIDE(type, a, b) PS_CONVERT(type, PS_CONVERT(double$N, a) * (0x1.0000000001p0 / (b)))
+#else
+#define PS_DIVIDE(type, a, b) ((a) / (b))
+#endif
+#define PS_REMAINDER(type, a, b) ((a) - PS_DIVIDE(type, a, b) * (b))
+
 #define PS_LIST_OF_8(a, b, c, d, e, f, g, h) a, b, c, d, e, f, g, h
 
 #define PS_LIST_OF_16(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p) \

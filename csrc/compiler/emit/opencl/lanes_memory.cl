@@ -39,6 +39,74 @@
 #define PS_X86(code)
 #endif
 
+// Loads or stores the scalars whose bytes are set in `on`, and touches no others.
+#if defined(__AVX2__) && !defined(__SPIR__) && __clang_major__ >= 14
+#if defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__)
+#define PS_CAN_MASK(type) true
+PS_INLINE void ps_move_masked(bool stores, size_t p, void *values, void *on, int size) {
+    _Pragma("unroll") for (int i = 0; i < size / 64; i++) {
+        const ushort bits = __builtin_ia32_cvtd2mask512(((int16 *)on)[i]);
+        int16 *part = (int16 *)values + i;
+        if (stores) __builtin_ia32_storedqusi512_mask((int *)p + 16 * i, *part, bits);
+        else *part = as_int16(__builtin_ia32_loaddqusi512_mask((int *)p + 16 * i, *part, bits));
+    }
+    _Pragma("unroll") for (int i = 0; i < size % 64 / 16; i++) {
+        const ushort bits = __builtin_ia32_cvtb2mask128(((char16 *)on)[i]);
+        char16 *part = (char16 *)values + i;
+        if (stores) __builtin_ia32_storedquqi128_mask((void *)(p + 16 * i), *part, bits);
+        else *part = as_char16(__builtin_ia32_loaddquqi128_mask((void *)(p + 16 * i), *part, bits));
+    }
+}
+#else
+#define PS_CAN_MASK(type) (sizeof(type) >= 4)
+PS_INLINE void ps_move_masked(bool stores, size_t p, void *values, void *on, int size) {
+    _Pragma("unroll") for (int i = 0; i < size / 32; i++) {
+        int8 *part = (int8 *)values + i, mask = ((int8 *)on)[i];
+        if (stores) __builtin_ia32_maskstored256((void *)(p + 32 * i), mask, *part);
+        else *part = mask ? as_int8(__builtin_ia32_maskloadd256((void *)(p + 32 * i), mask)) : *part;
+    }
+}
+#endif
+PS_INLINE uint ps_lane_bits(int$N lanes) {
+    const union { int$N all; float8 part[$N / 8]; } each = {lanes};
+    return __builtin_ia32_movmskps256(each.part[0]) |
+           __builtin_ia32_movmskps256(each.part[$N / 8 - 1]) << ($N - 8);
+}
+// Takes the lanes that are `left` a stretch of consecutive offsets at a time.
+#define PS_MOVE_STRETCHES(stores, type, mask_type, index, memory, offsets, values, left) \
+    if (PS_CAN_MASK(type) && sizeof values >= 16) { \
+        const PS_LANES_OF(index) first = {offsets - PS_CONVERT(index##$N, PS_LANE_NUMBERS)}; \
+        for (uint rest = ps_lane_bits(left); rest;) { \
+            const index start = first.lane[__builtin_ctz(rest)]; \
+            const int$N lanes = left & PS_CONVERT(int$N, first.all == start); \
+            mask_type##$N on = PS_CONVERT(mask_type##$N, lanes); \
+            ps_move_masked(stores, (size_t)memory + start * sizeof(type), &values, &on, sizeof on); \
+            rest &= ~ps_lane_bits(lanes); \
+        } \
+    } else
+#else
+#define PS_MOVE_STRETCHES(stores, type, mask_type, index, memory, offsets, values, left)
+#endif
+
+// For a run that a clamp, a mask or the end of its row has broken. Lanes past that end repeat the
+// last offset. Every access has such a case, so a call keeps the code short. It must not put the
+// vector together in memory: reading that back would wait for all earlier stores.
+#define PS_DEFINE_BROKEN_LOAD(space, type, mask_type, index) \
+    static __attribute__((noinline)) type##$N ps_load_##space##_##type##_##index(__##space const type *memory, index##$N offsets, bool is_dense) { \
+        const index last = (PS_LANES_OF(index)){offsets}.lane[$N - 1]; \
+        type##$N values = memory[last]; \
+        if (!is_dense) values = PS_GATHER(type, memory, offsets); \
+        else PS_MOVE_STRETCHES(false, type, mask_type, index, memory, offsets, values, PS_CONVERT(int$N, offsets != last)) \
+            values = PS_GATHER(type, memory, offsets); \
+        return values; \
+    }
+
+#define PS_DEFINE_BROKEN_STORE(space, type, mask_type, index) \
+    static __attribute__((noinline)) void ps_store_##space##_##type##_##index(__##space type *memory, index##$N offsets, type##$N values, int$N mask) { \
+        PS_MOVE_STRETCHES(true, type, mask_type, index, memory, offsets, values, mask) \
+            PS_SCATTER(type, values, mask, memory, index, offsets); \
+    }
+
 // A core that is busy with arithmetic does not run far enough ahead to keep memory busy too.
 // The distances are those measured best on a Xeon, and on an EPYC with only AVX2.
 #ifdef __AVX512F__

@@ -1,27 +1,37 @@
-// Finds the subscripts that are consecutive across SIMD lanes, or would be but for a clamp.
+// Finds the subscripts that are consecutive across SIMD lanes, or would be but for a border.
 //
-// A clamp bites only at the border. So each such value gets two uniform companions: its first
-// lane, and a condition that says no clamp, wrap or row end has broken the spacing. An access then
-// tests that condition once, in place of clamping every lane.
+// A clamp bites, a periodic subscript wraps and a test of a position changes only at a border. So
+// each such value gets two uniform companions: its first lane, and a condition that says no border
+// or row end has broken the spacing. An access then tests that condition once, in place of working
+// out every lane.
+#include <stdlib.h>
+
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/verify.h"
+#include "compiler/passes/loops/loops.h"
 #include "compiler/passes/passes.h"
 
 enum { MAX_SPACING = 4096 };
 
 typedef struct {
-    int64_t spacing; // 0 if this is no run.
-    ir_inst *first, *holds;
+    int64_t spacing; // 0 if the lanes are equal.
+    ir_inst *first;  // NULL if this is no run.
+    ir_inst *holds;  // NULL if it always does.
 } run;
+
+// What a condition must do for there to be no fault.
+typedef enum { NO_CHECK, MUST_HOLD, MUST_FAIL } check;
 
 typedef struct {
     ir_rewriter rewriter;
     const bool *is_varying;
     run *runs; // By the old id.
     int lanes;
+    // Only for ir_expect_runs.
+    ir_hoister hoister;
+    check *checks; // By the old id.
 } run_finder;
 
-// A uniform value counts as a run with no spacing, and anything else has no first lane.
 static run run_of(run_finder *self, const ir_inst *old) {
     if (!self->is_varying[old->id])
         return (run){.first = ir_mapped(&self->rewriter, old)};
@@ -46,39 +56,120 @@ static run_ends find_ends(run_finder *self, run *of) {
     return length > 0 ? (run_ends){of->first, last} : (run_ends){last, of->first};
 }
 
-static run follow_limit(run_finder *self, ir_op op, run limited, ir_inst *limit) {
+static run provided(run_finder *self, run found, ir_inst *condition) {
+    found.holds = ir_both(&self->rewriter.builder, found.holds, condition);
+    return found;
+}
+
+// The run, where a MIN or a MAX with `limit` leaves it alone.
+static run follow_limit(run_finder *self, ir_op op, run limited, run limit) {
     ir_builder *builder = &self->rewriter.builder;
     run_ends ends = find_ends(self, &limited);
-    ir_inst *is_clear = NULL;
+    return provided(self, provided(self, limited, limit.holds),
+                    op == IR_MIN ? ir_binary(builder, IR_LE, ends.highest, limit.first)
+                                 : ir_binary(builder, IR_LE, limit.first, ends.lowest));
+}
+
+// A remainder, or an AND with low bits, where all lanes lie in one period.
+static run follow_period(run_finder *self, ir_op op, run whole, ir_inst *operand) {
+    ir_builder *builder = &self->rewriter.builder;
+    run zero = {.first = ir_integer(builder, operand->type, 0)};
+    run last = {.first = op == IR_REM ? ir_with_integer(builder, IR_ADD, operand, -1) : operand};
+    if (ir_is_constant(last.first) && last.first->low < 2 * self->lanes * llabs(whole.spacing))
+        return (run){0};
     if (op == IR_REM) {
-        is_clear = ir_binary(builder, IR_LE, ir_integer(builder, limit->type, 0), ends.lowest);
-        is_clear = ir_both(builder, is_clear, ir_binary(builder, IR_LT, ends.highest, limit));
+        whole = follow_limit(self, IR_MAX, whole, zero);
+        last.holds = ir_binary(builder, IR_LT, zero.first, operand);
     } else {
-        is_clear = op == IR_MIN ? ir_binary(builder, IR_LE, ends.highest, limit)
-                                : ir_binary(builder, IR_LE, limit, ends.lowest);
+        ir_inst *period = ir_with_integer(builder, IR_ADD, operand, 1);
+        last.holds =
+            ir_with_integer(builder, IR_EQ, ir_binary(builder, IR_AND, operand, period), 0);
     }
-    limited.holds = ir_both(builder, limited.holds, is_clear);
-    return limited;
+    run part = {whole.spacing, ir_binary(builder, op, whole.first, operand), whole.holds};
+    return follow_limit(self, IR_MIN, follow_limit(self, IR_MAX, part, zero), last);
+}
+
+// It holds where all lanes are on one side of `limit`.
+static run follow_comparison(run_finder *self, ir_op op, run moving, run limit, bool is_swapped) {
+    ir_builder *builder = &self->rewriter.builder;
+    run_ends ends = find_ends(self, &moving);
+    run found = provided(self, (run){.holds = moving.holds}, limit.holds);
+    ir_inst *at = limit.first;
+    if (op == IR_EQ || op == IR_NE) {
+        found.first = ir_integer(builder, PS_BOOL, op == IR_NE);
+        return provided(self, found,
+                        ir_binary(builder, IR_OR, ir_binary(builder, IR_LT, at, ends.lowest),
+                                  ir_binary(builder, IR_LT, ends.highest, at)));
+    }
+    ir_inst *results[2] = {ends.lowest, ends.highest};
+    for (int i = 0; i < 2; i++)
+        results[i] = is_swapped ? ir_binary(builder, op, at, results[i])
+                                : ir_binary(builder, op, results[i], at);
+    found.first = results[0];
+    return provided(self, found,
+                    ir_unary(builder, IR_NOT, ir_binary(builder, IR_XOR, results[0], results[1])));
+}
+
+// Of arms with different spacings, the one that rises faster is taken for the usual one.
+static run follow_select(run_finder *self, const ir_inst *old) {
+    ir_builder *builder = &self->rewriter.builder;
+    run condition = run_of(self, old->args[0]);
+    run a = run_of(self, old->args[1]), b = run_of(self, old->args[2]);
+    if (!condition.first || (!a.first && !b.first))
+        return (run){0};
+    if (ir_is_constant(condition.first))
+        return provided(self, condition.first->detail.integer ? a : b, condition.holds);
+    if (a.first && b.first && a.spacing == b.spacing) {
+        a.first = ir_select(builder, condition.first, a.first, b.first);
+        return provided(self, provided(self, a, b.holds), condition.holds);
+    }
+    bool takes_a = a.first && (!b.first || a.spacing > b.spacing);
+    if (!(takes_a ? a : b).spacing)
+        return (run){0};
+    return provided(self, provided(self, takes_a ? a : b, condition.holds),
+                    takes_a ? condition.first : ir_unary(builder, IR_NOT, condition.first));
+}
+
+static run follow_arithmetic(run_finder *self, const ir_inst *old, run a, run b) {
+    int64_t spacing = old->op == IR_SUB ? a.spacing - b.spacing : a.spacing + b.spacing;
+    if (old->op == IR_MUL && (a.spacing || b.spacing)) {
+        if (!ir_is_constant(old->args[1]) || !ir_fits(b.first, PS_I32))
+            return (run){0};
+        spacing = a.spacing * b.first->detail.integer;
+    }
+    if (llabs(spacing) > MAX_SPACING)
+        return (run){0};
+    ir_inst *first = ir_binary(&self->rewriter.builder, old->op, a.first, b.first);
+    return provided(self, (run){spacing, first, a.holds}, b.holds);
+}
+
+// Only a divisor that is truly uniform is sure to be safe in the first lane.
+static run follow_division(run_finder *self, const ir_inst *old, run a, run b) {
+    if (self->is_varying[old->args[1]->id])
+        return (run){0};
+    run found = a.spacing ? follow_period(self, IR_REM, a, b.first) : a;
+    if (!found.first || (a.spacing && old->op == IR_REM))
+        return found;
+    return (run){0, ir_binary(&self->rewriter.builder, old->op, a.first, b.first), found.holds};
 }
 
 static run follow_binary(run_finder *self, const ir_inst *old) {
-    ir_builder *builder = &self->rewriter.builder;
     run a = run_of(self, old->args[0]), b = run_of(self, old->args[1]);
+    ir_op op = old->op;
     if (!a.first || !b.first)
         return (run){0};
-    int64_t spacing = 0;
-    if (old->op == IR_ADD || old->op == IR_SUB)
-        spacing = old->op == IR_ADD ? a.spacing + b.spacing : a.spacing - b.spacing;
-    else if (old->op == IR_MUL && ir_is_constant(old->args[1]) && ir_fits(b.first, PS_I32))
-        spacing = a.spacing * b.first->detail.integer;
-    else if (old->op != IR_MUL && !b.spacing)
-        return follow_limit(self, old->op, a, b.first);
-    else if ((old->op == IR_MIN || old->op == IR_MAX) && !a.spacing)
-        return follow_limit(self, old->op, b, a.first);
-    if (!spacing || spacing > MAX_SPACING || spacing < -MAX_SPACING)
+    if (op == IR_DIV || op == IR_REM)
+        return follow_division(self, old, a, b);
+    if ((op >= IR_ADD && op <= IR_MUL) || (!a.spacing && !b.spacing))
+        return follow_arithmetic(self, old, a, b);
+    if (a.spacing && b.spacing)
         return (run){0};
-    ir_inst *first = ir_binary(builder, old->op, a.first, b.first);
-    return (run){spacing, first, ir_both(builder, a.holds, b.holds)};
+    run moving = a.spacing ? a : b, fixed = a.spacing ? b : a;
+    if (op == IR_MIN || op == IR_MAX)
+        return follow_limit(self, op, moving, fixed);
+    if (op == IR_AND)
+        return follow_period(self, op, provided(self, moving, fixed.holds), fixed.first);
+    return op >= IR_EQ ? follow_comparison(self, op, moving, fixed, !a.spacing) : (run){0};
 }
 
 static run follow(run_finder *self, const ir_inst *old) {
@@ -92,22 +183,26 @@ static run follow(run_finder *self, const ir_inst *old) {
     }
     case IR_CONVERT: {
         run converted = self->runs[old->args[0]->id];
-        if (!converted.spacing)
+        if (!converted.first)
             return converted;
-        if (ps_scalar_bytes(old->type) > ps_scalar_bytes(old->args[0]->type))
+        if (converted.spacing && ps_scalar_bytes(old->type) > ps_scalar_bytes(old->args[0]->type))
             find_ends(self, &converted);
         converted.first = ir_convert(builder, old->type, converted.first);
         return converted;
     }
-    case IR_ADD:
-    case IR_SUB:
-    case IR_MUL:
-    case IR_MIN:
-    case IR_MAX:
-    case IR_REM:
-        return follow_binary(self, old);
+    case IR_NEG:
+    case IR_NOT: {
+        run turned = self->runs[old->args[0]->id];
+        if (!turned.first)
+            return turned;
+        return (run){-turned.spacing, ir_unary(builder, old->op, turned.first), turned.holds};
+    }
+    case IR_SELECT:
+        return follow_select(self, old);
     default:
-        return (run){0};
+        return old->op >= IR_ADD && old->op <= IR_LE && old->arg_count == 2
+                   ? follow_binary(self, old)
+                   : (run){0};
     }
 }
 
@@ -123,21 +218,65 @@ static ir_inst *annotate_access(run_finder *self, const ir_inst *old, run offset
     return ir_emit(&self->rewriter.builder, model);
 }
 
+// The same condition, in a form that is uniform wherever its run is taken for granted.
+static ir_inst *expect(run_finder *self, const ir_inst *old, ir_inst *condition) {
+    ir_builder *builder = &self->rewriter.builder;
+    run found = self->is_varying[old->id] ? self->runs[old->id] : (run){.first = condition};
+    if (!found.first || !ir_is_invariant(&self->hoister, old, 0))
+        return condition;
+    if (self->checks[old->id] != NO_CHECK) {
+        bool passes = self->checks[old->id] == MUST_HOLD;
+        found =
+            provided(self, found, passes ? found.first : ir_unary(builder, IR_NOT, found.first));
+        found.first = ir_integer(builder, PS_BOOL, passes);
+    } else if (!self->is_varying[old->id] || old->op < IR_EQ || old->op > IR_LE) {
+        return condition;
+    }
+    if (self->is_varying[old->id])
+        self->runs[old->id] = found;
+    ir_inst *is_usual =
+        ir_emit(builder, (ir_inst){.op = IR_LIKELY, .type = PS_BOOL, IR_ARGS(found.holds)});
+    return ir_select(builder, is_usual, found.first, condition);
+}
+
 static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
     run_finder *self = (run_finder *)rewriter;
     if ((old->op == IR_LOAD || old->op == IR_STORE) && old->memory->space != IR_PRIVATE &&
         self->runs[old->args[0]->id].spacing)
         return annotate_access(self, old, self->runs[old->args[0]->id]);
-    if (self->is_varying[old->id] && ps_is_integer(old->type) && ps_scalar_bytes(old->type) >= 4)
+    if (self->is_varying[old->id] &&
+        (old->type == PS_BOOL || (ps_is_integer(old->type) && ps_scalar_bytes(old->type) >= 4)))
         self->runs[old->id] = follow(self, old);
-    return ir_copy(rewriter, old);
+    ir_inst *copy = ir_copy(rewriter, old);
+    return self->checks && old->type == PS_BOOL && ir_op_has(old->op, IR_PURE)
+               ? expect(self, old, copy)
+               : copy;
+}
+
+static const ir_function *find_runs(run_finder *self, ps_arena *arena, const ir_function *function,
+                                    int axis) {
+    self->is_varying = ir_find_divergence(arena, function, 1U << axis).is_varying;
+    self->runs = PS_NEW_ARRAY(arena, run, function->id_count);
+    const ir_function *annotated = ir_rewrite(&self->rewriter, arena, function, true, rewrite);
+    ir_remove_dead_code(arena, annotated);
+    return ir_checked(arena, "runs", annotated);
 }
 
 const ir_function *ir_find_runs(ps_arena *arena, const ir_function *function, int axis, int lanes) {
-    run_finder self = {.is_varying = ir_find_divergence(arena, function, 1U << axis).is_varying,
-                       .runs = PS_NEW_ARRAY(arena, run, function->id_count),
-                       .lanes = lanes};
-    const ir_function *annotated = ir_rewrite(&self.rewriter, arena, function, true, rewrite);
-    ir_remove_dead_code(arena, annotated);
-    return ir_checked(arena, "runs", annotated);
+    return find_runs(&(run_finder){.lanes = lanes}, arena, function, axis);
+}
+
+const ir_function *ir_expect_runs(ps_arena *arena, const ir_function *function, int axis,
+                                  int lanes) {
+    run_finder self = {.lanes = lanes,
+                       .hoister = ir_new_hoister(arena, function),
+                       .checks = PS_NEW_ARRAY(arena, check, function->id_count)};
+    IR_FOR_EACH (inst, function) {
+        const ir_inst *fails = inst->op == IR_FAULT ? inst->args[0] : NULL;
+        if (fails && fails->op == IR_NOT)
+            self.checks[fails->args[0]->id] = MUST_HOLD;
+        else if (fails && !ir_is_constant(fails))
+            self.checks[fails->id] = MUST_FAIL;
+    }
+    return find_runs(&self, arena, function, axis);
 }

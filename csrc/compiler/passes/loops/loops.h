@@ -58,6 +58,15 @@ const ir_function *ir_unroll_fully(ps_arena *arena, const ir_function *function,
 typedef int ir_unroll_rule(const void *state, const ir_inst *loop);
 const ir_function *ir_unroll_partly(ps_arena *arena, const ir_function *function,
                                     ir_unroll_rule *rounds_for, const void *state);
+// Copies a FOR as one that takes `rounds` at a time, which `repeat` emits, and one for the rest.
+typedef void ir_repeater(ir_rewriter *rewriter, const ir_inst *loop, ir_inst *counter, int rounds);
+ir_inst *ir_split_into_strides(ir_rewriter *rewriter, const ir_inst *old, int rounds,
+                               ir_repeater *repeat);
+
+// jam.c
+// Takes several rounds of an outermost FOR through its inner loops together, where they share loads
+// there. Those loops then carry at most `most` scalars, which is a power of two.
+const ir_function *ir_jam_loops(ps_arena *arena, const ir_function *function, int most);
 
 // early_loads.c. Works in place, and leaves the ids out of order, so no other pass over loops may
 // follow it.
@@ -68,7 +77,7 @@ void ir_load_early(ps_arena *arena, const ir_function *function);
 // `is_varying`, unless NULL, marks the values that the test may not use.
 const ir_function *ir_version_loops(ps_arena *arena, const ir_function *function,
                                     const bool *is_varying);
-// Takes for granted each condition of ir_find_runs that could be worked out at the start, and
+// Takes for granted each condition of ir_expect_runs that could be worked out at the start, and
 // returns in *holds whether they all do, as built by `test`.
 const ir_function *ir_assume_runs(const ir_function *function, ir_builder *test, ir_inst **holds);
 

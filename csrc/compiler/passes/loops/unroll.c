@@ -60,10 +60,10 @@ static void survey_block(unroller *self, const ir_block *block, int *budget, sur
     }
 }
 
-static void repeat_body(unroller *self, const ir_inst *loop, ir_inst *counter) {
-    ir_builder *builder = &self->rewriter.builder;
-    for (int round = 0; round < self->rounds[loop->id]; round++)
-        ir_rewrite_round(&self->rewriter, loop,
+static void repeat_body(ir_rewriter *rewriter, const ir_inst *loop, ir_inst *counter, int rounds) {
+    ir_builder *builder = &rewriter->builder;
+    for (int round = 0; round < rounds; round++)
+        ir_rewrite_round(rewriter, loop,
                          ir_with_integer(builder, IR_ADD, counter, round * ir_tunable_step(loop)));
 }
 
@@ -71,7 +71,7 @@ static ir_inst *write_out(ir_rewriter *rewriter, const ir_inst *old) {
     unroller *self = (unroller *)rewriter;
     if (!self->rounds[old->id])
         return ir_copy(rewriter, old);
-    repeat_body(self, old, ir_mapped(rewriter, old->args[0]));
+    repeat_body(rewriter, old, ir_mapped(rewriter, old->args[0]), self->rounds[old->id]);
     return NULL;
 }
 
@@ -108,20 +108,17 @@ static ir_inst *counter_after(ir_builder *builder, ir_inst *start, ir_inst *stri
     return ir_binary(builder, IR_ADD, ir_with_integer(builder, IR_MUL, gone, stride), start);
 }
 
-// One loop takes whole strides, and another the rounds that are left.
-static ir_inst *split_into_strides(ir_rewriter *rewriter, const ir_inst *old) {
-    unroller *self = (unroller *)rewriter;
+ir_inst *ir_split_into_strides(ir_rewriter *rewriter, const ir_inst *old, int rounds,
+                               ir_repeater *repeat) {
     ir_builder *builder = &rewriter->builder;
-    if (!self->rounds[old->id])
-        return ir_copy(rewriter, old);
-    int64_t stride = self->rounds[old->id] * ir_tunable_step(old);
+    int64_t stride = rounds * ir_tunable_step(old);
     ir_inst *start = ir_mapped(rewriter, old->args[0]), *limit = ir_mapped(rewriter, old->args[1]);
     ir_inst *strides = count_strides(builder, old, start, limit, stride);
     ir_inst *zero = ir_integer(builder, strides->type, 0);
     ir_inst *loop =
         ir_open_for(builder, zero, strides, ir_integer(builder, strides->type, 1), (ir_detail){0});
     ir_counter(loop)->name = "strides";
-    repeat_body(self, old, counter_after(builder, start, ir_counter(loop), stride));
+    repeat(rewriter, old, counter_after(builder, start, ir_counter(loop), stride), rounds);
     ir_close(builder, loop);
 
     start = counter_after(builder, start, strides, stride);
@@ -131,6 +128,12 @@ static ir_inst *split_into_strides(ir_rewriter *rewriter, const ir_inst *old) {
     ir_rewrite_round(rewriter, old, ir_counter(loop));
     ir_close(builder, loop);
     return loop;
+}
+
+static ir_inst *split_into_strides(ir_rewriter *rewriter, const ir_inst *old) {
+    int rounds = ((unroller *)rewriter)->rounds[old->id];
+    return rounds ? ir_split_into_strides(rewriter, old, rounds, repeat_body)
+                  : ir_copy(rewriter, old);
 }
 
 const ir_function *ir_unroll_partly(ps_arena *arena, const ir_function *function,

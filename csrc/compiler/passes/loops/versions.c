@@ -170,11 +170,14 @@ const ir_function *ir_version_loops(ps_arena *arena, const ir_function *function
 
 typedef struct {
     ir_rewriter rewriter;
-    bool *is_run; // By the old id.
+    bool *is_assumed; // By the old id.
 } run_assumer;
 
 static ir_inst *assume_run(ir_rewriter *rewriter, const ir_inst *old) {
-    return (((run_assumer *)rewriter)->is_run[old->id] ? copy_as_run : ir_copy)(rewriter, old);
+    bool is_assumed = ((run_assumer *)rewriter)->is_assumed[old->id];
+    if (old->op == IR_LIKELY)
+        return ir_integer(&rewriter->builder, PS_BOOL, is_assumed);
+    return (is_assumed ? copy_as_run : ir_copy)(rewriter, old);
 }
 
 const ir_function *ir_assume_runs(const ir_function *function, ir_builder *test, ir_inst **holds) {
@@ -184,11 +187,11 @@ const ir_function *ir_assume_runs(const ir_function *function, ir_builder *test,
     ir_prover prover = {.rewriter = &tester,
                         .hoister = &hoister,
                         .intervals = PS_NEW_ARRAY(arena, ir_interval, function->id_count)};
-    run_assumer self = {.is_run = PS_NEW_ARRAY(arena, bool, function->id_count)};
+    run_assumer self = {.is_assumed = PS_NEW_ARRAY(arena, bool, function->id_count)};
     IR_FOR_EACH (inst, function) {
-        const ir_inst *condition = run_condition(inst);
-        self.is_run[inst->id] = condition && ir_is_invariant(&hoister, condition, 0) &&
-                                ir_assume_true(&prover, condition);
+        const ir_inst *condition = inst->op == IR_LIKELY ? inst->args[0] : run_condition(inst);
+        self.is_assumed[inst->id] = condition && ir_is_invariant(&hoister, condition, 0) &&
+                                    ir_assume_true(&prover, condition);
     }
     *holds = ir_emit_conditions(&prover);
     *test = tester.builder;

@@ -37,11 +37,12 @@ static ir_inst *has_whole_rows(ps_writer *w, const ps_coordinates *at) {
 }
 
 // One vector in each of a step's rows, wherever they are.
-static void take_cpu_step(ps_writer *w, const ps_coordinates *at) {
+static void take_cpu_step(ps_writer *w, const ps_coordinates *at, bool is_partial) {
     int height = w->strategy->height, above = w->inner - 1;
     ir_inst *active = ps_count_active(w, at);
     if (height == 1) {
-        ps_run_step(w, at, active);
+        ps_inline(w, ps_body_of(w->scheduler, PS_BODY_STEP),
+                  (ps_arguments){.at = at, .active = active, .is_partial = is_partial});
         return;
     }
     LET(bottom, MIN(COUNT(above), ADD(at->on[above], height)));
@@ -61,28 +62,46 @@ static void take_cpu_tiles(ps_writer *w, const ps_tile *tile, const ps_coordinat
     }
 }
 
+// Whether an instance that runs a second time changes nothing.
+static bool is_idempotent(const ps_scheduler *scheduler) {
+    int count = scheduler->kernel->signature.field_count;
+    bool *is_read = PS_NEW_ARRAY(scheduler->arena, bool, count);
+    bool *is_written = PS_NEW_ARRAY(scheduler->arena, bool, count);
+    IR_FOR_EACH (inst, scheduler->element) {
+        if (inst->op == IR_ATOMIC)
+            return false;
+        if (!ir_is_access(inst) || inst->memory->space != IR_FIELD)
+            continue;
+        int field = inst->memory->field;
+        (inst->op == IR_LOAD ? is_read : is_written)[field] = true;
+        if ((is_read[field] && is_written[field]) ||
+            scheduler->key->fields[field].flags & PS_FIELD_ALIASED)
+            return false;
+    }
+    return true;
+}
+
 // Tiles take the inside of a row, where nothing is cut short or clamped, and steps take the rest.
-// It ends within a step of `end`.
+// Where it can, the last step goes back over some positions so as to be whole, which short rows
+// gain by. It ends within a step of `end`.
 static void walk_row(ps_writer *w, const ps_coordinates *at, ir_inst *end) {
     ps_tile tile = ps_make_cpu_tile(w->scheduler);
     ir_inst *column = at->on[w->inner];
-    if (tile.takes_every_whole_step) {
-        take_cpu_tiles(w, &tile, at, end);
-        IF (LT(column, end))
-            ps_inline(w, ps_body_of(w->scheduler, PS_BODY_STEP),
-                      (ps_arguments){.at = at,
-                                     .active = ps_named(INT(SUB(end, column)), "active"),
-                                     .is_partial = true});
-        return;
-    }
+    int width = w->strategy->width;
+    bool goes_back = w->rank > 1 && width > 1 && is_idempotent(w->scheduler);
+    LET(last_start, goes_back ? MAX(column, SUB(end, width)) : end);
     WHILE (LT(column, end)) {
+        if (goes_back)
+            SET(column, MIN(column, last_start));
         if (tile.body) {
             IF (has_whole_rows(w, at))
                 take_cpu_tiles(w, &tile, at, end);
             BREAK_IF(EQ(column, end));
         }
-        take_cpu_step(w, at);
-        INCREASE(column, w->strategy->width);
+        IF (goes_back && tile.body ? LE(column, last_start) : TRUTH(true)) {
+            take_cpu_step(w, at, tile.takes_every_whole_step);
+            INCREASE(column, width);
+        }
     }
 }
 
