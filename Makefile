@@ -1,6 +1,8 @@
 # make demo [IMAGE=photo.npy]   filter an image on the best device, and check it against NumPy
 # make test [ARGS='-k scan']    the C tests under sanitizers, then pytest on every core
 # make test ALL=1               the same with the slow tests, as in CI
+# make test-opencl              a sample of the tests, on the best OpenCL device
+# make check-ports              compile for Windows, macOS and Arm
 # make lint                     ruff, mypy, the layers, clang-format, clang-tidy and a -Werror build
 # make bench [ARGS=saxpy]       pystream beside its peers
 # make simulate [SEEDS=0:300]   the tests of kernels, then random ones, under Oclgrind
@@ -26,12 +28,13 @@ CLANG_TIDY ?= $(if $(shell command -v clang-tidy-14),clang-tidy-14,clang-tidy)
 unexport PYTHONDONTWRITEBYTECODE
 
 VENV_PYTHON := $(VENV)/bin/python
+PYTEST = $(VENV_PYTHON) -m pytest --numprocesses=$(JOBS) --dist=worksteal
 IN_VENV = $(MAKE) --no-print-directory PYTHON=$(VENV_PYTHON)
 NATIVE = $(MAKE) --no-print-directory -f tools/native.mk -j$(JOBS) PYTHON='$(PYTHON)'
 # The lock lets several shells build in one checkout at once.
 LOCK := $(if $(shell command -v flock),flock build/lock)
 
-.PHONY: help demo test lint bench simulate sanitize fuzz ready ext c-tests tidy clean
+.PHONY: help demo test test-opencl check-ports lint bench simulate sanitize fuzz ready ext c-tests tidy clean
 .NOTPARALLEL:
 
 help:
@@ -42,7 +45,17 @@ demo: ready
 
 test: $(VENV)/has-test ready
 	@$(IN_VENV) c-tests
-	$(VENV_PYTHON) -m pytest --numprocesses=$(JOBS) --dist=worksteal $(if $(ALL),,-m 'not slow') $(ARGS)
+	$(PYTEST) $(if $(ALL),,-m 'not slow') $(ARGS)
+
+# Each kind of kernel on every schedule, the GPU's among them, and what the runtime asks of a driver.
+OPENCL_SAMPLE ?= driver_quirks fusion groups interop known_answers maps reductions scatter \
+    transfers vout
+
+test-opencl: $(VENV)/has-test ready
+	PYSTREAM_DEVICE=opencl $(PYTEST) $(OPENCL_SAMPLE:%=tests/test_%.py) $(ARGS)
+
+check-ports: $(VENV)/has-base
+	$(VENV_PYTHON) tools/check_ports.py
 
 lint: $(VENV)/has-lint
 	$(VENV_PYTHON) -m ruff check
@@ -60,10 +73,9 @@ bench: $(VENV)/has-bench ready
 SIMULATED ?= builtins defined_behaviour domains groups loops maps overlap recipes reduction_calls \
     reductions scatter schedules structs translation_edges views vout wild_subscripts
 
-simulate: $(VENV)/has-test
-	@$(IN_VENV) ext
-	tools/simulate.sh --num-threads 1 $(VENV_PYTHON) -m pytest -p tests.simulator \
-	    --numprocesses=$(JOBS) --dist=worksteal $(SIMULATED:%=tests/test_%.py) $(ARGS)
+simulate: $(VENV)/has-test ready
+	tools/simulate.sh --num-threads 1 $(PYTEST) -p tests.simulator \
+	    $(SIMULATED:%=tests/test_%.py) $(ARGS)
 	tools/simulate.sh --num-threads 1 $(VENV_PYTHON) -m tests.random_kernels --small \
 	    --seeds $(SEEDS) --jobs $(JOBS)
 
@@ -79,8 +91,7 @@ sanitize: $(VENV)/has-test ready
 	    --dist=worksteal ../../tests $(ARGS)
 
 # The corpus stays from run to run. A finding is source, saved as build/fuzz/crash-* or the like.
-fuzz: $(VENV)/has-base
-	@$(IN_VENV) ext
+fuzz: ready
 	@$(NATIVE) fuzzer
 	$(VENV_PYTHON) -m tests.fuzz.seeds build/fuzz
 	cd build/fuzz && mkdir -p corpus && ASAN_OPTIONS=malloc_context_size=2 ./fuzzer \
@@ -89,10 +100,9 @@ fuzz: $(VENV)/has-base
 
 ready: $(VENV)/has-base
 	@$(IN_VENV) ext
-	@$(VENV_PYTHON) tools/prepare.py driver
 
 $(VENV)/bin/pip:
-	@$(PYTHON) tools/prepare.py environment $(VENV)
+	@$(PYTHON) tools/prepare.py $(VENV)
 
 $(VENV)/has-%: tools/requirements/%.txt tools/requirements/base.txt | $(VENV)/bin/pip
 	$(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check --no-compile \

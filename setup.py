@@ -2,13 +2,16 @@
 
 PYSTREAM_SANITIZE=1 builds it with AddressSanitizer and UndefinedBehaviorSanitizer. Run that build
 with LD_PRELOAD=$(cc -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0.
+A level in CFLAGS, such as -O0, replaces the usual optimisation, except on Windows.
 """
 
 import os
 import runpy
+import shutil
+import sys
+import sysconfig
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from glob import glob
 from pathlib import Path
 
 import numpy
@@ -16,8 +19,8 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
-# The translator folds floating-point constants, so the C compiler must not fuse its operations.
-FLAGS = ["-std=c11", "-O2", "-Wall", "-Wextra", "-ffp-contract=off", "-fvisibility=hidden"]
+EXTENSION = runpy.run_path("tools/extension.py")
+IS_WINDOWS = sys.platform == "win32"
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 SANITIZERS += ["-fno-omit-frame-pointer", "-fno-wrapv"]  # Python's own flags hide signed overflow.
 # A launch passes through many small functions in many files, and inlining them saves a tenth.
@@ -50,14 +53,41 @@ class BuildExtension(build_ext):
                 return False
         return True
 
+    def choose_optimization(self):
+        if any(flag.startswith("-O") for flag in os.environ.get("CFLAGS", "").split()):
+            return []
+        is_whole = not sanitizers and self.can_optimize_at_link_time()
+        return ["-O2", *WHOLE_PROGRAM] if is_whole else ["-O2"]
+
+    def build_for_windows(self, core):
+        processor = {"win-amd64": "x86_64", "win-arm64": "aarch64"}.get(self.plat_name)
+        if not processor:
+            raise CompileError("on Windows, pystream needs a 64-bit Python")
+        options = [
+            "-O2",
+            "-isystem",
+            sysconfig.get_path("include"),
+            "-isystem",
+            numpy.get_include(),
+        ]
+        library = "python{}{}.lib".format(*sys.version_info)
+        options.append(os.path.join(sys.base_prefix, "libs", library))
+        output = Path(self.get_ext_fullpath(core.name))
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory() as folder:  # An import library appears there too.
+            built = os.path.join(folder, output.name)
+            EXTENSION["build_with_zig"](f"{processor}-windows-gnu", built, *options)
+            shutil.copy(built, output)
+
     def build_extensions(self):
-        embedded = os.path.join("build", "embedded_opencl.c")
-        runpy.run_path(os.path.join("tools", "embed_opencl.py"))["write_embedded"](embedded)
         (core,) = self.extensions
-        core.sources = [*core.sources, embedded]
-        if not sanitizers and self.can_optimize_at_link_time():
-            core.extra_compile_args = [*core.extra_compile_args, *WHOLE_PROGRAM]
-            core.extra_link_args = [*FLAGS, *WHOLE_PROGRAM]
+        if IS_WINDOWS:
+            self.build_for_windows(core)
+            return
+        flags = [*EXTENSION["FLAGS"], *self.choose_optimization(), *sanitizers]
+        core.sources = EXTENSION["list_sources"](is_windows=False)
+        core.extra_compile_args = [*flags, "-Icsrc", "-isystem", numpy.get_include()]
+        core.extra_link_args = [*flags, "-ldl", "-lpthread", "-lm"]
         self.force = True  # Setuptools would not notice a changed header or flag.
         self.compiler.compile = in_parallel(self.compiler.compile)
         super().build_extensions()
@@ -68,14 +98,5 @@ sanitizers = SANITIZERS if os.environ.get("PYSTREAM_SANITIZE", "") not in ("", "
 setup(
     license="MIT",
     cmdclass={"build_ext": BuildExtension},
-    ext_modules=[
-        Extension(
-            "pystream._core",
-            sources=sorted(glob("csrc/**/*.c", recursive=True)),
-            include_dirs=["csrc"],
-            libraries=["dl", "pthread", "m"],
-            extra_compile_args=[*FLAGS, "-isystem", numpy.get_include(), *sanitizers],
-            extra_link_args=sanitizers,
-        )
-    ],
+    ext_modules=[Extension("pystream._core", sources=[])],
 )

@@ -1,4 +1,4 @@
-"""The driver set-up behind `make demo` and `make test`, with a stand-in for apt."""
+"""The set-up behind `make demo` and `make test`, with a stand-in for apt."""
 
 import subprocess
 
@@ -6,12 +6,12 @@ import pytest
 
 from tools import prepare
 
-INSTALL = ["apt-get", "install", "-y", "--no-install-recommends", "pocl-opencl-icd"]
+INSTALL = ["apt-get", "install", "-y", "--no-install-recommends", "python3.11-dev"]
 
 
 @pytest.fixture
 def commands(monkeypatch):
-    """Records commands instead of running them, on a Debian that has no device until one does."""
+    """Records commands instead of running them, on a Debian whose Python lacks its headers."""
     commands = []
 
     def record(command, check):
@@ -21,39 +21,29 @@ def commands(monkeypatch):
 
     monkeypatch.setattr(prepare.subprocess, "run", record)
     monkeypatch.setattr(prepare.shutil, "which", lambda name: name)
-    monkeypatch.setattr(prepare, "has_device", lambda: bool(commands))
+    monkeypatch.setattr(prepare.sys, "base_prefix", "/usr")
+    monkeypatch.setattr(prepare.venv, "create", lambda *_, **__: None)
+    monkeypatch.setattr(prepare, "missing_python_packages", lambda: INSTALL[-1:])
     monkeypatch.setattr(prepare, "system_names", lambda: ["ubuntu", "debian"])
     return commands
 
 
-def test_the_probe_finds_a_device():
-    assert prepare.has_device()
-
-
-def test_the_probe_finds_none_without_a_driver(children_have_no_driver):
-    assert not prepare.has_device()
-
-
-def test_installs_nothing_when_there_is_a_device(commands, monkeypatch):
-    monkeypatch.setattr(prepare, "has_device", lambda: True)
-    prepare.ensure_driver()
+def test_a_whole_python_needs_nothing_installed(commands, monkeypatch):
+    monkeypatch.setattr(prepare, "missing_python_packages", list)
+    prepare.make_environment("unused")
     assert commands == []
 
 
 @pytest.mark.parametrize(("user", "prefix"), [(0, []), (1000, ["sudo"])])
 def test_says_what_it_will_install_first(commands, monkeypatch, capsys, user, prefix):
     monkeypatch.setattr(prepare.os, "geteuid", lambda: user)
-    prepare.ensure_driver()
+    prepare.make_environment("unused")
     assert commands[-1] == [*prefix, *INSTALL]
     assert " ".join(commands[-1]) in capsys.readouterr().out.partition("(ran a command)")[0]
 
 
-@pytest.mark.parametrize(
-    ("names", "advice"),
-    [(["rocky", "fedora"], "dnf install pocl"), (["other"], "conda-forge pocl")],
-)
-def test_only_advises_on_other_systems(commands, monkeypatch, names, advice):
-    monkeypatch.setattr(prepare, "system_names", lambda: names)
-    with pytest.raises(SystemExit, match=advice):
-        prepare.ensure_driver()
+def test_only_advises_on_other_systems(commands, monkeypatch):
+    monkeypatch.setattr(prepare, "system_names", lambda: ["rocky", "fedora"])
+    with pytest.raises(SystemExit, match="equivalent of python3.11-dev"):
+        prepare.make_environment("unused")
     assert commands == []

@@ -1,7 +1,6 @@
-"""The set-up behind `make demo` and `make test`. It says what it installs before it does.
+"""Makes the virtual environment behind `make demo` and `make test`, which must be able to build C.
 
-Usage: python tools/prepare.py environment FOLDER   makes a virtual environment that can build C
-       python tools/prepare.py driver               installs PoCL if there is no OpenCL device
+Usage: python tools/prepare.py FOLDER
 """
 
 import importlib.util
@@ -13,25 +12,6 @@ import sys
 import sysconfig
 import venv
 from pathlib import Path
-
-DRIVER_COMMANDS = {
-    "alpine": "sudo apk add pocl",
-    "arch": "sudo pacman -S pocl",
-    "fedora": "sudo dnf install pocl",
-    "suse": "sudo zypper install pocl",
-    "darwin": "brew install pocl",
-}
-CONDA_COMMAND = "conda install -c conda-forge pocl"
-NO_DEVICE = 3
-# Runs in a process of its own, since a process looks for drivers only once.
-DEVICE_PROBE = f"""
-import pystream
-try:
-    found = [device for device in pystream.devices() if device.backend == "opencl"]
-except pystream.DeviceError:
-    found = []
-raise SystemExit(0 if found else {NO_DEVICE})
-"""
 
 
 def system_names():
@@ -80,31 +60,7 @@ def make_environment(folder):
     venv.create(folder, symlinks=True, with_pip=True)
 
 
-def has_device():
-    status = subprocess.run([sys.executable, "-c", DEVICE_PROBE], check=False).returncode
-    if status not in (0, NO_DEVICE):
-        sys.exit("Looking for OpenCL devices failed, for the reason above.")
-    return status == 0
-
-
-def ensure_driver():
-    if has_device():
-        return
-    reason = "No OpenCL device was found. PoCL is a driver that runs kernels on the CPU."
-    names = system_names()
-    if "debian" not in names:
-        commands = [DRIVER_COMMANDS[name] for name in names if name in DRIVER_COMMANDS][:1]
-        choices = "\nor\n".join(f"    {command}" for command in [*commands, CONDA_COMMAND])
-        sys.exit(f"{reason} Install it and try again:\n{choices}")
-    apt_install(["pocl-opencl-icd"], reason)
-    if not has_device():
-        sys.exit("PoCL is installed, but there is still no device. Is OCL_ICD_VENDORS set?")
-
-
 if __name__ == "__main__":
-    if sys.argv[1:] == ["driver"]:
-        ensure_driver()
-    elif len(sys.argv) == 3 and sys.argv[1] == "environment":
-        make_environment(sys.argv[2])
-    else:
+    if len(sys.argv) != 2:
         sys.exit(__doc__)
+    make_environment(sys.argv[1])

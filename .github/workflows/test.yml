@@ -14,13 +14,13 @@ concurrency:
 
 jobs:
   debian:
-    name: Lint, wheel and tests on Debian's PoCL
+    name: Lint, installs, and tests on the native device and Debian's PoCL
     runs-on: ubuntu-latest
     container: debian:12
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
-      - run: .ci/run
+      - run: .ci/run lint ports install native pocl
 
   conda:
     name: Python ${{ matrix.python }}, ${{ matrix.driver }}
@@ -41,4 +41,4 @@ jobs:
         with:
           environment-name: pystream
           create-args: -c conda-forge python=${{ matrix.python }} ${{ matrix.driver }}
-      - run: make test NUMPY='${{ matrix.numpy }}' ARGS=--require-packages
+      - run: make test test-opencl NUMPY='${{ matrix.numpy }}' ARGS=--require-packages

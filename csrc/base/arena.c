@@ -28,7 +28,7 @@ static int spare_count;
 static atomic_flag spares_are_in_use = ATOMIC_FLAG_INIT;
 
 static bool claim_spares(size_t bytes) {
-    return BLOCK_BYTES && bytes == BLOCK_BYTES && !atomic_flag_test_and_set(&spares_are_in_use);
+    return BLOCK_BYTES > 0 && bytes == BLOCK_BYTES && !atomic_flag_test_and_set(&spares_are_in_use);
 }
 
 static struct ps_arena_block *new_block(size_t bytes) {

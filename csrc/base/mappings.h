@@ -10,7 +10,8 @@ typedef struct {
     ps_byte_range addresses;
     uint64_t device, inode; // The inode is 0 if there is no file. Shared memory has one.
     int64_t origin;         // The address that the file's first byte would have.
-    bool is_shared;         // Writes reach the file.
+    bool has_origin;        // Only Linux gives that.
+    bool is_shared;         // Writes may reach the file.
 } ps_mapping;
 
 // Returns false if the system does not say. It takes as long as many small launches.

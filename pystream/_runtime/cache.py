@@ -12,6 +12,7 @@ import io
 import os
 import re
 import stat
+import sys
 import time
 import zlib
 
@@ -34,21 +35,25 @@ def _checksum(data: bytes) -> bytes:
 
 def _open(path: str, mode: str) -> io.FileIO:
     """Opening a pipe would wait. The built-in open is left to users, whose tests may replace it."""
-    return io.FileIO(
-        path, mode, opener=lambda _, flags: os.open(path, flags | os.O_NONBLOCK, 0o600)
-    )
+    at_once = getattr(os, "O_NONBLOCK", 0)
+    return io.FileIO(path, mode, opener=lambda _, flags: os.open(path, flags | at_once, 0o600))
 
 
 def _make_folder(path: str) -> None:
     """Unlike with os.makedirs, missing parents are private too."""
-    if not os.path.isdir(path):
+    if not os.path.isdir(path) and path != os.path.dirname(path):
         _make_folder(os.path.dirname(path))
         with contextlib.suppress(FileExistsError):
             os.mkdir(path, 0o700)
 
 
-def _is_private(about: os.stat_result) -> bool:
+def _is_private(path: str, about: os.stat_result) -> bool:
     """Binaries are code, so none is trusted that another user could have written."""
+    if sys.platform == "win32":  # It has no modes, but keeps other users out of a profile.
+        profile, real = (
+            os.path.normcase(os.path.realpath(p)) for p in (os.path.expanduser("~"), path)
+        )
+        return real.startswith(os.path.join(profile, ""))
     return about.st_uid == os.geteuid() and not about.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
@@ -71,11 +76,14 @@ class Entry:
             os.utime(self._path)  # Its time is that of its latest use.
         return data
 
+    def _has_private_folder(self) -> bool:
+        return _is_private(self._folder, os.stat(self._folder))
+
     def _read_own_file(self) -> bytes:
         with contextlib.suppress(OSError), _open(self._path, "r") as file:
             about = os.fstat(file.fileno())
-            is_own = stat.S_ISREG(about.st_mode) and _is_private(about)
-            if is_own and _is_private(os.stat(self._folder)) and about.st_size <= self._most_bytes:
+            is_own = stat.S_ISREG(about.st_mode) and _is_private(self._path, about)
+            if is_own and self._has_private_folder() and about.st_size <= self._most_bytes:
                 return file.readall()
         return b""
 
@@ -84,7 +92,7 @@ class Entry:
         content = self._head + _checksum(data) + data
         with contextlib.suppress(OSError):
             _make_folder(self._folder)
-            if _is_private(os.stat(self._folder)) and len(content) <= self._most_bytes:
+            if self._has_private_folder() and len(content) <= self._most_bytes:
                 self._write(content)
         written = _untrimmed.pop(self._folder, (0, 0))[0] + len(content)
         if written * _TRIMS_PER_FILLING < self._most_bytes:

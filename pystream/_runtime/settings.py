@@ -12,6 +12,8 @@ _UNITS = {"": 1, "B": 1} | {
     for ending in ("", "B", "IB")
 }
 _CLANG_VERSIONS = range(30, 13, -1)
+_CACHES = {"darwin": "~/Library/Caches", "win32": r"~\AppData\Local"}
+_ZIG = "zig.exe" if sys.platform == "win32" else "zig"
 
 
 def size(name: str) -> int | None:
@@ -38,7 +40,7 @@ def cache_folder() -> str:
             return chosen
     caches = os.environ.get("XDG_CACHE_HOME", "")
     if not os.path.isabs(caches):
-        caches = os.path.expanduser("~/Library/Caches" if sys.platform == "darwin" else "~/.cache")
+        caches = os.path.expanduser(_CACHES.get(sys.platform, "~/.cache"))
     return os.path.join(caches, "pystream")
 
 
@@ -49,7 +51,7 @@ def clang() -> bytes | None:
         return b"none"
     package = None if chosen else importlib.util.find_spec("ziglang")
     if package and package.origin:
-        return os.fsencode(os.path.join(os.path.dirname(package.origin), "zig"))
+        return os.fsencode(os.path.join(os.path.dirname(package.origin), _ZIG))
     import shutil  # It takes as long as a cached first call.
 
     names = [chosen] if chosen else ["clang", *(f"clang-{n}" for n in _CLANG_VERSIONS)]

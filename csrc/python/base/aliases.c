@@ -78,7 +78,8 @@ bool ps_py_find_alias_shift(PyArrayObject *written, PyArrayObject *other, int64_
     if (!find_mapping(other, theirs, &source))
         return false;
     // A private mapping shows the file's changes too, in the pages that it has not written.
-    if (source.inode == target.inode && source.device == target.device)
-        *shift = target.origin - source.origin;
-    return true;
+    if (source.inode != target.inode || source.device != target.device)
+        return true;
+    *shift = target.has_origin ? target.origin - source.origin : 0;
+    return target.has_origin;
 }

@@ -1,0 +1,43 @@
+"""What goes into the C extension, and how the `ziglang` package builds it for any system.
+
+Usage, from the top of the checkout: python tools/extension.py TARGET OUTPUT [OPTION...]
+"""
+
+import importlib.util
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+# The translator folds floating-point constants, so the C compiler must not fuse its operations.
+FLAGS = ["-std=c11", "-Wall", "-Wextra", "-ffp-contract=off", "-fvisibility=hidden"]
+
+
+def list_sources(is_windows):
+    """A file in base/windows takes the place of its namesake."""
+    embedded = Path("build/embedded_opencl.c")
+    runpy.run_path("tools/embed_opencl.py")["write_embedded"](embedded)
+    ported = set(Path("csrc/base/windows").glob("*.c"))
+    left_out = {Path("csrc/base", path.name) for path in ported} if is_windows else ported
+    return [path.as_posix() for path in sorted({*Path("csrc").rglob("*.c"), embedded} - left_out)]
+
+
+def zig_command(target):
+    """Zig brings each system's headers and libraries, so nothing else need be installed."""
+    zig = Path(importlib.util.find_spec("ziglang").origin).with_name("zig")
+    return [str(zig), "cc", "-target", target, "-Icsrc", "-s", "-fno-sanitize=undefined", *FLAGS]
+
+
+def build_with_zig(target, output, *options):
+    """The options say where the headers of Python and NumPy are, and on Windows its library."""
+    is_windows = "windows" in target
+    if is_windows:  # Older Pythons' headers define the first only for Microsoft's compiler.
+        options = [*options, "-DMS_WIN64=", "-lpthread"]
+    command = [*zig_command(target), "-shared", "-o", output, *list_sources(is_windows), *options]
+    subprocess.run(command, check=True)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 3:
+        sys.exit(__doc__)
+    build_with_zig(*sys.argv[1:])
