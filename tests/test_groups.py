@@ -94,3 +94,72 @@ def test_a_barrier_that_only_some_could_reach_is_refused(body):
     head = "Attribute[GroupSize(16, 1, 1)] kernel void k(int x<>, out int r<>)"
     with pytest.raises(ps.CompileError, match="syncGroup"):
         ps.compile(f"{head} {{ {body} r = x; }}")
+
+
+FLOW = """
+Attribute[GroupSize(SIZE, 1, 1)]
+kernel void leave(int rounds, int stop, int x<>, out int r<>) {
+    shared int ring[SIZE];
+    int me = instanceInGroup().x, past[3];
+    bool is_odd = x % 2;
+    r = x;
+    for (int i = 0; i < rounds; i++) {
+        syncGroup();
+        ring[me] = past[i % 3] = r;
+        if (i == stop) break;
+        syncGroup();
+        if (me % 3 == i) continue;
+        r += ring[(me + 1) % SIZE];
+    }
+    if (rounds == 1) return;
+    if (stop > 0) {
+        syncGroup();
+        if (is_odd) return;
+        r += past[me % 3];
+    }
+    if (me / 16 == 1) return;
+    if (me < 4) {
+        if (SIZE < 0) syncGroup();
+        r = -r;
+    }
+}
+"""
+
+
+def _left(x, size, rounds, stop):
+    r, me = x.reshape(-1, size), np.arange(size)
+    is_odd, past = r % 2 == 1, np.zeros((3, *r.shape), r.dtype)
+    for i in range(rounds):
+        past[i % 3] = r
+        if i == stop:
+            break
+        r = np.where(me % 3 == i, r, r + np.roll(r, -1, axis=1))
+    stays = np.full(r.shape, rounds != 1)
+    if stop > 0:
+        stays &= ~is_odd
+        r = np.where(stays, r + np.choose(me % 3, past), r)
+    return np.where(stays & (me < 4), -r, r).reshape(x.shape)
+
+
+@pytest.mark.parametrize("size", [7, 24, 48])
+def test_members_leave_loops_and_the_kernel_together_or_alone(compile_kernels, size):
+    leave = compile_kernels(FLOW.replace("SIZE", str(size))).leave
+    x = wholes(size * 5, np.int32, 0, 100)
+    for rounds, stop in [(0, 0), (1, 5), (4, 0), (5, 2), (5, 9), (3, -1)]:
+        assert_same(leave(rounds, stop, x), _left(x, size, rounds, stop))
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("float", "f4"), ("double", "f8")])
+def test_groups_may_span_the_rows_of_a_view(compile_kernels, name, dtype):
+    turn = compile_kernels(f"""Attribute[GroupSize(16, 4, 1)]
+        kernel void turn({name} x<>, out {name} r<>) {{
+            shared {name} tile[4][16];
+            int2 me = instanceInGroup().xy;
+            tile[me.y][me.x] = x;
+            syncGroup();
+            r = tile[3 - me.y][me.x] + 1000 * instance().y;
+        }}""").turn
+    for rows, columns in [(8, 48), (32, 6)]:
+        x = wholes((rows, columns + 1), dtype)[:, 1:]
+        turned = x.reshape(-1, 4, 16)[:, ::-1].reshape(x.shape)
+        assert_same(turn(x), turned + 1000 * np.arange(rows, dtype=dtype)[:, None])

@@ -16,9 +16,5 @@ void ps_pause(void) {
 // clang-format off
 unsigned ps_enter_float_mode(bool flushes_denormals) { abort(); }
 void ps_leave_float_mode(unsigned old) { abort(); }
-size_t ps_frame_struct_start(int pointer_count) { abort(); }
-void ps_call_with_frame(const void *function, const uint64_t *words, size_t word_count) { abort(); }
-void *ps_prepare_fiber(char *top, void (*start)(void)) { abort(); }
-void ps_switch_fiber(void **from, void *to) { abort(); }
 // clang-format on
 #endif

@@ -1,4 +1,4 @@
-// x86-64. Kernels and fibers follow Linux's convention for calls, on Windows too.
+// x86-64. Kernels follow Linux's convention for calls, on Windows too.
 #include "base/processor.h"
 
 #ifdef PS_IS_X86_64
@@ -6,10 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <xmmintrin.h>
-
-#include "base/assembly.h"
-
-enum { POINTER_REGISTERS = 6, SAVED_REGISTERS = 6 };
 
 typedef struct {
     unsigned eax, ebx, ecx, edx;
@@ -79,30 +75,4 @@ void ps_leave_float_mode(unsigned old) {
 void ps_pause(void) {
     _mm_pause();
 }
-
-size_t ps_frame_struct_start(int pointer_count) {
-    return (size_t)(pointer_count > POINTER_REGISTERS ? pointer_count : POINTER_REGISTERS);
-}
-
-// As if ps_switch_fiber had saved the registers, just before a call of `start`. On Windows that
-// owns the four words above its return address.
-void *ps_prepare_fiber(char *top, void (*start)(void)) {
-    uintptr_t words[SAVED_REGISTERS + 2 + 4] = {[SAVED_REGISTERS] = (uintptr_t)start};
-    return memcpy(top - sizeof words, words, sizeof words);
-}
-
-// The first six words go in registers, and the others are copied to the stack.
-PS_ASSEMBLY_FUNCTION(ps_call_with_frame,
-                     "push %rbp; mov %rsp, %rbp; mov %rdi, %r11; mov %rsi, %r10\n"
-                     "lea -48(, %rdx, 8), %rax; sub %rax, %rsp; and $-16, %rsp; jmp 2f\n"
-                     "1: mov 48(%r10, %rax), %rcx; mov %rcx, (%rsp, %rax)\n"
-                     "2: sub $8, %rax; jns 1b\n"
-                     "mov (%r10), %rdi; mov 8(%r10), %rsi; mov 16(%r10), %rdx\n"
-                     "mov 24(%r10), %rcx; mov 32(%r10), %r8; mov 40(%r10), %r9\n"
-                     "call *%r11; leave; ret\n");
-
-PS_ASSEMBLY_FUNCTION(ps_switch_fiber,
-                     "push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"
-                     "mov %rsp, (%rdi); mov %rsi, %rsp\n"
-                     "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp; ret\n");
 #endif

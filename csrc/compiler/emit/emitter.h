@@ -128,6 +128,8 @@ const char *ps_use_param(ps_emitter *self, ps_launch_param param);
 const char *ps_param_name(ps_launch_param param);
 
 // library.c
+// The width of the library's vectors.
+int ps_library_lanes(const ps_emitter *self);
 void ps_instantiate(ps_emitter *self, const char *format, ...) PS_PRINTF(2, 3);
 bool ps_mentions(const char *text, const char *word);
 // Adds the helpers that `code` needs, and no others.

@@ -13,6 +13,11 @@ extern const char ps_cl_scalars[], ps_cl_lanes[], ps_cl_lanes_memory[], ps_cl_la
 
 typedef PS_LIST(const char *) paragraph_list;
 
+int ps_library_lanes(const ps_emitter *self) {
+    enum { FEWEST_LANES = 8 };
+    return self->unit->strategy.is_simd ? self->unit->strategy.width : FEWEST_LANES;
+}
+
 void ps_instantiate(ps_emitter *self, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
@@ -58,7 +63,7 @@ static bool is_needed(ps_arena *arena, const char *paragraph, const char *users)
 
 static void add_line(const ps_emitter *self, ps_text *text, const char *line, const char *end) {
     for (const char *mark = NULL; (mark = memchr(line, '$', (size_t)(end - line))); line = mark + 2)
-        ps_text_printf(text, "%.*s%d", (int)(mark - line), line, self->unit->strategy.width);
+        ps_text_printf(text, "%.*s%d", (int)(mark - line), line, ps_library_lanes(self));
     ps_text_add_bytes(text, line, (size_t)(end - line) + 1);
 }
 
@@ -78,7 +83,7 @@ static void split(const ps_emitter *self, const char *file, paragraph_list *para
 // Lists as long as a vector.
 static const char *lane_lists(const ps_emitter *self) {
     ps_text numbers = {.arena = self->arena}, each = {.arena = self->arena};
-    for (int lane = 0; lane < self->unit->strategy.width; lane++) {
+    for (int lane = 0; lane < ps_library_lanes(self); lane++) {
         ps_text_printf(&numbers, "%s%d", lane ? ", " : "", lane);
         ps_text_printf(&each, "%s%sf(%d, %X, x, y)", lane ? "," : "", lane % 6 ? " " : " \\\n    ",
                        lane, (unsigned)lane);

@@ -222,18 +222,18 @@ static const char *conversion(ps_emitter *self, const ir_inst *inst) {
                : convert_vector(self, inst->type, from, value);
 }
 
-// Some vector functions are our own; the .cl files say why.
-static const char *vector_function(ps_emitter *self, ir_math math, ps_scalar type,
-                                   const char *name) {
+// Our own vector form of a function, or NULL. The .cl files say why there is one.
+static const char *own_function(ps_emitter *self, ir_math math, ps_scalar type, const char *name) {
     const char *scalar = ps_scalar_name(type);
+    bool is_at_risk = math == IR_MATH_FMOD || (type == PS_F64 && math == IR_MATH_POW);
     if (math == IR_MATH_SIN || math == IR_MATH_COS || math == IR_MATH_TAN)
         ps_instantiate(self, "PS_DEFINE_TRIGONOMETRY_%s", scalar);
-    else if (math == IR_MATH_FMOD || (type == PS_F64 && math == IR_MATH_POW))
+    else if (is_at_risk && !self->target.has_steady_maths)
         ps_instantiate(self, "PS_DEFINE_BY_LANE(%s, %s)", name, scalar);
     else if (type == PS_F32 && math == IR_MATH_RSQRT)
         name = self->kernel->fast_math ? "quick_rsqrt" : name;
     else if (type != PS_F32 || (math != IR_MATH_EXP && math != IR_MATH_LOG))
-        return name;
+        return NULL;
     return ps_format(self->arena, "ps_%s_%s", name, scalar);
 }
 
@@ -247,15 +247,21 @@ static const char *native_function(ps_emitter *self, ir_math math, const char *n
     return is_native ? ps_format(self->arena, "native_%s", name) : name;
 }
 
-static const char *math_function(ps_emitter *self, const ir_inst *inst) {
+// Where the device's maths is steady, ours is too: a scalar is one lane of the vector form.
+static const char *math_call(ps_emitter *self, const ir_inst *inst) {
 #define X(id, name, is_cheap) name,
     static const char *const names[] = {IR_MATHS(X)};
 #undef X
     ir_math math = (ir_math)inst->detail.kind;
-    if (inst->lanes)
-        return vector_function(self, math, inst->type, names[math]);
-    return uses_native_math(self, inst->type) ? native_function(self, math, names[math])
-                                              : names[math];
+    if (!inst->lanes && uses_native_math(self, inst->type))
+        return call(self, native_function(self, math, names[math]), inst);
+    const char *own = inst->lanes || self->target.has_steady_maths
+                          ? own_function(self, math, inst->type, names[math])
+                          : NULL;
+    if (!own || inst->lanes)
+        return call(self, own ? own : names[math], inst);
+    return ps_format(self->arena, "%s(%s).s0", own,
+                     bound(self, inst->args[0], ps_library_lanes(self), LOOSE));
 }
 
 // A driver has a quick way only for a constant divisor.
@@ -362,7 +368,7 @@ const char *ps_expression(ps_emitter *self, const ir_inst *inst) {
     case IR_BITCAST:
         return call(self, ps_format(self->arena, "as_%s", ps_cl_type_of(self, inst)), inst);
     case IR_MATH:
-        return call(self, math_function(self, inst), inst);
+        return math_call(self, inst);
     case IR_FROM_HALF:
         return call(self, inst->lanes ? "ps_from_half_lanes" : "ps_from_half", inst);
     case IR_TO_HALF:

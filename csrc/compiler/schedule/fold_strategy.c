@@ -84,10 +84,10 @@ static void tune_for_gpu(const ps_scheduler *self, const ps_traits *found, ps_st
     if (self->result->accumulator_bytes > PS_MAX_TEAM_ACCUMULATOR_BYTES ||
         strategy->group_size < PS_WARP || self->key->flags & PS_KEY_SHORT_LINES)
         return;
-    if (self->key->job == PS_JOB_SCAN)
-        tile_scan(self, found, strategy);
-    else
+    if (self->key->job != PS_JOB_SCAN)
         (ps_goes_across(self->key) ? tile_columns : tile_rows)(self, found, strategy);
+    else if (!self->key->target.runs_whole_groups) // That template is text, with barriers.
+        tile_scan(self, found, strategy);
 }
 
 static bool suits_shuffles(const ir_kernel *kernel) {

@@ -41,6 +41,7 @@ enum { MAX_PARTS = 4 };
 // Entry points come in the order of PS_ENTRY_ELEMENTS and the rest.
 static const part templates[][MAX_PARTS] = {
     [PS_TEMPLATE_MAP_PLAIN] = {ENTRY("ps_map", ps_write_plain_map)},
+    [PS_TEMPLATE_MAP_GROUPS] = {ENTRY("ps_map", ps_write_group_map)},
     [PS_TEMPLATE_MAP_CPU] = {ENTRY("ps_map", ps_write_cpu_map)},
     [PS_TEMPLATE_MAP_GPU] = {ENTRY("ps_map", ps_write_gpu_map)},
     [PS_TEMPLATE_FOLD_SERIAL] = {ENTRY("ps_fold", ps_write_serial_fold),

@@ -83,6 +83,8 @@ ir_inst *ps_update_bin(const ps_scheduler *self, ir_rewriter *rewriter, const ir
 
 // strategy.c
 ps_strategy ps_choose_strategy(const ps_scheduler *self, const ir_function *element);
+// templates/groups.c. For a target that runs whole groups.
+void ps_choose_group_strategy(const ps_scheduler *self, ps_strategy *strategy);
 // fold_strategy.c. `strategy` starts as the plain schedule's.
 void ps_choose_fold_strategy(const ps_scheduler *self, const ps_traits *found,
                              ps_strategy *strategy);

@@ -138,6 +138,8 @@ ps_strategy ps_choose_strategy(const ps_scheduler *self, const ir_function *elem
         strategy.kind = PS_TEMPLATE_SCAN;
     if (kernel->signature.group_size)
         strategy.group_size = kernel->signature.group_size;
+    if (kernel->signature.group_size && self->key->target.runs_whole_groups)
+        ps_choose_group_strategy(self, &strategy);
     if (!kernel->optimize || kernel->signature.group_size || job == PS_JOB_GENERAL)
         return strategy;
     ps_traits found = ps_examine(self, ir_without_read_checks(self->arena, kernel, element));

@@ -63,7 +63,9 @@ typedef enum {
 } ps_job;
 
 enum {
-    PS_KEY_RAGGED = 1, // FOLD_ACROSS: the last kept axis is no multiple of PS_MAX_WIDTH_ACROSS.
+    // FOLD_ACROSS: the last kept axis is no multiple of PS_MAX_WIDTH_ACROSS. A MAP with groups: it
+    // has rows, which are no multiple of PS_ROOMY_AXIS.
+    PS_KEY_RAGGED = 1,
     PS_KEY_SCANS_ACROSS = 2, // SCAN: neighbours in memory belong to different lines.
     PS_KEY_SHORT_LINES = 4,  // SCAN: one work-item is best for each line.
     PS_KEY_LARGE_BINS = 8,   // MAP, on a CPU: bins are too large for local memory.
@@ -165,6 +167,7 @@ typedef struct {
 // Kernel templates: the loops round the element's body. The last is text, in emit/opencl.
 typedef enum {
     PS_TEMPLATE_MAP_PLAIN,
+    PS_TEMPLATE_MAP_GROUPS,
     PS_TEMPLATE_MAP_CPU,
     PS_TEMPLATE_MAP_GPU,
     PS_TEMPLATE_FOLD_SERIAL,

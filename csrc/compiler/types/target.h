@@ -16,9 +16,11 @@ enum {
 
 // It is part of a launch's key, so it has no padding.
 typedef struct {
-    uint8_t schedule;      // A ps_schedule: the tuned one that suits the device.
-    bool has_ptx;          // NVIDIA's inline assembly, for shuffles and float atomics.
-    bool lets_groups_wait; // A work-group that has started runs on while others spin.
+    uint8_t schedule;       // A ps_schedule: the tuned one that suits the device.
+    bool has_ptx;           // NVIDIA's inline assembly, for shuffles and float atomics.
+    bool lets_groups_wait;  // A work-group that has started runs on while others spin.
+    bool runs_whole_groups; // An entry point is called once for a group, and has no barriers.
+    bool has_steady_maths;  // Its functions give a lane a scalar's bits, whatever is beside it.
     uint8_t quirks;
     bool rounds_division;    // Accepts -cl-fp32-correctly-rounded-divide-sqrt.
     bool has_long_atomics;   // cl_khr_int64_base_atomics

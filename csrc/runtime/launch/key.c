@@ -162,6 +162,8 @@ void ps_make_key(ps_nest *nest) {
     key->kept_rank = (uint8_t)nest->kept_rank;
     key->domain_rank = kernel->leading_axes ? (uint8_t)nest->launch->domain.rank : 0;
     key->is_wide = !is_narrow_domain(nest);
+    if (kernel->signature.group_size && key->target.runs_whole_groups && nest->rank > 1)
+        key->flags |= nest->counts[nest->rank - 1] % PS_ROOMY_AXIS ? PS_KEY_RAGGED : 0;
     const int *next = nest->moving, *end = next + nest->moving_count;
     for (; next < end && *next < PS_TRACK_FIELDS; next++)
         key->positions[*next] = classify(nest, &nest->tracks[*next], 1, ~0U);

@@ -140,7 +140,8 @@ static ps_status queue_cpu_map(ps_run *run, ps_error *err) {
 ps_status ps_queue_passes(ps_run *run, ps_error *err) {
     switch (run->variant->strategy.kind) {
     case PS_TEMPLATE_MAP_PLAIN:
-        run->params[PS_LAUNCH_TASKS] = ps_count_steps(run, 0, run->nest.rank);
+    case PS_TEMPLATE_MAP_GROUPS:
+        run->params[PS_LAUNCH_TASKS] = ps_nest_size(&run->nest, 0, run->nest.rank);
         return ps_dispatch_pass(run, PS_ENTRY_ELEMENTS,
                                 ps_divide_up(run->params[PS_LAUNCH_TASKS], run->group_size), err);
     case PS_TEMPLATE_MAP_CPU:

@@ -20,6 +20,8 @@ void ps_add_routine(ps_scheduler *scheduler, ps_routine routine, ps_template_wri
     // Plain code keeps all that the source has.
     if (scheduler->kernel->optimize)
         ir_remove_dead_code(scheduler->arena, writer.builder.function);
+    if (key->target.runs_whole_groups)
+        ps_loop_over_members(&writer);
     routine.function = ir_checked(scheduler->arena, routine.name, writer.builder.function);
     PS_APPEND(scheduler->arena, scheduler->result->routines, routine);
 }

@@ -29,6 +29,9 @@ typedef void ps_template_writer(ps_writer *w);
 // Writes the routine's function, and adds it to the result.
 void ps_add_routine(ps_scheduler *scheduler, ps_routine routine, ps_template_writer *write);
 
+// members.c. Replaces the writer's function with one that runs all the members of its group.
+void ps_loop_over_members(ps_writer *w);
+
 // Arithmetic.
 #define VALUE(x) _Generic((x), ir_inst * : ps_read, default : ps_int_constant)(w, x)
 #define BINARY(op, a, b) ps_operate(w, op, VALUE(a), VALUE(b))

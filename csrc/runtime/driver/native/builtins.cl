@@ -7,10 +7,8 @@
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #pragma OPENCL FP_CONTRACT OFF
 
-// Unless a kernel is static, clang may compile its body twice.
-#define __kernel __kernel __attribute__((internal_linkage))
-// A local array becomes a static variable, which the optimiser would think that no barrier changes.
-#define __local volatile __local
+// One call runs a whole group, so its local memory is on that call's stack.
+#define __local __private
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;
@@ -52,21 +50,17 @@ CL_NUMBERS(CL_VECTORS)
 #define CL_BY_LANE(V, N, value) \
     ({ V result = 0; _Pragma("unroll") for (int i = 0; i < N; i++) result[i] = value; result; })
 
-// Work-items. groups.c defines these.
+// Work-groups. Generated code loops over their members itself, so it has no barriers.
 
-#define CLK_LOCAL_MEM_FENCE 1
-#define CLK_GLOBAL_MEM_FENCE 2
-CL_PURE size_t get_group_id(uint), get_num_groups(uint), get_local_id(uint), get_local_size(uint);
-void barrier(uint);
-#define get_global_id(axis) (get_group_id(axis) * get_local_size(axis) + get_local_id(axis))
-#define get_global_size(axis) (get_num_groups(axis) * get_local_size(axis))
-#define mem_fence(fences) __sync_synchronize()
+#define get_group_id(axis) group_
+#define get_num_groups(axis) groups_
+#define get_local_size(axis) members_
 
-// Atomics. A group is on one thread and changes members only at a barrier, so local ones are plain.
+// Atomics. A group is on one thread, so local ones are plain.
 
 #define CL_ATOMIC(name, T, builtin, updated) \
     CL_INLINE T name(volatile __global T *p, T x) { return builtin(p, x, __ATOMIC_SEQ_CST); } \
-    CL_INLINE T name(__local T *p, T x) { const T old = *p; *p = updated; return old; }
+    CL_INLINE T name(volatile __local T *p, T x) { const T old = *p; *p = updated; return old; }
 #define CL_ATOMICS(prefix, T, U) \
     CL_ATOMIC(prefix##_add, T, __atomic_fetch_add, (U)old + (U)x) \
     CL_ATOMIC(prefix##_min, T, __atomic_fetch_min, x < old ? x : old) \
@@ -78,7 +72,7 @@ void barrier(uint);
     CL_INLINE T prefix##_cmpxchg(volatile __global T *p, T expected, T x) { \
         return __sync_val_compare_and_swap(p, expected, x); \
     } \
-    CL_INLINE T prefix##_cmpxchg(__local T *p, T expected, T x) { \
+    CL_INLINE T prefix##_cmpxchg(volatile __local T *p, T expected, T x) { \
         const T old = *p; \
         *p = old == expected ? x : old; \
         return old; \
@@ -201,130 +195,136 @@ CL_INLINE void vstore_half(float x, size_t at, half *p) { ((ushort *)p)[at] = CL
 CL_STORE_HALVES(8) CL_STORE_HALVES(16)
 #endif
 
-// Maths that the processor has an instruction for
-
-#define CL_FLOATS(define, name, whole) define(name, whole, float, name##f) define(name, whole, double, name)
-#if __clang_major__ >= 18
-#define CL_WHOLE(name, whole, T) \
-    CL_INLINE T##8 name(T##8 x) { return __builtin_elementwise_##whole(x); } \
-    CL_INLINE T##16 name(T##16 x) { return __builtin_elementwise_##whole(x); }
-#define CL_FMA_OF(V, N) __builtin_elementwise_fma(x, y, z)
-#else
-#define CL_WHOLE(name, whole, T) CL_LANES_1(name, T)
-#define CL_FMA_OF(V, N) CL_BY_LANE(V, N, fma(x[i], y[i], z[i]))
-#endif
-#define CL_EXACT(name, whole, T, scalar) \
-    CL_INLINE T name(T x) { return __builtin_##scalar(x); } \
-    CL_WHOLE(name, whole, T)
-
-#ifdef USES_ceil
-CL_FLOATS(CL_EXACT, ceil, ceil)
-#endif
-#ifdef USES_fabs
-CL_FLOATS(CL_EXACT, fabs, abs)
-#endif
-#ifdef USES_floor
-CL_FLOATS(CL_EXACT, floor, floor)
-#endif
-#ifdef USES_rint
-CL_FLOATS(CL_EXACT, rint, rint)
-#endif
-#ifdef USES_trunc
-CL_FLOATS(CL_EXACT, trunc, trunc)
-#endif
-CL_FLOATS(CL_EXACT, sqrt, sqrt)
-#ifdef USES_rsqrt
-#define CL_RSQRT(T) CL_INLINE T rsqrt(T x) { return 1 / sqrt(x); }
-CL_RSQRT(float) CL_RSQRT(float8) CL_RSQRT(float16) CL_RSQRT(double) CL_RSQRT(double8) CL_RSQRT(double16)
-#endif
-#ifdef USES_fma
-#define CL_FMA(name, whole, T, scalar) \
-    CL_INLINE T fma(T x, T y, T z) { return __builtin_##scalar(x, y, z); } \
-    CL_INLINE T##8 fma(T##8 x, T##8 y, T##8 z) { return CL_FMA_OF(T##8, 8); } \
-    CL_INLINE T##16 fma(T##16 x, T##16 y, T##16 z) { return CL_FMA_OF(T##16, 16); }
-CL_FLOATS(CL_FMA, fma, fma)
-#endif
-#define CL_EXTREMUM(name, whole, T, scalar) \
-    CL_INLINE T name(T x, T y) { return __builtin_##scalar(x, y); } \
-    CL_LANES_2(name, T)
-#ifdef USES_fmin
-CL_FLOATS(CL_EXTREMUM, fmin, min)
-#endif
-#ifdef USES_fmax
-CL_FLOATS(CL_EXTREMUM, fmax, max)
-#endif
-
-// Maths from the system's libraries. A function takes x, or x and y.
+// Functions that are known by a symbol. Each takes x; x and y; or x, y and z.
 
 #define CL_PARAMETERS_1(T) T x
 #define CL_PARAMETERS_2(T) T x, T y
-#define CL_ARGUMENTS_1(part) x part
-#define CL_ARGUMENTS_2(part) x part, y part
+#define CL_PARAMETERS_3(T) T x, T y, T z
+#define CL_ARGUMENTS_1(f) f(x)
+#define CL_ARGUMENTS_2(f) f(x), f(y)
+#define CL_ARGUMENTS_3(f) f(x), f(y), f(z)
+#define CL_WHOLE(x) x
+#define CL_LOW(x) x.lo
+#define CL_HIGH(x) x.hi
+#define CL_TWICE(x) (float16)(x, x)
 
-#define CL_SCALAR(name, arity, T, symbol) \
+#define CL_DEFINE(name, arity, T, value) CL_INLINE T name(CL_PARAMETERS_##arity(T)) { return value; }
+#define CL_IMPORT(name, arity, T, symbol) \
     CL_PURE T cl_##name##_##T(CL_PARAMETERS_##arity(T)) __asm__(symbol); \
-    CL_INLINE T name(CL_PARAMETERS_##arity(T)) { return cl_##name##_##T(CL_ARGUMENTS_##arity()); }
-#define CL_SCALARS(name, arity) \
-    CL_SCALAR(name, arity, float, #name "f") CL_SCALAR(name, arity, double, #name)
+    CL_DEFINE(name, arity, T, cl_##name##_##T(CL_ARGUMENTS_##arity(CL_WHOLE)))
+#define CL_BY_HALVES(name, arity, V) \
+    CL_DEFINE(name, arity, V, (V)(name(CL_ARGUMENTS_##arity(CL_LOW)), name(CL_ARGUMENTS_##arity(CL_HIGH))))
 
-// It calls `function` on each part, of the type P, of its arguments. One that is narrower than a
-// part is repeated, so a lane's result does not depend on the width of its vector.
-#define CL_IN_PARTS(name, arity, V, P, function) \
-    CL_INLINE V name(CL_PARAMETERS_##arity(V)) { \
-        union { V all[2]; P part[2 * sizeof(V) / sizeof(P)]; } a = {{x, x}}, b = {{CL_LAST_##arity, CL_LAST_##arity}}; \
-        for (int i = 0; i * sizeof(P) < sizeof(V); i++) \
-            a.part[i] = function(CL_PARTS_##arity); \
-        return a.all[0]; \
+// These import a function on one register's lanes, whose number goes between `before` and `after` in
+// its symbol, and make the other widths of that. So a lane's result does not depend on the width.
+#if defined(__AVX512F__)
+#define CL_WIDTHS_float(name, arity, before, after) \
+    CL_IMPORT(name, arity, float16, before "16" after) \
+    CL_DEFINE(name, arity, float8, name(CL_ARGUMENTS_##arity(CL_TWICE)).lo)
+#define CL_WIDTHS_double(name, arity, before, after) \
+    CL_IMPORT(name, arity, double8, before "8" after) CL_BY_HALVES(name, arity, double16)
+#elif defined(__AVX2__)
+#define CL_WIDTHS_float(name, arity, before, after) \
+    CL_IMPORT(name, arity, float8, before "8" after) CL_BY_HALVES(name, arity, float16)
+#define CL_WIDTHS_double(name, arity, before, after) \
+    CL_IMPORT(name, arity, double4, before "4" after) \
+    CL_BY_HALVES(name, arity, double8) CL_BY_HALVES(name, arity, double16)
+#else
+#define CL_WIDTHS_float(name, arity, before, after) \
+    CL_IMPORT(name, arity, float4, before "4" after) \
+    CL_BY_HALVES(name, arity, float8) CL_BY_HALVES(name, arity, float16)
+#define CL_WIDTHS_double(name, arity, before, after) \
+    CL_IMPORT(name, arity, double2, before "2" after) CL_BY_HALVES(name, arity, double4) \
+    CL_BY_HALVES(name, arity, double8) CL_BY_HALVES(name, arity, double16)
+#endif
+
+// Maths that the processor has an instruction for
+
+#if __clang_major__ >= 18
+#define CL_ELEMENTWISE(name, arity, V, builtin) \
+    CL_DEFINE(name, arity, V, __builtin_elementwise_##builtin(CL_ARGUMENTS_##arity(CL_WHOLE)))
+#define CL_EXACT_VECTORS(name, arity, T, builtin, bits) \
+    CL_ELEMENTWISE(name, arity, T##8, builtin) CL_ELEMENTWISE(name, arity, T##16, builtin)
+#else
+#define CL_EXACT_VECTORS(name, arity, T, builtin, bits) \
+    CL_WIDTHS_##T(name, arity, "llvm." #name ".v", "f" #bits)
+#endif
+#define CL_EXACT(name, arity, builtin) \
+    CL_DEFINE(name, arity, float, __builtin_##name##f(CL_ARGUMENTS_##arity(CL_WHOLE))) \
+    CL_DEFINE(name, arity, double, __builtin_##name(CL_ARGUMENTS_##arity(CL_WHOLE))) \
+    CL_EXACT_VECTORS(name, arity, float, builtin, 32) CL_EXACT_VECTORS(name, arity, double, builtin, 64)
+
+#ifdef USES_ceil
+CL_EXACT(ceil, 1, ceil)
+#endif
+#ifdef USES_fabs
+CL_EXACT(fabs, 1, abs)
+#endif
+#ifdef USES_floor
+CL_EXACT(floor, 1, floor)
+#endif
+#ifdef USES_fma
+CL_EXACT(fma, 3, fma)
+#endif
+#ifdef USES_rint
+CL_EXACT(rint, 1, rint)
+#endif
+#ifdef USES_trunc
+CL_EXACT(trunc, 1, trunc)
+#endif
+CL_EXACT(sqrt, 1, sqrt)
+#ifdef USES_rsqrt
+#define CL_RSQRT(T) CL_DEFINE(rsqrt, 1, T, 1 / sqrt(x))
+CL_RSQRT(float) CL_RSQRT(float8) CL_RSQRT(float16) CL_RSQRT(double) CL_RSQRT(double8) CL_RSQRT(double16)
+#endif
+#ifdef USES_fmin
+CL_DEFINE(fmin, 2, float, __builtin_fminf(x, y))
+#endif
+#ifdef USES_fmax
+CL_DEFINE(fmax, 2, float, __builtin_fmaxf(x, y))
+#endif
+
+// Maths from the system's libraries. A scalar has the same bits as a lane.
+
+#define CL_LANE(x) x[i]
+#define CL_LOOP(name, arity, T, N) \
+    CL_INLINE T##N name(CL_PARAMETERS_##arity(T##N)) { \
+        _Pragma("unroll 1") for (int i = 0; i < N; i++) x[i] = name(CL_ARGUMENTS_##arity(CL_LANE)); \
+        return x; \
     }
-#define CL_LAST_1 x
-#define CL_LAST_2 y
-#define CL_PARTS_1 a.part[i]
-#define CL_PARTS_2 a.part[i], b.part[i]
-#define CL_BOTH_IN_PARTS(name, arity, T, P, function) \
-    CL_IN_PARTS(name, arity, T##8, P, function) CL_IN_PARTS(name, arity, T##16, P, function)
-#define CL_LANE_BY_LANE(name, arity, T) CL_BOTH_IN_PARTS(name, arity, T, T, name)
+#define CL_FROM_LIBM(name, arity, T, symbol) \
+    CL_IMPORT(name, arity, T, symbol) CL_LOOP(name, arity, T, 8) CL_LOOP(name, arity, T, 16)
 
+#if HAS_VECTOR_MATH
 // glibc's libmvec names each function for its instruction set, its width and its parameters.
 #if defined(__AVX512F__)
-typedef float16 cl_float_part;
-typedef double8 cl_double_part;
-#define CL_PREFIX_float "_ZGVeN16"
-#define CL_PREFIX_double "_ZGVeN8"
+#define CL_PREFIX "_ZGVeN"
 #elif defined(__AVX2__)
-typedef float8 cl_float_part;
-typedef double4 cl_double_part;
-#define CL_PREFIX_float "_ZGVdN8"
-#define CL_PREFIX_double "_ZGVdN4"
+#define CL_PREFIX "_ZGVdN"
 #else
-typedef float4 cl_float_part;
-typedef double2 cl_double_part;
-#define CL_PREFIX_float "_ZGVbN4"
-#define CL_PREFIX_double "_ZGVbN2"
+#define CL_PREFIX "_ZGVbN"
 #endif
 #define CL_INFIX_1 "v_"
 #define CL_INFIX_2 "vv_"
-
-#if HAS_VECTOR_MATH
-#define CL_VECTORS_OF(name, arity, T, symbol) \
-    CL_PURE cl_##T##_part cl_##name##_##T##s(CL_PARAMETERS_##arity(cl_##T##_part)) \
-        __asm__(CL_PREFIX_##T CL_INFIX_##arity symbol); \
-    CL_BOTH_IN_PARTS(name, arity, T, cl_##T##_part, cl_##name##_##T##s)
-#define CL_AS_DOUBLES_OF(name, N) \
-    CL_INLINE float##N name(float##N x) { \
-        return __builtin_convertvector(name(__builtin_convertvector(x, double##N)), float##N); \
-    }
-#define CL_AS_DOUBLES(name) CL_AS_DOUBLES_OF(name, 8) CL_AS_DOUBLES_OF(name, 16)
+#define CL_REPEATED_float(x) (float8)(x)
+#define CL_REPEATED_double(x) (double8)(x)
+#define CL_FROM_LIBRARY(name, arity, T, symbol) \
+    CL_WIDTHS_##T(name, arity, CL_PREFIX, CL_INFIX_##arity symbol) \
+    CL_DEFINE(name, arity, T, name(CL_ARGUMENTS_##arity(CL_REPEATED_##T)).s0)
+#define CL_TIGHT_FLOATS(name) \
+    CL_DEFINE(name, 1, float, name((double)x)) \
+    CL_DEFINE(name, 1, float8, __builtin_convertvector(name(__builtin_convertvector(x, double8)), float8)) \
+    CL_BY_HALVES(name, 1, float16)
 #else
-#define CL_VECTORS_OF(name, arity, T, symbol) CL_LANE_BY_LANE(name, arity, T)
-#define CL_AS_DOUBLES(name) CL_LANE_BY_LANE(name, 1, float)
+#define CL_FROM_LIBRARY CL_FROM_LIBM
+#define CL_TIGHT_FLOATS(name) CL_FROM_LIBM(name, 1, float, #name "f")
 #endif
 
 // libmvec promises 4 ulp, which OpenCL allows for these.
 #define CL_LOOSE(name, arity) \
-    CL_SCALARS(name, arity) \
-    CL_VECTORS_OF(name, arity, float, #name "f") CL_VECTORS_OF(name, arity, double, #name)
-// It allows 3 for these. libmvec's doubles keep within that, but not all its floats.
-#define CL_TIGHT(name) CL_SCALARS(name, 1) CL_VECTORS_OF(name, 1, double, #name) CL_AS_DOUBLES(name)
+    CL_FROM_LIBRARY(name, arity, float, #name "f") CL_FROM_LIBRARY(name, arity, double, #name)
+// It allows 3 or fewer for these. libmvec's doubles keep within that, but not all its floats.
+#define CL_TIGHT(name) CL_FROM_LIBRARY(name, 1, double, #name) CL_TIGHT_FLOATS(name)
 
 #ifdef USES_acos
 CL_LOOSE(acos, 1)
@@ -390,11 +390,20 @@ CL_TIGHT(log1p)
 CL_TIGHT(log2)
 #endif
 #ifdef USES_cbrt
-CL_SCALAR(cbrt, 1, float, "cbrtf") CL_SCALAR(cbrt, 1, double, "precise_cbrt")
-CL_VECTORS_OF(cbrt, 1, double, "cbrt") CL_AS_DOUBLES(cbrt)
+#if HAS_VECTOR_MATH
+CL_TIGHT(cbrt)
+#else
+// libm's can be 4 ulp out, where OpenCL allows 2. Newton's step is NaN at zero and at infinity.
+CL_IMPORT(cl_rough_cbrt, 1, double, "cbrt")
+CL_INLINE double cbrt(double x) {
+    const double root = cl_rough_cbrt(x), step = (x / (root * root) - root) / 3;
+    return step == step ? root + step : root;
+}
+CL_LOOP(cbrt, 1, double, 8) CL_TIGHT_FLOATS(cbrt)
+#endif
 #endif
 #ifdef USES_fmod
-CL_SCALARS(fmod, 2) CL_LANE_BY_LANE(fmod, 2, float) CL_LANE_BY_LANE(fmod, 2, double)
+CL_FROM_LIBM(fmod, 2, float, "fmodf") CL_FROM_LIBM(fmod, 2, double, "fmod")
 #endif
 
 #define native_divide(x, y) ((x) / (y))

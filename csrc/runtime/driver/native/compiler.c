@@ -9,16 +9,20 @@
 
 #include "base/pages.h"
 #include "base/subprocess.h"
+#include "base/text.h"
 #include "base/thread_pool.h"
+#include "base/worker.h"
 #include "runtime/driver/native/native.h"
 
 extern const char ps_cl_builtins[];
 
-enum { MOST_ARGUMENTS = 96, PREFACE_BYTES = 8192, OPTION_BYTES = 512 };
+enum { MOST_ARGUMENTS = 96, SHORT_TEXT_BYTES = 8192, OPTION_BYTES = 512 };
 
-// Streams are handed over as bytes and read as any type, hence no strict aliasing.
+// Streams are handed over as bytes and read as any type, hence no strict aliasing. The code has
+// been simplified already, so -O2's further passes would only add a quarter to the wait.
 static const char common_options[] =
-    "-x cl -cl-std=CL1.2 -cl-no-stdinc -w -O2 -ffp-contract=off -fno-builtin "
+    "-x cl -cl-std=CL1.2 -cl-no-stdinc -w -O1 -funroll-loops -fvectorize -ffp-contract=off "
+    "-fno-builtin "
     "-fno-strict-aliasing -fPIC -fvisibility=hidden -fno-stack-protector -fstack-size-section "
     "-fno-asynchronous-unwind-tables -fno-unwind-tables -fno-crash-diagnostics -ferror-limit=5 "
     "-fno-caret-diagnostics -c - -o -";
@@ -31,7 +35,7 @@ static struct {
 
 // A buffer that is known to be large enough.
 typedef struct {
-    char text[PREFACE_BYTES];
+    char text[SHORT_TEXT_BYTES];
     size_t length;
 } short_text;
 
@@ -74,32 +78,66 @@ static bool has_word(const char *source, const char *word) {
 
 // Parsing every built-in would take longer than building a small kernel. So each stands under
 // `#ifdef USES_name`, which is defined if the source has that name.
-static void select_builtins(short_text *preface, const char *source) {
+static void select_builtins(ps_text *text, const char *source) {
     static const char mark[] = "#ifdef USES_";
     char name[32];
     for (const char *next = ps_cl_builtins; (next = strstr(next, mark));) {
         next += strlen(mark);
         if (sscanf(next, "%31[a-z0-9_]", name) == 1 && has_word(source, name))
-            add(preface, "#define USES_%s\n", name);
+            ps_text_printf(text, "#define USES_%s\n", name);
     }
 }
 
 // A macro cannot define these macros.
-static void define_casts(short_text *preface) {
+static void define_casts(ps_text *text) {
     static const char *const scalars[] = {"char", "uchar", "short", "ushort", "int",
                                           "uint", "long",  "ulong", "float",  "double"};
     static const char *const widths[] = {"", "2", "3", "4", "8", "16"};
     for (int i = 0; i < PS_COUNT_OF(scalars); i++)
         for (int j = 0; j < PS_COUNT_OF(widths); j++)
-            add(preface, "#define as_%s%s(x) __builtin_astype((x), %s%s)\n", scalars[i], widths[j],
-                scalars[i], widths[j]);
+            ps_text_printf(text, "#define as_%s%s(x) __builtin_astype((x), %s%s)\n", scalars[i],
+                           widths[j], scalars[i], widths[j]);
 }
 
-// builtins.cl makes kernels static, so only this keeps them.
-static void keep_entries(short_text *ending, const ps_recipe *recipe) {
-    add(ending, "\n#pragma OPENCL EXTENSION __cl_clang_function_pointers : enable\n");
-    for (int i = 0; i < recipe->entry_count; i++)
-        add(ending, "ulong cl_entry_%d(void) { return (ulong)&%s; }\n", i, recipe->entry_names[i]);
+// Gives a kernel the one signature that groups.c calls, and makes its parameters variables.
+// Returns where its body goes on.
+static const char *rewrite_head(ps_text *text, const char *name) {
+    const char *next = strchr(name, '(');
+    ps_text_printf(text,
+                   "void %.*s(__global const long *frame_, long group_) {"
+                   " const long groups_ = frame_[0], members_ = frame_[1];",
+                   (int)(next - name), name);
+    for (int word = PS_FRAME_MEMORIES_AT; *next != ')'; word++) {
+        const char *parameter = next + 1;
+        next = strpbrk(parameter, ",)");
+        int length = (int)(next - parameter);
+        bool is_pointer = memchr(parameter, '*', (size_t)length) != NULL;
+        ps_text_printf(text, "%.*s = *(__global %s *)(frame_ + %d);", length, parameter,
+                       is_pointer ? "void *__global const" : "const ps_args", word);
+    }
+    return strchr(next, '{') + 1;
+}
+
+typedef struct {
+    const char *source;
+    ps_text text;
+} assembly;
+
+static void assemble(void *argument) {
+    static const char mark[] = "\n__kernel void ";
+    assembly *self = argument;
+    ps_text *text = &self->text;
+    const char *rest = self->source;
+    ps_text_printf(text, "#define HAS_VECTOR_MATH %d\n", compiler.has_vector_math);
+    select_builtins(text, rest);
+    define_casts(text);
+    ps_text_add(text, ps_cl_builtins);
+    ps_text_add(text, "#line 1 \"kernel.cl\"\n");
+    for (const char *head = NULL; (head = strstr(rest, mark));) {
+        ps_text_add_bytes(text, rest, (size_t)(head + 1 - rest));
+        rest = rewrite_head(text, head + strlen(mark));
+    }
+    ps_text_add(text, rest);
 }
 
 // Running the compiler
@@ -121,15 +159,10 @@ static void list_arguments(const ps_recipe *recipe, short_text *words, const cha
     arguments[count] = NULL;
 }
 
-static ps_status compile(const ps_recipe *recipe, ps_bytes *object_file, ps_error *err) {
-    short_text preface = {0}, ending = {0}, words = {0};
-    add(&preface, "#define HAS_VECTOR_MATH %d\n", compiler.has_vector_math);
-    select_builtins(&preface, recipe->source);
-    define_casts(&preface);
-    keep_entries(&ending, recipe);
-    const char *arguments[MOST_ARGUMENTS];
-    const char *input[] = {preface.text,   ps_cl_builtins, "#line 1 \"kernel.cl\"\n",
-                           recipe->source, ending.text,    NULL};
+static ps_status run_compiler(const ps_recipe *recipe, const char *source, ps_bytes *object_file,
+                              ps_error *err) {
+    short_text words = {0};
+    const char *arguments[MOST_ARGUMENTS], *input[] = {source, NULL};
     list_arguments(recipe, &words, arguments);
     ps_bytes log;
     int failure = ps_run_filter(arguments, input, object_file, &log);
@@ -139,6 +172,16 @@ static ps_status compile(const ps_recipe *recipe, ps_bytes *object_file, ps_erro
                               failure ? "could not be run:" : "gave no object file.",
                               failure ? strerror(failure) : (char *)log.data);
     free(log.data);
+    return status;
+}
+
+static ps_status compile(const ps_recipe *recipe, ps_bytes *object_file, ps_error *err) {
+    ps_arena arena = {0};
+    assembly whole = {recipe->source, {.arena = &arena}};
+    ps_status status = ps_run_in_arena(&arena, assemble, &whole)
+                           ? run_compiler(recipe, ps_text_string(&whole.text), object_file, err)
+                           : ps_error_no_host_memory(err);
+    ps_arena_release(&arena);
     return status;
 }
 
@@ -162,12 +205,10 @@ static ps_status load(ps_native_program *program, const ps_recipe *recipe, ps_er
     for (int i = 0; i < recipe->entry_count; i++)
         if (!ps_object_file_find(file, recipe->entry_names[i], &program->entry_offsets[i]))
             return ps_error_set(err, PS_DEVICE_ERROR, "it has no %s", recipe->entry_names[i]);
-    PS_TRY(ps_image_load(&program->image, file, program->base.object.device->compute_units,
-                         ps_native_find_function, err));
+    PS_TRY(ps_image_load(&program->image, file, 1, ps_find_system_function, err));
     if (program->image.stack_bytes > (size_t)PS_THREAD_STACK_BYTES / 4 * 3)
         return ps_error_set(err, PS_DEVICE_ERROR, "its local arrays need %zu bytes of stack",
                             program->image.stack_bytes);
-    program->has_barriers = ps_object_file_uses(file, "barrier");
     program->flushes_denormals = strstr(recipe->options, "-cl-denorms-are-zero") != NULL;
     return PS_OK;
 }

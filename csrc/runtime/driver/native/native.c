@@ -55,6 +55,8 @@ static ps_device_info describe(const ps_processor *processor, int threads) {
                             .rank = PS_RANK_NATIVE_CPU,
                             .is_tested = true,
                             .target = {.schedule = PS_SCHEDULE_CPU,
+                                       .runs_whole_groups = true,
+                                       .has_steady_maths = true,
                                        .rounds_division = true,
                                        .has_long_atomics = true,
                                        .max_group_size = 1024,

@@ -23,19 +23,19 @@ typedef struct {
 typedef struct {
     ps_driver_program base;
     ps_bytes object_file;
-    ps_image image; // If it has local memory, which is its data, there is a copy for each thread.
+    ps_image image;
     size_t entry_offsets[PS_MAX_ENTRIES];
-    bool has_barriers, flushes_denormals;
+    bool flushes_denormals;
 } ps_native_program;
 
-// A launch, with its arguments laid out for ps_call_with_frame.
+enum { PS_FRAME_MEMORIES_AT = 2 }; // groups.c says what a frame holds.
+
+// A launch, with its arguments laid out in a frame.
 typedef struct {
     const ps_native_program *program;
-    int entry, group_size;
+    int entry;
     int64_t group_count;
     const uint64_t *frame;
-    size_t frame_words;
-    atomic_bool lacks_stacks; // Some of its groups did not run, for want of memory.
 } ps_native_launch;
 
 // compiler.c
@@ -47,12 +47,10 @@ ps_status ps_native_build(ps_driver_context *context, const ps_recipe *recipe, p
 ps_bytes ps_native_get_binary(ps_driver_program *program);
 
 // groups.c
-// A function that builtins.cl declares and the host defines; or NULL.
-void *ps_native_find_function(const char *name);
 size_t ps_native_frame_words(const ps_driver_launch *launch);
 // Fills in `frame`, which must last as long as *out is used.
 void ps_native_prepare(const ps_driver_launch *launch, uint64_t *frame, ps_native_launch *out);
-// Returns when every group has run. One thread at a time may run a given program.
+// Returns when every group has run.
 void ps_native_run_groups(ps_native_launch *launch, int threads);
 
 // memory.c

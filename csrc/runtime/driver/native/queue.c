@@ -60,8 +60,6 @@ static void run(node *self) {
         ps_native_move(&self->command, threads);
     else if (!self->context->has_failed) // It might take its subscripts from what was not written.
         ps_native_run_groups(&self->launch, threads);
-    if (self->launch.lacks_stacks)
-        self->context->has_failed = true;
     if (self->event)
         self->event->duration_ns = ps_now_ns() - began;
 }
