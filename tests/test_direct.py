@@ -1,4 +1,4 @@
-"""Brief launches, which the calling thread runs itself while the native queue is idle."""
+"""Brief launches, in which the calling thread takes part while the native queue is idle."""
 
 import numpy as np
 import pytest
@@ -30,7 +30,7 @@ def directly(work):
 
 
 def test_only_brief_launches_qualify():
-    small, large = ps.zeros(1000, "u4"), ps.zeros(1 << 20, "u4")
+    small, large = ps.zeros(1000, "u4"), ps.zeros(ps.device().compute_units << 20, "u4")
     endless = ps.compile("""reduce void fold(uint x<>, reduce uint s<>) {
         while (s % 2) s = s * s + x; }""").fold
     assert directly(lambda: KERNELS.step(1, small, small)) == 1
@@ -39,25 +39,28 @@ def test_only_brief_launches_qualify():
     assert directly(lambda: KERNELS.step(1, large, large)) == 0
     waves = ps.compile("kernel void waves(float x<>, out float r<>) { r = exp(sin(x)); }").waves
     assert directly(lambda: waves(ps.zeros(1000))) == 1
-    assert directly(lambda: waves(ps.zeros(16_000))) == 0
+    assert directly(lambda: waves(ps.zeros(ps.device().compute_units << 17))) == 0
     assert directly(lambda: endless(np.zeros(4, "u4"))) == 0
 
 
 def test_order_is_kept_among_queued_and_direct_work(device):
-    stream, expected = ps.zeros(1 << 20, "u4"), np.zeros(1 << 20, "u4")
+    expected = np.zeros(min(device.compute_units, 16) << 20, "u4")
+    stream = ps.stream(expected)
     random, before = np.random.default_rng(1), device._direct_launches
     for by in range(1500):
+        if by % 500 == 400:
+            ps.sync()
         size = len(expected) if by % 500 < 20 and random.random() < 0.3 else 64
         KERNELS.step(by, stream[:size], stream[:size])
         expected[:size] = expected[:size] * np.uint32(1664525) + np.uint32(by)
     np.testing.assert_array_equal(stream.numpy(), expected)
-    assert 0 < device._direct_launches - before < 1500  # A busy queue does not stay so for ever.
+    assert 0 < device._direct_launches - before < 1500
 
 
 @pytest.mark.parametrize("fast_math", [False, True])
 def test_denormals_and_numpys_flags_are_as_with_the_queue(fast_math):
     scale = ps.compile(SOURCE, fast_math=fast_math).scale
-    values = np.tile(np.array([1e-38, 1e-40, np.inf, 1], "f4"), 1 << 18)
+    values = np.tile(np.array([1e-38, 1e-40, np.inf, 1], "f4"), ps.device().compute_units << 18)
     queued = scale(ps.stream(values), 0.25).numpy()[:4]
     small, results = ps.stream(values[:4]), []
     assert directly(lambda: results.append(scale(small, 0.25))) == 1

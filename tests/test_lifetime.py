@@ -468,7 +468,7 @@ class TestProcesses:
         """
         assert run_python(SPIN, script, **uncached) == "12346"
 
-    def test_streams_stay_valid_after_ctrl_c(self):
+    def test_opencl_goes_on_after_ctrl_c(self, opencl):
         script = """
             def interrupt(number, frame):
                 raise KeyboardInterrupt
@@ -490,4 +490,4 @@ class TestProcesses:
             interrupted(other.numpy)
             print(s[0], (other.numpy() == np.arange(50_000)).all())
         """
-        assert run_python(SPIN, script) == f"{12346**2 + 12345} True"
+        assert run_python(SPIN, script, PYSTREAM_DEVICE="opencl") == f"{12346**2 + 12345} True"

@@ -229,17 +229,8 @@ class TestThreads:
         assert (twice(small).numpy() == 2 * small.numpy()).all()
         assert device._direct_launches == before + 1
 
-    def test_ctrl_c_ends_a_wait_and_exit_leaves_the_kernel(self):
-        script = """
-            spin(1, domain=1)
-            s = spin(-1, ps.empty(1, "uint32"))
-            threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
-            try:
-                s.numpy()
-            except KeyboardInterrupt:
-                print("interrupted")
-        """
-        assert on_native(SPIN, script) == "interrupted"
+    def test_exit_leaves_a_kernel_that_never_ends(self):
+        on_native(SPIN, "s = spin(-1, ps.empty(9, 'uint32'))")
 
 
 class TestHostileConditions:
@@ -291,7 +282,13 @@ class TestHostileConditions:
         script = """
             device = ps.device()
             device.memory_limit = 1 << 60
-            print(failure(lambda: [ps.empty(device.total_memory // 8, "u1") for _ in range(8)]))
+
+            def barely_touched():
+                s = ps.empty(device.total_memory // 8, "u1")
+                s[0] = 1
+                return s
+
+            print(failure(lambda: [barely_touched() for _ in range(8)]))
             run()
         """
         assert on_native(script).startswith("OutOfMemoryError")
@@ -349,16 +346,46 @@ class TestFork:
         """
         on_native(SPIN, self.IN_CHILD, script, PYSTREAM_THREADS=3)
 
-    def test_opencl_is_refused_there_and_spoils_nothing_until_it_is_used(self):
+    def test_only_opencl_is_refused_there(self):
         script = """
             def work(number):
-                return failure(run), failure(lambda: ps.zeros(1, device="opencl"))
+                return failure(run), failure(lambda: ps.zeros(1, device="opencl")), failure(theirs)
 
-            run()
-            for native, opencl in in_children(work):
-                assert native is None and "spawn" in opencl
-            ps.zeros(1, device="opencl")
-            for native, opencl in in_children(work):
-                assert "spawn" in native and "spawn" in opencl
+            theirs = ps.devices
+            ps.devices()
+            for turn in range(2):
+                for native, opencl, old in in_children(work):
+                    assert native is None and "spawn" in opencl and (not turn or "spawn" in old)
+                theirs = ps.zeros(1, device="opencl").numpy
+                run()
         """
-        on_native(self.IN_CHILD, script, OCL_ICD_VENDORS=pocl_library(), PYSTREAM_DEVICE="native")
+        pocl = {"OCL_ICD_VENDORS": pocl_library(), "PYSTREAM_DEVICE": "native"}
+        on_native(self.IN_CHILD, script, **pocl)
+
+    def test_what_other_threads_had_under_way_raises_or_starts_again(self, tmp_path):
+        script = """
+            def work(number):
+                run(1)
+                return failure(s.numpy), int(kept[0])
+
+            def launch_at_the_last_moment():
+                if not launched:
+                    launched.append(spin(-1, s))
+                    kept.fill(7)
+
+            s, kept, launched = spin(1, ps.empty(1, "uint32")), ps.zeros(1), []
+            at_fork.append(launch_at_the_last_moment)
+            os.environ["NAP"] = "1"
+            threading.Thread(target=run, daemon=True).start()
+            while not os.path.exists(os.environ["PYSTREAM_CLANG"] + ".naps"):
+                time.sleep(0.01)
+            del os.environ["NAP"]
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                print(*pool.apply_async(work, [0]).get(60))
+        """
+        # Hooks run last to first, so this one comes after pystream has waited for the device.
+        early = "import os; at_fork = []; os.register_at_fork(before=lambda: at_fork[0]())"
+        command = [sys.executable, "-c", f"import sys; {early}; exec(sys.argv[-1])"]
+        napping = wrap_compiler(tmp_path / "cc", '[ -z "$NAP" ] || { touch "$0.naps"; sleep 1; }')
+        text = on_native(SPIN, self.IN_CHILD, script, command=command, PYSTREAM_CLANG=napping)
+        assert "half written" in text and text.endswith(" 7")

@@ -69,8 +69,8 @@ def test_ctrl_c_ends_a_transfer_that_waits_for_a_launch():
         data = np.ones(40 << 20, "uint8")
         stream = ps.stream(data)
         spin(1, domain=1)
-        spin(-1, ps.empty(1, "uint32"))
         for transfer in (lambda: stream.set(data), stream.numpy):
+            spin(-1, ps.empty(1, "uint32"))
             threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
             try:
                 transfer()

@@ -9,7 +9,7 @@
 
 enum { STACK_BYTES = 64 << 20 };
 
-static atomic_int running_count, unjoined_count;
+static atomic_int running_count;
 
 static void *run(void *subject) {
     ps_driver_thread *self = subject;
@@ -35,7 +35,6 @@ static int start_thread(ps_driver_thread *self) {
 ps_status ps_driver_thread_start(ps_driver_thread *self, ps_error *err) {
     running_count++;
     int failure = start_thread(self);
-    unjoined_count += !failure;
     if (!failure)
         return PS_OK;
     running_count--;
@@ -59,13 +58,8 @@ ps_status ps_driver_thread_wait(ps_driver_thread *self, ps_error *err) {
 
 void ps_driver_thread_join(ps_driver_thread *self) {
     pthread_join(self->id, NULL);
-    unjoined_count--;
 }
 
 bool ps_driver_threads_are_running(void) {
     return running_count > 0;
-}
-
-bool ps_driver_threads_are_joined(void) {
-    return unjoined_count == 0;
 }

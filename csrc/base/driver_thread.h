@@ -22,8 +22,7 @@ ps_status ps_driver_thread_start(ps_driver_thread *self, ps_error *err);
 ps_status ps_driver_thread_wait(ps_driver_thread *self, ps_error *err);
 // Call once. It waits if need be, deaf to interrupts. It needs no lock, and lets go of none.
 void ps_driver_thread_join(ps_driver_thread *self);
-// These need no lock.
+// It needs no lock.
 bool ps_driver_threads_are_running(void);
-bool ps_driver_threads_are_joined(void);
 
 #endif

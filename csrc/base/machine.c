@@ -7,11 +7,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/integers.h"
 
-enum { PATH_BYTES = 1024, FILE_BYTES = 4096 };
+enum { PATH_BYTES = 1024, FILE_BYTES = 4096, PAGES_AT_ONCE = 4096 };
 
 static const int64_t unlimited = INT64_MAX;
 
@@ -112,4 +113,18 @@ int64_t ps_total_memory(void) {
 int64_t ps_available_memory(void) {
     int64_t kibibytes = read_number("/proc", "meminfo", "\nMemAvailable:", unlimited >> 10);
     return ps_least(kibibytes << 10, least_of_cgroups("memory", memory_left));
+}
+
+int64_t ps_untouched_bytes(const char *start, int64_t nbytes) {
+    const int64_t page = sysconf(_SC_PAGESIZE),
+                  lead = (int64_t)((uintptr_t)start % (uintptr_t)page);
+    int64_t count = 0;
+    for (int64_t at = -lead; at < nbytes; at += PAGES_AT_ONCE * page) {
+        unsigned char is_resident[PAGES_AT_ONCE] = {0};
+        int64_t pages = ps_least((nbytes - at - 1) / page + 1, PAGES_AT_ONCE);
+        mincore((void *)(start + at), (size_t)(pages * page), (void *)is_resident);
+        for (int i = 0; i < pages; i++)
+            count += !(is_resident[i] & 1);
+    }
+    return count * page;
 }

@@ -10,5 +10,7 @@ int ps_usable_processors(void);
 int64_t ps_total_memory(void);
 // How much more it could touch now before something is swapped or killed. This reads several files.
 int64_t ps_available_memory(void);
+// How much of an allocation the system has yet to count, since nothing has touched it.
+int64_t ps_untouched_bytes(const char *start, int64_t nbytes);
 
 #endif

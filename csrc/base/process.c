@@ -3,13 +3,12 @@
 #include "base/process.h"
 
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/wait.h"
-
-bool ps_is_forked;
 
 static bool driver_waits;
 
@@ -18,6 +17,14 @@ void ps_after_fork(void (*function)(void)) {
     (void)function;
 #else
     pthread_atfork(NULL, NULL, function);
+#endif
+}
+
+void ps_around_fork(void (*before)(void), void (*after)(void)) {
+#ifdef _WIN32
+    (void)before, (void)after;
+#else
+    pthread_atfork(before, after, after);
 #endif
 }
 

@@ -2,13 +2,10 @@
 #ifndef PS_BASE_PROCESS_H
 #define PS_BASE_PROCESS_H
 
-#include <stdbool.h>
-
-// True in a child that can use no device: what its parent had open did not survive the fork, and
-// any call to a driver could hang.
-extern bool ps_is_forked;
 // Has each child of a fork call `function` first. Its only thread is the one that forked.
 void ps_after_fork(void (*function)(void));
+// Has each fork call `before`, and then `after` in both processes.
+void ps_around_fork(void (*before)(void), void (*after)(void));
 
 // Says that a driver has started whose destructors wait for its kernels and its threads.
 void ps_exit_note_waiting_driver(void);

@@ -1,26 +1,26 @@
 // A job is cut into parts, and each thread has a share of neighbouring parts. It takes them from
 // the front, and then takes other threads' from the back. So a thread finds its data in its own
 // cache from job to job, and nobody waits for one that has lost its processor before it began.
-#define _POSIX_C_SOURCE 200809L
 #include "base/thread_pool.h"
 
 #include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 
 #include "base/integers.h"
 #include "base/process.h"
-#include "base/processor.h"
-#include "base/wait.h"
+#include "base/sleeper.h"
+#include "base/stacks.h"
+#include "base/stoppable.h"
 
 enum {
     PARTS_PER_THREAD = 256,
     // The next job usually follows at once, sooner than a sleeping thread could be woken.
-    IDLE_SPIN_NS = 300000,
-    FINISH_SPIN_NS = 100000,
-    APART_BYTES = 128, // Data this far apart is never in one cache line, or a prefetched pair.
+    IDLE_SPIN_NS = 1000000,
+    FINISH_SPIN_NS = 200000,
+    PATIENCE_NS = 1000, // Before it takes from others, who are usually about to finish.
+    WAKE_FAN = 4,       // A wake takes microseconds, so each thread wakes only this many others.
+    APART_BYTES = 128,  // Data this far apart is never in one cache line, or a prefetched pair.
     PART_BITS = 20
 };
 
@@ -34,166 +34,157 @@ typedef struct {
     uint32_t number, threads;
 } turn;
 
-static struct { alignas(APART_BYTES) _Atomic(share) left; } shares[PS_MAX_THREADS];
+static struct {
+    alignas(APART_BYTES) _Atomic(share) left;
+    alignas(APART_BYTES) ps_sleeper sleeper;
+} places[PS_MAX_THREADS];
 
 static struct {
     alignas(APART_BYTES) _Atomic(turn) turn;
     ps_job job; // Only a thread that holds an unfinished part may read these two.
     int64_t part_count;
     alignas(APART_BYTES) atomic_llong unfinished;
-    alignas(APART_BYTES) atomic_int sleeping_helpers, sleeping_callers;
-    pthread_mutex_t in_use, sleep_lock;
-    pthread_cond_t has_work, has_finished;
-    int helper_count;
-} pool = {.in_use = PTHREAD_MUTEX_INITIALIZER,
-          .sleep_lock = PTHREAD_MUTEX_INITIALIZER,
-          .has_work = PTHREAD_COND_INITIALIZER,
-          .has_finished = PTHREAD_COND_INITIALIZER};
+    alignas(APART_BYTES) pthread_mutex_t in_use;
+    int thread_count; // The caller's place counts as one.
+} pool = {.in_use = PTHREAD_MUTEX_INITIALIZER};
+
+typedef struct {
+    const ps_job *job;
+    int64_t begin, end;
+    int thread;
+} range;
+
+static void call_work(void *subject) {
+    const range *self = subject;
+    self->job->work(self->job->subject, self->begin, self->end, self->thread);
+}
+
+static void do_range(range self) {
+    if (self.job->is_stopped)
+        ps_run_stoppable(call_work, &self, self.job->is_stopped);
+    else
+        call_work(&self);
+}
+
+// One thread's part in a turn.
+typedef struct {
+    turn turn;
+    uint32_t thread;
+} member;
 
 // Returns the part, or -1.
-static int64_t take_part(uint32_t number, uint32_t owner, bool from_front) {
-    share seen = atomic_load(&shares[owner].left);
-    while (seen.number == number && seen.begin < seen.end) {
+static int64_t take_part(const member *self, uint32_t owner) {
+    share seen = atomic_load(&places[owner].left);
+    while (seen.number == self->turn.number && seen.begin < seen.end) {
         share rest = seen;
-        int64_t part = from_front ? rest.begin++ : --rest.end;
-        if (atomic_compare_exchange_weak(&shares[owner].left, &seen, rest))
+        int64_t part = owner == self->thread ? rest.begin++ : --rest.end;
+        if (atomic_compare_exchange_weak(&places[owner].left, &seen, rest))
             return part;
     }
     return -1;
 }
 
-static void wake(const atomic_int *sleepers, pthread_cond_t *signal) {
-    if (*sleepers == 0)
-        return;
-    pthread_mutex_lock(&pool.sleep_lock);
-    pthread_mutex_unlock(&pool.sleep_lock);
-    pthread_cond_broadcast(signal);
-}
-
-static void take_turn(turn now, uint32_t thread) {
+static void empty_share(const member *self, uint32_t owner) {
     int64_t done = 0;
-    for (uint32_t step = 0; step < now.threads; step++) {
-        uint32_t owner = (thread + step) % now.threads;
-        for (int64_t part; (part = take_part(now.number, owner, step == 0)) >= 0; done++)
-            pool.job.work(pool.job.subject, pool.job.count * part / pool.part_count,
-                          pool.job.count * (part + 1) / pool.part_count, (int)thread);
-    }
+    for (int64_t part; (part = take_part(self, owner)) >= 0; done++)
+        do_range((range){&pool.job, pool.job.count * part / pool.part_count,
+                         pool.job.count * (part + 1) / pool.part_count, (int)self->thread});
     if (done > 0 && atomic_fetch_sub(&pool.unfinished, done) == done)
-        wake(&pool.sleeping_callers, &pool.has_finished);
+        ps_wake(&places[0].sleeper);
 }
 
-static bool is_called(turn *last, uint32_t thread) {
-    turn now = atomic_load(&pool.turn);
-    bool is_new = now.number != last->number;
-    *last = now;
-    return is_new && thread < now.threads;
+// A helper leaves the count alone, since every reader slows those who subtract from it.
+static bool is_over(void *subject) {
+    const member *self = subject;
+    return self->thread ? atomic_load(&pool.turn).number != self->turn.number
+                        : pool.unfinished == 0;
 }
 
-// It yields as it spins, since the host's thread or another process may want this core.
-static void await_turn(turn *last, uint32_t thread) {
-    for (int64_t until = ps_now_ns() + IDLE_SPIN_NS; ps_now_ns() < until; sched_yield())
-        if (is_called(last, thread))
-            return;
-    pthread_mutex_lock(&pool.sleep_lock);
-    pool.sleeping_helpers++;
-    while (!is_called(last, thread))
-        pthread_cond_wait(&pool.has_work, &pool.sleep_lock);
-    pool.sleeping_helpers--;
-    pthread_mutex_unlock(&pool.sleep_lock);
+static void take_turn(member *self) {
+    const uint32_t threads = self->turn.threads, first = self->thread * WAKE_FAN + 1;
+    for (uint32_t other = first; other < first + WAKE_FAN && other < threads; other++)
+        ps_wake(&places[other].sleeper);
+    empty_share(self, self->thread);
+    if (ps_spin_until(is_over, self, PATIENCE_NS, true))
+        return;
+    for (uint32_t step = 1; step < threads; step++)
+        empty_share(self, (self->thread + step) % threads);
+}
+
+static bool is_called(void *subject) {
+    member *self = subject;
+    turn last = self->turn;
+    self->turn = atomic_load(&pool.turn);
+    return self->turn.number != last.number && self->thread < self->turn.threads;
 }
 
 static void *run_helper(void *number) {
-    const uint32_t thread = (uint32_t)(uintptr_t)number;
-    for (turn last = {.number = UINT32_MAX};;) {
-        await_turn(&last, thread);
-        take_turn(last, thread);
-    }
+    for (member self = {{.number = UINT32_MAX}, (uint32_t)(uintptr_t)number};; take_turn(&self))
+        if (!ps_spin_until(is_called, &self, IDLE_SPIN_NS, false))
+            ps_sleep_until(&places[self.thread].sleeper, is_called, &self);
     return NULL;
 }
 
 int ps_start_thread(void *(*run)(void *argument), void *argument) {
-    pthread_attr_t attributes;
-    int failure = pthread_attr_init(&attributes);
-    if (failure)
-        return failure;
-    pthread_attr_setstacksize(&attributes, PS_THREAD_STACK_BYTES);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    sigset_t all, before;
-    sigfillset(&all);
-    sigdelset(&all, SIGBUS); // A fault's handler, such as faulthandler's, must still run.
-    sigdelset(&all, SIGSEGV);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
-    failure = pthread_create(&thread, &attributes, run, argument);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_attr_destroy(&attributes);
-    return failure;
+    int failure = ps_create_thread(&thread, PS_THREAD_STACK_BYTES, run, argument);
+    return failure ? failure : pthread_detach(thread);
 }
 
 // A job that another thread was sharing is left behind with that thread.
 static void forget_helpers(void) {
     pthread_mutex_init(&pool.in_use, NULL);
-    pthread_mutex_init(&pool.sleep_lock, NULL);
-    pthread_cond_init(&pool.has_work, NULL);
-    pthread_cond_init(&pool.has_finished, NULL);
-    for (uint32_t i = 0; i < atomic_load(&pool.turn).threads; i++)
-        atomic_store(&shares[i].left, (share){0});
-    pool.helper_count = 0;
-    pool.sleeping_helpers = 0;
-    pool.sleeping_callers = 0;
+    for (; pool.thread_count > 0; pool.thread_count--)
+        atomic_store(&places[pool.thread_count - 1].left, (share){0});
+    atomic_store(&pool.turn, (turn){0});
 }
 
 static void watch_for_forks(void) {
     ps_after_fork(forget_helpers);
 }
 
-// A helper that cannot be started leaves its share to the others.
-static void start_helpers(int threads) {
-    while (pool.helper_count + 1 < threads &&
-           ps_start_thread(run_helper, (void *)(uintptr_t)(pool.helper_count + 1)) == 0) // NOLINT
-        pool.helper_count++;
+// Returns how many threads there are, which is fewer if the system will start no more.
+static int start_helpers(int threads) {
+    for (; pool.thread_count < threads; pool.thread_count++) {
+        uintptr_t thread = (uintptr_t)pool.thread_count;
+        ps_sleeper_init(&places[thread].sleeper);
+        if (thread > 0 && ps_start_thread(run_helper, (void *)thread) != 0) // NOLINT
+            return pool.thread_count;
+    }
+    return threads;
 }
 
 static turn announce(const ps_job *job, int threads) {
     const uint32_t numbers = 1U << (64 - 2 * PART_BITS);
-    turn now = atomic_load(&pool.turn);
-    now = (turn){(now.number + 1) % numbers, (uint32_t)threads};
+    const turn now = {(atomic_load(&pool.turn).number + 1) % numbers, (uint32_t)threads};
+    const int64_t part_count = ps_least(job->count, (int64_t)threads * PARTS_PER_THREAD);
     pool.job = *job;
-    pool.unfinished = pool.part_count = ps_least(job->count, (int64_t)threads * PARTS_PER_THREAD);
+    pool.part_count = part_count;
+    atomic_store_explicit(&pool.unfinished, part_count, memory_order_relaxed);
     for (int i = 0; i < threads; i++) {
-        share whole = {now.number, (uint64_t)(pool.part_count * i / threads),
-                       (uint64_t)(pool.part_count * (i + 1) / threads)};
-        atomic_store_explicit(&shares[i].left, whole, memory_order_release);
+        share whole = {now.number, (uint64_t)(part_count * i / threads),
+                       (uint64_t)(part_count * (i + 1) / threads)};
+        atomic_store_explicit(&places[i].left, whole, memory_order_release);
     }
     atomic_store(&pool.turn, now);
-    wake(&pool.sleeping_helpers, &pool.has_work);
     return now;
 }
 
-// It does not yield: a busy process would keep the core for a whole time slice.
-static void await_finish(void) {
-    for (int64_t until = ps_now_ns() + FINISH_SPIN_NS; ps_now_ns() < until; ps_pause())
-        if (pool.unfinished == 0)
-            return;
-    pthread_mutex_lock(&pool.sleep_lock);
-    pool.sleeping_callers++;
-    while (pool.unfinished > 0)
-        pthread_cond_wait(&pool.has_finished, &pool.sleep_lock);
-    pool.sleeping_callers--;
-    pthread_mutex_unlock(&pool.sleep_lock);
+static bool take_pool(bool waits) {
+    static pthread_once_t is_watching = PTHREAD_ONCE_INIT;
+    pthread_once(&is_watching, watch_for_forks);
+    return (waits ? pthread_mutex_lock(&pool.in_use) : pthread_mutex_trylock(&pool.in_use)) == 0;
 }
 
 void ps_share_job(const ps_job *job) {
-    static pthread_once_t is_watching = PTHREAD_ONCE_INIT;
-    pthread_once(&is_watching, watch_for_forks);
     int threads = (int)ps_least(job->threads, job->count);
-    if (threads <= 1 ||
-        (job->waits_turn ? pthread_mutex_lock : pthread_mutex_trylock)(&pool.in_use)) {
-        job->work(job->subject, 0, job->count, 0);
+    if (threads <= 1 || !take_pool(job->waits_turn)) {
+        do_range((range){job, 0, job->count, 0});
         return;
     }
-    start_helpers(threads);
-    take_turn(announce(job, threads), 0);
-    await_finish();
+    member self = {announce(job, start_helpers(threads)), 0};
+    take_turn(&self);
+    if (!ps_spin_until(is_over, &self, FINISH_SPIN_NS, true))
+        ps_sleep_until(&places[0].sleeper, is_over, &self);
     pthread_mutex_unlock(&pool.in_use);
 }

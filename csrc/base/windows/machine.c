@@ -28,3 +28,9 @@ int64_t ps_available_memory(void) {
     MEMORYSTATUSEX status = memory_status();
     return ps_least((int64_t)status.ullAvailPhys, (int64_t)status.ullAvailPageFile);
 }
+
+// Windows commits memory as it is allocated, and refuses what it cannot back.
+int64_t ps_untouched_bytes(const char *start, int64_t nbytes) {
+    (void)start, (void)nbytes;
+    return 0;
+}

@@ -102,7 +102,7 @@ static int set_schedule(PyObject *self, PyObject *value, void *Py_UNUSED(closure
 
 static ps_status flush_and_wait(ps_device *device, ps_error *err) {
     PS_TRY(ps_graph_flush("the host waits for the device", err));
-    PS_TRY(ps_check_process(err));
+    PS_TRY(ps_check_process(device, err));
     return ps_faults_sync(device, err);
 }
 

@@ -8,6 +8,7 @@
 #include "base/host.h"
 #include "base/integers.h"
 #include "runtime/device/connection.h"
+#include "runtime/device/writes.h"
 
 enum {
     WORD_BYTES = 16,
@@ -221,7 +222,8 @@ static void end_memory(ps_buffer *buffer) {
 static void release_borrowed(ps_buffer *buffer) {
     if (buffer->memory)
         end_memory(buffer);
-    if (buffer->last_command <= buffer->connection->queue.finished || ps_is_forked)
+    if (buffer->last_command <= buffer->connection->queue.finished ||
+        ps_is_orphaned(buffer->device->info))
         return_to_owner(buffer);
     else
         ps_buffer_list_add(&buffer->connection->pool.returning, PS_BY_STATE, buffer);
@@ -231,6 +233,7 @@ void ps_buffer_release(ps_buffer *buffer) {
     if (!buffer || --buffer->references > 0)
         return;
     ps_taint_clear(&buffer->taint);
+    ps_writes_clear(buffer);
     if (buffer->release_owner) {
         release_borrowed(buffer);
     } else if (buffer->memory) {
@@ -261,7 +264,7 @@ bool ps_buffer_is_live(const ps_buffer *buffer) {
 }
 
 ps_status ps_buffer_check(const ps_buffer *buffer, ps_error *err) {
-    PS_TRY(ps_check_process(err));
+    PS_TRY(ps_check_process(buffer->device, err));
     return buffer->memory ? PS_OK : ps_error_shut_down(err);
 }
 
@@ -280,5 +283,6 @@ void ps_buffer_exchange(ps_buffer *a, ps_buffer *b) {
         sides[i]->capacity = others[i].capacity;
         sides[i]->last_command = others[i].last_command;
         sides[i]->taint = others[i].taint;
+        sides[i]->writes = others[i].writes;
     }
 }

@@ -5,6 +5,7 @@
 
 #include "base/driver_thread.h"
 #include "base/host.h"
+#include "base/process.h"
 #include "base/signals.h"
 #include "base/wait.h"
 #include "runtime/device/program.h"
@@ -12,13 +13,17 @@
 // Those that are open, and those whose shutdown has not yet seen their work end.
 static ps_connection *connections;
 
-// Whether a device that does not survive a fork has ever been opened, and whether one has come.
-static bool has_fragile_objects, is_child;
-
 static void note_fork(void) {
-    is_child = true;
-    ps_is_forked |= has_fragile_objects || !ps_driver_threads_are_joined();
+    ps_fork_count++;
     ps_reset_waits();
+    ps_programs_forget_builders();
+    for (ps_connection **link = &connections; *link;)
+        if (ps_is_orphaned((*link)->device->info)) {
+            *link = (*link)->next;
+        } else {
+            ps_queue_stop(*link);
+            link = &(*link)->next;
+        }
 }
 
 void ps_watch_for_forks(void) {
@@ -27,22 +32,25 @@ void ps_watch_for_forks(void) {
 
 ps_status ps_prepare_to_fork(ps_error *err) {
     ps_device_list all = ps_devices_known();
-    for (int i = 0; i < all.count && !has_fragile_objects && !ps_is_forked; i++)
-        PS_TRY(ps_device_wait(&all.items[i], err));
+    for (int i = 0; i < all.count; i++)
+        if (all.items[i].info->table->survives_forks)
+            PS_TRY(ps_device_wait(&all.items[i], err));
     return PS_OK;
 }
 
-static ps_status report_fork(bool was_busy, ps_error *err) {
+ps_status ps_error_forked(const char *parent, ps_error *err) {
     return ps_error_set(err, PS_DEVICE_ERROR,
                         "this process was forked from one %s; start workers with spawn instead, as "
                         "in multiprocessing.get_context('spawn')",
-                        was_busy
-                            ? "whose device was building or running a kernel at that moment"
-                            : "that had started the OpenCL drivers, which do not survive a fork");
+                        parent);
 }
 
-ps_status ps_check_process(ps_error *err) {
-    return ps_is_forked ? report_fork(!has_fragile_objects, err) : PS_OK;
+ps_status ps_check_process(const ps_device *device, ps_error *err) {
+    return ps_is_orphaned(device->info)
+               ? ps_error_forked("that had started the OpenCL drivers, which do not survive a fork "
+                                 "as ps.device(\"native\") does",
+                                 err)
+               : PS_OK;
 }
 
 ps_status ps_error_shut_down(ps_error *err) {
@@ -57,7 +65,7 @@ ps_connection *ps_connection_retain(ps_connection *connection) {
 }
 
 void ps_connection_release(ps_connection *connection) {
-    if (--connection->references > 0 || ps_is_forked)
+    if (--connection->references > 0 || ps_is_orphaned(connection->device->info))
         return;
     ps_staging_close(&connection->staging);
     ps_queue_close(&connection->queue);
@@ -84,10 +92,6 @@ static void run_opening(void *context) {
 }
 
 static ps_status open_connection(ps_device *device, ps_error *err) {
-    bool is_fragile = !device->info->table->survives_forks;
-    if (is_child && is_fragile)
-        return report_fork(false, err);
-    has_fragile_objects |= is_fragile;
     ps_connection *connection = calloc(1, sizeof(*connection));
     if (!connection)
         return ps_error_no_host_memory(err);
@@ -107,7 +111,7 @@ static ps_status open_connection(ps_device *device, ps_error *err) {
 }
 
 ps_status ps_connect(ps_device *device, ps_connection **out, ps_error *err) {
-    PS_TRY(ps_check_process(err));
+    PS_TRY(ps_check_process(device, err));
     if (!device->connection)
         PS_TRY(open_connection(device, err));
     *out = device->connection;
@@ -122,7 +126,7 @@ ps_status ps_connection_allocate(ps_connection *connection, int64_t nbytes, void
 }
 
 ps_status ps_device_wait(ps_device *device, ps_error *err) {
-    PS_TRY(ps_check_process(err));
+    PS_TRY(ps_check_process(device, err));
     // A launch from before an unfinished shutdown may still be writing to borrowed memory.
     for (ps_connection *connection = connections; connection; connection = connection->next)
         if (connection->device == device && (connection->is_open || !device->connection))
@@ -166,8 +170,6 @@ static ps_status outlast_commands(ps_connection *connection, ps_error *err) {
 }
 
 ps_status ps_runtime_shutdown(ps_error *err) {
-    if (ps_is_forked)
-        return PS_OK;
     for (ps_connection *connection = connections; connection; connection = connection->next)
         if (connection->is_open)
             close_connection(connection);
@@ -221,14 +223,14 @@ static bool finish_work(void) {
 
 void ps_await_driver_threads(void) {
     static int64_t waited_ns;
-    for (; !is_child && ps_driver_threads_are_running() && waited_ns < exit_compiler_ns;
+    for (; !ps_fork_count && ps_driver_threads_are_running() && waited_ns < exit_compiler_ns;
          waited_ns += exit_poll_ns)
         ps_sleep_ns(exit_poll_ns);
 }
 
 void ps_runtime_prepare_exit(void) {
-    bool has_finished = !ps_is_forked && finish_work();
+    bool has_finished = finish_work();
     ps_await_driver_threads();
-    if (!has_finished || is_child)
+    if (!has_finished || ps_fork_count)
         ps_exit_limit_wait();
 }

@@ -2,7 +2,6 @@
 #ifndef PS_RUNTIME_DEVICE_CONNECTION_H
 #define PS_RUNTIME_DEVICE_CONNECTION_H
 
-#include "base/process.h"
 #include "runtime/device/device.h"
 #include "runtime/device/pool.h"
 #include "runtime/device/queue.h"

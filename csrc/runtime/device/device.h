@@ -60,10 +60,12 @@ void ps_device_limit_memory(ps_device *device, int64_t nbytes);
 
 // Call once the drivers have started.
 void ps_watch_for_forks(void);
-// Waits for queued work, if that would let a forked child use the devices. Blocks.
+// Waits for queued work on the devices that a forked child can use. Blocks.
 ps_status ps_prepare_to_fork(ps_error *err);
-// Fails in a forked child that can use no device.
-ps_status ps_check_process(ps_error *err);
+// Fails in a forked child that cannot use the device.
+ps_status ps_check_process(const ps_device *device, ps_error *err);
+// The error for what a fork has left unusable. `parent` ends "forked from one ...".
+ps_status ps_error_forked(const char *parent, ps_error *err);
 // Waits for everything queued. Blocks.
 ps_status ps_device_wait(ps_device *device, ps_error *err);
 

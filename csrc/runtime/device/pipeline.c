@@ -8,6 +8,7 @@ ps_status ps_pipeline_open(ps_pipeline *pipeline, ps_device *device, ps_error *e
     ps_connection *connection = NULL;
     PS_TRY(ps_connect(device, &connection, err));
     pipeline->connection = ps_connection_retain(connection);
+    pipeline->stops = connection->queue.stops;
     connection->staging.pipelines++;
     return PS_OK;
 }
@@ -22,7 +23,7 @@ void ps_pipeline_close(ps_pipeline *pipeline) {
 
 ps_status ps_pipeline_mark(ps_pipeline *pipeline, ps_milestone *mark, ps_error *err) {
     ps_connection *connection = pipeline->connection;
-    PS_TRY(ps_check_process(err));
+    PS_TRY(ps_check_process(connection->device, err));
     if (!connection->is_open)
         return ps_error_shut_down(err);
     *mark = ps_queue_mark_end(connection);
@@ -30,8 +31,10 @@ ps_status ps_pipeline_mark(ps_pipeline *pipeline, ps_milestone *mark, ps_error *
 }
 
 ps_status ps_pipeline_wait(ps_pipeline *pipeline, ps_milestone mark, ps_error *err) {
-    PS_TRY(ps_check_process(err));
-    return ps_queue_wait(pipeline->connection, mark, err);
+    ps_connection *connection = pipeline->connection;
+    PS_TRY(ps_check_process(connection->device, err));
+    PS_TRY(ps_queue_wait(connection, mark, err));
+    return ps_queue_check_stops(connection, pipeline->stops, err);
 }
 
 void ps_pipeline_forget(ps_milestone *mark) {

@@ -8,6 +8,7 @@
 
 typedef struct {
     struct ps_connection *connection;
+    uint64_t stops; // Its queue's count, when it opened.
 } ps_pipeline;
 
 // *pipeline starts zeroed, and may be closed whether or not this succeeds.

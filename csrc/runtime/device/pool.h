@@ -22,6 +22,7 @@ struct ps_buffer {
     bool is_shared;       // Another library can reach its memory, which is therefore never reused.
 
     ps_taint taint;
+    struct ps_write *writes; // Belongs to writes.c.
 
     void *host_memory, *owner; // Of a borrowed buffer, which holds a reference to its connection.
     void (*release_owner)(void *);

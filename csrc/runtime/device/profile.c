@@ -46,7 +46,8 @@ static void collect_times(ps_profile *profile) {
         ps_activity *activity = profile->activities[profile->timed_count];
         while (activity->commands) {
             const timed_command *command = activity->commands;
-            if (ps_is_forked || !ps_event_is_over(command->event))
+            if (ps_is_orphaned(command->connection->device->info) ||
+                !ps_event_is_over(command->event))
                 return;
             activity->ns += command->connection->driver->duration(command->event);
             drop_command(activity);
@@ -87,11 +88,11 @@ void ps_profile_close(ps_profile *profile) {
 // By value, since another thread may collect the command's time meanwhile. One that has failed is
 // over too, and counts as taking no time.
 static ps_status await_command(timed_command command, ps_error *err) {
-    PS_TRY(ps_check_process(err));
     ps_connection *connection = command.connection;
+    PS_TRY(ps_check_process(connection->device, err));
     PS_TRY(connection->driver->flush(connection->queue.current, err));
     ps_connection_retain(connection);
-    ps_status status = ps_event_wait(command.event, 0, err);
+    ps_status status = ps_queue_await(connection, command.event, 0, err);
     ps_connection_release(connection);
     return status == PS_INTERRUPTED ? status : PS_OK;
 }

@@ -103,6 +103,18 @@ void ps_programs_end(ps_connection *connection) {
             end_program(program);
 }
 
+// Their threads were left behind, and what they held is leaked.
+void ps_programs_forget_builders(void) {
+    for (ps_program *program = programs; program; program = program->next) {
+        if (!program->has_builder)
+            continue;
+        program->has_builder = false;
+        program->connection = NULL;
+        program->built = NULL;
+        program->binary = (ps_bytes){0};
+    }
+}
+
 // Building
 
 static ps_status build_from(ps_program *program, ps_bytes binary) {
@@ -277,10 +289,10 @@ static ps_status describe(const ps_program *program, const ps_dispatch *dispatch
                           ps_driver_command *command, ps_error *err) {
     ps_memory **memories = borrow_list(dispatch->buffer_count);
     command->kind = PS_DO_LAUNCH;
-    command->launch =
-        (ps_driver_launch){program->built,         dispatch->entry,     memories,
-                           dispatch->buffer_count, dispatch->value,     dispatch->value_bytes,
-                           dispatch->group_count,  dispatch->group_size};
+    command->launch = (ps_driver_launch){
+        program->built,         dispatch->entry,      memories,
+        dispatch->buffer_count, dispatch->value,      dispatch->value_bytes,
+        dispatch->group_count,  dispatch->group_size, program->connection->queue.queued + 1};
     if (!memories)
         return ps_error_no_host_memory(err);
     for (int i = 0; i < dispatch->buffer_count; i++) {
@@ -320,34 +332,18 @@ static ps_status enqueue(ps_program *program, const ps_dispatch *dispatch, ps_er
     return offer(program, dispatch, &is_refused, err);
 }
 
-static ps_status enqueue_behind_others(ps_program *program, const ps_dispatch *dispatch,
-                                       ps_error *err) {
-    PS_TRY(enqueue(program, dispatch, err));
-    ps_queue *queue = &program->connection->queue;
-    if (queue->last_brief != queue->queued - 1)
-        queue->before_brief = queue->queued - 1;
-    queue->last_brief = queue->queued;
-    return PS_OK;
-}
-
-// A loop of brief launches outruns the driver's threads, so its queue would never be found idle.
-// Therefore a brief launch waits for a queue that holds nothing but others like it.
-static ps_status run_brief(ps_program *program, const ps_dispatch *dispatch, ps_error *err) {
-    const ps_queue *queue = &program->connection->queue;
-    if (queue->last_brief == queue->queued && queue->before_brief <= queue->finished)
-        PS_TRY(ps_queue_drain(program->connection, err));
-    if (!program->connection || !ps_queue_is_idle(queue))
-        return enqueue_behind_others(program, dispatch, err);
-    ps_driver_command command;
-    PS_TRY(describe(program, dispatch, &command, err));
-    if (!ps_queue_run_here(program->connection, &command))
-        return enqueue(program, dispatch, err);
-    program->connection->device->direct_launches++;
-    return PS_OK;
-}
-
 ps_status ps_program_enqueue(ps_program *program, const ps_dispatch *dispatch, ps_error *err) {
-    PS_TRY(ps_check_process(err));
-    return dispatch->is_brief && program->connection ? run_brief(program, dispatch, err)
-                                                     : enqueue(program, dispatch, err);
+    ps_connection *connection = program->connection;
+    if (!connection)
+        return ps_error_shut_down(err);
+    PS_TRY(ps_check_process(connection->device, err));
+    if (dispatch->is_brief) {
+        ps_driver_command command;
+        PS_TRY(describe(program, dispatch, &command, err));
+        if (ps_queue_run_here(connection, &command)) {
+            connection->device->direct_launches++;
+            return PS_OK;
+        }
+    }
+    return enqueue(program, dispatch, err);
 }

@@ -26,11 +26,10 @@ typedef struct {
     size_t value_bytes;
     int64_t group_count; // At least 1. The range has one dimension and no offset.
     int group_size;
-    bool is_brief; // It is sure to end within microseconds, and needs little stack.
+    bool is_brief; // It is sure to end within about a millisecond, and needs little stack.
 } ps_dispatch;
 
-// A buffer from before a shutdown is a PS_FREED_ERROR. Blocks if the queue or the device is full,
-// and for brief launches that are ahead of a brief one.
+// A buffer from before a shutdown is a PS_FREED_ERROR. Blocks if the queue or the device is full.
 ps_status ps_program_enqueue(ps_program *program, const ps_dispatch *dispatch, ps_error *err);
 
 // Where the host keeps binaries for later processes. Both block, and only borrow their arguments.
@@ -50,6 +49,8 @@ ps_status ps_programs_save_abandoned(ps_error *err);
 // For this folder.
 // Takes the driver's objects from every program of the connection, for a shutdown.
 void ps_programs_end(struct ps_connection *connection);
+// Call in a forked child.
+void ps_programs_forget_builders(void);
 // Call when the connection's queue is idle.
 void ps_programs_release_retired(struct ps_connection *connection);
 

@@ -5,10 +5,13 @@
 #include "runtime/device/connection.h"
 #include "runtime/device/profile.h"
 #include "runtime/device/program.h"
+#include "runtime/device/writes.h"
 
 // A sleeping thread wakes too late for a short kernel on a GPU, and its callbacks come later still.
 // On a CPU the driver's threads need the cores, so only the briefest work is spun for.
 enum { GPU_SPIN_NS = 5000000, CPU_SPIN_NS = 30000 };
+// After an interrupt, work that ends this soon is not stopped, and so loses nothing.
+enum { GRACE_NS = 100000000, GRACE_POLL_NS = 500000 };
 
 void ps_queue_close(ps_queue *queue) {
     for (int i = 0; i < PS_MARKERS_IN_FLIGHT; i++)
@@ -67,13 +70,57 @@ void ps_queue_note_finished(ps_connection *connection, uint64_t number) {
     ps_buffers_return_borrowed(connection);
 }
 
+void ps_queue_stop(ps_connection *connection) {
+    const uint64_t first = connection->driver->stop(connection->context);
+    if (!first)
+        return;
+    connection->queue.stops++;
+    for (ps_buffer *buffer = connection->pool.in_use.oldest; buffer;
+         buffer = buffer->links[PS_BY_STATE].newer)
+        ps_writes_lose(buffer, first);
+}
+
+// It keeps the lock, so no other thread can queue more or read what is lost.
+static void stop_after_grace(ps_connection *connection) {
+    ps_event *end = ps_queue_mark_end(connection).event;
+    for (int64_t until = ps_now_ns() + GRACE_NS;
+         end && !ps_event_is_over(end) && ps_now_ns() < until;)
+        ps_sleep_ns(GRACE_POLL_NS);
+    ps_release(end);
+    ps_queue_stop(connection);
+}
+
+ps_status ps_queue_check_stops(const ps_connection *connection, uint64_t seen, ps_error *err) {
+    if (connection->queue.stops == seen)
+        return PS_OK;
+    return ps_error_set(err, PS_DEVICE_ERROR,
+                        "Ctrl-C stopped the launches on %s while this call was waiting for them",
+                        connection->device->name);
+}
+
+// A caller that was only cancelled has no say over other threads' launches.
+static bool is_cancelled(void) {
+    const bool *flag = ps_interrupt_on(NULL);
+    ps_interrupt_on(flag);
+    return flag && *flag;
+}
+
+ps_status ps_queue_await(ps_connection *connection, ps_event *event, int64_t spin_ns,
+                         ps_error *err) {
+    const uint64_t stops = connection->queue.stops;
+    ps_status status = ps_event_wait(event, spin_ns, err);
+    if (status == PS_INTERRUPTED && connection->driver->stop && !is_cancelled())
+        stop_after_grace(connection);
+    return status == PS_OK ? ps_queue_check_stops(connection, stops, err) : status;
+}
+
 ps_status ps_queue_wait(ps_connection *connection, ps_milestone milestone, ps_error *err) {
     if (milestone.number <= connection->queue.finished)
         return PS_OK;
     PS_TRY(flush(connection, err));
     ps_connection_retain(connection);
-    ps_status status =
-        ps_event_wait(milestone.event, connection->device->is_cpu ? CPU_SPIN_NS : GPU_SPIN_NS, err);
+    ps_status status = ps_queue_await(connection, milestone.event,
+                                      connection->device->is_cpu ? CPU_SPIN_NS : GPU_SPIN_NS, err);
     if (status == PS_OK)
         ps_queue_note_finished(connection, milestone.number);
     ps_connection_release(connection);
@@ -104,14 +151,14 @@ ps_milestone ps_queue_mark_end(ps_connection *connection) {
     return end;
 }
 
-static bool is_marker_due(const ps_queue *queue) {
-    return queue->queued - queue->marked >= PS_COMMANDS_PER_MARKER;
+static bool is_marker_due(const ps_queue *queue, uint64_t coming) {
+    return queue->queued - queue->marked + coming > PS_COMMANDS_PER_MARKER;
 }
 
 // Replaces the oldest marker, once that has been reached. Other threads may do so first.
-static ps_status renew_marker(ps_connection *connection, ps_error *err) {
+static ps_status renew_marker(ps_connection *connection, uint64_t coming, ps_error *err) {
     ps_queue *queue = &connection->queue;
-    while (connection->is_open && is_marker_due(queue)) {
+    while (connection->is_open && is_marker_due(queue, coming)) {
         ps_milestone *oldest = &queue->markers[queue->next_marker];
         if (oldest->number > queue->finished) {
             PS_TRY(ps_queue_wait(connection, *oldest, err));
@@ -162,8 +209,7 @@ ps_status ps_queue_share(ps_connection *connection, ps_error *err) {
 }
 
 bool ps_queue_run_here(ps_connection *connection, const ps_driver_command *command) {
-    if (!connection->device->runs_directly || !connection->is_open ||
-        !ps_queue_is_idle(&connection->queue))
+    if (!connection->device->runs_directly || !connection->is_open)
         return false;
     int64_t began = ps_is_profiling() ? ps_now_ns() : 0;
     if (!connection->driver->run_here(command))
@@ -173,13 +219,17 @@ bool ps_queue_run_here(ps_connection *connection, const ps_driver_command *comma
     return true;
 }
 
+ps_status ps_queue_reserve(ps_connection *connection, uint64_t count, ps_error *err) {
+    if (connection->is_open && !is_marker_due(&connection->queue, count))
+        return PS_OK;
+    ps_status status = renew_marker(ps_connection_retain(connection), count, err);
+    ps_connection_release(connection);
+    return status;
+}
+
 ps_status ps_queue_make_room(ps_connection *connection, ps_error *err) {
     const ps_queue *queue = &connection->queue;
-    if (!connection->is_open || is_marker_due(queue)) {
-        ps_status status = renew_marker(ps_connection_retain(connection), err);
-        ps_connection_release(connection);
-        PS_TRY(status);
-    }
+    PS_TRY(ps_queue_reserve(connection, 1, err));
     bool is_right_kind = queue->is_timed == ps_is_profiling() || queue->is_shared;
     return is_right_kind ? PS_OK : change_to_spare(connection, err);
 }

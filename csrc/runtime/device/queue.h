@@ -10,7 +10,7 @@
 
 struct ps_connection;
 
-enum { PS_COMMANDS_PER_MARKER = 64, PS_MARKERS_IN_FLIGHT = 4 };
+enum { PS_COMMANDS_PER_MARKER = 72, PS_MARKERS_IN_FLIGHT = 4 };
 
 // The end of one command.
 typedef struct {
@@ -28,8 +28,7 @@ typedef struct {
     uint64_t marked;           // What `queued` was at the latest marker.
     ps_milestone markers[PS_MARKERS_IN_FLIGHT];
     int next_marker;
-    // The commands after the one, up to the other, are brief launches that found the queue busy.
-    uint64_t before_brief, last_brief;
+    uint64_t stops; // How often launches have been stopped.
     int64_t flushed_ns;
 } ps_queue;
 
@@ -41,9 +40,11 @@ void ps_queue_close(ps_queue *queue);
 // Keeps `current` as it is from now on, and allows for commands that another library puts there.
 ps_status ps_queue_share(struct ps_connection *connection, ps_error *err);
 
-// Has the driver do a brief command on this thread, if it can and the queue is idle. Otherwise it
+// Has the driver do a brief command at once, if it can and nothing is pending. Otherwise it
 // returns false, and the caller queues the command.
 bool ps_queue_run_here(struct ps_connection *connection, const ps_driver_command *command);
+// Blocks until there is room for so many commands, which is less than PS_COMMANDS_PER_MARKER.
+ps_status ps_queue_reserve(struct ps_connection *connection, uint64_t count, ps_error *err);
 // Call before each command. On success the connection is open. Blocks while the queue is full.
 ps_status ps_queue_make_room(struct ps_connection *connection, ps_error *err);
 // Queues a command, numbers it, makes it the last of each of `buffers`, and starts it. If
@@ -60,7 +61,18 @@ ps_status ps_queue_join(struct ps_connection *connection, ps_event *event, ps_bu
 // failure.
 ps_milestone ps_queue_mark_end(struct ps_connection *connection);
 
-// After these the connection may be closed, or gone unless the caller has a reference. They block.
+// Stops the running launch and drops the queued ones, by the driver's `stop`. What they write is
+// lost.
+void ps_queue_stop(struct ps_connection *connection);
+// Fails if that has happened since the count of stops was `seen`.
+ps_status ps_queue_check_stops(const struct ps_connection *connection, uint64_t seen,
+                               ps_error *err);
+// ps_event_wait, which an interrupt ends with a stop. It fails after another thread's stop too.
+ps_status ps_queue_await(struct ps_connection *connection, ps_event *event, int64_t spin_ns,
+                         ps_error *err);
+
+// These wait in that way, and block. Afterwards the connection may be closed, or gone unless the
+// caller has a reference.
 ps_status ps_queue_wait(struct ps_connection *connection, ps_milestone milestone, ps_error *err);
 ps_status ps_queue_drain(struct ps_connection *connection, ps_error *err);
 // Records that commands up to `number` are over, which may call a borrowed buffer's release_owner.

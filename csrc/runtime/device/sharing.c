@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "runtime/device/connection.h"
+#include "runtime/device/writes.h"
 
 static ps_loan *newest_loan;
 
@@ -82,6 +83,7 @@ ps_status ps_region_adopt(ps_device *device, void *handle, void *owner,
 ps_status ps_loan_begin(ps_buffer *buffer, ps_loan **out, ps_error *err) {
     *out = NULL;
     PS_TRY(ps_buffer_check(buffer, err));
+    PS_TRY(ps_writes_check(buffer, ps_span_of_bytes(0, buffer->capacity), err));
     // The driver cannot keep alive what another owner has lent to it.
     if (buffer->owner || !buffer->memory->address)
         return PS_OK;
@@ -117,7 +119,7 @@ ps_status ps_loan_catch_up(const ps_buffer *buffer, ps_error *err) {
 }
 
 int64_t ps_buffer_shared_address(const ps_buffer *buffer) {
-    if (!buffer || !buffer->is_shared || !buffer->memory || ps_is_forked)
+    if (!buffer || !buffer->is_shared || !buffer->memory || ps_is_orphaned(buffer->device->info))
         return 0;
     return (intptr_t)buffer->memory->address;
 }
@@ -132,7 +134,7 @@ bool ps_buffers_may_meet(const ps_buffer *a, const ps_buffer *b, int64_t *shift)
 }
 
 bool ps_device_holds_addresses(const ps_device *device, int64_t begin, int64_t end) {
-    const ps_connection *connection = ps_is_forked ? NULL : device->connection;
+    const ps_connection *connection = ps_is_orphaned(device->info) ? NULL : device->connection;
     for (const ps_buffer *buffer = connection ? connection->pool.shared.newest : NULL; buffer;
          buffer = buffer->links[PS_BY_SHARING].older) {
         int64_t address = ps_buffer_shared_address(buffer);

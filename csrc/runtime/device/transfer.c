@@ -1,6 +1,6 @@
 // Moving bytes to, from and within a device.
 //
-// A command cannot be cancelled, so one that names the caller's memory must end before the call
+// A transfer cannot be cancelled, so one that names the caller's memory must end before the call
 // does, even after Ctrl-C. Transfers therefore go through pinned memory of the connection's own: a
 // slot if they are small, or a ring of slots. Those that cannot have either wait for an idle queue,
 // and then move in pieces that each end soon.
@@ -14,6 +14,7 @@
 #include "base/wait.h"
 #include "runtime/device/connection.h"
 #include "runtime/device/profile.h"
+#include "runtime/device/writes.h"
 
 enum {
     HOST_PIECE_BYTES = 1 << 26,
@@ -187,11 +188,14 @@ static ps_status run_transfer(const ps_transfer *move, ps_error *err) {
 
 ps_status ps_buffer_write(ps_buffer *buffer, int64_t offset, const void *from, int64_t nbytes,
                           ps_error *err) {
-    return run_transfer(&(ps_transfer){buffer, offset, nbytes, (char *)from, false}, err);
+    PS_TRY(run_transfer(&(ps_transfer){buffer, offset, nbytes, (char *)from, false}, err));
+    ps_writes_forget(buffer, ps_span_of_bytes(offset, nbytes));
+    return PS_OK;
 }
 
 ps_status ps_buffer_read(ps_buffer *buffer, int64_t offset, void *to, int64_t nbytes,
                          ps_error *err) {
+    PS_TRY(ps_writes_check(buffer, ps_span_of_bytes(offset, nbytes), err));
     return run_transfer(&(ps_transfer){buffer, offset, nbytes, to, true}, err);
 }
 
@@ -212,7 +216,7 @@ ps_status ps_buffer_start_read(ps_buffer *buffer, int64_t nbytes, ps_staging_slo
 ps_status ps_buffer_finish_read(ps_buffer *buffer, ps_staging_slot *slot, void *to, int64_t nbytes,
                                 ps_error *err) {
     ps_connection *connection = ps_connection_retain(buffer->connection);
-    ps_status status = ps_check_process(err);
+    ps_status status = ps_check_process(buffer->device, err);
     if (status == PS_OK)
         status = ps_slot_wait(connection, slot, err);
     if (status == PS_OK)
@@ -264,6 +268,8 @@ ps_status ps_buffer_fill(ps_buffer *buffer, int64_t offset, int64_t nbytes, cons
     ps_status status = offset + nbytes > buffer->device->info->fill_reach
                            ? fill_by_doubling(buffer, offset, nbytes, pattern, pattern_bytes, err)
                            : move_within(buffer, NULL, move, err);
+    if (status == PS_OK)
+        ps_writes_forget(buffer, ps_span_of_bytes(offset, nbytes));
     return ps_activity_end(activity, status);
 }
 
@@ -271,8 +277,11 @@ ps_status ps_buffer_copy(ps_buffer *to, int64_t to_offset, ps_buffer *from, int6
                          int64_t nbytes, ps_error *err) {
     PS_TRY(check_range(to, to_offset, nbytes, err));
     PS_TRY(check_range(from, from_offset, nbytes, err));
+    const ps_span source = ps_span_of_bytes(from_offset, nbytes);
+    PS_TRY(ps_writes_check(from, source, err));
     ps_activity *activity = ps_activity_begin(PS_ACTIVITY_COPY, to->device, nbytes);
     ps_driver_move move = {to->memory, to_offset, nbytes, .source = from->memory,
                            .source_offset = from_offset};
-    return ps_activity_end(activity, move_within(to, from, move, err));
+    PS_TRY(ps_activity_end(activity, move_within(to, from, move, err)));
+    return ps_writes_copy(to, ps_span_of_bytes(to_offset, nbytes), from, source, err);
 }

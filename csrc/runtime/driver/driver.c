@@ -6,7 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/process.h"
+int ps_fork_count;
 
 static const ps_driver *const back_ends[] = {&ps_opencl_driver, &ps_native_driver};
 
@@ -54,7 +54,7 @@ void *ps_retain(void *object) {
 
 void ps_release(void *object) {
     ps_object *self = object;
-    if (!self || --self->references > 0 || ps_is_forked)
+    if (!self || --self->references > 0 || ps_is_orphaned(self->device))
         return;
     self->destroy(self);
     free(self);

@@ -130,8 +130,8 @@ typedef struct {
 
 // For back ends: `size` zeroed bytes that start with an object, or NULL.
 void *ps_object_create(size_t size, const ps_device_info *device, void (*destroy)(ps_object *));
-// These take any of the five kinds, on any thread. ps_release takes NULL too, and in a forked child
-// it calls no driver.
+// These take any of the five kinds, on any thread. ps_release takes NULL too, and it
+// leaves the objects of an orphaned device alone.
 void *ps_retain(void *object);
 void ps_release(void *object);
 
@@ -155,6 +155,7 @@ typedef struct {
     size_t value_bytes;
     int64_t group_count; // The range has one dimension and no offset.
     int group_size;
+    uint64_t number; // The caller's, from 1, by which `stop` names it.
 } ps_driver_launch;
 
 // What a command other than a launch does to a range of memory.
@@ -187,7 +188,8 @@ typedef struct {
 // The table. A shortage that freeing memory might cure is a PS_MEMORY_ERROR.
 struct ps_driver {
     const char *name; // As users see it.
-    // A forked child can go on using its objects, if no command was pending.
+    // A forked child can go on using its objects. There, `stop` reports the launches that were
+    // pending.
     bool survives_forks;
     // Adds its devices and problems.
     void (*find_devices)(ps_search *search);
@@ -219,15 +221,19 @@ struct ps_driver {
     // On failure nothing is queued. `out` may be NULL, and must be for a command that blocks.
     ps_status (*enqueue)(ps_driver_queue *queue, const ps_driver_command *command, ps_event **out,
                          ps_error *err);
-    // Does the command on the calling thread, or declines and returns false. No command is pending
-    // on the device, and a launch is sure to be brief: this keeps the lock and cannot be stopped.
-    // It may be NULL.
+    // Does the command before it returns, or declines and returns false, as it does while another
+    // is pending. A launch is sure to be brief: this keeps the lock and cannot be stopped. It may
+    // be NULL.
     bool (*run_here)(const ps_driver_command *command);
     // Queues a command that does nothing. It waits for `after`, an event of a queue that has been
     // flushed, which is how work is ordered across queues. `after` and `out` may be NULL.
     ps_status (*mark)(ps_driver_queue *queue, ps_event *after, ps_event **out, ps_error *err);
     // Makes sure that all that is queued will start.
     ps_status (*flush)(ps_driver_queue *queue, ps_error *err);
+    // Stops the context's running launch and drops its queued ones, whose events still come. Other
+    // commands run as usual. Returns the number of the first of those launches, or 0. It may be
+    // NULL.
+    uint64_t (*stop)(ps_driver_context *context);
     // Waits for all that is queued, deaf to interrupts, for when all else has failed. Any thread.
     void (*finish)(ps_driver_queue *queue);
     // Whether a launch has set a compiler going, under which the process must not exit.
@@ -240,6 +246,14 @@ struct ps_driver {
     // The nanoseconds that a command took, once it is done; 0 if that is not known.
     int64_t (*duration)(ps_event *event);
 };
+
+// How many forks lie between this process and the one that started the drivers.
+extern int ps_fork_count;
+
+// Whether a fork has left its driver's threads behind, so that any call to that could hang.
+static inline bool ps_is_orphaned(const ps_device_info *device) {
+    return ps_fork_count > 0 && !device->table->survives_forks;
+}
 
 extern const ps_driver ps_opencl_driver, ps_native_driver;
 

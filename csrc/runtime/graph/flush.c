@@ -23,6 +23,8 @@ typedef struct unclaimed {
 
 static unclaimed *unclaimed_failures;
 
+static int flush_fork_count; // That of the process whose thread is flushing.
+
 bool ps_is_flushing_here(void) {
     return is_flushing && is_flusher;
 }
@@ -34,7 +36,8 @@ static bool is_free(void *unused) {
 
 ps_status ps_await_flush(ps_error *err) {
     while (is_flushing) {
-        PS_TRY(ps_check_process(err));
+        if (flush_fork_count != ps_fork_count)
+            return ps_error_forked("in which another thread was running a fused function", err);
         PS_TRY(ps_wait_for(&(ps_wait){.is_over = is_free}, err));
     }
     return PS_OK;
@@ -169,6 +172,7 @@ static bool is_interrupted(void) {
 
 static void begin_flush(void) {
     is_flusher = true;
+    flush_fork_count = ps_fork_count;
     atomic_store_explicit(&is_flushing, true, memory_order_relaxed);
     host_is_interrupted = ps_the_host.interrupted;
     ps_the_host.interrupted = is_interrupted;
@@ -200,7 +204,6 @@ static void end_flush(void) {
 ps_status ps_flush(const char *cause, bool spares, ps_error *err) {
     if (!ps_graph.count || ps_is_flushing_here())
         return PS_OK;
-    PS_TRY(ps_check_process(err));
     PS_TRY(ps_await_flush(err));
     if (!ps_graph.count)
         return PS_OK;

@@ -126,7 +126,7 @@ static ps_status await_room(ps_error *err) {
 }
 
 static ps_status record(const ps_launch *launch, const ps_submission *how, ps_error *err) {
-    PS_TRY(ps_check_process(err));
+    PS_TRY(ps_check_process(launch->device, err));
     const char *urgency = find_urgency(launch, how);
     if (urgency && stands_alone(launch, how)) {
         PS_TRY(run_now(launch, how, err));

@@ -6,9 +6,9 @@
 
 enum { INLINE_WORDS = 128, EXTRA_BUFFERS = 3 };
 
-// A brief launch is no slower on one core than it is to wake the others. The limits on each
-// instance bound the stack that it needs.
-enum { BRIEF_OPERATIONS = 1 << 19, BRIEF_INSTANCE_OPERATIONS = 2000, BRIEF_INSTANCE_BYTES = 256 };
+// A brief launch has at most this many operations for each core, so its caller can take part and
+// wait for it. The limits on each instance bound the stack that it needs.
+enum { BRIEF_OPERATIONS = 1 << 22, BRIEF_INSTANCE_OPERATIONS = 2000, BRIEF_INSTANCE_BYTES = 256 };
 
 static int64_t byte_offset(const ps_nest *nest, int field) {
     const ps_plane *plane = ps_nest_plane(nest, field);
@@ -131,7 +131,7 @@ static int64_t most_brief_positions(const ps_run *run) {
     return is_light ? BRIEF_OPERATIONS / operations : -1;
 }
 
-static bool is_brief(const ps_run *run) {
+static bool is_brief(const ps_run *run, int64_t group_count) {
     if (!run->nest.launch->device->runs_directly || run->group_size != 1)
         return false;
     if (!run->built->most_brief_positions)
@@ -141,7 +141,8 @@ static bool is_brief(const ps_run *run) {
         if (run->nest.counts[axis] &&
             __builtin_mul_overflow(positions, run->nest.counts[axis], &positions))
             return false;
-    return positions <= run->built->most_brief_positions;
+    return positions <=
+           run->built->most_brief_positions * ps_least(group_count, ps_compute_units(run));
 }
 
 ps_status ps_dispatch_pass(ps_run *run, int entry, int64_t group_count, ps_error *err) {
@@ -150,7 +151,7 @@ ps_status ps_dispatch_pass(ps_run *run, int entry, int64_t group_count, ps_error
     ps_dispatch dispatch = {.entry = entry,
                             .group_count = group_count,
                             .group_size = run->group_size,
-                            .is_brief = is_brief(run)};
+                            .is_brief = is_brief(run, group_count)};
     size_t buffer_count = (size_t)run->variant->buffer_count + EXTRA_BUFFERS;
     size_t struct_words =
         ((size_t)run->variant->struct_bytes + sizeof(void *) - 1) / sizeof(void *);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/launch/faults/stops.h"
 #include "runtime/launch/passes.h"
 #include "runtime/launch/traffic.h"
 #include "runtime/shape/domain.h"
@@ -98,6 +99,9 @@ ps_status ps_run_begin(ps_run *run, const ps_launch *launch, const ir_kernel *ke
 
 ps_status ps_run_queue(ps_run *run, ps_error *err) {
     const ps_launch *launch = run->nest.launch;
+    const ps_kernel_signature *signature = &run->nest.kernel->signature;
+    ps_queue_state before;
+    PS_TRY(ps_stops_before_launch(launch, signature, &before, err));
     memset(run->params, 0, sizeof run->params);
     run->params[PS_LAUNCH_HAS_INITIAL] = has_initial(launch);
     ps_status status = ps_faults_before_launch(launch, run->nest.kernel, run->variant->can_fault,
@@ -108,7 +112,7 @@ ps_status ps_run_queue(ps_run *run, ps_error *err) {
     if (status == PS_MEMORY_ERROR)
         ps_explain_shortage(run->nest.kernel, run->partials != NULL, err);
     ps_faults_after_launch(launch, &run->permit);
-    return status;
+    return ps_stops_after_launch(launch, signature, before, status, err);
 }
 
 void ps_run_end(ps_run *run) {

@@ -38,6 +38,7 @@ static void run_range(void *subject, int64_t begin, int64_t end, int thread) {
     ps_leave_float_mode(usual);
 }
 
-void ps_native_run_groups(ps_native_launch *launch, int threads) {
-    ps_share_job(&(ps_job){run_range, launch, launch->group_count, threads, .waits_turn = true});
+void ps_native_run_groups(ps_native_launch *launch, int threads, const atomic_bool *is_stopped) {
+    ps_share_job(
+        &(ps_job){run_range, launch, launch->group_count, threads, .waits_turn = true, is_stopped});
 }

@@ -1,10 +1,12 @@
 // Memory, and the commands that move bytes.
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/integers.h"
 #include "base/machine.h"
 #include "base/pages.h"
+#include "base/process.h"
 #include "base/thread_pool.h"
 #include "runtime/driver/native/native.h"
 
@@ -15,33 +17,74 @@ enum {
     RESERVE_BYTES = 64 << 20    // That, and room for the host to raise an error in.
 };
 
-typedef struct {
+typedef struct native_memory {
     ps_memory base;
-    void *block; // NULL if it is the host's.
-    atomic_bool is_unused;
+    void *block;             // NULL if it is the host's.
+    int64_t untouched_bytes; // No fewer than it has now. It is in the list unless this is 0.
+    struct native_memory *next, **link;
 } native_memory;
 
-// The system grants any allocation, counts its pages only as they are touched, and then kills.
-static _Atomic(int64_t) unused_bytes, unchecked_bytes;
+// The system grants any allocation, counts its pages only as they are touched, and then kills. So
+// those that are yet to be touched are counted here.
+static struct {
+    pthread_mutex_t lock;
+    native_memory *first;
+    int64_t untouched_bytes, unchecked_bytes;
+} promised = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static bool has_room(int64_t nbytes) {
-    if (atomic_fetch_add(&unchecked_bytes, nbytes) + nbytes < UNCHECKED_BYTES)
-        return true;
-    if (nbytes + unused_bytes + RESERVE_BYTES > ps_available_memory())
-        return false;
-    unchecked_bytes = 0;
-    return true;
+static void lock_promises(void) {
+    pthread_mutex_lock(&promised.lock);
 }
 
-void ps_native_note_use(ps_memory *memory) {
-    native_memory *self = (native_memory *)memory;
-    if (self->is_unused && atomic_exchange(&self->is_unused, false))
-        unused_bytes -= memory->nbytes;
+static void unlock_promises(void) {
+    pthread_mutex_unlock(&promised.lock);
+}
+
+static void note_untouched(native_memory *self, int64_t nbytes) {
+    if (nbytes && !self->untouched_bytes) {
+        if ((self->next = promised.first))
+            self->next->link = &self->next;
+        *(self->link = &promised.first) = self;
+    } else if (!nbytes && self->untouched_bytes && (*self->link = self->next)) {
+        self->next->link = self->link;
+    }
+    promised.untouched_bytes += nbytes - self->untouched_bytes;
+    self->untouched_bytes = nbytes;
+}
+
+// The pages are counted first, so that one which is touched meanwhile counts twice and not never.
+static bool fits(int64_t nbytes) {
+    if (nbytes + promised.untouched_bytes + RESERVE_BYTES <= ps_available_memory())
+        return true;
+    for (native_memory *each = promised.first; each; each = each->next)
+        note_untouched(each, ps_untouched_bytes(each->base.address, each->base.nbytes));
+    return nbytes + promised.untouched_bytes + RESERVE_BYTES <= ps_available_memory();
+}
+
+static void allocate_if_it_fits(native_memory *self, int64_t nbytes) {
+    lock_promises();
+    bool is_checked = (promised.unchecked_bytes += nbytes) >= UNCHECKED_BYTES;
+    if (!is_checked || fits(nbytes))
+        self->base.address = ps_allocate_for_stream((size_t)nbytes, &self->block);
+    if (self->base.address)
+        note_untouched(self, nbytes);
+    if (self->base.address && is_checked)
+        promised.unchecked_bytes = 0;
+    unlock_promises();
 }
 
 static void destroy_memory(ps_object *object) {
-    ps_native_note_use((ps_memory *)object);
-    free(((native_memory *)object)->block);
+    native_memory *self = (native_memory *)object;
+    if (!self->block)
+        return;
+    lock_promises();
+    note_untouched(self, 0);
+    unlock_promises();
+    free(self->block);
+}
+
+void ps_native_start_memory(void) {
+    ps_around_fork(lock_promises, unlock_promises);
 }
 
 ps_status ps_native_allocate(ps_driver_queue *queue, int64_t nbytes, void *host, ps_memory **out,
@@ -51,14 +94,12 @@ ps_status ps_native_allocate(ps_driver_queue *queue, int64_t nbytes, void *host,
         return ps_error_no_host_memory(err);
     memory->base.nbytes = nbytes;
     memory->base.address = host;
-    if (!host && has_room(nbytes))
-        memory->base.address = ps_allocate_for_stream((size_t)nbytes, &memory->block);
+    if (!host)
+        allocate_if_it_fits(memory, nbytes);
     if (!memory->base.address) {
         free(memory);
         return ps_error_no_host_memory(err);
     }
-    memory->is_unused = !host;
-    unused_bytes += host ? 0 : nbytes;
     *out = &memory->base;
     return PS_OK;
 }

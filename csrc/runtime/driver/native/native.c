@@ -1,12 +1,11 @@
 // The native back end's table, with its one device, contexts and queues.
-#define _POSIX_C_SOURCE 200809L
 #include "runtime/driver/native/native.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "base/files.h"
 #include "base/host.h"
 #include "base/integers.h"
 #include "base/machine.h"
@@ -35,7 +34,7 @@ static bool has_compiler(ps_search *search) {
     const char *remedy = "run `pip install ziglang`, or set PYSTREAM_CLANG to the path of a clang";
     if (!ps_the_host.clang)
         ps_search_note_problem(search, subject, remedy, "there is no compiler");
-    else if (access(ps_the_host.clang, X_OK) != 0)
+    else if (!ps_describe_file(ps_the_host.clang).can_run)
         ps_search_note_problem(search, subject, remedy, "%.400s cannot be run", ps_the_host.clang);
     else
         return true;
@@ -84,6 +83,8 @@ static void find_devices(ps_search *search) {
     if (threads == 0 || search->device_count == PS_MAX_DEVICES)
         return;
     device = describe(&processor, threads);
+    ps_native_start_memory();
+    ps_native_start_queue();
     search->devices[search->device_count++] = &device;
 }
 
@@ -144,6 +145,7 @@ const ps_driver ps_native_driver = {
     .run_here = ps_native_run_here,
     .mark = ps_native_mark,
     .flush = flush,
+    .stop = ps_native_stop,
     .finish = ps_native_finish,
     .is_compiling = is_compiling,
     .poll = ps_native_poll,

@@ -1,7 +1,7 @@
 // What the files of the native back end share. driver.h has the rules for each operation.
 //
 // clang turns a program into an object file, image.c loads that, and the thread pool runs its
-// work-groups. One thread takes the commands from the queue, and is the pool's caller.
+// work-groups. The pool's caller is the queue's thread, or for a brief command the host's.
 #ifndef PS_RUNTIME_DRIVER_NATIVE_NATIVE_H
 #define PS_RUNTIME_DRIVER_NATIVE_NATIVE_H
 
@@ -12,7 +12,7 @@
 // Each of these starts with the table's struct, so a pointer to that can be cast.
 typedef struct {
     ps_driver_context base;
-    atomic_bool has_failed; // A launch could not run, so what came after it cannot be trusted.
+    uint64_t first_dropped; // The caller's number for a launch that `stop` has yet to report; or 0.
 } ps_native_context;
 
 typedef struct {
@@ -51,21 +51,22 @@ size_t ps_native_frame_words(const ps_driver_launch *launch);
 // Fills in `frame`, which must last as long as *out is used.
 void ps_native_prepare(const ps_driver_launch *launch, uint64_t *frame, ps_native_launch *out);
 // Returns when every group has run.
-void ps_native_run_groups(ps_native_launch *launch, int threads);
+void ps_native_run_groups(ps_native_launch *launch, int threads, const atomic_bool *is_stopped);
 
 // memory.c
+void ps_native_start_memory(void); // Call once, before the others.
 ps_status ps_native_allocate(ps_driver_queue *queue, int64_t nbytes, void *host, ps_memory **out,
                              ps_error *err);
-// Says that a command has used the memory, so that the system now counts its pages. Any thread.
-void ps_native_note_use(ps_memory *memory);
 // Does a command that is no launch. Any thread.
 void ps_native_move(const ps_driver_command *command, int threads);
 
 // queue.c
+void ps_native_start_queue(void); // Call once, before the others.
 ps_status ps_native_enqueue(ps_driver_queue *queue, const ps_driver_command *command,
                             ps_event **out, ps_error *err);
 bool ps_native_run_here(const ps_driver_command *command);
 ps_status ps_native_mark(ps_driver_queue *queue, ps_event *after, ps_event **out, ps_error *err);
+uint64_t ps_native_stop(ps_driver_context *context);
 void ps_native_finish(ps_driver_queue *queue);
 ps_status ps_native_poll(ps_event *event, bool *is_done, ps_error *err);
 bool ps_native_request_wake(ps_event *event);

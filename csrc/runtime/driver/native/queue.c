@@ -1,27 +1,29 @@
-// Commands, and the thread that runs them. All queues feed one list, whose order keeps every order
-// that can be asked for. So an event is only the number of a command.
-#include <pthread.h>
+// Commands, and the thread that runs them. Those of all queues are numbered in one sequence, and
+// each runs when the one before it has finished. That keeps every order that can be asked for, so
+// an event is only a number. A command that its caller runs has a number too, but is not in the
+// list.
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/process.h"
+#include "base/sleeper.h"
+#include "base/stacks.h"
+#include "base/stoppable.h"
 #include "base/thread_pool.h"
 #include "base/wait.h"
-#include "base/worker.h"
 #include "runtime/driver/native/native.h"
 
 enum {
-    IDLE_SPIN_NS = 50000,
+    IDLE_SPIN_NS = 200000,
     MOST_PATTERN_BYTES = 16,
     // What the calling thread may do by itself. It may have to take a signal on the way.
-    MOST_MOVED_BYTES = 1 << 18,
+    BRIEF_BYTES_PER_THREAD = 1 << 20,
     MOST_FRAME_WORDS = 256,
     SPARE_STACK_BYTES = 256 << 10
 };
 
 typedef struct {
     ps_event base;
-    ps_native_context *context; // A reference.
     uint64_t number;
     int64_t duration_ns;
 } native_event;
@@ -29,46 +31,65 @@ typedef struct {
 // It holds a reference to each object that it names.
 typedef struct node {
     struct node *next;
+    uint64_t number;
     ps_native_context *context;
     native_event *event; // Or NULL.
     ps_driver_command command;
     ps_native_launch launch;
+    atomic_bool is_stopped;
     char pattern[MOST_PATTERN_BYTES];
     int memory_count;
     ps_memory *memories[]; // A launch's frame follows.
 } node;
 
 static struct {
-    pthread_mutex_t lock; // For all that is not atomic.
-    pthread_cond_t has_command, has_finished;
+    pthread_mutex_t lock; // For the list, in which a command stays while it runs.
     node *first, **end;
-    _Atomic(uint64_t) queued, finished;
-    uint64_t first_awaited, last_awaited; // The host's waiters want to hear of those in this range.
-    atomic_bool has_thread;
-    bool watches_for_forks;
-} list = {.lock = PTHREAD_MUTEX_INITIALIZER,
-          .has_command = PTHREAD_COND_INITIALIZER,
-          .has_finished = PTHREAD_COND_INITIALIZER,
-          .end = &list.first};
+    _Atomic(uint64_t) first_number; // 0 if the list is empty.
+    _Atomic(uint64_t) numbered, finished;
+    _Atomic(uint64_t) first_awaited, last_awaited; // The host's waiters want to hear of this range.
+    ps_sleeper runner, blocked_callers;
+    bool has_thread;
+} list;
 
 // Running
 
+static void note_finished(void) {
+    uint64_t number = ++list.finished;
+    if (list.first_awaited <= number && number <= list.last_awaited)
+        ps_wake_waiters();
+    ps_wake(&list.blocked_callers);
+    if (list.first_number == number + 1)
+        ps_wake(&list.runner);
+}
+
+static bool has_finished(void *number) {
+    return list.finished >= *(uint64_t *)number;
+}
+
+static void wait_for(uint64_t number) {
+    if (!has_finished(&number))
+        ps_sleep_until(&list.blocked_callers, has_finished, &number);
+}
+
+static int threads_of(const ps_object *object) {
+    return object->device->compute_units;
+}
+
 static void run(node *self) {
-    const int threads = self->context->base.object.device->compute_units;
+    const int threads = threads_of(&self->context->base.object);
     int64_t began = self->event ? ps_now_ns() : 0;
     if (self->command.kind != PS_DO_LAUNCH)
         ps_native_move(&self->command, threads);
-    else if (!self->context->has_failed) // It might take its subscripts from what was not written.
-        ps_native_run_groups(&self->launch, threads);
+    else if (!self->is_stopped)
+        ps_native_run_groups(&self->launch, threads, &self->is_stopped);
     if (self->event)
         self->event->duration_ns = ps_now_ns() - began;
 }
 
 static void destroy_node(node *self) {
-    for (int i = 0; i < self->memory_count; i++) {
-        ps_native_note_use(self->memories[i]);
+    for (int i = 0; i < self->memory_count; i++)
         ps_release(self->memories[i]);
-    }
     if (self->command.kind == PS_DO_LAUNCH)
         ps_release(self->command.launch.program);
     ps_release(self->event);
@@ -76,111 +97,138 @@ static void destroy_node(node *self) {
     free(self);
 }
 
-// It does not yield as it spins: a busy process would keep the core for a whole time slice.
-static node *await_node(bool spins) {
-    for (int64_t until = ps_now_ns() + IDLE_SPIN_NS;
-         spins && list.queued == list.finished && ps_now_ns() < until;)
-        ps_pause();
+static void remove_first(void) {
     pthread_mutex_lock(&list.lock);
-    while (!list.first)
-        pthread_cond_wait(&list.has_command, &list.lock);
-    node *taken = list.first;
-    if (!(list.first = taken->next))
+    node *removed = list.first;
+    if (!(list.first = removed->next))
         list.end = &list.first;
+    list.first_number = list.first ? list.first->number : 0;
     pthread_mutex_unlock(&list.lock);
-    return taken;
+    destroy_node(removed);
 }
 
-static void note_finished(void) {
-    pthread_mutex_lock(&list.lock);
-    uint64_t number = ++list.finished;
-    bool is_awaited = list.first_awaited <= number && number <= list.last_awaited;
-    pthread_mutex_unlock(&list.lock);
-    pthread_cond_broadcast(&list.has_finished);
-    if (is_awaited)
-        ps_wake_waiters();
+static bool is_first_due(void *unused) {
+    (void)unused;
+    return list.first_number == list.finished + 1;
 }
 
 static void *run_commands(void *unused) {
-    for (bool spins = false;;) {
-        node *next = await_node(spins);
-        spins = next->context->base.object.device->compute_units > 1;
-        run(next);
-        destroy_node(next);
+    for (;;) {
+        if (!ps_spin_until(is_first_due, NULL, IDLE_SPIN_NS, true))
+            ps_sleep_until(&list.runner, is_first_due, NULL);
+        run(list.first);
+        remove_first();
         note_finished();
     }
     return unused;
 }
 
-// A command that the fork cut short can be neither finished nor begun again.
-static void forget_thread(void) {
-    pthread_mutex_init(&list.lock, NULL);
-    pthread_cond_init(&list.has_command, NULL);
-    pthread_cond_init(&list.has_finished, NULL);
-    list.has_thread = false;
-    ps_is_forked |= list.finished != list.queued;
-}
-
 static ps_status start_thread(ps_error *err) {
-    pthread_mutex_lock(&list.lock);
-    if (!list.watches_for_forks)
-        ps_after_fork(forget_thread);
-    list.watches_for_forks = true;
-    int failure = list.has_thread ? 0 : ps_start_thread(run_commands, NULL);
+    int failure = ps_start_thread(run_commands, NULL);
     list.has_thread = !failure;
-    pthread_mutex_unlock(&list.lock);
     if (!failure)
         return PS_OK;
     return ps_error_set(err, PS_DEVICE_ERROR, "cannot start a thread to run kernels: %s",
                         strerror(failure));
 }
 
-bool ps_native_run_here(const ps_driver_command *command) {
-    if (command->kind != PS_DO_LAUNCH) {
-        if (command->move.nbytes <= MOST_MOVED_BYTES)
-            ps_native_move(command, 1);
-        return command->move.nbytes <= MOST_MOVED_BYTES;
-    }
-    const ps_native_program *program = (const ps_native_program *)command->launch.program;
-    if (command->launch.group_size > 1 ||
-        ps_native_frame_words(&command->launch) > MOST_FRAME_WORDS ||
-        ps_stack_left() < program->image.stack_bytes + SPARE_STACK_BYTES)
+// Numbers the caller's own command, if that can run now.
+static bool take_idle_turn(void) {
+    uint64_t finished = list.finished;
+    return atomic_compare_exchange_strong(&list.numbered, &finished, finished + 1);
+}
+
+static bool move_here(const ps_driver_command *command) {
+    const int threads = threads_of(&command->move.memory->object);
+    if (command->move.nbytes > (int64_t)threads * BRIEF_BYTES_PER_THREAD || !take_idle_turn())
+        return false;
+    ps_native_move(command, threads);
+    note_finished();
+    return true;
+}
+
+static bool launch_here(const ps_driver_launch *launch) {
+    const ps_native_program *program = (const ps_native_program *)launch->program;
+    if (ps_native_frame_words(launch) > MOST_FRAME_WORDS ||
+        ps_stack_left() < program->image.stack_bytes + SPARE_STACK_BYTES || !take_idle_turn())
         return false;
     uint64_t frame[MOST_FRAME_WORDS];
-    ps_native_launch launch;
-    ps_native_prepare(&command->launch, frame, &launch);
-    for (int i = 0; i < command->launch.memory_count; i++)
-        ps_native_note_use(command->launch.memories[i]);
-    ps_native_run_groups(&launch, 1);
+    ps_native_launch prepared;
+    ps_native_prepare(launch, frame, &prepared);
+    ps_native_run_groups(&prepared, threads_of(&program->base.object), NULL);
+    note_finished();
     return true;
+}
+
+bool ps_native_run_here(const ps_driver_command *command) {
+    return command->kind == PS_DO_LAUNCH ? launch_here(&command->launch) : move_here(command);
+}
+
+// Stopping
+
+static void note_dropped(const node *launch) {
+    if (!launch->context->first_dropped)
+        launch->context->first_dropped = launch->command.launch.number;
+}
+
+static bool is_launch_of(const node *self, const ps_native_context *context) {
+    return self->command.kind == PS_DO_LAUNCH && self->context == context && !self->is_stopped;
+}
+
+// The lock keeps the next launch from starting before it has been stopped too.
+uint64_t ps_native_stop(ps_driver_context *base) {
+    ps_native_context *context = (ps_native_context *)base;
+    pthread_mutex_lock(&list.lock);
+    for (node *each = list.first; each; each = each->next)
+        if (is_launch_of(each, context)) {
+            note_dropped(each);
+            ps_stop(&each->is_stopped);
+        }
+    pthread_mutex_unlock(&list.lock);
+    uint64_t first_dropped = context->first_dropped;
+    context->first_dropped = 0;
+    return first_dropped;
+}
+
+static void reset_threads(void) {
+    pthread_mutex_init(&list.lock, NULL);
+    ps_sleeper_init(&list.runner);
+    ps_sleeper_init(&list.blocked_callers);
+    list.has_thread = false;
+    list.end = &list.first;
+}
+
+// A move that the fork cut short can be begun again, but a launch cannot.
+static void recover_from_fork(void) {
+    reset_threads();
+    for (; list.first; list.first = list.first->next)
+        if (list.first->command.kind != PS_DO_LAUNCH)
+            ps_native_move(&list.first->command, 1);
+        else if (!list.first->is_stopped)
+            note_dropped(list.first);
+    list.first_number = 0;
+    list.finished = list.numbered;
+}
+
+void ps_native_start_queue(void) {
+    reset_threads();
+    ps_after_fork(recover_from_fork);
 }
 
 // Events
 
 static void destroy_event(ps_object *object) {
-    ps_release(((native_event *)object)->context);
+    (void)object;
 }
 
 static native_event *create_event(const ps_driver_queue *queue) {
-    native_event *event = ps_object_create(sizeof *event, queue->object.device, destroy_event);
-    if (event)
-        event->context = ps_retain(((const ps_native_queue *)queue)->context);
-    return event;
-}
-
-static ps_status check_context(const ps_native_context *context, ps_error *err) {
-    if (!context->has_failed)
-        return PS_OK;
-    return ps_error_set(err, PS_DEVICE_ERROR,
-                        "the driver of %s failed: there was no memory for the stacks of a "
-                        "work-group. pystream.shutdown() starts it afresh",
-                        context->base.object.device->name);
+    return ps_object_create(sizeof(native_event), queue->object.device, destroy_event);
 }
 
 ps_status ps_native_poll(ps_event *event, bool *is_done, ps_error *err) {
-    const native_event *self = (native_event *)event;
-    *is_done = list.finished >= self->number;
-    return *is_done ? check_context(self->context, err) : PS_OK;
+    (void)err;
+    *is_done = has_finished(&((native_event *)event)->number);
+    return PS_OK;
 }
 
 bool ps_native_request_wake(ps_event *event) {
@@ -205,21 +253,14 @@ ps_status ps_native_mark(ps_driver_queue *queue, ps_event *after, ps_event **out
     native_event *event = create_event(queue);
     if (!event)
         return ps_error_no_host_memory(err);
-    event->number = list.queued;
+    event->number = list.numbered;
     *out = &event->base;
     return PS_OK;
 }
 
-static void wait_for(uint64_t number) {
-    pthread_mutex_lock(&list.lock);
-    while (list.finished < number)
-        pthread_cond_wait(&list.has_finished, &list.lock);
-    pthread_mutex_unlock(&list.lock);
-}
-
 void ps_native_finish(ps_driver_queue *queue) {
     (void)queue;
-    wait_for(list.queued);
+    wait_for(list.numbered);
 }
 
 // Queueing
@@ -256,25 +297,34 @@ static node *create_move(const ps_driver_command *command) {
     return self;
 }
 
-// Returns its number. It may be gone by then.
-static uint64_t append(node *self) {
+static void append(node *self) {
     pthread_mutex_lock(&list.lock);
-    uint64_t number = ++list.queued;
+    self->number = ++list.numbered;
     if (self->event)
-        self->event->number = number;
+        self->event->number = self->number;
     *list.end = self;
     list.end = &self->next;
+    if (list.first == self)
+        list.first_number = self->number;
     pthread_mutex_unlock(&list.lock);
-    pthread_cond_signal(&list.has_command);
-    return number;
+    ps_wake(&list.runner);
+}
+
+static void move_in_turn(const ps_driver_command *command) {
+    wait_for(list.numbered++);
+    ps_native_move(command, threads_of(&command->move.memory->object));
+    note_finished();
 }
 
 ps_status ps_native_enqueue(ps_driver_queue *queue, const ps_driver_command *command,
                             ps_event **out, ps_error *err) {
+    bool is_launch = command->kind == PS_DO_LAUNCH;
+    if (!is_launch && command->move.blocks) {
+        move_in_turn(command);
+        return PS_OK;
+    }
     if (!list.has_thread)
         PS_TRY(start_thread(err));
-    ps_native_context *context = ((ps_native_queue *)queue)->context;
-    bool is_launch = command->kind == PS_DO_LAUNCH;
     node *self = is_launch ? create_launch(command) : create_move(command);
     if (!self)
         return ps_error_no_host_memory(err);
@@ -282,12 +332,9 @@ ps_status ps_native_enqueue(ps_driver_queue *queue, const ps_driver_command *com
         destroy_node(self);
         return ps_error_no_host_memory(err);
     }
-    self->context = ps_retain(context);
+    self->context = ps_retain(((ps_native_queue *)queue)->context);
     if (out)
         *out = ps_retain(self->event);
-    uint64_t number = append(self);
-    if (is_launch || !command->move.blocks)
-        return PS_OK;
-    wait_for(number);
-    return check_context(context, err);
+    append(self);
+    return PS_OK;
 }
