@@ -276,6 +276,10 @@ static PyObject *prepare_to_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSE
 static int register_at_fork(void) {
     static PyMethodDef hook = {"_prepare_to_fork", prepare_to_fork, METH_NOARGS, NULL};
     PyObject *os = PyImport_ImportModule("os");
+    if (os && !PyObject_HasAttrString(os, "register_at_fork")) { // Windows has no fork.
+        Py_DECREF(os);
+        return 0;
+    }
     PyObject *function = os ? PyObject_GetAttrString(os, "register_at_fork") : NULL;
     PyObject *options =
         function ? Py_BuildValue("{sN}", "before", PyCFunction_New(&hook, NULL)) : NULL;
