@@ -28,3 +28,13 @@ const char *ps_library_holding(const void *address) {
     Dl_info info;
     return dladdr(address, &info) ? info.dli_fname : NULL;
 }
+
+void *ps_find_system_function(const char *name) {
+    static const char *const libraries[] = {"libm.so.6", "libmvec.so.1"}; // glibc's
+    void *function = ps_find_symbol(NULL, name);
+    for (size_t i = 0; i < sizeof libraries / sizeof *libraries && !function; i++) {
+        void *library = ps_open_library(libraries[i]);
+        function = library ? ps_find_symbol(library, name) : NULL;
+    }
+    return function;
+}

@@ -14,4 +14,7 @@ void *ps_find_symbol(void *library, const char *name);
 // The path of the library that holds an address. NULL if the system does not say.
 const char *ps_library_holding(const void *address);
 
+// A function of the system's libraries of C, of maths and of vector maths; or NULL.
+void *ps_find_system_function(const char *name);
+
 #endif

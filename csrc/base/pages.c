@@ -1,4 +1,4 @@
-// POSIX's mappings and shared libraries.
+// POSIX's mappings.
 #define _GNU_SOURCE // madvise
 #include "base/pages.h"
 
@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-#include "base/libraries.h"
 
 enum { STAGGER_BYTES = 4096, STAGGER_STEPS = 16, WIDEST_VECTOR_BYTES = 128 };
 
@@ -48,14 +46,4 @@ void ps_unmap_pages(char *start, size_t nbytes) {
 bool ps_make_executable(char *start, size_t nbytes) {
     __builtin___clear_cache(start, start + nbytes);
     return mprotect(start, nbytes, PROT_READ | PROT_EXEC) == 0;
-}
-
-void *ps_find_system_function(const char *name) {
-    static const char *const libraries[] = {"libm.so.6", "libmvec.so.1"};
-    void *function = ps_find_symbol(NULL, name);
-    for (size_t i = 0; i < sizeof libraries / sizeof *libraries && !function; i++) {
-        void *library = ps_open_library(libraries[i]);
-        function = library ? ps_find_symbol(library, name) : NULL;
-    }
-    return function;
 }

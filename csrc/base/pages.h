@@ -1,4 +1,4 @@
-// Memory from the system: for streams, for stacks and for machine code. Any thread may call these,
+// Memory from the system: for streams and for machine code. Any thread may call these,
 // without the host's lock.
 #ifndef PS_BASE_PAGES_H
 #define PS_BASE_PAGES_H
@@ -19,8 +19,5 @@ char *ps_map_pages(size_t nbytes);
 void ps_unmap_pages(char *start, size_t nbytes);
 // They can no longer be written. No file lies behind them, so no mount's options have a say.
 bool ps_make_executable(char *start, size_t nbytes);
-
-// A function of the system's libraries of C, of maths and of vector maths; or NULL.
-void *ps_find_system_function(const char *name);
 
 #endif

@@ -31,3 +31,11 @@ const char *ps_library_holding(const void *address) {
     (void)address;
     return NULL;
 }
+
+// Some, such as hypotf, have only their old names, with an underscore.
+void *ps_find_system_function(const char *name) {
+    char old_name[64];
+    snprintf(old_name, sizeof old_name, "_%s", name);
+    void *library = ps_open_library("ucrtbase.dll"), *function = ps_find_symbol(library, name);
+    return function ? function : ps_find_symbol(library, old_name);
+}

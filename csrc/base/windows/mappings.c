@@ -12,7 +12,9 @@ static bool identify_file(void *address, ps_mapping *out) {
     if (!K32GetMappedFileNameW(GetCurrentProcess(), address, path + length,
                                PS_WIDE_LENGTH - length))
         return false;
-    HANDLE file = CreateFileW(path, 0, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, NULL,
+    bool has_drive = wcsncmp(path + length, L"\\??\\", 4) == 0; // As Wine names it.
+    HANDLE file = CreateFileW(has_drive ? path + length : path, 0,
+                              FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, NULL,
                               OPEN_EXISTING, 0, NULL);
     if (file == INVALID_HANDLE_VALUE)
         return false;

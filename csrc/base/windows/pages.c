@@ -1,11 +1,9 @@
 // Windows's virtual memory. Its huge pages need a privilege, so there are none.
 #include "base/pages.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/integers.h"
-#include "base/libraries.h"
 #include "base/windows/system.h"
 
 enum { WIDEST_VECTOR_BYTES = 128 };
@@ -36,12 +34,4 @@ bool ps_make_executable(char *start, size_t nbytes) {
     DWORD old = 0;
     return VirtualProtect(start, nbytes, PAGE_EXECUTE_READ, &old) &&
            FlushInstructionCache(GetCurrentProcess(), start, nbytes);
-}
-
-// Some, such as hypotf, have only their old names, with an underscore.
-void *ps_find_system_function(const char *name) {
-    char old_name[64];
-    snprintf(old_name, sizeof old_name, "_%s", name);
-    void *library = ps_open_library("ucrtbase.dll"), *function = ps_find_symbol(library, name);
-    return function ? function : ps_find_symbol(library, old_name);
 }

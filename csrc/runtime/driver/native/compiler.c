@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
-#include "base/pages.h"
+#include "base/files.h"
+#include "base/libraries.h"
 #include "base/subprocess.h"
 #include "base/text.h"
 #include "base/thread_pool.h"
@@ -53,15 +53,14 @@ const char *ps_native_choose_compiler(const char *path, const ps_processor *proc
     compiler.processor = processor;
     // It came with the last of the others that builtins.cl uses.
     compiler.has_vector_math = ps_find_system_function("_ZGVbN4v_erff") != NULL;
-    struct stat file = {0};
-    stat(path, &file);
+    const ps_file_info file = ps_describe_file(path);
     identity.length = 0;
     add(&identity, "native %016" PRIx64 " %d\n%s\n%s %s",
         ps_hash_text(PS_HASH_START, ps_cl_builtins), compiler.has_vector_math, common_options,
         processor->triple, processor->name);
     for (int i = 0; i < processor->feature_count; i++)
         add(&identity, " %s", processor->features[i]);
-    add(&identity, "\n%lld %lld %s", (long long)file.st_size, (long long)file.st_mtime, path);
+    add(&identity, "\n%" PRId64 " %" PRId64 " %s", file.nbytes, file.time, path);
     return identity.text;
 }
 
@@ -142,12 +141,16 @@ static void assemble(void *argument) {
 
 // Running the compiler
 
+static bool is_zig(const char *path) {
+    for (const char *separator = NULL; (separator = strpbrk(path, "/\\"));)
+        path = separator + 1;
+    return strcmp(path, "zig") == 0 || strcmp(path, "zig.exe") == 0;
+}
+
 // The list points into `words`.
 static void list_arguments(const ps_recipe *recipe, short_text *words, const char **arguments) {
-    const char *name = strrchr(compiler.path, '/');
-    bool is_zig = strcmp(name ? name + 1 : compiler.path, "zig") == 0;
-    add(words, "%s --target=%s %s %.*s", is_zig ? "clang" : "", compiler.processor->triple,
-        common_options, OPTION_BYTES, recipe->options);
+    add(words, "%s --target=%s %s %.*s", is_zig(compiler.path) ? "clang" : "",
+        compiler.processor->triple, common_options, OPTION_BYTES, recipe->options);
     for (int i = 0; i < compiler.processor->feature_count; i++)
         add(words, " %s", compiler.processor->features[i]);
     int count = 0;
@@ -205,7 +208,7 @@ static ps_status load(ps_native_program *program, const ps_recipe *recipe, ps_er
     for (int i = 0; i < recipe->entry_count; i++)
         if (!ps_object_file_find(file, recipe->entry_names[i], &program->entry_offsets[i]))
             return ps_error_set(err, PS_DEVICE_ERROR, "it has no %s", recipe->entry_names[i]);
-    PS_TRY(ps_image_load(&program->image, file, 1, ps_find_system_function, err));
+    PS_TRY(ps_image_load(&program->image, file, ps_find_system_function, err));
     if (program->image.stack_bytes > (size_t)PS_THREAD_STACK_BYTES / 4 * 3)
         return ps_error_set(err, PS_DEVICE_ERROR, "its local arrays need %zu bytes of stack",
                             program->image.stack_bytes);

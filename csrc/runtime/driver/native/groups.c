@@ -28,10 +28,11 @@ void ps_native_prepare(const ps_driver_launch *launch, uint64_t *frame, ps_nativ
 }
 
 static void run_range(void *subject, int64_t begin, int64_t end, int thread) {
+    (void)thread;
     const ps_native_launch *launch = subject;
     const ps_native_program *program = launch->program;
-    ps_native_entry *entry = (ps_native_entry *)(ps_image_code(&program->image, thread) +
-                                                 program->entry_offsets[launch->entry]);
+    ps_native_entry *entry =
+        (ps_native_entry *)(program->image.start + program->entry_offsets[launch->entry]);
     unsigned usual = ps_enter_float_mode(program->flushes_denormals);
     for (int64_t group = begin; group < end; group++)
         entry(launch->frame, group);

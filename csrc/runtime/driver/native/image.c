@@ -1,5 +1,5 @@
-// The part of ELF that clang writes for position-independent code. Each copy of the code starts
-// with a stub for every symbol.
+// The part of ELF that clang writes for position-independent code. An image has a stub for every
+// symbol, and then the sections.
 #include "runtime/driver/native/image.h"
 
 #include <string.h>
@@ -79,78 +79,62 @@ static object_file parse(ps_bytes file) {
     return self;
 }
 
-static bool is_data(const object_file *file, int section) {
-    return file->sections[section].flags & SHF_WRITE;
-}
-
-// Where a section starts among the code, or among the data. Past the last, it is their size.
-static size_t offset_of(const object_file *file, int section, bool among_data) {
-    size_t offset = among_data ? 0 : file->symbol_count * sizeof(ps_stub);
+// Where a section starts in the image. Past the last, it is the image's size.
+static int64_t offset_of(const object_file *file, int section) {
+    int64_t offset = (int64_t)(file->symbol_count * sizeof(ps_stub));
     for (int i = 0; i <= section && i < file->section_count; i++)
-        if (file->sections[i].flags & SHF_ALLOC && is_data(file, i) == among_data)
-            offset = ps_round_up(offset, file->sections[i].alignment) +
-                     (i < section ? file->sections[i].size : 0);
+        if (file->sections[i].flags & SHF_ALLOC)
+            offset = ps_round_up(offset, (int64_t)file->sections[i].alignment) +
+                     (i < section ? (int64_t)file->sections[i].size : 0);
     return offset;
 }
 
-typedef struct {
-    const object_file *file;
-    char *code, *data;
-} copy;
-
 // NULL for one that is not loaded.
-static char *address_of(const copy *self, int section) {
-    if (section >= self->file->section_count || !(self->file->sections[section].flags & SHF_ALLOC))
-        return NULL;
-    bool among_data = is_data(self->file, section);
-    return (among_data ? self->data : self->code) + offset_of(self->file, section, among_data);
+static char *address_of(const object_file *file, char *start, int section) {
+    bool is_loaded = section < file->section_count && file->sections[section].flags & SHF_ALLOC;
+    return is_loaded ? start + offset_of(file, section) : NULL;
 }
 
-static ps_stub *stub_of(const copy *self, size_t symbol) {
-    return (ps_stub *)self->code + symbol;
+// Threads share an image, so it may have no variables. Only the loader writes to .data.rel.ro.
+static ps_status copy_sections(const object_file *file, char *start, ps_error *err) {
+    for (int i = 0; i < file->section_count; i++) {
+        const elf_section *section = &file->sections[i];
+        const char *name = file->section_names + section->name;
+        if (section->flags & SHF_WRITE && section->size && !strstr(name, ".data.rel.ro"))
+            return ps_error_set(err, PS_DEVICE_ERROR, "it has variables, in %.200s", name);
+        if (section->flags & SHF_ALLOC && section->type != SHT_NOBITS)
+            memcpy(start + offset_of(file, i), file->bytes + section->at, section->size);
+    }
+    return PS_OK;
 }
 
-static ps_status write_stubs(const copy *self, ps_resolver *resolve, ps_error *err) {
-    for (size_t i = 1; i < self->file->symbol_count; i++) {
-        const elf_symbol *symbol = &self->file->symbols[i];
-        const char *name = self->file->symbol_names + symbol->name;
+static ps_status write_stubs(const object_file *file, char *start, ps_resolver *resolve,
+                             ps_error *err) {
+    for (size_t i = 1; i < file->symbol_count; i++) {
+        const elf_symbol *symbol = &file->symbols[i];
+        const char *name = file->symbol_names + symbol->name;
         char *address =
-            symbol->section == SHN_UNDEF ? resolve(name) : address_of(self, symbol->section);
+            symbol->section == SHN_UNDEF ? resolve(name) : address_of(file, start, symbol->section);
         if (!address && symbol->section == SHN_UNDEF)
             return ps_error_set(err, PS_DEVICE_ERROR, "the system has no function %.200s", name);
-        ps_write_stub(stub_of(self, i), address ? address + symbol->value : NULL);
+        ps_write_stub((ps_stub *)start + i, address ? address + symbol->value : NULL);
     }
     return PS_OK;
 }
 
-static bool relocate(const copy *self, char *place, const elf_relocation *relocation) {
-    const ps_stub *stub = stub_of(self, relocation->symbol);
-    bool is_hosts = self->file->symbols[relocation->symbol].section == SHN_UNDEF;
-    return stub->address &&
-           ps_relocate(place, relocation->type, stub, is_hosts, relocation->addend);
-}
-
-static ps_status relocate_section(const copy *self, const elf_section *list, ps_error *err) {
-    const elf_relocation *items = (const elf_relocation *)(self->file->bytes + list->at);
-    char *section = address_of(self, (int)list->info);
-    for (size_t i = 0; section && i < list->size / sizeof *items; i++)
-        if (!relocate(self, section + items[i].at, &items[i]))
+static ps_status relocate(const object_file *file, char *start, const elf_section *list,
+                          ps_error *err) {
+    const elf_relocation *items = (const elf_relocation *)(file->bytes + list->at);
+    char *section = address_of(file, start, (int)list->info);
+    for (size_t i = 0; section && i < list->size / sizeof *items; i++) {
+        const elf_relocation *each = &items[i];
+        const ps_stub *stub = (const ps_stub *)start + each->symbol;
+        bool is_hosts = file->symbols[each->symbol].section == SHN_UNDEF;
+        if (!stub->address ||
+            !ps_relocate(section + each->at, each->type, stub, is_hosts, each->addend))
             return ps_error_set(err, PS_DEVICE_ERROR, "a relocation of type %u cannot be applied",
-                                items[i].type);
-    return PS_OK;
-}
-
-static ps_status write_copy(const copy *self, ps_resolver *resolve, ps_error *err) {
-    const object_file *file = self->file;
-    for (int i = 0; i < file->section_count; i++) {
-        char *start = address_of(self, i);
-        if (start && file->sections[i].type != SHT_NOBITS)
-            memcpy(start, file->bytes + file->sections[i].at, file->sections[i].size);
+                                each->type);
     }
-    PS_TRY(write_stubs(self, resolve, err));
-    for (int i = 0; i < file->section_count; i++)
-        if (file->sections[i].type == SHT_RELA)
-            PS_TRY(relocate_section(self, &file->sections[i], err));
     return PS_OK;
 }
 
@@ -178,26 +162,20 @@ static size_t measure_stack(const object_file *file) {
     return sum;
 }
 
-ps_status ps_image_load(ps_image *image, ps_bytes bytes, int copies, ps_resolver *resolve,
-                        ps_error *err) {
+ps_status ps_image_load(ps_image *image, ps_bytes bytes, ps_resolver *resolve, ps_error *err) {
     const object_file file = parse(bytes);
-    *image = (ps_image){
-        .code_stride = ps_round_up(offset_of(&file, file.section_count, false), ps_page_bytes()),
-        .data_stride = ps_round_up(offset_of(&file, file.section_count, true), ps_page_bytes()),
-        .stack_bytes = measure_stack(&file)};
-    image->copies = image->data_stride ? copies : 1;
-    image->nbytes = (image->code_stride + image->data_stride) * (size_t)image->copies;
+    int64_t nbytes = ps_round_up(offset_of(&file, file.section_count), (int64_t)ps_page_bytes());
+    *image = (ps_image){.nbytes = (size_t)nbytes, .stack_bytes = measure_stack(&file)};
     if (!image->stack_bytes)
         return ps_error_set(err, PS_DEVICE_ERROR, "the compiler did not give the sizes of frames");
     if (!(image->start = ps_map_pages(image->nbytes)))
         return ps_error_no_host_memory(err);
-    size_t code_bytes = image->code_stride * (size_t)image->copies;
-    for (size_t i = 0; i < (size_t)image->copies; i++) {
-        copy each = {&file, image->start + i * image->code_stride,
-                     image->start + code_bytes + i * image->data_stride};
-        PS_TRY(write_copy(&each, resolve, err));
-    }
-    if (ps_make_executable(image->start, code_bytes))
+    PS_TRY(copy_sections(&file, image->start, err));
+    PS_TRY(write_stubs(&file, image->start, resolve, err));
+    for (int i = 0; i < file.section_count; i++)
+        if (file.sections[i].type == SHT_RELA)
+            PS_TRY(relocate(&file, image->start, &file.sections[i], err));
+    if (ps_make_executable(image->start, image->nbytes))
         return PS_OK;
     return ps_error_set(err, PS_DEVICE_ERROR, "the system does not let this process run new code");
 }
@@ -214,16 +192,11 @@ static const elf_symbol *find_symbol(const object_file *file, const char *name) 
     return NULL;
 }
 
-bool ps_object_file_uses(ps_bytes bytes, const char *name) {
-    const object_file file = parse(bytes);
-    return find_symbol(&file, name) != NULL;
-}
-
 bool ps_object_file_find(ps_bytes bytes, const char *name, size_t *offset) {
     const object_file file = parse(bytes);
     const elf_symbol *symbol = find_symbol(&file, name);
     if (!symbol || symbol->section == SHN_UNDEF || symbol->section >= file.section_count)
         return false;
-    *offset = offset_of(&file, symbol->section, false) + symbol->value;
+    *offset = (size_t)offset_of(&file, symbol->section) + symbol->value;
     return true;
 }

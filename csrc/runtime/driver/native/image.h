@@ -8,11 +8,9 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
-// The copies of the code and constants come first, and then the copies of the data.
 typedef struct {
-    char *start;
-    size_t nbytes, code_stride, data_stride;
-    int copies;
+    char *start; // Code and constants. None of it can be written.
+    size_t nbytes;
     size_t stack_bytes; // The frames of all its functions together.
 } ps_image;
 
@@ -21,19 +19,12 @@ typedef void *ps_resolver(const char *name);
 
 // Whether it has the headers of such a file, and all of its length. The others here need that.
 bool ps_is_object_file(ps_bytes bytes);
-// If the file has writable data, it makes `copies` of everything, each with data of its own.
 // Unload the image even after a failure.
-ps_status ps_image_load(ps_image *image, ps_bytes bytes, int copies, ps_resolver *resolve,
-                        ps_error *err);
+ps_status ps_image_load(ps_image *image, ps_bytes bytes, ps_resolver *resolve, ps_error *err);
 // Takes a zeroed image too.
 void ps_image_unload(ps_image *image);
 
-bool ps_object_file_uses(ps_bytes bytes, const char *name);
-// Where a function is in each copy of the code. False if the file does not define it.
+// Where a function is in the image. False if the file does not define it.
 bool ps_object_file_find(ps_bytes bytes, const char *name, size_t *offset);
-
-static inline const char *ps_image_code(const ps_image *image, int copy) {
-    return image->start + (image->copies > 1 ? (size_t)copy * image->code_stride : 0);
-}
 
 #endif
