@@ -153,6 +153,21 @@ class TestDrivers:
         assert "libm.so.6: it is not an OpenCL driver" in text
         assert "libnvidia-opencl.so.1: it loads, but finds no hardware" in text
 
+    @pytest.mark.parametrize("folder", ["/proc/nowhere", "/proc/sys", "gone"])
+    def test_the_error_says_when_pocl_has_no_cache_folder(self, tmp_path, folder):
+        script = """
+            try:
+                ps.zeros(1)
+                __import__("shutil").rmtree("gone", ignore_errors=True)
+                spin(1, domain=1)
+            except ps.DeviceError as error:
+                print(error)
+        """
+        pocl = {"OCL_ICD_VENDORS": pocl_library(), "POCL_CACHE_DIR": tmp_path / folder}
+        text = run_python(SPIN, f"os.chdir({str(tmp_path)!r})", script, **pocl)
+        if text or folder != "gone":  # A later PoCL may make the folder again.
+            assert f"cache folder, {tmp_path / folder}: " in text and "POCL_CACHE_DIR" in text
+
     def test_one_that_is_listed_twice_appears_once(self, tmp_path):
         for name in ["a.icd", "b.icd"]:
             (tmp_path / name).write_text(pocl_library())

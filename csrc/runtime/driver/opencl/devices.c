@@ -206,14 +206,22 @@ static void add_device(ps_search *search, const ps_platform *platform, ps_cl_dev
         search->devices[search->device_count++] = device;
 }
 
+static void explain_absence(ps_search *search, const ps_platform *platform, int32_t code) {
+    ps_error err;
+    if (ps_pocl_check_cache(platform, &err) != PS_OK)
+        ps_search_note_problem(search, platform->name, PS_REMEDY_POCL_CACHE, "%s", err.message);
+    else
+        ps_search_note_problem(search, platform->name, PS_REMEDY_HARDWARE,
+                               "clGetDeviceIDs gave %s (%d)", ps_cl_error_name(code), code);
+}
+
 static void add_devices(ps_search *search, const ps_platform *platform) {
     ps_cl_device ids[PS_MAX_DEVICES];
     uint32_t count = 0;
     int32_t code =
         platform->cl.GetDeviceIDs(platform->id, PS_CL_DEVICE_TYPE_ALL, PS_MAX_DEVICES, ids, &count);
     if (code != PS_CL_SUCCESS) {
-        ps_search_note_problem(search, platform->name, PS_REMEDY_HARDWARE,
-                               "clGetDeviceIDs gave %s (%d)", ps_cl_error_name(code), code);
+        explain_absence(search, platform, code);
         return;
     }
     for (int i = 0; i < (int)count && i < PS_MAX_DEVICES; i++)
@@ -222,6 +230,7 @@ static void add_devices(ps_search *search, const ps_platform *platform) {
 }
 
 void ps_opencl_find_devices(ps_search *search) {
+    ps_pocl_locate_cache();
     ps_platforms_find(&platforms, search);
     for (int i = 0; i < platforms.count; i++)
         add_devices(search, &platforms.items[i]);

@@ -67,6 +67,13 @@ bool ps_opencl_is_shortage(int32_t code);
 // devices.c
 void ps_opencl_find_devices(ps_search *search);
 
+// pocl_cache.c
+#define PS_REMEDY_POCL_CACHE "make that a folder that you can write, or name one in POCL_CACHE_DIR"
+// Call as the drivers start, when PoCL reads the same settings.
+void ps_pocl_locate_cache(void);
+// For after a failure. It fails if the platform is PoCL, and its folder is gone or unwritable.
+ps_status ps_pocl_check_cache(const ps_platform *platform, ps_error *err);
+
 // memory.c
 ps_status ps_opencl_allocate(ps_driver_queue *queue, int64_t nbytes, void *host, ps_memory **out,
                              ps_error *err);

@@ -51,6 +51,9 @@ static ps_status load(ps_object *program, ps_cl_context context, const char *sou
 }
 
 static ps_status report_failure(const ps_object *program, int32_t code, ps_error *err) {
+    ps_error cause;
+    if (ps_pocl_check_cache(ps_platform_of(program->device), &cause) != PS_OK)
+        return ps_error_set(err, PS_DEVICE_ERROR, "%s; " PS_REMEDY_POCL_CACHE, cause.message);
     const ps_cl_api *cl = ps_api_of(program);
     ps_cl_device id = program->device->handle;
     size_t size = 0;

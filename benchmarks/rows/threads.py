@@ -1,0 +1,53 @@
+"""What it costs to put every core of a CPU to work, and whether copies and fills use them all."""
+
+import numpy as np
+
+import pystream as ps
+from benchmarks import Target, check, contestants, row, uniform
+from benchmarks.problems import main as problems
+
+_PER_THREAD = 8192  # Elements: the fewest that a cheap kernel gives a thread of its own.
+_KERNEL = "pystream kernel"
+_AS_A_KERNEL = Target(1, _KERNEL)
+_SOURCE = """
+    kernel void copy(float x<>, out float r<>) { r = x; }
+    kernel void fill(float x, out float r<>) { r = x; }
+    kernel void cast(double x<>, out float r<>) { r = x; }
+"""
+
+
+@row("parallel-launch", "A launch on every core", cpu=Target(1, "Numba"))
+def parallel_launch(trial):
+    problem = problems.saxpy(ps.device().compute_units * _PER_THREAD)
+    contestants.enter(trial, problem, ["pystream", "Numba"])
+
+
+def _enter_move(trial, name, source, by_method):
+    """`source` is a stream or a number, which the kernel of this name puts in a float stream."""
+    target = ps.empty(trial.size(cpu=2**25))
+    expected = np.broadcast_to(np.float32(source), target.shape)
+    trial.describe(f"{target.nbytes >> 20:,} MiB", target.nbytes + getattr(source, "nbytes", 0))
+    kernel = getattr(ps.compile(_SOURCE), name)
+    for contestant, move in [("pystream", by_method), (_KERNEL, lambda t, s: kernel(s, t))]:
+
+        @trial.contestant(contestant)
+        def prepare(move=move):
+            target.fill(0)
+            move(target, source)
+            check(target.numpy(), expected)
+            return lambda: move(target, source)
+
+
+@row("copy", "Copying a stream", group="wider", cpu=_AS_A_KERNEL)
+def copy(trial):
+    _enter_move(trial, "copy", ps.stream(uniform(trial.size(cpu=2**25))), ps.Stream.set)
+
+
+@row("fill", "Filling a stream", group="wider", cpu=_AS_A_KERNEL)
+def fill(trial):
+    _enter_move(trial, "fill", 1.5, ps.Stream.fill)
+
+
+@row("cast", "float64 to float32", group="wider", cpu=_AS_A_KERNEL)
+def cast(trial):
+    _enter_move(trial, "cast", ps.stream(uniform(trial.size(cpu=2**25)), "float64"), ps.Stream.set)
