@@ -24,8 +24,10 @@ _ARGUMENTS = {
 }
 
 
-def _same_device():
-    wanted = ps.device().name
+def same_device():
+    """For the native device, that is the CPU of an OpenCL driver."""
+    ours = [ps.device(), *(each for each in ps.devices() if each.kind == ps.device().kind)]
+    wanted = next((each.name for each in ours if each.backend == "opencl"), "the CPU")
     try:
         devices = [device for platform in cl.get_platforms() for device in platform.get_devices()]
         return next(device for device in devices if device.name.strip() == wanted.strip())
@@ -35,7 +37,7 @@ def _same_device():
 
 class PyOpenCL(Contestant):
     def __init__(self):
-        context = cl.Context([_same_device()])
+        context = cl.Context([same_device()])
         self._queue = cl.CommandQueue(context)
         source = Path(__file__).with_name("kernels.cl").read_text()
         with warnings.catch_warnings():

@@ -3,6 +3,8 @@
 import random
 import time
 
+import numpy as np
+
 import pystream as ps
 from benchmarks import Target, check, row, uniform
 
@@ -22,7 +24,7 @@ def _first_calls(x, run):
     return first_call
 
 
-@row("first-call", "First call of a new kernel", gpu=Target(1, "CuPy"))
+@row("first-call", "First call of a new kernel", gpu=Target(1, "CuPy"), cpu=Target(3, "Numba"))
 def first_call(trial):
     x = uniform(1024, 0, 1000)
 
@@ -32,7 +34,20 @@ def first_call(trial):
         stream = ps.stream(x)
         return _first_calls(x, lambda number: ps.compile(source % number).f(2, stream).numpy())
 
-    @trial.contestant("CuPy", self_timed=True)
+    def with_numba():
+        import numba
+
+        def run(number):
+            def f(a, x):
+                r = np.empty_like(x)
+                for i in numba.prange(x.size):
+                    r[i] = a * x[i] + number
+                return r
+
+            return numba.njit(f, parallel=True)(np.float32(2), x)
+
+        return _first_calls(x, run)
+
     def with_cupy():
         import cupy
 
@@ -42,3 +57,6 @@ def first_call(trial):
 
         array = cupy.asarray(x)
         return _first_calls(x, run)
+
+    name, peer = ("CuPy", with_cupy) if trial.kind == "gpu" else ("Numba", with_numba)
+    trial.contestant(name, self_timed=True)(peer)

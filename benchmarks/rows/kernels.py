@@ -63,6 +63,15 @@ _cpu("mandelbrot", "Mandelbrot", problems.mandelbrot, 1024**2, 4)
 _cpu("nbody", "n-body", problems.nbody, 8192, 1.2)
 _cpu("sum", "Sum", problems.total, 2**25, 0.9)
 _cpu("histogram", "Histogram of 256 bins", problems.histogram, 2**25, 0.9)
+_UNDER_2_US = Target(1, allowance=2e-6)
 _add(
-    "cpu", "launch", "One launch", problems.launch, 1024, None, "PyOpenCL", "Numba serial", "NumPy"
+    "cpu",
+    "launch",
+    "One launch",
+    problems.launch,
+    1024,
+    _UNDER_2_US,
+    "PyOpenCL",
+    "Numba serial",
+    "NumPy",
 )

@@ -36,9 +36,9 @@ assert (result == 3).all()
 """
 
 _THEIR_FIRST_LAUNCH = """
-import sys, time, numpy as np, pyopencl as cl, pyopencl.array
-devices = [device for platform in cl.get_platforms() for device in platform.get_devices()]
-queue = cl.CommandQueue(cl.Context([d for d in devices if d.name.strip() == sys.argv[1]][:1]))
+import time, numpy as np, pyopencl as cl, pyopencl.array
+from benchmarks.contestants.with_pyopencl import same_device
+queue = cl.CommandQueue(cl.Context([same_device()]))
 x = cl.array.to_device(queue, np.ones(1024, "float32"))
 start = time.perf_counter()
 saxpy = cl.Program(queue.context, '''
@@ -54,16 +54,16 @@ assert (result == 3).all()
 """
 
 
-def _seconds_printed_by(script, *arguments, **environment):
-    package_folder = str(Path(ps.__file__).resolve().parent.parent)
-    variables = {**os.environ, "PYTHONPATH": package_folder, **environment}
+def seconds_printed_by(script, *arguments, **environment):
+    folders = [Path(ps.__file__).resolve().parents[1], Path(__file__).resolve().parents[2]]
+    variables = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, folders)), **environment}
     command = [sys.executable, "-c", script, *arguments]
     return float(subprocess.run(command, env=variables, check=True, stdout=subprocess.PIPE).stdout)
 
 
 @row("import", "import pystream, after NumPy", gpu=_UNDER_20_MS, cpu=_UNDER_20_MS)
 def import_time(trial):
-    trial.contestant("pystream", self_timed=True)(lambda: lambda: _seconds_printed_by(_IMPORT))
+    trial.contestant("pystream", self_timed=True)(lambda: lambda: seconds_printed_by(_IMPORT))
 
 
 def _hundred_lines():
@@ -103,7 +103,7 @@ def cached_first_launch(trial):
     def warmed(script):
         def run():  # It refers to the folder, which so lasts as long as the trial.
             cache = {"PYSTREAM_CACHE_DIR": folder.name, "PYSTREAM_CACHE_SIZE": "1G"}
-            return _seconds_printed_by(script, name, PYSTREAM_DEVICE=name, **cache)
+            return seconds_printed_by(script, PYSTREAM_DEVICE=name, **cache)
 
         run()
         return run

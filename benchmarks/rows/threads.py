@@ -4,9 +4,8 @@ import numpy as np
 
 import pystream as ps
 from benchmarks import Target, check, contestants, row, uniform
-from benchmarks.problems import main as problems
+from benchmarks.rows.startup import seconds_printed_by
 
-_PER_THREAD = 8192  # Elements: the fewest that a cheap kernel gives a thread of its own.
 _KERNEL = "pystream kernel"
 _AS_A_KERNEL = Target(1, _KERNEL)
 _SOURCE = """
@@ -16,10 +15,34 @@ _SOURCE = """
 """
 
 
-@row("parallel-launch", "A launch on every core", cpu=Target(1, "Numba"))
+# Each has a process to itself, where its threads may spin as they do by default.
+_LAUNCHES = """
+import os, statistics, sys, timeit
+os.environ.pop("OMP_WAIT_POLICY", None)
+import numpy as np
+from benchmarks import contestants
+library = contestants.find(sys.argv[1])
+a, x = library.constant(np.float32(2)), library.upload(np.ones(int(sys.argv[2]), "float32"))
+result, saxpy, sync = library.poisoned(x.shape, x.dtype), library.saxpy, library.sync
+number = int(sys.argv[3])
+seconds = timeit.repeat(lambda: (saxpy(a, x, x, result), sync()), number=number, repeat=9)
+assert (library.sample(result, slice(None)) == 3).all()
+print(statistics.median(seconds) / number)
+"""
+_PER_THREAD = 8192  # The fewest elements for which a cheap kernel takes another thread.
+
+
+@row("parallel-launch", "A launch on every core, and waiting for it", cpu=Target(1, "Numba"))
 def parallel_launch(trial):
-    problem = problems.saxpy(ps.device().compute_units * _PER_THREAD)
-    contestants.enter(trial, problem, ["pystream", "Numba"])
+    size = ps.device().compute_units * _PER_THREAD
+    trial.describe(f"saxpy on {size:,} elements")
+    for name in ["pystream", "Numba"]:
+
+        @trial.contestant(name, self_timed=True)
+        def prepare(name=name):
+            contestants.find(name)  # Leaves it out if it is missing.
+            seconds = seconds_printed_by(_LAUNCHES, name, str(size), "1" if trial.quick else "1000")
+            return lambda: seconds  # It is a median already.
 
 
 def _enter_move(trial, name, source, by_method):
