@@ -8,7 +8,7 @@ from processes import SPIN, TESTS, run_python
 pytest_plugins = ["shim"]
 
 LOAD_SHIM = """
-    import ctypes, glob, re
+    import ctypes, re
     shim = ctypes.CDLL(os.environ["OCL_ICD_VENDORS"])
     shim.shim_stop_failing.restype = ctypes.c_char_p
     ALLOCATION_FAILURE, OUT_OF_RESOURCES = -4, -5
@@ -53,7 +53,7 @@ FAIL_EACH_SITE = """
             assert [sys.getrefcount(array) for array in arrays] == counts, names
 
     while (outcome := with_failures(ps.device))[1]:
-        assert "no OpenCL device was found" in outcome[1] and outcome[0], outcome
+        assert "no device was found" in outcome[1] and outcome[0], outcome
     if ps.device().kind == "gpu":
         ps.device()._schedule = "gpu-portable"
         # A large transfer that gets no pinned memory goes ahead without.
@@ -135,25 +135,17 @@ DISPENSABLE = """
     def profiled():
         with ps.profile() as profile:
             fresh_build()
-        assert [launch.name for launch in profile.launches] == ["total"]
+        assert [launch.name for launch in profile.launches] == ["spin"]
 
     def fresh_build():
         ps.shutdown()
-        reduction()
-
-    def saved():
-        fresh_build()
-        while shim.shim_refusals_left():
-            time.sleep(0.01)
+        assert spin(1, domain=1) == 12346
 
     despite("GetEventProfilingInfo", profiled)
     os.environ["PYSTREAM_CACHE_SIZE"] = "1G"
-    despite("GetProgramInfo", saved)
+    despite("GetProgramInfo", fresh_build)
     fresh_build()
-    while not glob.glob("*.program", root_dir=os.environ["PYSTREAM_CACHE_DIR"]):
-        time.sleep(0.01)
     despite("CreateProgramWithBinary", fresh_build)
-    os.environ["PYSTREAM_CACHE_SIZE"] = "0"
 """
 
 EXIT = "s = m.total.scan(ps.stream(terms)); shim.shim_start_failing()"
@@ -163,9 +155,10 @@ FLUSH_AT_EXIT = "s = ps.zeros(1); shim.shim_refuse(b'Flush', 1, OUT_OF_RESOURCES
 @pytest.mark.slow
 def test_each_call_site_fails_in_turn(shim, tmp_path):
     scripts = [LOAD_SHIM, FAIL_EACH_SITE, TRANSFERS]
-    more = [LAUNCHES, SPIN, LONG_WAIT, DISPENSABLE, EXIT]
-    failed = run_python(*scripts, *more, PYSTREAM_CACHE_DIR=tmp_path, **shim).split()
-    failed += run_python(*scripts, FLUSH_AT_EXIT, SHIM_IS_GPU=1, **shim).split()
+    more = [LAUNCHES, SPIN, LONG_WAIT, EXIT]
+    failed = run_python(*scripts, *more, **shim).split()
+    gpu = {"SHIM_IS_GPU": 1, "PYSTREAM_CACHE_DIR": tmp_path, **shim}
+    failed += run_python(*scripts, SPIN, DISPENSABLE, FLUSH_AT_EXIT, **gpu).split()
     header = (TESTS.parent / "csrc/runtime/driver/opencl/api.h").read_text()
     assert set(failed) == {"GetPlatformIDs", *re.findall(r"X\(([A-Z][a-z]\w+),", header)}
 

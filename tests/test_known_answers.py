@@ -87,7 +87,7 @@ def test_a_failure_to_build_is_refused_but_not_remembered(stranger):
     refuses = 'ctypes.CDLL(os.environ["OCL_ICD_VENDORS"]).shim_refuse(b"BuildProgram", 9, -11)'
     for _ in range(2):
         text = run_python(PROGRAMS, refuses, script, **stranger | alone)
-        assert "no OpenCL device" in text and "known answers" in text and text.endswith("[] 1")
+        assert "no device was found" in text and "known answers" in text and text.endswith("[] 1")
 
 
 def test_only_the_device_in_question_is_tried(stranger):
