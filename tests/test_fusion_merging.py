@@ -76,7 +76,7 @@ class TestMerging:
     def test_a_gathered_stream_is_stored_and_freed_after_its_last_use(self):
         def stages(x):
             for _ in range(5):
-                x = m.next(x, x)
+                x = m.next(x[::-1], x)
             return x
 
         plain, fused = peak_of(stages, X), peak_of(ps.fuse(stages), X)
@@ -92,9 +92,9 @@ class TestMerging:
         assert_array_equal(result.numpy(), SQUARES.reshape(10, 10))
         assert names == ["saxpy+square"]
 
-    def test_another_view_of_an_intermediate_waits_for_it(self, x, y):
-        result, names = launches_of(ps.fuse(lambda: m.square(m.saxpy(2, x, y)[1:])))
-        assert_array_equal(result.numpy(), SQUARES[1:])
+    def test_a_distant_view_of_an_intermediate_waits_for_it(self, x, y):
+        result, names = launches_of(ps.fuse(lambda: m.square(m.saxpy(2, x, y)[50:])))
+        assert_array_equal(result.numpy(), SQUARES[50:])
         assert names == ["saxpy", "square"]
 
     def test_views_and_broadcasts_of_inputs_merge(self, x, y):
@@ -329,7 +329,8 @@ def test_explain_lists_launches_and_reasons(x, y):
     @ps.fuse
     def pipeline(x, y):
         m.square(y)
-        return other.total(m.next(m.square(m.saxpy(2, x, y)), y)[1:])
+        mixed = m.square(m.saxpy(2, x, y))
+        return other.total(m.next(mixed, y)[::-1])
 
     assert pipeline.explain(x, y).splitlines() == [
         "pipeline: 5 calls in 3 launches",
@@ -339,9 +340,10 @@ def test_explain_lists_launches_and_reasons(x, y):
         "2. next, over (100,)",
         "     next stays apart from square: one gathers from or scatters to a stream that the "
         "other uses, so that stream must be complete in memory",
-        "3. total, over (99,)",
-        "     total stays apart from next: one uses what the other writes at other positions: "
-        "through another view, broadcast, resized or as a constant",
+        "3. total, over (100,)",
+        "     total stays apart from next: one reads the other's results at other positions, but "
+        "cannot compute them there: the view is reshaped, reversed, transposed or far from the "
+        "start, or a call has a step in its domain, scans, pushes or is not optimised",
         "-- flush, because a call gives its result to the host",
     ]
 

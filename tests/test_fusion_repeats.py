@@ -128,7 +128,7 @@ def test_a_fold_of_several_passes():
 
 
 def test_launches_that_stay_apart(x, y):
-    apart = ps.fuse(lambda x, y: m.next(m.square(x), y))
+    apart = ps.fuse(lambda x, y: m.next(m.square(x[::-1])[::-1], y))
     following = np.minimum(np.arange(1, 101), 99)
     check_in_turn(apart, [((x, y), X[following] ** 2 - Y), ((y, x), Y[following] ** 2 - X)])
     assert launches_of(apart, x, y)[1] == ["square", "next"]

@@ -140,16 +140,14 @@ ps_translation *ps_translate(const ps_source *source, ps_options options) {
 typedef struct {
     ps_translation translation;
     ps_translated_kernel result;
-    const ir_kernel *const *members;
-    int count;
-    const ir_link *links;
-    const ir_origin **origins;
-} merge_job;
+    ps_kernel_maker *make;
+    const void *recipe;
+} making_job;
 
-static void merge(void *argument) {
-    merge_job *job = argument;
+static void make_kernel(void *argument) {
+    making_job *job = argument;
     ps_context context = {.arena = &job->translation.arena};
-    const ir_kernel *kernel = ir_fuse(&context, job->members, job->count, job->links, job->origins);
+    const ir_kernel *kernel = job->make(&context, job->recipe);
     job->result = (ps_translated_kernel){.name = kernel->signature.name,
                                          .is_entry_point = true,
                                          .signature = &kernel->signature,
@@ -158,13 +156,12 @@ static void merge(void *argument) {
     job->translation.kernel_count = 1;
 }
 
-ps_translation *ir_merge_kernels(const ir_kernel *const *members, int count, const ir_link *links,
-                                 const ir_origin **origins) {
-    merge_job *job = malloc(sizeof *job);
+ps_translation *ps_make_kernel(ps_kernel_maker *make, const void *recipe) {
+    making_job *job = malloc(sizeof *job);
     if (!job)
         return NULL;
-    *job = (merge_job){.members = members, .count = count, .links = links, .origins = origins};
-    if (ps_run_in_arena(&job->translation.arena, merge, job))
+    *job = (making_job){.make = make, .recipe = recipe};
+    if (ps_run_in_arena(&job->translation.arena, make_kernel, job))
         return &job->translation;
     ps_translation_free(&job->translation);
     return NULL;

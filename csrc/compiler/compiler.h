@@ -29,10 +29,10 @@ typedef struct {
 // Returns NULL only when memory or threads run out. The caller owns the result. The work may move
 // to another thread, but source->read_file is called on this one.
 ps_translation *ps_translate(const ps_source *source, ps_options options);
-// A translation that holds the one kernel that ir_fuse makes, and *origins. The caller owns it.
-// NULL if memory runs out.
-ps_translation *ir_merge_kernels(const ir_kernel *const *members, int count, const ir_link *links,
-                                 const ir_origin **origins);
+// A translation that holds the one kernel that `make` makes from others. The caller owns it. NULL
+// if memory runs out.
+typedef const ir_kernel *ps_kernel_maker(ps_context *context, const void *recipe);
+ps_translation *ps_make_kernel(ps_kernel_maker *make, const void *recipe);
 void ps_translation_free(ps_translation *translation);
 
 // The IR of a kernel from ps_translate, as `pass` leaves it: empty if there is no such pass. The

@@ -125,6 +125,8 @@ static void check_merging(void) {
 
 static void check_reasons(void) {
     call(SHIFT, call(SQUARE, start_graph(HELD), 0), HELD);
+    CHECK_STRING(commands(2), "allocate v2, launch 0 1, retire 0, retire 1");
+    graph.values[1].is_held = true;
     CHECK_STRING(commands(2), "allocate v1, launch 0, retire 0, allocate v2, launch 1, retire 1");
     ps_command_list *list = plan(2);
     const ps_command *second = &list->commands[4];

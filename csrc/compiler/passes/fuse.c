@@ -151,12 +151,11 @@ static const ir_function *join_fold_functions(fuser *self, int which) {
     return is_present ? self->rewriter.builder.function : NULL;
 }
 
-// As in "scale+step*3+total".
-static const char *join_names(const fuser *self) {
-    ps_text text = {.arena = self->draft.arena};
-    for (int first = 0, end = 0; first < self->count; first = end) {
-        const ir_kernel *kernel = self->members[first].kernel;
-        while (end < self->count && self->members[end].kernel == kernel)
+const char *ir_join_names(ps_arena *arena, const ir_kernel *const *members, int count) {
+    ps_text text = {.arena = arena};
+    for (int first = 0, end = 0; first < count; first = end) {
+        const ir_kernel *kernel = members[first];
+        while (end < count && members[end] == kernel)
             end++;
         ps_text_printf(&text, "%s%s", first ? "+" : "", kernel->signature.name);
         if (end - first > 1)
@@ -235,7 +234,7 @@ const ir_kernel *ir_fuse(ps_context *context, const ir_kernel *const *members, i
         take_properties(kernel, members[i]);
     }
     self.chains = PS_NEW_ARRAY(context->arena, chain, self.link_count);
-    kernel->signature.name = join_names(&self);
+    kernel->signature.name = ir_join_names(context->arena, members, count);
     kernel->accumulators = self.accumulators.items;
     kernel->accumulator_count = self.accumulators.count;
     kernel->element = join_elements(&self);

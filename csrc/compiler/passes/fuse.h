@@ -27,5 +27,7 @@ typedef struct {
 // The result points into the members, which must outlive it. *origins is in the context's arena.
 const ir_kernel *ir_fuse(ps_context *context, const ir_kernel *const *members, int count,
                          const ir_link *links, const ir_origin **origins);
+// As in "scale+step*3+total".
+const char *ir_join_names(ps_arena *arena, const ir_kernel *const *members, int count);
 
 #endif

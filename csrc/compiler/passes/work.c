@@ -1,7 +1,13 @@
 // Weighs each operation by how many of its kind a device does in the time of the simplest.
 #include "compiler/passes/work.h"
 
-enum { LOAD_WORK = 4, DIVISION_WORK = 8, SLOW_MATH_WORK = 24, UNKNOWN_ROUNDS = 256 };
+enum {
+    LOAD_WORK = 4,
+    SCATTERED_WORK = 128,
+    DIVISION_WORK = 8,
+    SLOW_MATH_WORK = 24,
+    UNKNOWN_ROUNDS = 256
+};
 
 static double count_rounds(const ir_inst *loop) {
     if (loop->op != IR_FOR || loop->args[2]->op != IR_CONST || !loop->args[2]->low ||
@@ -12,9 +18,19 @@ static double count_rounds(const ir_inst *loop) {
     return 1 + (steps < 0 ? -steps : steps);
 }
 
+static bool depends_on_data(const ir_inst *value, int depth) {
+    for (int i = 0; depth && i < value->arg_count; i++)
+        if (depends_on_data(value->args[i], depth - 1))
+            return true;
+    return value->op == IR_LOAD && value->memory->space == IR_FIELD;
+}
+
 static double weight_of(const ir_inst *inst) {
+    enum { SUBSCRIPT_DEPTH = 10 };
     if (ir_is_access(inst))
-        return LOAD_WORK;
+        return inst->memory->space == IR_FIELD && depends_on_data(inst->args[0], SUBSCRIPT_DEPTH)
+                   ? SCATTERED_WORK
+                   : LOAD_WORK;
     if (ir_is_slow_math(inst) && inst->detail.kind != IR_MATH_SQRT &&
         inst->detail.kind != IR_MATH_RSQRT)
         return SLOW_MATH_WORK;

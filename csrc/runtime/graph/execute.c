@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "runtime/device/pool.h"
+#include "runtime/graph/merged.h"
 #include "runtime/graph/state.h"
 #include "runtime/launch/faults/faults.h"
 
@@ -90,9 +91,21 @@ static ps_status take_argument(int index, const ps_node *member, int member_inde
     *argument = member->launch.arguments[member_index];
     argument->buffer = value ? value->buffer : NULL;
     argument->is_aliased = false;
-    argument->is_fresh &= value != NULL;
+    argument->is_fresh &= value && ps_role_writes(param->role);
     fit_to_domain(argument, param, member);
     return value ? ps_value_check(value, err) : PS_OK;
+}
+
+static void take_bounds(int index) {
+    const ps_param *param = &run.launch.kernel->signature->params[index];
+    const int32_t *bound = run.command->recomputation->bounds;
+    ps_plane *planes = &run.planes[param->first_field];
+    for (ps_plane *plane = planes; plane < planes + param->field_count; plane++) {
+        *plane = (ps_plane){.scalar = PS_U8, .rank = PS_MAX_ELEMENT_RANK};
+        for (int axis = 0; axis < plane->rank; axis++)
+            plane->shape[axis] = *bound++;
+    }
+    run.arguments[index] = (ps_argument){.planes = planes};
 }
 
 static ps_status allocate_for_last(void *user, int param, int64_t length, ps_argument *out,
@@ -101,11 +114,14 @@ static ps_status allocate_for_last(void *user, int param, int64_t length, ps_arg
 }
 
 static ps_status merge_members(ps_error *err) {
-    const ps_node *members[PS_MAX_MEMBERS];
+    const ps_node *members[PS_MAX_NODES];
+    const ps_kernel *kernels[PS_MAX_NODES];
     int count = 0;
-    PS_FOR_EACH_NODE (node, run.command->members)
-        members[count++] = ps_graph.nodes[node];
-    if (!(run.merged = ps_find_merged_kernel(run.command)))
+    PS_FOR_EACH_NODE (node, run.command->members) {
+        members[count] = ps_graph.nodes[node];
+        kernels[count++] = ps_graph.nodes[node]->launch.kernel;
+    }
+    if (!(run.merged = ps_find_merged_kernel(run.command, kernels)))
         return ps_error_no_host_memory(err);
     run.launch.kernel = run.merged->kernel;
     run.launch.arguments = run.arguments;
@@ -113,7 +129,10 @@ static ps_status merge_members(ps_error *err) {
     run.how.allocate = run.how.allocate ? allocate_for_last : NULL;
     for (int i = 0; i < run.launch.kernel->signature->param_count; i++) {
         ir_origin origin = run.merged->origins[i];
-        PS_TRY(take_argument(i, members[origin.member], origin.param, err));
+        if (origin.member == IR_NONE)
+            take_bounds(i);
+        else
+            PS_TRY(take_argument(i, members[origin.member], origin.param, err));
     }
     return PS_OK;
 }

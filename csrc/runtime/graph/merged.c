@@ -1,17 +1,19 @@
-// Merged kernels, kept by their members and links: never by sizes or the values of constants.
+// Merged kernels, kept by their members and how those are joined: never by sizes or the values of
+// constants.
+#include "runtime/graph/merged.h"
+
 #include <stdlib.h>
 #include <string.h>
-
-#include "runtime/graph/state.h"
 
 enum { MAX_ENTRIES = 512 };
 
 typedef struct entry {
     struct entry *next; // Most recently used first.
     ps_merged_kernel merged;
-    int count;
-    const ps_kernel *members[PS_MAX_MEMBERS];
-    ir_link links[];
+    ir_merge merge; // It points to what follows.
+    const ir_kernel *members[PS_MAX_NODES];
+    ir_recomputation recomputation;
+    ir_link links[]; // And then any supplies.
 } entry;
 
 static entry *entries;
@@ -40,65 +42,93 @@ static void evict(void) {
 }
 
 // The merged kernel points into its members.
-static bool retain_members(const entry *self, ps_module *module) {
-    module->parts = (ps_module **)calloc(PS_MAX_MEMBERS, sizeof(ps_module *));
-    for (int i = 0; module->parts && i < self->count; i++) {
-        module->parts[module->part_count++] = ps_module_retain(self->members[i]->module);
-        self->members[i]->module->merged_references++;
+static bool retain_members(ps_module *module, const ps_kernel *const *members, int count) {
+    module->parts = (ps_module **)calloc((size_t)count, sizeof(ps_module *));
+    for (int i = 0; module->parts && i < count; i++) {
+        module->parts[module->part_count++] = ps_module_retain(members[i]->module);
+        members[i]->module->merged_references++;
     }
     return module->parts != NULL;
 }
 
-static bool merge(entry *self) {
-    const ir_kernel *members[PS_MAX_MEMBERS];
-    for (int i = 0; i < self->count; i++)
-        members[i] = self->members[i]->ir;
+typedef struct {
+    const ir_merge *merge;
+    const ir_origin **origins;
+} recipe;
+
+static const ir_kernel *make_kernel(ps_context *context, const void *argument) {
+    const recipe *from = argument;
+    const ir_merge *merge = from->merge;
+    if (merge->recomputation)
+        return ir_recompute(context, merge, from->origins);
+    return ir_fuse(context, merge->members, merge->count, merge->links, from->origins);
+}
+
+static bool merge(entry *self, const ps_kernel *const *members) {
     ps_translation *translation =
-        ir_merge_kernels(members, self->count, self->links, &self->merged.origins);
+        ps_make_kernel(make_kernel, &(recipe){&self->merge, &self->merged.origins});
     ps_module *module = NULL;
     ps_error err;
     if (!translation || ps_module_create(translation, &module, &err) != PS_OK)
         return false;
     self->merged.kernel = module->kernels;
-    if (retain_members(self, module))
+    if (retain_members(module, members, self->merge.count))
         return true;
     ps_module_release(module);
     return false;
 }
 
-static entry *create_entry(const ps_command *launch) {
-    size_t link_bytes = (size_t)launch->link_count * sizeof(ir_link);
-    entry *added = calloc(1, sizeof *added + link_bytes);
+static entry *create_entry(const ps_command *launch, const ps_kernel *const *members) {
+    size_t links = (size_t)launch->link_count;
+    entry *added = calloc(1, sizeof *added + links * (sizeof(ir_link) + sizeof(ir_supply)));
     if (!added)
         return NULL;
-    PS_FOR_EACH_NODE (node, launch->members)
-        added->members[added->count++] = ps_graph.nodes[node]->launch.kernel;
-    memcpy(added->links, launch->links, link_bytes);
-    if (merge(added))
+    added->merge =
+        (ir_merge){.members = added->members,
+                   .count = ps_set_count(launch->members),
+                   .link_count = launch->link_count,
+                   .links = memcpy(added->links, launch->links, links * sizeof(ir_link))};
+    for (int i = 0; i < added->merge.count; i++)
+        added->members[i] = members[i]->ir;
+    if (launch->recomputation) {
+        added->recomputation = launch->recomputation->plan;
+        added->merge.recomputation = &added->recomputation;
+        added->merge.supplies =
+            memcpy(added->links + links, launch->supplies, links * sizeof(ir_supply));
+    }
+    if (merge(added, members))
         return added;
     free(added);
     return NULL;
 }
 
-static bool matches(const entry *known, const ps_command *launch) {
-    int count = 0;
-    PS_FOR_EACH_NODE (node, launch->members)
-        if (known->members[count++] != ps_graph.nodes[node]->launch.kernel)
+static bool matches(const ir_merge *known, const ps_command *launch,
+                    const ps_kernel *const *members) {
+    size_t links = (size_t)launch->link_count;
+    if (known->link_count != launch->link_count || known->count != ps_set_count(launch->members) ||
+        !known->recomputation != !launch->recomputation)
+        return false;
+    for (int i = 0; i < known->count; i++)
+        if (known->members[i] != members[i]->ir)
             return false;
-    return count == known->count &&
-           memcmp(known->links, launch->links, (size_t)launch->link_count * sizeof(ir_link)) == 0;
+    if (memcmp(known->links, launch->links, links * sizeof(ir_link)) != 0)
+        return false;
+    return !known->recomputation ||
+           (!memcmp(known->recomputation, &launch->recomputation->plan, sizeof(ir_recomputation)) &&
+            !memcmp(known->supplies, launch->supplies, links * sizeof(ir_supply)));
 }
 
-const ps_merged_kernel *ps_find_merged_kernel(const ps_command *launch) {
+const ps_merged_kernel *ps_find_merged_kernel(const ps_command *launch,
+                                              const ps_kernel *const *members) {
     entry **link = &entries;
-    while (*link && !matches(*link, launch))
+    while (*link && !matches(&(*link)->merge, launch, members))
         link = &(*link)->next;
     entry *found = *link;
     if (found) {
         *link = found->next;
     } else {
         evict();
-        if (!(found = create_entry(launch)))
+        if (!(found = create_entry(launch, members)))
             return NULL;
     }
     found->next = entries;

@@ -119,15 +119,6 @@ const ps_snapshot *ps_take_snapshot(ps_flush_options options, ps_value *const **
 // out.
 const ps_command_list *ps_find_commands(const ps_snapshot *snapshot);
 
-// merged.c
-typedef struct {
-    ps_kernel *kernel;
-    const ir_origin *origins; // By parameter.
-} ps_merged_kernel;
-
-// For a launch of several members. It lasts until the next call. NULL if memory runs out.
-const ps_merged_kernel *ps_find_merged_kernel(const ps_command *launch);
-
 // execute.c
 // Runs a launch whose arguments have their buffers. Blocks.
 ps_status ps_run_launch(const ps_launch *launch, const ps_submission *how, ps_error *err);

@@ -20,6 +20,7 @@ void ps_write_retire(ps_planner *planner, int node) {
 
 // A sink if there is one, else a node that needs its own domain, else the last.
 static int find_lead(const ps_planner *planner, ps_set members) {
+    members = ps_difference(members, ps_producers(planner, members, planner->form));
     int lead = ps_set_first(members);
     PS_FOR_EACH_NODE (node, members)
         if (planner->nodes[lead].is_flat || ps_node_form(&planner->nodes[node]) != PS_FORM_MAP)
@@ -27,39 +28,11 @@ static int find_lead(const ps_planner *planner, ps_set members) {
     return lead;
 }
 
-// A chain is stored through its first output, since only that one can be fresh.
-static ir_link link_field(const ps_planner *planner, const ps_command *launch,
-                          const ps_planned_node *node, const ps_access *access) {
-    ps_view *view = *ps_view_of(planner, access);
-    ir_link link = {.scalar = (int16_t)access->scalar};
-    if (view->head < 0) {
-        view->head = launch->link_count + access->field;
-        view->awaits_store = ps_view_is_stored(planner, view, launch->members);
-        link.starts_blank =
-            access->is_fresh || (!planner->values[access->value].has_buffer && !view->awaits_store);
-    }
-    link.head = (int16_t)view->head;
-    link.is_stored = view->awaits_store && ps_role_writes(ps_access_param(node, access)->role);
-    view->awaits_store &= !link.is_stored;
-    return link;
-}
-
-static void write_links(const ps_planner *planner, ps_command *launch) {
-    for (int i = 0; i < planner->view_count; i++)
-        planner->views[i].head = -1;
-    PS_FOR_EACH_NODE (number, launch->members) {
-        const ps_planned_node *node = &planner->nodes[number];
-        ir_link *links = launch->links + launch->link_count;
-        for (int i = 0; i < node->kernel->signature.field_count; i++)
-            links[i] = (ir_link){.head = IR_UNCHAINED};
-        PS_FOR_EACH_ACCESS (access, node)
-            if (!(*ps_view_of(planner, access))->obstacle)
-                links[access->field] = link_field(planner, launch, node, access);
-        launch->link_count += node->kernel->signature.field_count;
-    }
-}
-
-static ps_fate fate_of(const ps_planner *planner, const ps_planned_value *value, ps_set members) {
+static ps_fate fate_of(const ps_planner *planner, const ps_planned_value *value, int writer,
+                       ps_set members) {
+    if (ps_set_has(ps_producers(planner, members, planner->form), writer))
+        return ps_is_subset(value->users, planner->nodes[writer].part) ? PS_NEVER_STORED
+                                                                       : PS_RECOMPUTED;
     if (value->info->is_held && !value->is_spared)
         return PS_STORED_FOR_HOLDER;
     return ps_must_store(planner, value, members) ? PS_STORED_FOR_LAUNCH : PS_NEVER_STORED;
@@ -75,7 +48,7 @@ static void write_fates(const ps_planner *planner, ps_command *launch, int numbe
             launch->reasons[launch->reason_count++] =
                 (ps_reason){.node = number,
                             .param = (int)(param - node->kernel->signature.params),
-                            .fate = fate_of(planner, value, launch->members)};
+                            .fate = fate_of(planner, value, number, launch->members)};
     }
 }
 
@@ -126,11 +99,15 @@ void ps_write_launch(ps_planner *planner, ps_set members) {
                          .members = members,
                          .form = planner->form,
                          .donation_count = ps_choose_donations(planner, members),
-                         .links = planner->links,
                          .donations = planner->donations,
                          .reasons = planner->reasons};
     if (ps_set_count(members) > 1)
-        write_links(planner, &launch);
+        ps_write_links(planner, &launch);
+    if (launch.form == PS_GROUP_RECOMPUTED) {
+        ps_write_supplies(planner, &launch);
+        planner->recomputations++;
+        planner->supplies += launch.link_count;
+    }
     write_reasons(planner, &launch);
     write_allocations(planner, &launch);
     append(planner, launch);

@@ -55,8 +55,7 @@ static bool is_solitary(const ps_planned_node *node) {
             (node->kernel->traits.has_outputs || node->kernel->traits.has_scatters));
 }
 
-// Whether their domains agree in the parts before `end`.
-static bool domains_agree(const ps_planned_node *a, const ps_planned_node *b, ps_domain_part end) {
+bool ps_domains_agree(const ps_planned_node *a, const ps_planned_node *b, ps_domain_part end) {
     return a->info->rank == b->info->rank &&
            memcmp(a->numbers, b->numbers, end * (size_t)a->info->rank * sizeof *a->numbers) == 0;
 }
@@ -64,7 +63,7 @@ static bool domains_agree(const ps_planned_node *a, const ps_planned_node *b, ps
 static bool share_a_domain(const ps_planned_node *a, const ps_planned_node *b) {
     if (a->is_flat || b->is_flat)
         return a->size == b->size && a->is_whole && b->is_whole;
-    return domains_agree(a, b, PS_FOLD_SHAPE);
+    return ps_domains_agree(a, b, PS_FOLD_SHAPE);
 }
 
 static bool is_plain_mapped_fold(const ps_planned_node *node) {
@@ -74,7 +73,7 @@ static bool is_plain_mapped_fold(const ps_planned_node *node) {
 static bool can_fold_together(const ps_group *a, const ps_group *b) {
     return is_plain_mapped_fold(a->sink) && is_plain_mapped_fold(b->sink) &&
            ps_can_fold_at_once(a->outline.accumulators + b->outline.accumulators) &&
-           domains_agree(a->sink, b->sink, PS_DOMAIN_PARTS);
+           ps_domains_agree(a->sink, b->sink, PS_DOMAIN_PARTS);
 }
 
 // What stops the maps of `other` from running inside the sink of `host`.
@@ -169,6 +168,24 @@ void ps_absorb(ps_grouping *self, ps_group *into, const ps_group *other) {
         self->group_of[node] = into;
 }
 
+ps_group *ps_sole_reader(const ps_grouping *self, ps_set members) {
+    const ps_planner *planner = self->planner;
+    ps_group *reader = NULL;
+    PS_FOR_EACH_NODE (number, members) {
+        ps_set known = ps_union(members, ps_set_before(number));
+        PS_FOR_EACH_ACCESS (access, &planner->nodes[number]) {
+            const ps_planned_value *value = &planner->values[access->value];
+            if (!ps_set_has(value->writers, number))
+                continue;
+            int user = ps_set_last(ps_difference(value->users, known));
+            reader = reader || user < 0 ? reader : self->group_of[user];
+            if (ps_must_store(planner, value, reader ? ps_union(known, reader->members) : known))
+                return NULL;
+        }
+    }
+    return reader;
+}
+
 // An urgent node may look for faults as it runs, so it comes after earlier ones that can fault.
 static void start_groups(ps_grouping *self, ps_group *groups) {
     ps_set faulting = {0};
@@ -228,6 +245,7 @@ int ps_form_groups(ps_planner *planner, ps_part *ordered) {
     start_groups(&self, storage);
     ps_join_pointwise(&self);
     ps_grouping parts = remember_parts(&self, storage + node_count);
+    ps_recompute_producers(&self);
     int count = put_in_order(&self, &parts, ordered);
     free(storage);
     return count;

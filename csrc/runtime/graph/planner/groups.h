@@ -15,6 +15,7 @@ typedef struct {
     int fields, streams;
     bool has_scatters, has_slow_math, may_run_without_simd;
     bool has_loops; // Outside the sink.
+    double time;    // Of its launch, once recompute.c has estimated that.
 } ps_group;
 
 typedef struct {
@@ -23,6 +24,10 @@ typedef struct {
 } ps_grouping;
 
 // groups.c
+// Whether their domains agree in the parts before `end`.
+bool ps_domains_agree(const ps_planned_node *a, const ps_planned_node *b, ps_domain_part end);
+// The one other group that uses what these nodes write, if nothing else needs that. Else NULL.
+ps_group *ps_sole_reader(const ps_grouping *self, ps_set members);
 // Why the two cannot be one PS_GROUP_MERGED.
 ps_obstacle ps_find_obstacle(const ps_grouping *self, const ps_group *a, const ps_group *b);
 // The part of that which concerns neither their data, nor their domains, nor their sinks.
@@ -33,5 +38,6 @@ void ps_absorb(ps_grouping *self, ps_group *into, const ps_group *other);
 
 // The rules, in the order in which they apply.
 void ps_join_pointwise(ps_grouping *self);
+void ps_recompute_producers(ps_grouping *self);
 
 #endif

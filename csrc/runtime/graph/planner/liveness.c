@@ -40,9 +40,9 @@ static bool can_repeat(const ps_planner *planner, int number, ps_set *makers) {
                 return false;
         } else if (ps_set_last(value->writers) >= number) {
             return false;
-        } else if (role == PS_ROLE_INPUT &&
+        } else if (role != PS_ROLE_CONSTANT &&
                    (!value->info->is_held || value->info->expects_release)) {
-            // An input that cannot be made again gets stored, as a gathered one is anyway.
+            // An input that cannot be made again gets stored.
             can_refill(planner, value, makers);
         }
     }

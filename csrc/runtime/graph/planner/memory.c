@@ -16,7 +16,8 @@ int64_t ps_bytes_added(const ps_planner *planner, const void *device) {
 
 // A node that merges with nothing stores all its outputs.
 bool ps_needs_buffer(const ps_planner *planner, const ps_planned_value *value, ps_set members) {
-    if (!ps_sets_meet(value->users, members))
+    if (!ps_sets_meet(value->users, members) ||
+        ps_sets_meet(value->writers, ps_producers(planner, members, planner->form)))
         return false;
     for (const ps_view *view = value->views; view; view = view->next)
         if ((view->obstacle && ps_sets_meet(view->users, members)) ||
@@ -56,9 +57,11 @@ static bool has_donated(const ps_planner *planner, int count, int value) {
 }
 
 // Whether the launch is the last to use the value's buffer, and stores nothing there. A node that
-// merges with nothing stores even an output that nobody will read.
+// merges with nothing stores even an output that nobody will read. A producer reads
+// at other positions, which may have been overwritten by then.
 static bool is_done_with(const ps_planner *planner, const ps_planned_value *value, ps_set members) {
     return value->has_buffer && !value->info->is_held &&
+           !ps_sets_meet(value->users, ps_producers(planner, members, planner->form)) &&
            ps_is_subset(value->users, ps_difference(members, planner->repeatable)) &&
            (ps_set_count(members) > 1 || ps_set_is_empty(value->writers));
 }
@@ -79,13 +82,13 @@ static int find_donation(const ps_planner *planner, int count, const ps_planned_
 
 // Working in place may take another variant, so a lone node does that only when memory demands it.
 static bool should_work_in_place(const ps_planner *planner, ps_set members) {
-    const ps_planned_node *first = &planner->nodes[ps_set_first(members)];
-    const ps_node_info *info = first->info;
+    const ps_planned_node *last = &planner->nodes[ps_set_last(members)];
+    const ps_node_info *info = last->info;
     // An output is zeroed beforehand wherever the domain leaves gaps.
-    if (!ps_node_has_no_gaps(first))
+    if (!ps_node_has_no_gaps(last))
         return false;
     return ps_set_count(members) > 1 ||
-           (ps_node_form(first) == PS_FORM_MAP && !info->pushes && !info->has_shortcut &&
+           (ps_node_form(last) == PS_FORM_MAP && !info->pushes && !info->has_shortcut &&
             ps_bytes_added(planner, info->device) + bytes_needed(planner, members) >
                 info->headroom);
 }

@@ -32,6 +32,8 @@ static void carve_list(ps_planner *planner, carver *from) {
     planner->list = carve(from, 1, sizeof(ps_command_list));
     carve(from, 2 * snapshot->node_count + snapshot->value_count, sizeof(ps_command));
     planner->links = carve(from, fields, sizeof(ir_link));
+    planner->recomputations = carve(from, snapshot->node_count / 2, sizeof(ps_recomputation));
+    planner->supplies = carve(from, fields, sizeof(ir_supply));
     planner->donations = carve(from, snapshot->value_count, sizeof(ps_donation));
     planner->reasons =
         carve(from, snapshot->node_count + snapshot->access_count, sizeof(ps_reason));

@@ -6,6 +6,7 @@
 #ifndef PS_RUNTIME_GRAPH_PLANNER_PLANNER_H
 #define PS_RUNTIME_GRAPH_PLANNER_PLANNER_H
 
+#include "compiler/passes/recompute/recompute.h"
 #include "runtime/graph/planner/set.h"
 #include "runtime/graph/planner/snapshot.h"
 
@@ -34,11 +35,15 @@ typedef enum {
     PS_APART_SIZE,
     PS_APART_ORDER,
     PS_APART_MEMORY,
+    PS_APART_EFFECTS,
+    PS_APART_LAYOUT,
+    PS_APART_OVERWRITES,
+    PS_APART_COST,
     PS_APART_FAILURE
 } ps_obstacle;
 
 // What becomes of an output that another member of its launch reads.
-typedef enum { PS_NEVER_STORED, PS_STORED_FOR_HOLDER, PS_STORED_FOR_LAUNCH } ps_fate;
+typedef enum { PS_NEVER_STORED, PS_RECOMPUTED, PS_STORED_FOR_HOLDER, PS_STORED_FOR_LAUNCH } ps_fate;
 
 // A reason for a decision. With an obstacle, `node` stays apart from `other`. Without, its
 // parameter `param` has this fate.
@@ -55,8 +60,14 @@ typedef struct {
 
 // How the members of a launch work together.
 typedef enum {
-    PS_GROUP_MERGED, // They have one domain, and pass values on at the same position.
+    PS_GROUP_MERGED,     // They have one domain, and pass values on at the same position.
+    PS_GROUP_RECOMPUTED, // One part runs, and the others are inlined wherever they are read.
 } ps_group_form;
+
+typedef struct {
+    ir_recomputation plan;
+    int32_t bounds[IR_MAX_BOUNDS];
+} ps_recomputation;
 
 typedef enum {
     PS_COMMAND_ALLOCATE, // Reserves a buffer for the value `index`, which `members` will fill.
@@ -73,7 +84,9 @@ typedef struct {
     // Of a launch.
     ps_group_form form;
     int link_count, donation_count, reason_count;
-    ir_link *links; // For ir_merge_kernels, if it has several members.
+    ir_link *links;                  // For the merged kernel, if it has several members.
+    ps_recomputation *recomputation; // These two are for it too, with PS_GROUP_RECOMPUTED.
+    ir_supply *supplies;
     ps_donation *donations;
     ps_reason *reasons;
 } ps_command;

@@ -5,27 +5,10 @@
 // these saves only a load, and might have made a node's results be stored for another launch.
 #include "runtime/graph/planner/groups.h"
 
-// The one group that uses what the node writes, if nothing else needs that. Else NULL.
-static ps_group *sole_reader(const ps_grouping *self, int number) {
-    const ps_planner *planner = self->planner;
-    ps_group *reader = NULL;
-    PS_FOR_EACH_ACCESS (access, &planner->nodes[number]) {
-        const ps_planned_value *value = &planner->values[access->value];
-        if (!ps_set_has(value->writers, number))
-            continue;
-        if (!reader && ps_set_last(value->users) > number)
-            reader = self->group_of[ps_set_last(value->users)];
-        ps_set known = ps_set_before(number + 1);
-        if (ps_must_store(planner, value, reader ? ps_union(known, reader->members) : known))
-            return NULL;
-    }
-    return reader;
-}
-
 static void join_readers(ps_grouping *self) {
     ps_set rest = self->planner->pending;
     for (int node; (node = ps_set_last(rest)) >= 0; ps_set_remove(&rest, node)) {
-        ps_group *ours = self->group_of[node], *reader = sole_reader(self, node);
+        ps_group *ours = self->group_of[node], *reader = ps_sole_reader(self, ours->members);
         if (reader && !ps_find_obstacle(self, ours, reader))
             ps_absorb(self, ours, reader);
     }
@@ -45,11 +28,20 @@ static void join_with_any(ps_grouping *self, int node, ps_set candidates) {
     }
 }
 
+// Two that have other shapes would share few loads, and no later rule could use their positions.
+static ps_set siblings_of_like_shape(const ps_planner *planner, const ps_planned_node *node) {
+    ps_set siblings = node->siblings;
+    PS_FOR_EACH_NODE (other, siblings)
+        if (!ps_domains_agree(&planner->nodes[other], node, PS_START))
+            ps_set_remove(&siblings, other);
+    return siblings;
+}
+
 void ps_join_pointwise(ps_grouping *self) {
     const ps_planner *planner = self->planner;
     join_readers(self);
     PS_FOR_EACH_NODE (node, planner->pending)
         join_with_any(self, node, planner->nodes[node].before);
     PS_FOR_EACH_NODE (node, planner->pending)
-        join_with_any(self, node, planner->nodes[node].siblings);
+        join_with_any(self, node, siblings_of_like_shape(planner, &planner->nodes[node]));
 }

@@ -20,7 +20,8 @@ typedef struct {
     ps_set siblings;                 // Earlier nodes that read the same elements.
     ps_set apart[PS_DATA_OBSTACLES]; // Those of `before` that cannot be in the same kernel.
 
-    ps_set part; // The nodes with which it makes one merged body. See groups.c.
+    ps_set part;    // The nodes with which it makes one merged body. See groups.c.
+    int first_link; // While a launch's links are written.
 
     ps_obstacle obstacle; // The first that has kept it from an earlier node,
     int kept_from;        // and that node.
@@ -68,6 +69,8 @@ typedef struct {
     ps_command_list *list;
     // The next free places in the list's storage.
     ir_link *links;
+    ps_recomputation *recomputations;
+    ir_supply *supplies;
     ps_donation *donations;
     ps_reason *reasons;
 } ps_planner;
@@ -109,6 +112,18 @@ static inline void ps_keep_apart(ps_planned_node *node, int other, ps_obstacle o
     node->kept_from = other;
 }
 
+// The members that a launch inlines wherever they are read. The last member is never one.
+static inline ps_set ps_producers(const ps_planner *planner, ps_set members, ps_group_form form) {
+    return form == PS_GROUP_RECOMPUTED
+               ? ps_difference(members, planner->nodes[ps_set_last(members)].part)
+               : (ps_set){0};
+}
+
+// links.c and supplies.c. These write to the list's next free places, and leave them free.
+void ps_write_links(const ps_planner *planner, ps_command *launch);
+// For a launch that has its links. False if the compiler has no words for it.
+bool ps_write_supplies(const ps_planner *planner, ps_command *launch);
+
 // commands.c
 void ps_write_retire(ps_planner *planner, int node);
 // Also writes what the launch allocates, and retires the members that are then done with.
@@ -125,7 +140,10 @@ bool ps_must_store(const ps_planner *planner, const ps_planned_value *value, ps_
 // Whether that launch must put something in memory through this view.
 bool ps_view_is_stored(const ps_planner *planner, const ps_view *view, ps_set members);
 
-// views.c: finds the views of the pending nodes, and how those nodes depend on each other.
+// views.c
+ps_plane ps_access_plane(const ps_planner *planner, const ps_access *access);
+bool ps_accesses_overlap(const ps_planner *planner, const ps_access *a, const ps_access *b);
+// Finds the views of the pending nodes, and how those nodes depend on each other.
 void ps_find_views(ps_planner *planner);
 
 typedef struct {

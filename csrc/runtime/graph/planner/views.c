@@ -10,7 +10,7 @@ static const int64_t *shape_of(const ps_planner *planner, const ps_access *acces
     return ps_snapshot_numbers(planner->snapshot) + access->first_number;
 }
 
-static ps_plane plane_of(const ps_planner *planner, const ps_access *access) {
+ps_plane ps_access_plane(const ps_planner *planner, const ps_access *access) {
     ps_plane plane = {.scalar = access->scalar, .rank = access->rank, .offset = access->offset};
     size_t bytes = (size_t)access->rank * sizeof(int64_t);
     memcpy(plane.shape, shape_of(planner, access), bytes);
@@ -30,7 +30,7 @@ static ps_obstacle obstacle_of(const ps_planned_node *node, const ps_access *acc
 }
 
 static void measure(const ps_planner *planner, const ps_planned_node *node, ps_view *view) {
-    ps_plane plane = plane_of(planner, view->access);
+    ps_plane plane = ps_access_plane(planner, view->access);
     int64_t bytes = planner->values[view->access->value].info->bytes;
     view->elements = ps_shape_size((ps_shape){plane.rank - view->element_rank, plane.shape});
     view->is_dense = ps_plane_is_contiguous(&plane) &&
@@ -91,8 +91,15 @@ static void survey_node(ps_planner *planner, int number) {
 }
 
 static void find_footprint(const ps_planner *planner, const ps_access *access, ps_footprint *out) {
-    ps_plane plane = plane_of(planner, access);
+    ps_plane plane = ps_access_plane(planner, access);
     ps_footprint_of_plane(&plane, out);
+}
+
+bool ps_accesses_overlap(const ps_planner *planner, const ps_access *a, const ps_access *b) {
+    ps_footprint ours, theirs;
+    find_footprint(planner, a, &ours);
+    find_footprint(planner, b, &theirs);
+    return ps_footprints_overlap(&ours, &theirs, OVERLAP_EFFORT);
 }
 
 // Relates each user of `ours` to the earlier users of `theirs`.
@@ -120,11 +127,8 @@ static ps_obstacle obstacle_between(const ps_view *a, const ps_view *b) {
 }
 
 static void relate_to_later_views(ps_planner *planner, const ps_view *view) {
-    ps_footprint ours, theirs;
-    find_footprint(planner, view->access, &ours);
     for (const ps_view *other = view->next; other; other = other->next) {
-        find_footprint(planner, other->access, &theirs);
-        if (!ps_footprints_overlap(&ours, &theirs, OVERLAP_EFFORT))
+        if (!ps_accesses_overlap(planner, view->access, other->access))
             continue;
         relate(planner, view, other, obstacle_between(view, other));
         relate(planner, other, view, obstacle_between(view, other));
