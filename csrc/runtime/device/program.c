@@ -243,7 +243,7 @@ ps_status ps_programs_save_abandoned(ps_error *err) {
     return save_finished(err);
 }
 
-ps_status ps_program_build(ps_device *device, const char *source, const char *options,
+ps_status ps_program_start(ps_device *device, const char *source, const char *options,
                            const char *const *entry_names, int entry_count, ps_program **out,
                            ps_error *err) {
     *out = NULL;
@@ -254,11 +254,21 @@ ps_status ps_program_build(ps_device *device, const char *source, const char *op
         return ps_error_no_host_memory(err);
     ps_status status = find_or_start(device, &program, err);
     if (status == PS_OK)
-        status = finish_build(program, err);
-    if (status == PS_OK)
         *out = program;
     else
         ps_program_release(program);
+    return status;
+}
+
+ps_status ps_program_build(ps_device *device, const char *source, const char *options,
+                           const char *const *entry_names, int entry_count, ps_program **out,
+                           ps_error *err) {
+    PS_TRY(ps_program_start(device, source, options, entry_names, entry_count, out, err));
+    ps_status status = finish_build(*out, err);
+    if (status != PS_OK) {
+        ps_program_release(*out);
+        *out = NULL;
+    }
     return status;
 }
 

@@ -10,6 +10,11 @@ typedef struct ps_program ps_program;
 ps_status ps_program_build(ps_device *device, const char *source, const char *options,
                            const char *const *entry_names, int entry_count, ps_program **out,
                            ps_error *err);
+// The same without waiting. *out is good only to release. Until then, an equal build joins this
+// one.
+ps_status ps_program_start(ps_device *device, const char *source, const char *options,
+                           const char *const *entry_names, int entry_count, ps_program **out,
+                           ps_error *err);
 void ps_program_release(ps_program *program);
 ps_program *ps_program_retain(ps_program *program);
 // False after a shutdown: release it and build again.

@@ -12,9 +12,11 @@ typedef struct {
     uint64_t hash;
     ps_snapshot *key; // NULL in an empty entry.
     ps_command_list *list;
+    bool has_run;
 } entry;
 
 static entry buckets[BUCKETS][BUCKET_ENTRIES]; // In each, the most recently used comes first.
+static entry *latest;
 
 static uint64_t hash_of(const ps_snapshot *snapshot) {
     uint64_t hash = 0;
@@ -35,6 +37,7 @@ static void replace(entry *old, uint64_t hash, const ps_snapshot *snapshot) {
     free(old->key);
     free(old->list);
     old->hash = hash;
+    old->has_run = false;
     old->list = ps_plan_commands(snapshot);
     ps_snapshot *key = old->list ? malloc((size_t)snapshot->size) : NULL;
     old->key = key ? memcpy(key, snapshot, (size_t)snapshot->size) : NULL;
@@ -51,5 +54,12 @@ const ps_command_list *ps_find_commands(const ps_snapshot *snapshot) {
     entry found = bucket[place];
     memmove(bucket + 1, bucket, (size_t)place * sizeof *bucket);
     bucket[0] = found;
+    latest = bucket;
     return found.list;
+}
+
+bool ps_claim_first_run(void) {
+    bool is_first = !latest->has_run;
+    latest->has_run = true;
+    return is_first;
 }

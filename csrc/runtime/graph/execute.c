@@ -7,6 +7,7 @@
 #include "runtime/device/pool.h"
 #include "runtime/graph/merged.h"
 #include "runtime/graph/state.h"
+#include "runtime/launch/ahead.h"
 #include "runtime/launch/faults/faults.h"
 
 // The launch that is being queued. One thread flushes at a time, and its stack may be small.
@@ -16,11 +17,13 @@ static struct {
     const ps_merged_kernel *merged;
     ps_launch launch;
     ps_submission how;
+    ps_value *const *values; // By their numbers in the snapshot.
     bool is_queueing;
     uint64_t earlier_writes;
 
     // Of a merged kernel.
     ps_argument arguments[PS_MAX_MERGED_FIELDS];
+    ps_value *argument_values[PS_MAX_MERGED_FIELDS];
     ps_plane planes[PS_MAX_MERGED_FIELDS]; // For members that take another's domain.
 } run;
 
@@ -83,17 +86,17 @@ static bool is_used(const ps_kernel_signature *signature, const ps_param *param)
     return false;
 }
 
-static ps_status take_argument(int index, const ps_node *member, int member_index, ps_error *err) {
+static void take_argument(int index, const ps_node *member, int member_index) {
     const ps_kernel_signature *signature = run.launch.kernel->signature;
     const ps_param *param = &signature->params[index];
-    const ps_value *value = is_used(signature, param) ? member->how.values[member_index] : NULL;
+    ps_value *value = is_used(signature, param) ? member->how.values[member_index] : NULL;
     ps_argument *argument = &run.arguments[index];
     *argument = member->launch.arguments[member_index];
-    argument->buffer = value ? value->buffer : NULL;
+    run.argument_values[index] = value;
+    argument->buffer = NULL;
     argument->is_aliased = false;
     argument->is_fresh &= value && ps_role_writes(param->role);
     fit_to_domain(argument, param, member);
-    return value ? ps_value_check(value, err) : PS_OK;
 }
 
 static void take_bounds(int index) {
@@ -106,6 +109,7 @@ static void take_bounds(int index) {
             plane->shape[axis] = *bound++;
     }
     run.arguments[index] = (ps_argument){.planes = planes};
+    run.argument_values[index] = NULL;
 }
 
 static ps_status allocate_for_last(void *user, int param, int64_t length, ps_argument *out,
@@ -125,6 +129,7 @@ static ps_status merge_members(ps_error *err) {
         return ps_error_no_host_memory(err);
     run.launch.kernel = run.merged->kernel;
     run.launch.arguments = run.arguments;
+    run.how.values = run.argument_values;
     run.how.shortcut = NULL;
     run.how.allocate = run.how.allocate ? allocate_for_last : NULL;
     for (int i = 0; i < run.launch.kernel->signature->param_count; i++) {
@@ -132,40 +137,69 @@ static ps_status merge_members(ps_error *err) {
         if (origin.member == IR_NONE)
             take_bounds(i);
         else
-            PS_TRY(take_argument(i, members[origin.member], origin.param, err));
+            take_argument(i, members[origin.member], origin.param);
     }
     return PS_OK;
 }
 
-static ps_status take_own_buffers(ps_error *err) {
-    PS_FOR_EACH_ARGUMENT (i, run.last) {
-        PS_TRY(ps_value_check(run.how.values[i], err));
-        run.launch.arguments[i].buffer = run.how.values[i]->buffer;
-    }
-    return PS_OK;
+// The value whose buffer an argument will use.
+static const ps_value *owner_of_memory(int index) {
+    const ps_value *value = run.how.values[index];
+    for (int i = 0; i < run.command->donation_count; i++)
+        if (run.values[run.command->donations[i].to] == value)
+            return run.values[run.command->donations[i].from];
+    return value;
+}
+
+static bool share_memory(int a, int b) {
+    const ps_argument *arguments = run.launch.arguments;
+    return run.how.values[b] && arguments[a].planes->offset == arguments[b].planes->offset &&
+           (owner_of_memory(a) == owner_of_memory(b) ||
+            (arguments[a].buffer && arguments[a].buffer == arguments[b].buffer));
 }
 
 static void find_aliases(const ps_kernel_signature *signature, ps_argument *arguments) {
     for (int output = 0; output < signature->param_count; output++) {
-        ps_argument *written = &arguments[output];
-        if (!written->buffer || signature->params[output].role != PS_ROLE_OUTPUT)
+        if (!run.how.values[output] || signature->params[output].role != PS_ROLE_OUTPUT)
             continue;
         for (int i = 0; i < signature->param_count; i++)
-            if (i != output && arguments[i].buffer == written->buffer &&
-                arguments[i].planes->offset == written->planes->offset)
-                written->is_aliased = arguments[i].is_aliased = true;
+            if (i != output && share_memory(output, i))
+                arguments[output].is_aliased = arguments[i].is_aliased = true;
     }
 }
 
-static ps_status build_launch(ps_error *err) {
-    const ps_command *command = run.command;
+// Its values need not have their buffers yet.
+static ps_status build_launch(const ps_command *command, ps_error *err) {
     bool is_merged = ps_set_count(command->members) > 1;
+    run.command = command;
     run.last = ps_graph.nodes[ps_set_last(command->members)];
     run.launch = ps_graph.nodes[command->index]->launch;
     run.how = run.last->how;
-    PS_TRY(is_merged ? merge_members(err) : take_own_buffers(err));
+    if (is_merged)
+        PS_TRY(merge_members(err));
+    const ps_kernel_signature *signature = run.launch.kernel->signature;
+    for (int i = 0; i < signature->param_count; i++)
+        if (run.how.values[i])
+            run.launch.arguments[i].buffer = run.how.values[i]->buffer;
     if (is_merged || command->donation_count)
-        find_aliases(run.launch.kernel->signature, run.launch.arguments);
+        find_aliases(signature, run.launch.arguments);
+    return PS_OK;
+}
+
+static ps_status check_values(ps_error *err) {
+    for (int i = 0; i < run.launch.kernel->signature->param_count; i++)
+        if (run.how.values[i])
+            PS_TRY(ps_value_check(run.how.values[i], err));
+    return PS_OK;
+}
+
+// A list that is new may need several programs.
+static ps_status build_ahead(const ps_command_list *list, ps_builds *builds, ps_error *err) {
+    for (int i = 0; i < list->count && !ps_graph.is_cancelled; i++)
+        if (list->commands[i].kind == PS_COMMAND_LAUNCH &&
+            build_launch(&list->commands[i], err) == PS_OK && !run.how.shortcut &&
+            !run.how.is_scan && !run.how.allocate)
+            PS_TRY(ps_build_ahead(builds, &run.launch, err));
     return PS_OK;
 }
 
@@ -205,11 +239,11 @@ static void settle_values(ps_set members, bool are_filled) {
 
 static ps_status launch(const ps_command *command, ps_value *const *values, bool *has_started,
                         ps_error *err) {
-    run.command = command;
     for (int i = 0; i < command->donation_count; i++)
         ps_value_offer(values[command->donations[i].to],
                        values[command->donations[i].from]->buffer);
-    PS_TRY(build_launch(err));
+    PS_TRY(build_launch(command, err));
+    PS_TRY(check_values(err));
     PS_TRY(queue_launch(has_started, err));
     settle_values(command->members, true);
     PS_FOR_EACH_NODE (node, command->members)
@@ -220,7 +254,9 @@ static ps_status launch(const ps_command *command, ps_value *const *values, bool
 
 ps_status ps_execute(const ps_command_list *list, ps_value *const *values, ps_failure *failure,
                      ps_error *err) {
-    ps_status status = PS_OK;
+    ps_builds builds = {0};
+    run.values = values;
+    ps_status status = ps_claim_first_run() ? build_ahead(list, &builds, err) : PS_OK;
     *failure = (ps_failure){0};
     for (int i = 0; i < list->count && status == PS_OK && !ps_graph.is_cancelled; i++) {
         const ps_command *command = &list->commands[i];
@@ -239,5 +275,6 @@ ps_status ps_execute(const ps_command_list *list, ps_value *const *values, ps_fa
         }
     }
     settle_values(failure->members, false);
+    ps_builds_release(&builds);
     return status;
 }

@@ -118,6 +118,8 @@ const ps_snapshot *ps_take_snapshot(ps_flush_options options, ps_value *const **
 // cache.c: what the planner makes of a snapshot. It lasts until the next call. NULL if memory runs
 // out.
 const ps_command_list *ps_find_commands(const ps_snapshot *snapshot);
+// True only the first time that it is asked of the list that was found last.
+bool ps_claim_first_run(void);
 
 // execute.c
 // Runs a launch whose arguments have their buffers. Blocks.
