@@ -144,6 +144,24 @@ def test_what_was_queued_behind_it_is_lost_only_if_a_launch_is_behind_the_data()
     ]
 
 
+def test_what_a_fused_function_still_held_is_dropped_too():
+    s, later, sound = (m.count(1, ps.empty(9, "u4")) for _ in range(3))
+
+    @ps.fuse
+    def work():
+        m.twice(s, later)
+        signal.raise_signal(signal.SIGINT)
+
+    m.twice(s), hang(s)
+    with pytest.raises(KeyboardInterrupt):
+        work()
+    interrupt(sound.numpy)
+    assert ps.fuse(m.twice)(sound)[0] == 2 * ONCE
+    ps.sync()
+    with lost:
+        later.numpy()
+
+
 def test_no_kind_of_read_gets_past():
     s = spoil(ps.empty(9, "u4"))
     reads = [s.copy, s[::2].numpy, lambda: s[3], lambda: s + 1, lambda: np.from_dlpack(s)]

@@ -70,11 +70,14 @@ void ps_queue_note_finished(ps_connection *connection, uint64_t number) {
     ps_buffers_return_borrowed(connection);
 }
 
+uint64_t ps_stop_count;
+
 void ps_queue_stop(ps_connection *connection) {
     const uint64_t first = connection->driver->stop(connection->context);
     if (!first)
         return;
     connection->queue.stops++;
+    ps_stop_count++;
     for (ps_buffer *buffer = connection->pool.in_use.oldest; buffer;
          buffer = buffer->links[PS_BY_STATE].newer)
         ps_writes_lose(buffer, first);

@@ -61,6 +61,8 @@ ps_status ps_queue_join(struct ps_connection *connection, ps_event *event, ps_bu
 // failure.
 ps_milestone ps_queue_mark_end(struct ps_connection *connection);
 
+// The sum of every queue's `stops`, past shutdowns too.
+extern uint64_t ps_stop_count;
 // Stops the running launch and drops the queued ones, by the driver's `stop`. What they write is
 // lost.
 void ps_queue_stop(struct ps_connection *connection);

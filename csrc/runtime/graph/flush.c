@@ -40,7 +40,7 @@ ps_status ps_await_flush(ps_error *err) {
             return ps_error_forked("in which another thread was running a fused function", err);
         PS_TRY(ps_wait_for(&(ps_wait){.is_over = is_free}, err));
     }
-    return PS_OK;
+    return ps_drop_stopped_nodes(err);
 }
 
 static unclaimed **find_failure(ps_thread owner) {

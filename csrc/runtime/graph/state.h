@@ -94,7 +94,7 @@ bool ps_is_anyone_recording(void);
 
 // flush.c
 bool ps_is_flushing_here(void);
-// Waits until no other thread is flushing. Blocks.
+// Waits until no other thread is flushing, and then drops the nodes that a stop has ended. Blocks.
 ps_status ps_await_flush(ps_error *err);
 // With `spares`, it avoids storing the values whose release is expected (see planner/liveness.c).
 // It does nothing within this thread's own flush. Blocks.
@@ -105,6 +105,9 @@ ps_status ps_make_room_for(const ps_value *value, ps_error *err);
 void ps_drop_leftovers(void);
 // The error, once, if another thread's flush had to give up this thread's nodes.
 ps_status ps_claim_failure(ps_error *err);
+
+// stopped.c: call it before any node is added or run.
+ps_status ps_drop_stopped_nodes(ps_error *err);
 
 // snapshot.c
 typedef struct {

@@ -150,7 +150,7 @@ ps_status ps_value_check(const ps_value *value, ps_error *err) {
     if (value->state == PS_VALUE_LOST)
         return ps_error_set(err, PS_FREED_ERROR,
                             "a stream was never computed, because an earlier call in its fused "
-                            "function failed; make it again");
+                            "function failed or was stopped; make it again");
     return value->buffer && value->state != PS_VALUE_ENDED ? ps_buffer_check(value->buffer, err)
                                                            : ps_error_shut_down(err);
 }
