@@ -10,13 +10,26 @@
 
 enum {
     YIELD_INTERVAL_NS = 1000,
-    CROWDED_SPIN_NS = 20000,
     LOST_SLICE_NS = 1000000, // A yield that takes this long gave the core to busy work.
-    CROWDED_NS = 100000000
+    WATCH_NS = 10000000,     // If another does within this time, the cores count as crowded.
+    CROWDED_NS = 100000000,
+    CROWDED_SPIN_NS = 10000
 };
 
+static _Thread_local int64_t crowded_until, watched_until;
+
+// Returns the time afterwards.
+static int64_t yield(int64_t before) {
+    sched_yield();
+    const int64_t after = ps_now_ns();
+    if (after - before >= LOST_SLICE_NS) {
+        crowded_until = before < watched_until ? after + CROWDED_NS : after;
+        watched_until = crowded_until + WATCH_NS;
+    }
+    return after;
+}
+
 bool ps_spin_until(ps_predicate *holds, void *subject, int64_t spin_ns, bool others_wait) {
-    static _Thread_local int64_t crowded_until;
     if (holds(subject))
         return true;
     int64_t now = ps_now_ns(), yielded = now;
@@ -24,12 +37,8 @@ bool ps_spin_until(ps_predicate *holds, void *subject, int64_t spin_ns, bool oth
     const int64_t until = now + (may_yield ? spin_ns : ps_least(spin_ns, CROWDED_SPIN_NS));
     for (; now < until; now = ps_now_ns()) {
         ps_pause();
-        if (may_yield && now - yielded >= YIELD_INTERVAL_NS) {
-            sched_yield();
-            yielded = ps_now_ns();
-            if (yielded - now >= LOST_SLICE_NS)
-                crowded_until = yielded + CROWDED_NS;
-        }
+        if (may_yield && now - yielded >= YIELD_INTERVAL_NS)
+            yielded = yield(now);
         if (holds(subject))
             return true;
     }

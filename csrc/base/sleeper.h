@@ -8,12 +8,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-// It reads atomic variables only.
+// It needs no lock.
 typedef bool ps_predicate(void *subject);
 
 // Polls for up to `spin_ns`, and says whether the condition came true. It yields as it spins, since
 // the thread that it waits for may want this core. But a busy process would keep the core for a
-// whole time slice. So a thread that `others_wait` for gives up early where that has just happened.
+// whole time slice. So a thread that `others_wait` for gives up early where that keeps happening.
 bool ps_spin_until(ps_predicate *holds, void *subject, int64_t spin_ns, bool others_wait);
 
 // A place for threads to sleep.

@@ -18,16 +18,20 @@ enum {
     // The next job usually follows at once, sooner than a sleeping thread could be woken.
     IDLE_SPIN_NS = 1000000,
     FINISH_SPIN_NS = 200000,
-    PATIENCE_NS = 1000, // Before it takes from others, who are usually about to finish.
-    WAKE_FAN = 4,       // A wake takes microseconds, so each thread wakes only this many others.
-    APART_BYTES = 128,  // Data this far apart is never in one cache line, or a prefetched pair.
-    PART_BITS = 20
+    // A stolen part takes its data to another cache, and the next job must fetch that back. So an
+    // owner has this long to turn up, and then this long to catch up.
+    ARRIVAL_NS = 2000,
+    PATIENCE_NS = 10000,
+    WAKE_FAN = 4,      // A wake takes microseconds, so each thread wakes only this many others.
+    APART_BYTES = 128, // Data this far apart is never in one cache line, or a prefetched pair.
+    PART_BITS = 20,
+    NUMBER_BITS = 63 - 2 * PART_BITS
 };
 
 // A turn is a job's number and its count of threads. A share is that number and the range of parts
 // that are left, so a thread that wakes late can take nothing from a job that has no place for it.
 typedef struct {
-    uint64_t number : 64 - 2 * PART_BITS, begin : PART_BITS, end : PART_BITS;
+    uint64_t number : NUMBER_BITS, has_owner_come : 1, begin : PART_BITS, end : PART_BITS;
 } share;
 
 typedef struct {
@@ -36,6 +40,8 @@ typedef struct {
 
 static struct {
     alignas(APART_BYTES) _Atomic(share) left;
+    alignas(
+        APART_BYTES) _Atomic(uint64_t) done; // All the parts that this thread has ever finished.
     alignas(APART_BYTES) ps_sleeper sleeper;
 } places[PS_MAX_THREADS];
 
@@ -43,9 +49,9 @@ static struct {
     alignas(APART_BYTES) _Atomic(turn) turn;
     ps_job job; // Only a thread that holds an unfinished part may read these two.
     int64_t part_count;
-    alignas(APART_BYTES) atomic_llong unfinished;
     alignas(APART_BYTES) pthread_mutex_t in_use;
-    int thread_count; // The caller's place counts as one.
+    int thread_count;   // The caller's place counts as one.
+    uint64_t announced; // All the parts that there have ever been.
 } pool = {.in_use = PTHREAD_MUTEX_INITIALIZER};
 
 typedef struct {
@@ -77,6 +83,7 @@ static int64_t take_part(const member *self, uint32_t owner) {
     share seen = atomic_load(&places[owner].left);
     while (seen.number == self->turn.number && seen.begin < seen.end) {
         share rest = seen;
+        rest.has_owner_come |= owner == self->thread;
         int64_t part = owner == self->thread ? rest.begin++ : --rest.end;
         if (atomic_compare_exchange_weak(&places[owner].left, &seen, rest))
             return part;
@@ -85,19 +92,26 @@ static int64_t take_part(const member *self, uint32_t owner) {
 }
 
 static void empty_share(const member *self, uint32_t owner) {
-    int64_t done = 0;
+    uint64_t done = 0;
     for (int64_t part; (part = take_part(self, owner)) >= 0; done++)
         do_range((range){&pool.job, pool.job.count * part / pool.part_count,
                          pool.job.count * (part + 1) / pool.part_count, (int)self->thread});
-    if (done > 0 && atomic_fetch_sub(&pool.unfinished, done) == done)
-        ps_wake(&places[0].sleeper);
+    if (done == 0)
+        return;
+    places[self->thread].done += done;
+    ps_wake(&places[0].sleeper);
 }
 
-// A helper leaves the count alone, since every reader slows those who subtract from it.
+// The caller fetches all the threads' counts at once, whereas they would take turns at a shared
+// one.
 static bool is_over(void *subject) {
     const member *self = subject;
-    return self->thread ? atomic_load(&pool.turn).number != self->turn.number
-                        : pool.unfinished == 0;
+    if (self->thread > 0)
+        return atomic_load(&pool.turn).number != self->turn.number;
+    uint64_t done = 0;
+    for (int i = 0; i < pool.thread_count; i++)
+        done += places[i].done;
+    return done == pool.announced;
 }
 
 static void take_turn(member *self) {
@@ -105,6 +119,12 @@ static void take_turn(member *self) {
     for (uint32_t other = first; other < first + WAKE_FAN && other < threads; other++)
         ps_wake(&places[other].sleeper);
     empty_share(self, self->thread);
+    if (ps_spin_until(is_over, self, ARRIVAL_NS, true))
+        return;
+    uint32_t absent = (self->thread + 1) % threads;
+    for (; !atomic_load(&places[absent].left).has_owner_come && absent != self->thread;
+         absent = (absent + 1) % threads)
+        empty_share(self, absent);
     if (ps_spin_until(is_over, self, PATIENCE_NS, true))
         return;
     for (uint32_t step = 1; step < threads; step++)
@@ -134,8 +154,12 @@ int ps_start_thread(void *(*run)(void *argument), void *argument) {
 // A job that another thread was sharing is left behind with that thread.
 static void forget_helpers(void) {
     pthread_mutex_init(&pool.in_use, NULL);
-    for (; pool.thread_count > 0; pool.thread_count--)
-        atomic_store(&places[pool.thread_count - 1].left, (share){0});
+    for (int i = 0; i < pool.thread_count; i++) {
+        atomic_store(&places[i].left, (share){0});
+        places[i].done = 0;
+    }
+    pool.thread_count = 0;
+    pool.announced = 0;
     atomic_store(&pool.turn, (turn){0});
 }
 
@@ -155,14 +179,14 @@ static int start_helpers(int threads) {
 }
 
 static turn announce(const ps_job *job, int threads) {
-    const uint32_t numbers = 1U << (64 - 2 * PART_BITS);
+    const uint32_t numbers = 1U << NUMBER_BITS;
     const turn now = {(atomic_load(&pool.turn).number + 1) % numbers, (uint32_t)threads};
     const int64_t part_count = ps_least(job->count, (int64_t)threads * PARTS_PER_THREAD);
     pool.job = *job;
     pool.part_count = part_count;
-    atomic_store_explicit(&pool.unfinished, part_count, memory_order_relaxed);
+    pool.announced += (uint64_t)part_count;
     for (int i = 0; i < threads; i++) {
-        share whole = {now.number, (uint64_t)(part_count * i / threads),
+        share whole = {now.number, false, (uint64_t)(part_count * i / threads),
                        (uint64_t)(part_count * (i + 1) / threads)};
         atomic_store_explicit(&places[i].left, whole, memory_order_release);
     }

@@ -18,8 +18,8 @@ typedef struct {
     int64_t count;
     int threads;     // The most that may take part, the caller included.
     bool waits_turn; // If the pool is busy. Otherwise the caller then does all the work itself.
-    const atomic_bool
-        *is_stopped; // Or NULL. With one, `work` and the caller are as stoppable.h asks.
+    // Or NULL. With a flag, `work` and the caller must be as stoppable.h asks.
+    const atomic_bool *is_stopped;
 } ps_job;
 
 // Returns when every item is done. Equal jobs give each thread the same items, unless it is late.

@@ -3,11 +3,11 @@
 #include "base/wait.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <time.h>
 
 #include "base/host.h"
+#include "base/sleeper.h"
 
 enum {
     SECOND_NS = 1000000000,
@@ -74,10 +74,13 @@ static bool wait_a_while(const ps_wait *wait, wait_progress *progress) {
         if (wait->is_over(wait->subject))
             return true;
         int64_t elapsed = now - progress->began;
-        if (elapsed < wait->spin_ns) {
-            if (wait->request_wake) // The work is on this processor, and may want this core.
-                sched_yield();
-        } else if (!progress->has_asked) {
+        if (elapsed < wait->spin_ns && !wait->request_wake)
+            continue;
+        if (!progress->has_asked) {
+            // Work that can wake us is on this processor, and may want this core.
+            if (wait->request_wake &&
+                ps_spin_until(wait->is_over, wait->subject, wait->spin_ns, true))
+                return true;
             progress->has_asked = true;
             progress->will_be_woken = wait->request_wake && wait->request_wake(wait->subject);
         } else if (progress->will_be_woken) {

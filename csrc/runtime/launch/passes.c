@@ -59,6 +59,12 @@ static bin_sizes measure_bins(const ps_nest *nest) {
     return most;
 }
 
+// As many for each core, so that none has to take over another's and move its data between caches.
+static int64_t count_even_items(const ps_run *run, int64_t tasks, int64_t worthwhile) {
+    const int64_t items = ps_clamp(tasks / ps_greatest(worthwhile, 1), 1, ps_cpu_items(run));
+    return items > ps_compute_units(run) ? items - items % ps_compute_units(run) : items;
+}
+
 ps_status ps_dispatch_tasks(ps_run *run, int entry, int64_t tasks, int64_t steps, ps_error *err) {
     const ps_strategy *strategy = &run->variant->strategy;
     int64_t batch = 1;
@@ -69,7 +75,7 @@ ps_status ps_dispatch_tasks(ps_run *run, int entry, int64_t tasks, int64_t steps
             worthwhile = ps_greatest(worthwhile, UPDATES_PER_BIN * measure_bins(&run->nest).count /
                                                      strategy->width);
         batch =
-            ps_least(ps_greatest(ps_divide_up(tasks, ps_cpu_items(run)), worthwhile), MAX_BATCH);
+            ps_clamp(ps_divide_up(tasks, count_even_items(run, tasks, worthwhile)), 1, MAX_BATCH);
     }
     run->params[PS_LAUNCH_TASKS] = tasks;
     run->params[PS_LAUNCH_BATCH] = batch;
