@@ -18,8 +18,9 @@ struct ps_buffer {
     ps_memory *memory;                // NULL after a shutdown.
     uint64_t last_command;
     int64_t capacity;
-    int64_t stream_bytes; // -1 unless it counts as a stream.
-    bool is_shared;       // Another library can reach its memory, which is therefore never reused.
+    int64_t stream_bytes;   // -1 unless it counts as a stream.
+    bool is_shared;         // Another library can reach its memory, which is therefore not reused.
+    bool has_shared_handle; // So it stays shared, even with no loan.
 
     ps_taint taint;
     struct ps_write *writes; // Belongs to writes.c.

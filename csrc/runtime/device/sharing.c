@@ -38,6 +38,7 @@ ps_status ps_buffer_share(ps_buffer *buffer, void **out, ps_error *err) {
     PS_TRY(ps_buffer_check(buffer, err));
     PS_TRY(check_has_handles(buffer->device, err));
     mark_shared(buffer);
+    buffer->has_shared_handle = true;
     *out = buffer->memory->object.handle;
     return PS_OK;
 }
@@ -91,17 +92,38 @@ ps_status ps_loan_begin(ps_buffer *buffer, ps_loan **out, ps_error *err) {
     if (!loan)
         return ps_error_no_host_memory(err);
     mark_shared(buffer);
-    *loan = (ps_loan){ps_retain(buffer->memory), newest_loan, &newest_loan};
+    *loan = (ps_loan){ps_retain(buffer->memory), buffer->device, newest_loan, &newest_loan};
     if (newest_loan)
         newest_loan->link = &loan->older;
     *out = newest_loan = loan;
     return PS_OK;
 }
 
+static bool is_on_loan(const ps_memory *memory) {
+    for (const ps_loan *loan = newest_loan; loan; loan = loan->older)
+        if (loan->memory == memory)
+            return true;
+    return false;
+}
+
+// Its launches may then fuse again, and its memory return to the pool.
+static void end_sharing(const ps_device *device, const ps_memory *memory) {
+    ps_connection *connection = ps_is_orphaned(device->info) ? NULL : device->connection;
+    ps_buffer *buffer = connection ? connection->pool.shared.newest : NULL;
+    while (buffer && buffer->memory != memory)
+        buffer = buffer->links[PS_BY_SHARING].older;
+    if (!buffer || buffer->has_shared_handle)
+        return;
+    ps_buffer_list_remove(&connection->pool.shared, PS_BY_SHARING, buffer);
+    buffer->is_shared = false;
+}
+
 void ps_loan_end(ps_loan *loan) {
     *loan->link = loan->older;
     if (loan->older)
         loan->older->link = loan->link;
+    if (!is_on_loan(loan->memory))
+        end_sharing(loan->device, loan->memory);
     ps_release(loan->memory);
     free(loan);
 }
@@ -111,11 +133,8 @@ bool ps_has_loans(void) {
 }
 
 ps_status ps_loan_catch_up(const ps_buffer *buffer, ps_error *err) {
-    for (const ps_loan *loan = buffer && buffer->is_shared ? newest_loan : NULL; loan;
-         loan = loan->older)
-        if (loan->memory == buffer->memory)
-            return ps_device_wait(buffer->device, err);
-    return PS_OK;
+    bool is_lent = buffer && buffer->is_shared && is_on_loan(buffer->memory);
+    return is_lent ? ps_device_wait(buffer->device, err) : PS_OK;
 }
 
 int64_t ps_buffer_shared_address(const ps_buffer *buffer) {

@@ -30,6 +30,7 @@ ps_status ps_region_adopt(ps_device *device, void *handle, void *owner,
 // device, until the loan ends.
 typedef struct ps_loan {
     ps_memory *memory; // It has an address.
+    const ps_device *device;
     struct ps_loan *older, **link;
 } ps_loan;
 
