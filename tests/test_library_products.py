@@ -5,6 +5,7 @@ import pytest
 from library_checks import assert_same, check, sample
 
 import pystream as ps
+from pystream.lib import _blas
 
 
 class TestMatmul:
@@ -44,6 +45,45 @@ class TestMatmul:
     def test_shapes_that_do_not_agree(self, shapes):
         with pytest.raises(ps.ShapeError, match="lib.matmul: expected .* got shapes"):
             ps.lib.matmul(*map(np.ones, shapes))
+
+
+class TestBlas:
+    @pytest.fixture(autouse=True)
+    def calls(self, monkeypatch, device):
+        """The products that reach the BLAS, which takes them however small, a few rows a call."""
+        if device.kind != "cpu" or device._schedule.startswith("gpu") or not _blas._is_tuned():
+            pytest.skip("needs a CPU and a tuned BLAS")
+        calls, multiply = [], _blas.multiply
+        monkeypatch.setattr(_blas, "_FEWEST_TERMS", 0)
+        monkeypatch.setattr(_blas, "_TERMS_PER_CORE", 1)
+        monkeypatch.setattr(_blas, "multiply", lambda *given: calls.append(1) or multiply(*given))
+        return calls
+
+    @pytest.mark.parametrize("dtype", ["f4", "f8", "c8"])
+    def test_stacks_and_views(self, calls, dtype):
+        a, b = sample((2, 1, 9, 150), "i1").astype(dtype), sample((3, 9, 40), "i1").astype(dtype)
+        got = ps.stream(a).transpose(0, 1, 3, 2) @ ps.stream(b)[:, ::-1, ::2]
+        assert_same(got, np.einsum("aoki,bkj->abij", a, b[:, ::-1, ::2]))
+        assert calls
+
+    def test_it_waits_for_held_launches_and_leaves_its_inputs_free_to_fuse(self, calls):
+        a = sample((40, 40), "i1").astype("f8")
+        s = ps.stream(a)
+        assert_same(ps.fuse(lambda s: (s + 1) @ s - 2)(s), np.einsum("ik,kj", a + 1, a) - 2)
+        with ps.profile() as profile:
+            ps.fuse(lambda s: 2 * (s + 1))(s)
+        assert calls and len(profile.launches) == 1
+
+    def test_a_fault_behind_an_input_is_raised(self):
+        pick = ps.compile("kernel void k(int i<>, float g[], out float r<>) { r = g[i]; }").k
+        spoilt = pick(ps.stream(np.full((40, 40), 7, "i4")), ps.zeros(3))
+        with pytest.raises(ps.BoundsError):
+            (spoilt @ spoilt).numpy()
+
+    def test_overflow_is_silent(self):
+        huge = ps.stream(np.full((40, 40), 1e30, "f4"))
+        with np.errstate(all="raise"):
+            assert np.isinf((huge @ huge).numpy()).all()
 
 
 def sparse_matrix(dtype, density=0.2):

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 import pystream as ps
 from pystream._arrays.protocols import reshaped
 from pystream._language.dtypes import DType
+from pystream.lib import _blas
 from pystream.lib._common import BOOL, FLOAT32, INT32, INT64, Array, Call, Data, kernels
 
 # For a stack, which matrices of the operands make each product. None for two matrices.
@@ -161,9 +162,11 @@ def _multiply(call: Call, a: ps.Stream, b: ps.Stream, product: ps.Stream) -> Non
     (height, inner), width = a.shape[-2:], b.shape[-1]
     few = _FEW_RESULTS_PER_UNIT * call.device.compute_units
     is_thin = min(height, width) == 1 or product.size < min(few, inner)
+    sums = product.reshape(*stack, height, width)
     if is_thin and a.dtype != BOOL and len(stack) + 3 <= _MOST_AXES:
-        sums = product.reshape(*stack, height, width)
         kernels("matmul", a.dtype).inner_product(a[..., None], b[..., None, :, :], sums, axis=-2)
+        return
+    if not call.on_gpu and _blas.suits(a, b) and _blas.multiply(a, b, sums):
         return
     # Each element is read many times, so a transposed view is worth copying into C order.
     firsts, seconds, choices = reshaped(a, -1), reshaped(b, -1), None
