@@ -20,6 +20,15 @@
 #define PS_KERNEL_CALL
 #endif
 
+// Of all its vector registers together.
+static inline int ps_vector_register_bytes(void) {
+#ifdef PS_IS_X86_64
+    if (__builtin_cpu_supports("avx512f"))
+        return 32 * 64;
+#endif
+    return 16 * 32;
+}
+
 enum { PS_MAX_FEATURES = 24 };
 
 typedef struct {

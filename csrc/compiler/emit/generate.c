@@ -5,6 +5,7 @@
 
 #include "base/worker.h"
 #include "compiler/emit/emitter.h"
+#include "compiler/ir/rewrite.h"
 
 enum { MAX_ENTRIES = 4 };
 
@@ -81,6 +82,10 @@ static void generate(ps_arena *arena, const ir_kernel *kernel, const ps_key *key
     variant->source = ps_copy_string(&variant->arena, text.data, text.length);
     variant->options = build_options(self, &variant->arena);
     variant->strategy = self->unit->strategy;
+    variant->offer = self->unit->offer;
+    if (variant->offer.rounds)
+        variant->offer.rounds =
+            ir_rewrite(&(ir_rewriter){0}, &variant->arena, variant->offer.rounds, false, ir_copy);
     variant->accumulator_bytes = self->unit->accumulator_bytes;
     variant->bin_bytes = self->unit->bin_bytes;
 }

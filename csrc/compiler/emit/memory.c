@@ -30,7 +30,8 @@ static const char *declare_field(ps_emitter *self, const ir_memory *memory) {
 
 static const char *declare_shared(ps_emitter *self, const ir_memory *memory) {
     if (!self->uses_shared_memory)
-        ps_text_printf(&self->declarations, "    __local ulong shared[%lld];\n",
+        ps_text_printf(&self->declarations,
+                       "    __local ulong shared[%lld] __attribute__((aligned(16)));\n",
                        (long long)(self->unit->shared_bytes + 7) / 8);
     self->uses_shared_memory = true;
     return pointer_declaration(self, memory, true,

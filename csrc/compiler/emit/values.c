@@ -383,6 +383,8 @@ const char *ps_expression(ps_emitter *self, const ir_inst *inst) {
         return unzipped(self, inst);
     case IR_MIDDLES:
         return middles(self, inst);
+    case IR_ALL_LANES:
+        return ps_format(self->arena, "ps_all(%s)", argument(self, inst, 0, LOOSE));
     case IR_LANE:
         return first_lane(self, inst);
     default:

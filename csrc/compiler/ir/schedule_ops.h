@@ -20,7 +20,8 @@
     /* Vectors. Any other operation that has `lanes` repeats its scalar operands. */               \
     X(LANE_NUMBERS, 0, IR_VARYING_SOURCE)                                                          \
     X(BROADCAST, 1, IR_PURE)                                                                       \
-    X(LANE, 1, IR_PURE | IR_UNIFORM) /* the first of [0] */                                        \
+    X(LANE, 1, IR_PURE | IR_UNIFORM)      /* the first of [0] */                                   \
+    X(ALL_LANES, 1, IR_PURE | IR_UNIFORM) /* whether [0] holds in every lane */                    \
     /* Each run of 2 * `index` lanes takes the last lane of its first half. */                     \
     X(MIDDLES, 1, IR_PURE)                                                                         \
     X(UNZIP, 2, IR_PURE) /* the even lanes of [0] and then [1], or with `kind` the odd ones */     \

@@ -44,6 +44,8 @@ static const part templates[][MAX_PARTS] = {
     [PS_TEMPLATE_MAP_GROUPS] = {ENTRY("ps_map", ps_write_group_map)},
     [PS_TEMPLATE_MAP_CPU] = {ENTRY("ps_map", ps_write_cpu_map)},
     [PS_TEMPLATE_MAP_GPU] = {ENTRY("ps_map", ps_write_gpu_map)},
+    [PS_TEMPLATE_PRODUCT_CPU] = {ENTRY("ps_map", ps_write_cpu_product)},
+    [PS_TEMPLATE_PRODUCT_GPU] = {ENTRY("ps_map", ps_write_gpu_product)},
     [PS_TEMPLATE_FOLD_SERIAL] = {ENTRY("ps_fold", ps_write_serial_fold),
                                  ENTRY("ps_fold_partials", ps_write_partials_fold)},
     [PS_TEMPLATE_FOLD_BLOCKS] = {ENTRY("ps_fold", ps_write_block_fold),
@@ -71,6 +73,7 @@ const ps_scheduled *ps_schedule_kernel(ps_arena *arena, const ir_kernel *kernel,
                          .index_type = result->index_type,
                          .result = result};
     choose(&self, true);
+    ps_settle_offer(&self);
     result->strategy = self.strategy;
     result->has_scratch = kernel->combine || self.strategy.has_large_bins;
     result->shared_bytes =

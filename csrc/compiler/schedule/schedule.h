@@ -35,6 +35,7 @@ typedef struct {
     const ps_key *key;
     ps_scalar index_type;
     ps_strategy strategy;
+    ps_offer offer;
     PS_LIST(ps_routine) routines;
     int memory_count;
     int64_t shared_bytes; // For each work-group.

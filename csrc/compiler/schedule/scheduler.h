@@ -20,7 +20,8 @@ typedef struct {
     const ps_key *key;
     ps_scalar index_type;
     ps_strategy strategy;
-    const ir_function *element; // Specialised.
+    const ir_function *element;       // Specialised.
+    const struct ps_product *product; // If the key has taken the offer of one.
     const ps_body *bodies[PS_BODY_COUNT];
     const ir_memory **bins; // By field, where it has them.
     const ir_memory *partials[PS_SCALAR_COUNT];
@@ -43,13 +44,13 @@ typedef struct {
     bool has_varying_loops, has_varying_gathers;
     bool can_widen, stores_triples;
     // How its loads lie on the last two loop axes.
-    int run_gathers;        // Gathers that are aligned, and consecutive along a row.
-    bool has_stray_gathers; // Any other that varies along it.
-    bool is_transposed;     // A load that varies along a row but is consecutive down a column.
-    bool loops_over_rows, loops_over_columns; // A loop has a load that only the one decides.
-    bool loops_over_all; // A loop has a load that is the same for every instance.
-    bool walks_rows;     // A loop has a load that is far apart for neighbouring instances.
-    int carried_bytes;   // What the loops keep for each instance.
+    int run_gathers;         // Gathers that are aligned, and consecutive along a row.
+    bool has_stray_gathers;  // Any other that varies along it.
+    bool is_transposed;      // A load that varies along a row but is consecutive down a column.
+    bool loops_over_columns; // A loop has a load that only the column decides.
+    bool loops_over_all;     // A loop has a load that is the same for every instance.
+    bool walks_rows;         // A loop has a load that is far apart for neighbouring instances.
+    int carried_bytes;       // What the loops keep for each instance.
 } ps_traits;
 
 // traits.c
@@ -75,11 +76,18 @@ typedef enum {
 // Replaces positions, offsets, extents and constants with arithmetic on coordinates and slots.
 const ir_function *ps_specialize(const ps_scheduler *self, const ir_function *function,
                                  ps_result_rule rule);
+// The same, with no loop written out.
+const ir_function *ps_specialize_rolled(const ps_scheduler *self, const ir_function *function,
+                                        ps_result_rule rule);
 ir_inst ps_slot_model(const ps_scheduler *scheduler, ps_slot_kind kind, int index, int axis);
 ir_inst ps_param_model(const ps_scheduler *self, ps_launch_param param);
 
 // templates/bins.c. Copies an ATOMIC on a field that has private bins, as one on those.
 ir_inst *ps_update_bin(const ps_scheduler *self, ir_rewriter *rewriter, const ir_inst *atomic);
+
+// offers.c
+// Fills in the result's offer, or changes the strategy for a key that has taken it.
+void ps_settle_offer(ps_scheduler *self);
 
 // strategy.c
 ps_strategy ps_choose_strategy(const ps_scheduler *self, const ir_function *element);

@@ -233,12 +233,16 @@ static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
     }
 }
 
-const ir_function *ps_specialize(const ps_scheduler *self, const ir_function *function,
-                                 ps_result_rule rule) {
+const ir_function *ps_specialize_rolled(const ps_scheduler *self, const ir_function *function,
+                                        ps_result_rule rule) {
     specializer pass = {
         .scheduler = self, .key = self->key, .signature = &self->kernel->signature, .rule = rule};
     if (!self->kernel->optimize)
         return ir_rewrite(&pass.rewriter, self->arena, function, false, rewrite);
-    function = ir_rewrite_and_simplify(&pass.rewriter, self->arena, function, rewrite);
-    return ps_unroll_short_loops(self, function);
+    return ir_rewrite_and_simplify(&pass.rewriter, self->arena, function, rewrite);
+}
+
+const ir_function *ps_specialize(const ps_scheduler *self, const ir_function *function,
+                                 ps_result_rule rule) {
+    return ps_unroll_short_loops(self, ps_specialize_rolled(self, function, rule));
 }

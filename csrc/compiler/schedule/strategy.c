@@ -10,8 +10,6 @@ enum {
     GPU_GROUP_SIZE = 256,
     TILE_SIDE = 4,
     TALL_TILE_ROWS = 8,
-    PRODUCT_GROUP_SIZE = 128,
-    PRODUCT_GROUP_WIDTH = 16,
     DENSE_STENCIL = 8, // Loads.
     WIDEST_STENCIL = 8,
     CARRIED_BYTES = 256
@@ -24,28 +22,11 @@ static int group_size_within(const ps_scheduler *self, int wanted) {
     return wanted;
 }
 
-// As in a matrix product: each load serves a whole row or column of the tile.
-static bool is_product(const ps_traits *found) {
-    return found->loops_over_rows && found->loops_over_columns;
-}
-
 // The tile's share of `wanted`, so that what its loops carry stays in registers.
 static int carried_size(const ps_scheduler *self, const ps_traits *found, int wanted, int bytes) {
     while (wanted > 1 && wanted * found->carried_bytes > bytes)
         wanted /= 2;
     return ps_tile_size(self, found, wanted);
-}
-
-static void tile_product(const ps_scheduler *self, const ps_traits *found, ps_strategy *strategy) {
-    // Rows and columns share their subscripts, which leaves at most three quarters of the work.
-    ps_traits shared = *found;
-    shared.body.instructions -= found->body.instructions / 4;
-    int size = carried_size(self, &shared, TILE_SIDE * TALL_TILE_ROWS, CARRIED_BYTES);
-    strategy->width = size >= TILE_SIDE * TILE_SIDE ? TILE_SIDE : 1;
-    strategy->height = size / strategy->width;
-    strategy->is_pitched = !found->can_widen || found->has_stray_gathers;
-    strategy->widest_group = PRODUCT_GROUP_WIDTH;
-    strategy->group_size = group_size_within(self, PRODUCT_GROUP_SIZE);
 }
 
 // Each work-item reads whole sectors of a transposed input, and its group reads whole lines.
@@ -83,9 +64,7 @@ static int adjacent_width(const ps_traits *found) {
 }
 
 static void tile_map(const ps_scheduler *self, const ps_traits *found, ps_strategy *strategy) {
-    if (is_product(found)) {
-        tile_product(self, found, strategy);
-    } else if (found->is_transposed && !found->body.has_loops) {
+    if (found->is_transposed && !found->body.has_loops) {
         tile_transposition(self, found, strategy);
     } else if (found->has_varying_gathers && self->key->rank > 1) {
         tile_stencil(self, found, strategy);

@@ -31,6 +31,8 @@ static unsigned find_terms(const ir_inst *value, const ir_inst *counter, int dep
         return value == counter ? PS_COUNTER_TERM : 1U << value->detail.axis;
     bool scales_to_vector = value->op == IR_MUL && ir_is_constant(value->args[1]) &&
                             value->args[1]->low > 0 && value->args[1]->low <= PS_MAX_WIDTH;
+    if (depth && value->op == IR_SUB)
+        return find_terms(value->args[0], counter, depth - 1);
     if (!depth || ps_is_float(value->type) ||
         !(scales_to_vector || value->op == IR_ADD || value->op == IR_MIN || value->op == IR_MAX ||
           value->op == IR_CONVERT))
@@ -66,7 +68,6 @@ static void examine_loads(const ps_scheduler *self, const ir_function *element, 
         }
         found->walks_rows |= is_across && !(terms & across) && ir_is_in_loop(inst);
         if (ir_is_in_loop(inst)) {
-            found->loops_over_rows |= is_down && !is_across;
             found->loops_over_columns |= is_across && !is_down;
             found->loops_over_all |= !is_across && !is_down;
         }

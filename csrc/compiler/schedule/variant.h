@@ -1,5 +1,5 @@
 // A variant is a kernel's OpenCL C for one kind of launch. The key says what kind: how the
-// arguments are laid out, but never their sizes or values.
+// arguments are laid out. Sizes and values enter it only through a ps_offer.
 //
 // The runtime turns a domain into a nest of loop axes, merged where memory allows. Along them run
 // tracks: the positions that the kernel uses, and the offset in each `<>` field.
@@ -72,6 +72,18 @@ enum {
     PS_KEY_NARROW_ROWS = 16  // FOLD_ACROSS, on a CPU: they are narrower than a vector.
 };
 
+typedef enum { PS_ROWS, PS_COLUMNS, PS_SIDE_COUNT } ps_side; // Of a product.
+
+enum { PS_MAX_BOUNDS = 4 };
+
+// What a launch has chosen from a ps_offer. It is all zero at first.
+typedef struct {
+    // On each side of a product: a work-item's positions, or a CPU's vectors of columns, and the
+    // members of a work-group.
+    uint8_t tile[PS_SIDE_COUNT], group[PS_SIDE_COUNT];
+    uint8_t bounds[PS_MAX_BOUNDS]; // The values of those slots, where they are small. Else 0.
+} ps_sizes_key;
+
 // Has no padding, so keys compare as bytes.
 typedef struct {
     ps_target target;
@@ -80,6 +92,7 @@ typedef struct {
     uint8_t domain_rank;     // Only for a kernel that counts axes from the front.
     bool is_wide;            // Indices are longs.
     uint8_t flags;
+    ps_sizes_key sizes;
     ps_track_key positions[PS_TRACK_FIELDS];
     ps_field_key fields[];
 } ps_key;
@@ -107,6 +120,7 @@ static inline int ps_inner_axis(const ps_key *key) {
     X(GROUP_WIDTH, group_width)     /* in tiles */                                                 \
     X(WIDTH_SHIFT, width_shift)     /* its logarithm */                                            \
     X(GROUPS, groups)               /* work-groups' worth of tiles in the domain */                \
+    X(BLOCK_ROWS, block_rows)       /* of a product on a CPU, beside BLOCK_VECTORS */              \
     /* Folds, and scans by segments. */                                                            \
     X(HAS_INITIAL, has_initial)                                                                    \
     X(FOLDS, folds)                 /* that go on apart: results, or blocks of results */          \
@@ -164,12 +178,21 @@ typedef struct {
     int offset; // In the struct.
 } ps_slot;
 
+static inline ps_slot ps_slot_of(const ir_inst *inst) {
+    return (ps_slot){.kind = (ps_slot_kind)inst->detail.kind,
+                     .index = inst->detail.index,
+                     .axis = inst->detail.axis,
+                     .type = inst->type};
+}
+
 // Kernel templates: the loops round the element's body. The last is text, in emit/opencl.
 typedef enum {
     PS_TEMPLATE_MAP_PLAIN,
     PS_TEMPLATE_MAP_GROUPS,
     PS_TEMPLATE_MAP_CPU,
     PS_TEMPLATE_MAP_GPU,
+    PS_TEMPLATE_PRODUCT_CPU,
+    PS_TEMPLATE_PRODUCT_GPU,
     PS_TEMPLATE_FOLD_SERIAL,
     PS_TEMPLATE_FOLD_BLOCKS,
     PS_TEMPLATE_FOLD_NARROW,
@@ -211,6 +234,27 @@ typedef struct {
     int group_size;      // The most that the template can use.
 } ps_strategy;
 
+// What a variant tells its launches, so that those with long loops can ask for a better one.
+typedef struct {
+    // If it is a product, `rounds` computes those of its longest loop from slots. Else it is NULL.
+    const ir_function *rounds;
+    unsigned axes[PS_SIDE_COUNT];
+    int lanes, sum_bytes, most_instances; // The last is of a tile, counting a vector as one.
+    // The slots that keep its loops over a window from being written out.
+    ps_slot bounds[PS_MAX_BOUNDS];
+    int bound_count;
+} ps_offer;
+
+// The room for a block of a product on a CPU. Its sums should stay in the second cache.
+enum { PS_MOST_BLOCK_VECTORS = 16 };
+
+static inline int ps_most_block_rows(int vector_bytes) {
+    int rows = 256;
+    while (rows * vector_bytes > 16 * 1024)
+        rows /= 2;
+    return rows;
+}
+
 // Every entry takes the parameters' buffers, the error buffer if it can fault, scratch memory
 // if it folds, scans or has large bins, and then the struct: by value, or in a last buffer if it
 // spills.
@@ -219,6 +263,7 @@ typedef struct {
     const char *const *entry_names;
     int entry_count;
     ps_strategy strategy;
+    ps_offer offer;
     const int *buffer_params;
     int buffer_count;
     bool can_fault, spills;

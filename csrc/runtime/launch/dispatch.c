@@ -19,8 +19,7 @@ static int64_t byte_offset(const ps_nest *nest, int field) {
     return plane->offset;
 }
 
-static int64_t slot_number(const ps_run *run, const ps_slot *slot) {
-    const ps_nest *nest = &run->nest;
+int64_t ps_slot_number(const ps_nest *nest, const ps_slot *slot) {
     const ps_domain *domain = &nest->launch->domain;
     switch (slot->kind) {
     case PS_SLOT_BYTE_OFFSET:
@@ -39,11 +38,9 @@ static int64_t slot_number(const ps_run *run, const ps_slot *slot) {
         return ps_plane_size(ps_nest_plane(nest, slot->index));
     case PS_SLOT_DOMAIN_EXTENT:
         return domain->shape[domain->rank - 1 - slot->axis];
-    case PS_SLOT_COUNT:
+    default:
         // An empty fold still finds its way to its results, by dividing.
         return nest->counts[slot->axis] ? nest->counts[slot->axis] : 1;
-    default:
-        return run->params[slot->index];
     }
 }
 
@@ -68,8 +65,10 @@ static void fill_struct(const ps_run *run, char *bytes) {
          slot++) {
         if (slot->kind == PS_SLOT_VALUE)
             fill_value_slot(run->nest.launch, slot, bytes);
+        else if (slot->kind == PS_SLOT_LAUNCH_PARAM)
+            fill_number_slot(slot, run->params[slot->index], bytes);
         else
-            fill_number_slot(slot, slot_number(run, slot), bytes);
+            fill_number_slot(slot, ps_slot_number(&run->nest, slot), bytes);
     }
 }
 

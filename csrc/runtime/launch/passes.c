@@ -154,6 +154,10 @@ ps_status ps_queue_passes(ps_run *run, ps_error *err) {
         return queue_cpu_map(run, err);
     case PS_TEMPLATE_MAP_GPU:
         return queue_gpu_map(run, err);
+    case PS_TEMPLATE_PRODUCT_CPU:
+    case PS_TEMPLATE_PRODUCT_GPU:
+        run->params[PS_LAUNCH_BYPASSES_CACHE] = outgrows_cache(&run->nest);
+        return ps_queue_product(run, err);
     case PS_TEMPLATE_SCAN:
     case PS_TEMPLATE_SCAN_TILES:
         // A row's last step is an ordinary store, and mixing the two kinds is slow.

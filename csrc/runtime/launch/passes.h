@@ -5,7 +5,10 @@
 
 #include "runtime/launch/state.h"
 
-// dispatch.c. Queues one pass with the run's parameters as they stand.
+// dispatch.c
+// Of a slot that is neither a value nor a launch parameter.
+int64_t ps_slot_number(const ps_nest *nest, const ps_slot *slot);
+// Queues one pass with the run's parameters as they stand.
 ps_status ps_dispatch_pass(ps_run *run, int entry, int64_t group_count, ps_error *err);
 
 // passes.c
@@ -23,6 +26,11 @@ int64_t ps_cpu_items(const ps_run *run); // Work-items to share a large launch a
 static inline int64_t ps_compute_units(const ps_run *run) {
     return run->nest.launch->device->compute_units;
 }
+
+// products.c
+// Chooses the key's tile and group, unless staging would not pay.
+bool ps_shape_product(ps_nest *nest, const ps_offer *offer, int64_t rounds);
+ps_status ps_queue_product(ps_run *run, ps_error *err);
 
 // folds.c
 // One pass over `length` inputs for each of `folds` folds, which work-items take `span` at a time.

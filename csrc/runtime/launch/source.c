@@ -9,11 +9,20 @@
 // The least that OpenCL promises.
 static const ps_target any_device = {.max_group_size = 1, .argument_bytes = 1024};
 
+static bool generate_for_sizes(ps_nest *nest, ps_variant *variant) {
+    while (ps_generate(nest->kernel, nest->key, variant)) {
+        if (!ps_take_offer(nest, &variant->offer))
+            return true;
+        ps_arena_release(&variant->arena);
+    }
+    return false;
+}
+
 // Releases the nest.
 static ps_status copy_source(ps_nest *nest, char **source, ps_error *err) {
     ps_variant variant;
     *source = NULL;
-    if (ps_generate(nest->kernel, nest->key, &variant)) {
+    if (generate_for_sizes(nest, &variant)) {
         size_t size = strlen(variant.source) + 1;
         *source = malloc(size);
         if (*source)

@@ -49,6 +49,9 @@ ps_status ps_build_variant(ps_built_variant *built, ps_device *device, ps_progra
                            ps_error *err);
 void ps_free_variants(ps_kernel *kernel);
 
+// offers.c. Returns whether it has changed the nest's key, which then has another variant.
+bool ps_take_offer(ps_nest *nest, const ps_offer *offer);
+
 // checks.c
 ps_status ps_check_device(const ir_kernel *kernel, const ps_device *device, ps_error *err);
 ps_status ps_check_buffer_count(const ps_built_variant *built, ps_error *err);

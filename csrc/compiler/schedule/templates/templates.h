@@ -6,9 +6,10 @@
 #include "compiler/schedule/templates/writer.h"
 
 ps_template_writer ps_write_plain_map, ps_write_group_map, ps_write_cpu_map, ps_write_gpu_map,
-    ps_write_serial_fold, ps_write_block_fold, ps_write_narrow_fold, ps_write_team_fold,
-    ps_write_column_fold, ps_write_partials_fold, ps_write_sample, ps_write_scan_totals,
-    ps_write_scan_partials, ps_write_scan_elements, ps_write_function;
+    ps_write_cpu_product, ps_write_gpu_product, ps_write_serial_fold, ps_write_block_fold,
+    ps_write_narrow_fold, ps_write_team_fold, ps_write_column_fold, ps_write_partials_fold,
+    ps_write_sample, ps_write_scan_totals, ps_write_scan_partials, ps_write_scan_elements,
+    ps_write_function;
 
 // positions.c
 // A value or a variable for each loop axis. It may be NULL on one that nothing uses.

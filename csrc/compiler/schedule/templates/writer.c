@@ -31,7 +31,7 @@ ir_inst *ps_write(ps_writer *w, ir_inst model) {
     bool has_vectors = model.lanes;
     for (int i = 0; i < model.arg_count; i++) {
         has_vectors |= model.args[i]->lanes != 0;
-        if (model.args[i]->lanes && model.op != IR_LANE)
+        if (model.args[i]->lanes && !ir_op_has(model.op, IR_UNIFORM))
             model.lanes = model.args[i]->lanes;
     }
     w->builder.simplifies = !has_vectors;

@@ -1,0 +1,57 @@
+// Takes up a variant's offer, where the launch's sizes suit it.
+#include <string.h>
+
+#include "compiler/ir/builder.h"
+#include "runtime/launch/passes.h"
+
+enum { MAX_COMPUTED_IDS = 256, LARGE_LAUNCH = 1 << 18, LARGEST_BOUND = 16 };
+
+static int64_t integer_in(const ps_nest *nest, ps_slot slot) {
+    if (slot.kind != PS_SLOT_VALUE)
+        return ps_slot_number(nest, &slot);
+    const char *value = nest->launch->arguments[slot.axis].constant;
+    uint64_t bits = 0;
+    if (value)
+        memcpy(&bits, value + slot.index, (size_t)ps_scalar_bytes(slot.type));
+    return ir_wrap(slot.type, bits);
+}
+
+// The result of integer arithmetic on slots. 0 if the host cannot be sure of it.
+static int64_t compute(const ps_nest *nest, const ir_function *function) {
+    ir_detail values[MAX_COMPUTED_IDS], args[3] = {{0}};
+    if (function->id_count > MAX_COMPUTED_IDS)
+        return 0;
+    IR_FOR_EACH (inst, function) {
+        for (int i = 0; i < inst->arg_count; i++)
+            args[i] =
+                ir_is_constant(inst->args[i]) ? inst->args[i]->detail : values[inst->args[i]->id];
+        if (inst->op == IR_RESULT)
+            return args[0].integer;
+        if (ps_is_float(inst->type))
+            return 0;
+        if (inst->op == IR_SLOT)
+            values[inst->id].integer = integer_in(nest, ps_slot_of(inst));
+        else if (!ir_compute(inst, args, &values[inst->id]))
+            return 0;
+    }
+    return 0;
+}
+
+// Each new value costs a build, so it takes a large launch.
+static void fix_bounds(ps_nest *nest, const ps_offer *offer) {
+    if (ps_nest_size(nest, 0, nest->rank) < LARGE_LAUNCH)
+        return;
+    for (int i = 0; i < offer->bound_count; i++) {
+        int64_t value = integer_in(nest, offer->bounds[i]);
+        nest->key->sizes.bounds[i] = value > 0 && value <= LARGEST_BOUND ? (uint8_t)value : 0;
+    }
+}
+
+bool ps_take_offer(ps_nest *nest, const ps_offer *offer) {
+    ps_sizes_key before = nest->key->sizes;
+    if (before.tile[PS_ROWS] || (!offer->rounds && !offer->bound_count))
+        return false;
+    if (!offer->rounds || !ps_shape_product(nest, offer, compute(nest, offer->rounds)))
+        fix_bounds(nest, offer);
+    return memcmp(&before, &nest->key->sizes, sizeof before) != 0;
+}
