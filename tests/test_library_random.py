@@ -17,6 +17,15 @@ MODULE = ps.compile("""
             bits[i] = random_bits(r);
     }
 
+    kernel void normals(ulong seed, out float n<>[6], out uint between<>) {
+        Random r = random_start(seed, position());
+        for (int i = 0; i < 6; i++) {
+            n[i] = random_normal(r);
+            if (i == 0)
+                between = random_bits(r);
+        }
+    }
+
     kernel void draw(ulong seed, out float u<>, out double d<>, out float n<>, out uint die<>) {
         Random r = random_start(seed, position());
         u = random_uniform(r);
@@ -53,6 +62,14 @@ def test_a_sequence_is_philox_on_consecutive_counters():
     bits = MODULE.words(7 << 32 | 5, 9 << 32, domain=3)
     counters = [[block, 0, sequence, 9] for sequence in range(3) for block in range(2)]
     assert_same(bits.reshape(6, 4), MODULE.narrow(counters, [[5, 7]] * 6))
+
+
+def test_both_normals_of_each_pair_are_drawn():
+    bits, (normals, between) = MODULE.words(3, 0, domain=5000), MODULE.normals(3, domain=5000)
+    radius = np.sqrt(-2 * np.log(1 - (bits[:, [0, 3, 5]] >> 8) / 2**24))
+    points = radius * np.exp(2j * np.pi * (bits[:, [1, 4, 6]] / 2**32))
+    np.testing.assert_allclose(normals, points.ravel().view("f8").reshape(-1, 6), 0, 2e-6)
+    assert_same(between, bits[:, 2])
 
 
 def test_distributions():
