@@ -67,11 +67,43 @@ def test_shared_arrays_start_at_zero_and_update_atomically(m):
     assert_same(m.count_alike(x), _alike(x))
 
 
+def test_sums_in_shared_memory_collide_only_where_their_subscripts_do(compile_kernels):
+    tally = compile_kernels("""Attribute[GroupSize(32, 2, 1)]
+        kernel void tally(int x<>, out int4 r<>) {
+            shared int own[66], columns[32], rows[2], pairs[64];
+            int2 me = instanceInGroup().xy;
+            if (x % 3) own[32 * me.y + me.x + 2] += x;
+            columns[31 - me.x] += x;
+            rows[me.y] += x;
+            pairs[me.x + (x & 1)] += 1;
+            syncGroup();
+            r = int4(own[32 * me.y + me.x + 2], columns[31 - me.x], rows[me.y], pairs[me.x]);
+        }""").tally
+    x = wholes((3, 2, 32), np.int32, 0, 100)
+    places = (np.arange(32) + x % 2).reshape(3, 1, 64, 1)
+    parts = [x * (x % 3 > 0), x.sum(1, keepdims=True), x.sum(2, keepdims=True)]
+    parts.append((places == np.arange(32)).sum(2))
+    assert_same(tally(x), np.stack(np.broadcast_arrays(*parts), -1))
+
+
 def test_shared_arrays_guard_their_subscripts(m):
     x, alike = wholes(64, np.int32, 0, 4), ps.zeros(64, "int32")
     x[40] = 2**30
     bounds_error(m.count_alike, x, alike)
     assert_same(alike, np.where(x > 4, 0, _alike(x)))
+
+
+def test_members_that_have_left_touch_no_shared_memory(compile_kernels):
+    bump = compile_kernels("""Attribute[GroupSize(32, 1, 1)]
+        kernel void bump(int far, int x<>, out int r<>) {
+            shared int sums[32];
+            int me = instanceInGroup().x;
+            r = 1;
+            if (x) return;
+            sums[me + far] += 1;
+        }""").bump
+    assert bump(2**30, np.ones(64, np.int32)).all()
+    bounds_error(bump, 2**30, np.arange(64, dtype=np.int32))
 
 
 def test_the_domain_must_be_whole_groups(m):

@@ -96,6 +96,8 @@ static ir_inst *simplify_integer_binary(ir_builder *builder, const ir_inst *mode
     case IR_ADD:
         return simplify_sum(builder, a, b);
     case IR_SUB:
+        if (a == b)
+            return ir_integer(builder, a->type, 0);
         return ir_is_constant(b) ? ir_binary(builder, IR_ADD, a, ir_unary(builder, IR_NEG, b))
                                  : NULL;
     case IR_MUL:

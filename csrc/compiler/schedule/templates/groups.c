@@ -20,9 +20,14 @@ void ps_choose_group_strategy(const ps_scheduler *self, ps_strategy *strategy) {
     strategy->width = strategy->is_simd ? lanes : 1;
 }
 
+// How a value differs between the members of a step.
+typedef enum { ALIKE, DISTINCT, UNKNOWN } spread;
+
 typedef struct {
     ir_rewriter rewriter;
     const ps_scheduler *scheduler;
+    const bool *is_varying;
+    spread *spreads; // By id.
 } member_finder;
 
 // Range and alignment are spelt out, so that subscripts need no more checks than they did.
@@ -61,25 +66,70 @@ static int64_t row_length(const ir_inst *inst) {
 }
 
 // Where rows are whole steps, a step's members share their row and have consecutive columns.
-static ir_inst *find_member(ir_rewriter *rewriter, const ir_inst *old) {
+static bool cuts_whole_steps(const member_finder *self, const ir_inst *inst) {
+    return row_length(inst) && row_length(inst) % self->scheduler->strategy.width == 0;
+}
+
+static spread find_spread(const member_finder *self, const ir_inst *inst) {
+    if (!self->is_varying[inst->id])
+        return ALIKE;
+    if (inst->op == IR_GROUP_MEMBER || cuts_whole_steps(self, inst))
+        return inst->op == IR_DIV || inst->op == IR_SHR ? ALIKE : DISTINCT;
+    if (!ir_op_has(inst->op, IR_PURE) || !inst->arg_count)
+        return UNKNOWN;
+    int sum = 0;
+    for (int i = 0; i < inst->arg_count; i++)
+        sum += (int)self->spreads[inst->args[i]->id];
+    bool keeps_apart = ps_is_integer(inst->type) && ps_scalar_bytes(inst->type) >= 4 &&
+                       (inst->op == IR_ADD || inst->op == IR_SUB || inst->op == IR_CONVERT);
+    return sum == ALIKE ? ALIKE : sum == DISTINCT && keeps_apart ? DISTINCT : UNKNOWN;
+}
+
+// One thread has the shared memory to itself, so only lanes of one step could collide.
+static bool is_plain_sum(const member_finder *self, const ir_inst *inst) {
+    return inst->op == IR_ATOMIC && inst->memory->space == IR_SHARED &&
+           inst->detail.kind == IR_ATOMIC_ADD && ps_scalar_bytes(inst->type) >= 4 &&
+           self->spreads[inst->args[0]->id] == DISTINCT;
+}
+
+// Lanes that are off load too, and theirs may be any offset.
+static ir_inst *add_plainly(ir_rewriter *rewriter, const ir_inst *atomic) {
+    ir_builder *builder = &rewriter->builder;
+    ir_inst *offset = ir_mapped(rewriter, atomic->args[0]);
+    ir_inst *safe = ir_with_integer(builder, IR_MAX, offset, 0);
+    safe = ir_with_integer(builder, IR_MIN, safe, ir_memory_span(atomic->memory, 0) - 1);
+    ir_inst *before = ir_load(builder, atomic->memory, safe);
+    ir_store(builder, atomic->memory, offset,
+             ir_binary(builder, IR_ADD, before, ir_mapped(rewriter, atomic->args[1])));
+    return before;
+}
+
+static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
     member_finder *self = (member_finder *)rewriter;
     if (old->op == IR_GROUP_MEMBER)
         return add_lane(self, first_member(self, old));
-    if (!row_length(old) || row_length(old) % self->scheduler->strategy.width)
-        return ir_copy(rewriter, old);
+    if (!cuts_whole_steps(self, old))
+        return is_plain_sum(self, old) ? add_plainly(rewriter, old) : ir_copy(rewriter, old);
     ir_inst *first = ir_with_integer(&rewriter->builder, old->op, first_member(self, old->args[0]),
                                      old->args[1]->low);
-    return old->op == IR_DIV || old->op == IR_SHR ? first : add_lane(self, first);
+    return self->spreads[old->id] == ALIKE ? first : add_lane(self, first);
+}
+
+static const ir_function *for_lanes(const ps_scheduler *scheduler, const ir_function *element) {
+    member_finder self = {.scheduler = scheduler,
+                          .is_varying = ir_find_divergence(scheduler->arena, element,
+                                                           1U << ps_inner_axis(scheduler->key))
+                                            .is_varying,
+                          .spreads = PS_NEW_ARRAY(scheduler->arena, spread, element->id_count)};
+    IR_FOR_EACH (inst, element)
+        self.spreads[inst->id] = find_spread(&self, inst);
+    return ir_rewrite_and_simplify(&self.rewriter, scheduler->arena, element, rewrite);
 }
 
 // Even plain code is simplified, since a barrier that is dead code may stand where members part.
 static const ps_body *make_step(ps_scheduler *scheduler) {
     const ir_function *element = ir_simplified(scheduler->arena, scheduler->element);
-    member_finder finder = {.scheduler = scheduler};
-    scheduler->element =
-        scheduler->strategy.is_simd
-            ? ir_rewrite_and_simplify(&finder.rewriter, scheduler->arena, element, find_member)
-            : element;
+    scheduler->element = scheduler->strategy.is_simd ? for_lanes(scheduler, element) : element;
     return ps_body_of(scheduler, PS_BODY_WHOLE_STEP);
 }
 
