@@ -1,12 +1,11 @@
 """Every built-in function, against NumPy in a wider type."""
 
-import itertools
-import math
 import re
 from decimal import Decimal
 
 import numpy as np
 import pytest
+from accuracy import approximations, complaint, operands
 from meaning import INTEGERS, NUMBERS, assert_same, check_table, noise, tabulate
 from random_kernels.exact import fma, maximum, minimum
 from random_kernels.library import ON_FLOATS
@@ -17,82 +16,11 @@ FLOATS = ["float", "double"]
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
-def _through_math(function):
-    return lambda x: np.array([function(float(v)) for v in x])
-
-
-# expression: (reference, the error in units of the last place that OpenCL 1.2 allows)
-APPROXIMATE = {
-    "acos(x)": (np.arccos, 4),
-    "asin(x)": (np.arcsin, 4),
-    "atan(x)": (np.arctan, 5),
-    "atan2(x, y)": (np.arctan2, 6),
-    "cbrt(x)": (np.cbrt, 2),
-    "cos(x)": (np.cos, 4),
-    "cosh(x)": (np.cosh, 4),
-    "erf(x)": (_through_math(math.erf), 16),
-    "erfc(x)": (_through_math(math.erfc), 16),
-    "exp(x)": (np.exp, 3),
-    "exp2(x)": (np.exp2, 3),
-    "expm1(x)": (np.expm1, 3),
-    "hypot(x, y)": (np.hypot, 4),
-    "log(x)": (np.log, 3),
-    "log1p(x)": (np.log1p, 2),
-    "log2(x)": (np.log2, 3),
-    "log10(x)": (np.log10, 3),
-    "pow(x, y)": (np.power, 16),
-    "rsqrt(x)": (lambda x: 1 / np.sqrt(x), 2),
-    "sin(x)": (np.sin, 4),
-    "sinh(x)": (np.sinh, 4),
-    "tan(x)": (np.tan, 5),
-    "tanh(x)": (np.tanh, 5),
-}
-
-
-def _operands(dtype):
-    """Every pair of special values, and numbers of all sizes, shuffled together."""
-    info, rng = np.finfo(dtype), np.random.default_rng(1)
-    sizes = [0, 0.001, 0.5 - info.eps / 4, 0.5, 1, 1.5, 2, 2.5, 3, 2.0**23 + 1, 1e20, np.inf]
-    sizes += [info.max, info.tiny, info.smallest_subnormal]
-    special = [np.nan, *sizes, *(-float(size) for size in sizes)]
-    parts = [np.array(list(itertools.product(special, repeat=2)), dtype)]
-    for reach in (1, 4, 12, 40, info.maxexp - 1):
-        parts.append(np.ldexp(rng.uniform(-1, 1, (600, 2)), rng.integers(-reach, reach, (600, 2))))
-    return rng.permutation(np.concatenate(parts).astype(dtype)).T.copy()
-
-
-def _approximations(compile_kernels, name, x, y, active):
-    rows = [(name, f"active ? {expression} : 7") for expression in APPROXIMATE]
-    parameters = f"{name} x<>, {name} y<>, bool active<>"
-    results = tabulate(compile_kernels, parameters, rows, x, y, active)
-    return dict(zip(APPROXIMATE, results, strict=True))
-
-
-def _complaint(expression, got, x, y):
-    """Describes the worst result, if it is outside the function's bound."""
-    reference, bound = APPROXIMATE[expression]
-    operands = (x, y) if ", y" in expression else (x,)
-    wanted = reference(*(operand.astype(np.longdouble) for operand in operands))
-    rounded, largest = wanted.astype(got.dtype), np.finfo(got.dtype).max
-    unit = np.spacing(np.minimum(np.abs(rounded), np.nextafter(largest, got.dtype.type(0))))
-    error = np.abs(got - wanted) / unit
-    error[(got == rounded) | (np.isnan(got) & np.isnan(wanted))] = 0
-    error[np.isnan(error) | ((wanted == 0) & (np.signbit(got) != np.signbit(wanted)))] = np.inf
-    if np.finfo(wanted.dtype).eps == np.finfo(got.dtype).eps:
-        bound += 2  # The reference is no wider, so it errs too.
-    worst = error.argmax()
-    if error[worst] <= bound:
-        return None
-    at = ", ".join(str(operand[worst]) for operand in operands)
-    count = (error > bound).sum()
-    return f"{expression} at {at} is {got[worst]!s}, not {rounded[worst]!s} ({count} wrong)"
-
-
 @pytest.mark.parametrize("name", FLOATS)
 def test_error_bounds_and_special_values(compile_kernels, name):
-    x, y = _operands(NUMBERS[name])
-    results = _approximations(compile_kernels, name, x, y, np.ones(len(x), bool))
-    complaints = [_complaint(expression, got, x, y) for expression, got in results.items()]
+    x, y = operands(NUMBERS[name])
+    results = approximations(compile_kernels, name, x, y, np.ones(len(x), bool))
+    complaints = [complaint(expression, got, x, y) for expression, got in results.items()]
     assert not any(complaints), "\n".join(filter(None, complaints))
 
 
@@ -100,9 +28,9 @@ def test_error_bounds_and_special_values(compile_kernels, name):
 def test_the_same_bits_in_any_lane_beside_any_neighbours(compile_kernels, device, schedule, name):
     if schedule == "gpu" and device.kind == "cpu" and "Intel" in device.driver:
         pytest.skip("in this schedule, which no CPU is given, Intel's cos rounds apart in a tail")
-    x, y = _operands(NUMBERS[name])
+    x, y = operands(NUMBERS[name])
     everywhere = np.ones(len(x), bool)
-    first = _approximations(compile_kernels, name, x, y, everywhere)
+    first = approximations(compile_kernels, name, x, y, everywhere)
     arrangements = [
         (np.argsort(np.abs(x)), everywhere),
         (np.arange(len(x))[::-1], np.abs(x[::-1]) < 1),  # the masked lanes hold the wild values
@@ -110,25 +38,25 @@ def test_the_same_bits_in_any_lane_beside_any_neighbours(compile_kernels, device
         *((np.arange(start, start + 13), everywhere[:13]) for start in range(0, 130, 13)),
     ]
     for order, active in arrangements:
-        results = _approximations(compile_kernels, name, x[order], y[order], active)
+        results = approximations(compile_kernels, name, x[order], y[order], active)
         for expression, got in results.items():
             assert_same(got, np.where(active, first[expression][order], 7), expression)
 
 
 def test_vectors_work_per_component(compile_kernels):
-    x, y = (operand[:3960] for operand in _operands(np.float32))
+    x, y = (operand[:3960] for operand in operands(np.float32))
     expressions = ["sin(x)", "tan(x)", "pow(x, y)"]
     rows = [("float3", expression) for expression in expressions]
     results = tabulate(
         compile_kernels, "float3 x<>, float3 y<>", rows, x.reshape(-1, 3), y.reshape(-1, 3)
     )
     for expression, got in zip(expressions, results, strict=True):
-        assert _complaint(expression, got.ravel(), x, y) is None
+        assert complaint(expression, got.ravel(), x, y) is None
 
 
 @pytest.mark.parametrize("name", FLOATS)
 def test_functions_with_exact_results(compile_kernels, name):
-    x, y = _operands(NUMBERS[name])
+    x, y = operands(NUMBERS[name])
     real = x.dtype.type
     z, powers = np.roll(x, 1), (np.arange(len(x), dtype=np.int32) * 37 % 601 - 300)
     away = np.where(np.abs(x - np.trunc(x)) >= 0.5, np.trunc(x) + np.sign(x), np.trunc(x))

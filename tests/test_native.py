@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import test_builtins
 from processes import IS_SANITIZED, SPIN, TESTS, pocl_library, run_python, wrap_compiler
 from random_kernels.trial import try_seed
 
@@ -113,17 +112,6 @@ class TestMeaning:
     def test_random_kernels(self, seed):
         if report := try_seed(seed, ["cpu", "gpu"]):
             pytest.fail(report, pytrace=False)
-
-    @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-    @pytest.mark.parametrize("schedule", ["plain", "cpu"], indirect=True)
-    @pytest.mark.parametrize(("name", "dtype"), [("float", "f4"), ("double", "f8")])
-    def test_maths_is_within_its_bounds(self, compile_kernels, name, dtype):
-        rng, info = np.random.default_rng(2), np.finfo(dtype)
-        sizes = np.concatenate([rng.integers(-n, n, (2, 8000)) for n in (1, 4, 9, info.maxexp)], 1)
-        many = np.ldexp(rng.uniform(-1, 1, sizes.shape), sizes).astype(dtype)
-        x, y = np.concatenate([test_builtins._operands(dtype), many], axis=1)
-        results = test_builtins._approximations(compile_kernels, name, x, y, np.ones(len(x), bool))
-        assert not [c for each in results.items() if (c := test_builtins._complaint(*each, x, y))]
 
     def test_local_memory_belongs_to_its_group(self):
         rotate = ps.compile("""Attribute[GroupSize(64, 1, 1)]

@@ -222,6 +222,11 @@ static const char *conversion(ps_emitter *self, const ir_inst *inst) {
                : convert_vector(self, inst->type, from, value);
 }
 
+static bool is_in_lanes_exponential(ir_math math, ps_scalar type) {
+    return math == IR_MATH_EXP || math == IR_MATH_LOG ||
+           (type == PS_F64 && (math == IR_MATH_EXPM1 || math == IR_MATH_LOG1P));
+}
+
 // Our own vector form of a function, or NULL. The .cl files say why there is one.
 static const char *own_function(ps_emitter *self, ir_math math, ps_scalar type, const char *name) {
     const char *scalar = ps_scalar_name(type);
@@ -232,7 +237,7 @@ static const char *own_function(ps_emitter *self, ir_math math, ps_scalar type, 
         ps_instantiate(self, "PS_DEFINE_BY_LANE(%s, %s)", name, scalar);
     else if (type == PS_F32 && math == IR_MATH_RSQRT)
         name = self->kernel->fast_math ? "quick_rsqrt" : name;
-    else if (type != PS_F32 || (math != IR_MATH_EXP && math != IR_MATH_LOG))
+    else if (!is_in_lanes_exponential(math, type))
         return NULL;
     return ps_format(self->arena, "ps_%s_%s", name, scalar);
 }
@@ -247,6 +252,23 @@ static const char *native_function(ps_emitter *self, ir_math math, const char *n
     return is_native ? ps_format(self->arena, "native_%s", name) : name;
 }
 
+// A lane that is off may well be outside the function's domain, which would send the whole vector
+// down a slow path.
+static const char *vector_call(ps_emitter *self, const char *function, const ir_inst *inst) {
+    ir_math math = (ir_math)inst->detail.kind;
+    bool has_slow_path = !ir_is_cheap_math(math) && math != IR_MATH_SQRT && math != IR_MATH_RSQRT &&
+                         math != IR_MATH_EXP;
+    if (!has_slow_path || !inst->is_varying || !ps_is_masked(inst))
+        return call(self, function, inst);
+    const char *harmless = ps_format(self->arena, "(%s)0.5f", ps_cl_type_of(self, inst));
+    ps_text text = {.arena = self->arena};
+    for (int i = 0; i < inst->arg_count; i++)
+        ps_text_printf(
+            &text, "%s%s", i ? ", " : "",
+            ps_blend(self, inst->type, ps_mask(self), argument(self, inst, i, SUM), harmless));
+    return ps_format(self->arena, "%s(%s)", function, ps_text_string(&text));
+}
+
 // Where the device's maths is steady, ours is too: a scalar is one lane of the vector form.
 static const char *math_call(ps_emitter *self, const ir_inst *inst) {
 #define X(id, name, is_cheap) name,
@@ -258,8 +280,10 @@ static const char *math_call(ps_emitter *self, const ir_inst *inst) {
     const char *own = inst->lanes || self->target.has_steady_maths
                           ? own_function(self, math, inst->type, names[math])
                           : NULL;
-    if (!own || inst->lanes)
-        return call(self, own ? own : names[math], inst);
+    if (inst->lanes)
+        return vector_call(self, own ? own : names[math], inst);
+    if (!own)
+        return call(self, names[math], inst);
     return ps_format(self->arena, "%s(%s).s0", own,
                      bound(self, inst->args[0], ps_library_lanes(self), LOOSE));
 }

@@ -323,7 +323,8 @@ CL_DEFINE(fmax, 2, float, __builtin_fmaxf(x, y))
 // libmvec promises 4 ulp, which OpenCL allows for these.
 #define CL_LOOSE(name, arity) \
     CL_FROM_LIBRARY(name, arity, float, #name "f") CL_FROM_LIBRARY(name, arity, double, #name)
-// It allows 3 or fewer for these. libmvec's doubles keep within that, but not all its floats.
+// It allows 3 or fewer for these. Not all of libmvec's floats keep within that, so they go as doubles.
+// Where its doubles come close, generated code has functions of its own.
 #define CL_TIGHT(name) CL_FROM_LIBRARY(name, 1, double, #name) CL_TIGHT_FLOATS(name)
 
 #ifdef USES_acos
@@ -390,17 +391,14 @@ CL_TIGHT(log1p)
 CL_TIGHT(log2)
 #endif
 #ifdef USES_cbrt
-#if HAS_VECTOR_MATH
-CL_TIGHT(cbrt)
-#else
-// libm's can be 4 ulp out, where OpenCL allows 2. Newton's step is NaN at zero and at infinity.
-CL_IMPORT(cl_rough_cbrt, 1, double, "cbrt")
-CL_INLINE double cbrt(double x) {
-    const double root = cl_rough_cbrt(x), step = (x / (root * root) - root) / 3;
-    return step == step ? root + step : root;
-}
-CL_LOOP(cbrt, 1, double, 8) CL_TIGHT_FLOATS(cbrt)
-#endif
+// Neither library keeps within the 2 ulp allowed. Newton's step is NaN at zero and at infinity.
+CL_FROM_LIBRARY(cl_rough_cbrt, 1, double, "cbrt")
+#define CL_CBRT(T) \
+    CL_INLINE T cbrt(T x) { \
+        const T root = cl_rough_cbrt(x), step = (x / (root * root) - root) / 3; \
+        return step == step ? root + step : root; \
+    }
+CL_CBRT(double) CL_CBRT(double8) CL_TIGHT_FLOATS(cbrt)
 #endif
 #ifdef USES_fmod
 CL_FROM_LIBM(fmod, 2, float, "fmodf") CL_FROM_LIBM(fmod, 2, double, "fmod")

@@ -19,13 +19,12 @@ extern const char ps_cl_builtins[];
 enum { MOST_ARGUMENTS = 96, SHORT_TEXT_BYTES = 8192, OPTION_BYTES = 512 };
 
 // Streams are handed over as bytes and read as any type, hence no strict aliasing. The code has
-// been simplified already, so -O2's further passes would only add a quarter to the wait.
+// been simplified already, so -O2's further passes would only lengthen the wait.
 static const char common_options[] =
     "-x cl -cl-std=CL1.2 -cl-no-stdinc -w -O1 -funroll-loops -fvectorize -ffp-contract=off "
-    "-fno-builtin "
-    "-fno-strict-aliasing -fPIC -fvisibility=hidden -fno-stack-protector -fstack-size-section "
-    "-fno-asynchronous-unwind-tables -fno-unwind-tables -fno-crash-diagnostics -ferror-limit=5 "
-    "-fno-caret-diagnostics -c - -o -";
+    "-fno-builtin -fno-strict-aliasing -fPIC -fvisibility=hidden -fno-stack-protector "
+    "-fstack-size-section -fno-asynchronous-unwind-tables -fno-unwind-tables "
+    "-fno-crash-diagnostics -ferror-limit=5 -fno-caret-diagnostics -c - -o -";
 
 static struct {
     const char *path;
@@ -127,7 +126,6 @@ static void assemble(void *argument) {
     assembly *self = argument;
     ps_text *text = &self->text;
     const char *rest = self->source;
-    ps_text_printf(text, "#define HAS_VECTOR_MATH %d\n", compiler.has_vector_math);
     select_builtins(text, rest);
     define_casts(text);
     ps_text_add(text, ps_cl_builtins);
@@ -149,8 +147,9 @@ static bool is_zig(const char *path) {
 
 // The list points into `words`.
 static void list_arguments(const ps_recipe *recipe, short_text *words, const char **arguments) {
-    add(words, "%s --target=%s %s %.*s", is_zig(compiler.path) ? "clang" : "",
-        compiler.processor->triple, common_options, OPTION_BYTES, recipe->options);
+    add(words, "%s --target=%s %s -DHAS_VECTOR_MATH=%d %.*s", is_zig(compiler.path) ? "clang" : "",
+        compiler.processor->triple, common_options, compiler.has_vector_math, OPTION_BYTES,
+        recipe->options);
     for (int i = 0; i < compiler.processor->feature_count; i++)
         add(words, " %s", compiler.processor->features[i]);
     int count = 0;
