@@ -39,6 +39,7 @@ def test_the_manual_names_files_that_exist():
     assert {name for name in named if not any(path.endswith(f"/{name}") for path in paths)} == set()
 
 
+@pytest.mark.usefixtures("opencl")
 @pytest.mark.parametrize("schedule", ["gpu"], indirect=True)
 def test_the_manual_shows_the_code_of_its_saxpy(schedule):
     text = (ROOT / "docs" / "architecture.md").read_text()

@@ -411,5 +411,6 @@ void ps_loop_over_members(ps_writer *w) {
     w->builder = ir_start_function(arena, true);
     w->builder.keeps_operators = true;
     split_block(&self, old->body);
-    ir_remove_dead_code(arena, w->builder.function);
+    if (w->scheduler->kernel->optimize)
+        ir_remove_dead_code(arena, w->builder.function);
 }

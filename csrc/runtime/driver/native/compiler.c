@@ -150,6 +150,9 @@ static void list_arguments(const ps_recipe *recipe, short_text *words, const cha
     add(words, "%s --target=%s %s -DHAS_VECTOR_MATH=%d %.*s", is_zig(compiler.path) ? "clang" : "",
         compiler.processor->triple, common_options, compiler.has_vector_math, OPTION_BYTES,
         recipe->options);
+    // builtins.cl does these a lane at a time, and this pass joins the lanes up again.
+    if (has_word(recipe->source, "popcount") || has_word(recipe->source, "clz"))
+        add(words, " -fslp-vectorize");
     for (int i = 0; i < compiler.processor->feature_count; i++)
         add(words, " %s", compiler.processor->features[i]);
     int count = 0;
