@@ -301,26 +301,40 @@ static void walk_operation(walker *self, const ir_inst *old) {
     }
 }
 
-static void walk_block(walker *self, const ir_block *block) {
-    for (const ir_inst *old = block->first; old && !self->has_failed; old = old->next) {
-        ir_inst **linked = old->link ? &self->values[old->link->id] : NULL;
-        if (ir_is_loop(old)) {
-            walk_loop(self, old);
-        } else if (old->op == IR_IF) {
-            walk_branch(self, old);
-        } else if (old->op == IR_BLOCK) {
-            walk_scope(self, old);
-        } else if (old->op == IR_SET) {
-            assign(self, old);
-        } else if (old->op == IR_GET && linked) {
-            self->values[old->id] = *linked ? *linked : unknown(self, old->type);
-        } else if (old->op == IR_EXIT && linked) {
-            *linked = ir_binary(self->builder, IR_OR, *linked, self->path);
-            self->path = truth(self, false);
-        } else if (old->op != IR_VAR && old->op != IR_COUNTER) {
-            walk_operation(self, old);
-        }
+static void walk(walker *self, const ir_inst *old) {
+    ir_inst **values = self->values;
+    switch (old->op) {
+    case IR_FOR:
+    case IR_LOOP:
+        walk_loop(self, old);
+        break;
+    case IR_IF:
+        walk_branch(self, old);
+        break;
+    case IR_BLOCK:
+        walk_scope(self, old);
+        break;
+    case IR_SET:
+        assign(self, old);
+        break;
+    case IR_GET:
+        values[old->id] = values[old->link->id] ? values[old->link->id] : unknown(self, old->type);
+        break;
+    case IR_EXIT:
+        values[old->link->id] = ir_binary(self->builder, IR_OR, values[old->link->id], self->path);
+        self->path = truth(self, false);
+        break;
+    case IR_VAR:
+    case IR_COUNTER:
+        break;
+    default:
+        walk_operation(self, old);
     }
+}
+
+static void walk_block(walker *self, const ir_block *block) {
+    for (const ir_inst *old = block->first; old && !self->has_failed; old = old->next)
+        walk(self, old);
 }
 
 ir_nests *ir_find_nests(ps_arena *arena, const ir_function *function) {

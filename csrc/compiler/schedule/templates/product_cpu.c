@@ -55,7 +55,7 @@ static void store(ps_writer *w, array to, ir_inst *index, ir_inst *value, int la
     ps_write(w, (ir_inst){.op = IR_STORE,
                           .memory = to,
                           .lanes = (uint8_t)lanes,
-                          IR_ARGS(index, AS(to->type, value))});
+                          IR_ARGS(index, ps_as_stored(w, VALUE(value)))});
 }
 
 static ir_inst *round_up(ps_writer *w, ir_inst *number, int multiple) {
@@ -63,8 +63,7 @@ static ir_inst *round_up(ps_writer *w, ir_inst *number, int multiple) {
 }
 
 static ir_inst *any_lane(ps_writer *w, ir_inst *condition) {
-    return NOT(
-        ps_write(w, (ir_inst){.op = IR_ALL_LANES, .type = PS_BOOL, IR_ARGS(NOT(condition))}));
+    return NOT(ps_in_all_lanes(w, NOT(condition)));
 }
 
 static ir_inst *new_vector(ps_writer *w, ps_scalar type, const char *name) {
@@ -113,7 +112,8 @@ static ir_inst *place_of_sum(ps_writer *w, const block *b, ir_inst *row, ir_inst
 static ps_tuple load_sums(ps_writer *w, const block *b, ir_inst *place, int count) {
     ps_tuple sums = ps_new_tuple(w, b->product->sums.count);
     for (int i = 0; i < count; i++)
-        sums.items[i] = AS(b->product->sums.items[i]->type, load(w, b->sums[i], place, b->lanes));
+        sums.items[i] =
+            ps_from_stored(w, b->product->sums.items[i], load(w, b->sums[i], place, b->lanes));
     return sums;
 }
 

@@ -156,7 +156,7 @@ static void fetch(ps_writer *w, const group *g, const ps_product_loop *loop, con
         ir_inst *round = ADD(ADD(first, self->own_round), n / self->run * self->stagers);
         ps_locate_round(w, &place, MIN(round, SUB(rounds, 1)));
         for (int i = 0; i < self->of->operands.count; i++)
-            SET(*next++, ps_evaluate(w, &place, self->of->operands.items[i]));
+            SET(*next++, ps_as_stored(w, ps_evaluate(w, &place, self->of->operands.items[i])));
         if (n % self->run == 0 ||
             ir_needs(g->product->found, self->of->may_fault) & g->product->axes[self->side])
             SET(g->may_fault, OR(g->may_fault, ps_evaluate(w, &place, self->of->may_fault)));

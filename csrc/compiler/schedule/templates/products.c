@@ -17,16 +17,29 @@ static ir_inst *operand_at(ps_writer *w, const ps_place *place, const ir_inst *o
     return AS(operand->type, place->sums[loop->first_sum + operand->detail.index]);
 }
 
-// Lanes that are not a run are common at borders, so they too get code without a loop.
+ir_inst *ps_in_all_lanes(ps_writer *w, ir_inst *condition) {
+    return ps_write(w, (ir_inst){.op = IR_ALL_LANES, .type = PS_BOOL, IR_ARGS(condition)});
+}
+
+// A vector's sign bits choose between lanes with no further work.
+ir_inst *ps_as_stored(ps_writer *w, ir_inst *value) {
+    return value->type == PS_BOOL ? SUB(0, INT(value)) : value;
+}
+
+ir_inst *ps_from_stored(ps_writer *w, const ir_inst *like, ir_inst *stored) {
+    return like->type == PS_BOOL ? LT(stored, 0) : stored;
+}
+
+// Only the offsets themselves tell whether they are a run, since strides are not in the key. If the
+// first two lanes are neighbours, what breaks it is most likely a border or the end of a row.
 static ir_inst *load_lanes(ps_writer *w, ir_inst load) {
-    ir_inst *offsets = load.args[0];
-    LET(first, ps_write(w, (ir_inst){.op = IR_LANE, .type = offsets->type, IR_ARGS(offsets)}));
-    ir_inst *matches = EQ(offsets, ADD(first, ps_lane_numbers(w)));
+    ir_inst *offsets = load.args[0], *lane = ps_lane_numbers(w);
+    ir_inst *first = ps_write(w, (ir_inst){.op = IR_LANE, .type = offsets->type, IR_ARGS(offsets)});
+    LET(distances, SUB(offsets, first));
     ir_inst *loaded = ir_variable(&w->builder, load.type, load.name);
     loaded->lanes = offsets->lanes;
-    IF (ps_write(w, (ir_inst){.op = IR_ALL_LANES, .type = PS_BOOL, IR_ARGS(matches)})) {
-        ir_inst *args[] = {offsets, first, TRUTH(true)};
-        ir_inst run = load;
+    IF (ps_in_all_lanes(w, OR(NE(lane, 1), LE(AS(PS_U32, distances), 1)))) {
+        ir_inst *args[] = {offsets, first, ps_in_all_lanes(w, EQ(distances, lane))}, run = load;
         run.args = args;
         run.arg_count = PS_COUNT_OF(args);
         run.detail.index = 1;
@@ -98,7 +111,7 @@ void ps_take_round(ps_writer *w, const ps_product_loop *loop, ir_inst **sums,
     for (ps_side side = 0; side < PS_SIDE_COUNT; side++)
         for (int i = 0; i < operands[side].count; i++) {
             const ir_inst *operand = loop->sides[side].operands.items[i];
-            place.values[operand->id] = AS(operand->type, operands[side].items[i]);
+            place.values[operand->id] = ps_from_stored(w, operand, operands[side].items[i]);
         }
     int count = loop->nest.carried.count;
     for (int i = 0; i < loop->held.count; i++)

@@ -25,6 +25,11 @@ void ps_take_round(ps_writer *w, const ps_product_loop *loop, ir_inst **sums,
                    const ps_tuple operands[PS_SIDE_COUNT]);
 int ps_count_sums(const ps_product_loop *loop);
 
+ir_inst *ps_in_all_lanes(ps_writer *w, ir_inst *condition);
+// Between a value and what an array of its ps_panel_type holds.
+ir_inst *ps_as_stored(ps_writer *w, ir_inst *value);
+ir_inst *ps_from_stored(ps_writer *w, const ir_inst *like, ir_inst *stored);
+
 // Along a side. A CPU counts its columns in vectors.
 ir_inst *ps_side_length(ps_writer *w, ps_side side);
 // Sets the side's axes. A number past its end gives the last position.
