@@ -48,6 +48,7 @@ if _typing.TYPE_CHECKING:
     from pystream._blocks.chunked import chunked
     from pystream._fuse import fuse
     from pystream._language.ipython import load_ipython_extension as load_ipython_extension
+    from pystream._runtime.foreign import from_dlpack
     from pystream._runtime.interop import from_opencl, to_pyopencl
     from pystream._runtime.profile import profile
 else:
@@ -55,6 +56,7 @@ else:
     _HOMES = {
         "chunked": "_blocks.chunked",
         "dask": "dask",
+        "from_dlpack": "_runtime.foreign",
         "from_opencl": "_runtime.interop",
         "fuse": "_fuse",
         "iter": "_arrays.ramps",
@@ -99,6 +101,7 @@ __all__ = [
     "devices",
     "empty",
     "empty_like",
+    "from_dlpack",
     "from_opencl",
     "full",
     "fuse",

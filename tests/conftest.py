@@ -188,3 +188,11 @@ def compile_kernels(schedule):
         return _modules[key]
 
     return compile_for_schedule
+
+
+@pytest.fixture(scope="session")
+def cuda():
+    try:
+        return ps.device("cuda")
+    except ps.DeviceError:
+        pytest.skip("there is no cuda device")

@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 RUNNERS = {"c": "brook", "brook": "brook", "sh": "sh", "ipython": "ipython"}
-OPTIONAL_PACKAGES = {"dask", "distributed", "matplotlib", "pyopencl", "skimage", "tqdm"}
+OPTIONAL_PACKAGES = {"dask", "distributed", "matplotlib", "pyopencl", "scipy", "skimage", "tqdm"}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -53,6 +53,8 @@ def test_examples_run(page, tmp_path, monkeypatch, request):
     code = script_of(page)
     if 'ps.device("opencl")' in code:
         request.getfixturevalue("opencl")
+    if 'device="cuda"' in code:
+        request.getfixturevalue("cuda")
     for package in OPTIONAL_PACKAGES.intersection(re.findall(r"(?:import|from) (\w+)", code)):
         pytest.importorskip(package)
     if "```ipython" in read(page):

@@ -62,12 +62,49 @@ class TestInput:
         np.testing.assert_array_equal(assigned.numpy().ravel(), VALUES)
 
     def test_what_cannot_be_read_is_explained(self):
-        with pytest.raises(ps.ArgumentError, match=r"device \(2, 0\); move it to the CPU"):
-            ps.stream(WithDLPack(VALUES, device=(2, 0)))
-        with pytest.raises(ps.ArgumentError, match=r"twice.*'x'.*through DLPack"):
+        with pytest.raises(ps.ArgumentError, match=r"device \(10, 0\); move it to the CPU"):
+            ps.stream(WithDLPack(VALUES, device=(10, 0)))
+        with pytest.raises(ps.ArgumentError, match=r"twice.*'x'.*cannot use the WithDLPack"):
             KERNELS.twice(WithDLPack(np.array(["text"])))
         with pytest.raises(ps.ArgumentError, match="not bytes"):
             ps.stream(VALUES.tobytes(), "f4")
+
+    def test_an_output_may_be_another_librarys(self):
+        if np.lib.NumpyVersion(np.__version__) < "2.1.0":
+            pytest.skip("NumPy gives only read-only views through DLPack")
+        values = np.zeros(48, "f4")
+        target = WithDLPack(values[::2])
+        assert KERNELS.twice(VALUES, target) is target
+        np.testing.assert_array_equal(values, np.stack([2 * VALUES, 0 * VALUES], 1).ravel())
+        assert ps.lib.cumsum(VALUES, out=target) is target
+        np.testing.assert_array_equal(values[::2], VALUES.cumsum())
+        values.flags.writeable = False
+        with pytest.raises(ps.ArgumentError, match="read-only"):
+            KERNELS.twice(VALUES, WithDLPack(values[::2]))
+
+    def test_from_dlpack_gives_a_stream_over_the_hosts_memory(self):
+        values = np.arange(200_003, dtype="f4")
+        expected, left = values.copy(), weakref.ref(values)
+        s = ps.from_dlpack(WithDLPack(values[3:][::-2]))
+        values[-1] = expected[-1] = 0.5
+        ps.fuse(lambda s: KERNELS.twice(KERNELS.twice(s), s))(s)
+        expected[3:][::-2] *= 4
+        np.testing.assert_array_equal(values, expected)
+        KERNELS.twice(ps.from_dlpack(values[:-1]), ps.from_dlpack(values[1:]))
+        np.testing.assert_array_equal(values[1:], 2 * expected[:-1])
+        del values
+        assert left() is not None and s[0] == 2 * expected[-2]
+        del s
+        assert left() is None
+
+    def test_a_stream_over_repeated_elements_is_only_read(self):
+        row = VALUES[:6].copy()
+        s = ps.from_dlpack(np.lib.stride_tricks.as_strided(row, (4, 6), (0, 4)))
+        np.testing.assert_array_equal(s.numpy(), np.tile(row, (4, 1)))
+        np.testing.assert_array_equal((s + s).sum(axis=0), 8 * row)
+        for write in lambda: KERNELS.twice(s, s), lambda: s.set(0), lambda: s.__iadd__(1):
+            with pytest.raises(ps.ArgumentError, match="repeats its elements"):
+                write()
 
     def test_matplotlib_shows_a_stream(self):
         figure = pytest.importorskip("matplotlib.figure").Figure()

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from pystream._arrays.source import Input, build_kernel
-from pystream._core import ArgumentError, Kernel, ShapeError, Stream, empty, zeros
+from pystream._core import ArgumentError, Kernel, ShapeError, Stream, _borrow, empty, zeros
 from pystream._language.dtypes import DType, is_storable
-from pystream._runtime.interop import import_dlpack
 
 # A Python number has no dtype of its own, so its type stands for one.
 Kind = DType | type
@@ -63,8 +62,10 @@ def as_operand(value: Any) -> Any:
     # Another library's array may override this, and None asks to be left alone.
     if getattr(kind, "__array_ufunc__", _ARRAY_UFUNC) is not _ARRAY_UFUNC:
         return NotImplemented
-    is_foreign = hasattr(kind, "__dlpack__") and not isinstance(value, np.ndarray)
-    array = np.asanyarray(import_dlpack(value) if is_foreign else value)
+    value = _borrow(value)
+    if isinstance(value, Stream):
+        return value
+    array = np.asanyarray(value)
     if array.dtype.kind not in "biufc":
         if isinstance(value, numbers.Number):  # Or == would answer False for a Fraction.
             raise ArgumentError(

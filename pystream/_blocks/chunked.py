@@ -28,9 +28,9 @@ def _read_devices(devices: Any) -> tuple[Device, ...]:
     )
     if not found:
         raise ArgumentError("expected devices= to name at least one device, got none")
-    # The CPUs of two back ends are the same cores.
-    backend = next((each.backend for each in found if each.kind == "cpu"), None)
-    return tuple(each for each in found if each.kind != "cpu" or each.backend == backend)
+    # The CPUs of two back ends are the same cores, and their GPUs the same cards.
+    backends = {each.kind: each.backend for each in reversed(found)}
+    return tuple(each for each in found if each.backend == backends[each.kind])
 
 
 def _read_chunk_bytes(value: Any) -> int | None:

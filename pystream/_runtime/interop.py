@@ -1,9 +1,10 @@
-"""Sharing memory with other libraries, through DLPack and through OpenCL's handles."""
+"""Lending streams to other libraries, and sharing OpenCL's handles."""
 
 import importlib
 import math
 import operator
 import sys
+import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,9 +13,9 @@ from numpy.typing import DTypeLike
 
 from pystream import _core
 from pystream._core import ArgumentError, Device, DeviceError, ShapeError, Stream
+from pystream._runtime.foreign import DEFAULT_STREAM, EVERY_STREAM
 
-_DLPACK_CPU, _DLPACK_OPENCL = 1, 4
-_DLPACK_HOST_KINDS = (_DLPACK_CPU, 3, 11)  # With the pinned memory of CUDA and ROCm.
+_DLPACK_CPU, _DLPACK_CUDA, _DLPACK_OPENCL = 1, 2, 4
 _MOST_BYTES = 1 << 59  # Eight axes of this reach still add up within 63 bits.
 
 
@@ -39,26 +40,12 @@ class StreamHandles(NamedTuple):
     strides: tuple[int, ...]
 
 
-def import_dlpack(data: Any) -> Any:
-    """A NumPy view of a DLPack producer on the host, unless NumPy can read that by itself."""
-    name = type(data).__name__
-    if hasattr(data, "__dlpack_device__") and data.__dlpack_device__()[0] not in _DLPACK_HOST_KINDS:
-        raise ArgumentError(
-            f"expected data in the host's memory, got a {name} on DLPack device "
-            f"{tuple(map(int, data.__dlpack_device__()))}; move it to the CPU first"
-        )
-    if hasattr(data, "__array__") or hasattr(data, "__array_interface__"):
-        return data
-    try:
-        return np.from_dlpack(data)
-    except (BufferError, RuntimeError, TypeError, ValueError) as error:
-        raise ArgumentError(f"cannot read the {name} through DLPack: {error}") from error
-
-
 def dlpack_device(stream: Stream) -> tuple[int, int]:
     """Stream.__dlpack_device__."""
     if stream.device.kind == "cpu":
         return _DLPACK_CPU, 0
+    if stream.device.backend == "cuda":
+        return _DLPACK_CUDA, stream.device._ordinal
     return _DLPACK_OPENCL, _core.devices().index(stream.device)
 
 
@@ -71,13 +58,16 @@ def export_dlpack(
     dl_device: tuple[int, int] | None = None,
     copy: bool | None = None,
 ) -> object:
-    """Stream.__dlpack__. NumPy makes the capsule, from a view of the stream or else a copy."""
+    """Stream.__dlpack__. For the host, NumPy makes the capsule from a view or else a copy."""
     if source.dtype.names is not None:
         raise _ExportError(f"DLPack has no structs; {_by_field(source)}")
-    if tuple(dl_device or dlpack_device(source)) != (_DLPACK_CPU, 0):
+    target = tuple(dl_device or dlpack_device(source))
+    if target[0] == _DLPACK_CUDA and target == dlpack_device(source):
+        return _export_to_cuda(source, stream, bool(max_version and max_version[0]), copy)
+    if target != (_DLPACK_CPU, 0):
         raise _ExportError(
-            f"DLPack can only hand over the host's memory, and cannot give {source!r} to device "
-            f"{dl_device or dlpack_device(source)}; copy it to the host with .numpy()"
+            f"DLPack cannot give {source!r} to device {target}; copy it to the host with "
+            '.numpy(), or on an NVIDIA GPU work inside `with ps.device("cuda"):`'
         )
     if stream is not None:
         raise _ExportError(f"the host has no queues, so stream must be None, not {stream!r}")
@@ -93,6 +83,44 @@ def export_dlpack(
     if copy is None and source.device.kind == "cpu" and version:
         array.flags.writeable = False  # The consumer expects its writes to reach the stream.
     return _core._mark_copied(array.__dlpack__(**version))  # With copy=, NumPy would copy it again.
+
+
+def _export_to_cuda(source: Stream, queue: object, has_flags: bool, copy: bool | None) -> object:
+    if queue is not None and (type(queue) is not int or queue < -1):
+        raise _ExportError(f"expected stream= to be the handle of a CUDA stream, got {queue!r}")
+    # A consumer says -1 to take the order on itself, but it cannot know where our work is.
+    capsule, *_, is_read_only = _core._export(
+        source.copy() if copy else source, queue or DEFAULT_STREAM, has_flags
+    )
+    if is_read_only and not has_flags:
+        raise _ExportError(
+            f"{source!r} is read-only, which this consumer cannot be told; export its copy()"
+        )
+    return _core._mark_copied(capsule) if copy else capsule
+
+
+# The interface has no end, so the memory stays as long as the object that consumers refer to.
+_interface_loans: dict[int, object] = {}
+
+
+def cuda_array_interface(source: Stream) -> dict[str, Any]:
+    """Stream.__cuda_array_interface__. If it named a stream, CuPy would wait for that."""
+    if source.device.backend != "cuda" or source.dtype.names is not None:
+        raise AttributeError(
+            f"{source!r} has no __cuda_array_interface__: that needs numbers on a cuda device"
+        )
+    capsule, address, strides, is_read_only = _core._export(source, EVERY_STREAM, True)
+    if id(source) not in _interface_loans:
+        _interface_loans[id(source)] = capsule
+        weakref.finalize(source, _interface_loans.pop, id(source)).atexit = False
+    return {
+        "version": 3,
+        "shape": source.shape,
+        "typestr": source.dtype.str,
+        "data": (address if source.size else 0, is_read_only),
+        "strides": tuple(stride * source.dtype.itemsize for stride in strides),
+        "stream": None,
+    }
 
 
 def _by_field(stream: Stream) -> str:

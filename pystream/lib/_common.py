@@ -12,15 +12,16 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 import pystream as ps
+from pystream import _core
 from pystream._language.dtypes import DType, brook_type, is_storable
 from pystream._language.shipped import kernel_file
-from pystream._runtime.interop import import_dlpack
 
 Data: TypeAlias = ps.Stream | ArrayLike | Sequence[ps.Stream | ArrayLike]
 Array: TypeAlias = ps.Stream | NDArray[Any]
 Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 
 BOOL, INT32, INT64, FLOAT32, FLOAT64 = map(np.dtype, ["?", "i4", "i8", "f4", "f8"])
+_HOST_TYPES = {np.ndarray, float, int, bool, complex, type(None), *np.sctypeDict.values()}
 
 
 class AxisError(ps.ShapeError, np.exceptions.AxisError):
@@ -46,13 +47,14 @@ def index_type(count: int) -> DType:
 
 
 def _streams_among(values: Sequence[Any]) -> Iterator[ps.Stream]:
-    """Looks inside lists and tuples too, and passes over a long list of numbers quickly."""
-    if not {ps.Stream, list, tuple}.isdisjoint(map(type, values)):
-        for value in values:
-            if isinstance(value, ps.Stream):
-                yield value
-            elif isinstance(value, (list, tuple)):
-                yield from _streams_among(value)
+    """Counts other libraries' GPU arrays, looks inside lists, and passes quickly over numbers."""
+    if _HOST_TYPES.issuperset(map(type, values)):
+        return
+    for value in values:
+        if isinstance(value, (list, tuple)):
+            yield from _streams_among(value)
+        elif isinstance(borrowed := _core._borrow(value), ps.Stream):
+            yield borrowed
 
 
 class Call:
@@ -109,7 +111,7 @@ class Call:
 
     def array(self, what: str, data: Data, records: bool = False) -> Array:
         """An argument as a stream or an array, wherever it already is."""
-        data = self.stacked(what, data, records)
+        data = _core._borrow(self.stacked(what, data, records))
         if isinstance(data, ps.Stream):
             self.dtype(what, data.dtype, records)
             return data
@@ -118,10 +120,8 @@ class Call:
                 f"{self.name}: expected '{what}' to have no mask, got a masked array; "
                 "pass its .filled() or .compressed()"
             )
-        is_foreign = not isinstance(data, np.ndarray) and hasattr(data, "__dlpack__")
-        readable = import_dlpack(data) if is_foreign else data
         try:
-            array = np.asarray(readable)
+            array = np.asarray(data)
         except ValueError as error:
             raise ps.ShapeError(f"{self.name}: cannot make an array of '{what}': {error}") from None
         return array.astype(self.dtype(what, array.dtype, records), copy=False)
@@ -150,11 +150,13 @@ class Call:
             return array
         return ps.stream(array, dtype)
 
-    def writable(self, what: str, target: object) -> None:
+    def writable(self, what: str, target: object) -> Array:
+        """The target, or a stream or an array over it if it is another library's."""
+        target = _core._borrow(target, True)
         if isinstance(target, ps.Stream) or (
             isinstance(target, np.ndarray) and target.flags.writeable
         ):
-            return
+            return target
         got = "a read-only array" if isinstance(target, np.ndarray) else type(target).__name__
         raise ChoiceError(
             f"{self.name}: expected '{what}' to be a stream or a writable array, got {got}"
@@ -215,14 +217,14 @@ class Call:
         `any_cast`, `out` may be of a narrower kind, as it may for NumPy's reductions.
         """
         if out is not None:
-            return self._store(value, out, any_cast)
+            self._store(value, self.writable("out", out), any_cast)
+            return out
         if self.gives_streams and not (scalar and value.ndim == 0):
             return self._scope.keep(value if isinstance(value, ps.Stream) else ps.stream(value))
         array = value.numpy() if isinstance(value, ps.Stream) else np.asarray(value)
         return array if array.ndim else array[()]
 
-    def _store(self, value: Array, out: Array, any_cast: bool) -> Array:
-        self.writable("out", out)
+    def _store(self, value: Array, out: Array, any_cast: bool) -> None:
         if not any_cast:
             self.check_cast("out", value.dtype, out.dtype)
         if out.shape != value.shape:
@@ -234,4 +236,3 @@ class Call:
             out[...] = value
         else:  # A stream pairs the fields of records by name, where NumPy would go by position.
             out[...] = np.asarray(value, out.dtype if out.dtype.names else None)
-        return out

@@ -64,7 +64,7 @@ def put(a: Array, ind: Data, v: Data, mode: str = "raise") -> None:
     Where an index repeats, the last value stays. If one is out of range, nothing is changed.
     """
     with Call("put", a, ind, v) as call:
-        call.writable("a", a)
+        a = call.writable("a", a)
         whole = call.stream("a", a, records=True)
         # Always a copy, so it cannot overlap a field of `a`.
         values = ps.stream(call.stacked("v", v, records=True), whole.dtype)

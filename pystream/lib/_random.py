@@ -47,13 +47,17 @@ def _draw(
 ) -> Any:
     with Call(name, out) as call:
         call.gives_streams = True
-        if out is not None:
-            call.writable("out", out)
-            size, dtype = out.shape if size is None else size, out.dtype if dtype is None else dtype
+        target = None if out is None else call.writable("out", out)
+        if target is not None:
+            size = target.shape if size is None else size
+            dtype = target.dtype if dtype is None else dtype
         wanted = call.dtype("dtype", FLOAT64 if dtype is None else dtype)
         call.choice("dtype", wanted.name, [FLOAT32.name, FLOAT64.name])
-        if out is not None and out.dtype != wanted:  # Narrowing could round a number up to 1.
-            raise ps.ArgumentError(f"{call.name}: expected 'out' to be {wanted}, got {out.dtype}")
+        # Narrowing could round a number up to 1.
+        if target is not None and target.dtype != wanted:
+            raise ps.ArgumentError(
+                f"{call.name}: expected 'out' to be {wanted}, got {target.dtype}"
+            )
         try:
             key = np.random.Philox(seed).state["state"]["key"]
         except (TypeError, ValueError) as error:

@@ -2,7 +2,7 @@
 //
 // It counts live objects and can make calls fail. With SHIM_IS_GPU set, it passes for NVIDIA's
 // driver, so that the runtime's paths for a GPU run without one. With SHIM_LACKS_DOUBLE set, it
-// does not offer double.
+// does not offer double. With SHIM_PTX set, it builds nothing, and gives that text as each binary.
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <pthread.h>
@@ -132,6 +132,20 @@ static void hide_double(const function *call, const word *arguments) {
         memset(name, ' ', strlen("cl_khr_fp64"));
 }
 
+// Returns whether it has answered the call.
+static bool give_ptx(const function *call, word *arguments, const char *ptx) {
+    static const char *nothing = "";
+    if (is(call, "CreateProgramWithSource")) {
+        arguments[2] = (word)&nothing;
+        arguments[3] = 0;
+    } else if (is(call, "GetProgramInfo") && (uint32_t)arguments[1] == PS_CL_PROGRAM_BINARIES) {
+        memcpy(*(char **)arguments[3], ptx, strlen(ptx));
+    } else if (is(call, "GetProgramInfo")) {
+        *(size_t *)arguments[3] = strlen(ptx);
+    }
+    return is(call, "GetProgramInfo") || is(call, "BuildProgram");
+}
+
 static word forward(function call, word *arguments) {
     int32_t *code = call.returns_pointer ? (int32_t *)arguments[call.parameter_count - 1] : NULL;
     int32_t outcome = choose_outcome(&call);
@@ -142,6 +156,8 @@ static word forward(function call, word *arguments) {
             *code = outcome;
         return code ? 0 : (word)outcome;
     }
+    if (getenv("SHIM_PTX") && give_ptx(&call, arguments, getenv("SHIM_PTX")))
+        return PS_CL_SUCCESS;
     intptr_t properties[] = {PS_CL_CONTEXT_PLATFORM, (intptr_t)real_platform, 0};
     if (arguments[0] == (word)&platform)
         arguments[0] = (word)real_platform;

@@ -128,7 +128,8 @@ static bool offers(PyObject *data, const char *method) {
 }
 
 bool ps_py_is_foreign_array(PyObject *data) {
-    return !is_plain_data(data) && (offers(data, "__array__") || offers(data, "__dlpack__"));
+    return !is_plain_data(data) && (offers(data, "__dlpack__") || offers(data, "__array__") ||
+                                    PyObject_HasAttrString(data, "__cuda_array_interface__"));
 }
 
 // A new reference to `data`, or to a view that NumPy understands if it is bytes or offers DLPack.
@@ -138,8 +139,8 @@ static PyObject *make_readable(PyObject *data, const PyArray_Descr *dtype) {
     // NumPy takes bytes for text. Asked for another dtype, they may well be that type's raw bytes.
     if (PyBytes_Check(data) && (!dtype || dtype->type_num == NPY_UINT8))
         return PyMemoryView_FromObject(data);
-    if (offers(data, "__dlpack__"))
-        return ps_py_call("pystream._runtime.interop", "import_dlpack", data, NULL);
+    if (ps_py_is_foreign_array(data))
+        return ps_py_call("pystream._runtime.foreign", "on_host", data, NULL);
     return Py_NewRef(data);
 }
 

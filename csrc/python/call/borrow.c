@@ -157,8 +157,7 @@ int ps_call_borrow(ps_call *call) {
 int ps_call_catch_up_loans(const ps_call *call) {
     ps_error err;
     ps_status status = PS_OK;
-    for (int index = 0; ps_has_loans() && index < call->signature->param_count && status == PS_OK;
-         index++)
+    for (int index = 0; index < call->signature->param_count && status == PS_OK; index++)
         status = ps_loan_catch_up(ps_value_peek(call->values[index]), &err);
     return status == PS_OK ? 0 : ps_py_check(status, &err);
 }

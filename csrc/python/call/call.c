@@ -3,6 +3,7 @@
 
 #include "python/call/demand.h"
 #include "python/device/device.h"
+#include "python/stream/foreign.h"
 #include "runtime/graph/graph.h"
 #include "runtime/launch/faults/faults.h"
 #include "runtime/launch/fit.h"
@@ -52,21 +53,37 @@ void ps_call_release(ps_call *call) {
     for (int index = 0; index < call->signature->param_count; index++) {
         ps_value_release(call->values[index]);
         Py_XDECREF(call->operands[index].given);
+        Py_XDECREF(call->operands[index].foreign);
         Py_XDECREF(call->operands[index].stream);
         Py_XDECREF(call->operands[index].array);
     }
     PyMem_Free(call);
 }
 
+static int borrow_foreign(ps_call *call, int index) {
+    ps_operand *operand = &call->operands[index];
+    PyObject *borrowed =
+        ps_py_borrow(operand->given, ps_role_writes(ps_call_param(call, index)->role));
+    if (!borrowed) {
+        ps_call_blame(call, index);
+        return -1;
+    }
+    Py_XSETREF(operand->foreign, operand->given);
+    operand->given = borrowed;
+    return 0;
+}
+
 int ps_call_bind(ps_call *call, int index) {
     PyObject *given = call->operands[index].given;
     if (!given)
         return 0;
-    if (ps_py_is_stream(given))
+    bool is_constant = ps_call_param(call, index)->role == PS_ROLE_CONSTANT;
+    if (!is_constant && !ps_py_is_stream(given) && ps_py_is_foreign_array(given) &&
+        borrow_foreign(call, index) < 0)
+        return -1;
+    if (ps_py_is_stream(call->operands[index].given))
         return ps_call_bind_stream(call, index);
-    if (ps_call_param(call, index)->role == PS_ROLE_CONSTANT)
-        return ps_call_bind_constant(call, index, given);
-    return ps_call_bind_host(call, index);
+    return is_constant ? ps_call_bind_constant(call, index, given) : ps_call_bind_host(call, index);
 }
 
 int ps_call_check(ps_call *call) {

@@ -1,6 +1,7 @@
 // How the dtype and trailing axes of a stream or an array make up a parameter's element.
 #include "python/call/steps.h"
 
+#include "python/stream/foreign.h"
 typedef struct {
     ps_call *call;
     int index;
@@ -226,6 +227,10 @@ int ps_call_bind_stream(ps_call *call, int index) {
                                 "expected a stream on the same device as those before it ('%s'), "
                                 "got one on another ('%s'); move it with .to(device)",
                                 call->launch.device->name, stream->device->name);
+    if (ps_role_writes(ps_call_param(call, index)->role) && ps_py_check_writable(stream) < 0) {
+        ps_call_blame(call, index);
+        return -1;
+    }
     call->launch.device = stream->device;
     call->has_streams = true;
     if (ps_call_match_dtype(call, index, stream->dtype, false) < 0 ||

@@ -117,7 +117,7 @@ static PyArrayObject *output_array(const ps_call *call, int index) {
     PyObject *given = call->operands[index].given;
     if (!PyArray_Check(given)) {
         ps_call_raise(call, index, ps_py.argument_error,
-                      "expected a Stream or a NumPy array to write to, got %s%s",
+                      "expected a Stream or an array to write to, got %s%s",
                       Py_TYPE(given)->tp_name,
                       ps_role_is_optional(ps_call_param(call, index)->role)
                           ? "; leave it out to have one allocated"

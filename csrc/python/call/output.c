@@ -182,7 +182,7 @@ static int report_faults(ps_call *call) {
 static PyObject *result_of(const ps_call *call, int index) {
     const ps_operand *operand = &call->operands[index];
     if (operand->given)
-        return Py_NewRef(operand->given);
+        return Py_NewRef(operand->foreign ? operand->foreign : operand->given);
     if (operand->array)
         return Py_NewRef(operand->array);
     if (returns_stream(call, index))

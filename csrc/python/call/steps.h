@@ -10,6 +10,7 @@
 // What stands behind one parameter's ps_argument. The three objects are strong references.
 typedef struct {
     PyObject *given;      // NULL if it was left out.
+    PyObject *foreign;    // Another library's array, for which `given` stands in; or NULL.
     ps_py_stream *stream; // What the launch uses: the one given, a copy, or a new one.
     PyArrayObject *array; // Host data, which `stream` mirrors unless it is borrowed.
     int rank;             // Its leading axes: those that are not the element's.

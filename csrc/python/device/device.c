@@ -44,6 +44,10 @@ static PyObject *get_bytes(PyObject *self, void *closure) {
     return PyLong_FromLongLong(*(const int64_t *)field_of(self, closure));
 }
 
+static PyObject *get_ordinal(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyLong_FromLong(ps_py_device_of(self)->info->ordinal);
+}
+
 static PyObject *get_compute_units(PyObject *self, void *Py_UNUSED(closure)) {
     return PyLong_FromLong(ps_py_device_of(self)->compute_units);
 }
@@ -171,6 +175,7 @@ static PyGetSetDef device_attributes[] = {
     {"_allocations", get_bytes, NULL, NULL, FIELD(memory.allocations)},
     {"_direct_launches", get_bytes, NULL, NULL, FIELD(direct_launches)},
     {"_runs_directly", get_flag, NULL, NULL, FIELD(runs_directly)},
+    {"_ordinal", get_ordinal, NULL, NULL, NULL},
     {"_schedule", get_schedule, set_schedule, NULL, NULL},
     {0}};
 

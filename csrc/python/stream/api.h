@@ -52,5 +52,7 @@ int ps_py_scopes_exec(PyObject *module);
 int ps_py_stream_type_exec(PyObject *module);
 int ps_py_constructors_exec(PyObject *module);
 int ps_py_interop_exec(PyObject *module);
+int ps_py_foreign_exec(PyObject *module);
+int ps_py_dlpack_exec(PyObject *module);
 
 #endif

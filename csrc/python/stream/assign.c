@@ -1,6 +1,7 @@
 // Giving a stream new values: from another stream, from host data, or zeros.
 #include "python/stream/api.h"
 
+#include "python/stream/foreign.h"
 #include "runtime/device/sharing.h"
 #include "runtime/graph/copy.h"
 #include "runtime/shape/footprint.h"
@@ -123,9 +124,15 @@ static int assign_stream(ps_py_stream *to, ps_py_stream *from) {
 }
 
 int ps_py_stream_set(ps_py_stream *stream, PyObject *data) {
+    if (ps_py_check_writable(stream) < 0 || !(data = ps_py_borrow(data, false)))
+        return -1;
+    int result = -1;
     if (ps_py_is_stream(data))
-        return assign_stream(stream, (ps_py_stream *)data);
-    return ps_py_stream_value(stream) ? assign_host_data(stream, data) : -1;
+        result = assign_stream(stream, (ps_py_stream *)data);
+    else if (ps_py_stream_value(stream))
+        result = assign_host_data(stream, data);
+    Py_DECREF(data);
+    return result;
 }
 
 ps_py_stream *ps_py_stream_convert(ps_py_stream *stream, ps_device *device, PyArray_Descr *dtype,

@@ -2,6 +2,7 @@
 #include "python/stream/api.h"
 
 #include "python/device/device.h"
+#include "python/stream/foreign.h"
 
 // A stream made from another stays on its device, unless the call names one.
 static ps_device *choose_device(PyObject *spec, PyObject *model) {
@@ -56,12 +57,8 @@ typedef struct {
     bool clears;
 } constructor;
 
-static PyObject *construct(constructor how, PyObject *args, PyObject *kwargs) {
-    PyObject *subject, *dtype_spec = Py_None, *device_spec = Py_None;
-    char *names[] = {how.subject_name, "dtype", "device", NULL};
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, how.format, names, &subject, &dtype_spec,
-                                     &device_spec))
-        return NULL;
+static PyObject *make_from(constructor how, PyObject *subject, PyObject *dtype_spec,
+                           PyObject *device_spec) {
     ps_device *device = choose_device(device_spec, subject);
     PyArray_Descr *dtype = NULL;
     if (!device || (dtype_spec != Py_None && !(dtype = ps_py_parse_dtype(dtype_spec))))
@@ -71,6 +68,18 @@ static PyObject *construct(constructor how, PyObject *args, PyObject *kwargs) {
     if (stream && how.clears && ps_py_stream_clear(stream) < 0)
         Py_CLEAR(stream);
     return (PyObject *)stream;
+}
+
+static PyObject *construct(constructor how, PyObject *args, PyObject *kwargs) {
+    PyObject *subject, *dtype_spec = Py_None, *device_spec = Py_None;
+    char *names[] = {how.subject_name, "dtype", "device", NULL};
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, how.format, names, &subject, &dtype_spec,
+                                     &device_spec) ||
+        !(subject = ps_py_borrow(subject, false)))
+        return NULL;
+    PyObject *stream = make_from(how, subject, dtype_spec, device_spec);
+    Py_DECREF(subject);
+    return stream;
 }
 
 static PyObject *new_stream(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs) {

@@ -2,6 +2,7 @@
 #include "python/stream/api.h"
 
 #include "python/device/device.h"
+#include "python/stream/foreign.h"
 #include "runtime/device/sharing.h"
 #include "runtime/shape/footprint.h"
 
@@ -9,9 +10,7 @@ enum { OVERLAP_EFFORT = 1 << 22 };
 
 static const char loan_name[] = "pystream.loan";
 
-// A new reference to the buffer of a stream of numbers, whose first plane is then all of it.
-// Blocks.
-static ps_buffer *buffer_of_numbers(PyObject *object) {
+ps_buffer *ps_py_buffer_of_numbers(PyObject *object) {
     if (!ps_py_is_stream(object) || ((ps_py_stream *)object)->dtype->type_num == NPY_VOID) {
         PyErr_Format(ps_py.argument_error, "expected a stream of numbers, got %.200R", object);
         return NULL;
@@ -36,7 +35,7 @@ static PyObject *byte_strides(const ps_py_stream *stream) {
 
 static PyObject *share_stream(PyObject *Py_UNUSED(module), PyObject *object) {
     const ps_py_stream *stream = (ps_py_stream *)object;
-    ps_buffer *buffer = buffer_of_numbers(object);
+    ps_buffer *buffer = ps_py_buffer_of_numbers(object);
     void *memory = NULL;
     ps_error err;
     int result = buffer ? ps_py_check(ps_buffer_share(buffer, &memory, &err), &err) : -1;
@@ -75,7 +74,7 @@ static PyObject *array_over(const ps_py_stream *stream, ps_loan *loan) {
 }
 
 static PyObject *host_view(PyObject *Py_UNUSED(module), PyObject *object) {
-    ps_buffer *buffer = buffer_of_numbers(object);
+    ps_buffer *buffer = ps_py_buffer_of_numbers(object);
     ps_loan *loan = NULL;
     ps_error err;
     int result = buffer ? ps_py_check(ps_loan_begin(buffer, &loan, &err), &err) : -1;
@@ -83,21 +82,6 @@ static PyObject *host_view(PyObject *Py_UNUSED(module), PyObject *object) {
     if (result < 0)
         return NULL;
     return loan ? array_over((ps_py_stream *)object, loan) : Py_NewRef(Py_None);
-}
-
-// DLPack's DLManagedTensorVersioned begins so. The older kind of capsule has no flags.
-typedef struct {
-    uint32_t major_version, minor_version;
-    void *context, *deleter;
-    uint64_t flags;
-} dlpack_header;
-
-static PyObject *mark_copied(PyObject *Py_UNUSED(module), PyObject *capsule) {
-    enum { IS_COPIED = 2 };
-    static const char name[] = "dltensor_versioned";
-    if (PyCapsule_IsValid(capsule, name))
-        ((dlpack_header *)PyCapsule_GetPointer(capsule, name))->flags |= IS_COPIED;
-    return Py_NewRef(capsule);
 }
 
 // Where a stream's elements are to lie in a region, in bytes. pystream._runtime.interop has seen to
@@ -172,7 +156,6 @@ static PyObject *adopt(PyObject *Py_UNUSED(module), PyObject *args) {
 
 static PyMethodDef functions[] = {{"_share_stream", share_stream, METH_O, NULL},
                                   {"_host_view", host_view, METH_O, NULL},
-                                  {"_mark_copied", mark_copied, METH_O, NULL},
                                   {"_adopt", adopt, METH_VARARGS, NULL},
                                   {0}};
 

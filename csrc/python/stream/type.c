@@ -213,6 +213,10 @@ static void stream_dealloc(PyObject *self) {
     Py_DECREF(type);
 }
 
+static PyObject *get_cuda_interface(PyObject *self, void *Py_UNUSED(closure)) {
+    return ps_py_call("pystream._runtime.interop", "cuda_array_interface", self, NULL);
+}
+
 static PyGetSetDef attributes[] = {
     {"shape", get_shape, NULL, "The extent of each axis.", NULL},
     {"size", get_size, NULL, "The number of elements.", NULL},
@@ -221,6 +225,7 @@ static PyGetSetDef attributes[] = {
     {"freed", get_freed, NULL, "Whether it, or the stream that it views, has been freed.", NULL},
     {"T", get_transpose, NULL, "A view with the axes reversed.", NULL},
     {"real", get_real, NULL, "A view of the real parts; the stream, unless it is complex.", NULL},
+    {"__cuda_array_interface__", get_cuda_interface, NULL, "Of a stream on a cuda device.", NULL},
     {"imag", get_imaginary, NULL, "A view of the imaginary parts; zeros, unless complex.", NULL},
     {0}};
 

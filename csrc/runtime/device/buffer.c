@@ -222,7 +222,8 @@ static void end_memory(ps_buffer *buffer) {
 static void release_borrowed(ps_buffer *buffer) {
     if (buffer->memory)
         end_memory(buffer);
-    if (buffer->last_command <= buffer->connection->queue.finished ||
+    bool is_in_order = buffer->is_imported && buffer->connection->driver->foreign_queues;
+    if (is_in_order || buffer->last_command <= buffer->connection->queue.finished ||
         ps_is_orphaned(buffer->device->info))
         return_to_owner(buffer);
     else

@@ -82,7 +82,8 @@ typedef struct {
 static ps_status open_parts(ps_connection *connection, ps_error *err) {
     const ps_driver *driver = connection->driver;
     PS_TRY(driver->open(connection->device->info, &connection->context, err));
-    PS_TRY(driver->create_queue(connection->context, false, &connection->queue.current, err));
+    PS_TRY(
+        driver->create_queue(connection->context, PS_QUEUE_MAIN, &connection->queue.current, err));
     return ps_staging_open(connection, err);
 }
 

@@ -58,6 +58,12 @@ void ps_device_trim(ps_device *device);
 ps_status ps_device_reclaim_memory(ps_device *device, bool collects_garbage, ps_error *err);
 void ps_device_limit_memory(ps_device *device, int64_t nbytes);
 
+// The launches between these two may be held back, and started together at the end. The second
+// takes the first's *out and the status so far, which it returns unless that is PS_OK. The first
+// blocks.
+ps_status ps_device_begin_batch(ps_device *device, struct ps_connection **out, ps_error *err);
+ps_status ps_device_end_batch(struct ps_connection *connection, ps_status status, ps_error *err);
+
 // Call once the drivers have started.
 void ps_watch_for_forks(void);
 // Waits for queued work on the devices that a forked child can use. Blocks.

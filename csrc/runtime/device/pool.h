@@ -21,6 +21,8 @@ struct ps_buffer {
     int64_t stream_bytes;   // -1 unless it counts as a stream.
     bool is_shared;         // Another library can reach its memory, which is therefore not reused.
     bool has_shared_handle; // So it stays shared, even with no loan.
+    bool is_imported, is_read_only; // By ps_buffer_import.
+    void *other_queue; // Where that library uses it, if commands must keep in order with that.
 
     ps_taint taint;
     struct ps_write *writes; // Belongs to writes.c.

@@ -299,10 +299,16 @@ static ps_status describe(const ps_program *program, const ps_dispatch *dispatch
                           ps_driver_command *command, ps_error *err) {
     ps_memory **memories = borrow_list(dispatch->buffer_count);
     command->kind = PS_DO_LAUNCH;
-    command->launch = (ps_driver_launch){
-        program->built,         dispatch->entry,      memories,
-        dispatch->buffer_count, dispatch->value,      dispatch->value_bytes,
-        dispatch->group_count,  dispatch->group_size, program->connection->queue.queued + 1};
+    command->launch = (ps_driver_launch){program->built,
+                                         dispatch->entry,
+                                         memories,
+                                         dispatch->buffer_count,
+                                         dispatch->value,
+                                         dispatch->value_bytes,
+                                         dispatch->group_count,
+                                         dispatch->group_size,
+                                         program->connection->queue.queued + 1,
+                                         ps_queue_is_batching(program->connection)};
     if (!memories)
         return ps_error_no_host_memory(err);
     for (int i = 0; i < dispatch->buffer_count; i++) {

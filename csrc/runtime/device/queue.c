@@ -3,6 +3,7 @@
 
 #include "base/wait.h"
 #include "runtime/device/connection.h"
+#include "runtime/device/foreign.h"
 #include "runtime/device/profile.h"
 #include "runtime/device/program.h"
 #include "runtime/device/writes.h"
@@ -12,6 +13,8 @@
 enum { GPU_SPIN_NS = 5000000, CPU_SPIN_NS = 30000 };
 // After an interrupt, work that ends this soon is not stopped, and so loses nothing.
 enum { GRACE_NS = 100000000, GRACE_POLL_NS = 500000 };
+
+static _Thread_local const ps_connection *batching; // Where this thread has a batch open.
 
 void ps_queue_close(ps_queue *queue) {
     for (int i = 0; i < PS_MARKERS_IN_FLIGHT; i++)
@@ -136,6 +139,7 @@ static ps_status add_marker(ps_connection *connection, ps_milestone *out, ps_err
 }
 
 ps_status ps_queue_drain(ps_connection *connection, ps_error *err) {
+    PS_TRY(ps_refuse_in_capture(connection, err));
     if (ps_queue_is_idle(&connection->queue))
         return PS_OK;
     ps_milestone end;
@@ -191,7 +195,8 @@ static ps_status chain_spare(ps_connection *connection, ps_error *err) {
 static ps_status change_to_spare(ps_connection *connection, ps_error *err) {
     ps_queue *queue = &connection->queue;
     if (!queue->spare)
-        PS_TRY(connection->driver->create_queue(connection->context, !queue->is_timed,
+        PS_TRY(connection->driver->create_queue(connection->context,
+                                                queue->is_timed ? PS_QUEUE_MAIN : PS_QUEUE_TIMED,
                                                 &queue->spare, err));
     if (!ps_queue_is_idle(queue))
         PS_TRY(chain_spare(connection, err));
@@ -223,7 +228,8 @@ bool ps_queue_run_here(ps_connection *connection, const ps_driver_command *comma
 }
 
 ps_status ps_queue_reserve(ps_connection *connection, uint64_t count, ps_error *err) {
-    if (connection->is_open && !is_marker_due(&connection->queue, count))
+    if (connection->is_open && (batching == connection || ps_is_captured(connection) ||
+                                !is_marker_due(&connection->queue, count)))
         return PS_OK;
     ps_status status = renew_marker(ps_connection_retain(connection), count, err);
     ps_connection_release(connection);
@@ -232,6 +238,8 @@ ps_status ps_queue_reserve(ps_connection *connection, uint64_t count, ps_error *
 
 ps_status ps_queue_make_room(ps_connection *connection, ps_error *err) {
     const ps_queue *queue = &connection->queue;
+    if (ps_is_captured(connection) && connection->is_open)
+        return PS_OK;
     PS_TRY(ps_queue_reserve(connection, 1, err));
     bool is_right_kind = queue->is_timed == ps_is_profiling() || queue->is_shared;
     return is_right_kind ? PS_OK : change_to_spare(connection, err);
@@ -260,6 +268,9 @@ static ps_status start(ps_connection *connection, ps_buffer *const *buffers, int
 ps_status ps_queue_submit(ps_connection *connection, const ps_driver_command *command,
                           ps_buffer *const *buffers, int buffer_count, ps_event **event,
                           ps_error *err) {
+    if (ps_is_captured(connection))
+        return ps_capture(connection, command, buffers, buffer_count, err);
+    PS_TRY(ps_follow_others(connection, buffers, buffer_count, err));
     ps_event *end = NULL;
     PS_TRY(connection->driver->enqueue(connection->queue.current, command,
                                        event || ps_is_profiling() ? &end : NULL, err));
@@ -269,11 +280,36 @@ ps_status ps_queue_submit(ps_connection *connection, const ps_driver_command *co
         *event = end;
     else
         ps_release(end);
-    return start(connection, buffers, buffer_count, err);
+    PS_TRY(start(connection, buffers, buffer_count, err));
+    return ps_lead_others(connection, buffers, buffer_count, err);
 }
 
 ps_status ps_queue_join(ps_connection *connection, ps_event *event, ps_buffer *buffer,
                         ps_error *err) {
     PS_TRY(connection->driver->mark(connection->queue.current, event, NULL, err));
     return start(connection, &buffer, 1, err);
+}
+
+bool ps_queue_is_batching(const ps_connection *connection) {
+    return batching == connection;
+}
+
+// A marker would cut the batch at a place that differs from one call to the next.
+ps_status ps_device_begin_batch(ps_device *device, ps_connection **out, ps_error *err) {
+    *out = NULL;
+    if (!device->info->table->foreign_queues || !device->connection || batching)
+        return PS_OK;
+    PS_TRY(ps_queue_make_room(device->connection, err));
+    batching = *out = ps_connection_retain(device->connection);
+    return PS_OK;
+}
+
+ps_status ps_device_end_batch(ps_connection *connection, ps_status status, ps_error *err) {
+    if (!connection)
+        return status;
+    ps_error later;
+    batching = NULL;
+    ps_status flushed = flush(connection, status == PS_OK ? err : &later);
+    ps_connection_release(connection);
+    return status == PS_OK ? flushed : status;
 }

@@ -30,6 +30,8 @@ typedef struct {
     int next_marker;
     uint64_t stops; // How often launches have been stopped.
     int64_t flushed_ns;
+    void *capture; // Another library's queue, which records one thread's commands for a graph.
+    const void *captured_thread;
 } ps_queue;
 
 static inline bool ps_queue_is_idle(const ps_queue *queue) {
@@ -45,6 +47,8 @@ ps_status ps_queue_share(struct ps_connection *connection, ps_error *err);
 bool ps_queue_run_here(struct ps_connection *connection, const ps_driver_command *command);
 // Blocks until there is room for so many commands, which is less than PS_COMMANDS_PER_MARKER.
 ps_status ps_queue_reserve(struct ps_connection *connection, uint64_t count, ps_error *err);
+// Whether this thread is between ps_device_begin_batch and its end.
+bool ps_queue_is_batching(const struct ps_connection *connection);
 // Call before each command. On success the connection is open. Blocks while the queue is full.
 ps_status ps_queue_make_room(struct ps_connection *connection, ps_error *err);
 // Queues a command, numbers it, makes it the last of each of `buffers`, and starts it. If

@@ -28,16 +28,16 @@ ps_status ps_device_share(ps_device *device, ps_device_handles *out, ps_error *e
     return PS_OK;
 }
 
-static void mark_shared(ps_buffer *buffer) {
+void ps_buffer_mark_shared(ps_buffer *buffer) {
     if (!buffer->is_shared)
         ps_buffer_list_add(&buffer->connection->pool.shared, PS_BY_SHARING, buffer);
-    buffer->is_shared = true;
+    buffer->is_shared = buffer->memory->is_shared = true;
 }
 
 ps_status ps_buffer_share(ps_buffer *buffer, void **out, ps_error *err) {
     PS_TRY(ps_buffer_check(buffer, err));
     PS_TRY(check_has_handles(buffer->device, err));
-    mark_shared(buffer);
+    ps_buffer_mark_shared(buffer);
     buffer->has_shared_handle = true;
     *out = buffer->memory->object.handle;
     return PS_OK;
@@ -65,7 +65,7 @@ static ps_status adopt(ps_device *device, void *handle, ps_buffer *model, ps_reg
     model->capacity = model->memory->nbytes;
     model->host_memory = model->memory->address;
     PS_TRY(ps_buffer_adopt(model, &out->buffer, err));
-    mark_shared(out->buffer);
+    ps_buffer_mark_shared(out->buffer);
     model->memory = NULL;
     model->owner = NULL;
     return PS_OK;
@@ -91,7 +91,7 @@ ps_status ps_loan_begin(ps_buffer *buffer, ps_loan **out, ps_error *err) {
     ps_loan *loan = malloc(sizeof *loan);
     if (!loan)
         return ps_error_no_host_memory(err);
-    mark_shared(buffer);
+    ps_buffer_mark_shared(buffer);
     *loan = (ps_loan){ps_retain(buffer->memory), buffer->device, newest_loan, &newest_loan};
     if (newest_loan)
         newest_loan->link = &loan->older;
@@ -128,19 +128,19 @@ void ps_loan_end(ps_loan *loan) {
     free(loan);
 }
 
-bool ps_has_loans(void) {
-    return newest_loan != NULL;
-}
-
 ps_status ps_loan_catch_up(const ps_buffer *buffer, ps_error *err) {
-    bool is_lent = buffer && buffer->is_shared && is_on_loan(buffer->memory);
+    bool is_lent =
+        buffer && buffer->is_shared &&
+        (buffer->is_imported ? buffer->device->shares_host_memory : is_on_loan(buffer->memory));
     return is_lent ? ps_device_wait(buffer->device, err) : PS_OK;
 }
 
 int64_t ps_buffer_shared_address(const ps_buffer *buffer) {
     if (!buffer || !buffer->is_shared || !buffer->memory || ps_is_orphaned(buffer->device->info))
         return 0;
-    return (intptr_t)buffer->memory->address;
+    const ps_memory *memory = buffer->memory;
+    return (intptr_t)(memory->object.device->table->foreign_queues ? memory->object.handle
+                                                                   : memory->address);
 }
 
 bool ps_buffers_may_meet(const ps_buffer *a, const ps_buffer *b, int64_t *shift) {

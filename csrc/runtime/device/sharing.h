@@ -15,6 +15,9 @@ ps_status ps_device_share(ps_device *device, ps_device_handles *out, ps_error *e
 // Blocks.
 ps_status ps_buffer_share(ps_buffer *buffer, void **out, ps_error *err);
 
+// From now on another library may use its memory, and the pool will not reuse it.
+void ps_buffer_mark_shared(ps_buffer *buffer);
+
 // Part of a buffer.
 typedef struct {
     ps_buffer *buffer;
@@ -37,15 +40,14 @@ typedef struct ps_loan {
 // Sets *out to NULL if the host cannot reach the buffer. Blocks.
 ps_status ps_loan_begin(ps_buffer *buffer, ps_loan **out, ps_error *err);
 void ps_loan_end(ps_loan *loan);
-bool ps_has_loans(void);
 // Call after queueing work on a buffer, which may be NULL. It waits for the device if the buffer is
-// on loan, since the borrower knows nothing of the queue. Blocks.
+// on loan or imported from the host, since the other library knows nothing of the queue. Blocks.
 ps_status ps_loan_catch_up(const ps_buffer *buffer, ps_error *err);
 
-// The host address of the buffer's first byte, if another library can reach it there; otherwise 0.
+// The address of the buffer's first byte, if another library can reach it there; otherwise 0.
 // It may be NULL.
 int64_t ps_buffer_shared_address(const ps_buffer *buffer);
-// Whether they are one buffer, or both lie in the host's memory for other libraries to reach. Sets
+// Whether they are one buffer, or both lie at addresses for other libraries to reach. Sets
 // *shift to what turns an offset in `b` into one in `a`. Either may be NULL.
 bool ps_buffers_may_meet(const ps_buffer *a, const ps_buffer *b, int64_t *shift);
 

@@ -13,6 +13,7 @@
 #include "base/integers.h"
 #include "base/wait.h"
 #include "runtime/device/connection.h"
+#include "runtime/device/foreign.h"
 #include "runtime/device/profile.h"
 #include "runtime/device/writes.h"
 
@@ -177,6 +178,8 @@ static ps_status run_transfer(const ps_transfer *move, ps_error *err) {
     PS_TRY(check_range(move->buffer, move->offset, move->nbytes, err));
     if (move->nbytes == 0)
         return PS_OK;
+    PS_TRY(ps_refuse_in_capture(move->buffer->connection, err));
+    PS_TRY(ps_follow_others(move->buffer->connection, &move->buffer, 1, err));
     ps_connection *connection = ps_connection_retain(move->buffer->connection);
     ps_activity *activity =
         ps_activity_begin(move->is_read ? PS_ACTIVITY_DOWNLOAD : PS_ACTIVITY_UPLOAD,
@@ -202,6 +205,7 @@ ps_status ps_buffer_read(ps_buffer *buffer, int64_t offset, void *to, int64_t nb
 ps_status ps_buffer_start_read(ps_buffer *buffer, int64_t nbytes, ps_staging_slot **slot,
                                ps_error *err) {
     PS_TRY(check_range(buffer, 0, nbytes, err));
+    PS_TRY(ps_refuse_in_capture(buffer->connection, err));
     *slot = take_slot(&buffer->connection->staging);
     if (!*slot)
         return PS_OK;

@@ -20,8 +20,9 @@ void ps_stage_on_every_device(bool is_on) {
 // A new buffer has no last command, though one may have been queued to make the driver allocate it.
 static bool can_overtake(const ps_connection *connection, const ps_buffer *buffer) {
     const ps_queue *queue = &connection->queue;
-    return connection->staging.pipelines > 0 && !queue->is_shared && !ps_queue_is_idle(queue) &&
-           buffer->last_command > 0 && buffer->last_command <= queue->finished;
+    return connection->staging.pipelines > 0 && !queue->is_shared && !buffer->is_shared &&
+           !ps_queue_is_idle(queue) && buffer->last_command > 0 &&
+           buffer->last_command <= queue->finished;
 }
 
 static int64_t part_count(const ps_transfer *move) {
@@ -37,8 +38,8 @@ static ps_transfer part_of(const ps_transfer *move, int64_t number) {
 static bool make_slot(ps_connection *connection, ps_ring *ring, int index) {
     ps_error ignored;
     const ps_driver *driver = connection->driver;
-    if (!ring->side_queue &&
-        driver->create_queue(connection->context, true, &ring->side_queue, &ignored) != PS_OK)
+    if (!ring->side_queue && driver->create_queue(connection->context, PS_QUEUE_SIDE,
+                                                  &ring->side_queue, &ignored) != PS_OK)
         return false;
     if (driver->pin(ring->side_queue, SLOT_BYTES, &ring->pinned[index], &ignored) != PS_OK)
         return false;

@@ -8,7 +8,7 @@
 
 int ps_fork_count;
 
-static const ps_driver *const back_ends[] = {&ps_opencl_driver, &ps_native_driver};
+static const ps_driver *const back_ends[] = {&ps_opencl_driver, &ps_native_driver, &ps_cuda_driver};
 
 const ps_driver *ps_find_back_end(const char *name, size_t length) {
     for (int i = 0; i < PS_COUNT_OF(back_ends); i++)

@@ -34,7 +34,8 @@ typedef enum {
     PS_RANK_NATIVE_CPU,
     PS_RANK_CPU,
     PS_RANK_ACCELERATOR,
-    PS_RANK_SIMULATOR
+    PS_RANK_SIMULATOR,
+    PS_RANK_SECOND_ROUTE // Another back end has listed the same processor.
 } ps_device_rank;
 
 enum { PS_NEVER_FLUSH = -1 };
@@ -45,6 +46,7 @@ typedef struct {
     const char *name, *kind, *vendor, *driver; // As users see them.
     const char *identity;                      // All that a binary or a verdict depends on.
     void *handle, *platform_handle;            // Native, for other libraries.
+    int ordinal; // Other libraries' number for it, if the back end has `foreign_queues`.
     ps_device_rank rank;
     bool is_tested; // The tests have passed on this version of its driver.
 
@@ -120,7 +122,8 @@ typedef struct {
 typedef struct {
     ps_object object;
     int64_t nbytes;
-    char *address; // Where the host can reach the very bytes that commands use, or NULL.
+    char *address;  // Where the host can reach the very bytes that commands use, or NULL.
+    bool is_shared; // Set by the caller, once another library may use it.
 } ps_memory;
 
 typedef struct {
@@ -155,7 +158,8 @@ typedef struct {
     size_t value_bytes;
     int64_t group_count; // The range has one dimension and no offset.
     int group_size;
-    uint64_t number; // The caller's, from 1, by which `stop` names it.
+    uint64_t number;   // The caller's, from 1, by which `stop` names it.
+    bool awaits_flush; // It need not start before the next flush or other command.
 } ps_driver_launch;
 
 // What a command other than a launch does to a range of memory.
@@ -185,21 +189,43 @@ typedef struct {
     };
 } ps_driver_command;
 
+// A main queue and a timed one take turns. A side queue, which is timed too, runs beside them.
+typedef enum { PS_QUEUE_MAIN, PS_QUEUE_TIMED, PS_QUEUE_SIDE } ps_queue_kind;
+
+#define PS_EVERY_QUEUE ((void *)UINTPTR_MAX) // All those of a context, whoever made them.
+
+// For a back end whose context other libraries work in too, with queues of their own. `other` is
+// the native handle of such a queue. A memory's native handle is its address in the process.
+typedef struct {
+    // The ordinal of the device that holds an address, or -1.
+    int (*locate)(const void *address);
+    // Puts all that one of the two queues takes from now on after all that the other holds. `other`
+    // may be PS_EVERY_QUEUE, for which an old driver has to wait.
+    ps_status (*order)(ps_driver_queue *queue, void *other, bool other_is_earlier, ps_error *err);
+    // Whether `other` is recording a graph. While the answer is yes, new memory is ready at once.
+    bool (*is_capturing)(ps_driver_queue *queue, void *other);
+    // Adds a launch, fill or copy to that graph, which keeps its objects.
+    ps_status (*capture)(ps_driver_queue *queue, void *other, const ps_driver_command *command,
+                         ps_error *err);
+} ps_foreign_queues;
+
 // The table. A shortage that freeing memory might cure is a PS_MEMORY_ERROR.
 struct ps_driver {
     const char *name; // As users see it.
     // A forked child can go on using its objects. There, `stop` reports the launches that were
     // pending.
     bool survives_forks;
+    const ps_foreign_queues *foreign_queues; // Or NULL.
     // Adds its devices and problems.
     void (*find_devices)(ps_search *search);
     ps_status (*open)(const ps_device_info *device, ps_driver_context **out, ps_error *err);
     // Only the events of a timed queue have a duration. Any thread.
-    ps_status (*create_queue)(ps_driver_context *context, bool is_timed, ps_driver_queue **out,
+    ps_status (*create_queue)(ps_driver_context *context, ps_queue_kind kind, ps_driver_queue **out,
                               ps_error *err);
 
-    // New memory for the queue's context, or with `host`, memory over the host's own. A shortage
-    // shows here, and not at the first use.
+    // New memory for the queue's context, or with `host`, memory over the host's own; with
+    // `foreign_queues` that is another library's, on the device. A shortage shows here, and not at
+    // the first use.
     ps_status (*allocate)(ps_driver_queue *queue, int64_t nbytes, void *host, ps_memory **out,
                           ps_error *err);
     // Memory whose `address` is a quick `host` for uploads and downloads. The queue is idle, and
@@ -255,6 +281,6 @@ static inline bool ps_is_orphaned(const ps_device_info *device) {
     return ps_fork_count > 0 && !device->table->survives_forks;
 }
 
-extern const ps_driver ps_opencl_driver, ps_native_driver;
+extern const ps_driver ps_opencl_driver, ps_native_driver, ps_cuda_driver;
 
 #endif

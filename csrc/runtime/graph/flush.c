@@ -209,7 +209,11 @@ ps_status ps_flush(const char *cause, bool spares, ps_error *err) {
         return PS_OK;
     begin_flush();
     bool has_work = false;
-    ps_status status = run_graph((ps_flush_options){spares, true}, &has_work, err);
+    struct ps_connection *batch = NULL;
+    ps_status status = ps_device_begin_batch(ps_graph.nodes[0]->launch.device, &batch, err);
+    if (status == PS_OK)
+        status = run_graph((ps_flush_options){spares, true}, &has_work, err);
+    status = ps_device_end_batch(batch, status, err);
     if (has_work)
         ps_note_flush(cause);
     const ps_node *last = ps_graph.nodes[ps_graph.count - 1];

@@ -105,9 +105,9 @@ static void destroy_queue(ps_object *object) {
     ps_release(((ps_native_queue *)object)->context);
 }
 
-static ps_status create_queue(ps_driver_context *context, bool is_timed, ps_driver_queue **out,
+static ps_status create_queue(ps_driver_context *context, ps_queue_kind kind, ps_driver_queue **out,
                               ps_error *err) {
-    (void)is_timed; // Every event has a duration.
+    (void)kind; // Every event has a duration.
     ps_native_queue *queue = ps_object_create(sizeof *queue, context->object.device, destroy_queue);
     if (!queue)
         return ps_error_no_host_memory(err);

@@ -51,7 +51,7 @@ static void destroy_queue(ps_object *object) {
     ps_release(((ps_opencl_queue *)object)->context);
 }
 
-static ps_status create_queue(ps_driver_context *context, bool is_timed, ps_driver_queue **out,
+static ps_status create_queue(ps_driver_context *context, ps_queue_kind kind, ps_driver_queue **out,
                               ps_error *err) {
     const ps_device_info *device = context->object.device;
     const ps_cl_api *cl = ps_api_of(&context->object);
@@ -60,8 +60,9 @@ static ps_status create_queue(ps_driver_context *context, bool is_timed, ps_driv
         return ps_error_no_host_memory(err);
     queue->context = ps_retain(context);
     int32_t code;
-    queue->base.object.handle = cl->CreateCommandQueue(
-        context->object.handle, device->handle, is_timed ? PS_CL_QUEUE_PROFILING_ENABLE : 0, &code);
+    queue->base.object.handle =
+        cl->CreateCommandQueue(context->object.handle, device->handle,
+                               kind == PS_QUEUE_MAIN ? 0 : PS_CL_QUEUE_PROFILING_ENABLE, &code);
     if (code == PS_CL_SUCCESS)
         *out = &queue->base;
     else

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "runtime/device/foreign.h"
 #include "runtime/device/profile.h"
 
 // As in compiler/emit/opencl/faults.cl.
@@ -51,8 +52,9 @@ void ps_error_buffer_unlist(ps_error_buffer *errors) {
 }
 
 static ps_error_buffer *take(ps_error_buffer *errors, ps_thread owner, bool is_private) {
-    if (!ps_error_buffer_is_pending(errors))
+    if (!ps_error_buffer_is_pending(errors) && !errors->is_captured)
         errors->base = errors->cleared = errors->queued = errors->latest = ps_latest_serial;
+    errors->is_captured = ps_is_captured(errors->device->connection);
     errors->owner = owner;
     errors->is_private = is_private;
     errors->is_taken = true;
@@ -66,11 +68,12 @@ static bool has_room(const ps_error_buffer *errors) {
 }
 
 ps_error_buffer *ps_error_buffer_take(ps_device *device, ps_thread owner, bool is_private) {
+    const bool is_captured = ps_is_captured(device->connection);
     ps_error_buffer *idle = NULL;
     for (ps_error_buffer *errors = ps_error_buffers; errors; errors = errors->next) {
-        if (errors->is_taken || errors->device != device)
+        if (errors->is_taken || errors->device != device || (errors->is_captured && !is_captured))
             continue;
-        if (!ps_error_buffer_is_pending(errors))
+        if (!ps_error_buffer_is_pending(errors) && !errors->is_captured)
             idle = errors;
         else if (errors->owner == owner && !is_private && has_room(errors))
             return take(errors, owner, false);
@@ -98,6 +101,7 @@ bool ps_error_buffers_are_crowded(void) {
 ps_status ps_error_buffer_create(ps_device *device, ps_thread owner, bool is_private,
                                  ps_error_buffer **out, ps_error *err) {
     static const int64_t zero = 0;
+    PS_TRY(ps_refuse_in_capture(device->connection, err));
     ps_error_buffer *errors = malloc(sizeof *errors);
     if (!errors)
         return ps_error_no_host_memory(err);
@@ -204,6 +208,25 @@ static ps_status describe(const ps_error_buffer *errors, const fault_record *rec
     return PS_OK;
 }
 
+static void note_clean(ps_error_buffer *errors, uint64_t serial) {
+    errors->cleared = serial;
+    if (ps_error_buffer_is_pending(errors))
+        return;
+    cancel_early_read(errors);
+    if (!errors->is_captured)
+        forget_kernels(errors);
+}
+
+bool ps_error_buffer_shows_fault(ps_error_buffer *errors) {
+    if (!errors->early || !ps_event_is_over(errors->early->last_use.event))
+        return false;
+    if (((const fault_record *)errors->early->memory)->is_claimed)
+        return true;
+    cancel_early_read(errors);
+    note_clean(errors, errors->early_serial);
+    return false;
+}
+
 ps_status ps_error_buffer_read(ps_error_buffer *errors, ps_fault **fault, ps_error *err) {
     fault_record record = {0};
     uint64_t serial = 0;
@@ -220,10 +243,6 @@ ps_status ps_error_buffer_read(ps_error_buffer *errors, ps_fault **fault, ps_err
         ps_error_buffer_unlist(errors);
         return PS_OK;
     }
-    errors->cleared = serial;
-    if (!ps_error_buffer_is_pending(errors)) {
-        cancel_early_read(errors);
-        forget_kernels(errors);
-    }
+    note_clean(errors, serial);
     return PS_OK;
 }

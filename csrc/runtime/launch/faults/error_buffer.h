@@ -24,9 +24,10 @@ struct ps_error_buffer {
     uint64_t bit; // Stands for it in taints.
 
     ps_thread owner;
-    bool is_taken;   // By a launch that is being queued, or by a caller that keeps it.
-    bool is_private; // Only that caller reads the record.
-    bool is_closed;  // It has a fault, and takes no more launches.
+    bool is_taken;    // By a launch that is being queued, or by a caller that keeps it.
+    bool is_private;  // Only that caller reads the record.
+    bool is_closed;   // It has a fault, and takes no more launches.
+    bool is_captured; // Its launches are in another library's graph, and may run again at any time.
     ps_launched_kernel *kernels;
     int kernel_count, capacity;
 
@@ -55,6 +56,8 @@ ps_error_buffer *ps_error_buffer_take(ps_device *device, ps_thread owner, bool i
 // The same, but a new one. Blocks.
 ps_status ps_error_buffer_create(ps_device *device, ps_thread owner, bool is_private,
                                  ps_error_buffer **out, ps_error *err);
+// Takes in a read-ahead that has arrived, with no wait.
+bool ps_error_buffer_shows_fault(ps_error_buffer *errors);
 void ps_error_buffer_give_back(ps_error_buffer *errors);
 void ps_error_buffer_release(ps_error_buffer *errors);
 // Takes it off the list, which forgets any fault.

@@ -1,8 +1,10 @@
 // Follows faults through the data, and decides which thread is told of each.
 #include "runtime/launch/faults/faults.h"
 
+#include "base/wait.h"
 #include "compiler/ir/kernel.h"
 #include "runtime/device/connection.h"
+#include "runtime/device/foreign.h"
 #include "runtime/launch/faults/error_buffer.h"
 
 // The faults that have been found and are not settled, on all devices, in order of serial.
@@ -294,7 +296,33 @@ ps_status ps_faults_collect_for(const ps_launch *launch, ps_error *err) {
     return status;
 }
 
+// A read costs as much as a small launch, so a run of those shares one.
+ps_status ps_faults_poll(ps_device *device, ps_error *err) {
+    enum { INTERVAL_NS = 200000 };
+    static int64_t polled_ns;
+    if (ps_is_captured(device->connection) || !ps_error_buffers ||
+        ps_now_ns() - polled_ns < INTERVAL_NS)
+        return PS_OK;
+    polled_ns = ps_now_ns();
+    for (ps_error_buffer *errors = ps_error_buffers; errors; errors = errors->next) {
+        if (errors->is_private || !matters(errors, device, &clean))
+            continue;
+        if (ps_error_buffer_shows_fault(errors))
+            return ps_faults_collect(device, NULL, err);
+        if (errors->early || errors->queued <= errors->cleared)
+            continue;
+        errors->references++;
+        ps_status status = ps_error_buffer_read_ahead(errors, err);
+        ps_error_buffer_release(errors);
+        return status;
+    }
+    return PS_OK;
+}
+
 ps_status ps_faults_sync(ps_device *device, ps_error *err) {
+    for (ps_error_buffer *errors = ps_error_buffers; errors; errors = errors->next)
+        if (errors->is_captured && errors->device == device)
+            errors->cleared = errors->early_serial = errors->base;
     // The wait for a record is then the wait for the device too.
     if (!device->runs_directly) {
         PS_TRY(read_ahead(device, NULL, NULL, err));

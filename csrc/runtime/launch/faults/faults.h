@@ -52,6 +52,11 @@ ps_status ps_faults_collect_for(const ps_launch *launch, ps_error *err);
 // and takes over from owners that have ended.
 ps_status ps_faults_sync(ps_device *device, ps_error *err);
 
+// For a thread that may never wait for the device. It returns the error for a fault of that
+// thread's that an earlier poll has brought to the host, and else waits only for room in the queue.
+// Blocks.
+ps_status ps_faults_poll(ps_device *device, ps_error *err);
+
 // Releases everything, for a shutdown.
 void ps_faults_discard(void);
 
