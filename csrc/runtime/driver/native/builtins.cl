@@ -46,7 +46,7 @@ CL_NUMBERS(CL_VECTORS)
 #define CL_PURE __attribute__((const))
 #endif
 
-// A vector whose lane i is `value`.
+// A vector whose lane i is `value`. The optimiser joins the lanes up again where it can.
 #define CL_BY_LANE(V, N, value) \
     ({ V result = 0; _Pragma("unroll") for (int i = 0; i < N; i++) result[i] = value; result; })
 

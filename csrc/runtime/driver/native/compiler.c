@@ -18,13 +18,13 @@ extern const char ps_cl_builtins[];
 
 enum { MOST_ARGUMENTS = 96, SHORT_TEXT_BYTES = 8192, OPTION_BYTES = 512 };
 
-// Streams are handed over as bytes and read as any type, hence no strict aliasing. The code has
-// been simplified already, so -O2's further passes would only lengthen the wait.
+// Streams are handed over as bytes and read as any type, hence no strict aliasing. -O1 would build
+// a tenth sooner, but some kernels would take a third longer to run.
 static const char common_options[] =
-    "-x cl -cl-std=CL1.2 -cl-no-stdinc -w -O1 -funroll-loops -fvectorize -ffp-contract=off "
-    "-fno-builtin -fno-strict-aliasing -fPIC -fvisibility=hidden -fno-stack-protector "
-    "-fstack-size-section -fno-asynchronous-unwind-tables -fno-unwind-tables "
-    "-fno-crash-diagnostics -ferror-limit=5 -fno-caret-diagnostics -c - -o -";
+    "-x cl -cl-std=CL1.2 -cl-no-stdinc -w -O2 -ffp-contract=off -fno-builtin -fno-strict-aliasing "
+    "-fPIC -fvisibility=hidden -fno-stack-protector -fstack-size-section "
+    "-fno-asynchronous-unwind-tables -fno-unwind-tables -fno-crash-diagnostics -ferror-limit=5 "
+    "-fno-caret-diagnostics -c - -o -";
 
 static struct {
     const char *path;
@@ -150,9 +150,6 @@ static void list_arguments(const ps_recipe *recipe, short_text *words, const cha
     add(words, "%s --target=%s %s -DHAS_VECTOR_MATH=%d %.*s", is_zig(compiler.path) ? "clang" : "",
         compiler.processor->triple, common_options, compiler.has_vector_math, OPTION_BYTES,
         recipe->options);
-    // builtins.cl does these a lane at a time, and this pass joins the lanes up again.
-    if (has_word(recipe->source, "popcount") || has_word(recipe->source, "clz"))
-        add(words, " -fslp-vectorize");
     for (int i = 0; i < compiler.processor->feature_count; i++)
         add(words, " %s", compiler.processor->features[i]);
     int count = 0;
