@@ -91,16 +91,18 @@ class TestSystem:
         """
         assert run_python(script) == "[7]"
 
-    def test_ctrl_c_interrupts_a_kernel_that_never_ends(self):
+    def test_ctrl_c_stops_a_kernel_that_never_ends(self):
         script = """
-            spin(1, domain=4)
-            threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
-            try:
-                spin(-1, domain=4).numpy()
-            except KeyboardInterrupt:
-                print("interrupted")
+            before = spin(9, domain=4096)
+            for _ in range(3):
+                threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+                try:
+                    spin(-1, domain=4096)
+                    ps.sync()
+                except KeyboardInterrupt:
+                    print(np.array_equal(spin(9, domain=4096), before))
         """
-        assert run_python(SPIN, script) == "interrupted"
+        assert run_python(SPIN, script).split() == ["True"] * 3
 
     def test_the_cache_serves_a_second_process(self, tmp_path):
         folder = tmp_path / "my caché"
@@ -130,10 +132,10 @@ class TestSystem:
             values.tofile(tmp_path / name)
         (tmp_path / "link").hardlink_to(tmp_path / "data")
         source, result = (np.memmap(tmp_path / name, "int32") for name in ("data", target))
-        chunked = ps.chunked
+        ps.chunked(twice, values[:9], progress=False)  # What this imports is no copy.
         tracemalloc.start()
         try:
-            chunked(twice, source[:-9], result[9:], chunk_bytes=1 << 18, progress=False)
+            ps.chunked(twice, source[:-9], result[9:], chunk_bytes=1 << 18, progress=False)
             was_copied = tracemalloc.get_traced_memory()[1] > values.nbytes * 0.9
         finally:
             tracemalloc.stop()

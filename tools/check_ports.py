@@ -7,7 +7,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from check_layers import DEFINITION
+from check_layers import COMMENT, DEFINITION
 from extension import list_sources, zig_command
 
 # csrc/python would need the headers of each platform's Python.
@@ -25,6 +25,10 @@ def compiles(target, source):
         return subprocess.run(command, check=False).returncode == 0
 
 
+def functions_of(path):
+    return set(DEFINITION.findall(COMMENT.sub(lambda found: found[1] or "", path.read_text())))
+
+
 def faults():
     jobs = [
         (target, source)
@@ -39,8 +43,7 @@ def faults():
             if not is_sound:
                 yield f"{source} does not compile for {target}"
     for ported in Path("csrc/base/windows").glob("*.c"):
-        wanted = DEFINITION.findall(Path("csrc/base", ported.name).read_text())
-        for name in sorted(set(wanted) - set(DEFINITION.findall(ported.read_text()))):
+        for name in sorted(functions_of(Path("csrc/base", ported.name)) - functions_of(ported)):
             yield f"{ported} lacks {name}"
 
 

@@ -31,6 +31,8 @@ windows)
     build x86_64-windows-gnu pyd -isystem "$work/python/include" "$work/python/libs/python311.lib"
     # The C library is Microsoft's, which comes with that Python. Wine's own lacks much.
     export WINEPREFIX=$work/wine WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,b;winedbg.exe='
+    # Wine hands OpenCL to this machine's PoCL, which takes over the signal that suspends a thread.
+    [ "${PYSTREAM_DEVICE:-}" = opencl ] || WINEDLLOVERRIDES+=';opencl='
     [ -d "$WINEPREFIX" ] || wine winecfg -v win10
     true | PYTHONPATH=$work/site wine "$work/python/python.exe" "${pytest[@]}" 2>&1 | cat
     ;;
