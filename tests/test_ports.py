@@ -104,6 +104,16 @@ class TestSystem:
         """
         assert run_python(SPIN, script).split() == ["True"] * 3
 
+    def test_includes_beside_a_file_and_by_a_whole_path(self, tmp_path):
+        (tmp_path / "a.h").write_text("#define A 3")
+        (tmp_path / "b.h").write_text("#define B 4")
+        (tmp_path / "k.br").write_text(
+            f'#include "a.h"\n#include "{tmp_path / "b.h"}"\n'
+            "kernel void f(int x<>, out int r<>) { r = x * A + B; }",
+            "utf-8",
+        )
+        assert ps.load(tmp_path / "k.br").f([10]) == [34]
+
     def test_the_cache_serves_a_second_process(self, tmp_path):
         folder = tmp_path / "my caché"
         settings = {"PYSTREAM_CACHE_DIR": folder, "PYSTREAM_CACHE_SIZE": "1M"}

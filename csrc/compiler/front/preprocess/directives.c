@@ -121,7 +121,7 @@ static bool try_include(ps_preprocessor *pp, const char *path, const ps_token *t
 }
 
 static bool search_include(ps_preprocessor *pp, const char *name, const ps_token *token) {
-    if (name[0] == '/')
+    if (name[0] == '/' || (name[0] && name[1] == ':' && name[2] == '/')) // Or a drive's letter.
         return try_include(pp, name, token);
     const char *includer = ps_current_file(pp)->path;
     const char *slash = strrchr(includer, '/');
