@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from meaning import NUMBERS, assert_same, bounds_error, noise, wholes
+from meaning import NUMBERS, assert_same, bounds_error, check_table, noise, wholes
 
 import pystream as ps
 
@@ -148,3 +148,17 @@ def test_an_update_in_blocks_runs_once_for_each_element(compile_kernels):
     x, row = ps.zeros((40, 50), "int32"), ps.stream(np.arange(50, dtype="int32"))
     ps.chunked(add, x, row, x, chunk_bytes=4000)
     assert_same(x.numpy(), np.broadcast_to(np.arange(50), (40, 50)))
+
+
+def test_sums_of_bytes_are_compared_whole(compile_kernels):
+    a, b, c = (noise(4099, np.uint8, seed) >> noise(4099, np.uint8, 9) % 8 for seed in range(3))
+    total = a.astype(int) + b + c
+    rows = [
+        ("int", "a + b + c == 3", total == 3),
+        ("int", "b + c + a > 254", total > 254),
+        ("int", "c + a + b >= 256", total >= 256),
+        ("int", "min(a + a + b, 255)", np.minimum(total - c + a, 255)),
+        ("int", "c + c + b == 255", total - a + c == 255),
+        ("int", "b + b + a < c", total - c + b < c),
+    ]
+    check_table(compile_kernels, "uchar a<>, uchar b<>, uchar c<>", rows, a, b, c)

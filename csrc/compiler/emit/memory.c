@@ -254,9 +254,11 @@ const char *ps_test_of_run(ps_emitter *self, const ir_inst *access) {
 }
 
 // Outside a loop, the next steps will read on from a run. Once serves for its neighbours too.
+// Vectors of bytes go through memory too slowly to need it.
 static bool should_read_ahead(const ps_emitter *self, const ir_inst *load) {
     enum { NEARBY = 200 };
-    if (load->memory->space != IR_FIELD || ps_run_spacing(load) != 1 || ps_is_in_kernel_loop(load))
+    if (load->memory->space != IR_FIELD || ps_run_spacing(load) != 1 ||
+        ps_is_in_kernel_loop(load) || ps_scalar_bytes(load->type) == 1)
         return false;
     const ir_inst *earlier = self->unit->strategy.pairs_vectors ? NULL : load->previous;
     for (int i = 0; earlier && i < NEARBY; i++, earlier = earlier->previous)

@@ -3,12 +3,13 @@
 #define PS_COMPILER_IR_SCHEDULE_OPS_H
 
 #define IR_SCHEDULE_OPS(X)                                                                         \
-    /* In a specialised function. Inlining it into an entry point replaces the first four. */      \
+    /* In a specialised function. Inlining it into an entry point replaces the first five. */      \
     X(COORD, 0, IR_PURE | IR_SOURCE)       /* on loop `axis`; a multiple of 2^`index` */           \
     X(FIRST_COORD, 0, IR_PURE | IR_SOURCE) /* that of the first of the instances side by side */   \
     X(IS_ACTIVE, 0, IR_VARYING_SOURCE)     /* this SIMD lane is not past the end of its row */     \
     X(ALL_ACTIVE, 0, IR_PURE | IR_SOURCE)                                                          \
-    X(SLOT, 0, IR_PURE | IR_SOURCE) /* a launch argument: `kind`, `index`, `axis` */               \
+    X(STRETCH, 0, IR_PURE | IR_SOURCE) /* number `kind` of the stretch that a CPU's tile is in */  \
+    X(SLOT, 0, IR_PURE | IR_SOURCE)    /* a launch argument: `kind`, `index`, `axis` */            \
     /* The counters and limits of the two parallel loops round every entry point. */               \
     X(GROUP_NUMBER, 0, IR_PURE | IR_SOURCE)                                                        \
     X(GROUP_COUNT, 0, IR_PURE | IR_SOURCE)                                                         \
@@ -39,6 +40,11 @@ enum {
     IR_LOCAL_FENCE = 1, // BARRIER: it orders only shared memory.
     IR_MAY_BYPASS = 1   // STORE: it bypasses the cache if the launch says so.
 };
+
+// A stretch is part of a row. It has the coordinate of its START, the positions that a lane can
+// REACH from there, and those that are DONE before the tile at hand.
+enum { IR_STRETCH_START, IR_STRETCH_REACH, IR_STRETCH_DONE, IR_STRETCH_NUMBERS };
+enum { IR_LONGEST_STRETCH = 1 << 16 };
 
 // The `index` of a schedule's FOR, and the `axis` of a FOR or LOOP that the driver must not unroll.
 enum { IR_SEQUENTIAL = 1, IR_NO_UNROLL = 1 };

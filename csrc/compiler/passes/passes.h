@@ -74,10 +74,10 @@ const ir_function *ir_tile(ps_arena *arena, const ir_function *function, ir_tile
 // spaced, appends two uniform operands, the first lane's offset and a condition under which they
 // are. `detail.index` is then the spacing.
 const ir_function *ir_find_runs(ps_arena *arena, const ir_function *function, int axis, int lanes);
-// The same, for ir_assume_runs. It also makes a test of positions uniform, and a check on them
-// pass, under a LIKELY condition that says they do.
-const ir_function *ir_expect_runs(ps_arena *arena, const ir_function *function, int axis,
-                                  int lanes);
+// The same over a whole STRETCH, for ir_assume_runs, of what can be worked out at its start. It
+// also makes a test of positions uniform, and a check on them pass, under a LIKELY condition.
+const ir_function *ir_expect_runs(ps_arena *arena, const ir_function *function, int axis, int lanes,
+                                  ps_scalar index_type);
 
 // Where all accesses are certain runs, and a vector's components are treated alike, gives the lanes
 // consecutive scalars in place of one component each.

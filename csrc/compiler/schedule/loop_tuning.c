@@ -8,8 +8,8 @@ enum {
     GROUP_BUDGET = 8000,       // A group's instances often keep a share of a tile in registers.
     CPU_BUDGET = 1000,         // Each operation there is a vector's, and slower to build.
     MAX_UNROLLED_SIZE = 400,
-    MAX_ROW_WALK_SIZE = 1200, // Of a loop along an instance's own row.
-    JAMMED_SCALARS = 8,
+    MAX_ROW_WALK_SIZE = 800, // Of a loop along an instance's own row.
+    JAMMED_SCALARS = 4,
     USUAL_ROUNDS = 4
 };
 
@@ -40,6 +40,13 @@ typedef struct {
     int lanes; // 1 unless SIMD.
 } unroll_setting;
 
+static bool has_atomics(const ir_inst *loop) {
+    for (const ir_inst *inst = loop; inst != ir_after(loop); inst = ir_following(inst))
+        if (inst->op == IR_ATOMIC)
+            return true;
+    return false;
+}
+
 // Where each instance walks a row of its own, a round should take whole lines of the cache.
 static int rounds_for(const void *state, const ir_inst *loop) {
     const unroll_setting *setting = state;
@@ -65,8 +72,9 @@ static int rounds_for(const void *state, const ir_inst *loop) {
     int rounds =
         shared_bytes >= PS_WIDE_ACCESS_BYTES ? PS_LINE_BYTES / PS_WIDE_ACCESS_BYTES : USUAL_ROUNDS;
     rounds = row_bytes ? PS_LINE_BYTES / row_bytes : rounds;
+    // Lanes make atomic updates one by one, so copies of those would only be slow to build.
     if (setting->lanes > 1)
-        rounds = row_bytes ? setting->lanes : 1;
+        rounds = row_bytes && !has_atomics(loop) ? setting->lanes : 1;
     if (!has_loads)
         return 1;
     while (rounds > 1 && rounds * size > (row_bytes ? MAX_ROW_WALK_SIZE : MAX_UNROLLED_SIZE))

@@ -6,7 +6,7 @@
 #include "compiler/schedule/scheduler.h"
 
 // Beyond this, a CPU's tile is too slow to build for what it saves.
-enum { MAX_CPU_TILE_IDS = 600 };
+enum { MAX_CPU_TILE_IDS = 2000 };
 
 // The `count` positions from start + coordinate.
 typedef struct {
@@ -174,36 +174,14 @@ ps_tile ps_make_gpu_tile(const ps_scheduler *self) {
     return tile;
 }
 
-// A vector of bytes or shorts is too little work to repay a tile's test and its addresses.
-static int vectors_to_fill_line(const ps_strategy *strategy, const ir_function *element) {
-    enum { CPU_LINE_BYTES = 64 };
-    int vectors = CPU_LINE_BYTES / strategy->width;
-    IR_FOR_EACH (inst, element) {
-        if (inst->op == IR_ARRAY || inst->op == IR_ATOMIC)
-            return 1;
-        if (!ir_is_access(inst))
-            continue;
-        int64_t scalars = inst->op == IR_STORE ? ir_memory_span(inst->memory, 0) : 1;
-        while (vectors > 1 &&
-               (vectors * element->id_count > MAX_CPU_TILE_IDS ||
-                vectors * strategy->width * scalars * ps_scalar_bytes(inst->memory->type) >
-                    CPU_LINE_BYTES))
-            vectors /= 2;
-    }
-    return vectors;
-}
-
 static int vectors_across_tile(const ps_strategy *strategy, const ir_function *element) {
     if (!strategy->is_simd || strategy->pairs_vectors)
         return strategy->is_simd ? 2 : 0;
-    if (strategy->height > 1)
-        return 1;
-    bool is_light = !strategy->has_loops && element->id_count <= MAX_CPU_TILE_IDS &&
-                    (strategy->has_short_body || !ir_count(element, IR_MATH));
-    return is_light ? vectors_to_fill_line(strategy, element) : 0;
+    return strategy->height > 1 || (!strategy->has_loops && element->id_count <= MAX_CPU_TILE_IDS &&
+                                    (strategy->has_short_body || !ir_count(element, IR_MATH)));
 }
 
-// Whole vectors, interleaved: one in each row, or several side by side.
+// Whole vectors, interleaved: one in each row, or two side by side.
 ps_tile ps_make_cpu_tile(const ps_scheduler *self) {
     const ps_strategy *strategy = &self->strategy;
     const ir_function *element = self->element;
@@ -215,14 +193,14 @@ ps_tile ps_make_cpu_tile(const ps_scheduler *self) {
         element = ir_tile(self->arena, element, (ir_tile_side){axis - 1, strategy->height, NULL},
                           (ir_tile_side){axis, vectors, &pitch});
     tile_assumer assumer;
-    element =
-        ir_expect_runs(self->arena, assume_inside(&assumer, self, element), axis, strategy->width);
-    element = ps_assume_all_active(self, assume_runs(&assumer, element));
+    element = ir_expect_runs(self->arena, assume_inside(&assumer, self, element), axis,
+                             strategy->width, self->index_type);
+    element = ir_find_runs(self->arena, assume_runs(&assumer, element), axis, strategy->width);
+    element = ps_assume_all_active(self, element);
     element = ir_flatten_components(self->arena, element, axis, strategy->width);
     const ps_body *test = finish_test(&assumer, self);
     return (ps_tile){.body = ps_finish_body(self, element, PS_AS_SIMD),
                      .test = test,
                      .width = vectors * strategy->width,
-                     .takes_every_whole_step = vectors * strategy->height == 1 &&
-                                               ir_equals(test->function->body->last->args[0], 1)};
+                     .always_fits = ir_equals(test->function->body->last->args[0], 1)};
 }

@@ -88,6 +88,8 @@ ir_inst *ps_update_bin(const ps_scheduler *self, ir_rewriter *rewriter, const ir
 // offers.c
 // Fills in the result's offer, or changes the strategy for a key that has taken it.
 void ps_settle_offer(ps_scheduler *self);
+// shared_rows.c. The height of a CPU's tile, up to `most`, for an element with no loops.
+int ps_rows_to_share_loads(const ps_scheduler *self, int most);
 
 // strategy.c
 ps_strategy ps_choose_strategy(const ps_scheduler *self, const ir_function *element);
@@ -116,7 +118,7 @@ const ir_function *ps_assume_all_active(const ps_scheduler *self, const ir_funct
 typedef struct {
     const ps_body *body, *test; // NULL if the strategy has no use for one.
     int width;
-    bool takes_every_whole_step;        // It is one step, and its test is always true.
+    bool always_fits;                   // Its test is always true.
     bool repeats_rows, repeats_columns; // So it may reach past the domain's edge that way.
 } ps_tile;
 

@@ -99,7 +99,9 @@ static void vectorize_map(const ps_scheduler *self, const ps_traits *found, ps_s
     if (found->body.has_loops ? self->key->rank > 1 && found->has_varying_gathers
                               : found->is_transposed)
         strategy->height = vectors;
-    else if (found->body.has_loops || found->body.has_slow_math)
+    else if (!found->body.has_loops && !found->body.has_slow_math)
+        strategy->height = ps_rows_to_share_loads(self, vectors);
+    else
         strategy->pairs_vectors = vectors > 1 && found->body.instructions <= MAX_SHORT_INSTRUCTIONS;
 }
 

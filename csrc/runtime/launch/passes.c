@@ -135,8 +135,14 @@ static bool outgrows_cache(const ps_nest *nest) {
     return bytes && ps_nest_size(nest, 0, nest->rank) >= UNCACHED_BYTES / bytes;
 }
 
+// A row that ends within a vector ends with an ordinary store, and mixing the two kinds is slow.
+static bool should_bypass_cache(const ps_nest *nest) {
+    int64_t row = nest->counts[ps_inner_axis(nest->key)];
+    return outgrows_cache(nest) && (row >= LONG_ROW || row % PS_ROOMY_AXIS == 0);
+}
+
 static ps_status queue_cpu_map(ps_run *run, ps_error *err) {
-    run->params[PS_LAUNCH_BYPASSES_CACHE] = outgrows_cache(&run->nest);
+    run->params[PS_LAUNCH_BYPASSES_CACHE] = should_bypass_cache(&run->nest);
     int64_t tasks = ps_count_steps(run, 0, run->nest.rank);
     if (run->variant->strategy.has_large_bins)
         return queue_large_bins(run, tasks, err);
@@ -160,10 +166,7 @@ ps_status ps_queue_passes(ps_run *run, ps_error *err) {
         return ps_queue_product(run, err);
     case PS_TEMPLATE_SCAN:
     case PS_TEMPLATE_SCAN_TILES:
-        // A row's last step is an ordinary store, and mixing the two kinds is slow.
-        run->params[PS_LAUNCH_BYPASSES_CACHE] =
-            outgrows_cache(&run->nest) &&
-            run->nest.counts[ps_inner_axis(run->nest.key)] >= LONG_ROW;
+        run->params[PS_LAUNCH_BYPASSES_CACHE] = should_bypass_cache(&run->nest);
         return ps_queue_scan(run, err);
     default:
         return ps_queue_fold(run, err);

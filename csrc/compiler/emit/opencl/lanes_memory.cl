@@ -114,7 +114,7 @@ PS_INLINE uint ps_lane_bits(int$N lanes) {
 #else
 #define PS_AHEAD 512
 #endif
-#define PS_READ_AHEAD(p, i) PS_X86(__builtin_prefetch((void *)((size_t)p + i * sizeof *p + PS_AHEAD)))
+#define PS_READ_AHEAD(p, i) PS_X86(__builtin_prefetch((void *)(size_t)((__global const char *)(p + i) + PS_AHEAD)))
 
 // It bypasses the cache in parts of 16 bytes, since such a store must be aligned to its whole size.
 #define PS_STREAM(type, values, p, bypasses) do { \

@@ -4,6 +4,9 @@
 // each such value gets two uniform companions: its first lane, and a condition that says no border
 // or row end has broken the spacing. An access then tests that condition once, in place of working
 // out every lane.
+//
+// The same goes for a whole stretch of a row, as if it were one long vector. Its conditions are
+// then tested once, and its vectors only add how far along it they are.
 #include <stdlib.h>
 
 #include "compiler/ir/rewrite.h"
@@ -27,7 +30,8 @@ typedef struct {
     const bool *is_varying;
     run *runs; // By the old id.
     int lanes;
-    // Only for ir_expect_runs.
+    // Only for a stretch.
+    ps_scalar index_type;
     ir_hoister hoister;
     check *checks; // By the old id.
 } run_finder;
@@ -42,18 +46,30 @@ typedef struct {
     ir_inst *lowest, *highest;
 } run_ends;
 
+static ir_inst *of_stretch(run_finder *self, int what) {
+    int64_t limit = self->index_type == PS_I32 ? INT64_C(1) << 30 : INT64_C(1) << 61;
+    return ir_emit(&self->rewriter.builder,
+                   (ir_inst){.op = IR_STRETCH,
+                             .type = self->index_type,
+                             .detail.kind = (int16_t)what,
+                             .high = what == IR_STRETCH_START ? limit : IR_LONGEST_STRETCH});
+}
+
 // Adds the condition that the run does not wrap, without which its ends would not bound it.
 static run_ends find_ends(run_finder *self, run *of) {
     ir_builder *builder = &self->rewriter.builder;
     ps_scalar type = of->first->type;
-    int64_t length = of->spacing * (self->lanes - 1);
-    ir_inst *last = ir_with_integer(builder, IR_ADD, of->first, length);
-    ir_inst *limit =
-        ir_integer(builder, type, (length > 0 ? ir_type_high(type) : ir_type_low(type)) - length);
-    ir_inst *stays = length > 0 ? ir_binary(builder, IR_LE, of->first, limit)
-                                : ir_binary(builder, IR_LE, limit, of->first);
+    ir_inst *steps = self->checks ? ir_convert(builder, type, of_stretch(self, IR_STRETCH_REACH))
+                                  : ir_integer(builder, type, self->lanes - 1);
+    ir_inst *length = ir_with_integer(builder, IR_MUL, steps, llabs(of->spacing));
+    bool rises = of->spacing > 0;
+    ir_inst *last = ir_binary(builder, rises ? IR_ADD : IR_SUB, of->first, length);
+    ir_inst *stays =
+        rises ? ir_with_integer(builder, IR_LE, of->first, ir_type_high(type) - length->high)
+              : ir_binary(builder, IR_LE,
+                          ir_with_integer(builder, IR_ADD, length, ir_type_low(type)), of->first);
     of->holds = ir_both(builder, of->holds, stays);
-    return length > 0 ? (run_ends){of->first, last} : (run_ends){last, of->first};
+    return rises ? (run_ends){of->first, last} : (run_ends){last, of->first};
 }
 
 static run provided(run_finder *self, run found, ir_inst *condition) {
@@ -176,6 +192,8 @@ static run follow(run_finder *self, const ir_inst *old) {
     ir_builder *builder = &self->rewriter.builder;
     switch (old->op) {
     case IR_COORD: {
+        if (self->checks)
+            return (run){1, of_stretch(self, IR_STRETCH_START), ir_integer(builder, PS_BOOL, 1)};
         ir_inst model = *old;
         model.op = IR_FIRST_COORD;
         ir_inst *first = ir_emit(builder, model);
@@ -206,12 +224,30 @@ static run follow(run_finder *self, const ir_inst *old) {
     }
 }
 
+// Offsets that are in range do not wrap, and saying so lets a driver step a pointer along the row.
+static ir_inst *along_stretch(run_finder *self, run offsets) {
+    ir_builder *builder = &self->rewriter.builder;
+    ir_inst *base = offsets.first, *constant = ir_integer(builder, base->type, 0);
+    if (base->op == IR_ADD && ir_is_constant(base->args[1]) && base->args[1]->low > -IR_MAX_STEP &&
+        base->args[1]->low < IR_MAX_STEP) {
+        constant = base->args[1];
+        base = base->args[0];
+    }
+    ir_inst *gone =
+        ir_with_integer(builder, IR_MUL, of_stretch(self, IR_STRETCH_DONE), offsets.spacing);
+    ir_inst *moved = ir_emit(builder, (ir_inst){.op = IR_ADD,
+                                                .type = base->type,
+                                                .detail.kind = IR_CANNOT_WRAP,
+                                                IR_ARGS(base, gone)});
+    return ir_binary(builder, IR_ADD, moved, constant);
+}
+
 static ir_inst *annotate_access(run_finder *self, const ir_inst *old, run offsets) {
     ir_inst *args[4] = {NULL};
     ir_inst model = *old;
     for (int i = 0; i < old->arg_count; i++)
         args[i] = ir_mapped(&self->rewriter, old->args[i]);
-    args[model.arg_count++] = offsets.first;
+    args[model.arg_count++] = self->checks ? along_stretch(self, offsets) : offsets.first;
     args[model.arg_count++] = offsets.holds;
     model.args = args;
     model.detail.index = (int32_t)offsets.spacing;
@@ -239,10 +275,17 @@ static ir_inst *expect(run_finder *self, const ir_inst *old, ir_inst *condition)
     return ir_select(builder, is_usual, found.first, condition);
 }
 
+static bool is_new_run(const run_finder *self, const ir_inst *old) {
+    if ((old->op != IR_LOAD && old->op != IR_STORE) || old->memory->space == IR_PRIVATE ||
+        old->arg_count > 2)
+        return false;
+    return self->runs[old->args[0]->id].spacing &&
+           (!self->checks || ir_is_invariant(&self->hoister, old->args[0], 0));
+}
+
 static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
     run_finder *self = (run_finder *)rewriter;
-    if ((old->op == IR_LOAD || old->op == IR_STORE) && old->memory->space != IR_PRIVATE &&
-        self->runs[old->args[0]->id].spacing)
+    if (is_new_run(self, old))
         return annotate_access(self, old, self->runs[old->args[0]->id]);
     if (self->is_varying[old->id] &&
         (old->type == PS_BOOL || (ps_is_integer(old->type) && ps_scalar_bytes(old->type) >= 4)))
@@ -266,9 +309,10 @@ const ir_function *ir_find_runs(ps_arena *arena, const ir_function *function, in
     return find_runs(&(run_finder){.lanes = lanes}, arena, function, axis);
 }
 
-const ir_function *ir_expect_runs(ps_arena *arena, const ir_function *function, int axis,
-                                  int lanes) {
+const ir_function *ir_expect_runs(ps_arena *arena, const ir_function *function, int axis, int lanes,
+                                  ps_scalar index_type) {
     run_finder self = {.lanes = lanes,
+                       .index_type = index_type,
                        .hoister = ir_new_hoister(arena, function),
                        .checks = PS_NEW_ARRAY(arena, check, function->id_count)};
     IR_FOR_EACH (inst, function) {

@@ -72,6 +72,9 @@ const ir_function *ir_jam_loops(ps_arena *arena, const ir_function *function, in
 // follow it.
 void ir_load_early(ps_arena *arena, const ir_function *function);
 
+// invariants.c. Works in place, on a closed construct of an entry point.
+void ir_share_invariants(ps_arena *arena, const ir_function *function, ir_inst *construct);
+
 // versions.c
 // Gives a FOR a version with no clamps or range checks, and one test that chooses between the two.
 // `is_varying`, unless NULL, marks the values that the test may not use.

@@ -10,6 +10,7 @@ typedef struct {
     ps_coordinates first, each; // The first instance's coordinates, and each lane's.
     ir_inst *is_active, *all_active;
     const ps_tuple *operands;
+    ir_inst *const *stretch;
     ps_tuple results;
 } inliner;
 
@@ -107,6 +108,8 @@ static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
         return bind(self, old, self->each.on[old->detail.axis]);
     case IR_FIRST_COORD:
         return bind(self, old, self->first.on[old->detail.axis]);
+    case IR_STRETCH:
+        return bind(self, old, self->stretch[old->detail.kind]);
     case IR_IS_ACTIVE:
         return self->is_active;
     case IR_ALL_ACTIVE:
@@ -180,6 +183,7 @@ ps_tuple ps_inline(ps_writer *w, const ps_body *body, ps_arguments arguments) {
     inliner self = {.writer = w,
                     .body = body,
                     .operands = arguments.operands,
+                    .stretch = arguments.stretch,
                     .results = declare_results(w, body, has_scope)};
     ir_inst *active = arguments.active ? VALUE(arguments.active) : VALUE(body->lanes);
     ir_inst scope = {.op = IR_INSTANCES,

@@ -31,80 +31,6 @@ static ir_inst *tile_fits(ps_writer *w, const ps_tile *tile, const ps_coordinate
     return VALUE(ps_inline(w, tile->test, (ps_arguments){.at = at}).items[0]);
 }
 
-static ir_inst *has_whole_rows(ps_writer *w, const ps_coordinates *at) {
-    int height = w->strategy->height, above = w->inner - 1;
-    return height > 1 ? LE(ADD(at->on[above], height), COUNT(above)) : TRUTH(true);
-}
-
-// One vector in each of a step's rows, wherever they are.
-static void take_cpu_step(ps_writer *w, const ps_coordinates *at, bool is_partial) {
-    int height = w->strategy->height, above = w->inner - 1;
-    ir_inst *active = ps_count_active(w, at);
-    if (height == 1) {
-        ps_inline(w, ps_body_of(w->scheduler, PS_BODY_STEP),
-                  (ps_arguments){.at = at, .active = active, .is_partial = is_partial});
-        return;
-    }
-    LET(bottom, MIN(COUNT(above), ADD(at->on[above], height)));
-    FOR (row, at->on[above], bottom, 1) {
-        DO_NOT_UNROLL();
-        ps_coordinates in_row = ps_moved_to(*at, above, row);
-        ps_run_step(w, &in_row, active);
-    }
-}
-
-static void take_cpu_tiles(ps_writer *w, const ps_tile *tile, const ps_coordinates *at,
-                           ir_inst *end) {
-    WHILE (LE(ADD(at->on[w->inner], tile->width), end)) {
-        BREAK_IF(NOT(tile_fits(w, tile, at)));
-        ps_inline(w, tile->body, (ps_arguments){.at = at});
-        INCREASE(at->on[w->inner], tile->width);
-    }
-}
-
-// Whether an instance that runs a second time changes nothing.
-static bool is_idempotent(const ps_scheduler *scheduler) {
-    int count = scheduler->kernel->signature.field_count;
-    bool *is_read = PS_NEW_ARRAY(scheduler->arena, bool, count);
-    bool *is_written = PS_NEW_ARRAY(scheduler->arena, bool, count);
-    IR_FOR_EACH (inst, scheduler->element) {
-        if (inst->op == IR_ATOMIC)
-            return false;
-        if (!ir_is_access(inst) || inst->memory->space != IR_FIELD)
-            continue;
-        int field = inst->memory->field;
-        (inst->op == IR_LOAD ? is_read : is_written)[field] = true;
-        if ((is_read[field] && is_written[field]) ||
-            scheduler->key->fields[field].flags & PS_FIELD_ALIASED)
-            return false;
-    }
-    return true;
-}
-
-// Tiles take the inside of a row, where nothing is cut short or clamped, and steps take the rest.
-// Where it can, the last step goes back over some positions so as to be whole, which short rows
-// gain by. It ends within a step of `end`.
-static void walk_row(ps_writer *w, const ps_coordinates *at, ir_inst *end) {
-    ps_tile tile = ps_make_cpu_tile(w->scheduler);
-    ir_inst *column = at->on[w->inner];
-    int width = w->strategy->width;
-    bool goes_back = w->rank > 1 && width > 1 && is_idempotent(w->scheduler);
-    LET(last_start, goes_back ? MAX(column, SUB(end, width)) : end);
-    WHILE (LT(column, end)) {
-        if (goes_back)
-            SET(column, MIN(column, last_start));
-        if (tile.body) {
-            IF (has_whole_rows(w, at))
-                take_cpu_tiles(w, &tile, at, end);
-            BREAK_IF(EQ(column, end));
-        }
-        IF (goes_back && tile.body ? LE(column, last_start) : TRUTH(true)) {
-            take_cpu_step(w, at, tile.takes_every_whole_step);
-            INCREASE(column, width);
-        }
-    }
-}
-
 static ir_inst *end_of_walk(ps_writer *w, const ps_coordinates *at, ir_inst *steps) {
     LET(end, MIN(COUNT(w->inner), ADD(at->on[w->inner], MUL(steps, w->strategy->width))));
     return end;
@@ -118,13 +44,13 @@ void ps_write_cpu_map(ps_writer *w) {
     ps_make_movable(w, &at, 0);
     ps_clear_bins(w);
     if (w->rank == 1) {
-        walk_row(w, &at, end_of_walk(w, &at, PARAM(BATCH)));
+        ps_walk_row(w, &at, end_of_walk(w, &at, PARAM(BATCH)));
     } else {
         VAR(steps, MIN(PARAM(BATCH), SUB(PARAM(TASKS), first)));
         WHILE (GT(steps, 0)) {
             ir_inst *end = end_of_walk(w, &at, steps);
             SET(steps, SUB(steps, DIV_UP(SUB(end, at.on[w->inner]), w->strategy->width)));
-            walk_row(w, &at, end);
+            ps_walk_row(w, &at, end);
             ps_step_on(w, &at, 0);
         }
     }
@@ -204,7 +130,7 @@ static void take_tile(ps_writer *w, const ps_coordinates *at, ir_inst *is_tiled)
         return;
     }
     if (!tile.repeats_rows)
-        is_inside = AND(is_inside, has_whole_rows(w, at));
+        is_inside = AND(is_inside, ps_has_whole_rows(w, at));
     IF (AND(AND(is_tiled, is_inside), tile_fits(w, &tile, at))) {
         ps_inline(w, tile.body, (ps_arguments){.at = at});
     }

@@ -50,6 +50,7 @@ typedef struct {
     ir_inst *active; // SIMD lanes; NULL for all.
     const ps_tuple *operands;
     bool is_partial; // `active` is sure to be short of all.
+    ir_inst *stretch[IR_STRETCH_NUMBERS];
 } ps_arguments;
 
 ir_inst *ps_lane_numbers(ps_writer *w);
@@ -59,6 +60,12 @@ ps_tuple ps_inline(ps_writer *w, const ps_body *body, ps_arguments arguments);
 ps_tuple ps_run_element(ps_writer *w, const ps_coordinates *at);
 // `active` may be NULL for a whole step.
 ps_tuple ps_run_step(ps_writer *w, const ps_coordinates *at, ir_inst *active);
+
+// row_walks.c
+// Whether all the rows of a step are in the domain.
+ir_inst *ps_has_whole_rows(ps_writer *w, const ps_coordinates *at);
+// Takes the positions from `at`, which is movable, up to `end`. It stops within a step of there.
+void ps_walk_row(ps_writer *w, const ps_coordinates *at, ir_inst *end);
 
 // bins.c
 void ps_allot_bins(ps_scheduler *scheduler, bool are_wanted);

@@ -1,0 +1,199 @@
+// How a CPU's map goes along a row: in tiles where nothing is cut short or clamped, and in steps
+// or single positions at the borders.
+#include "compiler/passes/loops/loops.h"
+#include "compiler/schedule/templates/templates.h"
+
+enum { THIN_BORDER = 4, SHORT_ROW = 512 };
+
+ir_inst *ps_has_whole_rows(ps_writer *w, const ps_coordinates *at) {
+    int height = w->strategy->height, above = w->inner - 1;
+    return height > 1 ? LE(ADD(at->on[above], height), COUNT(above)) : TRUTH(true);
+}
+
+// One vector, or one position if `active` is NULL, in each of a step's rows.
+static void take_rows(ps_writer *w, ps_arguments arguments) {
+    int height = w->strategy->height, above = w->inner - 1;
+    const ps_body *body =
+        ps_body_of(w->scheduler, arguments.active ? PS_BODY_STEP : PS_BODY_ELEMENT);
+    const ps_coordinates *at = arguments.at;
+    if (height == 1) {
+        ps_inline(w, body, arguments);
+        return;
+    }
+    LET(bottom, MIN(COUNT(above), ADD(at->on[above], height)));
+    FOR (row, at->on[above], bottom, 1) {
+        DO_NOT_UNROLL();
+        ps_coordinates in_row = ps_moved_to(*at, above, row);
+        arguments.at = &in_row;
+        ps_inline(w, body, arguments);
+    }
+}
+
+// Whether `inst` does no more than pass on an old value of an output, which `sources` has the load
+// of, towards the store that puts it back. A branch that leaves an output alone does that.
+static bool passes_on(const ir_inst **sources, const ir_inst *inst, int operand) {
+    const ir_inst *load = sources[inst->args[operand]->id];
+    if (inst->op == IR_STORE)
+        return operand == 1 && inst->memory == load->memory && inst->args[0] == load->args[0];
+    const ir_inst **source = &sources[inst->op == IR_SET ? inst->link->id : inst->id];
+    bool passes = (inst->op == IR_SET || (inst->op == IR_SELECT && operand)) &&
+                  !ir_is_in_loop(inst) && (!*source || *source == load);
+    *source = load;
+    return passes;
+}
+
+// Whether an instance that runs a second time changes nothing.
+static bool is_idempotent(const ps_scheduler *scheduler) {
+    const ir_function *element = scheduler->element;
+    const ir_inst **sources = PS_NEW_ARRAY(scheduler->arena, const ir_inst *, element->id_count);
+    IR_FOR_EACH (inst, element) {
+        int field =
+            ir_is_access(inst) && inst->memory->space == IR_FIELD ? inst->memory->field : -1;
+        if (inst->op == IR_ATOMIC ||
+            (field >= 0 && scheduler->key->fields[field].flags & PS_FIELD_ALIASED))
+            return false;
+        if (inst->op == IR_LOAD && field >= 0 &&
+            scheduler->kernel->signature.fields[field].is_written)
+            sources[inst->id] = inst;
+        if (inst->op == IR_GET)
+            sources[inst->id] = sources[inst->link->id];
+        for (int i = 0; i < inst->arg_count; i++)
+            if (!ir_is_constant(inst->args[i]) && sources[inst->args[i]->id] &&
+                !passes_on(sources, inst, i))
+                return false;
+    }
+    return true;
+}
+
+// How a work-item goes along a row.
+typedef struct {
+    ps_tile tile;
+    const ps_coordinates *at;
+    ir_inst *column, *end;
+    bool goes_back;    // It may repeat positions, so that the last vector is whole.
+    ir_inst *is_short; // So that borders cost more than vectors that are not aligned.
+} row_walk;
+
+static ps_arguments in_stretch(ps_writer *w, const row_walk *row, ir_inst *length) {
+    ps_arguments arguments = {.at = row->at};
+    arguments.stretch[IR_STRETCH_START] = INDEX(row->column);
+    arguments.stretch[IR_STRETCH_REACH] =
+        INDEX(SUB(length, row->tile.width - w->strategy->width + 1));
+    return arguments;
+}
+
+static ir_inst *stretch_fits(ps_writer *w, const row_walk *row, ir_inst *length) {
+    return VALUE(ps_inline(w, row->tile.test, in_stretch(w, row, length)).items[0]);
+}
+
+static ir_inst *starts_stretch(ps_writer *w, const row_walk *row) {
+    VAR(fits, TRUTH(false));
+    IF (AND(ps_has_whole_rows(w, row->at), LE(ADD(row->column, row->tile.width), row->end)))
+        SET(fits, stretch_fits(w, row, VALUE(row->tile.width)));
+    return fits;
+}
+
+// Of the stretch that starts here. It most often stops just short of the end of the row.
+static ir_inst *measure_stretch(ps_writer *w, const row_walk *row) {
+    int width = row->tile.width;
+    LET(rest, MIN(SUB(row->end, row->column), IR_LONGEST_STRETCH));
+    VAR(length, rest);
+    if (!row->tile.always_fits) {
+        WHILE (NOT(stretch_fits(w, row, length))) {
+            DO_NOT_UNROLL();
+            LET(cut, SUB(rest, length));
+            SET(length,
+                MAX(SELECT(LT(cut, width), SUB(length, MAX(cut, 1)), SHR(length, 1)), width));
+        }
+    }
+    ir_inst *rounded = AND(length, -width);
+    return row->goes_back ? SELECT(OR(row->is_short, EQ(length, rest)), length, rounded) : rounded;
+}
+
+static void take_tiles(ps_writer *w, const row_walk *row, ir_inst *length, ir_inst *from) {
+    ps_arguments arguments = in_stretch(w, row, length);
+    FOR (done, from, SUB(length, row->tile.width - 1), row->tile.width) {
+        DO_NOT_UNROLL();
+        ps_coordinates at = ps_moved_to(*row->at, w->inner, ADD(row->column, done));
+        arguments.at = &at;
+        arguments.stretch[IR_STRETCH_DONE] = done;
+        ps_inline(w, row->tile.body, arguments);
+    }
+}
+
+static void take_stretch(ps_writer *w, const row_walk *row) {
+    int width = row->tile.width;
+    LET(length, measure_stretch(w, row));
+    if (row->goes_back) {
+        VAR(from, INDEX(0));
+        WHILE (TRUTH(true)) {
+            DO_NOT_UNROLL();
+            take_tiles(w, row, length, VALUE(from));
+            BREAK_IF(EQ(AND(SUB(length, from), width - 1), 0));
+            SET(from, SUB(length, width));
+        }
+    } else {
+        take_tiles(w, row, length, INDEX(0));
+    }
+    INCREASE(row->column, length);
+}
+
+// A step at a border costs as much as several tiles, and a single position less than one. But that
+// would round slow functions differently.
+static bool takes_borders_singly(const ps_writer *w, const row_walk *row) {
+    ir_traits traits = ir_find_function_traits(w->scheduler->element);
+    return row->goes_back && row->tile.body && !row->tile.always_fits && !traits.has_loops &&
+           !traits.has_slow_math;
+}
+
+// `singles` counts the positions that have been taken singly since the last stretch.
+static void take_border(ps_writer *w, const row_walk *row, ir_inst *last_start, ir_inst *singles) {
+    int width = w->strategy->width;
+    ir_inst *is_thin = TRUTH(false);
+    if (takes_borders_singly(w, row)) {
+        LET(rest, SUB(row->end, row->column));
+        is_thin = AND(row->is_short, OR(LE(rest, THIN_BORDER),
+                                        AND(GT(rest, row->tile.width), LT(singles, THIN_BORDER))));
+    }
+    IF (is_thin) {
+        take_rows(w, (ps_arguments){.at = row->at});
+        INCREASE(row->column, 1);
+        INCREASE(singles, 1);
+    }
+    ELSE {
+        if (row->goes_back)
+            SET(row->column, MIN(row->column, last_start));
+        bool is_partial = row->tile.always_fits && row->tile.width == width &&
+                          w->strategy->height == 1 && !row->goes_back;
+        take_rows(w, (ps_arguments){.at = row->at,
+                                    .active = ps_count_active(w, row->at),
+                                    .is_partial = is_partial});
+        INCREASE(row->column, width);
+    }
+}
+
+void ps_walk_row(ps_writer *w, const ps_coordinates *at, ir_inst *end) {
+    int width = w->strategy->width;
+    ps_coordinates in_row = *at;
+    for (int axis = 0; axis < w->inner; axis++)
+        in_row.on[axis] = VALUE(at->on[axis]);
+    row_walk row = {.tile = ps_make_cpu_tile(w->scheduler),
+                    .at = &in_row,
+                    .column = at->on[w->inner],
+                    .end = end,
+                    .goes_back = w->rank > 1 && width > 1 && is_idempotent(w->scheduler),
+                    .is_short = AND(LT(COUNT(w->inner), SHORT_ROW), EQ(PARAM(BYPASSES_CACHE), 0))};
+    LET(last_start, MAX(row.column, SUB(end, width)));
+    VAR(singles, 0);
+    WHILE (LT(row.column, end)) {
+        IF (row.tile.body ? starts_stretch(w, &row) : TRUTH(false)) {
+            take_stretch(w, &row);
+            SET(singles, 0);
+        }
+        ELSE {
+            take_border(w, &row, last_start, singles);
+        }
+    }
+    if (row.tile.body && w->rank > 1)
+        ir_share_invariants(w->builder.arena, w->builder.function, w->builder.block->last);
+}
