@@ -52,7 +52,7 @@ static ir_inst *of_stretch(run_finder *self, int what) {
                    (ir_inst){.op = IR_STRETCH,
                              .type = self->index_type,
                              .detail.kind = (int16_t)what,
-                             .high = what == IR_STRETCH_START ? limit : IR_LONGEST_STRETCH});
+                             .high = what == IR_STRETCH_REACH ? IR_LONGEST_STRETCH : limit});
 }
 
 // Adds the condition that the run does not wrap, without which its ends would not bound it.

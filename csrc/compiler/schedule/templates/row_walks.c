@@ -96,15 +96,16 @@ static ir_inst *starts_stretch(ps_writer *w, const row_walk *row) {
 // Of the stretch that starts here. It most often stops just short of the end of the row.
 static ir_inst *measure_stretch(ps_writer *w, const row_walk *row) {
     int width = row->tile.width;
+    if (row->tile.always_fits) {
+        ir_inst *all = SUB(row->end, row->column);
+        return row->goes_back ? all : AND(all, -width);
+    }
     LET(rest, MIN(SUB(row->end, row->column), IR_LONGEST_STRETCH));
     VAR(length, rest);
-    if (!row->tile.always_fits) {
-        WHILE (NOT(stretch_fits(w, row, length))) {
-            DO_NOT_UNROLL();
-            LET(cut, SUB(rest, length));
-            SET(length,
-                MAX(SELECT(LT(cut, width), SUB(length, MAX(cut, 1)), SHR(length, 1)), width));
-        }
+    WHILE (NOT(stretch_fits(w, row, length))) {
+        DO_NOT_UNROLL();
+        LET(cut, SUB(rest, length));
+        SET(length, MAX(SELECT(LT(cut, width), SUB(length, MAX(cut, 1)), SHR(length, 1)), width));
     }
     ir_inst *rounded = AND(length, -width);
     return row->goes_back ? SELECT(OR(row->is_short, EQ(length, rest)), length, rounded) : rounded;
@@ -163,13 +164,34 @@ static void take_border(ps_writer *w, const row_walk *row, ir_inst *last_start, 
     ELSE {
         if (row->goes_back)
             SET(row->column, MIN(row->column, last_start));
-        bool is_partial = row->tile.always_fits && row->tile.width == width &&
-                          w->strategy->height == 1 && !row->goes_back;
-        take_rows(w, (ps_arguments){.at = row->at,
-                                    .active = ps_count_active(w, row->at),
-                                    .is_partial = is_partial});
+        take_rows(w, (ps_arguments){.at = row->at, .active = ps_count_active(w, row->at)});
         INCREASE(row->column, width);
     }
+}
+
+// Only the last step can be cut short.
+static void walk_without_borders(ps_writer *w, const row_walk *row) {
+    take_stretch(w, row);
+    IF (LT(row->column, row->end)) {
+        LET(active, INT(SUB(row->end, row->column)));
+        take_rows(w, (ps_arguments){.at = row->at, .active = active, .is_partial = true});
+    }
+}
+
+static void walk_with_borders(ps_writer *w, const row_walk *row) {
+    LET(last_start, MAX(row->column, SUB(row->end, w->strategy->width)));
+    VAR(singles, 0);
+    WHILE (LT(row->column, row->end)) {
+        IF (row->tile.body ? starts_stretch(w, row) : TRUTH(false)) {
+            take_stretch(w, row);
+            SET(singles, 0);
+        }
+        ELSE {
+            take_border(w, row, last_start, singles);
+        }
+    }
+    if (row->tile.body && w->rank > 1)
+        ir_share_invariants(w->builder.arena, w->builder.function, w->builder.block->last);
 }
 
 void ps_walk_row(ps_writer *w, const ps_coordinates *at, ir_inst *end) {
@@ -183,17 +205,9 @@ void ps_walk_row(ps_writer *w, const ps_coordinates *at, ir_inst *end) {
                     .end = end,
                     .goes_back = w->rank > 1 && width > 1 && is_idempotent(w->scheduler),
                     .is_short = AND(LT(COUNT(w->inner), SHORT_ROW), EQ(PARAM(BYPASSES_CACHE), 0))};
-    LET(last_start, MAX(row.column, SUB(end, width)));
-    VAR(singles, 0);
-    WHILE (LT(row.column, end)) {
-        IF (row.tile.body ? starts_stretch(w, &row) : TRUTH(false)) {
-            take_stretch(w, &row);
-            SET(singles, 0);
-        }
-        ELSE {
-            take_border(w, &row, last_start, singles);
-        }
-    }
-    if (row.tile.body && w->rank > 1)
-        ir_share_invariants(w->builder.arena, w->builder.function, w->builder.block->last);
+    bool is_one_step = row.tile.width == width && w->strategy->height == 1;
+    if (row.tile.always_fits && is_one_step && !row.goes_back)
+        walk_without_borders(w, &row);
+    else
+        walk_with_borders(w, &row);
 }
