@@ -45,6 +45,8 @@ kernel void by_channel(float x[][][], float w[][][], out float y<>) {
     }
 }
 
+reduce void total(double x<>, reduce double sum<>) { sum += x; }
+
 kernel void guarded(int a[][], int b[][], int rounds, out int c<>) {
     int i = instance().y, j = instance().x;
     for (int k = 0; k < rounds; k++)
@@ -135,6 +137,15 @@ def test_a_nest_that_is_a_product_once_its_window_is_written_out(m):
     expected = abs(np.einsum("ncxs,fcs->nfxc", sliding_window_view(x, 3, 2), w)).sum(axis=3)
     assert is_staged(m.by_channel, x, w, domain=expected.shape)
     assert_same(m.by_channel(x, w, domain=expected.shape), expected)
+
+
+@pytest.mark.parametrize("rounds, launches", [(3, 1), (40, 2)])
+def test_a_long_product_stays_out_of_a_reduction(m, rounds, launches):
+    a, b = small(130, rounds, dtype="f8"), small(rounds, 140, dtype="f8")
+    row_sums = ps.fuse(lambda a, b: m.total(m.gemm(1, a, b, domain=(130, 140)), axis=1))
+    with ps.profile() as profile:
+        assert_same(row_sums(ps.stream(a), ps.stream(b)).numpy(), (a @ b).sum(axis=1))
+    assert len(profile.launches) == launches
 
 
 @pytest.mark.parametrize("window", [(3, 5), (2, 5)])

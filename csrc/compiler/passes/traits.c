@@ -7,6 +7,7 @@ typedef struct {
     ir_traits traits;
     const ir_memory *tables[MAX_COUNTED_TABLES]; // Any others count at each of their loads.
     int table_count;
+    uint64_t last_positions; // Of the latest load in a counted loop that had any.
 } survey;
 
 static void count_table(survey *self, const ir_memory *table) {
@@ -16,6 +17,24 @@ static void count_table(survey *self, const ir_memory *table) {
     if (self->table_count < MAX_COUNTED_TABLES)
         self->tables[self->table_count++] = table;
     self->traits.table_bytes += ir_memory_span(table, 0) * ps_scalar_bytes(table->type);
+}
+
+// A bit for each axis whose position it uses. A stream's own element may be broadcast along any.
+static uint64_t positions_of(const ir_inst *value, int depth) {
+    if (value->op == IR_POSITION || value->op == IR_INPUT_POSITION)
+        return UINT64_C(1) << (value->detail.axis & 31);
+    uint64_t positions = ir_is_here(value) ? UINT64_C(1) << (32 + value->memory->field % 32) : 0;
+    for (int i = 0; depth && i < value->arg_count; i++)
+        positions |= positions_of(value->args[i], depth - 1);
+    return positions;
+}
+
+static void survey_load(survey *self, const ir_inst *load) {
+    enum { DEPTH = 8 };
+    uint64_t last = self->last_positions;
+    uint64_t own = ir_is_inside(load, IR_FOR) ? positions_of(load->args[0], DEPTH) : 0;
+    self->traits.may_be_product |= own & ~last && last & ~own;
+    self->last_positions = own ? own : last;
 }
 
 static void survey_function(survey *self, const ir_function *function) {
@@ -28,6 +47,8 @@ static void survey_function(survey *self, const ir_function *function) {
         traits->has_atomics |= inst->op == IR_ATOMIC && inst->memory->space == IR_FIELD;
         for (int i = 0; i < inst->arg_count; i++)
             traits->awaits_atomics |= inst->args[i]->op == IR_ATOMIC && ir_is_in_loop(inst);
+        if (inst->op == IR_LOAD)
+            survey_load(self, inst);
         if (inst->memory && inst->memory->space == IR_TABLE)
             count_table(self, inst->memory);
     }

@@ -23,6 +23,8 @@ static const char *const obstacles[] = {
                          "it takes in only earlier maps that have no loop and store nothing",
     [PS_APART_LANES] = "one would take the other's math functions out of the CPU's vector lanes, "
                        "where they round differently",
+    [PS_APART_PRODUCT] = "one is a long product, which is staged only in a map that has no scatter "
+                         "and no local array",
     [PS_APART_SOLITARY] = "one has groups, an empty domain, or outputs beside its accumulators",
     [PS_APART_THREADS] = "different threads called them",
     [PS_APART_SIZE] = "the merged kernel would be too large",

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/integers.h"
+
 static ps_outline outline_of(const ps_planned_node *node) {
     const ps_node_info *info = node->info;
     return (ps_outline){.instructions = node->kernel->traits.instructions,
@@ -31,7 +33,31 @@ static ps_outline add_outlines(ps_outline sum, const ps_outline *other) {
     return sum;
 }
 
-static ps_group start_group(const ps_planned_node *node, int number) {
+// Its largest input, over its longest axis, stands in for its rounds. A product too large to store
+// may rely on being merged.
+static bool is_long_product(const ps_planner *planner, const ps_planned_node *node) {
+    enum { FEWEST_ROUNDS = 16, FEWEST_RESULTS = 1 << 14, MOST_RESULTS = 1 << 28 };
+    if (!node->kernel->traits.may_be_product || node->info->rank < 2 ||
+        node->size < FEWEST_RESULTS || node->size > MOST_RESULTS)
+        return false;
+    int64_t longest = 0;
+    for (int axis = 0; axis < node->info->rank; axis++)
+        longest = ps_greatest(longest, ps_node_shape(node, PS_COUNT).extents[axis]);
+    PS_FOR_EACH_ACCESS (access, node) {
+        ps_plane plane = ps_access_plane(planner, access);
+        if (node->kernel->signature.fields[access->field].is_subscripted &&
+            ps_plane_size(&plane) / FEWEST_ROUNDS >= longest)
+            return true;
+    }
+    return false;
+}
+
+static bool prevents_staging(const ps_group *group) {
+    return group->sink || group->has_scatters || group->outline.private_bytes;
+}
+
+static ps_group start_group(const ps_planner *planner, int number) {
+    const ps_planned_node *node = &planner->nodes[number];
     bool is_sink = ps_node_form(node) != PS_FORM_MAP || node->info->pushes;
     ps_group started = {.before = node->before,
                         .lead = node,
@@ -42,6 +68,7 @@ static ps_group start_group(const ps_planned_node *node, int number) {
                         .has_loops = node->kernel->traits.has_loops && !is_sink,
                         .has_slow_math = node->kernel->traits.has_slow_math};
     ps_set_add(&started.members, number);
+    started.has_product = !prevents_staging(&started) && is_long_product(planner, node);
     started.may_run_without_simd = ps_may_run_without_simd(&started.outline, node->info->target);
     memcpy(started.apart, node->apart, sizeof started.apart);
     PS_FOR_EACH_ACCESS (access, node)
@@ -127,6 +154,8 @@ ps_obstacle ps_find_general_obstacle(const ps_grouping *self, const ps_group *a,
     if ((a->may_run_without_simd && b->has_slow_math) ||
         (b->may_run_without_simd && a->has_slow_math))
         return PS_APART_LANES;
+    if ((a->has_product && prevents_staging(b)) || (b->has_product && prevents_staging(a)))
+        return PS_APART_PRODUCT;
     if (ps_groups_form_cycle(self, ps_union(a->members, b->members)))
         return PS_APART_ORDER;
     return self->planner->snapshot->may_merge ? PS_NO_OBSTACLE : PS_APART_FAILURE;
@@ -162,6 +191,7 @@ void ps_absorb(ps_grouping *self, ps_group *into, const ps_group *other) {
     into->streams += other->streams;
     into->has_scatters |= other->has_scatters;
     into->has_loops |= other->has_loops;
+    into->has_product |= other->has_product;
     into->has_slow_math |= other->has_slow_math;
     into->may_run_without_simd |= other->may_run_without_simd;
     PS_FOR_EACH_NODE (node, other->members)
@@ -191,7 +221,7 @@ static void start_groups(ps_grouping *self, ps_group *groups) {
     ps_set faulting = {0};
     PS_FOR_EACH_NODE (number, self->planner->pending) {
         const ps_planned_node *node = &self->planner->nodes[number];
-        groups[number] = start_group(node, number);
+        groups[number] = start_group(self->planner, number);
         self->group_of[number] = &groups[number];
         if (node->info->is_urgent)
             groups[number].before = ps_union(node->before, faulting);

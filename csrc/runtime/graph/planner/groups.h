@@ -14,8 +14,9 @@ typedef struct {
     ps_outline outline;
     int fields, streams;
     bool has_scatters, has_slow_math, may_run_without_simd;
-    bool has_loops; // Outside the sink.
-    double time;    // Of its launch, once recompute.c has estimated that.
+    bool has_loops;   // Outside the sink.
+    bool has_product; // One that gains more from being staged than from any merge.
+    double time;      // Of its launch, once recompute.c has estimated that.
 } ps_group;
 
 typedef struct {
