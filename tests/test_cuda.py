@@ -305,3 +305,25 @@ def test_a_repeated_fused_loop_replays_with_its_latest_arguments(m, cuda, change
 @pytest.mark.parametrize("value", [np.float64(1.5), np.complex128(1 + 2j), np.int16(-3)])
 def test_fills_of_every_width(cuda, value):
     same(ps.full(1001, value, device=cuda), np.full(1001, value))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
+@pytest.mark.parametrize(
+    "arrange",
+    [
+        lambda a, b: (a[0], b[0]),
+        lambda a, b: (b[0].T, a[1, 3:].T),
+        lambda a, b: (a, b),
+        lambda a, b: (a[0, ::2, ::-2], b[:, ::2]),
+    ],
+)
+def test_matmul_goes_to_cublas(cuda, dtype, arrange):
+    pytest.importorskip("cuda.pathfinder")
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-3, 4, shape).astype(dtype) for shape in [(2, 50, 2500), (2, 2500, 70)])
+    a = a * (1 + 2j if dtype == "complex64" else 1)
+    operands = arrange(ps.stream(a, device=cuda), ps.stream(b, device=cuda))
+    with ps.profile() as profile:
+        product = ps.lib.matmul(*operands)
+    same(product, np.matmul(*arrange(a, b)))
+    assert not any("mat" in launch.name for launch in profile.launches)

@@ -64,7 +64,10 @@ class TestChoice:
 
     def test_best_first(self):
         order = ["gpu", "cpu", "accelerator", "simulator"]
-        ranks = [(order.index(each.kind), each.backend != "native") for each in ps.devices()]
+        ranks = [
+            (each.backend == "cuda", order.index(each.kind), each.backend != "native")
+            for each in ps.devices()
+        ]
         assert ranks == sorted(ranks)
 
     def test_every_way_to_name_one(self):

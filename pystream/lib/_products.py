@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 import pystream as ps
 from pystream._arrays.protocols import reshaped
 from pystream._language.dtypes import DType
-from pystream.lib import _blas
+from pystream.lib import _blas, _cublas
 from pystream.lib._common import BOOL, FLOAT32, INT32, INT64, Array, Call, Data, kernels
 
 # For a stack, which matrices of the operands make each product. None for two matrices.
@@ -167,6 +167,8 @@ def _multiply(call: Call, a: ps.Stream, b: ps.Stream, product: ps.Stream) -> Non
         kernels("matmul", a.dtype).inner_product(a[..., None], b[..., None, :, :], sums, axis=-2)
         return
     if not call.on_gpu and _blas.suits(a, b) and _blas.multiply(a, b, sums):
+        return
+    if _cublas.multiply(a, b, sums):
         return
     # Each element is read many times, so a transposed view is worth copying into C order.
     firsts, seconds, choices = reshaped(a, -1), reshaped(b, -1), None

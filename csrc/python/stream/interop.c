@@ -4,6 +4,7 @@
 #include "python/device/device.h"
 #include "python/stream/foreign.h"
 #include "runtime/device/sharing.h"
+#include "runtime/launch/faults/faults.h"
 #include "runtime/shape/footprint.h"
 
 enum { OVERLAP_EFFORT = 1 << 22 };
@@ -84,6 +85,56 @@ static PyObject *host_view(PyObject *Py_UNUSED(module), PyObject *object) {
     return loan ? array_over((ps_py_stream *)object, loan) : Py_NewRef(Py_None);
 }
 
+enum { MOST_LENT = 8 };
+
+typedef struct {
+    PyObject *const *args; // A function, and then the streams.
+    ps_buffer *buffers[MOST_LENT];
+    int count;
+    PyObject *result;
+} lending;
+
+static void call_with_layouts(void *user) {
+    lending *self = user;
+    PyObject *layouts = PyTuple_New(self->count);
+    for (int i = 0; layouts && i < self->count; i++) {
+        const ps_py_stream *stream = (ps_py_stream *)self->args[1 + i];
+        char *address = (char *)self->buffers[i]->memory->object.handle + stream->planes->offset;
+        PyObject *layout = Py_BuildValue("(NN)", PyLong_FromVoidPtr(address), byte_strides(stream));
+        if (layout)
+            PyTuple_SET_ITEM(layouts, i, layout);
+        else
+            Py_CLEAR(layouts);
+    }
+    self->result = layouts ? PyObject_Call(self->args[0], layouts, NULL) : NULL;
+    Py_XDECREF(layouts);
+}
+
+// Takes a function and streams of one cuda device. The function gets each one's address and
+// strides, and may queue work that computes the first from the rest. Returns its result, or None in
+// a capture.
+static PyObject *lend_for_call(PyObject *Py_UNUSED(module), PyObject *const *args,
+                               Py_ssize_t count) {
+    if (count < 2 || count > 1 + MOST_LENT)
+        return PyErr_Format(PyExc_TypeError, "expected a function and its streams");
+    lending self = {.args = args};
+    while (1 + self.count < count &&
+           (self.buffers[self.count] = ps_py_buffer_of_numbers(args[1 + self.count])))
+        self.count++;
+    for (int i = 1; i < self.count; i++)
+        ps_faults_pass_on(self.buffers[0], self.buffers[i]);
+    ps_error err;
+    if (!PyErr_Occurred() && ps_is_captured(self.buffers[0]->connection))
+        self.result = Py_NewRef(Py_None);
+    else if (!PyErr_Occurred() && ps_py_check(ps_buffers_let_in(self.buffers, self.count,
+                                                                call_with_layouts, &self, &err),
+                                              &err) < 0)
+        Py_CLEAR(self.result);
+    while (self.count)
+        ps_buffer_release(self.buffers[--self.count]);
+    return self.result;
+}
+
 // Where a stream's elements are to lie in a region, in bytes. pystream._runtime.interop has seen to
 // it that these are multiples of the element's size, and that their products cannot overflow.
 typedef struct {
@@ -154,10 +205,12 @@ static PyObject *adopt(PyObject *Py_UNUSED(module), PyObject *args) {
     return stream;
 }
 
-static PyMethodDef functions[] = {{"_share_stream", share_stream, METH_O, NULL},
-                                  {"_host_view", host_view, METH_O, NULL},
-                                  {"_adopt", adopt, METH_VARARGS, NULL},
-                                  {0}};
+static PyMethodDef functions[] = {
+    {"_share_stream", share_stream, METH_O, NULL},
+    {"_host_view", host_view, METH_O, NULL},
+    {"_lend_for_call", PS_PY_METHOD(lend_for_call), METH_FASTCALL, NULL},
+    {"_adopt", adopt, METH_VARARGS, NULL},
+    {0}};
 
 int ps_py_interop_exec(PyObject *module) {
     return PyModule_AddFunctions(module, functions);

@@ -99,3 +99,21 @@ ps_status ps_lead_others(ps_connection *connection, ps_buffer *const *buffers, i
                          ps_error *err) {
     return order_with_each(connection, buffers, count, false, err);
 }
+
+ps_status ps_buffers_let_in(ps_buffer *const *buffers, int count, void (*work)(void *), void *user,
+                            ps_error *err) {
+    for (int i = 0; i < count; i++)
+        PS_TRY(ps_buffer_check(buffers[i], err));
+    ps_connection *connection = buffers[0]->connection;
+    PS_TRY(ps_queue_make_room(connection, err));
+    PS_TRY(ps_follow_others(connection, buffers, count, err));
+    ps_status status = foreign_of(ps_connection_retain(connection))
+                           ->let_in(connection->queue.current, work, user, err);
+    connection->queue.queued++;
+    for (int i = 0; i < count; i++)
+        buffers[i]->last_command = connection->queue.queued;
+    if (status == PS_OK)
+        status = ps_lead_others(connection, buffers, count, err);
+    ps_connection_release(connection);
+    return status;
+}

@@ -27,6 +27,11 @@ ps_status ps_buffer_import(ps_device *device, const ps_foreign_memory *memory, p
 // `queue` is the borrower's, or NULL. It gets the contents as they are after what is queued so far.
 ps_status ps_buffer_export(ps_buffer *buffer, void *queue, ps_memory **out, ps_error *err);
 
+// Calls `work`, in which another library may queue commands on the buffers, as if they were ours.
+// This thread's commands are not being captured. Blocks.
+ps_status ps_buffers_let_in(ps_buffer *const *buffers, int count, void (*work)(void *user),
+                            void *user, ps_error *err);
+
 bool ps_capture_goes_on(ps_connection *connection);
 
 // Whether this thread's commands are going into another library's graph.

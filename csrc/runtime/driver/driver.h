@@ -207,6 +207,9 @@ typedef struct {
     // Adds a launch, fill or copy to that graph, which keeps its objects.
     ps_status (*capture)(ps_driver_queue *queue, void *other, const ps_driver_command *command,
                          ps_error *err);
+    // Calls `work`, in which another library may put commands in the main queue.
+    ps_status (*let_in)(ps_driver_queue *queue, void (*work)(void *user), void *user,
+                        ps_error *err);
 } ps_foreign_queues;
 
 // The table. A shortage that freeing memory might cure is a PS_MEMORY_ERROR.

@@ -109,9 +109,19 @@ static ps_status capture(ps_driver_queue *queue, void *other, const ps_driver_co
     return ps_cuda_check(&device->info, "add a command to another library's graph", code, err);
 }
 
+static ps_status let_in(ps_driver_queue *queue, void (*work)(void *), void *user, ps_error *err) {
+    int mode = ps_cuda_enter(ps_cuda_device_of(&queue->object));
+    int code = ps_cuda_submit_batch(((ps_cuda_queue *)queue)->context);
+    if (code == PS_CU_SUCCESS)
+        work(user);
+    ps_cuda_leave(mode);
+    return ps_cuda_check(queue->object.device, "launch a graph", code, err);
+}
+
 const ps_foreign_queues ps_cuda_streams = {
     .locate = ps_cuda_locate,
     .order = order,
     .is_capturing = is_capturing,
     .capture = capture,
+    .let_in = let_in,
 };

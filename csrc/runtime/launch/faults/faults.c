@@ -155,6 +155,10 @@ static void add_taint(ps_taint *to, const ps_taint *from) {
     }
 }
 
+void ps_faults_pass_on(ps_buffer *to, const ps_buffer *from) {
+    add_taint(&to->taint, &from->taint);
+}
+
 ps_status ps_faults_copy(ps_buffer *to, int64_t to_offset, ps_buffer *from, int64_t from_offset,
                          int64_t nbytes, ps_error *err) {
     add_taint(&to->taint, &from->taint);

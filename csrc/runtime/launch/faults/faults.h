@@ -38,6 +38,8 @@ ps_status ps_faults_read_ahead(ps_device *device, const ps_buffer *buffer, ps_er
 // ps_buffer_read, after that read-ahead. Blocks.
 ps_status ps_faults_read(ps_buffer *buffer, int64_t offset, void *to, int64_t nbytes,
                          ps_error *err);
+// For a write to `to` of what was computed from `from`, other than by a launch.
+void ps_faults_pass_on(ps_buffer *to, const ps_buffer *from);
 // ps_buffer_copy, which also passes on the faults behind the data. Blocks.
 ps_status ps_faults_copy(ps_buffer *to, int64_t to_offset, ps_buffer *from, int64_t from_offset,
                          int64_t nbytes, ps_error *err);
