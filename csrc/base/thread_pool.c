@@ -40,8 +40,7 @@ typedef struct {
 
 static struct {
     alignas(APART_BYTES) _Atomic(share) left;
-    alignas(
-        APART_BYTES) _Atomic(uint64_t) done; // All the parts that this thread has ever finished.
+    alignas(APART_BYTES) _Atomic(uint64_t) done; // All the parts that it has ever finished.
     alignas(APART_BYTES) ps_sleeper sleeper;
 } places[PS_MAX_THREADS];
 
@@ -102,8 +101,7 @@ static void empty_share(const member *self, uint32_t owner) {
     ps_wake(&places[0].sleeper);
 }
 
-// The caller fetches all the threads' counts at once, whereas they would take turns at a shared
-// one.
+// The caller fetches every thread's count at once. At a shared count they would take turns.
 static bool is_over(void *subject) {
     const member *self = subject;
     if (self->thread > 0)

@@ -67,8 +67,7 @@ ps_milestone ps_queue_mark_end(struct ps_connection *connection);
 
 // The sum of every queue's `stops`, past shutdowns too.
 extern uint64_t ps_stop_count;
-// Stops the running launch and drops the queued ones, by the driver's `stop`. What they write is
-// lost.
+// Has the driver stop the running launch and drop the queued ones. What they write is lost.
 void ps_queue_stop(struct ps_connection *connection);
 // Fails if that has happened since the count of stops was `seen`.
 ps_status ps_queue_check_stops(const struct ps_connection *connection, uint64_t seen,
