@@ -45,6 +45,9 @@ def _describe(name: str, notes: list[str]) -> Explanation:
             details.add(text)
         elif kind == "dropped":
             lines.append(f"-- {text} is dropped, because nothing uses its results")
+        elif kind == "remark":
+            if f"-- {text}" not in lines:
+                lines.append(f"-- {text}")
         else:
             lines.append(f"-- flush, because {text}")
     totals = f"{_counted(calls, 'call', 'calls')} in {_counted(launches, 'launch', 'launches')}"

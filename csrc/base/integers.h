@@ -20,6 +20,16 @@ static inline int64_t ps_clamp(int64_t value, int64_t low, int64_t high) {
     return ps_least(ps_greatest(value, low), high);
 }
 
+// The greatest.
+static inline int64_t ps_common_divisor(int64_t a, int64_t b) {
+    while (b != 0) {
+        int64_t remainder = a % b;
+        a = b;
+        b = remainder;
+    }
+    return a;
+}
+
 // For a size that is not negative.
 static inline int64_t ps_round_up(int64_t size, int64_t multiple) {
     return multiple > 1 ? (size + multiple - 1) / multiple * multiple : size;

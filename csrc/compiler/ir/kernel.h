@@ -126,6 +126,7 @@ struct ir_kernel {
     const ir_site *sites;
     int memory_count, accumulator_count, site_count;
     int64_t private_bytes, shared_bytes;
+    bool fills_shared_memory; // So that need not start as zero.
 
     // What it was made from. A fused kernel has none of these.
     ir_source source;

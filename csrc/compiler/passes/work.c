@@ -40,19 +40,24 @@ static double weight_of(const ir_inst *inst) {
     return ir_op_has(inst->op, IR_PURE) && !ir_op_has(inst->op, IR_SOURCE) && inst->type != PS_I64;
 }
 
-static double count_block(const ir_block *block) {
+static double count_block(const ir_block *block, const bool *is_left_out) {
     double work = 0;
     for (const ir_inst *inst = block ? block->first : NULL; inst; inst = inst->next) {
         if (ir_is_loop(inst))
-            work += count_rounds(inst) * count_block(inst->body);
+            work += count_rounds(inst) * count_block(inst->body, is_left_out);
         else if (ir_is_construct(inst))
-            work += 1 + count_block(inst->body) + count_block(inst->otherwise);
-        else
+            work += 1 + count_block(inst->body, is_left_out) +
+                    count_block(inst->otherwise, is_left_out);
+        else if (!is_left_out || !is_left_out[inst->id])
             work += weight_of(inst) * (inst->type == PS_F64 ? 2 : 1);
     }
     return work;
 }
 
 double ir_count_work(const ir_function *function) {
-    return count_block(function->body);
+    return count_block(function->body, NULL);
+}
+
+double ir_count_work_without(const ir_function *function, const bool *is_left_out) {
+    return count_block(function->body, is_left_out);
 }

@@ -7,5 +7,7 @@
 // For one instance, in additions of floats. Both arms of a branch count, and a loop whose rounds
 // are not known counts as a long one.
 double ir_count_work(const ir_function *function);
+// The same without the operations that are marked, by id.
+double ir_count_work_without(const ir_function *function, const bool *is_left_out);
 
 #endif

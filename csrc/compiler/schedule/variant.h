@@ -113,6 +113,7 @@ static inline int ps_inner_axis(const ps_key *key) {
     X(BYPASSES_CACHE, bypasses_cache) /* the outputs would leave the cache unread */               \
     X(TASKS, tasks)                   /* pieces of work in this pass */                            \
     X(BATCH, batch)                   /* tasks for each work-item */                               \
+    X(FIRST_TASK, first_task)         /* of a CPU's map; 0 unless its driver runs it in bands */   \
     X(BIN_SCALE, bin_scale)           /* large bins take this many times the room of local ones */ \
     /* Maps on a GPU. */                                                                           \
     X(TILE_ROWS, tile_rows)         /* rows of tiles in the domain */                              \

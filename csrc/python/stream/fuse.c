@@ -2,6 +2,7 @@
 #include "python/stream/fuse.h"
 
 #include "runtime/graph/graph.h"
+#include "runtime/launch/stencils.h"
 
 void ps_py_expect_release(ps_py_stream *stream, Py_ssize_t references) {
     ps_value *value = ps_py_stream_peek(stream);
@@ -56,7 +57,7 @@ static PyObject *call_fused(PyObject *Py_UNUSED(module), PyObject *const *args, 
 
 // This runs in the middle of a flush, so it makes only objects that cannot start a collection.
 static void add_note(void *notes, ps_note_kind kind, int count, const char *text) {
-    static const char *const kinds[] = {"launch", "detail", "dropped", "flush"};
+    static const char *const kinds[] = {"launch", "detail", "dropped", "remark", "flush"};
     PyObject *line = PyUnicode_FromFormat("%s %d %s", kinds[kind], count, text);
     if (!line || PyList_Append(notes, line) < 0)
         PyErr_Clear();
@@ -90,6 +91,11 @@ static PyObject *flush_fused(PyObject *Py_UNUSED(module), PyObject *cause) {
     Py_RETURN_NONE;
 }
 
+static PyObject *tile_every_loop(PyObject *Py_UNUSED(module), PyObject *on) {
+    ps_tiles_every_loop = on == Py_True;
+    Py_RETURN_NONE;
+}
+
 static PyObject *expect_release(PyObject *Py_UNUSED(module), PyObject *object) {
     // The wrapper's parameter; before 3.14 our argument; before 3.11 the stack of its caller too.
     enum { REFERENCES = 1 + (PY_VERSION_HEX < 0x030E0000) + (PY_VERSION_HEX < 0x030B0000) };
@@ -104,6 +110,8 @@ static PyMethodDef functions[] = {
     {"_observe_fused", PS_PY_METHOD(observe_fused), METH_FASTCALL | METH_KEYWORDS,
      "The same, but returns a line, 'kind count text', for each thing that fusion did."},
     {"_flush_fused", flush_fused, METH_O, "Queues every held launch, for the cause given."},
+    {"_tile_every_loop", tile_every_loop, METH_O,
+     "For tests: whether loops are tiled in time even where that does not pay."},
     {"_expect_release", expect_release, METH_O,
      "For a function that reduces its argument to a host value, to call on that parameter first. "
      "If it is a temporary of a fused function, it then need not be stored."},

@@ -308,7 +308,8 @@ static ps_status describe(const ps_program *program, const ps_dispatch *dispatch
                                          dispatch->group_count,
                                          dispatch->group_size,
                                          program->connection->queue.queued + 1,
-                                         ps_queue_is_batching(program->connection)};
+                                         ps_queue_is_batching(program->connection),
+                                         dispatch->bands};
     if (!memories)
         return ps_error_no_host_memory(err);
     for (int i = 0; i < dispatch->buffer_count; i++) {

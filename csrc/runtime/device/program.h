@@ -31,7 +31,8 @@ typedef struct {
     size_t value_bytes;
     int64_t group_count; // At least 1. The range has one dimension and no offset.
     int group_size;
-    bool is_brief; // It is sure to end within about a millisecond, and needs little stack.
+    bool is_brief;         // It is sure to end within about a millisecond, and needs little stack.
+    const ps_bands *bands; // Or NULL.
 } ps_dispatch;
 
 // A buffer from before a shutdown is a PS_FREED_ERROR. Blocks if the queue or the device is full.

@@ -21,6 +21,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "compiler/types/target.h"
+#include "runtime/driver/bands.h"
 
 typedef struct ps_driver ps_driver;
 
@@ -158,8 +159,9 @@ typedef struct {
     size_t value_bytes;
     int64_t group_count; // The range has one dimension and no offset.
     int group_size;
-    uint64_t number;   // The caller's, from 1, by which `stop` names it.
-    bool awaits_flush; // It need not start before the next flush or other command.
+    uint64_t number;       // The caller's, from 1, by which `stop` names it.
+    bool awaits_flush;     // It need not start before the next flush or other command.
+    const ps_bands *bands; // NULL unless the back end `runs_bands`. It is copied, as `value` is.
 } ps_driver_launch;
 
 // What a command other than a launch does to a range of memory.
@@ -218,6 +220,7 @@ struct ps_driver {
     // A forked child can go on using its objects. There, `stop` reports the launches that were
     // pending.
     bool survives_forks;
+    bool runs_bands;                         // It has a use for a launch's `bands`.
     const ps_foreign_queues *foreign_queues; // Or NULL.
     // Adds its devices and problems.
     void (*find_devices)(ps_search *search);

@@ -8,6 +8,7 @@
 #include "runtime/graph/merged.h"
 #include "runtime/graph/state.h"
 #include "runtime/launch/ahead.h"
+#include "runtime/launch/bands.h"
 #include "runtime/launch/faults/faults.h"
 
 // The launch that is being queued. One thread flushes at a time, and its stack may be small.
@@ -18,6 +19,7 @@ static struct {
     ps_launch launch;
     ps_submission how;
     ps_value *const *values; // By their numbers in the snapshot.
+    bool may_be_loop;        // Its flush has enough launches.
     bool is_queueing;
     uint64_t earlier_writes;
 
@@ -220,6 +222,10 @@ static ps_error_buffer **choose_error_buffer(ps_error_buffer **stale) {
 static ps_status queue_launch(bool *has_started, ps_error *err) {
     ps_error_buffer *stale = NULL;
     run.launch.own_errors = choose_error_buffer(&stale);
+    if (!run.may_be_loop)
+        ps_end_bands();
+    else if (ps_join_bands(&run.launch))
+        run.how.shortcut = NULL;
     run.earlier_writes = ps_count_writes(&run.launch);
     run.is_queueing = true;
     ps_status status = ps_run_launch(&run.launch, &run.how, err);
@@ -252,12 +258,21 @@ static ps_status launch(const ps_command *command, ps_value *const *values, bool
     return PS_OK;
 }
 
+static bool may_be_loop(const ps_command_list *list) {
+    enum { FEWEST_LAUNCHES = 6 };
+    int count = 0;
+    for (int i = 0; i < list->count; i++)
+        count += list->commands[i].kind == PS_COMMAND_LAUNCH;
+    return count >= FEWEST_LAUNCHES;
+}
+
 ps_status ps_execute(const ps_command_list *list, ps_value *const *values, ps_failure *failure,
                      ps_error *err) {
     ps_builds builds = {0};
     run.values = values;
     ps_status status = ps_claim_first_run() ? build_ahead(list, &builds, err) : PS_OK;
     *failure = (ps_failure){0};
+    run.may_be_loop = may_be_loop(list);
     for (int i = 0; i < list->count && status == PS_OK && !ps_graph.is_cancelled; i++) {
         const ps_command *command = &list->commands[i];
         failure->members = command->members;

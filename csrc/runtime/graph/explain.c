@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "runtime/graph/state.h"
+#include "runtime/launch/bands.h"
 
 enum { NOTE_BYTES = 2048 };
 
@@ -127,6 +128,28 @@ void ps_note_launch(const ps_command *launch) {
     note_members(launch->members);
     for (int i = 0; i < launch->reason_count; i++)
         note_reason(&launch->reasons[i]);
+    if (ps_explain_bands())
+        observer->note(observer->user, PS_NOTE_DETAIL, 0, ps_explain_bands());
+}
+
+void ps_note_time_tiles(const char *name, int calls, int rank, const int32_t *grid) {
+    if (!observer)
+        return;
+    ps_domain domain = {.rank = rank};
+    for (int axis = 0; axis < rank; axis++)
+        domain.count[axis] = grid[axis];
+    line note = {0};
+    add(&note, "%d calls of %s", calls, name);
+    add_domain(&note, &domain);
+    send(PS_NOTE_LAUNCH, calls, &note);
+}
+
+void ps_note_untiled(const ps_node *first, const char *reason) {
+    if (!observer)
+        return;
+    line note = {0};
+    add(&note, "the loop of %s is not tiled in time, because %s", first->signature->name, reason);
+    send(PS_NOTE_REMARK, 0, &note);
 }
 
 void ps_note_retired(const ps_node *node) {

@@ -7,6 +7,7 @@
 #include "base/wait.h"
 #include "runtime/device/connection.h"
 #include "runtime/graph/state.h"
+#include "runtime/graph/tiling/tiling.h"
 
 static atomic_bool is_flushing; // Waiters look without the host's lock.
 static _Thread_local bool is_flusher;
@@ -79,7 +80,8 @@ static bool fits_before_flush(const ps_value *value) {
     if (plain->saved < value->stream_bytes)
         return false;
     ps_value *const *values = NULL;
-    const ps_command_list *list = plan((ps_flush_options){true, true}, &values);
+    const ps_command_list *list =
+        plan((ps_flush_options){.spares = true, .may_merge = true}, &values);
     int64_t headroom = ps_greatest(plain->peak - plain->device->memory.live, plain->saved);
     return list && list->peak + value->stream_bytes <= headroom;
 }
@@ -165,6 +167,24 @@ static ps_status run_graph(ps_flush_options options, bool *has_work, ps_error *e
     return run_graph((ps_flush_options){0}, has_work, err);
 }
 
+// What a loop fails to run in time tiles is left to the planner, with all that follows.
+static ps_status run_loops_and_graph(bool spares, bool *has_work, ps_error *err) {
+    ps_flush_options options = {.spares = spares, .may_merge = true};
+    ps_status status = PS_OK;
+    for (int first; status == PS_OK && (first = ps_find_time_loop()) >= 0; ps_sweep_nodes()) {
+        *has_work = true;
+        if (first) {
+            ps_flush_options before = {.may_merge = true, .later_nodes = ps_graph.count - first};
+            PS_TRY(run_graph(before, has_work, err));
+        } else {
+            status = ps_run_time_loop(err);
+        }
+        if (status == PS_INTERRUPTED || ps_graph.is_cancelled)
+            return status == PS_INTERRUPTED ? status : PS_OK;
+    }
+    return ps_graph.count ? run_graph(options, has_work, err) : PS_OK;
+}
+
 // An interrupt leaves nodes in the graph, so it waits until one that has started is all queued.
 static bool is_interrupted(void) {
     return !(is_flusher && ps_launch_has_started()) && host_is_interrupted();
@@ -212,12 +232,12 @@ ps_status ps_flush(const char *cause, bool spares, ps_error *err) {
     struct ps_connection *batch = NULL;
     ps_status status = ps_device_begin_batch(ps_graph.nodes[0]->launch.device, &batch, err);
     if (status == PS_OK)
-        status = run_graph((ps_flush_options){spares, true}, &has_work, err);
+        status = run_loops_and_graph(spares, &has_work, err);
     status = ps_device_end_batch(batch, status, err);
     if (has_work)
         ps_note_flush(cause);
-    const ps_node *last = ps_graph.nodes[ps_graph.count - 1];
-    if (status == PS_OK && last->is_urgent && !last->has_run)
+    const ps_node *last = ps_graph.count ? ps_graph.nodes[ps_graph.count - 1] : NULL;
+    if (status == PS_OK && last && last->is_urgent && !last->has_run)
         status = ps_error_shut_down(err);
     end_flush();
     return status;

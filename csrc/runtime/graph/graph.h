@@ -49,7 +49,8 @@ typedef enum {
     PS_NOTE_LAUNCH, // `count` is the number of calls that it stands for.
     PS_NOTE_DETAIL, // Of the launch before it.
     PS_NOTE_DROPPED,
-    PS_NOTE_FLUSH // After the launches that it ran.
+    PS_NOTE_REMARK, // On the launches after it.
+    PS_NOTE_FLUSH   // After the launches that it ran.
 } ps_note_kind;
 
 typedef struct {

@@ -18,19 +18,11 @@ typedef struct entry {
 
 static entry *entries;
 
-// Nobody could call one of its members again.
-static bool is_obsolete(const ps_module *module) {
-    for (int i = 0; i < module->part_count; i++)
-        if (module->parts[i]->references == module->parts[i]->merged_references)
-            return true;
-    return false;
-}
-
 static void evict(void) {
     int kept = 0;
     for (entry **link = &entries; *link;) {
         entry *known = *link;
-        if (kept < MAX_ENTRIES && !is_obsolete(known->merged.kernel->module)) {
+        if (kept < MAX_ENTRIES && !ps_module_is_obsolete(known->merged.kernel->module)) {
             kept++;
             link = &known->next;
             continue;

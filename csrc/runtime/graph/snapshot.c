@@ -37,14 +37,13 @@ static void count_node(writer *self, const ps_node *node) {
 
 // Also numbers the values, in the order of their first uses.
 static void count_parts(writer *self) {
-    for (int n = 0; n < ps_graph.count; n++)
+    for (int n = 0; n < self->counts.node_count; n++)
         PS_FOR_EACH_ARGUMENT (i, ps_graph.nodes[n])
             ps_graph.nodes[n]->how.values[i]->number = UNNUMBERED;
-    for (int n = 0; n < ps_graph.count; n++)
+    for (int n = 0; n < self->counts.node_count; n++)
         count_node(self, ps_graph.nodes[n]);
-    self->counts.node_count = ps_graph.count;
     self->counts.size =
-        (int64_t)(sizeof(ps_snapshot) + (size_t)ps_graph.count * sizeof(ps_node_info) +
+        (int64_t)(sizeof(ps_snapshot) + (size_t)self->counts.node_count * sizeof(ps_node_info) +
                   (size_t)self->counts.value_count * sizeof(ps_value_info) +
                   (size_t)self->counts.access_count * sizeof(ps_access) +
                   (size_t)self->number_count * sizeof(int64_t));
@@ -151,13 +150,25 @@ static void write_node(writer *self, const ps_node *node, ps_node_info *info) {
     write_arguments(self, node, info);
 }
 
+static void hold_for_later_nodes(const writer *self) {
+    ps_value_info *infos = (ps_value_info *)ps_snapshot_values(self->snapshot);
+    for (int n = self->counts.node_count; n < ps_graph.count; n++)
+        PS_FOR_EACH_ARGUMENT (i, ps_graph.nodes[n]) {
+            const ps_value *value = ps_graph.nodes[n]->how.values[i];
+            if (value->number >= 0 && value->number < self->counts.value_count &&
+                self->values[value->number] == value)
+                infos[value->number].is_held = true;
+        }
+}
+
 const ps_snapshot *ps_take_snapshot(ps_flush_options options, ps_value *const **values) {
-    writer self = {.options = options};
+    writer self = {.options = options, .counts.node_count = ps_graph.count - options.later_nodes};
     count_parts(&self);
     if (!start_snapshot(&self))
         return NULL;
-    for (int n = 0; n < ps_graph.count; n++)
+    for (int n = 0; n < self.counts.node_count; n++)
         write_node(&self, ps_graph.nodes[n], (ps_node_info *)ps_snapshot_nodes(self.snapshot) + n);
+    hold_for_later_nodes(&self);
     *values = self.values;
     return self.snapshot;
 }

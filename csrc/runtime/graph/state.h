@@ -112,6 +112,7 @@ ps_status ps_drop_stopped_nodes(ps_error *err);
 // snapshot.c
 typedef struct {
     bool spares, may_merge;
+    int later_nodes; // This many at the end are left out, and hold the values that they use.
 } ps_flush_options;
 
 // Of the graph, which has nodes and none that is retired. Sets *values to the values by their
@@ -146,6 +147,8 @@ ps_status ps_execute(const ps_command_list *list, ps_value *const *values, ps_fa
 void ps_note_direct_launch(const ps_launch *launch);
 void ps_note_launch(const ps_command *launch);
 void ps_note_retired(const ps_node *node);
+void ps_note_time_tiles(const char *name, int calls, int rank, const int32_t *grid);
+void ps_note_untiled(const ps_node *first, const char *reason);
 void ps_note_flush(const char *cause);
 
 #endif

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/launch/bands.h"
 #include "runtime/launch/passes.h"
 
 enum { INLINE_WORDS = 128, EXTRA_BUFFERS = 3 };
@@ -151,6 +152,12 @@ ps_status ps_dispatch_pass(ps_run *run, int entry, int64_t group_count, ps_error
                             .group_count = group_count,
                             .group_size = run->group_size,
                             .is_brief = is_brief(run, group_count)};
+    ps_bands bands;
+    if (ps_place_bands(run, &bands)) {
+        dispatch.bands = &bands;
+        dispatch.is_brief = false; // It waits in the queue for those that follow.
+        run->params[PS_LAUNCH_BYPASSES_CACHE] = false;
+    }
     size_t buffer_count = (size_t)run->variant->buffer_count + EXTRA_BUFFERS;
     size_t struct_words =
         ((size_t)run->variant->struct_bytes + sizeof(void *) - 1) / sizeof(void *);

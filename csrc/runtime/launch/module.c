@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "runtime/launch/state.h"
+#include "runtime/launch/stencils.h"
 
 ps_status ps_module_create(ps_translation *translation, ps_module **out, ps_error *err) {
     ps_module *module =
@@ -34,8 +35,10 @@ void ps_module_release(ps_module *module) {
     if (!module || --module->references)
         return;
     for (int i = 0; i < module->translation->kernel_count; i++)
-        for (ps_kernel *kernel = &module->kernels[i]; kernel; kernel = kernel->next_derived)
+        for (ps_kernel *kernel = &module->kernels[i]; kernel; kernel = kernel->next_derived) {
             ps_free_variants(kernel);
+            ps_free_stencils(kernel);
+        }
     ps_translation_free(module->translation);
     for (int i = 0; i < module->part_count; i++) {
         module->parts[i]->merged_references--;
@@ -43,6 +46,22 @@ void ps_module_release(ps_module *module) {
     }
     free((void *)module->parts);
     free(module);
+}
+
+bool ps_module_retain_parts(ps_module *module, ps_module *const *parts, int count) {
+    module->parts = (ps_module **)calloc((size_t)count, sizeof(ps_module *));
+    for (int i = 0; module->parts && i < count; i++) {
+        module->parts[module->part_count++] = ps_module_retain(parts[i]);
+        parts[i]->merged_references++;
+    }
+    return module->parts != NULL;
+}
+
+bool ps_module_is_obsolete(const ps_module *module) {
+    for (int i = 0; i < module->part_count; i++)
+        if (module->parts[i]->references == module->parts[i]->merged_references)
+            return true;
+    return false;
 }
 
 ps_status ps_builtin_kernel(ps_module **module, const char *text, ps_kernel **kernel,

@@ -8,12 +8,15 @@
 
 typedef struct ps_module ps_module;
 
+enum { PS_KEPT_STENCILS = 8 };
+
 // Lives as long as its module.
 typedef struct ps_kernel {
     ps_module *module;
     const ps_kernel_signature *signature; // NULL unless it is a sound entry point.
     const struct ir_kernel *ir;
-    struct ps_built_variant *variants; // Most recently used first.
+    struct ps_built_variant *variants;             // Most recently used first.
+    struct ir_stencil *stencils[PS_KEPT_STENCILS]; // See stencils.h.
 
     struct ps_kernel *next_derived; // A chain of those that derived.c has made from it.
 } ps_kernel;
@@ -33,6 +36,9 @@ struct ps_module {
 ps_status ps_module_create(ps_translation *translation, ps_module **out, ps_error *err);
 ps_module *ps_module_retain(ps_module *module);
 void ps_module_release(ps_module *module); // NULL is allowed.
+// For the module of a kernel that is made from others', and points into them.
+bool ps_module_retain_parts(ps_module *module, ps_module *const *parts, int count);
+bool ps_module_is_obsolete(const ps_module *module); // Nobody could call one of its parts again.
 
 // The only kernel in `text`, which is Brook of the runtime's own. It is translated into *module if
 // that is NULL, and kept there for the life of the process.

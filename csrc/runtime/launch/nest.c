@@ -28,6 +28,7 @@ static ps_status allocate(ps_nest *nest, const ir_kernel *kernel, ps_error *err)
     nest->moving = (int *)(nest->tracks + tracks);
     nest->key = (ps_key *)(nest->moving + tracks);
     nest->moving_count = 0;
+    nest->is_reordered = false;
     memset(nest->key, 0, nest->key_bytes);
     return PS_OK;
 }
@@ -177,6 +178,11 @@ static void swap_with_next(ps_nest *nest, int axis) {
     }
 }
 
+static void reorder(ps_nest *nest, int axis) {
+    swap_with_next(nest, axis);
+    nest->is_reordered = true;
+}
+
 // The strides that the loop order should suit: an output's, or else an unbroadcast input's.
 static const int64_t *leading_strides(const ps_nest *nest) {
     const int64_t *lead = NULL;
@@ -197,7 +203,7 @@ static void sort_axes(ps_nest *nest, const int64_t *lead, int first, int end) {
     for (int next = first + 1; lead && next < end; next++)
         for (int axis = next - 1;
              axis >= first && ps_magnitude(lead[axis]) < ps_magnitude(lead[axis + 1]); axis--)
-            swap_with_next(nest, axis);
+            reorder(nest, axis);
 }
 
 static bool can_merge_with_next(const ps_nest *nest, int axis) {
@@ -293,7 +299,7 @@ static void gather_fast_axes(ps_nest *nest) {
         if (fastest == last)
             continue;
         for (; fastest < last - 1; fastest++)
-            swap_with_next(nest, fastest);
+            reorder(nest, fastest);
         return;
     }
 }
@@ -313,7 +319,7 @@ static ps_job order_axes(ps_nest *nest, ps_job job) {
     int last = nest->rank - 1;
     if (is_free && job == PS_JOB_MAP && nest->key->target.schedule == PS_SCHEDULE_CPU && last > 0 &&
         nest->counts[last] < SHORT_AXIS && nest->counts[last - 1] >= PS_ROOMY_AXIS)
-        swap_with_next(nest, last - 1);
+        reorder(nest, last - 1);
     if (is_free && job == PS_JOB_SCAN)
         nest->key->flags = describe_scan(nest, lead);
     return is_free && job == PS_JOB_FOLD_ALONG ? choose_fold_direction(nest, lead) : job;

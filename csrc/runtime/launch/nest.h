@@ -16,6 +16,7 @@ typedef struct {
     const ps_launch *launch;
     const ir_kernel *kernel;
     int rank, kept_rank;
+    bool is_reordered; // The loop axes are not in the domain's order.
     int64_t counts[PS_MAX_LOOP_RANK];
     ps_track *tracks; // By track number; only the moving ones are set.
     int *moving;      // Numbers of the tracks that the kernel uses.

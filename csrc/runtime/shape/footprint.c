@@ -80,21 +80,12 @@ static void add_axes(equation *sum, const ps_footprint *footprint) {
     add_term(sum, 1, footprint->item_bytes - 1);
 }
 
-static int64_t greatest_common_divisor(int64_t a, int64_t b) {
-    while (b != 0) {
-        int64_t remainder = a % b;
-        a = b;
-        b = remainder;
-    }
-    return a;
-}
-
 // Any run of terms gives a multiple of their common divisor, so later ones must supply the
 // remainder. This settles interleaved slices at once, however long they are.
 static bool remainders_are_in_reach(const equation *sum, int first, int64_t gap) {
     int64_t divisor = 0;
     for (int term = first; term < sum->count; term++) {
-        divisor = greatest_common_divisor(sum->strides[term], divisor);
+        divisor = ps_common_divisor(sum->strides[term], divisor);
         if (divisor > 1 && gap % divisor > sum->reach[term + 1])
             return false;
     }

@@ -15,7 +15,7 @@ static void zero_shared_memory(ps_writer *w) {
 void ps_write_plain_map(ps_writer *w) {
     const ir_kernel *kernel = w->scheduler->kernel;
     bool has_groups = kernel->signature.group_size > 0;
-    if (has_groups && kernel->shared_bytes)
+    if (has_groups && kernel->shared_bytes && !kernel->fills_shared_memory)
         zero_shared_memory(w);
     ps_clear_bins(w);
     ir_inst *item = ps_work_item(w);
@@ -36,9 +36,9 @@ static ir_inst *end_of_walk(ps_writer *w, const ps_coordinates *at, ir_inst *ste
     return end;
 }
 
-// Each work-item walks BATCH of the TASKS steps.
+// Each work-item walks BATCH of the TASKS steps. launch/bands.c relies on their being in C order.
 void ps_write_cpu_map(ps_writer *w) {
-    ir_inst *first = MUL(ps_work_item(w), PARAM(BATCH));
+    ir_inst *first = ADD(PARAM(FIRST_TASK), MUL(ps_work_item(w), PARAM(BATCH)));
     ps_coordinates at;
     ps_locate_step(w, &at, 0, w->rank, first);
     ps_make_movable(w, &at, 0);

@@ -17,7 +17,11 @@ void ps_native_prepare(const ps_driver_launch *launch, uint64_t *frame, ps_nativ
     *out = (ps_native_launch){.program = (const ps_native_program *)launch->program,
                               .entry = launch->entry,
                               .group_count = launch->group_count,
-                              .frame = frame};
+                              .frame = frame,
+                              .frame_words = ps_native_frame_words(launch),
+                              .value_at = PS_FRAME_MEMORIES_AT + (size_t)launch->memory_count};
+    if (launch->bands)
+        out->bands = *launch->bands;
     frame[0] = (uint64_t)launch->group_count;
     frame[1] = (uint64_t)launch->group_size;
     uint64_t *memories = frame + PS_FRAME_MEMORIES_AT;
@@ -27,7 +31,7 @@ void ps_native_prepare(const ps_driver_launch *launch, uint64_t *frame, ps_nativ
         memcpy(memories + launch->memory_count, launch->value, launch->value_bytes);
 }
 
-static void run_range(void *subject, int64_t begin, int64_t end, int thread) {
+void ps_native_run_range(void *subject, int64_t begin, int64_t end, int thread) {
     (void)thread;
     const ps_native_launch *launch = subject;
     const ps_native_program *program = launch->program;
@@ -39,7 +43,8 @@ static void run_range(void *subject, int64_t begin, int64_t end, int thread) {
     ps_leave_float_mode(usual);
 }
 
-void ps_native_run_groups(ps_native_launch *launch, int threads, const atomic_bool *is_stopped) {
-    ps_share_job(
-        &(ps_job){run_range, launch, launch->group_count, threads, .waits_turn = true, is_stopped});
+void ps_native_run_groups(const ps_native_launch *launch, int threads,
+                          const atomic_bool *is_stopped) {
+    ps_share_job(&(ps_job){ps_native_run_range, (void *)launch, launch->group_count, threads,
+                           .waits_turn = true, is_stopped});
 }

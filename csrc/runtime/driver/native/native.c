@@ -134,6 +134,7 @@ static bool is_compiling(ps_driver_context *context) {
 const ps_driver ps_native_driver = {
     .name = "native",
     .survives_forks = true,
+    .runs_bands = true,
     .find_devices = find_devices,
     .open = open_context,
     .create_queue = create_queue,

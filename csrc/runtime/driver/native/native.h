@@ -36,6 +36,8 @@ typedef struct {
     int entry;
     int64_t group_count;
     const uint64_t *frame;
+    size_t frame_words, value_at; // The struct starts at that word.
+    ps_bands bands;               // All zeros if it has none.
 } ps_native_launch;
 
 // compiler.c
@@ -51,7 +53,18 @@ size_t ps_native_frame_words(const ps_driver_launch *launch);
 // Fills in `frame`, which must last as long as *out is used.
 void ps_native_prepare(const ps_driver_launch *launch, uint64_t *frame, ps_native_launch *out);
 // Returns when every group has run.
-void ps_native_run_groups(ps_native_launch *launch, int threads, const atomic_bool *is_stopped);
+void ps_native_run_groups(const ps_native_launch *launch, int threads,
+                          const atomic_bool *is_stopped);
+// Those from `begin` up to `end`, as this thread of the pool.
+void ps_native_run_range(void *launch, int64_t begin, int64_t end, int thread);
+
+// bands.c
+enum { PS_MOST_BANDED = 64 };
+// Whether the second can run in bands with the first, if it is the very next command.
+bool ps_native_shares_bands(const ps_native_launch *first, const ps_native_launch *second);
+// Returns when all have run.
+void ps_native_run_bands(const ps_native_launch *const *launches, int count, int threads,
+                         const atomic_bool *is_stopped);
 
 // memory.c
 void ps_native_start_memory(void); // Call once, before the others.

@@ -15,6 +15,7 @@
 
 enum {
     IDLE_SPIN_NS = 200000,
+    LINGER_NS = 10000, // A flush queues its next launch sooner than this.
     MOST_PATTERN_BYTES = 16,
     // What the calling thread may do by itself. It may have to take a signal on the way.
     BRIEF_BYTES_PER_THREAD = 1 << 20,
@@ -76,15 +77,46 @@ static int threads_of(const ps_object *object) {
     return object->device->compute_units;
 }
 
-static void run(node *self) {
-    const int threads = threads_of(&self->context->base.object);
-    int64_t began = self->event ? ps_now_ns() : 0;
-    if (self->command.kind != PS_DO_LAUNCH)
-        ps_native_move(&self->command, threads);
-    else if (!self->is_stopped)
-        ps_native_run_groups(&self->launch, threads, &self->is_stopped);
-    if (self->event)
-        self->event->duration_ns = ps_now_ns() - began;
+static bool has_later_command(void *number) {
+    return list.numbered > *(uint64_t *)number;
+}
+
+// The next node, if it can run in bands with those from `first` to `last`. A stop holds the lock,
+// so a launch that was queued after one is never stopped with those before it.
+static node *find_follower(const node *first, node *last) {
+    if (!ps_native_shares_bands(&last->launch, &last->launch) ||
+        !ps_spin_until(has_later_command, &last->number, LINGER_NS, true))
+        return NULL;
+    pthread_mutex_lock(&list.lock);
+    node *next = last->next;
+    bool follows = next && next->number == last->number + 1 && next->context == first->context &&
+                   !first->is_stopped && ps_native_shares_bands(&last->launch, &next->launch);
+    pthread_mutex_unlock(&list.lock);
+    return follows ? next : NULL;
+}
+
+// Returns how many commands it has run, from `first` on. They share the time evenly.
+static int run(node *first) {
+    const int threads = threads_of(&first->context->base.object);
+    node *nodes[PS_MOST_BANDED];
+    const ps_native_launch *launches[PS_MOST_BANDED];
+    int count = 0;
+    for (node *next = first; next;
+         next = count < PS_MOST_BANDED ? find_follower(first, next) : NULL) {
+        nodes[count] = next;
+        launches[count++] = &next->launch;
+    }
+    int64_t began = first->event || count > 1 ? ps_now_ns() : 0;
+    if (first->command.kind != PS_DO_LAUNCH)
+        ps_native_move(&first->command, threads);
+    else if (count > 1)
+        ps_native_run_bands(launches, count, threads, &first->is_stopped);
+    else if (!first->is_stopped)
+        ps_native_run_groups(&first->launch, threads, &first->is_stopped);
+    for (int i = 0; i < count; i++)
+        if (nodes[i]->event)
+            nodes[i]->event->duration_ns = (ps_now_ns() - began) / count;
+    return count;
 }
 
 static void destroy_node(node *self) {
@@ -116,9 +148,10 @@ static void *run_commands(void *unused) {
     for (;;) {
         if (!ps_spin_until(is_first_due, NULL, IDLE_SPIN_NS, true))
             ps_sleep_until(&list.runner, is_first_due, NULL);
-        run(list.first);
-        remove_first();
-        note_finished();
+        for (int count = run(list.first); count > 0; count--) {
+            remove_first();
+            note_finished();
+        }
     }
     return unused;
 }

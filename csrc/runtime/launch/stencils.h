@@ -1,0 +1,16 @@
+// What each launch of a map reaches. A kernel remembers the answers for its latest few.
+#ifndef PS_RUNTIME_LAUNCH_STENCILS_H
+#define PS_RUNTIME_LAUNCH_STENCILS_H
+
+#include "compiler/passes/subscripts/stencil.h"
+#include "runtime/launch/launch.h"
+
+// NULL unless it is an optimised map without groups, over a box of one to three axes; or if memory
+// runs out. It lasts until PS_KEPT_STENCILS others have been asked of that kernel.
+const ir_stencil *ps_find_stencil(const ps_launch *launch);
+void ps_free_stencils(ps_kernel *kernel);
+
+// For tests: loops are tiled in time even where that does not pay.
+extern bool ps_tiles_every_loop;
+
+#endif
