@@ -137,12 +137,12 @@ typedef struct {
 
 // A consumer may call this on any thread, and even after Python has ended.
 static void end_export(export *self) {
-    if (!Py_IsInitialized())
-        return;
-    PyGILState_STATE state = PyGILState_Ensure();
-    ps_release(self->memory);
-    ps_buffer_release(self->borrowed);
-    PyGILState_Release(state);
+    if (Py_IsInitialized()) {
+        PyGILState_STATE state = PyGILState_Ensure();
+        ps_release(self->memory);
+        ps_buffer_release(self->borrowed);
+        PyGILState_Release(state);
+    }
     free(self);
 }
 

@@ -124,11 +124,12 @@ static PyObject *lend_for_call(PyObject *Py_UNUSED(module), PyObject *const *arg
     for (int i = 1; i < self.count; i++)
         ps_faults_pass_on(self.buffers[0], self.buffers[i]);
     ps_error err;
-    if (!PyErr_Occurred() && ps_is_captured(self.buffers[0]->connection))
+    bool has_all = self.count == count - 1;
+    if (has_all && ps_is_captured(self.buffers[0]->connection))
         self.result = Py_NewRef(Py_None);
-    else if (!PyErr_Occurred() && ps_py_check(ps_buffers_let_in(self.buffers, self.count,
-                                                                call_with_layouts, &self, &err),
-                                              &err) < 0)
+    else if (has_all && ps_py_check(ps_buffers_let_in(self.buffers, self.count, call_with_layouts,
+                                                      &self, &err),
+                                    &err) < 0)
         Py_CLEAR(self.result);
     while (self.count)
         ps_buffer_release(self.buffers[--self.count]);

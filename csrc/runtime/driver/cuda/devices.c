@@ -23,21 +23,22 @@ const char *ps_cuda_error_name(int code) {
 }
 
 // ISO C has no cast from an object's pointer to a function's.
-static bool bind(void *function, void *library, const char *name) {
+static bool look_up(void *function, void *library, const char *name) {
     void *symbol = ps_find_symbol(library, name);
     memcpy(function, (const void *)&symbol, sizeof symbol);
     return symbol != NULL;
 }
 
 // Returns the name of a function that the library lacks, or NULL.
-static const char *bind_all(void *library) {
+static const char *look_up_all(void *library) {
     const char *missing = NULL;
 #define X(name, suffix, parameters)                                                                \
-    missing = bind((void *)&ps_cu.name, library, "cu" #name suffix) ? missing : "cu" #name suffix;
+    missing =                                                                                      \
+        look_up((void *)&ps_cu.name, library, "cu" #name suffix) ? missing : "cu" #name suffix;
     PS_CU_FUNCTIONS(X)
 #undef X
-    if (bind((void *)&ps_cu.CtxWaitEvent, library, "cuCtxWaitEvent"))
-        bind((void *)&ps_cu.CtxRecordEvent, library, "cuCtxRecordEvent");
+    if (look_up((void *)&ps_cu.CtxWaitEvent, library, "cuCtxWaitEvent"))
+        look_up((void *)&ps_cu.CtxRecordEvent, library, "cuCtxRecordEvent");
     return missing;
 }
 
@@ -103,7 +104,7 @@ void ps_cuda_find_devices(ps_search *search) {
                                ps_library_problem(library_name, &is_absent));
         return;
     }
-    const char *missing = bind_all(library);
+    const char *missing = look_up_all(library);
     if (missing) {
         ps_search_note_problem(search, "cuda", PS_REMEDY_UPDATE, "%s has no %s", library_name,
                                missing);
