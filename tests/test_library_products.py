@@ -101,6 +101,14 @@ class TestSparse:
         matrix, x = sparse_matrix("f4", density), sample(200, "f4")
         assert_same(ps.lib.spmv(matrix, x), matrix @ x)
 
+    @pytest.mark.parametrize("schedule", ["cpu", "gpu"], indirect=True)
+    def test_rows_that_cross_blocks_of_entries(self, schedule):
+        lengths = np.array([0, 256, 0, 0, 3, 253, 1, 1500, 7, 0, 28, 512, 255, 2, 0])
+        dense = (np.arange(1500) < lengths[:, None]) * (sample((15, 1500), "i4") % 5 + 1)
+        matrix = pytest.importorskip("scipy.sparse").csr_matrix(dense.astype("f4"))
+        x = (np.arange(1500) % 7).astype("f4")
+        np.testing.assert_array_equal(ps.lib.spmv(matrix, x), dense @ x)
+
     @pytest.mark.parametrize("stored, dense, shape", [("i4", "f8", 200), ("f4", "c8", (200, 3))])
     def test_dtypes(self, stored, dense, shape):
         matrix, x = sparse_matrix(stored), sample(shape, dense)

@@ -6,7 +6,7 @@ Streams in give streams out, and arrays give arrays. A reduction with no `axis` 
 from pystream.lib._histogram import histogram
 from pystream.lib._images import bilinear, convolve2d, map_coordinates, trilinear
 from pystream.lib._indexing import compress, put, take, transpose
-from pystream.lib._products import CsrMatrix, matmul, spmv
+from pystream.lib._products import matmul
 from pystream.lib._random import random, standard_normal
 from pystream.lib._reductions import (
     all,
@@ -22,6 +22,7 @@ from pystream.lib._reductions import (
     sum,
 )
 from pystream.lib._sorting import argsort, sort
+from pystream.lib._sparse import CsrMatrix, spmv
 
 __all__ = [
     "CsrMatrix",

@@ -170,6 +170,14 @@ class Call:
                 f"got {target}; convert with .astype(dtype)"
             )
 
+    def product_type(self, first: DType, second: DType, requested: DTypeLike | None) -> DType:
+        if requested is None:
+            return np.result_type(first, second)
+        dtype = self.dtype("dtype", requested)
+        for operand in first, second:
+            self.check_cast("dtype", operand, dtype)
+        return dtype
+
     def number(self, what: str, value: Any, dtype: DType) -> Any:
         """A number, cast as NumPy would cast it, in the form that a kernel's constant takes."""
         try:

@@ -1,4 +1,4 @@
-"""Products of dense and sparse matrices, from matmul.br and sparse.br."""
+"""Products of dense matrices, from matmul.br."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from numpy.typing import DTypeLike, NDArray
 
 import pystream as ps
 from pystream._arrays.protocols import reshaped
-from pystream._language.dtypes import DType
 from pystream.lib import _blas, _cublas
-from pystream.lib._common import BOOL, FLOAT32, INT32, INT64, Array, Call, Data, kernels
+from pystream.lib._common import BOOL, FLOAT32, INT32, Array, Call, Data, kernels
+from pystream.lib._sparse import CsrMatrix, is_sparse, sparse_matmul
 
 # For a stack, which matrices of the operands make each product. None for two matrices.
 _Choices: TypeAlias = NDArray[Any] | None
@@ -25,102 +25,6 @@ _LONGEST_SUM = 1024
 _BLOCK = 256
 _MOST_PARTIAL_SUMS = 1 << 22  # In one launch.
 _LARGE_PRODUCT = 1 << 16  # It keeps a device busy by itself, and its blocks would take much memory.
-_SHARERS = 32  # Of a long sparse row on a GPU. A fold gives fewer than a warp to one work-item.
-
-
-class CsrMatrix:
-    """A SciPy sparse matrix, copied to a device in compressed sparse row form.
-
-    `matrix @ x` multiplies by a dense vector or matrix. `data`, `indices` and `indptr` are streams.
-    """
-
-    __array_ufunc__ = None  # Keeps NumPy from treating it as a scalar object.
-
-    def __init__(
-        self, matrix: Any, dtype: DTypeLike | None = None, *, device: ps.Device | str | None = None
-    ) -> None:
-        if not _is_sparse(matrix) or len(matrix.shape) != 2:
-            raise ps.ArgumentError(
-                "lib.CsrMatrix: expected a SciPy sparse matrix with two axes, "
-                f"got {type(matrix).__name__} of shape {getattr(matrix, 'shape', None)}"
-            )
-        rows = matrix.tocsr()
-        index = INT32 if rows.indices.dtype == rows.indptr.dtype == INT32 else INT64
-        self.shape: tuple[int, int] = rows.shape
-        self.data = ps.stream(rows.data, dtype, device=device)
-        self.indices = ps.stream(rows.indices, index, device=device)
-        self.indptr = ps.stream(rows.indptr, index, device=device)
-
-    @property
-    def dtype(self) -> DType:
-        return self.data.dtype
-
-    def free(self) -> None:
-        """Releases the three streams."""
-        for stream in self.data, self.indices, self.indptr:
-            stream.free()
-
-    def __matmul__(self, x: Data) -> Any:
-        return spmv(self, x)
-
-    def __repr__(self) -> str:
-        return f"<CsrMatrix {self.shape} {self.dtype}, {self.data.size} stored>"
-
-
-def _is_sparse(matrix: object) -> bool:
-    return hasattr(matrix, "tocsr")
-
-
-def spmv(matrix: Any, x: Data, out: Array | None = None) -> Any:
-    """`matrix @ x`, for a SciPy sparse matrix or a `CsrMatrix`, and a dense vector or matrix.
-
-    A SciPy matrix is copied to the device at each call, so make a `CsrMatrix` to use one often.
-    """
-    return _sparse_matmul("spmv", matrix, x, out, None)
-
-
-def _sparse_matmul(
-    name: str, matrix: Any, x: Data, out: Array | None, requested: DTypeLike | None
-) -> Any:
-    with Call(name, matrix.data if isinstance(matrix, CsrMatrix) else None, x, out) as call:
-        sparse = matrix if isinstance(matrix, CsrMatrix) else CsrMatrix(matrix)
-        dense = call.array("x", x)
-        if dense.ndim not in (1, 2) or dense.shape[0] != sparse.shape[1]:
-            raise ps.ShapeError(
-                f"{call.name}: expected 'x' to be a vector or matrix with {sparse.shape[1]} rows, "
-                f"for a matrix of shape {sparse.shape}, got shape {dense.shape}"
-            )
-        dtype = _product_type(call, sparse.dtype, dense.dtype, requested)
-        shape = (sparse.shape[0], *dense.shape[1:])
-        if sparse.data.size == 0 or dense.size == 0:
-            return call.result(ps.zeros(shape, dtype), out)
-        product = ps.empty(shape, dtype)
-        _sparse_product(call, sparse, call.stream("x", dense, dtype), product)
-        return call.result(product, out)
-
-
-def _product_type(call: Call, first: DType, second: DType, requested: DTypeLike | None) -> DType:
-    if requested is None:
-        return np.result_type(first, second)
-    dtype = call.dtype("dtype", requested)
-    for operand in first, second:
-        call.check_cast("dtype", operand, dtype)
-    return dtype
-
-
-def _sparse_product(call: Call, matrix: CsrMatrix, x: ps.Stream, product: ps.Stream) -> None:
-    values = call.stream("matrix", matrix.data, x.dtype if x.dtype.kind == "c" else None)
-    module = kernels("sparse", values.dtype, LIB_RESULT=x.dtype, LIB_INDEX=matrix.indices.dtype)
-    arguments = (matrix.indptr, matrix.indices, values, x, product)
-    typical_row = values.size // product.shape[0]
-    if x.ndim == 2:
-        module.sparse_times_matrix(*arguments)
-    elif call.on_gpu and typical_row >= _SHARERS and x.dtype != BOOL:
-        module.sparse_times_vector_shared(
-            _SHARERS, *arguments, domain=(product.size, _SHARERS), axis=1
-        )
-    else:
-        module.sparse_times_vector(*arguments)
 
 
 def matmul(
@@ -130,12 +34,12 @@ def matmul(
 
     The first may also be sparse, as for `spmv`.
     """
-    if isinstance(x1, CsrMatrix) or _is_sparse(x1):
-        return _sparse_matmul("matmul", x1, x2, out, dtype)
+    if isinstance(x1, CsrMatrix) or is_sparse(x1):
+        return sparse_matmul("matmul", x1, x2, out, dtype)
     with Call("matmul", x1, x2, out) as call:
         first, second = call.array("x1", x1), call.array("x2", x2)
         shape = _product_shape(call, first.shape, second.shape)
-        wanted = _product_type(call, first.dtype, second.dtype, dtype)
+        wanted = call.product_type(first.dtype, second.dtype, dtype)
         if first.size == 0 or second.size == 0:
             return call.result(ps.zeros(shape, wanted), out, scalar=True)
         a, b = call.stream("x1", first, wanted), call.stream("x2", second, wanted)

@@ -164,13 +164,38 @@ void ps_emit_shuffled_load(ps_emitter *emitter, const ir_inst *load, ps_access_g
         load_stretches(&self);
 }
 
+// Transposes the members, so that each lane's scalars lie together, and stores those at once.
+static void store_stretches(const shuffler *self, const ir_inst *store, const char *const *values) {
+    ps_emitter *emitter = self->emitter;
+    int side = self->group->count, rounds = __builtin_ctz((unsigned)side);
+    for (int i = 0; i < side; i++)
+        ps_emit_line(emitter, "const %s %s = %s;", self->vector, part_name(self, 0, i), values[i]);
+    for (int round = 1; round <= rounds; round++)
+        interleave(self, round, 0, side);
+    for (int lane = 0; lane < self->lanes; lane++) {
+        const char *part = part_name(self, rounds, lane % side);
+        const char *address = ps_format(emitter->arena, "%s + (%s).s%X", member_memory(self, 0),
+                                        ps_value(emitter, self->group->base), (unsigned)lane);
+        const char *statement =
+            side == self->lanes
+                ? ps_store_vector(emitter, store, part, address)
+                : ps_format(emitter->arena, "PS_AT(__global, %s%d, %s) = %s.s%.*s", self->scalar,
+                            side, address, part, side, &"0123456789ABCDEF"[lane - lane % side]);
+        ps_emit_line(emitter, "if (%s.s%X) %s;", ps_mask(emitter), (unsigned)lane, statement);
+    }
+}
+
 void ps_emit_shuffled_store(ps_emitter *emitter, const ir_inst *store, ps_access_group *group) {
     if (++group->emitted < group->count)
         return;
     shuffler self = new_shuffler(emitter, group);
-    const char *values[PS_MAX_WIDTH];
+    const char *values[MAX_LANES];
     for (int i = 0; i < group->count; i++)
         values[i] = ps_vector(emitter, group->members[i]->args[1], self.lanes);
+    if (ps_run_spacing(store) != group->count || group->count > PS_MAX_WIDTH) {
+        store_stretches(&self, store, values);
+        return;
+    }
     open_run(emitter, store);
     for (int i = 0; i < group->count; i++) {
         pick picks[MAX_LANES] = {{0}};

@@ -1,6 +1,6 @@
 // Groups scalar loads and stores into accesses of up to 16 bytes. A GPU needs aligned ones to reach
-// its full bandwidth, and in SIMD form they spare each lane a load for every scalar. Only stable
-// memory takes part, since the accesses move.
+// its full bandwidth, and in SIMD form they spare each lane a load for every scalar. The accesses
+// move, so only stable memory takes part, and in SIMD form the rows of outputs.
 #include <stdlib.h>
 
 #include "compiler/emit/emitter.h"
@@ -68,7 +68,7 @@ static int group_size(const access *first, int available) {
         int spacing = ps_run_spacing(first->inst);
         if (spacing > 0 && spacing <= PS_MAX_WIDTH && are_neighbours(first, available, spacing))
             return spacing;
-        if (first->inst->op == IR_STORE)
+        if (first->inst->op == IR_STORE && first->inst->memory->is_stable)
             return 1;
         // A line of the cache at once, since the lanes' lines may all compete for one place in it.
         count = lanes;
@@ -79,10 +79,35 @@ static int group_size(const access *first, int available) {
     return count;
 }
 
-static bool may_take_part(const ps_emitter *self, const ir_inst *inst) {
-    if ((inst->op != IR_LOAD && inst->op != IR_STORE) || inst->memory->space != IR_FIELD ||
-        !inst->memory->is_stable)
+// Whether an access to the instance's own row of an output may move within its block: a load up to
+// the first of its neighbours, and a store down to the last.
+static bool is_free_in_row(const ps_emitter *self, const ir_inst *inst) {
+    enum { REACH = 4000 };
+    const ir_inst *owner = ir_enclosing(inst), *end = owner ? ir_after(owner) : NULL;
+    if (self->kernel->signature.params[inst->memory->param].role != PS_ROLE_OUTPUT)
         return false;
+    access own = take_apart(inst);
+    int seen = 0;
+    for (const ir_inst *each = inst->parent->first; each && each != end;
+         each = ir_following(each)) {
+        if (++seen > REACH || each->op == IR_EXIT)
+            return false;
+        if (each == inst || !ir_is_access(each) || each->memory != inst->memory)
+            continue;
+        access other = take_apart(each);
+        bool loads_first = (each->id < inst->id ? each : inst)->op == IR_LOAD;
+        if (each->op == IR_ATOMIC || other.region != own.region || other.base != own.base ||
+            (other.displacement == own.displacement && !loads_first))
+            return false;
+    }
+    return true;
+}
+
+static bool may_take_part(const ps_emitter *self, const ir_inst *inst) {
+    if ((inst->op != IR_LOAD && inst->op != IR_STORE) || inst->memory->space != IR_FIELD)
+        return false;
+    if (!inst->memory->is_stable)
+        return self->unit->strategy.is_simd && inst->args[0]->lanes && is_free_in_row(self, inst);
     if (self->unit->strategy.is_simd)
         return inst->args[0]->lanes;
     return self->kernel->optimize && self->target.schedule == PS_SCHEDULE_GPU &&

@@ -135,6 +135,10 @@ struct ir_kernel {
     const ir_fit *fit;
     const ir_kernel *merges; // Of a merger: the reduction whose results it folds.
 
+    // Of a fused kernel whose element takes their totals as OPERANDs. It has no `seed` or `finish`.
+    const ir_kernel *const *joined_folds;
+    int joined_fold_count;
+
     // A kernel with vouts runs as one of the scans if it has them, else as two maps; see pushes.c.
     const ir_kernel *narrow_scan, *wide_scan, *counting, *pushing;
     bool stages_pushes;

@@ -133,6 +133,8 @@ static const ir_function *join_elements(fuser *self) {
     for (const member *each = self->members; each < self->members + self->count; each++) {
         visit_chains(self, each, enter_chain);
         append(self, each, each->kernel->element);
+        if (self->draft.kernel->joined_fold_count && each->kernel->finish)
+            append(self, each, each->kernel->finish);
     }
     for (const member *each = self->members; each < self->members + self->count; each++)
         visit_chains(self, each, leave_chain);
@@ -221,6 +223,27 @@ static void take_properties(ir_kernel *kernel, const ir_kernel *part) {
         kernel->signature.min_domain_rank = part->signature.min_domain_rank;
 }
 
+static bool has_chained_accumulator(const fuser *self, const member *owner) {
+    const ps_kernel_signature *signature = &owner->kernel->signature;
+    for (int i = 0; i < signature->field_count; i++)
+        if (signature->params[signature->fields[i].param].role == PS_ROLE_ACCUMULATOR)
+            return link_of(self, owner, owner->kernel->field_memories[i]) != NULL;
+    return false;
+}
+
+// Folds are joined with the users of their results where their accumulators are in chains.
+static void list_joined_folds(fuser *self) {
+    PS_LIST(const ir_kernel *) folds = {0};
+    for (const member *each = self->members; each < self->members + self->count; each++)
+        if (has_chained_accumulator(self, each)) {
+            PS_APPEND(self->draft.arena, folds, each->kernel);
+            if (each->kernel->signature.form == PS_FORM_ORDERED_FOLD)
+                self->draft.kernel->signature.form = PS_FORM_ORDERED_FOLD;
+        }
+    self->draft.kernel->joined_folds = folds.items;
+    self->draft.kernel->joined_fold_count = folds.count;
+}
+
 const ir_kernel *ir_fuse(ps_context *context, const ir_kernel *const *members, int count,
                          const ir_link *links, const ir_origin **origins) {
     ir_kernel empty = {.optimize = members[0]->optimize, .fast_math = members[0]->fast_math};
@@ -237,8 +260,9 @@ const ir_kernel *ir_fuse(ps_context *context, const ir_kernel *const *members, i
     kernel->signature.name = ir_join_names(context->arena, members, count);
     kernel->accumulators = self.accumulators.items;
     kernel->accumulator_count = self.accumulators.count;
+    list_joined_folds(&self);
     kernel->element = join_elements(&self);
-    for (int i = 1; i < IR_FUNCTION_COUNT; i++)
+    for (int i = 1; i < (kernel->joined_fold_count ? 2 : IR_FUNCTION_COUNT); i++)
         kernel->functions[i] = join_fold_functions(&self, i);
     *origins = self.origins.items;
     return ir_run_stage(&self.draft, IR_STAGE_FINISH);

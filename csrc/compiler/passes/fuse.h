@@ -22,7 +22,9 @@ typedef struct {
 } ir_origin;
 
 // The members agree in `optimize` and `fast_math`, and have no groups.
-// Several may be reductions if all of those are mapped folds; only the last may push.
+// Several may be reductions if all of those are mapped folds; only the last may push. Or else
+// every accumulator is in a chain, and then any folds of the same rows may use each other's
+// results.
 //
 // The result points into the members, which must outlive it. *origins is in the context's arena.
 const ir_kernel *ir_fuse(ps_context *context, const ir_kernel *const *members, int count,

@@ -1,5 +1,6 @@
 // What a kernel's functions use, which decides what its launches must check and pass.
 #include "compiler/passes/passes.h"
+#include "compiler/passes/subscripts/coverage.h"
 #include "compiler/passes/traits.h"
 
 static void note_position(ir_kernel *kernel, int axis) {
@@ -63,8 +64,12 @@ void ir_summarize(ir_draft *draft) {
     find_sole_updates(draft->arena, kernel);
     kernel->leading_axes = kernel->trailing_axes = 0;
     kernel->uses_input_positions = kernel->uses_flat_position = kernel->uses_ordinal = false;
-    for (int i = 0; i < kernel->signature.field_count; i++)
+    for (int i = 0; i < kernel->signature.field_count; i++) {
         fields[i].is_read = fields[i].is_written = false;
+        fields[i].is_filled = fields[i].is_subscripted &&
+                              draft->params[fields[i].param].role == PS_ROLE_OUTPUT &&
+                              ir_fills_element(kernel->element, kernel->field_memories[i]);
+    }
     for (int i = 0; i < IR_FUNCTION_COUNT && kernel->functions[i]; i++)
         IR_FOR_EACH (inst, kernel->functions[i])
             note(kernel, fields, inst);

@@ -22,6 +22,12 @@ bool ps_may_run_without_simd(const ps_outline *kernel, ps_target target) {
            (kernel->scans_lines || kernel->awaits_atomics || (kernel->keeps_order && is_large));
 }
 
+bool ps_folds_rows_whole(int64_t rows, int64_t length, ps_target target) {
+    enum { SHORT_ROW = 8192, LONGEST_ROW = 1 << 18, MANY_CPU_ROWS = 128, MANY_GPU_ROWS = 512 };
+    bool are_many = rows >= (target.schedule == PS_SCHEDULE_CPU ? MANY_CPU_ROWS : MANY_GPU_ROWS);
+    return length <= (are_many ? LONGEST_ROW : SHORT_ROW);
+}
+
 typedef struct {
     double launch_time;
     double cache_bytes;                             // A launch that moves no more finds them there.

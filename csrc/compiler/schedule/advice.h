@@ -22,6 +22,10 @@ bool ps_can_fold_at_once(int accumulators);
 // differently from vector ones, so merging another kernel into it could change that one's results.
 bool ps_may_run_without_simd(const ps_outline *kernel, ps_target target);
 
+// Whether a fold takes each row in one piece, as it must to be joined with a map of its results.
+// Few long rows would leave most of a device idle.
+bool ps_folds_rows_whole(int64_t rows, int64_t length, ps_target target);
+
 // All that one launch does.
 typedef struct {
     double bytes;      // That it loads or stores, each counted once.

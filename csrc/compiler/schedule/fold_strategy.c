@@ -1,6 +1,6 @@
 // Chooses the template of a reduction or a scan, and how many elements a step takes.
 #include "base/integers.h"
-#include "compiler/schedule/scheduler.h"
+#include "compiler/schedule/sweeps.h"
 
 enum {
     MAX_PACK_BYTES = 64,
@@ -111,12 +111,50 @@ static void tune_for_cpu(const ps_scheduler *self, const ps_traits *found, ps_st
                                                                : PS_TEMPLATE_FOLD_BLOCKS;
 }
 
-void ps_choose_fold_strategy(const ps_scheduler *self, const ps_traits *found,
-                             ps_strategy *strategy) {
+static void choose_for_fold(const ps_scheduler *self, const ps_traits *found,
+                            ps_strategy *strategy) {
     const ir_kernel *kernel = self->kernel;
     strategy->has_loops |= ir_has_loops(kernel->combine) || ir_has_loops(kernel->finish);
     strategy->has_short_body &= is_shorter_than(kernel->combine, MAX_SHORT_INSTRUCTIONS) &&
                                 is_shorter_than(kernel->finish, MAX_SHORT_INSTRUCTIONS);
     bool is_for_cpu = self->key->target.schedule == PS_SCHEDULE_CPU;
     (is_for_cpu ? tune_for_cpu : tune_for_gpu)(self, found, strategy);
+}
+
+// The sweeps share their launch parameters, so all take the steps that the first would by itself.
+static void choose_for_joined_folds(const ps_scheduler *self, ps_strategy *strategy) {
+    ps_sweeps sweeps = ps_find_sweeps(self, false);
+    const ps_scheduler *first = sweeps.folds.items[0].steps;
+    ps_traits found = ps_examine(first, first->element);
+    choose_for_fold(first, &found, strategy);
+    if (strategy->kind != PS_TEMPLATE_FOLD_TEAM)
+        strategy->kind = PS_TEMPLATE_FOLD_SERIAL;
+    for (int i = 1; i < sweeps.folds.count && !strategy->is_simd; i++) {
+        found = ps_examine(sweeps.folds.items[i].steps, sweeps.folds.items[i].steps->element);
+        strategy->width = ps_tile_size(self, &found, strategy->width);
+    }
+}
+
+void ps_choose_fold_strategy(const ps_scheduler *self, const ps_traits *found,
+                             ps_strategy *strategy) {
+    if (self->kernel->joined_fold_count)
+        choose_for_joined_folds(self, strategy);
+    else
+        choose_for_fold(self, found, strategy);
+}
+
+void ps_choose_sweep_strategies(const ps_sweeps *sweeps) {
+    for (int i = 0; i < sweeps->folds.count; i++) {
+        ps_scheduler *fold = sweeps->folds.items[i].steps;
+        fold->strategy.has_short_body = is_shorter_than(fold->element, MAX_SHORT_INSTRUCTIONS) &&
+                                        !ir_find_function_traits(fold->element).has_slow_math;
+    }
+    // A team's stores are coalesced only if each member makes one at a time.
+    ps_scheduler *map = sweeps->map.steps;
+    if (!map || map->strategy.kind != PS_TEMPLATE_FOLD_TEAM)
+        return;
+    ps_traits found = ps_examine(map, map->element);
+    map->strategy.width = found.can_widen && found.widest_element
+                              ? ps_tile_size(map, &found, ps_width_for_wide_access(&found))
+                              : 1;
 }

@@ -55,19 +55,20 @@ static int rounds_for(const void *state, const ir_inst *loop) {
     for (const ir_inst *inst = ir_counter(loop)->next; inst; inst = inst->next) {
         size += ir_is_construct(inst) ? MAX_UNROLLED_SIZE / USUAL_ROUNDS / 2
                                       : inst->op != IR_GET && inst->op != IR_SET;
-        if (inst->op != IR_LOAD)
+        if (inst->op != IR_LOAD &&
+            (inst->op != IR_STORE || setting->lanes == 1 || inst->memory->space != IR_FIELD))
             continue;
         has_loads = true;
         const ir_inst *offset = inst->args[0];
         if (is_clamp_of(offset, ir_counter(loop), 4))
             return 1;
-        if (inst->memory->space != IR_FIELD || !inst->memory->is_stable ||
+        if (inst->memory->space != IR_FIELD || (!inst->memory->is_stable && setting->lanes == 1) ||
             ps_unit_terms(offset, ir_counter(loop)) != PS_COUNTER_TERM)
             continue;
-        if (setting->is_varying[inst->id])
-            row_bytes = ps_scalar_bytes(inst->type);
+        if (setting->is_varying[offset->id])
+            row_bytes = ps_scalar_bytes(inst->memory->type);
         else
-            shared_bytes += ps_scalar_bytes(inst->type);
+            shared_bytes += ps_scalar_bytes(inst->memory->type);
     }
     int rounds =
         shared_bytes >= PS_WIDE_ACCESS_BYTES ? PS_LINE_BYTES / PS_WIDE_ACCESS_BYTES : USUAL_ROUNDS;

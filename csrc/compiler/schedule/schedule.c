@@ -1,4 +1,5 @@
 // Specialises a kernel for a key, chooses its strategy, and has that strategy's template written.
+#include "compiler/schedule/row_loops.h"
 #include "compiler/schedule/templates/templates.h"
 
 static void lay_out_accumulators(ps_arena *arena, ps_scheduled *result) {
@@ -44,6 +45,8 @@ static const part templates[][MAX_PARTS] = {
     [PS_TEMPLATE_MAP_GROUPS] = {ENTRY("ps_map", ps_write_group_map)},
     [PS_TEMPLATE_MAP_CPU] = {ENTRY("ps_map", ps_write_cpu_map)},
     [PS_TEMPLATE_MAP_GPU] = {ENTRY("ps_map", ps_write_gpu_map)},
+    [PS_TEMPLATE_MAP_ROWS] = {ENTRY("ps_map", ps_write_row_map)},
+    [PS_TEMPLATE_MAP_RAGGED] = {ENTRY("ps_map", ps_write_ragged_map)},
     [PS_TEMPLATE_PRODUCT_CPU] = {ENTRY("ps_map", ps_write_cpu_product)},
     [PS_TEMPLATE_PRODUCT_GPU] = {ENTRY("ps_map", ps_write_gpu_product)},
     [PS_TEMPLATE_FOLD_SERIAL] = {ENTRY("ps_fold", ps_write_serial_fold),
@@ -74,11 +77,13 @@ const ps_scheduled *ps_schedule_kernel(ps_arena *arena, const ir_kernel *kernel,
                          .result = result};
     choose(&self, true);
     ps_settle_offer(&self);
+    ps_consider_rows(&self);
     result->strategy = self.strategy;
     result->has_scratch = kernel->combine || self.strategy.has_large_bins;
     result->shared_bytes =
         kernel->shared_bytes + (self.strategy.has_large_bins ? 0 : result->bin_bytes);
-    const part *parts = templates[self.strategy.kind];
+    static const part joined_folds[MAX_PARTS] = {ENTRY("ps_fold", ps_write_joined_fold)};
+    const part *parts = kernel->joined_fold_count ? joined_folds : templates[self.strategy.kind];
     for (int i = 0; i < MAX_PARTS && parts[i].write; i++)
         ps_add_routine(&self, parts[i].routine, parts[i].write);
     if (kernel->compare)

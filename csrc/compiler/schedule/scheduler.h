@@ -25,6 +25,7 @@ typedef struct {
     const ps_body *bodies[PS_BODY_COUNT];
     const ir_memory **bins; // By field, where it has them.
     const ir_memory *partials[PS_SCALAR_COUNT];
+    ir_inst **operands; // Of a sweep: the values of its OPERANDs. See sweeps.h.
     ps_scheduled *result;
 } ps_scheduler;
 

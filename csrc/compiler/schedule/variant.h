@@ -69,8 +69,16 @@ enum {
     PS_KEY_SCANS_ACROSS = 2, // SCAN: neighbours in memory belong to different lines.
     PS_KEY_SHORT_LINES = 4,  // SCAN: one work-item is best for each line.
     PS_KEY_LARGE_BINS = 8,   // MAP, on a CPU: bins are too large for local memory.
-    PS_KEY_NARROW_ROWS = 16  // FOLD_ACROSS, on a CPU: they are narrower than a vector.
+    PS_KEY_SAVES_ROWS = 128, // FOLD_ALONG, of joined folds: see ps_saves_rows.
+    PS_KEY_NARROW_ROWS = 16  // A fold on a CPU: its lanes go along an axis that is too short.
 };
+
+enum { PS_LONGEST_SAVED_ROW = 4096 };
+
+// Whether joined folds keep the results of slow functions for a whole row, or work them out again.
+static inline bool ps_saves_rows(int64_t length, ps_target target) {
+    return target.schedule == PS_SCHEDULE_CPU && length <= PS_LONGEST_SAVED_ROW;
+}
 
 typedef enum { PS_ROWS, PS_COLUMNS, PS_SIDE_COUNT } ps_side; // Of a product.
 
@@ -192,6 +200,8 @@ typedef enum {
     PS_TEMPLATE_MAP_GROUPS,
     PS_TEMPLATE_MAP_CPU,
     PS_TEMPLATE_MAP_GPU,
+    PS_TEMPLATE_MAP_ROWS,
+    PS_TEMPLATE_MAP_RAGGED,
     PS_TEMPLATE_PRODUCT_CPU,
     PS_TEMPLATE_PRODUCT_GPU,
     PS_TEMPLATE_FOLD_SERIAL,

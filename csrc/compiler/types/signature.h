@@ -48,6 +48,7 @@ typedef struct {
     unsigned int_axes;     // Bit set of axes whose extent is taken as an int.
     bool is_read, is_written;
     bool is_subscripted; // Accessed in memory as the kernel runs, not once at its start or end.
+    bool is_filled;      // Each instance writes all of its array before it reads any.
 } ps_field;
 
 typedef struct {

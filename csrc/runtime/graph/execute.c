@@ -55,13 +55,12 @@ bool ps_launch_has_started(void) {
            ps_count_writes(&run.launch) != run.earlier_writes;
 }
 
-// Lays a flat member's plane over the launch's domain.
-static void reshape(ps_plane *plane, const ps_plane *old, int element_rank) {
-    const ps_domain *domain = &run.launch.domain;
+// Lays a flat member's plane over `shape`.
+static void reshape(ps_plane *plane, const ps_plane *old, int element_rank, ps_shape shape) {
     bool is_single = ps_shape_size((ps_shape){old->rank - element_rank, old->shape}) == 1;
-    int rank = is_single ? 0 : domain->rank;
+    int rank = is_single ? 0 : shape.rank;
     *plane = (ps_plane){.scalar = old->scalar, .rank = rank + element_rank, .offset = old->offset};
-    memcpy(plane->shape, domain->shape, (size_t)rank * sizeof(int64_t));
+    memcpy(plane->shape, shape.extents, (size_t)rank * sizeof(int64_t));
     if (element_rank)
         plane->shape[rank] = old->shape[old->rank - 1];
     ps_plane_make_contiguous(plane);
@@ -70,14 +69,17 @@ static void reshape(ps_plane *plane, const ps_plane *old, int element_rank) {
 }
 
 static void fit_to_domain(ps_argument *argument, const ps_param *param, const ps_node *member) {
+    ps_shape own = ps_domain_shape(&member->launch.domain);
+    ps_shape shape = ps_domain_shape(&run.launch.domain);
+    if (run.command->form == PS_GROUP_ROWS && ps_shape_size(own) < ps_shape_size(shape))
+        shape.extents = run.launch.fold_shape; // It has a position for each row.
     if ((param->role != PS_ROLE_INPUT && param->role != PS_ROLE_OUTPUT) ||
-        ps_shapes_are_equal(ps_domain_shape(&member->launch.domain),
-                            ps_domain_shape(&run.launch.domain)))
+        ps_shapes_are_equal(own, shape))
         return;
     const ps_field *fields = &run.launch.kernel->signature->fields[param->first_field];
     ps_plane *planes = &run.planes[param->first_field];
     for (int i = 0; i < param->field_count; i++)
-        reshape(&planes[i], &argument->planes[i], fields[i].rank);
+        reshape(&planes[i], &argument->planes[i], fields[i].rank, shape);
     argument->planes = planes;
 }
 

@@ -18,6 +18,12 @@ static const char *const obstacles[] = {
     [PS_APART_DOMAINS] = "their domains differ",
     [PS_APART_OPTIONS] = "they were compiled with different fast_math or optimize",
     [PS_APART_FOLDS] = "both launches reduce, scan or push, and not in a way that can be joined",
+    [PS_APART_COLUMNS] = "a reduction joins the user of its result only along whole rows, whose "
+                         "elements are neighbours in memory",
+    [PS_APART_FEW_ROWS] = "the reduction's rows are too long and too few to take each in one piece",
+    [PS_APART_SWEEPS] =
+        "joined with the reduction, one would run several times for each element, "
+        "and it is too costly for that, or has a loop, a scatter, arrays or initial=",
     [PS_APART_SCATTER] = "a scatter cannot share a launch with another kernel that reduces, scans "
                          "or pushes",
     [PS_APART_REPEATS] = "a scan, a vout or a checked reduction may compute an element twice, so "

@@ -1,5 +1,6 @@
 // Cuts a fold into passes. Everything here depends only on shapes and the device, so a fold always
 // groups the same way.
+#include "compiler/schedule/advice.h"
 #include "runtime/launch/passes.h"
 
 enum {
@@ -11,7 +12,8 @@ enum {
     CACHED_SEGMENT = 1024,
     SERIAL_PARTIALS = 1024,
     TEAM_STEPS = 4,
-    SMALLEST_TEAM = 4,      // It reads whole lines of the cache.
+    ROW_STEPS = 2,     // So the rows that joined folds are at work on stay in the nearest cache.
+    SMALLEST_TEAM = 4, // It reads whole lines of the cache.
     TEAM_PARTIAL_STEPS = 1, // So few run that another pass is quicker than another step.
     BUSY_ITEMS_PER_UNIT = 2048,
     FEWEST_COLUMN_STEPS = 16,
@@ -107,13 +109,26 @@ int64_t ps_cut_into_blocks(ps_run *run) {
     return outer * run->params[PS_LAUNCH_BLOCKS_ACROSS];
 }
 
+static bool has_one_segment(const ps_run *run) {
+    const ps_nest *nest = &run->nest;
+    return nest->kernel->joined_fold_count ||
+           (nest->key->job == PS_JOB_FOLD_ALONG && !run->variant->strategy.has_loops &&
+            nest->kernel->optimize &&
+            ps_folds_rows_whole(count_results(run), ps_nest_size(nest, nest->kept_rank, nest->rank),
+                                nest->key->target));
+}
+
 static ps_fold_pass cut_element_pass(ps_run *run) {
     const ps_nest *nest = &run->nest;
     int64_t kept = ps_count_steps(run, 0, nest->kept_rank), shortest = shortest_segment(run);
     int64_t length = ps_count_steps(run, nest->kept_rank, nest->rank), span = SHORT_SEGMENT;
+    bool is_whole = has_one_segment(run);
+    if (is_whole)
+        shortest = ps_greatest(shortest, length);
     if (run->variant->strategy.kind == PS_TEMPLATE_FOLD_TEAM)
         return cut_team_pass(run, kept, length, length,
-                             ps_greatest(TEAM_STEPS, ps_divide_up(shortest, run->group_size)));
+                             ps_greatest(is_whole ? ROW_STEPS : TEAM_STEPS,
+                                         ps_divide_up(shortest, run->group_size)));
     if (run->variant->strategy.kind == PS_TEMPLATE_FOLD_COLUMNS)
         return cut_column_pass(run, length, shortest);
     if (run->variant->strategy.kind == PS_TEMPLATE_FOLD_NARROW)
@@ -204,6 +219,8 @@ ps_status ps_sample_associativity(ps_run *run, ps_error *err) {
 
 ps_status ps_queue_fold(ps_run *run, ps_error *err) {
     ps_fold_pass pass = cut_element_pass(run);
+    run->params[PS_LAUNCH_BYPASSES_CACHE] =
+        run->nest.kernel->joined_fold_count && ps_should_bypass_cache(&run->nest);
     PS_TRY(ps_allocate_partials(run, pass, err));
     PS_TRY(ps_dispatch_fold_pass(run, PS_ENTRY_ELEMENTS, pass, err));
     PS_TRY(ps_dispatch_partial_passes(run, pass.segments, err));

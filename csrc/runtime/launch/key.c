@@ -142,6 +142,10 @@ static void describe_field(ps_nest *nest, int index, const ps_track *track) {
     consider_bins(nest, index, plane);
     // A map's tile spans two axes, and an input may lie along either.
     unsigned tiled_axes = (nest->key->job == PS_JOB_MAP ? 3U : 2U) << ps_inner_axis(nest->key) >> 1;
+    // Lanes that go across short rows load several terms of each at once.
+    if (nest->key->job == PS_JOB_FOLD_ACROSS && nest->key->target.schedule == PS_SCHEDULE_CPU &&
+        role == PS_ROLE_INPUT && nest->counts[nest->rank - 1] < PS_ROOMY_AXIS)
+        tiled_axes |= 1U << (nest->rank - 1);
     bool stores_runs =
         nest->key->job == PS_JOB_SCAN ||
         (nest->key->job == PS_JOB_FOLD_ACROSS && nest->key->target.schedule == PS_SCHEDULE_CPU);

@@ -50,12 +50,13 @@ void ps_explain_shortage(const ir_kernel *kernel, bool has_partials, ps_error *e
                         name, (long long)kernel->private_bytes);
 }
 
-// The kernel itself zeroes the scalars of the elements that it visits, but not their arrays.
+// The kernel itself zeroes the scalars of the elements that it visits, but not their arrays,
+// unless it fills them anyway.
 static bool needs_zeroing(const ps_launch *launch, const ps_kernel_signature *signature,
                           const ps_field *field) {
     return launch->arguments[field->param].is_fresh &&
            signature->params[field->param].role == PS_ROLE_OUTPUT &&
-           (field->is_subscripted || !ps_domain_is_whole(&launch->domain));
+           ((field->is_subscripted && !field->is_filled) || !ps_domain_is_whole(&launch->domain));
 }
 
 static ps_status zero_fresh_outputs(const ps_launch *launch, const ir_kernel *kernel,

@@ -251,6 +251,10 @@ static bool has_gapless_rows(const ps_nest *nest) {
 static bool should_fold_across(const ps_nest *nest, const int64_t *lead) {
     if (!nest->kept_rank)
         return false;
+    if (nest->kernel->joined_fold_count)
+        return nest->key->target.schedule == PS_SCHEDULE_CPU && nest->rank == nest->kept_rank + 1 &&
+               nest->counts[nest->kept_rank] < PS_ROOMY_AXIS &&
+               nest->counts[nest->kept_rank - 1] >= PS_ROOMY_AXIS;
     bool are_side_by_side = has_results_side_by_side(nest, lead);
     if (nest->key->target.schedule != PS_SCHEDULE_CPU)
         return are_side_by_side || ps_nest_size(nest, nest->kept_rank, nest->rank) < SHORT_GPU_FOLD;
@@ -259,9 +263,20 @@ static bool should_fold_across(const ps_nest *nest, const int64_t *lead) {
     return are_side_by_side || nest->counts[nest->rank - 1] < PS_ROOMY_AXIS;
 }
 
+static uint8_t describe_cpu_rows(const ps_nest *nest) {
+    const ir_kernel *kernel = nest->kernel;
+    int64_t length = nest->counts[nest->rank - 1];
+    bool saves = kernel->joined_fold_count && kernel->traits.has_slow_math &&
+                 nest->rank == nest->kept_rank + 1 && ps_saves_rows(length, nest->key->target);
+    return (length < PS_ROOMY_AXIS ? PS_KEY_NARROW_ROWS : 0) | (saves ? PS_KEY_SAVES_ROWS : 0);
+}
+
 static ps_job choose_fold_direction(const ps_nest *nest, const int64_t *lead) {
-    if (!should_fold_across(nest, lead))
+    if (!should_fold_across(nest, lead)) {
+        if (nest->key->target.schedule == PS_SCHEDULE_CPU && nest->kept_rank)
+            nest->key->flags |= describe_cpu_rows(nest);
         return PS_JOB_FOLD_ALONG;
+    }
     int64_t results = nest->counts[nest->kept_rank - 1];
     if (nest->key->target.schedule == PS_SCHEDULE_CPU)
         nest->key->flags |= results < PS_ROOMY_AXIS ? PS_KEY_NARROW_ROWS : 0;

@@ -131,18 +131,20 @@ static bool outgrows_cache(const ps_nest *nest) {
     int64_t bytes = 0;
     for (int i = 0; i < nest->kernel->signature.field_count; i++)
         if (nest->kernel->signature.fields[i].is_written)
-            bytes += ps_scalar_bytes(nest->kernel->field_memories[i]->type);
+            bytes +=
+                ps_scalar_bytes(nest->kernel->field_memories[i]->type) *
+                ps_clamp(ir_memory_span(nest->kernel->field_memories[i], 0), 1, UNCACHED_BYTES);
     return bytes && ps_nest_size(nest, 0, nest->rank) >= UNCACHED_BYTES / bytes;
 }
 
 // A row that ends within a vector ends with an ordinary store, and mixing the two kinds is slow.
-static bool should_bypass_cache(const ps_nest *nest) {
+bool ps_should_bypass_cache(const ps_nest *nest) {
     int64_t row = nest->counts[ps_inner_axis(nest->key)];
     return outgrows_cache(nest) && (row >= LONG_ROW || row % PS_ROOMY_AXIS == 0);
 }
 
 static ps_status queue_cpu_map(ps_run *run, ps_error *err) {
-    run->params[PS_LAUNCH_BYPASSES_CACHE] = should_bypass_cache(&run->nest);
+    run->params[PS_LAUNCH_BYPASSES_CACHE] = ps_should_bypass_cache(&run->nest);
     int64_t tasks = ps_count_steps(run, 0, run->nest.rank);
     if (run->variant->strategy.has_large_bins)
         return queue_large_bins(run, tasks, err);
@@ -160,13 +162,16 @@ ps_status ps_queue_passes(ps_run *run, ps_error *err) {
         return queue_cpu_map(run, err);
     case PS_TEMPLATE_MAP_GPU:
         return queue_gpu_map(run, err);
+    case PS_TEMPLATE_MAP_ROWS:
+    case PS_TEMPLATE_MAP_RAGGED:
+        return ps_queue_row_map(run, err);
     case PS_TEMPLATE_PRODUCT_CPU:
     case PS_TEMPLATE_PRODUCT_GPU:
         run->params[PS_LAUNCH_BYPASSES_CACHE] = outgrows_cache(&run->nest);
         return ps_queue_product(run, err);
     case PS_TEMPLATE_SCAN:
     case PS_TEMPLATE_SCAN_TILES:
-        run->params[PS_LAUNCH_BYPASSES_CACHE] = should_bypass_cache(&run->nest);
+        run->params[PS_LAUNCH_BYPASSES_CACHE] = ps_should_bypass_cache(&run->nest);
         return ps_queue_scan(run, err);
     default:
         return ps_queue_fold(run, err);

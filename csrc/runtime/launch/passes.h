@@ -21,6 +21,7 @@ int64_t ps_count_steps(const ps_run *run, int first, int end);
 // The smallest shift for which 2^shift is at least `wanted`, or the group's size.
 int ps_shift_to_cover(const ps_run *run, int64_t wanted);
 bool ps_is_tuned_for_cpu(const ps_run *run);
+bool ps_should_bypass_cache(const ps_nest *nest);
 int64_t ps_cpu_items(const ps_run *run); // Work-items to share a large launch among.
 
 static inline int64_t ps_compute_units(const ps_run *run) {
@@ -51,6 +52,9 @@ ps_status ps_dispatch_partial_passes(ps_run *run, int64_t segments, ps_error *er
 // After a fold's or a scan's last pass, tries a doubtful combining step on its elements.
 ps_status ps_sample_associativity(ps_run *run, ps_error *err);
 ps_status ps_queue_fold(ps_run *run, ps_error *err);
+
+// rows.c
+ps_status ps_queue_row_map(ps_run *run, ps_error *err);
 
 // scans.c
 ps_status ps_queue_scan(ps_run *run, ps_error *err);

@@ -1,6 +1,6 @@
 // Folds down the rows of a table on a CPU, with neighbouring results in the lanes. A core takes a
 // segment of SPAN rows, one row after another, so that it reads memory in order.
-#include "compiler/schedule/templates/templates.h"
+#include "compiler/schedule/templates/fold_rows.h"
 
 enum {
     ROWS_AT_ONCE = 4,
@@ -26,59 +26,94 @@ ps_block ps_locate_block(ps_writer *w, ps_segment segment, int sets) {
     return found;
 }
 
-// Not if a map that stores has been merged into the element.
-static bool may_repeat(const ps_writer *w) {
-    IR_FOR_EACH (inst, w->scheduler->kernel->element)
-        if (inst->op == IR_STORE && inst->memory->space == IR_FIELD)
-            return false;
-    return true;
-}
-
 // A block's last vector is a whole one too if it may go back over the one before it.
 static ir_inst *start_of_vector(ps_writer *w, const ps_block *block, ir_inst *vector) {
     int lanes = w->strategy->width;
     ir_inst *column = MUL(vector, lanes);
-    return may_repeat(w) ? MIN(column, SUB(block->width, lanes)) : column;
+    return ps_may_repeat(w) ? MIN(column, SUB(block->width, lanes)) : column;
 }
 
 // NULL for all.
 static ir_inst *active_lanes(ps_writer *w, const ps_block *block, ir_inst *start) {
     LET(active, MIN(SUB(block->width, start), w->strategy->width));
-    return may_repeat(w) ? NULL : active;
+    return ps_may_repeat(w) ? NULL : active;
+}
+
+// Whether each result's terms are neighbours in memory. They are then few, or lanes would take
+// them.
+static bool has_terms_together(const ps_writer *w) {
+    const ps_scheduler *scheduler = w->scheduler;
+    bool is_found = false;
+    for (int i = 0; i < scheduler->kernel->signature.field_count; i++)
+        is_found |= scheduler->key->fields[i].track.unit >> (w->rank - 1) & 1;
+    return is_found && w->strategy->has_short_body && !scheduler->kernel->private_bytes &&
+           ps_may_repeat(w);
+}
+
+// The rows' loads stand side by side in it, so each lane makes them as one.
+static const ps_body *make_tile(ps_writer *w, int rows) {
+    ps_scheduler *scheduler = w->scheduler;
+    ir_inst pitch = {.op = IR_CONST, .type = scheduler->index_type, .detail.integer = 1};
+    const ir_function *tile =
+        ir_tile(scheduler->arena, scheduler->element, (ir_tile_side){w->rank - 1, rows, &pitch},
+                (ir_tile_side){w->inner, 1, NULL});
+    tile = ir_find_runs(scheduler->arena, tile, w->inner, w->strategy->width);
+    return ps_finish_body(scheduler, ps_assume_all_active(scheduler, tile), PS_AS_SIMD);
+}
+
+// Goes on from the sum at `index`, unless nothing is `done` yet.
+static ps_tuple fold_vectors(ps_writer *w, const ps_block *block, ps_coordinates at, int rows,
+                             ir_inst *active, ir_inst *done, ir_inst *index) {
+    int last = w->rank - 1;
+    ir_inst *top = at.on[last];
+    ps_tuple tile = {0};
+    if (rows > 1 && has_terms_together(w))
+        tile = ps_inline(w, make_tile(w, rows), (ps_arguments){.at = &at});
+    ps_tuple sum =
+        ps_copy_of(w, "sum", tile.count ? ps_instance_of(w, tile, 0) : ps_run_step(w, &at, active));
+    IF (NE(done, 0))
+        ps_set_all(w, sum, ps_combine(w, ps_load(w, block->sums, index), sum));
+    for (int i = 1; i < rows; i++) {
+        at.on[last] = ADD(top, i);
+        ps_tuple next = tile.count ? ps_instance_of(w, tile, i) : ps_run_step(w, &at, active);
+        ps_set_all(w, sum, ps_combine(w, sum, next));
+    }
+    return sum;
 }
 
 // Folds the next `rows` rows, which only the last axis tells apart, into the sums from `base` on.
 static void fold_rows(ps_writer *w, const ps_block *block, int rows, ir_inst *done, ir_inst *base) {
-    int last = w->rank - 1;
     FOR (vector, 0, block->vectors, 1) {
         ir_inst *start = start_of_vector(w, block, vector), *active = active_lanes(w, block, start);
         LET(column, ADD(block->left, start));
         ps_coordinates at = ps_moved_to(block->at, w->inner, column);
-        ps_tuple sum = ps_copy_of(w, "sum", ps_run_step(w, &at, active));
-        for (int i = 1; i < rows; i++) {
-            at.on[last] = ADD(block->at.on[last], i);
-            ps_set_all(w, sum, ps_combine(w, sum, ps_run_step(w, &at, active)));
-        }
-        IF (NE(done, 0))
-            ps_set_all(w, sum, ps_combine(w, ps_load(w, block->sums, ADD(base, vector)), sum));
-        ps_store(w, block->sums, ADD(base, vector), sum);
+        ir_inst *index = ADD(base, vector);
+        ps_store(w, block->sums, index, fold_vectors(w, block, at, rows, active, done, index));
     }
     INCREASE(done, rows);
 }
 
-static void fold_run(ps_writer *w, const ps_block *block, ir_inst *rows, ir_inst *base) {
+// Takes `most` of the `rows` rows at once if that many are left and it pays, and else fewer.
+static void fold_next_rows(ps_writer *w, const ps_block *block, int most, ir_inst *rows,
+                           ir_inst *done, ir_inst *base) {
     ir_inst *row = block->at.on[w->rank - 1];
+    bool are_together = has_terms_together(w);
+    ir_inst *has_room = AND(LE(ADD(done, most), rows), LE(ADD(row, most), COUNT(w->rank - 1)));
+    ir_inst *pays = AND(TRUTH(w->strategy->has_short_body),
+                        OR(TRUTH(are_together), LE(WIDE_BLOCK, block->width)));
+    IF (OR(TRUTH(most == 1), AND(pays, has_room))) {
+        fold_rows(w, block, most, done, base);
+        INCREASE(row, most - 1);
+    }
+    ELSE {
+        fold_next_rows(w, block, are_together ? most / 2 : 1, rows, done, base);
+    }
+}
+
+static void fold_run(ps_writer *w, const ps_block *block, ir_inst *rows, ir_inst *base) {
     VAR(done, 0);
     WHILE (LT(done, rows)) {
-        ir_inst *has_room =
-            AND(LE(ADD(done, ROWS_AT_ONCE), rows), LE(ADD(row, ROWS_AT_ONCE), COUNT(w->rank - 1)));
-        IF (AND(AND(TRUTH(w->strategy->has_short_body), LE(WIDE_BLOCK, block->width)), has_room)) {
-            fold_rows(w, block, ROWS_AT_ONCE, done, base);
-            INCREASE(row, ROWS_AT_ONCE - 1);
-        }
-        ELSE {
-            fold_rows(w, block, 1, done, base);
-        }
+        fold_next_rows(w, block, ROWS_AT_ONCE, rows, done, base);
         ps_step_on(w, &block->at, w->kept_rank);
     }
 }

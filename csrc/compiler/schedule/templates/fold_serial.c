@@ -1,5 +1,5 @@
 // One work-item folds a segment of SPAN steps. It adds up short runs in turn, and pairs their sums.
-#include "compiler/schedule/templates/templates.h"
+#include "compiler/schedule/templates/fold_rows.h"
 
 // A core draws more from memory by reading several places at once.
 enum { PLACES = 4, FEWEST_SPREAD_STEPS = 1024 };
@@ -70,6 +70,28 @@ static ir_inst *is_whole_run(ps_writer *w, const ps_coordinates *at, ir_inst *le
                AND(EQ(length, PS_SERIAL_RUN), LE(end, COUNT(last))));
 }
 
+bool ps_has_roomy_rows(const ps_writer *w) {
+    return w->strategy->is_simd && w->kept_rank && !(w->scheduler->key->flags & PS_KEY_NARROW_ROWS);
+}
+
+// Where it can, a row's last step goes back so as to be whole, and leaves out what it repeats.
+static ps_tuple take_any_step(ps_writer *w, const ps_coordinates *at) {
+    if (!ps_has_roomy_rows(w) || !ps_may_repeat(w))
+        return ps_run_step(w, at, ps_count_active(w, at));
+    const ir_accumulator *accumulators = w->scheduler->kernel->accumulators;
+    LET(column, MIN(at->on[w->inner], SUB(COUNT(w->inner), w->strategy->width)));
+    LET(repeated, INT(SUB(at->on[w->inner], column)));
+    ps_coordinates whole = ps_moved_to(*at, w->inner, column);
+    ps_tuple next = ps_copy_of(w, "next", ps_run_step(w, &whole, NULL));
+    IF (NE(repeated, 0))
+        for (int i = 0; i < next.count; i++)
+            SET(next.items[i],
+                SELECT(LT(ps_lane_numbers(w), repeated),
+                       ir_constant(&w->builder, accumulators[i].type, accumulators[i].identity),
+                       next.items[i]));
+    return next;
+}
+
 static void fold_run(ps_writer *w, const walk *walk, ps_tuple sum, ir_inst *length) {
     const ps_coordinates *at = &walk->at;
     int last = w->rank - 1;
@@ -83,7 +105,7 @@ static void fold_run(ps_writer *w, const walk *walk, ps_tuple sum, ir_inst *leng
     }
     ELSE {
         FOR (step, 0, length, 1) {
-            ps_tuple next = ps_run_step(w, at, ps_count_active(w, at));
+            ps_tuple next = take_any_step(w, at);
             ps_accumulate(w, sum, NE(step, 0), next);
             ps_step_on(w, at, w->kept_rank);
         }
@@ -145,17 +167,19 @@ static ps_tuple fold_spread_steps(ps_writer *w, walk *walk, ir_inst *steps) {
     return total;
 }
 
-void ps_write_serial_fold(ps_writer *w) {
+ps_tuple ps_fold_serially(ps_writer *w, const ps_coordinates *at, ir_inst *steps) {
     bool has_vector_sums = w->strategy->is_simd && !ps_keeps_order(w);
     // Lanes that fold together are out of order already, so they are free to spread.
     bool spreads = has_vector_sums && w->strategy->has_short_body && w->kept_rank == w->inner;
+    walk walk = {.at = *at, .lanes = has_vector_sums ? w->strategy->width : 0, .spread = VALUE(0)};
+    ps_tuple total = spreads ? fold_spread_steps(w, &walk, steps) : fold_steps(w, &walk, steps);
+    return walk.lanes ? ps_fold_lanes(w, total) : total;
+}
+
+void ps_write_serial_fold(ps_writer *w) {
     FOR_EACH_TASK (task) {
         ps_segment segment = ps_find_segment(w, task);
-        walk walk = {.at = ps_segment_start(w, segment),
-                     .lanes = has_vector_sums ? w->strategy->width : 0,
-                     .spread = VALUE(0)};
-        ir_inst *steps = INT(segment.length);
-        ps_tuple total = spreads ? fold_spread_steps(w, &walk, steps) : fold_steps(w, &walk, steps);
-        ps_deliver(w, &walk.at, segment.number, walk.lanes ? ps_fold_lanes(w, total) : total);
+        ps_coordinates at = ps_segment_start(w, segment);
+        ps_deliver(w, &at, segment.number, ps_fold_serially(w, &at, INT(segment.length)));
     }
 }

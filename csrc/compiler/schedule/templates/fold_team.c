@@ -1,17 +1,7 @@
 // Folds along rows on a GPU. A team of 2^TEAM_SHIFT work-items folds each of the TASKS segments.
 // Its members take SPAN steps each, a warp at a time, so that their loads coalesce. One entry point
 // serves the pass over elements and those over partial results.
-#include "compiler/schedule/templates/templates.h"
-
-typedef struct {
-    ps_array exchange;
-    ir_inst *size, *member; // Of the team.
-    ir_inst *warp, *place;  // The members that the team has in a warp, and this one's number there.
-    ir_inst *fold, *first;
-    ir_inst *end; // A member has something to fold exactly where its step is before this.
-    ir_inst *takes_partials;
-    ps_coordinates at;
-} team;
+#include "compiler/schedule/templates/fold_rows.h"
 
 static ir_inst *shuffle_word(ps_writer *w, ir_inst *word, ir_inst *distance) {
     return ps_write(
@@ -34,7 +24,7 @@ static ir_inst *shuffle_scalar(ps_writer *w, ir_inst *value, ir_inst *distance) 
 }
 
 // What the work-item `distance` further on in the warp holds.
-static ps_tuple shuffle_down(ps_writer *w, const team *team, ps_tuple mine, ir_inst *distance) {
+static ps_tuple shuffle_down(ps_writer *w, const ps_team *team, ps_tuple mine, ir_inst *distance) {
     ps_tuple theirs = ps_new_tuple(w, mine.count);
     if (ps_has_shuffles(w->scheduler->key->target)) {
         for (int i = 0; i < mine.count; i++)
@@ -50,7 +40,7 @@ static ps_tuple shuffle_down(ps_writer *w, const team *team, ps_tuple mine, ir_i
 
 // Gives each member the fold of its own sum and those after it in its warp, whose steps follow
 // `step`. Every work-item of the group must reach this.
-static void fold_warp(ps_writer *w, const team *team, ps_tuple sum, ir_inst *step) {
+static void fold_warp(ps_writer *w, const ps_team *team, ps_tuple sum, ir_inst *step) {
     LET(holders, MIN(SUB(team->end, step), SUB(team->warp, team->place)));
     VAR(distance, 1);
     WHILE (LT(distance, ps_has_shuffles(w->scheduler->key->target) ? team->warp : VALUE(PS_WARP))) {
@@ -69,7 +59,7 @@ static ps_tuple fold_pairwise(ps_writer *w, ps_tuple tile, int first, int count)
     return ps_combine(w, left, fold_pairwise(w, tile, first + count / 2, count / 2));
 }
 
-static void fold_elements(ps_writer *w, const team *team, ps_tuple sum, ir_inst *step) {
+static void fold_elements(ps_writer *w, const ps_team *team, ps_tuple sum, ir_inst *step) {
     int width = w->strategy->width;
     ps_coordinates at = team->at;
     ps_locate_step(w, &at, w->kept_rank, w->rank, step);
@@ -87,7 +77,7 @@ static void fold_elements(ps_writer *w, const team *team, ps_tuple sum, ir_inst 
     }
 }
 
-static void fold_partials(ps_writer *w, const team *team, ps_tuple sum, ir_inst *step) {
+static void fold_partials(ps_writer *w, const ps_team *team, ps_tuple sum, ir_inst *step) {
     LET(before, MUL(step, PS_PARTIALS_PER_STEP));
     LET(last, INT(SUB(MIN(PS_PARTIALS_PER_STEP, SUB(PARAM(LENGTH), before)), 1)));
     LET(mine, ADD(ADD(PARAM(READ_FROM), MUL(team->fold, PARAM(LENGTH))), before));
@@ -102,7 +92,7 @@ static void fold_partials(ps_writer *w, const team *team, ps_tuple sum, ir_inst 
     ps_set_all(w, sum, each[0]);
 }
 
-static ps_tuple fold_steps(ps_writer *w, const team *team) {
+static ps_tuple fold_steps(ps_writer *w, const ps_team *team) {
     ps_tuple total = ps_accumulator(w, "total", 1, 0);
     FOR (turn, 0, INT(PARAM(SPAN)), 1) {
         DO_NOT_UNROLL();
@@ -129,46 +119,68 @@ static ps_tuple fold_steps(ps_writer *w, const team *team) {
     return total;
 }
 
-// The first member of each warp passes its total to the first of the team.
-static void gather_warps(ps_writer *w, const team *team, ps_tuple total, ir_inst *task,
-                         ir_inst *segment) {
-    IF (AND(EQ(team->place, 0), GT(team->member, 0)))
-        ps_store(w, team->exchange, GROUP_MEMBER, total);
-    BARRIER();
-    IF (AND(EQ(team->member, 0), LT(task, PARAM(TASKS)))) {
-        VAR(other, team->warp);
-        WHILE (
-            AND(LT(other, team->size), LT(ADD(team->first, MUL(other, PARAM(SPAN))), team->end))) {
-            DO_NOT_UNROLL();
-            ps_tuple theirs = ps_load(w, team->exchange, ADD(GROUP_MEMBER, other));
-            ps_set_all(w, total, ps_combine(w, total, theirs));
-            INCREASE(other, team->warp);
-        }
-        ps_deliver(w, &team->at, segment, total);
+// Adds to the total of the team's first warp those of the others, which `exchange` has.
+static void add_later_warps(ps_writer *w, const ps_team *team, ps_tuple total) {
+    LET(leader, SUB(GROUP_MEMBER, team->member));
+    LET(start, MUL(MUL(team->segment, team->size), PARAM(SPAN)));
+    VAR(other, team->warp);
+    WHILE (AND(LT(other, team->size), LT(ADD(start, MUL(other, PARAM(SPAN))), team->end))) {
+        DO_NOT_UNROLL();
+        ps_tuple theirs = ps_load(w, team->exchange, ADD(leader, other));
+        ps_set_all(w, total, ps_combine(w, total, theirs));
+        INCREASE(other, team->warp);
     }
 }
 
-void ps_write_team_fold(ps_writer *w) {
+ps_team ps_locate_team(ps_writer *w, bool has_whole_row) {
     LET(size, SHL(1, INT(PARAM(TEAM_SHIFT))));
     LET(warp, MIN(size, PS_WARP));
     LET(member, AND(GROUP_MEMBER, SUB(size, 1)));
     LET(place, AND(member, SUB(warp, 1)));
     LET(task, SHR(ps_work_item(w), PARAM(TEAM_SHIFT)));
-    LET(fold, w->kept_rank ? DIV(task, PARAM(SEGMENTS)) : INDEX(0));
-    LET(segment, SUB(task, MUL(fold, PARAM(SEGMENTS))));
-    LET(later, GT(PARAM(WRITE_FROM), 0));
+    ir_inst *row = has_whole_row ? MIN(task, SUB(PARAM(TASKS), 1)) : DIV(task, PARAM(SEGMENTS));
+    LET(fold, w->kept_rank ? row : INDEX(0));
+    LET(segment, has_whole_row ? INDEX(0) : SUB(task, MUL(fold, PARAM(SEGMENTS))));
+    LET(later, has_whole_row ? TRUTH(false) : GT(PARAM(WRITE_FROM), 0));
     LET(steps, SELECT(later, DIV_UP(PARAM(LENGTH), PS_PARTIALS_PER_STEP), PARAM(LENGTH)));
     LET(end, SELECT(LT(task, PARAM(TASKS)), steps, 0));
     LET(first, ADD(MUL(SUB(ADD(MUL(segment, size), member), place), PARAM(SPAN)), place));
-    team team = {.exchange = ps_shared_array(w, "exchange", 1),
-                 .size = size,
-                 .member = member,
-                 .warp = warp,
-                 .place = place,
-                 .fold = fold,
-                 .first = first,
-                 .end = end,
-                 .takes_partials = later};
+    ps_team team = {.size = size,
+                    .member = member,
+                    .warp = warp,
+                    .place = place,
+                    .task = task,
+                    .fold = fold,
+                    .segment = segment,
+                    .first = first,
+                    .end = end,
+                    .takes_partials = later};
     ps_locate_position(w, &team.at, 0, w->kept_rank, fold);
-    gather_warps(w, &team, fold_steps(w, &team), task, segment);
+    return team;
+}
+
+// The first member of each warp leaves its total in `exchange`.
+static ps_tuple fold_warps(ps_writer *w, ps_team *team) {
+    team->exchange = ps_shared_array(w, "exchange", 1);
+    ps_tuple total = fold_steps(w, team);
+    IF (EQ(team->place, 0))
+        ps_store(w, team->exchange, GROUP_MEMBER, total);
+    BARRIER();
+    return total;
+}
+
+ps_tuple ps_fold_for_team(ps_writer *w, ps_team team) {
+    ps_tuple total = fold_warps(w, &team);
+    ps_set_all(w, total, ps_load(w, team.exchange, SUB(GROUP_MEMBER, team.member)));
+    add_later_warps(w, &team, total);
+    return total;
+}
+
+void ps_write_team_fold(ps_writer *w) {
+    ps_team team = ps_locate_team(w, false);
+    ps_tuple total = fold_warps(w, &team);
+    IF (AND(EQ(team.member, 0), LT(team.task, PARAM(TASKS)))) {
+        add_later_warps(w, &team, total);
+        ps_deliver(w, &team.at, team.segment, total);
+    }
 }

@@ -2,10 +2,17 @@
 // SEGMENTS segments, and leaves a partial result for each. The pass that has one segment finishes.
 //
 // An element runs exactly once, since a map that has been merged into it may store.
-#include "compiler/schedule/templates/templates.h"
+#include "compiler/schedule/templates/fold_rows.h"
 
 bool ps_keeps_order(const ps_writer *w) {
     return w->scheduler->kernel->signature.form == PS_FORM_ORDERED_FOLD;
+}
+
+bool ps_may_repeat(const ps_writer *w) {
+    IR_FOR_EACH (inst, w->scheduler->kernel->element)
+        if ((inst->op == IR_STORE || inst->op == IR_ATOMIC) && inst->memory->space == IR_FIELD)
+            return false;
+    return true;
 }
 
 // Short rows have one segment each, and dividing would take longer than they do.

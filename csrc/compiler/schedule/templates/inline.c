@@ -43,7 +43,9 @@ static ir_inst *bind(inliner *self, const ir_inst *source, ir_inst *value) {
 }
 
 static ir_inst *operand(inliner *self, const ir_inst *old) {
-    ir_inst *value = self->operands[old->detail.kind].items[old->detail.index];
+    ir_inst **tuple =
+        self->operands ? self->operands[old->detail.kind].items : self->writer->scheduler->operands;
+    ir_inst *value = tuple[old->detail.index];
     if (value->op == IR_VAR) {
         value = ir_get(&self->rewriter.builder, value);
         value->lanes = value->link->lanes;
@@ -64,16 +66,26 @@ static void give_result(inliner *self, const ir_inst *old) {
         *result = widened(self, value);
 }
 
+// Then each lane stores a vector's worth of its row at once.
+static bool has_rows_of_whole_lines(const ps_writer *w, const ir_memory *memory) {
+    enum { CPU_LINE_BYTES = 64 };
+    int lanes = w->strategy->width;
+    return lanes * ps_scalar_bytes(memory->type) >= CPU_LINE_BYTES &&
+           memory->lengths[memory->rank - 1] % lanes == 0;
+}
+
 // An output that the kernel has not read need not be fetched just to be overwritten.
 static bool may_bypass_cache(const ps_writer *w, const ir_memory *memory) {
     const ps_scheduler *scheduler = w->scheduler;
     // A tile of rows would leave many lines half written at once.
-    if (memory->space != IR_FIELD || !memory->is_stable || w->strategy->height > 1 ||
-        (scheduler->key->job != PS_JOB_MAP && scheduler->key->job != PS_JOB_SCAN))
+    if (memory->space != IR_FIELD || w->strategy->height > 1 ||
+        (scheduler->kernel->signature.form != PS_FORM_MAP && scheduler->key->job != PS_JOB_SCAN))
         return false;
+    const ps_field *field = &scheduler->kernel->signature.fields[memory->field];
+    if (!memory->is_stable)
+        return field->is_filled && !field->is_read && has_rows_of_whole_lines(w, memory);
     int flags = scheduler->key->fields[memory->field].flags;
-    bool is_read =
-        !(flags & PS_FIELD_FRESH) && scheduler->kernel->signature.fields[memory->field].is_read;
+    bool is_read = !(flags & PS_FIELD_FRESH) && field->is_read;
     return !(flags & PS_FIELD_ALIASED) && !is_read;
 }
 
@@ -92,6 +104,11 @@ static ir_inst *copy(inliner *self, const ir_inst *old) {
     inst->is_varying = self->body->is_varying[old->id];
     if (inst->is_varying || acts_on_every_lane(old) || needs_vector_form(old))
         inst->lanes = (uint8_t)self->body->lanes;
+    const ps_strategy *strategy = self->writer->strategy;
+    if (strategy->kind == PS_TEMPLATE_MAP_RAGGED && strategy->width > 1 && needs_vector_form(old)) {
+        inst->lanes = (uint8_t)strategy->width;
+        return ir_retype(&self->rewriter.builder, IR_LANE, inst->type, inst);
+    }
     if (inst->op == IR_STORE && inst->lanes && may_bypass_cache(self->writer, inst->memory)) {
         inst->detail.kind = IR_MAY_BYPASS;
         self->writer->may_bypass_cache = true;

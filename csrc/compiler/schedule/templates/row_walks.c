@@ -42,8 +42,7 @@ static bool passes_on(const ir_inst **sources, const ir_inst *inst, int operand)
     return passes;
 }
 
-// Whether an instance that runs a second time changes nothing.
-static bool is_idempotent(const ps_scheduler *scheduler) {
+bool ps_is_idempotent(const ps_scheduler *scheduler) {
     const ir_function *element = scheduler->element;
     const ir_inst **sources = PS_NEW_ARRAY(scheduler->arena, const ir_inst *, element->id_count);
     IR_FOR_EACH (inst, element) {
@@ -203,7 +202,7 @@ void ps_walk_row(ps_writer *w, const ps_coordinates *at, ir_inst *end) {
                     .at = &in_row,
                     .column = at->on[w->inner],
                     .end = end,
-                    .goes_back = w->rank > 1 && width > 1 && is_idempotent(w->scheduler),
+                    .goes_back = w->rank > 1 && width > 1 && ps_is_idempotent(w->scheduler),
                     .is_short = AND(LT(COUNT(w->inner), SHORT_ROW), EQ(PARAM(BYPASSES_CACHE), 0))};
     bool is_one_step = row.tile.width == width && w->strategy->height == 1;
     if (row.tile.always_fits && is_one_step && !row.goes_back)

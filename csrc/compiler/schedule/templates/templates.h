@@ -11,6 +11,12 @@ ps_template_writer ps_write_plain_map, ps_write_group_map, ps_write_cpu_map, ps_
     ps_write_sample, ps_write_scan_totals, ps_write_scan_partials, ps_write_scan_elements,
     ps_write_function;
 
+// map_rows.c and fold_joined.c
+ps_template_writer ps_write_row_map, ps_write_ragged_map, ps_write_joined_fold;
+
+// row_walks.c. Whether an instance that runs a second time changes nothing.
+bool ps_is_idempotent(const ps_scheduler *scheduler);
+
 // positions.c
 // A value or a variable for each loop axis. It may be NULL on one that nothing uses.
 typedef struct {

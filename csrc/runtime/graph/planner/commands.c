@@ -43,7 +43,8 @@ static void write_fates(const ps_planner *planner, ps_command *launch, int numbe
     PS_FOR_EACH_ACCESS (access, node) {
         const ps_param *param = ps_access_param(node, access);
         const ps_planned_value *value = &planner->values[access->value];
-        if (param->role == PS_ROLE_OUTPUT && access->field == param->first_field &&
+        if ((param->role == PS_ROLE_OUTPUT || param->role == PS_ROLE_ACCUMULATOR) &&
+            access->field == param->first_field &&
             ps_set_last(ps_intersection(value->users, launch->members)) > number)
             launch->reasons[launch->reason_count++] =
                 (ps_reason){.node = number,
@@ -103,6 +104,8 @@ void ps_write_launch(ps_planner *planner, ps_set members) {
                          .reasons = planner->reasons};
     if (ps_set_count(members) > 1)
         ps_write_links(planner, &launch);
+    if (launch.form == PS_GROUP_ROWS)
+        ps_link_rows(planner, &launch);
     if (launch.form == PS_GROUP_RECOMPUTED) {
         ps_write_supplies(planner, &launch);
         planner->recomputations++;

@@ -115,7 +115,7 @@ static ps_obstacle check_sink(const ps_grouping *self, const ps_group *host,
                                                                     : PS_NO_OBSTACLE;
 }
 
-static bool is_too_large(const ps_group *a, const ps_group *b) {
+bool ps_are_too_large(const ps_group *a, const ps_group *b) {
     ps_outline merged = add_outlines(a->outline, &b->outline);
     return ps_set_count(ps_union(a->members, b->members)) > PS_MAX_MEMBERS ||
            a->fields + b->fields > PS_MAX_MERGED_FIELDS ||
@@ -174,7 +174,7 @@ ps_obstacle ps_find_obstacle(const ps_grouping *self, const ps_group *a, const p
         return PS_APART_FOLDS;
     if ((obstacle = check_sink(self, a, b)) || (obstacle = check_sink(self, b, a)))
         return obstacle;
-    return is_too_large(a, b) ? PS_APART_SIZE : ps_find_general_obstacle(self, a, b);
+    return ps_are_too_large(a, b) ? PS_APART_SIZE : ps_find_general_obstacle(self, a, b);
 }
 
 void ps_absorb(ps_grouping *self, ps_group *into, const ps_group *other) {
@@ -275,6 +275,7 @@ int ps_form_groups(ps_planner *planner, ps_part *ordered) {
     start_groups(&self, storage);
     ps_join_pointwise(&self);
     ps_grouping parts = remember_parts(&self, storage + node_count);
+    ps_join_rows(&self);
     ps_recompute_producers(&self);
     int count = put_in_order(&self, &parts, ordered);
     free(storage);

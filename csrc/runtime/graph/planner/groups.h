@@ -33,12 +33,14 @@ ps_group *ps_sole_reader(const ps_grouping *self, ps_set members);
 ps_obstacle ps_find_obstacle(const ps_grouping *self, const ps_group *a, const ps_group *b);
 // The part of that which concerns neither their data, nor their domains, nor their sinks.
 ps_obstacle ps_find_general_obstacle(const ps_grouping *self, const ps_group *a, const ps_group *b);
+bool ps_are_too_large(const ps_group *a, const ps_group *b); // To be one kernel.
 // Whether some other group must run after one of these and before another.
 bool ps_groups_form_cycle(const ps_grouping *self, ps_set members);
 void ps_absorb(ps_grouping *self, ps_group *into, const ps_group *other);
 
 // The rules, in the order in which they apply.
 void ps_join_pointwise(ps_grouping *self);
+void ps_join_rows(ps_grouping *self);
 void ps_recompute_producers(ps_grouping *self);
 
 #endif

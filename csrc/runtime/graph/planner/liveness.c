@@ -80,6 +80,6 @@ bool ps_must_store(const ps_planner *planner, const ps_planned_value *value, ps_
 
 bool ps_view_is_stored(const ps_planner *planner, const ps_view *view, ps_set members) {
     return ps_sets_meet(view->writers, members) &&
-           (view->obstacle ||
+           (ps_is_unchained(planner, view) ||
             ps_must_store(planner, &planner->values[view->access->value], members));
 }

@@ -20,7 +20,7 @@ bool ps_needs_buffer(const ps_planner *planner, const ps_planned_value *value, p
         ps_sets_meet(value->writers, ps_producers(planner, members, planner->form)))
         return false;
     for (const ps_view *view = value->views; view; view = view->next)
-        if ((view->obstacle && ps_sets_meet(view->users, members)) ||
+        if ((ps_is_unchained(planner, view) && ps_sets_meet(view->users, members)) ||
             ps_view_is_stored(planner, view, members))
             return true;
     return ps_set_count(members) == 1;

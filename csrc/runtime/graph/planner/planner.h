@@ -27,6 +27,9 @@ typedef enum {
     PS_APART_DOMAINS,
     PS_APART_OPTIONS,
     PS_APART_FOLDS,
+    PS_APART_COLUMNS,
+    PS_APART_FEW_ROWS,
+    PS_APART_SWEEPS,
     PS_APART_SCATTER,
     PS_APART_REPEATS,
     PS_APART_LANES,
@@ -62,6 +65,7 @@ typedef struct {
 // How the members of a launch work together.
 typedef enum {
     PS_GROUP_MERGED,     // They have one domain, and pass values on at the same position.
+    PS_GROUP_ROWS,       // Folds along rows pass their results on too. See rows.c.
     PS_GROUP_RECOMPUTED, // One part runs, and the others are inlined wherever they are read.
 } ps_group_form;
 

@@ -105,6 +105,11 @@ static inline ps_view **ps_view_of(const ps_planner *planner, const ps_access *a
     return &planner->view_of_access[access - ps_snapshot_accesses(planner->snapshot)];
 }
 
+// Whether the launch at hand must go to memory for it, whoever else uses it.
+static inline bool ps_is_unchained(const ps_planner *planner, const ps_view *view) {
+    return view->obstacle && !(view->obstacle == PS_APART_RESULT && planner->form == PS_GROUP_ROWS);
+}
+
 static inline void ps_keep_apart(ps_planned_node *node, int other, ps_obstacle obstacle) {
     if (node->obstacle)
         return;
@@ -139,6 +144,9 @@ void ps_choose_spared(ps_planner *planner);
 bool ps_must_store(const ps_planner *planner, const ps_planned_value *value, ps_set members);
 // Whether that launch must put something in memory through this view.
 bool ps_view_is_stored(const ps_planner *planner, const ps_view *view, ps_set members);
+
+// rows.c: mends the links of a launch of the form PS_GROUP_ROWS, whose chains span several views.
+void ps_link_rows(const ps_planner *planner, const ps_command *launch);
 
 // views.c
 ps_plane ps_access_plane(const ps_planner *planner, const ps_access *access);

@@ -1,0 +1,101 @@
+"""Loops along each instance's own row, and cells, against NumPy and the plain schedule."""
+
+import numpy as np
+import pytest
+import random_rows
+
+import pystream as ps
+
+pytestmark = pytest.mark.parametrize("schedule", ["cpu", "gpu"], indirect=True)
+
+SOURCE = """
+    kernel void twice(T x<>[N], out T r<>[N]) { for (int i = 0; i < N; i++) r[i] = 2 * x[i]; }
+    kernel void add_to(T x<>[N], out T r<>[N]) { for (int i = 0; i < N; i++) r[i] += x[i]; }
+    kernel void run_back(T x<>[], out T r<>[N]) {
+        T sum = 0;
+        for (int i = N - 1; i >= 0; i--) {
+            if (i > 0) sum += x[i - 1];
+            r[i] = sum;
+        }
+    }
+    kernel void evens(T x<>[N], out T r<>[N]) { for (int i = 0; i < N; i += 2) r[i] = x[i]; }
+    kernel void all_but_last(T x<>[N], out T r<>[N]) {
+        for (int i = 0; i < N - 1; i++) r[i] = x[i];
+        r[0] = 1;
+    }
+"""
+RAGGED = """
+    kernel void sums(int starts[], int columns[], float x[], out float y<>) {
+        int row = instance().x;
+        float sum = 0;
+        for (int i = starts[row]; i < starts[row + 1]; i++) sum += x[columns[i]];
+        y = sum;
+    }
+    kernel void squash(float x<>, out float y<>) { y = exp(-x * x / 100); }
+"""
+LENGTHS = np.array([3, 0, 11, 12, 13, 5000, 1, 64, 1025] + [2, 40, 7] * 90)
+
+
+def rows_for(compile_kernels, dtype, width):
+    kind = {"f4": "float", "f8": "double", "i2": "short"}[dtype]
+    x = np.random.default_rng(width).integers(-50, 50, (157, width)).astype(dtype)
+    return compile_kernels(f"#define T {kind}\n#define N {width}\n{SOURCE}"), x
+
+
+def ragged_rows():
+    rng = np.random.default_rng(0)
+    starts = np.append(0, LENGTHS.cumsum()).astype("i4")
+    return starts, rng.integers(0, 99, starts[-1], "i4"), rng.standard_normal(99, "f4")
+
+
+@pytest.mark.parametrize("dtype, width", [("f4", 64), ("f4", 9), ("f8", 37), ("i2", 50)])
+def test_rows_are_mapped_and_updated(compile_kernels, dtype, width):
+    m, x = rows_for(compile_kernels, dtype, width)
+    doubled = m.twice(ps.stream(x))
+    np.testing.assert_array_equal(doubled, 2 * x)
+    m.add_to(doubled, doubled)
+    np.testing.assert_array_equal(doubled, 4 * x)
+
+
+def test_a_recurrence_runs_backwards(compile_kernels):
+    m, x = rows_for(compile_kernels, "f8", 37)
+    shifted = np.pad(x[:, :-1], [(0, 0), (1, 0)])
+    np.testing.assert_array_equal(m.run_back(x), shifted[:, ::-1].cumsum(1)[:, ::-1])
+
+
+def test_what_a_kernel_leaves_of_a_new_row_is_zero(compile_kernels):
+    m, x = rows_for(compile_kernels, "f4", 64)
+    ps.full(x.shape, 7, "f4").free()
+    np.testing.assert_array_equal(m.evens(ps.stream(x)), x * (np.arange(64) % 2 == 0))
+    ps.full(x.shape, 7, "f4").free()
+    assert not m.all_but_last(ps.stream(x)).numpy()[:, -1].any()
+
+
+def test_ragged_sums_keep_their_order(compile_kernels):
+    starts, columns, x = ragged_rows()
+    rows = np.split(x[columns], starts[1:-1])
+    in_turn = [np.cumsum(np.append(np.float32(0), row), dtype="f4")[-1] for row in rows]
+    sums = compile_kernels(RAGGED).sums(starts, columns, x, domain=len(LENGTHS))
+    np.testing.assert_array_equal(sums, in_turn)
+
+
+def test_a_bad_index_in_a_long_row_is_reported(compile_kernels):
+    starts, columns, x = ragged_rows()
+    columns[4000] = 123
+    with pytest.raises(ps.BoundsError, match="123"):
+        compile_kernels(RAGGED).sums(starts, columns, x, domain=len(LENGTHS))
+
+
+def test_math_after_a_ragged_loop_rounds_as_it_does_alone(compile_kernels):
+    m, arguments = compile_kernels(RAGGED), [ps.stream(each) for each in ragged_rows()]
+
+    def squashed():
+        return m.squash(m.sums(*arguments, domain=len(LENGTHS)))
+
+    np.testing.assert_array_equal(ps.fuse(squashed)(), squashed())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(6))
+def test_random_rows_agree_with_the_plain_schedule(schedule, seed):
+    random_rows.check(seed, [schedule])
