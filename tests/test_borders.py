@@ -162,3 +162,43 @@ def test_sums_of_bytes_are_compared_whole(compile_kernels):
         ("int", "b + b + a < c", total - c + b < c),
     ]
     check_table(compile_kernels, "uchar a<>, uchar b<>, uchar c<>", rows, a, b, c)
+
+
+@pytest.mark.parametrize(
+    ("head", "columns"),
+    [
+        ("int i = x - r; i <= x + r; i++", lambda x, r, n: range(x - r, x + r + 1)),
+        ("int i = 2 * x + r; i > 2 * x; i -= 2", lambda x, r, n: range(2 * x + r, 2 * x, -2)),
+        (
+            "int i = max(x - r, 0); i < min(x + r, n); i++",
+            lambda x, r, n: range(max(x - r, 0), min(x + r, n)),
+        ),
+    ],
+)
+def test_loops_over_a_window_round_the_position(compile_kernels, head, columns):
+    window = compile_kernels(f"""kernel void window(int r, int n, int g[][], out int o<>) {{
+        int x = instance().x;
+        o = 1;
+        for ({head}) o = (o * 3 + g[instance().y][i] + i) & 0xffff;
+    }}""").window
+    for width in [5, 16, 70]:
+        g = wholes((2, width), np.int32)
+        for r, n in [(0, width), (2, width), (-1, width), (19, width), (3, 40)]:
+            wanted = np.ones_like(g)
+            for x in range(width):
+                for i in columns(x, r, n):
+                    wanted[:, x] = (wanted[:, x] * 3 + g[:, np.clip(i, 0, width - 1)] + i) & 0xFFFF
+            assert_same(window(r, n, g, domain=g.shape), wanted, f"{width} {r} {n}")
+
+
+@pytest.mark.parametrize("width", [8, 11, 15, 21])
+def test_many_narrow_rows_are_updated_once(compile_kernels, width):
+    add = compile_kernels("""kernel void add(float g[][], out float o<>, out int visits[]) {
+        o += g[instance().y][instance().x + 1];
+        visits[instance().x]++;
+    }""").add
+    g, visits = wholes((40, width)), np.zeros(width, "int32")
+    o = g.copy()
+    add(g, o, visits)
+    assert_same(o, g + np.pad(g[:, 1:], [(0, 0), (0, 1)], "edge"))
+    assert_same(visits, np.full(width, 40))

@@ -174,18 +174,31 @@ ps_tile ps_make_gpu_tile(const ps_scheduler *self) {
     return tile;
 }
 
-static int vectors_across_tile(const ps_strategy *strategy, const ir_function *element) {
+// Whether a tile would be quicker than a step: by its tests, where little else takes the time, or
+// by sharing a loop that starts from the position on `axis`.
+static bool gains_by_tile(const ir_function *element, int axis) {
+    bool is_light = true;
+    IR_FOR_EACH (inst, element) {
+        if (inst->op == IR_FOR && ps_unit_terms(inst->args[0], NULL) >> axis & 1)
+            return true;
+        is_light &=
+            !ir_is_loop(inst) && !(ir_is_slow_math(inst) && inst->detail.kind != IR_MATH_SQRT);
+    }
+    return is_light;
+}
+
+static int vectors_across_tile(const ps_strategy *strategy, const ir_function *element, int axis) {
     if (!strategy->is_simd || strategy->pairs_vectors)
         return strategy->is_simd ? 2 : 0;
-    return strategy->height > 1 || (!strategy->has_loops && element->id_count <= MAX_CPU_TILE_IDS &&
-                                    (strategy->has_short_body || !ir_count(element, IR_MATH)));
+    return strategy->height > 1 ||
+           (element->id_count <= MAX_CPU_TILE_IDS && gains_by_tile(element, axis));
 }
 
 // Whole vectors, interleaved: one in each row, or two side by side.
 ps_tile ps_make_cpu_tile(const ps_scheduler *self) {
     const ps_strategy *strategy = &self->strategy;
     const ir_function *element = self->element;
-    int axis = ps_inner_axis(self->key), vectors = vectors_across_tile(strategy, element);
+    int axis = ps_inner_axis(self->key), vectors = vectors_across_tile(strategy, element, axis);
     if (!vectors)
         return (ps_tile){0};
     ir_inst pitch = {.op = IR_CONST, .type = self->index_type, .detail.integer = strategy->width};

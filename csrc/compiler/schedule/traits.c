@@ -94,7 +94,10 @@ ps_traits ps_examine(const ps_scheduler *self, const ir_function *element) {
 }
 
 int ps_simd_lanes(const ps_scheduler *self, const ps_traits *found) {
-    int lanes = self->kernel->signature.uses_double ? SIMD_LANES / 2 : SIMD_LANES;
+    // A slow function might round differently in a shorter vector.
+    bool is_narrow = self->key->job == PS_JOB_MAP && self->key->flags & PS_KEY_NARROW_ROWS &&
+                     !found->body.has_slow_math;
+    int lanes = self->kernel->signature.uses_double || is_narrow ? SIMD_LANES / 2 : SIMD_LANES;
     bool fits = lanes * self->kernel->private_bytes <= PS_MAX_GROUP_PRIVATE_BYTES;
     // Atomics go one lane at a time, which costs more than vectors save on a little arithmetic.
     bool is_mostly_atomics = found->body.has_atomics && !found->body.has_slow_math &&
@@ -103,7 +106,9 @@ int ps_simd_lanes(const ps_scheduler *self, const ps_traits *found) {
 }
 
 int ps_tile_size(const ps_scheduler *self, const ps_traits *found, int wanted) {
-    if (self->kernel->private_bytes || found->has_varying_loops)
+    bool has_arrays = self->key->job == PS_JOB_MAP ? ir_count(self->element, IR_ARRAY) > 0
+                                                   : self->kernel->private_bytes > 0;
+    if (has_arrays || found->has_varying_loops)
         return 1;
     while (wanted > 1 && (wanted * found->body.instructions > PS_MAX_TILE_INSTRUCTIONS ||
                           wanted * found->element_bytes > MAX_TILE_BYTES))

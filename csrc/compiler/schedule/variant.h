@@ -70,7 +70,7 @@ enum {
     PS_KEY_SHORT_LINES = 4,  // SCAN: one work-item is best for each line.
     PS_KEY_LARGE_BINS = 8,   // MAP, on a CPU: bins are too large for local memory.
     PS_KEY_SAVES_ROWS = 128, // FOLD_ALONG, of joined folds: see ps_saves_rows.
-    PS_KEY_NARROW_ROWS = 16  // A fold on a CPU: its lanes go along an axis that is too short.
+    PS_KEY_NARROW_ROWS = 16  // On a CPU: its lanes go along an axis that is too short.
 };
 
 enum { PS_LONGEST_SAVED_ROW = 4096 };

@@ -319,6 +319,17 @@ static void gather_fast_axes(ps_nest *nest) {
     }
 }
 
+// Many rows that are narrower than a vector get shorter vectors, or else lanes that go down them.
+static void fill_lanes(ps_nest *nest) {
+    int last = nest->rank - 1;
+    if (last <= 0 || nest->counts[last] >= PS_ROOMY_AXIS || nest->counts[last - 1] < PS_ROOMY_AXIS)
+        return;
+    if (nest->counts[last] < SHORT_AXIS)
+        reorder(nest, last - 1);
+    else
+        nest->key->flags |= PS_KEY_NARROW_ROWS;
+}
+
 static ps_job order_axes(ps_nest *nest, ps_job job) {
     const ir_kernel *kernel = nest->kernel;
     if (nest->rank == 1)
@@ -331,10 +342,8 @@ static ps_job order_axes(ps_nest *nest, ps_job job) {
     merge_axes(nest);
     if (is_free && job == PS_JOB_MAP)
         gather_fast_axes(nest);
-    int last = nest->rank - 1;
-    if (is_free && job == PS_JOB_MAP && nest->key->target.schedule == PS_SCHEDULE_CPU && last > 0 &&
-        nest->counts[last] < SHORT_AXIS && nest->counts[last - 1] >= PS_ROOMY_AXIS)
-        reorder(nest, last - 1);
+    if (is_free && job == PS_JOB_MAP && nest->key->target.schedule == PS_SCHEDULE_CPU)
+        fill_lanes(nest);
     if (is_free && job == PS_JOB_SCAN)
         nest->key->flags = describe_scan(nest, lead);
     return is_free && job == PS_JOB_FOLD_ALONG ? choose_fold_direction(nest, lead) : job;

@@ -32,6 +32,7 @@ typedef struct {
     int lanes;
     // Only for a stretch.
     ps_scalar index_type;
+    const ir_inst *coordinate; // On the axis of the lanes.
     ir_hoister hoister;
     check *checks; // By the old id.
 } run_finder;
@@ -192,6 +193,7 @@ static run follow(run_finder *self, const ir_inst *old) {
     ir_builder *builder = &self->rewriter.builder;
     switch (old->op) {
     case IR_COORD: {
+        self->coordinate = old;
         if (self->checks)
             return (run){1, of_stretch(self, IR_STRETCH_START), ir_integer(builder, PS_BOOL, 1)};
         ir_inst model = *old;
@@ -254,6 +256,10 @@ static ir_inst *annotate_access(run_finder *self, const ir_inst *old, run offset
     return ir_emit(&self->rewriter.builder, model);
 }
 
+static ir_inst *likely(ir_builder *builder, ir_inst *condition) {
+    return ir_emit(builder, (ir_inst){.op = IR_LIKELY, .type = PS_BOOL, IR_ARGS(condition)});
+}
+
 // The same condition, in a form that is uniform wherever its run is taken for granted.
 static ir_inst *expect(run_finder *self, const ir_inst *old, ir_inst *condition) {
     ir_builder *builder = &self->rewriter.builder;
@@ -270,9 +276,49 @@ static ir_inst *expect(run_finder *self, const ir_inst *old, ir_inst *condition)
     }
     if (self->is_varying[old->id])
         self->runs[old->id] = found;
-    ir_inst *is_usual =
-        ir_emit(builder, (ir_inst){.op = IR_LIKELY, .type = PS_BOOL, IR_ARGS(found.holds)});
-    return ir_select(builder, is_usual, found.first, condition);
+    return ir_select(builder, likely(builder, found.holds), found.first, condition);
+}
+
+// The run of a FOR's start, if its limit keeps the same distance from it in every lane.
+static run follow_bounds(run_finder *self, const ir_inst *loop) {
+    run start = run_of(self, loop->args[0]), limit = run_of(self, loop->args[1]);
+    int64_t step = ir_tunable_step(loop);
+    if (!start.spacing || limit.spacing != start.spacing || !step || !ir_can_copy(loop->body) ||
+        loop->args[0]->type != loop->args[1]->type || !ps_is_signed(loop->args[0]->type) ||
+        !ir_is_invariant(&self->hoister, loop->args[0], 0) ||
+        !ir_is_invariant(&self->hoister, loop->args[1], 0))
+        return (run){0};
+    ir_builder *builder = &self->rewriter.builder;
+    find_ends(self, &start);
+    // No lane's counter may wrap on its way past the limit.
+    ps_scalar type = limit.first->type;
+    run edge = {.first = ir_integer(builder, type,
+                                    (step > 0 ? ir_type_high(type) : ir_type_low(type)) - step)};
+    return provided(self, start, follow_limit(self, step > 0 ? IR_MIN : IR_MAX, limit, edge).holds);
+}
+
+// A loop such as `for (i = x - r; i <= x + r; i++)` gets a version that all lanes share, in which
+// each adds its own distance to one counter.
+static ir_inst *share_loop(run_finder *self, const ir_inst *old, run start) {
+    ir_rewriter *rewriter = &self->rewriter;
+    ir_builder *builder = &rewriter->builder;
+    ir_inst *distance = ir_binary(builder, IR_SUB, ir_emit(builder, *self->coordinate),
+                                  of_stretch(self, IR_STRETCH_START));
+    distance = ir_with_integer(builder, IR_MUL, ir_convert(builder, start.first->type, distance),
+                               start.spacing);
+    ir_inst *choice = ir_open(builder, IR_IF, likely(builder, start.holds));
+    ir_inst *loop = ir_open_for(builder, start.first, run_of(self, old->args[1]).first,
+                                ir_mapped(rewriter, old->args[2]), old->detail);
+    ir_counter(loop)->name = ir_counter(old)->name;
+    ir_rewrite_round(rewriter, old, ir_binary(builder, IR_ADD, distance, ir_counter(loop)));
+    ir_close(builder, loop);
+    ir_otherwise(builder, choice);
+    ir_rewrite_rule *rule = rewriter->rule;
+    rewriter->rule = ir_copy;
+    ir_copy(rewriter, old);
+    rewriter->rule = rule;
+    ir_close(builder, choice);
+    return choice;
 }
 
 static bool is_new_run(const run_finder *self, const ir_inst *old) {
@@ -285,6 +331,9 @@ static bool is_new_run(const run_finder *self, const ir_inst *old) {
 
 static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
     run_finder *self = (run_finder *)rewriter;
+    run start = self->checks && old->op == IR_FOR ? follow_bounds(self, old) : (run){0};
+    if (start.first)
+        return share_loop(self, old, start);
     if (is_new_run(self, old))
         return annotate_access(self, old, self->runs[old->args[0]->id]);
     if (self->is_varying[old->id] &&

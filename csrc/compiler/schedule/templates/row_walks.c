@@ -10,11 +10,9 @@ ir_inst *ps_has_whole_rows(ps_writer *w, const ps_coordinates *at) {
     return height > 1 ? LE(ADD(at->on[above], height), COUNT(above)) : TRUTH(true);
 }
 
-// One vector, or one position if `active` is NULL, in each of a step's rows.
-static void take_rows(ps_writer *w, ps_arguments arguments) {
+// Runs `body` in each of a step's rows.
+static void take_rows(ps_writer *w, const ps_body *body, ps_arguments arguments) {
     int height = w->strategy->height, above = w->inner - 1;
-    const ps_body *body =
-        ps_body_of(w->scheduler, arguments.active ? PS_BODY_STEP : PS_BODY_ELEMENT);
     const ps_coordinates *at = arguments.at;
     if (height == 1) {
         ps_inline(w, body, arguments);
@@ -69,7 +67,7 @@ typedef struct {
     ps_tile tile;
     const ps_coordinates *at;
     ir_inst *column, *end;
-    bool goes_back;    // It may repeat positions, so that the last vector is whole.
+    bool may_repeat;   // Positions, so that the last vector is whole.
     ir_inst *is_short; // So that borders cost more than vectors that are not aligned.
 } row_walk;
 
@@ -97,7 +95,7 @@ static ir_inst *measure_stretch(ps_writer *w, const row_walk *row) {
     int width = row->tile.width;
     if (row->tile.always_fits) {
         ir_inst *all = SUB(row->end, row->column);
-        return row->goes_back ? all : AND(all, -width);
+        return row->may_repeat ? all : AND(all, -width);
     }
     LET(rest, MIN(SUB(row->end, row->column), IR_LONGEST_STRETCH));
     VAR(length, rest);
@@ -107,7 +105,7 @@ static ir_inst *measure_stretch(ps_writer *w, const row_walk *row) {
         SET(length, MAX(SELECT(LT(cut, width), SUB(length, MAX(cut, 1)), SHR(length, 1)), width));
     }
     ir_inst *rounded = AND(length, -width);
-    return row->goes_back ? SELECT(OR(row->is_short, EQ(length, rest)), length, rounded) : rounded;
+    return row->may_repeat ? SELECT(OR(row->is_short, EQ(length, rest)), length, rounded) : rounded;
 }
 
 static void take_tiles(ps_writer *w, const row_walk *row, ir_inst *length, ir_inst *from) {
@@ -124,7 +122,7 @@ static void take_tiles(ps_writer *w, const row_walk *row, ir_inst *length, ir_in
 static void take_stretch(ps_writer *w, const row_walk *row) {
     int width = row->tile.width;
     LET(length, measure_stretch(w, row));
-    if (row->goes_back) {
+    if (row->may_repeat) {
         VAR(from, INDEX(0));
         WHILE (TRUTH(true)) {
             DO_NOT_UNROLL();
@@ -142,13 +140,48 @@ static void take_stretch(ps_writer *w, const row_walk *row) {
 // would round slow functions differently.
 static bool takes_borders_singly(const ps_writer *w, const row_walk *row) {
     ir_traits traits = ir_find_function_traits(w->scheduler->element);
-    return row->goes_back && row->tile.body && !row->tile.always_fits && !traits.has_loops &&
+    return row->may_repeat && row->tile.body && !row->tile.always_fits && !traits.has_loops &&
            !traits.has_slow_math;
+}
+
+// A step that leaves alone the positions before the start of its STRETCH.
+static const ps_body *make_masked_step(const ps_writer *w) {
+    const ps_scheduler *scheduler = w->scheduler;
+    ps_arena *arena = scheduler->arena;
+    ir_rewriter rewriter;
+    ir_builder *builder = &rewriter.builder;
+    ir_rewrite_start(&rewriter, arena, scheduler->element, true, ir_copy);
+    ir_inst start = {
+        .op = IR_STRETCH, .type = scheduler->index_type, .detail.kind = IR_STRETCH_START};
+    ir_inst own = {.op = IR_COORD,
+                   .type = scheduler->index_type,
+                   .detail.axis = (int16_t)w->inner,
+                   .high = ps_slot_model(scheduler, PS_SLOT_COUNT, 0, w->inner).high};
+    ir_inst *first = ir_emit(builder, start);
+    ir_inst *branch =
+        ir_open(builder, IR_IF, ir_binary(builder, IR_LE, first, ir_emit(builder, own)));
+    ir_rewrite_block(&rewriter, scheduler->element->body);
+    ir_close(builder, branch);
+    const ir_function *step = ir_simplify(arena, builder->function);
+    return ps_finish_body(scheduler, ir_find_runs(arena, step, w->inner, w->strategy->width),
+                          PS_AS_SIMD);
+}
+
+// Loads are far cheaper whole, so a step at the end of a row goes back to `last_start`. Lanes that
+// may not run again are switched off.
+static void take_step(ps_writer *w, const row_walk *row, ir_inst *last_start) {
+    bool masks = !row->may_repeat && row->tile.body && w->rank > 1;
+    ps_arguments arguments = {.at = row->at};
+    arguments.stretch[IR_STRETCH_START] = VALUE(row->column);
+    if (row->may_repeat || masks)
+        SET(row->column, MIN(row->column, last_start));
+    arguments.active = ps_count_active(w, row->at);
+    take_rows(w, masks ? make_masked_step(w) : ps_body_of(w->scheduler, PS_BODY_STEP), arguments);
+    INCREASE(row->column, w->strategy->width);
 }
 
 // `singles` counts the positions that have been taken singly since the last stretch.
 static void take_border(ps_writer *w, const row_walk *row, ir_inst *last_start, ir_inst *singles) {
-    int width = w->strategy->width;
     ir_inst *is_thin = TRUTH(false);
     if (takes_borders_singly(w, row)) {
         LET(rest, SUB(row->end, row->column));
@@ -156,15 +189,12 @@ static void take_border(ps_writer *w, const row_walk *row, ir_inst *last_start, 
                                         AND(GT(rest, row->tile.width), LT(singles, THIN_BORDER))));
     }
     IF (is_thin) {
-        take_rows(w, (ps_arguments){.at = row->at});
+        take_rows(w, ps_body_of(w->scheduler, PS_BODY_ELEMENT), (ps_arguments){.at = row->at});
         INCREASE(row->column, 1);
         INCREASE(singles, 1);
     }
     ELSE {
-        if (row->goes_back)
-            SET(row->column, MIN(row->column, last_start));
-        take_rows(w, (ps_arguments){.at = row->at, .active = ps_count_active(w, row->at)});
-        INCREASE(row->column, width);
+        take_step(w, row, last_start);
     }
 }
 
@@ -173,7 +203,8 @@ static void walk_without_borders(ps_writer *w, const row_walk *row) {
     take_stretch(w, row);
     IF (LT(row->column, row->end)) {
         LET(active, INT(SUB(row->end, row->column)));
-        take_rows(w, (ps_arguments){.at = row->at, .active = active, .is_partial = true});
+        take_rows(w, ps_body_of(w->scheduler, PS_BODY_STEP),
+                  (ps_arguments){.at = row->at, .active = active, .is_partial = true});
     }
 }
 
@@ -202,10 +233,10 @@ void ps_walk_row(ps_writer *w, const ps_coordinates *at, ir_inst *end) {
                     .at = &in_row,
                     .column = at->on[w->inner],
                     .end = end,
-                    .goes_back = w->rank > 1 && width > 1 && ps_is_idempotent(w->scheduler),
+                    .may_repeat = w->rank > 1 && width > 1 && ps_is_idempotent(w->scheduler),
                     .is_short = AND(LT(COUNT(w->inner), SHORT_ROW), EQ(PARAM(BYPASSES_CACHE), 0))};
     bool is_one_step = row.tile.width == width && w->strategy->height == 1;
-    if (row.tile.always_fits && is_one_step && !row.goes_back)
+    if (row.tile.always_fits && is_one_step && !row.may_repeat)
         walk_without_borders(w, &row);
     else
         walk_with_borders(w, &row);
