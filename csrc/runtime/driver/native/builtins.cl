@@ -15,9 +15,6 @@ typedef unsigned short ushort;
 typedef unsigned int uint;
 typedef unsigned long ulong;
 typedef __SIZE_TYPE__ size_t;
-typedef __PTRDIFF_TYPE__ ptrdiff_t;
-typedef __INTPTR_TYPE__ intptr_t;
-typedef __UINTPTR_TYPE__ uintptr_t;
 
 #define CL_VECTOR(T, N) typedef T T##N __attribute__((ext_vector_type(N)));
 #define CL_VECTORS(T) CL_VECTOR(T, 2) CL_VECTOR(T, 3) CL_VECTOR(T, 4) CL_VECTOR(T, 8) CL_VECTOR(T, 16)
@@ -32,11 +29,8 @@ CL_NUMBERS(CL_VECTORS)
 #define DBL_MIN 0x1p-1022
 #define DBL_MAX 0x1.fffffffffffffp1023
 #define M_LN2 0x1.62e42fefa39efp-1
-#define M_LN2_F 0x1.62e43p-1f
 #define M_LOG2E 0x1.71547652b82fep0
 #define M_LOG2E_F 0x1.715476p0f
-#define M_2_PI 0x1.45f306dc9c883p-1
-#define M_2_PI_F 0x1.45f306p-1f
 
 #define CL_INLINE static inline __attribute__((overloadable, always_inline))
 // OpenCL takes every call for a possible barrier, which would keep these in their loops.
@@ -79,7 +73,6 @@ CL_NUMBERS(CL_VECTORS)
     }
 #ifdef USES_atomic
 CL_ATOMICS(atomic, int, uint) CL_ATOMICS(atomic, uint, uint)
-#define atomic_inc(p) atomic_add(p, 1)
 #endif
 #ifdef USES_atom
 CL_ATOMICS(atom, long, ulong) CL_ATOMICS(atom, ulong, ulong)
@@ -96,17 +89,6 @@ CL_NUMBERS(CL_MINS)
 #define CL_MAX(T) CL_INLINE T max(T a, T b) { return b > a ? b : a; }
 #define CL_MAXES(T) CL_MAX(T) CL_MAX(T##8) CL_MAX(T##16)
 CL_NUMBERS(CL_MAXES)
-#endif
-#ifdef USES_clamp
-#define CL_CLAMP(T) CL_INLINE T clamp(T x, T low, T high) { return x < low ? low : x > high ? high : x; }
-CL_NUMBERS(CL_CLAMP)
-#endif
-#ifdef USES_upsample
-CL_INLINE ulong upsample(uint high, uint low) { return (ulong)high << 32 | low; }
-#endif
-#if !__has_builtin(__builtin_reduce_or)
-CL_INLINE int any(int8 x) { const int4 y = x.lo | x.hi; return (y.x | y.y | y.z | y.w) < 0; }
-CL_INLINE int any(int16 x) { return any(x.lo | x.hi); }
 #endif
 
 #define CL_LANES_1(name, T) \
@@ -320,6 +302,8 @@ CL_DEFINE(fmax, 2, float, __builtin_fmaxf(x, y))
 #define CL_TIGHT_FLOATS(name) CL_FROM_LIBM(name, 1, float, #name "f")
 #endif
 
+// Generated code has its own vectors of these, which come here for a huge lane.
+#define CL_SCALARS(name) CL_IMPORT(name, 1, float, #name "f") CL_IMPORT(name, 1, double, #name)
 // libmvec promises 4 ulp, which OpenCL allows for these.
 #define CL_LOOSE(name, arity) \
     CL_FROM_LIBRARY(name, arity, float, #name "f") CL_FROM_LIBRARY(name, arity, double, #name)
@@ -340,7 +324,7 @@ CL_LOOSE(atan, 1)
 CL_LOOSE(atan2, 2)
 #endif
 #ifdef USES_cos
-CL_LOOSE(cos, 1)
+CL_SCALARS(cos)
 #endif
 #ifdef USES_cosh
 CL_LOOSE(cosh, 1)
@@ -358,13 +342,13 @@ CL_LOOSE(hypot, 2)
 CL_LOOSE(pow, 2)
 #endif
 #ifdef USES_sin
-CL_LOOSE(sin, 1)
+CL_SCALARS(sin)
 #endif
 #ifdef USES_sinh
 CL_LOOSE(sinh, 1)
 #endif
 #ifdef USES_tan
-CL_LOOSE(tan, 1)
+CL_SCALARS(tan)
 #endif
 #ifdef USES_tanh
 CL_LOOSE(tanh, 1)
