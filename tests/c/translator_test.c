@@ -86,7 +86,8 @@ static void test_map_strategies(void) {
     CHECK_INT(strategy_of(find(all, "wander"), gpu).width, 1);
     CHECK(strategy_of(find(all, "wander"), cpu).is_simd);
     CHECK(strategy_of(find(all, "move"), cpu).has_bins);
-    CHECK_INT(strategy_of(find(all, "turn"), cpu).kind, PS_TEMPLATE_MAP_PLAIN);
+    CHECK_INT(strategy_of(find(all, "turn"), gpu).kind, PS_TEMPLATE_MAP_PLAIN);
+    CHECK_INT(strategy_of(find(all, "turn"), cpu).width, 8);
     gpu.rank = 2;
     CHECK_INT(strategy_of(find(all, "stencil"), gpu).height, 4);
     gpu.is_dense = false;

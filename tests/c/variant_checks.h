@@ -31,9 +31,12 @@ static inline ps_variant generate(const ir_kernel *kernel, launch_kind kind) {
         calloc(1, sizeof *key + (size_t)kernel->signature.field_count * sizeof(ps_field_key));
     if (!key)
         abort();
+    bool is_native = kind.schedule == PS_SCHEDULE_CPU || (!kind.has_ptx && !kind.is_dense);
     key->target = (ps_target){.schedule = (uint8_t)kind.schedule,
                               .has_ptx = kind.has_ptx,
                               .lets_groups_wait = kind.has_ptx,
+                              .runs_whole_groups = is_native,
+                              .has_steady_maths = is_native,
                               .max_group_size = 256,
                               .argument_bytes = 1024};
     key->job = (uint8_t)kind.job;

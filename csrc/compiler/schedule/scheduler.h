@@ -94,8 +94,6 @@ int ps_rows_to_share_loads(const ps_scheduler *self, int most);
 
 // strategy.c
 ps_strategy ps_choose_strategy(const ps_scheduler *self, const ir_function *element);
-// templates/groups.c. For a target that runs whole groups.
-void ps_choose_group_strategy(const ps_scheduler *self, ps_strategy *strategy);
 // fold_strategy.c. `strategy` starts as the plain schedule's.
 void ps_choose_fold_strategy(const ps_scheduler *self, const ps_traits *found,
                              ps_strategy *strategy);

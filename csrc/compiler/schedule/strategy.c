@@ -105,6 +105,18 @@ static void vectorize_map(const ps_scheduler *self, const ps_traits *found, ps_s
         strategy->pairs_vectors = vectors > 1 && found->body.instructions <= MAX_SHORT_INSTRUCTIONS;
 }
 
+// Every step must be whole, and lie within one row.
+static void vectorize_groups(const ps_scheduler *self, const ps_traits *found,
+                             ps_strategy *strategy) {
+    enum { FEWEST_LANES = 8 };
+    int lanes = ps_simd_lanes(self, found);
+    while (strategy->group_size % lanes)
+        lanes /= 2;
+    strategy->is_simd = lanes >= FEWEST_LANES && self->key->target.schedule == PS_SCHEDULE_CPU &&
+                        !(self->key->flags & PS_KEY_RAGGED);
+    strategy->width = strategy->is_simd ? lanes : 1;
+}
+
 ps_strategy ps_choose_strategy(const ps_scheduler *self, const ir_function *element) {
     const ir_kernel *kernel = self->kernel;
     ps_job job = self->key->job;
@@ -120,11 +132,15 @@ ps_strategy ps_choose_strategy(const ps_scheduler *self, const ir_function *elem
     if (kernel->signature.group_size)
         strategy.group_size = kernel->signature.group_size;
     if (kernel->signature.group_size && self->key->target.runs_whole_groups)
-        ps_choose_group_strategy(self, &strategy);
-    if (!kernel->optimize || kernel->signature.group_size || job == PS_JOB_GENERAL)
+        strategy.kind = PS_TEMPLATE_MAP_GROUPS;
+    if (!kernel->optimize || job == PS_JOB_GENERAL)
         return strategy;
     ps_traits found = ps_examine(self, ir_without_read_checks(self->arena, kernel, element));
     if (found.body.instructions > MAX_TUNED_INSTRUCTIONS)
+        return strategy;
+    if (strategy.kind == PS_TEMPLATE_MAP_GROUPS)
+        vectorize_groups(self, &found, &strategy);
+    if (kernel->signature.group_size)
         return strategy;
     strategy.has_loops = found.body.has_loops;
     strategy.has_short_body = found.body.instructions <= MAX_SHORT_INSTRUCTIONS &&

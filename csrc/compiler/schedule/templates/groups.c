@@ -3,23 +3,6 @@
 #include "compiler/ir/rewrite.h"
 #include "compiler/schedule/templates/templates.h"
 
-enum { FEWEST_LANES = 8, MAX_SIMD_INSTRUCTIONS = 12000 };
-
-// Every step must be whole, and lie within one row.
-void ps_choose_group_strategy(const ps_scheduler *self, ps_strategy *strategy) {
-    const ps_key *key = self->key;
-    strategy->kind = PS_TEMPLATE_MAP_GROUPS;
-    if (!self->kernel->optimize || key->target.schedule != PS_SCHEDULE_CPU ||
-        key->job != PS_JOB_MAP || key->flags & PS_KEY_RAGGED)
-        return;
-    ps_traits found = ps_examine(self, self->element);
-    int lanes = ps_simd_lanes(self, &found);
-    while (strategy->group_size % lanes)
-        lanes /= 2;
-    strategy->is_simd = lanes >= FEWEST_LANES && found.body.instructions <= MAX_SIMD_INSTRUCTIONS;
-    strategy->width = strategy->is_simd ? lanes : 1;
-}
-
 // How a value differs between the members of a step.
 typedef enum { ALIKE, DISTINCT, UNKNOWN } spread;
 
