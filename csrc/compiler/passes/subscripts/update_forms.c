@@ -42,12 +42,15 @@ static ir_op extremum_of(const ir_update *update, const ir_inst *test, bool pass
     return IR_CONST;
 }
 
-// An integer division takes 1 for a divisor that would trap, which its dividend helps to decide.
-static bool is_plain_operand(const ir_update *update, const ir_inst *of, const ir_inst *operand) {
-    if ((of->op == IR_DIV || of->op == IR_REM) && operand->op == IR_SELECT &&
-        ir_equals(operand->args[1], 1))
-        operand = operand->args[2];
-    return !is_from_old(update, operand);
+// An integer division chooses its results for the divisors 0 and -1.
+static bool is_quotient(const ir_inst *value) {
+    if (value->op != IR_SELECT)
+        return value->op == IR_DIV;
+    const ir_inst *special = value->args[1], *usual = value->args[2];
+    if (special->op == IR_NEG)
+        return ps_is_integer(value->type) && usual->op == IR_DIV &&
+               usual->args[0] == special->args[0];
+    return ir_equals(special, 0) && is_quotient(usual);
 }
 
 // The way from the old value to the new one, which may use only one operator.
@@ -81,10 +84,8 @@ static bool follow_conversion(route *self, const ir_inst *value) {
 
 static bool follow_choice(route *self, const ir_inst *value) {
     ir_inst *const *args = value->args;
-    if (!is_from_old(self->update, args[0])) {
-        bool is_quotient = ir_equals(args[1], 0) && args[2]->op == IR_DIV;
-        return (is_quotient || leads_to_old(self, args[1])) && leads_to_old(self, args[2]);
-    }
+    if (!is_from_old(self->update, args[0]))
+        return (is_quotient(value) || leads_to_old(self, args[1])) && leads_to_old(self, args[2]);
     // A comparison treats NaN otherwise than min and max do.
     self->needs_swap |= ps_is_float(value->type);
     for (int kept = 1; kept <= 2; kept++) {
@@ -107,7 +108,7 @@ static bool follow_operator(route *self, const ir_inst *value) {
     bool commutes = ir_op_has(value->op, IR_COMMUTES) || is_idempotent(value->op);
     int side = commutes && !is_from_old(self->update, args[0]);
     return leads_to_old(self, args[side]) &&
-           (is_plain_operand(self->update, value, args[1 - side]) ||
+           (!is_from_old(self->update, args[1 - side]) ||
             (is_idempotent(value->op) && leads_to_old(self, args[1 - side])));
 }
 
