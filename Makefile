@@ -53,6 +53,7 @@ OPENCL_SAMPLE ?= driver_quirks fusion groups interop known_answers maps reductio
 
 test-opencl: $(VENV)/has-test ready
 	PYSTREAM_DEVICE=opencl $(PYTEST) $(OPENCL_SAMPLE:%=tests/test_%.py) $(ARGS)
+	PYSTREAM_DEVICE=opencl $(PYTEST) tests/test_fold_layouts.py -k scan $(ARGS) # Native has no scan by tiles.
 
 check-ports: $(VENV)/has-base
 	$(VENV_PYTHON) tools/check_ports.py

@@ -56,7 +56,7 @@ void ps_native_prepare(const ps_driver_launch *launch, uint64_t *frame, ps_nativ
 void ps_native_run_groups(const ps_native_launch *launch, int threads,
                           const atomic_bool *is_stopped);
 // Those from `begin` up to `end`, as this thread of the pool.
-void ps_native_run_range(void *launch, int64_t begin, int64_t end, int thread);
+void ps_native_run_range(void *subject, int64_t begin, int64_t end, int thread);
 
 // bands.c
 enum { PS_MOST_BANDED = 64 };
