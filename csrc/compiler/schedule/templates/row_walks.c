@@ -3,7 +3,7 @@
 #include "compiler/passes/loops/loops.h"
 #include "compiler/schedule/templates/templates.h"
 
-enum { THIN_BORDER = 4, SHORT_ROW = 512 };
+enum { THIN_BORDER = 4, SHORT_ROW = 512, FEWEST_ALIGNED_TILES = 4 };
 
 ir_inst *ps_has_whole_rows(ps_writer *w, const ps_coordinates *at) {
     int height = w->strategy->height, above = w->inner - 1;
@@ -71,6 +71,32 @@ typedef struct {
     ir_inst *is_short; // So that borders cost more than vectors that are not aligned.
 } row_walk;
 
+// Positions from here to the next at which the first output's vectors are aligned. A store that
+// straddles two cache lines takes several times as long.
+static ir_inst *gap_to_alignment(ps_writer *w, const row_walk *row) {
+    const ps_scheduler *scheduler = w->scheduler;
+    const ps_kernel_signature *signature = &scheduler->kernel->signature;
+    for (int i = 0; i < signature->field_count; i++) {
+        const ps_field *field = &signature->fields[i];
+        ps_track_key track = scheduler->key->fields[i].track;
+        if (signature->params[field->param].role != PS_ROLE_OUTPUT || !field->is_written ||
+            field->rank || !(track.unit >> w->inner & 1))
+            continue;
+        ir_inst start = ps_slot_model(scheduler, PS_SLOT_BYTE_OFFSET, i, 0);
+        start.type = PS_I64;
+        start.high = INT64_MAX;
+        int bytes = ps_scalar_bytes(scheduler->kernel->field_memories[i]->type);
+        ir_inst *offset = ADD(SHR(ps_write(w, start), __builtin_ctz((unsigned)bytes)), row->column);
+        for (int axis = 0; axis < w->inner; axis++) {
+            ir_inst stride =
+                ps_slot_model(scheduler, PS_SLOT_LOOP_STRIDE, PS_TRACK_FIELDS + i, axis);
+            offset = ADD(offset, MUL(row->at->on[axis], ps_write(w, stride)));
+        }
+        return INDEX(AND(SUB(0, offset), w->strategy->width - 1));
+    }
+    return INDEX(0);
+}
+
 static ps_arguments in_stretch(ps_writer *w, const row_walk *row, ir_inst *length) {
     ps_arguments arguments = {.at = row->at};
     arguments.stretch[IR_STRETCH_START] = INDEX(row->column);
@@ -83,9 +109,17 @@ static ir_inst *stretch_fits(ps_writer *w, const row_walk *row, ir_inst *length)
     return VALUE(ps_inline(w, row->tile.test, in_stretch(w, row, length)).items[0]);
 }
 
+// A walk that may not repeat aligns a long row with one short step, of this many positions; or 0.
+static ir_inst *aligning_step(ps_writer *w, const row_walk *row) {
+    if (row->may_repeat || !row->tile.body)
+        return INDEX(0);
+    return SELECT(GT(SUB(row->end, row->column), SHORT_ROW), gap_to_alignment(w, row), 0);
+}
+
 static ir_inst *starts_stretch(ps_writer *w, const row_walk *row) {
     VAR(fits, TRUTH(false));
-    IF (AND(ps_has_whole_rows(w, row->at), LE(ADD(row->column, row->tile.width), row->end)))
+    ir_inst *has_room = LE(ADD(row->column, row->tile.width), row->end);
+    IF (AND(AND(ps_has_whole_rows(w, row->at), has_room), EQ(aligning_step(w, row), 0)))
         SET(fits, stretch_fits(w, row, VALUE(row->tile.width)));
     return fits;
 }
@@ -108,9 +142,10 @@ static ir_inst *measure_stretch(ps_writer *w, const row_walk *row) {
     return row->may_repeat ? SELECT(OR(row->is_short, EQ(length, rest)), length, rounded) : rounded;
 }
 
-static void take_tiles(ps_writer *w, const row_walk *row, ir_inst *length, ir_inst *from) {
+static void take_tiles(ps_writer *w, const row_walk *row, ir_inst *length, ir_inst *from,
+                       ir_inst *until) {
     ps_arguments arguments = in_stretch(w, row, length);
-    FOR (done, from, SUB(length, row->tile.width - 1), row->tile.width) {
+    FOR (done, from, SUB(until, row->tile.width - 1), row->tile.width) {
         DO_NOT_UNROLL();
         ps_coordinates at = ps_moved_to(*row->at, w->inner, ADD(row->column, done));
         arguments.at = &at;
@@ -123,15 +158,21 @@ static void take_stretch(ps_writer *w, const row_walk *row) {
     int width = row->tile.width;
     LET(length, measure_stretch(w, row));
     if (row->may_repeat) {
+        // The first tile and the last may overlap those between them, which are aligned.
+        LET(gap, gap_to_alignment(w, row));
         VAR(from, INDEX(0));
+        VAR(until,
+            SELECT(AND(NE(gap, 0), GT(length, FEWEST_ALIGNED_TILES * width)), width, length));
         WHILE (TRUTH(true)) {
             DO_NOT_UNROLL();
-            take_tiles(w, row, length, VALUE(from));
-            BREAK_IF(EQ(AND(SUB(length, from), width - 1), 0));
-            SET(from, SUB(length, width));
+            take_tiles(w, row, length, VALUE(from), VALUE(until));
+            LET(was_first, LT(until, length));
+            BREAK_IF(AND(NOT(was_first), EQ(AND(SUB(length, from), width - 1), 0)));
+            SET(from, SELECT(was_first, gap, SUB(length, width)));
+            SET(until, length);
         }
     } else {
-        take_tiles(w, row, length, INDEX(0));
+        take_tiles(w, row, length, INDEX(0), length);
     }
     INCREASE(row->column, length);
 }
@@ -173,11 +214,13 @@ static void take_step(ps_writer *w, const row_walk *row, ir_inst *last_start) {
     bool masks = !row->may_repeat && row->tile.body && w->rank > 1;
     ps_arguments arguments = {.at = row->at};
     arguments.stretch[IR_STRETCH_START] = VALUE(row->column);
+    LET(gap, aligning_step(w, row));
+    LET(step, SELECT(EQ(gap, 0), w->strategy->width, gap));
     if (row->may_repeat || masks)
         SET(row->column, MIN(row->column, last_start));
-    arguments.active = ps_count_active(w, row->at);
+    arguments.active = w->strategy->width > 1 ? ps_named(INT(MIN(SUB(row->end, row->column), step)), "active") : VALUE(1);
     take_rows(w, masks ? make_masked_step(w) : ps_body_of(w->scheduler, PS_BODY_STEP), arguments);
-    INCREASE(row->column, w->strategy->width);
+    INCREASE(row->column, step);
 }
 
 // `singles` counts the positions that have been taken singly since the last stretch.
