@@ -204,7 +204,7 @@ def test_a_loop_leaves_no_memory_behind(kind, device):
 
 @on_gpu
 def test_a_large_grid_has_other_tiles(kind):
-    assert is_tiled(check_loop("Mirrored", (777, 801), 12))
+    assert is_tiled(check_loop("Mirrored", (1399, 1501), 8))
 
 
 @on_gpu

@@ -9,7 +9,7 @@ enum {
     BANKS = 32, // Of local memory, each a word wide.
     MOST_MEMBER_CELLS = 24,
     // A plane this small would leave units idle, so its tiles are small too.
-    SMALL_GRID_CELLS = 600000,
+    SMALL_GRID_CELLS = 2000000,
     SMALL_MEMBER_CELLS = 6,
     LINE_COLUMNS = 4,
     UNROLLED_OPERATIONS = 1200, // Of one block of every stage, which bounds the time to build.

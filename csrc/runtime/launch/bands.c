@@ -8,7 +8,9 @@ enum {
     FEWEST_POSITIONS = 1 << 15, // A smaller launch is quicker on one core.
     RECENT_LAUNCHES = 8,
     FEWEST_ROWS_PER_REACH = 4, // For each core, or too few launches would share a round.
-    FEWEST_IN_A_VOLUME = 32    // There, a thin band is also many short pieces.
+    // A volume's bands are many short pieces, which pay only once it is too large for a core's
+    // share of the last cache.
+    FEWEST_VOLUME_BYTES = 8 << 20
 };
 
 // The address a lies in row a % period / stride. An instance touches the rows from its position
@@ -152,11 +154,8 @@ static bool keep_order(candidate *self, const use *ours, const use *theirs) {
         const row_use *a = &ours->rows[axis], *b = &theirs->rows[axis];
         int64_t distance = ps_greatest(a->highest - b->lowest, b->highest - a->lowest);
         int64_t bands = axis == PS_BAND_CUT ? self->launch->device->compute_units : 1;
-        bool needs_more =
-            sequence.rank == IR_MAX_BOX_RANK && axis == PS_BAND_CUT && !ps_tiles_every_loop;
         if (!a->stride || !have_same_rows(a, b) ||
-            distance > sequence.ends[axis] / bands /
-                           (needs_more ? FEWEST_IN_A_VOLUME : FEWEST_ROWS_PER_REACH))
+            distance > sequence.ends[axis] / bands / FEWEST_ROWS_PER_REACH)
             return false;
         self->bands.reach[axis] = ps_greatest(self->bands.reach[axis], distance);
     }
@@ -244,6 +243,16 @@ static void append(const candidate *self) {
         remember(&self->uses[i]);
 }
 
+// A small launch may be part of a loop of large ones, as a border's is, so this goes by the shape.
+static bool is_large(const ps_launch *launch) {
+    int64_t positions = ps_shape_size(ps_domain_shape(&launch->domain)), bytes = 0;
+    if (launch->domain.rank < IR_MAX_BOX_RANK)
+        return positions >= FEWEST_POSITIONS;
+    for (int i = 0; i < launch->kernel->signature->param_count; i++)
+        bytes += launch->arguments[i].buffer ? launch->arguments[i].buffer->capacity : 0;
+    return bytes >= (int64_t)FEWEST_VOLUME_BYTES * launch->device->compute_units;
+}
+
 bool ps_join_bands(const ps_launch *launch) {
     static candidate self; // A thread's stack may be small.
     self.launch = launch;
@@ -251,12 +260,9 @@ bool ps_join_bands(const ps_launch *launch) {
     self.use_count = 0;
     self.periods[PS_BAND_SWEPT] = self.periods[PS_BAND_CUT] = 0;
     sequence.launches++;
-    // A small launch may be part of a loop of large ones, as a border's is.
     if (!launch->device->info->table->runs_bands ||
         launch->device->target.schedule != PS_SCHEDULE_CPU ||
-        (ps_shape_size(ps_domain_shape(&launch->domain)) < FEWEST_POSITIONS &&
-         !ps_tiles_every_loop) ||
-        !describe(&self)) {
+        !(is_large(launch) || ps_tiles_every_loop) || !describe(&self)) {
         ps_end_bands();
         return false;
     }

@@ -11,7 +11,7 @@ enum { UNROLLING_BUDGET = 400 };
 
 typedef struct {
     ir_inst *place, *value;
-} pending_store;
+} layer_access;
 
 typedef struct {
     ir_rewriter rewriter; // Its builder is borrowed from the writer while a body is copied.
@@ -26,7 +26,7 @@ typedef struct {
     ps_cell cell;
     ir_inst *is_own;
     bool may_wrap;
-    PS_LIST(pending_store) stores;
+    PS_LIST(layer_access) loads, stores; // Of the block.
 } inliner;
 
 // The interior's version
@@ -116,6 +116,17 @@ static ir_inst *place_of(inliner *self, const ir_inst *offset) {
     return place;
 }
 
+// The driver would find the repeats too, but takes longer over a longer source.
+static ir_inst *load_once(inliner *self, ir_inst *place) {
+    ir_builder *builder = &self->rewriter.builder;
+    for (int i = 0; i < self->loads.count; i++)
+        if (self->loads.items[i].place == place && !self->loads.items[i].value->parent->is_closed)
+            return self->loads.items[i].value;
+    ir_inst *value = ir_load(builder, self->tile->layers, place);
+    PS_APPEND(builder->arena, self->loads, (layer_access){place, value});
+    return value;
+}
+
 // Stores wait until the end of the block, so that no load has to be repeated after one.
 static ir_inst *access_layer(inliner *self, const ir_inst *old) {
     ir_builder *builder = &self->rewriter.builder;
@@ -126,9 +137,9 @@ static ir_inst *access_layer(inliner *self, const ir_inst *old) {
     if (old->op == IR_LOAD)
         return ps_has_param(self->stage->fresh, old->memory->param)
                    ? ir_integer(builder, old->type, 0)
-                   : as_bits(builder, old->type, ir_load(builder, layers, place));
+                   : as_bits(builder, old->type, load_once(self, place));
     ir_inst *value = as_bits(builder, layers->type, ir_mapped(&self->rewriter, old->args[1]));
-    PS_APPEND(builder->arena, self->stores, (pending_store){place, value});
+    PS_APPEND(builder->arena, self->stores, (layer_access){place, value});
     return NULL;
 }
 
@@ -205,7 +216,7 @@ static void write_stores(inliner *self) {
     for (int i = 0; i < self->stores.count; i++)
         ir_store(&self->tile->writer.builder, self->tile->layers, self->stores.items[i].place,
                  self->stores.items[i].value);
-    self->stores.count = 0;
+    self->loads.count = self->stores.count = 0;
 }
 
 // The call

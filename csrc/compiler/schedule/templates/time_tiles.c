@@ -34,6 +34,7 @@ static ps_cell cell_at(ps_tile_writer *self, ir_inst *first, ir_inst *rest) {
     ir_inst *last = tiling->rank == 1 ? first : rest;
     ps_cell cell = {.strip = AND(last, tiling->columns - 1),
                     .number = ADD(MUL(first, across / tiling->columns), SHR(last, shift)),
+                    .shift = VALUE(0),
                     .at = {ADD(self->corner[0], first)}};
     if (tiling->rank == 1)
         cell.number = SHR(first, shift);
@@ -61,7 +62,7 @@ ps_cell ps_cell_in_block(ps_tile_writer *self, const ps_cell *first, ir_inst *ro
     int last = self->tiling->rank - 1;
     ps_cell cell = *first;
     cell.strip = column;
-    cell.number = ADD(cell.number, MUL(row, cells_across(self->tiling) / self->tiling->columns));
+    cell.shift = ADD(cell.shift, MUL(row, cells_across(self->tiling) / self->tiling->columns));
     cell.at[0] = ADD(cell.at[0], row);
     cell.at[last] = ADD(cell.at[last], column);
     return cell;
@@ -75,8 +76,8 @@ ps_cell ps_neighbour(ps_tile_writer *self, ps_cell cell, ir_inst *const *distanc
     for (int axis = 0; axis < last; axis++)
         rows = ADD(MUL(rows, tiling->extents[axis]), distances[axis]);
     cell.strip = AND(column, tiling->columns - 1);
-    cell.number = ADD(cell.number, ADD(MUL(rows, tiling->extents[last] / tiling->columns),
-                                       SHR(column, shift_of(tiling->columns))));
+    cell.shift = ADD(cell.shift, ADD(MUL(rows, tiling->extents[last] / tiling->columns),
+                                     SHR(column, shift_of(tiling->columns))));
     return cell;
 }
 
@@ -121,8 +122,9 @@ ir_inst *ps_place_in_layer(ps_tile_writer *self, ir_inst *layer, ir_inst *compon
     const ps_tiling *tiling = self->tiling;
     ir_inst *start = MUL(layer, tiling->components * tiling->columns * ps_strip_cells(tiling));
     ir_inst *strip = ADD(MUL(component, tiling->columns), cell->strip);
-    return ADD(ADD(start, cell->number),
-               ADD(MUL(strip, ps_strip_cells(tiling)), ps_count_padding(tiling)));
+    ir_inst *shift =
+        ADD(MUL(strip, ps_strip_cells(tiling)), ADD(cell->shift, ps_count_padding(tiling)));
+    return ADD(ADD(start, cell->number), shift);
 }
 
 ir_memory *ps_copy_memory(ps_tile_writer *self, ir_memory model) {

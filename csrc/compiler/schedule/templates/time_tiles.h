@@ -19,7 +19,9 @@ typedef struct {
 
 // One position of a tile.
 typedef struct {
-    ir_inst *strip, *number;      // Where it is in a layer. See ps_strip_cells.
+    // Its place in a layer is `number` plus `shift`, in a strip; see ps_strip_cells. The cells of a
+    // block share the first, so that their places differ by constants.
+    ir_inst *number, *shift, *strip;
     ir_inst *at[IR_MAX_BOX_RANK]; // It may lie outside the grid.
 } ps_cell;
 

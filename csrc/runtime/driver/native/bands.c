@@ -1,8 +1,9 @@
 // Runs a sequence of launches in bands, in rounds of several launches.
 //
-// Each launch of a round is set back from the one before by its reach. A round first takes the
-// bands, which shrink by that at both edges, and then the seams between them, which grow by as
-// much. So no two threads need each other's results, and no position is computed twice.
+// Each launch of a round is set back from the one before by its reach. So the bands shrink by that
+// at both edges, and need nothing from each other. The seams between them grow by as much, and each
+// is done by the thread that finishes the second of its bands. No thread waits for another within
+// a round, and no position is computed twice.
 //
 //     launch 2   ss bbbb ssss bbbb ss
 //     launch 1   s bbbbbb ss bbbbbb s
@@ -10,6 +11,7 @@
 //
 // Within a band, a front moves along the first axis and the launches follow it, each at its
 // setback. Only the rows near the front need be in the cache.
+#include <math.h>
 #include <string.h>
 
 #include "base/integers.h"
@@ -18,10 +20,9 @@
 
 enum {
     MOST_FRAME_WORDS = 256,
-    CACHE_BYTES = 768 << 10, // Of a core's own.
-    FRONT_BYTES = 128 << 10, // That a launch takes at once.
-    MOST_BANDS_PER_THREAD = 1,
-    ROWS_PER_SETBACK = 6
+    MOST_BANDS = 4096,
+    CACHE_BYTES = 512 << 10, // That a core can count on having to itself.
+    FRONT_BYTES = 128 << 10  // That a launch takes at once.
 };
 
 typedef struct {
@@ -36,7 +37,7 @@ typedef struct {
     int64_t overhang;          // The most rows after its first that a task takes.
     int64_t row_bytes, band_count;
     int front_axis;
-    bool takes_seams;
+    atomic_uchar arrivals[MOST_BANDS]; // At the seam after each band.
 } band_round;
 
 static int64_t length_of(range a) {
@@ -121,16 +122,27 @@ static int64_t edge_of(const band_round *self, int64_t band) {
     return rows.begin + length_of(rows) * band / self->band_count;
 }
 
-static void run_bands(void *subject, int64_t begin, int64_t end, int thread) {
-    const band_round *self = subject;
-    for (int64_t band = begin; band < end; band++) {
-        range first[] = {
-            [PS_BAND_SWEPT] = self->whole[PS_BAND_SWEPT],
-            [PS_BAND_CUT] = {edge_of(self, band + self->takes_seams), edge_of(self, band + 1)}};
+// The rows of a band or a seam. The planes are one band, with a seam between their two ends.
+static void sweep_planes(const band_round *self, range rows, int thread) {
+    range first[] = {[PS_BAND_SWEPT] = self->whole[PS_BAND_SWEPT], [PS_BAND_CUT] = rows};
+    sweep(self, first, thread);
+    first[PS_BAND_SWEPT].begin = first[PS_BAND_SWEPT].end;
+    if (self->setbacks[self->count - 1][PS_BAND_SWEPT])
         sweep(self, first, thread);
-        first[PS_BAND_SWEPT].begin = first[PS_BAND_SWEPT].end;
-        if (self->setbacks[self->count - 1][PS_BAND_SWEPT])
-            sweep(self, first, thread);
+}
+
+static void arrive_at_seam(band_round *self, int64_t band, int thread) {
+    int64_t edge = edge_of(self, band + 1);
+    if (atomic_fetch_add(&self->arrivals[band], 1))
+        sweep_planes(self, (range){edge, edge}, thread);
+}
+
+static void run_bands(void *subject, int64_t begin, int64_t end, int thread) {
+    band_round *self = subject;
+    for (int64_t band = begin; band < end; band++) {
+        sweep_planes(self, (range){edge_of(self, band), edge_of(self, band + 1)}, thread);
+        arrive_at_seam(self, (band ? band : self->band_count) - 1, thread);
+        arrive_at_seam(self, band, thread);
     }
 }
 
@@ -179,23 +191,33 @@ static int fill_round(band_round *self, int count, int64_t band_count) {
     return taken;
 }
 
-// Narrower bands keep more planes of a volume in the cache, and let threads even out their work.
+// For each launch, against one whose data is in the cache. The first launch of a round loads that,
+// threads that are ahead wait for part of a band, and each piece of a launch takes time to start.
+static double estimate_cost(const band_round *self, int count, int64_t band_count, int threads) {
+    static const double loading = 2.5, waiting = 0.5, starting_bytes = 4096;
+    double band_bytes =
+        (double)(length_of(self->whole[PS_BAND_CUT]) * self->row_bytes) / (double)band_count;
+    return (1 + loading / count) * (1 + waiting * (threads - 1) / (double)band_count) *
+           (1 + starting_bytes / band_bytes);
+}
+
 static void plan_round(band_round *self, int count, int threads) {
-    self->band_count = threads;
-    self->count = fill_round(self, count, threads);
-    for (int64_t more = 2 * (int64_t)threads; more <= length_of(self->whole[PS_BAND_CUT]);
-         more *= 2) {
-        int taken = fill_round(self, count, more);
-        bool is_roomy = more <= (int64_t)threads * MOST_BANDS_PER_THREAD &&
-                        self->setbacks[taken - 1][PS_BAND_CUT] * ROWS_PER_SETBACK * more <=
-                            length_of(self->whole[PS_BAND_CUT]);
-        if (taken > self->count || (taken == self->count && is_roomy)) {
-            self->band_count = more;
-            self->count = taken;
+    int64_t most_bands = ps_least(length_of(self->whole[PS_BAND_CUT]), MOST_BANDS);
+    double least = INFINITY;
+    int length = 1;
+    for (int64_t bands = threads; bands <= most_bands; bands *= 2) {
+        int taken = fill_round(self, count, bands);
+        double cost = estimate_cost(self, taken, bands, threads);
+        if (cost < least) {
+            least = cost;
+            length = taken;
+            self->band_count = bands;
         }
     }
-    int rounds = (count + self->count - 1) / self->count;
-    self->count = fill_round(self, (count + rounds - 1) / rounds, self->band_count);
+    // Rounds of about one length are better than a short one at the end.
+    int rounds = (count + length - 1) / length;
+    self->count =
+        length > 1 ? fill_round(self, (count + rounds - 1) / rounds, self->band_count) : 1;
 }
 
 bool ps_native_shares_bands(const ps_native_launch *first, const ps_native_launch *second) {
@@ -214,10 +236,9 @@ void ps_native_run_bands(const ps_native_launch *const *launches, int count, int
             ps_native_run_groups(self.launches[0], threads, is_stopped);
             continue;
         }
-        for (int phase = 0; phase < 2; phase++) {
-            self.takes_seams = phase;
-            ps_share_job(&(ps_job){run_bands, &self, self.band_count, threads, .waits_turn = true,
-                                   is_stopped});
-        }
+        for (int64_t band = 0; band < self.band_count; band++)
+            atomic_init(&self.arrivals[band], 0);
+        ps_share_job(
+            &(ps_job){run_bands, &self, self.band_count, threads, .waits_turn = true, is_stopped});
     }
 }
