@@ -218,7 +218,9 @@ static void take_step(ps_writer *w, const row_walk *row, ir_inst *last_start) {
     LET(step, SELECT(EQ(gap, 0), w->strategy->width, gap));
     if (row->may_repeat || masks)
         SET(row->column, MIN(row->column, last_start));
-    arguments.active = w->strategy->width > 1 ? ps_named(INT(MIN(SUB(row->end, row->column), step)), "active") : VALUE(1);
+    arguments.active = w->strategy->width > 1
+                           ? ps_named(INT(MIN(SUB(row->end, row->column), step)), "active")
+                           : VALUE(1);
     take_rows(w, masks ? make_masked_step(w) : ps_body_of(w->scheduler, PS_BODY_STEP), arguments);
     INCREASE(row->column, step);
 }
