@@ -57,6 +57,16 @@ def test_rows_are_mapped_and_updated(compile_kernels, dtype, width):
     np.testing.assert_array_equal(doubled, 4 * x)
 
 
+@pytest.mark.parametrize("shape", [(13, 45), (1, 300), (70, 3)])
+def test_a_stencil_fills_cells(compile_kernels, shape):
+    m = compile_kernels("""kernel void shift(int n, float f[][][], out float o<>[9]) {
+        for (int q = 0; q < 9; q++) o[q] = f[position(0)][(position(1) + q) % n][q];
+    }""")
+    f = np.random.default_rng(0).random((*shape, 9), "f4")
+    shifted = np.stack([np.roll(f[..., q], -q, 1) for q in range(9)], -1)
+    np.testing.assert_array_equal(m.shift(shape[1], f, domain=shape), shifted)
+
+
 def test_a_recurrence_runs_backwards(compile_kernels):
     m, x = rows_for(compile_kernels, "f8", 37)
     shifted = np.pad(x[:, :-1], [(0, 0), (1, 0)])

@@ -427,16 +427,22 @@ static void consider_ragged_map(ps_scheduler *self) {
 
 static void consider_row_map(ps_scheduler *self) {
     ps_row_plan plan = ps_plan_rows(self, self->element);
+    if (!plan.needs_dealing && !plan.cells.count)
+        return;
+    // The rows of a patch share what they gather.
+    bool is_stencil = !plan.loop_count && self->key->rank > 1 &&
+                      ps_examine(self, self->element).has_varying_gathers;
     int group = GROUP_SIZE, slots = PS_MOST_SLOTS;
     while (slots && group * ((slots + 1) * plan.round_bytes + plan.owner_bytes) > LOCAL_BYTES)
         slots /= 2;
-    if ((plan.needs_dealing || plan.cells.count) && slots && self->strategy.group_size >= group)
+    if (slots && self->strategy.group_size >= group)
         self->strategy = (ps_strategy){.kind = PS_TEMPLATE_MAP_ROWS,
                                        .width = 1,
                                        .height = 1,
                                        .has_bins = self->strategy.has_bins,
                                        .has_loops = self->strategy.has_loops,
                                        .loads = plan.loop_count ? slots : 0,
+                                       .widest_group = is_stencil ? PS_WARP : 0,
                                        .group_size = group};
 }
 

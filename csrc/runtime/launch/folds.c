@@ -109,11 +109,13 @@ int64_t ps_cut_into_blocks(ps_run *run) {
     return outer * run->params[PS_LAUNCH_BLOCKS_ACROSS];
 }
 
+// Rows that could be joined with a map are taken alike whether they are or not.
 static bool has_one_segment(const ps_run *run) {
     const ps_nest *nest = &run->nest;
+    const ps_strategy *strategy = &run->variant->strategy;
     return nest->kernel->joined_fold_count ||
-           (nest->key->job == PS_JOB_FOLD_ALONG && !run->variant->strategy.has_loops &&
-            nest->kernel->optimize &&
+           (nest->key->job == PS_JOB_FOLD_ALONG && !strategy->has_loops &&
+            (strategy->kind == PS_TEMPLATE_FOLD_TEAM || ps_is_tuned_for_cpu(run)) &&
             ps_folds_rows_whole(count_results(run), ps_nest_size(nest, nest->kept_rank, nest->rank),
                                 nest->key->target));
 }

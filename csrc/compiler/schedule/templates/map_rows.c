@@ -79,14 +79,15 @@ static void copy_block(ps_writer *w, ps_row_writer *self, const ir_block *block,
 }
 
 // An odd pitch keeps the owners in different banks of local memory.
-static void store_cells(ps_writer *w, ps_row_writer *self, ps_cell cell) {
+static void store_cells(ps_writer *w, ps_row_writer *self, ps_cell cell, ir_inst *active) {
     const ir_memory *memory = cell.items[0]->memory;
     ir_inst *start = ir_value_in(&w->builder, self->values, cell.items[0]->args[0]);
     int pitch = cell.count | 1, members = w->strategy->group_size;
     self->next_byte = self->first_byte;
     const ir_memory *starts = ps_new_table(w, self, start->type, members);
     const ir_memory *scalars = ps_new_table(w, self, memory->type, members * pitch);
-    ps_put(w, starts, GROUP_MEMBER, start);
+    ir_inst *nowhere = ir_integer(&w->builder, start->type, ir_type_low(start->type));
+    ps_put(w, starts, GROUP_MEMBER, SELECT(active, start, nowhere));
     for (int i = 0; i < cell.count; i++)
         ps_put(w, scalars, ADD(MUL(GROUP_MEMBER, pitch), i),
                ir_value_in(&w->builder, self->values, cell.items[i]->args[1]));
@@ -95,16 +96,16 @@ static void store_cells(ps_writer *w, ps_row_writer *self, ps_cell cell) {
         LET(slot, ADD(GROUP_MEMBER, MUL(GROUP_SIZE, i)));
         LET(owner, INT(DIV_SMALL(slot, cell.count)));
         LET(place, SUB(slot, MUL(owner, cell.count)));
-        ir_inst *offset = ADD(ps_take(w, starts, owner, start->type), place);
+        LET(theirs, ps_take(w, starts, owner, start->type));
         ir_inst *value =
             ps_take(w, scalars, ADD(slot, MUL(owner, pitch - cell.count)), memory->type);
-        IF (LT(owner, self->owners))
-            ir_store(&w->builder, memory, offset, value);
+        IF (NE(theirs, nowhere))
+            ir_store(&w->builder, memory, ADD(theirs, place), value);
     }
     BARRIER();
 }
 
-// Its one operand is the number of owners.
+// Its operands are the number of owners, and whether this member is one.
 static const ps_body *make_body(const ps_writer *entry) {
     ps_scheduler *scheduler = entry->scheduler;
     const ir_function *element = scheduler->element;
@@ -115,19 +116,40 @@ static const ps_body *make_body(const ps_writer *entry) {
                           .values = PS_NEW_ARRAY(scheduler->arena, ir_inst *, element->id_count),
                           .owners = ir_operand(&w->builder, PS_I32, 0, 0),
                           .first_byte = scheduler->result->shared_bytes};
-    copy_block(w, &self, element->body, LT(GROUP_MEMBER, self.owners));
+    ir_inst *active = ir_operand(&w->builder, PS_BOOL, 0, 1);
+    copy_block(w, &self, element->body, active);
     for (int i = 0; i < self.plan.cells.count; i++)
-        store_cells(w, &self, self.plan.cells.items[i]);
+        store_cells(w, &self, self.plan.cells.items[i], active);
     return ps_finish_body(scheduler, ir_simplify(scheduler->arena, w->builder.function),
                           PS_AS_SINGLE);
 }
 
+// A patch is 2^WIDTH_SHIFT positions wide, GROUPS_ACROSS span a row, and there are TILE_ROWS rows.
+static ir_inst *locate_in_patch(ps_writer *w, ir_inst *group, ps_coordinates *at) {
+    ir_inst *shift = INT(PARAM(WIDTH_SHIFT));
+    LET(band, DIV_SMALL(group, PARAM(GROUPS_ACROSS)));
+    LET(row, ADD(MUL(band, SHR(GROUP_SIZE, shift)), SHR(GROUP_MEMBER, shift)));
+    LET(column, ADD(SHL(SUB(group, MUL(band, PARAM(GROUPS_ACROSS))), shift),
+                    AND(GROUP_MEMBER, SUB(SHL(1, shift), 1))));
+    ps_locate_position(w, at, 0, w->inner, MIN(row, SUB(PARAM(TILE_ROWS), 1)));
+    at->on[w->inner] = MIN(column, SUB(COUNT(w->inner), 1));
+    return AND(LT(row, PARAM(TILE_ROWS)), LT(column, COUNT(w->inner)));
+}
+
+// A member that has no instance stands at another's position, where its loads are safe.
 static void take_instances(ps_writer *w, ir_inst *group) {
-    LET(first, MUL(group, PARAM(BATCH)));
-    LET(owners, INT(MIN(PARAM(BATCH), SUB(PARAM(TASKS), first))));
     ps_coordinates at;
-    ps_locate_position(w, &at, 0, w->rank, ADD(first, MIN(GROUP_MEMBER, SUB(owners, 1))));
-    ps_inline(w, make_body(w), (ps_arguments){.at = &at, .operands = &(ps_tuple){&owners, 1}});
+    ir_inst *owners = NULL, *active = NULL;
+    if (w->strategy->widest_group) {
+        active = locate_in_patch(w, group, &at);
+    } else {
+        LET(first, MUL(group, PARAM(BATCH)));
+        owners = ps_named(INT(MIN(PARAM(BATCH), SUB(PARAM(TASKS), first))), "owners");
+        active = LT(GROUP_MEMBER, owners);
+        ps_locate_position(w, &at, 0, w->rank, ADD(first, MIN(GROUP_MEMBER, SUB(owners, 1))));
+    }
+    ps_tuple operands = {(ir_inst *[]){owners, active}, 2};
+    ps_inline(w, make_body(w), (ps_arguments){.at = &at, .operands = &operands});
 }
 
 // With bins, the work of GROUPS groups is shared among fewer, so that there are few to flush.

@@ -10,7 +10,7 @@ typedef struct {
     ps_row_plan plan;
     int id_count;
     ir_inst **values; // This member's own, by the old id.
-    ir_inst *owners;  // The group's first so many members have an instance each.
+    ir_inst *owners; // If there are loops: the group's first so many members have an instance each.
     // Each loop and cell has the local memory from `first_byte` on to itself.
     int64_t first_byte, next_byte;
 } ps_row_writer;
