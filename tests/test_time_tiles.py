@@ -27,6 +27,7 @@ ODD_SOURCE = """
     kernel void soften(half a[][], out half b<>) {
         YX; b = 0.3f * a[y - 1][x] + 0.7f * a[y][x + 1];
     }
+    kernel void feed(int t, int a[][], out int b<>) { YX; b = a[y][x - 1] + (x == t && y == t); }
     reduce void total(int x<>, reduce int s<>) { s += x; }
 """
 
@@ -187,6 +188,16 @@ def test_a_constant_that_bounds_a_subscript_is_looked_at_in_each_call(kind):
     assert "not tiled in time" in check_against_plain(swapping(odd.jump, 5), grids(kind))
 
 
+def test_a_source_may_move(kind):
+    def run(a, b):
+        for t in range(20, 50):
+            odd.feed(t, a, b)
+            a, b = b, a
+        return a, b
+
+    assert is_tiled(check_against_plain(run, grids(kind)))
+
+
 def test_a_loop_that_reads_far_away_says_so(kind):
     text = check_against_plain(swapping(odd.flip), grids(kind))
     assert ("not sure to be near" if kind == "gpu" else "too far apart") in text
@@ -261,8 +272,7 @@ def test_bands_take_periodic_scatters_by_planes(kind):
     assert is_tiled(check_against_plain(run, planes))
 
 
-@on_cpu
-def test_bands_take_the_small_launches_of_a_border(kind):
+def test_a_step_may_have_calls_for_its_borders(kind):
     def run(a, b):
         for t in range(12):
             m.inner(a, b, domain=(MID, MID))

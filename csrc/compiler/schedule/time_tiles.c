@@ -61,7 +61,8 @@ static int count_table_words(const ps_tiling *tiling) {
 static void choose_block(ps_tiling *tiling, int room, int most_columns) {
     int operations = 1;
     for (int i = 0; i < tiling->stage_count; i++)
-        operations += tiling->stages[i].kernel->traits.instructions;
+        if (tiling->stages[i].has_interior)
+            operations += tiling->stages[i].kernel->traits.instructions;
     int most = (int)ps_clamp(UNROLLED_OPERATIONS / operations, 1, room);
     double best = 0;
     for (int columns = 1; columns <= most_columns; columns *= 2)

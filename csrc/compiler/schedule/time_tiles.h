@@ -23,6 +23,7 @@ enum {
 typedef struct {
     const ir_kernel *kernel;
     const uint8_t *outcomes; // In the interior of its domain. See ir_stencil.
+    bool has_interior;       // Unlike a kernel that sets a border.
     // Bit sets of its parameters.
     uint32_t tiled;    // These are in layers.
     uint32_t fresh;    // Outputs that start as zero.

@@ -51,25 +51,36 @@ static void mark_followers(analysis *self) {
     }
 }
 
+// What leaves an operation undecided is forgotten, since that outcome is right for any launch. So
+// a constant that changes from call to call, such as the place of a source, costs nothing.
+static ir_outcome decide(analysis *self, const ir_inst *inst) {
+    int source_count = self->stencil->source_count;
+    ir_outcome outcome = ir_find_outcome(&self->finder, inst);
+    if (outcome == IR_UNDECIDED && self->stencil->source_count > source_count) {
+        self->stencil->source_count = source_count;
+        self->finder.stamp++;
+    }
+    return outcome;
+}
+
 // Sets the interior and its outcomes, and returns how many operations are decided.
 static int try_margin(analysis *self, int margin) {
     ir_stencil *stencil = self->stencil;
-    bool is_empty = false;
+    stencil->source_count = 0;
+    stencil->has_interior = true;
     stencil->interior = stencil->domain;
     for (int axis = 0; axis < stencil->rank; axis++) {
         int32_t *begin = &stencil->interior.begin[axis], *end = &stencil->interior.end[axis];
         *begin = (int32_t)ps_least(*begin + margin, *end);
         *end = (int32_t)ps_greatest(*end - margin, *begin);
-        is_empty |= *begin == *end;
+        stencil->has_interior &= *begin < *end;
     }
     look_at(self, stencil->interior);
     int count = 0;
     IR_FOR_EACH (inst, self->kernel->element) {
-        ir_outcome outcome = self->follows_positions[inst->id] && !is_empty
-                                 ? ir_find_outcome(&self->finder, inst)
-                                 : IR_UNDECIDED;
-        stencil->outcomes[inst->id] = (uint8_t)outcome;
-        count += outcome != IR_UNDECIDED;
+        bool is_asked = self->follows_positions[inst->id] && stencil->has_interior;
+        stencil->outcomes[inst->id] = (uint8_t)(is_asked ? decide(self, inst) : IR_UNDECIDED);
+        count += stencil->outcomes[inst->id] != IR_UNDECIDED;
     }
     return count;
 }

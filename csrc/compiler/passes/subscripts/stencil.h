@@ -30,7 +30,8 @@ typedef struct ir_stencil {
     ir_stencil_source sources[IR_MAX_STENCIL_SOURCES];
 
     double arithmetic; // The work of an instance, but for its accesses and their subscripts.
-    ir_box interior;   // The part of the domain that the borders do not affect. It may be empty.
+    bool has_interior;
+    ir_box interior;   // The part of the domain that the borders do not affect.
     uint8_t *outcomes; // By id: each operation's ir_outcome there.
     ir_stencil_reach reaches[][IR_MAX_BOX_RANK]; // By field, and then by axis of the domain.
 } ir_stencil;

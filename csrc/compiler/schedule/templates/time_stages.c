@@ -311,19 +311,24 @@ void ps_write_stage(ps_tile_writer *tile, int index, ir_inst *cursor, ir_inst *h
     inliner self = {.tile = tile, .stage = &tiling->stages[index]};
     const ir_function *inside = interior_version(w->builder.arena, self.stage);
     size_t interior = offsetof(ps_tile_numbers, stages[index].interior);
+    size_t domain = offsetof(ps_tile_numbers, stages[index].domain);
     int cells = tiling->rows * tiling->columns;
     declare_stage(&self);
     read_call(&self, cursor, header);
     FOR (chunk, 0, tiling->chunks, 1) {
         DO_NOT_UNROLL();
         ps_cell first = ps_first_cell(tile, chunk), last = nth_cell(tile, &first, VALUE(cells - 1));
-        IF (ps_cells_lie_in(tile, &first, &last, interior)) {
+        IF (self.stage->has_interior ? ps_cells_lie_in(tile, &first, &last, interior)
+                                     : TRUTH(false)) {
             for (int i = 0; i < cells; i++)
                 inline_body(&self, inside, nth_cell(tile, &first, VALUE(i)), false);
             write_stores(&self);
         }
         ELSE {
-            take_border(&self, &first, offsetof(ps_tile_numbers, stages[index].domain));
+            // With its corners swapped, this asks whether any of the block is in the domain.
+            bool takes_all = self.stage->fresh || tiling->wrapping_axes;
+            IF (takes_all ? TRUTH(true) : ps_cells_lie_in(tile, &last, &first, domain))
+                take_border(&self, &first, domain);
         }
     }
 }

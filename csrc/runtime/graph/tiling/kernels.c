@@ -24,8 +24,9 @@ static bool matches(const ps_tiling *a, const ps_tiling *b) {
     bool are_equal = memcmp(a, b, offsetof(ps_tiling, stages)) == 0;
     for (int i = 0; are_equal && i < a->stage_count; i++) {
         const ps_stage *ours = &a->stages[i], *theirs = &b->stages[i];
-        are_equal = ours->kernel == theirs->kernel && ours->tiled == theirs->tiled &&
-                    ours->fresh == theirs->fresh && ours->by_value == theirs->by_value &&
+        are_equal = ours->kernel == theirs->kernel && ours->has_interior == theirs->has_interior &&
+                    ours->tiled == theirs->tiled && ours->fresh == theirs->fresh &&
+                    ours->by_value == theirs->by_value &&
                     memcmp(ours->outcomes, theirs->outcomes, outcome_bytes(ours)) == 0;
     }
     return are_equal;

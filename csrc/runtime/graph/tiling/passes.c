@@ -8,6 +8,7 @@
 // Work, as ir_count_work weighs it.
 static const double local_word_work = 3.5; // Local memory is what limits most tiles.
 static const double untiled_work = 6, plain_access_work = 2;
+static const double call_work = 1;  // A cell's share of reading the table and waiting for others.
 static const double move_work = 20; // To load a cell of a layer and store it.
 
 // In nanoseconds. A member at a border takes its cells one after another.
@@ -58,13 +59,16 @@ static void estimate_stage(ps_loop_stage *stage, int number) {
         }
     }
     double words = accesses * (ps_loop.tiling.scalar_bytes > 4 ? 2 : 1);
-    stage->cell_work =
-        fmax(words * local_word_work, arithmetic + accesses) + untiled * untiled_work;
     double positions = (double)ps_shape_size(ps_domain_counts(&node->launch.domain));
-    ps_work plain = {bytes, positions * (arithmetic + (accesses + untiled) * plain_access_work)};
-    // A map that gathers nothing might have shared a launch.
+    double share = fmin(positions / ps_loop.grid_cells, 1);
+    stage->cell_work = call_work + share * (fmax(words * local_word_work, arithmetic + accesses) +
+                                            untiled * untiled_work);
+    ps_work plain = {share * bytes,
+                     positions * (arithmetic + (accesses + untiled) * plain_access_work)};
+    // A map of a whole stream that gathers nothing might have shared a launch.
+    bool may_merge = !gathers && ps_domain_is_whole(&node->launch.domain);
     stage->time =
-        gathers ? ps_estimate_time(plain, ps_loop.device->target) : time_within_launch(plain);
+        may_merge ? time_within_launch(plain) : ps_estimate_time(plain, ps_loop.device->target);
 }
 
 void ps_estimate_stages(void) {
@@ -94,16 +98,16 @@ static bool extend(ps_tile_pass *pass) {
     int node = pass->end++, rank = ps_loop.tiling.rank, spoilt[2][IR_MAX_BOX_RANK] = {{0}};
     const ps_param *params = ps_graph.nodes[node]->signature->params;
     const ir_stencil *stencil = ps_loop.stages[ps_loop.stage_of[node]].stencil;
-    PS_FOR_EACH_TILED(i, node)
-    for (int axis = 0; axis < rank; axis++) {
-        const ps_loop_value *used = ps_loop_value_of(node, i);
-        const ir_stencil_reach *reach = &stencil->reaches[params[i].first_field][axis];
-        widen(&spoilt[0][axis], used->spoilt[0][axis] - reach->lowest);
-        widen(&spoilt[1][axis], used->spoilt[1][axis] + reach->highest);
-    }
-    PS_FOR_EACH_TILED(i, node)
-    if (params[i].role == PS_ROLE_OUTPUT)
-        memcpy(ps_loop_value_of(node, i)->spoilt, spoilt, sizeof spoilt);
+    PS_FOR_EACH_TILED (i, node)
+        for (int axis = 0; axis < rank; axis++) {
+            const ps_loop_value *used = ps_loop_value_of(node, i);
+            const ir_stencil_reach *reach = &stencil->reaches[params[i].first_field][axis];
+            widen(&spoilt[0][axis], used->spoilt[0][axis] - reach->lowest);
+            widen(&spoilt[1][axis], used->spoilt[1][axis] + reach->highest);
+        }
+    PS_FOR_EACH_TILED (i, node)
+        if (params[i].role == PS_ROLE_OUTPUT)
+            memcpy(ps_loop_value_of(node, i)->spoilt, spoilt, sizeof spoilt);
     bool has_room = true;
     for (int axis = 0; axis < rank; axis++) {
         widen(&pass->halo[0][axis], spoilt[0][axis]);
@@ -132,8 +136,8 @@ static double estimate_pass(const ps_tile_pass *pass, ps_work work) {
 static ps_tile_pass best_pass(int begin, int end) {
     enum { PATIENCE = 2 * PS_MAX_STAGES };
     for (int node = begin; node < end; node++)
-        PS_FOR_EACH_TILED(i, node)
-    memset(ps_loop_value_of(node, i)->spoilt, 0, sizeof ps_loop.values->spoilt);
+        PS_FOR_EACH_TILED (i, node)
+            memset(ps_loop_value_of(node, i)->spoilt, 0, sizeof ps_loop.values->spoilt);
     ps_tile_pass pass = {.begin = begin, .end = begin}, best = pass;
     ps_work work = {0};
     double plain_time = 0;

@@ -114,7 +114,8 @@ static const char *add_stage(int number, const ir_stencil *stencil) {
         return "a kernel scatters, has a long loop or a large array, or uses its flat position";
     if (tiling->stage_count && kernel->fast_math != tiling->stages[0].kernel->fast_math)
         return "its kernels were compiled with different fast_math";
-    ps_stage stage = {kernel, stencil->outcomes, find_tiled_params(node), 0, 0};
+    ps_stage stage = {kernel, stencil->outcomes, stencil->has_interior,
+                      .tiled = find_tiled_params(node)};
     for (int i = 0; i < node->signature->param_count; i++) {
         stage.by_value |= (uint32_t)!node->how.values[i] << i;
         stage.fresh |= (uint32_t)node->launch.arguments[i].is_fresh << i;
@@ -156,7 +157,7 @@ static bool can_be_replaced(const ps_value *value, const ps_plane *plane) {
 }
 
 static const char *note_planes(int node) {
-    PS_FOR_EACH_TILED(i, node) {
+    PS_FOR_EACH_TILED (i, node) {
         ps_loop_value *used = ps_loop_value_of(node, i);
         const ps_plane *plane = ps_graph.nodes[node]->launch.arguments[i].planes;
         if (used->plane
@@ -171,9 +172,11 @@ static const char *note_planes(int node) {
         }
         used->plane = plane;
         used->last_use = node;
-        for (int axis = 0; axis < ps_loop.tiling.rank; axis++)
-            ps_loop.grid[axis] =
-                (int32_t)ps_clamp(plane->shape[axis], ps_loop.grid[axis], INT32_MAX);
+        for (int axis = 0; axis < ps_loop.tiling.rank; axis++) {
+            if (plane->shape[axis] >= IR_NARROW_WINDOW_LIMIT)
+                return "a stream is too long";
+            ps_loop.grid[axis] = (int32_t)ps_greatest(plane->shape[axis], ps_loop.grid[axis]);
+        }
     }
     return NULL;
 }
