@@ -282,9 +282,13 @@ def check(seed, length=8, optimize=True, twists=0, kind="calls"):
     live = ps.device().memory().live
     program = functools.partial(KINDS[kind], seed, length, optimize)
     plain = [program(twist).outcome(lambda function: function) for twist in range(twists + 1)]
-    for _ in range(2):  # The second round finds every command list in the cache.
-        for twist, expected in enumerate(plain):
-            _compare(f"seed {seed}, twist {twist}", program(twist).outcome(ps.fuse), expected)
+    ps._core._tile_every_loop(kind == "steps" and seed % 2 == 0)
+    try:
+        for _ in range(2):  # The second round finds every command list in the cache.
+            for twist, expected in enumerate(plain):
+                _compare(f"seed {seed}, twist {twist}", program(twist).outcome(ps.fuse), expected)
+    finally:
+        ps._core._tile_every_loop(False)
     assert ps.device().memory().live == live, f"seed {seed} leaves memory behind"
 
 

@@ -54,6 +54,7 @@ class GridProgram:
                 f"({at} + 3 * {extent}) % {extent}",
                 f"min({at}, {extent} - 1)",
                 f"max({at}, 1)",
+                f"clamp({at}, 0, {extent} - 1)",
                 f"p{axis} + {at}",
                 f"2 * {at}",
                 f"{extent} - 1 - p{axis}",
@@ -71,7 +72,9 @@ class GridProgram:
             last = "radius" if is_odd and self.chance(0.3) else min(reach[1], 1)
             loops = "".join(f"for (int d{a} = {reach[0]}; d{a} <= {last}; d{a}++) " for a in axes)
             at = "".join(f"[p{a} + d{a}]" if a in axes else f"[p{a}]" for a in range(self.rank))
-            return f"{loops}sum = sum * 0.5f + {name}{at} * 0.25f;"
+            weight = self.random.choice(["0.25f", f"w[d{axes[0]} + 2]", "w[(c > 0) + 1]"])
+            array = "float w[5] = {0.1f, 0.2f, c, 0.4f, -0.3f};"
+            return f"{{ {array} {loops}sum = sum * 0.5f + {name}{at} * {weight}; }}"
         terms = []
         for _ in range(self.random.randint(1, 4)):
             moving = self.random.sample(range(self.rank), self.random.randint(1, self.rank))

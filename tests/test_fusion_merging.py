@@ -165,6 +165,30 @@ class TestMerging:
 
         assert_array_equal(ps.fuse(spread)().numpy(), spread().numpy())
 
+    def test_a_loop_repeats_only_a_little_of_what_is_slow_to_build(self, x):
+        turn = ps.compile("kernel void f(float x<>, out float r<>) { r = sin(x) * cos(x); }").f
+
+        def loop(x):
+            for _ in range(12):
+                x = turn(x)
+            return x
+
+        result, names = launches_of(ps.fuse(loop), x)
+        assert_array_equal(result.numpy(), loop(x).numpy())
+        assert names == ["f*3"] * 4
+
+    def test_a_full_graph_is_not_flushed_in_the_middle_of_a_step(self, x):
+        def loop(a):
+            a, b = a.copy(), a + 1
+            for _ in range(40):
+                b[1:-1] = np.minimum(a[:-2] + a[2:] - a[1:-1], a[1:-1] + 1)
+                a, b = b, a
+            return a
+
+        result, names = launches_of(ps.fuse(loop), x)
+        assert_array_equal(result.numpy(), loop(X))
+        assert names[1:] == [names[1]] * 40
+
     def test_kernels_with_other_options_stay_apart(self, x):
         fast = ps.compile("kernel void f(float x<>, out float r<>) { r = x + 1; }", fast_math=True)
         assert "different fast_math" in ps.fuse(lambda: fast.f(m.square(x))).explain()

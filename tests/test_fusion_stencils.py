@@ -31,7 +31,7 @@ kernel void roll(float g[][], out float r<>) { AT; r = g[y][(x + 1) % extent(g, 
 kernel void pick(float g[][], int i<>, out float r<>) { r = g[0][i]; }
 kernel void slopes(float g[][], out half2 r<>) { AT; r = float2(g[y][x + 1], g[y + 1][x]) / 3; }
 kernel void join(half2 g[][], out float r<>) { AT; r = g[y][x - 1].x - g[y - 1][x].y; }
-kernel void waves(float a<>, out float r<>) { r = sin(a) + cos(a) + exp(-a) + tanh(a) + erf(a); }
+kernel void fraction(float a<>, out float r<>) { r = 1 / (2 + a / (3 + a / (5 + sqrt(a)))); }
 """
 m = ps.compile(SOURCE)
 GRID = np.random.default_rng(0).integers(0, 9, (11, 37)).astype("float32")
@@ -118,6 +118,32 @@ def test_outside_its_domain_a_producer_leaves_what_was_there(start, name):
     )
 
 
+def test_a_producer_may_have_local_arrays():
+    k = ps.compile("""kernel void f(int first, float g[][], out float r<>) {
+        int y = instance().y, x = instance().x;
+        float row[3];
+        for (int j = 0; j < 3; j++) row[j] = g[y][clamp(x + j - 1, 0, extent(g, 1) - 1)];
+        r = row[first & 1] - 2 * row[2];
+    }""")
+    expected = cross(GRID - 2 * shifted(GRID, 0, 1))
+    check(lambda a: over(m.cross, k.f(1, a, domain=a.shape)), expected, ["f+cross"])
+
+
+@pytest.mark.parametrize("schedule", ["cpu", "gpu"], indirect=True)
+def test_a_sweep_of_slices_is_one_launch_whatever_follows(schedule):
+    def sweeps(a):
+        a, b = a.copy(), a + 1
+        for _ in range(2):
+            b[INNER] = 2 * a[INNER] - a[2:, 1:-1] - a[:-2, 1:-1] + a[1:-1, 2:]
+            a, b = b, a
+        return a
+
+    result, names = launches_of(ps.fuse(sweeps), ps.stream(GRID))
+    assert_array_equal(result.numpy(), sweeps(GRID))
+    assert len(names) == 3
+    assert names[1] == names[2]
+
+
 def test_any_subscript_can_read_a_producer():
     def halved(a):
         return m.halve(over(m.cross, a), domain=(6, 18))
@@ -189,9 +215,9 @@ def test_a_producer_is_stored_if_it_is_still_referenced():
 
 
 def test_a_costly_producer_is_stored_unless_the_streams_are_tiny():
-    pipeline = ps.fuse(lambda a: over(m.box, m.waves(a)))
+    pipeline = ps.fuse(lambda a: over(m.box, m.fraction(a)))
     assert "would take longer than storing" in pipeline.explain(ps.zeros((1024, 1024), "float32"))
     assert pipeline.explain(ps.zeros((4, 4), "float32")).splitlines()[1:3] == [
-        "1. merged waves + box, over (4, 4)",
-        "     'r' of waves is never stored, but recomputed where it is read",
+        "1. merged fraction + box, over (4, 4)",
+        "     'r' of fraction is never stored, but recomputed where it is read",
     ]

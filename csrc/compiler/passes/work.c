@@ -25,14 +25,18 @@ static bool depends_on_data(const ir_inst *value, int depth) {
     return value->op == IR_LOAD && value->memory->space == IR_FIELD;
 }
 
+static bool calls_library(const ir_inst *inst) {
+    return ir_is_slow_math(inst) && inst->detail.kind != IR_MATH_SQRT &&
+           inst->detail.kind != IR_MATH_RSQRT;
+}
+
 static double weight_of(const ir_inst *inst) {
     enum { SUBSCRIPT_DEPTH = 10 };
     if (ir_is_access(inst))
         return inst->memory->space == IR_FIELD && depends_on_data(inst->args[0], SUBSCRIPT_DEPTH)
                    ? SCATTERED_WORK
                    : LOAD_WORK;
-    if (ir_is_slow_math(inst) && inst->detail.kind != IR_MATH_SQRT &&
-        inst->detail.kind != IR_MATH_RSQRT)
+    if (calls_library(inst))
         return SLOW_MATH_WORK;
     if (inst->op == IR_DIV || inst->op == IR_REM || ir_is_slow_math(inst))
         return DIVISION_WORK;
@@ -60,4 +64,18 @@ double ir_count_work(const ir_function *function) {
 
 double ir_count_work_without(const ir_function *function, const bool *is_left_out) {
     return count_block(function->body, is_left_out);
+}
+
+static int code_of(const ir_inst *inst) {
+    enum { LIBRARY_CODE = 128, DIVISION_CODE = 32 };
+    if (!ir_is_slow_math(inst) && (inst->op != IR_DIV || !ps_is_float(inst->type)))
+        return 1;
+    return (calls_library(inst) ? LIBRARY_CODE : DIVISION_CODE) * (inst->type == PS_F64 ? 2 : 1);
+}
+
+int ir_count_code(const ir_function *function) {
+    int code = 0;
+    IR_FOR_EACH (inst, function)
+        code += code_of(inst);
+    return code;
 }

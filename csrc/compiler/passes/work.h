@@ -1,4 +1,4 @@
-// How much there is to do in a function, for cost models.
+// How much there is to do in a function, and to build, for cost models.
 #ifndef PS_COMPILER_PASSES_WORK_H
 #define PS_COMPILER_PASSES_WORK_H
 
@@ -9,5 +9,7 @@
 double ir_count_work(const ir_function *function);
 // The same without the operations that are marked, by id.
 double ir_count_work_without(const ir_function *function, const bool *is_left_out);
+// What a driver's compiler has to get through, in simple instructions.
+int ir_count_code(const ir_function *function);
 
 #endif

@@ -10,6 +10,11 @@ bool ps_is_small_enough_to_merge(const ps_outline *merged) {
            merged->private_bytes <= MAX_ARRAY_BYTES && merged->table_bytes <= MAX_ARRAY_BYTES;
 }
 
+int ps_estimate_build_time(int code) {
+    enum { CODE_OF_ANY_PROGRAM = 400 };
+    return CODE_OF_ANY_PROGRAM + code;
+}
+
 bool ps_can_fold_at_once(int accumulators) {
     return accumulators <= PS_MAX_TEAM_ACCUMULATOR_BYTES / (int)sizeof(float);
 }
@@ -36,7 +41,7 @@ typedef struct {
 
 // The slower of traffic and arithmetic sets the time, but never quite hides the other.
 double ps_estimate_time(ps_work work, ps_target target) {
-    static const machine gpu = {3000, 24e6, 2600, 4500, 24000}, cpu = {1500, 16e6, 150, 600, 900};
+    static const machine gpu = {3000, 24e6, 2600, 4500, 55000}, cpu = {1500, 16e6, 160, 1200, 1500};
     const machine *typical = target.schedule == PS_SCHEDULE_GPU ? &gpu : &cpu;
     double moving = work.bytes / (work.bytes <= typical->cache_bytes ? typical->cache_rate
                                                                      : typical->memory_rate);

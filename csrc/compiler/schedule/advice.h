@@ -16,6 +16,8 @@ typedef struct {
 
 // Whether its body is small enough to be tuned as well as its parts would be.
 bool ps_is_small_enough_to_merge(const ps_outline *merged);
+// For a kernel of which ir_count_code gives this. It is good only for comparisons.
+int ps_estimate_build_time(int code);
 // Whether a fold of so many scalars still gets a tuned schedule.
 bool ps_can_fold_at_once(int accumulators);
 // Whether a target that has SIMD lanes may run it one instance at a time. Scalar functions round

@@ -5,6 +5,7 @@
 enum {
     MAX_MOSTLY_ATOMIC_INSTRUCTIONS = 18,
     MAX_TILE_BYTES = 256, // Of `<>` data that a work-item holds in registers.
+    CLAMP_DEPTH = 8,
     SIMD_LANES = 16
 };
 
@@ -48,6 +49,17 @@ unsigned ps_unit_terms(const ir_inst *offset, const ir_inst *counter) {
     return find_terms(offset, counter, DEPTH);
 }
 
+// As in g[2 * x]. A vector's width scales its offset too, but outside the clamp.
+static bool skips_elements(const ir_inst *value, unsigned axis, bool is_clamped, int depth) {
+    if (is_clamped && value->op == IR_MUL)
+        return (ps_unit_terms(value, NULL) & axis) != 0;
+    is_clamped |= value->op == IR_MIN || value->op == IR_MAX;
+    for (int i = 0; depth && i < value->arg_count; i++)
+        if (skips_elements(value->args[i], axis, is_clamped, depth - 1))
+            return true;
+    return false;
+}
+
 static void examine_loads(const ps_scheduler *self, const ir_function *element, ps_traits *found) {
     unsigned across = 1U << ps_inner_axis(self->key), down = across >> 1;
     const bool *varies_across = ir_find_divergence(self->arena, element, across).is_varying;
@@ -61,8 +73,9 @@ static void examine_loads(const ps_scheduler *self, const ir_function *element, 
         unsigned terms = ps_unit_terms(inst->args[0], NULL);
         found->is_transposed |= is_across && (terms & (across | down)) == down && down;
         if (is_across && !is_stream_field(self, inst->memory)) {
-            bool is_run =
-                terms & across && self->key->fields[inst->memory->field].flags & PS_FIELD_ALIGNED;
+            bool is_run = terms & across &&
+                          self->key->fields[inst->memory->field].flags & PS_FIELD_ALIGNED &&
+                          !skips_elements(inst->args[0], across, false, CLAMP_DEPTH);
             found->run_gathers += is_run;
             found->has_stray_gathers |= !is_run;
         }

@@ -34,18 +34,19 @@ static const char *const obstacles[] = {
                          "and no local array",
     [PS_APART_SOLITARY] = "one has groups, an empty domain, or outputs beside its accumulators",
     [PS_APART_THREADS] = "different threads called them",
-    [PS_APART_SIZE] = "the merged kernel would be too large",
+    [PS_APART_SIZE] = "the merged kernel would be too large, or too slow to build",
     [PS_APART_ORDER] = "another launch must run between them",
     [PS_APART_MEMORY] = "merged, they would need more memory at once than the plain calls do",
     [PS_APART_EFFECTS] =
         "one reads the other's results at other positions, but cannot compute them "
-        "there: that kernel can fault, scatters, or has a local array, a stream "
-        "of arrays, an open-ended loop or a flat position",
+        "there: that kernel can fault, scatters, or has a stream of arrays, an "
+        "open-ended loop or a flat position",
     [PS_APART_LAYOUT] = "one reads the other's results at other positions, but cannot compute them "
                         "there: the view is reshaped, reversed, transposed or far from the start, "
                         "or a call has a step in its domain, scans, pushes or is not optimised",
     [PS_APART_OVERWRITES] = "one reads the other's results at other positions, and overwrites "
                             "what it would need to compute them there",
+    [PS_APART_STEPS] = "they are steps of a time loop, which a CPU keeps in its cache instead",
     [PS_APART_COST] = "one reads the other's results at other positions, and computing them again "
                       "at each would take longer than storing them",
     [PS_APART_FAILURE] = "the merged kernel could not be built or given its memory"};

@@ -168,8 +168,7 @@ static ps_status run_graph(ps_flush_options options, bool *has_work, ps_error *e
 }
 
 // What a loop fails to run in time tiles is left to the planner, with all that follows.
-static ps_status run_loops_and_graph(bool spares, bool *has_work, ps_error *err) {
-    ps_flush_options options = {.spares = spares, .may_merge = true};
+static ps_status run_loops_and_graph(ps_flush_options options, bool *has_work, ps_error *err) {
     ps_status status = PS_OK;
     for (int first; status == PS_OK && (first = ps_find_time_loop()) >= 0; ps_sweep_nodes()) {
         *has_work = true;
@@ -221,7 +220,7 @@ static void end_flush(void) {
     atomic_store_explicit(&is_flushing, false, memory_order_relaxed);
 }
 
-ps_status ps_flush(const char *cause, bool spares, ps_error *err) {
+static ps_status flush(const char *cause, ps_flush_options options, ps_error *err) {
     if (!ps_graph.count || ps_is_flushing_here())
         return PS_OK;
     PS_TRY(ps_await_flush(err));
@@ -232,7 +231,7 @@ ps_status ps_flush(const char *cause, bool spares, ps_error *err) {
     struct ps_connection *batch = NULL;
     ps_status status = ps_device_begin_batch(ps_graph.nodes[0]->launch.device, &batch, err);
     if (status == PS_OK)
-        status = run_loops_and_graph(spares, &has_work, err);
+        status = run_loops_and_graph(options, &has_work, err);
     status = ps_device_end_batch(batch, status, err);
     if (has_work)
         ps_note_flush(cause);
@@ -241,6 +240,15 @@ ps_status ps_flush(const char *cause, bool spares, ps_error *err) {
         status = ps_error_shut_down(err);
     end_flush();
     return status;
+}
+
+ps_status ps_flush(const char *cause, bool spares, ps_error *err) {
+    return flush(cause, (ps_flush_options){.spares = spares, .may_merge = true}, err);
+}
+
+ps_status ps_flush_most(ps_error *err) {
+    return flush("no more calls can be held",
+                 (ps_flush_options){.may_merge = true, .may_keep_tail = true}, err);
 }
 
 ps_status ps_graph_flush(const char *cause, ps_error *err) {

@@ -121,7 +121,7 @@ static ps_status await_room(ps_error *err) {
         PS_TRY(ps_await_flush(err));
         if (ps_graph.count < PS_MAX_NODES)
             return PS_OK;
-        PS_TRY(ps_graph_flush("no more calls can be held", err));
+        PS_TRY(ps_flush_most(err));
     }
 }
 

@@ -66,6 +66,7 @@ static bool start_snapshot(writer *self) {
     snapshot->value_count = self->counts.value_count;
     snapshot->access_count = self->counts.access_count;
     snapshot->may_merge = self->options.may_merge;
+    snapshot->may_keep_tail = self->options.may_keep_tail;
     self->values = (ps_value **)(block + size);
     self->accesses = (ps_access *)ps_snapshot_accesses(snapshot);
     self->numbers = (int64_t *)ps_snapshot_numbers(snapshot);

@@ -99,6 +99,8 @@ ps_status ps_await_flush(ps_error *err);
 // With `spares`, it avoids storing the values whose release is expected (see planner/liveness.c).
 // It does nothing within this thread's own flush. Blocks.
 ps_status ps_flush(const char *cause, bool spares, ps_error *err);
+// Makes room in a full graph. The latest nodes may stay, to merge with those to come. Blocks.
+ps_status ps_flush_most(ps_error *err);
 // Flushes, unless the deferred value can have its buffer within the plain calls' memory. Blocks.
 ps_status ps_make_room_for(const ps_value *value, ps_error *err);
 // Drops the nodes that nothing needs, unless a flush is sure to do that.
@@ -111,7 +113,7 @@ ps_status ps_drop_stopped_nodes(ps_error *err);
 
 // snapshot.c
 typedef struct {
-    bool spares, may_merge;
+    bool spares, may_merge, may_keep_tail;
     int later_nodes; // This many at the end are left out, and hold the values that they use.
 } ps_flush_options;
 

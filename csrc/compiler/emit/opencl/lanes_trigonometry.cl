@@ -11,6 +11,13 @@
             sum = fma(sum, square, (type##$N)(ps_taylor_##type[first + 2 * i])); \
         return sum; \
     } \
+    static __attribute__((noinline)) type##$N ps_circular_by_lane_##type(type##$N x, int which) { \
+        PS_LANES_OF(type) each = {x}; \
+        _Pragma("unroll 1") for (int i = 0; i < $N; i++) \
+            each.lane[i] = which == 0 ? sin(each.lane[i]) \
+                           : which == 1 ? cos(each.lane[i]) : tan(each.lane[i]); \
+        return each.all; \
+    } \
     PS_INLINE type##$N ps_circular_##type(type##$N x, int which) { \
         typedef type##$N vector; \
         const vector shifted = fma(x, (vector)(1 / (high)), (vector)rounder), n = rounder - shifted; \
@@ -29,11 +36,7 @@
         const integer##$N is_far = (fabs(x) > (type)limit) & (fabs(x) < (type)INFINITY); \
         if (__builtin_expect(!ps_any(is_far), 1)) \
             return result; \
-        PS_LANES_OF(type) each = {is_far ? x : (vector)0}; \
-        _Pragma("unroll 1") for (int i = 0; i < $N; i++) \
-            each.lane[i] = which == 0 ? sin(each.lane[i]) \
-                           : which == 1 ? cos(each.lane[i]) : tan(each.lane[i]); \
-        return is_far ? each.all : result; \
+        return is_far ? ps_circular_by_lane_##type(is_far ? x : (vector)0, which) : result; \
     }
 
 #define ps_sin_float(x) ps_circular_float(x, 0)

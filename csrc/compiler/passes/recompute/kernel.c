@@ -1,6 +1,7 @@
 // Makes a body of each part, and a kernel that has the root's parameters and then what the
 // producers need. Those that were streams become gathers.
 #include "compiler/passes/loops/loops.h"
+#include "compiler/passes/passes.h"
 #include "compiler/passes/pipeline.h"
 #include "compiler/passes/recompute/state.h"
 #include "compiler/passes/subscripts/addresses.h"
@@ -44,7 +45,8 @@ static void make_body(ir_recomputer *self, ir_part_body *part, const selection *
     const ir_kernel *kernel = part->kernel =
         ir_fuse(self->draft.context, chosen->members, chosen->count, chosen->links, &origins);
     const ps_kernel_signature *signature = &kernel->signature;
-    part->element = ir_unroll_fully(arena, kernel->element, WRITTEN_OUT_BUDGET);
+    part->element =
+        ir_split_arrays(arena, ir_unroll_fully(arena, kernel->element, WRITTEN_OUT_BUDGET));
     part->origins = PS_NEW_ARRAY(arena, ir_origin, signature->param_count);
     part->links = PS_NEW_ARRAY(arena, int, signature->field_count);
     part->memories = PS_NEW_ARRAY(arena, const ir_memory *, kernel->memory_count);
@@ -127,10 +129,10 @@ const ir_memory *ir_adopt_memory(ir_recomputer *self, ir_part_body *part, const 
         adopt_parameter(self, part, old->param);
         return part->memories[old->id];
     }
-    ir_memory *table = PS_NEW(self->draft.arena, ir_memory);
-    *table = *old;
-    table->id = self->draft.kernel->memory_count++;
-    return part->memories[old->id] = table;
+    ir_memory *copy = PS_NEW(self->draft.arena, ir_memory);
+    *copy = *old;
+    copy->id = self->draft.kernel->memory_count++;
+    return part->memories[old->id] = copy;
 }
 
 static void add_bounds(ir_recomputer *self) {
@@ -161,6 +163,15 @@ static void start_kernel(ir_recomputer *self, const ir_kernel *const *members, i
     }
 }
 
+static int64_t count_private_bytes(const ir_kernel *kernel) {
+    int64_t bytes = 0;
+    for (int i = 0; i < IR_FUNCTION_COUNT && kernel->functions[i]; i++)
+        IR_FOR_EACH (inst, kernel->functions[i])
+            if (inst->op == IR_ARRAY)
+                bytes += ir_memory_span(inst->memory, 0) * ps_scalar_bytes(inst->memory->type);
+    return bytes;
+}
+
 const ir_kernel *ir_recompute(ps_context *context, const ir_merge *merge,
                               const ir_origin **origins) {
     const ir_recomputation *plan = merge->recomputation;
@@ -178,6 +189,7 @@ const ir_kernel *ir_recompute(ps_context *context, const ir_merge *merge,
     find_spread_axes(&self);
     start_kernel(&self, merge->members, merge->count);
     self.draft.kernel->element = ir_inline_producers(&self);
+    self.draft.kernel->private_bytes = count_private_bytes(self.draft.kernel);
     *origins = self.origins.items;
     return ir_run_stage(&self.draft, IR_STAGE_FINISH);
 }

@@ -163,7 +163,7 @@ static bool should_select(const ir_recomputer *self, const ir_supply *supply, in
 
 static void follow_subscript(ir_recomputer *self, gather *read, const ir_inst *offset, int axis) {
     ir_tap tap = tap_of(self, offset, axis);
-    int extent = read->supply->extents[axis];
+    int8_t extent = read->supply->extents[axis];
     ir_coordinate *at = &read->at.on[axis];
     if (!tap.is_known) {
         ir_inst *subscript = ir_mapped(&self->rewriter, offset->args[axis]);
@@ -235,7 +235,7 @@ static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
     ir_part_body *part = self->current->part;
     if (ir_is_construct(old) && !ir_enclosing(old))
         hoist_reads(self, old);
-    if (part != self->parts && old->op == IR_STORE) {
+    if (part != self->parts && old->op == IR_STORE && old->memory->space == IR_FIELD) {
         const ir_inst *offset = old->args[0];
         self->current->stored[old->memory->field][offset->arg_count ? offset->args[0]->low : 0] =
             ir_mapped(rewriter, old->args[1]);
@@ -248,6 +248,8 @@ static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
         return ir_copy(rewriter, old);
     if (old->op == IR_POSITION)
         return position_of_producer(self, old->detail.axis);
+    if (old->op == IR_ARRAY) // Each evaluation has its own.
+        part->memories[old->memory->id] = NULL;
     ir_inst model = *old;
     model.memory = old->memory ? ir_adopt_memory(self, part, old->memory) : NULL;
     if (old->op == IR_FAULT)

@@ -8,12 +8,39 @@ static bool is_signed_index(const ir_inst *inst) {
     return inst->type == PS_I32 || inst->type == PS_I64;
 }
 
-static const ir_inst *before_the_clamp(const ir_inst *gather, int axis) {
-    const ir_inst *index = gather->args[axis];
-    while (is_signed_index(index) &&
-           (index->op == IR_CONVERT || ir_clamps_to_axis(index, gather->memory, axis)))
+static const ir_inst *unconverted(const ir_inst *index) {
+    while (is_signed_index(index) && index->op == IR_CONVERT)
         index = index->args[0];
     return index;
+}
+
+// Whether it is what a MIN or a MAX needs to keep an index within the axis.
+static bool is_end_of_axis(ir_op op, const ir_inst *end, const ir_memory *memory, int axis) {
+    end = unconverted(end);
+    if (end->op == IR_CONST)
+        return op == IR_MAX ? !end->low
+                            : memory->lengths[axis] && end->low == memory->lengths[axis] - 1;
+    if (op != IR_MIN || (end->op != IR_ADD && end->op != IR_SUB) || !is_signed_index(end) ||
+        end->args[1]->op != IR_CONST || end->args[1]->low != (end->op == IR_ADD ? -1 : 1))
+        return false;
+    const ir_inst *extent = unconverted(end->args[0]);
+    return extent->op == IR_EXTENT && extent->memory->param == memory->param &&
+           extent->detail.axis == axis;
+}
+
+// Clamps in the source change nothing that the gather's own would not.
+static const ir_inst *before_the_clamp(const ir_inst *gather, int axis) {
+    for (const ir_inst *index = gather->args[axis];;) {
+        index = unconverted(index);
+        bool is_limit = is_signed_index(index) && (index->op == IR_MIN || index->op == IR_MAX);
+        if (index->op == IR_CLAMP ||
+            (is_limit && is_end_of_axis(index->op, index->args[1], gather->memory, axis)))
+            index = index->args[0];
+        else if (is_limit && is_end_of_axis(index->op, index->args[0], gather->memory, axis))
+            index = index->args[1];
+        else
+            return index;
+    }
 }
 
 static bool is_small(const ir_inst *inst) {

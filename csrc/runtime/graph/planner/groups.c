@@ -63,6 +63,7 @@ static ps_group start_group(const ps_planner *planner, int number) {
                         .lead = node,
                         .sink = is_sink ? node : NULL,
                         .outline = outline_of(node),
+                        .code = node->code,
                         .fields = node->kernel->signature.field_count,
                         .has_scatters = node->kernel->traits.has_scatters,
                         .has_loops = node->kernel->traits.has_loops && !is_sink,
@@ -115,9 +116,22 @@ static ps_obstacle check_sink(const ps_grouping *self, const ps_group *host,
                                                                     : PS_NO_OBSTACLE;
 }
 
-bool ps_are_too_large(const ps_group *a, const ps_group *b) {
+bool ps_builds_quickly(const ps_planner *planner, ps_set members, int code) {
+    int unfused = 0;
+    for (int first; (first = ps_set_first(members)) >= 0;) {
+        unfused += ps_estimate_build_time(planner->nodes[first].code);
+        PS_FOR_EACH_NODE (node, members)
+            if (planner->nodes[node].kernel == planner->nodes[first].kernel)
+                ps_set_remove(&members, node);
+    }
+    return ps_estimate_build_time(code) <= 2 * unfused;
+}
+
+bool ps_are_too_large(const ps_planner *planner, const ps_group *a, const ps_group *b) {
+    ps_set members = ps_union(a->members, b->members);
     ps_outline merged = add_outlines(a->outline, &b->outline);
-    return ps_set_count(ps_union(a->members, b->members)) > PS_MAX_MEMBERS ||
+    return ps_set_count(members) > PS_MAX_MEMBERS ||
+           !ps_builds_quickly(planner, members, a->code + b->code) ||
            a->fields + b->fields > PS_MAX_MERGED_FIELDS ||
            a->streams + b->streams > PS_MAX_MERGED_STREAMS || !ps_is_small_enough_to_merge(&merged);
 }
@@ -174,7 +188,8 @@ ps_obstacle ps_find_obstacle(const ps_grouping *self, const ps_group *a, const p
         return PS_APART_FOLDS;
     if ((obstacle = check_sink(self, a, b)) || (obstacle = check_sink(self, b, a)))
         return obstacle;
-    return ps_are_too_large(a, b) ? PS_APART_SIZE : ps_find_general_obstacle(self, a, b);
+    return ps_are_too_large(self->planner, a, b) ? PS_APART_SIZE
+                                                 : ps_find_general_obstacle(self, a, b);
 }
 
 void ps_absorb(ps_grouping *self, ps_group *into, const ps_group *other) {
@@ -187,6 +202,7 @@ void ps_absorb(ps_grouping *self, ps_group *into, const ps_group *other) {
     if (other->sink)
         into->sink = other->sink;
     into->outline = add_outlines(into->outline, &other->outline);
+    into->code += other->code;
     into->fields += other->fields;
     into->streams += other->streams;
     into->has_scatters |= other->has_scatters;

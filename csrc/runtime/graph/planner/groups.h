@@ -12,7 +12,7 @@ typedef struct {
     const ps_planned_node *lead; // One whose domain suits them all.
     const ps_planned_node *sink; // A fold, a scan or a kernel that pushes; or NULL.
     ps_outline outline;
-    int fields, streams;
+    int code, fields, streams;
     bool has_scatters, has_slow_math, may_run_without_simd;
     bool has_loops;   // Outside the sink.
     bool has_product; // One that gains more from being staged than from any merge.
@@ -29,11 +29,14 @@ typedef struct {
 bool ps_domains_agree(const ps_planned_node *a, const ps_planned_node *b, ps_domain_part end);
 // The one other group that uses what these nodes write, if nothing else needs that. Else NULL.
 ps_group *ps_sole_reader(const ps_grouping *self, ps_set members);
+// Whether a kernel with so much code takes at most twice as long to build as theirs do.
+bool ps_builds_quickly(const ps_planner *planner, ps_set members, int code);
 // Why the two cannot be one PS_GROUP_MERGED.
 ps_obstacle ps_find_obstacle(const ps_grouping *self, const ps_group *a, const ps_group *b);
 // The part of that which concerns neither their data, nor their domains, nor their sinks.
 ps_obstacle ps_find_general_obstacle(const ps_grouping *self, const ps_group *a, const ps_group *b);
-bool ps_are_too_large(const ps_group *a, const ps_group *b); // To be one kernel.
+// To be one kernel.
+bool ps_are_too_large(const ps_planner *planner, const ps_group *a, const ps_group *b);
 // Whether some other group must run after one of these and before another.
 bool ps_groups_form_cycle(const ps_grouping *self, ps_set members);
 void ps_absorb(ps_grouping *self, ps_group *into, const ps_group *other);

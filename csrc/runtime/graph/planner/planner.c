@@ -1,6 +1,7 @@
 // The planner's storage, and the order of its steps.
 #include <stdlib.h>
 
+#include "compiler/passes/work.h"
 #include "runtime/graph/planner/state.h"
 
 // Hands out the next part of a block. Without a block, it only counts the bytes.
@@ -52,6 +53,7 @@ static void read_node(ps_planner *planner, int number) {
     ps_planned_node *node = &planner->nodes[number];
     node->info = info;
     node->kernel = info->kernel->ir;
+    node->code = ir_count_code(node->kernel->element);
     node->accesses = ps_snapshot_accesses(planner->snapshot) + info->first_access;
     node->numbers = ps_snapshot_numbers(planner->snapshot) + info->first_number;
     node->repeats = ps_repeats_instances(info->kernel, info->is_scan || info->pushes);
@@ -104,6 +106,17 @@ static void try_to_launch_group(ps_planner *planner, const ps_part *part) {
     planner->form = PS_GROUP_MERGED;
 }
 
+// Whether the group makes a new stream that may yet turn out to be an intermediate. Running it now
+// would cut a loop's step at some other place in each flush, and each cut is two more kernels.
+static bool should_wait(const ps_planner *planner, ps_set group) {
+    if (!planner->snapshot->may_keep_tail || ps_set_count(planner->pending) >= PS_MAX_NODES / 2)
+        return false;
+    PS_FOR_EACH_VALUE (value, planner)
+        if (value->info->is_held && !value->has_buffer && ps_sets_meet(value->writers, group))
+            return true;
+    return false;
+}
+
 static bool write_commands(ps_planner *planner) {
     read_snapshot(planner);
     ps_retire_unneeded(planner, planner->present, false);
@@ -111,7 +124,7 @@ static bool write_commands(ps_planner *planner) {
     ps_find_views(planner);
     ps_part parts[PS_MAX_NODES];
     int count = ps_form_groups(planner, parts);
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < count && !should_wait(planner, parts[i].group); i++) {
         try_to_launch_group(planner, &parts[i]);
         launch_part(planner, parts[i].members);
     }

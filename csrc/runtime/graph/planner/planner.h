@@ -42,6 +42,7 @@ typedef enum {
     PS_APART_EFFECTS,
     PS_APART_LAYOUT,
     PS_APART_OVERWRITES,
+    PS_APART_STEPS,
     PS_APART_COST,
     PS_APART_FAILURE
 } ps_obstacle;

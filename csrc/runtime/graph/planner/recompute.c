@@ -56,28 +56,36 @@ static double time_of(const ps_planner *planner, ps_group *group) {
     return group->time = kernel ? estimate_time(planner, group->members, kernel) : 0;
 }
 
-static bool is_small_enough(const ir_kernel *kernel) {
+static bool is_small_enough(const ps_planner *planner, ps_set members, const ir_kernel *kernel) {
     ps_outline outline = {.instructions = kernel->traits.instructions,
                           .private_bytes = kernel->private_bytes,
                           .table_bytes = kernel->traits.table_bytes};
     return kernel->signature.field_count <= PS_MAX_MERGED_STREAMS &&
-           ps_is_small_enough_to_merge(&outline);
+           ps_is_small_enough_to_merge(&outline) &&
+           ps_builds_quickly(planner, members, ir_count_code(kernel->element));
+}
+
+static ps_obstacle merge_parts(const ps_planner *planner, ps_set members,
+                               const ir_kernel **kernel) {
+    ps_command launch = {.members = members, .form = PS_GROUP_RECOMPUTED};
+    if (ps_set_count(members) > IR_MAX_PART_MEMBERS)
+        return PS_APART_SIZE;
+    ps_write_links(planner, &launch);
+    if (!ps_write_supplies(planner, &launch))
+        return PS_APART_LAYOUT;
+    *kernel = merge(planner, &launch);
+    return *kernel && is_small_enough(planner, members, *kernel) ? PS_NO_OBSTACLE : PS_APART_SIZE;
 }
 
 // Sets *time to that of the two together.
 static ps_obstacle weigh(const ps_planner *planner, ps_group *producer, ps_group *reader,
                          double *time) {
-    ps_command launch = {.members = ps_union(producer->members, reader->members),
-                         .form = PS_GROUP_RECOMPUTED};
-    if (ps_set_count(launch.members) > IR_MAX_PART_MEMBERS)
-        return PS_APART_SIZE;
-    ps_write_links(planner, &launch);
-    if (!ps_write_supplies(planner, &launch))
-        return PS_APART_LAYOUT;
-    const ir_kernel *kernel = merge(planner, &launch);
-    if (!kernel || !is_small_enough(kernel))
-        return PS_APART_SIZE;
-    *time = estimate_time(planner, launch.members, kernel);
+    ps_set members = ps_union(producer->members, reader->members);
+    const ir_kernel *kernel = NULL;
+    ps_obstacle obstacle = merge_parts(planner, members, &kernel);
+    if (obstacle)
+        return obstacle;
+    *time = estimate_time(planner, members, kernel);
     return *time < time_of(planner, producer) + time_of(planner, reader) ? PS_NO_OBSTACLE
                                                                          : PS_APART_COST;
 }
@@ -102,6 +110,22 @@ static bool overwrites_inputs(const ps_planner *planner, ps_set producer, ps_set
     return false;
 }
 
+// Whether the producer and its reader are two of many calls of one stencil.
+static bool are_steps_of_loop(const ps_planner *planner, ps_set producer, ps_set reader) {
+    enum { FEWEST_STEPS = 4 };
+    PS_FOR_EACH_NODE (number, producer) {
+        const ps_planned_node *node = &planner->nodes[number];
+        ps_set calls = {0};
+        PS_FOR_EACH_NODE (other, planner->pending)
+            if (planner->nodes[other].kernel == node->kernel)
+                ps_set_add(&calls, other);
+        if (node->kernel->traits.uses_positions && ps_sets_meet(calls, reader) &&
+            ps_set_count(calls) >= FEWEST_STEPS)
+            return true;
+    }
+    return false;
+}
+
 static ps_obstacle find_obstacle(const ps_grouping *self, const ps_group *producer,
                                  const ps_group *reader) {
     const ps_planner *planner = self->planner;
@@ -109,6 +133,9 @@ static ps_obstacle find_obstacle(const ps_grouping *self, const ps_group *produc
     ps_obstacle obstacle = ps_find_general_obstacle(self, producer, reader);
     if (obstacle)
         return obstacle;
+    if (reader->lead->info->target.schedule == PS_SCHEDULE_CPU &&
+        are_steps_of_loop(planner, producer->members, reader->members))
+        return PS_APART_STEPS;
     PS_FOR_EACH_NODE (node, producer->members)
         if (!ir_can_recompute(planner->nodes[node].kernel))
             return PS_APART_EFFECTS;
@@ -156,6 +183,19 @@ static void try_to_recompute(ps_grouping *self, ps_group *producer) {
     reader->time = time;
 }
 
+// Even with no producer, shifted views gain by becoming one gather: a tile's rows then share loads.
+static void try_to_gather_views(const ps_planner *planner, ps_group *group) {
+    bool has_stencil = false;
+    PS_FOR_EACH_VALUE (value, planner)
+        has_stencil |= ps_reads_like_stencil(planner, value, group->members);
+    if (!has_stencil || group->sink || ps_set_count(group->members) == 1 ||
+        !has_plain_positions(planner, group->members))
+        return;
+    const ir_kernel *kernel = NULL;
+    if (merge_parts(planner, group->members, &kernel) == PS_NO_OBSTACLE)
+        group->form = PS_GROUP_RECOMPUTED;
+}
+
 // A group on which none of the rest depends.
 static ps_group *find_last(const ps_grouping *self, ps_set rest) {
     ps_group *last = self->group_of[ps_set_last(rest)];
@@ -175,5 +215,10 @@ void ps_recompute_producers(ps_grouping *self) {
         rest = ps_difference(rest, group->members);
         if (group->form == PS_GROUP_MERGED)
             try_to_recompute(self, group);
+    }
+    PS_FOR_EACH_NODE (node, self->planner->pending) {
+        ps_group *group = self->group_of[node];
+        if (group->form == PS_GROUP_MERGED && node == ps_set_first(group->members))
+            try_to_gather_views(self->planner, group);
     }
 }

@@ -222,7 +222,7 @@ static ps_obstacle find_obstacle(const ps_grouping *grouping, const frame *self,
             if (!can_chain(self, &nodes[node], &nodes[other]))
                 return PS_APART_VIEWS;
     if (ours->may_run_without_simd || theirs->may_run_without_simd ||
-        ps_are_too_large(ours, theirs) || !have_room_for_totals(self->planner, both))
+        ps_are_too_large(self->planner, ours, theirs) || !have_room_for_totals(self->planner, both))
         return PS_APART_SIZE;
     return estimate_time(self, both) >
                    estimate_time(self, ours->members) + estimate_time(self, theirs->members)

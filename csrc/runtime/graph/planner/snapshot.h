@@ -55,7 +55,8 @@ typedef struct {
 typedef struct {
     int64_t size; // In bytes, with all that follows. A multiple of 8.
     int node_count, value_count, access_count;
-    bool may_merge; // False after a failure, to run the calls as a plain function would.
+    bool may_merge;     // False after a failure, to run the calls as a plain function would.
+    bool may_keep_tail; // The graph is only making room, so fewer than half of it may stay pending.
 } ps_snapshot;
 
 static inline const ps_node_info *ps_snapshot_nodes(const ps_snapshot *snapshot) {

@@ -9,6 +9,7 @@ typedef struct {
     const ir_kernel *kernel;
     const ps_access *accesses;
     const int64_t *numbers; // Of its domain.
+    int code;               // By ir_count_code.
     bool repeats;           // Its schedule may run an instance more than once.
     bool may_fault;         // With a fault that nobody has been told of.
 
@@ -128,6 +129,9 @@ static inline ps_set ps_producers(const ps_planner *planner, ps_set members, ps_
 void ps_write_links(const ps_planner *planner, ps_command *launch);
 // For a launch that has its links. False if the compiler has no words for it.
 bool ps_write_supplies(const ps_planner *planner, ps_command *launch);
+// Whether they only read the value, through several views that are small shifts of each other.
+bool ps_reads_like_stencil(const ps_planner *planner, const ps_planned_value *value,
+                           ps_set members);
 
 // commands.c
 void ps_write_retire(ps_planner *planner, int node);

@@ -96,6 +96,34 @@ static void describe_parts(describer *self) {
         plan->zero_margins[axis] = measure_bound(self, 0, axis, true).margin;
 }
 
+static bool find_small_map(const ps_plane *view, const ps_plane *target, bool stays_inside,
+                           ps_plane_map *map) {
+    if (target->rank > IR_MAX_AXES || !ps_find_plane_map(view, target, stays_inside, map))
+        return false;
+    for (int axis = 0; axis < target->rank; axis++)
+        if (map->step[axis] > LARGEST_STEP || map->shift[axis] > LARGEST_SHIFT ||
+            map->shift[axis] < -LARGEST_SHIFT)
+            return false;
+    return true;
+}
+
+bool ps_reads_like_stencil(const ps_planner *planner, const ps_planned_value *value,
+                           ps_set members) {
+    enum { FEWEST_VIEWS = 3 };
+    const ps_access *first = NULL;
+    int count = 0;
+    for (const ps_view *view = value->views; view; view = view->next) {
+        if (view->obstacle || !ps_sets_meet(view->users, members))
+            continue;
+        first = first ? first : view->access;
+        ps_plane plane = ps_access_plane(planner, view->access),
+                 base = ps_access_plane(planner, first);
+        ps_plane_map map;
+        count += plane.rank - view->element_rank > 1 && find_small_map(&plane, &base, false, &map);
+    }
+    return count >= FEWEST_VIEWS && !ps_sets_meet(value->writers, members);
+}
+
 // A node's use of a field.
 typedef struct {
     int number;
@@ -123,13 +151,8 @@ static bool map_onto(const describer *self, use reader, use source, ir_supply_ki
     ps_plane view = ps_access_plane(self->planner, reader.access);
     ps_plane target = ps_access_plane(self->planner, source.access);
     ps_plane_map map;
-    if (target.rank > IR_MAX_AXES ||
-        !ps_find_plane_map(&view, &target, kind == IR_SUPPLY_PART, &map))
+    if (!find_small_map(&view, &target, kind == IR_SUPPLY_PART, &map))
         return false;
-    for (int axis = 0; axis < target.rank; axis++)
-        if (map.step[axis] > LARGEST_STEP || map.shift[axis] > LARGEST_SHIFT ||
-            map.shift[axis] < -LARGEST_SHIFT)
-            return false;
     supply->field = (int16_t)link_of(source);
     supply->kind = (uint8_t)kind;
     supply->rank = (uint8_t)target.rank;
@@ -245,14 +268,16 @@ static bool describe_supply(describer *self, use field, ir_supply *supply) {
     const ps_planned_value *value = &self->planner->values[field.access->value];
     bool is_producer = ps_set_has(self->producers, field.number);
     bool is_chained = self->launch->links[link_of(field)].head != IR_UNCHAINED;
-    if (!is_producer && !ps_sets_meet(value->users, self->producers))
+    if (!is_producer && !ps_sets_meet(value->users, self->producers) &&
+        !ps_reads_like_stencil(self->planner, value, self->root->part))
         return true;
     const ps_view *view = NULL;
     int writer = find_writer(self, field, &view);
     bool is_recomputed = writer >= 0 && ps_set_has(self->producers, writer);
     if (!is_chained && !is_gather(field))
         return !is_recomputed && !(is_producer && field.access->is_resized);
-    if (!is_producer && is_chained && !is_recomputed)
+    if (!is_producer && is_chained && !is_recomputed &&
+        !ps_reads_like_stencil(self->planner, value, self->launch->members))
         return true;
     if (is_gather(field) && !describe_gather(self, field, supply))
         return false;
