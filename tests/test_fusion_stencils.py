@@ -144,6 +144,19 @@ def test_a_sweep_of_slices_is_one_launch_whatever_follows(schedule):
     assert names[1] == names[2]
 
 
+def test_sweeps_in_bands_see_the_borders_that_their_slices_reach():
+    def sweeps(a):
+        a, b = a.copy(), a.copy()
+        for step in range(6):
+            a[:1] = a[1:2] + step
+            b[INNER] = (a[2:, 1:-1] + a[:-2, 1:-1] - a[1:-1, :-2] + a[1:-1, 2:]) % 7
+            a, b = b, a
+        return a
+
+    grid = np.tile(GRID, (30, 3))
+    assert_array_equal(ps.fuse(sweeps)(ps.stream(grid)).numpy(), sweeps(grid))
+
+
 def test_any_subscript_can_read_a_producer():
     def halved(a):
         return m.halve(over(m.cross, a), domain=(6, 18))

@@ -116,6 +116,40 @@ static void take_bounds(int index) {
     run.argument_values[index] = NULL;
 }
 
+// Widens the planes of a gather that several views share. `hulls` are those of its fields.
+static void take_hulls(int index, const ps_hull *hulls) {
+    const ps_param *param = &run.launch.kernel->signature->params[index];
+    ps_plane *planes = &run.planes[param->first_field];
+    for (int i = 0; i < param->field_count; i++) {
+        ps_plane *plane = &planes[i];
+        *plane = run.arguments[index].planes[i];
+        for (int axis = 0; *hulls[i].end && axis < plane->rank; axis++) {
+            plane->offset +=
+                hulls[i].begin[axis] * plane->strides[axis] * ps_scalar_bytes(plane->scalar);
+            plane->shape[axis] = hulls[i].end[axis] - hulls[i].begin[axis];
+        }
+    }
+    run.arguments[index].planes = planes;
+}
+
+static void take_arguments(const ps_node *const *members, const int *first_links) {
+    const ps_kernel_signature *signature = run.launch.kernel->signature;
+    bool follows_bounds = false;
+    for (int i = 0; i < signature->param_count; i++) {
+        ir_origin origin = run.merged->origins[i];
+        if (origin.member == IR_NONE) {
+            take_bounds(i);
+            follows_bounds = true;
+            continue;
+        }
+        const ps_node *member = members[origin.member];
+        take_argument(i, member, origin.param);
+        if (follows_bounds && signature->params[i].role == PS_ROLE_GATHER)
+            take_hulls(i, run.command->hulls + first_links[origin.member] +
+                              member->signature->params[origin.param].first_field);
+    }
+}
+
 static ps_status allocate_for_last(void *user, int param, int64_t length, ps_argument *out,
                                    ps_error *err) {
     return run.last->how.allocate(user, run.merged->origins[param].param, length, out, err);
@@ -124,9 +158,10 @@ static ps_status allocate_for_last(void *user, int param, int64_t length, ps_arg
 static ps_status merge_members(ps_error *err) {
     const ps_node *members[PS_MAX_NODES];
     const ps_kernel *kernels[PS_MAX_NODES];
-    int count = 0;
+    int first_links[PS_MAX_NODES + 1] = {0}, count = 0;
     PS_FOR_EACH_NODE (node, run.command->members) {
         members[count] = ps_graph.nodes[node];
+        first_links[count + 1] = first_links[count] + members[count]->signature->field_count;
         kernels[count++] = ps_graph.nodes[node]->launch.kernel;
     }
     if (!(run.merged = ps_find_merged_kernel(run.command, kernels)))
@@ -136,13 +171,7 @@ static ps_status merge_members(ps_error *err) {
     run.how.values = run.argument_values;
     run.how.shortcut = NULL;
     run.how.allocate = run.how.allocate ? allocate_for_last : NULL;
-    for (int i = 0; i < run.launch.kernel->signature->param_count; i++) {
-        ir_origin origin = run.merged->origins[i];
-        if (origin.member == IR_NONE)
-            take_bounds(i);
-        else
-            take_argument(i, members[origin.member], origin.param);
-    }
+    take_arguments(members, first_links);
     return PS_OK;
 }
 

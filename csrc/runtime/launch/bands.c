@@ -73,7 +73,8 @@ static row_use rows_of_plane(const ps_plane *plane, int own_axis, ir_stencil_rea
     }
     period = period ? period : INT64_MAX;
     int64_t start = plane->offset % period;
-    if (stride <= 0 || start + (plane->shape[own_axis] - 1) * stride + row_bytes > period)
+    if (stride <= 0 || start < 0 ||
+        start + (plane->shape[own_axis] - 1) * stride + row_bytes > period)
         return (row_use){0};
     return (row_use){stride, period, start / stride + reach.lowest,
                      (start + row_bytes - 1) / stride + reach.highest};

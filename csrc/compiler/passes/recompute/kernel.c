@@ -109,8 +109,13 @@ static ps_field as_gathered(const ir_recomputer *self, int link, const ir_memory
 static void adopt_parameter(ir_recomputer *self, ir_part_body *part, int index) {
     const ps_kernel_signature *signature = &part->kernel->signature;
     ps_param old = signature->params[index], param = old;
-    if (old.role != PS_ROLE_CONSTANT)
+    if (old.role == PS_ROLE_INPUT || old.role == PS_ROLE_OUTPUT) {
+        int rank = as_gathered(self, part->links[old.first_field],
+                               part->kernel->field_memories[old.first_field])
+                       .rank;
         param.role = PS_ROLE_GATHER;
+        param.array_rank = old.field_count == 1 ? rank : 0;
+    }
     ir_add_param(&self->draft, param);
     PS_APPEND(self->draft.arena, self->origins, part->origins[index]);
     for (int i = old.first_field; i < old.first_field + old.field_count; i++) {

@@ -81,6 +81,7 @@ bool ir_can_recompute(const ir_kernel *kernel);
 
 // As ir_fuse, but it leaves as over its budget if the result is huge. The parameter whose origin
 // has the member IR_NONE is a gather that is never read: the extents of its fields are the bounds.
+// The gathers after it are those that supply memory.
 const ir_kernel *ir_recompute(ps_context *context, const ir_merge *merge,
                               const ir_origin **origins);
 

@@ -110,6 +110,7 @@ void ps_write_launch(ps_planner *planner, ps_set members) {
         ps_write_supplies(planner, &launch);
         planner->recomputations++;
         planner->supplies += launch.link_count;
+        planner->hulls += launch.link_count;
     }
     write_reasons(planner, &launch);
     write_allocations(planner, &launch);

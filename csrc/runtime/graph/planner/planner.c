@@ -35,6 +35,7 @@ static void carve_list(ps_planner *planner, carver *from) {
     planner->links = carve(from, fields, sizeof(ir_link));
     planner->recomputations = carve(from, snapshot->node_count / 2, sizeof(ps_recomputation));
     planner->supplies = carve(from, fields, sizeof(ir_supply));
+    planner->hulls = carve(from, fields, sizeof(ps_hull));
     planner->donations = carve(from, snapshot->value_count, sizeof(ps_donation));
     planner->reasons =
         carve(from, snapshot->node_count + snapshot->access_count, sizeof(ps_reason));

@@ -70,6 +70,12 @@ typedef enum {
     PS_GROUP_RECOMPUTED, // One part runs, and the others are inlined wherever they are read.
 } ps_group_form;
 
+// The indices of a plane that take in all the views which share it. The launch is given that box,
+// so no subscript leaves its plane. It is all zeros for a field that supplies none.
+typedef struct {
+    int64_t begin[IR_MAX_AXES], end[IR_MAX_AXES];
+} ps_hull;
+
 typedef struct {
     ir_recomputation plan;
     int32_t bounds[IR_MAX_BOUNDS];
@@ -93,6 +99,7 @@ typedef struct {
     ir_link *links;                  // For the merged kernel, if it has several members.
     ps_recomputation *recomputation; // These two are for it too, with PS_GROUP_RECOMPUTED.
     ir_supply *supplies;
+    ps_hull *hulls; // One beside each supply.
     ps_donation *donations;
     ps_reason *reasons;
 } ps_command;

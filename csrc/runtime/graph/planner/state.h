@@ -72,6 +72,7 @@ typedef struct {
     ir_link *links;
     ps_recomputation *recomputations;
     ir_supply *supplies;
+    ps_hull *hulls;
     ps_donation *donations;
     ps_reason *reasons;
 } ps_planner;

@@ -4,7 +4,6 @@
 
 #include "base/integers.h"
 #include "compiler/passes/subscripts/addresses.h"
-#include "compiler/schedule/variant.h"
 #include "runtime/graph/planner/state.h"
 #include "runtime/shape/plane_map.h"
 
@@ -145,22 +144,22 @@ static int missing_axes(use field) {
     return is_gather(field) ? 0 : field.node->info->rank + own_rank - field.access->rank;
 }
 
-// Returns whether the reader's plane is a small shift of the source's.
-static bool map_onto(const describer *self, use reader, use source, ir_supply_kind kind,
-                     ir_supply *supply) {
+static bool find_map(const describer *self, use reader, use source, bool stays_inside,
+                     ps_plane_map *map) {
     ps_plane view = ps_access_plane(self->planner, reader.access);
     ps_plane target = ps_access_plane(self->planner, source.access);
-    ps_plane_map map;
-    if (!find_small_map(&view, &target, kind == IR_SUPPLY_PART, &map))
-        return false;
+    return find_small_map(&view, &target, stays_inside, map);
+}
+
+static void set_source(ir_supply *supply, ir_supply_kind kind, use reader, use source,
+                       const ps_plane_map *map) {
     supply->field = (int16_t)link_of(source);
     supply->kind = (uint8_t)kind;
-    supply->rank = (uint8_t)target.rank;
-    for (int axis = 0; axis < target.rank; axis++)
+    supply->rank = (uint8_t)source.access->rank;
+    for (int axis = 0; axis < supply->rank; axis++)
         supply->axes[axis] = (ir_axis_map){
-            (int8_t)(map.from[axis] < 0 ? IR_NONE : map.from[axis] + missing_axes(reader)),
-            (int8_t)map.step[axis], (int8_t)map.shift[axis]};
-    return true;
+            (int8_t)(map->from[axis] < 0 ? IR_NONE : map->from[axis] + missing_axes(reader)),
+            (int8_t)map->step[axis], (int8_t)map->shift[axis]};
 }
 
 // The last node before the reader, and outside its part, that writes any of its elements; or -1.
@@ -186,40 +185,56 @@ static bool supply_from_part(const describer *self, use reader, int writer, cons
         const ps_planned_node *node = &self->planner->nodes[number];
         PS_FOR_EACH_ACCESS (access, node) {
             use source = {number, node, access};
-            if (*ps_view_of(self->planner, access) == view &&
-                self->launch->links[link_of(source)].is_stored)
-                return map_onto(self, reader, source, IR_SUPPLY_PART, supply);
+            ps_plane_map map;
+            if (*ps_view_of(self->planner, access) != view ||
+                !self->launch->links[link_of(source)].is_stored ||
+                !find_map(self, reader, source, true, &map))
+                continue;
+            set_source(supply, IR_SUPPLY_PART, reader, source, &map);
+            return true;
         }
     }
     return false;
 }
 
-// Views share one plane where they can, and so their loads. Offsets into it must suit an int.
-static bool supply_from_memory(const describer *self, use reader, ir_supply *supply) {
+// Widens the base's hull to take in the reader. An axis whose length the kernel fixes cannot grow.
+static bool share_plane(const describer *self, use reader, use base, const ps_plane_map *map) {
+    const ps_field *field = &base.node->kernel->signature.fields[base.access->field];
+    ps_plane view = ps_access_plane(self->planner, reader.access);
+    ps_hull hull = self->launch->hulls[link_of(base)];
+    for (int axis = 0, own = field->rank - base.access->rank; own < field->rank; axis++, own++) {
+        int64_t span = map->from[axis] < 0 ? 0 : view.shape[map->from[axis]] - 1;
+        hull.begin[axis] = ps_least(hull.begin[axis], map->shift[axis]);
+        hull.end[axis] = ps_greatest(hull.end[axis], map->shift[axis] + span * map->step[axis] + 1);
+        if (own >= 0 && field->lengths[own] &&
+            hull.end[axis] - hull.begin[axis] > field->lengths[own])
+            return false;
+    }
+    self->launch->hulls[link_of(base)] = hull;
+    set_source(&self->launch->supplies[link_of(reader)], IR_SUPPLY_MEMORY, reader, base, map);
+    return true;
+}
+
+// Views share one plane where they can, and so their loads.
+static bool supply_from_memory(const describer *self, use reader) {
     const ps_planned_value *value = &self->planner->values[reader.access->value];
-    bool may_share = value->info->bytes > 0 &&
-                     value->info->bytes / ps_scalar_bytes(reader.access->scalar) < PS_NARROW_LIMIT;
+    ps_plane_map map;
     PS_FOR_EACH_NODE (number, ps_intersection(value->users, self->launch->members)) {
         const ps_planned_node *node = &self->planner->nodes[number];
         PS_FOR_EACH_ACCESS (access, node) {
             use base = {number, node, access};
-            const ir_supply *its = &self->launch->supplies[link_of(base)];
-            if (may_share && access->value == reader.access->value &&
-                its->kind == IR_SUPPLY_MEMORY && its->field == link_of(base) &&
-                map_onto(self, reader, base, IR_SUPPLY_MEMORY, supply))
+            if (access->value == reader.access->value && *self->launch->hulls[link_of(base)].end &&
+                find_map(self, reader, base, false, &map) && share_plane(self, reader, base, &map))
                 return true;
         }
     }
-    if (reader.access->rank > IR_MAX_AXES)
-        return false;
     ps_plane plane = ps_access_plane(self->planner, reader.access);
-    supply->field = (int16_t)link_of(reader);
-    supply->kind = IR_SUPPLY_MEMORY;
-    supply->rank = (uint8_t)plane.rank;
-    for (int axis = 0; axis < plane.rank; axis++)
-        supply->axes[axis] = (ir_axis_map){
-            (int8_t)(plane.shape[axis] > 1 ? axis + missing_axes(reader) : IR_NONE), 1, 0};
-    return true;
+    for (int axis = 0; axis < plane.rank; axis++) {
+        map.from[axis] = plane.shape[axis] > 1 ? axis : -1;
+        map.step[axis] = 1;
+        map.shift[axis] = 0;
+    }
+    return plane.rank <= IR_MAX_AXES && share_plane(self, reader, reader, &map);
 }
 
 // The axis of the domain that some subscript on this axis of a gather follows, or IR_NONE.
@@ -286,7 +301,15 @@ static bool describe_supply(describer *self, use field, ir_supply *supply) {
         return true;
     if (is_recomputed)
         return supply_from_part(self, field, writer, view, supply);
-    return has_all_elements(self, field) && supply_from_memory(self, field, supply);
+    return has_all_elements(self, field) && supply_from_memory(self, field);
+}
+
+static void count_from_hulls(const ps_command *launch) {
+    for (ir_supply *supply = launch->supplies; supply < launch->supplies + launch->link_count;
+         supply++)
+        for (int axis = 0; supply->kind == IR_SUPPLY_MEMORY && axis < supply->rank; axis++)
+            supply->axes[axis].shift =
+                (int8_t)(supply->axes[axis].shift - launch->hulls[supply->field].begin[axis]);
 }
 
 bool ps_write_supplies(const ps_planner *planner, ps_command *launch) {
@@ -296,6 +319,7 @@ bool ps_write_supplies(const ps_planner *planner, ps_command *launch) {
                       .root = &planner->nodes[ps_set_last(launch->members)],
                       .result = launch->recomputation = planner->recomputations};
     launch->supplies = planner->supplies;
+    launch->hulls = memset(planner->hulls, 0, (size_t)launch->link_count * sizeof(ps_hull));
     memset(self.result, 0, sizeof *self.result);
     memset(launch->supplies, 0, (size_t)launch->link_count * sizeof *launch->supplies);
     describe_parts(&self);
@@ -308,5 +332,6 @@ bool ps_write_supplies(const ps_planner *planner, ps_command *launch) {
                 return false;
         }
     }
+    count_from_hulls(launch);
     return !self.has_failed;
 }
