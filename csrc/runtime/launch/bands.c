@@ -6,6 +6,7 @@
 enum {
     MOST_USES = 48,
     FEWEST_POSITIONS = 1 << 15, // A smaller launch is quicker on one core.
+    FEWEST_EARLIER = 4, // So a few maps between two reductions are not sent through the queue.
     RECENT_LAUNCHES = 8,
     FEWEST_ROWS_PER_REACH = 4, // For each core, or too few launches would share a round.
     // A volume's bands are many short pieces, which pay only once it is too large for a core's
@@ -37,6 +38,7 @@ static struct {
     const char *explanation;
 
     uint64_t launches;
+    int64_t length;
     int rank, use_count;
     use uses[MOST_USES];
     int64_t ends[PS_BAND_AXES];    // No domain goes further,
@@ -226,7 +228,7 @@ void ps_end_bands(void) {
     sequence.bands.sequence++;
     sequence.joined = NULL;
     sequence.explanation = NULL;
-    sequence.rank = sequence.use_count = 0;
+    sequence.length = sequence.rank = sequence.use_count = 0;
     for (int axis = 0; axis < PS_BAND_AXES; axis++)
         sequence.ends[axis] = sequence.periods[axis] = 0;
 }
@@ -235,6 +237,7 @@ static void append(const candidate *self) {
     uint64_t number = sequence.bands.sequence;
     sequence.bands = self->bands;
     sequence.bands.sequence = number;
+    sequence.length++;
     sequence.rank = self->launch->domain.rank;
     for (int axis = 0; axis < PS_BAND_AXES; axis++) {
         sequence.ends[axis] = ps_greatest(sequence.ends[axis], self->bands.end[axis]);
@@ -271,7 +274,7 @@ bool ps_join_bands(const ps_launch *launch) {
     bool has_room = sequence.use_count + self.use_count <= MOST_USES;
     bool is_alike = launch->domain.rank == sequence.rank;
     if (has_room && is_alike && can_follow(&self, &reuses)) {
-        sequence.joined = reuses ? launch : NULL;
+        sequence.joined = reuses && sequence.length >= FEWEST_EARLIER ? launch : NULL;
         sequence.explanation = NULL;
     } else {
         ps_end_bands();

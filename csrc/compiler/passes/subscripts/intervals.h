@@ -31,7 +31,7 @@ typedef struct {
     int depth;
 } ir_interval_finder;
 
-ir_interval ir_find_interval(ir_interval_finder *finder, const ir_inst *value);
+ir_interval ir_find_interval(ir_interval_finder *self, const ir_inst *value);
 
 // What an operation comes down to throughout a box. [n] is its operand.
 typedef enum {
@@ -43,6 +43,6 @@ typedef enum {
     IR_IS_DIFFERENCE // [0] - [1]
 } ir_outcome;
 
-ir_outcome ir_find_outcome(ir_interval_finder *finder, const ir_inst *inst);
+ir_outcome ir_find_outcome(ir_interval_finder *self, const ir_inst *inst);
 
 #endif

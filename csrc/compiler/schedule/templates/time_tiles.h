@@ -48,6 +48,6 @@ ir_memory *ps_copy_memory(ps_tile_writer *self, ir_memory model);
 
 // time_stages.c
 // Adds the stage's parameters, and writes the call whose header is at `cursor` in the table.
-void ps_write_stage(ps_tile_writer *self, int index, ir_inst *cursor, ir_inst *header);
+void ps_write_stage(ps_tile_writer *tile, int index, ir_inst *cursor, ir_inst *header);
 
 #endif
