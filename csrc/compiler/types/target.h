@@ -9,7 +9,7 @@ typedef enum { PS_SCHEDULE_PLAIN, PS_SCHEDULE_CPU, PS_SCHEDULE_GPU } ps_schedule
 
 // Faults of drivers that generated code steers round.
 enum {
-    PS_QUIRK_BARRIERS = 1, // PoCL 5 can crash on optimised code that has barriers.
+    PS_QUIRK_BARRIERS = 1, // PoCL can go wrong after a barrier, or crash on optimised groups.
     PS_QUIRK_NEGATION = 2, // NVIDIA's assembler drops the sign in max(a, max(b, -c)), and in min.
     PS_QUIRK_WIDENING = 4  // It refuses a vector of floats that is loaded and at once made double.
 };

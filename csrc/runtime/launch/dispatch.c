@@ -145,12 +145,19 @@ static bool is_brief(const ps_run *run, int64_t group_count) {
            run->built->most_brief_positions * ps_least(group_count, ps_compute_units(run));
 }
 
+// Unless the driver does so itself, code that runs a whole group takes one work-item for it.
+static int items_in_group(const ps_run *run) {
+    bool takes_one = run->nest.key->target.runs_whole_groups &&
+                     !run->nest.launch->device->target.runs_whole_groups;
+    return takes_one ? 1 : run->group_size;
+}
+
 ps_status ps_dispatch_pass(ps_run *run, int entry, int64_t group_count, ps_error *err) {
     if (group_count > INT32_MAX)
         return ps_refuse_domain_size(run->nest.kernel, err);
     ps_dispatch dispatch = {.entry = entry,
                             .group_count = group_count,
-                            .group_size = run->group_size,
+                            .group_size = items_in_group(run),
                             .is_brief = is_brief(run, group_count)};
     ps_bands bands;
     if (ps_place_bands(run, &bands)) {

@@ -354,6 +354,8 @@ ps_status ps_nest_create(ps_nest *nest, const ps_launch *launch, const ir_kernel
     PS_TRY(allocate(nest, kernel, err));
     nest->launch = launch;
     nest->key->target = launch->device->target;
+    if (kernel->signature.group_size && nest->key->target.quirks & PS_QUIRK_BARRIERS)
+        nest->key->target.runs_whole_groups = true;
     add_position_tracks(nest);
     add_field_tracks(nest);
     split_axes(nest, job);
