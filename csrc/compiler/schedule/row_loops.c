@@ -397,27 +397,34 @@ static bool is_ragged_walk(planner *self, const ir_inst *loop) {
     return false;
 }
 
-// SIMD lanes would wait for the longest of their rows, and gather each scalar by itself anyway.
-// Only much arithmetic repays that.
+// The driver's compiler then takes its own lanes along the row.
+static bool has_no_turns(const ps_row_plan *plan, const ir_inst *loop) {
+    return plan->loops[loop->id] && !plan->loops[loop->id]->turn_size;
+}
+
+// Lanes across rows wait for the longest, and each scalar must be gathered or transposed. Only much
+// arithmetic repays that, or turns that would otherwise wait for each other.
 static bool is_better_without_lanes(const ps_scheduler *scheduler) {
-    enum { OPERATIONS_PER_LOAD = 3 };
+    enum { OPERATIONS_PER_ACCESS = 3 };
     planner self = start_planner(scheduler, scheduler->element);
-    bool is_ragged = false;
+    plan_block(&self, scheduler->element, scheduler->element->body);
+    bool is_ragged = false, are_all_free = self.plan.loop_count > 0;
     int credit = 0;
     IR_FOR_EACH (inst, scheduler->element) {
         is_ragged = is_ragged || (inst->op == IR_FOR && is_ragged_walk(&self, inst));
+        are_all_free &= !ir_is_loop(inst) || has_no_turns(&self.plan, inst);
         if (!ir_is_in_loop(inst) || !self.varies_across[inst->id])
             continue;
         if (ir_is_slow_math(inst) && inst->detail.kind != IR_MATH_SQRT)
             return false;
-        credit += inst->op == IR_LOAD ? OPERATIONS_PER_LOAD
-                                      : -(ps_is_float(inst->type) && ir_is_pure(inst));
+        credit += ir_is_access(inst) ? OPERATIONS_PER_ACCESS
+                                     : -(ps_is_float(inst->type) && ir_is_pure(inst));
     }
-    return is_ragged && credit >= 0;
+    return (is_ragged || are_all_free) && credit >= 0;
 }
 
 static void consider_ragged_map(ps_scheduler *self) {
-    if (self->strategy.is_simd && !self->strategy.has_bins && is_better_without_lanes(self))
+    if (self->strategy.is_simd && self->strategy.has_loops && !self->strategy.has_bins && is_better_without_lanes(self))
         self->strategy = (ps_strategy){.kind = PS_TEMPLATE_MAP_RAGGED,
                                        .width = self->strategy.width,
                                        .height = 1,
