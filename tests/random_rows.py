@@ -66,6 +66,9 @@ class Writer:
         )
         body = " ".join(self.statement() for _ in range(self.rng.randint(1, 3)))
         guard = self.rng.choice([""] * 6 + ["if (own > 9) ", "if (own == 3) return; "])
+        if self.rng.random() < 0.25:
+            guard += "for (int j = 0; j < extent(table, 0) / 10; j++) "
+            body = body.replace("b[k]", "b[k + j]").replace("flat[k]", "flat[k + j / 2]")
         return f"{guard}for ({self.rng.choice(['int', 'int', 'long'])} {head}) {{ {body} }}"
 
     def source(self):

@@ -67,6 +67,17 @@ def test_a_stencil_fills_cells(compile_kernels, shape):
     np.testing.assert_array_equal(m.shift(shape[1], f, domain=shape), shifted)
 
 
+@pytest.mark.parametrize("height, width", [(20, 35), (8, 8)])
+def test_an_element_has_several_rows(compile_kernels, height, width):
+    m = compile_kernels(f"""kernel void down(float x<>[][], out float r<>[{height}][{width}]) {{
+        float sum = 0;
+        for (int i = 0; i < {height}; i++)
+            for (int j = 0; j < {width}; j++) r[i][j] = sum += x[i][j];
+    }}""")
+    x = np.random.default_rng(0).integers(0, 9, (75, height, width)).astype("f4")
+    np.testing.assert_array_equal(m.down(x), x.reshape(75, -1).cumsum(1).reshape(x.shape))
+
+
 def test_a_recurrence_runs_backwards(compile_kernels):
     m, x = rows_for(compile_kernels, "f8", 37)
     shifted = np.pad(x[:, :-1], [(0, 0), (1, 0)])

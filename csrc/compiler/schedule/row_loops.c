@@ -13,10 +13,12 @@ enum {
     SLOPE_DEPTH = 12,
     FEWEST_FIXED_ROUNDS = 16,
     MOST_TURN_PER_ACCESS = 48, // Operations, beyond which memory is not what an instance waits for.
-    MAX_CELL_BYTES = 192,
+    MAX_CELL_BYTES = 384,
     MAX_ROUND_SIZE = 400,
     GROUP_SIZE = 128,
-    LOCAL_BYTES = 15 * 1024 // With bins it stays within the 32 KiB that any device has.
+    LOCAL_BYTES =
+        14 *
+        1024 // With bins and each owner's place, it stays within the 32 KiB that any device has.
 };
 
 typedef struct {
@@ -108,7 +110,7 @@ static bool is_sole_update(const planner *self, const ir_inst *inst) {
 
 static void pin_memories(planner *self) {
     ps_inst_list accesses = {0};
-    PS_FOR_EACH_IN_ROUND(inst, self->loop) {
+    PS_FOR_EACH_IN_ROUND (inst, self->loop) {
         if (!ir_is_access(inst) || ir_is_pure(inst) || is_sole_update(self, inst))
             continue;
         PS_APPEND(self->scheduler->arena, accesses, inst);
@@ -175,7 +177,7 @@ static ps_round_part classify(planner *self, const ir_inst *inst) {
 static bool try_to_sort(planner *self) {
     ps_round_part *parts = self->plan.parts;
     bool is_settled = true;
-    PS_FOR_EACH_IN_ROUND(inst, self->loop) {
+    PS_FOR_EACH_IN_ROUND (inst, self->loop) {
         parts[inst->id] = later_part(parts[inst->id], classify(self, inst));
         if (inst->op == IR_SET && inst->link->id > self->loop->id) {
             ps_round_part part = later_part(part_of(self, inst->args[0]), part_of_path(self, inst));
@@ -200,11 +202,11 @@ static void list_once(planner *self, ps_inst_list *list, const ir_inst *value) {
 static void add_context(planner *self, ps_row_loop *found, const ir_inst *value, int depth) {
     if (!self->plan.differs[value->id] || (value->id > self->loop->id && value->op != IR_COORD))
         return;
-    bool is_repeated = depth && !ps_is_float(value->type) &&
-                       (value->op == IR_ADD || value->op == IR_MUL || value->op == IR_CONVERT);
-    for (int i = 0; is_repeated && i < value->arg_count; i++)
+    bool is_cheap = depth && !ps_is_float(value->type) &&
+                    (value->op == IR_ADD || value->op == IR_MUL || value->op == IR_CONVERT);
+    for (int i = 0; is_cheap && i < value->arg_count; i++)
         add_context(self, found, value->args[i], depth - 1);
-    if (!is_repeated)
+    if (!is_cheap)
         list_once(self, &found->context, value);
 }
 
@@ -225,7 +227,7 @@ static void note_turn(planner *self, ps_row_loop *found, const ir_inst *inst) {
 
 static void list_values(planner *self, ps_row_loop *found) {
     enum { REPEATED_DEPTH = 4 };
-    PS_FOR_EACH_IN_ROUND(inst, self->loop) {
+    PS_FOR_EACH_IN_ROUND (inst, self->loop) {
         if (part_of(self, inst) == PS_PART_IN_TURN) {
             note_turn(self, found, inst);
             continue;
@@ -246,20 +248,35 @@ static bool can_deal(const ir_inst *loop) {
     if (!ir_tunable_step(loop) || ir_counter_may_wrap(loop) || !ir_can_copy(loop->body) ||
         loop->args[0]->type != loop->args[1]->type)
         return false;
-    PS_FOR_EACH_IN_ROUND(inst, loop)
-    if (++size > MAX_ROUND_SIZE || (inst->op == IR_EXIT && inst->link->id < loop->id))
-        return false;
+    PS_FOR_EACH_IN_ROUND (inst, loop)
+        if (++size > MAX_ROUND_SIZE)
+            return false;
     return !ir_is_constant(loop->args[0]) || !ir_is_constant(loop->args[1]) ||
            fabs((double)loop->args[1]->low - (double)loop->args[0]->low) >= FEWEST_FIXED_ROUNDS;
 }
 
+static bool depends_on(const ir_inst *value, const ir_inst *counter, int depth) {
+    bool is_found = value == counter;
+    for (int i = 0; depth && i < value->arg_count; i++)
+        is_found = is_found || depends_on(value->args[i], counter, depth - 1);
+    return is_found;
+}
+
+// Whether an outer loop walks the same row again, which its instance had better keep.
+static bool is_repeated(const planner *self, const ir_inst *access) {
+    for (const ir_inst *outer = ir_enclosing(self->loop); outer; outer = ir_enclosing(outer))
+        if (outer->op == IR_FOR && !depends_on(access->args[0], ir_counter(outer), SLOPE_DEPTH))
+            return true;
+    return false;
+}
+
 static bool is_worth_dealing(const planner *self) {
     int accesses = 0, turn = 0;
-    PS_FOR_EACH_IN_ROUND(inst, self->loop) {
+    PS_FOR_EACH_IN_ROUND (inst, self->loop) {
         if (part_of(self, inst) == PS_PART_IN_TURN)
             turn += ir_is_loop(inst) ? MAX_ROUND_SIZE * MOST_TURN_PER_ACCESS : 1;
         else
-            accesses += ir_is_access(inst) && walks_row(self, inst);
+            accesses += ir_is_access(inst) && walks_row(self, inst) && !is_repeated(self, inst);
     }
     return accesses && turn <= accesses * MOST_TURN_PER_ACCESS;
 }
@@ -277,11 +294,11 @@ static int bytes_of(ps_inst_list values) {
 // Then the plain map has its warps exchange them, which is quicker still.
 static bool reads_whole_lines(const planner *self) {
     const ps_key *key = self->scheduler->key;
-    PS_FOR_EACH_IN_ROUND(inst, self->loop)
-    if (inst->op == IR_LOAD && walks_row(self, inst) &&
-        (!(key->fields[inst->memory->field].flags & PS_FIELD_ALIGNED) ||
-         ir_enclosing(inst) != self->loop))
-        return false;
+    PS_FOR_EACH_IN_ROUND (inst, self->loop)
+        if (inst->op == IR_LOAD && walks_row(self, inst) &&
+            (!(key->fields[inst->memory->field].flags & PS_FIELD_ALIGNED) ||
+             ir_enclosing(inst) != self->loop))
+            return false;
     return key->target.has_ptx && ir_equals(self->loop->args[0], 0) &&
            ir_tunable_step(self->loop) == 1;
 }
@@ -303,6 +320,9 @@ static void plan_loop(planner *self, const ir_function *element, const ir_inst *
     self->loop = loop;
     self->is_pinned = PS_NEW_ARRAY(arena, bool, ir_count_memories(element));
     self->is_listed = PS_NEW_ARRAY(arena, bool, element->id_count);
+    self->plan.parts[ir_counter(loop)->id] = PS_PART_ANYONE; // An outer loop may have been tried.
+    PS_FOR_EACH_IN_ROUND (inst, loop)
+        self->plan.parts[inst->id] = PS_PART_ANYONE;
     pin_memories(self);
     while (!try_to_sort(self))
         continue;
@@ -312,17 +332,32 @@ static void plan_loop(planner *self, const ir_function *element, const ir_inst *
     ps_row_loop *found = PS_NEW(arena, ps_row_loop);
     found->loop = loop;
     found->is_ragged =
-        ir_enclosing(loop) || differs[loop->args[0]->id] || differs[loop->args[1]->id];
+        ir_is_inside(loop, IR_IF) || differs[loop->args[0]->id] || differs[loop->args[1]->id];
     list_values(self, found);
     add_loop(self, found);
 }
 
-// A whole group must reach a row loop together, which it can through any IF.
+static bool is_left_early(const ir_inst *loop) {
+    PS_FOR_EACH_IN_ROUND (inst, loop)
+        if (inst->op == IR_EXIT && inst->link->id < loop->id)
+            return true;
+    return false;
+}
+
+static bool is_alike_for_all(const planner *self, const ir_inst *loop) {
+    for (int i = 0; i < loop->arg_count; i++)
+        if (self->plan.differs[loop->args[i]->id])
+            return false;
+    return !ir_is_inside(loop, IR_IF) && !is_left_early(loop);
+}
+
+// A whole group must reach a row loop together. It can through any IF, by taking both arms.
 static void plan_block(planner *self, const ir_function *element, const ir_block *block) {
-    for (const ir_inst *inst = block->first; inst; inst = inst->next) {
-        if (inst->op == IR_FOR && can_deal(inst))
+    for (const ir_inst *inst = block ? block->first : NULL; inst; inst = inst->next) {
+        if (inst->op == IR_FOR && !is_left_early(inst) && can_deal(inst))
             plan_loop(self, element, inst);
-        if (inst->op == IR_IF) {
+        if (inst->op == IR_IF ||
+            (inst->op == IR_FOR && !self->plan.loops[inst->id] && is_alike_for_all(self, inst))) {
             plan_block(self, element, inst->body);
             plan_block(self, element, inst->otherwise);
         }
@@ -351,6 +386,8 @@ static void plan_cell(planner *self, const ir_function *element, const ir_memory
     for (int i = 0; i < cell.count; i++)
         self->plan.fills_cell[cell.items[i]->id] = true;
     PS_APPEND(self->scheduler->arena, self->plan.cells, cell);
+    self->plan.cell_bytes =
+        (int)ps_greatest(self->plan.cell_bytes, (span | 1) * ps_scalar_bytes(memory->type));
 }
 
 // Members that have no instance skip all but what is pure.
@@ -391,9 +428,9 @@ static bool is_ragged_walk(planner *self, const ir_inst *loop) {
     self->loop = loop;
     if (!ir_tunable_step(loop) || !self->varies_across[loop->args[1]->id])
         return false;
-    PS_FOR_EACH_IN_ROUND(inst, loop)
-    if (inst->op == IR_LOAD && walks_row(self, inst))
-        return true;
+    PS_FOR_EACH_IN_ROUND (inst, loop)
+        if (inst->op == IR_LOAD && walks_row(self, inst))
+            return true;
     return false;
 }
 
@@ -424,7 +461,8 @@ static bool is_better_without_lanes(const ps_scheduler *scheduler) {
 }
 
 static void consider_ragged_map(ps_scheduler *self) {
-    if (self->strategy.is_simd && self->strategy.has_loops && !self->strategy.has_bins && is_better_without_lanes(self))
+    if (self->strategy.is_simd && self->strategy.has_loops && !self->strategy.has_bins &&
+        is_better_without_lanes(self))
         self->strategy = (ps_strategy){.kind = PS_TEMPLATE_MAP_RAGGED,
                                        .width = self->strategy.width,
                                        .height = 1,
@@ -440,6 +478,8 @@ static void consider_row_map(ps_scheduler *self) {
     bool is_stencil = !plan.loop_count && self->key->rank > 1 &&
                       ps_examine(self, self->element).has_varying_gathers;
     int group = GROUP_SIZE, slots = PS_MOST_SLOTS;
+    while (group * plan.cell_bytes > LOCAL_BYTES)
+        group /= 2;
     while (slots && group * ((slots + 1) * plan.round_bytes + plan.owner_bytes) > LOCAL_BYTES)
         slots /= 2;
     if (slots && self->strategy.group_size >= group)

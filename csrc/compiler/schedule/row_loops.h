@@ -37,12 +37,13 @@ typedef struct {
     ps_round_part *parts;
     bool *differs; // It may, between the members of a group.
     const ps_row_loop **loops;
-    bool *holds_row_loop; // Of an IF.
+    bool *holds_row_loop; // Of an IF or a FOR.
     bool *fills_cell;
 
     PS_LIST(ps_cell) cells;
     int loop_count;
     int round_bytes, owner_bytes; // The most that any loop passes through local memory for each.
+    int cell_bytes;               // And any cell.
     bool needs_dealing;           // Some loop would be slow without.
 } ps_row_plan;
 

@@ -64,13 +64,18 @@ static void copy_block(ps_writer *w, ps_row_writer *self, const ir_block *block,
     for (const ir_inst *old = block->first; old; old = old->next) {
         if (self->plan.loops[old->id]) {
             ps_deal_loop(w, self, self->plan.loops[old->id], active);
+        } else if (self->plan.holds_row_loop[old->id] && old->op == IR_FOR) {
+            ir_inst *loop = self->values[old->id] = ir_copy_with(&w->builder, self->values, old);
+            copy_block(w, self, old->body, active);
+            ir_close(&w->builder, loop);
         } else if (self->plan.holds_row_loop[old->id]) {
             ir_inst *condition = ir_value_in(&w->builder, self->values, old->args[0]);
             copy_block(w, self, old->body, AND(active, condition));
             copy_block(w, self, old->otherwise, AND(active, NOT(condition)));
         } else if (old->op == IR_ARRAY) {
             declare_array(w, old->memory, active);
-        } else if (ir_is_pure(old) || old->op == IR_VAR || old->op == IR_GET) {
+        } else if (ir_is_pure(old) || old->op == IR_VAR || old->op == IR_GET ||
+                   old->op == IR_COUNTER) {
             ps_copy_whole(w, self->values, old);
         } else if (!self->plan.fills_cell[old->id]) {
             copy_if_active(w, self, old, active);
