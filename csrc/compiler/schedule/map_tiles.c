@@ -92,10 +92,10 @@ static const ir_function *assume_inside(tile_assumer *self, const ps_scheduler *
             self->axes |= ps_unit_terms(inst->args[0], NULL);
     IR_FOR_EACH (inst, tile) {
         tile_side side;
-        if (!match_clamp(self, inst, &side))
-            continue;
-        require_inside(self, side, inst->args[1]);
-        if (!scheduler->strategy.is_simd)
+        if (match_clamp(self, inst, &side))
+            require_inside(self, side, inst->args[1]);
+        else if (!scheduler->strategy.is_simd && match_corner(inst, &side) &&
+                 self->axes >> side.coordinate->detail.axis & 1)
             require_aligned(self, side);
     }
     return ir_rewrite_and_simplify(&self->rewriter, arena, tile, assume);
