@@ -32,7 +32,7 @@ typedef struct {
     ir_inst *counter, *left; // Its next round, and how many it has still to go.
 } deal;
 
-// One that has no round repeats another's, and has no effects.
+// One that has no round repeats the loads of another, and nothing uses what it gets.
 typedef struct {
     ir_inst **values; // By the old id.
     ir_inst *has_round, *place;
@@ -206,9 +206,9 @@ static void play(ps_writer *w, const dealer *self, const deal *deal) {
     slot slots[PS_MOST_SLOTS], *end = slots + w->strategy->loads;
     for (slot *at = slots; at < end; at++)
         *at = open_slot(w, self, deal, (int)(at - slots));
-    PS_FOR_EACH_IN_ROUND(old, self->loop)
-    for (slot *at = slots; at < end && self->rows->plan.parts[old->id] != PS_PART_IN_TURN; at++)
-        work_out(w, self, at, old);
+    PS_FOR_EACH_IN_ROUND (old, self->loop)
+        for (slot *at = slots; at < end && self->rows->plan.parts[old->id] != PS_PART_IN_TURN; at++)
+            work_out(w, self, at, old);
     for (slot *at = slots; at < end; at++)
         for (int i = 0; i < plan->handed.count; i++) {
             int id = plan->handed.items[i]->id;

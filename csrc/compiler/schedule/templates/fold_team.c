@@ -165,12 +165,13 @@ static ps_tuple fold_warps(ps_writer *w, ps_team *team) {
     ps_tuple total = fold_steps(w, team);
     IF (EQ(team->place, 0))
         ps_store(w, team->exchange, GROUP_MEMBER, total);
-    BARRIER();
     return total;
 }
 
 ps_tuple ps_fold_for_team(ps_writer *w, ps_team team) {
     ps_tuple total = fold_warps(w, &team);
+    ps_write(w,
+             (ir_inst){.op = IR_BARRIER}); // Members may go on to overwrite what others have read.
     ps_set_all(w, total, ps_load(w, team.exchange, SUB(GROUP_MEMBER, team.member)));
     add_later_warps(w, &team, total);
     return total;
@@ -179,6 +180,7 @@ ps_tuple ps_fold_for_team(ps_writer *w, ps_team team) {
 void ps_write_team_fold(ps_writer *w) {
     ps_team team = ps_locate_team(w, false);
     ps_tuple total = fold_warps(w, &team);
+    BARRIER();
     IF (AND(EQ(team.member, 0), LT(team.task, PARAM(TASKS)))) {
         add_later_warps(w, &team, total);
         ps_deliver(w, &team.at, team.segment, total);
