@@ -48,8 +48,8 @@ test: $(VENV)/has-test ready
 	$(PYTEST) $(if $(ALL),,-m 'not slow') $(ARGS)
 
 # Each kind of kernel on every schedule, the GPU's among them, and what the runtime asks of a driver.
-OPENCL_SAMPLE ?= driver_quirks fusion groups interop known_answers maps reductions scatter \
-    transfers vout
+OPENCL_SAMPLE ?= driver_quirks fusion fusion_stencils groups interop known_answers maps products \
+    reductions scatter transfers vout
 
 test-opencl: $(VENV)/has-test ready
 	PYSTREAM_DEVICE=opencl $(PYTEST) $(OPENCL_SAMPLE:%=tests/test_%.py) $(ARGS)

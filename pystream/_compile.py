@@ -120,7 +120,7 @@ def _as_utf8(data: bytes) -> bytes:
 def _encode_path(path: _Path) -> bytes:
     if not isinstance(path, (str, bytes, os.PathLike)) or b"\0" in os.fsencode(path):
         raise ArgumentError(f"expected a path, got {path!r}")
-    return os.fsencode(path).replace(os.fsencode(os.sep), b"/")  # The translator knows only that.
+    return os.fsencode(path)
 
 
 def encode_include_dirs(include_dirs: Iterable[_Path] | _Path) -> tuple[bytes, ...]:

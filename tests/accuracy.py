@@ -21,11 +21,12 @@ def _error_functions(x):
     high = size.astype(np.float32).astype(np.longdouble)  # Its square is exact.
     bell = np.exp(-high * high) * np.exp((high - size) * (high + size)) / np.sqrt(_PI)
     series, fraction = np.ones_like(size), size
-    for n in range(120, 0, -1):
+    for n in range(480, 0, -1):
         series = 1 + series * 2 * size * size / (2 * n + 1)
         fraction = size + n / 2 / fraction
     erf, erfc = 2 * bell * size * series, bell / fraction
-    return np.where(size < 1.5, erf, 1 - erfc), np.where(size < 1.5, 1 - erf, erfc)
+    is_small = size < 0.75  # Beyond, 1 - erf loses too much where long double is only double.
+    return np.where(is_small, erf, 1 - erfc), np.where(is_small, 1 - erf, erfc)
 
 
 def _erf(x):

@@ -34,7 +34,8 @@ def build_with_zig(target, output, *options):
     if is_windows:  # Older Pythons' headers define the first only for Microsoft's compiler.
         options = [*options, "-DMS_WIN64=", "-lpthread"]
     command = [*zig_command(target), "-shared", "-o", output, *list_sources(is_windows), *options]
-    subprocess.run(command, check=True)
+    if subprocess.run(command, check=False).returncode != 0:
+        sys.exit(f"Zig could not build the extension for {target}.")
 
 
 if __name__ == "__main__":

@@ -124,8 +124,10 @@ static bool search_include(ps_preprocessor *pp, const char *name, const ps_token
     if (name[0] == '/' || (name[0] && name[1] == ':' && name[2] == '/')) // Or a drive's letter.
         return try_include(pp, name, token);
     const char *includer = ps_current_file(pp)->path;
-    const char *slash = strrchr(includer, '/');
-    int folder_length = slash ? (int)(slash + 1 - includer) : 0;
+    // Either slash counts on every system, so that a pickle from Windows finds its includes too.
+    int folder_length = (int)strlen(includer);
+    while (folder_length > 0 && !strchr("/\\", includer[folder_length - 1]))
+        folder_length--;
     if (try_include(pp, ps_format(pp->arena, "%.*s%s", folder_length, includer, name), token))
         return true;
     for (int i = 0; i < pp->source->include_dir_count; i++) {
