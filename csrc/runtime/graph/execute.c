@@ -2,10 +2,9 @@
 //
 // A launch's new buffers, allocated or donated, are only reserved until it is queued. So a failure
 // leaves the graph as it was, and no value is ever placed in memory that nothing has filled.
-#include <string.h>
-
 #include "runtime/device/pool.h"
 #include "runtime/graph/merged.h"
+#include "runtime/graph/merged_arguments.h"
 #include "runtime/graph/state.h"
 #include "runtime/launch/ahead.h"
 #include "runtime/launch/bands.h"
@@ -22,11 +21,6 @@ static struct {
     bool may_be_loop;        // Its flush has enough launches.
     bool is_queueing;
     uint64_t earlier_writes;
-
-    // Of a merged kernel.
-    ps_argument arguments[PS_MAX_MERGED_FIELDS];
-    ps_value *argument_values[PS_MAX_MERGED_FIELDS];
-    ps_plane planes[PS_MAX_MERGED_FIELDS]; // For members that take another's domain.
 } run;
 
 ps_status ps_run_launch(const ps_launch *launch, const ps_submission *how, ps_error *err) {
@@ -55,123 +49,22 @@ bool ps_launch_has_started(void) {
            ps_count_writes(&run.launch) != run.earlier_writes;
 }
 
-// Lays a flat member's plane over `shape`.
-static void reshape(ps_plane *plane, const ps_plane *old, int element_rank, ps_shape shape) {
-    bool is_single = ps_shape_size((ps_shape){old->rank - element_rank, old->shape}) == 1;
-    int rank = is_single ? 0 : shape.rank;
-    *plane = (ps_plane){.scalar = old->scalar, .rank = rank + element_rank, .offset = old->offset};
-    memcpy(plane->shape, shape.extents, (size_t)rank * sizeof(int64_t));
-    if (element_rank)
-        plane->shape[rank] = old->shape[old->rank - 1];
-    ps_plane_make_contiguous(plane);
-    if (element_rank)
-        plane->strides[rank] = old->strides[old->rank - 1];
-}
-
-static void fit_to_domain(ps_argument *argument, const ps_param *param, const ps_node *member) {
-    ps_shape own = ps_domain_shape(&member->launch.domain);
-    ps_shape shape = ps_domain_shape(&run.launch.domain);
-    if (run.command->form == PS_GROUP_ROWS && ps_shape_size(own) < ps_shape_size(shape))
-        shape.extents = run.launch.fold_shape; // It has a position for each row.
-    if ((param->role != PS_ROLE_INPUT && param->role != PS_ROLE_OUTPUT) ||
-        ps_shapes_are_equal(own, shape))
-        return;
-    const ps_field *fields = &run.launch.kernel->signature->fields[param->first_field];
-    ps_plane *planes = &run.planes[param->first_field];
-    for (int i = 0; i < param->field_count; i++)
-        reshape(&planes[i], &argument->planes[i], fields[i].rank, shape);
-    argument->planes = planes;
-}
-
-static bool is_used(const ps_kernel_signature *signature, const ps_param *param) {
-    for (int i = param->first_field; i < param->first_field + param->field_count; i++)
-        if (signature->fields[i].is_read || signature->fields[i].is_written)
-            return true;
-    return false;
-}
-
-static void take_argument(int index, const ps_node *member, int member_index) {
-    const ps_kernel_signature *signature = run.launch.kernel->signature;
-    const ps_param *param = &signature->params[index];
-    ps_value *value = is_used(signature, param) ? member->how.values[member_index] : NULL;
-    ps_argument *argument = &run.arguments[index];
-    *argument = member->launch.arguments[member_index];
-    run.argument_values[index] = value;
-    argument->buffer = NULL;
-    argument->is_aliased = false;
-    argument->is_fresh &= value && ps_role_writes(param->role);
-    fit_to_domain(argument, param, member);
-}
-
-static void take_bounds(int index) {
-    const ps_param *param = &run.launch.kernel->signature->params[index];
-    const int32_t *bound = run.command->recomputation->bounds;
-    ps_plane *planes = &run.planes[param->first_field];
-    for (ps_plane *plane = planes; plane < planes + param->field_count; plane++) {
-        *plane = (ps_plane){.scalar = PS_U8, .rank = PS_MAX_ELEMENT_RANK};
-        for (int axis = 0; axis < plane->rank; axis++)
-            plane->shape[axis] = *bound++;
-    }
-    run.arguments[index] = (ps_argument){.planes = planes};
-    run.argument_values[index] = NULL;
-}
-
-// Widens the planes of a gather that several views share. `hulls` are those of its fields.
-static void take_hulls(int index, const ps_hull *hulls) {
-    const ps_param *param = &run.launch.kernel->signature->params[index];
-    ps_plane *planes = &run.planes[param->first_field];
-    for (int i = 0; i < param->field_count; i++) {
-        ps_plane *plane = &planes[i];
-        *plane = run.arguments[index].planes[i];
-        for (int axis = 0; *hulls[i].end && axis < plane->rank; axis++) {
-            plane->offset +=
-                hulls[i].begin[axis] * plane->strides[axis] * ps_scalar_bytes(plane->scalar);
-            plane->shape[axis] = hulls[i].end[axis] - hulls[i].begin[axis];
-        }
-    }
-    run.arguments[index].planes = planes;
-}
-
-static void take_arguments(const ps_node *const *members, const int *first_links) {
-    const ps_kernel_signature *signature = run.launch.kernel->signature;
-    bool follows_bounds = false;
-    for (int i = 0; i < signature->param_count; i++) {
-        ir_origin origin = run.merged->origins[i];
-        if (origin.member == IR_NONE) {
-            take_bounds(i);
-            follows_bounds = true;
-            continue;
-        }
-        const ps_node *member = members[origin.member];
-        take_argument(i, member, origin.param);
-        if (follows_bounds && signature->params[i].role == PS_ROLE_GATHER)
-            take_hulls(i, run.command->hulls + first_links[origin.member] +
-                              member->signature->params[origin.param].first_field);
-    }
-}
-
 static ps_status allocate_for_last(void *user, int param, int64_t length, ps_argument *out,
                                    ps_error *err) {
     return run.last->how.allocate(user, run.merged->origins[param].param, length, out, err);
 }
 
 static ps_status merge_members(ps_error *err) {
-    const ps_node *members[PS_MAX_NODES];
     const ps_kernel *kernels[PS_MAX_NODES];
-    int first_links[PS_MAX_NODES + 1] = {0}, count = 0;
-    PS_FOR_EACH_NODE (node, run.command->members) {
-        members[count] = ps_graph.nodes[node];
-        first_links[count + 1] = first_links[count] + members[count]->signature->field_count;
+    int count = 0;
+    PS_FOR_EACH_NODE (node, run.command->members)
         kernels[count++] = ps_graph.nodes[node]->launch.kernel;
-    }
     if (!(run.merged = ps_find_merged_kernel(run.command, kernels)))
         return ps_error_no_host_memory(err);
     run.launch.kernel = run.merged->kernel;
-    run.launch.arguments = run.arguments;
-    run.how.values = run.argument_values;
+    run.how.values = ps_merge_arguments(run.command, run.merged->origins, &run.launch);
     run.how.shortcut = NULL;
     run.how.allocate = run.how.allocate ? allocate_for_last : NULL;
-    take_arguments(members, first_links);
     return PS_OK;
 }
 

@@ -92,9 +92,20 @@ static void launch_part(ps_planner *planner, ps_set part) {
     }
 }
 
+// The launches before it may have given a value the memory that it lacked when the group was
+// formed.
+static bool can_describe(const ps_planner *planner, const ps_part *part) {
+    ps_command launch = {.members = part->group, .form = part->form};
+    if (part->form != PS_GROUP_RECOMPUTED)
+        return true;
+    ps_write_links(planner, &launch);
+    return ps_write_supplies(planner, &launch);
+}
+
 // A group of several parts runs whole, or else is left to run part by part.
 static void try_to_launch_group(ps_planner *planner, const ps_part *part) {
-    if (part->form == PS_GROUP_MERGED || !ps_is_subset(part->group, planner->pending))
+    if (part->form == PS_GROUP_MERGED || !ps_is_subset(part->group, planner->pending) ||
+        !can_describe(planner, part))
         return;
     planner->form = part->form;
     if (ps_fits_in_memory(planner, part->group))

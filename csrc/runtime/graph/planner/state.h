@@ -130,7 +130,8 @@ static inline ps_set ps_producers(const ps_planner *planner, ps_set members, ps_
 void ps_write_links(const ps_planner *planner, ps_command *launch);
 // For a launch that has its links. False if the compiler has no words for it.
 bool ps_write_supplies(const ps_planner *planner, ps_command *launch);
-// Whether they only read the value, through several views that are small shifts of each other.
+// Whether they only read the value, through several views that are small shifts of each other,
+// and no other launch takes more of those.
 bool ps_reads_like_stencil(const ps_planner *planner, const ps_planned_value *value,
                            ps_set members);
 

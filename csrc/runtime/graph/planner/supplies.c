@@ -106,21 +106,33 @@ static bool find_small_map(const ps_plane *view, const ps_plane *target, bool st
     return true;
 }
 
+static bool have_same_shape(const ps_plane *a, const ps_plane *b) {
+    return ps_shapes_are_equal((ps_shape){a->rank, a->shape}, (ps_shape){b->rank, b->shape});
+}
+
+// The pieces of a stencil that is too large for one launch would each be another kernel.
 bool ps_reads_like_stencil(const ps_planner *planner, const ps_planned_value *value,
                            ps_set members) {
     enum { FEWEST_VIEWS = 3 };
-    const ps_access *first = NULL;
+    const ps_view *first = value->views;
+    while (first && (first->obstacle || !ps_sets_meet(first->users, members)))
+        first = first->next;
+    if (!first || first->access->rank - first->element_rank < 2 ||
+        ps_sets_meet(value->writers, members))
+        return false;
+    ps_plane base = ps_access_plane(planner, first->access);
     int count = 0;
     for (const ps_view *view = value->views; view; view = view->next) {
-        if (view->obstacle || !ps_sets_meet(view->users, members))
-            continue;
-        first = first ? first : view->access;
-        ps_plane plane = ps_access_plane(planner, view->access),
-                 base = ps_access_plane(planner, first);
+        ps_plane plane = ps_access_plane(planner, view->access);
         ps_plane_map map;
-        count += plane.rank - view->element_rank > 1 && find_small_map(&plane, &base, false, &map);
+        if (view->obstacle || !have_same_shape(&plane, &base))
+            continue;
+        if (ps_sets_meet(view->users, members))
+            count += find_small_map(&plane, &base, false, &map);
+        else if (ps_set_is_empty(view->writers))
+            return false;
     }
-    return count >= FEWEST_VIEWS && !ps_sets_meet(value->writers, members);
+    return count >= FEWEST_VIEWS;
 }
 
 // A node's use of a field.
