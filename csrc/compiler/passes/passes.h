@@ -36,6 +36,9 @@ const ir_function *ir_simplify_for_analysis(ps_arena *arena, const ir_function *
 // constant offsets. The function is specialised.
 const ir_function *ir_split_arrays(ps_arena *arena, const ir_function *function);
 
+// For scalar code, after the passes over loops.
+const ir_function *ir_shorten_range_tests(ps_arena *arena, const ir_function *function);
+
 // Works in place, on a function that the caller has just made.
 void ir_remove_dead_code(ps_arena *arena, const ir_function *function);
 

@@ -40,6 +40,8 @@ const ps_body *ps_finish_body(const ps_scheduler *self, const ir_function *funct
     function = expand_awkward_loops(self, function, is_simd);
     if (is_simd)
         function = ir_halve_lanes(self->arena, function, axis);
+    else if (strategy->kind == PS_TEMPLATE_MAP_CPU)
+        function = ir_shorten_range_tests(self->arena, function);
     ps_body *body = PS_NEW(self->arena, ps_body);
     *body = (ps_body){
         .function = function,

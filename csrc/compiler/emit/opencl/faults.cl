@@ -6,6 +6,9 @@ typedef struct {
     long index, extent;
 } ps_fault_record;
 
+#if defined(__x86_64__) || defined(__aarch64__)
+__attribute__((cold, noinline))
+#endif
 static void ps_fault(__global ps_fault_record *record, int launch_id, int site, long index, long extent) {
     uint launch = 1u << (launch_id & 31);
     if (!(record->launches & launch))
