@@ -1,5 +1,5 @@
-// Turns `0 <= i && i < n` into one unsigned comparison, which a driver cannot do for want of knowing
-// that `n` is not negative. The passes over loops understand only the longer form.
+// Turns `0 <= i && i < n` into one unsigned comparison, which a driver cannot do for want of
+// knowing that `n` is not negative. The passes over loops understand only the longer form.
 #include "compiler/passes/passes.h"
 
 static bool is_range_test(const ir_inst *inst) {

@@ -114,8 +114,8 @@ int ps_simd_lanes(const ps_scheduler *self, const ps_traits *found) {
     bool fits = lanes * self->kernel->private_bytes <= PS_MAX_GROUP_PRIVATE_BYTES;
     // Atomics and updates of bins go one lane at a time, which costs more than vectors save on a
     // little arithmetic.
-    bool has_updates = found->body.has_atomics ||
-                       (self->key->job == PS_JOB_MAP && self->result->bin_bytes > 0);
+    bool has_updates =
+        found->body.has_atomics || (self->key->job == PS_JOB_MAP && self->result->bin_bytes > 0);
     bool is_mostly_atomics = has_updates && !found->body.has_slow_math &&
                              found->body.instructions <= MAX_MOSTLY_ATOMIC_INSTRUCTIONS;
     return fits && !found->body.awaits_atomics && !is_mostly_atomics ? lanes : 1;

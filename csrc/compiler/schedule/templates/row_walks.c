@@ -3,7 +3,7 @@
 #include "compiler/passes/loops/loops.h"
 #include "compiler/schedule/templates/templates.h"
 
-enum { THIN_BORDER = 4, SHORT_ROW = 512, FEWEST_ALIGNED_TILES = 4 };
+enum { THIN_BORDER = 4, SHORT_ROW = 512, UNROLLED_POSITIONS = 8, FEWEST_ALIGNED_TILES = 4 };
 
 ir_inst *ps_has_whole_rows(ps_writer *w, const ps_coordinates *at) {
     int height = w->strategy->height, above = w->inner - 1;
@@ -269,6 +269,17 @@ static void walk_with_borders(ps_writer *w, const row_walk *row) {
         ir_share_invariants(w->builder.arena, w->builder.function, w->builder.block->last);
 }
 
+// A short body in scalars would spend much of its time on the loop.
+static void take_unrolled(ps_writer *w, const row_walk *row) {
+    WHILE (LE(ADD(row->column, UNROLLED_POSITIONS), row->end)) {
+        for (int i = 0; i < UNROLLED_POSITIONS; i++) {
+            ps_coordinates at = ps_moved_to(*row->at, w->inner, ADD(row->column, i));
+            ps_run_element(w, &at);
+        }
+        INCREASE(row->column, UNROLLED_POSITIONS);
+    }
+}
+
 void ps_walk_row(ps_writer *w, const ps_coordinates *at, ir_inst *end) {
     int width = w->strategy->width;
     ps_coordinates in_row = *at;
@@ -280,6 +291,8 @@ void ps_walk_row(ps_writer *w, const ps_coordinates *at, ir_inst *end) {
                     .end = end,
                     .may_repeat = w->rank > 1 && width > 1 && ps_is_idempotent(w->scheduler),
                     .is_short = AND(LT(COUNT(w->inner), SHORT_ROW), EQ(PARAM(BYPASSES_CACHE), 0))};
+    if (width == 1 && w->strategy->has_short_body && w->strategy->has_bins)
+        take_unrolled(w, &row);
     bool is_one_step = row.tile.width == width && w->strategy->height == 1;
     if (row.tile.always_fits && is_one_step && !row.may_repeat)
         walk_without_borders(w, &row);
