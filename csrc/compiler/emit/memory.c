@@ -184,11 +184,39 @@ static const char *lane_offsets(ps_emitter *self, const ir_inst *access, const i
                : text;
 }
 
+// Whether the lanes are a whole vector of positions, shifted and scaled.
+static bool is_linear(const ir_inst *value, int depth) {
+    if (!value->lanes || value->op == IR_LANE_NUMBERS)
+        return true;
+    if (value->op == IR_CONVERT)
+        return value->args[0]->op == IR_LANE_NUMBERS;
+    bool is_scaled = value->op == IR_MUL && !(value->args[0]->lanes && value->args[1]->lanes);
+    bool is =
+        depth && (is_scaled || value->op == IR_ADD || value->op == IR_SUB || value->op == IR_BIND);
+    for (int i = 0; is && i < value->arg_count; i++)
+        is = is_linear(value->args[i], depth - 1);
+    return is;
+}
+
+// The address of the first lane and the spacing, if that is even but only the launch knows it.
+static const char *stride_of(ps_emitter *self, const ir_inst *access, const char *memory) {
+    enum { DEPTH = 8 };
+    const ir_inst *offsets = access->args[0];
+    if (access->memory->space != IR_FIELD || !offsets->lanes || !is_linear(offsets, DEPTH))
+        return NULL;
+    const char *each = ps_operand(self, offsets);
+    return ps_format(self->arena, "%s + (%s).s0, (long)((%s).s1 - (%s).s0)", memory, each, each,
+                     each);
+}
+
 const char *ps_load_expression(ps_emitter *self, const ir_inst *load) {
     if (!load->lanes)
         return element_at(self, load);
     if (!load->args[0]->lanes)
         return load_vector(self, load, private_vector(self, load));
+    const char *stride = stride_of(self, load, ps_use_memory(self, load->memory));
+    if (stride)
+        return ps_format(self->arena, "PS_LOAD_SPACED(%s, %s)", ps_scalar_name(load->type), stride);
     return ps_format(self->arena, "PS_GATHER(%s, %s, %s)", ps_scalar_name(load->type),
                      ps_use_memory(self, load->memory), lane_offsets(self, load, load->args[0]));
 }
@@ -317,6 +345,15 @@ static void emit_private_store(ps_emitter *self, const ir_inst *store) {
     ps_emit_line(self, "%s;", ps_store_vector(self, store, value, address));
 }
 
+static void emit_scattered_store(ps_emitter *self, const ir_inst *store, const char *memory) {
+    const char *stride = ps_is_masked(store) ? NULL : stride_of(self, store, memory);
+    if (stride)
+        ps_emit_line(self, "PS_STORE_SPACED(%s, %s, %s);", ps_scalar_name(store->memory->type),
+                     ps_vector(self, store->args[1], store->lanes), stride);
+    else
+        ps_emit_line(self, "%s;", ps_scatter(self, store, memory, store->args[0]));
+}
+
 static void emit_store(ps_emitter *self, const ir_inst *store, const char *memory) {
     if (!store->lanes)
         ps_emit_line(self, "%s = %s;", element_at(self, store), ps_value(self, store->args[1]));
@@ -325,7 +362,7 @@ static void emit_store(ps_emitter *self, const ir_inst *store, const char *memor
     else if (store->memory->space == IR_PRIVATE && !store->args[0]->lanes)
         emit_private_store(self, store);
     else
-        ps_emit_line(self, "%s;", ps_scatter(self, store, memory, store->args[0]));
+        emit_scattered_store(self, store, memory);
 }
 
 static long long array_length(const ir_memory *array, int lanes) {

@@ -9,8 +9,9 @@ enum {
     GROUPS_TO_SPREAD = 3,
     BINNED_GROUPS_PER_UNIT = 16,
     LONG_ROW = 2048,
-    UPDATES_PER_BIN = 64,     // Flushing a bin costs as much as many updates.
-    UNCACHED_BYTES = 32 << 20 // An output this large will have left the cache before it is read.
+    LONG_ROW_OF_MAP = 1 << 16, // Its vectors overlap at both ends.
+    UPDATES_PER_BIN = 64,      // Flushing a bin costs as much as many updates.
+    UNCACHED_BYTES = 32 << 20  // An output this large will have left the cache before it is read.
 };
 
 int ps_shift_to_cover(const ps_run *run, int64_t wanted) {
@@ -140,7 +141,8 @@ static bool outgrows_cache(const ps_nest *nest) {
 // A row that ends within a vector ends with an ordinary store, and mixing the two kinds is slow.
 bool ps_should_bypass_cache(const ps_nest *nest) {
     int64_t row = nest->counts[ps_inner_axis(nest->key)];
-    return outgrows_cache(nest) && (row >= LONG_ROW || row % PS_ROOMY_AXIS == 0);
+    int64_t long_row = nest->key->job == PS_JOB_MAP ? LONG_ROW_OF_MAP : LONG_ROW;
+    return outgrows_cache(nest) && (row >= long_row || row % PS_ROOMY_AXIS == 0);
 }
 
 static ps_status queue_cpu_map(ps_run *run, ps_error *err) {
