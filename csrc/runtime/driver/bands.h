@@ -9,6 +9,8 @@
 // planes. Threads share out the rows, and each goes through all the planes.
 enum { PS_BAND_SWEPT, PS_BAND_CUT, PS_BAND_AXES };
 
+enum { PS_MOST_BANDED = 64 }; // Launches that may run together.
+
 typedef struct {
     uint64_t sequence;
     int64_t begin[PS_BAND_AXES], end[PS_BAND_AXES]; // Of its domain.

@@ -199,13 +199,26 @@ static bool is_written(const ps_memory *memory) {
 // Reads of memory that nothing writes are lumped together, or the rows of a matrix would each need
 // a place. The result stands for more than the two, which is safe.
 static bool can_absorb(const use *known, const use *added) {
+    bool is_same = known->range.begin == added->range.begin && known->range.end == added->range.end;
     if (known->memory != added->memory || known->writes != added->writes)
         return false;
-    for (int axis = 0; axis < PS_BAND_AXES; axis++)
-        if (!have_same_rows(&known->rows[axis], &added->rows[axis]))
+    for (int axis = 0; axis < PS_BAND_AXES; axis++) {
+        const row_use *a = &known->rows[axis], *b = &added->rows[axis];
+        if (!have_same_rows(a, b))
             return false;
-    return (known->range.begin == added->range.begin && known->range.end == added->range.end) ||
-           (!known->writes && !is_written(known->memory) && sequence.use_count > MOST_USES / 4);
+        is_same &= a->lowest == b->lowest && a->highest == b->highest;
+    }
+    return is_same ||
+           (!known->writes && sequence.use_count > MOST_USES / 2 && !is_written(known->memory));
+}
+
+// Or an earlier loop over the same memory would go on setting this one's reach.
+static void forget_old_uses(void) {
+    int kept = 0;
+    for (int i = 0; i < sequence.use_count; i++)
+        if (sequence.uses[i].launch + PS_MOST_BANDED > sequence.launches)
+            sequence.uses[kept++] = sequence.uses[i];
+    sequence.use_count = kept;
 }
 
 static void remember(const use *added) {
@@ -270,6 +283,8 @@ bool ps_join_bands(const ps_launch *launch) {
         ps_end_bands();
         return false;
     }
+    if (sequence.launches % PS_MOST_BANDED == 0)
+        forget_old_uses();
     bool reuses = false;
     bool has_room = sequence.use_count + self.use_count <= MOST_USES;
     bool is_alike = launch->domain.rank == sequence.rank;

@@ -59,7 +59,6 @@ void ps_native_run_groups(const ps_native_launch *launch, int threads,
 void ps_native_run_range(void *subject, int64_t begin, int64_t end, int thread);
 
 // bands.c
-enum { PS_MOST_BANDED = 64 };
 // Whether the second can run in bands with the first, if it is the very next command.
 bool ps_native_shares_bands(const ps_native_launch *first, const ps_native_launch *second);
 // Returns when all have run.
