@@ -11,14 +11,11 @@ enum {
     NEAR = PS_MAX_WIDTH, // Scalars from one access to the next, that still share their lines.
     FAR = 1 << 20,
     SLOPE_DEPTH = 12,
+    SEARCH_DEPTH = 8,
     FEWEST_FIXED_ROUNDS = 16,
     MOST_TURN_PER_ACCESS = 48, // Operations, beyond which memory is not what an instance waits for.
     MAX_CELL_BYTES = 384,
-    MAX_ROUND_SIZE = 400,
-    GROUP_SIZE = 128,
-    LOCAL_BYTES =
-        14 *
-        1024 // With bins and each owner's place, it stays within the 32 KiB that any device has.
+    MAX_ROUND_SIZE = 400
 };
 
 typedef struct {
@@ -265,7 +262,7 @@ static bool depends_on(const ir_inst *value, const ir_inst *counter, int depth) 
 // Whether an outer loop walks the same row again, which its instance had better keep.
 static bool is_repeated(const planner *self, const ir_inst *access) {
     for (const ir_inst *outer = ir_enclosing(self->loop); outer; outer = ir_enclosing(outer))
-        if (outer->op == IR_FOR && !depends_on(access->args[0], ir_counter(outer), SLOPE_DEPTH))
+        if (outer->op == IR_FOR && !depends_on(access->args[0], ir_counter(outer), SEARCH_DEPTH))
             return true;
     return false;
 }
@@ -315,8 +312,9 @@ static void add_loop(planner *self, const ps_row_loop *found) {
         plan->holds_row_loop[each->id] = true;
 }
 
-static void plan_loop(planner *self, const ir_function *element, const ir_inst *loop) {
+static void plan_loop(planner *self, const ir_inst *loop) {
     ps_arena *arena = self->scheduler->arena;
+    const ir_function *element = self->scheduler->element;
     self->loop = loop;
     self->is_pinned = PS_NEW_ARRAY(arena, bool, ir_count_memories(element));
     self->is_listed = PS_NEW_ARRAY(arena, bool, element->id_count);
@@ -352,25 +350,25 @@ static bool is_alike_for_all(const planner *self, const ir_inst *loop) {
 }
 
 // A whole group must reach a row loop together. It can through any IF, by taking both arms.
-static void plan_block(planner *self, const ir_function *element, const ir_block *block) {
+static void plan_block(planner *self, const ir_block *block) {
     for (const ir_inst *inst = block ? block->first : NULL; inst; inst = inst->next) {
         if (inst->op == IR_FOR && !is_left_early(inst) && can_deal(inst))
-            plan_loop(self, element, inst);
+            plan_loop(self, inst);
         if (inst->op == IR_IF ||
             (inst->op == IR_FOR && !self->plan.loops[inst->id] && is_alike_for_all(self, inst))) {
-            plan_block(self, element, inst->body);
-            plan_block(self, element, inst->otherwise);
+            plan_block(self, inst->body);
+            plan_block(self, inst->otherwise);
         }
     }
 }
 
-static void plan_cell(planner *self, const ir_function *element, const ir_memory *memory) {
+static void plan_cell(planner *self, const ir_memory *memory) {
     int64_t span = ir_memory_span(memory, 0);
     if (memory->is_stable || span <= NEAR || span > MAX_CELL_BYTES / ps_scalar_bytes(memory->type))
         return;
     ps_cell cell = {.items = PS_NEW_ARRAY(self->scheduler->arena, const ir_inst *, span)};
     const ir_inst *root = NULL;
-    IR_FOR_EACH (inst, element) {
+    IR_FOR_EACH (inst, self->scheduler->element) {
         if (!ir_is_access(inst) || inst->memory != memory)
             continue;
         int64_t place = displacement(inst->args[0]);
@@ -401,29 +399,6 @@ static bool *find_differences(ps_arena *arena, const ir_function *element) {
     return differs;
 }
 
-static planner start_planner(const ps_scheduler *scheduler, const ir_function *element) {
-    ps_arena *arena = scheduler->arena;
-    int count = element->id_count;
-    return (planner){
-        .scheduler = scheduler,
-        .plan = {.parts = PS_NEW_ARRAY(arena, ps_round_part, count),
-                 .differs = find_differences(arena, element),
-                 .loops = PS_NEW_ARRAY(arena, const ps_row_loop *, count),
-                 .holds_row_loop = PS_NEW_ARRAY(arena, bool, count),
-                 .fills_cell = PS_NEW_ARRAY(arena, bool, count)},
-        .varies_across =
-            ir_find_divergence(arena, element, 1U << ps_inner_axis(scheduler->key)).is_varying,
-        .hoister = ir_new_hoister(arena, element)};
-}
-
-ps_row_plan ps_plan_rows(const ps_scheduler *scheduler, const ir_function *element) {
-    planner self = start_planner(scheduler, element);
-    plan_block(&self, element, element->body);
-    for (int i = 0; i < scheduler->kernel->signature.field_count; i++)
-        plan_cell(&self, element, scheduler->kernel->field_memories[i]);
-    return self.plan;
-}
-
 static bool is_ragged_walk(planner *self, const ir_inst *loop) {
     self->loop = loop;
     if (!ir_tunable_step(loop) || !self->varies_across[loop->args[1]->id])
@@ -434,68 +409,24 @@ static bool is_ragged_walk(planner *self, const ir_inst *loop) {
     return false;
 }
 
-// The driver's compiler then takes its own lanes along the row.
-static bool has_no_turns(const ps_row_plan *plan, const ir_inst *loop) {
-    return plan->loops[loop->id] && !plan->loops[loop->id]->turn_size;
-}
-
-// Lanes across rows wait for the longest, and each scalar must be gathered or transposed. Only much
-// arithmetic repays that, or turns that would otherwise wait for each other.
-static bool is_better_without_lanes(const ps_scheduler *scheduler) {
-    enum { OPERATIONS_PER_ACCESS = 3 };
-    planner self = start_planner(scheduler, scheduler->element);
-    plan_block(&self, scheduler->element, scheduler->element->body);
-    bool is_ragged = false, are_all_free = self.plan.loop_count > 0;
-    int credit = 0;
-    IR_FOR_EACH (inst, scheduler->element) {
-        is_ragged = is_ragged || (inst->op == IR_FOR && is_ragged_walk(&self, inst));
-        are_all_free &= !ir_is_loop(inst) || has_no_turns(&self.plan, inst);
-        if (!ir_is_in_loop(inst) || !self.varies_across[inst->id])
-            continue;
-        if (ir_is_slow_math(inst) && inst->detail.kind != IR_MATH_SQRT)
-            return false;
-        credit += ir_is_access(inst) ? OPERATIONS_PER_ACCESS
-                                     : -(ps_is_float(inst->type) && ir_is_pure(inst));
-    }
-    return (is_ragged || are_all_free) && credit >= 0;
-}
-
-static void consider_ragged_map(ps_scheduler *self) {
-    if (self->strategy.is_simd && self->strategy.has_loops && !self->strategy.has_bins &&
-        is_better_without_lanes(self))
-        self->strategy = (ps_strategy){.kind = PS_TEMPLATE_MAP_RAGGED,
-                                       .width = self->strategy.width,
-                                       .height = 1,
-                                       .has_loops = true,
-                                       .group_size = 1};
-}
-
-static void consider_row_map(ps_scheduler *self) {
-    ps_row_plan plan = ps_plan_rows(self, self->element);
-    if (!plan.needs_dealing && !plan.cells.count)
-        return;
-    // The rows of a patch share what they gather.
-    bool is_stencil = !plan.loop_count && self->key->rank > 1 &&
-                      ps_examine(self, self->element).has_varying_gathers;
-    int group = GROUP_SIZE, slots = PS_MOST_SLOTS;
-    while (group * plan.cell_bytes > LOCAL_BYTES)
-        group /= 2;
-    while (slots && group * ((slots + 1) * plan.round_bytes + plan.owner_bytes) > LOCAL_BYTES)
-        slots /= 2;
-    if (slots && self->strategy.group_size >= group)
-        self->strategy = (ps_strategy){.kind = PS_TEMPLATE_MAP_ROWS,
-                                       .width = 1,
-                                       .height = 1,
-                                       .has_bins = self->strategy.has_bins,
-                                       .has_loops = self->strategy.has_loops,
-                                       .loads = plan.loop_count ? slots : 0,
-                                       .widest_group = is_stencil ? PS_WARP : 0,
-                                       .group_size = group};
-}
-
-void ps_consider_rows(ps_scheduler *self) {
-    if (self->strategy.kind == PS_TEMPLATE_MAP_CPU)
-        consider_ragged_map(self);
-    else if (self->strategy.kind == PS_TEMPLATE_MAP_GPU)
-        consider_row_map(self);
+ps_row_plan ps_plan_rows(const ps_scheduler *scheduler) {
+    ps_arena *arena = scheduler->arena;
+    const ir_function *element = scheduler->element;
+    int count = element->id_count;
+    planner self = {
+        .scheduler = scheduler,
+        .plan = {.parts = PS_NEW_ARRAY(arena, ps_round_part, count),
+                 .differs = find_differences(arena, element),
+                 .loops = PS_NEW_ARRAY(arena, const ps_row_loop *, count),
+                 .holds_row_loop = PS_NEW_ARRAY(arena, bool, count),
+                 .fills_cell = PS_NEW_ARRAY(arena, bool, count)},
+        .varies_across =
+            ir_find_divergence(arena, element, 1U << ps_inner_axis(scheduler->key)).is_varying,
+        .hoister = ir_new_hoister(arena, element)};
+    plan_block(&self, element->body);
+    for (int i = 0; i < scheduler->kernel->signature.field_count; i++)
+        plan_cell(&self, scheduler->kernel->field_memories[i]);
+    IR_FOR_EACH (inst, element)
+        self.plan.has_ragged_walk = self.plan.has_ragged_walk || is_ragged_walk(&self, inst);
+    return self.plan;
 }

@@ -45,10 +45,12 @@ typedef struct {
     int round_bytes, owner_bytes; // The most that any loop passes through local memory for each.
     int cell_bytes;               // And any cell.
     bool needs_dealing;           // Some loop would be slow without.
+    bool has_ragged_walk;         // In any loop, whether or not it can be dealt out.
 } ps_row_plan;
 
-ps_row_plan ps_plan_rows(const ps_scheduler *scheduler, const ir_function *element);
-// Replaces the strategy of a tuned map, if a map along rows suits it better.
+ps_row_plan ps_plan_rows(const ps_scheduler *scheduler);
+
+// row_strategy.c. Replaces the strategy of a tuned map, if a map along rows suits it better.
 void ps_consider_rows(ps_scheduler *self);
 
 // What follows a loop's COUNTER, in program order.

@@ -165,7 +165,7 @@ ps_status ps_queue_passes(ps_run *run, ps_error *err) {
     case PS_TEMPLATE_MAP_GPU:
         return queue_gpu_map(run, err);
     case PS_TEMPLATE_MAP_ROWS:
-    case PS_TEMPLATE_MAP_RAGGED:
+    case PS_TEMPLATE_MAP_SCALAR:
         return ps_queue_row_map(run, err);
     case PS_TEMPLATE_PRODUCT_CPU:
     case PS_TEMPLATE_PRODUCT_GPU:

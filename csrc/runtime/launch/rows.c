@@ -49,7 +49,7 @@ static int64_t cut_into_patches(ps_run *run, int64_t instances) {
 ps_status ps_queue_row_map(ps_run *run, ps_error *err) {
     const ps_strategy *strategy = &run->variant->strategy;
     int64_t instances = ps_nest_size(&run->nest, 0, run->nest.rank);
-    if (strategy->kind == PS_TEMPLATE_MAP_RAGGED)
+    if (strategy->kind == PS_TEMPLATE_MAP_SCALAR)
         return ps_dispatch_tasks(run, PS_ENTRY_ELEMENTS, instances, 1, err);
     int64_t groups = (strategy->widest_group ? cut_into_patches : cut_into_batches)(run, instances);
     run->params[PS_LAUNCH_GROUPS] = groups;

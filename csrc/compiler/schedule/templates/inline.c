@@ -105,7 +105,7 @@ static ir_inst *copy(inliner *self, const ir_inst *old) {
     if (inst->is_varying || acts_on_every_lane(old) || needs_vector_form(old))
         inst->lanes = (uint8_t)self->body->lanes;
     const ps_strategy *strategy = self->writer->strategy;
-    if (strategy->kind == PS_TEMPLATE_MAP_RAGGED && strategy->width > 1 && needs_vector_form(old)) {
+    if (strategy->kind == PS_TEMPLATE_MAP_SCALAR && strategy->width > 1 && needs_vector_form(old)) {
         inst->lanes = (uint8_t)strategy->width;
         return ir_retype(&self->rewriter.builder, IR_LANE, inst->type, inst);
     }

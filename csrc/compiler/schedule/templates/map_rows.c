@@ -116,7 +116,7 @@ static const ps_body *make_body(const ps_writer *entry) {
     const ir_function *element = scheduler->element;
     ps_writer writer = *entry, *w = &writer;
     w->builder = ir_start_function(scheduler->arena, true);
-    ps_row_writer self = {.plan = ps_plan_rows(scheduler, element),
+    ps_row_writer self = {.plan = ps_plan_rows(scheduler),
                           .id_count = element->id_count,
                           .values = PS_NEW_ARRAY(scheduler->arena, ir_inst *, element->id_count),
                           .owners = ir_operand(&w->builder, PS_I32, 0, 0),
@@ -170,7 +170,7 @@ void ps_write_row_map(ps_writer *w) {
 }
 
 // On a CPU, a work-item takes the TASKS instances one by one. Only math functions use vectors.
-void ps_write_ragged_map(ps_writer *w) {
+void ps_write_scalar_map(ps_writer *w) {
     const ps_body *body = ps_finish_body(w->scheduler, w->scheduler->element, PS_AS_TILE);
     FOR_EACH_TASK (task) {
         ps_coordinates at;
