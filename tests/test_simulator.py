@@ -45,6 +45,12 @@ def test_random_programs_touch_nothing_when_fused(name, seeds):
     assert status == 0 and text.startswith("0 of"), text
 
 
+def test_recomputed_producers_touch_nothing():
+    options = "--kind=stencils", "--schedule=gpu", "--seeds=0:8"
+    status, text = simulate(sys.executable, "-m", "tests.random_programs", *options)
+    assert status == 0 and text.startswith("0 of"), text
+
+
 # No kernel can stray, but writes that collide are a finding when Oclgrind looks for races.
 def test_a_finding_fails_a_test():
     test = "tests/test_scatter.py::test_one_of_the_colliding_writes_wins[plain]"
