@@ -14,7 +14,7 @@ ps_template_writer ps_write_plain_map, ps_write_group_map, ps_write_cpu_map, ps_
 // map_rows.c and fold_joined.c
 ps_template_writer ps_write_row_map, ps_write_scalar_map, ps_write_joined_fold;
 
-// row_walks.c. Whether an instance that runs a second time changes nothing.
+// idempotence.c. Whether an instance that runs a second time changes nothing.
 bool ps_is_idempotent(const ps_scheduler *scheduler);
 
 // positions.c
