@@ -2,7 +2,7 @@
 
 PYSTREAM_SANITIZE=1 builds it with AddressSanitizer and UndefinedBehaviorSanitizer. Run that build
 with LD_PRELOAD=$(cc -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0.
-A level in CFLAGS, such as -O0, replaces the usual optimisation, except on Windows.
+CFLAGS=-O0 makes a quick, unoptimised build. Neither works on Windows.
 """
 
 import os
@@ -20,7 +20,6 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 EXTENSION = runpy.run_path("tools/extension.py")
-IS_WINDOWS = sys.platform == "win32"
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 SANITIZERS += ["-fno-omit-frame-pointer", "-fno-wrapv"]  # Python's own flags hide signed overflow.
 # A launch passes through many small functions in many files, and inlining them saves a tenth.
@@ -54,7 +53,7 @@ class BuildExtension(build_ext):
         return True
 
     def choose_optimization(self):
-        if any(flag.startswith("-O") for flag in os.environ.get("CFLAGS", "").split()):
+        if "-O0" in os.environ.get("CFLAGS", "").split():
             return []
         is_whole = not sanitizers and self.can_optimize_at_link_time()
         return ["-O2", *WHOLE_PROGRAM] if is_whole else ["-O2"]
@@ -63,25 +62,20 @@ class BuildExtension(build_ext):
         processor = {"win-amd64": "x86_64", "win-arm64": "aarch64"}.get(self.plat_name)
         if not processor:
             raise CompileError("on Windows, pystream needs a 64-bit Python")
-        options = [
-            "-O2",
-            "-isystem",
-            sysconfig.get_path("include"),
-            "-isystem",
-            numpy.get_include(),
-        ]
-        library = "python{}{}.lib".format(*sys.version_info)
-        options.append(os.path.join(sys.base_prefix, "libs", library))
+        includes = [f"-isystem{sysconfig.get_path('include')}", f"-isystem{numpy.get_include()}"]
+        library = Path(sys.base_prefix, "libs", "python{}{}.lib".format(*sys.version_info))
         output = Path(self.get_ext_fullpath(core.name))
         output.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as folder:  # An import library appears there too.
             built = os.path.join(folder, output.name)
-            EXTENSION["build_with_zig"](f"{processor}-windows-gnu", built, *options)
+            EXTENSION["build_with_zig"](
+                f"{processor}-windows-gnu", built, "-O2", *includes, library
+            )
             shutil.copy(built, output)
 
     def build_extensions(self):
         (core,) = self.extensions
-        if IS_WINDOWS:
+        if sys.platform == "win32":
             self.build_for_windows(core)
             return
         flags = [*EXTENSION["FLAGS"], *self.choose_optimization(), *sanitizers]

@@ -119,6 +119,7 @@ build/fuzz/%.o: %.c
 
 # clang-tidy, as a target for each file so that make runs several at once
 
+CLANG_TIDY ?= clang-tidy
 TIDY_FILES ?= $(filter csrc/%,$(SOURCES))
 
 tidy: $(TIDY_FILES:%=tidy/%)

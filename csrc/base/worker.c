@@ -4,6 +4,8 @@
 #include <fenv.h>
 #include <pthread.h>
 
+#include "base/stacks.h"
+
 // Several times what the deepest source needs, even under sanitizers. Untouched pages are free.
 enum { STACK_BYTES = 16 << 20 };
 // Still several times that, without sanitizers. Linux usually gives a thread 8 MiB.

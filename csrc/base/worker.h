@@ -4,10 +4,8 @@
 #define PS_BASE_WORKER_H
 
 #include <stdbool.h>
-#include <stddef.h>
 
 #include "base/arena.h"
-#include "base/stacks.h"
 
 typedef struct ps_worker ps_worker;
 

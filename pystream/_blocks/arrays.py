@@ -122,7 +122,9 @@ class Arrays:
 
     def read_ahead(self, number: int) -> None:
         """Asks the system to start reading what a block takes of mapped files."""
-        if sys.platform == "win32" or not self._files or number >= self._cuts.count:
+        if sys.platform == "win32":
+            return
+        if not self._files or number >= self._cuts.count:
             return
         regions = self._cuts.block(self._cuts.rows_of(number)).regions
         for index in self._files:
