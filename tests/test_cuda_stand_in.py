@@ -164,7 +164,7 @@ def test_calls_join_a_capture_until_it_ends(run):
 
 def test_a_repeated_fused_loop_replays_as_a_graph(run):
     run("""
-        places, x = ps.zeros(8, "int32", device="cuda"), ps.zeros(8, device="cuda")
+        places, x = ps.zeros(999, "int32", device="cuda"), ps.zeros(999, device="cuda")
         @ps.fuse
         def loop(x):
             for _ in range(10):

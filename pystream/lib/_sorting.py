@@ -18,7 +18,9 @@ _Fields: TypeAlias = str | list[str] | tuple[str, ...] | None
 
 _DIGIT_BITS = 8
 _DIGITS = 1 << _DIGIT_BITS
-_SHARES = (3, 7, 15)  # Elements for each instance in a GPU's tile. A short row gets a small tile.
+# Elements for each instance in a GPU's tile. A short row gets a small tile, and a larger one than
+# these takes so many registers that fewer groups run at once.
+_SHARES = (3, 7, 13)
 # Up to these lengths, the sorts for short rows beat the passes of a radix sort.
 _SHORT_ROW_ON_GPU = 400
 _NETWORK_SIZES = (32, 512)
