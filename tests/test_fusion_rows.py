@@ -13,6 +13,9 @@ m = ps.compile("""
     reduce void moments(float x<>, reduce float2 r<>) { r += float2(x, x * x); }
     kernel void centre(float x<>, float2 sums<>, out float r<>) { r = x * sums.y - sums.x; }
     kernel void blend(float now<>, out float seen<>) { seen = (seen + now) / 2; }
+    kernel void horner(float x<>, float s<>, out float r<>) {
+        for (int i = 0; i < 3; i++) r = r * s + x;
+    }
     kernel void slowly(float x<>, float s<>, int n, out float r<>) {
         r = x;
         for (int i = 0; i < n; i++) r += s;
@@ -97,6 +100,14 @@ def test_rows_and_their_statistics_are_updated_in_place(schedule):
     np.testing.assert_array_equal(streams[1], blended)
 
 
+@both_schedules
+def test_a_map_may_have_a_short_loop(schedule):
+    x = whole_numbers(19, 50)
+    sums = x.sum(1, keepdims=True)
+    result = in_one_launch(lambda x: m.horner(x, m.total(x, axis=1)[:, None]), ps.stream(x))
+    np.testing.assert_array_equal(result, (x * sums + x) * sums + x)
+
+
 def test_only_the_input_and_the_output_take_memory():
     assert peak_of(ps.fuse(softmax), normal((70, 512)))[1] == 2
 
@@ -125,7 +136,7 @@ def test_a_fault_in_the_reduction_is_reported():
             (20, 30),
             lambda x: m.slowly(x, m.total(x, axis=1, keepdims=True), 2),
             lambda x: x + 2 * x.sum(1)[:, None],
-            "has a loop",
+            "has a long loop",
         ),
     ],
 )

@@ -114,25 +114,36 @@ static slice *list_folds(slicer *self, slice *next) {
 static bool moves_by_itself(const slicer *self, const ir_inst *inst) {
     if (ir_is_here(inst))
         return !is_one_for_each_row(self->whole, inst->memory);
-    return (ir_op_has(inst->op, IR_VARIES) && inst->op != IR_OPERAND) || inst->op == IR_BLOCK ||
+    return (ir_op_has(inst->op, IR_VARIES) && inst->op != IR_OPERAND) ||
            (inst->op == IR_LOAD && !ir_is_pure(inst));
 }
 
-// The element has no loops, so one walk shows what differs along the row.
+// Marks what differs along the row. Returns whether it has found anything new.
+static bool mark_moving(const slicer *self, bool *moves) {
+    bool has_found = false;
+    IR_FOR_EACH (inst, self->whole->kernel->element) {
+        const ir_inst *owner = ir_enclosing(inst);
+        bool is_moving = moves_by_itself(self, inst) || (owner && moves[owner->id]) ||
+                         (inst->op == IR_GET && moves[inst->link->id]);
+        for (int i = 0; i < inst->arg_count; i++)
+            is_moving |= moves[inst->args[i]->id];
+        bool *mark = &moves[(inst->op == IR_SET || inst->op == IR_EXIT ? inst->link : inst)->id];
+        has_found |= is_moving && !*mark;
+        *mark |= is_moving;
+    }
+    return has_found;
+}
+
 static void classify_values(slicer *self) {
     const ir_function *element = self->whole->kernel->element;
     bool *moves = PS_NEW_ARRAY(self->whole->arena, bool, element->id_count);
-    IR_FOR_EACH (inst, element) {
-        const ir_inst *owner = ir_enclosing(inst);
-        bool *own = &moves[(inst->op == IR_SET ? inst->link : inst)->id];
-        *own |= moves_by_itself(self, inst) || (owner && moves[owner->id]) ||
-                (inst->op == IR_GET && moves[inst->link->id]);
-        for (int i = 0; i < inst->arg_count; i++)
-            *own |= moves[inst->args[i]->id];
-        if (owner || !ps_is_float(inst->type) || !(ir_is_pure(inst) || inst->op == IR_GET))
+    while (mark_moving(self, moves))
+        continue;
+    for (const ir_inst *inst = element->body->first; inst; inst = inst->next) {
+        if (!ps_is_float(inst->type) || !(ir_is_pure(inst) || inst->op == IR_GET))
             continue;
-        self->is_invariant[inst->id] = !*own && !ir_op_has(inst->op, IR_SOURCE);
-        self->savings[inst->id].is_costly = *own && ir_is_slow_math(inst);
+        self->is_invariant[inst->id] = !moves[inst->id] && !ir_op_has(inst->op, IR_SOURCE);
+        self->savings[inst->id].is_costly = moves[inst->id] && ir_is_slow_math(inst);
     }
 }
 

@@ -23,7 +23,7 @@ static const char *const obstacles[] = {
     [PS_APART_FEW_ROWS] = "the reduction's rows are too long and too few to take each in one piece",
     [PS_APART_SWEEPS] =
         "joined with the reduction, one would run several times for each element, "
-        "and it is too costly for that, or has a loop, a scatter, arrays or initial=",
+        "and it is too costly for that, or has a long loop, a scatter, arrays or initial=",
     [PS_APART_SCATTER] = "a scatter cannot share a launch with another kernel that reduces, scans "
                          "or pushes",
     [PS_APART_REPEATS] = "a scan, a vout or a checked reduction may compute an element twice, so "

@@ -8,7 +8,13 @@
 #include "compiler/passes/work.h"
 #include "compiler/schedule/variant.h"
 
-enum { ACCESS_WORK = 4 }; // As ir_count_work weighs one.
+// Work is as ir_count_work weighs it.
+enum {
+    ACCESS_WORK = 4,
+    MOST_LOOP_WORK = 256, // So the loops are known to be short.
+    FEW_ROWS = 128,
+    MOST_WORK_IN_FEW_ROWS = 1 << 20 // For each, since most of the device is idle meanwhile.
+};
 
 typedef struct {
     const ps_planner *planner;
@@ -109,8 +115,10 @@ static bool has_its_domain(const frame *self, const ps_planned_node *node) {
 static bool is_simple(const ps_planned_node *node) {
     const ir_kernel *kernel = node->kernel;
     bool is_fold = ps_node_form(node) != PS_FORM_MAP;
-    return kernel->optimize && !node->repeats && !kernel->traits.has_loops &&
-           !kernel->traits.has_scatters && !kernel->signature.group_size &&
+    if (kernel->traits.has_loops && (is_fold || ir_count_work(kernel->element) > MOST_LOOP_WORK))
+        return false;
+    return kernel->optimize && !node->repeats && !kernel->traits.has_scatters &&
+           !kernel->signature.group_size &&
            !(is_fold && (node->info->has_initial || kernel->traits.has_outputs)) &&
            !(ps_node_form(node) == PS_FORM_ORDERED_FOLD && kernel->traits.can_fault);
 }
@@ -224,6 +232,9 @@ static ps_obstacle find_obstacle(const ps_grouping *grouping, const frame *self,
     if (ours->may_run_without_simd || theirs->may_run_without_simd ||
         ps_are_too_large(self->planner, ours, theirs) || !have_room_for_totals(self->planner, both))
         return PS_APART_SIZE;
+    if (self->rows < FEW_ROWS &&
+        count_operations(self, both) > MOST_WORK_IN_FEW_ROWS * (double)self->rows)
+        return PS_APART_FEW_ROWS;
     return estimate_time(self, both) >
                    estimate_time(self, ours->members) + estimate_time(self, theirs->members)
                ? PS_APART_SWEEPS
