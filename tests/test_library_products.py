@@ -54,6 +54,7 @@ class TestBlas:
         if device.kind != "cpu" or device._schedule.startswith("gpu") or not _blas._is_tuned():
             pytest.skip("needs a CPU and a tuned BLAS")
         calls, multiply = [], _blas.multiply
+        monkeypatch.setattr(_blas, "_thread_limit", lambda: device.compute_units)
         monkeypatch.setattr(_blas, "_FEWEST_TERMS", 0)
         monkeypatch.setattr(_blas, "_TERMS_PER_CORE", 1)
         monkeypatch.setattr(_blas, "multiply", lambda *given: calls.append(1) or multiply(*given))
@@ -79,6 +80,11 @@ class TestBlas:
         spoilt = pick(ps.stream(np.full((40, 40), 7, "i4")), ps.zeros(3))
         with pytest.raises(ps.BoundsError):
             (spoilt @ spoilt).numpy()
+
+    def test_a_blas_that_has_few_threads_is_left_alone(self, calls, monkeypatch, device):
+        monkeypatch.setattr(_blas, "_thread_limit", lambda: device.compute_units // 2)
+        check("matmul", sample((40, 9), "f4"), sample((9, 40), "f4"))
+        assert not calls
 
     def test_overflow_is_silent(self):
         huge = ps.stream(np.full((40, 40), 1e30, "f4"))

@@ -36,6 +36,14 @@ kernel void layer(float x[][][][], float w[][][][], float bias[], out float y<>)
     y = max(sum, 0);
 }
 
+kernel void channels_last(float x[][][], float w[][][][], out float y<>) {
+    int4 at = instance();
+    for (int r = 0; r < extent(w, 0); r++)
+        for (int s = 0; s < extent(w, 1); s++)
+            for (int c = 0; c < extent(w, 2); c++)
+                y += x[at.z + r][at.y + s][c] * w[r][s][c][at.x];
+}
+
 kernel void by_channel(float x[][][], float w[][][], out float y<>) {
     for (int c = 0; c < extent(w, 1); c++) {
         float part = 0;
@@ -130,6 +138,17 @@ def test_a_convolution_with_channels_and_borders(m):
     sums = np.einsum("ncyxrs,fcrs->nfyx", sliding_window_view(padded, (3, 3), (2, 3)), w)
     assert is_staged(m.layer, x, w, bias, domain=sums.shape)
     assert_same(m.layer(x, w, bias, domain=sums.shape), np.maximum(sums + bias[:, None, None], 0))
+
+
+@pytest.mark.parametrize("down, across", [(0, 0), (1, 0), (0, 1)])
+def test_clamps_go_only_where_they_cannot_bite(m, down, across):
+    x, w = small(12, 14, 3), small(3, 4, 3, 10)
+    padded = np.pad(x, [(0, down), (0, across), (0, 0)], "edge")
+    expected = np.einsum("yxcrs,rscf->yxf", sliding_window_view(padded, (3, 4), (0, 1)), w)
+    assert_same(m.channels_last(x, w, domain=expected.shape), expected + 0)
+    source = m.channels_last.opencl(x, w, domain=expected.shape)
+    assert ("x_extent" in source) == bool(down or across)
+    assert "ps_fault" not in source
 
 
 def test_a_nest_that_is_a_product_once_its_window_is_written_out(m):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ from numpy.typing import NDArray
 import pystream as ps
 from pystream import _core
 
-# Terms in one matrix product. With fewer, waiting for the device and ending fusion cost too much.
-_FEWEST_TERMS = 1 << 20
+# Terms in one matrix product. With fewer, a kernel is as fast and does not end fusion.
+_FEWEST_TERMS = 1 << 26
 # A BLAS adds up parts of a few hundred terms in turn, which is accurate only while they are few.
 _LONGEST_SUM = 1 << 14
 # Ctrl-C cannot interrupt a call, so each takes about a tenth of a second.
@@ -27,6 +28,16 @@ def _is_tuned() -> bool:
     return any(tuned in str(name).lower() for tuned in ("openblas", "mkl", "accelerate", "blis"))
 
 
+@functools.cache
+def _thread_limit() -> float:
+    """Dask and many containers set one. A kernel would still use every core."""
+    for prefix in "OPENBLAS", "MKL", "BLIS", "OMP":
+        text = os.environ.get(f"{prefix}_NUM_THREADS", "")
+        if text.isdecimal() and int(text) > 0:
+            return int(text)
+    return float("inf")
+
+
 def suits(a: ps.Stream, b: ps.Stream) -> bool:
     """Whether the product of these matrices, or stacks of them, is best left to the BLAS."""
     (height, inner), width = a.shape[-2:], b.shape[-1]
@@ -37,6 +48,7 @@ def suits(a: ps.Stream, b: ps.Stream) -> bool:
         and min(height, width) > 1
         and inner <= _LONGEST_SUM
         and _is_tuned()
+        and 2 * _thread_limit() > a.device.compute_units
     )
 
 

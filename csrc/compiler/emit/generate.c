@@ -60,6 +60,10 @@ static const char *emit_code(ps_emitter *self, ps_variant *variant) {
     return ps_text_string(&text);
 }
 
+static const ir_function *copy_into(ps_arena *arena, const ir_function *function) {
+    return function ? ir_rewrite(&(ir_rewriter){0}, arena, function, false, ir_copy) : NULL;
+}
+
 static void generate(ps_arena *arena, const ir_kernel *kernel, const ps_key *key,
                      ps_variant *variant) {
     ps_emitter *self = PS_NEW(arena, ps_emitter);
@@ -83,9 +87,8 @@ static void generate(ps_arena *arena, const ir_kernel *kernel, const ps_key *key
     variant->options = build_options(self, &variant->arena);
     variant->strategy = self->unit->strategy;
     variant->offer = self->unit->offer;
-    if (variant->offer.rounds)
-        variant->offer.rounds =
-            ir_rewrite(&(ir_rewriter){0}, &variant->arena, variant->offer.rounds, false, ir_copy);
+    variant->offer.rounds = copy_into(&variant->arena, variant->offer.rounds);
+    variant->offer.idle_clamps = copy_into(&variant->arena, variant->offer.idle_clamps);
     variant->accumulator_bytes = self->unit->accumulator_bytes;
     variant->bin_bytes = self->unit->bin_bytes;
 }

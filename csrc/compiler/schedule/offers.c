@@ -101,10 +101,12 @@ void ps_settle_offer(ps_scheduler *self) {
     const ps_product *product = find_in_source(self);
     settle_windows(self);
     product = product ? product : ps_find_product(self, self->element);
-    if (product)
-        ps_offer_product(self, product, &self->result->offer);
-    if (product && self->key->sizes.tile[PS_ROWS]) {
-        self->product = product;
+    if (!product)
+        return;
+    if (self->key->sizes.tile[PS_ROWS]) {
+        const ps_product *simpler = ps_find_product(self, ps_without_idle_clamps(self, product));
+        self->product = product = simpler ? simpler : product;
         self->strategy = ps_choose_product_strategy(self);
     }
+    ps_offer_product(self, product, &self->result->offer);
 }

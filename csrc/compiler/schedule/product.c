@@ -9,8 +9,7 @@ enum {
     MAX_OPERAND_SIZE = 400, // Operations, likewise.
     MAX_TILE_SIZE = 512,    // Operations that a tile repeats.
     MAX_SUM_BYTES = 64,     // Of an instance.
-    SLOW_MATH_SIZE = 16,
-    ALL_AXES = (1 << IR_NEEDS_SHIFT) - 1
+    SLOW_MATH_SIZE = 16
 };
 
 typedef struct {
@@ -125,7 +124,10 @@ static bool examine_side(splitter *self, ps_side number) {
         if (is_counter(inst) && inst->detail.index == self->loop->nest.depth - 1)
             counter = inst;
         unsigned needs = needs_of(self, inst);
-        if (inst->op == IR_LOAD && needs & axes && needs & IR_NEEDS_COUNTER) {
+        if (!(needs & axes) || !(needs & IR_NEEDS_COUNTER))
+            continue;
+        side->size += size_of(inst);
+        if (inst->op == IR_LOAD) {
             unsigned terms = fastest_terms(inst, counter);
             votes += terms & last_axis ? -1 : (terms & PS_COUNTER_TERM) != 0;
         }
@@ -200,7 +202,7 @@ static bool add_loop(ps_arena *arena, ps_product *product, int number, bool foll
 
 static unsigned axes_of_load(ir_nests *found, const ir_inst *inst) {
     unsigned needs = inst->op == IR_LOAD ? ir_needs(found, inst) : 0;
-    return needs & IR_NEEDS_COUNTER ? needs & ALL_AXES : 0;
+    return needs & IR_NEEDS_COUNTER ? needs & IR_NEEDS_AXES : 0;
 }
 
 // The columns have the inner axis, so that neighbours store side by side.
@@ -275,6 +277,7 @@ void ps_offer_product(const ps_scheduler *self, const ps_product *product, ps_of
     offer->sum_bytes = product->sum_bytes;
     offer->most_instances = (int)ps_greatest(MAX_TILE_SIZE / size, 1);
     offer->rounds = write_rounds(self->arena, product);
+    offer->idle_clamps = ps_write_idle_clamps(self, product);
 }
 
 ps_strategy ps_choose_product_strategy(const ps_scheduler *self) {
@@ -293,8 +296,7 @@ typedef struct {
     const ps_product *product;
 } cutter;
 
-// The one that is `inst` or holds it, or NULL.
-static const ps_product_loop *loop_round(const ps_product *product, const ir_inst *inst) {
+const ps_product_loop *ps_product_loop_round(const ps_product *product, const ir_inst *inst) {
     for (int i = 0; i < product->loops.count; i++)
         if (ir_lies_in(inst, product->loops.items[i].nest.loop))
             return &product->loops.items[i];
@@ -302,7 +304,7 @@ static const ps_product_loop *loop_round(const ps_product *product, const ir_ins
 }
 
 static ir_inst *take_sums(ir_rewriter *rewriter, const ir_inst *old) {
-    const ps_product_loop *loop = loop_round(((cutter *)rewriter)->product, old);
+    const ps_product_loop *loop = ps_product_loop_round(((cutter *)rewriter)->product, old);
     if (!loop)
         return ir_copy(rewriter, old);
     for (int i = 0; i < loop->nest.carried.count; i++) {
@@ -313,13 +315,16 @@ static ir_inst *take_sums(ir_rewriter *rewriter, const ir_inst *old) {
     return NULL;
 }
 
-// No check of a product's loop needs what an atomic gives.
+// No check of a product's loop needs what an atomic gives. They seldom run, so they stay short.
 static ir_inst *keep_checks(ir_rewriter *rewriter, const ir_inst *old) {
     if (old->op == IR_ATOMIC)
         return ir_integer(&rewriter->builder, old->type, 0);
-    bool is_dropped =
-        ir_op_has(old->op, IR_EFFECT) && !loop_round(((cutter *)rewriter)->product, old);
-    return is_dropped ? NULL : ir_copy(rewriter, old);
+    if (ir_op_has(old->op, IR_EFFECT) && !ps_product_loop_round(((cutter *)rewriter)->product, old))
+        return NULL;
+    ir_inst *copy = ir_copy(rewriter, old);
+    if (old->op == IR_FOR)
+        copy->detail.axis = IR_NO_UNROLL;
+    return copy;
 }
 
 static const ir_function *cut(const ps_scheduler *self, ir_rewrite_rule *rule) {

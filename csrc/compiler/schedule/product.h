@@ -18,6 +18,7 @@ typedef PS_LIST(ir_inst *) ps_values;
 typedef struct {
     ps_values operands;
     int bytes;              // Of those, in a panel.
+    int size;               // The operations that differ with both its position and the round.
     ir_inst *may_fault;     // True at least wherever a check of theirs fails.
     bool lies_along_rounds; // Its loads are consecutive from round to round.
 } ps_product_side;
@@ -45,8 +46,11 @@ static inline ps_scalar ps_panel_type(const ir_inst *value) {
     return value->type == PS_BOOL ? PS_I32 : value->type;
 }
 
+// product.c
 // NULL if the specialised element of a map is not one.
 ps_product *ps_find_product(const ps_scheduler *self, const ir_function *element);
+// The one that is the element's `inst` or holds it, or NULL.
+const ps_product_loop *ps_product_loop_round(const ps_product *product, const ir_inst *inst);
 void ps_offer_product(const ps_scheduler *self, const ps_product *product, ps_offer *offer);
 // For a key that has taken the offer.
 ps_strategy ps_choose_product_strategy(const ps_scheduler *self);
@@ -54,5 +58,11 @@ ps_strategy ps_choose_product_strategy(const ps_scheduler *self);
 const ir_function *ps_product_finish(const ps_scheduler *self);
 // Only the faults of those loops.
 const ir_function *ps_product_checks(const ps_scheduler *self);
+
+// idle_clamps.c
+// Its result has a bit for each clamp, in the element's order, that cannot bite.
+const ir_function *ps_write_idle_clamps(const ps_scheduler *self, const ps_product *product);
+// The element without those that the key marks.
+const ir_function *ps_without_idle_clamps(const ps_scheduler *self, const ps_product *product);
 
 #endif

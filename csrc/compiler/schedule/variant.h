@@ -82,13 +82,15 @@ static inline bool ps_saves_rows(int64_t length, ps_target target) {
 
 typedef enum { PS_ROWS, PS_COLUMNS, PS_SIDE_COUNT } ps_side; // Of a product.
 
-enum { PS_MAX_BOUNDS = 4 };
+enum { PS_MAX_BOUNDS = 4, PS_MAX_CLAMPS = 40 };
 
 // What a launch has chosen from a ps_offer. It is all zero at first.
 typedef struct {
     // On each side of a product: a work-item's positions, or a CPU's vectors of columns, and the
     // members of a work-group.
     uint8_t tile[PS_SIDE_COUNT], group[PS_SIDE_COUNT];
+    uint8_t idle_clamps[PS_MAX_CLAMPS / 8]; // A bit for each of the product's that cannot bite.
+    bool has_few_columns;                   // On a CPU: so few that packing the rows would not pay.
     uint8_t bounds[PS_MAX_BOUNDS]; // The values of those slots, where they are small. Else 0.
 } ps_sizes_key;
 
@@ -247,8 +249,8 @@ typedef struct {
 
 // What a variant tells its launches, so that those with long loops can ask for a better one.
 typedef struct {
-    // If it is a product, `rounds` computes those of its longest loop from slots. Else it is NULL.
-    const ir_function *rounds;
+    // For a product, these compute from slots the rounds of its longest loop, and the key's bits.
+    const ir_function *rounds, *idle_clamps; // Otherwise NULL.
     unsigned axes[PS_SIDE_COUNT];
     int lanes, sum_bytes, most_instances; // The last is of a tile, counting a vector as one.
     // The slots that keep its loops over a window from being written out.

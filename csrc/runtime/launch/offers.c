@@ -4,7 +4,7 @@
 #include "compiler/ir/builder.h"
 #include "runtime/launch/passes.h"
 
-enum { MAX_COMPUTED_IDS = 256, LARGE_LAUNCH = 1 << 18, LARGEST_BOUND = 16 };
+enum { MAX_COMPUTED_IDS = 1024, LARGE_LAUNCH = 1 << 18, LARGEST_BOUND = 16 };
 
 static int64_t integer_in(const ps_nest *nest, ps_slot slot) {
     if (slot.kind != PS_SLOT_VALUE)
@@ -47,11 +47,20 @@ static void fix_bounds(ps_nest *nest, const ps_offer *offer) {
     }
 }
 
+static bool take_product(ps_nest *nest, const ps_offer *offer) {
+    if (!offer->rounds || !ps_shape_product(nest, offer, compute(nest, offer->rounds)))
+        return false;
+    int64_t bits = compute(nest, offer->idle_clamps);
+    for (int i = 0; i < PS_MAX_CLAMPS / 8; i++)
+        nest->key->sizes.idle_clamps[i] = (uint8_t)(bits >> 8 * i);
+    return true;
+}
+
 bool ps_take_offer(ps_nest *nest, const ps_offer *offer) {
     ps_sizes_key before = nest->key->sizes;
     if (before.tile[PS_ROWS] || (!offer->rounds && !offer->bound_count))
         return false;
-    if (!offer->rounds || !ps_shape_product(nest, offer, compute(nest, offer->rounds)))
+    if (!take_product(nest, offer))
         fix_bounds(nest, offer);
     return memcmp(&before, &nest->key->sizes, sizeof before) != 0;
 }

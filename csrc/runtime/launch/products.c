@@ -3,8 +3,10 @@
 #include "runtime/launch/passes.h"
 
 enum {
-    SHORTEST_SIDE = 8, // With fewer rows, columns or rounds, staging costs more than it saves.
-    FEWEST_ROUNDS = 8,
+    SHORTEST_SIDE = 8, // Of a GPU's block.
+    FEWEST_ROWS = 8,   // With less than these three, staging costs more than it saves.
+    FEWEST_COLUMNS = 4,
+    FEWEST_ROUNDS = 2,
     GPU_GROUP_SIZE = 128,
     GPU_REGISTER_BYTES = 256, // For a work-item's sums.
     LONGEST_TILE_SIDE = 8,
@@ -12,6 +14,7 @@ enum {
     LONGEST_GPU_BLOCK = 128,
     GROUPS_PER_UNIT = 2,
     WIDEST_CPU_TILE = 4,
+    FEW_VECTORS = 2,
     PACKING_COST = 8 // Of a vector, in rounds of one.
 };
 
@@ -91,13 +94,14 @@ static void shape_for_cpu(const ps_nest *nest, const ps_offer *offer, ps_sizes_k
     sizes->tile[PS_ROWS] = (uint8_t)ps_least(size / width, LONGEST_TILE_SIDE);
     sizes->tile[PS_COLUMNS] = (uint8_t)width;
     sizes->group[PS_ROWS] = sizes->group[PS_COLUMNS] = 1;
+    sizes->has_few_columns = vectors <= FEW_VECTORS;
 }
 
 bool ps_shape_product(ps_nest *nest, const ps_offer *offer, int64_t rounds) {
     product_shape shape = measure(nest, offer);
     int64_t columns = shape.sides[PS_COLUMNS] * offer->lanes;
-    if (rounds < FEWEST_ROUNDS || rounds >= PS_NARROW_LIMIT ||
-        shape.sides[PS_ROWS] < SHORTEST_SIDE || columns < SHORTEST_SIDE ||
+    if (rounds < FEWEST_ROUNDS || rounds >= PS_NARROW_LIMIT || shape.sides[PS_ROWS] < FEWEST_ROWS ||
+        columns < FEWEST_COLUMNS ||
         ps_greatest(ps_greatest(shape.sides[PS_ROWS], columns), shape.batch) >= PS_NARROW_LIMIT)
         return false;
     if (offer->lanes == 1 && nest->key->target.max_group_size < GPU_GROUP_SIZE)

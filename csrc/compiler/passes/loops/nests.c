@@ -288,8 +288,45 @@ static void assign(walker *self, const ir_inst *set) {
         *known = ir_select(self->builder, self->path, value, *known);
 }
 
+// An offset as a sum of what no counter changes, what no position does, and the rest.
+typedef struct {
+    ir_inst *terms[3];
+} offset_parts;
+
+static offset_parts take_apart(walker *self, ir_inst *value, int depth) {
+    ir_builder *builder = self->builder;
+    unsigned needs = ir_needs(self->found, value);
+    int kind = !(needs & IR_NEEDS_COUNTER) ? 0 : needs & IR_NEEDS_AXES ? 2 : 1;
+    bool is_sum = value->op == IR_ADD || value->op == IR_SUB;
+    bool is_scaled = value->op == IR_MUL && !ir_needs(self->found, value->args[1]);
+    ir_inst *zero = ir_integer(builder, value->type, 0);
+    offset_parts parts = {{zero, zero, zero}};
+    parts.terms[kind] = value;
+    if (kind != 2 || !depth || !(is_sum || is_scaled))
+        return parts;
+    parts = take_apart(self, value->args[0], depth - 1);
+    offset_parts other = is_sum ? take_apart(self, value->args[1], depth - 1) : parts;
+    for (int i = 0; i < PS_COUNT_OF(parts.terms); i++)
+        parts.terms[i] =
+            ir_binary(builder, value->op, parts.terms[i], is_sum ? other.terms[i] : value->args[1]);
+    return parts;
+}
+
+// Positions then share the work of each round, and rounds that of each position.
+static ir_inst *load_by_parts(walker *self, const ir_inst *old) {
+    enum { DEPTH = 10 };
+    offset_parts parts = take_apart(self, value_of(self, old->args[0]), DEPTH);
+    ir_inst *offset = ir_binary(self->builder, IR_ADD, parts.terms[0], parts.terms[1]);
+    offset = ir_binary(self->builder, IR_ADD, offset, parts.terms[2]);
+    ir_inst load = *old;
+    load.args = &offset;
+    return ir_emit(self->builder, load);
+}
+
 static void walk_operation(walker *self, const ir_inst *old) {
-    if (ir_is_pure(old)) {
+    if (ir_is_pure(old) && old->op == IR_LOAD) {
+        self->values[old->id] = load_by_parts(self, old);
+    } else if (ir_is_pure(old)) {
         self->values[old->id] = ir_copy_with(self->builder, self->values, old);
     } else if (old->op == IR_FAULT && self->level) {
         ir_inst *path = ir_both(self->builder, self->outer_path, self->path);

@@ -13,6 +13,7 @@ enum { IR_MAX_NEST_DEPTH = 5 };
 // is also the `kind` of the OPERAND that stands for such a thing, shifted down by IR_NEEDS_SHIFT.
 enum {
     IR_NEEDS_SHIFT = 16,
+    IR_NEEDS_AXES = (1 << IR_NEEDS_SHIFT) - 1,
     IR_NEEDS_COUNTER = 1 << 16, // Of the loop at depth `index`.
     IR_NEEDS_CARRIED = 1 << 17, // What variable `index` of the nest holds as the round starts.
     IR_NEEDS_RESULT = 1 << 18,  // What variable `index` of the earlier nest `axis` ended with.

@@ -1,7 +1,8 @@
 // The template of a product on a CPU. A work-item takes a block of BLOCK_ROWS rows and
 // BLOCK_VECTORS vectors of columns. Its sums and panels are private arrays that fit the second
 // cache, and a tile of the sums at a time stays in registers for a chunk of rounds.
-#include "base/integers.h"
+#include <string.h>
+
 #include "compiler/schedule/templates/products.h"
 
 enum {
@@ -18,7 +19,7 @@ typedef struct {
     int lanes, tile[PS_SIDE_COUNT];
     int room[PS_SIDE_COUNT];                                // In rows, and in vectors.
     ir_inst *length[PS_SIDE_COUNT], *padded[PS_SIDE_COUNT]; // The latter to whole tiles.
-    array coordinates[PS_MAX_LOOP_RANK]; // Of each row, or of each vector's first lane.
+    array *coordinates; // By axis: of each row, or of each vector's first lane.
     array *sums;
     ir_inst *may_fault; // A vector.
 } block;
@@ -27,6 +28,7 @@ typedef struct {
     const ps_product_loop *loop;
     int room;        // In rounds.
     ir_inst *length; // Likewise.
+    bool packs_rows; // Otherwise each tile works out its own rows' operands.
     array counters[IR_MAX_NEST_DEPTH];
     array *panels[PS_SIDE_COUNT]; // By operand.
 } chunk;
@@ -139,11 +141,20 @@ static ir_inst *start_sums(ps_writer *w, const block *b, const ps_product_loop *
     return rounds;
 }
 
+// Where a row's operands are used only a few times, packing them costs more than reading them.
+static bool should_pack_rows(const ps_writer *w, const ps_product_side *rows) {
+    enum { PLAIN_LOAD_SIZE = 4 };
+    return !w->scheduler->key->sizes.has_few_columns || !ir_equals(rows->may_fault, 0) ||
+           rows->size > PLAIN_LOAD_SIZE * rows->operands.count;
+}
+
 static chunk declare_chunk(ps_writer *w, const block *b, const ps_product_loop *loop) {
     int scalars[] = {[PS_ROWS] = b->room[PS_ROWS], [PS_COLUMNS] = b->room[PS_COLUMNS] * b->lanes};
     int bytes = scalars[PS_ROWS] * loop->sides[PS_ROWS].bytes +
                 scalars[PS_COLUMNS] * loop->sides[PS_COLUMNS].bytes;
-    chunk self = {.loop = loop, .room = LONGEST_CHUNK};
+    chunk self = {.loop = loop,
+                  .room = LONGEST_CHUNK,
+                  .packs_rows = should_pack_rows(w, &loop->sides[PS_ROWS])};
     while (self.room > b->lanes && self.room * bytes * b->product->loops.count > MAX_PANEL_BYTES)
         self.room /= 2;
     for (int depth = 0; depth < loop->nest.depth; depth++)
@@ -171,6 +182,11 @@ static void list_rounds(ps_writer *w, const block *b, const chunk *c, ir_inst *f
     }
 }
 
+static void look_up_round(ps_writer *w, const chunk *c, ps_place *place, ir_inst *n, int lanes) {
+    for (int depth = 0; depth < c->loop->nest.depth; depth++)
+        place->counters[depth] = load(w, c->counters[depth], n, lanes);
+}
+
 // The rows' lanes go whichever way their loads are consecutive.
 static bool has_rounds_in_lanes(const chunk *c, ps_side side) {
     return side == PS_ROWS && c->loop->sides[side].lies_along_rounds;
@@ -183,8 +199,7 @@ static void pack_vector(ps_writer *w, const block *b, const chunk *c, ps_side si
     bool is_rounds = has_rounds_in_lanes(c, side);
     int width = side == PS_COLUMNS ? b->tile[side] : 1;
     ps_place place = ps_new_place(w, c->loop, b->block.at);
-    for (int depth = 0; depth < c->loop->nest.depth; depth++)
-        place.counters[depth] = load(w, c->counters[depth], round, is_rounds ? b->lanes : 0);
+    look_up_round(w, c, &place, round, is_rounds ? b->lanes : 0);
     if (side == PS_COLUMNS)
         look_up_columns(w, b, &place.at, position);
     else
@@ -231,6 +246,22 @@ static ps_tuple *read_panels(ps_writer *w, const block *b, const chunk *c, ps_si
     return items;
 }
 
+static ps_tuple *read_rows(ps_writer *w, const block *b, const chunk *c, const ps_coordinates *rows,
+                           ir_inst *round) {
+    ps_values operands = c->loop->sides[PS_ROWS].operands;
+    ps_tuple *items = PS_NEW_ARRAY(w->builder.arena, ps_tuple, b->tile[PS_ROWS]);
+    ps_place first = ps_new_place(w, c->loop, rows[0]);
+    look_up_round(w, c, &first, round, 0);
+    for (int n = 0; n < b->tile[PS_ROWS]; n++) {
+        ps_place place = ps_new_place(w, c->loop, rows[n]);
+        memcpy(place.counters, first.counters, sizeof place.counters);
+        items[n] = ps_new_tuple(w, operands.count);
+        for (int i = 0; i < operands.count; i++)
+            items[n].items[i] = ps_as_stored(w, ps_evaluate(w, &place, operands.items[i]));
+    }
+    return items;
+}
+
 static void take_tile(ps_writer *w, const block *b, const chunk *c, ir_inst *row, ir_inst *vector) {
     const ps_product_loop *loop = c->loop;
     int width = b->tile[PS_COLUMNS], size = b->tile[PS_ROWS] * width;
@@ -241,9 +272,15 @@ static void take_tile(ps_writer *w, const block *b, const chunk *c, ir_inst *row
         for (int i = loop->first_sum; i < loop->first_sum + ps_count_sums(loop); i++)
             sums[n].items[i] = ps_start_variable(w, "sum", sums[n].items[i]);
     }
+    ps_coordinates *at = PS_NEW_ARRAY(w->builder.arena, ps_coordinates, b->tile[PS_ROWS]);
+    for (int n = 0; n < b->tile[PS_ROWS]; n++) {
+        at[n] = b->block.at;
+        look_up(w, b, &at[n], PS_ROWS, ADD(row, n), 0);
+    }
     FOR (round, 0, c->length, 1) {
         DO_NOT_UNROLL();
-        const ps_tuple *rows = read_panels(w, b, c, PS_ROWS, row, round);
+        const ps_tuple *rows = c->packs_rows ? read_panels(w, b, c, PS_ROWS, row, round)
+                                             : read_rows(w, b, c, at, round);
         const ps_tuple *columns = read_panels(w, b, c, PS_COLUMNS, vector, round);
         for (int n = 0; n < size; n++)
             ps_take_round(w, loop, sums[n].items,
@@ -261,7 +298,8 @@ static void run_loop(ps_writer *w, const block *b, const ps_product_loop *loop) 
         DO_NOT_UNROLL();
         c.length = ps_named(MIN(SUB(rounds, first), c.room), "length");
         list_rounds(w, b, &c, first);
-        pack(w, b, &c, PS_ROWS);
+        if (c.packs_rows)
+            pack(w, b, &c, PS_ROWS);
         pack(w, b, &c, PS_COLUMNS);
         FOR (vector, 0, b->padded[PS_COLUMNS], b->tile[PS_COLUMNS]) {
             DO_NOT_UNROLL();
@@ -312,6 +350,7 @@ void ps_write_cpu_product(ps_writer *w) {
     int lanes = w->strategy->width;
     block b = {.product = product,
                .lanes = lanes,
+               .coordinates = PS_NEW_ARRAY(w->builder.arena, array, w->rank),
                .tile = {sizes->tile[PS_ROWS], sizes->tile[PS_COLUMNS]},
                .room = {ps_most_block_rows(lanes * product->sum_bytes), PS_MOST_BLOCK_VECTORS}};
     ir_inst *most[] = {[PS_ROWS] = PARAM(BLOCK_ROWS), [PS_COLUMNS] = PARAM(BLOCK_VECTORS)};

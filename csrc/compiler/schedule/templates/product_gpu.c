@@ -6,6 +6,7 @@
 
 enum {
     LONGEST_CHUNK = 32, // Rounds in the panels at once.
+    BUSY_TILE = 16,     // One round of it fills the wait for the panels.
     MAX_PANEL_BYTES = 24 * 1024,
     MAX_FETCHED_BYTES = 96, // That a member holds in registers for the next chunk.
     MAX_FINISH_SIZE = 400   // Operations in all the copies of what follows the loops.
@@ -217,7 +218,8 @@ static void run_loop(ps_writer *w, const group *g, int number) {
                 fetch(w, g, loop, &sides[side], next, rounds, fetched[side]);
         LET(length, SELECT(LT(first, 0), 0, MIN(SUB(rounds, first), chunk)));
         FOR (round, 0, length, 1) {
-            DO_NOT_UNROLL();
+            if (g->tile[PS_ROWS] * g->tile[PS_COLUMNS] >= BUSY_TILE)
+                DO_NOT_UNROLL();
             take_round(w, g, loop, sides, round);
         }
         BARRIER();
