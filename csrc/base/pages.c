@@ -7,12 +7,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { STAGGER_BYTES = 4096, STAGGER_STEPS = 16, WIDEST_VECTOR_BYTES = 128 };
+enum { STAGGER_BYTES = 4096 + 7 * 256, STAGGER_STEPS = 16, WIDEST_VECTOR_BYTES = 128 };
 
 char *ps_allocate_for_stream(size_t nbytes, void **block) {
     static atomic_size_t huge_count;
     bool is_huge = nbytes >= 2 * (size_t)PS_HUGE_PAGE_BYTES;
-    // Streams that all began on a huge page would compete for the same cache sets.
+    // Streams that all began on a huge page would compete for the same cache sets. And a load waits
+    // for a recent store at the same place in any page, as a stencil's left neighbour would be.
     size_t start = is_huge ? huge_count++ % STAGGER_STEPS * STAGGER_BYTES : 0;
     if (posix_memalign(block, is_huge ? PS_HUGE_PAGE_BYTES : WIDEST_VECTOR_BYTES, start + nbytes))
         return NULL;
