@@ -8,7 +8,7 @@ enum {
     GROUP_BUDGET = 8000,       // A group's instances often keep a share of a tile in registers.
     CPU_BUDGET = 1000,         // Each operation there is a vector's, and slower to build.
     MAX_UNROLLED_SIZE = 400,
-    MAX_ROW_WALK_SIZE = 800, // Of a loop along an instance's own row.
+    MAX_ROW_WALK_SIZE = 1200, // Of a loop along an instance's own row.
     JAMMED_SCALARS = 4,
     USUAL_ROUNDS = 4
 };

@@ -10,7 +10,7 @@ enum {
     GPU_GROUP_SIZE = 256,
     TILE_SIDE = 4,
     TALL_TILE_ROWS = 8,
-    DENSE_STENCIL = 8, // Loads.
+    DENSE_STENCIL = 5, // Loads.
     WIDEST_STENCIL = 8,
     CARRIED_BYTES = 256
 };
@@ -51,7 +51,9 @@ static void tile_stencil(const ps_scheduler *self, const ps_traits *found, ps_st
     }
     // Sharing leaves about half of a dense stencil's operations.
     int sharing = is_dense && strategy->width > 1 ? 2 : 1;
-    int size = sharing * ps_tile_size(self, found, strategy->width * TILE_SIDE / sharing);
+    // Single bytes keep too little in flight, unless there are many.
+    int rows = found->widest_element == 1 && strategy->width == 1 ? TALL_TILE_ROWS : TILE_SIDE;
+    int size = sharing * ps_tile_size(self, found, strategy->width * rows / sharing);
     strategy->height = size / strategy->width;
 }
 
