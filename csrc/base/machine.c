@@ -105,6 +105,32 @@ int ps_usable_processors(void) {
     return (int)ps_clamp(count, 1, least_of_cgroups("cpu", processor_quota));
 }
 
+#ifdef CPU_COUNT
+int ps_current_processor(void) {
+    return sched_getcpu() + 1;
+}
+
+void ps_avoid_processors(const int *processors, int count) {
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return;
+    cpu_set_t others = allowed;
+    for (int i = 0; i < count; i++)
+        if (processors[i] > 0)
+            CPU_CLR((size_t)processors[i] - 1, &others);
+    if (CPU_COUNT(&others) > 0 && sched_setaffinity(0, sizeof others, &others) == 0)
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
+#else
+int ps_current_processor(void) {
+    return 0;
+}
+
+void ps_avoid_processors(const int *processors, int count) {
+    (void)processors, (void)count;
+}
+#endif
+
 int64_t ps_total_memory(void) {
     return ps_least((int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
                     least_of_cgroups("memory", memory_limit));

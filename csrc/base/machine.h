@@ -6,6 +6,11 @@
 
 // By its affinity, and by its cgroups' quota of time, rounded up.
 int ps_usable_processors(void);
+// The one that this thread is on, from 1; or 0 if that is not known.
+int ps_current_processor(void);
+// Moves this thread to one that it may use and that is not listed, if there is any. It is not bound
+// there.
+void ps_avoid_processors(const int *processors, int count);
 // The machine's memory, or its cgroups' limit if that is less. In bytes.
 int64_t ps_total_memory(void);
 // How much more it could touch now before something is swapped or killed. This reads several files.

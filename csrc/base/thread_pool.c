@@ -8,10 +8,12 @@
 #include <stdatomic.h>
 
 #include "base/integers.h"
+#include "base/machine.h"
 #include "base/process.h"
 #include "base/sleeper.h"
 #include "base/stacks.h"
 #include "base/stoppable.h"
+#include "base/wait.h"
 
 enum {
     PARTS_PER_THREAD = 256,
@@ -22,6 +24,7 @@ enum {
     // owner has this long to turn up, and then this long to catch up.
     ARRIVAL_NS = 2000,
     PATIENCE_NS = 10000,
+    MOVE_INTERVAL_NS = 2000000, // A move takes about a hundredth of this.
     WAKE_FAN = 4,      // A wake takes microseconds, so each thread wakes only this many others.
     APART_BYTES = 128, // Data this far apart is never in one cache line, or a prefetched pair.
     PART_BITS = 20,
@@ -43,6 +46,8 @@ static struct {
     alignas(APART_BYTES) _Atomic(uint64_t) done; // All the parts that it has ever finished.
     alignas(APART_BYTES) ps_sleeper sleeper;
 } places[PS_MAX_THREADS];
+
+static atomic_int processors[PS_MAX_THREADS]; // Where each thread last took a turn.
 
 static struct {
     alignas(APART_BYTES) _Atomic(turn) turn;
@@ -112,7 +117,37 @@ static bool is_over(void *subject) {
     return done == pool.announced;
 }
 
+static _Thread_local int64_t next_move_ns = INT64_MAX;
+
+void ps_let_thread_move(void) {
+    next_move_ns = 0;
+}
+
+static bool shares_processor(const member *self) {
+    const int here = ps_current_processor();
+    if (processors[self->thread] != here)
+        processors[self->thread] = here;
+    for (uint32_t other = 0; here && other < self->turn.threads; other++)
+        if (other != self->thread && processors[other] == here)
+            return true;
+    return false;
+}
+
+// A thread that is woken while the host's still runs may be put beside another. Once the host waits
+// its core is idle, but the system takes milliseconds to move either there.
+static void keep_apart(const member *self) {
+    if (!shares_processor(self) || ps_now_ns() < next_move_ns)
+        return;
+    int taken[PS_MAX_THREADS];
+    for (uint32_t i = 0; i < self->turn.threads; i++)
+        taken[i] = processors[i];
+    ps_avoid_processors(taken, (int)self->turn.threads);
+    processors[self->thread] = ps_current_processor();
+    next_move_ns = ps_now_ns() + MOVE_INTERVAL_NS;
+}
+
 static void take_turn(member *self) {
+    keep_apart(self);
     const uint32_t threads = self->turn.threads, first = self->thread * WAKE_FAN + 1;
     for (uint32_t other = first; other < first + WAKE_FAN && other < threads; other++)
         ps_wake(&places[other].sleeper);
@@ -137,6 +172,7 @@ static bool is_called(void *subject) {
 }
 
 static void *run_helper(void *number) {
+    ps_let_thread_move();
     for (member self = {{.number = UINT32_MAX}, (uint32_t)(uintptr_t)number};; take_turn(&self))
         if (!ps_spin_until(is_called, &self, IDLE_SPIN_NS, false))
             ps_sleep_until(&places[self.thread].sleeper, is_called, &self);

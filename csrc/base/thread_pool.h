@@ -28,5 +28,7 @@ void ps_share_job(const ps_job *job);
 // Starts a thread that lasts as long as the process and leaves signals to the host's threads.
 // Returns 0 or an errno.
 int ps_start_thread(void *(*run)(void *argument), void *argument);
+// Lets the pool move the calling thread, which is none of the host's, off a core that it shares.
+void ps_let_thread_move(void);
 
 #endif

@@ -34,3 +34,12 @@ int64_t ps_untouched_bytes(const char *start, int64_t nbytes) {
     (void)start, (void)nbytes;
     return 0;
 }
+
+// Threads are left where Windows puts them.
+int ps_current_processor(void) {
+    return 0;
+}
+
+void ps_avoid_processors(const int *processors, int count) {
+    (void)processors, (void)count;
+}

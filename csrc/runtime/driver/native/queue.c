@@ -145,6 +145,7 @@ static bool is_first_due(void *unused) {
 }
 
 static void *run_commands(void *unused) {
+    ps_let_thread_move();
     for (;;) {
         if (!ps_spin_until(is_first_due, NULL, IDLE_SPIN_NS, true))
             ps_sleep_until(&list.runner, is_first_due, NULL);
