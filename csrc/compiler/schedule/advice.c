@@ -41,7 +41,7 @@ typedef struct {
 
 // The slower of traffic and arithmetic sets the time, but never quite hides the other.
 double ps_estimate_time(ps_work work, ps_target target) {
-    static const machine gpu = {3000, 24e6, 2600, 4500, 55000}, cpu = {1500, 16e6, 160, 1200, 1500};
+    static const machine gpu = {3000, 24e6, 2600, 4500, 55000}, cpu = {1500, 40e6, 150, 1200, 1500};
     const machine *typical = target.schedule == PS_SCHEDULE_GPU ? &gpu : &cpu;
     double moving = work.bytes / (work.bytes <= typical->cache_bytes ? typical->cache_rate
                                                                      : typical->memory_rate);
