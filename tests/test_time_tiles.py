@@ -222,6 +222,7 @@ def test_a_large_grid_has_other_tiles(kind):
 def test_tiles_are_used_only_where_they_pay(kind):
     ps._core._tile_every_loop(False)
     assert is_tiled(check_loop("Rows", SHAPES[kind][1], 20))
+    assert "would cost more" in check_loop("Swapped", (200_000, 12), 8)
     assert "would cost more" in check_loop("Heat", SHAPES[kind][3], 20)
 
 

@@ -11,7 +11,7 @@ enum {
     FEWEST_ROWS_PER_REACH = 4, // For each core, or too few launches would share a round.
     // A volume's bands are many short pieces, which pay only once it is too large for a core's
     // share of the last cache.
-    FEWEST_VOLUME_BYTES = 8 << 20
+    FEWEST_VOLUME_BYTES = 24 << 20
 };
 
 // The address a lies in row a % period / stride. An instance touches the rows from its position

@@ -21,8 +21,8 @@
 enum {
     MOST_FRAME_WORDS = 256,
     MOST_BANDS = 4096,
-    CACHE_BYTES = 512 << 10, // That a core can count on having to itself.
-    FRONT_BYTES = 128 << 10  // That a launch takes at once.
+    CACHE_BYTES = 768 << 10, // That a core can count on having to itself.
+    FRONT_BYTES = 256 << 10  // That a launch takes at once.
 };
 
 typedef struct {
@@ -192,9 +192,10 @@ static int fill_round(band_round *self, int count, int64_t band_count) {
 }
 
 // For each launch, against one whose data is in the cache. The first launch of a round loads that,
-// threads that are ahead wait for part of a band, and each piece of a launch takes time to start.
+// threads that are ahead wait for a band and its seams, and each piece of a launch takes time to
+// start.
 static double estimate_cost(const band_round *self, int count, int64_t band_count, int threads) {
-    static const double loading = 2.5, waiting = 0.5, starting_bytes = 4096;
+    static const double loading = 2.5, waiting = 1.5, starting_bytes = 4096;
     double band_bytes =
         (double)(length_of(self->whole[PS_BAND_CUT]) * self->row_bytes) / (double)band_count;
     return (1 + loading / count) * (1 + waiting * (threads - 1) / (double)band_count) *

@@ -5,14 +5,16 @@
 #include "compiler/schedule/advice.h"
 #include "runtime/graph/tiling/state.h"
 
-// Work, as ir_count_work weighs it.
-static const double local_word_work = 3.5; // Local memory is what limits most tiles.
-static const double untiled_work = 6, plain_access_work = 2;
-static const double call_work = 1;  // A cell's share of reading the table and waiting for others.
-static const double move_work = 20; // To load a cell of a layer and store it.
+// For each cell of a tile, in nanoseconds, on the typical GPU of ps_estimate_time.
+static const double local_word_time = 0.145e-3; // Local memory is what limits most tiles.
+static const double untiled_time = 0.25e-3;     // To read a stream that is in no layer.
+static const double call_time = 0.04e-3;        // To read the table, and wait for the others.
+static const double move_time = 0.83e-3;        // To load a layer and store it.
 
-// In nanoseconds. A member at a border takes its cells one after another.
-static const double border_cell_time = 110;
+// At a border a member takes its cells one after another, and they share nothing.
+static const double border_slowdown = 5, border_latency = 110;
+
+static const double host_launches = 3; // The host takes this much longer to queue a pass.
 
 static double time_within_launch(ps_work work) {
     ps_target target = ps_loop.device->target;
@@ -61,10 +63,10 @@ static void estimate_stage(ps_loop_stage *stage, int number) {
     double words = accesses * (ps_loop.tiling.scalar_bytes > 4 ? 2 : 1);
     double positions = (double)ps_shape_size(ps_domain_counts(&node->launch.domain));
     double share = fmin(positions / ps_loop.grid_cells, 1);
-    stage->cell_work = call_work + share * (fmax(words * local_word_work, arithmetic + accesses) +
-                                            untiled * untiled_work);
-    ps_work plain = {share * bytes,
-                     positions * (arithmetic + (accesses + untiled) * plain_access_work)};
+    double computing = time_within_launch((ps_work){.operations = arithmetic + accesses});
+    stage->cell_time =
+        call_time + share * (fmax(words * local_word_time, computing) + untiled * untiled_time);
+    ps_work plain = {share * bytes, positions * (arithmetic + accesses + untiled)};
     // A map of a whole stream that gathers nothing might have shared a launch.
     bool may_merge = !gathers && ps_domain_is_whole(&node->launch.domain);
     stage->time =
@@ -117,20 +119,32 @@ static bool extend(ps_tile_pass *pass) {
     return has_room;
 }
 
-// `work` has the operations of one cell, and the bytes of the streams that are not tiled.
-static double estimate_pass(const ps_tile_pass *pass, ps_work work) {
+// Of the members whose warps meet a border. A warp spans all of a tile but its first axis.
+static double border_share(const ps_tile_pass *pass) {
+    const ps_tiling *tiling = &ps_loop.tiling;
+    double inside = 1;
+    for (int axis = 0; axis < tiling->rank; axis++) {
+        double part = axis ? 1 : (double)tiling->rows / tiling->extents[0];
+        inside *= fmax(1 - 2 * part / ps_count_tiles(pass, axis), 0);
+    }
+    return 1 - inside;
+}
+
+// `cell_time` is that of all its calls.
+static double estimate_pass(const ps_tile_pass *pass, double cell_time, double untiled_bytes) {
     const ps_tiling *tiling = &ps_loop.tiling;
     double cells = tiling->cells, layers = tiling->layer_count - 0.5; // Not all move both ways.
     for (int axis = 0; axis < tiling->rank; axis++)
         cells *= ps_count_tiles(pass, axis);
     double bytes = 2 * layers * ps_loop.grid_cells * tiling->scalar_bytes * tiling->components;
-    double moving = time_within_launch((ps_work){.bytes = bytes + work.bytes});
+    double moving = time_within_launch((ps_work){.bytes = bytes + untiled_bytes});
     double computing =
-        time_within_launch((ps_work){.operations = cells * (work.operations + layers * move_work)});
-    double waiting = border_cell_time * (pass->end - pass->begin) * tiling->cells / PS_TILE_MEMBERS;
+        cells * (cell_time * (1 + border_slowdown * border_share(pass)) + layers * move_time);
+    double waiting = border_latency * (pass->end - pass->begin) * tiling->cells / PS_TILE_MEMBERS;
+    double launch = ps_estimate_time((ps_work){0}, ps_loop.device->target);
     // A work-group moves and computes in turn, so the two overlap only in part.
-    return ps_estimate_time((ps_work){0}, ps_loop.device->target) +
-           fmax(moving, moving / 2 + fmax(computing, waiting));
+    return fmax(host_launches * launch,
+                launch + fmax(moving, moving / 2 + fmax(computing, waiting)));
 }
 
 static ps_tile_pass best_pass(int begin, int end) {
@@ -139,17 +153,16 @@ static ps_tile_pass best_pass(int begin, int end) {
         PS_FOR_EACH_TILED (i, node)
             memset(ps_loop_value_of(node, i)->spoilt, 0, sizeof ps_loop.values->spoilt);
     ps_tile_pass pass = {.begin = begin, .end = begin}, best = pass;
-    ps_work work = {0};
-    double plain_time = 0;
+    double plain_time = 0, cell_time = 0, untiled_bytes = 0;
     for (int words = 0; pass.end < end && pass.end < best.end + PATIENCE;) {
         int stage = ps_loop.stage_of[pass.end];
         words += ps_loop.stages[stage].words;
         if (words > ps_loop.tiling.table_words || !extend(&pass))
             break;
         plain_time += ps_loop.stages[stage].time;
-        work.operations += ps_loop.stages[stage].cell_work;
-        work.bytes = fmax(work.bytes, ps_loop.stages[stage].untiled_bytes);
-        pass.gain = plain_time / estimate_pass(&pass, work);
+        cell_time += ps_loop.stages[stage].cell_time;
+        untiled_bytes = fmax(untiled_bytes, ps_loop.stages[stage].untiled_bytes);
+        pass.gain = plain_time / estimate_pass(&pass, cell_time, untiled_bytes);
         best = pass.gain >= best.gain ? pass : best;
     }
     return best;

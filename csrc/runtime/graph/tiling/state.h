@@ -15,9 +15,9 @@ typedef struct {
     int model; // The first such node. It is retired with its pass, but not freed.
     const ir_stencil *stencil;
     int words; // Of a call in the table.
-    // Estimates.
+    // Estimates, with times in nanoseconds.
     double time;      // Of a plain launch.
-    double cell_work; // In a tile.
+    double cell_time; // In a tile.
     double untiled_bytes;
 } ps_loop_stage;
 
