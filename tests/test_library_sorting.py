@@ -37,7 +37,7 @@ def test_the_values_of_rows(shape):
     check_sort(awkward(shape, "f4"))
 
 
-@pytest.mark.parametrize("length", [401, 512, 513, 768, 769, 1792, 1793, 3840])
+@pytest.mark.parametrize("length", [401, 512, 513, 768, 769, 1792, 1793, 3328])
 def test_lengths_at_which_the_method_changes(length):
     check("argsort", awkward((2, length), "f4"), kind="stable")
 
