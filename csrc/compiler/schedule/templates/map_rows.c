@@ -59,6 +59,16 @@ static void copy_if_active(ps_writer *w, ps_row_writer *self, const ir_inst *old
         self->values[old->id] = VALUE(result);
 }
 
+// It differs between members, so its report waits for the end, and keeps no two loads apart.
+static void copy_fault(ps_writer *w, ps_row_writer *self, const ir_inst *old, ir_inst *active) {
+    ir_inst *args[3], fault = *old;
+    for (int i = 0; i < 3; i++)
+        args[i] = ir_value_in(&w->builder, self->values, old->args[i]);
+    args[0] = AND(args[0], active);
+    fault.args = args;
+    ir_emit(&w->builder, fault);
+}
+
 // What is pure is safe to run anywhere. The rest is for the members that are `active`.
 static void copy_block(ps_writer *w, ps_row_writer *self, const ir_block *block, ir_inst *active) {
     for (const ir_inst *old = block->first; old; old = old->next) {
@@ -72,6 +82,8 @@ static void copy_block(ps_writer *w, ps_row_writer *self, const ir_block *block,
             ir_inst *condition = ir_value_in(&w->builder, self->values, old->args[0]);
             copy_block(w, self, old->body, AND(active, condition));
             copy_block(w, self, old->otherwise, AND(active, NOT(condition)));
+        } else if (old->op == IR_FAULT) {
+            copy_fault(w, self, old, active);
         } else if (old->op == IR_ARRAY) {
             declare_array(w, old->memory, active);
         } else if (ir_is_pure(old) || old->op == IR_VAR || old->op == IR_GET ||
@@ -110,6 +122,26 @@ static void store_cells(ps_writer *w, ps_row_writer *self, ps_cell cell, ir_inst
     BARRIER();
 }
 
+// With no loop to deal out, one branch holds the whole element. Only its cells need to leave that.
+static void copy_in_one_branch(ps_writer *w, ps_row_writer *self, ir_inst *active) {
+    ps_inst_list leaving = {0};
+    for (ps_cell *cell = self->plan.cells.items;
+         cell < self->plan.cells.items + self->plan.cells.count; cell++)
+        for (int i = -1; i < cell->count; i++)
+            PS_APPEND(w->builder.arena, leaving,
+                      i < 0 ? cell->items[0]->args[0] : cell->items[i]->args[1]);
+    ps_tuple variables = ps_new_tuple(w, leaving.count);
+    for (int i = 0; i < leaving.count; i++)
+        variables.items[i] = ir_variable(&w->builder, leaving.items[i]->type, NULL);
+    IF (active) {
+        copy_block(w, self, w->scheduler->element->body, active);
+        for (int i = 0; i < leaving.count; i++)
+            SET(variables.items[i], ir_value_in(&w->builder, self->values, leaving.items[i]));
+    }
+    for (int i = 0; i < leaving.count; i++)
+        self->values[leaving.items[i]->id] = VALUE(variables.items[i]);
+}
+
 // Its operands are the number of owners, and whether this member is one.
 static const ps_body *make_body(const ps_writer *entry) {
     ps_scheduler *scheduler = entry->scheduler;
@@ -122,7 +154,10 @@ static const ps_body *make_body(const ps_writer *entry) {
                           .owners = ir_operand(&w->builder, PS_I32, 0, 0),
                           .first_byte = scheduler->result->shared_bytes};
     ir_inst *active = ir_operand(&w->builder, PS_BOOL, 0, 1);
-    copy_block(w, &self, element->body, active);
+    if (self.plan.loop_count)
+        copy_block(w, &self, element->body, active);
+    else
+        copy_in_one_branch(w, &self, active);
     for (int i = 0; i < self.plan.cells.count; i++)
         store_cells(w, &self, self.plan.cells.items[i], active);
     return ps_finish_body(scheduler, ir_simplify(scheduler->arena, w->builder.function),
