@@ -180,7 +180,8 @@ def mean(
             return call.result(np.asarray(quotient, wanted), out, scalar=is_scalar, any_cast=True)
         if added.kind not in "fc":
             total = total.astype(FLOAT64)
-        share_out = kernels("statistics", total.dtype, LIB_RESULT=wanted).share_out
+        module = kernels("statistics", total.dtype, LIB_RESULT=wanted)
+        share_out = module.share_out if where is True else module.share_out_unevenly
         means = share_out(total, count, _target(total, total.shape, wanted))
         return call.result(means, out, any_cast=True)
 

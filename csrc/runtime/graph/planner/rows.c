@@ -184,7 +184,7 @@ static double count_operations(const frame *self, ps_set members) {
     return operations;
 }
 
-static double estimate_time(const frame *self, ps_set members) {
+static ps_work count_work(const frame *self, ps_set members) {
     const ps_planner *planner = self->planner;
     ps_work work = {.operations = count_operations(self, members)};
     for (const ps_view *view = planner->views; view < planner->views + planner->view_count;
@@ -195,7 +195,16 @@ static double estimate_time(const frame *self, ps_set members) {
         int moves = !ps_set_has(view->writers, first) + ps_view_is_stored(planner, view, members);
         work.bytes += (double)view->elements * moves * ps_scalar_bytes(view->access->scalar);
     }
-    return ps_estimate_time(work, self->fold->info->target);
+    return work;
+}
+
+// Whether the traffic and the launch that it saves outweigh the arithmetic that it repeats.
+static bool is_worth_joining(const frame *self, ps_set ours, ps_set theirs) {
+    ps_target target = self->fold->info->target;
+    ps_work first = count_work(self, ours), second = count_work(self, theirs);
+    ps_work apart = {first.bytes + second.bytes, first.operations + second.operations};
+    return ps_estimate_time(count_work(self, ps_union(ours, theirs)), target) <=
+           ps_estimate_time(apart, target) + ps_estimate_time((ps_work){0}, target);
 }
 
 static bool have_room_for_totals(const ps_planner *planner, ps_set members) {
@@ -235,10 +244,8 @@ static ps_obstacle find_obstacle(const ps_grouping *grouping, const frame *self,
     if (self->rows < FEW_ROWS &&
         count_operations(self, both) > MOST_WORK_IN_FEW_ROWS * (double)self->rows)
         return PS_APART_FEW_ROWS;
-    return estimate_time(self, both) >
-                   estimate_time(self, ours->members) + estimate_time(self, theirs->members)
-               ? PS_APART_SWEEPS
-               : PS_NO_OBSTACLE;
+    return is_worth_joining(self, ours->members, theirs->members) ? PS_NO_OBSTACLE
+                                                                  : PS_APART_SWEEPS;
 }
 
 // It says more than that a fold's result is complete only when its launch ends.
