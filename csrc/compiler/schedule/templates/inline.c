@@ -94,7 +94,7 @@ static bool acts_on_every_lane(const ir_inst *inst) {
 }
 
 // A scalar function rounds differently from its vector form, and a result must not depend on
-// whether its operand happens to be the same in every lane.
+// whether its operand happens to be the same in every lane, or its map has no lanes.
 static bool needs_vector_form(const ir_inst *inst) {
     return ir_is_slow_math(inst) && inst->detail.kind != IR_MATH_SQRT;
 }

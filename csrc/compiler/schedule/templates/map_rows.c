@@ -125,11 +125,12 @@ static void store_cells(ps_writer *w, ps_row_writer *self, ps_cell cell, ir_inst
 // With no loop to deal out, one branch holds the whole element. Only its cells need to leave that.
 static void copy_in_one_branch(ps_writer *w, ps_row_writer *self, ir_inst *active) {
     ps_inst_list leaving = {0};
-    for (ps_cell *cell = self->plan.cells.items;
-         cell < self->plan.cells.items + self->plan.cells.count; cell++)
-        for (int i = -1; i < cell->count; i++)
-            PS_APPEND(w->builder.arena, leaving,
-                      i < 0 ? cell->items[0]->args[0] : cell->items[i]->args[1]);
+    for (int n = 0; n < self->plan.cells.count; n++) {
+        ps_cell cell = self->plan.cells.items[n];
+        PS_APPEND(w->builder.arena, leaving, cell.items[0]->args[0]);
+        for (int i = 0; i < cell.count; i++)
+            PS_APPEND(w->builder.arena, leaving, cell.items[i]->args[1]);
+    }
     ps_tuple variables = ps_new_tuple(w, leaving.count);
     for (int i = 0; i < leaving.count; i++)
         variables.items[i] = ir_variable(&w->builder, leaving.items[i]->type, NULL);

@@ -23,6 +23,6 @@ void ps_put(ps_writer *w, const ir_memory *table, ir_inst *index, ir_inst *value
 ir_inst *ps_take(ps_writer *w, const ir_memory *table, ir_inst *index, ps_scalar type);
 
 // dealt_loops.c. Every member of the group must reach this, and those that are `active` run it.
-void ps_deal_loop(ps_writer *w, ps_row_writer *self, const ps_row_loop *plan, ir_inst *active);
+void ps_deal_loop(ps_writer *w, ps_row_writer *rows, const ps_row_loop *plan, ir_inst *active);
 
 #endif
