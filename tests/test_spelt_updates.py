@@ -137,7 +137,8 @@ def test_vectors_structs_and_shared_arrays(compile_kernels):
     assert_same(cells["sum"], np.outer(np.bincount(BINS), [1, 2]))
     ones = (BINS[:640].reshape(10, 64) == 1).sum(axis=1)
     assert_same(m.groups(BINS[:640])[::64], np.outer(ones, [1, 2]))
-    assert m.groups.opencl(BINS[:640]).count("atomic_add(") == 2
+    if ps.device().kind == "gpu":  # A CPU's thread runs a whole group, and needs no atomics.
+        assert m.groups.opencl(BINS[:640]).count("atomic_add(") == 2
 
 
 def test_an_instance_still_sees_its_own_writes_in_order(compile_kernels):
