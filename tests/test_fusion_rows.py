@@ -72,6 +72,11 @@ def test_layer_normalisation_has_the_bits_of_the_plain_calls(schedule, shape):
     np.testing.assert_array_equal(result, layer_norm(*streams))
 
 
+def test_long_rows_have_the_bits_of_the_plain_calls():
+    x = ps.stream(normal((512, 16401)))
+    np.testing.assert_array_equal(in_one_launch(softmax, x), softmax(x))
+
+
 @both_schedules
 def test_rows_may_span_axes_and_results_may_be_reshaped_and_kept(schedule):
     def statistics(x, scale):

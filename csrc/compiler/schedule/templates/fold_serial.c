@@ -152,7 +152,9 @@ static ps_tuple fold_steps(ps_writer *w, const walk *walk, ir_inst *steps) {
 static ps_tuple fold_spread_steps(ps_writer *w, walk *walk, ir_inst *steps) {
     ps_tuple total = ps_accumulator(w, "total", 1, walk->lanes);
     ir_inst *staggered = ADD(MUL(DIV(SUB(DIV(steps, PLACES), 49), 64), 64), 48);
-    VAR(quarter, SELECT(LT(steps, FEWEST_SPREAD_STEPS), 0, staggered));
+    // A row in one piece is not spread, since a joined fold must be able to group it alike.
+    ir_inst *is_whole_row = AND(TRUTH(w->kept_rank > 0), EQ(PARAM(SEGMENTS), 1));
+    VAR(quarter, SELECT(OR(LT(steps, FEWEST_SPREAD_STEPS), is_whole_row), 0, staggered));
     VAR(rest, steps);
     WHILE (GT(rest, 0)) {
         DO_NOT_UNROLL();
@@ -170,7 +172,8 @@ static ps_tuple fold_spread_steps(ps_writer *w, walk *walk, ir_inst *steps) {
 ps_tuple ps_fold_serially(ps_writer *w, const ps_coordinates *at, ir_inst *steps) {
     bool has_vector_sums = w->strategy->is_simd && !ps_keeps_order(w);
     // Lanes that fold together are out of order already, so they are free to spread.
-    bool spreads = has_vector_sums && w->strategy->has_short_body && w->kept_rank == w->inner;
+    bool spreads = has_vector_sums && w->strategy->has_short_body && w->kept_rank == w->inner &&
+                   !w->scheduler->kernel->joined_fold_count;
     walk walk = {.at = *at, .lanes = has_vector_sums ? w->strategy->width : 0, .spread = VALUE(0)};
     ps_tuple total = spreads ? fold_spread_steps(w, &walk, steps) : fold_steps(w, &walk, steps);
     return walk.lanes ? ps_fold_lanes(w, total) : total;
