@@ -39,6 +39,7 @@ from pystream._core import (
     zeros_like,
 )
 from pystream._language.module import Module
+from pystream._language.templates import KernelTemplate
 
 _add_methods()
 
@@ -89,6 +90,7 @@ __all__ = [
     "Error",
     "FreedError",
     "Kernel",
+    "KernelTemplate",
     "MemoryUse",
     "Module",
     "OutOfMemoryError",

@@ -8,14 +8,16 @@ import numbers
 import os
 import pickle
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
 from pystream._core import ArgumentError, CompileWarning, Kernel
 from pystream._language.encoding import decode
-from pystream._language.module import Module, Recipe, Translation
+from pystream._language.module import Module
+from pystream._language.templates import KernelTemplate
+from pystream._language.translation import Recipe, Translation
 
 # The shipped kernels are inside an installed package, and beside one in a checkout. This does
 # without pathlib, whose import takes longer than a cached first call.
@@ -194,7 +196,10 @@ class _RefusedKernel:
         return f"<pystream.Kernel {self.name}, which does not compile>"
 
 
-def require_kernel(kernel: object) -> None:
+def require_kernel(kernel: object, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Kernel:
+    """The kernel itself, or the instance of a template that these arguments choose."""
+    if isinstance(kernel, KernelTemplate):
+        return kernel._choose(args, kwargs)
     if isinstance(kernel, _RefusedKernel):
         kernel()
     if not isinstance(kernel, Kernel):
@@ -202,9 +207,10 @@ def require_kernel(kernel: object) -> None:
             f"expected a Kernel, such as module.name, got {type(kernel).__name__}; pass the "
             "kernel itself and then its arguments"
         )
+    return kernel
 
 
-def _unpickle(version: int, *state: Any) -> Module | Kernel | _RefusedKernel:
+def _unpickle(version: int, *state: Any) -> Any:
     """Pickles refer to this function by name, so it must stay where it is."""
     if version != _PICKLE_FORMAT:
         raise pickle.UnpicklingError(

@@ -210,8 +210,8 @@ n = §18446744073709551616;
     the integer 18446744073709551616 does not fit in 64 bits
 o = a §− 1;
     unexpected character '−' (U+2212); only comments may hold text that is not ASCII
-o = §@;
-    unexpected character '@'
+o = §$;
+    unexpected character '$'
 """
 
 FILES = """

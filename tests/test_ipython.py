@@ -301,3 +301,11 @@ def test_the_line_magic_lists_and_forgets(notebook, capsys):
     notebook.shell.run_cell("%brook --forget")
     assert "apply" not in notebook.names
     assert "unknown function 'f'" in str(notebook.attempt(APPLY)[0])
+
+
+def test_templates_and_overloads_serve_later_cells(notebook):
+    notebook.run("""template <typename T> struct Box { T value; };
+        template <typename T> T f(Box<T> box) { return 3 * box.value; }
+        float f(float x) { Box<float> box = {x}; return f(box); }""")
+    notebook.run("template <typename T> kernel void apply(T x<>, out T y<>) { y = f(x); }")
+    assert notebook.factor() == 3

@@ -69,6 +69,7 @@ static void translate(compilation *self) {
         kernels[i] = (ps_translated_kernel){.name = parsed->name,
                                             .is_entry_point = parsed->is_entry_point,
                                             .error = parsed->error,
+                                            .outline = parsed->outline,
                                             .comment = parsed->comment,
                                             .text = parsed->text};
         if (!parsed->function || !parsed->is_entry_point)

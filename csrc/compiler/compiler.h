@@ -12,6 +12,7 @@ typedef struct {
     const ps_diagnostic *error;           // NULL if it is sound.
     const ps_kernel_signature *signature; // These two are set for a sound entry point.
     const ir_kernel *ir;
+    const ps_template_outline *outline; // In their place, for a template.
     ps_excerpt comment, text;
 } ps_translated_kernel;
 

@@ -93,7 +93,7 @@ def chunked(
     progress: By default, a long run on a terminal or in a notebook shows a tqdm bar. True always
         shows one and False never. A function is called with the rows done and their total.
     """
-    require_kernel(kernel)
+    kernel = require_kernel(kernel, args, keywords)
     chosen, block_bytes = _read_devices(devices), _read_chunk_bytes(chunk_bytes)
     if depth is not None and keywords.get("domain") is None:
         keywords["domain"] = _stencil_domain(kernel, args, keywords)

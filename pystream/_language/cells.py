@@ -15,8 +15,9 @@ from typing import Any, NamedTuple
 
 from pystream import _compile
 from pystream._core import CompileError
-from pystream._language.module import Module, Recipe
+from pystream._language.module import Module
 from pystream._language.shipped import KERNELS
+from pystream._language.translation import Recipe
 
 _DEFINED = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)", re.MULTILINE)
 _UNDEFINED = re.compile(r"^[ \t]*#[ \t]*undef[ \t]+(\w+)", re.MULTILINE)
@@ -157,7 +158,10 @@ def _objects(cell: Cell, module: Module) -> dict[str, Any]:
     """What the cell includes from the library is left out: names like `sum` would hide Python's."""
     exports, structs = module._translation.exports, module._translation.structs
     hidden = {name for name, _, (filename, _, _) in exports if _is_shipped(filename)}
-    found = {**{name: module.dtype(name) for name in structs}, **module.kernels}
+    found = {
+        **{name: module.dtype(name) for name in structs if name.isidentifier()},
+        **module.kernels,
+    }
     objects: dict[str, Any] = {name: each for name, each in found.items() if name not in hidden}
     if cell.options.module_name:
         objects[cell.options.module_name] = module

@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 from pystream._core import CompileError, CompileWarning, Kernel
 from pystream._language.cells import Cell, Cells, Options
 from pystream._language.options import add_code_options, add_preprocessor_options
+from pystream._language.templates import KernelTemplate
 
 _HELP = """Compile a cell of Brook, and define its kernels in the namespace.
 
@@ -85,7 +86,11 @@ def _show_warnings(texts: list[str]) -> None:
 def _python_name_note(error: CompileError, namespace: dict[str, Any]) -> str:
     """In a notebook it is easy to expect that a kernel sees the variables of other cells."""
     found = re.match(r".*: error: undeclared name '(\w+)'", str(error))
-    if not found or found[1] not in namespace or isinstance(namespace[found[1]], Kernel):
+    if (
+        not found
+        or found[1] not in namespace
+        or isinstance(namespace[found[1]], (Kernel, KernelTemplate))
+    ):
         return ""
     name = found[1]
     remedy = (

@@ -1,45 +1,12 @@
 """The Module type: the kernels and structs of one source."""
 
-import os
-from collections.abc import Callable
 from typing import Any, NoReturn, final
 
 import numpy as np
 
-from pystream._core import ArgumentError, CompileError, Kernel, _translate
-from pystream._language.encoding import decode
-
-# What a Module is made from, and what its pickle holds. All text is in bytes:
-#     (source, filename, defines, include_dirs, fast_math, checked, optimize, includes)
-# A define is a (name, value) pair, and `includes` maps the path of each file read to its contents.
-Recipe = tuple[Any, ...]
-# (text, filename, line, column). The text holds file names, which may be in any encoding.
-Diagnostic = tuple[bytes, bytes, int, int]
-
-
-class Translation:
-    """A recipe, and what the compiler makes of it. `read` gives an include's UTF-8, or None."""
-
-    def __init__(self, recipe: Recipe, read: Callable[[bytes], bytes | None]) -> None:
-        error, kernels, structs, dtype_of, warnings, exports = _translate(recipe, read)
-        if error:  # Outside any kernel.
-            raise _compile_error(error)
-        self.recipe = recipe
-        # For each function marked `kernel` or `reduce`; None for one that only kernels can call.
-        self.kernels: dict[str, Kernel | Diagnostic | None] = kernels
-        self.structs: list[str] = structs
-        self.dtype_of: Callable[[int], np.dtype[np.void]] = dtype_of  # By its index in `structs`.
-        self.warnings = [decode(text) for text, *_ in warnings]
-        # What a notebook cell defines: (name, is_macro, (filename, line, text)).
-        self.exports: list[tuple[str, bool, tuple[str, int, str]]] = exports
-
-
-def _compile_error(diagnostic: Diagnostic) -> CompileError:
-    """Made afresh each time, since an exception that has been raised holds on to its frames."""
-    text, filename, line, column = diagnostic
-    error = CompileError(decode(text))
-    error.filename, error.line, error.column = os.fsdecode(filename), line, column
-    return error
+from pystream._core import ArgumentError, CompileError, Kernel
+from pystream._language.templates import KernelTemplate
+from pystream._language.translation import Translation, compile_error
 
 
 def _check_name(name: object) -> None:
@@ -61,8 +28,8 @@ def _refusal(module: "Module", name: str, kind: type[Exception]) -> Exception:
         return kind(_absence("kernel", name, list(module.kernels)))
     found = module._translation.kernels[name]
     if isinstance(found, tuple):
-        return _compile_error(found)
-    if isinstance(found, Kernel):
+        return compile_error(found)
+    if name in module:
         return kind(f"names like {name!r} are Python's own; write module[{name!r}]")
     return kind(
         f"kernel {name!r} returns a value, so only other kernels can call it; to launch it, make "
@@ -88,8 +55,9 @@ class _Displayed:
         return getattr(display, self._function)(instance)
 
 
-Kernel.__doc__ = _Displayed("kernel_doc", Kernel.__doc__)  # type: ignore[assignment]
-Kernel.__signature__ = _Displayed("kernel_signature")  # type: ignore[attr-defined]
+for _type in (Kernel, KernelTemplate):
+    _type.__doc__ = _Displayed("kernel_doc", _type.__doc__)  # type: ignore[assignment]
+    _type.__signature__ = _Displayed("kernel_signature")  # type: ignore[union-attr]
 
 
 @final
@@ -100,35 +68,45 @@ class Module:
     __module__ = "pystream"
     __iter__ = None  # Or Python would try m[0].
     _translation: Translation
+    _launchable: dict[str, Kernel | KernelTemplate]
 
     def __init__(self, translation: Translation, /) -> None:
         # As plain attributes, kernels cost a launch next to nothing to look up.
         vars(self)["_translation"] = translation
-        for name, kernel in self.kernels.items():
+        vars(self)["_launchable"] = {
+            name: KernelTemplate(translation, name, **each) if isinstance(each, dict) else each
+            for name, each in translation.kernels.items()
+            if isinstance(each, (Kernel, dict))
+        }
+        for name, kernel in self._launchable.items():
             if not name.startswith("__") and name not in vars(Module):
                 vars(self).setdefault(name, kernel)
 
     @property
-    def kernels(self) -> dict[str, Kernel]:
-        """A dict of the kernels that can be launched, by name."""
-        entries = self._translation.kernels.items()
-        return {name: each for name, each in entries if isinstance(each, Kernel)}
+    def kernels(self) -> dict[str, Kernel | KernelTemplate]:
+        """A dict of the kernels and kernel templates that can be launched, by name."""
+        return dict(self._launchable)
 
     @property
     def errors(self) -> dict[str, CompileError]:
         """A dict of the CompileError of each faulty kernel."""
         entries = self._translation.kernels.items()
-        return {name: _compile_error(each) for name, each in entries if isinstance(each, tuple)}
+        return {name: compile_error(each) for name, each in entries if isinstance(each, tuple)}
 
     def dtype(self, name: str, /) -> np.dtype[np.void]:
-        """The NumPy dtype of a struct, with no padding."""
+        """The NumPy dtype of a struct, with no padding. A template's is named "Pair<float>"."""
         _check_name(name)
-        structs = self._translation.structs
-        if name not in structs:
-            raise KeyError(_absence("struct", name, structs))
-        return self._translation.dtype_of(structs.index(name))
+        translation = self._translation
+        if name not in translation.structs and name.endswith(">") and name.isprintable():
+            translation = translation.instance(name)
+            name = (
+                translation.structs[-1] if translation.structs and not translation.kernels else name
+            )
+        if name not in translation.structs:
+            raise KeyError(_absence("struct", name, translation.structs))
+        return translation.dtype_of(translation.structs.index(name))
 
-    def __getattr__(self, name: str, /) -> Kernel:
+    def __getattr__(self, name: str, /) -> Any:
         raise _refusal(self, name, AttributeError)
 
     def __setattr__(self, name: str, value: object = None, /) -> NoReturn:
@@ -136,15 +114,14 @@ class Module:
 
     __delattr__ = __setattr__
 
-    def __getitem__(self, name: str, /) -> Kernel:
+    def __getitem__(self, name: str, /) -> Any:
         _check_name(name)
-        found = self._translation.kernels.get(name)
-        if isinstance(found, Kernel):
-            return found
+        if name in self._launchable:
+            return self._launchable[name]
         raise _refusal(self, name, KeyError)
 
     def __contains__(self, name: Any, /) -> bool:
-        return isinstance(self._translation.kernels.get(name), Kernel)
+        return name in self._launchable
 
     def __reduce__(self) -> tuple[Any, ...]:
         from pystream._compile import _reduce

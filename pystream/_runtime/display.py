@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from pystream._core import Device, FreedError, Kernel, Stream
 from pystream._language.module import Module
+from pystream._language.templates import KernelTemplate
 
 # Past either, no part of a stream is read, so that showing one never waits for the device.
 _MOST_ELEMENTS = 256
@@ -122,7 +123,7 @@ def _block_comment_lines(text: str) -> list[str]:
     return [first.strip(), *textwrap.dedent("\n".join(rest)).split("\n")]
 
 
-def _description(kernel: Kernel) -> str:
+def _description(kernel: Kernel | KernelTemplate) -> str:
     """The comment above the kernel, without its markers and its rules of dashes."""
     lines = []
     for match in _COMMENT.finditer(kernel._comment[2]):
@@ -134,16 +135,16 @@ def _description(kernel: Kernel) -> str:
     return textwrap.dedent("\n".join(kept)).strip("\n")
 
 
-def _declaration(kernel: Kernel) -> str:
+def _declaration(kernel: Kernel | KernelTemplate) -> str:
     return f"{kernel.name}({', '.join(text for _, text, _ in kernel._parameters)})"
 
 
-def _place(kernel: Kernel) -> str:
+def _place(kernel: Kernel | KernelTemplate) -> str:
     filename, line, _ = kernel._text
     return f"{filename}, line {line}"
 
 
-def kernel_signature(kernel: Kernel) -> inspect.Signature:
+def kernel_signature(kernel: Kernel | KernelTemplate) -> inspect.Signature:
     """Each annotation is the parameter's Brook type, and outputs default to None."""
     rows = kernel._parameters
     unnameable = [
@@ -164,7 +165,7 @@ def kernel_signature(kernel: Kernel) -> inspect.Signature:
     return inspect.Signature(parameters, __validate_parameters__=False)
 
 
-def kernel_doc(kernel: Kernel) -> str:
+def kernel_doc(kernel: Kernel | KernelTemplate) -> str:
     rows = kernel._parameters
     width = max((len(text) for _, text, _ in rows), default=0)
     listing = "".join(f"\n    {text:<{width}}  {_ROLES[role]}" for _, text, role in rows)
@@ -195,7 +196,7 @@ def _highlighted(source: str) -> str:
     return "".join(pieces)
 
 
-def _source(kernel: Kernel) -> str:
+def _source(kernel: Kernel | KernelTemplate) -> str:
     """The definition, whose first line has lost the margin that the others still have."""
     first, newline, rest = kernel._text[2].partition("\n")
     return (
@@ -203,7 +204,7 @@ def _source(kernel: Kernel) -> str:
     )
 
 
-def kernel_html(kernel: Kernel) -> str:
+def kernel_html(kernel: Kernel | KernelTemplate) -> str:
     description = _description(kernel)
     return _card(
         "Kernel",
@@ -216,7 +217,7 @@ def kernel_html(kernel: Kernel) -> str:
     )
 
 
-def _summary(kernel: Kernel) -> str:
+def _summary(kernel: Kernel | KernelTemplate) -> str:
     return " ".join(_description(kernel).partition("\n\n")[0].split())
 
 

@@ -37,7 +37,8 @@ def _build_errors(module: ps.Module) -> dict[str, ps.Error]:
     errors: dict[str, ps.Error] = {}
     for name, kernel in module.kernels.items():
         try:
-            kernel._build()
+            if isinstance(kernel, ps.Kernel):  # A template has no code until it is used.
+                kernel._build()
         except ps.Error as error:
             errors[name] = error
     return errors

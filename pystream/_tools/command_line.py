@@ -35,6 +35,9 @@ def _translate(options: argparse.Namespace) -> bool:
     after = options.after or (_pass_names()[-1] if options.ir else None)
     for name in options.kernels or kernels:
         kernel = module[name]
+        if isinstance(kernel, ps.KernelTemplate):
+            print(f"// ---- {name} is a template, which has no code until it is used ----")
+            continue
         print(f"// ---- {name} ----\n{kernel._ir(after) if after else kernel.opencl()}")
     return True
 

@@ -35,7 +35,7 @@ class LazyCall(NamedTuple):
 def read_call(
     kernel: Kernel, args: Sequence[Any], kwargs: dict[str, Any], depth: Any, chunks: Any
 ) -> LazyCall:
-    require_kernel(kernel)
+    kernel = require_kernel(kernel, args, kwargs)
     options = {name: kwargs[name] for name in _OPTIONS if kwargs.get(name) is not None}
     named = {name: value for name, value in kwargs.items() if name not in _OPTIONS}
     call = _check(kernel, args, named, options)

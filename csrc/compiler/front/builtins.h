@@ -16,8 +16,11 @@ typedef enum {
     PS_SIG_SCALE,       // The result's float type, then an int of that width.
     PS_SIG_SPLIT,       // The result's float type, then any numeric lvalue of that width.
     PS_SIG_BIT_CAST,    // Of the result's width and scalar size. Spelt as_int, as_float2, ...
-    PS_SIG_ATOMIC       // A numeric lvalue in a scatter or shared array, then values of the
+    PS_SIG_ATOMIC,      // A numeric lvalue in a scatter or shared array, then values of the
                         // result's type, which is the lvalue's in arithmetic.
+    PS_SIG_MATRIX,      // Matrices and vectors of the result's scalar, whose shapes suit.
+    PS_SIG_COMPLEX,     // All have the result's complex type.
+    PS_SIG_COMPLEX_PART // A complex number; the result is its scalar.
 } ps_signature;
 
 // id, name, argument count, signature, whether C's spelling with a final f is taken too
@@ -87,7 +90,37 @@ typedef enum {
     X(STEP, "step", 2, FLOATS, false)                                                              \
     X(TAN, "tan", 1, FLOATS, true)                                                                 \
     X(TANH, "tanh", 1, FLOATS, true)                                                               \
-    X(TRUNC, "trunc", 1, FLOATS, true)
+    X(TRUNC, "trunc", 1, FLOATS, true)                                                             \
+    X(DETERMINANT, "determinant", 1, MATRIX, false)                                                \
+    X(DIAG, "diag", 1, MATRIX, false)                                                              \
+    X(INVERSE, "inverse", 1, MATRIX, false)                                                        \
+    X(MUL, "mul", 2, MATRIX, false)                                                                \
+    X(OUTER, "outer", 2, MATRIX, false)                                                            \
+    X(TRACE, "trace", 1, MATRIX, false)                                                            \
+    X(TRANSPOSE, "transpose", 1, MATRIX, false)                                                    \
+    X(CABS, "cabs", 1, COMPLEX_PART, true)                                                         \
+    X(CARG, "carg", 1, COMPLEX_PART, true)                                                         \
+    X(CIMAG, "cimag", 1, COMPLEX_PART, true)                                                       \
+    X(CREAL, "creal", 1, COMPLEX_PART, true)                                                       \
+    X(CACOS, "cacos", 1, COMPLEX, true)                                                            \
+    X(CACOSH, "cacosh", 1, COMPLEX, true)                                                          \
+    X(CASIN, "casin", 1, COMPLEX, true)                                                            \
+    X(CASINH, "casinh", 1, COMPLEX, true)                                                          \
+    X(CATAN, "catan", 1, COMPLEX, true)                                                            \
+    X(CATANH, "catanh", 1, COMPLEX, true)                                                          \
+    X(CCOS, "ccos", 1, COMPLEX, true)                                                              \
+    X(CCOSH, "ccosh", 1, COMPLEX, true)                                                            \
+    X(CEXP, "cexp", 1, COMPLEX, true)                                                              \
+    X(CLOG, "clog", 1, COMPLEX, true)                                                              \
+    X(CONJ, "conj", 1, COMPLEX, true)                                                              \
+    X(CPOW, "cpow", 2, COMPLEX, true)                                                              \
+    X(CPROJ, "cproj", 1, COMPLEX, true)                                                            \
+    X(CSIN, "csin", 1, COMPLEX, true)                                                              \
+    X(CSINH, "csinh", 1, COMPLEX, true)                                                            \
+    X(CSQRT, "csqrt", 1, COMPLEX, true)                                                            \
+    X(CTAN, "ctan", 1, COMPLEX, true)                                                              \
+    X(CTANH, "ctanh", 1, COMPLEX, true)                                                            \
+    X(CMPLX, "CMPLX", 2, COMPLEX, false)
 
 typedef enum {
 #define X(id, name, arity, signature, takes_f) PS_BUILTIN_##id,

@@ -2,6 +2,7 @@
 //     preprocess/        text to tokens (token.h)
 //     parse/top_level.c  an index of what the file declares (symbols.h)
 //     parse/             each kernel and whatever it reaches, so host code need not be valid
+//     templates/         instances of templates, which the parser reads as it does the rest
 //     check/             called by the parser for each node: types, conversions and constants
 #ifndef PS_COMPILER_FRONT_FRONT_H
 #define PS_COMPILER_FRONT_FRONT_H
@@ -45,11 +46,39 @@ typedef struct {
     void *reader_state;
 } ps_source;
 
+// Where a call from Python shows the value of a template's parameter.
+typedef struct {
+    int parameter, argument; // Of the template, and of the kernel.
+    const char *path;        // The field of a struct, as in ps_field.
+    int axis;                // From the end, so negative. 0 for the dtype.
+    bool is_complex;         // The dtype is `T complex`.
+} ps_clue;
+
+typedef struct {
+    const char *name, *declaration;
+    ps_role role;
+} ps_outlined_param;
+
+typedef struct {
+    const ps_token *name;
+    const ps_type *integer; // NULL if it stands for a type.
+} ps_template_parameter;
+
+// What is known of a kernel template without its arguments. A source that ends in
+// `#pragma pystream instance name<arguments>` has that instance as its only kernel.
+typedef struct {
+    const ps_template_parameter *parameters;
+    int parameter_count;
+    PS_LIST(ps_outlined_param) params;
+    PS_LIST(ps_clue) clues;
+} ps_template_outline;
+
 // A function marked `kernel` or `reduce`.
 typedef struct {
     const char *name;
-    bool is_entry_point;         // It returns void, so it can be launched.
-    const ps_function *function; // NULL if it, or anything that it uses, has an error.
+    bool is_entry_point;                // It returns void, so it can be launched.
+    const ps_function *function;        // NULL if it, or anything that it uses, has an error.
+    const ps_template_outline *outline; // In its place, for a template.
     const ps_diagnostic *error;
     ps_excerpt comment, text; // What stands above it, and the whole definition.
 } ps_unit_kernel;

@@ -16,6 +16,8 @@ enum {
     PS_MAX_STATEMENT_NESTING = 100,
     PS_MAX_TYPE_NESTING = 32, // Structs in structs, and declarations that wait on later ones.
     PS_MAX_CALL_DEPTH = 64,   // Functions in one chain of calls, the kernel included.
+    PS_MAX_TEMPLATE_PARAMETERS = 32,
+    PS_MAX_INSTANCES = 4096, // Of all templates together.
     PS_MAX_PARAMETERS = 1024,
     PS_MAX_FIELDS = 1024, // Numeric members of a struct, those of nested structs included.
     PS_MAX_GROUP_SIZE = 1024,

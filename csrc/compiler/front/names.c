@@ -67,6 +67,7 @@ void ps_names_init(ps_names *names, ps_arena *arena) {
 #define X(id, spelling) ps_intern_identifier(names, spelling)->word = PS_WORD_##id;
     PS_WORDS(X)
 #undef X
+    ps_intern_identifier(names, "_Complex")->word = PS_WORD_COMPLEX;
     static const char *const like_inline[] = {"__inline", "__inline__", "__forceinline"};
     for (int i = 0; i < PS_COUNT_OF(like_inline); i++)
         ps_intern(names, like_inline[i], strlen(like_inline[i]), PS_TOKEN_INLINE);

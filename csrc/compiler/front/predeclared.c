@@ -21,6 +21,7 @@ static const builtin_row builtins[] = {
     {"fmin", {PS_BUILTIN_MIN, PS_SIG_FLOATS, 2, NULL}, true},
     {"fmax", {PS_BUILTIN_MAX, PS_SIG_FLOATS, 2, NULL}, true},
     {"frc", {PS_BUILTIN_FRAC, PS_SIG_FLOATS, 1, NULL}, false},
+    {"CMPLXF", {PS_BUILTIN_CMPLX, PS_SIG_COMPLEX, 2, NULL}, false},
     {"len", {PS_BUILTIN_LENGTH, PS_SIG_FLOAT_FOLD, 1, NULL}, false}};
 // clang-format on
 
@@ -32,21 +33,32 @@ ps_signature ps_builtin_signature(ps_builtin builtin) {
     return builtins[builtin].form.signature;
 }
 
-static ps_symbol *predeclare(ps_names *names, const char *prefix, const char *name,
-                             const char *suffix, ps_symbol_kind kind) {
+static ps_name *predeclare_name(ps_names *names, const char *prefix, const char *name,
+                                const char *suffix, ps_symbol_kind kind) {
     char spelling[32];
     size_t length = 0;
     const char *parts[] = {prefix, name, suffix};
     for (int i = 0; i < PS_COUNT_OF(parts); i++)
         for (const char *at = parts[i]; *at; at++)
             spelling[length++] = *at;
-    ps_symbol *symbol = PS_NEW(names->arena, ps_symbol);
-    *symbol = (ps_symbol){.kind = kind, .is_resolved = true};
     ps_name *entry = ps_intern(names, spelling, length, PS_TOKEN_IDENTIFIER);
-    entry->predeclared = symbol;
-    entry->is_type = kind == PS_SYMBOL_TYPE;
-    entry->is_constant = kind == PS_SYMBOL_LITERAL;
-    return symbol;
+    entry->predeclared = PS_NEW(names->arena, ps_symbol);
+    *entry->predeclared = (ps_symbol){.kind = kind, .is_resolved = true};
+    entry->is_type = kind == PS_SYMBOL_TYPE || kind == PS_SYMBOL_TYPE_TEMPLATE;
+    entry->is_constant = kind == PS_SYMBOL_LITERAL || kind == PS_SYMBOL_IMAGINARY_UNIT;
+    return entry;
+}
+
+static ps_symbol *predeclare(ps_names *names, const char *prefix, const char *name,
+                             const char *suffix, ps_symbol_kind kind) {
+    return predeclare_name(names, prefix, name, suffix, kind)->predeclared;
+}
+
+static ps_symbol *predeclare_yielding(ps_names *names, const char *name, const char *suffix,
+                                      ps_symbol_kind kind) {
+    ps_name *entry = predeclare_name(names, "", name, suffix, kind);
+    entry->yields = true;
+    return entry->predeclared;
 }
 
 static void predeclare_vectors(ps_names *names, ps_scalar scalar) {
@@ -72,6 +84,24 @@ static void predeclare_types(ps_names *names) {
                 ->type = ps_numeric_type((ps_scalar)scalar, 1);
     }
     predeclare(names, "", "size_t", "", PS_SYMBOL_TYPE)->type = ps_numeric_type(PS_U64, 1);
+}
+
+static void predeclare_matrices(ps_names *names, ps_scalar scalar) {
+    for (int rows = 2; rows <= PS_MAX_WIDTH; rows++)
+        for (int columns = 2; columns <= PS_MAX_WIDTH; columns++) {
+            const char shape[] = {(char)('0' + rows), 'x', (char)('0' + columns), 0};
+            predeclare_yielding(names, ps_scalar_name(scalar), shape, PS_SYMBOL_TYPE)->type =
+                ps_matrix_type(scalar, rows, columns);
+        }
+}
+
+static void predeclare_algebra(ps_names *names) {
+    predeclare_matrices(names, PS_F32);
+    predeclare_matrices(names, PS_F64);
+    predeclare_yielding(names, "vec", "", PS_SYMBOL_TYPE_TEMPLATE);
+    predeclare_yielding(names, "mat", "", PS_SYMBOL_TYPE_TEMPLATE);
+    predeclare_yielding(names, "I", "", PS_SYMBOL_IMAGINARY_UNIT);
+    predeclare(names, "", "_Complex_I", "", PS_SYMBOL_IMAGINARY_UNIT);
 }
 
 static void predeclare_builtins(ps_names *names) {
@@ -131,12 +161,15 @@ static void predeclare_constants(ps_names *names) {
 
 void ps_predeclare(ps_names *names) {
     predeclare_types(names);
+    predeclare_algebra(names);
     predeclare_builtins(names);
     predeclare_intrinsics(names);
     predeclare_constants(names);
 }
 
 static const char *category_of(const ps_name *name) {
+    if (name->predeclared && name->predeclared->kind == PS_SYMBOL_TYPE_TEMPLATE)
+        return NULL; // Only a '<' after it makes it a type.
     if (name->is_type || (name->kind >= PS_TOKEN_VOID && name->kind <= PS_TOKEN_UNSIGNED))
         return "type";
     if (name->predeclared)

@@ -32,6 +32,11 @@ static const spelling functions[] = {
     {"arcsin", "asin"},
     {"arccos", "acos"},
     {"arctan", "atan"},
+    {"det", "determinant"},
+    {"inv", "inverse"},
+    {"matmul", "mul"},
+    {"real", "creal"},
+    {"imag", "cimag"},
     {0},
 };
 
@@ -43,8 +48,8 @@ static const spelling names[] = {
     {"nan", "NAN"},
     {"not", "!"},
     {"elif", "else if"},
-    {"complex64", "float2"},
-    {"complex128", "double2"},
+    {"complex64", "float complex"},
+    {"complex128", "double complex"},
     {0},
 };
 

@@ -15,6 +15,8 @@ typedef struct {
 } ps_item;
 
 typedef struct ps_routine ps_routine;
+typedef struct ps_template ps_template;
+typedef struct ps_instance ps_instance;
 
 typedef struct {
     ps_routine *callee;
@@ -36,6 +38,10 @@ struct ps_routine {
     PS_LIST(ps_call) calls;
     const ps_token *group_use;  // A use of its group, here or in a helper.
     struct ps_effects *effects; // On generators among its parameters.
+
+    ps_routine *next_overload;   // The next function of this name.
+    ps_template *template;       // If it is one. Then only its instances are parsed.
+    const ps_instance *instance; // If it is one.
 
     // The walk over the calls between functions.
     enum { PS_UNVISITED, PS_VISITING, PS_VISITED } state;
@@ -65,7 +71,9 @@ typedef struct {
 typedef enum {
     PS_SYMBOL_VARIABLE,
     PS_SYMBOL_LITERAL, // An enumerator, `true`, M_PI, ...
+    PS_SYMBOL_IMAGINARY_UNIT,
     PS_SYMBOL_TYPE,
+    PS_SYMBOL_TYPE_TEMPLATE, // A struct's, or else `vec` or `mat`.
     PS_SYMBOL_HOST_VARIABLE, // At file level and not const.
     PS_SYMBOL_FUNCTION,      // From here on they can be called.
     PS_SYMBOL_PROTOTYPE,
@@ -82,6 +90,7 @@ typedef struct ps_symbol {
         const ps_expr *literal;
         const ps_type *type;
         ps_routine *routine;
+        ps_template *template;
         const ps_builtin_form *builtin;
         ps_intrinsic intrinsic;
     };
@@ -101,6 +110,8 @@ typedef struct {
     PS_LIST(ps_symbol *) definitions; // File-level types and constants, likewise.
     PS_LIST(ps_item *) declarations;  // Every item that is not a function, likewise.
     int own_routines, own_definitions, own_declarations; // The rest of each list is other cells'.
+    PS_LIST(ps_routine *) operators; // Definitions such as `operator+`, which kernels cannot use.
+    int instance_count;
     bool is_cell;
     PS_LIST(ps_named_struct) shared_structs;
     const ps_token *unread_include;
@@ -114,6 +125,27 @@ typedef struct {
 static inline bool ps_is_host_only(const ps_symbol *symbol) {
     return symbol->kind == PS_SYMBOL_HOST_VARIABLE || symbol->kind == PS_SYMBOL_PROTOTYPE;
 }
+
+static inline bool ps_starts_template(const ps_token *token) {
+    return token->name->word == PS_WORD_TEMPLATE && token[1].kind == '<';
+}
+
+// As in `operator+(` and `operator[](`.
+static inline bool ps_names_operator(const ps_token *token, const ps_token *end) {
+    return token->name->word == PS_WORD_OPERATOR && end - token > 3 && !ps_is_word(token + 1) &&
+           !strchr("(),;=", token[1].kind) && token[token[2].kind == ']' ? 3 : 2].kind == '(';
+}
+
+// By its tokens, so that nothing need be parsed.
+static inline bool ps_returns_void(const ps_routine *routine) {
+    const ps_token *at = routine->name;
+    while (at > routine->item.start && at->kind != PS_TOKEN_VOID)
+        at--;
+    return at->kind == PS_TOKEN_VOID;
+}
+
+// From a '<' to the token after its partner. NULL if there is none nearby.
+const ps_token *ps_skip_angles(const ps_token *opening, const ps_token *end);
 
 void ps_predeclare(ps_names *names);
 // Makes a symbol for each name that the top level declares.

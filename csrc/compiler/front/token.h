@@ -33,7 +33,8 @@
 #define PS_WORDS(X)                                                                                \
     X(KERNEL, "kernel") X(REDUCE, "reduce") X(OUT, "out") X(VOUT, "vout") X(ITER, "iter")          \
     X(SHARED, "shared") X(ATTRIBUTE, "Attribute") X(GROUP_SIZE, "GroupSize")                       \
-    X(DISCARD, "discard") X(DEFINED, "defined") X(LINE, "__LINE__") X(FILE, "__FILE__")
+    X(DISCARD, "discard") X(DEFINED, "defined") X(LINE, "__LINE__") X(FILE, "__FILE__")            \
+    X(TEMPLATE, "template") X(COMPLEX, "complex") X(OPERATOR, "operator")
 // clang-format on
 
 // A punctuator of one character is its own kind.
@@ -74,6 +75,7 @@ typedef struct ps_name {
     const struct ps_token *imported_from; // The quoted name of a notebook cell that defines it.
     struct ps_symbol *local[PS_SPACE_COUNT], *global[PS_SPACE_COUNT], *predeclared;
     bool is_type, is_constant; // What `predeclared` is, if not a function.
+    bool yields; // It is a likely name of the user's, so even a tag or host code hides it.
 
     const ps_poison *poison;   // Set if its meaning as a macro is uncertain.
     bool is_surely_defined;    // It is a macro, whatever its value.

@@ -36,11 +36,12 @@ typedef enum {
     PS_EXPR_SWIZZLE,   // `components` of the scalar or vector [0].
     PS_EXPR_INDEX,     // [0][[1]]: the subscript is numeric, and takes one array axis for each of
                        // its components, the last axis from x. A scalar also indexes a vector.
-    PS_EXPR_CONVERT,   // Numeric to numeric: converts values, repeats a scalar, drops components.
-    PS_EXPR_CONSTRUCT, // A vector of its operands' components, which fill it and have its scalar.
+    PS_EXPR_CONVERT,   // Converts components in turn, repeats a scalar, or drops components.
+    PS_EXPR_CONSTRUCT, // Its operands' components, which fill it and have its scalar.
     PS_EXPR_LIST,      // Initialiser of an array or struct: leading elements or members, rest zero.
     PS_EXPR_UNARY,     // `op` [0]
-    PS_EXPR_BINARY,    // [0] `op` [1], both of one type.
+    PS_EXPR_BINARY,    // [0] `op` [1], both of one type. But a real factor or divisor of a
+                       // complex number is a vector of two, since it works on each component.
     PS_EXPR_CONDITIONAL, // [0] ? [1] : [2]; [0] is a bool, of width 1 or of the result's width.
     PS_EXPR_COMMA,       // Each operand in turn; the value is the last.
     PS_EXPR_ASSIGN,      // [0] = [1]; never of array type.
@@ -68,7 +69,8 @@ struct ps_expr {
     int depth;       // Of the tree below, for the nesting limit.
     bool is_untyped; // Not yet a float or a double; private to the checker.
     bool is_widened; // A double only to give C's answer, so a float where the device has no double.
-    bool is_postfix; // UPDATE: the value is the old one.
+    bool is_imaginary; // A complex CONSTRUCT with no real part, as of C's imaginary types.
+    bool is_postfix;   // UPDATE: the value is the old one.
     union {
         uint64_t integer;
         double real;
@@ -80,6 +82,13 @@ struct ps_expr {
         const ps_function *function;
     };
 };
+
+// Whether a BINARY or an UPDATE multiplies or divides two complex numbers.
+static inline bool ps_mixes_parts(const ps_expr *expr) {
+    return (expr->op == PS_OP_MULTIPLY || expr->op == PS_OP_DIVIDE) &&
+           expr->operands[0]->type->kind == PS_TYPE_COMPLEX &&
+           expr->operands[1]->type->kind == PS_TYPE_COMPLEX;
+}
 
 // Whether they are written alike, which gives one value only if neither has an effect.
 bool ps_is_same_tree(const ps_expr *a, const ps_expr *b);

@@ -1,7 +1,7 @@
 // The front end from start to finish.
 #include <string.h>
 
-#include "compiler/front/parse/parser.h"
+#include "compiler/front/templates/templates.h"
 
 // Bounds the memory that errors in unused host declarations take.
 enum { MAX_FAULTY_DEFINITIONS = 10000 };
@@ -69,13 +69,40 @@ static void check_entry_point(void *argument) {
         ps_fail(context, accumulator->where, "a reduction cannot have a GroupSize");
 }
 
-static ps_unit_kernel describe_kernel(ps_routine *routine) {
+static ps_unit_kernel describe_text(const ps_routine *routine) {
     const ps_type *result = routine->function.result;
-    ps_unit_kernel kernel = {.name = routine->function.name,
-                             .is_entry_point = !result || result->kind == PS_TYPE_VOID,
-                             .error = routine->item.error,
-                             .comment = ps_comment_above(&routine->item.start->pos),
-                             .text = ps_excerpt_of(routine->item.start, routine->item.end - 1)};
+    return (ps_unit_kernel){.name = routine->function.name,
+                            .is_entry_point = !result || result->kind == PS_TYPE_VOID,
+                            .error = routine->item.error,
+                            .comment = ps_comment_above(&routine->item.start->pos),
+                            .text = ps_excerpt_of(routine->item.start, routine->item.end - 1)};
+}
+
+typedef struct {
+    ps_parser parser; // First, for ps_try_parsing.
+    ps_routine *routine;
+    const ps_template_outline *outline;
+} outline_job;
+
+static void outline_template(void *argument) {
+    outline_job *job = argument;
+    const ps_symbol *first = job->routine->name->name->global[PS_SPACE_ORDINARY];
+    if (first->other)
+        ps_fail_redefinition(job->parser.context, first->other->token, first->token);
+    job->outline = ps_outline_of(job->parser.front, job->routine->template);
+}
+
+static ps_unit_kernel describe_template(ps_front *front, ps_routine *routine) {
+    ps_unit_kernel kernel = describe_text(routine);
+    outline_job job = {*ps_new_parser(front, &routine->item, routine->item.start), routine, NULL};
+    kernel.error = ps_try_parsing(&job.parser, outline_template);
+    kernel.is_entry_point = ps_returns_void(routine);
+    kernel.outline = kernel.is_entry_point ? job.outline : NULL;
+    return kernel;
+}
+
+static ps_unit_kernel describe_kernel(ps_routine *routine) {
+    ps_unit_kernel kernel = describe_text(routine);
     if (!kernel.error && kernel.is_entry_point) {
         kernel.error = ps_try(routine->context, check_entry_point, routine);
         // What cannot be launched may still be a sound helper.
@@ -126,6 +153,15 @@ static void require_some_code(ps_context *context, ps_tokens tokens) {
                 "expected Brook source; to compile a file, pass its path to load()");
 }
 
+// A name has one entry. If it is defined twice, that holds the error.
+static bool repeats_kernel(const ps_routine *routine) {
+    const ps_symbol *first = routine->name->name->global[PS_SPACE_ORDINARY];
+    const ps_routine *earlier = first && first->kind == PS_SYMBOL_FUNCTION ? first->routine : NULL;
+    while (earlier && !earlier->is_kernel)
+        earlier = earlier->next_overload;
+    return earlier && earlier->name < routine->name;
+}
+
 static void list_kernels(ps_front *front) {
     for (int i = 0, count = 0; i < front->own_routines; i++) {
         ps_routine *routine = front->routines.items[i];
@@ -134,17 +170,26 @@ static void list_kernels(ps_front *front) {
         if (++count > PS_MAX_KERNELS)
             ps_fail(front->context, routine->function.where, "too many kernels (the limit is %d)",
                     PS_MAX_KERNELS);
-        ps_check_calls(front, routine);
+        if (!routine->template)
+            ps_check_calls(front, routine);
     }
     for (int i = 0; i < front->own_routines; i++) {
         ps_routine *routine = front->routines.items[i];
-        const ps_symbol *first = routine->name->name->global[PS_SPACE_ORDINARY];
-        // A name that is defined twice has one entry, which holds that error.
-        bool is_repeat = first->kind == PS_SYMBOL_FUNCTION && first->routine != routine &&
-                         first->routine->is_kernel;
-        if (routine->is_kernel && !is_repeat)
-            PS_APPEND(front->arena, front->unit->kernels, describe_kernel(routine));
+        if (!routine->is_kernel || repeats_kernel(routine))
+            continue;
+        ps_unit_kernel kernel =
+            routine->template ? describe_template(front, routine) : describe_kernel(routine);
+        PS_APPEND(front->arena, front->unit->kernels, kernel);
     }
+}
+
+static void list_instance(ps_front *front, ps_tokens request) {
+    front->unit->kernels.count = 0;
+    ps_routine *routine = ps_parse_requested_instance(front, request);
+    if (!routine)
+        return;
+    ps_check_calls(front, routine);
+    PS_APPEND(front->arena, front->unit->kernels, describe_kernel(routine));
 }
 
 static bool is_included(ps_location where) {
@@ -171,7 +216,7 @@ static void check_unused(ps_front *front) {
     }
     for (int i = 0; i < front->own_routines; i++) {
         ps_routine *routine = front->routines.items[i];
-        if (is_included(routine->function.where))
+        if (is_included(routine->function.where) || routine->template)
             continue;
         ps_check_calls(front, routine);
         if (routine->item.error)
@@ -249,6 +294,10 @@ const ps_unit *ps_parse_unit(ps_context *context, const ps_source *source) {
     }
     report_lost_text(&front, &preprocessed);
     resolve_definitions(&front);
+    if (preprocessed.instance.count) {
+        list_instance(&front, preprocessed.instance);
+        return front.unit;
+    }
     list_kernels(&front);
     report_unmarked_kernels(&front);
     // A kernel's error is left with it, so that the others can be used.

@@ -84,8 +84,12 @@ static ir_inst *with_sign_of(ir_builder *builder, ir_inst *magnitude, ir_inst *m
     return ir_retype(builder, IR_BITCAST, model->type, bits);
 }
 
+ir_inst *ir_copysign(ir_builder *builder, ir_inst *magnitude, ir_inst *sign) {
+    return with_sign_of(builder, lower_abs(builder, &magnitude), sign);
+}
+
 static ir_inst *lower_copysign(ir_builder *builder, ir_inst *const *args) {
-    return with_sign_of(builder, lower_abs(builder, args), args[1]);
+    return ir_copysign(builder, args[0], args[1]);
 }
 
 // Adding the number just below a half takes ties away from zero, and nothing less.
@@ -328,7 +332,11 @@ ir_value ir_lower_builtin(ir_lowering *self, const ps_expr *expr) {
     for (int i = 1; i < expr->operand_count && i < 3; i++)
         args[i] = ir_lower_value(self, expr->operands[i]);
     self->builder.where = expr->where;
-    ir_value result = ir_new_value(self, expr->type->width);
+    ps_signature signature = ps_builtin_signature(expr->builtin);
+    if (signature >= PS_SIG_MATRIX)
+        return (signature == PS_SIG_MATRIX ? ir_lower_matrix_function
+                                           : ir_lower_complex_function)(self, expr, args);
+    ir_value result = ir_new_value(self, ps_component_count(expr->type));
     if (!ir_lower_across(self, expr->builtin, args, result))
         for (int i = 0; i < result.count; i++)
             result.parts[i] = lower_component(self, expr, args, i);

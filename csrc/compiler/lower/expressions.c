@@ -3,17 +3,11 @@
 
 #include "compiler/lower/lower.h"
 
-static ir_value single(ir_lowering *self, ir_inst *scalar) {
-    ir_value value = ir_new_value(self, 1);
-    value.parts[0] = scalar;
-    return value;
-}
-
 static ir_value lower_literal(ir_lowering *self, const ps_expr *expr) {
     ps_scalar type = ps_arithmetic_scalar(expr->type->scalar);
-    return single(self, ps_is_float(type)
-                            ? ir_real(&self->builder, type, expr->real)
-                            : ir_integer(&self->builder, type, (int64_t)expr->integer));
+    return ir_single(self, ps_is_float(type)
+                               ? ir_real(&self->builder, type, expr->real)
+                               : ir_integer(&self->builder, type, (int64_t)expr->integer));
 }
 
 // A vector, or a struct's initialiser: the operands' scalars in turn.
@@ -130,7 +124,7 @@ static ir_value lower_axis_position(ir_lowering *self, const ps_expr *expr) {
     int *rank = &self->kernel->signature.min_domain_rank;
     int needed = expr->number < 0 ? -expr->number : expr->number + 1;
     *rank = needed > *rank ? needed : *rank;
-    return single(self, position(self, expr, IR_POSITION, 0, expr->number));
+    return ir_single(self, position(self, expr, IR_POSITION, 0, expr->number));
 }
 
 static ir_value lower_group_position(ir_lowering *self, const ps_expr *expr) {
@@ -150,8 +144,8 @@ static ir_value lower_group_position(ir_lowering *self, const ps_expr *expr) {
 
 static ir_value lower_extent(ir_lowering *self, const ps_expr *expr) {
     ir_place array = ir_lower_place(self, expr->operands[0]);
-    return single(self,
-                  ir_extent(&self->builder, array.leaves->memory, array.depth + expr->number));
+    return ir_single(self,
+                     ir_extent(&self->builder, array.leaves->memory, array.depth + expr->number));
 }
 
 static void lower_push(ir_lowering *self, const ps_expr *expr) {
@@ -215,7 +209,7 @@ static ir_value lower_by_kind(ir_lowering *self, const ps_expr *expr) {
     case PS_EXPR_POSITION:
         return lower_axis_position(self, expr);
     case PS_EXPR_FLAT_POSITION:
-        return single(self, position(self, expr, IR_FLAT_POSITION, 0, 0));
+        return ir_single(self, position(self, expr, IR_FLAT_POSITION, 0, 0));
     case PS_EXPR_EXTENT:
         return lower_extent(self, expr);
     case PS_EXPR_PUSH:

@@ -25,9 +25,10 @@ typedef struct {
 typedef struct {
     ps_scalar scalar; // What the memory encodes.
     const ir_memory *memory;
-    bool is_positioned;               // The memory has an element for each position.
-    ir_inst *registers[PS_MAX_WIDTH]; // VARs, or the CONSTs of a file-level constant.
-    bool is_assigned[PS_MAX_WIDTH];
+    bool is_positioned;  // The memory has an element for each position.
+    ir_inst **registers; // VARs, or the CONSTs of a file-level constant.
+    const ps_type *type; // Of the registers.
+    unsigned assigned;   // A bit for each.
 } ir_leaf;
 
 typedef struct ir_subscript {
@@ -41,7 +42,8 @@ typedef struct {
     const ps_type *type;
     const char *name;
     ir_leaf *leaves;
-    const ir_subscript *subscripts; // Innermost first. They apply to every leaf.
+    const ir_subscript
+        *subscripts; // Innermost first. They apply to every leaf. A matrix's row is one.
     int depth;
     int component_count; // Of a swizzle; 0 without one.
     unsigned char components[PS_MAX_WIDTH];
@@ -124,8 +126,8 @@ void ir_examine_step(ir_lowering *self, int input);
 // types.c
 typedef struct {
     const char *path;
-    ps_scalar scalar;
-    int rank, width;
+    const ps_type *type; // Without the array axes.
+    int rank;
     int64_t lengths[PS_MAX_ELEMENT_RANK];
 } ir_leaf_shape;
 typedef PS_LIST(ir_leaf_shape) ir_leaf_shapes;
@@ -134,6 +136,7 @@ ir_leaf_shapes ir_leaves_of(ir_lowering *self, const ps_type *type);
 bool ir_has_array_axes(const ir_leaf_shape *shape);
 int ir_scalar_count(ir_lowering *self, const ps_type *type);
 ir_value ir_new_value(ir_lowering *self, int count);
+ir_value ir_single(ir_lowering *self, ir_inst *scalar);
 
 // storage.c
 const char *ir_leaf_name(ir_lowering *self, const char *name, const ir_leaf_shape *shape);
@@ -195,9 +198,26 @@ ir_value ir_lower_atomic(ir_lowering *self, const ps_expr *expr);
 
 // builtins.c
 ir_value ir_lower_builtin(ir_lowering *self, const ps_expr *expr);
+ir_inst *ir_copysign(ir_builder *builder, ir_inst *magnitude, ir_inst *sign);
 
-// vectors.c. Fills in `result` if the built-in mixes a vector's components. Else returns false.
+// vectors.c
+ir_inst *ir_dot(ir_builder *builder, ir_value a, ir_value b);
+ir_value ir_with_each(ir_lowering *self, ir_op op, ir_value v, ir_inst *operand);
+// Powers of two: one brings the largest component near 1, and the other leads back.
+typedef struct {
+    ir_inst *factor, *undo;
+} ir_scaling;
+ir_scaling ir_scaling_for(ir_builder *builder, ir_value v);
+// Fills in `result` if the built-in mixes a vector's components. Else returns false.
 bool ir_lower_across(ir_lowering *self, ps_builtin builtin, const ir_value *args, ir_value result);
+
+// matrices.c
+ir_value ir_lower_matrix_function(ir_lowering *self, const ps_expr *expr, const ir_value *args);
+
+// complex.c
+ir_value ir_lower_complex_function(ir_lowering *self, const ps_expr *expr, const ir_value *args);
+// The value of a BINARY or an UPDATE for which ps_mixes_parts holds.
+ir_value ir_mix_parts(ir_lowering *self, const ps_expr *expr, ir_value left, ir_value right);
 
 // expressions.c
 // For storage that is still zero.

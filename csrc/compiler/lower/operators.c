@@ -54,7 +54,7 @@ static void note_use_as_int(ir_inst *value) {
 
 const ps_type *ir_type_of(const ir_lowering *self, const ps_expr *expr) {
     bool is_float = expr->is_widened && self->kernel->source.lacks_double;
-    return is_float ? ps_numeric_type(PS_F32, expr->type->width) : expr->type;
+    return is_float ? ps_with_scalar(expr->type, PS_F32) : expr->type;
 }
 
 ir_inst *ir_cast_for(ir_lowering *self, const ps_expr *expr, ir_inst *value) {
@@ -84,13 +84,13 @@ ir_value ir_convert_for(ir_lowering *self, const ps_expr *expr, ir_value value) 
 }
 
 ir_value ir_convert_value(ir_lowering *self, const ps_type *type, ir_value value) {
-    if (type->kind != PS_TYPE_NUMERIC)
+    if (!ps_has_components(type))
         return type->kind == PS_TYPE_VOID ? ir_new_value(self, 0) : value;
     for (int i = 0; type->scalar == PS_I32 && i < type->width && i < value.count; i++)
         if (value.parts[i]->type == PS_I64)
             note_use_as_int(value.parts[i]);
-    ir_value converted = ir_new_value(self, type->width);
-    for (int i = 0; i < type->width; i++)
+    ir_value converted = ir_new_value(self, ps_component_count(type));
+    for (int i = 0; i < converted.count; i++)
         converted.parts[i] =
             i < value.count
                 ? ir_cast(&self->builder, ps_arithmetic_scalar(type->scalar), value.parts[i])
@@ -106,7 +106,8 @@ static const ps_expr *fusible_product(const ps_expr *expr, ps_operator op) {
     if (expr->kind == PS_EXPR_CONVERT && expr->operands[0]->type->width == 1 &&
         expr->operands[0]->type->scalar == expr->type->scalar)
         expr = expr->operands[0];
-    return expr->kind == PS_EXPR_BINARY && expr->op == PS_OP_MULTIPLY ? expr : NULL;
+    bool is_product = expr->kind == PS_EXPR_BINARY && expr->op == PS_OP_MULTIPLY;
+    return is_product && !ps_mixes_parts(expr) ? expr : NULL;
 }
 
 ir_term ir_lower_term(ir_lowering *self, const ps_expr *expr, ps_operator op) {
@@ -169,6 +170,8 @@ ir_value ir_lower_binary(ir_lowering *self, const ps_expr *expr) {
         return finish_logical(self, expr, left.value.parts[0]);
     ir_term right = ir_lower_term(self, expr->operands[1], expr->op);
     self->builder.where = expr->where;
+    if (ps_mixes_parts(expr))
+        return ir_mix_parts(self, expr, left.value, right.value);
     return ir_apply_to_terms(self, expr->op, left, right);
 }
 

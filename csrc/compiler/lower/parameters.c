@@ -28,12 +28,12 @@ static void describe_field(ir_lowering *self, const ps_variable *variable,
         ps_fail(self->context, variable->where, "the field '%s' has too many axes for a vout",
                 shape->path);
     ps_field field = {.path = shape->path,
-                      .scalar = shape->scalar,
+                      .scalar = shape->type->scalar,
                       .rank = shape->rank,
                       .is_subscripted = ir_has_array_axes(shape) && role != PS_ROLE_CONSTANT};
     memcpy(field.lengths, shape->lengths, sizeof field.lengths);
     ir_add_field(&self->draft, field, ir_leaf_name(self, variable->name, shape));
-    self->kernel->names_double |= shape->scalar == PS_F64;
+    self->kernel->names_double |= shape->type->scalar == PS_F64;
 }
 
 void ir_describe_parameters(ir_lowering *self) {
@@ -87,10 +87,10 @@ ir_value ir_read_constant(ir_lowering *self, int param) {
     return value;
 }
 
-static void load_registers(ir_lowering *self, ir_leaf *registers, const ir_leaf *field, int width,
+static void load_registers(ir_lowering *self, ir_leaf *registers, const ir_leaf *field,
                            bool is_output) {
     ir_builder *builder = &self->builder;
-    for (int i = 0; i < width; i++) {
+    for (int i = 0; i < ps_component_count(registers->type); i++) {
         ir_output part = {
             .leaf = registers, .component = i, .offset = ir_offset_here(builder, field->memory, i)};
         part.old_stored = ir_load(builder, field->memory, part.offset);
@@ -138,7 +138,7 @@ static ir_place bind_element(ir_lowering *self, const ps_variable *variable) {
         if (is_array)
             copy_array(self, &place.leaves[i], &field);
         else
-            load_registers(self, &place.leaves[i], &field, shapes.items[i].width, is_output);
+            load_registers(self, &place.leaves[i], &field, is_output);
     }
     return place;
 }
@@ -164,7 +164,7 @@ void ir_store_outputs(ir_lowering *self) {
         const ir_output *output = &self->outputs.items[i];
         const ir_memory *memory = output->old_stored->memory;
         ir_inst *stored = output->old_stored;
-        if (output->leaf->is_assigned[output->component])
+        if (output->leaf->assigned & 1U << output->component)
             stored = ir_encode(builder, self->draft.fields[memory->field].scalar,
                                ir_get(builder, output->leaf->registers[output->component]));
         ir_store(builder, memory, output->offset, stored);

@@ -47,7 +47,7 @@ static ir_place choose_component(ir_lowering *self, ir_place place, const ps_exp
 
 static ir_place subscript(ir_lowering *self, ir_place place, const ps_expr *expr) {
     ir_value indices = ir_lower_value(self, expr->operands[1]);
-    if (place.type->kind != PS_TYPE_ARRAY)
+    if (place.type->kind == PS_TYPE_NUMERIC)
         return choose_component(self, place, expr, indices.parts[0]);
     for (int i = indices.count - 1; i >= 0; i--)
         place.subscripts = new_subscript(self, place.subscripts, indices.parts[i], expr->where);
@@ -98,6 +98,9 @@ static axis_access begin_access(ir_lowering *self, const ir_place *place,
                                 const ir_subscript *subscript, int axis) {
     ir_builder *builder = &self->builder;
     const ir_memory *memory = subscript == place->chooser ? NULL : place->leaves->memory;
+    int choices = subscript == place->chooser ? place->component_count
+                  : memory                    ? 0
+                                              : place->leaves->type->rows;
     axis_access access = {.site = {.where = subscript->where,
                                    .name = place->name,
                                    .axis = memory && place->depth > 1 ? axis : -1},
@@ -106,7 +109,7 @@ static axis_access begin_access(ir_lowering *self, const ir_place *place,
                           .written = subscript->value,
                           .index = subscript->value,
                           .extent = memory ? ir_extent(builder, memory, axis)
-                                           : ir_integer(builder, PS_I64, place->component_count)};
+                                           : ir_integer(builder, PS_I64, choices)};
     if (ps_is_float(access.written->type))
         access.index = ir_emit(builder, (ir_inst){.op = IR_SUBSCRIPT,
                                                   .type = PS_I64,
@@ -194,10 +197,7 @@ static int scalars_in(const ir_place *place, const ir_leaf *leaf) {
         return place->component_count;
     if (leaf->memory)
         return (int)ir_memory_span(leaf->memory, place->depth);
-    int width = 1;
-    while (width < PS_MAX_WIDTH && leaf->registers[width])
-        width++;
-    return width;
+    return place->depth ? leaf->type->width : ps_component_count(leaf->type);
 }
 
 static ir_element element_of(ir_lowering *self, const ir_place *place, const ir_leaf *leaf,
@@ -207,13 +207,39 @@ static ir_element element_of(ir_lowering *self, const ir_place *place, const ir_
     return element;
 }
 
+// The rows of a matrix in registers that a subscript may name. Anything else has only row 0.
+typedef struct {
+    int first, last;
+} row_range;
+
+static row_range rows_named(const ir_place *place, const ir_leaf *leaf, ir_inst *const *indices) {
+    if (leaf->memory || !place->depth)
+        return (row_range){0, 0};
+    const ir_inst *row = indices[0];
+    if (ir_is_constant(row) && row->low >= 0 && row->low < leaf->type->rows)
+        return (row_range){(int)row->low, (int)row->low};
+    return (row_range){0, leaf->type->rows - 1};
+}
+
+static ir_inst *read_register(ir_builder *builder, const ir_place *place, const ir_leaf *leaf,
+                              ir_inst *const *indices, int which) {
+    row_range rows = rows_named(place, leaf, indices);
+    ir_inst *value = NULL;
+    for (int row = rows.first; row <= rows.last; row++) {
+        ir_inst *holder = leaf->registers[row * leaf->type->width + which];
+        ir_inst *held = ir_is_constant(holder) ? holder : ir_get(builder, holder);
+        value = value ? ir_select(builder, ir_with_integer(builder, IR_EQ, indices[0], row), held,
+                                  value)
+                      : held;
+    }
+    return value;
+}
+
 static ir_inst *read_scalar(ir_lowering *self, const ir_place *place, const ir_leaf *leaf,
                             ir_inst *const *indices, int which) {
     ir_builder *builder = &self->builder;
-    if (!leaf->memory) {
-        ir_inst *holder = leaf->registers[which];
-        return ir_is_constant(holder) ? holder : ir_get(builder, holder);
-    }
+    if (!leaf->memory)
+        return read_register(builder, place, leaf, indices, which);
     ir_element element = element_of(self, place, leaf, indices, which);
     return ir_decode(builder, leaf->scalar, ir_gather(builder, &element));
 }
@@ -237,29 +263,58 @@ ir_value ir_read(ir_lowering *self, const ir_place *place) {
     return value;
 }
 
+// Opens a branch for where `index` is `value`, if there is a choice. Else returns NULL.
+static ir_inst *open_choice(ir_builder *builder, bool has_choice, ir_inst *index, int value) {
+    return has_choice ? ir_open(builder, IR_IF, ir_with_integer(builder, IR_EQ, index, value))
+                      : NULL;
+}
+
+static void close_if_open(ir_builder *builder, ir_inst *branch) {
+    if (branch)
+        ir_close(builder, branch);
+}
+
+typedef struct {
+    const ir_place *place;
+    ir_inst *indices[PS_MAX_ELEMENT_RANK + 1];
+    ir_modifier *modify;
+    void *state;
+    int part; // The first of the next leaf.
+} modification;
+
+static void modify_row(ir_lowering *self, const modification *change, ir_leaf *leaf, int row) {
+    const ir_place *place = change->place;
+    for (int i = 0; i < scalars_in(place, leaf); i++) {
+        ir_inst *choice =
+            open_choice(&self->builder, place->chooser, change->indices[place->depth], i);
+        int part = choice ? 0 : change->part + i, which = component_of(place, i);
+        if (leaf->memory) {
+            ir_element element = element_of(self, place, leaf, change->indices, which);
+            change->modify(self, change->state, part, leaf, which, &element);
+        } else {
+            change->modify(self, change->state, part, leaf, row * leaf->type->width + which, NULL);
+        }
+        close_if_open(&self->builder, choice);
+    }
+}
+
 void ir_modify(ir_lowering *self, const ir_place *place, ir_modifier *modify, void *state) {
     ir_builder *builder = &self->builder;
-    ir_inst *indices[PS_MAX_ELEMENT_RANK + 1] = {NULL}, *is_allowed = NULL;
-    find_indices(self, place, indices, &is_allowed);
+    modification change = {.place = place, .modify = modify, .state = state};
+    ir_inst *is_allowed = NULL;
+    find_indices(self, place, change.indices, &is_allowed);
     ir_inst *guard = is_allowed ? ir_open(builder, IR_IF, is_allowed) : NULL;
-    int part = 0, leaf_count = place->type->field_count;
-    for (ir_leaf *leaf = place->leaves; leaf < place->leaves + leaf_count; leaf++) {
+    for (ir_leaf *leaf = place->leaves; leaf < place->leaves + place->type->field_count; leaf++) {
         self->has_written_output_array |= leaf->is_positioned;
-        for (int i = 0; i < scalars_in(place, leaf); i++) {
-            ir_inst *choice =
-                place->chooser ? ir_open(builder, IR_IF,
-                                         ir_with_integer(builder, IR_EQ, indices[place->depth], i))
-                               : NULL;
-            int which = component_of(place, i);
-            ir_element element =
-                leaf->memory ? element_of(self, place, leaf, indices, which) : (ir_element){0};
-            modify(self, state, choice ? 0 : part++, leaf, which, leaf->memory ? &element : NULL);
-            if (choice)
-                ir_close(builder, choice);
+        row_range rows = rows_named(place, leaf, change.indices);
+        for (int row = rows.first; row <= rows.last; row++) {
+            ir_inst *choice = open_choice(builder, rows.first < rows.last, change.indices[0], row);
+            modify_row(self, &change, leaf, row);
+            close_if_open(builder, choice);
         }
+        change.part += scalars_in(place, leaf);
     }
-    if (guard)
-        ir_close(builder, guard);
+    close_if_open(builder, guard);
 }
 
 static void write_scalar(ir_lowering *self, void *state, int part, ir_leaf *leaf, int component,
@@ -273,7 +328,7 @@ static void write_scalar(ir_lowering *self, void *state, int part, ir_leaf *leaf
         return;
     }
     ir_set(builder, leaf->registers[component], value);
-    leaf->is_assigned[component] = true;
+    leaf->assigned |= 1U << component;
 }
 
 void ir_write(ir_lowering *self, const ir_place *place, ir_value value) {

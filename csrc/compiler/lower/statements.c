@@ -317,7 +317,7 @@ static ir_place bind_argument(ir_lowering *self, const ps_variable *parameter,
     ir_value value;
     if (ir_is_by_reference(parameter)) {
         ir_place place = ir_lower_place(self, argument);
-        if (place.type->kind != PS_TYPE_NUMERIC || place.type == parameter->type)
+        if (!ps_has_components(place.type) || place.type == parameter->type)
             return place;
         *original = place;
         value = ir_convert_value(self, parameter->type, ir_read(self, &place));

@@ -11,7 +11,7 @@ static ir_memory *new_memory(ir_lowering *self, ir_space space, const char *name
                              const ir_leaf_shape *shape) {
     ir_memory *memory = PS_NEW(self->arena, ir_memory);
     *memory = (ir_memory){.space = space,
-                          .type = ir_stored_type(ps_arithmetic_scalar(shape->scalar)),
+                          .type = ir_stored_type(ps_arithmetic_scalar(shape->type->scalar)),
                           .name = ir_leaf_name(self, name ? name : "temporary", shape),
                           .id = self->kernel->memory_count++,
                           .rank = shape->rank};
@@ -30,8 +30,20 @@ static int64_t spend(ir_lowering *self, const ir_memory *memory, int64_t *spent,
     return start;
 }
 
+static void add_registers(ir_lowering *self, ir_leaf *leaf, const ps_type *type) {
+    leaf->type = type;
+    leaf->registers = PS_NEW_ARRAY(self->arena, ir_inst *, ps_component_count(type));
+}
+
+static const char *component_name(ir_lowering *self, const char *name, const ps_type *type, int i) {
+    if (!name || ps_is_scalar(type))
+        return name;
+    return type->rows ? ps_format(self->arena, "%s.m%d%d", name, i / type->width, i % type->width)
+                      : ps_format(self->arena, "%s.%c", name, "xyzw"[i]);
+}
+
 ir_leaf ir_declare_leaf(ir_lowering *self, const char *name, const ir_leaf_shape *shape) {
-    ir_leaf leaf = {.scalar = ps_arithmetic_scalar(shape->scalar)};
+    ir_leaf leaf = {.scalar = ps_arithmetic_scalar(shape->type->scalar)};
     if (ir_has_array_axes(shape)) {
         leaf.memory = new_memory(self, IR_PRIVATE, name, shape);
         spend(self, leaf.memory, &self->private_bytes, IR_MAX_PRIVATE_BYTES,
@@ -41,12 +53,10 @@ ir_leaf ir_declare_leaf(ir_lowering *self, const char *name, const ir_leaf_shape
         return leaf;
     }
     name = ir_leaf_name(self, name, shape);
-    for (int i = 0; i < shape->width; i++) {
-        bool is_named_part = name && shape->width > 1;
+    add_registers(self, &leaf, shape->type);
+    for (int i = 0; i < ps_component_count(shape->type); i++)
         leaf.registers[i] =
-            ir_variable(&self->builder, leaf.scalar,
-                        is_named_part ? ps_format(self->arena, "%s.%c", name, "xyzw"[i]) : name);
-    }
+            ir_variable(&self->builder, leaf.scalar, component_name(self, name, shape->type, i));
     return leaf;
 }
 
@@ -82,8 +92,8 @@ ir_place ir_shared_place(ir_lowering *self, const ps_variable *variable) {
         ir_memory *memory = new_memory(self, IR_SHARED, variable->name, &shapes.items[i]);
         memory->byte_offset = spend(self, memory, &self->kernel->shared_bytes, IR_MAX_SHARED_BYTES,
                                     "the shared arrays", "use smaller groups");
-        place.leaves[i] =
-            (ir_leaf){.scalar = ps_arithmetic_scalar(shapes.items[i].scalar), .memory = memory};
+        place.leaves[i] = (ir_leaf){.scalar = ps_arithmetic_scalar(shapes.items[i].type->scalar),
+                                    .memory = memory};
     }
     PS_APPEND(self->arena, self->shared, (ir_shared_array){variable, place});
     return place;
@@ -110,13 +120,14 @@ static ir_place constant_place(ir_lowering *self, const ps_variable *variable, i
     ir_inst **parts = value.parts;
     for (int i = 0; i < shapes.count; i++) {
         ir_leaf *leaf = &place.leaves[i];
-        leaf->scalar = ps_arithmetic_scalar(shapes.items[i].scalar);
+        leaf->scalar = ps_arithmetic_scalar(shapes.items[i].type->scalar);
         if (ir_has_array_axes(&shapes.items[i])) {
             leaf->memory = make_table(self, variable->name, &shapes.items[i], parts);
             parts += ir_memory_span(leaf->memory, 0);
             continue;
         }
-        for (int j = 0; j < shapes.items[i].width; j++, parts++)
+        add_registers(self, leaf, shapes.items[i].type);
+        for (int j = 0; j < ps_component_count(leaf->type); j++, parts++)
             leaf->registers[j] = *parts ? *parts : ir_integer(&self->builder, leaf->scalar, 0);
     }
     return place;

@@ -5,9 +5,10 @@ static void collect_leaves(ir_lowering *self, const ps_type *type, ir_leaf_shape
                            ir_leaf_shapes *leaves) {
     for (; type->kind == PS_TYPE_ARRAY; type = type->element)
         shape.lengths[shape.rank++] = type->length;
-    if (type->kind == PS_TYPE_NUMERIC) {
-        shape.scalar = type->scalar;
-        shape.width = type->width;
+    if (ps_has_components(type)) {
+        shape.type = type;
+        if (type->rows)
+            shape.lengths[shape.rank++] = type->rows;
         if (type->width > 1)
             shape.lengths[shape.rank++] = type->width;
         PS_APPEND(self->arena, *leaves, shape);
@@ -27,11 +28,11 @@ ir_leaf_shapes ir_leaves_of(ir_lowering *self, const ps_type *type) {
 }
 
 bool ir_has_array_axes(const ir_leaf_shape *shape) {
-    return shape->rank > (shape->width > 1);
+    return shape->rank > shape->type->axis_count;
 }
 
 int ir_scalar_count(ir_lowering *self, const ps_type *type) {
-    double count = type->kind == PS_TYPE_NUMERIC ? type->width : 0;
+    double count = ps_component_count(type);
     if (type->kind == PS_TYPE_ARRAY)
         count = (double)type->length * ir_scalar_count(self, type->element);
     for (int i = 0; type->kind == PS_TYPE_STRUCT && i < type->member_count; i++)
@@ -45,4 +46,10 @@ int ir_scalar_count(ir_lowering *self, const ps_type *type) {
 
 ir_value ir_new_value(ir_lowering *self, int count) {
     return (ir_value){PS_NEW_ARRAY(self->arena, ir_inst *, count), count};
+}
+
+ir_value ir_single(ir_lowering *self, ir_inst *scalar) {
+    ir_value value = ir_new_value(self, 1);
+    value.parts[0] = scalar;
+    return value;
 }

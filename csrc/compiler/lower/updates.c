@@ -82,6 +82,11 @@ static ir_value run_atomically(ir_lowering *self, const ir_place *target, atomic
 }
 
 static ir_value update_atomically(ir_lowering *self, const ps_expr *expr, const ir_place *target) {
+    if (ps_mixes_parts(expr))
+        ps_fail(self->context, expr->where,
+                "a complex product or quotient cannot update '%s' atomically; if no two instances "
+                "share an element, write s[i] = s[i] %c z",
+                target->name, expr->op == PS_OP_MULTIPLY ? '*' : '/');
     ir_op op = expr->op == PS_OP_SUBTRACT ? IR_ADD : ir_op_for(expr->op);
     atomic_update update = {.kind = ir_atomic_for(op),
                             .compound = expr,
@@ -100,8 +105,9 @@ ir_value ir_lower_update(ir_lowering *self, const ps_expr *expr) {
     self->builder.where = expr->where;
     ir_value old = ir_read(self, &target);
     ir_term current = {.value = ir_convert_for(self, expr->operands[1], old)};
-    ir_value value =
-        ir_convert_value(self, target.type, ir_apply_to_terms(self, expr->op, current, operand));
+    ir_value value = ps_mixes_parts(expr) ? ir_mix_parts(self, expr, current.value, operand.value)
+                                          : ir_apply_to_terms(self, expr->op, current, operand);
+    value = ir_convert_value(self, target.type, value);
     ir_write(self, &target, value);
     return expr->is_postfix ? old : value;
 }

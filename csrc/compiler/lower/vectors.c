@@ -1,7 +1,7 @@
 // Dot products, lengths and the like, in scalar operations.
 #include "compiler/lower/lower.h"
 
-static ir_inst *dot(ir_builder *builder, ir_value a, ir_value b) {
+ir_inst *ir_dot(ir_builder *builder, ir_value a, ir_value b) {
     ir_inst *sum = ir_binary(builder, IR_MUL, a.parts[0], b.parts[0]);
     for (int i = 1; i < a.count; i++) {
         ir_inst *x = a.parts[i], *y = b.parts[i];
@@ -18,18 +18,17 @@ static ir_inst *cross(ir_builder *builder, ir_value a, ir_value b, int i) {
     return ir_fma(builder, a.parts[j], b.parts[k], back);
 }
 
-static ir_value with_each(ir_lowering *self, ir_op op, ir_value v, ir_inst *operand) {
+ir_value ir_with_each(ir_lowering *self, ir_op op, ir_value v, ir_inst *operand) {
     ir_value result = ir_new_value(self, v.count);
     for (int i = 0; i < v.count; i++)
         result.parts[i] = ir_binary(&self->builder, op, v.parts[i], operand);
     return result;
 }
 
-// Brings the largest component near 1, so that the squares neither overflow nor underflow, and sets
-// *undo to the factor that leads back. Both are powers of two, so neither rounds. Leaving out the
-// exponent's two low bits keeps both normal for every input, with no branch or clamp.
-static ir_value scaled(ir_lowering *self, ir_value v, ir_inst **undo) {
-    ir_builder *builder = &self->builder;
+// Products of scaled components neither overflow nor underflow, and scaling does not round. Leaving
+// out the exponent's two low bits keeps both factors normal for every input, with no branch or
+// clamp.
+ir_scaling ir_scaling_for(ir_builder *builder, ir_value v) {
     ps_scalar type = v.parts[0]->type, bits = type == PS_F32 ? PS_I32 : PS_I64;
     int64_t one = INT64_C(1) << (type == PS_F32 ? 23 : 52);
     int64_t top = (type == PS_F32 ? 252 : 2044) * one;
@@ -40,33 +39,34 @@ static ir_value scaled(ir_lowering *self, ir_value v, ir_inst **undo) {
     }
     ir_inst *exponent =
         ir_with_integer(builder, IR_AND, ir_retype(builder, IR_BITCAST, bits, size), top);
-    *undo = ir_retype(builder, IR_BITCAST, type, ir_with_integer(builder, IR_OR, exponent, one));
+    ir_inst *undo =
+        ir_retype(builder, IR_BITCAST, type, ir_with_integer(builder, IR_OR, exponent, one));
     ir_inst *factor = ir_with_integer(builder, IR_XOR, exponent, top + one);
-    return with_each(self, IR_MUL, v, ir_retype(builder, IR_BITCAST, type, factor));
+    return (ir_scaling){ir_retype(builder, IR_BITCAST, type, factor), undo};
 }
 
 static ir_inst *plain_length(ir_builder *builder, ir_value v) {
     return v.count == 1 ? ir_call_math(builder, IR_MATH_FABS, v.parts[0], NULL)
-                        : ir_call_math(builder, IR_MATH_SQRT, dot(builder, v, v), NULL);
+                        : ir_call_math(builder, IR_MATH_SQRT, ir_dot(builder, v, v), NULL);
 }
 
 static ir_inst *length(ir_lowering *self, ir_value v) {
     if (v.count == 1 || self->kernel->fast_math)
         return plain_length(&self->builder, v);
-    ir_inst *undo = NULL;
-    v = scaled(self, v, &undo);
-    return ir_binary(&self->builder, IR_MUL, plain_length(&self->builder, v), undo);
+    ir_scaling scaling = ir_scaling_for(&self->builder, v);
+    v = ir_with_each(self, IR_MUL, v, scaling.factor);
+    return ir_binary(&self->builder, IR_MUL, plain_length(&self->builder, v), scaling.undo);
 }
 
 static ir_value direction(ir_lowering *self, ir_value v) {
     ir_builder *builder = &self->builder;
-    ir_inst *undo = NULL;
     if (v.count > 1 && !self->kernel->fast_math)
-        v = scaled(self, v, &undo);
+        v = ir_with_each(self, IR_MUL, v, ir_scaling_for(builder, v).factor);
     ir_inst *divisor = plain_length(builder, v);
     ir_inst *is_zero = ir_with_integer(builder, IR_EQ, divisor, 0);
-    return with_each(self, IR_DIV, v,
-                     ir_select(builder, is_zero, ir_integer(builder, divisor->type, 1), divisor));
+    return ir_with_each(
+        self, IR_DIV, v,
+        ir_select(builder, is_zero, ir_integer(builder, divisor->type, 1), divisor));
 }
 
 bool ir_lower_across(ir_lowering *self, ps_builtin builtin, const ir_value *args, ir_value result) {
@@ -81,7 +81,7 @@ bool ir_lower_across(ir_lowering *self, ps_builtin builtin, const ir_value *args
                                         result.parts[0], a.parts[i]);
         return true;
     case PS_BUILTIN_DOT:
-        result.parts[0] = dot(builder, a, args[1]);
+        result.parts[0] = ir_dot(builder, a, args[1]);
         return true;
     case PS_BUILTIN_DISTANCE:
         a = ir_apply_to_terms(self, PS_OP_SUBTRACT, (ir_term){.value = a},

@@ -15,8 +15,8 @@ typedef struct {
 } member;
 
 typedef struct {
-    ir_inst *variables[PS_MAX_WIDTH];
-    ir_inst *earlier[PS_MAX_WIDTH]; // As the current member found them.
+    ir_inst *variables[PS_MAX_COMPONENTS];
+    ir_inst *earlier[PS_MAX_COMPONENTS]; // As the current member found them.
 } chain;
 
 typedef struct {
@@ -62,7 +62,9 @@ static ir_inst *as_type(ir_builder *builder, ps_scalar type, ir_inst *value) {
 static ir_inst *access_chain(fuser *self, chain *values, const ir_inst *old) {
     ir_builder *builder = &self->rewriter.builder;
     const ir_inst *offset = old->args[0];
-    int64_t component = offset->arg_count ? offset->args[0]->detail.integer : 0;
+    int64_t component = 0;
+    for (int axis = 0; axis < offset->arg_count; axis++)
+        component = component * old->memory->lengths[axis] + offset->args[axis]->detail.integer;
     if (old->op == IR_LOAD)
         return as_type(builder, old->type, values->earlier[component]);
     ir_inst *variable = values->variables[component];

@@ -120,15 +120,19 @@ void ps_fail(ps_context *context, ps_location where, const char *format, ...) {
     ps_rethrow(context, ps_diagnose(context->arena, where, "error", message));
 }
 
+const ps_diagnostic *ps_with_note(ps_arena *arena, const ps_diagnostic *error, ps_location where,
+                                  const char *note) {
+    ps_diagnostic *noted = PS_NEW(arena, ps_diagnostic);
+    *noted = *error;
+    noted->text =
+        ps_format(arena, "%s\n%s", error->text, ps_diagnose(arena, where, "note", note)->text);
+    return noted;
+}
+
 void ps_fail_with_note(ps_context *context, ps_location where, const char *message,
                        ps_location other, const char *note) {
-    ps_arena *arena = context->arena;
-    ps_diagnostic *error = PS_NEW(arena, ps_diagnostic);
-    *error = *ps_diagnose(arena, where, "error", message);
-    if (other)
-        error->text =
-            ps_format(arena, "%s\n%s", error->text, ps_diagnose(arena, other, "note", note)->text);
-    ps_rethrow(context, error);
+    const ps_diagnostic *error = ps_diagnose(context->arena, where, "error", message);
+    ps_rethrow(context, other ? ps_with_note(context->arena, error, other, note) : error);
 }
 
 const ps_diagnostic *ps_try(ps_context *context, void (*work)(void *), void *argument) {

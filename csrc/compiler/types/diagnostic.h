@@ -21,6 +21,9 @@ typedef struct {
 // `label` ("error", "warning", "note") stands between the position and the message.
 const ps_diagnostic *ps_diagnose(ps_arena *arena, ps_location where, const char *label,
                                  const char *message);
+// The same error, with a note about another place after it.
+const ps_diagnostic *ps_with_note(ps_arena *arena, const ps_diagnostic *error, ps_location where,
+                                  const char *note);
 // An error of the file as a whole.
 const ps_diagnostic *ps_diagnose_file(ps_arena *arena, const char *filename, const char *message);
 

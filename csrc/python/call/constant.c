@@ -180,11 +180,14 @@ static int pack_items(place at, const ps_type *item_type, int64_t length, PyObje
 static int pack_vector(place at, const ps_type *type, PyObject *value) {
     const ps_type *component = ps_numeric_type(type->scalar, 1);
     bool is_complex = PyComplex_Check(value) || PyArray_IsScalar(value, ComplexFloating);
+    is_complex |= type->kind == PS_TYPE_COMPLEX && is_real_number(value);
+    if (!is_complex && type->kind == PS_TYPE_COMPLEX)
+        return refuse(at, "a complex number", value, "");
     if (!is_complex || type->width != 2 || !ps_is_float(type->scalar))
         return pack_items(at, component, type->width, value);
     Py_complex number = PyComplex_AsCComplex(value);
     PyObject *parts = PyErr_Occurred() ? NULL : Py_BuildValue("(dd)", number.real, number.imag);
-    return pack_and_release(at, type, parts);
+    return pack_and_release(at, ps_numeric_type(type->scalar, 2), parts);
 }
 
 // A new list of the keys of a dict or the fields of a record; or NULL.
@@ -241,6 +244,8 @@ static int pack(place at, const ps_type *type, PyObject *value) {
         return pack_struct(at, type, value);
     if (type->kind == PS_TYPE_ARRAY)
         return pack_items(at, type->element, type->length, value);
+    if (type->rows)
+        return pack_items(at, ps_numeric_type(type->scalar, type->width), type->rows, value);
     return type->width > 1 ? pack_vector(at, type, value) : pack_scalar(at, value);
 }
 

@@ -18,7 +18,7 @@ static char kind_of(ps_scalar stored) {
 }
 
 static bool takes_complex(const ps_type *type) {
-    return type->width == 2 && (type->scalar == PS_F32 || type->scalar == PS_F64);
+    return ps_component_count(type) == 2 && (type->scalar == PS_F32 || type->scalar == PS_F64);
 }
 
 static bool holds_exactly(const ps_type *type, PyArray_Descr *dtype) {
@@ -26,7 +26,8 @@ static bool holds_exactly(const ps_type *type, PyArray_Descr *dtype) {
     npy_intp bytes = ps_scalar_bytes(stored);
     if (dtype->kind == 'c')
         return takes_complex(type) && PyDataType_ELSIZE(dtype) == 2 * bytes;
-    return dtype->kind == kind_of(stored) && PyDataType_ELSIZE(dtype) == bytes;
+    return type->kind != PS_TYPE_COMPLEX && dtype->kind == kind_of(stored) &&
+           PyDataType_ELSIZE(dtype) == bytes;
 }
 
 // Integers are also checked by value, later.
@@ -34,13 +35,21 @@ static bool casts_within_kind(const ps_type *type, PyArray_Descr *dtype) {
     ps_scalar stored = ps_stream_scalar(type->scalar);
     if (dtype->kind == 'c')
         return takes_complex(type);
+    if (type->kind == PS_TYPE_COMPLEX)
+        return false;
     if (dtype->kind == 'f')
         return ps_is_float(stored);
     return dtype->kind == 'b' || ((dtype->kind == 'i' || dtype->kind == 'u') && stored != PS_BOOL);
 }
 
+static const char *dtype_name(const ps_type *type) {
+    if (type->kind == PS_TYPE_COMPLEX)
+        return type->scalar == PS_F32 ? "complex64" : "complex128";
+    return ps_scalar_dtype_name(type->scalar);
+}
+
 static ps_phrase dtype_remedy(const matcher *match, const ps_type *type, PyArray_Descr *dtype) {
-    const char *name = ps_scalar_dtype_name(type->scalar);
+    const char *name = dtype_name(type);
     ps_phrase phrase;
     char *text = phrase.text;
     size_t size = sizeof phrase.text;
@@ -50,7 +59,7 @@ static ps_phrase dtype_remedy(const matcher *match, const ps_type *type, PyArray
         (void)snprintf(text, size, "convert it with .astype(\"complex%d\")",
                        16 * ps_scalar_bytes(type->scalar));
     else if (dtype->kind == 'c')
-        (void)snprintf(text, size, "only float2 and double2 take complex numbers");
+        (void)snprintf(text, size, "only complex types, float2 and double2 take complex numbers");
     else if (PyDataType_HASFIELDS(dtype))
         (void)snprintf(text, size, "pass one of its fields, as in data[\"name\"]");
     else if (dtype->kind == 'f' && type->scalar != ps_stream_scalar(type->scalar))
@@ -67,7 +76,7 @@ static int match_numeric(matcher *match, const ps_type *type, PyArray_Descr *dty
         return 0;
     }
     return PS_ARGUMENT_FAIL(match->call, match->index, "expected %s%s, got %S; %s",
-                            ps_scalar_dtype_name(type->scalar),
+                            dtype_name(type),
                             ps_field_phrase(&match->call->signature->fields[field]).text, dtype,
                             dtype_remedy(match, type, dtype).text);
 }
@@ -180,7 +189,8 @@ int ps_call_match_axes(ps_call *call, int index, ps_shape given_shape) {
     bool is_struct = ps_call_takes_struct(call, index);
     int element_rank = ps_call_element_rank(call, index);
     // A plane has an axis for the halves of a complex number, which the given shape lacks.
-    int rank = (is_struct ? given_shape.rank : plane->rank) - element_rank;
+    int rank =
+        (ps_call_has_axes_in_dtype(call, index) ? given_shape.rank : plane->rank) - element_rank;
     if (rank < 0 || (rank > 0 && !has_leading_axes(ps_call_param(call, index)->role)) ||
         !ends_with(plane, rank, ps_call_fields(call, index), element_rank))
         return fail_on_axes(call, index, given_shape);

@@ -46,7 +46,7 @@ static bool fills_element(const ps_call *call, int index, PyArrayObject *array) 
     const ps_field *field = ps_call_fields(call, index);
     return ps_call_param(call, index)->role == PS_ROLE_INPUT && PyArray_NDIM(array) == 0 &&
            PyArray_ISNUMBER(array) && !PyArray_ISCOMPLEX(array) &&
-           !ps_call_takes_struct(call, index) && field->rank > 0 &&
+           !ps_call_has_axes_in_dtype(call, index) && field->rank > 0 &&
            ps_shape_size((ps_shape){field->rank, field->lengths}) > 0;
 }
 
@@ -103,6 +103,9 @@ static PyArrayObject *input_array(const ps_call *call, int index) {
     PyArrayObject *array = as_array(call, index);
     if (!array)
         return NULL;
+    if (ps_call_takes_complex(call, index) && PyArray_ISNUMBER(array) && !PyArray_ISCOMPLEX(array))
+        return converted(array,
+                         ps_call_fields(call, index)->scalar == PS_F32 ? NPY_CFLOAT : NPY_CDOUBLE);
     // An empty list has no type of its own, though NumPy calls it float64.
     if (PyArray_SIZE(array) == 0 && (PyList_Check(given) || PyTuple_Check(given)))
         return converted(array, ps_py_type_number(ps_call_fields(call, index)->scalar));

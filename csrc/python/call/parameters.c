@@ -26,12 +26,14 @@ PyArray_Descr *ps_py_structured_dtype(PyObject *fields) {
 
 // (name, dtype, shape)
 static PyObject *describe_member(const ps_member *member) {
-    int64_t shape[PS_MAX_ELEMENT_RANK + 1];
+    int64_t shape[PS_MAX_ELEMENT_RANK + 2];
     int rank = 0;
     const ps_type *type = member->type;
     for (; type->kind == PS_TYPE_ARRAY && rank < PS_MAX_ELEMENT_RANK; type = type->element)
         shape[rank++] = type->length;
-    if (type->kind == PS_TYPE_NUMERIC && type->width > 1)
+    if (type->rows)
+        shape[rank++] = type->rows;
+    if (type->kind != PS_TYPE_COMPLEX && type->width > 1)
         shape[rank++] = type->width;
     PyArray_Descr *dtype = ps_py_dtype_of(type);
     if (!dtype)
@@ -41,6 +43,8 @@ static PyObject *describe_member(const ps_member *member) {
 
 PyArray_Descr *ps_py_dtype_of(const ps_type *type) {
     type = ps_innermost_element(type);
+    if (type->kind == PS_TYPE_COMPLEX)
+        return PyArray_DescrFromType(type->scalar == PS_F32 ? NPY_CFLOAT : NPY_CDOUBLE);
     if (type->kind != PS_TYPE_STRUCT)
         return PyArray_DescrFromType(ps_py_type_number(type->scalar));
     PyObject *fields = PyList_New(type->member_count);

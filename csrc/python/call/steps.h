@@ -62,11 +62,20 @@ static inline bool ps_call_takes_struct(const ps_call *call, int index) {
     return ps_call_fields(call, index)->path[0] != '\0';
 }
 
-// The axes of an argument's own shape that belong to its element. A struct's members keep theirs
-// in the dtype.
+static inline bool ps_call_takes_complex(const ps_call *call, int index) {
+    return ps_innermost_element(ps_call_param(call, index)->type)->kind == PS_TYPE_COMPLEX;
+}
+
+// Whether the dtype holds all the axes of an element but those of an array of them.
+static inline bool ps_call_has_axes_in_dtype(const ps_call *call, int index) {
+    return ps_call_takes_struct(call, index) ||
+           (ps_call_fields(call, index)->rank && ps_call_takes_complex(call, index));
+}
+
+// The axes of an argument's own shape that belong to its element.
 static inline int ps_call_element_rank(const ps_call *call, int index) {
-    return ps_call_takes_struct(call, index) ? ps_call_param(call, index)->array_rank
-                                             : ps_call_fields(call, index)->rank;
+    return ps_call_has_axes_in_dtype(call, index) ? ps_call_param(call, index)->array_rank
+                                                  : ps_call_fields(call, index)->rank;
 }
 
 static inline ps_shape ps_call_leading_shape(const ps_call *call, int index) {

@@ -107,18 +107,21 @@ static PyObject *kernel_text(PyObject *self, void *Py_UNUSED(closure)) {
     return ps_py_excerpt(translated(self)->text);
 }
 
-static PyObject *kernel_parameters(PyObject *self, void *Py_UNUSED(closure)) {
+PyObject *ps_py_describe_parameter(const char *name, const char *declaration, ps_role role) {
     static const char *const roles[] = {
         [PS_ROLE_CONSTANT] = "constant", [PS_ROLE_INPUT] = "input",
         [PS_ROLE_OUTPUT] = "output",     [PS_ROLE_GATHER] = "gather",
         [PS_ROLE_SCATTER] = "scatter",   [PS_ROLE_ACCUMULATOR] = "accumulator",
         [PS_ROLE_VOUT] = "vout"};
+    return Py_BuildValue("sss", name, declaration, roles[role]);
+}
+
+static PyObject *kernel_parameters(PyObject *self, void *Py_UNUSED(closure)) {
     const ps_kernel_signature *signature = parameters_of(self)->signature;
     PyObject *rows = PyList_New(0);
     for (int i = 0; rows && i < signature->param_count; i++) {
         const ps_param *param = &signature->params[i];
-        ps_py_append(&rows,
-                     Py_BuildValue("sss", param->name, param->declaration, roles[param->role]));
+        ps_py_append(&rows, ps_py_describe_parameter(param->name, param->declaration, param->role));
     }
     return rows;
 }

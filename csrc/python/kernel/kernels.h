@@ -10,6 +10,8 @@ int ps_kernels_exec(PyObject *module);
 PyObject *ps_py_kernel_new(ps_kernel *kernel, PyObject *recipe);
 // It lasts as long as the Kernel.
 ps_parameters *ps_py_kernel_parameters(PyObject *kernel);
+// (name, declaration, role)
+PyObject *ps_py_describe_parameter(const char *name, const char *declaration, ps_role role);
 
 // translate.c. Takes a recipe, and a function that gives a path's UTF-8 in bytes, or None. The GIL
 // is released meanwhile.

@@ -86,11 +86,34 @@ static PyObject *describe_diagnostic(const ps_diagnostic *self) {
                 : Py_NewRef(Py_None);
 }
 
+// The keywords of KernelTemplate, in pystream/_language/templates.py.
+static PyObject *describe_template(const ps_translated_kernel *kernel) {
+    const ps_template_outline *outline = kernel->outline;
+    PyObject *unknowns = PyList_New(0), *parameters = PyList_New(0), *clues = PyList_New(0);
+    for (int i = 0; unknowns && i < outline->parameter_count; i++)
+        ps_py_append(&unknowns, Py_BuildValue("sN", outline->parameters[i].name->name->text,
+                                              PyBool_FromLong(!outline->parameters[i].integer)));
+    for (int i = 0; parameters && i < outline->params.count; i++) {
+        const ps_outlined_param *param = &outline->params.items[i];
+        ps_py_append(&parameters,
+                     ps_py_describe_parameter(param->name, param->declaration, param->role));
+    }
+    for (int i = 0; clues && i < outline->clues.count; i++) {
+        const ps_clue *clue = &outline->clues.items[i];
+        ps_py_append(&clues, Py_BuildValue("iisiN", clue->parameter, clue->argument, clue->path,
+                                           clue->axis, PyBool_FromLong(clue->is_complex)));
+    }
+    return Py_BuildValue("{sNsNsNsNsN}", "unknowns", unknowns, "parameters", parameters, "clues",
+                         clues, "comment", ps_py_excerpt(kernel->comment), "text",
+                         ps_py_excerpt(kernel->text));
+}
+
 static PyObject *list_kernels(ps_module *module, PyObject *recipe) {
     PyObject *kernels = PyDict_New();
     for (int i = 0; kernels && i < module->translation->kernel_count; i++) {
         const ps_translated_kernel *kernel = &module->translation->kernels[i];
         PyObject *entry = kernel->signature ? ps_py_kernel_new(&module->kernels[i], recipe)
+                          : kernel->outline ? describe_template(kernel)
                                             : describe_diagnostic(kernel->error);
         if (!entry || PyDict_SetItemString(kernels, kernel->name, entry) < 0)
             Py_CLEAR(kernels);

@@ -61,14 +61,16 @@ static _Noreturn void fail_not_indexable(const ps_parser *p, ps_location where,
 
 ps_expr *ps_index(ps_parser *p, ps_location where, ps_expr *base, ps_expr *subscript) {
     const ps_type *type = ps_default_to_float(base)->type;
-    if (type->kind != PS_TYPE_ARRAY && type->width < 2)
+    if (type->kind == PS_TYPE_COMPLEX || (type->kind != PS_TYPE_ARRAY && type->width < 2))
         fail_not_indexable(p, where, base);
     ps_require_numeric(p, subscript, "a subscript");
     int axes = 0;
     for (; axes < subscript->type->width && type->kind == PS_TYPE_ARRAY; axes++)
         type = type->element;
     if (!axes) {
-        type = ps_numeric_type(type->scalar, 1);
+        if (type->rows && subscript->type->width > 1)
+            ps_fail(p->context, where, "a matrix takes scalar subscripts: write A[row][column]");
+        type = ps_numeric_type(type->scalar, type->rows ? type->width : 1);
         axes = 1;
     }
     subscript = ps_widen_for_integer(p, subscript);

@@ -170,13 +170,37 @@ static const ps_type *check_signature(call *c) {
     }
 }
 
+// What works on each float of a vector, or folds them, does so for a matrix too.
+static const ps_type *check_on_matrices(call *c) {
+    ps_signature signature = c->form->signature;
+    bool folds = signature == PS_SIG_FLOAT_FOLD || signature == PS_SIG_NUMBER_FOLD;
+    if (!folds && signature > PS_SIG_MAGNITUDE)
+        ps_require_operand(c->parser, ps_find_algebraic(c->arguments, c->count), c->name);
+    const ps_type *type = ps_unify_matrices(c->parser, c->name, c->arguments, c->count);
+    return folds ? ps_numeric_type(type->scalar, 1) : type;
+}
+
+static const ps_type *check_arguments(call *c, const ps_expr *algebraic) {
+    if (c->form->signature == PS_SIG_MATRIX)
+        return ps_check_matrix_function(c->parser, c->name, c->form->id, c->arguments, c->count);
+    if (algebraic == c->arguments[0] && c->form->id == PS_BUILTIN_ATOMIC_ADD)
+        return check_atomic(c);
+    if (algebraic && ps_is_matrix(algebraic))
+        return check_on_matrices(c);
+    for (int i = 0; i < c->count; i++)
+        ps_require_operand(c->parser, c->arguments[i], c->name);
+    return check_signature(c);
+}
+
 ps_expr *ps_call_builtin(ps_parser *p, const ps_token *name, const ps_builtin_form *form,
                          ps_exprs arguments) {
     ps_check_argument_count(p, name, form->arity, arguments.count, NULL);
-    for (int i = 0; i < arguments.count; i++)
-        ps_require_operand(p, arguments.items[i], name);
+    const ps_expr *algebraic = ps_find_algebraic(arguments.items, arguments.count);
+    if (form->signature >= PS_SIG_COMPLEX ||
+        (algebraic && ps_is_complex(algebraic) && form->signature <= PS_SIG_MAGNITUDE))
+        return ps_call_complex_function(p, name, form->id, arguments);
     call c = {p, name, form, arguments.items, arguments.count, false};
-    const ps_type *type = check_signature(&c);
+    const ps_type *type = check_arguments(&c, algebraic);
     for (int i = 0; i < c.count && !c.is_untyped; i++)
         ps_default_to_float(c.arguments[i]);
     ps_expr *expr = ps_new_expr(p, PS_EXPR_BUILTIN, type, &name->pos, c.arguments, c.count);

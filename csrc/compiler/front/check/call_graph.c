@@ -38,6 +38,9 @@ void ps_check_calls(ps_front *front, ps_routine *root) {
         if (routine->item.error || routine->next_call == routine->calls.count) {
             if (!routine->item.error)
                 routine->item.error = ps_try(front->context, ps_check_generators, routine);
+            if (routine->item.error && routine->instance)
+                routine->item.error =
+                    ps_blame_instance(front->arena, routine->item.error, routine->instance);
             routine->state = PS_VISITED;
             routine = routine->caller;
             continue;

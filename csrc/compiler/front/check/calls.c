@@ -21,12 +21,12 @@ static _Noreturn void fail_argument(const ps_parser *p, const ps_routine *callee
 }
 
 static bool converts(const ps_type *from, const ps_type *to) {
-    if (from->kind != PS_TYPE_NUMERIC || to->kind != PS_TYPE_NUMERIC)
-        return from == to;
-    return from->width == 1 || from->width >= to->width;
+    if (from->kind == PS_TYPE_NUMERIC && to->kind == PS_TYPE_NUMERIC)
+        return from->width == 1 || from->width >= to->width;
+    return from == to || ps_is_same_form(from, to) || (ps_is_scalar(from) && ps_has_components(to));
 }
 
-static bool fits(const ps_variable *parameter, const ps_type *given) {
+bool ps_fits(const ps_variable *parameter, const ps_type *given) {
     const ps_type *wanted = parameter->type;
     if (wanted->kind == PS_TYPE_ARRAY)
         return ps_type_rank(given) == ps_type_rank(wanted) &&
@@ -37,7 +37,7 @@ static bool fits(const ps_variable *parameter, const ps_type *given) {
 
 static ps_expr *pass_argument(ps_parser *p, const ps_routine *callee, const ps_variable *parameter,
                               ps_expr *argument) {
-    if (!fits(parameter, argument->type))
+    if (!ps_fits(parameter, argument->type))
         fail_argument(p, callee, parameter, argument, ps_type_name(p->arena, parameter->type));
     if (parameter->role == PS_ROLE_VOUT &&
         (argument->kind != PS_EXPR_VARIABLE || argument->variable->role != PS_ROLE_VOUT))

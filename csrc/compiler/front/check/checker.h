@@ -6,13 +6,24 @@
 #define PS_COMPILER_FRONT_CHECK_CHECKER_H
 
 #include "compiler/front/numbers.h"
-#include "compiler/front/parse/parser.h"
+#include "compiler/front/templates/templates.h"
 
 typedef PS_LIST(ps_expr *) ps_exprs;
 
 static inline bool ps_is_numeric(const ps_expr *expr) {
     return expr->type->kind == PS_TYPE_NUMERIC;
 }
+
+static inline bool ps_is_matrix(const ps_expr *expr) {
+    return expr->type->kind == PS_TYPE_MATRIX;
+}
+
+static inline bool ps_is_complex(const ps_expr *expr) {
+    return expr->type->kind == PS_TYPE_COMPLEX;
+}
+
+// The first that is a matrix, or else the first that is complex, or else NULL.
+const ps_expr *ps_find_algebraic(ps_expr *const *exprs, int count);
 
 static inline bool ps_is_by_value(const ps_variable *variable) {
     return variable->type->kind != PS_TYPE_ARRAY &&
@@ -43,6 +54,10 @@ const ps_type *ps_value_type(const ps_type *type);
 const ps_type *ps_common_type(ps_expr *const *exprs, int count);
 // Converts all to `type`. Returns true, and leaves them untyped, if none is a float or double.
 bool ps_unify(ps_parser *p, ps_expr **exprs, int count, const ps_type *type);
+// Double if any of them is made of doubles, and otherwise float.
+ps_scalar ps_common_precision(ps_expr *const *exprs, int count);
+// Makes an untyped expression float or double. Any other stays as it is.
+void ps_give_precision(ps_expr *expr, ps_scalar scalar);
 // Makes an untyped expression float.
 ps_expr *ps_default_to_float(ps_expr *expr);
 ps_expr *ps_convert(ps_parser *p, ps_expr *expr, const ps_type *type);
@@ -72,6 +87,29 @@ ps_expr *ps_assign(ps_parser *p, ps_location where, ps_expr *target, ps_expr *va
 ps_expr *ps_update(ps_parser *p, const ps_token *token, ps_operator op, ps_expr *target,
                    ps_expr *value);
 
+// matrices.c. In each, an operand or the type is a matrix.
+ps_expr *ps_cast_matrix(ps_parser *p, ps_expr *expr, const ps_type *type);
+// Converts matrices of one shape, and scalars, to the type that it returns.
+const ps_type *ps_unify_matrices(ps_parser *p, const ps_token *user, ps_expr **exprs, int count);
+ps_expr *ps_operate_on_matrices(ps_parser *p, const ps_token *token, ps_operator op,
+                                ps_expr **operands, int count);
+// Converts the arguments of a built-in, which may also be vectors, and gives its result's type.
+const ps_type *ps_check_matrix_function(ps_parser *p, const ps_token *name, ps_builtin builtin,
+                                        ps_expr **arguments, int count);
+
+// complex.c. In each, an operand, the function or the type is complex.
+ps_expr *ps_imaginary_unit(ps_parser *p, ps_location where);
+ps_expr *ps_cast_complex(ps_parser *p, ps_expr *expr, const ps_type *type);
+// Converts complex and real numbers to one complex type. Returns whether they stay untyped.
+bool ps_unify_complex(ps_parser *p, const ps_token *user, ps_expr **exprs, int count);
+ps_expr *ps_operate_on_complex(ps_parser *p, const ps_token *token, ps_operator op,
+                               ps_expr **operands, int count);
+// The right side of `target op= value`.
+ps_expr *ps_complex_update_operand(ps_parser *p, const ps_token *token, ps_operator op,
+                                   ps_expr *target, ps_expr *value);
+ps_expr *ps_call_complex_function(ps_parser *p, const ps_token *name, ps_builtin builtin,
+                                  ps_exprs arguments);
+
 // access.c
 int ps_find_member(const ps_parser *p, const ps_type *type, const ps_token *name);
 ps_expr *ps_member_or_swizzle(ps_parser *p, ps_expr *base, const ps_token *name);
@@ -86,8 +124,21 @@ ps_variable *ps_note_write(ps_parser *p, const ps_expr *target);
 // A note shows the definition, if there is one.
 void ps_check_argument_count(const ps_parser *p, const ps_token *name, int wanted, int given,
                              ps_location definition);
+// Whether the parameter can take an argument of that type.
+bool ps_fits(const ps_variable *parameter, const ps_type *given);
 ps_expr *ps_call_function(ps_parser *p, const ps_token *name, ps_routine *callee,
                           ps_exprs arguments);
+
+// overloads.c
+// Which of the functions of that name a call means: an instance, if that is a template, whose
+// leading arguments are `named`. NULL if it means the built-in.
+ps_routine *ps_choose_overload(ps_parser *p, const ps_token *name, ps_routine *first,
+                               ps_template_arguments named, ps_exprs arguments);
+// Fails if the routine, whose heading has just been read, repeats an earlier one of its name.
+void ps_check_overload(ps_parser *p, ps_routine *routine);
+// Fails if the source defines this operator for such operands.
+void ps_refuse_overloaded_operator(ps_parser *p, const ps_token *token, ps_expr *const *operands,
+                                   int count);
 
 // builtins.c
 ps_expr *ps_call_builtin(ps_parser *p, const ps_token *name, const ps_builtin_form *form,

@@ -25,19 +25,26 @@ const ps_type *ps_common_type(ps_expr *const *exprs, int count) {
     return ps_numeric_type(scalar, width);
 }
 
-static void give_type(ps_expr *expr, ps_scalar scalar) {
+ps_scalar ps_common_precision(ps_expr *const *exprs, int count) {
+    for (int i = 0; i < count; i++)
+        if (exprs[i]->type->scalar == PS_F64)
+            return PS_F64;
+    return PS_F32;
+}
+
+void ps_give_precision(ps_expr *expr, ps_scalar scalar) {
     if (!expr->is_untyped)
         return;
     expr->is_untyped = false;
-    expr->type = ps_numeric_type(scalar, expr->type->width);
+    expr->type = ps_with_scalar(expr->type, scalar);
     if (expr->kind == PS_EXPR_LITERAL && scalar == PS_F32)
         expr->real = (float)expr->real;
     for (int i = 0; i < expr->operand_count; i++)
-        give_type(expr->operands[i], scalar);
+        ps_give_precision(expr->operands[i], scalar);
 }
 
 ps_expr *ps_default_to_float(ps_expr *expr) {
-    give_type(expr, PS_F32);
+    ps_give_precision(expr, PS_F32);
     return expr;
 }
 
@@ -77,8 +84,13 @@ static _Noreturn void fail_conversion(const ps_parser *p, const ps_expr *expr,
 ps_expr *ps_cast(ps_parser *p, ps_expr *expr, const ps_type *type) {
     if (expr->type == type && type->kind == PS_TYPE_STRUCT)
         return expr;
-    if (!ps_is_numeric(expr) || type->kind != PS_TYPE_NUMERIC ||
-        (expr->type->width > 1 && expr->type->width < type->width))
+    if (!ps_has_components(expr->type) || !ps_has_components(type))
+        fail_conversion(p, expr, type);
+    if (ps_is_matrix(expr) || type->kind == PS_TYPE_MATRIX)
+        return ps_cast_matrix(p, expr, type);
+    if (ps_is_complex(expr) || type->kind == PS_TYPE_COMPLEX)
+        return ps_cast_complex(p, expr, type);
+    if (expr->type->width > 1 && expr->type->width < type->width)
         fail_conversion(p, expr, type);
     type = ps_value_type(type);
     if (expr->kind == PS_EXPR_LITERAL && (expr->is_untyped || expr->type->scalar != type->scalar))
@@ -87,7 +99,7 @@ ps_expr *ps_cast(ps_parser *p, ps_expr *expr, const ps_type *type) {
         expr = ps_widen_for_integer(p, expr);
     else if (type->scalar == PS_BOOL)
         expr = ps_widen_for_truth(p, expr);
-    give_type(expr, type->scalar == PS_F64 ? PS_F64 : PS_F32);
+    ps_give_precision(expr, type->scalar == PS_F64 ? PS_F64 : PS_F32);
     if (ps_value_type(expr->type) == type)
         return expr;
     ps_expr *converted = ps_new_expr(p, PS_EXPR_CONVERT, type, expr->where, &expr, 1);
@@ -126,7 +138,21 @@ static ps_expr *pad_with_zeros(ps_parser *p, ps_expr *expr, const ps_type *type)
     return ps_construct(p, expr->where, type, (ps_exprs){parts, 2, 2});
 }
 
+// A vector's product is not a complex number's, so one becomes the other only by a cast.
+static void check_complex_conversion(ps_parser *p, const ps_expr *expr, const ps_type *type) {
+    const ps_type *other = ps_is_complex(expr) ? type : expr->type;
+    if (other->kind == PS_TYPE_NUMERIC && other->width == 2)
+        ps_fail(p->context, ps_start_of(expr), "cannot convert %s to %s without a cast",
+                ps_type_of(p, expr), ps_type_name(p->arena, type));
+    if (ps_is_scalar(type) && type->scalar != PS_BOOL)
+        ps_warn(p->context, ps_start_of(expr),
+                "%s loses its imaginary part; write creal(z) if that is meant",
+                ps_type_of(p, expr));
+}
+
 ps_expr *ps_convert(ps_parser *p, ps_expr *expr, const ps_type *type) {
+    if (ps_is_complex(expr) || type->kind == PS_TYPE_COMPLEX)
+        check_complex_conversion(p, expr, type);
     if (ps_is_numeric(expr) && type->kind == PS_TYPE_NUMERIC && expr->type->width > 1 &&
         expr->type->width < type->width)
         return pad_with_zeros(p, expr, type);
@@ -169,6 +195,8 @@ bool ps_unify(ps_parser *p, ps_expr **exprs, int count, const ps_type *type) {
 }
 
 ps_expr *ps_condition(ps_parser *p, ps_expr *expr) {
+    if (ps_is_complex(expr))
+        return ps_cast(p, expr, ps_numeric_type(PS_BOOL, 1));
     ps_require_numeric(p, expr, "a condition");
     if (expr->type->width > 1)
         ps_warn(p->context, ps_start_of(expr),
@@ -178,7 +206,8 @@ ps_expr *ps_condition(ps_parser *p, ps_expr *expr) {
 }
 
 ps_expr *ps_construct(ps_parser *p, ps_location where, const ps_type *type, ps_exprs parts) {
-    if (parts.count == 1)
+    if (parts.count == 1 &&
+        !(type->rows && ps_is_numeric(parts.items[0]) && parts.items[0]->type->width > 1))
         return ps_cast(p, parts.items[0], type);
     int width = 0;
     for (int i = 0; i < parts.count; i++) {
@@ -187,9 +216,10 @@ ps_expr *ps_construct(ps_parser *p, ps_location where, const ps_type *type, ps_e
         width += part->type->width;
         parts.items[i] = ps_cast(p, part, ps_numeric_type(type->scalar, part->type->width));
     }
-    if (width != type->width)
+    int wanted = ps_component_count(type);
+    if (width != wanted)
         ps_fail(p->context, where, "%s needs %d component%s, but got %d",
-                ps_type_name(p->arena, type), type->width, type->width == 1 ? "" : "s", width);
+                ps_type_name(p->arena, type), wanted, wanted == 1 ? "" : "s", width);
     return ps_new_expr(p, PS_EXPR_CONSTRUCT, ps_value_type(type), where, parts.items, parts.count);
 }
 

@@ -41,7 +41,7 @@ ps_expr *ps_copy_literal(ps_parser *p, ps_location where, const ps_expr *literal
 }
 
 ps_expr *ps_new_zero(ps_parser *p, ps_location where, const ps_type *type) {
-    if (type->kind != PS_TYPE_NUMERIC)
+    if (!ps_has_components(type))
         return ps_new_expr(p, PS_EXPR_LIST, type, where, NULL, 0);
     return ps_cast(p, ps_new_literal(p, where, (ps_number){.scalar = PS_I32}), type);
 }
@@ -95,6 +95,17 @@ ps_location ps_start_of(const ps_expr *expr) {
     return start;
 }
 
+const ps_expr *ps_find_algebraic(ps_expr *const *exprs, int count) {
+    const ps_expr *found = NULL;
+    for (int i = 0; i < count; i++) {
+        if (ps_is_matrix(exprs[i]))
+            return exprs[i];
+        if (!found && ps_is_complex(exprs[i]))
+            found = exprs[i];
+    }
+    return found;
+}
+
 const char *ps_type_of(const ps_parser *p, const ps_expr *expr) {
     return ps_type_name(p->arena, expr->type);
 }
@@ -110,8 +121,9 @@ void ps_require_numeric(const ps_parser *p, const ps_expr *expr, const char *use
     if (ps_is_numeric(expr))
         return;
     ps_require_not_array(p, expr);
-    ps_fail(p->context, ps_start_of(expr), "%s needs a number or a vector, but got %s", user,
-            ps_type_of(p, expr));
+    ps_fail(p->context, ps_start_of(expr), "%s needs a number or a vector, but got %s%s", user,
+            ps_type_of(p, expr),
+            ps_is_complex(expr) ? "; creal, cimag and cabs give its parts" : "");
 }
 
 void ps_require_operand(const ps_parser *p, const ps_expr *expr, const ps_token *user) {

@@ -73,6 +73,11 @@ static bool unify_operands(ps_parser *p, ps_operator op, ps_expr **operands, int
 
 static ps_expr *operate(ps_parser *p, const ps_token *token, ps_operator op, ps_expr **operands,
                         int count) {
+    ps_refuse_overloaded_operator(p, token, operands, count);
+    const ps_expr *algebraic = ps_find_algebraic(operands, count);
+    if (algebraic)
+        return (ps_is_matrix(algebraic) ? ps_operate_on_matrices
+                                        : ps_operate_on_complex)(p, token, op, operands, count);
     const ps_type *type = operation_type(p, token, op, operands, count);
     bool is_untyped = unify_operands(p, op, operands, count, type);
     ps_expr *expr = ps_new_expr(p, count == 1 ? PS_EXPR_UNARY : PS_EXPR_BINARY,
@@ -90,6 +95,8 @@ static ps_expr *operate(ps_parser *p, const ps_token *token, ps_operator op, ps_
 ps_expr *ps_unary(ps_parser *p, const ps_token *token, ps_operator op, ps_expr *operand) {
     if (op != PS_OP_ADD)
         return operate(p, token, op, &operand, 1);
+    if (ps_find_algebraic(&operand, 1))
+        return operand;
     ps_unify(p, &operand, 1, operation_type(p, token, op, &operand, 1));
     return operand;
 }
@@ -102,15 +109,25 @@ ps_expr *ps_binary(ps_parser *p, const ps_token *token, ps_operator op, ps_expr 
 static ps_expr *choose_aggregate(ps_parser *p, ps_location where, ps_expr **operands) {
     ps_require_not_array(p, operands[1]);
     ps_require_not_array(p, operands[2]);
+    const ps_expr *algebraic = ps_find_algebraic(operands + 1, 2);
+    bool is_untyped = false;
+    if (algebraic && ps_is_matrix(algebraic))
+        ps_unify_matrices(p, ps_token_at(where), operands + 1, 2);
+    else if (algebraic)
+        is_untyped = ps_unify_complex(p, ps_token_at(where), operands + 1, 2);
     if (operands[1]->type != operands[2]->type)
         ps_fail(p->context, where, "the two sides of '?:' have different types, %s and %s",
                 ps_type_of(p, operands[1]), ps_type_of(p, operands[2]));
     operands[0] = ps_condition(p, operands[0]);
-    return ps_new_expr(p, PS_EXPR_CONDITIONAL, operands[1]->type, where, operands, 3);
+    ps_expr *expr = ps_new_expr(p, PS_EXPR_CONDITIONAL, operands[1]->type, where, operands, 3);
+    expr->is_untyped = is_untyped;
+    return expr;
 }
 
 ps_expr *ps_conditional(ps_parser *p, ps_location where, ps_expr *condition, ps_expr *yes,
                         ps_expr *no) {
+    if (ps_is_complex(condition))
+        condition = ps_condition(p, condition);
     ps_expr *operands[] = {condition, yes, no};
     ps_require_numeric(p, condition, "a condition");
     if (!ps_is_numeric(yes) || !ps_is_numeric(no))
@@ -139,14 +156,25 @@ ps_expr *ps_assign(ps_parser *p, ps_location where, ps_expr *target, ps_expr *va
     return ps_new_expr(p, PS_EXPR_ASSIGN, target->type, where, operands, 2);
 }
 
+// The right side of `target op= value`, in the type in which that is worked out.
+static ps_expr *update_operand(ps_parser *p, const ps_token *token, ps_operator op, ps_expr *target,
+                               ps_expr *value) {
+    ps_expr *operands[] = {target, value};
+    ps_refuse_overloaded_operator(p, token, operands, 2);
+    if (ps_is_matrix(target))
+        return ps_operate_on_matrices(p, token, op, operands, 2)->operands[1];
+    if (ps_is_complex(target))
+        return ps_complex_update_operand(p, token, op, target, value);
+    if (ps_is_numeric(target) && ps_is_numeric(value) && ps_is_integer(target->type->scalar))
+        operands[1] = value = ps_widen_for_update(p, op, value);
+    ps_scalar scalar = operation_type(p, token, op, operands, 2)->scalar;
+    return ps_convert(p, value, ps_numeric_type(scalar, target->type->width));
+}
+
 ps_expr *ps_update(ps_parser *p, const ps_token *token, ps_operator op, ps_expr *target,
                    ps_expr *value) {
     ps_note_write(p, target);
-    ps_expr *operands[] = {target, value};
-    if (ps_is_numeric(target) && ps_is_integer(target->type->scalar))
-        operands[1] = value = ps_widen_for_update(p, op, value);
-    ps_scalar scalar = operation_type(p, token, op, operands, 2)->scalar;
-    operands[1] = ps_convert(p, value, ps_numeric_type(scalar, target->type->width));
+    ps_expr *operands[] = {target, update_operand(p, token, op, target, value)};
     ps_expr *expr = ps_new_expr(p, PS_EXPR_UPDATE, target->type, &token->pos, operands, 2);
     expr->op = op;
     return expr;

@@ -26,12 +26,12 @@ static ps_exprs parse_arguments(ps_parser *p, int address_index) {
 static ps_expr *parse_constructor(ps_parser *p) {
     const ps_token *start = p->token;
     ps_enter_declaration(p->front, &start->pos);
-    const ps_type *type = ps_parse_specifiers(p, 0).type;
+    const ps_type *type = ps_parse_specifiers(p, PS_SPECIFIER_NAMELESS).type;
     p->front->declaration_nesting--;
     if (p->token->kind != '(')
         ps_fail(p->context, &start->pos, "expected an expression, but found the type '%s'",
                 ps_type_name(p->arena, type));
-    if (type->kind != PS_TYPE_NUMERIC)
+    if (!ps_has_components(type))
         ps_fail(p->context, &start->pos, "%s has no constructor; initialise a variable with braces",
                 ps_type_name(p->arena, type));
     return ps_construct(p, &start->pos, type, parse_arguments(p, NO_ADDRESS));
@@ -42,7 +42,7 @@ static const ps_symbol *parse_value_name(ps_parser *p) {
     if (name->kind != PS_TOKEN_IDENTIFIER)
         ps_fail_expected(p, "a name");
     ps_symbol *symbol = ps_find(p, name->name, PS_SPACE_ORDINARY);
-    if (!symbol)
+    if (!symbol || symbol->kind == PS_SYMBOL_TYPE_TEMPLATE)
         ps_fail_undeclared(p, name, PS_WANTED_VALUE);
     const char *text = name->name->text;
     if (symbol->kind == PS_SYMBOL_HOST_VARIABLE)
@@ -65,6 +65,8 @@ static ps_expr *parse_value(ps_parser *p) {
     const ps_symbol *symbol = parse_value_name(p);
     if (symbol->kind == PS_SYMBOL_LITERAL)
         return ps_copy_literal(p, &name->pos, symbol->literal);
+    if (symbol->kind == PS_SYMBOL_IMAGINARY_UNIT)
+        return ps_imaginary_unit(p, &name->pos);
     ps_variable *variable = symbol->variable;
     if (variable == p->initializing)
         ps_fail(p->context, &name->pos, "'%s' is used in its own initialiser", variable->name);
@@ -191,8 +193,14 @@ static bool means_builtin(ps_parser *p, ps_routine *routine) {
     const ps_symbol *built_in = p->token->name->predeclared;
     if (!built_in || built_in->kind < PS_SYMBOL_FUNCTION)
         return false;
-    if (routine == p->routine || !p->routine)
+    if (!p->routine)
         return true;
+    if (routine->template || routine->next_overload) // The arguments will decide.
+        return false;
+    if (routine == p->routine)
+        return true;
+    if (built_in->kind == PS_SYMBOL_BUILTIN && built_in->builtin->signature >= PS_SIG_MATRIX)
+        return false;
     ps_parse_heading(p->front, routine);
     const ps_type *result = routine->function.result;
     return result && result->kind == PS_TYPE_VOID && p->token != p->statement_start;
@@ -210,7 +218,31 @@ static _Noreturn void fail_not_callable(ps_parser *p, const ps_symbol *callee) {
     ps_fail_undeclared(p, name, PS_WANTED_FUNCTION);
 }
 
-// call = name arguments
+static bool has_template(const ps_parser *p, const ps_symbol *symbol) {
+    const ps_routine *routine =
+        symbol && symbol->kind == PS_SYMBOL_FUNCTION ? symbol->routine : NULL;
+    for (; routine && !routine->template; routine = routine->next_overload)
+        ps_charge_steps(p->arena, 1);
+    return routine != NULL;
+}
+
+static ps_expr *parse_function_call(ps_parser *p, ps_routine *first) {
+    require_function_body(p);
+    if (!first->template)
+        ps_parse_heading(p->front, first);
+    if (!first->template && !first->body_start)
+        ps_rethrow(p->context, first->item.error);
+    const ps_token *name = ps_advance(p);
+    ps_template_arguments named = {0};
+    if (p->token->kind == '<')
+        named = ps_parse_template_arguments(p);
+    ps_exprs arguments = parse_arguments(p, NO_ADDRESS);
+    ps_routine *routine = ps_choose_overload(p, name, first, named, arguments);
+    return routine ? ps_call_function(p, name, routine, arguments)
+                   : ps_call_builtin(p, name, name->name->predeclared->builtin, arguments);
+}
+
+// call = name [ template-arguments ] arguments
 // A variable cannot be called, so it hides no function here.
 static ps_expr *parse_call(ps_parser *p) {
     const ps_token *name = p->token;
@@ -223,13 +255,7 @@ static ps_expr *parse_call(ps_parser *p) {
         return parse_intrinsic(p, callee->intrinsic);
     if (callee->kind == PS_SYMBOL_BUILTIN)
         return parse_builtin_call(p, callee->builtin);
-    require_function_body(p);
-    ps_routine *routine = callee->routine;
-    ps_parse_heading(p->front, routine);
-    if (!routine->body_start)
-        ps_rethrow(p->context, routine->item.error);
-    ps_advance(p);
-    return ps_call_function(p, name, routine, parse_arguments(p, NO_ADDRESS));
+    return parse_function_call(p, callee->routine);
 }
 
 // named = constructor | call | intrinsic | value
@@ -239,6 +265,8 @@ ps_expr *ps_parse_named(ps_parser *p) {
     if (ps_peek(p, 1)->kind == '(')
         return parse_call(p);
     const ps_symbol *symbol = ps_find(p, p->token->name, PS_SPACE_ORDINARY);
+    if (ps_peek(p, 1)->kind == '<' && has_template(p, symbol))
+        return parse_function_call(p, symbol->routine);
     if (symbol && symbol->kind == PS_SYMBOL_INTRINSIC && symbol->intrinsic == PS_INTRINSIC_INDEXOF)
         return parse_intrinsic(p, symbol->intrinsic);
     return parse_value(p);

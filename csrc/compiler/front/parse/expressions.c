@@ -73,7 +73,9 @@ static ps_expr *parse_postfix(ps_parser *p, ps_expr *expr) {
 static bool starts_enclosed_type(const ps_parser *p) {
     if (p->token->kind != '(' || !ps_starts_type(p, ps_peek(p, 1)))
         return false;
-    int distance = 2;
+    const ps_token *closed =
+        ps_peek(p, 2)->kind == '<' ? ps_skip_angles(ps_peek(p, 2), p->item->end) : NULL;
+    int distance = closed ? (int)(closed - p->token) : 2;
     while (ps_is_word(ps_peek(p, distance)))
         distance++;
     return ps_peek(p, distance)->kind != '(';
@@ -83,7 +85,7 @@ static bool starts_enclosed_type(const ps_parser *p) {
 static const ps_type *parse_enclosed_type(ps_parser *p) {
     const ps_token *opening = ps_advance(p);
     ps_enter_declaration(p->front, &opening->pos);
-    const ps_type *type = ps_parse_specifiers(p, 0).type;
+    const ps_type *type = ps_parse_specifiers(p, PS_SPECIFIER_NAMELESS).type;
     if (p->token->kind == '*')
         ps_fail(p->context, &p->token->pos, "kernels have no pointers");
     type = ps_parse_array_suffix(p, type, PS_LENGTHS_NEEDED);
@@ -197,12 +199,18 @@ static ps_expr *join_chain(ps_parser *p, chain *pieces, ps_expr *last_piece) {
     return last_piece;
 }
 
+static ps_expr *matrix_product(ps_parser *p, const ps_token *token, ps_expr *left, ps_expr *right) {
+    static const ps_builtin_form mul = {PS_BUILTIN_MUL, PS_SIG_MATRIX, 2, NULL};
+    return ps_call_builtin(p, token, &mul, (ps_exprs){(ps_expr *[]){left, right}, 2, 2});
+}
+
 // binary = unary { operator binary }
 static ps_expr *parse_binary(ps_parser *p, int lowest) {
     ps_expr *left = parse_unary(p);
     chain pieces = {0};
     for (int length = 0, last_precedence = 0;; length++) {
-        ps_binary_operator found = ps_binary_operator_of(p->token->kind);
+        ps_binary_operator found =
+            ps_binary_operator_of(p->token->kind == '@' ? '*' : p->token->kind);
         if (found.precedence < lowest)
             return pieces.link ? join_chain(p, &pieces, left) : left;
         if (length >= LONGEST_CHAIN && found.precedence == last_precedence && p->routine &&
@@ -220,8 +228,13 @@ static ps_expr *parse_binary(ps_parser *p, int lowest) {
         ps_enter_expression(p);
         ps_expr *right = parse_binary(p, found.precedence + 1);
         p->front->expression_nesting--;
-        left = ps_binary(p, token, found.op, left, right);
+        left = token->kind == '@' ? matrix_product(p, token, left, right)
+                                  : ps_binary(p, token, found.op, left, right);
     }
+}
+
+ps_expr *ps_parse_sum(ps_parser *p) {
+    return parse_binary(p, ps_binary_operator_of('+').precedence);
 }
 
 // conditional = binary [ "?" expression ":" conditional ]

@@ -1,5 +1,5 @@
 // Function definitions: the heading, which callers need, and then the body.
-#include "compiler/front/parse/parser.h"
+#include "compiler/front/check/checker.h"
 
 // group-size = "GroupSize" "(" constant [ "," constant [ "," constant ] ] ")"
 static void parse_group_size(ps_parser *p, int group_size[3]) {
@@ -40,7 +40,7 @@ static void parse_attributes(ps_parser *p, ps_function *function) {
 }
 
 // Extents mean nothing here, and often name host variables.
-static void skip_extents(ps_parser *p, int closing) {
+void ps_skip_extents(ps_parser *p, int closing) {
     const ps_token *opening = ps_advance(p);
     for (int depth = 0; depth || p->token->kind != closing; ps_advance(p)) {
         int kind = p->token->kind;
@@ -58,7 +58,7 @@ static void skip_extents(ps_parser *p, int closing) {
 static const ps_type *parse_gather_axes(ps_parser *p, const ps_token *name, const ps_type *type) {
     int rank = ps_type_rank(type);
     for (; p->token->kind == '['; rank++)
-        skip_extents(p, ']');
+        ps_skip_extents(p, ']');
     if (rank && p->token->kind == '<')
         ps_fail(p->context, &p->token->pos,
                 "in a stream of arrays '<>' comes first, as in '%s<>[4]'", name->name->text);
@@ -71,8 +71,8 @@ static const ps_type *parse_gather_axes(ps_parser *p, const ps_token *name, cons
     return type;
 }
 
-static ps_role parameter_role(const ps_parser *p, const ps_token *name, unsigned flags,
-                              bool is_stream, bool is_array) {
+ps_role ps_parameter_role(const ps_parser *p, const ps_token *name, unsigned flags, bool is_stream,
+                          bool is_array) {
     const char *text = name->name->text;
     unsigned outputs = flags & (PS_SPECIFIER_OUT | PS_SPECIFIER_VOUT | PS_SPECIFIER_REDUCE);
     if ((outputs & (outputs - 1)) || (outputs && flags & (PS_SPECIFIER_ITER | PS_SPECIFIER_CONST)))
@@ -103,18 +103,18 @@ static void parse_parameter(ps_parser *p, ps_routine *routine) {
         ps_fail(p->context, &name->pos, "too many parameters (the limit is %d)", PS_MAX_PARAMETERS);
     bool is_stream = p->token->kind == '<';
     if (is_stream)
-        skip_extents(p, '>');
+        ps_skip_extents(p, '>');
     const ps_type *type = is_stream ? ps_parse_array_suffix(p, specifiers.type, PS_LENGTHS_OPTIONAL)
                                     : parse_gather_axes(p, name, specifiers.type);
     ps_variable *parameter = PS_NEW(p->arena, ps_variable);
-    *parameter = (ps_variable){
-        .name = name->name->text,
-        .type = type,
-        .role = parameter_role(p, name, specifiers.flags, is_stream, type->kind == PS_TYPE_ARRAY),
-        .where = &name->pos,
-        .index = routine->variables.count,
-        .is_const = specifiers.flags & PS_SPECIFIER_CONST,
-        .push_bound = specifiers.push_bound};
+    *parameter = (ps_variable){.name = name->name->text,
+                               .type = type,
+                               .role = ps_parameter_role(p, name, specifiers.flags, is_stream,
+                                                         type->kind == PS_TYPE_ARRAY),
+                               .where = &name->pos,
+                               .index = routine->variables.count,
+                               .is_const = specifiers.flags & PS_SPECIFIER_CONST,
+                               .push_bound = specifiers.push_bound};
     PS_APPEND(p->arena, routine->variables, parameter);
 }
 
@@ -149,6 +149,8 @@ static void check_accumulator(const ps_parser *p, const ps_routine *routine, boo
 
 static void check_indexed_faults(const ps_parser *p, const ps_routine *routine) {
     const ps_symbol *first = routine->name->name->global[PS_SPACE_ORDINARY];
+    if (ps_names_operator(routine->name, routine->item.end))
+        ps_fail(p->context, routine->function.where, PS_NO_OPERATORS);
     if (first->other)
         ps_fail_redefinition(p->context, first->other->token, first->token);
     if (routine->misspelt_marker) {
@@ -159,15 +161,28 @@ static void check_indexed_faults(const ps_parser *p, const ps_routine *routine) 
     }
 }
 
-// heading = { attributes } specifiers name parameters
+static void parse_preamble(ps_parser *p, ps_routine *routine) {
+    for (;;) {
+        if (p->token->name->word == PS_WORD_ATTRIBUTE && ps_peek(p, 1)->kind == '[')
+            parse_attributes(p, &routine->function);
+        else if (routine->instance && p->token == routine->instance->template->keyword)
+            while (p->token != &p->end && p->token < routine->instance->template->rest)
+                ps_advance(p);
+        else
+            return;
+    }
+}
+
+// heading = { attributes | template } specifiers name parameters
 static void parse_heading(void *parser) {
     ps_parser *p = parser;
     ps_routine *routine = p->routine;
     ps_function *function = &routine->function;
     p->routine = NULL; // Nothing in a heading runs.
     check_indexed_faults(p, routine);
-    while (p->token->name->word == PS_WORD_ATTRIBUTE && ps_peek(p, 1)->kind == '[')
-        parse_attributes(p, function);
+    if (routine->instance)
+        ps_bind_instance(p, routine->instance);
+    parse_preamble(p, routine);
     if (routine->is_kernel && p->token + 1 == routine->name)
         ps_fail(p->context, function->where, "expected a return type, such as void, before '%s'",
                 function->name);
@@ -182,6 +197,7 @@ static void parse_heading(void *parser) {
         check_accumulator(p, routine, specifiers.flags & PS_SPECIFIER_REDUCE);
     if (p->token->kind != '{')
         ps_fail_expected(p, "'{'");
+    ps_check_overload(p, routine);
     routine->body_start = p->token;
 }
 
@@ -194,6 +210,8 @@ static void parse_body(void *parser) {
         ps_fail_with_note(p->context, &routine->stray_brace->pos, "this '}' closes nothing",
                           &routine->item.end[-1].pos,
                           ps_format(p->arena, "'%s' has already ended here", function->name));
+    if (routine->instance)
+        ps_bind_instance(p, routine->instance);
     ps_open_scope(p);
     for (int i = 0; i < function->parameter_count; i++) {
         ps_variable *parameter = routine->variables.items[i];

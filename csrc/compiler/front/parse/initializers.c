@@ -98,23 +98,27 @@ static ps_expr *parse_parts(ps_parser *p, const ps_type *type, pending_value *pe
     return ps_new_expr(p, PS_EXPR_LIST, type, where, parts.items, parts.count);
 }
 
-// components = assignment { "," assignment } [ "," ]
+// components = component { "," component } [ "," ]
+// component = assignment | braces, for a whole row of a matrix
 // Components that are left out are zero.
 static ps_expr *parse_components(ps_parser *p, const ps_type *type) {
     ps_location where = &p->previous->pos;
     ps_exprs parts = {0};
     int width = 0;
     while (p->token->kind != '}') {
-        if (width >= type->width)
+        if (width >= ps_component_count(type))
             fail_excess(p, &p->token->pos, type);
-        ps_expr *part = ps_parse_assignment(p);
-        ps_require_numeric(p, part, "a component");
-        width += part->type->width;
+        bool is_row = type->rows && p->token->kind == '{' && width % type->width == 0;
+        ps_expr *part = is_row ? parse_braces(p, ps_numeric_type(type->scalar, type->width))
+                               : ps_parse_assignment(p);
+        if (!ps_is_same_form(part->type, type))
+            ps_require_numeric(p, part, "a component");
+        width += ps_component_count(part->type);
         PS_APPEND(p->arena, parts, part);
         if (!ps_accept(p, ','))
             break;
     }
-    for (; width < type->width; width++) {
+    for (; width < ps_component_count(type); width++) {
         ps_expr *zero = ps_new_zero(p, where, ps_numeric_type(type->scalar, 1));
         PS_APPEND(p->arena, parts, zero);
     }
@@ -126,7 +130,7 @@ static ps_expr *parse_braces(ps_parser *p, const ps_type *type) {
     const ps_token *opening = ps_advance(p);
     pending_value pending = NULL;
     ps_expr *value =
-        type->kind == PS_TYPE_NUMERIC ? parse_components(p, type) : parse_parts(p, type, &pending);
+        ps_has_components(type) ? parse_components(p, type) : parse_parts(p, type, &pending);
     ps_expect_closing(p, opening);
     return value;
 }

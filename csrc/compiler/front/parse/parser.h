@@ -4,6 +4,8 @@
 
 #include "compiler/front/symbols.h"
 
+#define PS_NO_OPERATORS "operators cannot be overloaded; write a function with a name"
+
 // Statements in order. Start one as `{0}`.
 typedef struct {
     ps_stmt *first, *last;
@@ -29,6 +31,7 @@ typedef struct ps_parser {
     const ps_variable *initializing;
     const ps_token *statement_start;
     const ps_token *components_start; // Just inside the last (float4)( or the like.
+    const ps_token *half_taken;       // A '>>' that has closed one list of arguments.
     int scope_depth;                  // 0 at file level.
     int statement_nesting, loop_nesting, switch_nesting, subscript_nesting;
 } ps_parser;
@@ -78,7 +81,8 @@ enum {
     PS_SPECIFIER_OUT = 1 << 5,
     PS_SPECIFIER_VOUT = 1 << 6,
     PS_SPECIFIER_ITER = 1 << 7,
-    PS_SPECIFIER_SHARED = 1 << 8
+    PS_SPECIFIER_SHARED = 1 << 8,
+    PS_SPECIFIER_NAMELESS = 1 << 9 // No name follows, so `complex` cannot be one.
 };
 
 typedef struct {
@@ -89,6 +93,10 @@ typedef struct {
 } ps_specifiers;
 
 bool ps_starts_type(const ps_parser *p, const ps_token *token);
+// The flag that the current token stands for, or 0.
+unsigned ps_specifier_flag(const ps_parser *p, bool has_type);
+// Whether the current token makes the type before it complex.
+bool ps_is_complex_suffix(const ps_parser *p, bool is_nameless);
 // `allowed` is a set of flags; const always is.
 ps_specifiers ps_parse_specifiers(ps_parser *p, unsigned allowed);
 const ps_token *ps_parse_declared_name(ps_parser *p);
@@ -99,10 +107,18 @@ const ps_type *ps_array_type(ps_parser *p, ps_location where, const ps_type *ele
 
 // structs.c
 void ps_parse_struct(ps_parser *p, ps_specifiers *specifiers);
+// Reads "{ ... }".
+ps_type *ps_parse_members(ps_parser *p, const char *name);
 void ps_parse_enum(ps_parser *p);
 
 // declarations.c. `list` gets the statements that declare locals.
 void ps_parse_declaration(ps_parser *p, ps_stmt_list *list);
+
+// functions.c
+ps_role ps_parameter_role(const ps_parser *p, const ps_token *name, unsigned flags, bool is_stream,
+                          bool is_array);
+// Passes over a stream's or a gather's brackets.
+void ps_skip_extents(ps_parser *p, int closing);
 
 // initializers.c. An array of unknown length gets it from the result's type.
 ps_expr *ps_parse_initializer(ps_parser *p, const ps_type *type);
@@ -111,6 +127,8 @@ ps_expr *ps_parse_initializer(ps_parser *p, const ps_type *type);
 ps_expr *ps_parse_expression(ps_parser *p);
 ps_expr *ps_parse_assignment(ps_parser *p);
 ps_expr *ps_parse_conditional(ps_parser *p);
+// Stops before a shift or a comparison, since '>' ends a template's arguments.
+ps_expr *ps_parse_sum(ps_parser *p);
 // `what` names it in errors, as in "an array's length".
 int64_t ps_parse_integer_constant(ps_parser *p, const char *what, int64_t least, int64_t most);
 

@@ -69,7 +69,7 @@ ps_symbol *ps_find(const ps_parser *p, const ps_name *name, ps_name_space space)
         return local ? local : global;
     if (global && !ps_is_host_only(global))
         return global;
-    if (name->predeclared && name->predeclared->kind < PS_SYMBOL_FUNCTION)
+    if (name->predeclared && name->predeclared->kind < PS_SYMBOL_FUNCTION && !name->yields)
         return name->predeclared;
     ps_symbol *tag = ps_find(p, name, PS_SPACE_TAG);
     if (tag || global)
@@ -147,8 +147,9 @@ static bool could_be_meant(const ps_parser *p, const ps_name *name, ps_wanted wa
     bool is_type = symbol && symbol->kind == PS_SYMBOL_TYPE;
     if (wanted == PS_WANTED_TYPE)
         return is_type || (name->word && name->word <= PS_WORD_SHARED);
+    // A call is seldom a cast: `rint(x)` is no misspelling of `uint(x)`.
     if (wanted == PS_WANTED_FUNCTION)
-        return is_type || ps_find_callable(name);
+        return (is_type && name->text[0] == p->token->name->text[0]) || ps_find_callable(name);
     return symbol && symbol->kind <= PS_SYMBOL_LITERAL;
 }
 

@@ -118,6 +118,9 @@ static void parse_do(ps_parser *p, ps_stmt_list *list) {
 // Two names in a row can only be a declaration, even if the first is no known type.
 static bool starts_declaration(const ps_parser *p) {
     const ps_token *next = ps_peek(p, 1);
+    if (p->token->name->word == PS_WORD_TEMPLATE && next->kind == '<' &&
+        !ps_find(p, p->token->name, PS_SPACE_ORDINARY))
+        ps_fail(p->context, &p->token->pos, "a template cannot be defined inside a function");
     if (ps_starts_type(p, p->token))
         return next->kind != '(';
     return p->token->kind == PS_TOKEN_IDENTIFIER && ps_is_word(next) &&

@@ -32,8 +32,17 @@ static void add_member(ps_parser *p, struct_builder *builder, const ps_token *na
     PS_APPEND(p->arena, builder->places, name);
 }
 
-// members = specifiers name suffix { "," name suffix } ";"
-static void parse_members(ps_parser *p, struct_builder *builder) {
+// Such a member would otherwise fail at its type, which is seldom complete yet.
+static void refuse_member_operator(const ps_parser *p) {
+    for (int distance = 0;
+         !strchr(";{", ps_peek(p, distance)->kind) && ps_peek(p, distance) != &p->end; distance++)
+        if (ps_names_operator(ps_peek(p, distance), p->item->end))
+            ps_fail(p->context, &ps_peek(p, distance)->pos, PS_NO_OPERATORS);
+}
+
+// line = specifiers name suffix { "," name suffix } ";"
+static void parse_line(ps_parser *p, struct_builder *builder) {
+    refuse_member_operator(p);
     ps_enter_declaration(p->front, &p->token->pos);
     const ps_type *base = ps_parse_specifiers(p, 0).type;
     p->front->declaration_nesting--;
@@ -66,26 +75,38 @@ static const ps_type *find_tagged_type(ps_parser *p, const ps_token *tag, ps_typ
     return type;
 }
 
-// struct = "struct" ( tag | [ tag ] "{" members { members } "}" )
-void ps_parse_struct(ps_parser *p, ps_specifiers *specifiers) {
-    const ps_token *tag = parse_tag(p);
-    if (tag && p->token->kind != '{') {
-        specifiers->type = find_tagged_type(p, tag, PS_TYPE_STRUCT);
-        return;
-    }
+// body = "{" line { line } "}"
+ps_type *ps_parse_members(ps_parser *p, const char *name) {
     const ps_token *opening = ps_advance(p);
     if (p->token->kind == '}')
         ps_fail(p->context, &p->token->pos, "a struct needs at least one member");
     struct_builder builder = {.type = PS_NEW(p->arena, ps_type)};
     do
-        parse_members(p, &builder);
+        parse_line(p, &builder);
     while (p->token->kind != '}' && p->token->kind != PS_TOKEN_END);
     ps_expect_closing(p, opening);
     ps_type *type = builder.type;
     type->kind = PS_TYPE_STRUCT;
-    type->name = tag ? tag->name->text : "struct";
+    type->name = name;
     type->members = builder.members.items;
     type->member_count = builder.members.count;
+    return type;
+}
+
+// struct = "struct" ( tag [ template-arguments ] | [ tag ] body )
+void ps_parse_struct(ps_parser *p, ps_specifiers *specifiers) {
+    const ps_symbol *template = ps_find_type_template(p, ps_peek(p, 1));
+    if (template) {
+        ps_advance(p);
+        specifiers->type = ps_parse_type_instance(p, template);
+        return;
+    }
+    const ps_token *tag = parse_tag(p);
+    if (tag && p->token->kind != '{') {
+        specifiers->type = find_tagged_type(p, tag, PS_TYPE_STRUCT);
+        return;
+    }
+    ps_type *type = ps_parse_members(p, tag ? tag->name->text : "struct");
     specifiers->type = p->front->is_cell ? ps_share_struct(p->front, type) : type;
     specifiers->new_struct = specifiers->type == type ? type : NULL;
     if (tag)

@@ -2,10 +2,11 @@
 // host code, so this looks only at brackets and at the tokens beside a name.
 #include <string.h>
 
-#include "compiler/front/symbols.h"
+#include "compiler/front/templates/templates.h"
 
-// The most words between a kernel's first word and its parameters, or tokens in its attribute.
-enum { MAX_HEADING_WORDS = 12, MAX_ATTRIBUTE_TOKENS = 256 };
+// The most words between a kernel's first word and its parameters, and tokens in its attribute or
+// between a template's angle brackets.
+enum { MAX_HEADING_WORDS = 12, MAX_ATTRIBUTE_TOKENS = 256, MAX_ANGLED_TOKENS = 256 };
 
 typedef struct {
     ps_front *front;
@@ -14,9 +15,24 @@ typedef struct {
     int open_wrappers; // extern "C" { and namespace {
 } indexer;
 
-static void index_name(indexer *self, const ps_token *name, ps_name_space space,
-                       ps_symbol_kind kind, ps_item *item, ps_routine *routine) {
-    ps_symbol *symbol = PS_NEW(self->front->arena, ps_symbol);
+// Helpers may share a name with each other, and with one kernel. Returns false for a second kernel.
+static bool add_overload(ps_arena *arena, ps_routine *last, ps_routine *routine) {
+    for (;; last = last->next_overload) {
+        ps_charge_steps(arena, 1);
+        if (last->is_kernel && routine->is_kernel &&
+            (ps_returns_void(last) || ps_returns_void(routine)))
+            return false;
+        if (!last->next_overload)
+            break;
+    }
+    last->next_overload = routine;
+    return true;
+}
+
+static ps_symbol *index_name(indexer *self, const ps_token *name, ps_name_space space,
+                             ps_symbol_kind kind, ps_item *item, ps_routine *routine) {
+    ps_arena *arena = self->front->arena;
+    ps_symbol *symbol = PS_NEW(arena, ps_symbol);
     *symbol = (ps_symbol){.kind = kind, .token = name, .item = item, .routine = routine};
     if (item && !item->first_symbol)
         item->first_symbol = symbol;
@@ -24,10 +40,37 @@ static void index_name(indexer *self, const ps_token *name, ps_name_space space,
     bool is_definition = !ps_is_host_only(symbol);
     if (!first || ps_is_host_only(first))
         name->name->global[space] = symbol;
-    else if (is_definition && !first->other)
+    else if (is_definition && !first->other &&
+             !(routine && first->kind == kind && add_overload(arena, first->routine, routine)))
         first->other = symbol;
-    if (is_definition && !routine)
-        PS_APPEND(self->front->arena, self->front->definitions, symbol);
+    if (is_definition && item)
+        PS_APPEND(arena, self->front->definitions, symbol);
+    return symbol;
+}
+
+const ps_token *ps_skip_angles(const ps_token *opening, const ps_token *end) {
+    int depth = 0, parentheses = 0;
+    for (const ps_token *at = opening;
+         at < end && at - opening < MAX_ANGLED_TOKENS && !strchr(";{}", at->kind); at++) {
+        parentheses += (at->kind == '(') - (at->kind == ')');
+        if (!parentheses)
+            depth += (at->kind == '<') - (at->kind == '>') - 2 * (at->kind == PS_TOKEN_SHIFT_RIGHT);
+        if (depth <= 0)
+            return at + 1;
+    }
+    return NULL;
+}
+
+// The template that the item is, if that keyword stands before its name. Else NULL.
+static ps_template *find_template(indexer *self, const ps_item *item, const ps_token *name) {
+    const ps_token *keyword = name;
+    while (keyword > item->start && !ps_starts_template(keyword))
+        keyword--;
+    if (!ps_starts_template(keyword))
+        return NULL;
+    ps_template *template = PS_NEW(self->front->arena, ps_template);
+    *template = (ps_template){.item = item, .keyword = keyword, .name = name};
+    return template;
 }
 
 static int bracket_step(const ps_token *token) {
@@ -49,14 +92,20 @@ static const ps_token *skip_braces(indexer *self, const ps_token *opening) {
     return self->end;
 }
 
-static ps_routine *add_routine(indexer *self, const ps_token *name, const ps_token *end) {
+static ps_routine *add_routine(indexer *self, const ps_token *name, const ps_token *end,
+                               bool is_kernel) {
     ps_routine *routine = PS_NEW(self->front->arena, ps_routine);
     routine->item = (ps_item){.start = self->token, .end = end};
     routine->context = self->front->context;
     routine->name = name;
     routine->function.name = name->name->text;
     routine->function.where = &name->pos;
-    index_name(self, name, PS_SPACE_ORDINARY, PS_SYMBOL_FUNCTION, NULL, routine);
+    routine->is_kernel = is_kernel;
+    routine->template = find_template(self, &routine->item, name);
+    if (ps_names_operator(name, end))
+        PS_APPEND(self->front->arena, self->front->operators, routine);
+    else
+        index_name(self, name, PS_SPACE_ORDINARY, PS_SYMBOL_FUNCTION, NULL, routine);
     PS_APPEND(self->front->arena, self->front->routines, routine);
     self->last_routine = routine;
     self->token = end;
@@ -77,9 +126,10 @@ static const ps_token *find_misspelt_marker(const ps_token *start, const ps_toke
 
 static void index_function(indexer *self, const ps_token *name, const ps_token *brace) {
     const ps_token *misspelt = find_misspelt_marker(self->token, name);
-    ps_routine *routine = add_routine(self, name, skip_braces(self, brace));
+    ps_routine *routine = add_routine(self, name, skip_braces(self, brace), misspelt != NULL);
     routine->misspelt_marker = misspelt;
-    routine->is_kernel = misspelt != NULL;
+    if (misspelt) // Its error need not wait for an instance.
+        routine->template = NULL;
 }
 
 static void index_enumerators(indexer *self, const ps_token *brace, ps_item *item) {
@@ -117,9 +167,32 @@ static void index_declared_name(indexer *self, const ps_token *name, ps_symbol_k
     index_name(self, name, PS_SPACE_ORDINARY, kind, item, NULL);
 }
 
+// Returns whether the item is `template <...> struct Name {`.
+static bool index_struct_template(indexer *self, const ps_item *item) {
+    const ps_token *keyword =
+        ps_starts_template(item->start) ? ps_skip_angles(item->start + 1, item->end) : NULL;
+    if (!keyword || item->end - keyword < 3 || keyword->kind != PS_TOKEN_STRUCT ||
+        keyword[1].kind != PS_TOKEN_IDENTIFIER || keyword[2].kind != '{')
+        return false;
+    index_name(self, keyword + 1, PS_SPACE_TAG, PS_SYMBOL_TYPE_TEMPLATE, NULL, NULL)->template =
+        find_template(self, item, keyword + 1);
+    return true;
+}
+
+// The last token of a type such as `vec<float, 3>`, which a name follows. Else the token itself.
+static const ps_token *end_of_instance(const ps_token *token, const ps_token *end) {
+    const ps_token *next = token->kind == PS_TOKEN_IDENTIFIER && token[1].kind == '<'
+                               ? ps_skip_angles(token + 1, end)
+                               : NULL;
+    return next && ps_is_word(next) ? next - 1 : token;
+}
+
 static void index_declaration(indexer *self, const ps_token *end) {
     ps_item *item = PS_NEW(self->front->arena, ps_item);
     *item = (ps_item){.start = self->token, .end = end};
+    self->token = end;
+    if (index_struct_template(self, item))
+        return;
     PS_APPEND(self->front->arena, self->front->declarations, item);
     ps_symbol_kind kind = PS_SYMBOL_HOST_VARIABLE;
     bool in_initializer = false;
@@ -131,6 +204,7 @@ static void index_declaration(indexer *self, const ps_token *end) {
             index_tag(self, at, item);
         if (depth)
             continue;
+        at = in_initializer ? at : end_of_instance(at, end);
         if (at->kind == '=' || at->kind == ',')
             in_initializer = at->kind == '=';
         else if (at->kind == PS_TOKEN_TYPEDEF)
@@ -141,7 +215,6 @@ static void index_declaration(indexer *self, const ps_token *end) {
                  !takes_tag(at - 1))
             index_declared_name(self, at, kind, item);
     }
-    self->token = end;
 }
 
 // A function is a name, parentheses and a brace, with no '=' before them.
@@ -149,7 +222,9 @@ static void index_item(indexer *self) {
     const ps_token *name = NULL;
     bool has_initializer = false;
     int depth = 0;
-    const ps_token *at = self->token;
+    const ps_token *at =
+        ps_starts_template(self->token) ? ps_skip_angles(self->token + 1, self->end) : NULL;
+    at = at ? at : self->token;
     while (at < self->end && at->kind != ';' && at->kind != '}') {
         if (at->kind == '{' && name && at[-1].kind == ')' && !has_initializer) {
             index_function(self, name, at);
@@ -159,7 +234,8 @@ static void index_item(indexer *self) {
             at = skip_braces(self, at);
             continue;
         }
-        if (!depth && at->kind == PS_TOKEN_IDENTIFIER && at[1].kind == '(')
+        if (!depth && at->kind == PS_TOKEN_IDENTIFIER &&
+            (at[1].kind == '(' || ps_names_operator(at, self->end)))
             name = at;
         has_initializer |= !depth && at->kind == '=';
         depth += bracket_step(at++);
@@ -211,7 +287,20 @@ static const ps_token *kernel_name_after(const ps_token *marker) {
     return at->kind == '(' && at - 1 > marker && at[-1].kind == PS_TOKEN_IDENTIFIER ? at - 1 : NULL;
 }
 
-// Takes in the specifiers, a return type and the attributes that stand before the marker.
+// Takes in the attributes and the `template <...>` that stand just before `start`.
+static const ps_token *preamble_start(const ps_token *start, const ps_token *floor) {
+    for (const ps_token *at = start;
+         at > floor && strchr("]>", start[-1].kind) && start - at < MAX_ATTRIBUTE_TOKENS;) {
+        at--;
+        if (start[-1].kind == ']' ? at->name->word == PS_WORD_ATTRIBUTE : ps_starts_template(at))
+            start = at;
+        if (at->kind == ';' || at->kind == '}')
+            break;
+    }
+    return start;
+}
+
+// Takes in the specifiers and a return type that stand before the marker, and their preamble.
 static const ps_token *kernel_start(const ps_token *marker, const ps_token *name,
                                     const ps_token *floor) {
     const ps_token *start = marker;
@@ -221,15 +310,7 @@ static const ps_token *kernel_start(const ps_token *marker, const ps_token *name
         start--;
         needs_type &= start->kind > PS_TOKEN_ENUM;
     }
-    for (const ps_token *at = start;
-         at > floor && start[-1].kind == ']' && start - at < MAX_ATTRIBUTE_TOKENS;) {
-        at--;
-        if (at->name->word == PS_WORD_ATTRIBUTE)
-            start = at;
-        if (at->kind == ';' || at->kind == '}')
-            break;
-    }
-    return start;
+    return preamble_start(start, floor);
 }
 
 typedef struct {
@@ -256,7 +337,7 @@ static void index_kernel(indexer *self, const ps_token *name) {
         index_name(self, name, PS_SPACE_ORDINARY, PS_SYMBOL_PROTOTYPE, NULL, NULL);
         self->token = at + 1;
     } else {
-        add_routine(self, name, at < self->end ? skip_braces(self, at) : at)->is_kernel = true;
+        add_routine(self, name, at < self->end ? skip_braces(self, at) : at, true);
     }
 }
 

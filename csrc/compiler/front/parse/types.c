@@ -1,7 +1,7 @@
 // Specifiers and array suffixes.
 #include <string.h>
 
-#include "compiler/front/parse/parser.h"
+#include "compiler/front/templates/templates.h"
 
 // C's type keywords, which combine in any order.
 typedef struct {
@@ -20,12 +20,24 @@ static const ps_symbol *find_type(const ps_parser *p, const ps_token *token) {
     return symbol && symbol->kind == PS_SYMBOL_TYPE ? symbol : NULL;
 }
 
+// As in `complex float`.
+static bool is_complex_prefix(const ps_parser *p, const ps_token *token) {
+    return token->name->word == PS_WORD_COMPLEX && token + 1 < p->item->end &&
+           (token[1].kind == PS_TOKEN_FLOAT || token[1].kind == PS_TOKEN_DOUBLE);
+}
+
+// `float complex;` declares "complex".
+bool ps_is_complex_suffix(const ps_parser *p, bool is_nameless) {
+    return p->token->name->word == PS_WORD_COMPLEX && (is_nameless || ps_is_word(ps_peek(p, 1)));
+}
+
 bool ps_starts_type(const ps_parser *p, const ps_token *token) {
-    return token->kind >= PS_TOKEN_VOID || find_type(p, token);
+    return token->kind >= PS_TOKEN_VOID || find_type(p, token) || ps_find_type_template(p, token) ||
+           is_complex_prefix(p, token);
 }
 
 // Brook's specifiers are plain names unless a word follows: `float out<>` declares "out".
-static unsigned flag_at(const ps_parser *p, bool has_type) {
+unsigned ps_specifier_flag(const ps_parser *p, bool has_type) {
     static const unsigned of_word[] = {
         [PS_WORD_KERNEL] = PS_SPECIFIER_KERNEL, [PS_WORD_REDUCE] = PS_SPECIFIER_REDUCE,
         [PS_WORD_OUT] = PS_SPECIFIER_OUT,       [PS_WORD_VOUT] = PS_SPECIFIER_VOUT,
@@ -124,12 +136,18 @@ static void parse_type_keyword(ps_parser *p, ps_specifiers *specifiers, type_wor
     }
 }
 
-// type-name = name
+// type-name = name [ template-arguments ]
 static const ps_type *parse_type_name(ps_parser *p) {
     const ps_token *name = p->token;
     if (name->kind != PS_TOKEN_IDENTIFIER)
         ps_fail_expected(p, "a type");
+    const ps_symbol *template = ps_find_type_template(p, name);
+    if (template)
+        return ps_parse_type_instance(p, template);
     ps_symbol *symbol = ps_find(p, name->name, PS_SPACE_ORDINARY);
+    if (symbol && symbol->kind == PS_SYMBOL_TYPE_TEMPLATE)
+        ps_fail(p->context, &name->pos, "the template '%s' needs its arguments, as in %s<float%s>",
+                name->name->text, name->name->text, symbol->template ? "" : ", ...");
     if (!symbol || symbol->kind != PS_SYMBOL_TYPE) {
         if (strchr("<[,)=;", ps_peek(p, 1)->kind))
             ps_fail_expected(p, "a type");
@@ -138,14 +156,22 @@ static const ps_type *parse_type_name(ps_parser *p) {
     return ps_resolve(p, symbol, ps_advance(p))->type;
 }
 
-// specifiers = { qualifier | "vout" bound | type-keyword | type-name }
+static const ps_type *complex_type(const ps_parser *p, const ps_token *word, const ps_type *type) {
+    if (!ps_is_scalar(type) || (type->scalar != PS_F32 && type->scalar != PS_F64))
+        ps_fail(p->context, &word->pos, "the parts of a complex number are float or double, not %s",
+                ps_type_name(p->arena, type));
+    return ps_complex_type(type->scalar);
+}
+
+// specifiers = { qualifier | "vout" bound | "complex" | type-keyword | type-name }
 ps_specifiers ps_parse_specifiers(ps_parser *p, unsigned allowed) {
     ps_specifiers specifiers = {0};
     type_words words = {0};
+    const ps_token *complex_word = NULL;
     for (;;) {
         const ps_token *token = p->token;
         bool has_type = specifiers.type || has_words(&words);
-        unsigned flag = flag_at(p, has_type);
+        unsigned flag = ps_specifier_flag(p, has_type);
         if (flag & ~(allowed | PS_SPECIFIER_CONST))
             ps_fail(p->context, &token->pos, "'%s' is not allowed here", token->name->text);
         if (flag || token->kind > PS_TOKEN_ENUM) {
@@ -155,6 +181,10 @@ ps_specifiers ps_parse_specifiers(ps_parser *p, unsigned allowed) {
                 specifiers.push_bound = parse_push_bound(p);
         } else if (token->kind >= PS_TOKEN_VOID) {
             parse_type_keyword(p, &specifiers, &words);
+        } else if (!complex_word &&
+                   (has_type ? ps_is_complex_suffix(p, allowed & PS_SPECIFIER_NAMELESS)
+                             : is_complex_prefix(p, token))) {
+            complex_word = ps_advance(p);
         } else if (!has_type) {
             specifiers.type = parse_type_name(p);
         } else if (words.sign && !words.base && !specifiers.type && is_signed_vector(token)) {
@@ -167,11 +197,13 @@ ps_specifiers ps_parse_specifiers(ps_parser *p, unsigned allowed) {
     // Each unsigned scalar follows its signed one.
     if (words.sign && words.sign->kind == PS_TOKEN_UNSIGNED)
         type = ps_numeric_type((ps_scalar)(type->scalar + 1), type->width);
-    specifiers.type = type;
+    specifiers.type = complex_word ? complex_type(p, complex_word, type) : type;
     return specifiers;
 }
 
 const ps_token *ps_parse_declared_name(ps_parser *p) {
+    if (ps_names_operator(p->token, p->item->end))
+        ps_fail(p->context, &p->token->pos, PS_NO_OPERATORS);
     if (p->token->kind == '*' || p->token->kind == '&')
         ps_fail(p->context, &p->token->pos,
                 "kernels have no %s; use an array parameter such as 'float a[]', or an 'out' "

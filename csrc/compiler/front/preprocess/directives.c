@@ -211,10 +211,17 @@ static void handle_cell_pragma(ps_preprocessor *pp, const ps_token *word) {
         at->name->imported_from = imported_from;
 }
 
+static void handle_instance_pragma(ps_preprocessor *pp, const ps_token *word) {
+    pp->result.instance.count = 0;
+    for (const ps_token *at = word + 1; !ps_ends_line(at); at++)
+        PS_APPEND(pp->arena, pp->result.instance, *at);
+}
+
 // pragma = "pragma" ( "once" | "pystream" { token } ); any other is ignored
 static void handle_pragma(ps_preprocessor *pp, const ps_token *directive) {
     if (ps_is_spelt(directive + 1, "pystream"))
-        handle_cell_pragma(pp, directive + 2);
+        (ps_is_spelt(directive + 2, "instance") ? handle_instance_pragma
+                                                : handle_cell_pragma)(pp, directive + 2);
     if (ps_is_spelt(directive + 1, "once") && !was_included_once(pp, directive->pos.file))
         PS_APPEND(pp->arena, pp->included_once, directive->pos.file);
 }

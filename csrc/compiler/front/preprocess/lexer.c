@@ -57,7 +57,7 @@ ps_name *ps_scan_spelling(ps_names *names, const char *text) {
     }
     if (is_digit(first) || (first == '.' && is_digit(text[1])))
         return ps_intern(names, text, number_length(text), PS_TOKEN_NUMBER);
-    if (is_one_of(first, "(),;=.+-*/[]{}<>!%&|^~?:#"))
+    if (is_one_of(first, "(),;=.+-*/[]{}<>!%&|^~?:#@"))
         return ps_intern(names, text, punctuator_length(text), first);
     if (first == '\n')
         return ps_intern(names, text, 1, PS_TOKEN_NEWLINE);

@@ -73,7 +73,7 @@ static bool is_of_platform(const ps_name *name) {
     for (int i = 0; i < PS_COUNT_OF(known); i++)
         if (strcmp(name->text, known[i]) == 0)
             return true;
-    return name->is_constant;
+    return name->is_constant && !name->yields;
 }
 
 static const ps_poison *poison_of_unknown_name(ps_preprocessor *pp, const ps_token *name) {

@@ -16,6 +16,7 @@ typedef struct {
     const ps_poison *commented_include;
     PS_LIST(const ps_name *) commented_kernels; // `left_out` says by which comment.
     bool is_cell;                               // See front/cells.c.
+    ps_tokens instance; // What `#pragma pystream instance` asks for, as in `norms<float, 3>`.
 } ps_preprocessed;
 
 ps_preprocessed ps_preprocess(ps_context *context, ps_names *names, const ps_source *source);

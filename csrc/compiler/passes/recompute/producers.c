@@ -33,7 +33,7 @@ static bool has_plain_parameters(const ps_kernel_signature *signature) {
     for (int i = 0; i < signature->field_count; i++) {
         ps_role role = signature->params[signature->fields[i].param].role;
         bool is_stream = role == PS_ROLE_INPUT || role == PS_ROLE_OUTPUT;
-        if (is_stream ? signature->fields[i].is_subscripted
+        if (is_stream ? signature->fields[i].is_subscripted || signature->fields[i].rank > 1
                       : role != PS_ROLE_GATHER && role != PS_ROLE_CONSTANT)
             return false;
     }

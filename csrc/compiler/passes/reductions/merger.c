@@ -6,8 +6,8 @@
 #include "compiler/passes/pipeline.h"
 
 const ps_type *ir_unrounded_type(ps_arena *arena, const ps_type *type) {
-    if (type->kind == PS_TYPE_NUMERIC)
-        return ps_numeric_type(ps_arithmetic_scalar(type->scalar), type->width);
+    if (ps_has_components(type))
+        return ps_with_scalar(type, ps_arithmetic_scalar(type->scalar));
     ps_type *copy = PS_NEW(arena, ps_type);
     *copy = *type;
     if (type->kind == PS_TYPE_ARRAY) {

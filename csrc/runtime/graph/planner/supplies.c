@@ -301,7 +301,8 @@ static bool describe_supply(describer *self, use field, ir_supply *supply) {
     const ps_view *view = NULL;
     int writer = find_writer(self, field, &view);
     bool is_recomputed = writer >= 0 && ps_set_has(self->producers, writer);
-    if (!is_chained && !is_gather(field))
+    bool is_matrix = field.node->kernel->signature.fields[field.access->field].rank > 1;
+    if ((!is_chained || is_matrix) && !is_gather(field))
         return !is_recomputed && !(is_producer && field.access->is_resized);
     if (!is_producer && is_chained && !is_recomputed &&
         !ps_reads_like_stencil(self->planner, value, self->launch->members))
