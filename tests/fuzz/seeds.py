@@ -14,6 +14,15 @@ DECLARATION = re.compile(r"\b(kernel|reduce) +\w+ +\w+\(|^ *# *(define|if|includ
 PHRASES = ["<>", "[]", "[][]", "<<=", ">>=", "&&", "||", "++", "--", "##", "...", "/*", "*/"]
 PHRASES += ['#include "self.h"', "__VA_ARGS__", "vout[]", "Attribute[GroupSize(4, 2, 1)]", ".wzyx"]
 PHRASES += ["2147483647", "0x80000000", "9223372036854775807", "0xffffffffffffffff", "1e39", "-0.0"]
+PHRASES += [
+    "template <typename T, int N>",
+    "vec<T, N>",
+    "mat<T, 2, N>",
+    "<N + 1>",
+    "float3x3",
+    " @ ",
+]
+PHRASES += ["float complex", "* I", "operator+", "\\x0a#pragma pystream instance k<float, 2>"]
 
 
 def _sources_in_strings(strings):

@@ -1,4 +1,9 @@
-"""Syntax trees as Brook text, with only the parentheses that C's precedence needs."""
+"""Syntax trees as Brook text, with only the parentheses that C's precedence needs.
+
+Some of it is spelt with matrices, complex numbers and templates, which must give the same bits.
+"""
+
+import zlib
 
 import numpy as np
 
@@ -25,8 +30,50 @@ def _call(name, arguments):
     return f"{name}({', '.join(map(expression, arguments))})", _POSTFIX
 
 
+def _is_respelt(text):
+    """A toss of a coin that always falls the same way for one text."""
+    return zlib.crc32(text.encode()) % 2 == 0
+
+
+def _are_float_vectors(kind, *parts):
+    return kind.is_float and kind.width > 1 and all(part.type == kind for part in parts)
+
+
+def _may_fuse(e):
+    while isinstance(e, (n.Cast, n.Unary)) or (isinstance(e, n.Construct) and len(e.parts) == 1):
+        e = e.parts[0] if isinstance(e, n.Construct) else e.operand
+    return isinstance(e, n.Binary) and e.op == "*"
+
+
+def _respell(e):
+    """The same value by way of a matrix or a complex number, or None."""
+    match e:
+        case n.Builtin(name="dot", arguments=[a, b]) if _are_float_vectors(a.type, a, b):
+            matrix = f"mat<{a.type.scalar}, 2, {a.type.width}>({a.type.name}(0), {expression(a)})"
+            return f"({matrix} @ {expression(b, _UNARY)}).y"
+        case n.Binary(op="+" | "-" | "/") if _are_float_vectors(e.type, e.left, e.right):
+            if _may_fuse(e.left) or _may_fuse(e.right):
+                return None
+            a, b, kind = expression(e.left), expression(e.right), e.type
+            if kind.width == 2 and e.op != "/":
+                pair = f"{kind.scalar} complex"
+                return f"{kind.name}({pair}({a}) {e.op} {pair}({b}))"
+            matrix, ones = f"{kind.scalar}2x{kind.width}", f"{kind.name}(1)"
+            return f"({matrix}({ones}, {a}) {e.op} {matrix}({ones}, {b}))[1]"
+        case n.Construct() if e.type.width > 1:
+            return _call(f"vec<{e.type.scalar}, {e.type.width}>", e.parts)[0]
+    return None
+
+
+def _template_argument(f):
+    """The type that a helper takes as T, if it is spelt as a template."""
+    return _type_name(f.parameters[0]) if f.parameters and _is_respelt(f.name) else None
+
+
 def _spell(e):
     """The text, and how tightly it binds."""
+    if _is_respelt(f"{type(e).__name__} {e.type} {getattr(e, 'op', '')}") and (text := _respell(e)):
+        return text, _POSTFIX
     match e:
         case n.Literal():
             return _literal(e), _UNARY
@@ -62,7 +109,8 @@ def _spell(e):
         case n.Builtin():
             return _call(e.name, e.arguments)
         case n.Call():
-            return _call(e.function.name, e.arguments)
+            named = _template_argument(e.function)
+            return _call(e.function.name + (f"<{named}>" if named else ""), e.arguments)
         case n.Atomic():
             return _call(f"atomic_{e.name}", [e.target, *e.arguments])
         case n.Assign():
@@ -152,8 +200,8 @@ def statement(s):
     return [expression(s) + ";"]
 
 
-def parameter(p):
-    declared = f"{_type_name(p)} {p.name}"
+def parameter(p, type_name=None):
+    declared = f"{type_name or _type_name(p)} {p.name}"
     match p.role:
         case "input" | "output" | "reference":
             row = _extents(p.type) if p.sized or not isinstance(p.type, Array) else "[]"
@@ -167,9 +215,11 @@ def parameter(p):
     return declared
 
 
-def _function(f):
+def _function(f, is_template=False):
     result = f.result.name if f.result else "void"
-    head = f"{f.specifier} {result} {f.name}({', '.join(map(parameter, f.parameters))})"
+    names = ["T" if is_template and i == 0 else None for i in range(len(f.parameters))]
+    head = f"{f.specifier} {result} {f.name}({', '.join(map(parameter, f.parameters, names))})"
+    head = f"template <typename T> {head}" if is_template else head
     attribute = [f"Attribute[GroupSize({f.group}, 1, 1)]"] if f.group else []
     return attribute + _block(head.strip(), f.body)
 
@@ -181,6 +231,7 @@ def _struct(struct):
 
 def source(program):
     lines = [*map(_struct, program.structs), *map(_declaration, program.tables)]
-    for function in [*program.helpers, program.kernel]:
-        lines += _function(function)
+    for helper in program.helpers:
+        lines += _function(helper, is_template=bool(_template_argument(helper)))
+    lines += _function(program.kernel)
     return "\n".join(lines) + "\n"
