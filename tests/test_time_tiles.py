@@ -28,6 +28,11 @@ ODD_SOURCE = """
         YX; b = 0.3f * a[y - 1][x] + 0.7f * a[y][x + 1];
     }
     kernel void feed(int t, int a[][], out int b<>) { YX; b = a[y][x - 1] + (x == t && y == t); }
+    kernel void roll(int a[][], out int b<>) {
+        YX;
+        int h = extent(a, 0), w = extent(a, 1);
+        b = a[(y + h - 3) & (h - 1)][x] + 3 * a[y][(x + 2 * w + 5) % w];
+    }
     reduce void total(int x<>, reduce int s<>) { s += x; }
 """
 
@@ -186,6 +191,15 @@ def test_a_constant_that_bounds_a_subscript_is_looked_at_in_each_call(kind):
     last = SHAPES[kind][2][0] - 1
     assert is_tiled(check_against_plain(swapping(odd.jump, last), grids(kind)))
     assert "not tiled in time" in check_against_plain(swapping(odd.jump, 5), grids(kind))
+
+
+def test_subscripts_may_wrap_round_far_from_the_border(kind):
+    a = np.random.default_rng(0).integers(0, 9, (256, 131), "int32")
+    (got, _), text = fused(swapping(odd.roll, steps=10), [a, a])
+    for _ in range(10):
+        a = np.roll(a, 3, axis=0) + 3 * np.roll(a, -5, axis=1)
+    assert_array_equal(got, a)
+    assert is_tiled(text)
 
 
 def test_a_source_may_move(kind):

@@ -165,6 +165,19 @@ static ir_stencil_reach reach_of_field(analysis *self, int field, int axis) {
     return (ir_stencil_reach){.own_axis = IR_NO_AXIS};
 }
 
+// A subscript may wrap round with no operation that a margin would decide, as (x + n - 3) & (n - 1)
+// does. The outcomes hold in any part of the interior, so that can simply shrink.
+static void keep_interior_from_wrapping(analysis *self, int field, int axis) {
+    ir_stencil_reach reach = self->stencil->reaches[field][axis];
+    if (!reach.wraps)
+        return;
+    int64_t period = period_of(self, self->kernel->field_memories[field], reach.own_axis, axis);
+    int32_t *begin = &self->stencil->interior.begin[axis];
+    int32_t *end = &self->stencil->interior.end[axis];
+    *begin = (int32_t)ps_clamp(-reach.lowest, *begin, *end);
+    *end = (int32_t)ps_clamp(period - reach.highest, *begin, *end);
+}
+
 // It reuses the marks. Products and shifts of positions are seldom subscripts.
 static double count_arithmetic(analysis *self) {
     bool *is_left_out = self->follows_positions;
@@ -188,6 +201,9 @@ static void analyse(analysis *self) {
     for (int field = 0; field < field_count; field++)
         for (int axis = 0; axis < stencil->rank; axis++)
             stencil->reaches[field][axis] = reach_of_field(self, field, axis);
+    for (int field = 0; field < field_count; field++)
+        for (int axis = 0; axis < stencil->rank; axis++)
+            keep_interior_from_wrapping(self, field, axis);
 }
 
 ir_stencil *ir_find_stencil(const ir_kernel *kernel, ir_interval_finder launch) {

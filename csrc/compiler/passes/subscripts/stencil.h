@@ -31,7 +31,7 @@ typedef struct ir_stencil {
 
     double arithmetic; // The work of an instance, but for its accesses and their subscripts.
     bool has_interior;
-    ir_box interior;   // The part of the domain that the borders do not affect.
+    ir_box interior;   // Where the borders have no effect, and no subscript wraps round.
     uint8_t *outcomes; // By id: each operation's ir_outcome there.
     ir_stencil_reach reaches[][IR_MAX_BOX_RANK]; // By field, and then by axis of the domain.
 } ir_stencil;
