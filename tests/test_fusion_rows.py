@@ -13,6 +13,10 @@ m = ps.compile("""
     reduce void moments(float x<>, reduce float2 r<>) { r += float2(x, x * x); }
     kernel void centre(float x<>, float2 sums<>, out float r<>) { r = x * sums.y - sums.x; }
     kernel void blend(float now<>, out float seen<>) { seen = (seen + now) / 2; }
+    kernel void split(float4 v<>, float s<>, out float first<>, out float last<>) {
+        first = v.x + s;
+        last = v.w - s;
+    }
     kernel void horner(float x<>, float s<>, out float r<>) {
         for (int i = 0; i < 3; i++) r = r * s + x;
     }
@@ -149,3 +153,17 @@ def test_explain_says_why_they_stay_apart(shape, function, answer, reason):
     x = whole_numbers(*shape)
     assert reason in str(ps.fuse(function).explain(ps.stream(x)))
     np.testing.assert_array_equal(ps.fuse(function)(ps.stream(x)), answer(x))
+
+
+@both_schedules
+def test_a_vector_for_each_row_lends_no_memory_to_the_rows(schedule):
+    @ps.fuse
+    def run(x, vectors):
+        first, last = m.split(vectors.pop(), x.max(axis=1, keepdims=True))
+        return x + first, last
+
+    x, v = whole_numbers(600, 4), whole_numbers(600, 1, 4) * 10
+    shifted, last = run(ps.stream(x), [ps.stream(v)])
+    largest = x.max(axis=1, keepdims=True)
+    np.testing.assert_array_equal(shifted.numpy(), x + v[..., 0] + largest)
+    np.testing.assert_array_equal(last.numpy(), v[..., 3] - largest)

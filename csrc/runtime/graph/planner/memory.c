@@ -35,18 +35,23 @@ static int64_t bytes_needed(const ps_planner *planner, ps_set members) {
     return bytes;
 }
 
-// If each instance of the launch touches just its own element of the value, in the order of the
-// positions, and together they touch all of it: the type of its scalars. Else PS_SCALAR_COUNT.
-static ps_scalar dense_scalar(const ps_planned_value *value, ps_set members) {
-    ps_scalar type = PS_SCALAR_COUNT;
+// The launch's one view of the value, if each instance touches just its own element, in the order
+// of the positions, and together they touch all of it. Else NULL.
+static const ps_view *dense_view(const ps_planned_value *value, ps_set members) {
+    const ps_view *found = NULL;
     for (const ps_view *view = value->views; view; view = view->next) {
         if (!ps_sets_meet(view->users, members))
             continue;
-        if (!view->fills_value || type != PS_SCALAR_COUNT)
-            return PS_SCALAR_COUNT;
-        type = view->access->scalar;
+        if (!view->fills_value || found)
+            return NULL;
+        found = view;
     }
-    return type;
+    return found;
+}
+
+// Equal sizes are not enough: a vector for each row can be as large as a scalar for each position.
+static bool have_same_elements(const ps_view *a, const ps_view *b) {
+    return a && a->access->scalar == b->access->scalar && a->elements == b->elements;
 }
 
 static bool has_donated(const ps_planner *planner, int count, int value) {
@@ -57,8 +62,8 @@ static bool has_donated(const ps_planner *planner, int count, int value) {
 }
 
 // Whether the launch is the last to use the value's buffer, and stores nothing there. A node that
-// merges with nothing stores even an output that nobody will read. A producer reads
-// at other positions, which may have been overwritten by then.
+// merges with nothing stores even an output that nobody will read. A producer reads at other
+// positions, which may have been overwritten by then.
 static bool is_done_with(const ps_planner *planner, const ps_planned_value *value, ps_set members) {
     return value->has_buffer && !value->info->is_held &&
            !ps_sets_meet(value->users, ps_producers(planner, members, planner->form)) &&
@@ -70,11 +75,11 @@ static bool is_done_with(const ps_planner *planner, const ps_planned_value *valu
 // found.
 static int find_donation(const ps_planner *planner, int count, const ps_planned_value *output,
                          ps_set members) {
-    ps_scalar type = dense_scalar(output, members);
-    for (int i = 0; type != PS_SCALAR_COUNT && i < planner->snapshot->value_count; i++) {
+    const ps_view *view = dense_view(output, members);
+    for (int i = 0; view && i < planner->snapshot->value_count; i++) {
         const ps_planned_value *input = &planner->values[i];
         if (is_done_with(planner, input, members) && input->info->bytes == output->info->bytes &&
-            dense_scalar(input, members) == type && !has_donated(planner, count, i))
+            have_same_elements(dense_view(input, members), view) && !has_donated(planner, count, i))
             return i;
     }
     return -1;
