@@ -33,16 +33,6 @@ static void evict(void) {
     }
 }
 
-// The merged kernel points into its members.
-static bool retain_members(ps_module *module, const ps_kernel *const *members, int count) {
-    module->parts = (ps_module **)calloc((size_t)count, sizeof(ps_module *));
-    for (int i = 0; module->parts && i < count; i++) {
-        module->parts[module->part_count++] = ps_module_retain(members[i]->module);
-        members[i]->module->merged_references++;
-    }
-    return module->parts != NULL;
-}
-
 typedef struct {
     const ir_merge *merge;
     const ir_origin **origins;
@@ -64,7 +54,10 @@ static bool merge(entry *self, const ps_kernel *const *members) {
     if (!translation || ps_module_create(translation, &module, &err) != PS_OK)
         return false;
     self->merged.kernel = module->kernels;
-    if (retain_members(module, members, self->merge.count))
+    ps_module *parts[PS_MAX_NODES];
+    for (int i = 0; i < self->merge.count; i++)
+        parts[i] = members[i]->module;
+    if (ps_module_retain_parts(module, parts, self->merge.count))
         return true;
     ps_module_release(module);
     return false;
