@@ -1,14 +1,15 @@
 """Ctrl-C on the native device: it stops kernels, and what they left half written raises."""
 
 import contextlib
-import itertools
 import os
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from processes import SPIN, run_python
 
 import pystream as ps
 
@@ -46,13 +47,22 @@ lost = pytest.raises(ps.DeviceError, match="half written")
 
 @pytest.fixture(autouse=True)
 def device():
-    with ps.device("native") as native:
-        yield native
+    """A kernel that a test fails to stop would hang the suite. A handler that raises stops it."""
+    usual = signal.signal(signal.SIGUSR1, lambda *_: pytest.fail("a kernel was never stopped"))
+    watchdog = threading.Timer(120, os.kill, (os.getpid(), signal.SIGUSR1))
+    watchdog.start()
+    try:
+        with ps.device("native") as native:
+            yield native
+            native.sync()
+    finally:
+        watchdog.cancel()
+        signal.signal(signal.SIGUSR1, usual)
 
 
 @contextlib.contextmanager
 def ticking(handler):
-    usual = signal.signal(signal.SIGALRM, lambda *_: handler())
+    usual = signal.signal(signal.SIGALRM, lambda _, frame: handler(frame))
     signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
     try:
         yield
@@ -62,9 +72,17 @@ def ticking(handler):
 
 
 def interrupt(wait=ps.sync):
-    """By the third tick even a busy machine is in the wait, if it has no kernel to build."""
-    ticks = itertools.count(1)
-    with ticking(lambda: next(ticks) == 3 and signal.raise_signal(signal.SIGINT)):
+    """Sends Ctrl-C once this thread has slept through some ticks in one call. None may build."""
+    places, times = [], []
+
+    def tick(frame):
+        places.append((frame.f_code, frame.f_lasti))
+        times.append(time.thread_time())
+        if len(places) >= 4 and len(set(places[-4:])) == 1 and times[-1] - times[-4] < 0.01:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.raise_signal(signal.SIGINT)
+
+    with ticking(tick):
         pytest.raises(KeyboardInterrupt, wait)
 
 
@@ -230,5 +248,22 @@ def test_another_threads_call_is_told(device):
 
 def test_a_handler_that_raises_nothing_stops_nothing():
     expected = m.count(50_000_000, domain=1)
-    with ticking(lambda: None):
+    with ticking(lambda frame: None):
         assert m.count(50_000_000, domain=1) == expected
+
+
+def test_a_forked_child_leaves_a_queued_write_to_shared_memory_to_its_parent():
+    """libc's fork does not wait, so it stands for one that another thread's call gets ahead of."""
+    script = """
+        import ctypes, mmap
+        array = np.frombuffer(mmap.mmap(-1, 4096), "u4")
+        shared, own = ps.from_dlpack(array), ps.zeros(9, "u4")
+        spin(-1, ps.empty(1, "u4"))
+        own.fill(5)
+        threading.Thread(target=shared.fill, args=(7,), daemon=True).start()
+        time.sleep(0.3)
+        if ctypes.PyDLL(None).fork() == 0:
+            os._exit(int(own[8]))
+        print(os.waitstatus_to_exitcode(os.wait()[1]), array.max())
+    """
+    assert run_python(SPIN, script, PYSTREAM_DEVICE="native") == "5 0"

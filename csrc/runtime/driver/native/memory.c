@@ -149,6 +149,10 @@ static transfer describe(const ps_driver_command *command) {
     }
 }
 
+bool ps_native_writes_to_host(const ps_driver_command *command) {
+    return command->kind == PS_DO_DOWNLOAD || !((native_memory *)command->move.memory)->block;
+}
+
 // The two sides may overlap, since an array can be a stream's own memory.
 void ps_native_move(const ps_driver_command *command, int threads) {
     transfer whole = describe(command);

@@ -69,6 +69,8 @@ void ps_native_run_bands(const ps_native_launch *const *launches, int count, int
 void ps_native_start_memory(void); // Call once, before the others.
 ps_status ps_native_allocate(ps_driver_queue *queue, int64_t nbytes, void *host, ps_memory **out,
                              ps_error *err);
+// Whether a command that is no launch writes to memory that is not this driver's own.
+bool ps_native_writes_to_host(const ps_driver_command *command);
 // Does a command that is no launch. Any thread.
 void ps_native_move(const ps_driver_command *command, int threads);
 

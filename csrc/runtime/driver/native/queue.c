@@ -232,14 +232,17 @@ static void reset_threads(void) {
     list.end = &list.first;
 }
 
-// A move that the fork cut short can be begun again, but a launch cannot.
+// A move that the fork cut short can be begun again, but a launch cannot. One to the host's memory
+// is the parent's alone, since the two processes may share that.
 static void recover_from_fork(void) {
     reset_threads();
-    for (; list.first; list.first = list.first->next)
-        if (list.first->command.kind != PS_DO_LAUNCH)
-            ps_native_move(&list.first->command, 1);
-        else if (!list.first->is_stopped)
+    for (; list.first; list.first = list.first->next) {
+        const ps_driver_command *command = &list.first->command;
+        if (command->kind != PS_DO_LAUNCH && !ps_native_writes_to_host(command))
+            ps_native_move(command, 1);
+        else if (command->kind == PS_DO_LAUNCH && !list.first->is_stopped)
             note_dropped(list.first);
+    }
     list.first_number = 0;
     list.finished = list.numbered;
 }
