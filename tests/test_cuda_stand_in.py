@@ -115,6 +115,7 @@ def test_an_argument_is_let_go_after_its_call_and_a_stream_keeps_it(run):
     run("""
         x, r = OnGpu([1, 2]), OnGpu([0, 0])
         assert m.twice(x, r) is r and isinstance(m.twice(x), ps.Stream)
+        assert ps.chunked(m.twice, x, r) is r and ps.lib.cumsum(x, out=r) is r
         s, left = ps.from_dlpack(r), [weakref.ref(x), weakref.ref(r)]
         del x, r
         assert [each() is None for each in left] == [True, False]
@@ -132,6 +133,9 @@ def test_bad_arrays_are_refused_with_the_cause(run):
             "repeats its elements": {"strides": (0,)},
             "not aligned": {"data": (address + 1, False)},
             "not in any GPU's memory": {"data": (4096, False)},
+            "no memory can hold": {"strides": (2**62 + 4,)},
+            "no memory can hold.*address": {"data": (0, False)},
+            "does not match its strides": {"strides": (4, 4)},
             "no mask": {"mask": 1},
             "byte order": {"typestr": ">f4"},
         }.items():
@@ -159,6 +163,38 @@ def test_calls_join_a_capture_until_it_ends(run):
         driver.stand_in_capture(0)
         m.twice(r)
         assert "launch 1" in log()
+    """)
+
+
+@pytest.mark.parametrize("call", ["m.twice(FromCuPy([1, 2], 77))", "s.__dlpack__(stream=77)"])
+def test_cupys_stream_outlasts_what_is_known_of_its_capture(run, call):
+    run(f"""
+        from types import SimpleNamespace
+        class CudaStream:
+            def __init__(self, ptr):
+                self.ptr = ptr
+        class FromCuPy(OnGpu):
+            __module__ = "cupy"
+        runtime = SimpleNamespace(is_hip=False)
+        cuda = SimpleNamespace(get_current_stream=lambda: current, runtime=runtime)
+        sys.modules["cupy"] = SimpleNamespace(cuda=cuda)
+        s, current = m.twice(OnGpu([1, 2])), CudaStream(77)
+        driver.stand_in_capture(77)
+        {call}
+        capturing, current = weakref.ref(current), CudaStream(88)
+        m.twice(FromCuPy([1, 2], 88))
+        assert capturing() is not None
+    """)
+
+
+def test_dask_takes_an_array_as_it_is_at_the_call(run):
+    pytest.importorskip("dask.array")
+    run("""
+        import pystream.dask
+        x = OnGpu([1, 2])
+        left, lazy = weakref.ref(x), pystream.dask.apply(m.twice, x)
+        del x
+        assert lazy.shape == (2,) and left() is None
     """)
 
 

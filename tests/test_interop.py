@@ -106,6 +106,22 @@ class TestInput:
             with pytest.raises(ps.ArgumentError, match="repeats its elements"):
                 write()
 
+    @pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="needs flags")
+    def test_a_call_in_blocks_returns_the_output_that_it_was_given(self):
+        out = WithDLPack(np.zeros(24, "f4"))
+        assert ps.chunked(KERNELS.twice, WithDLPack(VALUES), out, chunk_bytes=64) is out
+        np.testing.assert_array_equal(out.values, 2 * VALUES)
+
+    def test_a_gather_gives_the_domain_of_a_call_in_blocks(self):
+        ahead = ps.compile("kernel void f(float x[], out float r<>) { r = x[instance().x + 1]; }").f
+        found = ps.chunked(ahead, WithDLPack(VALUES), depth=1, chunk_bytes=128)
+        np.testing.assert_array_equal(found, [*VALUES[1:], VALUES[-1]])
+
+    def test_strides_that_overflow_are_refused(self):
+        huge = np.lib.stride_tricks.as_strided(VALUES.copy(), (5,), (2**62 + 4,))
+        with pytest.raises(ps.ArgumentError, match="no memory can hold"):
+            ps.from_dlpack(huge)
+
     def test_matplotlib_shows_a_stream(self):
         figure = pytest.importorskip("matplotlib.figure").Figure()
         grey, colour = VALUES.reshape(4, 6), VALUES.astype("u1").reshape(2, 4, 3)

@@ -52,10 +52,10 @@ def _stencil_domain(kernel: Kernel, args: Sequence[Any], keywords: dict[str, Any
 
     named = {name: light(value) for name, value in keywords.items()}
     call = match_call(kernel, [*map(light, args)], named)
-    gathers = [each for each in call.having("gather") if isinstance(each.given, np.ndarray)]
+    gathers = [each for each in call.having("gather") if isinstance(each.data, np.ndarray)]
     if not gathers or any(each.given is not None for each in call.having("output", "accumulator")):
         return None
-    return max(gathers, key=lambda each: each.given.size).shape
+    return max(gathers, key=lambda each: each.data.size).shape
 
 
 def _cut(

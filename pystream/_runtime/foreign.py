@@ -21,8 +21,7 @@ _HOST_KINDS = (1, 3, 11)  # DLPack's CPU, and the pinned memory of CUDA and ROCm
 _CUDA_KINDS = (2, 13)  # Its own memory, and managed memory.
 _REFUSALS = (BufferError, RuntimeError, TypeError, ValueError)
 
-# A capture is known to have ended only at the next call, so its CuPy stream must last until then.
-_latest_cupy_stream: object = None
+_capturing_cupy_streams: dict[_core.Device, object] = {}
 
 # A program that leaves its results to another library may never wait in pystream.
 atexit.register(_core._raise_late_faults)
@@ -139,17 +138,29 @@ def _stream_by_interface(array: Any, lasts: bool = False) -> Stream:
         raise _refuse(
             array, f"expected numbers with no mask, in the host's byte order; it has {dtype}"
         )
-    dense = [dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    dense = (dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
     strides = tuple(about.get("strides") or dense)
+    if len(strides) != len(shape):
+        raise _refuse(array, f"its shape, {shape}, does not match its strides, {strides}")
     queue = EVERY_STREAM if lasts else about.get("stream") or EVERY_STREAM
-    return _core._import_address(array, address, dtype, shape, strides, queue, is_read_only)
+    return _core._import_address(array, address or 0, dtype, shape, strides, queue, is_read_only)
+
+
+def keep_capturing_stream(stream: Stream) -> None:
+    """Only the next call learns that a capture has ended, and it asks the capture's CUDA stream.
+
+    So if that is CuPy's, which destroys those that are dropped, it must last until then.
+    """
+    handle = _core._capturing_queue(stream)
+    if handle and "cupy" in sys.modules:
+        current = sys.modules["cupy"].cuda.get_current_stream()
+        if current.ptr == handle:
+            _capturing_cupy_streams[stream.device] = current
 
 
 def _borrow_from_cupy(array: Any, is_written: bool) -> Stream:
-    global _latest_cupy_stream
-    stream, current = _stream_by_interface(array), sys.modules["cupy"].cuda.get_current_stream()
-    if current.ptr and stream.size:
-        _latest_cupy_stream = current
+    stream = _stream_by_interface(array)
+    keep_capturing_stream(stream)
     return stream
 
 

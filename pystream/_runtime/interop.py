@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from pystream import _core
 from pystream._core import ArgumentError, Device, DeviceError, ShapeError, Stream
-from pystream._runtime.foreign import DEFAULT_STREAM, EVERY_STREAM
+from pystream._runtime.foreign import DEFAULT_STREAM, EVERY_STREAM, keep_capturing_stream
 
 _DLPACK_CPU, _DLPACK_CUDA, _DLPACK_OPENCL = 1, 2, 4
 _MOST_BYTES = 1 << 59  # Eight axes of this reach still add up within 63 bits.
@@ -92,6 +92,7 @@ def _export_to_cuda(source: Stream, queue: object, has_flags: bool, copy: bool |
     capsule, *_, is_read_only = _core._export(
         source.copy() if copy else source, queue or DEFAULT_STREAM, has_flags
     )
+    keep_capturing_stream(source)
     if is_read_only and not has_flags:
         raise _ExportError(
             f"{source!r} is read-only, which this consumer cannot be told; export its copy()"

@@ -14,7 +14,7 @@ from dask.base import is_dask_collection, tokenize
 from pystream._blocks.call import SUBSCRIPTED, Argument, Call, check_call, match_call, stand_in
 from pystream._blocks.plan import Plan, Span, cut_axis
 from pystream._compile import require_kernel
-from pystream._core import ArgumentError, Kernel, ShapeError, Stream
+from pystream._core import ArgumentError, Kernel, ShapeError, Stream, _borrow
 from pystream.dask._cuts import ELEMENTWISE, choose_chunks, choose_halos
 
 _untyped: Any = da  # For its functions that have no annotations.
@@ -71,7 +71,8 @@ def _check(
 
     def checkable(value: Any, where: str) -> Any:
         if not is_dask_collection(value):
-            return value.numpy() if isinstance(value, Stream) else value
+            borrowed = _borrow(value)
+            return borrowed.numpy() if isinstance(borrowed, Stream) else borrowed
         _check_array(f"kernel '{kernel.name}', {where}", value)
         blank = stand_in(value)
         originals[id(blank)] = value

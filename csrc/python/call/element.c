@@ -2,6 +2,7 @@
 #include "python/call/steps.h"
 
 #include "python/stream/foreign.h"
+
 typedef struct {
     ps_call *call;
     int index;

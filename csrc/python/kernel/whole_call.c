@@ -94,7 +94,7 @@ static PyObject *describe_argument(ps_call *call, int index, bool has_device) {
     ps_shape shape = shape_of(call, index);
     // clang-format off
     return Py_BuildValue("{sO sO sN sN sO sN sz sL sL sL sN sN sN sN}",
-        "given", or_none(operand->given),
+        "given", or_none(operand->foreign ? operand->foreign : operand->given),
         "data", or_none(data ? data : operand->given),
         "shape", ps_py_shape_tuple(shape.rank, shape.extents),
         "element_shape", element_shape,

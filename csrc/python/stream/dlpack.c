@@ -1,4 +1,5 @@
 // Reads and makes DLPack's capsules.
+#include "base/integers.h"
 #include "python/device/device.h"
 #include "python/stream/api.h"
 #include "python/stream/foreign.h"
@@ -58,9 +59,10 @@ static ps_footprint footprint_of(const dl_tensor *tensor) {
                              .address = (int64_t)((uintptr_t)tensor->data + tensor->byte_offset)};
     uint64_t dense = 1;
     for (int axis = tensor->rank - 1; axis >= 0; axis--) {
-        uint64_t stride = tensor->strides ? (uint64_t)tensor->strides[axis] : dense;
+        int64_t stride = tensor->strides ? tensor->strides[axis] : (int64_t)dense;
         elements.shape[axis] = tensor->shape[axis];
-        elements.strides[axis] = (int64_t)(stride * (uint64_t)elements.item_bytes);
+        elements.strides[axis] = // One that is absurd must not wrap round to one that is not.
+            ps_clamp(stride, -PS_PY_ADDRESS_LIMIT, PS_PY_ADDRESS_LIMIT) * elements.item_bytes;
         dense *= (uint64_t)tensor->shape[axis];
     }
     return elements;

@@ -54,6 +54,21 @@ int ps_py_parse_queue(PyObject *number, void *out) {
     return !PyErr_Occurred();
 }
 
+// Doubles cannot overflow, and are exact enough for this.
+static int check_reach(const ps_footprint *elements) {
+    double lowest = (double)elements->address, highest = lowest;
+    for (int axis = 0; axis < elements->rank; axis++) {
+        double distance = (double)(elements->shape[axis] - 1) * (double)elements->strides[axis];
+        *(distance < 0 ? &lowest : &highest) += distance;
+    }
+    if (lowest >= WORD_BYTES && highest < (double)PS_PY_ADDRESS_LIMIT)
+        return 0;
+    PyErr_Format(ps_py.argument_error,
+                 "no memory can hold an array with this shape and these strides at address %p",
+                 (void *)(intptr_t)elements->address);
+    return -1;
+}
+
 static int check_alignment(const ps_footprint *elements, PyArray_Descr *dtype) {
     int64_t bits = elements->address;
     for (int axis = 0; axis < elements->rank; axis++)
@@ -97,7 +112,7 @@ static PyObject *import(ps_device *device, const ps_footprint *elements, PyArray
 PyObject *ps_py_stream_over_foreign(ps_device *device, const ps_footprint *elements,
                                     PyArray_Descr *dtype, ps_foreign_memory memory) {
     bool is_empty = ps_shape_size((ps_shape){elements->rank, elements->shape}) <= 0;
-    if (!is_empty && check_alignment(elements, dtype) == 0)
+    if (!is_empty && check_reach(elements) == 0 && check_alignment(elements, dtype) == 0)
         return import(device, elements, dtype, &memory);
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
@@ -167,6 +182,15 @@ static PyObject *borrow(PyObject *Py_UNUSED(module), PyObject *args) {
                                                              : NULL;
 }
 
+// The other library's queue that is capturing on a stream's device, as far as is known; or 0.
+static PyObject *capturing_queue(PyObject *Py_UNUSED(module), PyObject *args) {
+    ps_py_stream *stream;
+    if (!PyArg_ParseTuple(args, "O!", ps_py.stream_type, &stream))
+        return NULL;
+    const ps_connection *connection = stream->device->connection;
+    return PyLong_FromVoidPtr(connection ? connection->queue.capture : NULL);
+}
+
 static PyObject *raise_late_faults(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
     ps_device_list all = ps_devices_known();
     ps_error err;
@@ -179,6 +203,7 @@ static PyObject *raise_late_faults(PyObject *Py_UNUSED(module), PyObject *Py_UNU
 
 static PyMethodDef functions[] = {{"_import_address", import_address, METH_VARARGS, NULL},
                                   {"_borrow", borrow, METH_VARARGS, NULL},
+                                  {"_capturing_queue", capturing_queue, METH_VARARGS, NULL},
                                   {"_raise_late_faults", raise_late_faults, METH_NOARGS, NULL},
                                   {0}};
 

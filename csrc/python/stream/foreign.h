@@ -15,13 +15,14 @@ int ps_py_check_writable(const ps_py_stream *stream);
 
 // For dlpack.c.
 
+#define PS_PY_ADDRESS_LIMIT (INT64_C(1) << 57) // No processor has wider addresses.
+
 // The device that other libraries know by this number.
 ps_device *ps_py_foreign_device(int ordinal);
 // A scoped stream. It fills in the memory's place, and releases its owner on failure too.
 PyObject *ps_py_stream_over_foreign(ps_device *device, const ps_footprint *elements,
                                     PyArray_Descr *dtype, ps_foreign_memory memory);
-// An "O&" converter to a queue's handle, from one of DLPack's numbers for a stream. -1 is every
-// one.
+// An "O&" converter to a queue's handle from DLPack's number for a stream, where -1 is all of them.
 int ps_py_parse_queue(PyObject *number, void *out);
 // A new reference to the buffer of a stream of numbers, whose first plane is then all of it.
 // Blocks.
