@@ -12,6 +12,13 @@ import pystream as ps
 
 pytest_plugins = ["fusion_streams"]
 
+matrices = ps.compile("""
+    kernel void turn(float3x2 a<>, out float3x2 r<>) { r = a @ float2x2(1, 2, 3, 4); }
+    kernel void square(float2x2 a<>, out float2x2 r<>) { r = a @ a; }
+""")
+TALL = np.arange(360, dtype="float32").reshape(60, 3, 2) % 7
+TURN = np.array([[1, 2], [3, 4]], "float32")
+
 
 class TestMerging:
     def test_two_maps_and_a_sum_are_one_launch_with_no_memory(self, x, y):
@@ -91,6 +98,20 @@ class TestMerging:
         result, names = launches_of(reshaping, x, y)
         assert_array_equal(result.numpy(), SQUARES.reshape(10, 10))
         assert names == ["saxpy+square"]
+
+    def test_reshaped_matrices_merge(self):
+        twice = ps.fuse(lambda a: matrices.turn(matrices.turn(a).reshape(6, 10, 3, 2)))
+        result, names = launches_of(twice, ps.stream(TALL))
+        assert_array_equal(result.numpy(), (TALL @ TURN @ TURN).reshape(6, 10, 3, 2))
+        assert names == ["turn*2"]
+
+    def test_matrices_of_another_shape_are_read_from_memory(self):
+        def as_squares(a):
+            return a.reshape(-1)[:240].reshape(60, 2, 2)
+
+        result = ps.fuse(lambda a: matrices.square(as_squares(matrices.turn(a))))(ps.stream(TALL))
+        middle = as_squares(TALL @ TURN)
+        assert_array_equal(result.numpy(), middle @ middle)
 
     def test_a_distant_view_of_an_intermediate_waits_for_it(self, x, y):
         result, names = launches_of(ps.fuse(lambda: m.square(m.saxpy(2, x, y)[50:])))

@@ -16,15 +16,14 @@ static struct {
 
 // Lays a flat member's plane over `shape`.
 static void reshape(ps_plane *plane, const ps_plane *old, int element_rank, ps_shape shape) {
-    bool is_single = ps_shape_size((ps_shape){old->rank - element_rank, old->shape}) == 1;
-    int rank = is_single ? 0 : shape.rank;
+    int old_rank = old->rank - element_rank;
+    int rank = ps_shape_size((ps_shape){old_rank, old->shape}) == 1 ? 0 : shape.rank;
+    size_t axis_bytes = (size_t)element_rank * sizeof(int64_t);
     *plane = (ps_plane){.scalar = old->scalar, .rank = rank + element_rank, .offset = old->offset};
     memcpy(plane->shape, shape.extents, (size_t)rank * sizeof(int64_t));
-    if (element_rank)
-        plane->shape[rank] = old->shape[old->rank - 1];
+    memcpy(plane->shape + rank, old->shape + old_rank, axis_bytes);
     ps_plane_make_contiguous(plane);
-    if (element_rank)
-        plane->strides[rank] = old->strides[old->rank - 1];
+    memcpy(plane->strides + rank, old->strides + old_rank, axis_bytes);
 }
 
 static void fit_to_domain(ps_argument *argument, const ps_param *param, const ps_node *member) {

@@ -39,6 +39,11 @@ static void measure(const ps_planner *planner, const ps_planned_node *node, ps_v
                         ps_plane_size(&plane) * ps_scalar_bytes(plane.scalar) == bytes;
 }
 
+static ps_shape element_shape(const ps_planner *planner, const ps_view *view) {
+    const int64_t *end = shape_of(planner, view->access) + view->access->rank;
+    return (ps_shape){view->element_rank, end - view->element_rank};
+}
+
 static bool are_alike(const ps_planner *planner, const ps_view *a, const ps_view *b) {
     const ps_access *first = a->access, *second = b->access;
     const int64_t *ours = shape_of(planner, first), *theirs = shape_of(planner, second);
@@ -48,7 +53,7 @@ static bool are_alike(const ps_planner *planner, const ps_view *a, const ps_view
         return false;
     if (a->is_dense)
         return a->elements == b->elements &&
-               (!a->element_rank || ours[first->rank - 1] == theirs[second->rank - 1]);
+               ps_shapes_are_equal(element_shape(planner, a), element_shape(planner, b));
     return first->rank == second->rank &&
            memcmp(ours, theirs, 2 * (size_t)first->rank * sizeof *ours) == 0;
 }
