@@ -124,7 +124,7 @@ bool ps_reads_like_stencil(const ps_planner *planner, const ps_planned_value *va
     int count = 0;
     for (const ps_view *view = value->views; view; view = view->next) {
         ps_plane plane = ps_access_plane(planner, view->access);
-        ps_plane_map map;
+        ps_plane_map map = {0};
         if (view->obstacle || !have_same_shape(&plane, &base))
             continue;
         if (ps_sets_meet(view->users, members))
@@ -197,7 +197,7 @@ static bool supply_from_part(const describer *self, use reader, int writer, cons
         const ps_planned_node *node = &self->planner->nodes[number];
         PS_FOR_EACH_ACCESS (access, node) {
             use source = {number, node, access};
-            ps_plane_map map;
+            ps_plane_map map = {0};
             if (*ps_view_of(self->planner, access) != view ||
                 !self->launch->links[link_of(source)].is_stored ||
                 !find_map(self, reader, source, true, &map))
@@ -230,7 +230,7 @@ static bool share_plane(const describer *self, use reader, use base, const ps_pl
 // Views share one plane where they can, and so their loads.
 static bool supply_from_memory(const describer *self, use reader) {
     const ps_planned_value *value = &self->planner->values[reader.access->value];
-    ps_plane_map map;
+    ps_plane_map map = {0};
     PS_FOR_EACH_NODE (number, ps_intersection(value->users, self->launch->members)) {
         const ps_planned_node *node = &self->planner->nodes[number];
         PS_FOR_EACH_ACCESS (access, node) {

@@ -51,11 +51,12 @@ static bool is_replaced_next(const ps_tile_pass *pass, const ps_loop_value *used
         if (!ps_value_peek(ps_graph.nodes[next]->how.values[i]))
             return false;
     for (int node = pass->begin; node < pass->end; node++)
-        PS_FOR_EACH_TILED(i, node)
-    if (ps_loop_value_of(node, i) == used &&
-        ps_graph.nodes[node]->signature->params[i].role == PS_ROLE_OUTPUT &&
-        (ps_has_param(ps_stage_of(node)->fresh, i) || !lies_in(domain_of(node), domain_of(next))))
-        return false;
+        PS_FOR_EACH_TILED (i, node)
+            if (ps_loop_value_of(node, i) == used &&
+                ps_graph.nodes[node]->signature->params[i].role == PS_ROLE_OUTPUT &&
+                (ps_has_param(ps_stage_of(node)->fresh, i) ||
+                 !lies_in(domain_of(node), domain_of(next))))
+                return false;
     return true;
 }
 
@@ -69,12 +70,12 @@ static int take_layer(ps_layer_ends *layers, ps_loop_value *used) {
 
 static void load_layers(const ps_tile_pass *pass, ps_layer_ends *layers) {
     for (int node = pass->begin; node < pass->end; node++)
-        PS_FOR_EACH_TILED(i, node) {
+        PS_FOR_EACH_TILED (i, node) {
             ps_loop_value_of(node, i)->layer = PS_NO_LAYER;
             ps_loop_value_of(node, i)->is_changed = false;
         }
     for (int node = pass->begin; node < pass->end; node++)
-        PS_FOR_EACH_TILED(i, node) {
+        PS_FOR_EACH_TILED (i, node) {
             ps_loop_value *used = ps_loop_value_of(node, i);
             if (used->layer != PS_NO_LAYER || (used->is_made && used->first_use >= pass->begin))
                 continue;
@@ -134,7 +135,7 @@ static void add_call(int number, ps_layer_ends *layers) {
             table[numbers.used_words++] = (uint64_t)(past ? past / known->step : 0);
         }
     }
-    PS_FOR_EACH_TILED(i, number) {
+    PS_FOR_EACH_TILED (i, number) {
         const ps_loop_value *used = ps_loop_value_of(number, i);
         if (used->last_use == number && !used->outlives_loop)
             layers[used->layer].stored = NULL;
