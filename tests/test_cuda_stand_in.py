@@ -4,6 +4,7 @@ import pytest
 from processes import build_shim, run_python
 
 import pystream as ps
+from pystream.lib import _cublas
 
 pytest_plugins = ["shim"]
 
@@ -260,3 +261,8 @@ def test_each_failure_is_an_error_and_the_device_works_afterwards(run):
         ps.shutdown()
         assert driver.stand_in_live_objects() == 2
     """)
+
+
+@pytest.mark.parametrize(("address", "suits"), [(4096, True), (4100, False)])
+def test_cublas_gets_no_complex_numbers_that_are_aligned_only_as_their_parts(address, suits):
+    assert _cublas._is_matrix((1, 4, 4), (address, (0, 32, 8)), 8) == suits

@@ -47,12 +47,13 @@ def _handle(library: ctypes.PyDLL, device: ps.Device) -> ctypes.c_void_p:
     return handle
 
 
-def _is_matrix(shape: tuple[int, ...], strides: tuple[int, ...], size: int) -> bool:
-    """Whether its rows or its columns are dense, as cuBLAS needs."""
+def _is_matrix(shape: tuple[int, ...], layout: _Layout, size: int) -> bool:
+    """Whether its rows or its columns are dense, and its elements aligned, as cuBLAS needs."""
+    address, strides = layout
     return any(
         strides[along] == size and shape[along] * size <= strides[across] < size << 31
         for along, across in ((1, 2), (2, 1))
-    ) and not any(stride % size for stride in strides)
+    ) and not any(step % size for step in (address, *strides))
 
 
 def _operand(layout: _Layout, size: int, axis: int, start: int) -> list[Any]:
@@ -74,9 +75,7 @@ def _queue(library: ctypes.PyDLL, streams: list[ps.Stream], *layouts: _Layout) -
         (at, (step[0] * (s.shape[0] > 1), *step[1:]))
         for s, (at, step) in zip(streams, layouts, strict=True)
     ]
-    if not all(
-        _is_matrix(s.shape, place[1], size) for s, place in zip(streams, places, strict=True)
-    ):
+    if not all(_is_matrix(s.shape, place, size) for s, place in zip(streams, places, strict=True)):
         return False
     gemm = library[f"cublas{_LETTERS[a.dtype.char]}gemmStridedBatched"]
     zero, one = (np.array([number], a.dtype).ctypes for number in (0, 1))
