@@ -123,13 +123,18 @@ static bool is_plain_data(PyObject *data) {
            Py_IS_TYPE(data, ps_py.stream_type) || PyArray_IsScalar(data, Generic);
 }
 
-static bool offers(PyObject *data, const char *method) {
-    return PyObject_HasAttrString((PyObject *)Py_TYPE(data), method);
+// Only an interned name is found in the cache of a type's attributes, so *name keeps one.
+static bool offers(PyObject *data, const char *method, PyObject **name) {
+    if (!*name && !(*name = PyUnicode_InternFromString(method)))
+        PyErr_Clear();
+    return *name && PyObject_HasAttr((PyObject *)Py_TYPE(data), *name);
 }
 
 bool ps_py_is_foreign_array(PyObject *data) {
-    return !is_plain_data(data) && (offers(data, "__dlpack__") || offers(data, "__array__") ||
-                                    PyObject_HasAttrString(data, "__cuda_array_interface__"));
+    static PyObject *dlpack, *array;
+    return !is_plain_data(data) &&
+           (offers(data, "__dlpack__", &dlpack) || offers(data, "__array__", &array) ||
+            PyObject_HasAttrString(data, "__cuda_array_interface__"));
 }
 
 // A new reference to `data`, or to a view that NumPy understands if it is bytes or offers DLPack.

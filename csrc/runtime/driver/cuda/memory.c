@@ -57,6 +57,8 @@ void ps_cuda_free_dead(ps_cuda_device *device) {
 // the next allocation or wait, if there is to be one.
 static void destroy_memory(ps_object *object) {
     ps_cuda_memory *memory = (ps_cuda_memory *)object;
+    if (!memory->grave && !memory->base.address) // It is another library's.
+        return;
     ps_cuda_device *device = ps_cuda_device_of(object);
     ps_cuda_dead_memory *dead = memory->base.is_shared ? memory->grave : NULL;
     if (dead) {
@@ -73,7 +75,7 @@ static void destroy_memory(ps_object *object) {
         if (object->handle)
             free_and_trim(device, (uintptr_t)object->handle);
         free(memory->grave);
-    } else if (memory->base.address) {
+    } else {
         ps_cu.MemFreeHost(memory->base.address);
     }
     ps_cuda_leave(mode);
