@@ -154,10 +154,12 @@ static void take_turn(member *self) {
     empty_share(self, self->thread);
     if (ps_spin_until(is_over, self, ARRIVAL_NS, true))
         return;
-    uint32_t absent = (self->thread + 1) % threads;
-    for (; !atomic_load(&places[absent].left).has_owner_come && absent != self->thread;
-         absent = (absent + 1) % threads)
-        empty_share(self, absent);
+    for (uint32_t step = 1; step < threads; step++) {
+        const uint32_t owner = (self->thread + step) % threads;
+        if (atomic_load(&places[owner].left).has_owner_come)
+            break;
+        empty_share(self, owner);
+    }
     if (ps_spin_until(is_over, self, PATIENCE_NS, true))
         return;
     for (uint32_t step = 1; step < threads; step++)

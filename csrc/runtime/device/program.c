@@ -263,8 +263,10 @@ ps_status ps_program_start(ps_device *device, const char *source, const char *op
 ps_status ps_program_build(ps_device *device, const char *source, const char *options,
                            const char *const *entry_names, int entry_count, ps_program **out,
                            ps_error *err) {
-    PS_TRY(ps_program_start(device, source, options, entry_names, entry_count, out, err));
-    ps_status status = finish_build(*out, err);
+    ps_status status =
+        ps_program_start(device, source, options, entry_names, entry_count, out, err);
+    if (*out)
+        status = finish_build(*out, err);
     if (status != PS_OK) {
         ps_program_release(*out);
         *out = NULL;

@@ -210,17 +210,17 @@ static bool is_launch_of(const node *self, const ps_native_context *context) {
 }
 
 // The lock keeps the next launch from starting before it has been stopped too.
-uint64_t ps_native_stop(ps_driver_context *base) {
-    ps_native_context *context = (ps_native_context *)base;
+uint64_t ps_native_stop(ps_driver_context *context) {
+    ps_native_context *self = (ps_native_context *)context;
     pthread_mutex_lock(&list.lock);
     for (node *each = list.first; each; each = each->next)
-        if (is_launch_of(each, context)) {
+        if (is_launch_of(each, self)) {
             note_dropped(each);
             ps_stop(&each->is_stopped);
         }
     pthread_mutex_unlock(&list.lock);
-    uint64_t first_dropped = context->first_dropped;
-    context->first_dropped = 0;
+    uint64_t first_dropped = self->first_dropped;
+    self->first_dropped = 0;
     return first_dropped;
 }
 
