@@ -24,6 +24,23 @@ static int count_rounds(const ir_inst *loop) {
     return 0;
 }
 
+// Whether it becomes a constant once the short loops around it are written out.
+static bool follows_counters(const ir_inst *value, int depth) {
+    if (value->op == IR_COUNTER)
+        return count_rounds(ir_enclosing(value)) > 0;
+    bool follows = depth && value->arg_count && value->op != IR_GET && !value->memory;
+    for (int i = 0; follows && i < value->arg_count; i++)
+        follows = ir_is_constant(value->args[i]) || follows_counters(value->args[i], depth - 1);
+    return follows;
+}
+
+// As in `A[i][j]` of a matrix in registers. It is an access, and leaves no operation behind.
+static bool chooses_register(const ir_inst *inst) {
+    enum { DEPTH = 4 };
+    const ir_inst *test = inst->op == IR_SELECT ? inst->args[0] : inst;
+    return test->op == IR_EQ && follows_counters(test, DEPTH);
+}
+
 typedef struct {
     int64_t size;
     bool has_accesses, has_loops; // The loops are those that stay.
@@ -47,6 +64,10 @@ static void choose_rounds(unroller *self, const ir_inst *loop, int *budget, surv
 
 static void survey_block(unroller *self, const ir_block *block, int *budget, survey *total) {
     for (const ir_inst *inst = block ? block->first : NULL; inst; inst = inst->next) {
+        if (chooses_register(inst)) {
+            total->has_accesses = true;
+            continue;
+        }
         total->size +=
             ir_is_slow_math(inst) ? SLOW_MATH_SIZE : inst->op != IR_GET && inst->op != IR_SET;
         total->has_accesses |= ir_is_access(inst);
