@@ -166,6 +166,8 @@ def test_costs_what_its_scalar_spelling_does(algebraic, spelt_out):
             "as many columns on the left as rows on the right, but got float3x3 and float2x3",
         ),
         ("determinant(B);", "'determinant' needs a square matrix, but got float2x3"),
+        ("A @= A;", "write A = A @ B"),
+        ("svd(A, A, v, A);", "linalg.br"),
         ("A = B;", "cannot convert float2x3 to float3x3"),
         ("A < 1;", "'<' needs a number or a vector, but got float3x3"),
         ("v += A;", "'\\+=' needs a number or a vector"),
@@ -202,3 +204,16 @@ def test_new_words_stay_the_users():
         }
     """)
     assert own.k([1], np.eye(2)).tolist() == [122]
+
+
+def test_loops_over_components_are_written_out():
+    kernel = ps.compile("""
+        kernel void k(float3x3 A<>, out float3x3 r<>) {
+            for (int i = 0; i < 3; i++)
+                for (int j = 0; j < 3; j++)
+                    for (int k = 0; k < 3; k++) r[i][j] += A[i][k] * A[(k + 1) % 3][j];
+        }
+    """).k
+    a = whole(1000, 3, 3)
+    assert_array_equal(kernel(a), a @ np.roll(a, -1, axis=1))
+    assert kernel.opencl(a).count("for (") == m.twice.opencl(a).count("for (")

@@ -81,6 +81,14 @@ def test_outputs_lengths_and_folds():
     assert m.add(np.complex64([1j]), 2).tolist() == [2 + 1j]
 
 
+def test_dask_arrays_decide():
+    array = pytest.importorskip("dask.array")
+    from pystream.dask import apply
+
+    lazy = apply(m.norms, array.full((6, 4), 3.0, chunks=(2, 4)), 0.5)
+    assert (lazy.dtype, lazy.compute().tolist()) == ("float64", [3] * 6)
+
+
 def test_structs():
     bodies = np.zeros(3, m.dtype("Body<double, 3>"))
     bodies["at"], bodies["range"] = [1, 2, 3], (4, 5)
@@ -192,6 +200,17 @@ DOUBLING = "".join(
             id="doubling",
         ),
         ("template <int N> int f() { return N; }", "f()", "nothing decides N"),
+        (
+            "template <class T> int f(T x) { return 1; }"
+            "template <> int f<int>(int x) { return 2; }",
+            "f(1)",
+            "cannot be specialised",
+        ),
+        (
+            "template <class T> struct S { T a; };template <class T> struct S<vec<T, 2>> { T b; };",
+            "sizeof(S<float2>)",
+            "cannot be specialised",
+        ),
         ("template <float X> int f() { return 1; }", "f<1>()", "types and integers"),
         ("int f(int a) { return 1; } float f(int b) { return 2; }", "f(1)", "redefinition of 'f'"),
     ],
@@ -210,9 +229,10 @@ def test_bad_templates_end_in_a_short_error(source, use, message):
         "#define M float2\nM operator*(M a, M b) { return a; }",
     ],
 )
-def test_an_operator_is_refused_where_it_is_written(source):
+@pytest.mark.parametrize("use", ["r = a * a", "r *= a"])
+def test_an_operator_is_refused_where_it_is_written(source, use):
     with pytest.raises(ps.CompileError, match="operators cannot be overloaded") as caught:
-        ps.compile(f"{source}\nkernel void k(M a<>, out M r<>) {{ r = a * a; }}")
+        ps.compile(f"{source}\nkernel void k(M a<>, out M r<>) {{ {use}; }}")
     assert caught.value.line == 2
 
 

@@ -98,4 +98,5 @@ def build_kernel(
         f"{_helpers_source()}kernel void {kernel}({', '.join(parameters)}) {{\n"
         f"    {'if (where) ' * is_masked}result = {_cast(expression, result, stored)};\n}}\n"
     )
-    return compile(source, defines=_defines(dtype))[kernel]
+    compiled: Kernel = compile(source, defines=_defines(dtype))[kernel]
+    return compiled

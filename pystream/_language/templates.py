@@ -43,7 +43,7 @@ def _dtype_of(value: Any) -> DType | None:
 
 def _shape_of(value: Any) -> tuple[int, ...]:
     if isinstance(value, (list, tuple)):
-        lengths = []
+        lengths: list[int] = []
         while isinstance(value, (list, tuple)) and value and len(lengths) < _MOST_AXES:
             lengths.append(len(value))
             value = value[0]

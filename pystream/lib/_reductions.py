@@ -296,7 +296,9 @@ def _find_extreme(
 
 
 def _extreme_kernel(which: str, dtype: DType) -> ps.Kernel:
-    return kernels("statistics", dtype)[which + ("_or_nan" if dtype.kind in "fc" else "_number")]
+    name = which + ("_or_nan" if dtype.kind in "fc" else "_number")
+    kernel: ps.Kernel = kernels("statistics", dtype)[name]
+    return kernel
 
 
 def _total_type(call: Call, element: DType, dtype: DTypeLike | None, out: Array | None) -> DType:

@@ -36,7 +36,7 @@ static void check_translation(const ps_translation *translation, uint32_t choice
         const ps_translated_kernel *kernel = &translation->kernels[i];
         if (kernel->error)
             check_diagnostic(kernel->error);
-        else if (kernel->is_entry_point && generated++ < KERNELS_PER_INPUT)
+        else if (kernel->ir && generated++ < KERNELS_PER_INPUT)
             for (uint32_t schedule = 0; schedule < 2; schedule++)
                 check_kernel(kernel->ir, (int)((choices + 7 * schedule) % LAUNCH_CHOICES));
     }

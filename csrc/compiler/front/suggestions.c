@@ -37,6 +37,10 @@ static const spelling functions[] = {
     {"matmul", "mul"},
     {"real", "creal"},
     {"imag", "cimag"},
+    {"svd", "#include \"linalg.br\""},
+    {"polar", "#include \"linalg.br\""},
+    {"eigh", "#include \"linalg.br\""},
+    {"solve", "#include \"linalg.br\""},
     {0},
 };
 

@@ -72,7 +72,8 @@ typedef struct ps_name {
     int macro_parameter; // From 1, while a definition is being read.
     int mentions;        // After preprocessing.
     struct ps_macro *macro;
-    const struct ps_token *imported_from; // The quoted name of a notebook cell that defines it.
+    const struct ps_token *imported_from;  // The quoted name of a notebook cell that defines it.
+    const struct ps_token *specialization; // As in `template <> int name<int>(`.
     struct ps_symbol *local[PS_SPACE_COUNT], *global[PS_SPACE_COUNT], *predeclared;
     bool is_type, is_constant; // What `predeclared` is, if not a function.
     bool yields; // It is a likely name of the user's, so even a tag or host code hides it.

@@ -213,9 +213,9 @@ typedef struct {
 } row_range;
 
 static row_range rows_named(const ir_place *place, const ir_leaf *leaf, ir_inst *const *indices) {
-    if (leaf->memory || !place->depth)
+    const ir_inst *row = leaf->memory || !place->depth ? NULL : indices[0];
+    if (!row)
         return (row_range){0, 0};
-    const ir_inst *row = indices[0];
     if (ir_is_constant(row) && row->low >= 0 && row->low < leaf->type->rows)
         return (row_range){(int)row->low, (int)row->low};
     return (row_range){0, leaf->type->rows - 1};

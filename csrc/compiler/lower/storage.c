@@ -38,8 +38,15 @@ static void add_registers(ir_lowering *self, ir_leaf *leaf, const ps_type *type)
 static const char *component_name(ir_lowering *self, const char *name, const ps_type *type, int i) {
     if (!name || ps_is_scalar(type))
         return name;
-    return type->rows ? ps_format(self->arena, "%s.m%d%d", name, i / type->width, i % type->width)
-                      : ps_format(self->arena, "%s.%c", name, "xyzw"[i]);
+    if (type->rows)
+        return ps_format(self->arena, "%s.m%d%d", name, i / type->width, i % type->width);
+    // Vectors are so common that formatting would show in the time to translate.
+    size_t length = strlen(name);
+    char *text = PS_NEW_ARRAY(self->arena, char, length + sizeof ".x");
+    memcpy(text, name, length + 1);
+    text[length] = '.';
+    text[length + 1] = "xyzw"[i];
+    return text;
 }
 
 ir_leaf ir_declare_leaf(ir_lowering *self, const char *name, const ir_leaf_shape *shape) {

@@ -183,7 +183,7 @@ static const ps_type *check_on_matrices(call *c) {
 static const ps_type *check_arguments(call *c, const ps_expr *algebraic) {
     if (c->form->signature == PS_SIG_MATRIX)
         return ps_check_matrix_function(c->parser, c->name, c->form->id, c->arguments, c->count);
-    if (algebraic == c->arguments[0] && c->form->id == PS_BUILTIN_ATOMIC_ADD)
+    if (algebraic && algebraic == c->arguments[0] && c->form->id == PS_BUILTIN_ATOMIC_ADD)
         return check_atomic(c);
     if (algebraic && ps_is_matrix(algebraic))
         return check_on_matrices(c);

@@ -239,12 +239,20 @@ static bool would_apply(ps_parser *p, const ps_routine *routine, ps_expr *const 
     return has_vector && takes_all && !is_for_host;
 }
 
+// `a *= b` would be meant to follow `a * b`.
+static bool is_use_of(const ps_name *defined, const ps_name *used) {
+    return defined->kind == used->kind ||
+           (used->kind >= PS_TOKEN_ADD_ASSIGN && used->kind <= PS_TOKEN_SHIFT_RIGHT_ASSIGN &&
+            defined->length + 1 == used->length && defined->text[0] == used->text[0]);
+}
+
 void ps_refuse_overloaded_operator(ps_parser *p, const ps_token *token, ps_expr *const *operands,
                                    int count) {
     for (int i = 0; i < p->front->operators.count; i++) {
         const ps_routine *routine = p->front->operators.items[i];
         ps_charge_steps(p->arena, 1);
-        if (routine->name[1].kind == token->kind && would_apply(p, routine, operands, count))
+        if (is_use_of(routine->name[1].name, token->name) &&
+            would_apply(p, routine, operands, count))
             ps_fail_with_note(p->context, routine->function.where, PS_NO_OPERATORS, &token->pos,
                               "it would be used here");
     }

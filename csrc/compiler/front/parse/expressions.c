@@ -225,6 +225,8 @@ static ps_expr *parse_binary(ps_parser *p, int lowest) {
                     "join two with &&");
         last_precedence = found.precedence;
         const ps_token *token = ps_advance(p);
+        if (token->kind == '@' && p->token->kind == '=')
+            ps_fail(p->context, &token->pos, "there is no '@=' operator; write A = A @ B");
         ps_enter_expression(p);
         ps_expr *right = parse_binary(p, found.precedence + 1);
         p->front->expression_nesting--;

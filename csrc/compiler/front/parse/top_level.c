@@ -217,6 +217,24 @@ static void index_declaration(indexer *self, const ps_token *end) {
     }
 }
 
+// Passes over a template's specialisation, which is an error if that template is used. `at` is
+// just after `template <...>`. Returns whether it is one.
+static bool index_specialization(indexer *self, const ps_token *at) {
+    const ps_token *name = NULL;
+    for (; at < self->end && !strchr("(;{}", at->kind); at++) {
+        const ps_token *next = at[1].kind == '<' ? ps_skip_angles(at + 1, self->end) : NULL;
+        name = next ? at : NULL;
+        at = next ? next - 1 : at;
+    }
+    while (name && at < self->end && !strchr(";{}", at->kind))
+        at++;
+    if (!name || at == self->end || at->kind != '{')
+        return false;
+    name->name->specialization = name;
+    self->token = skip_braces(self, at);
+    return true;
+}
+
 // A function is a name, parentheses and a brace, with no '=' before them.
 static void index_item(indexer *self) {
     const ps_token *name = NULL;
@@ -224,6 +242,8 @@ static void index_item(indexer *self) {
     int depth = 0;
     const ps_token *at =
         ps_starts_template(self->token) ? ps_skip_angles(self->token + 1, self->end) : NULL;
+    if (at && index_specialization(self, at))
+        return;
     at = at ? at : self->token;
     while (at < self->end && at->kind != ';' && at->kind != '}') {
         if (at->kind == '{' && name && at[-1].kind == ')' && !has_initializer) {

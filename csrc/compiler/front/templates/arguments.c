@@ -36,9 +36,12 @@ void ps_read_template(ps_front *front, ps_template *template) {
     ps_enter_declaration(front, &template->keyword->pos);
     template->parameters.count = 0;
     ps_advance(p);
-    if (p->token->kind == '>')
-        ps_fail(p->context, &template->keyword->pos,
-                "a template cannot be specialised; overload the function, without 'template <>'");
+    const ps_token *special =
+        p->token->kind == '>' ? template->name : template->name->name->specialization;
+    if (special)
+        ps_fail(
+            p->context, &special->pos,
+            "a template cannot be specialised; overload a function, or give a struct another name");
     do
         parse_parameter(p, template);
     while (ps_accept(p, ','));
