@@ -86,20 +86,19 @@ def pytest_generate_tests(metafunc):
         return
     if any("schedule" in _parameter_names(m) for m in metafunc.definition.iter_markers()):
         return
-    schedules = ["plain", "cpu", "gpu"]
     device = _device_or_none()
-    if device is not None and device.kind == "gpu":
-        schedules.append("gpu-portable")  # Elsewhere "gpu" is already the portable form.
+    is_gpu = device is not None and device.kind == "gpu"
+    # Elsewhere "gpu" is already the portable form.
+    schedules = ["plain", "gpu", "gpu-portable"] if is_gpu else ["plain", "cpu", "gpu"]
     metafunc.parametrize("schedule", schedules, indirect=True)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Each schedule needs builds of its own, so that of the other kind of device counts as slow."""
+    """Each schedule needs builds of its own, so the GPU's counts as slow on another device."""
     device = _device_or_none()
-    foreign = "cpu" if device is not None and device.kind == "gpu" else "gpu"
-    for item in items:
-        if hasattr(item, "callspec") and item.callspec.params.get("schedule") == foreign:
+    for item in items if device is None or device.kind != "gpu" else ():
+        if hasattr(item, "callspec") and item.callspec.params.get("schedule") == "gpu":
             item.add_marker(pytest.mark.slow)
 
 
@@ -112,6 +111,8 @@ def _parameter_names(marker):
 
 @contextlib.contextmanager
 def _scheduled(device, name):
+    if name == "cpu" and device.kind == "gpu":
+        pytest.skip("a GPU would keep a CPU schedule's large arrays for each of its threads")
     previous = device._schedule
     device._schedule = name
     try:

@@ -89,9 +89,7 @@ def test_flags_along_axes_in_scans_and_in_pieces(m):
     assert ps.chunked(m.clean, _zeros_but(500, 1, "i4"), initial=3, chunk_bytes=40_000) == 3
 
 
-def test_flags_beside_other_accumulators(m, schedule, device):
-    if schedule == "cpu" and device.kind == "gpu":
-        pytest.skip("NVIDIA's compiler crashes on this SIMD code, which no GPU is given")
+def test_flags_beside_other_accumulators(m):
     r, ok, h = m.report(_zeros_but([5, 900], [3, -20], "f4"), 10)
     assert (r["total"], r["code"], r["is_clean"], ok, h.tolist()) == (-17, -7, True, 0, [1, 0])
     assert np.isnan(r["spoilt"])
