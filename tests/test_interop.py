@@ -112,6 +112,25 @@ class TestInput:
         assert ps.chunked(KERNELS.twice, WithDLPack(VALUES), out, chunk_bytes=64) is out
         np.testing.assert_array_equal(out.values, 2 * VALUES)
 
+    @pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="needs flags")
+    @pytest.mark.parametrize(
+        ("call", "expected"),
+        [
+            (lambda out: ps.lib.sum(np.float32([[2**24, 1]]), axis=1, out=out), 2**24 + 1),
+            (lambda out: ps.lib.max(np.int32([[-3]]), axis=1, initial=0.5, out=out), 0.5),
+            (lambda out: ps.lib.map_coordinates(VALUES, [[2.5]], out, order=1), 2.5),
+        ],
+    )
+    def test_the_library_treats_an_output_as_it_does_numpys(self, call, expected):
+        if not ps.device().supports_double:
+            pytest.skip("needs doubles")
+        out = WithDLPack(np.zeros(1))
+        out.dtype = out.values.dtype  # NumPy then takes it for a dtype, as it does CuPy's arrays.
+        assert call(out) is out and out.values[0] == expected
+
+    def test_a_histograms_edges_may_be_another_librarys(self):
+        assert ps.lib.histogram(VALUES, WithDLPack(np.float32([0, 4, 99])))[0].tolist() == [4, 20]
+
     def test_a_gather_gives_the_domain_of_a_call_in_blocks(self):
         ahead = ps.compile("kernel void f(float x[], out float r<>) { r = x[instance().x + 1]; }").f
         found = ps.chunked(ahead, WithDLPack(VALUES), depth=1, chunk_bytes=128)

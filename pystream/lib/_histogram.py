@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import pystream as ps
+from pystream import _core
 from pystream._arrays.protocols import reshaped
 from pystream._language.dtypes import DType
 from pystream.lib._common import FLOAT32, FLOAT64, INT64, Array, Call, ChoiceError, Data, kernels
@@ -43,7 +44,8 @@ def histogram(
                 f"{call.name}: expected 'weights' to have the shape of 'a', {x.shape}, "
                 f"got {amounts.shape}"
             )
-        rule: Any = bins.numpy() if isinstance(bins, ps.Stream) else bins
+        rule = _core._borrow(bins)
+        rule = rule.numpy() if isinstance(rule, ps.Stream) else rule
         if isinstance(rule, str):
             _check_rule(call, rule, x, amounts)
         else:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import pystream as ps
+from pystream import _core
 from pystream._arrays.protocols import reshaped
 from pystream._language.dtypes import DType
 from pystream.lib._common import FLOAT32, FLOAT64, Array, Call, ChoiceError, Data, kernels
@@ -99,8 +100,9 @@ def map_coordinates(
                 f"{call.name}: expected 'coordinates' to have a row for each of the "
                 f"{grid.ndim} axes of 'input', got shape {points.shape}"
             )
-        out = output if isinstance(output, (ps.Stream, np.ndarray)) else None
-        wanted: Any = grid.dtype if output is None else output if out is None else out.dtype
+        target = _core._borrow(output, True)
+        out: Any = output if isinstance(target, (ps.Stream, np.ndarray)) else None
+        wanted = grid.dtype if output is None else output if out is None else target.dtype
         points = points.transpose(*range(1, points.ndim), 0)
         values = _interpolate(call, grid, points, call.dtype("output", wanted), mode, cval)
         return call.result(values, out)

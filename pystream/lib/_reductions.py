@@ -260,8 +260,8 @@ def _extreme(
     with Call(name, a, out, where) as call:
         x = call.array("a", a)
         axes = _reduced_axes(call, axis, x.ndim)
-        if initial is not None and isinstance(out, (ps.Stream, np.ndarray)):
-            x = x.astype(np.promote_types(x.dtype, call.dtype("out", out.dtype)), copy=False)
+        if initial is not None and out is not None:
+            x = x.astype(_common_type(call, x.dtype, out), copy=False)
         seed = None if initial is None else call.number("initial", initial, x.dtype)
         if seed is None:
             _need_elements(call, x.shape, axes, "; pass initial=")
@@ -301,13 +301,17 @@ def _extreme_kernel(which: str, dtype: DType) -> ps.Kernel:
     return kernel
 
 
+def _common_type(call: Call, element: DType, out: Array) -> DType:
+    return np.promote_types(element, call.dtype("out", call.writable("out", out).dtype))
+
+
 def _total_type(call: Call, element: DType, dtype: DTypeLike | None, out: Array | None) -> DType:
     if dtype is not None:
         return call.dtype("dtype", dtype)
     natural = {"b": INT64, "i": INT64, "u": np.dtype("u8")}.get(element.kind, element)
-    if not isinstance(out, (ps.Stream, np.ndarray)):
+    if out is None:
         return natural
-    common = np.promote_types(element, call.dtype("out", out.dtype))
+    common = _common_type(call, element, out)
     # Such a sum cannot overflow, so it needs no double to be exact.
     is_exact = element.kind in "biu" and element.itemsize <= 4 and "prod" not in call.name
     return natural if common.kind in "biu" or (is_exact and common == FLOAT64) else common
