@@ -79,9 +79,7 @@ static ps_status zero_fresh_outputs(const ps_launch *launch, const ir_kernel *ke
 
 static ps_status find_program(ps_run *run, ps_error *err) {
     const ps_launch *launch = run->nest.launch;
-    do {
-        PS_TRY(ps_find_variant(launch->kernel, launch->device, &run->nest, &run->built, err));
-    } while (ps_take_offer(&run->nest, &run->built->variant.offer));
+    PS_TRY(ps_find_variant(launch->kernel, launch->device, &run->nest, &run->built, err));
     PS_TRY(ps_build_variant(run->built, launch->device, &run->program, err));
     run->variant = &run->built->variant;
     return choose_group_size(run, err);

@@ -41,8 +41,9 @@ typedef struct {
 } ps_run;
 
 // variants.c
-// Makes the variant for a nest's key if it is new, but does not build it.
-ps_status ps_find_variant(ps_kernel *kernel, const ps_device *device, const ps_nest *nest,
+// Makes the variant for a nest if it is new, but does not build it. The nest's key gains any offers
+// that suit its sizes.
+ps_status ps_find_variant(ps_kernel *kernel, const ps_device *device, ps_nest *nest,
                           ps_built_variant **found, ps_error *err);
 // On success the caller owns a reference to *program. Blocks.
 ps_status ps_build_variant(ps_built_variant *built, ps_device *device, ps_program **program,

@@ -20,8 +20,8 @@ void ps_free_variants(ps_kernel *kernel) {
     }
 }
 
-ps_status ps_find_variant(ps_kernel *kernel, const ps_device *device, const ps_nest *nest,
-                          ps_built_variant **found, ps_error *err) {
+static ps_status find_for_key(ps_kernel *kernel, const ps_device *device, const ps_nest *nest,
+                              ps_built_variant **found, ps_error *err) {
     ps_built_variant **link = &kernel->variants;
     while (*link && ((*link)->ir != nest->kernel || (*link)->device != device ||
                      memcmp((*link)->key, nest->key, nest->key_bytes) != 0))
@@ -44,6 +44,14 @@ ps_status ps_find_variant(ps_kernel *kernel, const ps_device *device, const ps_n
     }
     built->next = kernel->variants;
     *found = kernel->variants = built;
+    return PS_OK;
+}
+
+ps_status ps_find_variant(ps_kernel *kernel, const ps_device *device, ps_nest *nest,
+                          ps_built_variant **found, ps_error *err) {
+    do {
+        PS_TRY(find_for_key(kernel, device, nest, found, err));
+    } while (ps_take_offer(nest, &(*found)->variant.offer));
     return PS_OK;
 }
 
