@@ -61,6 +61,21 @@ kernel void guarded(int a[][], int b[][], int rounds, out int c<>) {
         if (k < i + j) c += a[i][k] * b[k][j];
 }
 
+kernel void two_nests(float a[][], float b[][], int outer, int inner, out float c<>) {
+    int i = instance().y, j = instance().x;
+    for (int k = 0; k < extent(a, 1); k++) c += a[i][k] * b[k][j];
+    for (int k = 0; k < outer; k++) {
+        float weight = a[i][k];
+        for (int n = 0; n < inner; n++) c += weight * b[n][j];
+    }
+}
+
+kernel void locked(float a[][], float b[][], out int lock[], out float c<>) {
+    for (int k = 0; k < extent(a, 1); k++) c += a[instance().y][k] * b[k][instance().x];
+    while (atomic_cas(lock[0], 0, 1) != 0) {}
+    atomic_exchange(lock[0], 0);
+}
+
 kernel void filter(float image[][], float weights[][], out float sum<>) {
     int x = instance().x, y = instance().y, middle = extent(weights, 1) / 2;
     for (int r = 0; r < extent(weights, 0); r++)
@@ -124,6 +139,22 @@ def test_an_index_that_no_instance_reaches_is_no_fault(m):
     assert_same(m.guarded(a, b, 50, domain=(9, 17)), expected)
     with pytest.raises(ps.BoundsError):
         m.guarded(a, b, 50, domain=(10, 17))
+
+
+def test_a_bad_index_is_reported_where_an_inner_loop_is_empty(m):
+    a, b = small(20, 12), small(12, 20)
+    assert is_staged(m.two_nests, a, b, 12, 1, domain=(20, 20))
+    assert_same(m.two_nests(a, b, 12, 0, domain=(20, 20)), a @ b + 0)
+    with pytest.raises(ps.BoundsError):
+        m.two_nests(a, b, 13, 0, domain=(20, 20))
+
+
+def test_instances_that_take_a_lock_are_not_staged(m):
+    a, b, c = small(20, 12), small(12, 20), np.zeros((20, 20), "f4")
+    lock = np.zeros(1, "i4")
+    assert not is_staged(m.locked, a, b, lock, c)
+    m.locked(a, b, lock, c)
+    assert_same(c, a @ b + 0)
 
 
 def test_a_batch_of_loops_under_a_condition(m):

@@ -116,6 +116,20 @@ def test_math_after_a_ragged_loop_rounds_as_it_does_alone(compile_kernels):
     np.testing.assert_array_equal(ps.fuse(squashed)(), squashed())
 
 
+def test_no_barrier_comes_inside_a_lock(compile_kernels):
+    m = compile_kernels("""
+        kernel void add_rows(int x<>[64], out int lock[], out int sum<>) {
+            while (atomic_cas(lock[0], 0, 1) != 0) {}
+            for (int i = 0; i < 64; i++) sum += x[i];
+            atomic_exchange(lock[0], 0);
+        }""")
+    x, lock = np.arange(200 * 64, dtype="i4").reshape(200, 64), np.zeros(1, "i4")
+    sums = np.zeros(200, "i4")
+    assert "table" not in m.add_rows.opencl(x, lock, sums)
+    m.add_rows(x, lock, sums)
+    np.testing.assert_array_equal(sums, x.sum(axis=1))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_random_rows_agree_with_the_plain_schedule(schedule, seed):

@@ -8,8 +8,8 @@ typedef struct {
     // What comes alive with an instruction, beyond its operands: a variable's SETs, a block's
     // EXITs, a loop's COUNTER and an array's stores. Both are by id.
     const ir_inst **first_dependent, **next_dependent;
-    const ir_inst *
-        *arrays; // By memory id. NULL until the first ARRAY, as most functions have none.
+    // By memory id. NULL until the first ARRAY, as most functions have none.
+    const ir_inst **arrays;
     PS_LIST(const ir_inst *) pending;
 } liveness;
 

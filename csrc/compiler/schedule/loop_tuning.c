@@ -41,7 +41,7 @@ typedef struct {
 } unroll_setting;
 
 static bool has_atomics(const ir_inst *loop) {
-    for (const ir_inst *inst = loop; inst != ir_after(loop); inst = ir_following(inst))
+    IR_FOR_EACH_WITHIN (inst, loop)
         if (inst->op == IR_ATOMIC)
             return true;
     return false;

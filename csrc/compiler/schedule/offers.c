@@ -5,8 +5,7 @@
 
 // Whether the loop adds its counter to a position, as a filter does.
 static bool slides_window(const ir_inst *loop) {
-    for (const ir_inst *inst = loop, *end = ir_after(loop); inst != end;
-         inst = ir_following(inst)) {
+    IR_FOR_EACH_WITHIN (inst, loop) {
         if ((inst->op != IR_ADD && inst->op != IR_SUB) || ps_is_float(inst->type))
             continue;
         unsigned terms = ps_unit_terms(inst->args[0], ir_counter(loop)) |
@@ -105,7 +104,10 @@ void ps_settle_offer(ps_scheduler *self) {
         return;
     if (self->key->sizes.tile[PS_ROWS]) {
         const ps_product *simpler = ps_find_product(self, ps_without_idle_clamps(self, product));
-        self->product = product = simpler ? simpler : product;
+        // The launch has vouched for the rounds of no other loops.
+        if (simpler && simpler->loops.count <= product->loops.count)
+            product = simpler;
+        self->product = product;
         self->strategy = ps_choose_product_strategy(self);
     }
     ps_offer_product(self, product, &self->result->offer);

@@ -232,6 +232,9 @@ static bool suits_panels(const ps_product *product) {
 ps_product *ps_find_product(const ps_scheduler *self, const ir_function *element) {
     if (self->key->rank < 2 || self->kernel->private_bytes || element->id_count > MAX_ELEMENT_IDS)
         return NULL;
+    // Lanes that finish together could not take turns at a lock.
+    if (ir_find_function_traits(element).awaits_atomics)
+        return NULL;
     ps_product *product = PS_NEW(self->arena, ps_product);
     product->element = element;
     product->found = ir_find_nests(self->arena, element);
@@ -251,22 +254,29 @@ static ir_inst *copy_value(ir_rewriter *rewriter, const ir_inst *value) {
     return ir_mapped(rewriter, value);
 }
 
-// Its result is the rounds of the longest loop.
+// Its result is the rounds of the longest loop. It is 0 if a nest has none, since the checks in its
+// outer loops would then be missed.
 static const ir_function *write_rounds(ps_arena *arena, const ps_product *product) {
     ir_rewriter rewriter;
     ir_rewrite_start(&rewriter, arena, product->found->builder.function, true, NULL);
-    ir_inst *most = copy_value(&rewriter, product->loops.items[0].total);
-    for (int i = 1; i < product->loops.count; i++)
-        most = ir_binary(&rewriter.builder, IR_MAX, most,
-                         copy_value(&rewriter, product->loops.items[i].total));
-    ir_result(&rewriter.builder, 0, most);
-    return rewriter.builder.function;
+    ir_builder *builder = &rewriter.builder;
+    ir_inst *none = ir_integer(builder, PS_I32, 0), *most = none;
+    ir_inst *all_run = ir_integer(builder, PS_BOOL, 1);
+    for (int i = 0; i < product->loops.count; i++) {
+        ir_inst *total = copy_value(&rewriter, product->loops.items[i].total);
+        most = ir_binary(builder, IR_MAX, most, total);
+        if (product->loops.items[i].nest.depth > 1)
+            all_run = ir_both(builder, all_run, ir_binary(builder, IR_NE, total, none));
+    }
+    ir_result(builder, 0, ir_select(builder, all_run, most, none));
+    return builder->function;
 }
 
 static int lanes_of(const ps_scheduler *self) {
     if (self->key->target.schedule != PS_SCHEDULE_CPU)
         return 1;
-    return ps_simd_lanes(self, &(ps_traits){0});
+    return ps_simd_lanes(self,
+                         &(ps_traits){.body.has_slow_math = self->kernel->traits.has_slow_math});
 }
 
 void ps_offer_product(const ps_scheduler *self, const ps_product *product, ps_offer *offer) {

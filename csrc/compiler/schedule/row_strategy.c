@@ -54,12 +54,17 @@ static int bytes_for_loops(const ps_row_plan *plan, int group, int slots) {
     return group * ((slots + 1) * plan->round_bytes + plan->owner_bytes);
 }
 
+// A member that spins for a lock would never reach the barrier at which its holder waits.
+static bool may_spin(const ir_function *element) {
+    return ir_count(element, IR_LOOP) && ir_find_function_traits(element).awaits_atomics;
+}
+
 static void consider_row_map(ps_scheduler *self) {
     // Tables that are read at known places leave subscripts in common, which a driver may not see.
     ps_scheduler split = *self;
     split.element = ir_split_arrays(self->arena, self->element);
     ps_row_plan plan = ps_plan_rows(&split);
-    if (!plan.needs_dealing && !plan.cells.count)
+    if ((!plan.needs_dealing && !plan.cells.count) || may_spin(self->element))
         return;
     int group = GROUP_SIZE, slots = PS_MOST_SLOTS;
     while (group * plan.cell_bytes > LOCAL_BYTES)

@@ -87,7 +87,7 @@ static ir_inst *flatten(ir_rewriter *rewriter, const ir_inst *old) {
     ir_builder *builder = &rewriter->builder;
     if (!ir_is_access(old) || !self->leaders[old->id])
         return ir_copy(rewriter, old);
-    ir_inst *args[4], model = *old, corner = *self->coordinate;
+    ir_inst *args[4] = {NULL}, model = *old, corner = *self->coordinate;
     for (int i = 0; i < old->arg_count; i++)
         args[i] = ir_mapped(rewriter, old->args[i]);
     ir_inst **first = &args[old->arg_count - 2];

@@ -6,6 +6,11 @@
 #include "compiler/ir/kernel.h"
 #include "compiler/ir/rewrite.h"
 
+// All that a construct holds, in program order.
+#define IR_FOR_EACH_WITHIN(inst, construct)                                                        \
+    for (const ir_inst *(inst) = ir_following(construct), *end_ = ir_after(construct);             \
+         (inst) != end_; (inst) = ir_following(inst))
+
 // loops.c
 // Which values can be worked out early, and the means to do so during a rewrite.
 typedef struct {

@@ -61,23 +61,19 @@ static ir_inst *value_of(walker *self, const ir_inst *old) {
     return ir_value_in(self->builder, self->values, old);
 }
 
-#define FOR_EACH_WITHIN(inst, construct)                                                           \
-    for (const ir_inst *(inst) = ir_following(construct), *end_ = ir_after(construct);             \
-         (inst) != end_; (inst) = ir_following(inst))
-
 static bool jumps_out(const ir_inst *inst, const ir_inst *construct) {
     return inst->op == IR_EXIT && !ir_lies_in(inst->link, construct);
 }
 
 static bool leaks(const ir_inst *construct) {
-    FOR_EACH_WITHIN (inst, construct)
+    IR_FOR_EACH_WITHIN (inst, construct)
         if (jumps_out(inst, construct))
             return true;
     return false;
 }
 
 static void forget_loop(walker *self, const ir_inst *loop) {
-    FOR_EACH_WITHIN (inst, loop) {
+    IR_FOR_EACH_WITHIN (inst, loop) {
         if (inst->op == IR_SET)
             self->values[inst->link->id] = unknown(self, inst->link->type);
         if (jumps_out(inst, loop))
@@ -167,7 +163,7 @@ static bool end_round(walker *self, const level *own, const ir_inst *const *vari
 }
 
 static bool holds_loop(const ir_inst *loop) {
-    FOR_EACH_WITHIN (inst, loop)
+    IR_FOR_EACH_WITHIN (inst, loop)
         if (ir_is_loop(inst))
             return true;
     return false;

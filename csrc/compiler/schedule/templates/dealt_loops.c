@@ -119,12 +119,9 @@ static void work_out(ps_writer *w, const dealer *self, const slot *at, const ir_
     } else if (old->op == IR_GET) {
         values[old->id] = values[old->link->id];
     } else if (old->op == IR_FAULT) {
-        ir_inst *args[3], fault = *old;
-        for (int i = 0; i < 3; i++)
-            args[i] = value_in_slot(w, self, at, old->args[i]);
-        args[0] = AND(args[0], is_reached(w, self, at, old));
-        fault.args = args;
-        ir_emit(&w->builder, fault);
+        for (int i = 0; i < old->arg_count; i++)
+            value_in_slot(w, self, at, old->args[i]);
+        ps_copy_fault(w, values, old, is_reached(w, self, at, old));
     } else if (old->op == IR_LOAD || ir_is_pure(old)) {
         value_in_slot(w, self, at, old);
     }

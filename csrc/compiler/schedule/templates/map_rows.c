@@ -59,12 +59,11 @@ static void copy_if_active(ps_writer *w, ps_row_writer *self, const ir_inst *old
         self->values[old->id] = VALUE(result);
 }
 
-// It differs between members, so its report waits for the end, and keeps no two loads apart.
-static void copy_fault(ps_writer *w, ps_row_writer *self, const ir_inst *old, ir_inst *active) {
+void ps_copy_fault(ps_writer *w, ir_inst **values, const ir_inst *old, ir_inst *is_reached) {
     ir_inst *args[3], fault = *old;
     for (int i = 0; i < 3; i++)
-        args[i] = ir_value_in(&w->builder, self->values, old->args[i]);
-    args[0] = AND(args[0], active);
+        args[i] = ir_value_in(&w->builder, values, old->args[i]);
+    args[0] = AND(args[0], is_reached);
     fault.args = args;
     ir_emit(&w->builder, fault);
 }
@@ -83,7 +82,7 @@ static void copy_block(ps_writer *w, ps_row_writer *self, const ir_block *block,
             copy_block(w, self, old->body, AND(active, condition));
             copy_block(w, self, old->otherwise, AND(active, NOT(condition)));
         } else if (old->op == IR_FAULT) {
-            copy_fault(w, self, old, active);
+            ps_copy_fault(w, self->values, old, active);
         } else if (old->op == IR_ARRAY) {
             declare_array(w, old->memory, active);
         } else if (ir_is_pure(old) || old->op == IR_VAR || old->op == IR_GET ||

@@ -18,6 +18,8 @@ typedef struct {
 // map_rows.c
 // Copies an instruction and all that it holds.
 void ps_copy_whole(ps_writer *w, ir_inst **values, const ir_inst *old);
+// With no branch round it, so that its report waits for the end and keeps no two loads apart.
+void ps_copy_fault(ps_writer *w, ir_inst **values, const ir_inst *old, ir_inst *is_reached);
 const ir_memory *ps_new_table(ps_writer *w, ps_row_writer *self, ps_scalar type, int length);
 void ps_put(ps_writer *w, const ir_memory *table, ir_inst *index, ir_inst *value);
 ir_inst *ps_take(ps_writer *w, const ir_memory *table, ir_inst *index, ps_scalar type);

@@ -54,7 +54,9 @@ static ir_inst *load_lanes(ps_writer *w, ir_inst load) {
 // A scalar function rounds differently from the vector form that a CPU's other templates use.
 static ir_inst *call_in_lanes(ps_writer *w, ir_inst call) {
     call.lanes = (uint8_t)w->strategy->width;
-    bool is_uniform = !call.args[0]->lanes && !call.args[call.arg_count - 1]->lanes;
+    bool is_uniform = true;
+    for (int i = 0; i < call.arg_count; i++)
+        is_uniform &= !call.args[i]->lanes;
     ir_inst *lanes = ps_write(w, call);
     return is_uniform ? ps_write(w, (ir_inst){.op = IR_LANE, .type = call.type, IR_ARGS(lanes)})
                       : lanes;
@@ -65,7 +67,7 @@ static ir_inst *write_value(ps_writer *w, ps_place *place, const ir_inst *value)
         return INDEX(place->at.on[value->detail.axis]);
     if (value->op == IR_OPERAND)
         return operand_at(w, place, value);
-    ir_inst *args[3], model = *value;
+    ir_inst **args = PS_NEW_ARRAY(w->builder.arena, ir_inst *, value->arg_count), model = *value;
     for (int i = 0; i < value->arg_count; i++)
         args[i] = ps_evaluate(w, place, value->args[i]);
     model.args = args;
