@@ -13,6 +13,7 @@ from pystream._arrays import add_methods as _add_methods
 from pystream._compile import compile, load
 from pystream._core import (
     ArgumentError,
+    AssertError,
     BoundsError,
     CompileError,
     CompileWarning,
@@ -82,6 +83,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "ArgumentError",
+    "AssertError",
     "BoundsError",
     "CompileError",
     "CompileWarning",

@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from pystream._core import ArgumentError, CompileWarning, Kernel
+from pystream._language.dtypes import brook_type, is_storable
 from pystream._language.encoding import decode
 from pystream._language.module import Module
 from pystream._language.templates import KernelTemplate
@@ -26,7 +27,7 @@ _IS_INSTALLED = os.path.isdir(os.path.join(_PACKAGE, "kernels"))
 SHIPPED_FOLDER = os.path.join(_PACKAGE if _IS_INSTALLED else os.path.dirname(_PACKAGE), "kernels")
 
 _Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
-_Defines = Mapping[str, str | float | None]
+_Defines = Mapping[str, str | float | np.dtype[Any] | type[np.generic] | None]
 
 _PICKLE_FORMAT = 1
 # Past the translator's own limit, so that it does the refusing, yet an endless file is not read.
@@ -154,7 +155,7 @@ def _encode_defines(defines: _Defines | None) -> tuple[tuple[bytes, bytes], ...]
         text = _spell(value)
         if not isinstance(name, str) or text is None or "\0" in name + text:
             raise ArgumentError(
-                "expected defines= to map each name to text, a finite number or None, "
+                "expected defines= to map each name to a dtype, text, a finite number or None, "
                 f"got {name!r}: {value!r}"
             )
         pairs.append((name.encode("utf-8", "replace"), text.encode("utf-8", "replace")))
@@ -167,6 +168,11 @@ def _spell(value: object) -> str | None:
         return "1"
     if isinstance(value, str):
         return value
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+        dtype = np.dtype(value)
+        if not is_storable(dtype):
+            return None
+        return brook_type(dtype).replace("2", " complex")
     if isinstance(value, (numbers.Integral, np.bool_)):
         return str(int(value))
     if isinstance(value, numbers.Real) and math.isfinite(value):

@@ -41,9 +41,12 @@ def _erfc(x):
 # expression: (reference, the error in units of the last place that OpenCL 1.2 allows)
 APPROXIMATE = {
     "acos(x)": (np.arccos, 4),
+    "acosh(x)": (np.arccosh, 4),
     "asin(x)": (np.arcsin, 4),
+    "asinh(x)": (np.arcsinh, 4),
     "atan(x)": (np.arctan, 5),
     "atan2(x, y)": (np.arctan2, 6),
+    "atanh(x)": (np.arctanh, 5),
     "cbrt(x)": (np.cbrt, 2),
     "cos(x)": (np.cos, 4),
     "cosh(x)": (np.cosh, 4),

@@ -8,6 +8,7 @@ ps_status ps_error_set(ps_error *err, ps_status status, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(err->message, sizeof(err->message), format, arguments);
     va_end(arguments);
+    err->rank = -1;
     return status;
 }
 
@@ -17,7 +18,9 @@ ps_status ps_error_prefix(ps_error *err, ps_status status, const char *format, .
     va_start(arguments, format);
     vsnprintf(prefix.message, sizeof(prefix.message), format, arguments);
     va_end(arguments);
-    return ps_error_set(err, status, "%s%s", prefix.message, cause.message);
+    ps_error_set(err, status, "%s%s", prefix.message, cause.message);
+    err->rank = cause.rank;
+    return status;
 }
 
 ps_status ps_error_no_host_memory(ps_error *err) {

@@ -2,6 +2,8 @@
 #ifndef PS_BASE_ERROR_H
 #define PS_BASE_ERROR_H
 
+#include <stdint.h>
+
 #include "base/arena.h"
 
 typedef enum {
@@ -10,14 +12,19 @@ typedef enum {
     PS_SHAPE_ERROR,
     PS_FREED_ERROR,
     PS_BOUNDS_ERROR,
+    PS_ASSERT_ERROR,
     PS_MEMORY_ERROR,
     PS_DEVICE_ERROR,
     PS_INTERRUPTED // The host's `interrupted` hook said so, and holds the reason.
 } ps_status;
 
-// Needs no initialisation or clean-up; `message` is set only on failure.
+enum { PS_MAX_POSITION_RANK = 8 };
+
+// Needs no initialisation or clean-up; it is set only on failure.
 typedef struct {
     char message[2048];
+    int rank; // Of the position of the instance at fault; -1 without one.
+    int64_t position[PS_MAX_POSITION_RANK];
 } ps_error;
 
 // Fills *err and returns `status`.

@@ -18,10 +18,17 @@ static bool never_interrupted(void) {
 static void collect_nothing(void) {
 }
 
+static bool print_nothing(const char *text, size_t length) {
+    (void)text;
+    (void)length;
+    return true;
+}
+
 ps_host ps_the_host = {.unlock = keep_lock,
                        .relock = ignore_token,
                        .interrupted = never_interrupted,
-                       .collect_garbage = collect_nothing};
+                       .collect_garbage = collect_nothing,
+                       .print = print_nothing};
 
 const char *ps_setting(const char *name) {
     const char *value = getenv(name);

@@ -7,12 +7,14 @@
 #define PS_BASE_HOST_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 typedef struct {
     void *(*unlock)(void);
     void (*relock)(void *token);
-    bool (*interrupted)(void);     // Polled during waits, with the lock held.
-    void (*collect_garbage)(void); // The last resort before an allocation fails.
+    bool (*interrupted)(void);                      // Polled during waits, with the lock held.
+    void (*collect_garbage)(void);                  // The last resort before an allocation fails.
+    bool (*print)(const char *text, size_t length); // False if it fails; then it holds the reason.
     const char *prefix; // Where the host is installed, perhaps with drivers of its own; or NULL.
     const void *code;  // Any address in the host's binary, to tell its signal handlers by; or NULL.
     const char *clang; // The path of a clang or a zig; "none" if the user wants none; or NULL.

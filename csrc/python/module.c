@@ -31,6 +31,16 @@ static void collect_garbage(void) {
         PyGC_Disable();
 }
 
+static bool print_text(const char *text, size_t length) {
+    PyObject *file = Py_XNewRef(PySys_GetObject("stdout"));
+    PyObject *decoded = PyUnicode_DecodeUTF8(text, (Py_ssize_t)length, "replace");
+    bool is_done = decoded && (!file || file == Py_None ||
+                               PyFile_WriteObject(decoded, file, Py_PRINT_RAW) == 0);
+    Py_XDECREF(decoded);
+    Py_XDECREF(file);
+    return is_done;
+}
+
 static ps_thread current_thread(void) {
     return PyThreadState_GetID(PyThreadState_Get());
 }
@@ -57,6 +67,7 @@ static int become_host(void) {
                             .relock = acquire_gil,
                             .interrupted = run_signal_handlers,
                             .collect_garbage = collect_garbage,
+                            .print = print_text,
                             .prefix = prefix ? PyBytes_AS_STRING(prefix) : NULL,
                             .code = (const void *)PyOS_setsig};
     ps_threads = (ps_thread_hooks){current_thread, has_ended, current_task};

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import copy
 import threading
 import time
 from collections.abc import Callable
@@ -35,7 +36,7 @@ def run_blocks(cuts: Cuts, progress: Progress | None) -> Any:
         _work_in_threads(job)
     results = job.arrays.finish()
     if job.fault is not None:
-        raise BoundsError(job.fault)
+        raise copy.copy(job.fault)
     return results
 
 
@@ -81,7 +82,7 @@ class _Job:
         self.partials: MergeTree[list[Any]] = MergeTree(cuts.blocks_per_segment, cuts.fan_in)
         # In rows a second, of each worker that still takes blocks; 0 if unknown.
         self.speeds = dict.fromkeys(range(len(self.queues)), 0.0)
-        self.fault: str | None = None  # The first, if the work went on after it.
+        self.fault: BoundsError | None = None  # The first, if the work went on after it.
         self.is_stopped = self.is_interrupted = False
         self._progress = progress
         self._rows_done = 0
@@ -223,7 +224,7 @@ class _Worker:
             # As in one launch, a write out of range does not stop the others. A thin halo does.
             if self._cuts.budget.plan.halos:
                 raise
-            job.fault = job.fault or str(error)
+            job.fault = job.fault or copy.copy(error)  # Its traceback would hold the job.
         if self._cuts.merges:
             own = [launched.arguments[index] for index in job.accumulators]
             job.partials.add(launched.number, own, partial(self._merge, launched.block))

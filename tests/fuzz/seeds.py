@@ -22,6 +22,7 @@ PHRASES += [
     "float3x3",
     " @ ",
 ]
+PHRASES += ['printf("%g", ', "%-+8.3e", "%hhx", "%lld", "%s", "%%"]
 PHRASES += ["float complex", "* I", "operator+", "\\x0a#pragma pystream instance k<float, 2>"]
 
 

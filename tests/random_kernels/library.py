@@ -88,6 +88,8 @@ ON_FLOATS = {
     "ceil": (1, np.ceil),
     "trunc": (1, np.trunc),
     "round": (1, _round),
+    "rint": (1, np.rint),
+    "nextafter": (2, lambda x, y: np.where(x == y, y, np.nextafter(x, y))),
     "frac": (1, lambda x: x - np.floor(x)),
     "sqrt": (1, np.sqrt),
     "saturate": (1, saturate),

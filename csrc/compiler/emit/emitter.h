@@ -66,7 +66,7 @@ typedef struct {
     ps_namespace names, member_names;
     const char **memory_names; // By memory id.
     const char **buffer_names; // By parameter.
-    bool *is_param_used, *is_param_written, can_fault;
+    bool *is_param_used, *is_param_written, can_fault, prints;
     PS_LIST(ps_named_slot) slots;
     struct ps_known_slot *slot_buckets[PS_SLOT_BUCKETS];
     PS_LIST(const ir_memory *) tables;
@@ -211,6 +211,9 @@ void ps_emit_shuffled_store(ps_emitter *emitter, const ir_inst *store, ps_access
 
 // atomics.c
 void ps_emit_atomic(ps_emitter *self, const ir_inst *inst);
+
+// printing.c
+void ps_emit_print(ps_emitter *self, const ir_inst *inst);
 
 // faults.c
 void ps_emit_fault(ps_emitter *self, const ir_inst *inst);

@@ -6,14 +6,14 @@
 enum { MAX_DEFERRED = 16 };
 
 static void emit_report(ps_emitter *self, bool is_vector, const char *condition, int site,
-                        const char *index, const char *extent) {
+                        const char *index, const char *extent, const char *position) {
     const char *launch = ps_use_param(self, PS_LAUNCH_ID);
     if (is_vector)
-        ps_emit_line(self, "PS_FAULT_LANES(%s & %s, %s, %d, %s, %s);", ps_mask(self), condition,
-                     launch, site, index, extent);
+        ps_emit_line(self, "PS_FAULT_LANES(%s & %s, %s, %d, %s, %s, %s);", ps_mask(self), condition,
+                     launch, site, index, extent, position ? position : "-1");
     else
-        ps_emit_line(self, "if (%s) ps_fault(faults, %s, %d, %s, %s);", condition, launch, site,
-                     index, extent);
+        ps_emit_line(self, "if (%s) ps_fault(faults, %s, %d, %s, %s, %s);", condition, launch, site,
+                     index, extent, position ? position : "-1");
 }
 
 // NULL if it must be reported at once.
@@ -35,13 +35,14 @@ static const ps_deferred_fault *defer(ps_emitter *self, int site, ps_scalar type
 void ps_emit_fault(ps_emitter *self, const ir_inst *inst) {
     self->can_fault = true;
     int lanes = inst->lanes || ps_is_masked(inst) ? self->lanes : 0, site = inst->detail.index;
-    const ir_inst *kept = ps_faulting_index(inst);
+    const ir_inst *kept = ps_faulting_index(inst), *position = ir_fault_position(inst);
     const char *condition = ps_vector(self, inst->args[0], lanes);
     const char *index = ps_vector(self, kept, lanes), *extent = ps_operand(self, inst->args[2]);
     const ps_deferred_fault *deferred =
-        lanes || inst->is_varying ? defer(self, site, kept->type) : NULL;
+        !position && (lanes || inst->is_varying) ? defer(self, site, kept->type) : NULL;
     if (!deferred) {
-        emit_report(self, lanes, condition, site, index, extent);
+        emit_report(self, lanes, condition, site, index, extent,
+                    position ? ps_vector(self, position, lanes) : NULL);
         return;
     }
     if (lanes)
@@ -67,6 +68,6 @@ void ps_report_deferred_faults(ps_emitter *self) {
         const char *is_bad = ps_format(self->arena, "%s != 0", fault.index);
         if (self->lanes)
             is_bad = ps_format(self->arena, "PS_CONVERT(int%d, %s)", self->lanes, is_bad);
-        emit_report(self, self->lanes, is_bad, fault.site, fault.index, fault.extent);
+        emit_report(self, self->lanes, is_bad, fault.site, fault.index, fault.extent, NULL);
     }
 }

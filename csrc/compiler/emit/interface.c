@@ -54,6 +54,7 @@ void ps_list_buffers(ps_emitter *self, ps_variant *variant) {
             used[variant->buffer_count++] = i;
     variant->buffer_params = used;
     variant->can_fault = self->can_fault;
+    variant->prints = self->prints;
     // Two more for the error buffer and for scratch memory.
     variant->spills = (variant->buffer_count + 2) * POINTER_BYTES + variant->struct_bytes >
                       self->target.argument_bytes;
@@ -74,6 +75,8 @@ const char *ps_buffer_list(const ps_emitter *self, bool declares, const char *se
     if (self->can_fault)
         ps_text_printf(&list, "%sfaults,%s", declares ? "__global ps_fault_record *" : "",
                        separator);
+    if (self->prints)
+        ps_text_printf(&list, "%sps_log,%s", declares ? "__global ps_print_log *" : "", separator);
     if (self->unit->has_scratch)
         ps_text_printf(&list, "%sscratch,%s", declares ? "__global uchar *" : "", separator);
     return ps_text_string(&list);

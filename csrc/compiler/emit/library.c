@@ -9,7 +9,8 @@
 
 // The .cl files, embedded at build time.
 extern const char ps_cl_scalars[], ps_cl_lanes[], ps_cl_lanes_memory[], ps_cl_lanes_exponential[],
-    ps_cl_lanes_rsqrt[], ps_cl_lanes_trigonometry[], ps_cl_faults[], ps_cl_atomics[], ps_cl_ptx[];
+    ps_cl_lanes_rsqrt[], ps_cl_lanes_trigonometry[], ps_cl_faults[], ps_cl_printing[],
+    ps_cl_atomics[], ps_cl_ptx[];
 
 typedef PS_LIST(const char *) paragraph_list;
 
@@ -113,6 +114,7 @@ void ps_emit_library(ps_emitter *self, const char *code, ps_text *text) {
                            ps_cl_lanes_rsqrt,
                            ps_cl_lanes_trigonometry,
                            ps_cl_faults,
+                           ps_cl_printing,
                            ps_cl_atomics,
                            ps_cl_ptx};
     paragraph_list paragraphs = {0};

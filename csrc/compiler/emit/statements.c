@@ -274,6 +274,9 @@ static void emit_statement(ps_emitter *self, const ir_inst *inst) {
     case IR_FAULT:
         ps_emit_fault(self, inst);
         break;
+    case IR_PRINT:
+        ps_emit_print(self, inst);
+        break;
     case IR_RESULT:
         ps_emit_line(self, "result_.r%d = %s;", inst->detail.index, ps_value(self, inst->args[0]));
         break;

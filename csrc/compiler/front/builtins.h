@@ -14,7 +14,7 @@ typedef enum {
     PS_SIG_TRUTH_FOLD,  // Of bool, of any width; the result is an int.
     PS_SIG_CROSS,       // Both have the result's type, float3 or double3.
     PS_SIG_SCALE,       // The result's float type, then an int of that width.
-    PS_SIG_SPLIT,       // The result's float type, then any numeric lvalue of that width.
+    PS_SIG_SPLIT,       // The result's float type, then numeric lvalues of that width.
     PS_SIG_BIT_CAST,    // Of the result's width and scalar size. Spelt as_int, as_float2, ...
     PS_SIG_ATOMIC,      // A numeric lvalue in a scatter or shared array, then values of the
                         // result's type, which is the lvalue's in arithmetic.
@@ -27,11 +27,14 @@ typedef enum {
 #define PS_BUILTINS(X)                                                                             \
     X(ABS, "abs", 1, MAGNITUDE, false)                                                             \
     X(ACOS, "acos", 1, FLOATS, true)                                                               \
+    X(ACOSH, "acosh", 1, FLOATS, true)                                                             \
     X(ALL, "all", 1, TRUTH_FOLD, false)                                                            \
     X(ANY, "any", 1, TRUTH_FOLD, false)                                                            \
     X(ASIN, "asin", 1, FLOATS, true)                                                               \
+    X(ASINH, "asinh", 1, FLOATS, true)                                                             \
     X(ATAN, "atan", 1, FLOATS, true)                                                               \
     X(ATAN2, "atan2", 2, FLOATS, true)                                                             \
+    X(ATANH, "atanh", 1, FLOATS, true)                                                             \
     X(ATOMIC_ADD, "atomic_add", 2, ATOMIC, false)                                                  \
     X(ATOMIC_CAS, "atomic_cas", 3, ATOMIC, false)                                                  \
     X(ATOMIC_EXCHANGE, "atomic_exchange", 2, ATOMIC, false)                                        \
@@ -66,6 +69,7 @@ typedef enum {
     X(LDEXP, "ldexp", 2, SCALE, true)                                                              \
     X(LENGTH, "length", 1, FLOAT_FOLD, false)                                                      \
     X(LERP, "lerp", 3, FLOATS, false)                                                              \
+    X(LGAMMA, "lgamma", 1, FLOATS, true)                                                           \
     X(LOG, "log", 1, FLOATS, true)                                                                 \
     X(LOG10, "log10", 1, FLOATS, true)                                                             \
     X(LOG1P, "log1p", 1, FLOATS, true)                                                             \
@@ -74,22 +78,26 @@ typedef enum {
     X(MIN, "min", 2, NUMBERS, false)                                                               \
     X(MODF, "modf", 2, SPLIT, true)                                                                \
     X(MUL_HI, "mul_hi", 2, INTEGERS, false)                                                        \
+    X(NEXTAFTER, "nextafter", 2, FLOATS, true)                                                     \
     X(NORMALIZE, "normalize", 1, FLOATS, false)                                                    \
     X(POPCOUNT, "popcount", 1, INTEGERS, false)                                                    \
     X(POW, "pow", 2, FLOATS, true)                                                                 \
     X(RADIANS, "radians", 1, FLOATS, false)                                                        \
+    X(RINT, "rint", 1, FLOATS, true)                                                               \
     X(ROTATE, "rotate", 2, INTEGERS, false)                                                        \
     X(ROUND, "round", 1, FLOATS, true)                                                             \
     X(RSQRT, "rsqrt", 1, FLOATS, true)                                                             \
     X(SATURATE, "saturate", 1, FLOATS, false)                                                      \
     X(SIGN, "sign", 1, NUMBERS, false)                                                             \
     X(SIN, "sin", 1, FLOATS, true)                                                                 \
+    X(SINCOS, "sincos", 3, SPLIT, true)                                                            \
     X(SINH, "sinh", 1, FLOATS, true)                                                               \
     X(SMOOTHSTEP, "smoothstep", 3, FLOATS, false)                                                  \
     X(SQRT, "sqrt", 1, FLOATS, true)                                                               \
     X(STEP, "step", 2, FLOATS, false)                                                              \
     X(TAN, "tan", 1, FLOATS, true)                                                                 \
     X(TANH, "tanh", 1, FLOATS, true)                                                               \
+    X(TGAMMA, "tgamma", 1, FLOATS, true)                                                           \
     X(TRUNC, "trunc", 1, FLOATS, true)                                                             \
     X(DETERMINANT, "determinant", 1, MATRIX, false)                                                \
     X(DIAG, "diag", 1, MATRIX, false)                                                              \

@@ -101,7 +101,7 @@ static ps_number read_real(ps_context *context, const ps_token *token, const cha
                            is_double || !*at ? strtod(plain, NULL) : (double)strtof(plain, NULL)};
 }
 
-static const char *read_escape(const char *at, unsigned *value) {
+const char *ps_read_escape(const char *at, unsigned *value) {
     static const char letters[] = "abfnrtv";
     int base = *at == 'x' ? 16 : 8;
     at += base == 16;
@@ -118,7 +118,7 @@ static const char *read_escape(const char *at, unsigned *value) {
 static ps_number read_character(ps_context *context, const ps_token *token) {
     const char *at = token->name->text + 1;
     unsigned value = (unsigned char)*at;
-    at = value == '\\' ? read_escape(at + 1, &value) : at + 1;
+    at = value == '\\' ? ps_read_escape(at + 1, &value) : at + 1;
     if (*at != '\'' || value > UINT8_MAX)
         ps_fail(context, &token->pos, "a character literal holds exactly one ASCII character");
     return (ps_number){.scalar = PS_I32, .integer = ps_wrap_integer(value, PS_I8)};

@@ -12,6 +12,8 @@ typedef struct {
     double real;
 } ps_number;
 
+// Reads what follows a backslash, and returns its end.
+const char *ps_read_escape(const char *at, unsigned *value);
 // The value of a NUMBER or CHARACTER token.
 ps_number ps_read_number(ps_context *context, const ps_token *token);
 

@@ -120,6 +120,8 @@ static void predeclare_intrinsics(ps_names *names) {
                                             [PS_INTRINSIC_POSITION] = "position",
                                             [PS_INTRINSIC_EXTENT] = "extent",
                                             [PS_INTRINSIC_PUSH] = "push",
+                                            [PS_INTRINSIC_PRINTF] = "printf",
+                                            [PS_INTRINSIC_ASSERT] = "assert",
                                             [PS_INTRINSIC_SYNC_GROUP] = "syncGroup"};
     for (int i = 0; i < PS_COUNT_OF(spellings); i++)
         predeclare(names, "", spellings[i], "", PS_SYMBOL_INTRINSIC)->intrinsic = (ps_intrinsic)i;

@@ -55,8 +55,12 @@ typedef enum {
     PS_EXPR_INDEXOF,           // float4, of the parameter `variable`.
     PS_EXPR_POSITION,          // long, on axis `number`; a negative one counts from the end.
     PS_EXPR_FLAT_POSITION,     // long
-    PS_EXPR_EXTENT,    // long, of the array [0] on its axis `number`, which is not negative.
-    PS_EXPR_PUSH,      // void: emits the VOUT parameter `variable`.
+    PS_EXPR_EXTENT, // long, of the array [0] on its axis `number`, which is not negative.
+    PS_EXPR_PUSH,   // void: emits the VOUT parameter `variable`.
+    PS_EXPR_PRINT,  // void: `format` has a conversion for each scalar of its operands, with ll for
+                    // an
+                    // integer, l for a double, and no length for a float or a character.
+    PS_EXPR_ASSERT, // void, of the bool [0].
     PS_EXPR_SYNC_GROUP // void
 } ps_expr_kind;
 
@@ -78,6 +82,7 @@ struct ps_expr {
         unsigned char components[PS_MAX_WIDTH];
         ps_operator op;
         ps_builtin builtin;
+        const char *format;
         ps_variable *variable;
         const ps_function *function;
     };
@@ -118,6 +123,7 @@ struct ps_stmt {
 };
 
 struct ps_function {
+    bool prints; // Here or in a helper.
     const char *name;
     ps_location where;
     const ps_type *result;

@@ -47,6 +47,14 @@ static void warn_of_lost_writes(ps_context *context, const ps_function *function
     }
 }
 
+static void warn_of_unassigned_outputs(ps_context *context, const ps_function *function) {
+    for (int i = 0; i < function->parameter_count; i++) {
+        const ps_variable *output = function->variables[i];
+        if (output->role == PS_ROLE_OUTPUT && !output->is_written)
+            ps_warn(context, output->where, "the output '%s' is never assigned", output->name);
+    }
+}
+
 static void check_entry_point(void *argument) {
     const ps_routine *routine = argument;
     ps_context *context = routine->context;
@@ -59,6 +67,8 @@ static void check_entry_point(void *argument) {
     const ps_variable *output = find_parameter(function, OUTPUT_ROLES);
     if (!accumulator && !output && !routine->is_called)
         warn_of_lost_writes(context, function);
+    if (!accumulator && !routine->is_called)
+        warn_of_unassigned_outputs(context, function);
     if (!accumulator)
         return;
     if (output)

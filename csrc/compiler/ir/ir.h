@@ -153,6 +153,11 @@ static inline bool ir_is_check(const ir_inst *inst) {
            (ir_is_subscript_check(inst) && inst->detail.index != IR_NO_SITE);
 }
 
+// The flat position that a FAULT reports, or NULL.
+static inline ir_inst *ir_fault_position(const ir_inst *fault) {
+    return fault->arg_count > 3 ? fault->args[3] : NULL;
+}
+
 static inline bool ir_is_slow_math(const ir_inst *inst) {
     return inst->op == IR_MATH && !ir_is_cheap_math((ir_math)inst->detail.kind);
 }

@@ -20,16 +20,26 @@ typedef enum {
     IR_SITE_HALO,
     IR_SITE_ROUNDING,
     IR_SITE_FLATTENED,
-    IR_SITE_ASSOCIATIVITY
+    IR_SITE_ASSOCIATIVITY,
+    IR_SITE_ASSERT,
+    IR_SITE_PRINT
 } ir_site_kind;
 
-// A place that can fault while the kernel runs.
+// The call of a helper that has been inlined.
+typedef struct ir_call {
+    const struct ir_call *outer;
+    const char *helper;
+    ps_location where;
+} ir_call;
+
+// A place that can fault or print while the kernel runs.
 typedef struct {
     ir_site_kind kind;
     ps_location where;
-    const char *name;   // Of the array or the vout.
-    int axis;           // -1 if there is only one.
-    const char *kernel; // In a merged kernel, the name of the member that has it.
+    const char *name;    // Of the array or the vout; or a PRINT's format, as in ps_expr.
+    int axis;            // -1 if there is only one.
+    const char *kernel;  // In a merged kernel, the name of the member that has it.
+    const ir_call *call; // The innermost that leads there, or NULL.
 } ir_site;
 
 // An update of a scatter's element that has no right result if several instances make it.
@@ -106,6 +116,7 @@ enum { IR_FUNCTION_COUNT = 5 };
 struct ir_kernel {
     ps_kernel_signature signature;
     bool optimize, fast_math, checked;
+    bool prints; // Then it is not optimized or held, since both may repeat or drop an instance.
 
     union {
         struct {
@@ -157,6 +168,7 @@ struct ir_kernel {
     // Those that it takes as ints, and as floats that must be exact. Both may have IR_FLAT.
     ps_axes int_positions, float_positions;
     bool uses_flat_position, uses_ordinal, uses_input_positions;
+    bool only_reports_position; // It has its flat position for no other purpose.
 
     bool names_double;     // Its source has the type,
     bool widens_to_double; // or has arithmetic that is done in it where the device allows.

@@ -80,8 +80,10 @@ enum { IR_ANY_COUNT = -1 };
     X(LOAD, IR_ANY_COUNT, 0)             /* `memory`[[0]]; pure where the memory is stable */      \
     X(STORE, IR_ANY_COUNT, IR_STATEMENT) /* `memory`[[0]] = [1] */                                 \
     X(ATOMIC, IR_ANY_COUNT, IR_EFFECT | IR_VARIES) /* `kind` on `memory`[[0]] with [1]: the old */ \
-    X(FAULT, 3, IR_STATEMENT) /* if [0], reports site `index`, subscript [1] and extent [2] */     \
-    X(PUSH, IR_ANY_COUNT, IR_STATEMENT) /* emits its operands, as stored, to parameter `index` */  \
+    /* If [0], reports site `index`, subscript [1], extent [2] and perhaps the position [3]. */    \
+    X(FAULT, IR_ANY_COUNT, IR_STATEMENT)                                                           \
+    X(PRINT, IR_ANY_COUNT, IR_STATEMENT) /* logs its longs for site `index`; see locate.c */       \
+    X(PUSH, IR_ANY_COUNT, IR_STATEMENT)  /* emits its operands, as stored, to parameter `index` */ \
     X(BARRIER, 0, IR_STATEMENT | IR_CONVERGENT)                                                    \
     /* Variables and control flow. */                                                              \
     X(VAR, 0, 0) /* starts at zero. `link` is the construct whose paths it merges, if any */       \
@@ -119,9 +121,12 @@ enum { IR_AS_INT = 1 };
 // id, OpenCL's name, whether it is a single instruction on most hardware
 #define IR_MATHS(X)                                                                                \
     X(ACOS, "acos", false)                                                                         \
+    X(ACOSH, "acosh", false)                                                                       \
     X(ASIN, "asin", false)                                                                         \
+    X(ASINH, "asinh", false)                                                                       \
     X(ATAN, "atan", false)                                                                         \
     X(ATAN2, "atan2", false)                                                                       \
+    X(ATANH, "atanh", false)                                                                       \
     X(CBRT, "cbrt", false)                                                                         \
     X(CEIL, "ceil", true)                                                                          \
     X(CLZ, "clz", true)                                                                            \
@@ -136,6 +141,7 @@ enum { IR_AS_INT = 1 };
     X(FLOOR, "floor", true)                                                                        \
     X(FMOD, "fmod", false)                                                                         \
     X(HYPOT, "hypot", false)                                                                       \
+    X(LGAMMA, "lgamma", false)                                                                     \
     X(LOG, "log", false)                                                                           \
     X(LOG10, "log10", false)                                                                       \
     X(LOG1P, "log1p", false)                                                                       \
@@ -150,6 +156,7 @@ enum { IR_AS_INT = 1 };
     X(SQRT, "sqrt", false)                                                                         \
     X(TAN, "tan", false)                                                                           \
     X(TANH, "tanh", false)                                                                         \
+    X(TGAMMA, "tgamma", false)                                                                     \
     X(TRUNC, "trunc", true)
 
 typedef enum {

@@ -119,6 +119,21 @@ static ir_inst *lower_isfinite(ir_builder *builder, ir_inst *const *args) {
                      ir_real(builder, args[0]->type, HUGE_VAL));
 }
 
+// Floats of one sign are in the order of their bits.
+static ir_inst *lower_nextafter(ir_builder *builder, ir_inst *const *args) {
+    ir_inst *x = args[0], *y = args[1], *bits = raw_bits(builder, x);
+    ir_inst *rises = ir_binary(builder, IR_LT, x, y), *falls = ir_binary(builder, IR_LT, y, x);
+    ir_inst *shrinks = ir_select(builder, ir_with_integer(builder, IR_LT, x, 0), rises, falls);
+    bits = ir_select(builder, shrinks, ir_with_integer(builder, IR_SUB, bits, 1),
+                     ir_with_integer(builder, IR_ADD, bits, 1));
+    ir_inst *least = ir_real(builder, x->type, x->type == PS_F32 ? 0x1p-149 : 0x1p-1074);
+    ir_inst *next =
+        ir_select(builder, ir_with_integer(builder, IR_EQ, x, 0), with_sign_of(builder, least, y),
+                  ir_retype(builder, IR_BITCAST, x->type, bits));
+    return ir_select(builder, ir_binary(builder, IR_OR, rises, falls), next,
+                     ir_select(builder, lower_isnan(builder, &x), x, y));
+}
+
 // OpenCL's mix() is undefined outside 0..1.
 static ir_inst *lower_lerp(ir_builder *builder, ir_inst *const *args) {
     return ir_fma(builder, args[2], ir_binary(builder, IR_SUB, args[1], args[0]), args[0]);
@@ -245,6 +260,21 @@ static ir_value lower_split(ir_lowering *self, const ps_expr *expr) {
     return fractions;
 }
 
+static ir_value lower_sincos(ir_lowering *self, const ps_expr *expr) {
+    ir_value angle = ir_lower_value(self, expr->operands[0]);
+    ir_place targets[2];
+    for (int i = 0; i < 2; i++)
+        targets[i] = ir_lower_place(self, expr->operands[1 + i]);
+    for (int i = 0; i < 2; i++) {
+        ir_value value = ir_new_value(self, angle.count);
+        for (int j = 0; j < value.count; j++)
+            value.parts[j] =
+                ir_call_math(&self->builder, i ? IR_MATH_COS : IR_MATH_SIN, angle.parts[j], NULL);
+        ir_write(self, &targets[i], ir_convert_value(self, targets[i].type, value));
+    }
+    return ir_new_value(self, 0);
+}
+
 typedef struct {
     component_rule *rule;       // Without one, it is the driver's `math`.
     component_rule *quick_rule; // For fast_math, if that differs.
@@ -257,9 +287,12 @@ typedef struct {
     [PS_BUILTIN_##name] = {.rule = (function), .quick_rule = (quick)}
 static const component_lowering lowerings[PS_BUILTIN_COUNT] = {
     DRIVER(ACOS),
+    DRIVER(ACOSH),
     DRIVER(ASIN),
+    DRIVER(ASINH),
     DRIVER(ATAN),
     DRIVER(ATAN2),
+    DRIVER(ATANH),
     DRIVER(CBRT),
     DRIVER(CEIL),
     DRIVER(COS),
@@ -272,17 +305,20 @@ static const component_lowering lowerings[PS_BUILTIN_COUNT] = {
     DRIVER(FLOOR),
     DRIVER(FMOD),
     DRIVER(HYPOT),
+    DRIVER(LGAMMA),
     DRIVER(LOG),
     DRIVER(LOG10),
     DRIVER(LOG1P),
     DRIVER(LOG2),
     DRIVER(POW),
+    DRIVER(RINT),
     DRIVER(RSQRT),
     DRIVER(SIN),
     DRIVER(SINH),
     DRIVER(SQRT),
     DRIVER(TAN),
     DRIVER(TANH),
+    DRIVER(TGAMMA),
     DRIVER(TRUNC),
     RULE(ABS, lower_abs),
     RULE(CLAMP, lower_clamp),
@@ -299,6 +335,7 @@ static const component_lowering lowerings[PS_BUILTIN_COUNT] = {
     RULE(MAX, lower_max),
     RULE(MIN, lower_min),
     RULE(MUL_HI, lower_mul_hi),
+    RULE(NEXTAFTER, lower_nextafter),
     RULE(POPCOUNT, lower_popcount),
     RULE(RADIANS, lower_radians),
     RULE(ROTATE, lower_rotate),
@@ -327,6 +364,8 @@ ir_value ir_lower_builtin(ir_lowering *self, const ps_expr *expr) {
         return ir_lower_atomic(self, expr);
     if (expr->builtin == PS_BUILTIN_FREXP || expr->builtin == PS_BUILTIN_MODF)
         return lower_split(self, expr);
+    if (expr->builtin == PS_BUILTIN_SINCOS)
+        return lower_sincos(self, expr);
     ir_value args[3]; // Those that the call lacks repeat its first.
     args[0] = args[1] = args[2] = ir_lower_value(self, expr->operands[0]);
     for (int i = 1; i < expr->operand_count && i < 3; i++)

@@ -215,6 +215,12 @@ static ir_value lower_by_kind(ir_lowering *self, const ps_expr *expr) {
     case PS_EXPR_PUSH:
         lower_push(self, expr);
         break;
+    case PS_EXPR_PRINT:
+        ir_lower_print(self, expr);
+        break;
+    case PS_EXPR_ASSERT:
+        ir_lower_assert(self, expr);
+        break;
     case PS_EXPR_SYNC_GROUP:
         ir_require_groups(self, expr->where, "syncGroup()");
         if (self->kernel->signature.group_size > 1)

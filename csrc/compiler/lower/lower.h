@@ -91,6 +91,7 @@ typedef struct {
     // These start afresh with each function.
     ir_builder builder;
     ir_scope *scope;
+    const ir_call *call; // The innermost that is being inlined.
     ir_repeat *repeats;
     ir_inst *prologue, *instance_block;
     ir_place **global_pages; // Made on demand, since a kernel uses few of a large file's constants.
@@ -199,6 +200,12 @@ ir_value ir_lower_atomic(ir_lowering *self, const ps_expr *expr);
 // builtins.c
 ir_value ir_lower_builtin(ir_lowering *self, const ps_expr *expr);
 ir_inst *ir_copysign(ir_builder *builder, ir_inst *magnitude, ir_inst *sign);
+
+// reports.c
+void ir_lower_print(ir_lowering *self, const ps_expr *expr);
+void ir_lower_assert(ir_lowering *self, const ps_expr *expr);
+// For a reduction whose body is a combining step.
+void ir_refuse_printing_step(const ir_lowering *self);
 
 // vectors.c
 ir_inst *ir_dot(ir_builder *builder, ir_value a, ir_value b);

@@ -102,6 +102,7 @@ static axis_access begin_access(ir_lowering *self, const ir_place *place,
                   : memory                    ? 0
                                               : place->leaves->type->rows;
     axis_access access = {.site = {.where = subscript->where,
+                                   .call = self->call,
                                    .name = place->name,
                                    .axis = memory && place->depth > 1 ? axis : -1},
                           .field = memory && memory->space == IR_FIELD ? memory : NULL,

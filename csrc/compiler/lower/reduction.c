@@ -112,6 +112,7 @@ void ir_lower_reduction(ir_lowering *self, ir_accumulator *accumulators) {
                 self->entry->name, obstacle.outgrown->name,
                 ps_scalar_name(obstacle.outgrown->type));
     if (input >= 0 && (!map || keeps_first)) {
+        ir_refuse_printing_step(self);
         lower_ordered_fold(self, input);
         return;
     }

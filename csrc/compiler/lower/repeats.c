@@ -12,14 +12,14 @@ static bool changes_its_arguments(const ps_function *function) {
 }
 
 static bool changes_memory(ps_builtin builtin) {
-    return builtin == PS_BUILTIN_FREXP || builtin == PS_BUILTIN_MODF ||
-           (builtin >= PS_BUILTIN_ATOMIC_ADD && builtin <= PS_BUILTIN_ATOMIC_MIN);
+    return ps_written_argument(ps_builtin_signature(builtin)) >= 0;
 }
 
 static bool has_no_effect(const ps_expr *expr) {
     if (expr->kind == PS_EXPR_ASSIGN || expr->kind == PS_EXPR_UPDATE ||
-        expr->kind == PS_EXPR_PUSH ||
-        (expr->kind == PS_EXPR_CALL && changes_its_arguments(expr->function)) ||
+        expr->kind == PS_EXPR_PUSH || expr->kind == PS_EXPR_PRINT ||
+        (expr->kind == PS_EXPR_CALL &&
+         (expr->function->prints || changes_its_arguments(expr->function))) ||
         (expr->kind == PS_EXPR_BUILTIN && changes_memory(expr->builtin)))
         return false;
     for (int i = 0; i < expr->operand_count; i++)

@@ -339,7 +339,11 @@ ir_value ir_lower_call(ir_lowering *self, const ps_expr *call) {
     for (int i = 0; i < callee->parameter_count; i++)
         scope->places[i] =
             bind_argument(self, callee->variables[i], call->operands[i], &originals[i]);
+    ir_call *link = PS_NEW(self->arena, ir_call);
+    *link = (ir_call){self->call, callee->name, call->where};
+    self->call = link;
     ir_lower_body(self, callee, scope);
+    self->call = link->outer;
     self->builder.where = call->where;
     for (int i = 0; i < callee->parameter_count; i++)
         if (originals[i].type)

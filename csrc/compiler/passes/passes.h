@@ -113,4 +113,7 @@ void ir_summarize(ir_draft *draft);
 // Derives the scans, or the two maps, that a kernel with vouts runs as.
 void ir_expand_pushes(ir_draft *draft);
 
+// Gives the instance's position to each PRINT and assertion, and in plain code to every FAULT.
+void ir_locate_instances(ir_draft *draft);
+
 #endif

@@ -88,6 +88,7 @@ static const pass passes[] = {
     {"lost-loops", IR_STAGE_EXPAND, end_lost_loops, NULL},
 
     {"simplify-finished", IR_STAGE_FINISH, optimize, NULL},
+    {"locate", IR_STAGE_FINISH, NULL, ir_locate_instances},
     {"summary", IR_STAGE_FINISH, NULL, ir_summarize},
     {"pushes", IR_STAGE_FINISH, NULL, ir_expand_pushes},
 };

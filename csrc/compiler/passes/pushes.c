@@ -66,7 +66,10 @@ static void add_vout(expander *self, int index) {
     ir_draft *draft = &self->extended;
     ps_param param = draft->params[index];
     draft->params[index].role = PS_ROLE_SCATTER;
-    ir_site site = {IR_SITE_PUSH, first_push(draft->kernel->element, index), param.name, -1, NULL};
+    ir_site site = {.kind = IR_SITE_PUSH,
+                    .where = first_push(draft->kernel->element, index),
+                    .name = param.name,
+                    .axis = -1};
     const char *name = add_scatter(draft, param.name, "marks");
     int marks =
         ir_add_field(draft, with_first_axis((ps_field){.path = "", .scalar = PS_I64}), name);
@@ -232,7 +235,7 @@ static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
         return ir_copy(rewriter, old);
     if (old->op == IR_ATOMIC)
         return ir_load(&rewriter->builder, old->memory, ir_mapped(rewriter, old->args[0]));
-    bool is_effect = old->op == IR_FAULT || old->op == IR_BARRIER ||
+    bool is_effect = old->op == IR_FAULT || old->op == IR_PRINT || old->op == IR_BARRIER ||
                      (old->op == IR_STORE && old->memory->space != IR_PRIVATE);
     return is_effect ? NULL : ir_copy(rewriter, old);
 }

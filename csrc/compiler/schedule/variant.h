@@ -279,7 +279,7 @@ typedef struct {
     ps_offer offer;
     const int *buffer_params;
     int buffer_count;
-    bool can_fault, spills;
+    bool can_fault, prints, spills;
     const ps_slot *slots;
     int slot_count, struct_bytes, accumulator_bytes, bin_bytes;
     ps_arena arena;

@@ -29,7 +29,8 @@
 // Devices belong to the process, so there is one of these, and only one interpreter may import it.
 // It holds strong references, which last as long as the process.
 typedef struct {
-    PyObject *error, *compile_error, *argument_error, *shape_error, *freed_error, *bounds_error;
+    PyObject *error, *compile_error, *argument_error, *shape_error, *freed_error, *bounds_error,
+        *assert_error;
     PyObject *memory_error, *device_error, *compile_warning;
 
     PyTypeObject *device_type, *memory_type, *stream_type, *scope_type, *kernel_type;

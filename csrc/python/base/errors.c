@@ -42,6 +42,8 @@ int ps_py_errors_exec(PyObject *module) {
         {&ps_py.freed_error, "pystream.FreedError", "Use of a stream that has been freed.",
          PyExc_ValueError},
         {&ps_py.bounds_error, "pystream.BoundsError", "An index out of range.", PyExc_IndexError},
+        {&ps_py.assert_error, "pystream.AssertError", "An assertion that failed in a kernel.",
+         PyExc_AssertionError},
         {&ps_py.memory_error, "pystream.OutOfMemoryError",
          "An allocation that the device or its memory limit does not allow.", PyExc_MemoryError},
         {&ps_py.device_error, "pystream.DeviceError",
@@ -53,7 +55,9 @@ int ps_py_errors_exec(PyObject *module) {
     for (int i = 0; i < PS_COUNT_OF(errors); i++)
         if (add_class(module, &errors[i], ps_py.error) < 0)
             return -1;
-    if (give_default_position(ps_py.compile_warning) < 0)
+    if (PyObject_SetAttrString(ps_py.bounds_error, "position", Py_None) < 0 ||
+        PyObject_SetAttrString(ps_py.assert_error, "position", Py_None) < 0 ||
+        give_default_position(ps_py.compile_warning) < 0)
         return -1;
     return give_default_position(ps_py.compile_error);
 }
@@ -68,6 +72,8 @@ static PyObject *class_of(ps_status status) {
         return ps_py.freed_error;
     case PS_BOUNDS_ERROR:
         return ps_py.bounds_error;
+    case PS_ASSERT_ERROR:
+        return ps_py.assert_error;
     case PS_MEMORY_ERROR:
         return ps_py.memory_error;
     default:
@@ -75,12 +81,25 @@ static PyObject *class_of(ps_status status) {
     }
 }
 
+static void raise_at_position(PyObject *type, const ps_error *err) {
+    PyObject *position = ps_py_shape_tuple(err->rank, err->position);
+    PyObject *message = position ? PyUnicode_FromFormat("%s", err->message) : NULL;
+    PyObject *error = message ? PyObject_CallOneArg(type, message) : NULL;
+    if (error && PyObject_SetAttrString(error, "position", position) == 0)
+        PyErr_SetObject(type, error);
+    Py_XDECREF(error);
+    Py_XDECREF(message);
+    Py_XDECREF(position);
+}
+
 int ps_py_check(ps_status status, const ps_error *err) {
     if (status == PS_OK)
         return 0;
     // After an interrupt, what the signal handler raised is set already. "%s" replaces bytes that
     // are not UTF-8, which a driver's text or a message cut short may have.
-    if (status != PS_INTERRUPTED || !PyErr_Occurred())
+    if ((status == PS_BOUNDS_ERROR || status == PS_ASSERT_ERROR) && err->rank >= 0)
+        raise_at_position(class_of(status), err);
+    else if (status != PS_INTERRUPTED || !PyErr_Occurred())
         PyErr_Format(class_of(status), "%s", err->message);
     return -1;
 }

@@ -207,7 +207,8 @@ static int refuse_struct(place at, const ps_type *type, PyObject *value) {
     if (!dtype)
         return -1;
     ps_call_raise(at.call, at.index, ps_py.argument_error,
-                  "expected a dict or a NumPy record with exactly the fields %R%s, got %.200R",
+                  "expected a dataclass, a named tuple, a dict or a NumPy record with exactly the "
+                  "fields %R%s, got %.200R",
                   PyDataType_NAMES(dtype), is_initial(at) ? " for initial=" : "", value);
     Py_DECREF(dtype);
     return -1;
@@ -220,7 +221,20 @@ static int pack_member(place at, const ps_type *type, PyObject *value, PyObject 
     return pack_and_release(at, type->members[member].type, PyObject_GetItem(value, name));
 }
 
-static int pack_struct(place at, const ps_type *type, PyObject *value) {
+// A new dict of the fields of a dataclass or a named tuple. Any other value stands for itself.
+static PyObject *fields_of(PyObject *value) {
+    if (PyDict_Check(value) || PyArray_IsScalar(value, Void))
+        return Py_NewRef(value);
+    PyObject *module = PyImport_ImportModule("pystream._runtime.records");
+    PyObject *fields = module ? PyObject_CallMethod(module, "fields_of", "(O)", value) : NULL;
+    Py_XDECREF(module);
+    return fields;
+}
+
+static int pack_struct(place at, const ps_type *type, PyObject *given) {
+    PyObject *value = fields_of(given);
+    if (!value)
+        return -1;
     PyObject *names = names_in(value);
     int result = 0;
     if (!names || PyList_GET_SIZE(names) != type->member_count)
@@ -228,6 +242,7 @@ static int pack_struct(place at, const ps_type *type, PyObject *value) {
     for (int i = 0; result == 0 && i < type->member_count; i++)
         result = pack_member(at, type, value, PyList_GET_ITEM(names, i));
     Py_XDECREF(names);
+    Py_DECREF(value);
     return result;
 }
 

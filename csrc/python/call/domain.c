@@ -303,8 +303,8 @@ static int fit_input(ps_call *call, int index, origin from) {
 static int check_single_position(const ps_call *call) {
     const ir_kernel *kernel = call->parameters->kernel->ir;
     int scatter = first_with_role(call, PS_ROLE_SCATTER);
-    bool uses_positions =
-        kernel->leading_axes || kernel->trailing_axes || kernel->uses_flat_position;
+    bool uses_positions = kernel->leading_axes || kernel->trailing_axes ||
+                          (kernel->uses_flat_position && !kernel->only_reports_position);
     if (first_with_role(call, PS_ROLE_INPUT) != NOBODY && (scatter == NOBODY || !uses_positions))
         return 0;
     if (scatter != NOBODY)

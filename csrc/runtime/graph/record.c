@@ -145,5 +145,12 @@ static ps_status record(const ps_launch *launch, const ps_submission *how, ps_er
 }
 
 ps_status ps_graph_submit(const ps_launch *launch, const ps_submission *how, ps_error *err) {
-    return ps_graph_is_recording() ? record(launch, how, err) : run_now(launch, how, err);
+    if (!ps_graph_is_recording())
+        return run_now(launch, how, err);
+    if (!launch->kernel->ir->prints)
+        return record(launch, how, err);
+    PS_TRY(ps_graph_flush("a call prints", err));
+    PS_TRY(run_now(launch, how, err));
+    ps_note_direct_launch(launch);
+    return PS_OK;
 }

@@ -58,7 +58,7 @@ ps_status ps_check_buffer_count(const ps_built_variant *built, ps_error *err) {
     const ps_variant *variant = &built->variant;
     const ps_device *device = built->device;
     int most = device->target.argument_bytes / POINTER_BYTES - variant->can_fault -
-               variant->spills - (built->ir->combine != NULL);
+               variant->prints - variant->spills - (built->ir->combine != NULL);
     if (variant->buffer_count <= most || device->shares_host_memory)
         return PS_OK;
     return ps_error_set(err, PS_DEVICE_ERROR,

@@ -5,7 +5,7 @@
 #include "runtime/launch/bands.h"
 #include "runtime/launch/passes.h"
 
-enum { INLINE_WORDS = 128, EXTRA_BUFFERS = 3 };
+enum { INLINE_WORDS = 128, EXTRA_BUFFERS = 4 };
 
 // A brief launch has at most this many operations for each core, so its caller can take part and
 // wait for it. The limits on each instance bound the stack that it needs.
@@ -94,6 +94,8 @@ static ps_status enqueue(ps_run *run, ps_dispatch dispatch, ps_buffer **buffers,
         buffers[count] = run->nest.launch->arguments[variant->buffer_params[count]].buffer;
     if (variant->can_fault)
         buffers[count++] = run->permit.record;
+    if (variant->prints)
+        buffers[count++] = run->log;
     if (run->partials)
         buffers[count++] = run->partials;
     fill_struct(run, bytes);

@@ -137,7 +137,7 @@ ps_status ps_run_job(const ps_launch *launch, const ir_kernel *kernel, ps_job jo
         return zero_fresh_outputs(launch, kernel, err);
     ps_run run;
     PS_TRY(ps_run_begin(&run, launch, kernel, job, err));
-    ps_status status = ps_run_queue(&run, err);
+    ps_status status = (run.variant->prints ? ps_run_and_print : ps_run_queue)(&run, err);
     ps_run_end(&run);
     return status;
 }
@@ -162,6 +162,10 @@ ps_status ps_launch_run(const ps_launch *launch, ps_error *err) {
 
 ps_status ps_launch_scan(const ps_launch *launch, int axis, ps_error *err) {
     PS_TRY(ps_check_launch(launch, launch->kernel->ir, err));
+    if (launch->kernel->ir->prints && launch->kernel->signature->form != PS_FORM_MAP)
+        return ps_error_set(err, PS_ARGUMENT_ERROR,
+                            "a scan runs each element twice, so '%s' cannot print in one",
+                            launch->kernel->signature->name);
     ps_launch scan = *launch;
     for (int i = 0; i < scan.domain.rank; i++)
         scan.fold_shape[i] = axis < 0 || i == axis ? 1 : scan.domain.count[i];

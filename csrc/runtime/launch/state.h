@@ -38,6 +38,7 @@ typedef struct {
     ps_scan_stages stages;
     int64_t total_offset; // Where in `partials` a scan of pushes leaves their counts.
     ps_fault_permit permit;
+    ps_buffer *log; // What it prints, if its variant does.
 } ps_run;
 
 // variants.c
@@ -71,6 +72,10 @@ ps_status ps_run_job(const ps_launch *launch, const ir_kernel *kernel, ps_job jo
 bool ps_domain_is_empty(const ps_domain *domain);
 // Adds to the message of a PS_MEMORY_ERROR.
 void ps_explain_shortage(const ir_kernel *kernel, bool has_partials, ps_error *err);
+
+// printing.c. ps_run_queue's stand-in for a variant that prints: it also waits, and gives the text
+// to the host. Blocks.
+ps_status ps_run_and_print(ps_run *run, ps_error *err);
 
 // push.c
 // Of a kernel with vouts, a derived one that runs all of its body; else the kernel itself.

@@ -100,10 +100,19 @@ static const ps_type *check_scale(call *c) {
 
 static const ps_type *check_split(call *c) {
     int width = c->arguments[0]->type->width;
-    ps_note_write(c->parser, c->arguments[1]);
-    if (c->arguments[1]->type->width != width)
-        fail_argument(c, 1, "a second argument as wide as its first");
-    return unify_floats(c, 1, width);
+    for (int i = 1; i < c->count; i++) {
+        ps_note_write(c->parser, c->arguments[i]);
+        if (c->arguments[i]->type->width != width)
+            fail_argument(c, i,
+                          i == 1 ? "a second argument as wide as its first"
+                                 : "a third argument as wide as its first");
+    }
+    const ps_type *type = unify_floats(c, 1, width);
+    if (c->form->id != PS_BUILTIN_SINCOS)
+        return type;
+    ps_give_precision(c->arguments[0], ps_common_precision(c->arguments, c->count));
+    c->is_untyped = false;
+    return ps_void_type();
 }
 
 static const ps_type *check_bit_cast(call *c) {

@@ -17,6 +17,7 @@ static void check_call(void *routine) {
                 "calls are nested too deeply (the limit is %d functions)", PS_MAX_CALL_DEPTH);
     if (call.callee->call_depth >= caller->call_depth)
         caller->call_depth = call.callee->call_depth + 1;
+    caller->function.prints |= function->prints;
     if (!caller->group_use)
         caller->group_use = call.callee->group_use;
     for (int i = 0; i < function->parameter_count; i++)

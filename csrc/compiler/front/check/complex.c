@@ -201,8 +201,9 @@ ps_expr *ps_operate_on_complex(ps_parser *p, const ps_token *token, ps_operator 
 static ps_builtin complex_form(ps_builtin builtin) {
 #define FORM(name) [PS_BUILTIN_##name] = PS_BUILTIN_C##name
     static const ps_builtin forms[PS_BUILTIN_COUNT] = {
-        FORM(ABS), FORM(ACOS), FORM(ASIN), FORM(ATAN), FORM(COS),  FORM(COSH), FORM(EXP),
-        FORM(LOG), FORM(POW),  FORM(SIN),  FORM(SINH), FORM(SQRT), FORM(TAN),  FORM(TANH)};
+        FORM(ABS), FORM(ACOS), FORM(ASIN),  FORM(ATAN),  FORM(COS),  FORM(COSH),
+        FORM(EXP), FORM(LOG),  FORM(POW),   FORM(SIN),   FORM(SINH), FORM(SQRT),
+        FORM(TAN), FORM(TANH), FORM(ACOSH), FORM(ASINH), FORM(ATANH)};
 #undef FORM
     return forms[builtin] ? forms[builtin] : builtin;
 }

@@ -4,14 +4,16 @@
 enum { NO_ADDRESS = -1 };
 
 // arguments = "(" [ assignment { "," assignment } ] ")"
-// The argument at `address_index` may follow an '&', as C would have it.
+// The argument at `address_index` may follow an '&', as C would have it. Unless it is the first, so
+// may the rest.
 static ps_exprs parse_arguments(ps_parser *p, int address_index) {
     const ps_token *opening = ps_expect(p, '(', "'('");
     ps_exprs arguments = {0};
     ps_enter_expression(p);
     if (p->token->kind != ')') {
         do {
-            if (arguments.count == address_index)
+            if (address_index > 0 ? arguments.count >= address_index
+                                  : arguments.count == address_index)
                 ps_accept(p, '&');
             ps_expr *argument = ps_parse_assignment(p);
             PS_APPEND(p->arena, arguments, argument);
@@ -142,6 +144,14 @@ static ps_expr *parse_extent(ps_parser *p, const ps_token *keyword) {
     return expr;
 }
 
+// assert = "assert" "(" assignment ")"
+static ps_expr *parse_assert(ps_parser *p, const ps_token *keyword) {
+    ps_enter_expression(p);
+    ps_expr *condition = ps_condition(p, ps_parse_assignment(p));
+    p->front->expression_nesting--;
+    return ps_new_expr(p, PS_EXPR_ASSERT, ps_void_type(), &keyword->pos, &condition, 1);
+}
+
 static ps_expr *parse_intrinsic_arguments(ps_parser *p, const ps_token *name, ps_intrinsic which) {
     const ps_type *int4 = ps_numeric_type(PS_I32, 4);
     switch (which) {
@@ -151,6 +161,11 @@ static ps_expr *parse_intrinsic_arguments(ps_parser *p, const ps_token *name, ps
         return parse_extent(p, name);
     case PS_INTRINSIC_PUSH:
         return parse_push(p, name);
+    case PS_INTRINSIC_ASSERT:
+        return parse_assert(p, name);
+    case PS_INTRINSIC_PRINTF:
+        p->routine->function.prints = true;
+        return ps_parse_printf(p, name);
     case PS_INTRINSIC_INSTANCE:
         return ps_new_expr(p, PS_EXPR_INSTANCE, int4, &name->pos, NULL, 0);
     default:
@@ -168,7 +183,7 @@ static void require_function_body(const ps_parser *p) {
                 p->token->name->text);
 }
 
-// intrinsic = indexof | position | extent | push
+// intrinsic = indexof | position | extent | push | printf | assert
 //           | ( "instance" | "instanceInGroup" | "syncGroup" ) "(" ")"
 static ps_expr *parse_intrinsic(ps_parser *p, ps_intrinsic which) {
     require_function_body(p);

@@ -141,4 +141,7 @@ ps_stmt *ps_add_statement(ps_parser *p, ps_stmt_list *list, ps_stmt_kind kind, p
 ps_stmt *ps_parse_block(ps_parser *p);
 bool ps_can_reach_end(const ps_stmt *body);
 
+// printing.c. From after the opening parenthesis to the closing one.
+ps_expr *ps_parse_printf(ps_parser *p, const ps_token *keyword);
+
 #endif

@@ -40,6 +40,12 @@ static ps_symbol *declare_global(ps_parser *p, const ps_token *name, ps_name_spa
     return PS_NEW(p->arena, ps_symbol);
 }
 
+static bool is_result(const ps_symbol *symbol) {
+    ps_role role = symbol->kind == PS_SYMBOL_VARIABLE ? symbol->variable->role : PS_ROLE_LOCAL;
+    return role == PS_ROLE_OUTPUT || role == PS_ROLE_SCATTER || role == PS_ROLE_ACCUMULATOR ||
+           role == PS_ROLE_VOUT;
+}
+
 ps_symbol *ps_declare(ps_parser *p, const ps_token *name, ps_name_space space,
                       ps_symbol_kind kind) {
     if (!p->scope_depth) {
@@ -50,6 +56,10 @@ ps_symbol *ps_declare(ps_parser *p, const ps_token *name, ps_name_space space,
     const ps_symbol *earlier = find_local(p, name->name, space);
     if (earlier && earlier->depth == p->scope_depth)
         ps_fail_redefinition(p->context, name, earlier->token);
+    if (earlier && kind == PS_SYMBOL_VARIABLE && is_result(earlier))
+        ps_warn(p->context, &name->pos,
+                "this local hides the output '%s'; to assign to that, leave out the type",
+                name->name->text);
     ps_symbol *symbol = PS_NEW(p->arena, ps_symbol);
     *symbol = (ps_symbol){.kind = kind,
                           .is_resolved = true,

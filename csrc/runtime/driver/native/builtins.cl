@@ -304,6 +304,8 @@ CL_DEFINE(fmax, 2, float, __builtin_fmaxf(x, y))
 
 // Generated code has its own vectors of these, which come here for a huge lane.
 #define CL_SCALARS(name) CL_IMPORT(name, 1, float, #name "f") CL_IMPORT(name, 1, double, #name)
+// These are rare, or not in libmvec.
+#define CL_BY_LANES(name) CL_FROM_LIBM(name, 1, float, #name "f") CL_FROM_LIBM(name, 1, double, #name)
 // libmvec promises 4 ulp, which OpenCL allows for these.
 #define CL_LOOSE(name, arity) \
     CL_FROM_LIBRARY(name, arity, float, #name "f") CL_FROM_LIBRARY(name, arity, double, #name)
@@ -383,6 +385,21 @@ CL_FROM_LIBRARY(cl_rough_cbrt, 1, double, "cbrt")
         return step == step ? root + step : root; \
     }
 CL_CBRT(double) CL_CBRT(double8) CL_TIGHT_FLOATS(cbrt)
+#endif
+#ifdef USES_acosh
+CL_BY_LANES(acosh)
+#endif
+#ifdef USES_asinh
+CL_BY_LANES(asinh)
+#endif
+#ifdef USES_atanh
+CL_BY_LANES(atanh)
+#endif
+#ifdef USES_lgamma
+CL_BY_LANES(lgamma)
+#endif
+#ifdef USES_tgamma
+CL_BY_LANES(tgamma)
 #endif
 #ifdef USES_fmod
 CL_FROM_LIBM(fmod, 2, float, "fmodf") CL_FROM_LIBM(fmod, 2, double, "fmod")

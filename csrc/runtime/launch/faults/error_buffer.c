@@ -2,16 +2,10 @@
 #include "runtime/launch/faults/error_buffer.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "runtime/device/foreign.h"
 #include "runtime/device/profile.h"
-
-// As in compiler/emit/opencl/faults.cl.
-typedef struct {
-    int32_t is_claimed, launch_id, site;
-    uint32_t launches;
-    int64_t index, extent;
-} fault_record;
 
 // A launch id is a kernel's number, above the launch's serial counted from the error buffer's base.
 enum { SERIAL_BITS = 20, MOST_SERIALS = 1 << SERIAL_BITS, MOST_KERNELS = 1 << 11 };
@@ -106,9 +100,10 @@ ps_status ps_error_buffer_create(ps_device *device, ps_thread owner, bool is_pri
     if (!errors)
         return ps_error_no_host_memory(err);
     *errors = (ps_error_buffer){.references = 1, .device = device};
-    ps_status status = ps_buffer_create(device, sizeof(fault_record), &errors->record, err);
+    ps_status status = ps_buffer_create(device, sizeof(ps_fault_record), &errors->record, err);
     if (status == PS_OK)
-        status = ps_buffer_fill(errors->record, 0, sizeof(fault_record), &zero, sizeof zero, err);
+        status =
+            ps_buffer_fill(errors->record, 0, sizeof(ps_fault_record), &zero, sizeof zero, err);
     if (status != PS_OK) {
         ps_error_buffer_release(errors);
         return status;
@@ -123,10 +118,15 @@ ps_status ps_error_buffer_create(ps_device *device, ps_thread owner, bool is_pri
     return PS_OK;
 }
 
+static bool is_same_launch(const ps_launched_kernel *a, const ps_launched_kernel *b) {
+    return a->kernel == b->kernel && a->rank == b->rank &&
+           memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape) == 0;
+}
+
 // Returns its number, or -1 if memory runs out.
 static int find_kernel(ps_error_buffer *errors, ps_launched_kernel launched) {
     for (int number = errors->kernel_count - 1; number >= 0; number--)
-        if (errors->kernels[number].kernel == launched.kernel)
+        if (is_same_launch(&errors->kernels[number], &launched))
             return number;
     if (errors->kernel_count == errors->capacity) {
         int capacity = 2 * errors->capacity + 4;
@@ -156,8 +156,8 @@ ps_status ps_error_buffer_read_ahead(ps_error_buffer *errors, ps_error *err) {
     uint64_t serial = errors->queued;
     ps_staging_slot *slot = NULL;
     ps_activity *upkeep = ps_activity_begin(PS_ACTIVITY_UPKEEP, errors->device, 0);
-    PS_TRY(ps_activity_end(upkeep,
-                           ps_buffer_start_read(errors->record, sizeof(fault_record), &slot, err)));
+    PS_TRY(ps_activity_end(
+        upkeep, ps_buffer_start_read(errors->record, sizeof(ps_fault_record), &slot, err)));
     cancel_early_read(errors);
     errors->early = slot;
     errors->early_serial = serial;
@@ -167,7 +167,7 @@ ps_status ps_error_buffer_read_ahead(ps_error_buffer *errors, ps_error *err) {
 }
 
 // *serial is that of the last launch whose fault *record would show.
-static ps_status fetch_record(ps_error_buffer *errors, fault_record *record, uint64_t *serial,
+static ps_status fetch_record(ps_error_buffer *errors, ps_fault_record *record, uint64_t *serial,
                               ps_error *err) {
     if (errors->early_serial != errors->queued)
         cancel_early_read(errors);
@@ -181,7 +181,7 @@ static ps_status fetch_record(ps_error_buffer *errors, fault_record *record, uin
 }
 
 // The record cannot speak for the launches after `serial`.
-static uint32_t find_faulted(const ps_error_buffer *errors, const fault_record *record,
+static uint32_t find_faulted(const ps_error_buffer *errors, const ps_fault_record *record,
                              uint64_t serial) {
     uint32_t launches = 0;
     for (int bit = 0; bit < PS_LAUNCH_BITS; bit++)
@@ -192,7 +192,7 @@ static uint32_t find_faulted(const ps_error_buffer *errors, const fault_record *
     return launches;
 }
 
-static ps_status describe(const ps_error_buffer *errors, const fault_record *record,
+static ps_status describe(const ps_error_buffer *errors, const ps_fault_record *record,
                           uint64_t serial, ps_fault **out, ps_error *err) {
     ps_fault *fault = *out = malloc(sizeof *fault);
     if (!fault)
@@ -202,9 +202,8 @@ static ps_status describe(const ps_error_buffer *errors, const fault_record *rec
                         .owner = errors->owner,
                         .serial = errors->base + 1 + (uint64_t)record->launch_id % MOST_SERIALS,
                         .launches = find_faulted(errors, record, serial)};
-    const struct ir_kernel *kernel = errors->kernels[record->launch_id >> SERIAL_BITS].kernel;
     fault->status =
-        ps_fault_error(kernel, record->site, record->index, record->extent, &fault->error);
+        ps_fault_error(&errors->kernels[record->launch_id >> SERIAL_BITS], record, &fault->error);
     return PS_OK;
 }
 
@@ -220,7 +219,7 @@ static void note_clean(ps_error_buffer *errors, uint64_t serial) {
 bool ps_error_buffer_shows_fault(ps_error_buffer *errors) {
     if (!errors->early || !ps_event_is_over(errors->early->last_use.event))
         return false;
-    if (((const fault_record *)errors->early->memory)->is_claimed)
+    if (((const ps_fault_record *)errors->early->memory)->is_claimed)
         return true;
     cancel_early_read(errors);
     note_clean(errors, errors->early_serial);
@@ -228,7 +227,7 @@ bool ps_error_buffer_shows_fault(ps_error_buffer *errors) {
 }
 
 ps_status ps_error_buffer_read(ps_error_buffer *errors, ps_fault **fault, ps_error *err) {
-    fault_record record = {0};
+    ps_fault_record record = {0};
     uint64_t serial = 0;
     *fault = NULL;
     PS_TRY(fetch_record(errors, &record, &serial, err));

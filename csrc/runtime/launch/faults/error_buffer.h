@@ -13,7 +13,16 @@ enum { PS_ERROR_BUFFER_BITS = 64 };
 typedef struct {
     ps_module *module;
     const struct ir_kernel *kernel;
+    int rank; // Of the shape in which it counts flat positions; 0 if it has no use for them.
+    int64_t shape[PS_MAX_RANK];
 } ps_launched_kernel;
+
+// As in compiler/emit/opencl/faults.cl.
+typedef struct {
+    int32_t is_claimed, launch_id, site;
+    uint32_t launches;
+    int64_t index, extent, position;
+} ps_fault_record;
 
 struct ps_error_buffer {
     ps_error_buffer *next; // In ps_error_buffers, until it has a fault or is dropped.
@@ -76,9 +85,8 @@ ps_status ps_error_buffer_read_ahead(ps_error_buffer *errors, ps_error *err);
 // thread has queued into it meanwhile, it may do neither.
 ps_status ps_error_buffer_read(ps_error_buffer *errors, ps_fault **fault, ps_error *err);
 
-// messages.c: writes the error for a fault at the kernel's site of that number, and returns its
-// status.
-ps_status ps_fault_error(const struct ir_kernel *kernel, int site, int64_t index, int64_t extent,
+// messages.c: writes the error for a recorded fault, and returns its status.
+ps_status ps_fault_error(const ps_launched_kernel *launched, const ps_fault_record *record,
                          ps_error *err);
 
 #endif

@@ -180,6 +180,15 @@ static void spread(const ps_launch *launch, const ps_kernel_signature *signature
     ps_fault_release(own.fault);
 }
 
+static ps_launched_kernel describe_launch(const ps_launch *launch, const ir_kernel *kernel) {
+    ps_launched_kernel launched = {.module = launch->kernel->module,
+                                   .kernel = kernel,
+                                   .rank = kernel->uses_flat_position ? launch->domain.rank : 0};
+    for (int axis = 0; axis < launched.rank; axis++)
+        launched.shape[axis] = launch->domain.shape[axis];
+    return launched;
+}
+
 ps_status ps_faults_before_launch(const ps_launch *launch, const struct ir_kernel *kernel,
                                   bool can_fault, ps_fault_permit *permit, ps_error *err) {
     ps_taint own = clean;
@@ -189,8 +198,7 @@ ps_status ps_faults_before_launch(const ps_launch *launch, const struct ir_kerne
         if (!permit->errors)
             PS_TRY(take_error_buffer(launch, &permit->errors, err));
         permit->record = permit->errors->record;
-        PS_TRY(ps_error_buffer_add(permit->errors,
-                                   (ps_launched_kernel){launch->kernel->module, kernel},
+        PS_TRY(ps_error_buffer_add(permit->errors, describe_launch(launch, kernel),
                                    &permit->launch_id, err));
         own = (ps_taint){.error_buffers = permit->errors->bit,
                          .latest = permit->errors->latest,

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "compiler/ir/kernel.h"
 #include "runtime/launch/faults/error_buffer.h"
 
@@ -46,6 +47,8 @@ static const char *describe(ps_arena *arena, const ir_site *site, long long inde
     case IR_SITE_FLATTENED:
         return "this float is made of positions and has passed 2^24, so it is no longer exact; use "
                "integers, from instance() or position()";
+    case IR_SITE_ASSERT:
+        return "an assertion failed";
     case IR_SITE_PUSH:
         return ps_format(arena,
                          "an instance pushed to %s more than its bound of %lld times; raise "
@@ -59,30 +62,65 @@ static const char *describe(ps_arena *arena, const ir_site *site, long long inde
     }
 }
 
-static void write_message(ps_arena *arena, const char *name, const ir_site *site, int64_t index,
-                          int64_t extent, ps_error *err) {
+_Static_assert((int)PS_MAX_POSITION_RANK >= (int)PS_MAX_RANK, "an error holds any position");
+
+static void locate(const ps_launched_kernel *launched, int64_t flat, ps_error *err) {
+    err->rank = flat < 0 ? -1 : launched->rank;
+    for (int axis = err->rank - 1; axis >= 0; axis--) {
+        err->position[axis] = flat % launched->shape[axis];
+        flat /= launched->shape[axis];
+    }
+}
+
+static const char *label(ps_arena *arena, const char *name, const ps_error *located) {
+    ps_text text = {.arena = arena};
+    ps_text_printf(&text, "in %s", name);
+    for (int axis = 0; axis < located->rank; axis++)
+        ps_text_printf(&text, "%s%lld", axis ? ", " : " at position (",
+                       (long long)located->position[axis]);
+    if (located->rank > 0)
+        ps_text_add(&text, located->rank == 1 ? ",)" : ")");
+    return ps_text_string(&text);
+}
+
+static void write_message(ps_arena *arena, const char *name, const ir_site *site,
+                          const ps_fault_record *record, ps_error *err) {
     jmp_buf escape;
     arena->escape = &escape;
-    ps_error_set(err, PS_BOUNDS_ERROR, "%s: an index was out of range", name);
     if (setjmp(escape) == 0) {
-        const char *label = ps_format(arena, "in %s", name);
-        ps_error_set(
-            err, PS_BOUNDS_ERROR, "%s",
-            ps_diagnose(arena, site->where, label, describe(arena, site, index, extent))->text);
+        const ps_diagnostic *found =
+            ps_diagnose(arena, site->where, label(arena, name, err),
+                        describe(arena, site, record->index, record->extent));
+        for (const ir_call *call = site->call; call; call = call->outer)
+            found = ps_with_note(arena, found, call->where,
+                                 ps_format(arena, "in '%s', which is called here", call->helper));
+        (void)snprintf(err->message, sizeof err->message, "%s", found->text);
     }
     arena->escape = NULL;
 }
 
-ps_status ps_fault_error(const struct ir_kernel *kernel, int site, int64_t index, int64_t extent,
+static ps_status status_of(ir_site_kind kind) {
+    switch (kind) {
+    case IR_SITE_FLATTENED:
+        return PS_SHAPE_ERROR;
+    case IR_SITE_ASSOCIATIVITY:
+    case IR_SITE_ROUNDING:
+        return PS_ARGUMENT_ERROR;
+    case IR_SITE_ASSERT:
+        return PS_ASSERT_ERROR;
+    default:
+        return PS_BOUNDS_ERROR;
+    }
+}
+
+ps_status ps_fault_error(const ps_launched_kernel *launched, const ps_fault_record *record,
                          ps_error *err) {
     ps_arena arena = {0};
-    const char *member = kernel->sites[site].kernel;
-    write_message(&arena, member ? member : kernel->signature.name, &kernel->sites[site], index,
-                  extent, err);
+    const ir_site *site = &launched->kernel->sites[record->site];
+    const char *name = site->kernel ? site->kernel : launched->kernel->signature.name;
+    ps_status status = ps_error_set(err, status_of(site->kind), "%s: a check failed", name);
+    locate(launched, record->position, err);
+    write_message(&arena, name, site, record, err);
     ps_arena_release(&arena);
-    ir_site_kind kind = kernel->sites[site].kind;
-    if (kind == IR_SITE_FLATTENED)
-        return PS_SHAPE_ERROR;
-    return kind == IR_SITE_ASSOCIATIVITY || kind == IR_SITE_ROUNDING ? PS_ARGUMENT_ERROR
-                                                                     : PS_BOUNDS_ERROR;
+    return status;
 }

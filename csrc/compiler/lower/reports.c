@@ -1,0 +1,50 @@
+// printf and assert.
+#include "compiler/lower/lower.h"
+
+static ir_site site_of(const ir_lowering *self, const ps_expr *expr, ir_site_kind kind,
+                       const char *name) {
+    return (ir_site){
+        .kind = kind, .where = expr->where, .name = name, .axis = -1, .call = self->call};
+}
+
+static ir_inst *as_word(ir_builder *builder, ir_inst *value) {
+    if (ps_is_float(value->type))
+        value = ir_retype(builder, IR_BITCAST, value->type == PS_F64 ? PS_I64 : PS_U32, value);
+    return ir_convert(builder, PS_I64, value);
+}
+
+void ir_lower_print(ir_lowering *self, const ps_expr *expr) {
+    PS_LIST(ir_inst *) words = {0};
+    for (int i = 0; i < expr->operand_count; i++) {
+        ir_value value = ir_lower_value(self, expr->operands[i]);
+        for (int j = 0; j < value.count; j++) {
+            ir_inst *word = as_word(&self->builder, value.parts[j]);
+            PS_APPEND(self->arena, words, word);
+        }
+    }
+    int site = ir_add_site(&self->draft, site_of(self, expr, IR_SITE_PRINT, expr->format));
+    ir_emit(&self->builder, (ir_inst){.op = IR_PRINT,
+                                      .detail.index = site,
+                                      .args = words.items,
+                                      .arg_count = words.count,
+                                      .where = expr->where});
+    self->kernel->prints = true;
+    self->kernel->optimize = false;
+}
+
+void ir_lower_assert(ir_lowering *self, const ps_expr *expr) {
+    ir_builder *builder = &self->builder;
+    ir_inst *holds = ir_lower_value(self, expr->operands[0]).parts[0];
+    ir_inst *zero = ir_integer(builder, PS_I64, 0);
+    ir_fault_if(self, ir_unary(builder, IR_NOT, holds), site_of(self, expr, IR_SITE_ASSERT, ""),
+                zero, zero);
+}
+
+void ir_refuse_printing_step(const ir_lowering *self) {
+    for (int i = 0; i < self->kernel->site_count; i++)
+        if (self->draft.sites[i].kind == IR_SITE_PRINT)
+            ps_fail(self->context, self->draft.sites[i].where,
+                    "the body of the reduction '%s' combines partial results, and does not run "
+                    "once for each element, so it cannot print",
+                    self->entry->name);
+}
