@@ -3,6 +3,7 @@
 Streams in give streams out, and arrays give arrays. A reduction with no `axis` gives a scalar.
 """
 
+from pystream.lib._grid import CellList, cell_list
 from pystream.lib._histogram import histogram
 from pystream.lib._images import bilinear, convolve2d, map_coordinates, trilinear
 from pystream.lib._indexing import compress, put, take, transpose
@@ -25,6 +26,7 @@ from pystream.lib._sorting import argsort, sort
 from pystream.lib._sparse import CsrMatrix, spmv
 
 __all__ = [
+    "CellList",
     "CsrMatrix",
     "all",
     "any",
@@ -32,6 +34,7 @@ __all__ = [
     "argmin",
     "argsort",
     "bilinear",
+    "cell_list",
     "compress",
     "convolve2d",
     "cumprod",
