@@ -1,6 +1,6 @@
-"""Twelve whole programs, each written for pystream and for every peer."""
+"""Whole programs, each written for pystream and for its peers."""
 
-from benchmarks.programs import dense, irregular, stencils  # noqa: F401 (these fill WORKLOADS)
+from benchmarks.programs import dense, irregular, particles, stencils  # noqa: F401 (for WORKLOADS)
 from benchmarks.programs.workload import WORKLOADS
 
 __all__ = ["WORKLOADS"]

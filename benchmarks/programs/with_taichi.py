@@ -5,6 +5,7 @@
 
 import taichi as ti
 
+from benchmarks.programs.particles import Mpm
 from benchmarks.programs.stencils import Lbm
 from benchmarks.programs.workload import Like
 
@@ -256,3 +257,115 @@ def montecarlo(keep, paths, steps, drift, spread):
     mean = keep("mean", Like(ti.f64, 1))
     price(paths, steps, drift, spread, mean)
     return mean
+
+
+@ti.func
+def stencil(x, n):
+    base = int(x * n - 0.5)
+    d = x * n - base
+    return base, d, ti.Matrix.rows([(1.5 - d) ** 2 / 2, 0.75 - (d - 1) ** 2, (d - 0.5) ** 2 / 2])
+
+
+@ti.func
+def vector(a: ti.template(), p, size: ti.template()):
+    return ti.Vector([a[p, i] for i in ti.static(range(size))])
+
+
+@ti.func
+def matrix(a: ti.template(), p):
+    return ti.Matrix([[a[p, 0, 0], a[p, 0, 1]], [a[p, 1, 0], a[p, 1, 1]]])
+
+
+@ti.kernel
+def mpm_step(x: Array, v: Array, c: Array, f: Array, grid: Array):
+    n = grid.shape[0]
+    for i in ti.grouped(grid):
+        grid[i] = 0
+    for p in range(x.shape[0]):
+        strain = matrix(f, p)
+        r, _ = ti.polar_decompose(strain)
+        volume = strain.determinant()
+        stress = 2 * Mpm.mu * (strain - r) @ strain.transpose()
+        stress += Mpm.lam * volume * (volume - 1) * ti.Matrix.identity(float, 2)
+        affine = matrix(c, p) / n - 4 * Mpm.dt * n * stress
+        base, d, w = stencil(vector(x, p, 2), n)
+        for i, j in ti.static(ti.ndrange(3, 3)):
+            share = ti.math.vec3(vector(v, p, 2) + affine @ (ti.Vector([i, j]) - d), 1)
+            for k in ti.static(range(3)):
+                grid[base.x + i, base.y + j, k] += w[i, 0] * w[j, 1] * share[k]
+    for i, j in ti.ndrange(n, n):
+        if grid[i, j, 2] > 0:
+            for k in ti.static(range(2)):
+                at, u = j if k else i, grid[i, j, k] / grid[i, j, 2] - k * Mpm.dt * Mpm.gravity
+                grid[i, j, k] = 0 if (at < 3 and u < 0) or (at > n - 4 and u > 0) else u
+    for p in range(x.shape[0]):
+        base, d, w = stencil(vector(x, p, 2), n)
+        speed, slope = ti.math.vec2(0), ti.math.mat2(0)
+        for i, j in ti.static(ti.ndrange(3, 3)):
+            a, b = base.x + i, base.y + j
+            share = w[i, 0] * w[j, 1] * ti.Vector([grid[a, b, 0], grid[a, b, 1]])
+            speed += share
+            slope += 4 * n * share.outer_product(ti.Vector([i, j]) - d)
+        change = Mpm.dt * slope @ matrix(f, p)
+        for i in ti.static(range(2)):
+            v[p, i], x[p, i] = speed[i], x[p, i] + Mpm.dt * speed[i]
+            for j in ti.static(range(2)):
+                c[p, i, j], f[p, i, j] = slope[i, j], f[p, i, j] + change[i, j]
+
+
+def mpm(keep, n, steps, **particles):
+    state = [copied(keep, name, array) for name, array in particles.items()]
+    for _ in range(steps):
+        mpm_step(*state, keep("grid", Like(ti.f32, n, n, 3)))
+    return state[1]
+
+
+@ti.func
+def home(p, n):
+    return ti.min(int(p * n), n - 1)
+
+
+@ti.kernel
+def search(
+    points: Array,
+    radius: float,
+    n: int,
+    starts: Array,
+    ranks: Array,
+    order: Array,
+    near: Array,
+    densities: Array,
+):
+    for i in starts:
+        starts[i] = 0
+    for i in ranks:
+        cell = home(vector(points, i, 3), n)
+        ranks[i] = ti.atomic_add(starts[(cell.x * n + cell.y) * n + cell.z + 1], 1)
+    ti.loop_config(serialize=True)
+    for i in range(n * n * n):
+        starts[i + 1] = starts[i + 1] + starts[i]
+    for i in ranks:
+        cell = home(vector(points, i, 3), n)
+        slot = starts[(cell.x * n + cell.y) * n + cell.z] + ranks[i]
+        order[slot] = i
+        for k in ti.static(range(3)):
+            near[slot, k] = points[i, k]
+    for i in order:
+        p, total = vector(near, i, 3), 0.0
+        low, high = ti.max(home(p, n) - 1, 0), ti.min(home(p, n) + 2, n)
+        for a in range(low.x, high.x):
+            for b in range(low.y, high.y):
+                for j in range(starts[(a * n + b) * n + low.z], starts[(a * n + b) * n + high.z]):
+                    total += ti.max(1 - (vector(near, j, 3) - p).norm_sqr() / radius**2, 0)
+        densities[order[i]] = total
+
+
+def neighbours(keep, points, radius):
+    n, count = int(1 / radius), points.shape[0]
+    starts, densities = (
+        keep("starts", Like(ti.i32, n**3 + 1)),
+        keep("densities", Like(ti.f32, count)),
+    )
+    ranks, order = (keep(name, Like(ti.i32, count)) for name in ("ranks", "order"))
+    search(points, radius, n, starts, ranks, order, keep("near", points), densities)
+    return densities

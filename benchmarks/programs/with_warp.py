@@ -3,8 +3,11 @@
 `keep` gives arrays that last from call to call. Warp runs a CPU's kernels on one core.
 """
 
+import functools
+
 import warp as wp
 
+from benchmarks.programs.particles import Mpm
 from benchmarks.programs.stencils import Lbm
 from benchmarks.programs.workload import Like
 
@@ -292,3 +295,101 @@ def montecarlo(keep, paths, steps, drift, spread):
     mean = keep("mean", Like(float, 1))
     wp.utils.array_sum(payoffs, mean)
     return mean
+
+
+DT, MU, LAMBDA, GRAVITY = map(wp.constant, (Mpm.dt, Mpm.mu, Mpm.lam, Mpm.gravity))
+Vectors2, Vectors3, Matrices2 = (wp.array(dtype=each) for each in (wp.vec2, wp.vec3, wp.mat22))
+Nodes = wp.array(dtype=wp.vec3, ndim=2)
+
+
+@wp.func
+def spline(f: float):
+    return (
+        wp.vec3((1.5 - f) * (1.5 - f), 1.5 - 2.0 * (f - 1.0) * (f - 1.0), (f - 0.5) * (f - 0.5))
+        / 2.0
+    )
+
+
+@kernel
+def spread_out(x: Vectors2, v: Vectors2, c: Matrices2, f: Matrices2, grid: Nodes):
+    p, n = wp.tid(), float(grid.shape[0])
+    strain = f[p]
+    turn = wp.normalize(wp.vec2(strain[0, 0] + strain[1, 1], strain[1, 0] - strain[0, 1]))
+    volume = wp.determinant(strain)
+    stress = (
+        2.0 * MU * (strain - wp.mat22(turn[0], -turn[1], turn[1], turn[0])) @ wp.transpose(strain)
+    )
+    stress += wp.diag(wp.vec2(LAMBDA * volume * (volume - 1.0)))
+    affine = c[p] / n - 4.0 * DT * n * stress
+    a, b = int(x[p][0] * n - 0.5), int(x[p][1] * n - 0.5)
+    d = x[p] * n - wp.vec2(float(a), float(b))
+    wx, wy = spline(d[0]), spline(d[1])
+    for i in range(3):
+        for j in range(3):
+            share = v[p] + affine @ (wp.vec2(float(i), float(j)) - d)
+            wp.atomic_add(grid, a + i, b + j, wx[i] * wy[j] * wp.vec3(share[0], share[1], 1.0))
+
+
+@wp.func
+def walled(u: float, at: int, n: int):
+    return wp.where((at < 3 and u < 0.0) or (at > n - 4 and u > 0.0), 0.0, u)
+
+
+@kernel
+def accelerate(grid: Nodes):
+    i, j = wp.tid()
+    node, n = grid[i, j], grid.shape[0]
+    if node[2] > 0.0:
+        u = node / node[2]
+        grid[i, j] = wp.vec3(walled(u[0], i, n), walled(u[1] - DT * GRAVITY, j, n), 1.0)
+
+
+@kernel
+def collect(x: Vectors2, v: Vectors2, c: Matrices2, f: Matrices2, grid: Nodes):
+    p, n = wp.tid(), float(grid.shape[0])
+    a, b = int(x[p][0] * n - 0.5), int(x[p][1] * n - 0.5)
+    d = x[p] * n - wp.vec2(float(a), float(b))
+    wx, wy = spline(d[0]), spline(d[1])
+    speed, slope = wp.vec2(), wp.mat22()
+    for i in range(3):
+        for j in range(3):
+            node = grid[a + i, b + j]
+            share = wx[i] * wy[j] * wp.vec2(node[0], node[1])
+            speed += share
+            slope += 4.0 * n * wp.outer(share, wp.vec2(float(i), float(j)) - d)
+    v[p] = speed
+    c[p] = slope
+    x[p] = x[p] + DT * speed
+    f[p] = f[p] + DT * slope @ f[p]
+
+
+def mpm(keep, n, steps, **particles):
+    state = [copied(keep, name, array) for name, array in particles.items()]
+    views = [each.view(wp.vec2 if each.ndim == 2 else wp.mat22) for each in state]
+    grid = keep("grid", Like(wp.vec3, n, n))
+    for _ in range(steps):
+        grid.zero_()
+        wp.launch(spread_out, len(views[0]), [*views, grid])
+        wp.launch(accelerate, grid.shape, [grid])
+        wp.launch(collect, len(views[0]), [*views, grid])
+    return state[1]
+
+
+@kernel
+def density(grid: wp.uint64, points: Vectors3, radius: float, densities: Floats):
+    i = wp.hash_grid_point_id(grid, wp.tid())
+    total = float(0.0)  # noqa: UP018 (without the call, Warp takes it for a constant)
+    for j in wp.hash_grid_query(grid, points[i], radius):
+        total += wp.max(1.0 - wp.length_sq(points[j] - points[i]) / (radius * radius), 0.0)
+    densities[i] = total
+
+
+@functools.cache
+def hash_grid(side):
+    return wp.HashGrid(side, side, side)
+
+
+def neighbours(keep, points, radius):
+    points, grid = points.view(wp.vec3), hash_grid(int(1 / radius) + 1)
+    grid.build(points, radius)
+    return filled(density, keep("densities", Like(float, len(points))), grid.id, points, radius)

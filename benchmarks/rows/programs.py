@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import WrongResult, row
+from benchmarks import Target, WrongResult, row
 from benchmarks.programs import WORKLOADS, worker
 from benchmarks.programs.libraries import CONTESTANTS
 from benchmarks.programs.workload import Workload
@@ -67,12 +67,17 @@ def _enter_all(work: Workload, trial: Trial) -> None:
         return lambda: process.submit(worker.seconds_each).result()
 
     for name in CONTESTANTS[trial.kind]:
+        if work.peers and name not in ("NumPy", *work.peers, "pystream"):
+            continue
         trial.contestant(name, wait=lambda: None, self_timed=True)(functools.partial(prepare, name))
     if "pystream, second way" in trial.entries:
         trial.note(f"the second way is {work.alt}.")
 
 
 for _work in WORKLOADS.values():
-    row(_work.name, _work.name, group="programs", gpu=None, cpu=None)(
-        functools.partial(_enter_all, _work)
-    )
+    if _work.peers:
+        _targets = [Target(2, peer) for peer in _work.peers]
+        _add = row(_work.name, _work.name, group="wider", cpu=_targets)
+    else:
+        _add = row(_work.name, _work.name, group="programs", gpu=None, cpu=None)
+    _add(functools.partial(_enter_all, _work))
