@@ -45,6 +45,23 @@ def test_checked_reports_reads(compile_kernels, case):
     assert_same(m.gather(np.ones_like(i), g), [2] * 37)
 
 
+PLANES = """
+kernel void k(int f[][][], out int r<>) {
+    const int dx[16] = {0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 2, 0};
+    int g[16];
+    for (int q = 0; q < 16; q++) g[q] = f[q][instance().y][(instance().x + dx[q]) % 37];
+    r = 0;
+    for (int q = 0; q < 16; q++) r += q * g[q];
+}"""
+
+
+def test_the_first_missing_plane_is_reported(compile_kernels):
+    k, f = compile_kernels(PLANES).k, np.arange(16 * 5 * 37, dtype="int32").reshape(16, 5, 37)
+    assert_same(k(f, domain=(5, 37)), sum(q * np.roll(f[q], -(q % 3), 1) for q in range(16)))
+    for planes in (3, 14):
+        assert f"index {planes} " in bounds_error(k, f[:planes], domain=(5, 37))
+
+
 LARGE_ARRAY = "kernel void k(int i<>, out int r<>) { int a[%d]; a[i] = i; r = a[i] + a[i - 1]; }"
 
 

@@ -60,10 +60,7 @@ static bool may_spin(const ir_function *element) {
 }
 
 static void consider_row_map(ps_scheduler *self) {
-    // Tables that are read at known places leave subscripts in common, which a driver may not see.
-    ps_scheduler split = *self;
-    split.element = ir_split_arrays(self->arena, self->element);
-    ps_row_plan plan = ps_plan_rows(&split);
+    ps_row_plan plan = ps_plan_rows(self);
     if ((!plan.needs_dealing && !plan.cells.count) || may_spin(self->element))
         return;
     int group = GROUP_SIZE, slots = PS_MOST_SLOTS;
@@ -77,7 +74,6 @@ static void consider_row_map(ps_scheduler *self) {
     // The rows of a patch share what they gather.
     bool is_stencil = !plan.loop_count && self->key->rank > 1 &&
                       ps_examine(self, self->element).has_varying_gathers;
-    self->element = split.element;
     self->strategy = (ps_strategy){.kind = PS_TEMPLATE_MAP_ROWS,
                                    .width = 1,
                                    .height = 1,

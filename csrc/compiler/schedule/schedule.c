@@ -1,4 +1,5 @@
 // Specialises a kernel for a key, chooses its strategy, and has that strategy's template written.
+#include "compiler/passes/loops/loops.h"
 #include "compiler/schedule/row_loops.h"
 #include "compiler/schedule/templates/templates.h"
 
@@ -77,7 +78,15 @@ const ps_scheduled *ps_schedule_kernel(ps_arena *arena, const ir_kernel *kernel,
                          .result = result};
     choose(&self, true);
     ps_settle_offer(&self);
+    // Tables that are read at known places leave subscripts in common, which a driver may not see.
+    // The tile is chosen by now, so a kernel with arrays still has the registers to itself.
+    if (self.strategy.kind == PS_TEMPLATE_MAP_GPU)
+        self.element = ir_split_arrays(arena, self.element);
     ps_consider_rows(&self);
+    // A tile has several loads between two checks as it is, and all at once would cost registers.
+    if (self.strategy.kind == PS_TEMPLATE_MAP_GPU &&
+        self.strategy.width * self.strategy.height == 1)
+        self.element = ir_load_before_checks(arena, self.element);
     result->strategy = self.strategy;
     result->has_scratch = kernel->combine || self.strategy.has_large_bins;
     result->shared_bytes =

@@ -76,6 +76,9 @@ const ir_function *ir_jam_loops(ps_arena *arena, const ir_function *function, in
 // early_loads.c. Works in place, and leaves the ids out of order, so no other pass over loops may
 // follow it.
 void ir_load_early(ps_arena *arena, const ir_function *function);
+// The same outside loops, where uniform checks stand between loads. It spoils `function`, but any
+// pass may follow on its result.
+const ir_function *ir_load_before_checks(ps_arena *arena, const ir_function *function);
 
 // invariants.c. Works in place, on a closed construct of an entry point.
 void ir_share_invariants(ps_arena *arena, const ir_function *function, ir_inst *construct);
