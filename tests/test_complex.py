@@ -145,3 +145,16 @@ def test_losing_the_imaginary_part_is_a_warning():
     with pytest.warns(ps.CompileWarning, match="loses its imaginary part"):
         kernel = ps.compile("kernel void k(float complex z<>, out float r<>) { r = z; }").k
     assert kernel([2 + 3j]).tolist() == [2]
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_division_of_the_largest_numbers(dtype):
+    divide = ps.compile("""
+        template <typename T>
+        kernel void divide(T z<>, T w<>, out T r<>) { r = z / w; }
+    """).divide
+    huge = float(np.finfo(dtype).max)
+    z, w = np.array([[1 + 1j, 0.25, 1 - 1j], [1 + 1j, 1 - 1j, 0.5 + 1j]])
+    np.testing.assert_allclose(divide(*np.array([z * huge, w * huge], dtype)), z / w, rtol=1e-6)
+    by_small = divide(np.array(z * huge, dtype), 2 + 2j)
+    np.testing.assert_allclose(by_small, z / (2 + 2j) * huge, rtol=1e-6)

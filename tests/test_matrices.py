@@ -217,3 +217,11 @@ def test_loops_over_components_are_written_out():
     a = whole(1000, 3, 3)
     assert_array_equal(kernel(a), a @ np.roll(a, -1, axis=1))
     assert kernel.opencl(a).count("for (") == m.twice.opencl(a).count("for (")
+
+
+def test_an_inverse_takes_rows_of_very_different_sizes():
+    far = np.eye(4)
+    far[0, 3] = 1e20
+    base = np.random.default_rng(0).normal(size=(4, 4)) + 4 * np.eye(4)
+    A = np.array([far, np.diag([1e30, 1, 1, 1e-30]), base * [[1e15], [1], [1], [1e-15]]], "f4")
+    assert_allclose(m.square(A)[1], np.linalg.inv(A.astype("f8")), rtol=1e-4)

@@ -79,12 +79,16 @@ static pair multiply(ir_builder *b, pair z, pair w) {
     return (pair){x, ir_fma(b, z.x, w.y, mul(b, z.y, w.x))};
 }
 
-// Smith's method, which squares nothing and so does not overflow on the way.
+// Smith's method, which squares nothing. Both sides are halved where its sums could overflow.
 static pair divide(ir_builder *b, pair z, pair w) {
-    pair size = magnitudes(b, w);
+    pair above = magnitudes(b, z), size = magnitudes(b, w);
+    ir_inst *total = add(b, above.x, above.y);
+    total = add(b, total, add(b, size.x, size.y));
+    ir_inst *is_huge = with(b, IR_EQ, total, HUGE_VAL);
+    ir_inst *factor = constant_if(b, is_huge, 0.5, ir_real(b, total->type, 1));
     ir_inst *is_steep = ir_binary(b, IR_LT, size.x, size.y);
-    w = swapped_if(b, is_steep, w);
-    z = swapped_if(b, is_steep, z);
+    w = scale(b, swapped_if(b, is_steep, w), factor);
+    z = scale(b, swapped_if(b, is_steep, z), factor);
     ir_inst *ratio = over(b, w.y, w.x);
     ratio = constant_if(b, with(b, IR_EQ, w.y, 0), 0, ratio);
     ir_inst *divisor = ir_fma(b, w.y, ratio, w.x);

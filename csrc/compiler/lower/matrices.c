@@ -71,13 +71,22 @@ static ir_value plain_inverse(ir_lowering *self, ir_value a, int size) {
                         ir_binary(builder, IR_DIV, ir_integer(builder, divisor->type, 1), divisor));
 }
 
-// The determinant leaves a float's range long before the inverse does.
+// The determinant leaves a float's range long before the inverse does. Rows may differ in units, so
+// each is brought near 1, and its factor then goes to that column of the inverse.
 static ir_value inverse(ir_lowering *self, ir_value a, int size) {
     if (self->kernel->fast_math)
         return plain_inverse(self, a, size);
-    ir_inst *factor = ir_scaling_for(&self->builder, a).factor;
-    return ir_with_each(self, IR_MUL,
-                        plain_inverse(self, ir_with_each(self, IR_MUL, a, factor), size), factor);
+    ir_builder *builder = &self->builder;
+    ir_value factors = ir_new_value(self, size), scaled = ir_new_value(self, a.count);
+    for (int row = 0; row < size; row++)
+        factors.parts[row] =
+            ir_scaling_for(builder, every_nth(self, a, row * size, 1, size)).factor;
+    for (int i = 0; i < a.count; i++)
+        scaled.parts[i] = ir_binary(builder, IR_MUL, a.parts[i], factors.parts[i / size]);
+    ir_value result = plain_inverse(self, scaled, size);
+    for (int i = 0; i < a.count; i++)
+        result.parts[i] = ir_binary(builder, IR_MUL, result.parts[i], factors.parts[i % size]);
+    return result;
 }
 
 ir_value ir_lower_matrix_function(ir_lowering *self, const ps_expr *expr, const ir_value *args) {
