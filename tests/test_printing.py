@@ -99,3 +99,10 @@ def test_what_would_not_print_once_is_refused():
         ps.compile('reduce void k(float x<>, reduce float s<>) { printf("."); s = hypot(s, x); }')
     with pytest.raises(ps.ArgumentError, match="cannot print"):
         ps.compile(SOURCE).total.scan(X)
+
+
+@pytest.mark.parametrize(("name", "largest"), [("uint", 2**32 - 1), ("ulong", 2**64 - 1)])
+def test_an_unsigned_integer_is_not_printed_as_negative(capsys, name, largest):
+    source = 'kernel void show(T x<>) { printf("%d %li %hhd", x, x, x); }'
+    ps.compile(source, defines={"T": name}).show([largest])
+    assert capsys.readouterr().out == f"{largest} {largest} -1"

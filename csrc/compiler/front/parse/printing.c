@@ -79,6 +79,16 @@ static void add_string(printer *self, const conversion *how) {
         ps_text_add_bytes(&self->format, *at == '%' ? "%%" : at, *at == '%' ? 2 : 1);
 }
 
+// %d and %ld show an unsigned integer as it is, and not as a negative one.
+static void keep_unsigned(conversion *how, ps_scalar scalar) {
+    if (!strchr("di", how->letter) || (how->bytes && how->bytes < 8))
+        return;
+    if (scalar == PS_U32)
+        how->bytes = 8;
+    else if (scalar == PS_U64)
+        how->letter = 'u';
+}
+
 // An integer keeps its width unless the format gives one, so that %d cuts no long short.
 static ps_expr *as_printed_integer(ps_parser *p, const conversion *how, ps_expr *value) {
     static const ps_scalar scalars[2][9] = {
@@ -109,7 +119,7 @@ static void add_conversions(ps_text *format, const ps_type *type, const char *ea
     }
 }
 
-static void add_number(printer *self, const conversion *how) {
+static void add_number(printer *self, conversion *how) {
     ps_parser *p = self->parser;
     ps_expr *value = ps_default_to_float(ps_parse_assignment(p));
     bool wants_float = !strchr("diouxXc", how->letter);
@@ -121,6 +131,7 @@ static void add_number(printer *self, const conversion *how) {
     if (self->scalars > MAX_PRINTED_SCALARS)
         ps_fail(p->context, ps_start_of(value), "one printf takes at most %d numbers",
                 MAX_PRINTED_SCALARS);
+    keep_unsigned(how, value->type->scalar);
     const char *length = how->letter == 'c' ? "" : "ll";
     if (wants_float)
         length = value->type->scalar == PS_F64 ? "l" : "";
@@ -137,7 +148,10 @@ static const char *add_argument(printer *self, const char *start) {
     if (!ps_accept(self->parser, ','))
         ps_fail(self->parser->context, &self->parser->token->pos, "printf has no argument for '%s'",
                 how.spelling);
-    (how.letter == 's' ? add_string : add_number)(self, &how);
+    if (how.letter == 's')
+        add_string(self, &how);
+    else
+        add_number(self, &how);
     return start + strlen(how.spelling);
 }
 
