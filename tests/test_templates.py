@@ -1,5 +1,7 @@
 """Templates and overloading."""
 
+import collections
+import dataclasses
 import pickle
 
 import numpy as np
@@ -252,3 +254,31 @@ def test_a_call_is_not_taken_for_a_misspelt_cast():
     with pytest.raises(ps.CompileError, match="unknown function 'lint'") as caught:
         ps.compile("kernel void k(float a<>, out float r<>) { r = lint(a); }")
     assert "'uint'" not in str(caught.value)
+
+
+def test_a_literal_follows_only_into_a_type_that_holds_it():
+    def run(call):
+        source = """
+            template <typename T> long sum(T a, T b) { return long(a) + b; }
+            template <typename T> long last(vec<T, 2> a, vec<T, 2> b) { return b.y; }
+            kernel void k(uchar a<>, out long r<>) { r = CALL; }
+        """
+        return ps.compile(source, defines={"CALL": call}).k([2]).item()
+
+    assert run("sum(a, 255) + sum(char(a), -128) + sum<uchar>(a, 256)") == 257 - 126 + 2
+    for call in ["sum(a, 256)", "sum(-1, ulong(a))", "sum(bool(a), 2)", "last(uchar2(a), 300)"]:
+        with pytest.raises(ps.CompileError, match=r"makes T \w+, which cannot hold"):
+            run(call)
+
+
+def test_the_fields_of_any_struct_constant_can_decide():
+    kernel = ps.compile("""
+        template <typename T> struct Line { T slope, offset; };
+        template <typename T>
+        kernel void k(Line<T> line, int x<>, out T y<>) { y = line.slope * x + line.offset; }
+    """).k
+    names = ["slope", "offset"]
+    for kind in [dict, collections.namedtuple("L", names), dataclasses.make_dataclass("L", names)]:
+        for number in [np.float32, np.int64]:
+            y = kernel(kind(slope=number(2), offset=1), [3])
+            assert (y.dtype, y.tolist()) == (number, [7])

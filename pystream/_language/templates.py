@@ -13,6 +13,7 @@ import numpy as np
 from pystream._core import ArgumentError, CompileError, CompileWarning, Kernel, Stream
 from pystream._language.dtypes import DType, brook_type, is_storable
 from pystream._language.translation import Translation, compile_error
+from pystream._runtime.records import fields_of
 
 _OPTIONAL_ROLES = ("output", "accumulator", "vout")
 _MOST_AXES = 32  # A list may hold itself.
@@ -54,8 +55,8 @@ def _shape_of(value: Any) -> tuple[int, ...]:
 def _look_at(value: Any, path: str) -> tuple[DType | None, tuple[int, ...]]:
     """The dtype and the shape of an argument, or of one of its fields."""
     names = path.split(".") if path else []
-    while names and isinstance(value, Mapping):
-        value = value.get(names.pop(0))
+    while names and isinstance(fields := fields_of(value), Mapping):
+        value = fields.get(names.pop(0))
     dtype, shape = _dtype_of(value), _shape_of(value)
     for name in names:
         if dtype is None or name not in (dtype.names or ()):

@@ -101,6 +101,29 @@ static evidence strength_of(const ps_expr *argument) {
     return argument->type->kind == PS_TYPE_ARRAY ? BY_MEMORY : BY_VALUE;
 }
 
+// An integer literal may follow the other arguments only into a type that holds it.
+static const char *misfit_of_literal(const deduction *self, int slot, const ps_expr *argument) {
+    const ps_pattern *pattern = self->template->slots.items[slot].pattern;
+    if (pattern->kind == PS_PATTERN_VECTOR)
+        pattern = pattern->parts.items[0];
+    if (pattern->kind != PS_PATTERN_PARAMETER || self->strengths[pattern->number] == BY_NAME ||
+        argument->kind != PS_EXPR_LITERAL || argument->type->scalar != PS_I32)
+        return NULL;
+    const ps_type *type = self->found[pattern->number].type;
+    if (!type || !ps_has_components(type) || ps_is_float(type->scalar))
+        return NULL;
+    int64_t value = (int64_t)argument->integer;
+    bool fits = type->scalar == PS_BOOL
+                    ? value == 0 || value == 1
+                    : ps_wrap_integer(argument->integer, type->scalar) == argument->integer;
+    if (fits && (value >= 0 || ps_is_signed(type->scalar)))
+        return NULL;
+    return ps_format(self->arena, "'%s' makes %s %s, which cannot hold %lld",
+                     self->sources[pattern->number]->name->text,
+                     self->template->parameters.items[pattern->number].name->name->text,
+                     ps_type_name(self->arena, type), (long long)value);
+}
+
 const char *ps_deduce(ps_parser *p, ps_template *template, ps_template_arguments named,
                       ps_expr *const *arguments, int count, ps_template_argument *found) {
     deduction self = {.arena = p->arena, .template = template, .found = found};
@@ -115,6 +138,8 @@ const char *ps_deduce(ps_parser *p, ps_template *template, ps_template_arguments
         match(&self, template->slots.items[i].pattern,
               (ps_template_argument){.type = ps_value_type(arguments[i]->type)});
     }
+    for (int i = 0; !self.conflict && i < count; i++)
+        self.conflict = misfit_of_literal(&self, i, arguments[i]);
     for (int i = 0; !self.conflict && i < template->parameters.count; i++)
         if (self.strengths[i] == UNKNOWN)
             return ps_format(p->arena, "nothing decides %s; name it, as in %s<...>(...)",
