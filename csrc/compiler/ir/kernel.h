@@ -97,6 +97,7 @@ typedef struct {
     int64_t table_bytes;
     bool can_fault, has_loops, has_slow_math;
     bool has_atomics;    // On a field.
+    int atomics;         // Roughly how many of those an instance makes.
     bool may_be_product; // A counted loop has two loads, each with a position that the other lacks.
     bool awaits_atomics; // It uses an atomic's result in a loop, so it may wait for others.
     bool has_scatters, has_outputs, uses_positions; // Of a kernel only.

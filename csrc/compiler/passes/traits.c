@@ -1,7 +1,9 @@
 // Sums up functions in one walk, which allocates nothing.
 #include "compiler/passes/traits.h"
 
-enum { MAX_COUNTED_TABLES = 32 };
+#include "base/integers.h"
+
+enum { MAX_COUNTED_TABLES = 32, MAX_COUNTED_ATOMICS = 1 << 12 };
 
 typedef struct {
     ir_traits traits;
@@ -37,6 +39,25 @@ static void survey_load(survey *self, const ir_inst *load) {
     self->last_positions = own ? own : last;
 }
 
+// 1 if they are not known.
+static int64_t known_rounds(const ir_inst *loop) {
+    for (int i = 0; i < loop->arg_count; i++)
+        if (loop->args[i]->op != IR_CONST || loop->args[i]->low < 0)
+            return 1;
+    int64_t span = loop->args[1]->low - loop->args[0]->low;
+    return loop->args[2]->low ? ps_greatest(span / loop->args[2]->low, 1) : 1;
+}
+
+// Branches are taken to run.
+static int count_runs(const ir_inst *inst) {
+    int64_t runs = 1;
+    for (const ir_inst *at = ir_enclosing(inst); at; at = ir_enclosing(at))
+        if (at->op == IR_FOR)
+            runs = ps_least(runs * ps_least(known_rounds(at), MAX_COUNTED_ATOMICS),
+                            MAX_COUNTED_ATOMICS);
+    return (int)runs;
+}
+
 static void survey_function(survey *self, const ir_function *function) {
     ir_traits *traits = &self->traits;
     IR_FOR_EACH (inst, function) {
@@ -44,7 +65,11 @@ static void survey_function(survey *self, const ir_function *function) {
         traits->can_fault |= inst->op == IR_FAULT;
         traits->has_loops |= ir_is_loop(inst);
         traits->has_slow_math |= ir_is_slow_math(inst);
-        traits->has_atomics |= inst->op == IR_ATOMIC && inst->memory->space == IR_FIELD;
+        if (inst->op == IR_ATOMIC && inst->memory->space == IR_FIELD) {
+            traits->has_atomics = true;
+            traits->atomics =
+                (int)ps_least(traits->atomics + count_runs(inst), MAX_COUNTED_ATOMICS);
+        }
         for (int i = 0; i < inst->arg_count; i++)
             traits->awaits_atomics |= inst->args[i]->op == IR_ATOMIC && ir_is_in_loop(inst);
         if (inst->op == IR_LOAD)

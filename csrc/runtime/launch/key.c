@@ -77,14 +77,16 @@ static uint16_t broadcast_axes(const ps_domain *domain, const ps_plane *plane, i
 
 // Each core clears and flushes a set, which takes many updates to pay for.
 static bool is_worth_large_bins(const ps_nest *nest, const ps_plane *plane) {
-    enum { INSTANCES_PER_BIN = 4, MAX_BINS = 1 << 24 };
+    enum { UPDATES_PER_BIN = 4, MAX_BINS = 1 << 24 };
     const ps_device *device = nest->launch->device;
     if (nest->key->target.schedule != PS_SCHEDULE_CPU || ps_plane_size(plane) > MAX_BINS)
         return false;
     int64_t bins =
         ps_plane_size(plane) * device->compute_units * nest->kernel->solely_updated_count;
     int64_t spare = ps_least(device->memory_limit - device->memory.live, device->max_allocation);
-    return ps_nest_size(nest, 0, nest->rank) / INSTANCES_PER_BIN >= bins &&
+    int each =
+        (int)ps_greatest(nest->kernel->traits.atomics / nest->kernel->solely_updated_count, 1);
+    return ps_nest_size(nest, 0, nest->rank) >= bins * UPDATES_PER_BIN / each &&
            bins * ps_scalar_bytes(plane->scalar) <= spare / 4;
 }
 
