@@ -81,3 +81,8 @@ def test_a_bounds_error_has_a_position_in_plain_code(optimize, position):
     error = failure(take, ones_but_at((3, 17)).astype("int32"), [1, 2], kind=ps.BoundsError)
     assert error.position == position
     assert "in 'look'" in str(error)
+
+
+def test_an_assertion_about_a_running_total_is_refused():
+    with pytest.raises(ps.CompileError, match="cannot run in parallel"):
+        ps.compile("reduce void k(int x<>, int y<>, reduce int s<>) { assert(s < 9); s += x * y; }")

@@ -112,6 +112,9 @@ enum { IR_FOR_FALLS = 1, IR_FOR_INCLUSIVE = 2 };
 // The `index` of a check that reports nothing.
 enum { IR_NO_SITE = -1 };
 
+// The `kind` of a FAULT that the source asks for.
+enum { IR_ASSERTION = 1 };
+
 // The `kind` of an IS_LOST whose loop has no checks, because it repeats one that has.
 enum { IR_CHECKED_EARLIER = 1 };
 

@@ -36,8 +36,10 @@ void ir_lower_assert(ir_lowering *self, const ps_expr *expr) {
     ir_builder *builder = &self->builder;
     ir_inst *holds = ir_lower_value(self, expr->operands[0]).parts[0];
     ir_inst *zero = ir_integer(builder, PS_I64, 0);
-    ir_fault_if(self, ir_unary(builder, IR_NOT, holds), site_of(self, expr, IR_SITE_ASSERT, ""),
-                zero, zero);
+    int site = ir_add_site(&self->draft, site_of(self, expr, IR_SITE_ASSERT, ""));
+    ir_emit(builder, (ir_inst){.op = IR_FAULT,
+                               .detail = {.kind = IR_ASSERTION, .index = site},
+                               IR_ARGS(ir_unary(builder, IR_NOT, holds), zero, zero)});
 }
 
 void ir_refuse_printing_step(const ir_lowering *self) {

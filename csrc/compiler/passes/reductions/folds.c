@@ -379,7 +379,8 @@ static ir_inst *drop_faults(ir_rewriter *rewriter, const ir_inst *old) {
     if (old->op == IR_IS_LOST)
         return ir_emit(&rewriter->builder,
                        (ir_inst){.op = IR_IS_LOST, .detail.kind = IR_CHECKED_EARLIER});
-    return old->op == IR_FAULT ? NULL : ir_copy(rewriter, old);
+    // An assertion stays, since one about an accumulator could not be restored.
+    return old->op == IR_FAULT && old->detail.kind != IR_ASSERTION ? NULL : ir_copy(rewriter, old);
 }
 
 static bool has_checks(const ir_function *function) {
@@ -410,7 +411,7 @@ const ir_function *ir_split_fold(ps_arena *arena, const ir_function *step,
                                  ir_accumulator *accumulators, int count, bool *all_updated,
                                  ir_obstacle *obstacle) {
     const ir_function *map = split(arena, step, accumulators, count, all_updated, obstacle);
-    if (map || !has_checks(step))
+    if (map || !has_checks(step) || ir_count(step, IR_PRINT))
         return map;
     // A check of a subscript keeps its branch from being flattened, which can hide a fold.
     ir_rewriter rewriter;
