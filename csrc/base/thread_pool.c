@@ -109,8 +109,10 @@ static void empty_share(const member *self, uint32_t owner) {
 // The caller fetches every thread's count at once. At a shared count they would take turns.
 static bool is_over(void *subject) {
     const member *self = subject;
-    if (self->thread > 0)
-        return atomic_load(&pool.turn).number != self->turn.number;
+    if (self->thread > 0) {
+        const turn latest = atomic_load(&pool.turn);
+        return latest.number != self->turn.number;
+    }
     uint64_t done = 0;
     for (int i = 0; i < pool.thread_count; i++)
         done += places[i].done;
@@ -156,7 +158,8 @@ static void take_turn(member *self) {
         return;
     for (uint32_t step = 1; step < threads; step++) {
         const uint32_t owner = (self->thread + step) % threads;
-        if (atomic_load(&places[owner].left).has_owner_come)
+        const share left = atomic_load(&places[owner].left);
+        if (left.has_owner_come)
             break;
         empty_share(self, owner);
     }
@@ -216,7 +219,8 @@ static int start_helpers(int threads) {
 
 static turn announce(const ps_job *job, int threads) {
     const uint32_t numbers = 1U << NUMBER_BITS;
-    const turn now = {(atomic_load(&pool.turn).number + 1) % numbers, (uint32_t)threads};
+    const turn latest = atomic_load(&pool.turn);
+    const turn now = {(latest.number + 1) % numbers, (uint32_t)threads};
     const int64_t part_count = ps_least(job->count, (int64_t)threads * PARTS_PER_THREAD);
     pool.job = *job;
     pool.part_count = part_count;

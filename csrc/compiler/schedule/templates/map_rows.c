@@ -60,8 +60,8 @@ static void copy_if_active(ps_writer *w, ps_row_writer *self, const ir_inst *old
 }
 
 void ps_copy_fault(ps_writer *w, ir_inst **values, const ir_inst *old, ir_inst *is_reached) {
-    ir_inst *args[4], fault = *old;
-    for (int i = 0; i < old->arg_count; i++)
+    ir_inst *args[4] = {ir_value_in(&w->builder, values, old->args[0])}, fault = *old;
+    for (int i = 1; i < old->arg_count; i++)
         args[i] = ir_value_in(&w->builder, values, old->args[i]);
     args[0] = AND(args[0], is_reached);
     fault.args = args;
