@@ -16,11 +16,11 @@ from benchmarks.versions import imported_versions
 
 _CACHES = "POCL_CACHE_DIR CUDA_CACHE_PATH CUPY_CACHE_DIR TORCHINDUCTOR_CACHE_DIR TRITON_CACHE_DIR"
 _CACHES += " WARP_CACHE_PATH"
-_BATCH_SECONDS, _MOST_CALLS = 0.02, 50
+_BATCH_SECONDS, _WARMING_SECONDS = 0.05, 0.1
 
 _library: Any = None
 _program: Callable[[], Any] | None = None
-_calls = 1
+_seconds = 0.0  # Of its latest call.
 
 
 def start(kind: str, name: str, folder: str) -> dict[str, str]:
@@ -35,8 +35,8 @@ def start(kind: str, name: str, folder: str) -> dict[str, str]:
 
 def first_call(name: str, inputs: dict[str, Any]) -> tuple[float, np.ndarray] | None:
     """Its time, and a sample of the answer. Arrays among the inputs are the paths of files."""
-    global _program, _calls
-    work, _program, _calls = WORKLOADS[name], None, 1
+    global _program, _seconds
+    work, _program, _seconds = WORKLOADS[name], None, 0.0
     _library.release()
     if not _library.enters(work):
         return None
@@ -57,17 +57,21 @@ def first_call(name: str, inputs: dict[str, Any]) -> tuple[float, np.ndarray] | 
     return seconds, np.concatenate([flat[:: 61 if flat.size > 2**21 else 1], flat[-9999:]])
 
 
-def seconds_each() -> float:
-    """Times a batch of calls, and sizes the next."""
-    global _calls
-    if _calls > 1:
-        _library.wait(_program())  # Wakes its threads, or gives its context the GPU.
+def _time_calls(count: int) -> float:
     started = time.perf_counter()
-    for _ in range(_calls):
+    for _ in range(count):
         answer = None  # Its memory is free for the next call.
         answer = _program()
     _library.wait(answer)
-    seconds = (time.perf_counter() - started) / _calls
-    _calls = max(1, min(_MOST_CALLS, int(_BATCH_SECONDS / seconds)))
+    return (time.perf_counter() - started) / count
+
+
+def seconds_each() -> float:
+    """Times a batch of calls. Threads that have slept take a while to get a core each again."""
+    global _seconds
+    warm_at = time.perf_counter() + _WARMING_SECONDS
+    while _seconds < _WARMING_SECONDS and time.perf_counter() < warm_at:
+        _seconds = _time_calls(1)
+    _seconds = _time_calls(max(1, int(_BATCH_SECONDS / _seconds)))
     timing.wait_until_idle()
-    return seconds
+    return _seconds
