@@ -22,3 +22,12 @@ def is_storable(dtype: DType) -> bool:
 
 def brook_type(dtype: DType) -> str:
     return _NAMES[dtype.kind, dtype.itemsize]
+
+
+def fields_of(value: Any) -> Any:
+    """A dict of the fields of a dataclass or a named tuple. Any other value stays as it is."""
+    if hasattr(type(value), "__dataclass_fields__"):
+        import dataclasses  # It would slow the import of pystream.
+
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return value._asdict() if isinstance(value, tuple) and hasattr(value, "_asdict") else value

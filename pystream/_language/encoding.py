@@ -16,6 +16,8 @@ def _replacements() -> dict[int, str]:
 
 def decode(data: bytes) -> str:
     """The result has plain spaces and line ends. It never fails."""
+    if data.isascii() and b"\r" not in data and b"\x1a" not in data:  # The usual case, at once.
+        return data.decode()
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = data.decode(*(("utf-16", "replace") if is_utf16 else ("utf-8-sig", "surrogateescape")))
     return text.translate(_replacements()).replace("\r\n", "\n").replace("\r", "\n")

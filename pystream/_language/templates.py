@@ -11,9 +11,8 @@ from typing import Any, NamedTuple, final
 import numpy as np
 
 from pystream._core import ArgumentError, CompileError, CompileWarning, Kernel, Stream
-from pystream._language.dtypes import DType, brook_type, is_storable
+from pystream._language.dtypes import DType, brook_type, fields_of, is_storable
 from pystream._language.translation import Translation, compile_error
-from pystream._runtime.records import fields_of
 
 _OPTIONAL_ROLES = ("output", "accumulator", "vout")
 _MOST_AXES = 32  # A list may hold itself.

@@ -3,7 +3,6 @@
 The extension calls these for records that do not already list their fields as a stream does.
 """
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -80,10 +79,3 @@ def _shape(dtype: DType) -> tuple[int, ...]:
 
 def _nested_like(element: DType, model: DType) -> DType:
     return np.dtype((_nested_like(element, model.base), model.shape)) if model.subdtype else element
-
-
-def fields_of(value: Any) -> Any:
-    """A dict of the fields of a dataclass or a named tuple. Any other value stays as it is."""
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return value._asdict() if isinstance(value, tuple) and hasattr(value, "_asdict") else value

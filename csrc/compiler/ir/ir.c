@@ -72,11 +72,11 @@ int ir_count_memories(const ir_function *function) {
     return count;
 }
 
-int ir_count(const ir_function *function, ir_op op) {
-    int count = 0;
+bool ir_contains(const ir_function *function, ir_op op) {
     IR_FOR_EACH (inst, function)
-        count += inst->op == op;
-    return count;
+        if (inst->op == op)
+            return true;
+    return false;
 }
 
 void ir_unlink(ir_inst *inst) {

@@ -178,7 +178,7 @@ bool ir_is_in_loop(const ir_inst *inst);
 bool ir_lies_in(const ir_inst *inst, const ir_inst *construct); // Or is that construct.
 bool ir_has_loops(const ir_function *function);
 int ir_count_memories(const ir_function *function); // One more than the highest id.
-int ir_count(const ir_function *function, ir_op op);
+bool ir_contains(const ir_function *function, ir_op op);
 void ir_unlink(ir_inst *inst);
 // Before `next`, or at the end if that is NULL.
 void ir_insert(ir_block *block, ir_inst *next, ir_inst *inst);

@@ -92,7 +92,7 @@ static bool map_inputs_first(ir_lowering *self, const ir_step *step, bool is_ass
 // A lone element never meets the step, so `s = hypot(s, x)` would give -3 for -3. Where starting
 // from 0 or 1 mends that and changes nothing else, each result takes that step as it is stored.
 static void mend_lone_elements(ir_lowering *self, const ir_step *step) {
-    if (ir_has_loops(step->function) || ir_count(step->function, IR_FAULT))
+    if (ir_has_loops(step->function) || ir_contains(step->function, IR_FAULT))
         return;
     for (int start = 0; start <= 1; start++) {
         const ir_function *first_step = ir_first_step(self->arena, step, start);
@@ -112,7 +112,7 @@ static bool judge_step(ir_lowering *self, int input) {
     if (!is_vouched)
         verdict = ir_try_step(self->arena, &step);
     if (!has_gathers && map_inputs_first(self, &step, verdict.kind <= IR_UNSURE))
-        return ir_count(step.function, IR_CONSTANT) > 0;
+        return ir_contains(step.function, IR_CONSTANT);
     if (verdict.kind == IR_NOT_ASSOCIATIVE)
         ps_fail(self->context, self->entry->where,
                 "the reduction '%s' is not associative, so it cannot run in parallel: %s. Rewrite "

@@ -34,7 +34,7 @@ void ir_locate_instances(ir_draft *draft) {
         return;
     IR_FOR_EACH (inst, kernel->element)
         if (needs_position(kernel, inst)) {
-            kernel->only_reports_position = !ir_count(kernel->element, IR_FLAT_POSITION);
+            kernel->only_reports_position = !ir_contains(kernel->element, IR_FLAT_POSITION);
             kernel->element =
                 ir_rewrite(&self.rewriter, draft->arena, kernel->element, false, add_position);
             return;

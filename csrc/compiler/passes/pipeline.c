@@ -55,7 +55,7 @@ static void check_barriers(ir_draft *draft) {
 }
 
 static const ir_function *end_lost_loops(ir_draft *draft, const ir_function *function) {
-    if (!ir_count(function, IR_IS_LOST))
+    if (!ir_contains(function, IR_IS_LOST))
         return function;
     return ir_end_lost_loops(draft->arena, draft->kernel, function, simplified(draft, function));
 }

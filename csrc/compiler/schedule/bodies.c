@@ -16,7 +16,7 @@ const ir_function *ps_assume_all_active(const ps_scheduler *self, const ir_funct
 // Leaves only the counted loops that C's `for` can spell.
 static const ir_function *expand_awkward_loops(const ps_scheduler *self,
                                                const ir_function *function, bool is_simd) {
-    if (!ir_count(function, IR_FOR))
+    if (!ir_contains(function, IR_FOR))
         return function;
     ir_divergence lanes = {0};
     if (is_simd)

@@ -95,7 +95,7 @@ static ps_product *find_in_source(const ps_scheduler *self) {
 void ps_settle_offer(ps_scheduler *self) {
     ps_template kind = self->strategy.kind;
     if ((kind != PS_TEMPLATE_MAP_CPU && kind != PS_TEMPLATE_MAP_GPU) || self->strategy.has_bins ||
-        !ir_count(self->kernel->element, IR_FOR))
+        !ir_contains(self->kernel->element, IR_FOR))
         return;
     const ps_product *product = find_in_source(self);
     settle_windows(self);

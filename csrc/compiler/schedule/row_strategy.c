@@ -56,7 +56,7 @@ static int bytes_for_loops(const ps_row_plan *plan, int group, int slots) {
 
 // A member that spins for a lock would never reach the barrier at which its holder waits.
 static bool may_spin(const ir_function *element) {
-    return ir_count(element, IR_LOOP) && ir_find_function_traits(element).awaits_atomics;
+    return ir_contains(element, IR_LOOP) && ir_find_function_traits(element).awaits_atomics;
 }
 
 static void consider_row_map(ps_scheduler *self) {

@@ -122,7 +122,7 @@ int ps_simd_lanes(const ps_scheduler *self, const ps_traits *found) {
 }
 
 int ps_tile_size(const ps_scheduler *self, const ps_traits *found, int wanted) {
-    bool has_arrays = self->key->job == PS_JOB_MAP ? ir_count(self->element, IR_ARRAY) > 0
+    bool has_arrays = self->key->job == PS_JOB_MAP ? ir_contains(self->element, IR_ARRAY)
                                                    : self->kernel->private_bytes > 0;
     if (has_arrays || found->has_varying_loops)
         return 1;

@@ -225,7 +225,7 @@ static int pack_member(place at, const ps_type *type, PyObject *value, PyObject 
 static PyObject *fields_of(PyObject *value) {
     if (PyDict_Check(value) || PyArray_IsScalar(value, Void))
         return Py_NewRef(value);
-    PyObject *module = PyImport_ImportModule("pystream._runtime.records");
+    PyObject *module = PyImport_ImportModule("pystream._language.dtypes");
     PyObject *fields = module ? PyObject_CallMethod(module, "fields_of", "(O)", value) : NULL;
     Py_XDECREF(module);
     return fields;

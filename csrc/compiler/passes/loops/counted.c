@@ -120,7 +120,7 @@ static ir_inst *make_for(ir_rewriter *rewriter, const ir_inst *loop) {
 }
 
 const ir_function *ir_count_loops(ps_arena *arena, const ir_function *function) {
-    if (!ir_count(function, IR_LOOP))
+    if (!ir_contains(function, IR_LOOP))
         return function;
     loop_counter self = {.hoister = ir_new_hoister(arena, function),
                          .counts = PS_NEW_ARRAY(arena, const count *, function->id_count)};

@@ -20,7 +20,7 @@ static bool is_bad_read(const ir_kernel *kernel, const ir_inst *inst) {
 
 // A group must stay together for its barriers.
 static void find_searches(loop_ender *self, ps_arena *arena, const ir_function *function) {
-    if (!ir_count(function, IR_IS_LOST) || ir_count(function, IR_BARRIER))
+    if (!ir_contains(function, IR_IS_LOST) || ir_contains(function, IR_BARRIER))
         return;
     ir_hoister hoister = ir_new_hoister(arena, function);
     bool *checks = PS_NEW_ARRAY(arena, bool, function->id_count);

@@ -43,6 +43,6 @@ static bool has_plain_parameters(const ps_kernel_signature *signature) {
 bool ir_can_recompute(const ir_kernel *kernel) {
     return has_plain_parameters(&kernel->signature) && !kernel->uses_flat_position &&
            !kernel->uses_ordinal && !kernel->uses_input_positions &&
-           !ir_count(kernel->element, IR_LOOP) &&
+           !ir_contains(kernel->element, IR_LOOP) &&
            (!kernel->traits.can_fault || faults_uniformly(kernel->element));
 }

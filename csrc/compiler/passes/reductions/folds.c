@@ -411,7 +411,7 @@ const ir_function *ir_split_fold(ps_arena *arena, const ir_function *step,
                                  ir_accumulator *accumulators, int count, bool *all_updated,
                                  ir_obstacle *obstacle) {
     const ir_function *map = split(arena, step, accumulators, count, all_updated, obstacle);
-    if (map || !has_checks(step) || ir_count(step, IR_PRINT))
+    if (map || !has_checks(step) || ir_contains(step, IR_PRINT))
         return map;
     // A check of a subscript keeps its branch from being flattened, which can hide a fold.
     ir_rewriter rewriter;

@@ -50,8 +50,8 @@ static examiner start_examiner(ps_arena *arena, const ir_step *step) {
                      .step = step,
                      .values = ir_start_values(arena, step),
                      .conditions.argument = ir_trial_argument,
-                     .has_arguments = ir_count(step->function, IR_CONSTANT) ||
-                                      ir_count(step->function, IR_EXTENT)};
+                     .has_arguments = ir_contains(step->function, IR_CONSTANT) ||
+                                      ir_contains(step->function, IR_EXTENT)};
     self.whole = prepare(&self, step->function);
     for (int i = 0; i < TUPLE_COUNT; i++)
         self.tuples[i] = PS_NEW_ARRAY(arena, ir_detail, step->count);
@@ -270,7 +270,7 @@ ir_verdict ir_try_step(ps_arena *arena, const ir_step *step) {
     outcome found = search(&self, associates, set);
     // Plain arithmetic that holds for some arguments is left for the launch to judge. A branch may
     // fail only on rare elements, which a sample would miss, so it must hold for all.
-    bool branches = ir_count(step->function, IR_SELECT) || ir_count(step->function, IR_IF);
+    bool branches = ir_contains(step->function, IR_SELECT) || ir_contains(step->function, IR_IF);
     while ((found == DIFFER) != branches && self.has_arguments &&
            self.conditions.setting + 1 < IR_ARGUMENT_SETTINGS) {
         self.conditions.setting++;

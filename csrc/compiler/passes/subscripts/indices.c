@@ -85,7 +85,7 @@ static void visit(index_checker *self, ir_inst *inst) {
 }
 
 const ir_function *ir_mark_indices(ir_draft *draft, const ir_function *function) {
-    if (draft->kernel->checked || !ir_count(function, IR_CLAMP))
+    if (draft->kernel->checked || !ir_contains(function, IR_CLAMP))
         return function;
     ps_arena *arena = draft->arena;
     index_checker self = {.builder = ir_start_editing(arena, function),
@@ -136,7 +136,7 @@ static ir_inst *remove_check(ir_rewriter *rewriter, const ir_inst *old) {
 
 const ir_function *ir_without_read_checks(ps_arena *arena, const ir_kernel *kernel,
                                           const ir_function *function) {
-    if (!ir_count(function, IR_FAULT))
+    if (!ir_contains(function, IR_FAULT))
         return function;
     check_remover self = {.kernel = kernel};
     function = ir_rewrite(&self.rewriter, arena, function, false, remove_check);

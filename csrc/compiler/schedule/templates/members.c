@@ -395,8 +395,8 @@ static void split_block(splitter *self, const ir_block *old) {
 void ps_loop_over_members(ps_writer *w) {
     ps_arena *arena = w->builder.arena;
     const ir_function *old = w->builder.function;
-    if (w->strategy->group_size == 1 && !ir_count(old, IR_BARRIER) &&
-        !ir_count(old, IR_GROUP_MEMBER))
+    if (w->strategy->group_size == 1 && !ir_contains(old, IR_BARRIER) &&
+        !ir_contains(old, IR_GROUP_MEMBER))
         return;
     splitter self = {.writer = w,
                      .notes = PS_NEW_ARRAY(arena, note, old->id_count),
