@@ -224,6 +224,21 @@ def test_autograd_is_never_misled(m, torch, where):
         loss.backward()
 
 
+def test_autograd_is_told_of_writes_to_a_subclass_too(m, torch):
+    weights, x = torch.ones(8, device="cuda", requires_grad=True), ramp(torch, 8)
+    loss = (weights * x).sum()
+    m.bump(1, x.as_subclass(type("Special", (torch.Tensor,), {})))
+    same(x, np.arange(8) + 1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+@pytest.mark.parametrize("change", ["to_sparse", "bfloat16"])
+def test_a_tensor_that_no_stream_can_describe_is_refused(m, torch, change):
+    with pytest.raises(ps.ArgumentError, match="bump.*'r'"):
+        m.bump(1, getattr(ramp(torch, 8), change)())
+
+
 def test_a_lazy_conjugate_has_its_true_values(torch):
     z = torch.tensor([1 + 2j, 3 - 1j], device="cuda")
     same(ps.stream(z.conj()), [1 - 2j, 3 + 1j])

@@ -95,8 +95,8 @@ static int set_up(PyObject *module) {
         ps_py_stream_type_exec(module) < 0 || ps_py_constructors_exec(module) < 0 ||
         ps_kernels_exec(module) < 0 || ps_py_recorder_exec(module) < 0 ||
         ps_py_interop_exec(module) < 0 || ps_py_foreign_exec(module) < 0 ||
-        ps_py_dlpack_exec(module) < 0 || ps_py_blocks_exec(module) < 0 ||
-        ps_py_fusion_exec(module) < 0)
+        ps_py_dlpack_exec(module) < 0 || ps_py_tensors_exec(module) < 0 ||
+        ps_py_blocks_exec(module) < 0 || ps_py_fusion_exec(module) < 0)
         return -1;
     if (ps_setting("PYSTREAM_VERIFY_IR")) // For tests.
         ir_start_verifying();

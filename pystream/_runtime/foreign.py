@@ -178,6 +178,11 @@ def _borrow_from_another(array: Any, is_written: bool) -> Any:
 def _borrower(kind: type) -> Callable[[Any, bool], Any]:
     library = _library_of(kind)
     if "torch" in library:
+        torch = sys.modules["torch"]
+        table = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
+        _core._know_tensors(
+            torch.Tensor, table, _torch_stream, torch.autograd.graph.increment_version
+        )
         return _borrow_tensor
     return (
         _borrow_from_cupy

@@ -54,5 +54,6 @@ int ps_py_constructors_exec(PyObject *module);
 int ps_py_interop_exec(PyObject *module);
 int ps_py_foreign_exec(PyObject *module);
 int ps_py_dlpack_exec(PyObject *module);
+int ps_py_tensors_exec(PyObject *module);
 
 #endif

@@ -1,40 +1,16 @@
 // Reads and makes DLPack's capsules.
+#include "python/stream/dlpack.h"
+
 #include "base/integers.h"
 #include "python/device/device.h"
 #include "python/stream/api.h"
 #include "python/stream/foreign.h"
 #include "runtime/launch/faults/faults.h"
 
-// As in dlpack.h, version 1.
-enum { DL_CUDA = 2, DL_CUDA_MANAGED = 13, DL_READ_ONLY = 1, DL_IS_COPIED = 2 };
-
-typedef struct {
-    void *data;
-    int32_t device_type, device_id, rank;
-    uint8_t type_code, type_bits;
-    uint16_t type_lanes;
-    int64_t *shape, *strides;
-    uint64_t byte_offset;
-} dl_tensor;
-
-typedef struct dl_managed {
-    dl_tensor tensor;
-    void *context;
-    void (*deleter)(struct dl_managed *self);
-} dl_managed;
-
-typedef struct dl_versioned {
-    uint32_t major_version, minor_version;
-    void *context;
-    void (*deleter)(struct dl_versioned *self);
-    uint64_t flags;
-    dl_tensor tensor;
-} dl_versioned;
-
 static const char plain_name[] = "dltensor", versioned_name[] = "dltensor_versioned";
 static const char kinds[] = "iuf??cb"; // NumPy's letter for each type code.
 
-static PyArray_Descr *dtype_of(const dl_tensor *tensor) {
+PyArray_Descr *ps_py_dl_dtype(const dl_tensor *tensor) {
     static const int numbers[][5] = {{NPY_INT8, NPY_INT16, NPY_INT32, NPY_INT64, -1},
                                      {NPY_UINT8, NPY_UINT16, NPY_UINT32, NPY_UINT64, -1},
                                      {-1, NPY_HALF, NPY_FLOAT, NPY_DOUBLE, -1},
@@ -53,7 +29,7 @@ static PyArray_Descr *dtype_of(const dl_tensor *tensor) {
     return NULL;
 }
 
-static ps_footprint footprint_of(const dl_tensor *tensor) {
+ps_footprint ps_py_dl_footprint(const dl_tensor *tensor) {
     ps_footprint elements = {.rank = tensor->rank,
                              .item_bytes = tensor->type_bits / 8,
                              .address = (int64_t)((uintptr_t)tensor->data + tensor->byte_offset)};
@@ -116,12 +92,12 @@ static PyObject *import_capsule(PyObject *Py_UNUSED(module), PyObject *args) {
             "the array's capsule is for another device, of DLPack's kind %d, than it said",
             tensor->device_type);
     ps_device *device = host ? ps_py_find_device(host) : ps_py_foreign_device(tensor->device_id);
-    PyArray_Descr *dtype = device ? dtype_of(tensor) : NULL;
+    PyArray_Descr *dtype = device ? ps_py_dl_dtype(tensor) : NULL;
     if (!dtype)
         return NULL;
     PyCapsule_SetName(capsule, memory.release_owner == delete_plain ? "used_dltensor"
                                                                     : "used_dltensor_versioned");
-    ps_footprint elements = footprint_of(tensor);
+    ps_footprint elements = ps_py_dl_footprint(tensor);
     PyObject *stream = ps_py_stream_over_foreign(device, &elements, dtype, memory);
     Py_DECREF(dtype);
     return stream;

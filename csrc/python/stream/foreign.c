@@ -10,6 +10,9 @@ enum { WORD_BYTES = 16, OVERLAP_EFFORT = 1 << 12 };
 
 PyObject *ps_py_borrow(PyObject *data, bool is_written) {
     static PyObject *borrow; // Looking it up would double the time of a small call.
+    PyObject *stream = ps_py_borrow_tensor(data, is_written);
+    if (stream || PyErr_Occurred())
+        return stream;
     if (!ps_py_is_foreign_array(data))
         return Py_NewRef(data);
     if (!borrow) {
@@ -48,9 +51,7 @@ ps_device *ps_py_foreign_device(int ordinal) {
 }
 
 int ps_py_parse_queue(PyObject *number, void *out) {
-    void *handle = PyLong_AsVoidPtr(number);
-    *(void **)out =
-        (uintptr_t)handle <= 1 ? NULL : handle; // Both of those mean the default stream.
+    *(void **)out = ps_py_queue_of(PyLong_AsVoidPtr(number));
     return !PyErr_Occurred();
 }
 

@@ -13,7 +13,16 @@ PyObject *ps_py_borrow(PyObject *data, bool is_written);
 // Raises ArgumentError if the stream lies over an array that must not change.
 int ps_py_check_writable(const ps_py_stream *stream);
 
-// For dlpack.c.
+// For this folder.
+
+// ps_py_borrow for a plain PyTorch tensor on a GPU. For anything else it is NULL, with no
+// exception.
+PyObject *ps_py_borrow_tensor(PyObject *data, bool is_written);
+
+// Both 0 and 1 mean the default stream, which is the main queue.
+static inline void *ps_py_queue_of(void *handle) {
+    return (uintptr_t)handle <= 1 ? NULL : handle;
+}
 
 #define PS_PY_ADDRESS_LIMIT (INT64_C(1) << 57) // No processor has wider addresses.
 
