@@ -58,6 +58,19 @@ def test_any_number_of_pushes(m):
     assert_same(m.repeat(n), [(i, turn) for i, count in enumerate(n) for turn in range(count)])
 
 
+def test_pushes_that_depend_on_memory_that_the_kernel_changes(compile_kernels):
+    m = compile_kernels("""
+    kernel void drain(int n<>, out int flags[], vout[2] int r<>) {
+        for (r = 0; r < n; r++) push(r);
+        if (flags[position()] > 0) push(r);
+        flags[position()] = 0;
+    }""")
+    n, flags = wholes(1009, np.int32, 0, 2), wholes(1009, np.int32, -5, 5)
+    wanted = [r for count, flag in zip(n, flags, strict=True) for r in range(count + (flag > 0))]
+    assert_same(m.drain(n, flags=flags)[-1], wanted)
+    assert not flags.any()
+
+
 def test_more_pushes_than_the_bound_are_reported(m):
     assert_same(m.at_most_two(np.int32([2, 0, 1, 2])), [0, 1, 0, 0, 1])
     bounds_error(m.at_most_two, np.int32([2, 0, 3, 2]))

@@ -99,7 +99,8 @@ const ir_function *ps_tune_loops(const ps_scheduler *self, const ir_function *fu
         ir_find_divergence(self->arena, function, is_simd ? inner_axis : ~0U).is_varying,
         is_simd ? self->strategy.width : 1};
     function = ir_unroll_partly(self->arena, function, rounds_for, &setting);
-    if (!is_simd)
-        ir_load_early(self->arena, function);
+    if (is_simd)
+        return ir_drop_varying_runs(self->arena, function, ps_inner_axis(self->key));
+    ir_load_early(self->arena, function);
     return function;
 }
