@@ -37,7 +37,7 @@ static ps_program *build(void) {
 
 static ps_status add(ps_program *program, ps_buffer *buffer, int amount, int rounds) {
     int values[] = {amount, rounds};
-    ps_dispatch dispatch = {0, &buffer, 1, values, sizeof(values), COUNT, 1, false};
+    ps_dispatch dispatch = {0, &buffer, 1, values, sizeof(values), COUNT, 1, false, NULL};
     return ps_program_enqueue(program, &dispatch, &err);
 }
 
