@@ -29,7 +29,7 @@ def simulate(*command):
 
 def test_wild_subscripts_touch_nothing():
     status, text = simulate(*PYTEST, "tests/test_wild_subscripts.py", "-k", "report")
-    assert status == 0 and "12 passed" in text, text
+    assert status == 0 and "15 passed" in text, text
 
 
 def test_random_kernels_touch_nothing():

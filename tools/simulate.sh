@@ -5,7 +5,9 @@ findings=$(mktemp)
 trap 'rm -f "$findings"' EXIT
 # Oclgrind misreads optimised vector code, and lacks an intrinsic that inlining brings in.
 options="-cl-opt-disable -Dalways_inline=noinline"
+# It also counts each build's warnings aloud, and builds that run together mix their words.
+counts='^([0-9s.]| warning| generated)*$'
 {
     PYSTREAM_DEVICE=opencl oclgrind --check-api --build-options "$options" "$@" 2>&1 >&3 |
-        sed -E '/^[0-9]+ warnings? generated\.$/d' | tee "$findings" >&2
+        sed -E "/$counts/d" | tee "$findings" >&2
 } 3>&1 && test ! -s "$findings"

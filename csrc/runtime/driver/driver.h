@@ -29,6 +29,7 @@ typedef struct ps_driver ps_driver;
 
 // Lower is better.
 typedef enum {
+    PS_RANK_PRELOADED, // The user started the process under it.
     PS_RANK_GPU,
     PS_RANK_INTEGRATED_GPU,
     PS_RANK_GPU_OF_OTHER_MAKER, // The driver is not that of the GPU's maker.

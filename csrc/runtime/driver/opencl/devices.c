@@ -82,7 +82,7 @@ static void describe_kind(inquiry *about, ps_platform_vendor vendor, ps_device_i
     int64_t type = ask_long(about, PS_CL_DEVICE_TYPE);
     if (vendor == PS_VENDOR_OCLGRIND) { // It claims every type.
         device->kind = "simulator";
-        device->rank = PS_RANK_SIMULATOR;
+        device->rank = platforms.is_simulated ? PS_RANK_PRELOADED : PS_RANK_SIMULATOR;
     } else if (type & PS_CL_DEVICE_TYPE_GPU) {
         device->kind = "gpu";
         device->rank = rank_gpu(about, vendor);

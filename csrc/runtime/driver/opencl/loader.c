@@ -297,7 +297,8 @@ static void search_everywhere(ps_platforms *found) {
 void ps_platforms_find(ps_platforms *found, ps_search *search) {
     found->count = 0;
     found->search = search;
-    if (ask_preloaded_simulator(found))
+    found->is_simulated = ask_preloaded_simulator(found);
+    if (found->is_simulated)
         return;
     const char *choice = ps_setting("OCL_ICD_VENDORS");
     if (choice) {

@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
     ps_platform items[PS_MAX_PLATFORMS];
     int count;
+    bool is_simulated; // The process runs under the `oclgrind` command.
     ps_search *search; // Takes the problems.
 } ps_platforms;
 
