@@ -37,6 +37,11 @@ def test_random_kernels_touch_nothing():
     assert status == 0 and "8 of 8" in text, text
 
 
+def test_staged_pushes_touch_nothing():
+    status, text = simulate(sys.executable, "-m", "tests.random_kernels", "--small", "--seeds=223")
+    assert status == 0 and "1 of 1" in text, text
+
+
 # A simulator also builds far sooner than a driver does, so more programs fit here.
 @pytest.mark.parametrize(("name", "seeds"), [("cpu", "10:16"), ("gpu", "20:30")])
 def test_random_programs_touch_nothing_when_fused(name, seeds):

@@ -273,7 +273,9 @@ static void move_staged(expander *self, const vout *out) {
     ir_inst *loop =
         ir_open_for(builder, ir_integer(builder, PS_I64, 0), total, one, (ir_detail){0});
     ir_inst *count = ir_counter(loop), *to = ir_binary(builder, IR_ADD, start, count);
-    ir_inst *from = staging_index(self, out, count);
+    // Lanes that are switched off load too, so the place must exist whatever the counter is.
+    ir_inst *from = staging_index(
+        self, out, ir_with_integer(builder, IR_MIN, count, param_of(self, out)->push_bound - 1));
     for (int i = 0; i < param_of(self, out)->field_count; i++) {
         const ir_memory *staged = memory_of(self, out, i, true);
         const ir_memory *values = memory_of(self, out, i, false);
