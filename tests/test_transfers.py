@@ -79,3 +79,15 @@ def test_ctrl_c_ends_a_transfer_that_waits_for_a_launch():
         os._exit(0)
     """
     assert run_python(SPIN, script).split() == ["interrupted"] * 2
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float64"])
+def test_copies_and_fills_that_go_past_the_cache(dtype):
+    count = 2**25 // np.dtype(dtype).itemsize + 77
+    wanted = np.resize(np.arange(251, dtype=dtype), count)
+    source, target = ps.stream(wanted), ps.zeros(count, dtype)
+    target[3:-5] = source[1:-7]
+    assert np.array_equal(target.numpy(), np.pad(wanted[1:-7], (3, 5)))
+    source[5:-3].fill(9)
+    wanted[5:-3] = 9
+    assert np.array_equal(source.numpy(), wanted)

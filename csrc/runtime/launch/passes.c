@@ -1,6 +1,8 @@
 // Shares a launch out among work-items, and queues the one pass of a map.
 #include "runtime/launch/passes.h"
 
+#include "base/uncached.h"
+
 enum {
     ITEMS_PER_CORE = 32,        // Enough for cores that finish early to take on more.
     CHEAP_ITEM_ELEMENTS = 8192, // Less is not worth waking a thread for.
@@ -10,8 +12,7 @@ enum {
     BINNED_GROUPS_PER_UNIT = 16,
     LONG_ROW = 2048,
     LONG_ROW_OF_MAP = 1 << 16, // Its vectors overlap at both ends.
-    UPDATES_PER_BIN = 64,      // Flushing a bin costs as much as many updates.
-    UNCACHED_BYTES = 32 << 20  // An output this large will have left the cache before it is read.
+    UPDATES_PER_BIN = 64       // Flushing a bin costs as much as many updates.
 };
 
 int ps_shift_to_cover(const ps_run *run, int64_t wanted) {
@@ -134,8 +135,8 @@ static bool outgrows_cache(const ps_nest *nest) {
         if (nest->kernel->signature.fields[i].is_written)
             bytes +=
                 ps_scalar_bytes(nest->kernel->field_memories[i]->type) *
-                ps_clamp(ir_memory_span(nest->kernel->field_memories[i], 0), 1, UNCACHED_BYTES);
-    return bytes && ps_nest_size(nest, 0, nest->rank) >= UNCACHED_BYTES / bytes;
+                ps_clamp(ir_memory_span(nest->kernel->field_memories[i], 0), 1, PS_UNCACHED_BYTES);
+    return bytes && ps_nest_size(nest, 0, nest->rank) >= PS_UNCACHED_BYTES / bytes;
 }
 
 // A row that ends within a vector ends with an ordinary store, and mixing the two kinds is slow.

@@ -8,6 +8,7 @@
 #include "base/pages.h"
 #include "base/process.h"
 #include "base/thread_pool.h"
+#include "base/uncached.h"
 #include "runtime/driver/native/native.h"
 
 enum {
@@ -109,6 +110,7 @@ typedef struct {
     const char *from; // Or the pattern.
     int64_t nbytes;
     int pattern_bytes;
+    bool is_uncached;
 } transfer;
 
 static void fill(char *to, int64_t nbytes, const char *pattern, int pattern_bytes) {
@@ -123,12 +125,26 @@ static void fill(char *to, int64_t nbytes, const char *pattern, int pattern_byte
     }
 }
 
+static void move_uncached(const transfer *whole, int64_t start, int64_t nbytes) {
+    if (whole->pattern_bytes) {
+        char seed[SEED_BYTES];
+        fill(seed, SEED_BYTES, whole->from, whole->pattern_bytes);
+        for (int64_t done = 0; done < nbytes; done += SEED_BYTES)
+            ps_copy_uncached(whole->to + start + done, seed, ps_least(SEED_BYTES, nbytes - done));
+    } else {
+        ps_copy_uncached(whole->to + start, whole->from + start, nbytes);
+    }
+    ps_finish_uncached_copies();
+}
+
 static void move_chunks(void *subject, int64_t begin, int64_t end, int thread) {
     (void)thread;
     const transfer *whole = subject;
     int64_t start = begin * CHUNK_BYTES,
             nbytes = ps_least(end * CHUNK_BYTES, whole->nbytes) - start;
-    if (whole->pattern_bytes)
+    if (whole->is_uncached)
+        move_uncached(whole, start, nbytes);
+    else if (whole->pattern_bytes)
         fill(whole->to + start, nbytes, whole->from, whole->pattern_bytes);
     else
         memmove(whole->to + start, whole->from + start, (size_t)nbytes);
@@ -139,13 +155,14 @@ static transfer describe(const ps_driver_command *command) {
     char *start = move->memory->address + move->offset;
     switch (command->kind) {
     case PS_DO_UPLOAD:
-        return (transfer){start, move->host, move->nbytes, 0};
+        return (transfer){start, move->host, move->nbytes, 0, false};
     case PS_DO_DOWNLOAD:
-        return (transfer){move->host, start, move->nbytes, 0};
+        return (transfer){move->host, start, move->nbytes, 0, false};
     case PS_DO_COPY:
-        return (transfer){start, move->source->address + move->source_offset, move->nbytes, 0};
+        return (transfer){start, move->source->address + move->source_offset, move->nbytes, 0,
+                          false};
     default:
-        return (transfer){start, move->pattern, move->nbytes, move->pattern_bytes};
+        return (transfer){start, move->pattern, move->nbytes, move->pattern_bytes, false};
     }
 }
 
@@ -158,6 +175,7 @@ void ps_native_move(const ps_driver_command *command, int threads) {
     transfer whole = describe(command);
     bool overlaps =
         !whole.pattern_bytes && llabs((intptr_t)whole.to - (intptr_t)whole.from) < whole.nbytes;
+    whole.is_uncached = !overlaps && whole.nbytes >= PS_UNCACHED_BYTES;
     int64_t chunk_count = (whole.nbytes - 1) / CHUNK_BYTES + 1;
     ps_share_job(
         &(ps_job){move_chunks, &whole, chunk_count, overlaps ? 1 : threads, .waits_turn = true});
