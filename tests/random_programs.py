@@ -13,6 +13,7 @@ import multiprocessing
 import random
 import re
 import sys
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
@@ -313,8 +314,9 @@ def main():
     parser.add_argument("--plain", action="store_true", help="compile with optimize=False")
     options = parser.parse_args()
     seeds = range(*map(int, options.seeds.split(":")))
-    with multiprocessing.get_context("spawn").Pool(options.jobs) as pool:
-        failures = sum(pool.imap_unordered(functools.partial(_try_seed, options), seeds))
+    # If a worker crashes, this pool raises. That of `multiprocessing` would wait for ever.
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
+        failures = sum(pool.map(functools.partial(_try_seed, options), seeds))
     print(f"{failures} of {len(seeds)} programs failed")
     return int(failures > 0)
 

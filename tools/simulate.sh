@@ -5,7 +5,7 @@ findings=$(mktemp)
 trap 'rm -f "$findings"' EXIT
 # Oclgrind misreads optimised vector code, and lacks an intrinsic that inlining brings in.
 options="-cl-opt-disable -Dalways_inline=noinline"
-# It also counts each build's warnings aloud, and builds that run together mix their words.
+# It also counts each build's warnings aloud, and several processes mix their words.
 counts='^([0-9s.]| warning| generated)*$'
 {
     PYSTREAM_DEVICE=opencl oclgrind --check-api --build-options "$options" "$@" 2>&1 >&3 |

@@ -60,6 +60,7 @@ typedef struct {
     bool is_cpu;             // Its commands compete with the host for cores and memory.
     bool shares_host_memory; // `allocate` can wrap the host's memory, and keeps no copy of it.
     bool gives_binaries;     // They are worth keeping for later processes.
+    bool builds_alone;       // Nothing else may be asked of it during a build.
     bool allocates_in_queue; // `allocate` puts a command in the queue.
     bool release_waits;      // Releasing a program waits until the device is idle.
     int64_t fill_reach;      // No fill may end past this offset.

@@ -28,7 +28,8 @@ static bool has_room(const ps_builds *builds) {
 }
 
 ps_status ps_build_ahead(ps_builds *builds, const ps_launch *launch, ps_error *err) {
-    if (!has_room(builds) || ps_domain_is_empty(&launch->domain))
+    if (launch->device->info->builds_alone || !has_room(builds) ||
+        ps_domain_is_empty(&launch->domain))
         return PS_OK;
     ps_program *program = NULL;
     if (start_build(launch, &program, err) == PS_INTERRUPTED)

@@ -134,6 +134,8 @@ static void describe_habits(ps_platform_vendor vendor, ps_device_info *device) {
         device->flush_interval_ns = PS_NEVER_FLUSH;
     // PoCL would compile each kernel again to give up its binary, and has a cache of its own.
     device->gives_binaries = vendor != PS_VENDOR_POCL && vendor != PS_VENDOR_OCLGRIND;
+    // Oclgrind's programs share one LLVM context, which has no lock.
+    device->builds_alone = vendor == PS_VENDOR_OCLGRIND;
     // Intel's CPU driver waits at exit for its kernels and for its threads.
     if (device->is_cpu && vendor == PS_VENDOR_INTEL)
         ps_exit_note_waiting_driver();
