@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy
-from setuptools import Extension, setup
+from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
@@ -91,6 +91,7 @@ sanitizers = SANITIZERS if os.environ.get("PYSTREAM_SANITIZE", "") not in ("", "
 
 setup(
     license="MIT",
+    packages=[*find_packages(include=["pystream*"]), "pystream.kernels"],
     cmdclass={"build_ext": BuildExtension},
     ext_modules=[Extension("pystream._core", sources=[])],
 )

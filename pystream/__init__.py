@@ -79,7 +79,7 @@ else:
         return sorted({*globals(), *_HOMES.keys() - {"dask"}})  # That needs an optional package.
 
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ArgumentError",
