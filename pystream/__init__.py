@@ -45,25 +45,30 @@ from pystream._language.templates import KernelTemplate
 _add_methods()
 
 if _typing.TYPE_CHECKING:
-    from pystream import lib
-    from pystream._arrays.ramps import iter
+    from pystream import array_api, lib
+    from pystream._arrays.constructors import iter, ones
     from pystream._blocks.chunked import chunked
     from pystream._fuse import fuse
     from pystream._language.ipython import load_ipython_extension as load_ipython_extension
     from pystream._runtime.foreign import from_dlpack
     from pystream._runtime.interop import from_opencl, to_pyopencl
     from pystream._runtime.profile import profile
+    from pystream.array_api import arange, linspace
 else:
     # These are imported on first use, to keep `import pystream` quick.
     _HOMES = {
+        "arange": "array_api",
+        "array_api": "array_api",
         "chunked": "_blocks.chunked",
         "dask": "dask",
         "from_dlpack": "_runtime.foreign",
         "from_opencl": "_runtime.interop",
         "fuse": "_fuse",
-        "iter": "_arrays.ramps",
+        "iter": "_arrays.constructors",
         "lib": "lib",
+        "linspace": "array_api",
         "load_ipython_extension": "_language.ipython",
+        "ones": "_arrays.constructors",
         "profile": "_runtime.profile",
         "to_pyopencl": "_runtime.interop",
     }
@@ -99,6 +104,8 @@ __all__ = [
     "Scope",
     "ShapeError",
     "Stream",
+    "arange",
+    "array_api",
     "chunked",
     "compile",
     "device",
@@ -111,7 +118,9 @@ __all__ = [
     "fuse",
     "iter",
     "lib",
+    "linspace",
     "load",
+    "ones",
     "profile",
     "scope",
     "shutdown",

@@ -311,10 +311,15 @@ class Choice:
 
     def resolve_dtypes(self, dtypes: Any, /, **options: Any) -> tuple[DType, ...]:
         *choices, out = dtypes[self._conditions :]
-        choices.sort(key=lambda kind: isinstance(kind, type))  # Python numbers go last.
-        common = functools.reduce(_promote, choices, np.dtype(choices[0]))
+        common = common_dtype(choices)
         _, _, result = np.maximum.resolve_dtypes((common, common, out), **options)
         return (*[_BOOL] * self._conditions, *[result] * (len(choices) + 1))
+
+
+def common_dtype(kinds: Sequence[Kind]) -> DType:
+    """The dtype that holds them all, by NumPy 2's rules even under NumPy 1."""
+    first, *rest = sorted(kinds, key=lambda kind: isinstance(kind, type))  # Python numbers go last.
+    return functools.reduce(_promote, rest, np.dtype(first).newbyteorder("="))
 
 
 def _promote(first: DType, second: Kind) -> DType:

@@ -46,6 +46,34 @@ def index_type(count: int) -> DType:
     return INT32 if count < 2**31 - 2**20 else INT64
 
 
+def axis_number(name: str, axis: Any, ndim: int) -> int:
+    """An axis, counted from the front. `name` is the function's, for errors."""
+    try:
+        number = operator.index(axis)
+    except TypeError:
+        raise ps.ArgumentError(f"{name}: expected an integer for an axis, got {axis!r}") from None
+    if not -ndim <= number < ndim:
+        raise AxisError(f"{name}: axis {number} is out of bounds for {ndim}-d data")
+    return number % ndim
+
+
+def axis_numbers(name: str, axes: Axes, ndim: int) -> tuple[int, ...]:
+    """The same for one axis or several. None stands for all."""
+    if axes is None:
+        return tuple(range(ndim))
+    listed = axes if np.iterable(axes) else [axes]
+    numbers = tuple(axis_number(name, axis, ndim) for axis in listed)
+    if len(set(numbers)) < len(numbers):
+        raise ps.ShapeError(f"{name}: expected each axis at most once, got {axes}")
+    return numbers
+
+
+def check_choice(name: str, what: str, value: object, choices: Collection[object]) -> None:
+    if value not in list(choices):
+        options = ", ".join(map(repr, choices))
+        raise ChoiceError(f"{name}: expected '{what}' to be one of {options}, got {value!r}")
+
+
 def _streams_among(values: Sequence[Any]) -> Iterator[ps.Stream]:
     """Counts other libraries' GPU arrays, looks inside lists, and passes quickly over numbers."""
     if _HOST_TYPES.issuperset(map(type, values)):
@@ -190,31 +218,13 @@ class Call:
         return (number.real, number.imag) if dtype.kind == "c" else number
 
     def axis(self, axis: Any, ndim: int) -> int:
-        try:
-            number = operator.index(axis)
-        except TypeError:
-            raise ps.ArgumentError(
-                f"{self.name}: expected an integer for an axis, got {axis!r}"
-            ) from None
-        if not -ndim <= number < ndim:
-            raise AxisError(f"{self.name}: axis {number} is out of bounds for {ndim}-d data")
-        return number % ndim
+        return axis_number(self.name, axis, ndim)
 
     def axes(self, axes: Axes, ndim: int) -> tuple[int, ...]:
-        if axes is None:
-            return tuple(range(ndim))
-        listed = axes if np.iterable(axes) else [axes]
-        numbers = tuple(self.axis(axis, ndim) for axis in listed)
-        if len(set(numbers)) < len(numbers):
-            raise ps.ShapeError(f"{self.name}: expected each axis at most once, got {axes}")
-        return numbers
+        return axis_numbers(self.name, axes, ndim)
 
     def choice(self, what: str, value: object, choices: Collection[object]) -> None:
-        if value not in list(choices):
-            options = ", ".join(map(repr, choices))
-            raise ChoiceError(
-                f"{self.name}: expected '{what}' to be one of {options}, got {value!r}"
-            )
+        check_choice(self.name, what, value, choices)
 
     def result(
         self, value: Array, out: Array | None = None, scalar: bool = False, any_cast: bool = False

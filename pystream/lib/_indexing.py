@@ -30,7 +30,7 @@ def take(
     """
     with Call("take", a, indices, out) as call:
         x, along = _with_axis(call, a, axis)
-        places = _indices(call, indices, x.shape[along], mode)
+        places = checked_indices(call, indices, x.shape[along], mode)
         return call.result(_take(x, places, along, mode), out)
 
 
@@ -68,7 +68,7 @@ def put(a: Array, ind: Data, v: Data, mode: str = "raise") -> None:
         whole = call.stream("a", a, records=True)
         # Always a copy, so it cannot overlap a field of `a`.
         values = ps.stream(call.stacked("v", v, records=True), whole.dtype)
-        places = reshaped(_indices(call, ind, whole.size, mode), -1)
+        places = reshaped(checked_indices(call, ind, whole.size, mode), -1)
         if places.size == 0 or values.size == 0:
             return
         try:
@@ -100,7 +100,8 @@ def _with_axis(call: Call, a: Data, axis: SupportsIndex | None) -> tuple[ps.Stre
     return x, call.axis(0 if axis is None else axis, x.ndim)
 
 
-def _indices(call: Call, indices: Data, length: int, mode: str) -> ps.Stream:
+def checked_indices(call: Call, indices: Data, length: int, mode: str) -> ps.Stream:
+    """The indices as a stream of int32 or int64."""
     call.choice("mode", mode, _MODES)
     places = call.array("indices", indices)
     if places.dtype.kind not in "biu" and places.size:

@@ -1,4 +1,4 @@
-"""Brook's iterator streams."""
+"""The ways to make a stream that need neither C nor a kernel."""
 
 from __future__ import annotations
 
@@ -6,14 +6,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pystream._core import ShapeError, Stream, _host_array, empty
+from pystream._core import ShapeError, Stream, _host_array, empty, full
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, NDArray
+    from numpy.typing import ArrayLike, DTypeLike, NDArray
 
     from pystream._core import _DeviceSpec, _Shape
 
 _MOST_COMPONENTS = 4
+
+
+def ones(shape: _Shape, dtype: DTypeLike = "float32", *, device: _DeviceSpec = None) -> Stream:
+    """A stream of ones."""
+    return full(shape, 1, "float32" if dtype is None else dtype, device=device)
 
 
 def iter(shape: _Shape, lo: ArrayLike, hi: ArrayLike, *, device: _DeviceSpec = None) -> Stream:
