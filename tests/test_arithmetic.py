@@ -340,7 +340,7 @@ class TestNumPyFunctions:
         s = ps.stream(x)
         s.ravel()[0] = 9
         assert s.tolist() == [[9, 2, 3], [4, 5, 6]] and f"{s[0, 1, ...]:.2f}" == "2.00"
-        assert s.astype("f4", copy=False) is s and s.astype("f4") is not s and f"{s}" == repr(s)
+        assert s.astype("f4", copy=False) is s and s.astype("f4") is not s
 
     def test_an_operand_may_come_through_dlpack(self):
         x = ramp(5)

@@ -140,7 +140,7 @@ class TestReshape:
         stream.reshape(2, 3)[1] = 1
         assert_array_equal(stream.numpy(), [0, 0, 0, 1, 1, 1])
 
-    def test_is_refused_exactly_when_numpy_would_copy(self):
+    def test_copies_exactly_when_numpy_would_copy(self):
         base, rng, outcomes = numbered(4, 6, 4), random.Random(2), set()
         stream = ps.stream(base)
         for _ in range(60):
@@ -151,12 +151,22 @@ class TestReshape:
                     continue
                 expected = array.reshape(first, -1, second)
                 outcomes.add(np.shares_memory(expected, base))
-                if np.shares_memory(expected, base):
-                    assert_holds(view.reshape(first, -1, second), expected)
-                else:
-                    with pytest.raises(ps.ShapeError, match=r"call copy\(\) first"):
-                        view.reshape(first, -1, second)
+                result = view.reshape(first, -1, second)
+                assert_holds(result, expected)
+                assert np.shares_memory(result, stream) == np.shares_memory(expected, base)
         assert outcomes == {True, False}
+
+    def test_options(self):
+        array = numbered(4, 6)
+        stream = ps.stream(array)
+        assert_holds(stream.reshape(3, 8, order="F"), array.reshape(3, 8, order="F"))
+        assert not np.shares_memory(stream.reshape(24, copy=True), stream)
+        assert np.shares_memory(stream.T.ravel("F"), stream)
+        assert not np.shares_memory(stream.flatten(), stream)
+        with pytest.raises(ps.ShapeError, match="without a copy"):
+            stream.T.reshape(24, copy=False)
+        with pytest.raises(ValueError, match="order"):
+            stream.ravel("K")
 
     @pytest.mark.parametrize("shape", [5, (-1, -1), (-1, 4), (0, -1), (-2, -3), (2**62, 2**62)])
     def test_wrong_size(self, shape):
@@ -175,9 +185,7 @@ class TestReshape:
         ((None,) * 7, ps.ShapeError, "at most 8 axes"),
         (np.s_[::0], ps.ShapeError, "zero"),
         (np.s_[0.5:], ps.ArgumentError, "slice"),
-        ([0, 1], ps.ArgumentError, "gather"),
-        (np.array([True, False, True]), ps.ArgumentError, "gather"),
-        (True, ps.ArgumentError, "bool"),
+        (["y", "z"], ps.ArgumentError, "fields one at a time"),
         (1.0, ps.ArgumentError, "float"),
         ("x", ps.ShapeError, r"its fields are \('y', 'z'\)"),
     ],
@@ -194,3 +202,53 @@ def test_bad_subscripts(key, error, words):
 def test_bad_transpose(axes):
     with pytest.raises(ps.ShapeError, match="each axis"):
         ps.zeros((2, 3)).transpose(axes)
+
+
+class TestOtherDtypes:
+    @pytest.mark.parametrize("dtype", ["u1", "i2", "u4", "f4", "i8", "c8"])
+    @pytest.mark.parametrize("key", [np.s_[...], np.s_[::-2, 2:6], np.s_[:0]], ids=str)
+    def test_a_view_has_the_same_bytes(self, dtype, key):
+        array = numbered(5, 8).astype("f4")
+        stream = ps.stream(array)
+        assert_holds(stream[key].view(dtype), array[key].view(dtype))
+        stream[key].view(dtype)[:, -1] = array[key].view(dtype)[:, -1] = 3
+        assert_holds(stream.view("i4").T, array.view("i4").T)
+
+    def test_complex_numbers_are_pairs(self):
+        array = sample((3, 2), "c8")
+        assert_holds(ps.stream(array).view("f4"), array.view("f4"))
+
+    def test_in_a_fused_function(self):
+        def halve(x):
+            return ((x + 1).view("i4") - (1 << 23)).view("f4") + 1
+
+        array = numbered(99).astype("f4")
+        assert_holds(ps.fuse(halve)(ps.stream(array)), halve(array))
+
+    @pytest.mark.parametrize(
+        ("key", "dtype", "error", "words"),
+        [
+            (np.s_[::2], "i4", ps.ShapeError, "not contiguous"),
+            (np.s_[:3], "i4", ps.ShapeError, "whole number"),
+            (np.s_[1:5], "i4", ps.ShapeError, "not aligned"),
+            (np.s_[0, ...], "i1", ps.ShapeError, "0-d"),
+            (np.s_[:], ">i2", ps.ArgumentError, "byte order"),
+            (np.s_[:], "i1,i1", ps.ArgumentError, "fields"),
+        ],
+    )
+    def test_refusals(self, key, dtype, error, words):
+        with pytest.raises(error, match=words):
+            ps.zeros(8, "i2")[key].view(dtype)
+
+
+def test_a_broadcast_is_read_only():
+    array = numbered(3, 1)
+    view = ps.stream(array)._broadcast((2, 3, 4))
+    assert_holds(view, np.broadcast_to(array, (2, 3, 4)))
+    assert_holds(view + 1, np.broadcast_to(array + 1, (2, 3, 4)))
+    for write in [lambda: view[0, :, 0].fill(1), lambda: np.add(view, 1, out=view)]:
+        with pytest.raises(ps.ArgumentError, match="read-only"):
+            write()
+    for shape in [(3,), (2, 1), (-1, 3, 1), (2**62, 3, 4)]:
+        with pytest.raises(ps.ShapeError, match="cannot broadcast"):
+            ps.stream(array)._broadcast(shape)

@@ -17,9 +17,9 @@ _FROM_METHODS = """
     __lshift__ __rshift__ __and__ __or__ __xor__
     __rlshift__ __rrshift__ __rand__ __ror__ __rxor__
     __ilshift__ __irshift__ __iand__ __ior__ __ixor__
-    __format__ __iter__ __reversed__
+    __str__ __format__ __iter__ __reversed__ _pick _place __array_namespace__
     __array_ufunc__ _array_function __dlpack__ __dlpack_device__ _repr_html_ _repr_pretty_
-    astype clip conj opencl_handles ravel round to tolist
+    astype clip conj flatten mT opencl_handles ravel reshape round swapaxes to to_device tolist view
 """
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import sys
 from collections.abc import Callable, Iterator
@@ -11,8 +12,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pystream import _core
-from pystream._arrays import operators, protocols
-from pystream._core import Stream
+from pystream._arrays import operators, protocols, shapes
+from pystream._core import ArgumentError, Stream
 from pystream._runtime import interop
 
 if TYPE_CHECKING:
@@ -23,6 +24,11 @@ _equal = operators.binary(np.equal, "__eq__")
 
 def _display() -> Any:
     return importlib.import_module("pystream._runtime.display")
+
+
+@functools.cache
+def _picks() -> Any:
+    return importlib.import_module("pystream._arrays.picks")
 
 
 class StreamMethods:
@@ -75,7 +81,34 @@ class StreamMethods:
 
     clip = protocols.clip
     round = protocols.round
-    ravel = protocols.ravel
+    reshape = shapes.reshape
+    ravel = shapes.ravel
+    flatten = shapes.flatten
+    swapaxes = shapes.swapaxes
+
+    # index.c hands these the subscripts that give no view.
+    def _pick(self, key: Any) -> Any:
+        return _picks().read(self, key)
+
+    def _place(self, key: Any, data: Any) -> None:
+        _picks().write(self, key, data)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        """`pystream.array_api`."""
+        return importlib.import_module("pystream.array_api._inspection").namespace(api_version)
+
+    @property
+    def mT(self: Any) -> Stream:  # noqa: N802
+        """A view with the last two axes exchanged."""
+        return shapes.swapaxes(self, -1, -2)
+
+    def view(self: Any, dtype: DTypeLike | None = None) -> Stream:
+        """A view of the same bytes as another dtype, as NumPy's. Neither may be a structure.
+
+        If the sizes differ, the last axis must be contiguous, and its extent changes.
+        """
+        is_same = dtype is None or self.dtype == dtype
+        return cast(Stream, self[...] if is_same else self._reinterpret(dtype))
 
     def conj(self: Any, out: Any = None, **options: Any) -> Stream:
         """The complex conjugates."""
@@ -90,6 +123,14 @@ class StreamMethods:
         """A new stream on `device` with the same values."""
         return _core.stream(self, device=_core.device(device))
 
+    def to_device(self: Any, device: _DeviceSpec, /, *, stream: None = None) -> Stream:
+        """The stream itself if it is on `device`, or else a copy there, as in the array API."""
+        if stream is not None:
+            raise ArgumentError("to_device: a device has one queue, so 'stream' must be None")
+        return cast(
+            Stream, self._live() if _core.device(device) == self.device else self.to(device)
+        )
+
     def opencl_handles(self: Any) -> interop.StreamHandles:
         """The address of its OpenCL buffer, and its offset and strides there in bytes."""
         return interop.stream_handles(self)
@@ -97,6 +138,9 @@ class StreamMethods:
     def tolist(self: Any) -> Any:
         """Copy the values to nested lists."""
         return self.numpy().tolist()
+
+    def __str__(self) -> str:
+        return cast(str, _display().stream_values(self))
 
     def __format__(self: Any, specification: str) -> str:
         return format(self.item(), specification) if specification else str(self)

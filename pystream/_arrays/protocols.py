@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pystream._arrays import shapes
 from pystream._arrays.arithmetic import CLIP, SELECT, apply, as_operand
 from pystream._arrays.source import has_formula
 from pystream._core import ArgumentError, ShapeError, Stream
@@ -203,17 +204,7 @@ def round(a: Any, decimals: int = 0, out: Any = None) -> Stream:
     return result if target is None else _store("round", result, target)
 
 
-def reshaped(stream: Stream, *shape: Any) -> Stream:
-    """A view in that shape, or a copy where no view will do."""
-    try:
-        return stream.reshape(*shape)
-    except ShapeError:
-        return stream.copy().reshape(*shape)
-
-
-def ravel(stream: Any) -> Stream:
-    """The elements along one axis: a view if there is one, or else a copy."""
-    return reshaped(stream, stream.size)
+reshaped = shapes.reshape
 
 
 def _dot(a: Any, b: Any) -> Any:
@@ -306,6 +297,6 @@ _PLAIN_FORMS: dict[str | None, tuple[int, _Function]] = {
     "astype": (2, lambda stream, dtype: stream.astype(dtype)),
     "copy": (1, Stream.copy),
     "dot": (2, _dot),
-    "ravel": (1, ravel),
+    "ravel": (1, shapes.ravel),
     "reshape": (2, reshaped),
 }

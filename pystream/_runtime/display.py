@@ -84,6 +84,25 @@ def _small_values(stream: Stream) -> NDArray[Any] | None:
         return None
 
 
+def _corners(stream: Stream, edge: int, axis: int = 0) -> NDArray[Any]:
+    """What NumPy shows of a large array, and one element for the gap in each axis."""
+    if axis == stream.ndim:
+        return stream.numpy()
+    extent, whole = stream.shape[axis], (slice(None),) * axis
+    parts = np.s_[: edge + 1, extent - edge :] if extent > 2 * edge + 1 else np.s_[:,]
+    return np.concatenate([_corners(stream[(*whole, p)], edge, axis + 1) for p in parts], axis)
+
+
+def stream_values(stream: Stream) -> str:
+    """As NumPy prints an array. Only the elements that are shown are read."""
+    if stream.freed:
+        return repr(stream)
+    options = np.get_printoptions()
+    if stream.size <= options["threshold"] or stream.ndim == 0:
+        return str(stream.numpy())
+    return np.array2string(_corners(stream, options["edgeitems"]), threshold=0)
+
+
 def stream_text(stream: Stream) -> str:
     values = _small_values(stream)
     return repr(stream) if values is None else f"{stream!r}\n{np.array2string(values)}"

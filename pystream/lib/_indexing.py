@@ -72,7 +72,7 @@ def put(a: Array, ind: Data, v: Data, mode: str = "raise") -> None:
         if places.size == 0 or values.size == 0:
             return
         try:
-            flat, is_view = whole.reshape(-1), True
+            flat, is_view = whole.reshape(-1, copy=False), True
         except ps.ShapeError:
             flat, is_view = whole.copy().reshape(-1), False
         _put(flat, places, values.reshape(-1), mode)

@@ -22,6 +22,8 @@ typedef struct {
 ps_py_stream *ps_py_stream_window(ps_py_stream *stream, const ps_py_window *window,
                                   ps_py_lifetime lifetime);
 PyObject *ps_py_stream_reshape(PyObject *self, PyObject *arguments);
+PyObject *ps_py_stream_broadcast(PyObject *self, PyObject *shape);
+PyObject *ps_py_stream_reinterpret(PyObject *self, PyObject *dtype);   // Stream.view.
 PyObject *ps_py_stream_transpose(PyObject *self, PyObject *arguments); // They may be NULL.
 // The real (0) or imaginary (1) halves of a stream of complex numbers.
 PyObject *ps_py_stream_complex_part(ps_py_stream *stream, int part);

@@ -187,7 +187,7 @@ static PyObject *export_stream(PyObject *Py_UNUSED(module), PyObject *args) {
         return PyErr_NoMemory();
     const ps_py_stream *stream = (ps_py_stream *)object;
     ps_buffer *buffer = ps_py_buffer_of_numbers(object);
-    bool is_read_only = buffer && buffer->is_read_only;
+    bool is_read_only = buffer && (buffer->is_read_only || stream->is_broadcast);
     ps_error err;
     PyObject *capsule = NULL;
     if (buffer && ps_py_check(lend(self, buffer, queue, &err), &err) == 0 &&

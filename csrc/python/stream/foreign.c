@@ -25,6 +25,11 @@ PyObject *ps_py_borrow(PyObject *data, bool is_written) {
 }
 
 int ps_py_check_writable(const ps_py_stream *stream) {
+    if (stream->is_broadcast) {
+        PyErr_SetString(ps_py.argument_error, "expected memory to write to, got a broadcast view, "
+                                              "which is read-only; write to a copy of it");
+        return -1;
+    }
     const ps_buffer *buffer = ps_value_peek(ps_py_stream_peek(stream));
     if (!buffer || !buffer->is_read_only)
         return 0;

@@ -1,4 +1,5 @@
 // Subscripts on a stream: integers, slices, an ellipsis, None, or a field's name.
+// Those with masks or arrays are in pystream._arrays.subscripts.
 #include "python/stream/api.h"
 
 static ps_py_stream *select_field(ps_py_stream *stream, PyObject *name, ps_py_lifetime lifetime) {
@@ -67,21 +68,7 @@ static int take_slice(selection *chosen, PyObject *slice) {
     return add_axis(chosen, axis, count, count > 1 ? step : 1);
 }
 
-static bool is_integer(PyObject *item) {
-    if (PyArray_Check(item))
-        return PyArray_NDIM((PyArrayObject *)item) == 0 && PyArray_ISINTEGER((PyArrayObject *)item);
-    return PyIndex_Check(item) && !PyBool_Check(item) && !PyArray_IsScalar(item, Bool);
-}
-
 static int take_integer(selection *chosen, PyObject *item) {
-    if (!is_integer(item)) {
-        PyErr_Format(ps_py.argument_error,
-                     "a stream is indexed by integers, slices, ..., None or a field's name, not by "
-                     "%s; take fields one at a time, and to pick elements by an array, gather them "
-                     "in a kernel or index numpy()",
-                     Py_TYPE(item)->tp_name);
-        return -1;
-    }
     Py_ssize_t index = PyNumber_AsSsize_t(item, NULL);
     if (index == -1 && PyErr_Occurred())
         return -1;
@@ -127,6 +114,20 @@ static int parse_key(selection *chosen, PyObject *key) {
     return take_whole_axes(chosen, rank - chosen->next_axis);
 }
 
+static bool is_basic(PyObject *item) {
+    return PyLong_CheckExact(item) || PySlice_Check(item) || item == Py_None ||
+           item == Py_Ellipsis || PyArray_IsScalar(item, Integer);
+}
+
+static bool gives_view(PyObject *key) {
+    if (!PyTuple_Check(key))
+        return is_basic(key) || PyUnicode_Check(key);
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(key); i++)
+        if (!is_basic(PyTuple_GET_ITEM(key, i)))
+            return false;
+    return true;
+}
+
 static ps_py_stream *select_view(PyObject *self, PyObject *key, ps_py_lifetime lifetime,
                                  bool *is_element) {
     ps_py_stream *stream = (ps_py_stream *)self;
@@ -151,6 +152,8 @@ void ps_py_forget_view(const PyObject *view) {
 }
 
 PyObject *ps_py_stream_get_item(PyObject *self, PyObject *key) {
+    if (!gives_view(key))
+        return PyObject_CallMethod(self, "_pick", "(O)", key);
     bool is_element;
     ps_py_stream *view = select_view(self, key, PS_PY_SCOPED, &is_element);
     if (!view || !is_element) {
@@ -184,7 +187,7 @@ static int refuse_swap(void) {
     PyErr_SetString(ps_py.argument_error,
                     "a stream's rows are views, so swapping or shuffling them would lose one; swap "
                     "with s[i], s[j] = s[j].copy(), s[i].copy(), or shuffle with s[...] = "
-                    "np.take(s, rng.permutation(len(s)), axis=0)");
+                    "s[rng.permutation(len(s))]");
     return -1;
 }
 
@@ -192,6 +195,11 @@ int ps_py_stream_set_item(PyObject *self, PyObject *key, PyObject *data) {
     if (!data) {
         PyErr_SetString(ps_py.argument_error, "elements cannot be deleted from a stream");
         return -1;
+    }
+    if (!gives_view(key)) {
+        PyObject *none = PyObject_CallMethod(self, "_place", "(OO)", key, data);
+        Py_XDECREF(none);
+        return none ? 0 : -1;
     }
     bool is_element;
     ps_py_stream *view = select_view(self, key, PS_PY_TEMPORARY, &is_element);

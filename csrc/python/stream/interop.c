@@ -66,7 +66,7 @@ static PyObject *array_over(const ps_py_stream *stream, ps_loan *loan) {
     Py_INCREF(stream->dtype);
     PyObject *array = PyArray_NewFromDescr(&PyArray_Type, stream->dtype, stream->rank, shape,
                                            strides, loan->memory->address + stream->planes->offset,
-                                           NPY_ARRAY_WRITEABLE, NULL);
+                                           stream->is_broadcast ? 0 : NPY_ARRAY_WRITEABLE, NULL);
     if (!array)
         Py_DECREF(holder);
     else if (PyArray_SetBaseObject((PyArrayObject *)array, holder) < 0)

@@ -168,6 +168,7 @@ ps_py_stream *ps_py_stream_view(ps_py_stream *stream, int rank, const int64_t *s
         return NULL;
     }
     view->base = (ps_py_stream *)Py_NewRef((PyObject *)(stream->base ? stream->base : stream));
+    view->is_broadcast = stream->is_broadcast;
     return begin_life(view, lifetime);
 }
 

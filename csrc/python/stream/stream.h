@@ -19,6 +19,7 @@ struct ps_py_stream {
     ps_py_stream *base; // A view's reference to the stream that owns the memory, until freed.
     ps_value *value;    // It holds this. NULL in a view, and once freed. Use ps_py_stream_value.
     bool is_freed;
+    bool is_broadcast; // It repeats elements, or is a view of one that does, so it is read-only.
 
     struct ps_py_scope *scope; // Neither holds a reference to the other.
     ps_py_stream *previous_in_scope, *next_in_scope;

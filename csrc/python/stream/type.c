@@ -111,6 +111,13 @@ static PyObject *stream_int(PyObject *self) {
     return item_as(self, &PyLong_Type);
 }
 
+static PyObject *stream_index(PyObject *self) {
+    if (as_stream(self)->rank == 0 && PyDataType_ISINTEGER(as_stream(self)->dtype))
+        return stream_item(self, NULL);
+    return PyErr_Format(ps_py.argument_error,
+                        "only a 0-d stream of integers can stand for an integer, unlike %R", self);
+}
+
 static PyObject *stream_complex(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     return item_as(self, &PyComplex_Type);
 }
@@ -242,8 +249,6 @@ static PyMethodDef methods[] = {
      "set($self, /, data)\n--\n\nCopy in a stream or array-like, which is broadcast and cast."},
     {"fill", stream_fill, METH_O, "fill($self, value, /)\n--\n\nSet every element to `value`."},
     {"copy", stream_copy, METH_NOARGS, "copy($self, /)\n--\n\nA new stream with the same values."},
-    {"reshape", ps_py_stream_reshape, METH_VARARGS,
-     "reshape($self, /, *shape)\n--\n\nA view with another shape. It never copies."},
     {"transpose", ps_py_stream_transpose, METH_VARARGS,
      "transpose($self, /, *axes)\n--\n\nA view with the axes in this order, or reversed."},
     {"item", stream_item, METH_NOARGS,
@@ -252,6 +257,9 @@ static PyMethodDef methods[] = {
      "free($self, /)\n--\n\nRelease the memory now. Later use of it or its views raises "
      "FreedError."},
     {"_live", stream_live, METH_NOARGS, "The stream itself, unless that raises FreedError."},
+    {"_reshape_view", ps_py_stream_reshape, METH_VARARGS, "A reshape that never copies."},
+    {"_broadcast", ps_py_stream_broadcast, METH_O, "A view, which is read-only if it repeats."},
+    {"_reinterpret", ps_py_stream_reinterpret, METH_O, "A view of the bytes as another dtype."},
     {"_overlaps", stream_overlaps, METH_VARARGS, NULL},
     {"__array__", PS_PY_METHOD(ps_py_stream_as_array), METH_VARARGS | METH_KEYWORDS, NULL},
     {"__array_function__", stream_array_function, METH_VARARGS, NULL},
@@ -278,6 +286,7 @@ static PyType_Slot slots[] = {
     {Py_sq_item, (void *)stream_row},
     {Py_nb_float, (void *)stream_float},
     {Py_nb_int, (void *)stream_int},
+    {Py_nb_index, (void *)stream_index},
     {Py_nb_bool, (void *)stream_bool},
     {0, NULL}};
 

@@ -1,4 +1,4 @@
-// Views with other axes, or of the parts of complex numbers.
+// Views with other axes or another dtype, or of the parts of complex numbers.
 #include "python/stream/api.h"
 
 // Raises ShapeError if a view with `rank` axes would give one of its planes too many.
@@ -120,10 +120,36 @@ PyObject *ps_py_stream_reshape(PyObject *self, PyObject *arguments) {
     for (int i = 0; view && i < count; i++)
         if (!reshape_plane(stream, i, view)) {
             Py_CLEAR(view);
-            ps_py_refuse_shapes("this view of shape %R cannot take shape %R without a copy; call "
-                                "copy() first",
+            ps_py_refuse_shapes("this view of shape %R cannot take shape %R without a copy",
                                 stream->rank, stream->shape, rank, shape);
         }
+    return (PyObject *)view;
+}
+
+PyObject *ps_py_stream_broadcast(PyObject *self, PyObject *shape) {
+    ps_py_stream *stream = (ps_py_stream *)self;
+    ps_py_window window = {0};
+    if ((window.rank = ps_py_parse_shape(shape, window.shape)) < 0)
+        return NULL;
+    bool fits = window.rank >= stream->rank, repeats = false;
+    int64_t reach = PyDataType_ELSIZE(stream->dtype);
+    for (int axis = 0; fits && axis < window.rank; axis++) {
+        int source = axis + stream->rank - window.rank;
+        int64_t extent = window.shape[axis], had = source < 0 ? 1 : stream->shape[source];
+        fits = extent >= 0 && (had == extent || had == 1) &&
+               !__builtin_mul_overflow(reach, ps_greatest(extent, 1), &reach);
+        repeats |= extent > had;
+        window.axes[axis] = source < 0 || had != extent ? -1 : source;
+        window.steps[axis] = 1;
+    }
+    if (!fits) {
+        ps_py_refuse_shapes("cannot broadcast a stream of shape %R to %R", stream->rank,
+                            stream->shape, window.rank, window.shape);
+        return NULL;
+    }
+    ps_py_stream *view = ps_py_stream_window(stream, &window, PS_PY_SCOPED);
+    if (view)
+        view->is_broadcast |= repeats;
     return (PyObject *)view;
 }
 
@@ -170,5 +196,84 @@ PyObject *ps_py_stream_complex_part(ps_py_stream *stream, int part) {
     Py_DECREF(dtype);
     if (view)
         view->planes[0] = plane;
+    return (PyObject *)view;
+}
+
+// Cuts the last axis into elements of another size. Returns why it cannot, or NULL.
+static const char *recut(int rank, int64_t *shape, int64_t *strides, int64_t from, int64_t to) {
+    int last = rank - 1;
+    if (rank == 0)
+        return "a 0-d stream keeps the size of its element";
+    if (shape[last] > 1 && strides[last] != from)
+        return "its last axis is not contiguous; call copy() first";
+    if (shape[last] * from % to != 0)
+        return "its last axis does not hold a whole number of those";
+    shape[last] = shape[last] * from / to;
+    strides[last] = to;
+    return NULL;
+}
+
+// `plane` has its scalar and the stream's rank. Returns why the rest cannot be filled in, or NULL.
+static const char *reinterpret_plane(const ps_py_stream *stream, int64_t itemsize,
+                                     ps_plane *plane) {
+    const ps_plane *old = stream->planes;
+    int64_t old_itemsize = PyDataType_ELSIZE(stream->dtype), unit = ps_scalar_bytes(plane->scalar);
+    for (int axis = 0; axis < plane->rank; axis++) {
+        plane->shape[axis] = old->shape[axis];
+        plane->strides[axis] =
+            ps_plane_size(old) ? old->strides[axis] * ps_scalar_bytes(old->scalar) : old_itemsize;
+    }
+    const char *obstacle = itemsize == old_itemsize ? NULL
+                                                    : recut(plane->rank, plane->shape,
+                                                            plane->strides, old_itemsize, itemsize);
+    if (obstacle)
+        return obstacle;
+    const ps_buffer *buffer = ps_value_peek(ps_py_stream_peek(stream));
+    plane->offset = ps_plane_size(old) ? old->offset : 0;
+    int64_t bits = plane->offset | (buffer ? (int64_t)ps_buffer_host_address(buffer) : 0);
+    for (int axis = 0; axis < plane->rank; axis++) {
+        bits |= plane->shape[axis] > 1 ? plane->strides[axis] : 0;
+        plane->strides[axis] /= unit;
+    }
+    if (itemsize > unit) { // A complex number.
+        plane->shape[plane->rank] = 2;
+        plane->strides[plane->rank++] = 1;
+    }
+    return bits % unit ? "it is not aligned for that; call copy() first" : NULL;
+}
+
+static int note_scalar(const ps_py_leaf *leaf, int Py_UNUSED(index), void *plane) {
+    ((ps_plane *)plane)->scalar = leaf->scalar;
+    return 0;
+}
+
+static ps_py_stream *view_as(ps_py_stream *stream, PyArray_Descr *dtype) {
+    ps_plane plane = {.rank = stream->rank};
+    if (!ps_py_stream_value(stream) || ps_py_visit_leaves(dtype, note_scalar, &plane) < 0)
+        return NULL;
+    if (stream->dtype->type_num == NPY_VOID || dtype->type_num == NPY_VOID ||
+        !PyArray_ISNBO(dtype->byteorder)) {
+        PyErr_Format(ps_py.argument_error,
+                     "cannot view %S as %S: a stream keeps its fields apart, in this machine's "
+                     "byte order; view its numpy()",
+                     stream->dtype, dtype);
+        return NULL;
+    }
+    const char *obstacle = reinterpret_plane(stream, PyDataType_ELSIZE(dtype), &plane);
+    if (obstacle) {
+        PyErr_Format(ps_py.shape_error, "cannot view %R as %S: %s", stream, dtype, obstacle);
+        return NULL;
+    }
+    ps_py_stream *view =
+        ps_py_stream_view(stream, stream->rank, plane.shape, dtype, 1, PS_PY_SCOPED);
+    if (view)
+        view->planes[0] = plane;
+    return view;
+}
+
+PyObject *ps_py_stream_reinterpret(PyObject *self, PyObject *dtype) {
+    PyArray_Descr *parsed = ps_py_parse_dtype(dtype);
+    ps_py_stream *view = parsed ? view_as((ps_py_stream *)self, parsed) : NULL;
+    Py_XDECREF(parsed);
     return (PyObject *)view;
 }

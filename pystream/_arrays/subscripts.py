@@ -1,0 +1,205 @@
+"""What a subscript with masks or integer arrays selects, by NumPy's rules."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from pystream import _core
+from pystream._core import ArgumentError, BoundsError, ShapeError, Stream
+from pystream.lib._common import kernels
+
+
+class SubscriptError(ArgumentError, IndexError):
+    """A subscript of the wrong type, for which NumPy raises IndexError."""
+
+
+@dataclasses.dataclass
+class Selection:
+    """Neighbouring axes of a view, from `first` on, and the masks and arrays that index them."""
+
+    view: Stream
+    first: int
+    arrays: list[Any]
+    axes: list[int]  # For each array, the stream's axis at which it stands.
+
+    @property
+    def before(self) -> tuple[int, ...]:
+        return self.view.shape[: self.first]
+
+    @property
+    def after(self) -> tuple[int, ...]:
+        return self.view.shape[self.first + sum(map(_axes_taken, self.arrays)) :]
+
+    @property
+    def has_only_masks(self) -> bool:
+        return all(map(_is_mask, self.arrays))
+
+
+@dataclasses.dataclass
+class Places:
+    """A selection as streams of valid indices, one for each axis of `view` from `first` on."""
+
+    view: Stream
+    first: int
+    indices: list[Stream]
+    picked: tuple[int, ...]  # The shape to which they broadcast.
+
+    @property
+    def extents(self) -> tuple[int, ...]:
+        return self.view.shape[self.first : self.first + len(self.indices)]
+
+    @property
+    def after(self) -> tuple[int, ...]:
+        return self.view.shape[self.first + len(self.indices) :]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of the selected elements."""
+        return (*self.view.shape[: self.first], *self.picked, *self.after)
+
+
+def parse(key: Any) -> tuple[Any, ...]:
+    """The parts of a subscript, each an int, a slice, None, Ellipsis, a stream or an array."""
+    return tuple(map(_parse_item, key if isinstance(key, tuple) else (key,)))
+
+
+def _parse_item(item: Any) -> Any:
+    if item is None or item is Ellipsis or isinstance(item, slice):
+        return item
+    item = _core._borrow(item)
+    if not isinstance(item, (Stream, bool, np.bool_)):
+        try:
+            return operator.index(item)
+        except TypeError:
+            pass
+    array = item if isinstance(item, Stream) else np.asarray(item)
+    if array.size == 0 and isinstance(item, (list, tuple, range)):
+        return array.astype(np.int64)
+    if array.dtype.kind not in "biu":
+        got = type(item).__name__ + (f" of {array.dtype}" if array.ndim or array is item else "")
+        remedy = "; take fields one at a time" if array.dtype.kind == "U" else ""
+        raise SubscriptError(
+            "a stream is indexed by integers, slices, ..., None, masks, arrays of integers or a "
+            f"field's name, not by {got}{remedy}"
+        )
+    return array
+
+
+def is_array(item: Any) -> bool:
+    return isinstance(item, (Stream, np.ndarray))
+
+
+def _is_mask(item: Any) -> bool:
+    return is_array(item) and item.dtype.kind == "b"
+
+
+def _axes_taken(item: Any) -> int:
+    if item is None or item is Ellipsis:
+        return 0
+    return int(item.ndim) if _is_mask(item) else 1
+
+
+def select(stream: Stream, items: tuple[Any, ...]) -> Selection:
+    """Takes the view that the other items name, and brings together the axes that arrays index."""
+    plain: list[Any] = []
+    arrays, axes, indexed = [], [], []  # The last are axes of the view.
+    unnamed = stream.ndim - sum(map(_axes_taken, items))
+    axis = view_axis = 0
+    for item in items:
+        taken = unnamed if item is Ellipsis else _axes_taken(item)
+        if is_array(item):
+            # A 0-d mask indexes a new axis of one element.
+            plain += [slice(None)] * taken or [None]
+            arrays.append(item if taken else item[None])
+            axes.append(axis)
+            indexed += range(view_axis, view_axis + (taken or 1))
+            view_axis += taken or 1
+        else:
+            plain.append(item)
+            view_axis += 1 if item is None else 0 if isinstance(item, int) else taken
+        axis += taken
+    view = stream[tuple(plain)]
+    first = indexed[0] if _stand_together(items) else 0
+    others = [number for number in range(view.ndim) if number not in indexed]
+    selection = Selection(
+        view.transpose(others[:first] + indexed + others[first:]), first, arrays, axes
+    )
+    _check_masks(selection)
+    return selection
+
+
+def _stand_together(items: tuple[Any, ...]) -> bool:
+    """If not, the picked axes go to the front. Beside an array, an integer counts as one too."""
+    spots = [n for n, item in enumerate(items) if is_array(item) or isinstance(item, int)]
+    return spots[-1] - spots[0] == len(spots) - 1
+
+
+def _check_masks(selection: Selection) -> None:
+    extents = iter(selection.view.shape[selection.first :])
+    for array, first_axis in zip(selection.arrays, selection.axes, strict=True):
+        for axis, length in enumerate(array.shape if _is_mask(array) else [0], first_axis):
+            extent = next(extents)
+            if length not in (extent, 0):  # NumPy lets an empty mask pass.
+                raise BoundsError(
+                    f"a mask of shape {array.shape} does not match axis {axis}, of extent {extent}"
+                )
+
+
+def locate(selection: Selection) -> Places:
+    """Waits for the device, to count what masks select and to check streams of indices."""
+    view, arrays = _with_flat_mask(selection)
+    indices, unchecked = [], []
+    for array, axis in zip(arrays, selection.axes, strict=True):
+        if _is_mask(array):
+            indices += _nonzero(_on_device(array, view))
+        else:
+            unchecked.append((array, axis, view.shape[selection.first + len(indices)]))
+            indices.append(_on_device(array, view))
+    try:
+        picked = np.broadcast_shapes(*(index.shape for index in indices))
+    except ValueError:
+        shapes = " and ".join(str(index.shape) for index in indices)
+        raise BoundsError(f"indices of shapes {shapes} do not broadcast together") from None
+    if math.prod(picked):
+        for array, axis, extent in unchecked:
+            _check_range(array, axis, extent)
+    return Places(view, selection.first, indices, picked)
+
+
+def _with_flat_mask(selection: Selection) -> tuple[Stream, list[Any]]:
+    """A lone mask then needs one index for each element, and not one for each of its axes."""
+    mask, *others = selection.arrays
+    if not others and _is_mask(mask) and mask.ndim > 1 and mask.size:
+        try:
+            flat = selection.view._reshape_view(*selection.before, mask.size, *selection.after)
+            return flat, [mask.reshape(-1)]
+        except ShapeError:
+            pass
+    return selection.view, selection.arrays
+
+
+def _on_device(array: Any, beside: Stream) -> Stream:
+    is_there = isinstance(array, Stream) and array.device == beside.device
+    return array if is_there else _core.stream(array, device=beside.device)
+
+
+def _nonzero(mask: Stream) -> list[Stream]:
+    indices = [kernels("indexing").list_wanted(mask)]
+    for extent in mask.shape[:0:-1]:
+        indices[:1] = divmod(indices[0], extent)
+    return indices
+
+
+def _check_range(indices: Any, axis: int, extent: int) -> None:
+    if isinstance(indices, Stream):
+        ends = kernels("indexing", LIB_INDEX=indices.dtype).index_range(indices)
+    else:
+        ends = indices.min(), indices.max()
+    for index in map(int, ends):
+        if not -extent <= index < extent:
+            raise BoundsError(f"index {index} is out of range for axis {axis}, of extent {extent}")
