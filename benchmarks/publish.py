@@ -1,10 +1,12 @@
 """Rewrites the tables and charts of docs/performance.md from results saved with --json.
 
 A kind of device and a group of rows make a section, and only the sections that the files hold are
-replaced. Several files of one device are merged, and the later wins where both have a row.
+replaced. Several files of one device are merged, and the later wins where both have a row. The page
+shows each row's fastest peer, and links to a CSV file of every contestant's time.
 """
 
 import argparse
+import csv
 import json
 import re
 from pathlib import Path
@@ -13,6 +15,7 @@ from benchmarks import report
 
 _PAGE = Path(__file__).resolve().parent.parent / "docs" / "performance.md"
 _AHEAD, _LEVEL, _BEHIND = "#2a7ab0", "#8a8f98", "#d1603d"
+_FEW_ROWS = 8  # So few are taken in at a glance, and need no chart.
 
 
 class Unfit(Exception):
@@ -62,15 +65,35 @@ def draw(results, path):
         figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
 
 
-def section_text(results, chart):
-    rows = results["rows"]
-    parts = [
-        f"{report.hardware(results)} Measured on {results['date']}.",
-        report.tally(rows),
-        f"![Speed against the fastest peer, for each row of the table below]({chart})",
-        report.table(rows, results["copy_bytes_per_second"], padded=False),
-        "\n".join(report.notes(rows)),
-    ]
+def write_times(results, path):
+    """A line for each contestant of each row. One that failed has no time."""
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(["work", "size", "contestant", "seconds", "first call seconds"])
+        for row in results["rows"]:
+            for name in [*row["seconds"], *row["failures"]]:
+                times = row["seconds"].get(name), row["first_calls"].get(name)
+                texts = [f"{seconds:.6g}" if seconds else "" for seconds in times]
+                writer.writerow([row["title"], row["description"], name, *texts])
+
+
+def write_section(results, folder, stem):
+    """Writes a section's chart and times under the page's folder, and returns its text."""
+    times, chart = f"results/{stem}.csv", f"charts/{stem}.svg"
+    for path in times, chart:
+        (folder / path).parent.mkdir(exist_ok=True)
+    write_times(results, folder / times)
+    parts = [f"{report.hardware(results)} Measured on {results['date']}: [all times]({times})."]
+    group, rows = results["rows"][0]["group"], list(filter(report.rival, results["rows"]))
+    if group == "programs":
+        parts.append(report.tally(rows))
+    if len(rows) > _FEW_ROWS:
+        draw(results, folder / chart)
+        parts.append(f"![Speed-up over the fastest peer]({chart})")
+        if group == "wider":  # The chart has them all.
+            rows = [row for row in rows if report.rival(row)[1] < report.LEVEL]
+            parts.append("These lose by more than 5%:" if rows else "")
+    parts.append(report.brief_table(rows, results["copy_bytes_per_second"]))
     return "\n\n".join(filter(None, parts))
 
 
@@ -81,10 +104,7 @@ def publish(runs, page, label=""):
         place = re.search(f"<!-- {name} -->\n(.*?)<!-- end -->", text, re.DOTALL)
         if not place:
             raise Unfit(f"{page} has no lines <!-- {name} --> and <!-- end -->")
-        chart = f"charts/{name.replace(' ', '-')}.svg"
-        (page.parent / "charts").mkdir(exist_ok=True)
-        draw(results, page.parent / chart)
-        section = section_text(results, chart)
+        section = write_section(results, page.parent, name.replace(" ", "-"))
         print(f"{section}\n")
         text = f"{text[: place.start(1)]}\n{section}\n\n{text[place.end(1) :]}"
     page.write_text(text, encoding="utf-8")

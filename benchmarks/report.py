@@ -1,4 +1,4 @@
-"""Turns a run's results into ratios and a table, which reads as text and as Markdown."""
+"""Turns a run's results into ratios and tables: a full one to print, and a brief one to publish."""
 
 import itertools
 import statistics
@@ -7,7 +7,9 @@ from benchmarks.targets import COPY, duration_text
 
 LEVEL = 0.95  # A ratio from here up is no loss: runs differ by more.
 _HEADINGS = ["Work", "pystream", "Rate", "Of copy", "Peers", "To best", "First call", "Target"]
-_NUMERIC = {"pystream", "Rate", "Of copy", "To best", "First call"}
+_BRIEF_HEADINGS = ["Work", "pystream", "Of copy", "Fastest peer", "Speed-up", "First call"]
+_NUMERIC = {"pystream", "Rate", "Of copy", "To best", "Speed-up", "First call"}
+_UNFUSED = "pystream unfused"
 _OUTCOMES = {True: "met", False: "**missed**", None: "not judged"}
 
 
@@ -23,6 +25,14 @@ def ratio_to_best(row):
     if not others or row["ours"] not in row["seconds"]:
         return None
     return others[0], row["seconds"][others[0]] / row["seconds"][row["ours"]]
+
+
+def rival(row):
+    """As `ratio_to_best`, but a row of fusion that has no other library is held to plain calls."""
+    best, seconds = ratio_to_best(row), row["seconds"]
+    if not best and {row["ours"], _UNFUSED} <= seconds.keys():
+        return _UNFUSED, seconds[_UNFUSED] / seconds[row["ours"]]
+    return best
 
 
 def _rate(per_second, unit):
@@ -57,11 +67,16 @@ def _cells(row, bandwidth):
     return cells
 
 
-def table(rows, bandwidth, padded=True):
-    """Leaves out the columns that no row fills."""
-    lines = [_cells(row, bandwidth) for row in rows]
+def _brief_cells(row, bandwidth):
+    name, ratio = rival(row)
+    fastest = f"{name} {duration_text(row['seconds'][name])}"
+    return _cells(row, bandwidth) | {"Fastest peer": fastest, "Speed-up": f"{ratio:.2f}x"}
+
+
+def _markdown(lines, headings, padded):
+    """Leaves out the columns that no line fills."""
     columns = []
-    for heading in _HEADINGS:
+    for heading in headings:
         texts = [line[heading] for line in lines]
         if any(texts):
             width = max(map(len, [heading, *texts])) if padded and heading != "Target" else 0
@@ -69,6 +84,16 @@ def table(rows, bandwidth, padded=True):
             rule = end.rjust(max(width, 3), "-")
             columns.append([align(text, width) for text in (heading, rule, *texts)])
     return "\n".join(f"| {' | '.join(line)} |" for line in zip(*columns, strict=True))
+
+
+def table(rows, bandwidth):
+    """Every contestant and target, lined up for a terminal."""
+    return _markdown([_cells(row, bandwidth) for row in rows], _HEADINGS, padded=True)
+
+
+def brief_table(rows, bandwidth):
+    """Each row beside its `rival`, which it must have."""
+    return _markdown([_brief_cells(row, bandwidth) for row in rows], _BRIEF_HEADINGS, padded=False)
 
 
 def notes(rows):
@@ -101,7 +126,7 @@ def _means(rows):
     ]
     medians = [f"{name} {duration_text(statistics.median(each))}" for name, each in firsts.items()]
     return (
-        f"In the geometric mean of {len(rows)} programs, pystream has {', '.join(speeds)}.\n"
+        f"In the geometric mean of {len(rows)} programs, pystream's speed is {', '.join(speeds)}.\n"
         f"The median first call, with empty caches: {', '.join(medians)}."
     )
 

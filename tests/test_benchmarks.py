@@ -128,7 +128,6 @@ def results(seconds, **changes):
 
 
 def test_publishing_replaces_only_the_section_measured(tmp_path):
-    pytest.importorskip("matplotlib")
     page = tmp_path / "page.md"
     others = "<!-- end -->\n<!-- cpu main -->\nkept\n<!-- end -->\n"
     page.write_text(f"<!-- gpu main -->\nstale\n{others}")
@@ -137,8 +136,21 @@ def test_publishing_replaces_only_the_section_measured(tmp_path):
     assert "stale" not in text
     assert text.endswith(others)
     assert text.count("Adding") == 1
-    assert "| Adding | 500 ms | 2.0 GB/s | 25% | Peer 250 ms | 0.50x |" in text
-    assert "0.50x Peer" in (tmp_path / "charts" / "gpu-main.svg").read_text(encoding="utf-8")
+    assert "| Adding | 500 ms | 25% | Peer 250 ms | 0.50x |" in text
+    times = (tmp_path / "results" / "gpu-main.csv").read_text(encoding="utf-8")
+    assert times.splitlines()[1:] == ["Adding,,pystream,0.5,", "Adding,,Peer,0.25,"]
+
+
+def test_the_wider_range_is_published_as_a_chart_and_its_losses(tmp_path):
+    pytest.importorskip("matplotlib")
+    (row,) = results({})["rows"]
+    rows = [
+        row | {"group": "wider", "title": f"Row {n}", "seconds": {"pystream": 2, "Peer": n}}
+        for n in range(1, 10)
+    ]
+    text = publish.write_section(results({}, rows=rows), tmp_path, "wide")
+    assert [n for n in range(1, 10) if f"| Row {n} |" in text] == [1]
+    assert "4.50x Peer" in (tmp_path / "charts" / "wide.svg").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("changes", [{"quick": True}, {"device": "Another"}])

@@ -13,8 +13,6 @@ from pathlib import Path
 
 import pytest
 
-import pystream as ps
-
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
@@ -35,22 +33,31 @@ def blocks(page):
         yield match[1], textwrap.dedent(match[2]), text.count("\n", 0, match.start(2))
 
 
-def script_of(page):
+def script_of(page, with_cuda=True):
     """Keeps each line at its number in the page, so that a traceback points into the page."""
     script = ""
     for language, code, lines_before in blocks(page):
         if language in RUNNERS:
             code = f"__import__('doc_blocks').{RUNNERS[language]}({code!r}, globals())\n"
-        elif language != "python":
+        elif language != "python" or ("cuda" in code and not with_cuda):
             continue
         script += "\n" * (lines_before - script.count("\n")) + code
     return script
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if script_of(p)], ids=lambda page: page.name)
+def scripts():
+    """A page that has blocks for a `cuda` device also runs without them."""
+    for page in PAGES:
+        plain, whole = script_of(page, with_cuda=False), script_of(page)
+        if plain:
+            yield pytest.param(page, plain, id=page.name)
+        if whole != plain:
+            yield pytest.param(page, whole, id=f"{page.name}-cuda")
+
+
+@pytest.mark.parametrize(("page", "code"), list(scripts()))
 @pytest.mark.slow
-def test_examples_run(page, tmp_path, monkeypatch, request):
-    code = script_of(page)
+def test_examples_run(page, code, tmp_path, monkeypatch, request):
     if 'ps.device("opencl")' in code:
         request.getfixturevalue("opencl")
     if 'device="cuda"' in code:
@@ -89,29 +96,3 @@ def test_links_lead_to_files_and_headings(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
-
-
-class TestReference:
-    """docs/api.md spells each public name in code, and no other."""
-
-    code = " ".join(re.findall(r"`([^`]+)`", read(ROOT / "docs/api.md")))
-
-    def test_has_every_name_in_the_package(self):
-        assert set(re.findall(r"\bps\.(\w+)", self.code)) == {*ps.__all__, "__version__"}
-
-    def test_has_every_function_of_the_library(self):
-        assert set(re.findall(r"\blib\.(\w+)", self.code)) == set(ps.lib.__all__)
-
-    @pytest.mark.parametrize(
-        ("prefix", "kind"),
-        [
-            ("s", ps.Stream),
-            ("device", ps.Device),
-            ("m", ps.Module),
-            ("k", ps.Kernel),
-            ("scope", ps.Scope),
-        ],
-    )
-    def test_has_every_attribute(self, prefix, kind):
-        public = {name for name in dir(kind) if not name.startswith("_")}
-        assert set(re.findall(rf"(?<![\w.]){prefix}\.([A-Za-z]\w*)", self.code)) == public

@@ -1,4 +1,4 @@
-"""What docs/recipes.md and docs/porting.md promise, at full size."""
+"""Tasks that Brook could not do, and those of docs/porting.md, at full size."""
 
 import re
 import subprocess

@@ -1,4 +1,4 @@
-"""What docs/safety.md promises about awkward data, threads and memory."""
+"""What docs/limits.md promises about awkward data, threads and memory."""
 
 import gc
 import os

@@ -43,7 +43,7 @@ def _squared_error(a, x, y):
     return ((a * x + y) ** 2).sum()
 
 
-@row("map-map-sum", "Fused map, map, sum", gpu=Target(1.0, "torch.compile"), cpu=None)
+@row("map-map-sum", "Fused `sum((a*x + y)**2)`", gpu=Target(1.0, "torch.compile"), cpu=None)
 def map_map_sum(trial):
     size = trial.size(gpu=2**28, cpu=2**24)
     x, y, m = uniform(size), uniform(size, which=1), _kernels()
@@ -127,7 +127,7 @@ def tiny(trial):
     _enter_both(trial, lambda x: m.square(m.saxpy(2, x, x)), [ps.stream(x)], check_result)
 
 
-@row("tiny-sum", "Fused tiny map, map, sum", gpu=None, cpu=None)
+@row("tiny-sum", "Fused tiny `sum((a*x + y)**2)`", gpu=None, cpu=None)
 def tiny_sum(trial):
     x, y, m = uniform(64), uniform(64, which=1), _kernels()
     trial.describe("64 float32")

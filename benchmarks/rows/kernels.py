@@ -35,7 +35,7 @@ _gpu(
     ours=_FAST,
 )
 _gpu("stencil", "Five-point stencil", problems.five_point, Target(1.5, "CuPy"), "CUDA C")
-_gpu("last-nonzero", "Reduction that keeps order", problems.last_nonzero, Target(1.0, COPY), "CuPy")
+_gpu("last-nonzero", "Last non-zero element", problems.last_nonzero, Target(1.0, COPY), "CuPy")
 _gpu("sum", "Sum", problems.total, Target(1.0, COPY), *_BOTH)
 _gpu("sum-columns", "Sum of each column", problems.column_sums, Target(1.2, "CuPy"), "PyTorch")
 _gpu("sum-rows", "Sum of each row", problems.row_sums, Target(1.2, "CuPy"), "PyTorch")
@@ -43,7 +43,7 @@ _gpu("row-loop", "Loop over each row", problems.row_loop, Target(0.6, COPY), "CU
 _gpu("histogram", "Histogram of 256 bins", problems.histogram, Target(2.5, *_BOTH))
 _gpu("add-at", "Float `+=` into 65,536 bins", problems.add_at, Target(0.9, "CUDA C"), *_BOTH)
 _gpu("scan", "Scan", problems.scan, Target(0.95, "PyTorch"), "CuPy")
-_gpu("filter", "Filter by `vout`, half kept", problems.positives, Target(2, "PyTorch"), "CuPy")
+_gpu("filter", "Keeping positives by `vout`", problems.positives, Target(2, "PyTorch"), "CuPy")
 _gpu(
     "nbody",
     "n-body with `fast_math`",

@@ -38,7 +38,7 @@ _ROWS = [
     ("dot", "Dot product", wider.dot_doubles, 2**23, _CUPY),
     ("max-int16", "Maximum", wider.largest_short, 2**25, _CUPY),
     ("moments", "Sum and sum of squares", wider.moments, 2**24, _CUPY),
-    ("last-nonzero", "Reduction that keeps order", main.last_nonzero, 2**24, None),
+    ("last-nonzero", "Last non-zero element", main.last_nonzero, 2**24, None),
     ("sum-columns", "Sum of each column", main.column_sums, 2**24, None),
     ("sum-rows", "Sum of each row", main.row_sums, 2**24, None),
     ("sum-short-rows", "Sum of each short row", wider.short_row_sums, 2**24, _CUPY),
@@ -49,7 +49,7 @@ _ROWS = [
     ("scan", "Scan", main.scan, 2**24, None),
     ("scan-rows", "Scan of each row", wider.running_rows, 2**24, _CUPY),
     ("scan-columns", "Scan of each column", wider.running_columns, 2**24, _CUPY),
-    ("filter", "Filter by `vout`", main.positives, 2**24, None),
+    ("filter", "Keeping positives by `vout`", main.positives, 2**24, None),
 ]
 _USES_BLAS = {"matmul", "matvec", "matvec-fold"}
 
