@@ -10,6 +10,7 @@ from pystream._arrays.methods import StreamMethods
 from pystream._blocks.core import _BlockQueue as _BlockQueue
 from pystream._blocks.core import _describe_call as _describe_call
 from pystream._blocks.core import _run_call as _run_call
+from pystream._gradients.core import *  # noqa: F403
 from pystream._kernels import Kernel as Kernel
 from pystream._kernels import _allow_borrowing as _allow_borrowing
 from pystream._kernels import _pass_names as _pass_names
@@ -37,6 +38,7 @@ class AssertError(Error, AssertionError):
 
 class OutOfMemoryError(Error, MemoryError): ...
 class DeviceError(Error, RuntimeError): ...
+class GradientError(Error): ...
 class CompileWarning(UserWarning): ...
 
 class CompileError(Error):

@@ -11,6 +11,7 @@
 #include "python/kernel/kernels.h"
 #include "python/stream/api.h"
 #include "python/stream/fuse.h"
+#include "python/stream/watch.h"
 
 static void *release_gil(void) {
     return PyEval_SaveThread();
@@ -96,7 +97,8 @@ static int set_up(PyObject *module) {
         ps_kernels_exec(module) < 0 || ps_py_recorder_exec(module) < 0 ||
         ps_py_interop_exec(module) < 0 || ps_py_foreign_exec(module) < 0 ||
         ps_py_dlpack_exec(module) < 0 || ps_py_tensors_exec(module) < 0 ||
-        ps_py_blocks_exec(module) < 0 || ps_py_fusion_exec(module) < 0)
+        ps_py_blocks_exec(module) < 0 || ps_py_fusion_exec(module) < 0 ||
+        ps_py_watch_exec(module) < 0)
         return -1;
     if (ps_setting("PYSTREAM_VERIFY_IR")) // For tests.
         ir_start_verifying();

@@ -31,7 +31,7 @@
 typedef struct {
     PyObject *error, *compile_error, *argument_error, *shape_error, *freed_error, *bounds_error,
         *assert_error;
-    PyObject *memory_error, *device_error, *compile_warning;
+    PyObject *memory_error, *device_error, *gradient_error, *compile_warning;
 
     PyTypeObject *device_type, *memory_type, *stream_type, *scope_type, *kernel_type;
 

@@ -48,7 +48,9 @@ int ps_py_errors_exec(PyObject *module) {
          "An allocation that the device or its memory limit does not allow.", PyExc_MemoryError},
         {&ps_py.device_error, "pystream.DeviceError",
          "No device, a missing capability, a driver's failure, or use after fork.",
-         PyExc_RuntimeError}};
+         PyExc_RuntimeError},
+        {&ps_py.gradient_error, "pystream.GradientError",
+         "Something that cannot be differentiated, or that would cut a gradient.", NULL}};
     if (add_class(module, &root, PyExc_Exception) < 0 ||
         add_class(module, &warning, PyExc_UserWarning) < 0)
         return -1;

@@ -2,6 +2,7 @@
 #include "python/call/steps.h"
 
 #include "python/stream/foreign.h"
+#include "python/stream/watch.h"
 
 typedef struct {
     ps_call *call;
@@ -231,6 +232,15 @@ int ps_call_use_stream(ps_call *call, int index, ps_py_stream *stream) {
     return 0;
 }
 
+// A call that a tape records does not come this way, so this one would cut a gradient.
+static int announce(const ps_call *call, int index, ps_py_stream *stream) {
+    if (!ps_py_note_of(stream) || call->mode == PS_CALL_SOURCE || !ps_py_is_watched())
+        return 0;
+    if (ps_role_is_result(ps_call_param(call, index)->role))
+        return ps_py_announce("before_write", stream);
+    return ps_py_has_open_tape ? ps_py_announce("before_read", stream) : 0;
+}
+
 int ps_call_bind_stream(ps_call *call, int index) {
     ps_py_stream *stream = (ps_py_stream *)call->operands[index].given;
     if (call->launch.device && call->launch.device != stream->device)
@@ -244,7 +254,8 @@ int ps_call_bind_stream(ps_call *call, int index) {
     }
     call->launch.device = stream->device;
     call->has_streams = true;
-    if (ps_call_match_dtype(call, index, stream->dtype, false) < 0 ||
+    if (announce(call, index, stream) < 0 ||
+        ps_call_match_dtype(call, index, stream->dtype, false) < 0 ||
         ps_call_use_stream(call, index, (ps_py_stream *)Py_NewRef(stream)) < 0)
         return -1;
     return ps_call_match_axes(call, index, (ps_shape){stream->rank, stream->shape});

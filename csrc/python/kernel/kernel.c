@@ -7,6 +7,7 @@
 #include "python/call/demand.h"
 #include "python/device/device.h"
 #include "python/kernel/blocks.h"
+#include "python/stream/watch.h"
 #include "runtime/launch/launch.h"
 
 // It refers to the translation but not to the Module object, so the two make no cycle.
@@ -27,8 +28,25 @@ ps_parameters *ps_py_kernel_parameters(PyObject *kernel) {
     return parameters_of(kernel);
 }
 
+// Its results, or NotImplemented if it is nothing to the tape.
+static PyObject *offer_to_tape(PyObject *self, ps_call_mode mode, PyObject *const *args,
+                               Py_ssize_t count, PyObject *keyword_names) {
+    count += keyword_names ? PyTuple_GET_SIZE(keyword_names) : 0;
+    PyObject *values = PyList_New(count);
+    for (Py_ssize_t i = 0; values && i < count; i++)
+        PyList_SET_ITEM(values, i, Py_NewRef(args[i]));
+    return ps_py_report("call", "(ONNN)", self, PyBool_FromLong(mode == PS_CALL_SCAN), values,
+                        keyword_names ? Py_NewRef(keyword_names) : PyTuple_New(0));
+}
+
 static PyObject *call_in_mode(PyObject *self, ps_call_mode mode, PyObject *const *args,
                               Py_ssize_t count, PyObject *keyword_names) {
+    if (ps_py_is_taping() && mode != PS_CALL_SOURCE) {
+        PyObject *results = offer_to_tape(self, mode, args, count, keyword_names);
+        if (results != Py_NotImplemented)
+            return results;
+        Py_DECREF(results);
+    }
     ps_call *call = ps_call_prepare(parameters_of(self), mode, args, count, keyword_names);
     if (!call)
         return NULL;
@@ -126,6 +144,14 @@ static PyObject *kernel_parameters(PyObject *self, void *Py_UNUSED(closure)) {
     return rows;
 }
 
+static PyObject *kernel_dtypes(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyList_AsTuple(parameters_of(self)->dtypes);
+}
+
+static PyObject *kernel_prints(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(parameters_of(self)->kernel->ir->prints);
+}
+
 static PyObject *kernel_html(PyObject *self, PyObject *Py_UNUSED(unused)) {
     return ps_py_call("pystream._runtime.display", "kernel_html", self, NULL);
 }
@@ -181,6 +207,8 @@ static PyGetSetDef kernel_properties[] = {
     {"_comment", kernel_comment, NULL, "(filename, line, text) of the comment above it.", NULL},
     {"_text", kernel_text, NULL, "(filename, line, text) of its definition.", NULL},
     {"_parameters", kernel_parameters, NULL, "(name, declaration, role) for each.", NULL},
+    {"_dtypes", kernel_dtypes, NULL, "Each parameter's, less its array and vector axes.", NULL},
+    {"_prints", kernel_prints, NULL, "Whether it calls printf.", NULL},
     {0},
 };
 
@@ -217,6 +245,8 @@ static PyObject *allow_borrowing(PyObject *Py_UNUSED(module), PyObject *allow) {
 
 static PyMethodDef functions[] = {
     {"_translate", ps_py_translate, METH_VARARGS, "Compiles a recipe, for a Translation."},
+    {"_outline_call", PS_PY_METHOD(ps_py_outline_call), METH_FASTCALL | METH_KEYWORDS,
+     "Checks and describes a call, given the kernel, whether it scans, and the arguments."},
     {"_allow_borrowing", allow_borrowing, METH_O,
      "For tests: with False, every device copies host arrays. Returns the old setting."},
     {0},

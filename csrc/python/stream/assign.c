@@ -2,6 +2,7 @@
 #include "python/stream/api.h"
 
 #include "python/stream/foreign.h"
+#include "python/stream/watch.h"
 #include "runtime/device/sharing.h"
 #include "runtime/graph/copy.h"
 #include "runtime/shape/footprint.h"
@@ -123,14 +124,19 @@ static int assign_stream(ps_py_stream *to, ps_py_stream *from) {
     return result;
 }
 
+static int assign(ps_py_stream *to, PyObject *data) {
+    int is_done = ps_py_offer_assignment(to, data);
+    if (is_done)
+        return is_done < 0 ? -1 : 0;
+    if (ps_py_is_stream(data))
+        return assign_stream(to, (ps_py_stream *)data);
+    return ps_py_stream_value(to) ? assign_host_data(to, data) : -1;
+}
+
 int ps_py_stream_set(ps_py_stream *stream, PyObject *data) {
     if (ps_py_check_writable(stream) < 0 || !(data = ps_py_borrow(data, false)))
         return -1;
-    int result = -1;
-    if (ps_py_is_stream(data))
-        result = assign_stream(stream, (ps_py_stream *)data);
-    else if (ps_py_stream_value(stream))
-        result = assign_host_data(stream, data);
+    int result = assign(stream, data);
     Py_DECREF(data);
     return result;
 }
@@ -147,7 +153,7 @@ ps_py_stream *ps_py_stream_convert(ps_py_stream *stream, ps_device *device, PyAr
         return repeated;
     }
     ps_py_stream *result = ps_py_stream_new(device, stream->rank, stream->shape, dtype, lifetime);
-    if (result && assign_stream(result, stream) < 0)
+    if (result && assign(result, (PyObject *)stream) < 0)
         Py_CLEAR(result);
     return result;
 }

@@ -111,12 +111,8 @@ static PyArray_Descr *dtype_of_value(PyObject *value) {
     return dtype;
 }
 
-static PyObject *new_full(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs) {
-    PyObject *shape, *value, *dtype_spec = Py_None, *device_spec = Py_None;
-    char *names[] = {"shape", "value", "dtype", "device", NULL};
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO|O$O:full", names, &shape, &value,
-                                     &dtype_spec, &device_spec))
-        return NULL;
+static PyObject *make_full(PyObject *shape, PyObject *value, PyObject *dtype_spec,
+                           PyObject *device_spec) {
     ps_device *device = choose_device(device_spec, value);
     if (!device)
         return NULL;
@@ -127,6 +123,18 @@ static PyObject *new_full(PyObject *Py_UNUSED(module), PyObject *args, PyObject 
     if (stream && ps_py_stream_set(stream, value) < 0)
         Py_CLEAR(stream);
     return (PyObject *)stream;
+}
+
+static PyObject *new_full(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs) {
+    PyObject *shape, *value, *dtype_spec = Py_None, *device_spec = Py_None;
+    char *names[] = {"shape", "value", "dtype", "device", NULL};
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO|O$O:full", names, &shape, &value,
+                                     &dtype_spec, &device_spec) ||
+        !(value = ps_py_borrow(value, false)))
+        return NULL;
+    PyObject *stream = make_full(shape, value, dtype_spec, device_spec);
+    Py_DECREF(value);
+    return stream;
 }
 
 static PyObject *host_array(PyObject *Py_UNUSED(module), PyObject *args) {

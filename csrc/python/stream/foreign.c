@@ -4,6 +4,7 @@
 #include "python/device/device.h"
 #include "python/device/trial.h"
 #include "python/stream/api.h"
+#include "python/stream/watch.h"
 #include "runtime/launch/faults/faults.h"
 
 enum { WORD_BYTES = 16, OVERLAP_EFFORT = 1 << 12 };
@@ -14,7 +15,8 @@ PyObject *ps_py_borrow(PyObject *data, bool is_written) {
     if (stream || PyErr_Occurred())
         return stream;
     if (!ps_py_is_foreign_array(data))
-        return Py_NewRef(data);
+        return ps_py_is_taping() && !is_written ? ps_py_report("borrow", "(O)", data)
+                                                : Py_NewRef(data);
     if (!borrow) {
         PyObject *module = PyImport_ImportModule("pystream._runtime.foreign");
         borrow = module ? PyObject_GetAttrString(module, "borrow") : NULL;

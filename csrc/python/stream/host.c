@@ -1,6 +1,7 @@
 // Values on their way between NumPy arrays and streams, one plane at a time.
 #include "python/stream/api.h"
 
+#include "python/stream/watch.h"
 #include "runtime/graph/copy.h"
 #include "runtime/graph/graph.h"
 #include "runtime/launch/faults/faults.h"
@@ -264,6 +265,8 @@ int ps_py_stream_download(ps_py_stream *stream, PyArrayObject *array) {
         ps_py_reraise(ps_py.argument_error, "expected an array that can be written");
         return -1;
     }
+    if (ps_py_announce("before_read", stream) < 0)
+        return -1;
     return run_exchange((exchange){stream, NULL, array, download_plane, false});
 }
 

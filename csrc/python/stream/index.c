@@ -2,6 +2,8 @@
 // Those with masks or arrays are in pystream._arrays.subscripts.
 #include "python/stream/api.h"
 
+#include "python/stream/watch.h"
+
 static ps_py_stream *select_field(ps_py_stream *stream, PyObject *name, ps_py_lifetime lifetime) {
     if (stream->dtype->type_num != NPY_VOID) {
         PyErr_Format(ps_py.bounds_error, "a stream of %S has no fields, so none named %.200R",
@@ -160,6 +162,8 @@ PyObject *ps_py_stream_get_item(PyObject *self, PyObject *key) {
         latest_view = view;
         return (PyObject *)view;
     }
+    if (ps_py_note_of(view) && ps_py_is_taping())
+        return ps_py_report("element", "(N)", view);
     PyArrayObject *array = ps_py_stream_to_array(view);
     if (view->dtype->type_num == NPY_VOID) // Unlike a number, a record can be written to.
         array = ps_py_read_only(array);

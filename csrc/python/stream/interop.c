@@ -3,6 +3,7 @@
 
 #include "python/device/device.h"
 #include "python/stream/foreign.h"
+#include "python/stream/watch.h"
 #include "runtime/device/sharing.h"
 #include "runtime/launch/faults/faults.h"
 #include "runtime/shape/footprint.h"
@@ -16,6 +17,8 @@ ps_buffer *ps_py_buffer_of_numbers(PyObject *object) {
         PyErr_Format(ps_py.argument_error, "expected a stream of numbers, got %.200R", object);
         return NULL;
     }
+    if (ps_py_announce("before_export", (ps_py_stream *)object) < 0)
+        return NULL;
     ps_value *value = ps_py_stream_value((ps_py_stream *)object);
     if (!value)
         return NULL;

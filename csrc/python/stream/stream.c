@@ -169,6 +169,7 @@ ps_py_stream *ps_py_stream_view(ps_py_stream *stream, int rank, const int64_t *s
     }
     view->base = (ps_py_stream *)Py_NewRef((PyObject *)(stream->base ? stream->base : stream));
     view->is_broadcast = stream->is_broadcast;
+    view->note = stream->base ? Py_XNewRef(stream->note) : NULL;
     return begin_life(view, lifetime);
 }
 
@@ -179,4 +180,5 @@ void ps_py_stream_free(ps_py_stream *stream) {
     ps_py_stream_leave_scope(stream);
     ps_value_release(value);
     Py_CLEAR(stream->base);
+    Py_CLEAR(stream->note);
 }

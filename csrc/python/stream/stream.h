@@ -8,7 +8,7 @@
 
 typedef struct ps_py_stream ps_py_stream;
 
-// Only `base`, `value`, `is_freed` and the scope's links ever change.
+// Only `base`, `value`, `is_freed`, `note` and the scope's links ever change.
 struct ps_py_stream {
     PyVarObject ob_base;  // Its size is the number of planes.
     PyArray_Descr *dtype; // In native byte order, and never itself a subarray.
@@ -24,6 +24,7 @@ struct ps_py_stream {
     struct ps_py_scope *scope; // Neither holds a reference to the other.
     ps_py_stream *previous_in_scope, *next_in_scope;
     PyObject *weak_references;
+    PyObject *note; // What gradients know of it, or NULL. See watch.h.
 
     // One for each leaf of the dtype. A plane's axes are the stream's and then the leaf's. In a new
     // stream each is in C order, and starts at a multiple of 128 bytes.
