@@ -300,3 +300,46 @@ def test_rounds_that_share_an_inner_loop_keep_their_order(compile_kernels):
         label, trail = nearest(points, centres)
         np.testing.assert_array_equal(label, sums.argmin(1))
         np.testing.assert_array_equal(trail, wrapped(sums @ 3 ** np.arange(count)[::-1]))
+
+
+@pytest.mark.parametrize("jump", ["", "if (g[k] == 7) break;"])
+def test_loops_whose_ranges_overlap_take_only_their_own_rounds(compile_kernels, jump):
+    kernel = compile_kernels(f"""
+        kernel void walk(int a<>, int b<>, int g[], out int2 r<>) {{
+            if (a % 5 == 1) return;
+            int k, trail = 0;
+            for (k = a; k < b; k++) {{
+                {jump}
+                trail = 3 * trail + g[k];
+            }}
+            r = int2(trail, k);
+        }}
+    """).walk
+    rng = np.random.default_rng(5)
+    values, near = rng.integers(0, 40, 500), rng.integers(0, 9, len(INSTANCES))
+    _, g = fenced(values.astype("int32"))
+    far = np.where(INSTANCES % 2, TOP - 30, BOTTOM) + near
+    for starts in [
+        2 * INSTANCES + near,
+        12 * INSTANCES,
+        near - 4,
+        near + 480,
+        TOP - 30 - near,
+        far,
+    ]:
+        ends = np.clip(starts + rng.integers(-3, 22, len(starts)), BOTTOM, TOP)
+        ends[np.fmod(starts, 5) == 1] = TOP  # These have returned, so nothing may wait for them.
+        expected, should_fault = np.zeros((len(starts), 2), "int64"), False
+        for i in np.flatnonzero(np.fmod(starts, 5) != 1):
+            k, trail = starts[i], 0
+            while k < ends[i]:
+                should_fault |= not 0 <= k < len(values)
+                picked = values[np.clip(k, 0, len(values) - 1)]
+                if jump and picked == 7:
+                    break
+                k, trail = k + 1, wrapped(3 * trail + picked)
+            expected[i] = trail, k
+        bounds = (ps.stream(each, "int32") for each in (starts, ends))
+        got, faulted = random_loops.outcome(kernel(*bounds, g))
+        np.testing.assert_array_equal(got, expected)
+        assert faulted == should_fault

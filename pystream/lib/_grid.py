@@ -13,7 +13,9 @@ from pystream.lib._common import FLOAT32, FLOAT64, INT32, Call, ChoiceError, Dat
 from pystream.lib._reductions import cumsum
 from pystream.lib._sorting import argsort
 
+_SLICES = 4  # As in grid.br.
 _CELLS_PER_POINT = 2
+_MOST_CELLS = 2**30 // _SLICES
 _MOST_POINTS = 2**30 - 1
 
 
@@ -86,8 +88,10 @@ def _grid(
     lengths = np.where(repeats, periods, high - low)
     largest = np.where(repeats, np.maximum(abs(bounds).max(axis=0), periods), lengths)
     width = float(radius) + 8 * float(np.finfo(radius.dtype).eps) * (float(radius) + largest)
-    while (cells := np.maximum(lengths // width, 1)).prod() > max(_CELLS_PER_POINT * count, 1):
+    most = np.clip(_CELLS_PER_POINT * count, 1, _MOST_CELLS)
+    while (cells := np.maximum(lengths // width, 1)).prod() > most:
         width *= 1.25
+    cells[-1] *= _SLICES
     return {
         "origin": np.where(repeats, 0, low),
         "cells_per_unit": cells / np.maximum(lengths, width),

@@ -372,6 +372,15 @@ static const char *source(ps_emitter *self, const ir_inst *inst) {
     }
 }
 
+static const char *greatest_lane(ps_emitter *self, const ir_inst *inst) {
+    const char *type = ps_cl_type_of(self, inst);
+    const char *least =
+        ps_cl_literal(self->arena, inst->type, (ir_detail){.integer = ir_type_low(inst->type)});
+    ps_instantiate(self, "PS_DEFINE_GREATEST(%s)", type);
+    return ps_format(self->arena, "ps_greatest_%s(%s ? %s : (%s%d)(%s))", type, ps_mask(self),
+                     ps_vector(self, inst->args[0], self->lanes), type, self->lanes, least);
+}
+
 const char *ps_expression(ps_emitter *self, const ir_inst *inst) {
     switch (inst->op) {
     case IR_CONST:
@@ -409,6 +418,8 @@ const char *ps_expression(ps_emitter *self, const ir_inst *inst) {
         return middles(self, inst);
     case IR_ALL_LANES:
         return ps_format(self->arena, "ps_all(%s)", argument(self, inst, 0, LOOSE));
+    case IR_LANES_MAX:
+        return greatest_lane(self, inst);
     case IR_LANE:
         return first_lane(self, inst);
     default:

@@ -23,6 +23,7 @@
     X(BROADCAST, 1, IR_PURE)                                                                       \
     X(LANE, 1, IR_PURE | IR_UNIFORM)      /* the first of [0] */                                   \
     X(ALL_LANES, 1, IR_PURE | IR_UNIFORM) /* whether [0] holds in every lane */                    \
+    X(LANES_MAX, 1, IR_UNIFORM)           /* of the int or uint [0], over the lanes that are on */ \
     /* Each run of 2 * `index` lanes takes the last lane of its first half. */                     \
     X(MIDDLES, 1, IR_PURE)                                                                         \
     X(UNZIP, 2, IR_PURE) /* the even lanes of [0] and then [1], or with `kind` the odd ones */     \

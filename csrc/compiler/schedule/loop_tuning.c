@@ -89,6 +89,8 @@ const ir_function *ps_tune_loops(const ps_scheduler *self, const ir_function *fu
         return function;
     unsigned inner_axis = 1U << ps_inner_axis(self->key);
     function = ir_simplify(self->arena, function);
+    if (is_simd)
+        function = ir_share_overlapping_loops(self->arena, function, ps_inner_axis(self->key));
     function = ir_version_loops(
         self->arena, function,
         is_simd ? ir_find_divergence(self->arena, function, inner_axis).is_varying : NULL);

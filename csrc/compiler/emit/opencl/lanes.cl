@@ -21,6 +21,15 @@
 
 #define ps_all(lanes) (!ps_any(~(lanes)))
 
+#define PS_DEFINE_GREATEST(type) \
+    PS_INLINE type ps_greatest_##type(type##$N x) { \
+        PS_LANES_OF(type) each = {x}; \
+        type most = each.lane[0]; \
+        for (int i = 1; i < $N; i++) \
+            most = each.lane[i] > most ? each.lane[i] : most; \
+        return most; \
+    }
+
 // For ints or uints `a` and one divisor `b`, since no processor divides such vectors. The
 // reciprocal is a little too large, by less than can carry a quotient to the next whole number.
 #ifdef cl_khr_fp64

@@ -98,6 +98,13 @@ static ir_inst *open_for(loop_counter *self, const ir_inst *loop, const count *f
     return counted;
 }
 
+// Where a FOR that goes one at a time leaves its counter, so that no round need note it. Or NULL.
+static ir_inst *last_counter(ir_builder *builder, const ir_inst *counted) {
+    ir_inst *start = counted->args[0], *limit = counted->args[1];
+    bool is_plain = !counted->detail.kind && ir_equals(counted->args[2], 1);
+    return is_plain && limit->type == start->type ? ir_binary(builder, IR_MAX, start, limit) : NULL;
+}
+
 // The counter's variable stays, for whatever reads it after the loop. The head runs once more
 // there, and then what the test did on its way out.
 static ir_inst *make_for(ir_rewriter *rewriter, const ir_inst *loop) {
@@ -113,6 +120,9 @@ static ir_inst *make_for(ir_rewriter *rewriter, const ir_inst *loop) {
         if (!ir_is_lost_exit(old))
             rewriter->values[old->id] = make_for(rewriter, old);
     ir_close(&rewriter->builder, counted);
+    ir_inst *last = last_counter(&rewriter->builder, counted);
+    if (last)
+        ir_set(&rewriter->builder, ir_mapped(rewriter, found->counter->link), last);
     for (const ir_inst *old = loop->body->first; old != found->test; old = old->next)
         rewriter->values[old->id] = ir_copy(rewriter, old);
     ir_rewrite_block(rewriter, found->test->body);

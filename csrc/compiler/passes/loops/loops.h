@@ -73,6 +73,12 @@ ir_inst *ir_split_into_strides(ir_rewriter *rewriter, const ir_inst *old, int ro
 // there. Those loops then carry at most `most` scalars, which is a power of two.
 const ir_function *ir_jam_loops(ps_arena *arena, const ir_function *function, int most);
 
+// overlaps.c
+// Gives an innermost FOR whose start differs between the SIMD lanes along loop `axis` a version
+// with one counter for all, and a test that chooses it where their ranges overlap enough.
+const ir_function *ir_share_overlapping_loops(ps_arena *arena, const ir_function *function,
+                                              int axis);
+
 // early_loads.c. Works in place, and leaves the ids out of order, so no other pass over loops may
 // follow it.
 void ir_load_early(ps_arena *arena, const ir_function *function);

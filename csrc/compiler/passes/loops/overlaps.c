@@ -1,0 +1,119 @@
+// SIMD lanes whose loop starts at a different counter in each must gather what it reads. Often
+// their ranges overlap, as those of neighbouring particles do in a cell list. One loop over the
+// union of the ranges then reads each element once for all. A lane sits out the rounds that are not
+// its own, so it still takes its own in order.
+#include "compiler/passes/loops/loops.h"
+#include "compiler/passes/passes.h"
+
+// Costs are in simple operations on a vector.
+enum { GATHER_COST = 24, SLOW_COST = 16, GUARD_COST = 6, MIN_ROUNDS = 16, MAX_DEPTH = 8 };
+
+typedef struct {
+    ir_rewriter rewriter;
+    const bool *is_varying;
+    bool has_shared;
+} sharer;
+
+// Of one round.
+typedef struct {
+    int shared, apart;
+} costs;
+
+static bool varies_by_counter_alone(const sharer *self, const ir_inst *value,
+                                    const ir_inst *counter, int depth) {
+    if (value == counter || !self->is_varying[value->id])
+        return true;
+    if (!depth || !value->arg_count || !ir_is_pure(value))
+        return false;
+    for (int i = 0; i < value->arg_count; i++)
+        if (!varies_by_counter_alone(self, value->args[i], counter, depth - 1))
+            return false;
+    return true;
+}
+
+// Both are 0 unless the loop is innermost, which bounds the growth of the code.
+static costs weigh(const sharer *self, const ir_inst *loop) {
+    costs round = {.shared = GUARD_COST};
+    IR_FOR_EACH_WITHIN (inst, loop) {
+        if (ir_is_loop(inst))
+            return (costs){0};
+        bool gathers = ir_is_access(inst) && self->is_varying[inst->args[0]->id];
+        int cost = gathers ? GATHER_COST : ir_is_slow_math(inst) ? SLOW_COST : 1;
+        round.apart += cost;
+        if (!varies_by_counter_alone(self, inst, ir_counter(loop), MAX_DEPTH))
+            round.shared += cost;
+    }
+    return round;
+}
+
+static bool is_candidate(const sharer *self, const ir_inst *loop) {
+    if (ir_tunable_step(loop) != 1 || loop->detail.kind || loop->args[0]->type != PS_I32)
+        return false;
+    return self->is_varying[loop->args[0]->id] && !ir_counter_may_wrap(loop) &&
+           ir_can_copy(loop->body);
+}
+
+// The greatest `value` among the lanes that have rounds to run.
+static ir_inst *greatest(ir_builder *builder, ir_inst *has_rounds, ir_inst *value) {
+    ir_inst *none = ir_integer(builder, value->type, ir_type_low(value->type));
+    return ir_unary(builder, IR_LANES_MAX, ir_select(builder, has_rounds, value, none));
+}
+
+static ir_inst *times(ir_builder *builder, ir_inst *rounds, int cost) {
+    return ir_with_integer(builder, IR_MUL, ir_convert(builder, PS_I64, rounds), cost);
+}
+
+// The distance between two ints, where `to` is not below `from`.
+static ir_inst *distance(ir_builder *builder, ir_inst *from, ir_inst *to) {
+    return ir_convert(builder, PS_U32, ir_binary(builder, IR_SUB, to, from));
+}
+
+static ir_inst *share(sharer *self, const ir_inst *old, costs round) {
+    ir_rewriter *rewriter = &self->rewriter;
+    ir_builder *builder = &rewriter->builder;
+    ir_inst *start = ir_mapped(rewriter, old->args[0]), *limit = ir_mapped(rewriter, old->args[1]);
+    ir_inst *rounds = ir_binary(builder, IR_SUB, ir_convert(builder, PS_I32, limit), start);
+    if (rounds->high < MIN_ROUNDS)
+        return ir_copy(rewriter, old);
+    self->has_shared = true;
+    ir_inst *has_rounds = ir_for_test(builder, old, start, limit);
+    limit = ir_select(builder, has_rounds, ir_convert(builder, PS_I32, limit), start);
+    // The complement reverses the order, and cannot overflow.
+    ir_inst *first =
+        ir_unary(builder, IR_NOT, greatest(builder, has_rounds, ir_unary(builder, IR_NOT, start)));
+    ir_inst *end = ir_binary(builder, IR_MAX, first, greatest(builder, has_rounds, limit));
+    ir_inst *longest = ir_unary(builder, IR_LANES_MAX, distance(builder, start, limit));
+    ir_inst *pays =
+        ir_binary(builder, IR_LE, times(builder, distance(builder, first, end), round.shared),
+                  times(builder, longest, round.apart));
+
+    ir_inst *choice = ir_open(builder, IR_IF, pays);
+    ir_inst *loop =
+        ir_open_for(builder, first, end, ir_mapped(rewriter, old->args[2]), old->detail);
+    ir_inst *counter = ir_counter(loop);
+    counter->name = ir_counter(old)->name;
+    ir_inst *is_own = ir_open(builder, IR_IF,
+                              ir_both(builder, ir_binary(builder, IR_LE, start, counter),
+                                      ir_binary(builder, IR_LT, counter, limit)));
+    ir_rewrite_round(rewriter, old, counter);
+    ir_close(builder, is_own);
+    ir_close(builder, loop);
+    ir_otherwise(builder, choice);
+    ir_copy(rewriter, old);
+    ir_close(builder, choice);
+    return choice;
+}
+
+static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
+    sharer *self = (sharer *)rewriter;
+    costs round = is_candidate(self, old) ? weigh(self, old) : (costs){0};
+    return round.apart > round.shared + GATHER_COST / 2 ? share(self, old, round)
+                                                        : ir_copy(rewriter, old);
+}
+
+const ir_function *ir_share_overlapping_loops(ps_arena *arena, const ir_function *function,
+                                              int axis) {
+    sharer self = {.is_varying = ir_find_divergence(arena, function, 1U << axis).is_varying};
+    const ir_function *shared = ir_rewrite(&self.rewriter, arena, function, true, rewrite);
+    return self.has_shared ? ir_simplify(arena, shared) : function;
+}
