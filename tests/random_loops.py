@@ -3,6 +3,7 @@
 Each tuned schedule must give the plain one's bits and faults, at sizes that take every tile.
 """
 
+import contextlib
 import random
 import sys
 
@@ -88,36 +89,47 @@ def outcome(stream):
         return stream.numpy(), True
 
 
+@contextlib.contextmanager
+def scheduled(schedule):
+    device = ps.device()
+    usual, device._schedule = device._schedule, schedule
+    try:
+        yield
+    finally:
+        device._schedule = usual
+
+
+def compare(plain, tuned, arguments, old, schedules, case):
+    """Updates `old` in place on each schedule, and expects the plain one's bits and faults."""
+    expected, should_fault = outcome(plain(*arguments, old))
+    for schedule in schedules:
+        with scheduled(schedule):
+            got = old.copy()
+            tuned(*arguments, got, got)
+        values, faulted = outcome(got)
+        np.testing.assert_array_equal(values, expected, err_msg=f"{schedule} schedule, {case}")
+        assert faulted == should_fault, f"{schedule} schedule, {case}"
+
+
 def check(seed, schedules):
     rng = random.Random(seed)
     writer = Writer(rng)
     source = writer.source()
     plain, tuned = ps.compile(source, optimize=False).k, ps.compile(source).k
-    numbers, device = np.random.default_rng(seed), ps.device()
+    numbers = np.random.default_rng(seed)
 
     def filled(height, width, margin=0):
         shape = (height + 2, width + 2 * margin, writer.width)[: 2 + (writer.width > 1)]
         whole = ps.stream(numbers.integers(0, 30, shape).astype(KINDS[writer.kind]))
         return whole[1:-1, margin : margin + width]
 
-    shape, usual = rng.choice(SHAPES), device._schedule
+    shape = rng.choice(SHAPES)
     for _ in range(3):
         sizes = [shape, shape, (shape[0], 32), (20, shape[1]), (9, 16)]
         gathers = [filled(*rng.choice(sizes), margin=16) for _ in "gh"]
         arguments = (rng.randint(-2, 3), rng.randint(0, 9), *gathers)
-        old = filled(*shape)
-        expected, should_fault = outcome(plain(*arguments, old))
-        for schedule in schedules:
-            device._schedule = schedule
-            try:
-                got = old.copy()
-                tuned(*arguments, got, got)
-            finally:
-                device._schedule = usual
-            message = f"seed {seed}, {schedule} schedule, {shape}:\n{source}"
-            values, faulted = outcome(got)
-            np.testing.assert_array_equal(values, expected, err_msg=message)
-            assert faulted == should_fault, message
+        case = f"seed {seed}, {shape}:\n{source}"
+        compare(plain, tuned, arguments, filled(*shape), schedules, case)
 
 
 if __name__ == "__main__":

@@ -11,9 +11,9 @@ import numpy as np
 import pystream as ps
 
 if __package__:
-    from .random_loops import outcome
+    from .random_loops import compare, scheduled
 else:
-    from random_loops import outcome
+    from random_loops import compare, scheduled
 
 KINDS = {"uchar": "u1", "int": "i4", "float": "f4", "double": "f8"}
 SHAPES = [(9, 17), (64, 64), (131, 77), (300, 21), (16, 530), (3, 20, 33), (2, 24, 9, 19)]
@@ -113,7 +113,7 @@ def check(seed, schedules):
     writer = Writer(rng, len(shape))
     source = writer.source()
     plain, tuned = ps.compile(source, optimize=False).k, ps.compile(source).k
-    numbers, device = np.random.default_rng(seed), ps.device()
+    numbers = np.random.default_rng(seed)
 
     def filled(*lengths):
         parts = (writer.width,) * (writer.width > 1)
@@ -121,22 +121,14 @@ def check(seed, schedules):
 
     g, h, old = filled(170, 170), filled(170, 170), filled(*shape)
     h = h.transpose(1, 0, *range(2, h.ndim)) if rng.random() < 0.3 else h
-    order, usual, staged = ps.stream(numbers.permutation(170), "int32"), device._schedule, 0
+    order, staged = ps.stream(numbers.permutation(170), "int32"), 0
     for rounds in rng.randint(8, 40), 150, 175:
         arguments = (rng.randint(-2, 2), rounds, g, h, order)
-        expected, should_fault = outcome(plain(*arguments, old))
+        case = f"seed {seed}, {shape}, {arguments[:2]}:\n{source}"
+        compare(plain, tuned, arguments, old, schedules, case)
         for schedule in schedules:
-            device._schedule = schedule
-            try:
-                got = old.copy()
-                staged += "_panel" in tuned.opencl(*arguments, got, got)
-                tuned(*arguments, got, got)
-            finally:
-                device._schedule = usual
-            message = f"seed {seed}, {schedule} schedule, {shape}, {arguments[:2]}:\n{source}"
-            values, faulted = outcome(got)
-            np.testing.assert_array_equal(values, expected, err_msg=message)
-            assert faulted == should_fault, message
+            with scheduled(schedule):
+                staged += "_panel" in tuned.opencl(*arguments, old, old)
     return staged
 
 

@@ -99,7 +99,7 @@ static inline const ir_inst *ps_without_constant(const ir_inst *offset) {
 
 // Between the lanes' offsets, if ir_find_runs has found them likely to be even; otherwise 0.
 static inline int ps_run_spacing(const ir_inst *access) {
-    return access->op != IR_ATOMIC && access->arg_count > 2 ? access->detail.index : 0;
+    return ir_has_run(access) ? access->detail.index : 0;
 }
 
 static inline int ps_place_in_group(const ps_access_group *group, const ir_inst *member) {

@@ -128,6 +128,11 @@ static inline bool ir_is_access(const ir_inst *inst) {
     return inst->op == IR_LOAD || inst->op == IR_STORE || inst->op == IR_ATOMIC;
 }
 
+// Whether it ends in the two operands that ir_find_runs adds.
+static inline bool ir_has_run(const ir_inst *inst) {
+    return (inst->op == IR_LOAD || inst->op == IR_STORE) && inst->arg_count > 2;
+}
+
 // An access whose first operands are a subscript for each axis of its memory.
 static inline bool ir_is_subscripted(const ir_inst *inst) {
     return inst->op == IR_GATHER || inst->op == IR_SCATTER || inst->op == IR_ATOMIC_SCATTER;

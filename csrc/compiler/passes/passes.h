@@ -81,9 +81,6 @@ const ir_function *ir_find_runs(ps_arena *arena, const ir_function *function, in
 // also makes a test of positions uniform, and a check on them pass, under a LIKELY condition.
 const ir_function *ir_expect_runs(ps_arena *arena, const ir_function *function, int axis, int lanes,
                                   ps_scalar index_type);
-// Takes a run away again where its two operands are no longer uniform, as in the rounds that are
-// left over when a loop of uneven length is unrolled.
-const ir_function *ir_drop_varying_runs(ps_arena *arena, const ir_function *function, int axis);
 
 // Where all accesses are certain runs, and a vector's components are treated alike, gives the lanes
 // consecutive scalars in place of one component each.

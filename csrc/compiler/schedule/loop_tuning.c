@@ -73,9 +73,12 @@ static int rounds_for(const void *state, const ir_inst *loop) {
     int rounds =
         shared_bytes >= PS_WIDE_ACCESS_BYTES ? PS_LINE_BYTES / PS_WIDE_ACCESS_BYTES : USUAL_ROUNDS;
     rounds = row_bytes ? PS_LINE_BYTES / row_bytes : rounds;
-    // Lanes make atomic updates one by one, so copies of those would only be slow to build.
-    if (setting->lanes > 1)
-        rounds = row_bytes && !has_atomics(loop) ? setting->lanes : 1;
+    // Lanes make atomic updates one by one, so copies of those would only be slow to build. And
+    // runs rely on a uniform counter, which the rounds left over from an uneven loop would lack.
+    if (setting->lanes > 1) {
+        bool suits = row_bytes && !has_atomics(loop) && !setting->is_varying[loop->id];
+        rounds = suits ? setting->lanes : 1;
+    }
     if (!has_loads)
         return 1;
     while (rounds > 1 && rounds * size > (row_bytes ? MAX_ROW_WALK_SIZE : MAX_UNROLLED_SIZE))
@@ -101,8 +104,7 @@ const ir_function *ps_tune_loops(const ps_scheduler *self, const ir_function *fu
         ir_find_divergence(self->arena, function, is_simd ? inner_axis : ~0U).is_varying,
         is_simd ? self->strategy.width : 1};
     function = ir_unroll_partly(self->arena, function, rounds_for, &setting);
-    if (is_simd)
-        return ir_drop_varying_runs(self->arena, function, ps_inner_axis(self->key));
-    ir_load_early(self->arena, function);
+    if (!is_simd)
+        ir_load_early(self->arena, function);
     return function;
 }

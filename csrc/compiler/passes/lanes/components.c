@@ -21,7 +21,7 @@ static const ir_inst *first_offset(const ir_inst *access) {
 }
 
 static bool is_spaced(const matcher *self, const ir_inst *access) {
-    return access->arg_count > 2 && ir_equals(access->args[access->arg_count - 1], 1) &&
+    return ir_has_run(access) && ir_equals(access->args[access->arg_count - 1], 1) &&
            access->detail.index == self->width;
 }
 

@@ -83,7 +83,7 @@ static ir_inst *share_loop(ir_run_finder *self, const ir_inst *old, ir_run start
 
 static bool is_new_run(const ir_run_finder *self, const ir_inst *old) {
     if ((old->op != IR_LOAD && old->op != IR_STORE) || old->memory->space == IR_PRIVATE ||
-        old->arg_count > 2)
+        ir_has_run(old))
         return false;
     return self->runs[old->args[0]->id].spacing &&
            (!self->is_for_stretch || ir_is_invariant(&self->hoister, old->args[0], 0));
@@ -134,40 +134,4 @@ const ir_function *ir_expect_runs(ps_arena *arena, const ir_function *function, 
             self.checks[fails->id] = IR_MUST_FAIL;
     }
     return find_runs(&self, arena, function, axis);
-}
-
-typedef struct {
-    ir_rewriter rewriter;
-    const bool *is_varying;
-} run_dropper;
-
-static bool has_varying_run(const run_dropper *self, const ir_inst *inst) {
-    return (inst->op == IR_LOAD || inst->op == IR_STORE) && inst->arg_count > 2 &&
-           (self->is_varying[inst->args[inst->arg_count - 2]->id] ||
-            self->is_varying[inst->args[inst->arg_count - 1]->id]);
-}
-
-static ir_inst *drop_run(ir_rewriter *rewriter, const ir_inst *old) {
-    if (!has_varying_run((run_dropper *)rewriter, old))
-        return ir_copy(rewriter, old);
-    ir_inst *args[2] = {NULL};
-    ir_inst model = *old;
-    model.arg_count -= 2;
-    for (int i = 0; i < model.arg_count; i++)
-        args[i] = ir_mapped(rewriter, old->args[i]);
-    model.args = args;
-    model.detail.index = 0;
-    return ir_emit(&rewriter->builder, model);
-}
-
-const ir_function *ir_drop_varying_runs(ps_arena *arena, const ir_function *function, int axis) {
-    run_dropper self = {.is_varying = ir_find_divergence(arena, function, 1U << axis).is_varying};
-    IR_FOR_EACH (inst, function) {
-        if (!has_varying_run(&self, inst))
-            continue;
-        const ir_function *plain = ir_rewrite(&self.rewriter, arena, function, true, drop_run);
-        ir_remove_dead_code(arena, plain);
-        return plain;
-    }
-    return function;
 }

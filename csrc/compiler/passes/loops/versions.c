@@ -37,8 +37,7 @@ static void mark_subscript(versioner *self, const ir_inst *value) {
 
 // The condition that ir_find_runs has added to an access, or NULL.
 static const ir_inst *run_condition(const ir_inst *inst) {
-    bool has_one = (inst->op == IR_LOAD || inst->op == IR_STORE) && inst->arg_count > 2;
-    return has_one ? inst->args[inst->arg_count - 1] : NULL;
+    return ir_has_run(inst) ? inst->args[inst->arg_count - 1] : NULL;
 }
 
 // The condition that should hold, if `inst` is one that only a rare case needs.

@@ -109,3 +109,14 @@ void ps_flush_bins(ps_writer *w) {
         ps_end_loop(w);
     }
 }
+
+void ps_take_groups(ps_writer *w, void (*take)(ps_writer *w, ir_inst *group)) {
+    if (!w->strategy->has_bins) {
+        take(w, GROUP_NUMBER);
+        return;
+    }
+    ps_clear_bins(w);
+    FOR (group, GROUP_NUMBER, PARAM(GROUPS), GROUP_COUNT)
+        take(w, group);
+    ps_flush_bins(w);
+}

@@ -192,16 +192,8 @@ static void take_instances(ps_writer *w, ir_inst *group) {
     ps_inline(w, make_body(w), (ps_arguments){.at = &at, .operands = &operands});
 }
 
-// With bins, the work of GROUPS groups is shared among fewer, so that there are few to flush.
 void ps_write_row_map(ps_writer *w) {
-    if (!w->strategy->has_bins) {
-        take_instances(w, GROUP_NUMBER);
-        return;
-    }
-    ps_clear_bins(w);
-    FOR (group, GROUP_NUMBER, PARAM(GROUPS), GROUP_COUNT)
-        take_instances(w, group);
-    ps_flush_bins(w);
+    ps_take_groups(w, take_instances);
 }
 
 // On a CPU, a work-item takes the TASKS instances one by one. Only math functions use vectors.

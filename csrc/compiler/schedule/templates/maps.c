@@ -147,15 +147,7 @@ static void take_tile_of_group(ps_writer *w, ir_inst *group) {
         take_tile(w, &at, tiled);
 }
 
-// Each work-item takes a tile. With bins, the work of GROUPS groups is shared among fewer, so that
-// there are few to flush.
+// Each work-item takes a tile.
 void ps_write_gpu_map(ps_writer *w) {
-    if (!w->strategy->has_bins) {
-        take_tile_of_group(w, GROUP_NUMBER);
-        return;
-    }
-    ps_clear_bins(w);
-    FOR (group, GROUP_NUMBER, PARAM(GROUPS), GROUP_COUNT)
-        take_tile_of_group(w, group);
-    ps_flush_bins(w);
+    ps_take_groups(w, take_tile_of_group);
 }

@@ -78,6 +78,9 @@ void ps_allot_bins(ps_scheduler *scheduler, bool are_wanted);
 // Every work-item of the group must reach these.
 void ps_clear_bins(ps_writer *w);
 void ps_flush_bins(ps_writer *w);
+// Calls `take` with this group's number. With bins, the work of GROUPS groups is shared among
+// fewer, so that there are few to flush.
+void ps_take_groups(ps_writer *w, void (*take)(ps_writer *w, ir_inst *group));
 
 // tuples.c
 // Variables for the accumulators of `width` instances, which are vectors unless `lanes` is 0.
