@@ -12,7 +12,6 @@ import numpy as np
 
 import pystream as ps
 from pystream import _core
-from pystream._arrays.protocols import reshaped
 
 # Terms in all the products. With fewer, ending fusion costs too much.
 _FEWEST_TERMS = 1 << 20
@@ -115,7 +114,7 @@ def multiply(a: ps.Stream, b: ps.Stream, product: ps.Stream) -> bool:
     )
     if not suits or (library := _library()) is None:
         return False
-    result, *operands = (reshaped(each, (-1, *each.shape[-2:])) for each in (product, a, b))
+    result, *operands = (each.reshape((-1, *each.shape[-2:])) for each in (product, a, b))
 
     def run(*streams: ps.Stream) -> bool | None:
         return _core._lend_for_call(functools.partial(_queue, library, list(streams)), *streams)

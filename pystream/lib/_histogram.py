@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 import pystream as ps
 from pystream import _core
-from pystream._arrays.protocols import reshaped
 from pystream._language.dtypes import DType
 from pystream.lib._common import FLOAT32, FLOAT64, INT64, Array, Call, ChoiceError, Data, kernels
 from pystream.lib._double_keys import BEYOND_ALL, double_keys
@@ -148,7 +147,7 @@ def _add_in_batches(
 ) -> None:
     """Gives each batch totals of its own, and sums those with a fold."""
     batch = max(batch, counts.size)  # So that the totals take no more room than the weights.
-    x, weights, on_device = reshaped(x, -1), reshaped(weights, -1), ps.stream(edges)
+    x, weights, on_device = x.reshape(-1), weights.reshape(-1), ps.stream(edges)
     totals = ps.zeros((-(-x.size // batch), outputs, counts.size), counts.dtype)
     for number, first in enumerate(range(0, x.size, batch)):
         part = slice(first, first + batch)

@@ -9,7 +9,6 @@ from numpy.typing import DTypeLike
 
 import pystream as ps
 from pystream import _core
-from pystream._arrays.protocols import reshaped
 from pystream._language.dtypes import DType
 from pystream.lib._common import FLOAT32, FLOAT64, Array, Call, ChoiceError, Data, kernels
 
@@ -178,5 +177,5 @@ def _interpolate(
     fill = call.number("cval", cval, sample)
     if rounding and mode.endswith("constant") and not np.isfinite(fill):
         raise ChoiceError(f"{call.name}: expected a finite 'cval' for {wanted} output, got {cval}")
-    module.interpolate(*_SAMPLING_MODES[mode], fill, grid.shape, reshaped(grid, -1), points, values)
+    module.interpolate(*_SAMPLING_MODES[mode], fill, grid.shape, grid.reshape(-1), points, values)
     return values

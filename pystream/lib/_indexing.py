@@ -8,7 +8,6 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 import pystream as ps
-from pystream._arrays.protocols import reshaped
 from pystream._core import _expect_release
 from pystream.lib._common import BOOL, INT32, INT64, Array, Axes, Call, Data, index_type, kernels
 from pystream.lib._layout import numbers_of, permuted
@@ -68,7 +67,7 @@ def put(a: Array, ind: Data, v: Data, mode: str = "raise") -> None:
         whole = call.stream("a", a, records=True)
         # Always a copy, so it cannot overlap a field of `a`.
         values = ps.stream(call.stacked("v", v, records=True), whole.dtype)
-        places = reshaped(checked_indices(call, ind, whole.size, mode), -1)
+        places = checked_indices(call, ind, whole.size, mode).reshape(-1)
         if places.size == 0 or values.size == 0:
             return
         try:
@@ -96,7 +95,7 @@ def transpose(a: Data, axes: Axes = None) -> Any:
 def _with_axis(call: Call, a: Data, axis: SupportsIndex | None) -> tuple[ps.Stream, int]:
     x = call.stream("a", a, records=True)
     if axis is None or x.ndim == 0:
-        x = reshaped(x, x.size)
+        x = x.reshape(x.size)
     return x, call.axis(0 if axis is None else axis, x.ndim)
 
 
@@ -141,8 +140,8 @@ def _take(x: ps.Stream, places: ps.Stream, axis: int, mode: str) -> ps.Stream:
     taken = ps.empty((*before, *places.shape, *after), x.dtype)
     if taken.size:
         outer, inner = math.prod(before), math.prod(after)
-        places = reshaped(places, -1, 1)
-        pairs = numbers_of(reshaped(x, outer, -1, inner), taken.reshape(outer, -1, inner))
+        places = places.reshape(-1, 1)
+        pairs = numbers_of(x.reshape(outer, -1, inner), taken.reshape(outer, -1, inner))
         for source, target in pairs:
             module = kernels(
                 "indexing", source.dtype, LIB_INDEX=places.dtype, LIB_MODE=_MODES[mode]

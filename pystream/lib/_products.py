@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 import pystream as ps
-from pystream._arrays.protocols import reshaped
 from pystream.lib import _blas, _cublas
 from pystream.lib._common import BOOL, FLOAT32, INT32, Array, Call, Data, kernels
 from pystream.lib._sparse import CsrMatrix, is_sparse, sparse_matmul
@@ -75,7 +74,7 @@ def _multiply(call: Call, a: ps.Stream, b: ps.Stream, product: ps.Stream) -> Non
     if _cublas.multiply(a, b, sums):
         return
     # Each element is read many times, so a transposed view is worth copying into C order.
-    firsts, seconds, choices = reshaped(a, -1), reshaped(b, -1), None
+    firsts, seconds, choices = a.reshape(-1), b.reshape(-1), None
     if b.size == inner * width:
         a, b = firsts.reshape(-1, inner), seconds.reshape(inner, width)
         product = product.reshape(-1, width)
@@ -134,8 +133,8 @@ def _multiply_blocks(choices: _Choices, a: ps.Stream, b: ps.Stream, product: ps.
         a = a.reshape(-1, height, blocks, _BLOCK).transpose(0, 2, 1, 3)
         _multiply_at_once(
             (first_blocks[:, None] + np.arange(blocks)[:, None]).reshape(-1, 2),
-            reshaped(a, -1, height, _BLOCK),
-            reshaped(b, -1, _BLOCK, width),
+            a.reshape(-1, height, _BLOCK),
+            b.reshape(-1, _BLOCK, width),
             partial.reshape(-1, height, width),
         )
         kernels("statistics", product.dtype).sum_of(partial, product, axis=-3)

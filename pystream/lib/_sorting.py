@@ -9,7 +9,6 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 
 import pystream as ps
-from pystream._arrays.protocols import reshaped
 from pystream._language.dtypes import DType
 from pystream.lib._common import INT64, Call, ChoiceError, Data, index_type, kernels
 from pystream.lib._layout import axis_last, numbers_of, permuted
@@ -65,14 +64,14 @@ def _along_axis(
     x = call.stream("a", a, records=True)
     fields = _fields_by_rank(call, x.dtype, order)
     if axis is None or (indices and x.ndim == 0):
-        x, axis = reshaped(x, x.size), -1
+        x, axis = x.reshape(x.size), -1
     along = call.axis(axis, x.ndim)
     if x.size == 0:
         return ps.empty(x.shape, INT64 if indices else x.dtype)
     axes = axis_last(x.ndim, along)
     if along < x.ndim - 1:
         x = permuted(x, axes)
-    rows = reshaped(x, -1, x.shape[-1])
+    rows = x.reshape(-1, x.shape[-1])
     if fields or x.dtype.kind == "c":
         result = _sort_by_parts(call, rows, fields, x.shape, indices)
     else:
