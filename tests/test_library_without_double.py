@@ -49,6 +49,26 @@ def test_a_total_that_needs_double_for_its_output_is_refused(shim):
     run(shim, script)
 
 
+def test_the_array_api_defaults_to_float32(shim):
+    script = """
+        import pystream.array_api as xp
+
+        assert "float64" not in xp.__array_namespace_info__().dtypes()
+        for got, expected in [
+            (xp.asarray([0.5, 2]), [0.5, 2]),
+            (xp.full(2, 0.5) + xp.eye(2)[0], [1.5, 0.5]),
+            (xp.arange(0, 1, 0.25), [0, 0.25, 0.5, 0.75]),
+            (xp.linspace(0, 1, 3), [0, 0.5, 1]),
+            (xp.std(ps.stream(levels), axis=0), levels.std(axis=0)),
+            (xp.where(ps.stream([True, False]), 0.5, 2.0), [0.5, 2]),
+            (xp.diff(xp.ones(2), prepend=0.5), [0.5, 0]),
+        ]:
+            assert got.dtype == xp.float32
+            np.testing.assert_allclose(got.numpy(), expected, rtol=1e-6)
+    """
+    run(shim, script)
+
+
 def test_histograms(shim):
     script = """
         same(lambda x: np.histogram(x)[0], levels)

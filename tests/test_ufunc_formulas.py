@@ -17,6 +17,8 @@ EXACT |= {"floor", "ceil", "trunc", "remainder", "floor_divide", "negative", "co
 COMPLEX_SPECIALS = {"add", "subtract", "negative", "positive", "conjugate", "absolute", "sqrt"}
 COMPLEX_SPECIALS |= {"isnan", "isinf", "isfinite", "equal", "not_equal", "less", "less_equal"}
 COMPLEX_SPECIALS |= {"greater", "greater_equal", "minimum", "maximum", "divide", "rint"}
+COMPLEX_SPECIALS |= {"exp", "log", "sin", "cos", "sinh", "cosh", "arcsin", "arccos", "arctan"}
+COMPLEX_SPECIALS |= {"arcsinh", "arccosh", "arctanh"}
 
 
 def answers(a, b):

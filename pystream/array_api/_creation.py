@@ -94,7 +94,7 @@ def eye(
 ) -> Stream:
     """A matrix with ones on the diagonal that lies `k` above the main one, and zeros elsewhere."""
     result = empty((n_rows, n_rows if n_cols is None else n_cols), dtype=dtype, device=device)
-    templates().eye(integer("eye", "k", k), result)
+    templates().eye(_diagonal("eye", k, result), result)
     return result
 
 
@@ -110,8 +110,13 @@ def triu(x: Stream, /, *, k: int = 0) -> Stream:
 
 def _triangle(name: str, x: Stream, k: int) -> Stream:
     need_axes(name, x, 2)
-    kept: Stream = templates()[name](x, integer(name, "k", k))
+    kept: Stream = templates()[name](x, _diagonal(name, k, x))
     return kept
+
+
+def _diagonal(name: str, k: int, x: Stream) -> int:
+    """One that is far outside the matrices acts as one just outside, which a long holds."""
+    return min(max(integer(name, "k", k), -x.shape[-2] - 1), x.shape[-1] + 1)
 
 
 def meshgrid(*arrays: Stream, indexing: str = "xy") -> tuple[Stream, ...]:

@@ -8,7 +8,15 @@ from typing import Any
 import pystream as ps
 from pystream._arrays.arithmetic import SELECT
 from pystream._core import ShapeError, Stream
-from pystream.array_api._common import as_stream, as_streams, need_axes, promoted, templates
+from pystream.array_api._common import (
+    NUMBERS,
+    as_stream,
+    as_streams,
+    need_axes,
+    number_dtype,
+    promoted,
+    templates,
+)
 from pystream.array_api._dtypes import astype
 from pystream.array_api._elementwise import elementwise
 from pystream.array_api._gathers import TAKE, gather
@@ -45,6 +53,9 @@ def nonzero(x: Stream, /) -> tuple[Stream, ...]:
 
 def where(condition: Stream, x1: Any, x2: Any, /) -> Stream:
     """`x1` where the condition is true, and `x2` elsewhere."""
+    if type(x1) in NUMBERS and type(x2) in NUMBERS:  # Then the device decides the dtype.
+        condition = as_stream(condition)
+        x1 = number_dtype([x1, x2], condition.device).type(x1)
     return elementwise(SELECT, condition, x1, x2)
 
 

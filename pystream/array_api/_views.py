@@ -88,10 +88,7 @@ def matrix_transpose(x: Stream, /) -> Stream:
 
 def reshape(x: Stream, /, shape: Any, *, copy: bool | None = None) -> Stream:
     """The elements in another shape: a view if there is one, unless `copy` says otherwise."""
-    x = as_stream(x)
-    if copy is None:
-        return x.reshape(shape)
-    return (x.copy() if copy else x)._reshape_view(shape)
+    return as_stream(x).reshape(shape, copy=copy)
 
 
 def unstack(x: Stream, /, *, axis: int = 0) -> tuple[Stream, ...]:
