@@ -27,7 +27,8 @@ def _parser():
     add(
         "--group",
         choices=[*GROUPS, "all"],
-        help="whole programs, the main kernels, or a wider range (default: the first two)",
+        help="whole programs, the main kernels, a wider range, gradients, or plain NumPy code on "
+        "streams (default: the first two)",
     )
     add("--kind", choices=["gpu", "cpu"], help="whose rows to run (default: the device's)")
     add("--rounds", type=int, default=5, help="times to take the median of")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from benchmarks.targets import Target
 
-GROUPS = "programs", "main", "wider"
+GROUPS = "programs", "main", "wider", "gradients", "numpy"
 _rows = []
 
 
