@@ -11,20 +11,26 @@ from typing import Any, NamedTuple
 
 import pystream as ps
 from pystream._core import Stream
+from pystream._language.dtypes import DType
+from pystream.lib._common import index_type
 from pystream.lib._layout import numbers_of
 
 
 class Rule(NamedTuple):
-    """How a position gives a subscript. {n} stands for the axis, and a{n} is its argument."""
+    """How a position gives a subscript.
+
+    {n} stands for the axis, and a{n} is its argument. {at} and {extent} have the type `Count`,
+    which holds twice any extent, and is `int` where it can be, since that divides far faster.
+    """
 
     name: str
     parameter: str
     subscript: str
 
 
-ROLL = Rule("roll", "long a{n}", "(position({n}) - a{n} + extent(x, {n})) % extent(x, {n})")
-TILE = Rule("tile", "long a{n}", "position({n}) % a{n}")
-REPEAT = Rule("repeat", "long a{n}", "position({n}) / a{n}")
+ROLL = Rule("roll", "Count a{n}", "({at} - a{n} + {extent}) % {extent}")
+TILE = Rule("tile", "Count a{n}", "{at} % a{n}")
+REPEAT = Rule("repeat", "Count a{n}", "{at} / a{n}")
 TAKE = Rule("take_along_axis", "I a{n}<>", "a{n} < 0 ? a{n} + extent(x, {n}) : a{n}")
 
 
@@ -37,21 +43,24 @@ def gather(rule: Rule, x: Stream, shape: Sequence[int], arguments: Mapping[int, 
         return x.copy()
     result = ps.empty(shape, x.dtype, device=x.device)
     if result.size:
-        kernel = _template(rule, x.ndim, tuple(arguments))
+        kernel = _template(rule, x.ndim, tuple(arguments), index_type(2 * max(*x.shape, *shape)))
         for source, target in numbers_of(x, result):
             kernel(source, *arguments.values(), target)
     return result
 
 
 @functools.cache
-def _template(rule: Rule, rank: int, axes: tuple[int, ...]) -> Any:
+def _template(rule: Rule, rank: int, axes: tuple[int, ...], count: DType) -> Any:
     types = "typename T, typename I" if rule is TAKE else "typename T"
     parameters = ", ".join(rule.parameter.format(n=n) for n in axes)
     subscripts = "][".join(
-        rule.subscript.format(n=n) if n in axes else f"position({n})" for n in range(rank)
+        rule.subscript.format(n=n, at=f"(Count)position({n})", extent=f"(Count)extent(x, {n})")
+        if n in axes
+        else f"position({n})"
+        for n in range(rank)
     )
     source = f"""template <{types}>
         kernel void {rule.name}(T x{"[]" * rank}, {parameters}, out T result<>) {{
             result = x[{subscripts}];
         }}"""
-    return ps.compile(source)[rule.name]
+    return ps.compile(source, defines={"Count": count})[rule.name]
