@@ -86,12 +86,13 @@ def chunked(
     Arguments, call options and results are those of a plain call. The kernel sees the positions,
     extents and subscripts of the whole arrays.
 
-    depth: How many rows from its own position an instance reads of a gather that is as large as
-        the data; or a dict of that by parameter or axis. A read beyond it is a BoundsError.
-    chunk_bytes: The most device memory for one piece. Pieces keep within memory_limit anyway.
-    devices: These share the pieces, each taking the next when it is ready.
-    progress: By default, a long run on a terminal or in a notebook shows a tqdm bar. True always
-        shows one and False never. A function is called with the rows done and their total.
+    Args:
+        depth: How many rows from its own position an instance reads of a gather that is as large
+            as the data; or a dict of that by parameter or axis. A read beyond it is a BoundsError.
+        chunk_bytes: The most device memory for one piece. Pieces keep within memory_limit anyway.
+        devices: These share the pieces, each taking the next when it is ready.
+        progress: By default, a long run on a terminal or in a notebook shows a tqdm bar. True
+            always shows one and False never. A function is given the rows done and their total.
     """
     kernel = require_kernel(kernel, args, keywords)
     chosen, block_bytes = _read_devices(devices), _read_chunk_bytes(chunk_bytes)

@@ -112,9 +112,11 @@ class Profile:
 def profile() -> Profile:
     """Record launches and transfers, with their times on the device.
 
-    with ps.profile() as p:
-        ...
-    print(p)
+    Each record has a `name`, `seconds` and `bytes`, and the whole prints as a table:
+
+        with ps.profile() as p:
+            ...
+        print(p)
     """
     return Profile()
 

@@ -41,6 +41,7 @@ class CsrMatrix:
 
     @property
     def dtype(self) -> DType:
+        """The dtype of its values."""
         return self.data.dtype
 
     def free(self) -> None:

@@ -160,11 +160,12 @@ static PyObject *device_handles(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 static PyGetSetDef device_attributes[] = {
     {"name", get_text, NULL, "The driver's name for it.", TEXT(name)},
     {"kind", get_text, NULL, "'gpu', 'cpu', 'accelerator' or 'simulator'.", TEXT(kind)},
-    {"backend", get_backend, NULL, "'opencl', or 'native' for pystream's own CPU driver.", NULL},
-    {"vendor", get_text, NULL, "Its maker.", TEXT(vendor)},
-    {"driver", get_text, NULL, "The OpenCL platform and its driver's version.", TEXT(driver)},
+    {"backend", get_backend, NULL, "'opencl', 'cuda', or 'native': pystream's own CPU driver.",
+     NULL},
+    {"vendor", get_text, NULL, "Its maker, as the driver spells it.", TEXT(vendor)},
+    {"driver", get_text, NULL, "The name and version of its driver.", TEXT(driver)},
     {"compute_units", get_compute_units, NULL, "Cores or multiprocessors.", NULL},
-    {"total_memory", get_bytes, NULL, "In bytes.", FIELD(total_memory)},
+    {"total_memory", get_bytes, NULL, "The size of its memory, in bytes.", FIELD(total_memory)},
     {"max_allocation", get_bytes, NULL, "The largest stream that the driver promises, in bytes.",
      FIELD(max_allocation)},
     {"supports_double", get_flag, NULL, "Whether kernels can use double.", FIELD(supports_double)},
@@ -183,8 +184,9 @@ static PyMethodDef device_methods[] = {
     {"sync", device_sync, METH_NOARGS,
      "sync($self, /)\n--\n\nWait for all queued work, and raise any error that a launch left."},
     {"memory", device_memory, METH_NOARGS,
-     "memory($self, /)\n--\n\nHow much memory streams and the pool take now."},
-    {"trim", device_trim, METH_NOARGS, "trim($self, /)\n--\n\nHand the pool back to the driver."},
+     "memory($self, /)\n--\n\nA MemoryUse: how much memory streams and the pool take now."},
+    {"trim", device_trim, METH_NOARGS,
+     "trim($self, /)\n--\n\nGive the driver back the memory that is pooled for reuse."},
     {"opencl_handles", device_handles, METH_NOARGS,
      "opencl_handles($self, /)\n--\n\nThe addresses of its OpenCL platform, device, context and "
      "queue."},
@@ -315,7 +317,9 @@ static PyMethodDef functions[] = {
     {"_driver_problems", list_problems, METH_NOARGS, NULL},
     {"device", PS_PY_METHOD(find_device), METH_VARARGS | METH_KEYWORDS,
      "device($module, /, spec=None)\n--\n\n"
-     "The current device, or the one named by an index, a kind, a back end or part of a name."},
+     "The current device, or the one named by an index, a kind, a back end or part of a name.\n\n"
+     "    with ps.device(\"cpu\"):\n"
+     "        s = ps.zeros(10)"},
     {"sync", sync_current, METH_NOARGS,
      "sync($module, /)\n--\n\nWait for the current device, and raise any error that a launch "
      "left."},

@@ -190,7 +190,7 @@ PyObject *ps_py_kernel_new(ps_kernel *kernel, PyObject *recipe) {
 static PyMethodDef kernel_methods[] = {
     {"scan", PS_PY_METHOD(kernel_scan), METH_FASTCALL | METH_KEYWORDS,
      "scan($self, /, *args, axis=None, initial=None, **kwargs)\n--\n\n"
-     "The inclusive prefix fold of a reduction, along an axis or over the flattened domain."},
+     "A reduction's running result, as `cumsum` is a sum's: along an axis, or over all elements."},
     {"opencl", PS_PY_METHOD(kernel_opencl), METH_FASTCALL | METH_KEYWORDS,
      "opencl($self, /, *args, **kwargs)\n--\n\n"
      "The OpenCL C that a call with these arguments would run; with none, the general form."},
@@ -221,8 +221,14 @@ static PyMemberDef kernel_members[] = {
 static PyType_Slot kernel_slots[] = {
     {Py_tp_doc,
      "A kernel of a Module. Call it with its arguments, by position or by name.\n\n"
-     "Outputs that are left out are allocated, and all outputs are returned. The call\n"
-     "options are domain= and resize=, and for reductions axis=, keepdims= and initial=."},
+     "Outputs that are left out are allocated, and all outputs are returned: as streams\n"
+     "if any argument is a stream, and otherwise as arrays. A call also takes these keywords.\n\n"
+     "Args:\n"
+     "    domain: The positions to run at: a shape, or slices such as `np.s_[1:-1]`.\n"
+     "    resize: With True, inputs of any extents are stretched or shrunk to the domain.\n"
+     "    axis: The axes that a reduction combines. By default, all.\n"
+     "    keepdims: With True, those axes stay, with extent 1.\n"
+     "    initial: The value that a reduction starts from."},
     {Py_tp_call, PyVectorcall_Call},
     {Py_tp_repr, kernel_repr},
     {Py_tp_dealloc, kernel_dealloc},

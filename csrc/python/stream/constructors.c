@@ -166,7 +166,10 @@ static PyObject *restore_stream(PyObject *Py_UNUSED(module), PyObject *args) {
     }
 
 static PyMethodDef functions[] = {
-    CONSTRUCTOR("stream", new_stream, "data, dtype=None", "Copy an array-like to a device."),
+    CONSTRUCTOR(
+        "stream", new_stream, "data, dtype=None",
+        "Copy an array-like to a device, by default the current one.\n\n"
+        "With no dtype, Python floats become float64, whereas a kernel's `float` is float32."),
     CONSTRUCTOR("empty", new_empty, "shape, dtype='float32'", "A stream of undefined values."),
     CONSTRUCTOR("zeros", new_zeros, "shape, dtype='float32'", "A stream of zeros."),
     CONSTRUCTOR("full", new_full, "shape, value, dtype=None",

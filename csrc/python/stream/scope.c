@@ -146,10 +146,11 @@ static PyMethodDef scope_methods[] = {
     {"__exit__", scope_exit, METH_VARARGS, NULL},
     {0}};
 
-static PyType_Slot scope_slots[] = {{Py_tp_doc, "What pystream.scope() returns."},
-                                    {Py_tp_dealloc, (void *)scope_dealloc},
-                                    {Py_tp_methods, scope_methods},
-                                    {0, NULL}};
+static PyType_Slot scope_slots[] = {
+    {Py_tp_doc, "A `with` block that frees its streams. `scope()` makes one."},
+    {Py_tp_dealloc, (void *)scope_dealloc},
+    {Py_tp_methods, scope_methods},
+    {0, NULL}};
 
 static PyType_Spec scope_spec = {.name = "pystream.Scope",
                                  .basicsize = sizeof(ps_py_scope),
@@ -164,7 +165,9 @@ static PyObject *new_scope(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(igno
 static PyMethodDef functions[] = {
     {"scope", new_scope, METH_NOARGS,
      "scope($module, /)\n--\n\n"
-     "A context manager that frees the streams which this thread or task makes inside it."},
+     "A context manager that frees the streams which this thread or task makes inside it.\n\n"
+     "    with ps.scope() as scope:\n"
+     "        result = scope.keep(2 * s + 1)"},
     {0}};
 
 int ps_py_scopes_exec(PyObject *module) {

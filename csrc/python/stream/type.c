@@ -228,7 +228,7 @@ static PyGetSetDef attributes[] = {
     {"shape", get_shape, NULL, "The extent of each axis.", NULL},
     {"size", get_size, NULL, "The number of elements.", NULL},
     {"nbytes", get_nbytes, NULL, "Bytes on the device, where structures have no padding.", NULL},
-    {"device", get_device, NULL, "Where it is.", NULL},
+    {"device", get_device, NULL, "The Device whose memory holds it.", NULL},
     {"freed", get_freed, NULL, "Whether it, or the stream that it views, has been freed.", NULL},
     {"T", get_transpose, NULL, "A view with the axes reversed.", NULL},
     {"real", get_real, NULL, "A view of the real parts; the stream, unless it is complex.", NULL},
@@ -272,7 +272,10 @@ static PyMethodDef methods[] = {
     {0}};
 
 static PyType_Slot slots[] = {
-    {Py_tp_doc, "An array on a device. pystream.stream, empty, zeros and full make one."},
+    {Py_tp_doc,
+     "An array on a device, with NumPy's operators and subscripts.\n\n"
+     "`stream`, `zeros` and the like make one, and `numpy()` copies it back. It is freed when\n"
+     "nothing refers to it."},
     {Py_tp_dealloc, (void *)stream_dealloc},
     {Py_tp_repr, (void *)stream_repr},
     {Py_tp_getattro, (void *)stream_attribute},
