@@ -11,7 +11,7 @@ import json
 import re
 from pathlib import Path
 
-from benchmarks import report
+from benchmarks import overview, report
 
 _PAGE = Path(__file__).resolve().parent.parent / "docs" / "performance.md"
 _AHEAD, _LEVEL, _BEHIND = "#2a7ab0", "#8a8f98", "#d1603d"
@@ -119,6 +119,8 @@ def main():
     try:
         runs = [json.loads(path.read_text()) for path in options.files]
         publish(runs, options.page, options.label)
+        if options.page == _PAGE:
+            overview.draw()
     except (OSError, json.JSONDecodeError, Unfit) as error:
         parser.error(str(error))
 
