@@ -1,9 +1,10 @@
-# make demo [IMAGE=photo.npy]   filter an image on the best device, and check it against NumPy
+# make demo [IMAGE=photo.npy]   blur an image on the best device, and check it against NumPy
 # make test [ARGS='-k scan']    the C tests under sanitizers, then pytest on every core
 # make test ALL=1               the same with the slow tests, as in CI
 # make test-opencl              a sample of the tests, on the best OpenCL device
 # make check-ports              compile for Windows, macOS and Arm
 # make lint                     ruff, mypy, the layers, clang-format, clang-tidy and a -Werror build
+# make docs                     the manual as a searchable site, in build/site
 # make bench [ARGS=saxpy]       pystream beside its peers
 # make simulate [SEEDS=0:300]   the tests of kernels, then random ones, under Oclgrind
 # make sanitize [ARGS=...]      pytest on an extension built with ASan and UBSan
@@ -34,7 +35,7 @@ NATIVE = $(MAKE) --no-print-directory -f tools/native.mk -j$(JOBS) PYTHON='$(PYT
 # The lock lets several shells build in one checkout at once.
 LOCK := $(if $(shell command -v flock),flock build/lock)
 
-.PHONY: help demo test test-opencl check-ports lint bench simulate sanitize fuzz ready ext c-tests tidy clean
+.PHONY: help demo test test-opencl check-ports lint docs bench simulate sanitize fuzz ready ext c-tests tidy clean
 .NOTPARALLEL:
 
 help:
@@ -66,6 +67,10 @@ lint: $(VENV)/has-lint
 	find csrc tests benchmarks -name '*.[ch]' | xargs $(CLANG_FORMAT) --dry-run -Werror
 	@$(IN_VENV) ext WERROR=1
 	@$(IN_VENV) tidy
+
+docs: $(VENV)/has-docs ready
+	$(VENV_PYTHON) -m mkdocs build --strict --config-file tools/site/mkdocs.yml
+	@echo "Open build/site/index.html"
 
 bench: $(VENV)/has-bench ready
 	$(VENV_PYTHON) -m benchmarks $(ARGS)

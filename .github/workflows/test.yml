@@ -14,13 +14,13 @@ concurrency:
 
 jobs:
   debian:
-    name: Lint, installs, and tests on the native device and Debian's PoCL
+    name: Lint, the site, installs, and tests on the native device and Debian's PoCL
     runs-on: ubuntu-latest
     container: debian:12
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
-      - run: .ci/run lint ports install native pocl
+      - run: .ci/run lint docs ports install native pocl
 
   conda:
     name: Python ${{ matrix.python }}, ${{ matrix.driver }}
