@@ -134,6 +134,11 @@ def test_descending_order_is_stable():
     compare(xp.sort(ps.stream(keys), descending=True), -np.sort(-keys))
 
 
+def test_membership_is_exact_across_signs():
+    values, members = ps.stream([2**60, 2**60 + 1, -1]), ps.stream([2**60, 2**64 - 1], "u8")
+    assert xp.isin(values, members).tolist() == [True, False, False]
+
+
 def test_the_neighbours_of_every_half():
     halves = np.arange(2**16, dtype="u2").view("f2")
     for goal in np.float16([np.inf, -np.inf, 0]):
@@ -194,6 +199,7 @@ def test_dtypes_and_inspection(device):
         ("xp.roll(grid, 0.5, axis=0)", TypeError, "integer for 'shift'"),
         ("xp.repeat(grid, keys[0], axis=1)", ValueError, "not negative, got -2"),
         ("xp.repeat(grid, keys[1], axis=0)", ValueError, "1 or 3 counts"),
+        ("xp.repeat(grid, [2**63 - 1, 2**63 - 1, 4], axis=0)", ValueError, "add up to more"),
         ("xp.take_along_axis(grid, keys, axis=0)", IndexError, "index -4 is out of bounds"),
         ("xp.take_along_axis(grid, grid, axis=0)", TypeError, "integer indices"),
         ("xp.nonzero(one)", ValueError, "1 or more axes"),

@@ -114,6 +114,8 @@ def _repeat_unevenly(x: Stream, counts: Stream, axis: int) -> Stream:
     counts = as_stream(counts, INT64)
     _check_count("repeat", counts.min())
     ends = counts.cumsum()
+    if ends.min() < 0:  # No count is, so the sum has wrapped.
+        raise ShapeError("repeat: the counts add up to more than any stream holds")
     sources = searchsorted(ends, arange(ends[-1], device=x.device), side="right")
     repeated: Stream = ps.lib.take(x, sources, axis, mode="clip")
     return repeated

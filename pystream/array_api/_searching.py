@@ -92,6 +92,8 @@ def take_along_axis(x: Stream, indices: Stream, /, *, axis: int | None = -1) -> 
         raise ShapeError(
             f"take_along_axis: expected indices with {x.ndim} axes, got shape {indices.shape}"
         )
+    if indices.dtype == BOOL:
+        raise ps.ArgumentError("take_along_axis: expected integer indices, got bool")
     shape = broadcast_shapes((*x.shape[:axis], 1, *x.shape[axis + 1 :]), indices.shape)
     places = checked_indices(Call("take_along_axis", x), indices, x.shape[axis], "raise")
     return gather(TAKE, x, shape, {axis: places})

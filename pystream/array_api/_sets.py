@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import pystream as ps
 from pystream._core import Stream
-from pystream.array_api._common import as_stream, promoted, templates
+from pystream._language.dtypes import DType
+from pystream.array_api._common import as_stream, as_streams, promoted, templates
+from pystream.array_api._dtypes import result_type
 from pystream.array_api._searching import nonzero
 from pystream.array_api._statistics import diff
 from pystream.lib._common import INT64, kernels
@@ -85,6 +87,17 @@ def unique_all(x: Stream, /) -> UniqueAll:
 
 def isin(x1: Any, x2: Any, /, *, invert: bool = False) -> Stream:
     """Whether each element of `x1` is in `x2`, or with `invert` whether it is not."""
+    if _are_integers(x1) and _are_integers(x2) and result_type(x1, x2).kind == "f":
+        x2 = _those_that_fit(as_streams("isin", [x1, x2])[1], x1.dtype)  # Floats would round them.
     values, members = promoted("isin", x1, x2)
     found: Stream = templates().isin(values, ps.lib.sort(members, None), bool(invert))
     return found
+
+
+def _are_integers(x: Any) -> bool:
+    return hasattr(x, "dtype") and x.dtype.kind in "iu"
+
+
+def _those_that_fit(x: Stream, dtype: DType) -> Stream:
+    cast = x.astype(dtype)
+    return cast[cast == x]
