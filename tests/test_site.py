@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,11 @@ def test_the_reference_has_the_signatures_and_docstrings_of_c():
     assert "ps.zeros(shape, dtype='float32', *, device=None)" in page
     assert "\nnumpy(out=None)\n" in page
     assert ps.Stream.free.__doc__ in page
+
+
+def test_the_reference_needs_no_optional_package(monkeypatch):
+    monkeypatch.setitem(sys.modules, "dask", None)
+    assert "apply(kernel, /, *args, depth=None" in reference.expand("`pystream.dask.apply`.")
 
 
 def test_a_docstring_becomes_markdown():

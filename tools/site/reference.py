@@ -3,9 +3,10 @@
 They are read from the imported package, since much of it is written in C.
 """
 
+import ast
+import importlib.util
 import inspect
 import logging
-import pkgutil
 import re
 import textwrap
 
@@ -31,7 +32,17 @@ def expand(index):
 
 
 def find(name):
-    return pkgutil.resolve_name(re.sub(r"^ps\.", "pystream.", name))
+    module, _, key = name.rpartition(".")
+    return getattr(ps, key) if module == "ps" else read_function(module, key)
+
+
+def read_function(module, name):
+    """Defines it alone, since importing its module needs another package, such as PyTorch."""
+    source = ast.parse(importlib.util.find_spec(module).loader.get_source(module))
+    (definition,) = [node for node in source.body if getattr(node, "name", "") == name]
+    names = {}
+    exec(f"from __future__ import annotations\n{ast.unparse(definition)}", names)
+    return names[name]
 
 
 def entry(name, subject):
