@@ -242,11 +242,10 @@ class TestRefusals:
             lambda: np.add.reduce(s),
             lambda: np.add.accumulate(s),
             lambda: np.multiply.outer(s, s),
-            lambda: np.add.at(s, [0], 1),
+            lambda: np.multiply.at(s, [0], 1),
             lambda: np.frompyfunc(abs, 1, 1)(s),
             lambda: np.add(s, 1, out=host),
             lambda: operator.iadd(host, s),
-            lambda: np.where(s),
             lambda: np.putmask(s, host == 0, 1),
             lambda: s + np.longdouble(1),
         ]
@@ -354,8 +353,8 @@ class TestNumPyFunctions:
 
     def test_others_warn_that_they_download(self):
         s = ps.stream(ramp(3))
-        with pytest.warns(RuntimeWarning, match=r"numpy.concatenate.*\.numpy\(\)") as caught:
-            same(np.concatenate([s, s]), np.tile(ramp(3), 2))
+        with pytest.warns(RuntimeWarning, match=r"numpy.convolve.*\.numpy\(\)") as caught:
+            same(np.convolve(s, s), np.convolve(ramp(3), ramp(3)))
         assert [warning.filename for warning in caught] == [__file__]
 
     def test_comparing_and_converting_are_quiet(self):

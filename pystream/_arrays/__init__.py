@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from pystream._core import Stream
 
 # These methods are the functions of pystream.lib that have the same names.
-_FROM_LIBRARY = "sum prod min max mean any all argmin argmax cumsum"
+_FROM_LIBRARY = "sum prod min max mean any all argmin argmax argsort cumsum cumprod take put"
 # Every member of methods.StreamMethods.
 _FROM_METHODS = """
     __neg__ __pos__ __abs__ __invert__ __lt__ __le__ __gt__ __ge__ __eq__ __ne__ __contains__
@@ -19,7 +19,8 @@ _FROM_METHODS = """
     __ilshift__ __irshift__ __iand__ __ior__ __ixor__
     __str__ __format__ __iter__ __reversed__ _pick _place __array_namespace__
     __array_ufunc__ _array_function __dlpack__ __dlpack_device__ _repr_html_ _repr_pretty_
-    astype clip conj flatten mT opencl_handles ravel reshape round swapaxes to to_device tolist view
+    astype clip compress conj conjugate dot flatten itemsize mT nonzero opencl_handles ravel repeat
+    reshape round searchsorted sort squeeze std swapaxes to to_device tolist var view
 """
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import operator
 import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, cast
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pystream import _core
-from pystream._arrays import operators, protocols, shapes
+from pystream._arrays import functions, operators, protocols, shapes
 from pystream._core import ArgumentError, Stream
 from pystream._runtime import interop
 
@@ -29,6 +30,17 @@ def _display() -> Any:
 @functools.cache
 def _picks() -> Any:
     return importlib.import_module("pystream._arrays.picks")
+
+
+def _numpys(function: Any, summary: str) -> Callable[..., Any]:
+    """The method that is NumPy's function with the stream as its first argument."""
+
+    def method(self: Any, /, *args: Any, **options: Any) -> Any:
+        return function(self, *args, **options)
+
+    method.__name__ = method.__qualname__ = function.__name__
+    method.__doc__ = f"{summary}, as `numpy.{function.__name__}`."
+    return method
 
 
 class StreamMethods:
@@ -75,7 +87,7 @@ class StreamMethods:
         return type(matches) is Stream and bool(np.any(matches))
 
     __array_ufunc__ = protocols.array_ufunc
-    _array_function = protocols.array_function
+    _array_function = functions.array_function
     __dlpack__: Callable[..., Any] = interop.export_dlpack
     __dlpack_device__ = interop.dlpack_device
 
@@ -85,6 +97,26 @@ class StreamMethods:
     ravel = shapes.ravel
     flatten = shapes.flatten
     swapaxes = shapes.swapaxes
+    dot = _numpys(np.dot, "The product with a vector or a matrix")
+    nonzero = _numpys(np.nonzero, "The indices of the elements that are not zero")
+    repeat = _numpys(np.repeat, "Each element, so many times")
+    searchsorted = _numpys(np.searchsorted, "Where values would go in this sorted stream")
+    squeeze = _numpys(np.squeeze, "A view without axes of extent 1")
+    std = _numpys(np.std, "The standard deviation")
+    var = _numpys(np.var, "The variance")
+
+    def compress(self: Any, condition: Any, axis: int | None = None, out: Any = None) -> Any:
+        """The slices along an axis for which `condition` is true, as `numpy.compress`."""
+        return np.compress(condition, self, axis, out)
+
+    def sort(self: Any, axis: int = -1, *args: Any, **options: Any) -> None:
+        """Sort along an axis, in place."""
+        self.set(np.sort(self, operator.index(axis), *args, **options))
+
+    @property
+    def itemsize(self: Any) -> int:
+        """The bytes in one element of its dtype."""
+        return cast(int, self.dtype.itemsize)
 
     # index.c hands these the subscripts that give no view.
     def _pick(self, key: Any) -> Any:
@@ -113,6 +145,8 @@ class StreamMethods:
     def conj(self: Any, out: Any = None, **options: Any) -> Stream:
         """The complex conjugates."""
         return cast(Stream, np.conjugate(self, out, **options))
+
+    conjugate = conj
 
     def astype(self: Any, dtype: DTypeLike, *, copy: bool = True) -> Stream:
         """The values cast to `dtype`. With copy=False, a stream of that dtype returns itself."""
@@ -159,6 +193,5 @@ class StreamMethods:
         printer.text(_display().stream_text(self))
 
     if TYPE_CHECKING:  # These are pystream.lib's functions.
-        sum = prod = min = max = mean = any = all = argmin = argmax = cumsum = cast(
-            Callable[..., Any], None
-        )
+        sum = prod = min = max = mean = any = all = cast(Callable[..., Any], None)
+        argmin = argmax = argsort = cumsum = cumprod = take = put = cast(Callable[..., Any], None)

@@ -59,8 +59,8 @@ def write(stream: Stream, key: Any, data: Any) -> None:
         _store(subscripts.locate(selection), values, are_distinct=selection.has_only_masks)
 
 
-def update(stream: Stream, key: Any, data: Any, statement: str) -> None:
-    """Runs an atomic statement on `@` and `x` for each selected element, repeats included."""
+def update(stream: Stream, key: Any, data: Any, operator: str) -> None:
+    """`stream[key] += data` or the like, but once for each time that an element is selected."""
     items = subscripts.parse(key)
     values = _as_values(data, stream)
     if any(map(subscripts.is_array, items)):
@@ -69,7 +69,8 @@ def update(stream: Stream, key: Any, data: Any, statement: str) -> None:
         view = stream[items if Ellipsis in items else (*items, ...)]
         places = Places(view[None], 0, [_core.zeros((), "i4", device=stream.device)], ())
     values = _core.stream(values, device=stream.device) if _is_host(values) else values
-    _run((_STORE[0], statement), places, stream.dtype, _fitted(values, places.shape), places.view)
+    form = _STORE[0], f"@ {operator} x;"
+    _run(form, places, stream.dtype, _fitted(values, places.shape), places.view)
 
 
 def _is_host(values: Any) -> bool:
@@ -110,7 +111,7 @@ def _is_fill(selection: Selection, values: Any) -> bool:
     if others or not selection.has_only_masks or not mask.size or values.dtype.names:
         return False
     picked_axis = values.ndim - len(selection.after) - 1
-    return picked_axis < 0 or values.shape[picked_axis] == 1
+    return bool(picked_axis < 0 or values.shape[picked_axis] == 1)
 
 
 def _fill(selection: Selection, values: Any) -> None:

@@ -1,41 +1,25 @@
-"""What NumPy's ufuncs and functions do with streams, by the rules of NEP 13 and NEP 18."""
+"""What NumPy's ufuncs do with streams, by the rules of NEP 13, and `clip` and `round`."""
 
 from __future__ import annotations
 
 import importlib
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from pystream._arrays import shapes
-from pystream._arrays.arithmetic import CLIP, SELECT, apply, as_operand
+from pystream._arrays.arithmetic import CLIP, apply, as_operand
 from pystream._arrays.source import has_formula
 from pystream._core import ArgumentError, ShapeError, Stream
 
 _Function = Callable[..., Any]
 
 # These override nothing, and passing over them keeps a small call quick.
-_COMMON_TYPES = frozenset([Stream, float, int, np.ndarray, type(None)])
+COMMON_TYPES = frozenset([Stream, float, int, np.ndarray, type(None)])
 # Neither these nor their subclasses are another library's containers.
 PLAIN_TYPES = (Stream, np.ndarray, np.generic, list, tuple)
 
-# NumPy's functions, by what a stream means to them. pystream.lib has these under the same names.
-_LIBRARY = {"sum", "prod", "min", "max", "mean", "any", "all", "argmin", "argmax"}
-_LIBRARY |= {"cumsum", "cumprod", "sort", "argsort", "take", "put", "compress", "histogram"}
-_THROUGH_ATTRIBUTES = {"shape", "ndim", "size", "real", "imag", "transpose"}
-_WITHOUT_VALUES = {"empty_like", "zeros_like", "ones_like", "full_like", "result_type", "can_cast"}
-_WITHOUT_VALUES |= {"iscomplexobj", "isrealobj", "common_type"}
-# Whoever calls one of these wants the values on the host.
-_FOR_THE_HOST = {"allclose", "isclose", "array_equal", "array_equiv", "copyto"}
-_FOR_THE_HOST |= {"atleast_1d", "atleast_2d", "atleast_3d", "array2string", "array_repr"}
-_FOR_THE_HOST |= {"array_str", "save", "savetxt", "savez", "savez_compressed"}
-# These would write to a copy of their first argument. NumPy refuses too, but less clearly.
-_WRITERS = {"copyto", "place", "putmask", "put_along_axis", "fill_diagonal"}
-
-# Enough to tell whether any but contrived views share memory.
-_OVERLAP_EFFORT = 1_000_000
+_UPDATES = {"add": "+=", "subtract": "-="}  # For a ufunc's `at`.
 
 
 def any_overrides(protocol: str, kinds: Iterable[type]) -> bool:
@@ -56,7 +40,7 @@ def _library(name: str) -> _Function:
     return function
 
 
-def _refuse(what: str) -> ArgumentError:
+def refuse(what: str) -> ArgumentError:
     return ArgumentError(
         f"{what} does not run on a device; copy the stream to the host with .numpy(), or write a "
         "kernel"
@@ -68,14 +52,16 @@ def array_ufunc(_: Any, ufunc: np.ufunc, method: str, /, *inputs: Any, **options
         inputs = tuple(map(_unwrap_container, inputs))
     for operand in (*inputs, *options.get("out", ()), options.get("where")) if options else inputs:
         kind = type(operand)
-        if kind not in _COMMON_TYPES and any_overrides("__array_ufunc__", [kind]):
+        if kind not in COMMON_TYPES and any_overrides("__array_ufunc__", [kind]):
             return NotImplemented
     name = ufunc.__name__
     is_numpys = getattr(np, name, None) is ufunc
     if not is_numpys or not (ufunc in COMPOSITES or has_formula(name)):
-        raise _refuse(f"the ufunc '{name}'")
+        raise refuse(f"the ufunc '{name}'")
+    if method == "at" and name in _UPDATES and type(inputs[0]) is Stream:
+        return _update_at(ufunc, *inputs)
     if method != "__call__":
-        raise _refuse(f"np.{name}.{method}")
+        raise refuse(f"np.{name}.{method}")
     operands = [*map(as_operand, inputs)]
     for operand in operands:
         if operand is NotImplemented:
@@ -108,7 +94,7 @@ def _read_options(
     else:
         options["dtype"] = np.dtype(options["dtype"])
     for keyword in options.keys() - {"dtype", "casting", "signature"}:
-        raise _refuse(f"{name} with {keyword}=")
+        raise refuse(f"{name} with {keyword}=")
     mask = None if where is True else where if type(where) is Stream else np.asanyarray(where)
     return targets[0] if len(targets) == 1 else targets, mask, tuple(options.items())
 
@@ -142,7 +128,7 @@ def _divmod(_: Any, operands: Any, out: Any = None, *rest: Any) -> tuple[Stream,
 def _matmul(_: Any, operands: Any, out: Any = None, where: Any = None, options: Any = ()) -> Any:
     options = dict(options)
     if where is not None or "signature" in options:
-        raise _refuse("matmul with where= or signature=")
+        raise refuse("matmul with where= or signature=")
     casting = options.get("casting", "same_kind")
     if "dtype" in options and all(map(np.ndim, operands)):
         for operand in operands:
@@ -152,7 +138,26 @@ def _matmul(_: Any, operands: Any, out: Any = None, where: Any = None, options: 
     return result if out is None else _store("matmul", result, out, casting)
 
 
-def _operands(name: str, *values: Any) -> list[Any]:
+def _vecdot(_: Any, operands: Any, out: Any = None, where: Any = None, options: Any = ()) -> Any:
+    if where is not None or options:
+        raise refuse("vecdot with options other than out=")
+    result = importlib.import_module("pystream.array_api").vecdot(*operands)
+    return result if out is None else _store("vecdot", result, out)
+
+
+def _update_at(ufunc: np.ufunc, target: Stream, key: Any, values: Any) -> None:
+    name = f"{ufunc.__name__}.at"
+    (values,) = operands_of(name, values)
+    kind = getattr(values, "dtype", type(values))
+    # NumPy would cast after each element, which no single cast of the values can stand for.
+    _check_cast(
+        name, ufunc.resolve_dtypes((target.dtype, kind, None))[-1], target.dtype, "same_kind"
+    )
+    operator = "|=" if target.dtype.kind == "b" else _UPDATES[ufunc.__name__]
+    importlib.import_module("pystream._arrays.picks").update(target, key, values, operator)
+
+
+def operands_of(name: str, *values: Any) -> list[Any]:
     operands = [as_operand(value) for value in values]
     for value, operand in zip(values, operands, strict=True):
         if operand is NotImplemented:
@@ -162,16 +167,10 @@ def _operands(name: str, *values: Any) -> list[Any]:
     return operands
 
 
-def _where(condition: Any, /, *choices: Any) -> Stream:
-    if len(choices) != 2:
-        raise _refuse("np.where without two choices")
-    return apply(SELECT, _operands("where", condition, *choices))
-
-
 def clip(a: Any, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Stream:
     """The values, held within bounds."""
     low, high = options.pop("a_min", min), options.pop("a_max", max)
-    (a,) = _operands("clip", a)
+    (a,) = operands_of("clip", a)
     if getattr(a, "dtype", np.dtype(float)).kind in "iu":
         # A Python integer that is past the dtype's range bounds nothing.
         limits = np.iinfo(a.dtype)
@@ -179,16 +178,16 @@ def clip(a: Any, min: Any = None, max: Any = None, out: Any = None, **options: A
         high = limits.max if type(high) is int and high > limits.max else high
     rest = _read_options("clip", out=out, **options)
     if low is not None and high is not None:
-        return apply(CLIP, _operands("clip", a, low, high), *rest)
+        return apply(CLIP, operands_of("clip", a, low, high), *rest)
     if high is not None:
-        return apply(np.minimum, _operands("clip", a, high), *rest)
-    return apply(np.maximum, _operands("clip", a, a if low is None else low), *rest)
+        return apply(np.minimum, operands_of("clip", a, high), *rest)
+    return apply(np.maximum, operands_of("clip", a, a if low is None else low), *rest)
 
 
 def round(a: Any, decimals: int = 0, out: Any = None) -> Stream:
     """The values rounded, with halves going to even."""
     target, _, _ = _read_options("round", out=out)
-    (a,) = _operands("round", a)
+    (a,) = operands_of("round", a)
     is_whole = np.result_type(a.dtype).kind in "iu"
     if decimals == 0 or (is_whole and decimals > 0):
         return apply(np.positive if is_whole else np.rint, (a,), target)
@@ -204,99 +203,6 @@ def round(a: Any, decimals: int = 0, out: Any = None) -> Stream:
     return result if target is None else _store("round", result, target)
 
 
-reshaped = shapes.reshape
-
-
-def _dot(a: Any, b: Any) -> Any:
-    a, b = _operands("dot", a, b)
-    ranks = {np.ndim(a), np.ndim(b)}
-    if 0 in ranks:
-        return apply(np.multiply, [np.asarray(x)[()] if np.isscalar(x) else x for x in (a, b)])
-    return _library("matmul")(a, b) if ranks <= {1, 2} else NotImplemented
-
-
-def _overlap(a: Any, b: Any, is_exact: bool) -> bool:
-    stream: Any = a if type(a) is Stream else b
-    other = b if stream is a else a
-    other = other if type(other) is Stream else np.asarray(other)
-    return bool(stream._overlaps(other, _OVERLAP_EFFORT if is_exact else 0))
-
-
-def _shares_memory(a: Any, b: Any, /, max_work: int | None = -1) -> bool:
-    return _overlap(a, b, max_work != 0)
-
-
-def _may_share_memory(a: Any, b: Any, /, max_work: int | None = 0) -> bool:
-    # np.random.permutation copies np.asarray(s), which is read-only, only if this says so.
-    is_implicit_copy = type(a) is np.ndarray and not a.flags.writeable and a.shape == np.shape(b)
-    return is_implicit_copy or _overlap(a, b, bool(max_work))
-
-
-def array_function(_: Any, function: Any, types: Any, args: Any, options: Any) -> Any:
-    if not _COMMON_TYPES.issuperset(types) and any_overrides("__array_function__", types):
-        return NotImplemented
-    name = function.__name__
-    name = _OLD_NAMES.get(name, name) if function.__module__ == "numpy" else None
-    if name in _FUNCTIONS:
-        return _FUNCTIONS[name](*args, **options)
-    if name in _LIBRARY:
-        return _library(name)(*args, **options)
-    if name in _PLAIN_FORMS and not options and len(args) == _PLAIN_FORMS[name][0]:
-        result = _PLAIN_FORMS[name][1](*args)
-        if result is not NotImplemented:
-            return result
-    # Functions that make arrays have none: they come here only for like=.
-    on_host = getattr(function, "_implementation", None)
-    if on_host is None:
-        return NotImplemented
-    if name in _THROUGH_ATTRIBUTES:
-        return on_host(*args, **options)
-    if name in _WITHOUT_VALUES and args and type(args[0]) is Stream:
-        return function(_stand_in(args[0]), *args[1:], **options)
-    if type(_find_target(name, args, options)) is Stream:
-        raise _refuse(f"np.{function.__name__} into a stream")
-    if name not in _FOR_THE_HOST | _WITHOUT_VALUES:
-        warnings.warn(
-            f"{function.__module__}.{function.__name__} copies a stream to the host; pass it the "
-            "stream's .numpy() if that is what you want",
-            RuntimeWarning,
-            stacklevel=2,
-        )
-    options = {key: value for key, value in options.items() if key != "overwrite_input"}
-    return on_host(*_download(args), **{key: _download(value) for key, value in options.items()})
-
-
-def _find_target(name: str | None, args: Any, options: Any) -> Any:
-    if name == "dot" and len(args) > 2:
-        return args[2]
-    return args[0] if name in _WRITERS and args else options.get("out", options.get("dst"))
-
-
-def _stand_in(stream: Stream) -> Any:
-    return np.broadcast_to(np.zeros((), stream.dtype), stream.shape)
-
-
-def _download(value: Any) -> Any:
-    """The copies are read-only, so a write to one, or to a view of it in the result, raises."""
-    if type(value) in (list, tuple):
-        return type(value)(map(_download, value))
-    return np.asarray(value) if type(value) is Stream else value
-
-
 COMPOSITES: dict[Any, _Function] = {np.divmod: _divmod, np.matmul: _matmul}
-_OLD_NAMES = {"amin": "min", "amax": "max", "around": "round"}
-_FUNCTIONS: dict[str | None, _Function] = {
-    "where": _where,
-    "clip": clip,
-    "round": round,
-    "shares_memory": _shares_memory,
-    "may_share_memory": _may_share_memory,
-}
-# These stay on the device when they get this many arguments, and no options.
-_PLAIN_FORMS: dict[str | None, tuple[int, _Function]] = {
-    "astype": (2, lambda stream, dtype: stream.astype(dtype)),
-    "copy": (1, Stream.copy),
-    "dot": (2, _dot),
-    "ravel": (1, shapes.ravel),
-    "reshape": (2, reshaped),
-}
+if hasattr(np, "vecdot"):  # From NumPy 2 on.
+    COMPOSITES[np.vecdot] = _vecdot

@@ -11,6 +11,7 @@ import numpy as np
 
 from pystream import _core
 from pystream._core import ArgumentError, BoundsError, ShapeError, Stream
+from pystream.array_api import nonzero
 from pystream.lib._common import kernels
 
 
@@ -107,7 +108,8 @@ def _axes_taken(item: Any) -> int:
 def select(stream: Stream, items: tuple[Any, ...]) -> Selection:
     """Takes the view that the other items name, and brings together the axes that arrays index."""
     plain: list[Any] = []
-    arrays, axes, indexed = [], [], []  # The last are axes of the view.
+    arrays, axes = [], []
+    indexed: list[int] = []  # Axes of the view.
     unnamed = stream.ndim - sum(map(_axes_taken, items))
     axis = view_axis = 0
     for item in items:
@@ -153,10 +155,11 @@ def _check_masks(selection: Selection) -> None:
 def locate(selection: Selection) -> Places:
     """Waits for the device, to count what masks select and to check streams of indices."""
     view, arrays = _with_flat_mask(selection)
-    indices, unchecked = [], []
+    indices: list[Stream] = []
+    unchecked = []
     for array, axis in zip(arrays, selection.axes, strict=True):
         if _is_mask(array):
-            indices += _nonzero(_on_device(array, view))
+            indices += nonzero(_on_device(array, view))
         else:
             unchecked.append((array, axis, view.shape[selection.first + len(indices)]))
             indices.append(_on_device(array, view))
@@ -186,13 +189,6 @@ def _with_flat_mask(selection: Selection) -> tuple[Stream, list[Any]]:
 def _on_device(array: Any, beside: Stream) -> Stream:
     is_there = isinstance(array, Stream) and array.device == beside.device
     return array if is_there else _core.stream(array, device=beside.device)
-
-
-def _nonzero(mask: Stream) -> list[Stream]:
-    indices = [kernels("indexing").list_wanted(mask)]
-    for extent in mask.shape[:0:-1]:
-        indices[:1] = divmod(indices[0], extent)
-    return indices
 
 
 def _check_range(indices: Any, axis: int, extent: int) -> None:

@@ -28,7 +28,6 @@ class Rule(NamedTuple):
     subscript: str
 
 
-ROLL = Rule("roll", "Count a{n}", "({at} - a{n} + {extent}) % {extent}")
 TILE = Rule("tile", "Count a{n}", "{at} % a{n}")
 REPEAT = Rule("repeat", "Count a{n}", "{at} / a{n}")
 TAKE = Rule("take_along_axis", "I a{n}<>", "a{n} < 0 ? a{n} + extent(x, {n}) : a{n}")

@@ -11,9 +11,10 @@ import numpy as np
 import pystream as ps
 from pystream._core import ShapeError, Stream
 from pystream.array_api._common import along, as_stream, as_streams, integer, integers
-from pystream.array_api._gathers import REPEAT, ROLL, TILE, gather
+from pystream.array_api._gathers import REPEAT, TILE, gather
 from pystream.array_api._ranges import arange
 from pystream.array_api._searching import searchsorted
+from pystream.array_api._shifts import shifted
 from pystream.array_api._views import expand_dims, reshape
 from pystream.lib._common import INT64, Axes, ChoiceError, axis_number
 
@@ -69,7 +70,7 @@ def roll(x: Stream, /, shift: Any, *, axis: Axes = None) -> Stream:
         number = axis_number("roll", each, x.ndim)
         totals[number] = totals.get(number, 0) + places
     nearest = {n: _least_shift(total, x.shape[n] or 1) for n, total in totals.items()}
-    return gather(ROLL, x, x.shape, nearest)
+    return shifted(x, x.shape, nearest, "wrap")
 
 
 def _least_shift(shift: int, extent: int) -> int:

@@ -1,0 +1,120 @@
+"""What NumPy's functions do with streams, by the rules of NEP 18: take a route, or use the host."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pystream._arrays.protocols import COMMON_TYPES, any_overrides, refuse
+from pystream._core import Stream
+from pystream._language.dtypes import is_storable
+
+# NumPy's own code for these needs nothing but a stream's attributes, methods and views.
+_AS_THEY_ARE = {"shape", "ndim", "size", "real", "imag", "transpose"}
+_AS_THEY_ARE |= {"split", "array_split", "hsplit", "vsplit"}
+_WITHOUT_VALUES = {"empty_like", "zeros_like", "ones_like", "full_like", "result_type", "can_cast"}
+_WITHOUT_VALUES |= {"iscomplexobj", "isrealobj", "common_type"}
+# Whoever calls one of these wants the values on the host.
+_FOR_THE_HOST = {"allclose", "isclose", "array_equal", "array_equiv", "copyto"}
+_FOR_THE_HOST |= {"atleast_1d", "atleast_2d", "atleast_3d", "array2string", "array_repr"}
+_FOR_THE_HOST |= {"array_str", "save", "savetxt", "savez", "savez_compressed"}
+# These would write to a copy of their first argument. NumPy refuses too, but less clearly.
+_WRITERS = {"copyto", "place", "putmask", "put_along_axis", "fill_diagonal"}
+# These change no value, so a route that lacks them can do without.
+_HINTS = {"order", "subok", "overwrite_input", "assume_unique", "kind", "sorted"}
+
+
+@functools.cache
+def _find_route(function: Any) -> tuple[str, Callable[..., Any] | None]:
+    """The function's name within NumPy, and its route. The table is imported on first use."""
+    name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+    return name, importlib.import_module("pystream._arrays.routes").ROUTES.get(name)
+
+
+def array_function(stream: Any, function: Any, types: Any, args: Any, options: Any) -> Any:
+    if not COMMON_TYPES.issuperset(types) and any_overrides("__array_function__", types):
+        return NotImplemented
+    name, route = _find_route(function)
+    on_host = getattr(function, "_implementation", None)
+    if on_host is None:  # It makes an array, and is here because of like=.
+        with stream.device:
+            return _try_route(route, args, options)
+    result = _try_route(route, args, options)
+    return _run_on_host(name, on_host, args, options) if result is NotImplemented else result
+
+
+def _try_route(route: Callable[..., Any] | None, args: Any, options: dict[str, Any]) -> Any:
+    """NotImplemented if the route lacks an option, or if no stream can hold an argument."""
+    if route is None or any(map(_is_for_numpy_alone, (*args, *options.values()))):
+        return NotImplemented
+    if options:
+        known = _signature(route).parameters
+        options = {
+            key: value
+            for key, value in options.items()
+            if key in known or "options" in known or not (value is None or key in _HINTS)
+        }
+    return route(*args, **options) if _takes(route, len(args), *options) else NotImplemented
+
+
+_signature = functools.cache(inspect.signature)
+
+
+@functools.cache
+def _takes(route: Callable[..., Any], count: int, /, *keywords: str) -> bool:
+    try:
+        _signature(route).bind(*range(count), **dict.fromkeys(keywords))
+    except TypeError:
+        return False
+    return True
+
+
+def _is_for_numpy_alone(value: Any) -> bool:
+    if isinstance(value, (list, tuple)):
+        are_numbers = {int, float}.issuperset(map(type, value))
+        return not are_numbers and any(map(_is_for_numpy_alone, value))
+    if isinstance(value, np.ndarray):
+        has_mask = type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray)
+        return has_mask or not (is_storable(value.dtype) or value.dtype.names)
+    return isinstance(value, (set, dict))
+
+
+def _run_on_host(name: str, on_host: Callable[..., Any], args: Any, options: Any) -> Any:
+    if name in _AS_THEY_ARE:
+        return on_host(*args, **options)
+    if name in _WITHOUT_VALUES and args and type(args[0]) is Stream:
+        return on_host(_stand_in(args[0]), *args[1:], **options)
+    if type(_find_target(name, args, options)) is Stream:
+        raise refuse(f"np.{name} into a stream")
+    if name not in _FOR_THE_HOST | _WITHOUT_VALUES:
+        warnings.warn(
+            f"numpy.{name} copies a stream to the host; pass it the stream's .numpy() if that is "
+            "what you want",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+    options = {key: value for key, value in options.items() if key != "overwrite_input"}
+    return on_host(*_download(args), **{key: _download(value) for key, value in options.items()})
+
+
+def _find_target(name: str, args: Any, options: Any) -> Any:
+    if name == "dot" and len(args) > 2:
+        return args[2]
+    return args[0] if name in _WRITERS and args else options.get("out", options.get("dst"))
+
+
+def _stand_in(stream: Stream) -> Any:
+    return np.broadcast_to(np.zeros((), stream.dtype), stream.shape)
+
+
+def _download(value: Any) -> Any:
+    """The copies are read-only, so a write to one, or to a view of it in the result, raises."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_download, value))
+    return np.asarray(value) if type(value) is Stream else value
