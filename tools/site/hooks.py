@@ -43,6 +43,11 @@ def on_files(files, config):
     files.append(File.generated(config, "iframe-worker.js", content=offline_search(files)))
 
 
+def on_page_markdown(markdown, **_):
+    """GitHub needs a backslash before a `|` in a table's code, and MkDocs would show it."""
+    return re.sub(r"(?m)^\|.*", lambda row: row[0].replace("\\|", "|"), markdown)
+
+
 def markdown_of(path, name):
     if name == "docs/api.md":
         return reference.expand(pages.read(path))
