@@ -75,12 +75,54 @@ def test_the_error_shows_the_calls_and_can_be_pickled():
     assert places == sorted(places)
 
 
-@pytest.mark.parametrize(("optimize", "position"), [(False, (3, 17)), (True, None)])
-def test_a_bounds_error_has_a_position_in_plain_code(optimize, position):
-    take = ps.compile(SOURCE, optimize=optimize).take
-    error = failure(take, ones_but_at((3, 17)).astype("int32"), [1, 2], kind=ps.BoundsError)
-    assert error.position == position
-    assert "in 'look'" in str(error)
+def test_a_bounds_error_names_its_instance_and_calls(compile_kernels):
+    take = compile_kernels(SOURCE).take
+    for shape, position in [((9, 53), (3, 17)), ((700, 1024), (699, 1023)), ((1, 5), (0, 0))]:
+        bad = ps.stream(ones_but_at(position, shape), "int32")
+        error = failure(take, bad, [1, 2], kind=ps.BoundsError)
+        assert error.position == position
+        assert "in 'look'" in str(error)
+        assert failure(take, bad.T, [1, 2], kind=ps.BoundsError).position == position[::-1]
+
+
+CHECKS = {
+    "scatter": "kernel void k(int i<>, float g[], out float s[]) { s[i] += g[0]; }",
+    "fold": "reduce void k(int i<>, float g[], reduce float s<>) { s += g[i]; }",
+    "push": "kernel void k(int i<>, float g[], vout[] float s<>) { s = g[i]; push(s); }",
+    "loop": """kernel void k(int i<>, float g[], out float s<>) {
+        for (int j = 0; j < 40; j++) s += g[j == 33 ? i : j & 1];
+    }""",
+    "ragged": """kernel void k(int i<>, float g[], out float s<>) {
+        for (int j = i; j < i + 20 + instance().x % 7; j++) s += g[j];
+    }""",
+    "stencil": """kernel void k(int all[][], float g[], out float s<>) {
+        int2 at = instance().xy;
+        s = g[all[at]] + all[at + int2(0, 1)] + all[at - int2(0, 1)];
+    }""",
+}
+
+
+@pytest.mark.parametrize("form", CHECKS)
+def test_every_form_of_kernel_locates_a_bad_index(compile_kernels, form):
+    kernel, g = compile_kernels(CHECKS[form]).k, ps.zeros(64, "float32")
+    for position in [(0, 0), (33, 67), (34, 66), (299, 1023)]:
+        arguments = [ps.stream(ones_but_at(position, (300, 1024)), "int32"), g]
+        arguments += [g.copy()] * (form == "scatter")
+        options = {"domain": (300, 1024)} if form == "stencil" else {}
+        assert failure(kernel, *arguments, kind=ps.BoundsError, **options).position == position
+
+
+def test_a_check_that_instances_share_names_one_that_reached_it(compile_kernels):
+    kernel = compile_kernels("""
+        kernel void k(int i, float x<>, float g[], out float r<>) { if (x < 0) r = sin(g[i]); }
+        kernel void all(int i, float x<>, float g[], out float r<>) { r = x + g[i]; }
+    """)
+    x = ones_but_at((3, 17))
+    assert failure(kernel.k, 5, x, [1, 2], kind=ps.BoundsError).position == (3, 17)
+    row, column = failure(
+        kernel.all, 5, x, [1, 2], domain=np.s_[4:6, 20:], kind=ps.BoundsError
+    ).position
+    assert 4 <= row < 6 and 20 <= column < 53
 
 
 def test_an_assertion_about_a_running_total_is_refused():

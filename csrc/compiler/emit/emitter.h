@@ -39,11 +39,11 @@ typedef struct {
     ps_access_group *group;
 } ps_note;
 
-// A site whose bad index is kept in a variable of `type`.
+// A site whose bad index is kept in a variable of `type`, and its position, if any, in another.
 typedef struct {
     int site;
-    ps_scalar type;
-    const char *index, *extent;
+    ps_scalar type, position_type;
+    const char *index, *extent, *position;
 } ps_deferred_fault;
 
 typedef struct {
@@ -109,10 +109,10 @@ static inline int ps_place_in_group(const ps_access_group *group, const ir_inst 
     return place;
 }
 
-// A FAULT's subscript, as an int if it was one.
-static inline const ir_inst *ps_faulting_index(const ir_inst *fault) {
-    const ir_inst *index = fault->args[1];
-    return index->op == IR_CONVERT && index->args[0]->type == PS_I32 ? index->args[0] : index;
+// Operand `number` of a FAULT, as an int if it was one.
+static inline const ir_inst *ps_reported(const ir_inst *fault, int number) {
+    const ir_inst *value = fault->args[number];
+    return value->op == IR_CONVERT && value->args[0]->type == PS_I32 ? value->args[0] : value;
 }
 
 // names.c

@@ -131,9 +131,8 @@ static void use_operands(chooser *self, const ir_inst *inst) {
         add_use(self, inst, inst->args[0], own->needs_variable || own->count > 1);
     } else if (inst->op == IR_FAULT) {
         add_use(self, inst, inst->args[0], self->emitter->unit->strategy.is_simd);
-        add_use(self, inst, ps_faulting_index(inst), true);
-        for (int i = 2; i < inst->arg_count; i++)
-            add_use(self, inst, inst->args[i], true);
+        for (int i = 1; i < inst->arg_count; i++)
+            add_use(self, inst, ps_reported(inst, i), true);
     } else if (inst->op != IR_COUNTER) {
         for (int i = 0; i < inst->arg_count; i++)
             add_use(self, inst, inst->args[i], needs_variable(inst, i));

@@ -42,7 +42,7 @@ static ir_inst **bucket_of(const ir_builder *builder, const ir_inst *inst) {
     const uint64_t mixer = 0x9E3779B97F4A7C15U;
     uint64_t hash = (uint64_t)compared_detail(inst) * mixer;
     hash ^= (uint64_t)(inst->memory ? inst->memory->id : 0) << 12 | inst->op << 4 | inst->type;
-    for (int i = 0; i < inst->arg_count; i++)
+    for (int i = 0; i < ir_deciding_arg_count(inst); i++)
         hash += (uint64_t)inst->args[i]->id * ((uint64_t)inst->args[i]->id + mixer);
     hash = (hash ^ (hash >> 32)) * mixer;
     return &builder->buckets[(hash >> 32) & (uint64_t)(builder->bucket_count - 1)];
@@ -54,7 +54,7 @@ static bool is_same_value(const ir_inst *a, const ir_inst *b) {
         return false;
     if (commutes(a) && a->args[0] == b->args[1] && a->args[1] == b->args[0])
         return true;
-    for (int i = 0; i < a->arg_count; i++)
+    for (int i = 0; i < ir_deciding_arg_count(a); i++)
         if (a->args[i] != b->args[i])
             return false;
     return true;

@@ -163,6 +163,11 @@ static inline ir_inst *ir_fault_position(const ir_inst *fault) {
     return fault->arg_count > 3 ? fault->args[3] : NULL;
 }
 
+// The operands that decide what it does. Where instances share a FAULT, it names any one of them.
+static inline int ir_deciding_arg_count(const ir_inst *inst) {
+    return inst->op == IR_FAULT ? 3 : inst->arg_count;
+}
+
 static inline bool ir_is_slow_math(const ir_inst *inst) {
     return inst->op == IR_MATH && !ir_is_cheap_math((ir_math)inst->detail.kind);
 }

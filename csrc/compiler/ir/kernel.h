@@ -181,6 +181,12 @@ static inline int ir_fit_of(const ir_kernel *kernel, const ir_memory *memory) {
     return has_flags ? kernel->fit->params[memory->param] : 0;
 }
 
+// Whether an instance's FAULTs all get a position when it is specialised. The members of a fused
+// kernel may run in a domain other than their own, so there only assertions have one.
+static inline bool ir_locates_faults(const ir_kernel *kernel) {
+    return kernel->traits.can_fault && kernel->source.function;
+}
+
 // Whether it has memory that several instances may write.
 static inline bool ir_has_common_memory(const ir_kernel *kernel) {
     for (int i = 0; i < kernel->signature.param_count; i++)

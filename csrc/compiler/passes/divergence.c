@@ -92,7 +92,7 @@ static void visit_exit(analysis *self, const ir_inst *exit) {
 
 static void visit(analysis *self, const ir_inst *inst) {
     bool varies = varies_by_itself(self, inst);
-    for (int i = 0; i < inst->arg_count; i++)
+    for (int i = 0; i < ir_deciding_arg_count(inst); i++)
         varies = varies || self->found.is_varying[inst->args[i]->id];
     if (varies && !ir_op_has(inst->op, IR_UNIFORM))
         mark_varying(self, inst->op == IR_SET ? inst->link : inst);

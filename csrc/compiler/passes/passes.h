@@ -113,7 +113,9 @@ void ir_summarize(ir_draft *draft);
 // Derives the scans, or the two maps, that a kernel with vouts runs as.
 void ir_expand_pushes(ir_draft *draft);
 
-// Gives the instance's position to each PRINT and assertion, and in plain code to every FAULT.
+// Gives the instance's position to each PRINT and assertion.
 void ir_locate_instances(ir_draft *draft);
+// The same for every other FAULT.
+const ir_function *ir_locate_faults(ps_arena *arena, const ir_function *function);
 
 #endif

@@ -86,10 +86,12 @@ ir_traits ir_find_function_traits(const ir_function *function) {
 }
 
 ir_traits ir_find_traits(const ir_kernel *kernel) {
-    survey self = {.traits = {.can_fault = kernel->compare != NULL,
-                              .uses_positions = kernel->leading_axes || kernel->trailing_axes ||
-                                                kernel->uses_flat_position ||
-                                                kernel->signature.min_domain_rank}};
+    survey self = {
+        .traits = {.can_fault = kernel->compare || (kernel->finishes_by_pushing &&
+                                                    ir_contains(kernel->finish, IR_FAULT)),
+                   .uses_positions = kernel->leading_axes || kernel->trailing_axes ||
+                                     kernel->uses_flat_position ||
+                                     kernel->signature.min_domain_rank}};
     survey_function(&self, kernel->element);
     if (kernel->combine)
         survey_function(&self, kernel->combine);

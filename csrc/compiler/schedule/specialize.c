@@ -1,5 +1,6 @@
 // Applies a launch's key to a function: what the key fixes becomes a constant, and the rest a slot.
 #include "compiler/ir/rewrite.h"
+#include "compiler/passes/passes.h"
 #include "compiler/schedule/scheduler.h"
 
 typedef struct {
@@ -237,6 +238,10 @@ const ir_function *ps_specialize_rolled(const ps_scheduler *self, const ir_funct
                                         ps_result_rule rule) {
     specializer pass = {
         .scheduler = self, .key = self->key, .signature = &self->kernel->signature, .rule = rule};
+    bool runs_instance = function == self->kernel->element ||
+                         (function == self->kernel->finish && self->kernel->finishes_by_pushing);
+    if (runs_instance && ir_locates_faults(self->kernel))
+        function = ir_locate_faults(self->arena, function);
     if (!self->kernel->optimize)
         return ir_rewrite(&pass.rewriter, self->arena, function, false, rewrite);
     return ir_rewrite_and_simplify(&pass.rewriter, self->arena, function, rewrite);

@@ -27,7 +27,7 @@ static void ps_fault(__global ps_fault_record *record, int launch_id, int site, 
     if (__builtin_expect(ps_any(are_bad), 0)) { \
         PS_LANES_OF(int) bad_ = {are_bad}; \
         PS_LANES_OF(long) index_ = {PS_CONVERT(long$N, indices)}; \
-        PS_LANES_OF(long) position_ = {(long$N)(positions)}; \
+        PS_LANES_OF(long) position_ = {PS_CONVERT(long$N, positions)}; \
         int i_ = 0; \
         while (!bad_.lane[i_]) \
             i_++; \
