@@ -149,10 +149,13 @@ static void make_kernel(void *argument) {
     making_job *job = argument;
     ps_context context = {.arena = &job->translation.arena};
     const ir_kernel *kernel = job->make(&context, job->recipe);
+    const ps_excerpt none = {.filename = "", .text = ""};
     job->result = (ps_translated_kernel){.name = kernel->signature.name,
                                          .is_entry_point = true,
                                          .signature = &kernel->signature,
-                                         .ir = kernel};
+                                         .ir = kernel,
+                                         .comment = none,
+                                         .text = none};
     job->translation.kernels = &job->result;
     job->translation.kernel_count = 1;
 }

@@ -146,6 +146,18 @@ ir_inst *ir_extent(ir_builder *builder, const ir_memory *memory, int axis) {
         (ir_inst){.op = IR_EXTENT, .type = PS_I64, .memory = memory, .detail.axis = (int16_t)axis});
 }
 
+ir_inst *ir_clamp_to_axis(ir_builder *builder, const ir_memory *memory, int axis,
+                          ir_inst *subscript) {
+    ir_inst *index = ir_convert(builder, PS_I64, subscript),
+            *extent = ir_extent(builder, memory, axis);
+    ir_detail detail = {.axis = (int16_t)(extent->memory ? axis : 0), .index = IR_NO_SITE};
+    return ir_emit(builder, (ir_inst){.op = IR_CLAMP,
+                                      .type = PS_I64,
+                                      .memory = extent->memory,
+                                      .detail = detail,
+                                      IR_ARGS(index, extent, ir_integer(builder, PS_BOOL, 0))});
+}
+
 void ir_fault(ir_builder *builder, ir_inst *condition, int site, ir_inst *index, ir_inst *extent) {
     ir_emit(builder,
             (ir_inst){.op = IR_FAULT, .detail.index = site, IR_ARGS(condition, index, extent)});

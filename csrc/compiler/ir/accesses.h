@@ -36,6 +36,9 @@ ir_inst *ir_offset(ir_builder *builder, const ir_element *element);
 ir_inst *ir_offset_here(ir_builder *builder, const ir_memory *memory, int64_t part);
 
 ir_inst *ir_extent(ir_builder *builder, const ir_memory *memory, int axis);
+// A CLAMP that reports nothing.
+ir_inst *ir_clamp_to_axis(ir_builder *builder, const ir_memory *memory, int axis,
+                          ir_inst *subscript);
 void ir_fault(ir_builder *builder, ir_inst *condition, int site, ir_inst *index, ir_inst *extent);
 
 // Between a value and the form in which memory holds `scalar`.

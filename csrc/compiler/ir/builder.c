@@ -218,6 +218,13 @@ ir_inst *ir_both(ir_builder *builder, ir_inst *a, ir_inst *b) {
     return ir_binary(builder, IR_AND, a, b);
 }
 
+ir_inst *ir_with_derivative(ir_builder *builder, ir_inst *value, ir_inst *model) {
+    if (!builder->marks_derivatives || (!model && ir_is_constant(value)))
+        return value;
+    return ir_binary(builder, IR_WITH_DERIVATIVE, value,
+                     model ? model : ir_integer(builder, value->type, 0));
+}
+
 ir_inst *ir_cast(ir_builder *builder, ps_scalar type, ir_inst *a) {
     if (a->type != PS_BOOL && type == PS_BOOL)
         return ir_with_integer(builder, IR_NE, a, 0);

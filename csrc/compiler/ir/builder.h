@@ -12,8 +12,9 @@ typedef struct {
     ir_inst *next; // What is emitted goes before this, or at the end of the block if it is NULL.
     ps_location where;
     bool simplifies;
-    bool keeps_operators; // Even with `simplifies`, x * 1 and x & 0 stay as they are.
-    bool folds_constants; // Even without `simplifies`.
+    bool keeps_operators;   // Even with `simplifies`, x * 1 and x & 0 stay as they are.
+    bool folds_constants;   // Even without `simplifies`.
+    bool marks_derivatives; // The function is to be differentiated.
     int rule_depth;
     ir_inst **buckets;
     int bucket_count, value_count;
@@ -48,6 +49,8 @@ ir_inst *ir_convert(ir_builder *builder, ps_scalar type, ir_inst *a);
 ir_inst *ir_call_math(ir_builder *builder, ir_math math, ir_inst *a, ir_inst *b); // b may be NULL.
 // Two conditions, of which either may be NULL for true.
 ir_inst *ir_both(ir_builder *builder, ir_inst *a, ir_inst *b);
+// `value`, whose derivative is that of `model`, or zero if that is NULL.
+ir_inst *ir_with_derivative(ir_builder *builder, ir_inst *value, ir_inst *model);
 // The language's conversion from any type to any other.
 ir_inst *ir_cast(ir_builder *builder, ps_scalar type, ir_inst *a);
 

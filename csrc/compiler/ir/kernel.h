@@ -105,11 +105,19 @@ typedef struct {
 
 typedef struct ir_kernel ir_kernel;
 
+// Makes one kernel from another. Neither is expanded.
+typedef const ir_kernel *ir_derivation(ps_context *context, const ir_kernel *lowered,
+                                       const void *recipe);
+
 // What lowering takes. Only a variation that changes types needs to be lowered again.
 typedef struct {
     const struct ps_function *function;
     int global_count;
     bool is_unrounded, lacks_double;
+    bool is_unfolded; // Of a reduction: only the map in front of its fold.
+    // The kernel is lowered with its derivatives marked, and then replaced by what this makes.
+    ir_derivation *derive;
+    const void *recipe;
 } ir_source;
 
 enum { IR_FUNCTION_COUNT = 5 };
@@ -145,7 +153,8 @@ struct ir_kernel {
     const ir_kernel *unexpanded; // The same kernel with its GATHERs and scatters,
     const ir_windows *windows;   // which have been expanded for these two. Each may be NULL.
     const ir_fit *fit;
-    const ir_kernel *merges; // Of a merger: the reduction whose results it folds.
+    const ir_kernel *merges;   // Of a merger: the reduction whose results it folds.
+    const struct ir_use *uses; // Of an adjoint: what each parameter is; see adjoint.h.
 
     // Of a fused kernel whose element takes their totals as OPERANDs. It has no `seed` or `finish`.
     const ir_kernel *const *joined_folds;

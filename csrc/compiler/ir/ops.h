@@ -56,6 +56,8 @@ enum { IR_ANY_COUNT = -1 };
     X(TO_INTEGER, 1, IR_PURE) /* truncates and saturates */                                        \
     X(SUBSCRIPT, 1, IR_PURE)  /* long floor([0] + 0.25), for `axis` of `memory` */                 \
     X(IS_WHOLE, 1, IR_PURE)                                                                        \
+    /* Is [0], but changes as [1] does. Only a kernel that is being differentiated has it. */      \
+    X(WITH_DERIVATIVE, 2, IR_PURE)                                                                 \
     /* What a launch decides. Specialisation replaces these; all but CONSTANT are long. */         \
     X(POSITION, 0, IR_VARYING_SOURCE) /* on `axis`; negative from the end, where absent is 0 */    \
     X(FLAT_POSITION, 0, IR_VARYING_SOURCE)  /* in the enclosing shape */                           \

@@ -17,11 +17,12 @@ static int bits_in(const ir_inst *value) {
     return 8 * ps_scalar_bytes(value->type);
 }
 
-// The bits of an integer or a float, with zeros above them, in a uint or a ulong.
+// The bits of an integer or a float, with zeros above them, in a uint or a ulong. They have no
+// derivative, so a rule that makes a float of them must state its own.
 static ir_inst *raw_bits(ir_builder *builder, ir_inst *value) {
     ps_scalar word = bits_in(value) == 64 ? PS_U64 : PS_U32;
     if (ps_is_float(value->type))
-        return ir_retype(builder, IR_BITCAST, word, value);
+        return ir_retype(builder, IR_BITCAST, word, ir_with_derivative(builder, value, NULL));
     if (bits_in(value) < 32)
         value = ir_convert(builder, bits_in(value) == 8 ? PS_U8 : PS_U16, value);
     return ir_convert(builder, word, value);
@@ -84,8 +85,18 @@ static ir_inst *with_sign_of(ir_builder *builder, ir_inst *magnitude, ir_inst *m
     return ir_retype(builder, IR_BITCAST, model->type, bits);
 }
 
+// `value`, which changes `slope` times as fast as x.
+static ir_inst *with_slope(ir_builder *builder, ir_inst *value, ir_inst *x, ir_inst *slope) {
+    slope = ir_with_derivative(builder, slope, NULL);
+    return ir_with_derivative(builder, value, ir_binary(builder, IR_MUL, x, slope));
+}
+
 ir_inst *ir_copysign(ir_builder *builder, ir_inst *magnitude, ir_inst *sign) {
-    return with_sign_of(builder, lower_abs(builder, &magnitude), sign);
+    ir_inst *size = lower_abs(builder, &magnitude), *value = with_sign_of(builder, size, sign);
+    if (!builder->marks_derivatives)
+        return value;
+    return with_slope(builder, value, size,
+                      with_sign_of(builder, ir_real(builder, sign->type, 1), sign));
 }
 
 static ir_inst *lower_copysign(ir_builder *builder, ir_inst *const *args) {
@@ -130,8 +141,9 @@ static ir_inst *lower_nextafter(ir_builder *builder, ir_inst *const *args) {
     ir_inst *next =
         ir_select(builder, ir_with_integer(builder, IR_EQ, x, 0), with_sign_of(builder, least, y),
                   ir_retype(builder, IR_BITCAST, x->type, bits));
-    return ir_select(builder, ir_binary(builder, IR_OR, rises, falls), next,
+    next = ir_select(builder, ir_binary(builder, IR_OR, rises, falls), next,
                      ir_select(builder, lower_isnan(builder, &x), x, y));
+    return ir_with_derivative(builder, next, x);
 }
 
 // OpenCL's mix() is undefined outside 0..1.
@@ -215,7 +227,10 @@ static ir_inst *split_exponent(ir_builder *builder, ir_inst *x, ir_inst **expone
                           ir_integer(builder, PS_I32, 0));
     bits = ir_with_integer(builder, IR_OR, ir_with_integer(builder, IR_AND, bits, ~field),
                            (int64_t)(format.bias - 1) << format.fraction_bits);
-    return ir_select(builder, is_ordinary, ir_retype(builder, IR_BITCAST, x->type, bits), x);
+    ir_inst *fraction = ir_retype(builder, IR_BITCAST, x->type, bits);
+    if (builder->marks_derivatives)
+        fraction = with_slope(builder, fraction, x, ir_binary(builder, IR_DIV, fraction, x));
+    return ir_select(builder, is_ordinary, fraction, x);
 }
 
 static ir_inst *clamped(ir_builder *builder, ir_inst *value, int limit) {
@@ -223,7 +238,7 @@ static ir_inst *clamped(ir_builder *builder, ir_inst *value, int limit) {
 }
 
 // Scales the fraction by two normal powers of two, of which only the second can round.
-static ir_inst *lower_ldexp(ir_builder *builder, ir_inst *const *args) {
+static ir_inst *scale_by_power(ir_builder *builder, ir_inst *const *args) {
     float_format format = format_of(args[0]);
     ir_inst *exponent = NULL, *value = split_exponent(builder, args[0], &exponent);
     exponent = ir_binary(builder, IR_ADD, exponent, clamped(builder, args[1], 4 * format.bias));
@@ -240,13 +255,33 @@ static ir_inst *lower_ldexp(ir_builder *builder, ir_inst *const *args) {
     return value;
 }
 
+static ir_inst *lower_ldexp(ir_builder *builder, ir_inst *const *args) {
+    ir_inst *value = scale_by_power(builder, args);
+    if (!builder->marks_derivatives)
+        return value;
+    ir_inst *unit[] = {ir_real(builder, value->type, 1), args[1]};
+    return with_slope(builder, value, args[0], scale_by_power(builder, unit));
+}
+
 // modf: returns the fraction.
 static ir_inst *split_whole(ir_builder *builder, ir_inst *x, ir_inst **whole) {
     *whole = ir_call_math(builder, IR_MATH_TRUNC, x, NULL);
     ir_inst *fraction = ir_binary(builder, IR_SUB, x, *whole);
     fraction =
         ir_select(builder, lower_isinf(builder, &x), ir_integer(builder, x->type, 0), fraction);
-    return with_sign_of(builder, fraction, x);
+    return ir_with_derivative(builder, with_sign_of(builder, fraction, x), x);
+}
+
+// The model runs only in a kernel that is being differentiated.
+static ir_value lower_with_derivative(ir_lowering *self, const ps_expr *expr) {
+    ir_value value = ir_lower_value(self, expr->operands[0]);
+    if (!self->builder.marks_derivatives)
+        return value;
+    ir_value model = ir_lower_value(self, expr->operands[1]),
+             marked = ir_new_value(self, value.count);
+    for (int i = 0; i < value.count; i++)
+        marked.parts[i] = ir_with_derivative(&self->builder, value.parts[i], model.parts[i]);
+    return marked;
 }
 
 static ir_value lower_split(ir_lowering *self, const ps_expr *expr) {
@@ -366,6 +401,8 @@ ir_value ir_lower_builtin(ir_lowering *self, const ps_expr *expr) {
         return lower_split(self, expr);
     if (expr->builtin == PS_BUILTIN_SINCOS)
         return lower_sincos(self, expr);
+    if (expr->builtin == PS_BUILTIN_WITH_DERIVATIVE)
+        return lower_with_derivative(self, expr);
     ir_value args[3]; // Those that the call lacks repeat its first.
     args[0] = args[1] = args[2] = ir_lower_value(self, expr->operands[0]);
     for (int i = 1; i < expr->operand_count && i < 3; i++)

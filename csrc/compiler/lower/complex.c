@@ -219,8 +219,8 @@ static pair project(ir_builder *b, pair z) {
     return choose(b, is_infinite, (pair){ir_real(b, z.x->type, HUGE_VAL), zero}, z);
 }
 
-static pair apply(ir_builder *b, const ps_expr *call, pair z, pair w) {
-    switch (call->builtin) {
+static pair apply(ir_builder *b, ps_builtin function, pair z, pair w) {
+    switch (function) {
     case PS_BUILTIN_CABS:
         return (pair){ir_call_math(b, IR_MATH_HYPOT, z.x, z.y), NULL};
     case PS_BUILTIN_CARG:
@@ -246,7 +246,7 @@ static pair apply(ir_builder *b, const ps_expr *call, pair z, pair w) {
     case PS_BUILTIN_CCOSH:
         return complex_cosh(b, z);
     case PS_BUILTIN_CEXP:
-        return call->operands[0]->is_imaginary ? on_circle(b, z.y) : complex_exp(b, z);
+        return complex_exp(b, z);
     case PS_BUILTIN_CLOG:
         return complex_log(b, z);
     case PS_BUILTIN_CPOW:
@@ -268,6 +268,97 @@ static pair apply(ir_builder *b, const ps_expr *call, pair z, pair w) {
     }
 }
 
+static pair plus(ir_builder *b, pair z, double real) {
+    return (pair){with(b, IR_ADD, z.x, real), z.y};
+}
+
+static pair opposite(ir_builder *b, pair z) {
+    ir_inst *x = neg(b, z.x);
+    return (pair){x, neg(b, z.y)};
+}
+
+static pair reciprocal(ir_builder *b, pair z) {
+    ir_inst *one = ir_real(b, z.x->type, 1);
+    return divide(b, (pair){one, ir_real(b, z.x->type, 0)}, z);
+}
+
+// The slope in z of a function whose value is f. NULLs if its formula gives the right one itself.
+static pair slope_of(ir_builder *b, ps_builtin function, pair z, pair f) {
+    switch (function) {
+    case PS_BUILTIN_CACOS:
+        return opposite(b, reciprocal(b, apply(b, PS_BUILTIN_CSIN, f, f)));
+    case PS_BUILTIN_CACOSH:
+        return reciprocal(b, complex_sinh(b, f));
+    case PS_BUILTIN_CASIN:
+        return reciprocal(b, apply(b, PS_BUILTIN_CCOS, f, f));
+    case PS_BUILTIN_CASINH:
+        return reciprocal(b, complex_cosh(b, f));
+    case PS_BUILTIN_CATAN:
+        return reciprocal(b, plus(b, multiply(b, z, z), 1));
+    case PS_BUILTIN_CATANH:
+        return reciprocal(b, plus(b, opposite(b, multiply(b, z, z)), 1));
+    case PS_BUILTIN_CCOS:
+        return opposite(b, apply(b, PS_BUILTIN_CSIN, z, z));
+    case PS_BUILTIN_CCOSH:
+        return complex_sinh(b, z);
+    case PS_BUILTIN_CEXP:
+        return f;
+    case PS_BUILTIN_CLOG:
+        return reciprocal(b, z);
+    case PS_BUILTIN_CSIN:
+        return apply(b, PS_BUILTIN_CCOS, z, z);
+    case PS_BUILTIN_CSINH:
+        return complex_cosh(b, z);
+    case PS_BUILTIN_CSQRT:
+        return reciprocal(b, scale(b, f, ir_real(b, f.x->type, 2)));
+    case PS_BUILTIN_CTAN:
+        return plus(b, multiply(b, f, f), 1);
+    case PS_BUILTIN_CTANH:
+        return plus(b, opposite(b, multiply(b, f, f)), 1);
+    default:
+        return (pair){NULL, NULL};
+    }
+}
+
+static pair with_derivative(ir_builder *b, pair f, pair model) {
+    ir_inst *x = ir_with_derivative(b, f.x, model.x);
+    return (pair){x, ir_with_derivative(b, f.y, model.y)};
+}
+
+static pair change_with(ir_builder *b, pair z, pair slope) {
+    return multiply(b, with_derivative(b, slope, (pair){NULL, NULL}), z);
+}
+
+static pair with_slopes(ir_builder *b, pair f, pair z, pair in_z, pair w, pair in_w) {
+    pair first = change_with(b, z, in_z), second = change_with(b, w, in_w);
+    ir_inst *x = add(b, first.x, second.x);
+    return with_derivative(b, f, (pair){x, add(b, first.y, second.y)});
+}
+
+static pair mark_power(ir_builder *b, pair z, pair w, pair f) {
+    ir_inst *zero = ir_real(b, z.x->type, 0);
+    pair in_z = multiply(b, w, complex_pow(b, z, plus(b, w, -1)));
+    in_z = choose(b, is_zero(b, w), (pair){zero, zero}, in_z);
+    pair in_w = multiply(b, f, complex_log(b, z));
+    return with_slopes(b, f, z, in_z, w, choose(b, is_zero(b, z), (pair){zero, zero}, in_w));
+}
+
+// The formulas take special cases on the axes, where their own derivatives would be wrong.
+static pair mark_derivative(ir_builder *b, ps_builtin function, pair z, pair w, pair f) {
+    if (function == PS_BUILTIN_CPOW)
+        return mark_power(b, z, w, f);
+    pair slope = slope_of(b, function, z, f);
+    return slope.x ? with_derivative(b, f, change_with(b, z, slope)) : f;
+}
+
+static pair quotient(ir_builder *b, pair z, pair w) {
+    pair f = divide(b, z, w);
+    if (!b->marks_derivatives)
+        return f;
+    pair in_z = reciprocal(b, w);
+    return with_slopes(b, f, z, in_z, w, opposite(b, multiply(b, f, in_z)));
+}
+
 static pair pair_of(ir_value value) {
     return (pair){value.parts[0], value.parts[1]};
 }
@@ -281,14 +372,19 @@ static ir_value value_of(ir_lowering *self, pair z) {
 }
 
 ir_value ir_lower_complex_function(ir_lowering *self, const ps_expr *expr, const ir_value *args) {
-    return value_of(self, apply(&self->builder, expr, pair_of(args[0]), pair_of(args[1])));
+    ir_builder *b = &self->builder;
+    pair z = pair_of(args[0]), w = pair_of(args[1]);
+    if (expr->builtin == PS_BUILTIN_CEXP && expr->operands[0]->is_imaginary)
+        return value_of(self, on_circle(b, z.y));
+    pair f = apply(b, expr->builtin, z, w);
+    return value_of(self, b->marks_derivatives ? mark_derivative(b, expr->builtin, z, w, f) : f);
 }
 
 ir_value ir_mix_parts(ir_lowering *self, const ps_expr *expr, ir_value left, ir_value right) {
     ir_builder *b = &self->builder;
     pair z = pair_of(left), w = pair_of(right);
     if (expr->op == PS_OP_DIVIDE)
-        return value_of(self, divide(b, z, w));
+        return value_of(self, quotient(b, z, w));
     for (int side = 0; side < 2; side++) {
         if (!expr->operands[side]->is_imaginary)
             continue;

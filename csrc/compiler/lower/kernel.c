@@ -1,10 +1,12 @@
 // Lowers one entry point to the functions of an ir_kernel, and sends it through the passes.
 #include "compiler/lower/lower.h"
+#include "compiler/passes/adjoint/adjoint.h"
 #include "compiler/passes/pipeline.h"
 
 void ir_begin_function(ir_lowering *self) {
     self->builder = ir_start_function(self->arena, false);
     self->builder.where = self->entry->where;
+    self->builder.marks_derivatives = self->kernel->source.derive != NULL;
     self->prologue = ir_open(&self->builder, IR_BLOCK, NULL);
     ir_close(&self->builder, self->prologue);
     self->global_pages = PS_NEW_ARRAY(self->arena, ir_place *,
@@ -85,7 +87,10 @@ static const ir_kernel *lower(ps_context *context, const ir_kernel *like, ir_sou
     self.kernel->element = ir_lower_entry(&self, -1);
     if (accumulators)
         ir_lower_reduction(&self, accumulators);
-    return ir_run_stage(&self.draft, IR_STAGE_OPTIMIZE);
+    const ir_kernel *kernel = ir_run_stage(&self.draft, IR_STAGE_OPTIMIZE);
+    if (source.is_unfolded)
+        kernel = ir_map_of_fold(context, kernel);
+    return source.derive ? source.derive(context, kernel, source.recipe) : kernel;
 }
 
 static const ir_kernel *expand(ps_context *context, const ir_kernel *unexpanded,
@@ -138,4 +143,40 @@ const ir_kernel *ir_fitted(ps_context *context, const ir_kernel *kernel, const i
     const ir_kernel *unexpanded =
         retyped(context, kernel, kernel->source.is_unrounded, fit->lacks_double);
     return expand(context, unexpanded, kernel->windows, fit, NULL);
+}
+
+const ir_kernel *ir_unfolded(ps_context *context, const ir_kernel *kernel) {
+    ir_source source = kernel->source;
+    source.is_unfolded = true;
+    return expand(context, lower(context, kernel, source, NULL), NULL, NULL, NULL);
+}
+
+static const ir_kernel *lower_marked(ps_context *context, const ir_kernel *kernel,
+                                     ir_derivation *derive, const void *recipe) {
+    ir_source source = kernel->source;
+    if (source.derive)
+        ps_fail(context, source.function->where,
+                "cannot differentiate '%s': a gradient of a gradient has no rule",
+                kernel->signature.name);
+    source.derive = derive;
+    source.recipe = recipe;
+    return lower(context, kernel, source, NULL);
+}
+
+const ir_kernel *ir_derived(ps_context *context, const ir_kernel *kernel, ir_derivation *derive,
+                            const void *recipe) {
+    return expand(context, lower_marked(context, kernel, derive, recipe), NULL, NULL, NULL);
+}
+
+static const ir_kernel *as_lowered(ps_context *context, const ir_kernel *lowered,
+                                   const void *recipe) {
+    (void)context, (void)recipe;
+    return lowered;
+}
+
+const bool *ir_dependents_in(ps_context *context, const ir_kernel *kernel, const bool *is_wanted) {
+    const ir_kernel *marked = kernel->source.derive
+                                  ? kernel->unexpanded
+                                  : lower_marked(context, kernel, as_lowered, NULL);
+    return ir_find_dependents(context, marked, is_wanted);
 }

@@ -25,4 +25,13 @@ const ir_kernel *ir_fitted(ps_context *context, const ir_kernel *kernel, const i
 // with no more rounding or clamping than the whole fold would have had.
 const ir_kernel *ir_unrounded(ps_context *context, const ir_kernel *kernel);
 
+// The map in front of a reduction's fold; see ir_map_of_fold.
+const ir_kernel *ir_unfolded(ps_context *context, const ir_kernel *kernel);
+// What `derive` makes of the kernel with its derivatives marked, such as an adjoint. The result
+// points to `recipe`, since a device without double needs it made again.
+const ir_kernel *ir_derived(ps_context *context, const ir_kernel *kernel, ir_derivation *derive,
+                            const void *recipe);
+// See ir_find_dependents.
+const bool *ir_dependents_in(ps_context *context, const ir_kernel *kernel, const bool *is_wanted);
+
 #endif

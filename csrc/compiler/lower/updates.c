@@ -53,13 +53,43 @@ static bool is_one_step(const atomic_update *update, ps_scalar element, ps_scala
                                   : ps_is_float(element) && element == operand;
 }
 
+// An adjoint makes no update, so it can take any sum of floats for one step.
+static bool counts_as_addition(const ir_lowering *self, const atomic_update *update,
+                               ps_scalar element) {
+    return self->builder.marks_derivatives && update->kind == IR_ATOMIC_ADD &&
+           ps_is_float(ps_stream_scalar(element));
+}
+
+// Compare-and-swap has no derivative, but a load and a store have, where nothing contends.
+static ir_inst *swap_if_contended(ir_lowering *self, const ir_element *element,
+                                  stored_update *change) {
+    ir_builder *builder = &self->builder;
+    const ir_memory *memory = element->memory;
+    ir_inst *old = ir_variable(builder, memory->type, NULL);
+    ir_inst *branch = ir_open(builder, IR_IF,
+                              ir_emit(builder, (ir_inst){.op = IR_IS_CONTENDED, .memory = memory}));
+    ir_set(builder, old, ir_update_by_swapping(builder, element, update_stored, change));
+    ir_otherwise(builder, branch);
+    ir_element source = *element;
+    for (int axis = 0; axis < memory->rank; axis++)
+        source.subscripts[axis] =
+            ir_clamp_to_axis(builder, memory, axis, element->subscripts[axis]);
+    ir_set(builder, old, ir_gather(builder, &source));
+    ir_scatter(builder, element, update_stored(change, ir_get(builder, old)));
+    ir_close(builder, branch);
+    return ir_get(builder, old);
+}
+
 static void update_scalar(ir_lowering *self, void *state, int part, ir_leaf *leaf, int component,
                           const ir_element *element) {
     (void)component;
     ir_builder *builder = &self->builder;
     const atomic_update *update = state;
     ir_inst *operand = update->operand.parts[part], *old = NULL;
-    if (is_one_step(update, leaf->scalar, operand->type)) {
+    if (counts_as_addition(self, update, leaf->scalar))
+        operand = ir_convert(builder, ps_arithmetic_scalar(leaf->scalar), operand);
+    if (is_one_step(update, leaf->scalar, operand->type) ||
+        counts_as_addition(self, update, leaf->scalar)) {
         if (update->compound && update->compound->op == PS_OP_SUBTRACT)
             operand = ir_unary(builder, IR_NEG, operand);
         operand = ir_encode(builder, leaf->scalar, operand);
@@ -70,7 +100,9 @@ static void update_scalar(ir_lowering *self, void *state, int part, ir_leaf *lea
         old = ir_scatter_atomically(builder, update->kind, element, operand, replacement);
     } else {
         stored_update change = {self, update, leaf->scalar, operand};
-        old = ir_update_by_swapping(builder, element, update_stored, &change);
+        old = builder->marks_derivatives && element->memory->space == IR_FIELD
+                  ? swap_if_contended(self, element, &change)
+                  : ir_update_by_swapping(builder, element, update_stored, &change);
     }
     ir_set(builder, update->old.leaves->registers[part], ir_decode(builder, leaf->scalar, old));
 }

@@ -37,6 +37,7 @@ ir_scaling ir_scaling_for(ir_builder *builder, ir_value v) {
         ir_inst *own = ir_call_math(builder, IR_MATH_FABS, v.parts[i], NULL);
         size = size ? ir_binary(builder, IR_ADD, size, own) : own;
     }
+    size = ir_with_derivative(builder, size, NULL);
     ir_inst *exponent =
         ir_with_integer(builder, IR_AND, ir_retype(builder, IR_BITCAST, bits, size), top);
     ir_inst *undo =
@@ -45,9 +46,20 @@ ir_scaling ir_scaling_for(ir_builder *builder, ir_value v) {
     return (ir_scaling){ir_retype(builder, IR_BITCAST, type, factor), undo};
 }
 
+// At a zero vector, lengths and directions have no derivative, and are given zero.
+static ir_inst *level_at_zero(ir_builder *builder, ir_inst *value, ir_inst *size) {
+    if (!builder->marks_derivatives)
+        return value;
+    ir_inst *is_zero = ir_with_integer(builder, IR_EQ, size, 0);
+    return ir_with_derivative(
+        builder, value, ir_select(builder, is_zero, ir_integer(builder, value->type, 0), value));
+}
+
 static ir_inst *plain_length(ir_builder *builder, ir_value v) {
-    return v.count == 1 ? ir_call_math(builder, IR_MATH_FABS, v.parts[0], NULL)
-                        : ir_call_math(builder, IR_MATH_SQRT, ir_dot(builder, v, v), NULL);
+    if (v.count == 1)
+        return ir_call_math(builder, IR_MATH_FABS, v.parts[0], NULL);
+    ir_inst *square = ir_dot(builder, v, v);
+    return ir_call_math(builder, IR_MATH_SQRT, level_at_zero(builder, square, square), NULL);
 }
 
 static ir_inst *length(ir_lowering *self, ir_value v) {
@@ -64,9 +76,11 @@ static ir_value direction(ir_lowering *self, ir_value v) {
         v = ir_with_each(self, IR_MUL, v, ir_scaling_for(builder, v).factor);
     ir_inst *divisor = plain_length(builder, v);
     ir_inst *is_zero = ir_with_integer(builder, IR_EQ, divisor, 0);
-    return ir_with_each(
-        self, IR_DIV, v,
-        ir_select(builder, is_zero, ir_integer(builder, divisor->type, 1), divisor));
+    v = ir_with_each(self, IR_DIV, v,
+                     ir_select(builder, is_zero, ir_integer(builder, divisor->type, 1), divisor));
+    for (int i = 0; i < v.count; i++)
+        v.parts[i] = level_at_zero(builder, v.parts[i], divisor);
+    return v;
 }
 
 bool ir_lower_across(ir_lowering *self, ps_builtin builtin, const ir_value *args, ir_value result) {

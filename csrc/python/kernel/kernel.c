@@ -6,6 +6,7 @@
 #include "python/call/call.h"
 #include "python/call/demand.h"
 #include "python/device/device.h"
+#include "python/kernel/adjoints.h"
 #include "python/kernel/blocks.h"
 #include "python/stream/watch.h"
 #include "runtime/launch/launch.h"
@@ -260,7 +261,8 @@ static PyMethodDef functions[] = {
 
 int ps_kernels_exec(PyObject *module) {
     if (ps_py_add_type(module, &kernel_spec, &ps_py.kernel_type) < 0 ||
-        PyModule_AddFunctions(module, ps_py_table_functions) < 0)
+        PyModule_AddFunctions(module, ps_py_table_functions) < 0 ||
+        PyModule_AddFunctions(module, ps_py_adjoint_functions) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);
 }

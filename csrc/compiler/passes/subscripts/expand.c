@@ -126,6 +126,8 @@ static ir_inst *expand_scatter(expander *self, const ir_inst *scatter) {
     ir_rewriter *rewriter = &self->rewriter;
     ir_builder *builder = &rewriter->builder;
     const ir_memory *memory = scatter->memory;
+    if (is_empty(self->draft->kernel, memory)) // An adjoint writes at a read's clamped subscripts.
+        return scatter->op == IR_SCATTER ? NULL : ir_integer(builder, scatter->type, 0);
     ir_element element = ir_mapped_element(rewriter, scatter);
     ir_window_axis window;
     for (int axis = 0; axis < memory->rank; axis++)
