@@ -50,6 +50,7 @@ if _typing.TYPE_CHECKING:
     from pystream._arrays.constructors import iter, ones
     from pystream._blocks.chunked import chunked
     from pystream._fuse import fuse
+    from pystream._gradients.transforms import checkpoint, grad, stop_gradient, value_and_grad, vjp
     from pystream._language.ipython import load_ipython_extension as load_ipython_extension
     from pystream._runtime.foreign import from_dlpack
     from pystream._runtime.interop import from_opencl, to_pyopencl
@@ -60,18 +61,23 @@ else:
     _HOMES = {
         "arange": "array_api",
         "array_api": "array_api",
+        "checkpoint": "_gradients.transforms",
         "chunked": "_blocks.chunked",
         "dask": "dask",
         "from_dlpack": "_runtime.foreign",
         "from_opencl": "_runtime.interop",
         "fuse": "_fuse",
+        "grad": "_gradients.transforms",
         "iter": "_arrays.constructors",
         "lib": "lib",
         "linspace": "array_api",
         "load_ipython_extension": "_language.ipython",
         "ones": "_arrays.constructors",
         "profile": "_runtime.profile",
+        "stop_gradient": "_gradients.transforms",
         "to_pyopencl": "_runtime.interop",
+        "value_and_grad": "_gradients.transforms",
+        "vjp": "_gradients.transforms",
     }
 
     def __getattr__(name: str) -> object:
@@ -108,6 +114,7 @@ __all__ = [
     "Stream",
     "arange",
     "array_api",
+    "checkpoint",
     "chunked",
     "compile",
     "device",
@@ -118,6 +125,7 @@ __all__ = [
     "from_opencl",
     "full",
     "fuse",
+    "grad",
     "iter",
     "lib",
     "linspace",
@@ -126,9 +134,12 @@ __all__ = [
     "profile",
     "scope",
     "shutdown",
+    "stop_gradient",
     "stream",
     "sync",
     "to_pyopencl",
+    "value_and_grad",
+    "vjp",
     "zeros",
     "zeros_like",
 ]

@@ -15,6 +15,7 @@ from numpy.typing import DTypeLike
 from pystream import _core
 from pystream._arrays import functions, operators, protocols, shapes
 from pystream._core import ArgumentError, Stream
+from pystream._gradients.memory import for_display
 from pystream._runtime import interop
 
 if TYPE_CHECKING:
@@ -177,7 +178,7 @@ class StreamMethods:
         return cast(str, _display().stream_values(self))
 
     def __format__(self: Any, specification: str) -> str:
-        return format(self.item(), specification) if specification else str(self)
+        return format(for_display(self).item(), specification) if specification else str(self)
 
     # Python's own iterators would take a launch's BoundsError for the end of the sequence.
     def __iter__(self: Any) -> Iterator[Any]:

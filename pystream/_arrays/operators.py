@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from pystream._arrays.arithmetic import apply, as_operand, direct_kernel
 from pystream._arrays.protocols import COMPOSITES, PLAIN_TYPES, any_overrides
 from pystream._core import ArgumentError, DeviceError, Kernel, ShapeError, Stream
+from pystream._gradients.memory import is_number
 
 _Binary: TypeAlias = Callable[[Any, Stream | ArrayLike], Stream]
 _Divmod: TypeAlias = Callable[[Any, Stream | ArrayLike], tuple[Stream, Stream]]
@@ -47,6 +48,8 @@ def binary(
             left.dtype if type(left) is Stream else (type(left),),
             right.dtype if type(right) is Stream else (type(right),),
         )
+        if is_in_place and not left.ndim and is_number(left):
+            return NotImplemented  # Python then takes `s = s + x`, as it would for a number.
         out = left if is_in_place else None
         if kernel := shortcuts.get(key):
             try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import operator
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, SupportsIndex, TypeAlias
@@ -13,6 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 import pystream as ps
 from pystream import _core
+from pystream._gradients.memory import depends, is_host, stand_in_for_host
 from pystream._language.dtypes import DType, brook_type, is_storable
 from pystream._language.shipped import kernel_file
 
@@ -39,6 +41,11 @@ def kernels(stem: str, element: DType = FLOAT32, **macros: DType | int | str) ->
     defines = {name: brook_type(v) if isinstance(v, np.dtype) else v for name, v in named.items()}
     # Not every kernel of a file makes sense for every type.
     return ps.load(kernel_file(stem), defines=defines, strict=False)
+
+
+def gradient_rules() -> Any:
+    """Only a call under a gradient imports them."""
+    return importlib.import_module("pystream._gradients.library")
 
 
 def index_type(count: int) -> DType:
@@ -98,6 +105,7 @@ class Call:
         if any(stream.freed for stream in streams):
             raise ps.FreedError(f"{self.name}: expected live streams, got one that has been freed")
         self.gives_streams = bool(streams)
+        self._stands_for_arrays = _core._is_taping() and all(map(is_host, streams))
         self.device = streams[0].device if streams else ps.device()
         for stream in streams:
             if stream.device != self.device:
@@ -237,7 +245,10 @@ class Call:
         if out is not None:
             self._store(value, self.writable("out", out), any_cast)
             return out
-        if self.gives_streams and not (scalar and value.ndim == 0):
+        is_number = scalar and value.ndim == 0
+        if (is_number or self._stands_for_arrays) and depends(value):
+            return stand_in_for_host(value)
+        if self.gives_streams and not is_number:
             return self._scope.keep(value if isinstance(value, ps.Stream) else ps.stream(value))
         array = value.numpy() if isinstance(value, ps.Stream) else np.asarray(value)
         return array if array.ndim else array[()]

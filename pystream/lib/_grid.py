@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import pystream as ps
+from pystream._core import _unwatched
 from pystream._language.dtypes import DType
 from pystream.lib._common import FLOAT32, FLOAT64, INT32, Call, ChoiceError, Data, kernels
 from pystream.lib._reductions import cumsum
@@ -45,7 +46,8 @@ def cell_list(points: Data, radius: float, period: ArrayLike | None = None) -> C
         dtype = np.result_type(given.dtype, FLOAT32)
         x, form = call.stream("points", given, dtype), (dtype, given.shape[1])
         module = kernels("grid_build")
-        low, high, strays = module.bounds[form](x) if len(x) else (0, 0, 0)
+        # To a gradient, the cells are constants.
+        low, high, strays = _unwatched(module.bounds[form], x) if len(x) else (0, 0, 0)
         if strays:
             raise ChoiceError(f"{call.name}: expected finite 'points', got {strays} that are not")
         periods = _periods(call, period, x.shape[1])

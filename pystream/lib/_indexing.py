@@ -9,6 +9,7 @@ import numpy as np
 
 import pystream as ps
 from pystream._core import _expect_release
+from pystream._gradients.memory import depends
 from pystream.lib._common import BOOL, INT32, INT64, Array, Axes, Call, Data, index_type, kernels
 from pystream.lib._layout import numbers_of, permuted
 from pystream.lib._sorting import argsort
@@ -47,7 +48,7 @@ def compress(
             )
         x, along = _with_axis(call, a, axis)
         length = x.shape[along]
-        if x.ndim == 1 and x.dtype.kind in "biuf" and wanted.size <= length:
+        if x.ndim == 1 and x.dtype.kind in "biuf" and wanted.size <= length and not depends(x):
             kept = kernels("indexing", x.dtype).keep_wanted(wanted, x[: wanted.size])
         else:
             places = kernels("indexing").list_wanted(wanted)

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 import pystream as ps
+from pystream._gradients.memory import depends
 from pystream.lib import _blas, _cublas
-from pystream.lib._common import BOOL, FLOAT32, INT32, Array, Call, Data, kernels
+from pystream.lib._common import BOOL, FLOAT32, INT32, Array, Call, Data, gradient_rules, kernels
 from pystream.lib._sparse import CsrMatrix, is_sparse, sparse_matmul
 
 # For a stack, which matrices of the operands make each product. None for two matrices.
@@ -43,7 +44,11 @@ def matmul(
             return call.result(ps.zeros(shape, wanted), out, scalar=True)
         a, b = call.stream("x1", first, wanted), call.stream("x2", second, wanted)
         product = ps.empty(shape, wanted)
-        _multiply(call, a if a.ndim > 1 else a[None], b if b.ndim > 1 else b[:, None], product)
+        a, b = a if a.ndim > 1 else a[None], b if b.ndim > 1 else b[:, None]
+        if depends(a) or depends(b):
+            gradient_rules().multiply(lambda c, a, b: _multiply(call, a, b, c), product, a, b)
+        else:
+            _multiply(call, a, b, product)
         return call.result(product, out, scalar=True)
 
 

@@ -15,6 +15,7 @@ from numpy.typing import DTypeLike
 
 import pystream as ps
 from pystream._core import _expect_release
+from pystream._gradients.memory import depends
 from pystream._language.dtypes import DType
 from pystream.lib._common import (
     BOOL,
@@ -26,6 +27,7 @@ from pystream.lib._common import (
     Call,
     ChoiceError,
     Data,
+    gradient_rules,
     kernels,
 )
 from pystream.lib._layout import axis_last
@@ -174,7 +176,8 @@ def mean(
         count = _count(call, x.shape, where, axes, keepdims)
         is_scalar = axis is None and not keepdims
         # The host divides a sum that is about to be read, or that the device cannot.
-        if is_scalar or not (has_double or added in (FLOAT32, np.complex64)):
+        is_read = is_scalar and not depends(total)
+        if is_read or not (has_double or added in (FLOAT32, np.complex64)):
             with np.errstate(invalid="ignore"):
                 quotient = np.asarray(total) / np.asarray(count)
             return call.result(np.asarray(quotient, wanted), out, scalar=is_scalar, any_cast=True)
@@ -183,7 +186,7 @@ def mean(
         module = kernels("statistics", total.dtype, LIB_RESULT=wanted)
         share_out = module.share_out if where is True else module.share_out_unevenly
         means = share_out(total, count, _target(total, total.shape, wanted))
-        return call.result(means, out, any_cast=True)
+        return call.result(means, out, scalar=is_scalar, any_cast=True)
 
 
 def _exact_sum(x: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
@@ -244,7 +247,11 @@ def _running(
         wanted = _total_type(call, x.dtype, dtype, out)
         kernel, x = _totalling(fold, x, wanted)
         target = _target(x, (x.size,) if axis is None else x.shape, wanted)
-        return call.result(kernel.scan(x, target, axis=along), out, any_cast=True)
+        if depends(x) and gradient_rules().has_rule(kernel, x):
+            running = gradient_rules().running_product(kernel, x, target, along)
+        else:
+            running = kernel.scan(x, target, axis=along)
+        return call.result(running, out, any_cast=True)
 
 
 def _extreme(
@@ -270,7 +277,7 @@ def _extreme(
                     f"{call.name}: 'where' may leave no element, so pass initial= too"
                 )
         x, is_scalar = _masked(call, x, where, initial), axis is None and not keepdims
-        if is_scalar and seed is None and x.dtype.kind == "f":
+        if is_scalar and seed is None and x.dtype.kind == "f" and not depends(x):
             number, has_nan = kernels("statistics", x.dtype)[f"{which}_and_nan"](x)
             extreme: Array = np.asarray(np.nan if has_nan else number, x.dtype)
         else:
@@ -334,8 +341,14 @@ def _fold(
     dtype: DType,
     initial: Any = None,
 ) -> Array:
-    target = _target(x, _reduced_shape(x.shape, axes, keepdims), dtype)
-    folded: Array = kernel(x, target, axis=axes, keepdims=bool(keepdims), initial=initial)
+    shape = _reduced_shape(x.shape, axes, keepdims)
+    folded: Array
+    if depends(x) and gradient_rules().has_rule(kernel, x):
+        folded = gradient_rules().fold(kernel, x, axes, shape, initial)
+    else:
+        folded = kernel(
+            x, _target(x, shape, dtype), axis=axes, keepdims=bool(keepdims), initial=initial
+        )
     return folded if isinstance(folded, ps.Stream) else np.asarray(folded)
 
 

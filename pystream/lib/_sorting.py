@@ -9,6 +9,8 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 
 import pystream as ps
+from pystream._core import _unwatched
+from pystream._gradients.memory import depends
 from pystream._language.dtypes import DType
 from pystream.lib._common import INT64, Call, ChoiceError, Data, index_type, kernels
 from pystream.lib._layout import axis_last, numbers_of, permuted
@@ -72,8 +74,9 @@ def _along_axis(
     if along < x.ndim - 1:
         x = permuted(x, axes)
     rows = x.reshape(-1, x.shape[-1])
-    if fields or x.dtype.kind == "c":
-        result = _sort_by_parts(call, rows, fields, x.shape, indices)
+    if fields or x.dtype.kind == "c" or depends(x):  # To a gradient, the order is a constant.
+        result = _unwatched(_order_by_parts, call, rows, fields, x.shape)
+        result = result if indices else _take_in_rows(rows, result, x.shape)
     else:
         result = _sort_numbers(call, rows, x.shape, indices)
     if along < x.ndim - 1:
@@ -90,8 +93,8 @@ def _fields_by_rank(call: Call, dtype: DType, order: _Fields) -> list[str]:
     return [*first, *(name for name in names if name not in first)]
 
 
-def _sort_by_parts(
-    call: Call, rows: ps.Stream, fields: list[str], shape: tuple[int, ...], indices: bool
+def _order_by_parts(
+    call: Call, rows: ps.Stream, fields: list[str], shape: tuple[int, ...]
 ) -> ps.Stream:
     """Sorts by each real number in an element in turn, ending with the one that counts most."""
     *keys, least = _real_parts(rows, fields)
@@ -99,7 +102,7 @@ def _sort_by_parts(
     for key in reversed(keys):
         step = _sort_numbers(call, _take_in_rows(key, order, rows.shape), shape, indices=True)
         order = _take_in_rows(order, step, shape)
-    return order if indices else _take_in_rows(rows, order, shape)
+    return order
 
 
 def _real_parts(rows: ps.Stream, fields: list[str]) -> Iterator[ps.Stream]:

@@ -254,6 +254,8 @@ static PyMethodDef functions[] = {
     {"_translate", ps_py_translate, METH_VARARGS, "Compiles a recipe, for a Translation."},
     {"_outline_call", PS_PY_METHOD(ps_py_outline_call), METH_FASTCALL | METH_KEYWORDS,
      "Checks and describes a call, given the kernel, whether it scans, and the arguments."},
+    {"_pack_constant", ps_py_pack_constant, METH_VARARGS,
+     "Bytes that start with a value as the constant or accumulator of that index would take it."},
     {"_allow_borrowing", allow_borrowing, METH_O,
      "For tests: with False, every device copies host arrays. Returns the old setting."},
     {0},

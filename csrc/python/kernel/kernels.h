@@ -22,6 +22,7 @@ PyObject *ps_py_excerpt(ps_excerpt excerpt);
 // outline.c
 PyObject *ps_py_outline_call(PyObject *module, PyObject *const *args, Py_ssize_t count,
                              PyObject *keyword_names);
+PyObject *ps_py_pack_constant(PyObject *module, PyObject *args);
 
 // tables.c
 extern PyMethodDef ps_py_table_functions[];

@@ -33,9 +33,10 @@ static PyObject *outline(const ps_call *call) {
     PyObject *arguments = PyList_New(0);
     for (int index = 0; arguments && index < call->signature->param_count; index++)
         ps_py_append(&arguments, outline_argument(call, index));
-    return Py_BuildValue("(NNNNNiN)", arguments, ps_py_shape_tuple(domain->rank, domain->shape),
+    return Py_BuildValue("(NNNNNiiN)", arguments, ps_py_shape_tuple(domain->rank, domain->shape),
                          outline_domain(domain), ps_py_shape_tuple(domain->rank, domain->count),
-                         ps_py_shape_tuple(domain->rank, call->launch.fold_shape), call->scan_axis,
+                         ps_py_shape_tuple(domain->rank, call->launch.fold_shape),
+                         call->result_rank, call->scan_axis,
                          PyBool_FromLong(call->returns_scalars));
 }
 
@@ -52,4 +53,22 @@ PyObject *ps_py_outline_call(PyObject *Py_UNUSED(module), PyObject *const *args,
     PyObject *result = is_valid ? outline(call) : NULL;
     ps_call_release(call);
     return result;
+}
+
+PyObject *ps_py_pack_constant(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *kernel, *value;
+    int index;
+    if (!PyArg_ParseTuple(args, "O!iO", ps_py.kernel_type, &kernel, &index, &value))
+        return NULL;
+    ps_call *call = ps_call_start(ps_py_kernel_parameters(kernel), PS_CALL_RUN);
+    if (!call)
+        return NULL;
+    PyObject *bytes = NULL;
+    if (ps_call_bind_constant(call, index, value) == 0) {
+        const unsigned char *first = call->arguments[index].constant;
+        bytes = PyBytes_FromStringAndSize(
+            (const char *)first, call->constants + call->parameters->constant_bytes - first);
+    }
+    ps_call_release(call);
+    return bytes;
 }

@@ -3,6 +3,7 @@
 
 #include "python/device/device.h"
 #include "python/stream/foreign.h"
+#include "python/stream/watch.h"
 
 // A stream made from another stays on its device, unless the call names one.
 static ps_device *choose_device(PyObject *spec, PyObject *model) {
@@ -66,6 +67,9 @@ static PyObject *make_from(constructor how, PyObject *subject, PyObject *dtype_s
     ps_py_stream *stream = how.make(device, subject, dtype);
     Py_XDECREF(dtype);
     if (stream && how.clears && ps_py_stream_clear(stream) < 0)
+        Py_CLEAR(stream);
+    if (stream && how.make != copy_data && ps_py_is_taping() &&
+        ps_py_report_stream("after_allocation", stream) < 0)
         Py_CLEAR(stream);
     return (PyObject *)stream;
 }

@@ -27,6 +27,12 @@ PyObject *ps_py_report(const char *hook, const char *format, ...) {
     return answer;
 }
 
+int ps_py_report_stream(const char *hook, ps_py_stream *stream) {
+    PyObject *answer = ps_py_report(hook, "(O)", stream);
+    Py_XDECREF(answer);
+    return answer ? 0 : -1;
+}
+
 int ps_py_offer_assignment(ps_py_stream *to, PyObject *data) {
     if (!(ps_py_has_open_tape || ps_py_note_of(to)) || !ps_py_is_watched())
         return 0;
@@ -81,8 +87,11 @@ static PyObject *set_note(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *note;
     if (!PyArg_ParseTuple(args, "O!O", ps_py.stream_type, &stream, &note))
         return NULL;
-    Py_XSETREF(stream->note, note == Py_None ? NULL : Py_NewRef(note));
-    Py_RETURN_NONE;
+    if (note == Py_None)
+        Py_CLEAR(stream->note);
+    else if (!stream->note)
+        stream->note = Py_NewRef(note);
+    return Py_NewRef(stream->note ? stream->note : Py_None);
 }
 
 static PyObject *get_base(PyObject *Py_UNUSED(module), PyObject *object) {
@@ -191,7 +200,8 @@ static PyMethodDef functions[] = {
     {"_unwatched", PS_PY_METHOD(unwatched), METH_FASTCALL | METH_KEYWORDS,
      "Calls its first argument with the rest, and reports none of its calls or copies."},
     {"_note", get_note, METH_O, "A stream's note, or None."},
-    {"_set_note", set_note, METH_VARARGS, "A view passes its own note on to its later views."},
+    {"_set_note", set_note, METH_VARARGS,
+     "Gives a stream a note unless it has its own, and returns that. None takes it away."},
     {"_base", get_base, METH_O, "The stream that owns the memory."},
     {"_unscoped", unscoped, METH_O, "The stream, taken out of its scope."},
     {"_layout", describe_layout, METH_O,

@@ -16,7 +16,7 @@ static inline bool ps_py_is_taping(void) {
     return ps_py_has_open_tape && ps_py_is_watched();
 }
 
-// A view's own, or else its base's. It is borrowed, and may be NULL.
+// A view's own, which its later views inherit, or else its base's. Borrowed, and perhaps NULL.
 static inline PyObject *ps_py_note_of(const ps_py_stream *stream) {
     return stream->note || !stream->base ? stream->note : stream->base->note;
 }
@@ -24,14 +24,13 @@ static inline PyObject *ps_py_note_of(const ps_py_stream *stream) {
 // Calls a function of pystream._gradients.hooks. The format is Py_BuildValue's, for a tuple.
 PyObject *ps_py_report(const char *hook, const char *format, ...);
 
+// The same, for a hook that takes a stream and gives no answer.
+int ps_py_report_stream(const char *hook, ps_py_stream *stream);
+
 // Comes before a use that the tape has not recorded, and raises if that would cut a gradient.
 // `hook` is "before_read", "before_write" or "before_export".
 static inline int ps_py_announce(const char *hook, ps_py_stream *stream) {
-    if (!ps_py_note_of(stream))
-        return 0;
-    PyObject *answer = ps_py_report(hook, "(O)", stream);
-    Py_XDECREF(answer);
-    return answer ? 0 : -1;
+    return ps_py_note_of(stream) ? ps_py_report_stream(hook, stream) : 0;
 }
 
 // Offers `to[...] = data` to the tape. Returns whether that has done it, or -1.

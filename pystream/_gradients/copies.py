@@ -1,0 +1,92 @@
+"""Operations other than kernel calls: copies, and functions with rules of their own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
+
+from pystream import _core
+from pystream._core import Stream
+from pystream._gradients.cotangents import Region
+from pystream._gradients.memory import has_floats
+from pystream._gradients.tape import Plan, Request, Share, record
+
+
+class _FillsFirst:
+    """An operation that overwrites its first argument with a function of the rest."""
+
+    writes: Mapping[int, bool] = MappingProxyType({0: True})
+    erases: Mapping[int, Region] = MappingProxyType({0: None})
+    can_replay = True
+
+
+class Copy(_FillsFirst):
+    """`target[...] = source`, which may broadcast, cast and move to another device."""
+
+    name = "a copy"
+    reads: Collection[int] = (1,)
+
+    def __init__(self, is_differentiable: bool) -> None:
+        self._plan = Plan((0,) if is_differentiable else ())
+
+    def plan(self, wanted: tuple[int, ...]) -> Plan:
+        return self._plan
+
+    def run(self, arguments: list[Any]) -> Mapping[int, Any]:
+        target, source = arguments
+        # Some copies pass through the host, which the source's note would forbid.
+        target.set(_core._over(source, source) if type(source) is Stream else source)
+        return {0: target}
+
+    def pull_back(self, request: Request) -> list[Share]:
+        seed = request.seeds[0]
+        # The target's cotangent is cleared before the share is added.
+        is_overwritten = request.step.targets[0].memory in request.way.cotangents.buffers
+        return [Share(1, seed.copy() if is_overwritten else seed)]
+
+
+COPY, COPY_AS_CONSTANT = Copy(True), Copy(False)
+
+
+def assign(target: Stream, source: Any) -> None:
+    """A float that becomes an integer has no gradient, nor has an integer that becomes a float."""
+    if type(source) is not Stream:
+        source = _core._host_array(source, target.dtype)
+    is_alike = has_floats(source.dtype) == has_floats(target.dtype)
+    _core._unwatched(record, COPY if is_alike else COPY_AS_CONSTANT, [target, source])
+
+
+class Function(_FillsFirst):
+    def __init__(
+        self, name: str, compute: Callable[..., Any], rules: Sequence[Callable[..., Stream]]
+    ) -> None:
+        self.name, self._compute, self._rules = name, compute, rules
+        self.reads = range(1, 1 + len(rules))
+
+    def plan(self, wanted: tuple[int, ...]) -> Plan:
+        return Plan((0,), self.reads)
+
+    def run(self, arguments: list[Any]) -> Mapping[int, Any]:
+        with arguments[0].device:  # Without their notes, the streams can be lent to a BLAS.
+            self._compute(*(_core._over(each, each) for each in arguments))
+        return {0: arguments[0]}
+
+    def pull_back(self, request: Request) -> list[Share]:
+        seed, inputs = request.seeds[0], [*map(request.before, self.reads)]
+        with seed.device:
+            return [Share(i, self._rules[i - 1](seed, *inputs)) for i in request.wanted]
+
+
+def apply(
+    name: str,
+    compute: Callable[..., Any],
+    rules: Sequence[Callable[..., Stream]],
+    *streams: Stream,
+) -> None:
+    """Calls `compute(result, *inputs)`, which fills a new stream.
+
+    Each input has a rule, `rule(cotangent, *inputs)`, which gives its own cotangent as a new stream
+    of a shape to which the input broadcasts.
+    """
+    _core._unwatched(record, Function(name, compute, rules), [*streams])

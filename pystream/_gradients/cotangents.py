@@ -1,0 +1,108 @@
+"""The cotangents of a way back. Where a memory has no buffer, they are zero."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from pystream import _core
+from pystream._core import Stream
+from pystream._gradients.memory import Mirrors, Use, has_floats
+from pystream.lib._common import kernels
+
+# Slices for the leading axes, or None for every element.
+Region: TypeAlias = tuple[slice, ...] | None
+
+
+class Cotangents(Mirrors):
+    def find(self, use: Use) -> Stream | None:
+        return self.view(use) if use.memory in self.buffers else None
+
+    def running(self, use: Use) -> Stream:
+        """The sum so far, to be added to."""
+        if use.memory not in self.buffers:
+            self.allocate(use.memory, _core.zeros)
+        return self.view(use)
+
+    def is_first(self, use: Use) -> bool:
+        """Whether a share for these elements would be all of their memory's cotangent so far."""
+        return use.is_whole and use.memory not in self.buffers and not use.layout.twin.dtype.names
+
+    def first(self, use: Use) -> Stream:
+        """An undefined stream, to be filled with such a share."""
+        self.allocate(use.memory)
+        return self.view(use)
+
+    def take(self, whole: Use) -> Stream:
+        """All of a memory's, as a stream of its own."""
+        view = self.running(whole)
+        return view if view is self.buffers.pop(whole.memory) else view.copy()
+
+    def clear(self, use: Use, region: Region = None) -> None:
+        if use.is_whole and region is None:
+            self.buffers.pop(use.memory, None)
+        elif (view := self.find(use)) is not None:
+            (view if region is None else view[region]).fill(np.zeros((), view.dtype))
+
+    def add(self, use: Use, share: Stream, region: Region = None) -> None:
+        """Adds a share of a shape to which the use broadcasts. Only its region counts."""
+        if not share.size:
+            return
+        like = use.layout.twin
+        is_alike = region is None and (share.dtype, share.device) == (like.dtype, like.device)
+        if is_alike and self.is_first(use):
+            _total(share, like.shape, self.first(use))
+            return
+        target = _with_rank(self.running(use), share.ndim)
+        if region is not None:
+            pairs = zip(region, target.shape, strict=False)
+            target = target[tuple(part if extent > 1 else slice(None) for part, extent in pairs)]
+            share = share[region]
+        for field, its_share in float_fields(target, share):
+            _add_numbers(_without_repeats(field) if use.layout.repeats else field, its_share)
+
+
+def _with_rank(stream: Stream, rank: int) -> Stream:
+    return stream[(None,) * (rank - stream.ndim)] if rank > stream.ndim else stream
+
+
+def float_fields(target: Stream, share: Stream) -> Iterator[tuple[Stream, Stream]]:
+    if target.dtype.names is None:
+        yield target, share
+    for name in target.dtype.names or ():
+        if has_floats(target.dtype[name]):
+            yield from float_fields(target[name], share[name])
+
+
+def _without_repeats(view: Stream) -> Stream:
+    """Only a broadcast repeats elements, and it does so by strides of zero."""
+    *_, strides = _core._planes(view)[0]
+    distinct: Stream = view[tuple(slice(None if stride else 1) for stride in strides)]
+    return distinct
+
+
+def _add_numbers(target: Any, share: Stream) -> None:
+    if share.dtype.kind != target.dtype.kind:
+        target, share = target.real, share.real
+    if share.dtype.itemsize < target.dtype.itemsize:
+        share = share.astype(target.dtype)
+    share = _total(share, target.shape)
+    if share.dtype != target.dtype or share.device != target.device:
+        share = _core.stream(share, target.dtype, device=target.device)
+    target += share
+
+
+def _total(share: Stream, shape: tuple[int, ...], out: Stream | None = None) -> Stream:
+    """The sum over the axes along which that shape was broadcast."""
+    spare = len(shape) - share.ndim
+    shape = shape[spare:] if spare > 0 else (1,) * -spare + shape
+    axes = tuple(axis for axis, extent in enumerate(shape) if extent != share.shape[axis])
+    if axes:
+        out = _core.empty(shape, share.dtype, device=share.device) if out is None else out
+        sum_of = kernels("statistics", share.dtype).sum_of
+        sum_of(share, out._reshape_view(shape), axis=axes, keepdims=True)
+    elif out is not None:
+        out.set(share)
+    return share if out is None else out

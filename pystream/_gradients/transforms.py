@@ -1,0 +1,151 @@
+"""The public functions."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, TypeVar
+
+from pystream import _core
+from pystream._core import ArgumentError, Stream
+from pystream._gradients import checkpoints, copies, nests
+from pystream._gradients.memory import is_host, open_tapes
+from pystream._gradients.numbers import Number
+from pystream._gradients.runs import Run
+from pystream._gradients.tape import record
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+def _check_function(name: str, function: object) -> None:
+    if not callable(function):
+        raise ArgumentError(
+            f"{name}: expected a function, got {type(function).__name__}; pass the function "
+            "without calling it"
+        )
+
+
+def _read_argnums(argnums: Any) -> list[int]:
+    try:
+        return [*map(operator.index, argnums if isinstance(argnums, Sequence) else [argnums])]
+    except TypeError:
+        raise ArgumentError(
+            f"expected argnums= to be an int or a tuple of ints, got {argnums!r}"
+        ) from None
+
+
+def _places(argnums: list[int], count: int) -> list[int]:
+    if not all(-count <= number < count for number in argnums):
+        raise ArgumentError(
+            f"argnums={argnums} names an argument that is not among the {count} that were passed "
+            "by position"
+        )
+    return [number % count for number in argnums]
+
+
+def value_and_grad(
+    function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., tuple[Any, Any]]:
+    """A function that gives the value of `function`, and its gradient as `grad` does.
+
+    With `has_aux=True` it gives `(value, aux), gradient`.
+    """
+    _check_function("grad", function)
+    numbers = _read_argnums(argnums)
+
+    def evaluate(args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, Any]:
+        places = _places(numbers, len(args))
+        run = Run(args, places, must_have_floats=True)
+        result = run.forward(function, keywords, has_aux, must_be_scalar=True)
+        gradients = run.backward(1.0, is_last=True)
+        chosen = tuple(gradients[place] for place in places)
+        return result, chosen if isinstance(argnums, Sequence) else chosen[0]
+
+    # Both ways are fused together, so that an intermediate may never be stored at all.
+    def differentiate(*args: Any, **keywords: Any) -> tuple[Any, Any]:
+        return _core._call_fused(evaluate, args, keywords)  # type: ignore[no-any-return]
+
+    return _named_after(function, differentiate)
+
+
+def grad(
+    function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """A function that gives the gradient of `function`, whose result is one real number.
+
+    `argnums` is the position of an argument, or a tuple of those. Each gradient has its argument's
+    kind, shape and dtype: a stream, an array, a number, or a nest of tuples, lists, dicts and
+    dataclasses of those. With `has_aux=True`, `function` returns `value, aux`, and the new
+    function `gradient, aux`.
+
+    ```python
+    slope = ps.grad(lambda x: (x * x).sum())(ps.stream([1.0, 2.0]))
+    ```
+    """
+    both = value_and_grad(function, argnums, has_aux)
+
+    def differentiate(*args: Any, **keywords: Any) -> Any:
+        result, gradients = both(*args, **keywords)
+        return (gradients, result[1]) if has_aux else gradients
+
+    return _named_after(function, differentiate)
+
+
+def _named_after(function: Callable[..., Any], wrapper: Callable[..., _R]) -> Callable[..., _R]:
+    return functools.update_wrapper(wrapper, function, updated=())
+
+
+def vjp(function: Callable[..., _R], /, *args: Any) -> tuple[_R, Callable[[Any], tuple[Any, ...]]]:
+    """Calls `function`, and gives its result and a *pullback*.
+
+    `pullback(cotangent)` takes a nest like the result's, with `None` for zero. It gives a tuple
+    with a gradient for each argument, which is `None` for one with no floats. It may be called
+    again, and holds what it needs until it is dropped.
+    """
+    _check_function("vjp", function)
+    run = Run(args, range(len(args)), must_have_floats=False)
+    result = _core._call_fused(run.forward, function, {})
+
+    def pullback(cotangent: Any) -> tuple[Any, ...]:
+        return (*_core._call_fused(run.backward, cotangent).values(),)
+
+    return result, pullback
+
+
+def checkpoint(function: Callable[_P, _R], /) -> Callable[_P, _R]:
+    """`function`, whose intermediates are computed again on the way back instead of being kept.
+
+    Its launches are repeated, but not its Python. Outside a gradient it is the plain function.
+    """
+    _check_function("checkpoint", function)
+
+    def run(*args: _P.args, **keywords: _P.kwargs) -> _R:
+        if not _core._is_taping() or checkpoints.current.segment:
+            return function(*args, **keywords)
+        for tape in [*open_tapes]:
+            tape.checkpoints += 1
+        segment = checkpoints.Segment()
+        with contextlib.closing(segment), checkpoints.recording_in(segment):
+            return function(*args, **keywords)
+
+    return _named_after(function, run)
+
+
+def stop_gradient(value: _R, /) -> _R:
+    """The same values, as a constant: a copy of a stream, a plain number, or a nest of those."""
+    return nests.map_leaves(_as_constant, value)  # type: ignore[no-any-return]
+
+
+def _as_constant(leaf: Any) -> Any:
+    if type(leaf) is Number:
+        return leaf.value
+    if type(leaf) is not Stream:
+        return leaf
+    if not _core._is_taping():
+        return leaf.copy()
+    copy = _core.empty_like(leaf)
+    _core._unwatched(record, copies.COPY_AS_CONSTANT, [copy, leaf])
+    return _core._unscoped(copy) if is_host(leaf) else copy

@@ -1,0 +1,137 @@
+"""What would cut a gradient, or has no rule, raises."""
+
+import math
+import pickle
+import warnings
+
+import numpy as np
+import pytest
+from gradient_checks import m, needs_double, numbers
+from numpy.testing import assert_allclose
+
+import pystream as ps
+
+pytestmark = needs_double
+
+X = numbers(4)
+
+
+def by_dask(y):
+    pytest.importorskip("dask.array")
+    return ps.dask.apply(m.square, y)
+
+
+def by_numpy(y):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        return np.fft.fft(y)
+
+
+ROUTES = {
+    "numpy": lambda y: y.numpy(),
+    "numpy into": lambda y: y[:2].numpy(np.empty(2)),
+    "tolist": lambda y: y.tolist(),
+    "float": lambda y: float(m.total(y)),
+    "math": lambda y: math.sin(y[0]),
+    "asarray": np.asarray,
+    "dlpack": lambda y: y.__dlpack__(dl_device=(1, 0)),
+    "pickle": pickle.dumps,
+    "a fallback": by_numpy,
+    "a host output": lambda y: m.square(y, np.empty(4)),
+    "a host scatter": lambda y: m.deposit([0, 1, 2, 3], y, np.zeros(4)),
+    "the library's out": lambda y: ps.lib.cumsum(y, out=np.empty(4)),
+    "chunked": lambda y: ps.chunked(m.times, y, X),
+    "dask": by_dask,
+    "its bits": lambda y: y.view("int64").numpy(),
+    "initial": lambda y: m.total(X, initial=y[0]),
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_dependent_stream_stays_on_the_device(route):
+    with pytest.raises(ps.GradientError):
+        ps.vjp(lambda x: ROUTES[route](m.square(x)), ps.stream(X))
+
+
+def test_constants_may_go_to_the_host():
+    def loss(x):
+        y = m.square(x)
+        scale = ps.stop_gradient(y).numpy().sum() + (y > 1).numpy().sum()
+        y.fill(2)
+        return m.total(x) * scale * y.numpy()[0]
+
+    assert_allclose(ps.grad(loss)(X), 2 * ((X**2).sum() + (X > 1).sum()))
+
+
+@pytest.mark.parametrize(
+    "use",
+    [float, math.exp, np.asarray, np.float32, pickle.dumps, lambda k: m.count(k, X)],
+)
+def test_a_dependent_number_stays_one(use):
+    with pytest.raises(ps.GradientError, match="depends on an argument"):
+        ps.grad(lambda k: use(2 * k))(1.0)
+
+
+def test_shared_memory_takes_no_dependent_values():
+    if ps.device().backend != "native":
+        pytest.skip("needs memory that NumPy can share")
+    with pytest.raises(ps.GradientError, match="another library"):
+        ps.vjp(ps.from_dlpack(np.zeros(4)).set, X)
+
+
+def test_an_argument_that_is_written_by_another_name():
+    x = ps.stream(X)
+    with pytest.raises(ps.GradientError, match="another name"):
+        ps.vjp(lambda a: (m.square(a, a), m.total(x)), x)
+    with pytest.raises(ps.GradientError, match="another name"):
+        ps.vjp(lambda a: (x.fill(1), m.total(a)), x)
+    da, db = ps.grad(lambda a, b: m.total(m.times(m.square(a, a), b)), (0, 1))(x[:2], x[2:])
+    assert (da.tolist(), db.tolist()) == ([2, 2], [1, 1])
+
+
+def inner_gradient(x):
+    return ps.grad(lambda y: m.total(m.square(y)))(x)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (m.positives, "positives"),
+        (m.last, "last"),
+        (inner_gradient, "gradient of a gradient"),
+        (lambda x: ps.grad(lambda k: k * m.total(x))(1.0), "gradient of a gradient"),
+        (lambda x: ps.vjp(m.square, ps.stream(X))[1](x)[0], "gradient of a gradient"),
+    ],
+)
+def test_what_has_no_rule_raises_only_if_it_matters(function, message):
+    with pytest.raises(ps.GradientError, match=message):
+        ps.grad(lambda x: m.total(function(x)))(X)
+    assert_allclose(ps.grad(lambda x: (function(x), m.total(x))[1])(X), np.ones(4))
+
+
+def test_a_gradient_within_a_gradient():
+    def loss(x):
+        value, slope = ps.value_and_grad(lambda y: m.total(m.times(x, y)))(x)
+        return value + m.total(m.times(x, ps.stop_gradient(slope))) + m.total(inner_gradient(X))
+
+    assert_allclose(ps.grad(loss)(X), 3 * X)
+
+
+@pytest.mark.parametrize(
+    ("misuse", "error", "message"),
+    [
+        (lambda: ps.grad(3), ps.ArgumentError, "expected a function"),
+        (lambda: ps.grad(m.total, "x"), ps.ArgumentError, "argnums"),
+        (lambda: ps.grad(m.total, 1)(X), ps.ArgumentError, "not among the 1"),
+        (lambda: ps.grad(m.total)(2), ps.GradientError, "no floats"),
+        (lambda: ps.grad(m.square)(X), ps.GradientError, "one real float"),
+        (lambda: ps.grad(m.total, has_aux=True)(X), ps.ArgumentError, "a pair"),
+        (lambda: ps.grad(m.total)(np.ma.array(X)), ps.ArgumentError, "mask"),
+        (lambda: ps.grad(lambda x: m.total(x, x, x))(X), ps.ArgumentError, "positional"),
+        (lambda: ps.vjp(m.square, X)[1](1.0), ps.ShapeError, r"shape, \(4,\)"),
+        (lambda: ps.vjp(m.two, X)[1](X), ps.ArgumentError, "each part"),
+    ],
+)
+def test_misuse(misuse, error, message):
+    with pytest.raises(error, match=message):
+        misuse()
