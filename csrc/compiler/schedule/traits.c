@@ -1,10 +1,12 @@
 // What an element's body is like, and how many instances of it fit side by side.
+#include "base/integers.h"
 #include "compiler/ir/builder.h"
 #include "compiler/schedule/scheduler.h"
 
 enum {
     MAX_MOSTLY_ATOMIC_INSTRUCTIONS = 18,
-    MAX_TILE_BYTES = 256, // Of `<>` data that a work-item holds in registers.
+    INSTRUCTIONS_PER_UPDATE = 8, // With the check of its subscript.
+    MAX_TILE_BYTES = 256,        // Of `<>` data that a work-item holds in registers.
     CLAMP_DEPTH = 8,
     SIMD_LANES = 16
 };
@@ -116,8 +118,10 @@ int ps_simd_lanes(const ps_scheduler *self, const ps_traits *found) {
     // little arithmetic.
     bool has_updates =
         found->body.has_atomics || (self->key->job == PS_JOB_MAP && self->result->bin_bytes > 0);
+    int further_targets = (int)ps_greatest(self->kernel->solely_updated_count - 1, 0);
     bool is_mostly_atomics = has_updates && !found->body.has_slow_math &&
-                             found->body.instructions <= MAX_MOSTLY_ATOMIC_INSTRUCTIONS;
+                             found->body.instructions - further_targets * INSTRUCTIONS_PER_UPDATE <=
+                                 MAX_MOSTLY_ATOMIC_INSTRUCTIONS;
     return fits && !found->body.awaits_atomics && !is_mostly_atomics ? lanes : 1;
 }
 
