@@ -60,7 +60,7 @@ class StreamMethods:
         np.floor_divide, "__rfloordiv__"
     )
     __mod__, __rmod__, __imod__ = operators.three_forms(np.remainder, "__rmod__")
-    __pow__, __rpow__, __ipow__ = operators.three_forms(np.power, "__rpow__")
+    __pow__, __rpow__, __ipow__ = operators.power_forms()
     __matmul__, __rmatmul__, __imatmul__ = operators.three_forms(np.matmul, "__rmatmul__")
     __lshift__, __rlshift__, __ilshift__ = operators.three_forms(np.left_shift, "__rlshift__")
     __rshift__, __rrshift__, __irshift__ = operators.three_forms(np.right_shift, "__rrshift__")

@@ -30,6 +30,18 @@ def three_forms(ufunc: np.ufunc, reflection: str) -> tuple[_Binary, _Binary, _Bi
     )
 
 
+def power_forms() -> tuple[_Binary, _Binary, _Binary]:
+    """A square is a product. A kernel that could call `pow` would be dearer to fuse."""
+    power, reflected, in_place = three_forms(np.power, "__rpow__")
+
+    def square_or_power(base: Any, exponent: Any, /) -> Stream:
+        is_square = type(exponent) is int and exponent == 2 and base.dtype.kind in "iuf"
+        result: Stream = base * base if is_square else power(base, exponent)
+        return result
+
+    return square_or_power, reflected, in_place
+
+
 def divmod_forms() -> tuple[_Divmod, _Divmod]:
     return binary(np.divmod, "__rdivmod__"), binary(np.divmod, "__rdivmod__", is_reflected=True)
 
