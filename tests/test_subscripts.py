@@ -151,6 +151,46 @@ def test_0d_streams_as_indices():
             range(other)
 
 
+def test_a_loop_checks_the_same_indices_once():
+    x, indices = ps.stream(numbered(4)), ps.stream(ROWS)
+    with ps.profile() as profile:
+        for _ in range(3):
+            x = x[indices]
+    assert [launch.name for launch in profile.launches].count("index_range") == 1
+    assert_holds(x, numbered(4)[ROWS][ROWS][ROWS])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda base: base[1:].fill(9),
+        lambda base: np.add(base, 9, out=base),
+        lambda base: np.add.at(base.view("u8"), [2], np.uint64(9)),
+        lambda base: np.from_dlpack(base).fill(9),
+    ],
+)
+def test_indices_that_have_changed_are_checked_again(change):
+    @ps.fuse
+    def pick_twice(x, base):
+        indices = base[1:]
+        x[indices]
+        change(base)
+        with pytest.raises(ps.BoundsError, match="index 9 is out of range for axis 0"):
+            x[indices]
+
+    with ps.device("cpu"):
+        pick_twice(ps.zeros(4, "i4"), ps.zeros(3, "i8"))
+
+
+def test_indices_that_another_library_can_change_are_always_checked():
+    array = np.zeros(64, "i8")
+    over_array, lent = ps.from_dlpack(array), ps.zeros(64, "i8", device="cpu")
+    for indices, memory in (over_array, array), (lent, np.from_dlpack(lent)):
+        for bins in 9, 5:
+            memory[0] = bins - 1
+            assert len(np.bincount(indices)) == bins
+
+
 def test_a_result_is_a_copy():
     stream = ps.stream([1, 2, 3])
     stream[[0, 1]][...] = stream[True][...] = 0

@@ -17,7 +17,8 @@ from pystream._language.shipped import kernel_file
 from pystream.array_api._common import as_streams, default_float
 from pystream.array_api._gathers import TAKE, gather
 from pystream.array_api._shifts import BORDERS, shifted
-from pystream.lib._common import FLOAT64, INT64, ChoiceError, axis_numbers, kernels
+from pystream.lib._common import FLOAT64, INT64, ChoiceError, axis_numbers
+from pystream.lib._index_range import index_range
 
 
 def _with_rank(rank: int, parts: Any) -> list[Stream]:
@@ -147,12 +148,12 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
     if amounts and not bins.device.supports_double:
         return NotImplemented
     _check_bins(bins, amounts, operator.index(minlength))
-    ends = kernels("indexing", LIB_INDEX=bins.dtype).index_range(bins) if bins.size else (0, -1)
-    if ends[0] < 0:
-        raise ChoiceError(f"bincount: expected no negative bins, got {ends[0]}")
+    least, greatest = index_range(bins) if bins.size else (0, -1)
+    if least < 0:
+        raise ChoiceError(f"bincount: expected no negative bins, got {least}")
     # Devices add 32 bits much faster.
     added = FLOAT64 if amounts else np.dtype("u4") if bins.size < 2**32 else INT64
-    totals = ps.zeros(max(int(ends[1]) + 1, minlength), added, device=bins.device)
+    totals = ps.zeros(max(greatest + 1, minlength), added, device=bins.device)
     if bins.size:
         _bin_kernels()["add_to_bins" if amounts else "count_in_bins"](bins, *amounts, totals)
     return totals if amounts else totals.astype(INT64)

@@ -152,7 +152,7 @@ def _find_last(places: Places) -> Stream:
 def _find_last_by_sorting(places: Places) -> Stream:
     flat: Any = 0
     for index, extent in zip(places.indices, places.extents, strict=True):
-        flat = flat * extent + index.astype(np.int64) % extent
+        flat = flat * extent + index.astype(np.int64, copy=False)
     flat = flat.reshape(-1)
     order = argsort(flat)
     is_last = _core.full(flat.size, True, device=flat.device)
@@ -181,15 +181,12 @@ def _build(
     form: tuple[str, str], element: DType, indices: tuple[DType, ...], before: int, after: int
 ) -> Kernel:
     path = [f"position({axis})" for axis in range(before)]
-    path += [f"from_start(i{n}, extent(whole, {before + n}))" for n in range(len(indices))]
+    path += [f"i{n}" for n in range(len(indices))]
     path += [f"position({axis})" for axis in range(-after, 0)]
     parameters = [f"{brook_type(dtype)} i{n}<>" for n, dtype in enumerate(indices)]
     parameters.append(form[0].replace("[*]", "[]" * len(path)))
     body = form[1].replace("@", f"whole[{']['.join(path)}]")
     name = "scatter" if "out T whole" in form[0] else "gather"
-    source = (
-        "long from_start(long index, long length) { return index < 0 ? index + length : index; }\n"
-        f"kernel void {name}({', '.join(parameters)}) {{ {body} }}\n"
-    )
+    source = f"kernel void {name}({', '.join(parameters)}) {{ {body} }}"
     kernel: Kernel = compile(source, defines={"T": brook_type(element)})[name]
     return kernel

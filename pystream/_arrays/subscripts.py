@@ -12,7 +12,7 @@ import numpy as np
 from pystream import _core
 from pystream._core import ArgumentError, BoundsError, ShapeError, Stream
 from pystream.array_api import nonzero
-from pystream.lib._common import kernels
+from pystream.lib._index_range import index_range
 
 
 class SubscriptError(ArgumentError, IndexError):
@@ -43,7 +43,7 @@ class Selection:
 
 @dataclasses.dataclass
 class Places:
-    """A selection as streams of valid indices, one for each axis of `view` from `first` on."""
+    """A selection as streams of indices from 0, one for each axis of `view` from `first` on."""
 
     view: Stream
     first: int
@@ -155,23 +155,26 @@ def _check_masks(selection: Selection) -> None:
 def locate(selection: Selection) -> Places:
     """Waits for the device, to count what masks select and to check streams of indices."""
     view, arrays = _with_flat_mask(selection)
-    indices: list[Stream] = []
+    indices: list[Any] = []
     unchecked = []
     for array, axis in zip(arrays, selection.axes, strict=True):
         if _is_mask(array):
             indices += nonzero(_on_device(array, view))
         else:
-            unchecked.append((array, axis, view.shape[selection.first + len(indices)]))
-            indices.append(_on_device(array, view))
+            unchecked.append((len(indices), axis))
+            indices.append(array)
+    picked = _common_shape(indices)
+    for n, axis in unchecked if math.prod(picked) else ():
+        indices[n] = _from_start(indices[n], axis, view.shape[selection.first + n])
+    return Places(view, selection.first, [_on_device(index, view) for index in indices], picked)
+
+
+def _common_shape(indices: list[Any]) -> tuple[int, ...]:
     try:
-        picked = np.broadcast_shapes(*(index.shape for index in indices))
+        return np.broadcast_shapes(*(index.shape for index in indices))
     except ValueError:
         shapes = " and ".join(str(index.shape) for index in indices)
         raise BoundsError(f"indices of shapes {shapes} do not broadcast together") from None
-    if math.prod(picked):
-        for array, axis, extent in unchecked:
-            _check_range(array, axis, extent)
-    return Places(view, selection.first, indices, picked)
 
 
 def _with_flat_mask(selection: Selection) -> tuple[Stream, list[Any]]:
@@ -191,11 +194,13 @@ def _on_device(array: Any, beside: Stream) -> Stream:
     return array if is_there else _core.stream(array, device=beside.device)
 
 
-def _check_range(indices: Any, axis: int, extent: int) -> None:
-    if isinstance(indices, Stream):
-        ends = kernels("indexing", LIB_INDEX=indices.dtype).index_range(indices)
-    else:
-        ends = indices.min(), indices.max()
-    for index in map(int, ends):
+def _from_start(indices: Any, axis: int, extent: int) -> Any:
+    """Checks them, and counts the negative ones from the start."""
+    least, greatest = index_range(indices)
+    for index in least, greatest:
         if not -extent <= index < extent:
             raise BoundsError(f"index {index} is out of range for axis {axis}, of extent {extent}")
+    if least >= 0:
+        return indices
+    wide = indices.astype(np.int64, copy=False)
+    return np.where(wide < 0, wide + extent, wide)

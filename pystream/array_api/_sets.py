@@ -100,4 +100,5 @@ def _are_integers(x: Any) -> bool:
 
 def _those_that_fit(x: Stream, dtype: DType) -> Stream:
     cast = x.astype(dtype)
-    return cast[cast == x]
+    fitting: Stream = cast[cast == x]
+    return fitting

@@ -11,6 +11,7 @@ import pystream as ps
 from pystream._core import _expect_release
 from pystream._gradients.memory import depends
 from pystream.lib._common import BOOL, INT32, INT64, Array, Axes, Call, Data, index_type, kernels
+from pystream.lib._index_range import index_range
 from pystream.lib._layout import numbers_of, permuted
 from pystream.lib._sorting import argsort
 
@@ -121,12 +122,8 @@ def checked_indices(call: Call, indices: Data, length: int, mode: str) -> ps.Str
 def _check_range(call: Call, places: Array, length: int) -> None:
     if places.size == 0:
         return
-    if isinstance(places, ps.Stream):
-        ends = kernels("indexing", LIB_INDEX=places.dtype).index_range(places)
-    else:
-        ends = places.min(), places.max()
-    for index in ends:
-        _check_index(call, int(index), length)
+    for index in index_range(places):
+        _check_index(call, index, length)
 
 
 def _check_index(call: Call, index: int, length: int) -> None:

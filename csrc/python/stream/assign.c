@@ -134,7 +134,7 @@ static int assign(ps_py_stream *to, PyObject *data) {
 }
 
 int ps_py_stream_set(ps_py_stream *stream, PyObject *data) {
-    if (ps_py_check_writable(stream) < 0 || !(data = ps_py_borrow(data, false)))
+    if (ps_py_begin_write(stream) < 0 || !(data = ps_py_borrow(data, false)))
         return -1;
     int result = assign(stream, data);
     Py_DECREF(data);

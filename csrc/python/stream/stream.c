@@ -167,7 +167,7 @@ ps_py_stream *ps_py_stream_view(ps_py_stream *stream, int rank, const int64_t *s
         Py_DECREF(view);
         return NULL;
     }
-    view->base = (ps_py_stream *)Py_NewRef((PyObject *)(stream->base ? stream->base : stream));
+    view->base = (ps_py_stream *)Py_NewRef((PyObject *)ps_py_base_of(stream));
     view->is_broadcast = stream->is_broadcast;
     view->note = stream->base ? Py_XNewRef(stream->note) : NULL;
     return begin_life(view, lifetime);

@@ -8,7 +8,7 @@
 
 typedef struct ps_py_stream ps_py_stream;
 
-// Only `base`, `value`, `is_freed`, `note` and the scope's links ever change.
+// Only `base`, `value`, `is_freed`, `version`, `note` and the scope's links ever change.
 struct ps_py_stream {
     PyVarObject ob_base;  // Its size is the number of planes.
     PyArray_Descr *dtype; // In native byte order, and never itself a subarray.
@@ -20,6 +20,7 @@ struct ps_py_stream {
     ps_value *value;    // It holds this. NULL in a view, and once freed. Use ps_py_stream_value.
     bool is_freed;
     bool is_broadcast; // It repeats elements, or is a view of one that does, so it is read-only.
+    uint64_t version;  // Of a base. It rises before each write to its memory, and each export.
 
     struct ps_py_scope *scope; // Neither holds a reference to the other.
     ps_py_stream *previous_in_scope, *next_in_scope;
@@ -37,6 +38,10 @@ static inline bool ps_py_is_stream(PyObject *object) {
 
 static inline int ps_py_plane_count(const ps_py_stream *stream) {
     return (int)stream->ob_base.ob_size;
+}
+
+static inline ps_py_stream *ps_py_base_of(ps_py_stream *stream) {
+    return stream->base ? stream->base : stream;
 }
 
 // The stream's value, or NULL (with no exception) if it has been freed. It is borrowed:

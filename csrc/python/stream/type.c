@@ -5,6 +5,7 @@
 
 #include "python/device/device.h"
 #include "python/stream/fuse.h"
+#include "runtime/device/pool.h"
 
 static ps_py_stream *as_stream(PyObject *self) {
     return (ps_py_stream *)self;
@@ -32,6 +33,14 @@ static PyObject *get_device(PyObject *self, void *Py_UNUSED(closure)) {
 
 static PyObject *get_freed(PyObject *self, void *Py_UNUSED(closure)) {
     return PyBool_FromLong(!ps_py_stream_peek(as_stream(self)));
+}
+
+static PyObject *get_version(PyObject *self, void *Py_UNUSED(closure)) {
+    const ps_value *value = ps_py_stream_peek(as_stream(self));
+    const ps_buffer *buffer = ps_value_peek(value);
+    if (!value || (buffer && (buffer->is_shared || buffer->release_owner)))
+        Py_RETURN_NONE;
+    return PyLong_FromUnsignedLongLong(ps_py_base_of(as_stream(self))->version);
 }
 
 static PyObject *get_transpose(PyObject *self, void *Py_UNUSED(closure)) {
@@ -230,6 +239,8 @@ static PyGetSetDef attributes[] = {
     {"nbytes", get_nbytes, NULL, "Bytes on the device, where structures have no padding.", NULL},
     {"device", get_device, NULL, "The Device whose memory holds it.", NULL},
     {"freed", get_freed, NULL, "Whether it, or the stream that it views, has been freed.", NULL},
+    {"_version", get_version, NULL, "It changes with the values. None if that cannot be told.",
+     NULL},
     {"T", get_transpose, NULL, "A view with the axes reversed.", NULL},
     {"real", get_real, NULL, "A view of the real parts; the stream, unless it is complex.", NULL},
     {"__cuda_array_interface__", get_cuda_interface, NULL, "Of a stream on a cuda device.", NULL},
