@@ -146,7 +146,7 @@ class TestAnswers:
     def test_powers_of_a_constant_share_one_kernel(self):
         x = np.array([0, 0.3, 2, 7, np.inf, np.nan, -2], "f4")
         s = ps.stream(x)
-        s**7
+        s**7, s * s  # A square is a product.
         built = source.build_kernel.cache_info().misses
         with np.errstate(all="ignore"):
             for exponent in (2, 3, 1, 0, -1, 0.5, 2.5, np.float32(-2)):

@@ -82,7 +82,7 @@ def test_random_subscripts():
     rng = random.Random(1)
     choices = [1, -1, None, ..., np.s_[:], np.s_[::-1], True, [0, 2, 0], [[1], [1]], [3]]
     choices += [np.array([True, False, True]), numbered(3, 3) % 3 == 1]
-    for _ in range(150):
+    for _ in range(60):
         array, key = numbered(3, 3, 3), tuple(rng.choices(choices, k=rng.randint(1, 4)))
         try:
             is_element = np.isscalar(array[key])

@@ -12,7 +12,7 @@ import numpy as np
 import pystream as ps
 import pystream.array_api as xp
 from pystream._arrays.adapters import reduced
-from pystream._core import ArgumentError, ShapeError, Stream
+from pystream._core import ArgumentError, ShapeError, Stream, _borrow
 from pystream._language.shipped import kernel_file
 from pystream.array_api._common import as_streams, default_float
 from pystream.array_api._gathers import TAKE, gather
@@ -39,13 +39,13 @@ def column_stack(tup: Any) -> Stream:
 
 
 def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Any:
-    has_one_fill = constant_values is None or (mode == "constant" and np.size(constant_values) == 1)
+    has_one_fill = constant_values is None or (mode == "constant" and np.ndim(constant_values) == 0)
     if mode not in BORDERS or not has_one_fill or array.dtype.names or not array.size:
         return NotImplemented
     widths = _pad_widths(pad_width, array.ndim)
     shape = [extent + sum(pair) for extent, pair in zip(array.shape, widths, strict=True)]
     shifts = {axis: pair[0] for axis, pair in enumerate(widths) if any(pair)}
-    fill = _cast_number(0 if constant_values is None else constant_values, array)
+    fill = _cast(0 if constant_values is None else constant_values, array)
     return shifted(array, shape, shifts, mode, fill if mode == "constant" else None)
 
 
@@ -61,11 +61,12 @@ def _pad_widths(given: Any, rank: int) -> list[list[int]]:
     return pairs
 
 
-def _cast_number(number: Any, like: Stream) -> Any:
-    """A stream stays on the device, where a gradient can reach it."""
-    if type(number) is Stream:
-        return xp.asarray(number, dtype=like.dtype).reshape(())
-    return np.asarray(number).astype(like.dtype).reshape(())[()]
+def _cast(value: Any, like: Stream) -> Any:
+    """What may carry a gradient stays on the device."""
+    value = _borrow(value)
+    if type(value) is Stream:
+        return xp.asarray(value, dtype=like.dtype)
+    return np.asarray(value).astype(like.dtype)[()]
 
 
 def nan_to_num(
@@ -90,7 +91,7 @@ def _replace_specials(x: Stream, nan: Any, posinf: Any, neginf: Any) -> Stream:
         (x == np.inf, limits.max if posinf is None else posinf),
         (x == -np.inf, limits.min if neginf is None else neginf),
     ]:
-        result = xp.where(is_special, _cast_number(value, x), result)
+        result = xp.where(is_special, _cast(value, x), result)
     return result
 
 
