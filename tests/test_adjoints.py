@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from adjoint_checks import check, ir_of, needs_of, pull_back, slopes
 
 import pystream as ps
 from pystream import _core
-from tests.adjoint_checks import check, ir_of, needs_of, pull_back, slopes
 
 N = 19  # More than a vector of lanes, and not a multiple of one.
 

@@ -26,7 +26,8 @@ class Input(NamedTuple):
 
 @functools.cache
 def _helpers_source() -> str:
-    return kernel_file("_ufuncs").read_text(encoding="utf-8")
+    files = map(kernel_file, ("_ufuncs", "_ufunc_models"))
+    return "".join(file.read_text(encoding="utf-8") for file in files)
 
 
 @functools.cache
@@ -69,7 +70,9 @@ def _expression(name: str, inputs: Sequence[Input]) -> tuple[str, DType]:
     helper = _find_helper(name, dtype.kind)
     if inputs[-1].is_constant:
         helper = _find_helper(f"{name}_of_constant", dtype.kind) or helper
-    return f"{helper}({', '.join(values)})", dtype
+    call = f"{helper}({', '.join(values)})"
+    has_model = f"model_{helper}" in _helper_names()
+    return f"with_derivative({call}, model_{call})" if has_model else call, dtype
 
 
 def _defines(dtype: DType) -> dict[str, str | float | None]:
