@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from gradient_checks import check, needs_double, numbers
 from library_checks import RECORD, assert_same, sample
 from processes import run_python
 
@@ -230,6 +231,19 @@ def test_functions_fuse(case):
         got = ps.fuse(on_streams)(case, given)
     assert len(profile.launches) == 1
     compare(got, on_arrays(case), exact=False)
+
+
+@needs_double
+@pytest.mark.parametrize(
+    "case",
+    [
+        "xp.tril(xp.stack(xp.meshgrid(b, xp.linspace(b[0, ...], b[1, ...], 3)))) * xp.flip(a)",
+        "xp.tile(xp.roll(a, 1, axis=1), (2, 1)) * xp.repeat(a, 2, axis=0)",
+        "xp.take_along_axis(a, xp.argsort(a)) * xp.unique_values(b) + xp.std(a, axis=0)",
+    ],
+)
+def test_gradients_match_differences(case):
+    check(lambda a, b: on_streams(case, {"a": a, "b": b}), numbers(3, 4), numbers(4, seed=1))
 
 
 def test_scipy_keeps_streams_on_the_device():

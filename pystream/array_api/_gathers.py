@@ -17,10 +17,9 @@ from pystream.lib._layout import numbers_of
 
 
 class Rule(NamedTuple):
-    """How a position gives a subscript.
+    """How a position gives a subscript. {n} stands for the axis, and a{n} is its argument.
 
-    {n} stands for the axis, and a{n} is its argument. {at} and {extent} have the type `Count`,
-    which holds twice any extent, and is `int` where it can be, since that divides far faster.
+    The type `Count` holds any extent. It is `int` where it can be, since that divides far faster.
     """
 
     name: str
@@ -28,8 +27,8 @@ class Rule(NamedTuple):
     subscript: str
 
 
-TILE = Rule("tile", "Count a{n}", "{at} % a{n}")
-REPEAT = Rule("repeat", "Count a{n}", "{at} / a{n}")
+TILE = Rule("tile", "Count a{n}", "(Count)position({n}) % a{n}")
+REPEAT = Rule("repeat", "Count a{n}", "(Count)position({n}) / a{n}")
 TAKE = Rule("take_along_axis", "I a{n}<>", "a{n} < 0 ? a{n} + extent(x, {n}) : a{n}")
 
 
@@ -42,7 +41,7 @@ def gather(rule: Rule, x: Stream, shape: Sequence[int], arguments: Mapping[int, 
         return x.copy()
     result = ps.empty(shape, x.dtype, device=x.device)
     if result.size:
-        kernel = _template(rule, x.ndim, tuple(arguments), index_type(2 * max(*x.shape, *shape)))
+        kernel = _template(rule, x.ndim, tuple(arguments), index_type(max(*x.shape, *shape)))
         for source, target in numbers_of(x, result):
             kernel(source, *arguments.values(), target)
     return result
@@ -53,10 +52,7 @@ def _template(rule: Rule, rank: int, axes: tuple[int, ...], count: DType) -> Any
     types = "typename T, typename I" if rule is TAKE else "typename T"
     parameters = ", ".join(rule.parameter.format(n=n) for n in axes)
     subscripts = "][".join(
-        rule.subscript.format(n=n, at=f"(Count)position({n})", extent=f"(Count)extent(x, {n})")
-        if n in axes
-        else f"position({n})"
-        for n in range(rank)
+        rule.subscript.format(n=n) if n in axes else f"position({n})" for n in range(rank)
     )
     source = f"""template <{types}>
         kernel void {rule.name}(T x{"[]" * rank}, {parameters}, out T result<>) {{
