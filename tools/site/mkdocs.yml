@@ -49,6 +49,7 @@ nav:
           - docs/gallery/particles.py
           - docs/gallery/path_tracer.py
           - docs/gallery/painting.py
+          - docs/gallery/fit.py
       - Notebooks: notebooks
       - docs/jupyter.md
   - Guide:
