@@ -3,9 +3,13 @@
 import numpy as np
 import pytest
 from call_checks import ramp, refused, same
+from gradient_checks import check, needs_double, numbers
+from processes import run_python
 
 import pystream as ps
 from pystream._arrays.routes import ROUTES
+
+pytest_plugins = ["shim"]
 
 _rng = np.random.default_rng(0)
 DATA = {
@@ -117,11 +121,15 @@ np.vecdot(a, a), np.cumulative_sum(k, include_initial=True), np.unique_counts(k)
 """
 
 
-def run(line, convert):
-    names = {"np": np, **{name: convert(array) for name, array in DATA.items()}}
+def evaluate(line, **variables):
     statements, _, expression = line.rpartition("; ")
+    names = {"np": np, **variables}
     exec(statements, names)
     return eval(expression, names)
+
+
+def run(line, convert):
+    return evaluate(line, **{name: convert(array) for name, array in DATA.items()})
 
 
 def assert_agrees(got, expected):
@@ -149,6 +157,7 @@ def test_a_line_stays_on_the_device(line):
     assert all(each.bytes <= 16 for each in profile.transfers if each.name == "download")
 
 
+@pytest.mark.skipif(np.__version__ < "2.1", reason="some of the names are newer")
 def test_every_route_has_a_name_of_numpys():
     for name in ROUTES:
         assert callable(eval(f"np.{name}"))
@@ -177,6 +186,16 @@ def test_every_route_has_a_name_of_numpys():
 def test_what_is_lacking_runs_on_the_host_with_a_warning(line):
     with pytest.warns(RuntimeWarning, match=r"numpy\..* copies a stream to the host"):
         same(run(line, ps.stream), run(line, np.copy))
+
+
+@pytest.mark.slow
+def test_a_device_without_double_leaves_it_to_the_host(shim):
+    script = """
+        import warnings
+        with warnings.catch_warnings(record=True) as caught:
+            print(np.bincount(ps.stream([1, 1]), ps.stream([1, 2], "f4")), len(caught))
+    """
+    assert run_python(script, SHIM_LACKS_DOUBLE=1, **shim) == "[0. 3.] 1"
 
 
 def test_a_dtype_that_no_stream_has_gives_an_array():
@@ -235,6 +254,22 @@ def test_a_padded_or_rolled_stencil_is_one_launch(mode):
     with ps.profile() as profile:
         same(ps.fuse(blur)(stream), blur(DATA["a"]))
     assert len(profile.launches) == 1
+
+
+@needs_double
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "line",
+    [
+        "x[x > 1] * y[[0, 0, -1]].sum()",
+        "x[[1, 1, -2]] = y[:3]; x[[0, 0]] = y[3]; x[y > 1] = y[4]; x",
+        "np.add.at(x, [1, 1, -2], y[:3]); x * np.bincount([0, 0, 5, 1, 2, 2], y)",
+        "np.pad(np.roll(x, 1), 1, constant_values=y[0])",
+        "x * np.median(y) / np.linalg.norm(y)",
+    ],
+)
+def test_a_line_has_its_gradient(line):
+    check(lambda x, y: evaluate(line, x=x, y=y), numbers(6), numbers(6, seed=1))
 
 
 @pytest.mark.parametrize("shape", [(), (0, 3), (2, 3), (5000,), (7, 2, 300), (2000, 200)])

@@ -36,7 +36,14 @@ def maker_like(make: Callable[..., Stream]) -> Callable[..., Any]:
     return route
 
 
-def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+def full_like(
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = None,
+    subok: Any = None,
+    shape: Any = None,
+) -> Any:
     result = maker_like(xp.empty)(a, dtype, shape=shape)
     if result is not NotImplemented:
         result.fill(fill_value)

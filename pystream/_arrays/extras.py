@@ -146,8 +146,6 @@ def _bin_kernels() -> ps.Module:
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
     """It waits to learn the greatest bin."""
     bins, *amounts = as_streams("bincount", [x] if weights is None else [x, weights])
-    if amounts and not bins.device.supports_double:
-        return NotImplemented
     _check_bins(bins, amounts, operator.index(minlength))
     least, greatest = index_range(bins) if bins.size else (0, -1)
     if least < 0:

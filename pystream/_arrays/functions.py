@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pystream._arrays.protocols import COMMON_TYPES, any_overrides, refuse
-from pystream._core import Stream
+from pystream._core import DeviceError, Stream
 from pystream._language.dtypes import is_storable
 
 # NumPy's own code for these needs nothing but a stream's attributes, methods and views.
@@ -45,7 +45,12 @@ def array_function(stream: Any, function: Any, types: Any, args: Any, options: A
     if on_host is None:  # It makes an array, and is here because of like=.
         with stream.device:
             return _try_route(route, args, options)
-    result = _try_route(route, args, options)
+    try:
+        result = _try_route(route, args, options)
+    except DeviceError:
+        if stream.device.supports_double:
+            raise
+        result = NotImplemented  # NumPy's dtypes call for doubles. Any other failure will recur.
     return _run_on_host(name, on_host, args, options) if result is NotImplemented else result
 
 

@@ -35,6 +35,7 @@ ROUTES: dict[str, Callable[..., Any]] = {
     "eye": lambda N, M=None, k=0, dtype=None: xp.eye(N, M, k=k, dtype=dtype),  # noqa: N803
     "arange": xp.arange,
     "asarray": lambda a, dtype=None, *, copy=None: xp.asarray(a, dtype=dtype, copy=copy),
+    "array": lambda object, dtype=None, *, copy=True: xp.asarray(object, dtype=dtype, copy=copy),
     # Views.
     "reshape": adapters.reshape,
     "ravel": lambda a, order="C": adapters.reshape(a, a.size, order),
