@@ -25,6 +25,10 @@ SUBSCRIPTS = {
     "(x - d + n) % n": lambda x, d, n: remainder(x - d + n, n),
     "((x - d) % n + n) % n": lambda x, d, n: remainder(remainder(x - d, n) + n, n),
     "(d - x) % n": lambda x, d, n: remainder(d - x, n),
+    "(position(1) - d + n) % n": lambda x, d, n: remainder(x - d + n, n),
+    "position(1) + d >= n ? x + d - (long)n : position(1) + d": lambda x, d, n: np.where(
+        x + d >= n, x + d - n, x + d
+    ),
     "(x + d) % 48": lambda x, d, n: remainder(x + d, 48),
     "(x + d) & (n - 1)": lambda x, d, n: (x + d) & (n - 1),
     "(x - d) & 63": lambda x, d, n: (x - d) & 63,

@@ -188,6 +188,11 @@ bool ir_assume_order(ir_prover *self, const ir_inst *small, const ir_inst *large
     return above.is_known && require(self, &self->wanted, below.high, above.low);
 }
 
+// No interval reaches such a limit, which is how a run of longs says that it does not wrap.
+static bool is_beyond_ints(const ir_inst *value) {
+    return value->type == PS_I64 && ir_is_constant(value) && !ir_fits(value, PS_I32);
+}
+
 static bool assume_parts(ir_prover *self, const ir_inst *condition, int *parts_left) {
     ps_charge_steps(builder_of(self)->arena, 1);
     if (--*parts_left < 0)
@@ -196,7 +201,7 @@ static bool assume_parts(ir_prover *self, const ir_inst *condition, int *parts_l
         return assume_parts(self, condition->args[0], parts_left) &&
                assume_parts(self, condition->args[1], parts_left);
     if ((condition->op == IR_LT || condition->op == IR_LE) &&
-        ps_is_integer(condition->args[0]->type))
+        ps_is_integer(condition->args[0]->type) && !is_beyond_ints(condition->args[1]))
         return ir_assume_order(self, condition->args[0], condition->args[1],
                                condition->op == IR_LT);
     if (!ir_is_invariant(self->hoister, condition, self->point) ||
