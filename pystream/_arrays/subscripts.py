@@ -117,7 +117,8 @@ def select(stream: Stream, items: tuple[Any, ...]) -> Selection:
         if is_array(item):
             # A 0-d mask indexes a new axis of one element.
             plain += [slice(None)] * taken or [None]
-            arrays.append(item if taken else item[None])
+            array = _on_device(item, stream) if _is_mask(item) else item
+            arrays.append(array if taken else array[None])
             axes.append(axis)
             indexed += range(view_axis, view_axis + (taken or 1))
             view_axis += taken or 1
@@ -159,7 +160,7 @@ def locate(selection: Selection) -> Places:
     unchecked = []
     for array, axis in zip(arrays, selection.axes, strict=True):
         if _is_mask(array):
-            indices += nonzero(_on_device(array, view))
+            indices += nonzero(array)
         else:
             unchecked.append((len(indices), axis))
             indices.append(array)
