@@ -62,3 +62,16 @@ def test_a_store_is_seen_by_a_load_from_either_of_two_buffers(compile_kernels):
     for keeps, wanted in [(8, 2), (0, 1)]:
         m.k(np.zeros((15, 61, 4), bool), a, keeps, o, None, b, None)
         assert (o["bytes"] == wanted).all()
+
+
+def test_a_long_chain_of_choices(compile_kernels):
+    """Clang's front end took twice as long for each link."""
+    chain = "".join(f"if (x > {i}) {{ if (k > {i}) r += x; }}" for i in range(48))
+    k = compile_kernels(
+        f"""kernel void k(float x<>, int k, out float r<>) {{
+                {chain}
+                if (x < 0) for (int i = 0; i < k; i++) r = k > 3 ? r : sin(r);
+            }}"""
+    ).k
+    x = np.arange(99)
+    np.testing.assert_array_equal(k(x, 30), x * np.minimum(x, 30))

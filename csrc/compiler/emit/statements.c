@@ -22,8 +22,9 @@ void ps_emit_line(ps_emitter *self, const char *format, ...) {
     ps_text_add(&self->body, "\n");
 }
 
+// Clang tries to fold a const variable afresh at each use, which in a chain takes exponential time.
 void ps_emit_definition(ps_emitter *self, const ir_inst *inst, const char *expression) {
-    ps_emit_line(self, "const %s %s = %s;", ps_cl_type_of(self, inst), ps_name_of(self, inst),
+    ps_emit_line(self, "%s %s = %s;", ps_cl_type_of(self, inst), ps_name_of(self, inst),
                  expression);
 }
 
