@@ -17,6 +17,7 @@ from pystream._gradients.cotangents import Region, float_fields
 from pystream._gradients.memory import Use
 from pystream._gradients.tape import Plan, Request, Share
 from pystream._language.dtypes import DType
+from pystream._runtime import scatters
 
 OPTIONAL_ROLES = ("output", "accumulator", "vout")
 RESULT_ROLES = (*OPTIONAL_ROLES, "scatter")
@@ -122,8 +123,8 @@ class KernelCall:
         try:
             launches = self.adjoint(wanted, dependents) if dependents else ()
         except GradientError:  # The result may yet depend only on outputs that have a rule.
-            scatters = [i for i in dependents if self.facts.roles[i] == "scatter"]
-            return Plan(dependents, self.reads, scatters)
+            scattered = [i for i in dependents if self.facts.roles[i] == "scatter"]
+            return Plan(dependents, self.reads, scattered)
         uses = {(kind, index) for _, uses in launches for kind, index, _ in uses}
         needs_terms = self.facts.is_fold and folds.needs_terms(self.kernel, dependents)
         before = [i for i in self.reads if needs_terms or uses & {("value", i), ("work", i)}]
@@ -144,18 +145,18 @@ class KernelCall:
             self.launch(kernel, [getattr(arguments, kind)(*rest) for kind, *rest in uses])
         return arguments.shares()
 
-    def launch(self, kernel: Kernel, arguments: list[Any]) -> Any:
+    def launch(self, kernel: Kernel, arguments: list[Any]) -> None:
         """Runs a map over this call's domain."""
         domain = self.outline.region or self.outline.shape
         if not self.options.get("resize"):
-            return kernel(*arguments, domain=domain)
+            return scatters.launch(kernel, arguments, {"domain": domain})
         _, shape, *_ = _core._outline_call(kernel, False, *arguments, domain=domain, resize=True)
         if shape != self.outline.shape:
             raise GradientError(
                 f"cannot differentiate {self.name}: an input that is resized is larger than the "
                 "outputs, and domain= has slices; resize it in a call of its own"
             )
-        return kernel(*arguments, domain=domain, resize=True)
+        kernel(*arguments, domain=domain, resize=True)
 
 
 class _AdjointArguments:

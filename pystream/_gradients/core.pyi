@@ -11,6 +11,7 @@ __all__ = [
     "_base",
     "_dependents",
     "_folds",
+    "_invert",
     "_is_shared",
     "_is_taping",
     "_layout",
@@ -49,3 +50,9 @@ def _adjoint(
 ) -> tuple[tuple[Kernel, Any], ...]: ...
 def _folds(kernel: Kernel, /) -> Any: ...
 def _map_of_fold(kernel: Kernel, /) -> Kernel: ...
+
+# Gives None, or the IR of the two new kernels and then the fields of an _Inversion in scatters.py,
+# with each call as two. With that come the indices of the constants that it depends on.
+def _invert(
+    kernel: Kernel, target: int, /, *args: Any, **options: Any
+) -> tuple[tuple[Any, ...] | None, list[int]]: ...

@@ -256,6 +256,8 @@ static PyMethodDef functions[] = {
      "Checks and describes a call, given the kernel, whether it scans, and the arguments."},
     {"_pack_constant", ps_py_pack_constant, METH_VARARGS,
      "Bytes that start with a value as the constant or accumulator of that index would take it."},
+    {"_invert", PS_PY_METHOD(ps_py_invert), METH_FASTCALL | METH_KEYWORDS,
+     "Inverts a scatter of a call, given the kernel, the scatter's index, and the arguments."},
     {"_allow_borrowing", allow_borrowing, METH_O,
      "For tests: with False, every device copies host arrays. Returns the old setting."},
     {0},

@@ -19,6 +19,10 @@ PyObject *ps_py_translate(PyObject *extension, PyObject *args);
 // (filename, line, text)
 PyObject *ps_py_excerpt(ps_excerpt excerpt);
 
+// inversions.c
+PyObject *ps_py_invert(PyObject *module, PyObject *const *args, Py_ssize_t count,
+                       PyObject *keyword_names);
+
 // outline.c
 PyObject *ps_py_outline_call(PyObject *module, PyObject *const *args, Py_ssize_t count,
                              PyObject *keyword_names);

@@ -8,7 +8,7 @@
 
 bool ps_tiles_every_loop;
 
-static bool read_source(void *state, const ir_inst *source, int64_t *value) {
+bool ps_read_source(void *state, const ir_inst *source, int64_t *value) {
     const ps_launch *launch = state;
     const ir_kernel *kernel = launch->kernel->ir;
     const ir_memory *memory = source->memory;
@@ -53,7 +53,7 @@ static bool holds_for(const ir_stencil *stencil, const ir_interval_finder *launc
         const ir_stencil_source *known = &stencil->sources[i];
         int64_t value = 0;
         if (known->is_known &&
-            (!read_source(launch->state, &known->source, &value) || value != known->value))
+            (!ps_read_source(launch->state, &known->source, &value) || value != known->value))
             return false;
     }
     return true;
@@ -62,7 +62,7 @@ static bool holds_for(const ir_stencil *stencil, const ir_interval_finder *launc
 const ir_stencil *ps_find_stencil(const ps_launch *launch) {
     const ir_kernel *kernel = launch->kernel->ir;
     ir_interval_finder finder = {
-        .rank = launch->domain.rank, .read = read_source, .state = (void *)launch};
+        .rank = launch->domain.rank, .read = ps_read_source, .state = (void *)launch};
     if (kernel->signature.form != PS_FORM_MAP || kernel->signature.group_size ||
         !kernel->optimize || kernel->windows || !find_box(&launch->domain, &finder.box))
         return NULL;

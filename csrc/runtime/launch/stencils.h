@@ -9,6 +9,8 @@
 // runs out. It lasts until PS_KEPT_STENCILS others have been asked of that kernel.
 const ir_stencil *ps_find_stencil(const ps_launch *launch);
 void ps_free_stencils(ps_kernel *kernel);
+// The `read` of an ir_interval_finder whose `state` is a ps_launch.
+bool ps_read_source(void *state, const ir_inst *source, int64_t *value);
 
 // For tests: loops are tiled in time even where that does not pay.
 extern bool ps_tiles_every_loop;

@@ -1,0 +1,184 @@
+// The ranges of a slice's positions and counters in one launch, and of what depends on them.
+#include <stdlib.h>
+
+#include "base/integers.h"
+#include "compiler/passes/inversion/state.h"
+#include "compiler/passes/loops/loops.h"
+#include "compiler/passes/passes.h"
+
+enum {
+    SHORT_LOOP = 4,
+    WIDEST_WINDOW = 2 * IR_WIDEST_BORDER + 1,
+    MOST_WRITTEN_OUT = 1 << 13, // Instructions.
+    LEAST_SHARE_OF_ROUNDS = 4
+};
+
+int ir_sole_axis(const ir_inverter *self, const ir_inst *value) {
+    unsigned axes = self->dependences[value->id];
+    return axes && axes < IR_ON_OTHERS && !(axes & (axes - 1)) ? __builtin_ctz(axes) : IR_NO_AXIS;
+}
+
+int64_t ir_end_of_part(const ir_source_axis *axis, int64_t begin) {
+    return begin == axis->begin + IR_WIDEST_BORDER
+               ? ps_greatest(axis->end - IR_WIDEST_BORDER, begin + 1)
+               : begin + 1;
+}
+
+// The finder knows only one axis, so it is told the interval of each position and counter.
+static void look_at(ir_inverter *self, int axis, int64_t part) {
+    ir_interval_finder *finder = &self->finder;
+    int64_t end = axis == IR_NO_AXIS ? 0 : ir_end_of_part(&self->axes[axis], part);
+    finder->box = (ir_box){{(int32_t)part}, {(int32_t)end}};
+    finder->stamp++;
+    IR_FOR_EACH (inst, self->slice) {
+        int own = ir_sole_axis(self, inst);
+        if ((inst->op != IR_POSITION && inst->op != IR_COUNTER) || own == IR_NO_AXIS)
+            continue;
+        ir_interval *known = &finder->intervals[inst->id];
+        *known = (ir_interval){true, IR_NO_AXIS, self->axes[own].begin, self->axes[own].end - 1, 0};
+        if (own == axis)
+            *known = end > part + 1 ? (ir_interval){.is_known = true}
+                                    : (ir_interval){true, IR_NO_AXIS, part, part, 0};
+        finder->stamps[inst->id] = finder->stamp;
+    }
+}
+
+ir_interval ir_interval_in(ir_inverter *self, const ir_inst *value, int axis, int64_t part) {
+    look_at(self, axis, part);
+    return ir_find_interval(&self->finder, value);
+}
+
+static ir_interval as_numbers(const ir_inverter *self, ir_interval a) {
+    if (a.axis != IR_NO_AXIS) {
+        a.low += self->finder.box.begin[0];
+        a.high += self->finder.box.end[0] - 1;
+    }
+    return a;
+}
+
+// Widens `found` to take in the rounds of the instances in one part of `axis`.
+static bool measure_part(ir_inverter *self, ir_source_axis *found, int axis, int64_t part) {
+    const ir_inst *loop = found->loop;
+    int64_t step = ir_tunable_step(loop);
+    bool includes_limit = loop->detail.kind & IR_FOR_INCLUSIVE;
+    ir_interval from = ir_interval_in(self, loop->args[step < 0], axis, part);
+    ir_interval to = ir_interval_in(self, loop->args[step > 0], axis, part);
+    if (!from.is_known || !to.is_known || from.modulus || to.modulus)
+        return false;
+    ir_interval least = as_numbers(self, from), greatest = as_numbers(self, to);
+    found->begin = ps_least(found->begin, least.low + (step < 0 && !includes_limit));
+    found->end = ps_greatest(found->end, greatest.high + (step < 0 || includes_limit));
+    if (from.axis != to.axis) {
+        from = least;
+        to = greatest;
+    }
+    int64_t span = ps_greatest(to.high - from.low + includes_limit, 0);
+    int64_t rounds = (span + llabs(step) - 1) / llabs(step);
+    found->is_even &= from.low == from.high && to.low == to.high &&
+                      (found->most_rounds < 0 || rounds == found->most_rounds);
+    found->most_rounds = ps_greatest(found->most_rounds, rounds);
+    return true;
+}
+
+// Returns the dependences of its counter.
+static unsigned add_loop(ir_inverter *self, const ir_inst *loop) {
+    if (!ir_tunable_step(loop) || self->axis_count == IR_MAX_SOURCE_AXES)
+        return IR_ON_OTHERS;
+    ir_source_axis found = {loop, INT64_MAX, INT64_MIN, .most_rounds = -1, .is_even = true};
+    int axis = ir_sole_axis(self, loop);
+    int64_t part = axis == IR_NO_AXIS ? 0 : self->axes[axis].begin;
+    do {
+        if (!measure_part(self, &found, axis, part))
+            return IR_ON_OTHERS;
+    } while (axis != IR_NO_AXIS &&
+             (part = ir_end_of_part(&self->axes[axis], part)) < self->axes[axis].end);
+    ps_scalar type = ir_counter(loop)->type;
+    if (!found.most_rounds || found.begin <= -IR_LONGEST_AXIS || found.end >= IR_LONGEST_AXIS ||
+        ps_scalar_bytes(type) < 4 || (!ps_is_signed(type) && ir_tunable_step(loop) < 0))
+        return IR_ON_OTHERS;
+    self->axes[self->axis_count] = found;
+    return 1U << self->axis_count++;
+}
+
+static unsigned dependences_of(ir_inverter *self, const ir_inst *inst) {
+    if (inst->op == IR_POSITION)
+        return 1U << inst->detail.axis;
+    if (inst->op == IR_COUNTER)
+        return add_loop(self, inst->link);
+    bool varies = inst->op == IR_GET || ir_op_has(inst->op, IR_VARIES) || ir_is_here(inst);
+    unsigned found = varies ? IR_ON_OTHERS : 0;
+    for (int i = 0; i < inst->arg_count; i++)
+        found |= self->dependences[inst->args[i]->id];
+    return found;
+}
+
+void ir_find_axes(ir_inverter *self) {
+    const ir_scatter_launch *launch = self->launch;
+    int ids = self->slice->id_count;
+    self->dependences = PS_NEW_ARRAY(self->arena, unsigned, ids);
+    self->finder = (ir_interval_finder){.rank = 1,
+                                        .read = launch->read,
+                                        .state = launch->state,
+                                        .intervals = PS_NEW_ARRAY(self->arena, ir_interval, ids),
+                                        .stamps = PS_NEW_ARRAY(self->arena, int, ids)};
+    self->axis_count = launch->rank;
+    for (int axis = 0; axis < launch->rank; axis++)
+        self->axes[axis] = (ir_source_axis){.begin = launch->begin[axis], .end = launch->end[axis]};
+    IR_FOR_EACH (inst, self->slice)
+        self->dependences[inst->id] = dependences_of(self, inst);
+}
+
+// Each instance is asked about every round of the range, so it should have a fair share of them.
+bool ir_can_pick_round(const ir_source_axis *axis) {
+    IR_FOR_EACH_WITHIN (inst, axis->loop)
+        if (inst->op == IR_EXIT && !ir_lies_in(inst->link, axis->loop))
+            return false;
+    return llabs(ir_tunable_step(axis->loop)) == 1 &&
+           axis->most_rounds * LEAST_SHARE_OF_ROUNDS >= ir_length_of(axis);
+}
+
+typedef struct {
+    ir_rewriter rewriter;
+    const ir_inverter *inverter;
+    unsigned tangled; // The axes that some subscript depends on, but cannot follow.
+} unroller;
+
+static unsigned find_tangled_axes(const ir_inverter *self) {
+    unsigned tangled = 0;
+    IR_FOR_EACH (inst, self->slice)
+        for (int i = 0; inst->op == IR_ATOMIC && i < inst->args[0]->arg_count; i++) {
+            const ir_inst *subscript = inst->args[0]->args[i];
+            int axis = ir_sole_axis(self, subscript);
+            const ir_source_axis *sole = axis == IR_NO_AXIS ? NULL : &self->axes[axis];
+            if (!sole || (sole->loop && (!sole->is_even || !ir_can_pick_round(sole))))
+                tangled |= self->dependences[subscript->id];
+        }
+    return tangled;
+}
+
+static ir_inst *write_out(ir_rewriter *rewriter, const ir_inst *old) {
+    unroller *self = (unroller *)rewriter;
+    ir_builder *builder = &rewriter->builder;
+    int axis = old->op == IR_FOR ? ir_sole_axis(self->inverter, ir_counter(old)) : IR_NO_AXIS;
+    const ir_source_axis *loop = axis == IR_NO_AXIS ? NULL : &self->inverter->axes[axis];
+    if (!loop || loop->most_rounds > (self->tangled >> axis & 1 ? WIDEST_WINDOW : SHORT_LOOP) ||
+        !ir_can_copy(old->body) || builder->function->id_count > MOST_WRITTEN_OUT)
+        return ir_copy(rewriter, old);
+    ir_inst *start = ir_mapped(rewriter, old->args[0]), *limit = ir_mapped(rewriter, old->args[1]);
+    for (int round = 0; round < loop->most_rounds; round++) {
+        ir_inst *counter = ir_with_integer(builder, IR_ADD, start, round * ir_tunable_step(old));
+        ir_inst *branch = ir_open(builder, IR_IF,
+                                  loop->is_even ? ir_integer(builder, PS_BOOL, 1)
+                                                : ir_for_test(builder, old, counter, limit));
+        ir_rewrite_round(rewriter, old, counter);
+        ir_close(builder, branch);
+    }
+    return NULL;
+}
+
+void ir_write_out_windows(ir_inverter *self) {
+    unroller pass = {.inverter = self, .tangled = find_tangled_axes(self)};
+    const ir_function *written =
+        ir_rewrite(&pass.rewriter, self->arena, self->slice, true, write_out);
+    self->slice = ir_split_arrays(self->arena, ir_simplify(self->arena, written));
+}

@@ -1,0 +1,119 @@
+"""Launches kernels that add to scatters, as adjoints do, without atomics wherever that pays.
+
+A scatter whose subscripts follow positions or counters is filled by its *inverse*, a map in which
+each element gathers its terms. See csrc/compiler/passes/inversion.
+"""
+
+import weakref
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+from pystream import _core
+from pystream._core import Kernel, Stream
+
+_MOST_PLANS = 64  # For each kernel.
+
+
+class _Call(NamedTuple):
+    kernel: Kernel
+    arguments: Sequence[tuple[int, int]]  # The index of an argument, or -1 and a number.
+
+    def bind(self, args: list[Any]) -> list[Any]:
+        return [number if index < 0 else args[index] for index, number in self.arguments]
+
+
+class _Inversion(NamedTuple):
+    rest: _Call | None
+    inverse: _Call
+    saved_count: int
+    share_axis: int
+    shares: tuple[int, ...]
+
+
+class _Plan(NamedTuple):
+    inversion: _Inversion | None
+    constants: dict[int, str]  # Those on which it depends, by index.
+
+
+class _Known:
+    """What has been worked out for one kernel."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        roles = [role for _, _, role in kernel._parameters]
+        self.results = [i for i, role in enumerate(roles) if role in ("output", "scatter")]
+        self.scatters = [i for i, role in enumerate(roles) if role == "scatter"]
+        self.plans: dict[Hashable, _Plan] = {}
+        # By their IR, so that new sizes build nothing.
+        self.kernels: dict[Hashable, tuple[Kernel | None, Kernel]] = {}
+
+
+_known: weakref.WeakKeyDictionary[Kernel, _Known] = weakref.WeakKeyDictionary()
+
+
+def _make_plan(kernel: Kernel, known: _Known, args: list[Any], options: dict[str, Any]) -> _Plan:
+    constants = {}
+    for target in known.scatters:
+        found, consulted = _core._invert(kernel, target, *args, **options)
+        constants |= {index: repr(args[index]) for index in consulted}
+        if found is None:
+            continue
+        text, rest, rest_arguments, inverse, arguments, *others = found
+        ranks = tuple(arg.ndim if isinstance(arg, Stream) else None for arg in args)
+        rest, inverse = _remember(known.kernels, (text, ranks), (rest, inverse))
+        calls = rest and _Call(rest, rest_arguments), _Call(inverse, arguments)
+        return _Plan(_Inversion(*calls, *others), constants)
+    return _Plan(None, constants)
+
+
+def _remember(cache: dict[Hashable, Any], key: Hashable, value: Any) -> Any:
+    if len(cache) >= _MOST_PLANS and key not in cache:
+        cache.clear()
+    return cache.setdefault(key, value)
+
+
+def _find_inversion(
+    kernel: Kernel, known: _Known, args: list[Any], options: dict[str, Any]
+) -> _Inversion | None:
+    shapes = [arg.shape if isinstance(arg, Stream) else None for arg in args]
+    key = args[known.scatters[0]].device, repr(options), *shapes
+    plan = known.plans.get(key)
+    if plan is None or any(repr(args[index]) != text for index, text in plan.constants.items()):
+        known.plans.pop(key, None)
+        plan = _remember(known.plans, key, _make_plan(kernel, known, args, options))
+    return plan.inversion
+
+
+def _gather(inversion: _Inversion, args: list[Any]) -> None:
+    target, *others = inversion.inverse.bind(args)
+    if not inversion.shares:
+        inversion.inverse.kernel(target, *others)
+        return
+    axis, shares = inversion.share_axis, inversion.shares
+    shape = *target.shape[:axis], *shares, *target.shape[axis:]
+    partial = _core.zeros(shape, target.dtype, device=target.device)
+    inversion.inverse.kernel(partial, *others)
+    target += partial.sum(axis=tuple(range(axis, axis + len(shares))))
+
+
+def launch(kernel: Kernel, args: list[Any], options: dict[str, Any]) -> None:
+    """Calls a map, and puts the outputs that it allocates in place of their Nones in `args`.
+
+    Each argument but a constant is a stream. None that is written shares memory with another.
+    """
+    known = _known.get(kernel) or _known.setdefault(kernel, _Known(kernel))
+    inversion = _find_inversion(kernel, known, args, options) if known.scatters else None
+    if inversion is None:
+        results = kernel(*args, **options)
+        results = results if isinstance(results, tuple) else (results,)
+        for index, result in zip(known.results, results, strict=False):
+            args[index] = result
+        return
+    with_saved = args + [None] * inversion.saved_count
+    if rest := inversion.rest:
+        rest_args = rest.bind(with_saved)
+        launch(rest.kernel, rest_args, options)
+        for (index, _), arg in zip(rest.arguments, rest_args, strict=True):
+            if index >= 0:
+                with_saved[index] = arg
+    _gather(inversion, with_saved)
+    args[:] = with_saved[: len(args)]
