@@ -132,7 +132,7 @@ def _means(rows):
 
 
 def tally(rows):
-    if rows[0]["group"] == "programs":
+    if rows[0]["group"] in ("programs", "gradients") and any(map(ratio_to_best, rows)):
         return _means(rows)
     outcomes = [goal["met"] for row in rows for goal in row["goals"] if goal["met"] is not None]
     ratios = [best[1] for best in map(ratio_to_best, rows) if best]

@@ -1,6 +1,6 @@
 """Whole programs, each written for pystream and for its peers."""
 
-from benchmarks.programs import dense, irregular, particles, stencils  # noqa: F401 (for WORKLOADS)
+from benchmarks.programs import dense, gradients, irregular, particles, stencils  # noqa: F401
 from benchmarks.programs.workload import WORKLOADS
 
 __all__ = ["WORKLOADS"]

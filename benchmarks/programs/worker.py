@@ -11,7 +11,6 @@ import numpy as np
 
 from benchmarks import timing
 from benchmarks.programs import WORKLOADS
-from benchmarks.programs.libraries import CONTESTANTS
 from benchmarks.versions import imported_versions
 
 _CACHES = "POCL_CACHE_DIR CUDA_CACHE_PATH CUPY_CACHE_DIR TORCHINDUCTOR_CACHE_DIR TRITON_CACHE_DIR"
@@ -23,18 +22,23 @@ _program: Callable[[], Any] | None = None
 _seconds = 0.0  # Of its latest call.
 
 
-def start(kind: str, name: str, folder: str) -> dict[str, str]:
+def start(library: Callable[[str], Any], kind: str, folder: str) -> dict[str, str]:
     """Starts the library and its compiler, and returns the versions in use."""
     global _library
     os.environ.update({cache: tempfile.mkdtemp(dir=folder) for cache in _CACHES.split()})
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     os.environ.pop("OMP_WAIT_POLICY", None)  # With a process to itself, a pool may spin.
-    _library = CONTESTANTS[kind][name](kind)
+    _library = library(kind)
     return imported_versions()
 
 
-def first_call(name: str, inputs: dict[str, Any]) -> tuple[float, np.ndarray] | None:
-    """Its time, and a sample of the answer. Arrays among the inputs are the paths of files."""
+def _sample(answer: Any) -> np.ndarray:
+    flat = _library.download(answer).reshape(-1)
+    return np.concatenate([flat[:: 61 if flat.size > 2**21 else 1], flat[-9999:]])
+
+
+def first_call(name: str, inputs: dict[str, Any]) -> tuple[float, list[np.ndarray]] | None:
+    """Its time, and a sample of each answer. Arrays among the inputs are the paths of files."""
     global _program, _seconds
     work, _program, _seconds = WORKLOADS[name], None, 0.0
     _library.release()
@@ -52,9 +56,9 @@ def first_call(name: str, inputs: dict[str, Any]) -> tuple[float, np.ndarray] | 
     answer = _program()
     _library.wait(answer)
     seconds = time.perf_counter() - started
-    flat = _library.download(answer).reshape(-1)
+    samples = [*map(_sample, answer if isinstance(answer, tuple) else [answer])]
     timing.wait_until_idle()
-    return seconds, np.concatenate([flat[:: 61 if flat.size > 2**21 else 1], flat[-9999:]])
+    return seconds, samples
 
 
 def _time_calls(count: int) -> float:
