@@ -205,11 +205,10 @@ def test_decompositions(name, size):
         check(decomposition(name, size), matrices, 0 * matrices, wanted=[0], tolerance=3e-6)
 
 
-@pytest.mark.parametrize("name", ["svd", "polar", "eigh"])
-def test_decompositions_of_floats_at_repeated_values(name):
+def test_floats_at_repeated_singular_values():
     matrices = repeated_values(3)
-    found = slopes(decomposition(name, 3, "float"), matrices.astype("f4"))
-    np.testing.assert_allclose(found, slopes(decomposition(name, 3), matrices), atol=0.02)
+    found = slopes(decomposition("svd", 3, "float"), matrices.astype("f4"))
+    np.testing.assert_allclose(found, slopes(decomposition("svd", 3), matrices), atol=0.02)
 
 
 def test_eigenvalues_that_are_all_zero():

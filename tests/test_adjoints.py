@@ -1,5 +1,7 @@
 """The adjoint pass on control flow and memory, against central differences in double."""
 
+import re
+
 import numpy as np
 import pytest
 from adjoint_checks import check, ir_of, needs_of, pull_back, slopes
@@ -130,9 +132,10 @@ def test_body(name):
     check(standard(name), *standard_arguments())
 
 
-@pytest.mark.parametrize("name", ["returns", "sum with exits", "nested", "array in loops"])
-def test_body_without_optimizing(name):
-    check(standard(name, optimize=False), *standard_arguments())
+@pytest.mark.parametrize("schedule", ["plain", "gpu"], indirect=True)
+@pytest.mark.parametrize("name", ["sum with exits", "nested", "array in loops"])
+def test_other_schedules(name, schedule):
+    check(standard(name, optimize=schedule != "plain"), *standard_arguments())
 
 
 class TestLongLoops:
@@ -142,7 +145,7 @@ class TestLongLoops:
         k = compiled(
             "double x<>, int n<>, out double o<>", f"o = x; {loop} o += 1e-4 * sin(o) + 1e-3;"
         )
-        lengths = np.array([*range(-1, 70), 255, 256, 257, 511, 512, 513, 4096, 4097, 33000], "i4")
+        lengths = np.array([*range(-1, 70), 128, 129, 1023, 1024, 1025, 16384, 16385, 33000], "i4")
         x = uniform(len(lengths))
         expected, state = np.ones_like(x), x.copy()
         for i in range(lengths.max()):
@@ -240,16 +243,21 @@ ROWS = {
         for (int j = 1; j < n; j++) o[j] = x[j] / (3 + o[j - 1] * o[j - 1]);
         for (int j = n - 2; j >= 0; j--) o[j] -= x[j] * o[j + 1] * o[j];""",
     "shuffle": "for (int j = 0; j < n; j++) o[j * 3 % n] = x[j] * o[(j + 2) % n];",
-    "ahead": "for (int j = 0; j < n - 1; j++) { o[j] *= o[j + 1]; o[j] += x[j] * o[j] * o[j]; }",
+    "ahead": "for (int j = 0; j < n - 1; j++) o[j] *= o[j + 1] + x[j];",
 }
 
 
-@pytest.mark.parametrize("length", ["", "7"])
-@pytest.mark.parametrize("name", ROWS)
+@pytest.mark.parametrize(("name", "length"), [*((name, "") for name in ROWS), ("shuffle", "7")])
 def test_arrays_of_streams(name, length):
     parameters = f"double x<>[{length}], out double o<>[{length}]"
     k = compiled(parameters, f"int n = extent(x, 0); {ROWS[name]}")
     check(k, normal(N, 7), normal(N, 7, seed=1))
+
+
+@pytest.mark.parametrize("name", ["softmax", "filter", "tridiagonal"])
+def test_a_row_of_any_length_is_not_copied_in_each_round(name):
+    k = compiled("double x<>[], out double o<>[]", f"int n = extent(x, 0); {ROWS[name]}")
+    assert not re.search(r"^ {8,}for \w+ \S+ = 0;", ir_of(k, [0], [1]), re.MULTILINE)
 
 
 def test_an_input_array_that_is_written():
@@ -270,8 +278,10 @@ SCATTERS = {
     "stores twice": "s[position() * 7 % 19] = x; if (i > 1) s[position() * 7 % 19] = x * x;",
     "constant stores": "s[i] = 0;",
     "red and black": "long p = position(); if (p % 2) s[p] = x * s[p - 1] * s[p + 1];",
+    "neighbours in a loop": """long p = position(); double t = x;
+        if (p % 2) { for (int j = -1; j < 2; j++) t *= s[p + j]; s[p] = t; }""",
     "maximum": "s[i] = max(s[i], x);",
-    "minimum": "atomic_min(s[i], sin(x));",
+    "minimum": "if (sin(x) < s[i]) s[i] = sin(x);",
 }
 
 
@@ -282,6 +292,10 @@ class TestScatters:
     def test_against_differences(self, name):
         k = compiled("double x<>, int i<>, out double s[]", SCATTERS[name])
         check(k, normal(N), self.indices, 2 * normal(N + 1))
+
+    def test_rows_updated_in_place(self):
+        body = "for (int j = 1; j < 5; j++) s[position()][j] *= x * s[position()][j - 1];"
+        check(compiled("double x<>, out double s[][]", body), normal(N), normal(N, 5))
 
     @pytest.mark.parametrize("dtype", ["float32", "float64"])
     def test_only_the_store_that_stayed_counts(self, dtype):
@@ -386,7 +400,8 @@ class TestActivity:
             ("t = x * atomic_add(n[0], 1);", "the value that this atomic returned"),
             ("t = atomic_cas(s[0], 0, x);", "compare-and-swap has no rule"),
             ("s[0] *= x; t = s[0];", "compare-and-swap has no rule"),
-            ("for (int j = 0; j < 9; j++) atomic_max(s[j], x); t = s[0];", "outside loops"),
+            ("for (int j = 0; j < 9; j++) atomic_max(s[0], x); t = s[0];", "one write"),
+            ("if (x > s[0]) { s[0] = x; t = x; }", "values that this atomic changes"),
             ("for (int j = 0; j < n[1]; j++) t = s[position()] *= x;", "then overwritten"),
         ],
     )

@@ -388,8 +388,9 @@ static void emit_array(ps_emitter *self, const ir_inst *inst) {
         ps_text_printf(&self->declarations, "    %s\n",
                        array_declaration(self, array, strategy->is_simd ? strategy->width : 0));
     self->is_memory_declared[array->id] = true;
-    ps_emit_line(self, "for (int i_ = 0; i_ < %lld; i_++) %s[i_] = 0;",
-                 array_length(array, inst->lanes), ps_memory_name(self, array));
+    if (inst->detail.kind != IR_WRITTEN_FIRST)
+        ps_emit_line(self, "for (int i_ = 0; i_ < %lld; i_++) %s[i_] = 0;",
+                     array_length(array, inst->lanes), ps_memory_name(self, array));
 }
 
 static void emit_place(ps_emitter *self, const ir_inst *place) {

@@ -111,6 +111,9 @@ typedef enum {
 // a schedule, which gives `index` and `axis` their meaning.
 enum { IR_FOR_FALLS = 1, IR_FOR_INCLUSIVE = 2 };
 
+// The `kind` of an ARRAY that need not start as zero. Schedules have a 1 there.
+enum { IR_WRITTEN_FIRST = 2 };
+
 // The `index` of a check that reports nothing.
 enum { IR_NO_SITE = -1 };
 

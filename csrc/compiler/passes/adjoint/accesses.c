@@ -2,21 +2,33 @@
 // element's, and any other write takes it away.
 #include "compiler/passes/adjoint/state.h"
 
-// By parameter: whether the reverse does more than read its cotangent.
+// A store need not clear a cotangent that nothing earlier will look at.
+static bool changes_cotangent(const ir_reverser *self, const ir_inst *access) {
+    if (ir_is_addition(access))
+        return false;
+    return access->op == IR_GATHER || self->request->is_wanted[access->memory->param] ||
+           !ir_is_sole_write(self->arena, self->forward->element, access);
+}
+
+// By parameter: whether its seed is not enough. An output's old arrays pass their cotangents on
+// wherever they are not written.
 static const bool *find_changed_cotangents(const ir_reverser *self) {
-    bool *changes = PS_NEW_ARRAY(self->arena, bool, self->forward->signature.param_count);
+    const ps_kernel_signature *signature = &self->forward->signature;
+    bool *changes = PS_NEW_ARRAY(self->arena, bool, signature->param_count);
+    for (int i = 0; i < signature->param_count; i++)
+        changes[i] = signature->params[i].role == PS_ROLE_OUTPUT && self->request->is_wanted[i];
     IR_FOR_EACH (inst, self->forward->element)
         if (ir_is_active(self, inst) && ir_is_mutable_access(inst) &&
-            inst->memory->space == IR_FIELD && !ir_is_addition(inst))
-            changes[inst->memory->param] = true;
+            inst->memory->space == IR_FIELD && !changes[inst->memory->param])
+            changes[inst->memory->param] = changes_cotangent(self, inst);
     return changes;
 }
 
 static const ir_memory *field_cotangent(ir_reverser *self, const ir_memory *field, bool changes) {
-    if (ir_is_scatter(self->forward, field))
-        return ir_argument_memory(self, changes ? IR_USE_GRADIENT : IR_USE_SEED, field);
+    if (!changes)
+        return ir_argument_memory(self, IR_USE_SEED, field);
     const ir_memory *gradient = ir_argument_memory(self, IR_USE_GRADIENT, field);
-    if (self->request->is_seeded[field->param])
+    if (!ir_is_scatter(self->forward, field) && self->request->is_seeded[field->param])
         ir_copy_whole(self, field, gradient, ir_argument_memory(self, IR_USE_SEED, field));
     return gradient;
 }
@@ -86,7 +98,8 @@ static ir_inst *take_cotangent(ir_reverser *self, const ir_inst *write) {
         return ir_scatter_atomically(builder, IR_ATOMIC_EXCHANGE, &element, zero, NULL);
     ir_element source = ir_element_like(self, write, cotangents, true);
     ir_inst *cotangent = ir_gather(builder, &source);
-    if (!ir_is_addition(write))
+    const ir_argument *argument = ir_stand_in_of(cotangents)->argument;
+    if (!ir_is_addition(write) && !(argument && argument->use.kind == IR_USE_SEED))
         ir_scatter(builder, &element, zero);
     return cotangent;
 }

@@ -71,11 +71,9 @@ static const int *find_sums(const ir_reverser *self, const ir_inst *loop) {
     return sums;
 }
 
-// Whether rounds have the same subscript only if they are the same round.
-static bool is_own_subscript(const ir_inst *loop, const ir_inst *subscript) {
-    while (subscript->op == IR_CLAMP || (subscript->op == IR_CONVERT && subscript->type == PS_I64))
-        subscript = subscript->args[0];
-    return loop->op == IR_FOR && subscript == ir_counter(loop);
+static bool is_own_subscript(const ir_inst *loop, const ir_inst *access, int axis) {
+    int64_t offset = 0;
+    return ir_follows_counter(loop, access, axis, &offset) && !offset;
 }
 
 // Whether the cotangents of an array are only added to, only read, or each one round's own.
@@ -88,7 +86,7 @@ static bool suits_any_order(const ir_reverser *self, const ir_inst *loop, const 
         only_reads &= inst->op == IR_GATHER;
         only_adds &= ir_is_addition(inst);
         for (int axis = 0; axis < memory->rank; axis++)
-            if (!ir_is_subscripted(inst) || !is_own_subscript(loop, inst->args[axis]))
+            if (!is_own_subscript(loop, inst, axis))
                 own_axes &= ~(1U << axis);
     }
     return only_reads || only_adds || own_axes & ((1U << memory->rank) - 1);

@@ -4,7 +4,6 @@
 // A float's bits stay varied through integer arithmetic, so that a trick with them is refused
 // instead of giving zero.
 #include "compiler/passes/adjoint/state.h"
-#include "compiler/passes/subscripts/addresses.h"
 
 typedef struct {
     ps_context *context;
@@ -172,16 +171,6 @@ static void spread_backwards(analysis *self, const ir_inst *inst) {
         activate(self, inst->args[i]);
 }
 
-// Whether no other write by the instance can reach the element that this one does.
-static bool is_sole_write(const analysis *self, const ir_inst *write) {
-    ps_charge_steps(self->context->arena, self->kernel->element->id_count);
-    IR_FOR_EACH (inst, self->kernel->element)
-        if (inst != write && ir_is_write(inst) && inst->memory == write->memory &&
-            !ir_are_apart(inst, write))
-            return false;
-    return !ir_is_in_loop(write);
-}
-
 // Why an active instruction has no rule, or NULL.
 static const char *find_obstacle(const analysis *self, const ir_inst *inst) {
     const ir_memory *memory = inst->memory;
@@ -195,9 +184,11 @@ static const char *find_obstacle(const analysis *self, const ir_inst *inst) {
                          memory->name);
     if (inst->op == IR_ATOMIC_SCATTER && inst->detail.kind == IR_ATOMIC_CAS)
         return "compare-and-swap has no rule";
-    if (ir_is_extremum(inst) && (memory->space != IR_FIELD || !is_sole_write(self, inst)))
-        return "an atomic minimum or maximum has a rule only if it is outside loops, and is the "
-               "kernel's one write to a scatter";
+    if (ir_is_extremum(inst) &&
+        (memory->space != IR_FIELD ||
+         !ir_is_sole_write(self->context->arena, self->kernel->element, inst)))
+        return "an atomic minimum or maximum has a rule only if it is an instance's one write to "
+               "that element of a scatter";
     return NULL;
 }
 

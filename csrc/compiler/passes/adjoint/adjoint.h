@@ -23,7 +23,7 @@ typedef enum {
     // each instance's share. Its arrays must start as zero.
     // For a gather: a scatter that is added to, at the clamped subscripts.
     // For a scatter: one that starts as the seed, and ends as the cotangent of the old contents.
-    // Without it, the seed is that cotangent.
+    // If the scatter is wanted and has none, the seed is that cotangent.
     IR_USE_GRADIENT,
     // Ulongs that start as zero: the scatter's own axes, then one for the scalars of an element.
     IR_USE_CLAIMS,

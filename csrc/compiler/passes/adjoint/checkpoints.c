@@ -1,23 +1,31 @@
 // Reverses a loop of any length from its last round to its first, in bounded memory.
 //
-// Write the number of a round in base R. While that round is reversed, a stack has a *checkpoint*
-// of the loop's state for each number on the way to it, as for 100, 110, 120 and 121 on the way to
-// 121. A checkpoint's slot is the sum of its digits. Those of the round before differ only past a
-// borrow, and are made by running on from the last one that the two share. So each round runs once
-// more for each digit, and 113 slots in base 16 serve any int.
+// The rounds are cut into *spans*. A span is run once more to fill a *tape* with the loop's state
+// before each round, and is then reversed from that. To reach it, write its number in base B. A
+// stack has a *checkpoint* for each number on the way, as for 100, 110, 120 and 121 on the way to
+// 121, in the slot that is the sum of its digits. Those of the span before differ only past a
+// borrow, and are made by running on from the last one that the two share. So a round runs once
+// more for each digit, and about a hundred slots serve any int.
 #include "base/integers.h"
 #include "compiler/passes/adjoint/state.h"
 
-enum { MAX_DIGIT_BITS = 7, USUAL_SLOTS = 150, USUAL_BYTES = 4096, MAX_BYTES = 96 * 1024 };
+// A GPU sets aside private memory for every instance that it could run at once.
+enum { MAX_SPAN_BITS = 6, MAX_DIGIT_BITS = 4, USUAL_BYTES = 2048, MAX_BYTES = 96 * 1024 };
+
+// Copies of the state: an array for each of the entry's variables and arrays that a round changes.
+typedef struct {
+    const ir_memory **variables, **arrays;
+    int64_t slots;
+} store;
 
 typedef struct {
     ir_reverser *reverser;
     const ir_inst *loop;
     const ir_loop_entry *entry;
-    int64_t most_rounds, slots;
-    int digit_bits; // 0 if there is no stack, and the way to each round starts from the first.
-    // By the entry's variables and by its arrays: a stack, or NULL for what no round changes.
-    const ir_memory **variable_stacks, **array_stacks;
+    int64_t most_rounds;
+    ir_inst *count; // Of the rounds.
+    int span_bits, digit_bits;
+    store tape, stack;
 } reversal;
 
 static bool is_changing_variable(const ir_outer_variable *outer) {
@@ -25,7 +33,8 @@ static bool is_changing_variable(const ir_outer_variable *outer) {
 }
 
 static bool is_changing_array(const ir_outer_array *outer) {
-    return outer->is_read && outer->is_written && !ir_stand_in_of(outer->copy)->unsaved_at;
+    return outer->is_read && outer->is_written && !outer->has_slices &&
+           !ir_stand_in_of(outer->copy)->unsaved_at;
 }
 
 // The size of the step of a FOR that ends, if at all, before its counter wraps. Else 0.
@@ -104,9 +113,9 @@ static int64_t state_bytes(const reversal *at) {
     return bytes;
 }
 
-static int64_t slots_for(int64_t most_rounds, int digit_bits) {
-    int64_t largest_digit = (1 << digit_bits) - 1, slots = 1;
-    for (int64_t rest = most_rounds - 1; rest; rest >>= digit_bits)
+static int64_t slots_for(const reversal *at) {
+    int64_t largest_digit = (1 << at->digit_bits) - 1, slots = 1;
+    for (int64_t rest = (at->most_rounds - 1) >> at->span_bits; rest; rest >>= at->digit_bits)
         slots += ps_least(rest, largest_digit);
     return slots;
 }
@@ -125,15 +134,18 @@ static bool has_varied_barriers(const reversal *at) {
     return at->reverser->jumps[at->loop->id];
 }
 
-static void choose_base(reversal *at) {
+// False if the state cannot be stored.
+static bool choose_sizes(reversal *at) {
     int64_t bytes = state_bytes(at);
     if (bytes < 0 || has_varied_barriers(at))
-        return;
-    for (int bits = MAX_DIGIT_BITS; bits && !at->digit_bits; bits--) {
-        at->slots = slots_for(at->most_rounds, bits);
-        if (at->slots <= USUAL_SLOTS && at->slots * bytes <= (bits > 1 ? USUAL_BYTES : MAX_BYTES))
-            at->digit_bits = bits;
-    }
+        return false;
+    for (at->span_bits = MAX_SPAN_BITS; at->span_bits; at->span_bits--)
+        if (bytes * ps_least(1 << at->span_bits, at->most_rounds) <= USUAL_BYTES)
+            break;
+    for (at->digit_bits = MAX_DIGIT_BITS; at->digit_bits > 1; at->digit_bits--)
+        if (bytes * slots_for(at) <= USUAL_BYTES)
+            break;
+    return bytes * (slots_for(at) + 1) <= MAX_BYTES;
 }
 
 static ir_inst *count_ones(ir_builder *builder, ir_inst *value) {
@@ -141,82 +153,145 @@ static ir_inst *count_ones(ir_builder *builder, ir_inst *value) {
     return ir_convert(builder, PS_I32, ir_call_math(builder, IR_MATH_POPCOUNT, bits, NULL));
 }
 
-static bool has_one_digit(const reversal *at) {
-    return at->most_rounds <= 1 << at->digit_bits;
-}
-
-static ir_inst *slot_of(const reversal *at, ir_inst *round) {
+static ir_inst *slot_of(const reversal *at, ir_inst *span) {
     ir_builder *builder = &at->reverser->builder;
-    ir_inst *slot = ir_convert(builder, PS_I32, round);
+    ir_inst *slot = ir_integer(builder, PS_I32, 0);
     uint64_t units = 0;
     for (int bit = 0; bit < 63; bit += at->digit_bits)
         units |= UINT64_C(1) << bit;
-    for (int bit = 0; bit < at->digit_bits && !has_one_digit(at); bit++) {
-        ir_inst *ones = ir_with_integer(builder, IR_AND, round, (int64_t)(units << bit));
+    for (int bit = 0; bit < at->digit_bits; bit++) {
+        ir_inst *ones = ir_with_integer(builder, IR_AND, span, (int64_t)(units << bit));
         ones = ir_with_integer(builder, IR_SHL, count_ones(builder, ones), bit);
-        slot = bit ? ir_binary(builder, IR_ADD, slot, ones) : ones;
+        slot = ir_binary(builder, IR_ADD, slot, ones);
     }
-    return ir_with_integer(builder, IR_MIN, ir_with_integer(builder, IR_MAX, slot, 0),
-                           at->slots - 1);
+    return slot;
 }
 
-// The latest checkpoint, of those on the way to the round after this one, that is not past this
-// one.
-static ir_inst *shared_checkpoint(const reversal *at, ir_inst *round) {
+// The last checkpoint on the way to both this span and the next: it has no borrowed digits.
+static ir_inst *shared_checkpoint(const reversal *at, ir_inst *span) {
     ir_builder *builder = &at->reverser->builder;
-    if (has_one_digit(at))
-        return round;
-    ir_inst *next = ir_with_integer(builder, IR_ADD, round, 1);
-    ir_inst *low_ones = ir_binary(builder, IR_AND, round, ir_unary(builder, IR_NOT, next));
+    ir_inst *next = ir_with_integer(builder, IR_ADD, span, 1);
+    ir_inst *low_ones = ir_binary(builder, IR_AND, span, ir_unary(builder, IR_NOT, next));
     ir_inst *digits =
         ir_with_integer(builder, IR_DIV, count_ones(builder, low_ones), at->digit_bits);
     ir_inst *shift =
-        ir_convert(builder, round->type, ir_with_integer(builder, IR_MUL, digits, at->digit_bits));
-    return ir_binary(builder, IR_SHL, ir_binary(builder, IR_SHR, round, shift), shift);
+        ir_convert(builder, span->type, ir_with_integer(builder, IR_MUL, digits, at->digit_bits));
+    return ir_binary(builder, IR_SHL, ir_binary(builder, IR_SHR, span, shift), shift);
 }
 
-static const ir_memory *declare_stack(const reversal *at, ps_scalar type, int64_t scalars) {
-    ir_memory model = {.type = ir_stored_type(type),
-                       .name = "checkpoints",
-                       .rank = 1,
-                       .lengths = {at->slots * scalars}};
-    return &ir_declare_like(at->reverser, &model, IR_PRIVATE)->memory;
+static const ir_memory *declare_slots(ir_reverser *self, ps_scalar type, int64_t scalars) {
+    ir_memory model = {
+        .type = ir_stored_type(type), .name = "kept", .rank = 1, .lengths = {scalars}};
+    const ir_memory *memory = &ir_declare_like(self, &model, IR_PRIVATE)->memory;
+    self->builder.block->last->detail.kind = IR_WRITTEN_FIRST;
+    return memory;
 }
 
-static void declare_stacks(reversal *at) {
+static store declare_store(const reversal *at, int64_t slots) {
+    ir_reverser *self = at->reverser;
     const ir_loop_entry *entry = at->entry;
-    ps_arena *arena = at->reverser->arena;
-    at->variable_stacks = PS_NEW_ARRAY(arena, const ir_memory *, entry->variables.count);
-    at->array_stacks = PS_NEW_ARRAY(arena, const ir_memory *, entry->arrays.count);
+    store made = {PS_NEW_ARRAY(self->arena, const ir_memory *, entry->variables.count),
+                  PS_NEW_ARRAY(self->arena, const ir_memory *, entry->arrays.count), slots};
     for (int i = 0; i < entry->variables.count; i++)
         if (is_changing_variable(&entry->variables.items[i]))
-            at->variable_stacks[i] = declare_stack(at, entry->variables.items[i].copy->type, 1);
+            made.variables[i] = declare_slots(self, entry->variables.items[i].copy->type, slots);
     for (int i = 0; i < entry->arrays.count; i++) {
         const ir_memory *copy = entry->arrays.items[i].copy;
         if (is_changing_array(&entry->arrays.items[i]))
-            at->array_stacks[i] =
-                declare_stack(at, copy->type, ir_scalars_to_stack(at->reverser, copy));
+            made.arrays[i] =
+                declare_slots(self, copy->type, slots * ir_scalars_to_stack(self, copy));
     }
+    return made;
 }
 
-// Between the state of the loop and the checkpoint of a round.
-static void move_state(const reversal *at, ir_inst *round, bool is_push) {
+// Between the state of the loop and one slot. Idle SIMD lanes reach for one too, hence the clamp.
+static void move_state(const reversal *at, const store *kept, ir_inst *slot, bool is_push) {
     ir_builder *builder = &at->reverser->builder;
-    ir_inst *slot = slot_of(at, round);
+    slot = ir_convert(builder, PS_I32, slot);
+    slot = ir_with_integer(builder, IR_MIN, ir_with_integer(builder, IR_MAX, slot, 0),
+                           kept->slots - 1);
     for (int i = 0; i < at->entry->variables.count; i++) {
-        const ir_memory *stack = at->variable_stacks[i];
+        const ir_memory *slots = kept->variables[i];
         ir_inst *variable = at->entry->variables.items[i].copy;
-        if (stack && is_push)
-            ir_store(builder, stack, slot,
-                     ir_convert(builder, stack->type, ir_get(builder, variable)));
-        else if (stack)
+        if (slots && is_push)
+            ir_store(builder, slots, slot,
+                     ir_convert(builder, slots->type, ir_get(builder, variable)));
+        else if (slots)
             ir_set(builder, variable,
-                   ir_cast(builder, variable->type, ir_load(builder, stack, slot)));
+                   ir_cast(builder, variable->type, ir_load(builder, slots, slot)));
     }
     for (int i = 0; i < at->entry->arrays.count; i++)
-        if (at->array_stacks[i])
-            ir_move_stacked(at->reverser, at->entry->arrays.items[i].copy, at->array_stacks[i],
-                            slot, is_push);
+        if (kept->arrays[i])
+            ir_move_stacked(at->reverser, at->entry->arrays.items[i].copy, kept->arrays[i], slot,
+                            is_push);
+}
+
+static ir_inst *open_rising(ir_builder *builder, ir_inst *start, ir_inst *limit) {
+    return ir_open_for(builder, start, limit, ir_integer(builder, start->type, 1), (ir_detail){0});
+}
+
+// From count - 1 to 0.
+static ir_inst *open_falling(ir_builder *builder, ir_inst *count) {
+    ir_inst *last = ir_with_integer(builder, IR_SUB, count, 1);
+    ir_inst *zero = ir_integer(builder, count->type, 0);
+    return ir_open_for(builder, last, zero, ir_integer(builder, count->type, -1),
+                       (ir_detail){.kind = IR_FOR_FALLS | IR_FOR_INCLUSIVE});
+}
+
+// Opens a loop through the rounds of a span, whose counter is a slot of the tape.
+static ir_inst *open_span(const reversal *at, ir_inst *span, bool falls) {
+    ir_builder *builder = &at->reverser->builder;
+    ir_inst *first = ir_with_integer(builder, IR_MUL, span, INT64_C(1) << at->span_bits);
+    ir_inst *left = ir_binary(builder, IR_SUB, at->count, first);
+    ir_inst *length =
+        ir_convert(builder, PS_I32, ir_with_integer(builder, IR_MIN, left, at->tape.slots));
+    ir_inst *loop = falls ? open_falling(builder, length)
+                          : open_rising(builder, ir_integer(builder, PS_I32, 0), length);
+    enter_round(
+        at, ir_binary(builder, IR_ADD, first, ir_convert(builder, first->type, ir_counter(loop))));
+    return loop;
+}
+
+static void fill_tape(const reversal *at, ir_inst *span) {
+    ir_inst *loop = open_span(at, span, false);
+    move_state(at, &at->tape, ir_counter(loop), true);
+    ir_sweep(at->reverser, at->loop, false);
+    ir_close(&at->reverser->builder, loop);
+}
+
+static void reverse_span(const reversal *at, ir_inst *span) {
+    ir_inst *loop = open_span(at, span, true);
+    move_state(at, &at->tape, ir_counter(loop), false);
+    ir_reverse_region(at->reverser, at->loop);
+    ir_close(&at->reverser->builder, loop);
+}
+
+// Returns the span whose start the state is now at. The last is reached from the loop's entry.
+static ir_inst *go_back_for(const reversal *at, ir_inst *span, ir_inst *last) {
+    ir_builder *builder = &at->reverser->builder;
+    ir_inst *from = ir_variable(builder, span->type, NULL);
+    ir_inst *is_earlier = ir_open(builder, IR_IF, ir_binary(builder, IR_LT, span, last));
+    ir_set(builder, from, shared_checkpoint(at, span));
+    move_state(at, &at->stack, slot_of(at, ir_get(builder, from)), false);
+    ir_close(builder, is_earlier);
+    return ir_get(builder, from);
+}
+
+static void reverse_spans(reversal *at) {
+    ir_builder *builder = &at->reverser->builder;
+    at->stack = declare_store(at, slots_for(at));
+    ir_inst *last = ir_with_integer(builder, IR_SUB, at->count, 1);
+    last = ir_with_integer(builder, IR_SHR, last, at->span_bits);
+    ir_inst *spans = open_falling(builder, ir_with_integer(builder, IR_ADD, last, 1));
+    ir_inst *span = ir_counter(spans), *from = go_back_for(at, span, last);
+    ir_inst *way = open_rising(builder, from, ir_with_integer(builder, IR_ADD, span, 1));
+    ir_inst *goes_on = ir_open(builder, IR_IF, ir_binary(builder, IR_LT, ir_counter(way), span));
+    move_state(at, &at->stack, slot_of(at, ir_counter(way)), true);
+    ir_close(builder, goes_on);
+    fill_tape(at, ir_counter(way));
+    ir_close(builder, way);
+    reverse_span(at, span);
+    ir_close(builder, spans);
 }
 
 // Leaves the entry as it is, and has the rounds work on a copy.
@@ -239,45 +314,37 @@ static void restart(const reversal *at) {
     }
 }
 
-// Brings the state to the start of a round.
-static void run_up_to(const reversal *at, ir_inst *round, ir_inst *last) {
+// The last resort, whose time is quadratic.
+static void reverse_by_restarting(const reversal *at) {
     ir_builder *builder = &at->reverser->builder;
-    ir_inst *from = ir_integer(builder, round->type, 0);
-    if (at->digit_bits) {
-        ir_inst *is_last = ir_binary(builder, IR_EQ, round, last);
-        from = ir_select(builder, is_last, from, shared_checkpoint(at, round));
-        move_state(at, from, false);
-    } else {
-        restart(at);
-    }
-    ir_inst *run =
-        ir_open_for(builder, from, round, ir_integer(builder, round->type, 1), (ir_detail){0});
-    enter_round(at, ir_counter(run));
+    ir_inst *rounds = open_falling(builder, at->count);
+    restart(at);
+    ir_inst *way =
+        open_rising(builder, ir_integer(builder, at->count->type, 0), ir_counter(rounds));
+    enter_round(at, ir_counter(way));
     ir_sweep(at->reverser, at->loop, false);
-    if (at->digit_bits)
-        move_state(at, ir_with_integer(builder, IR_ADD, ir_counter(run), 1), true);
-    ir_close(builder, run);
+    ir_close(builder, way);
+    enter_round(at, ir_counter(rounds));
+    ir_reverse_region(at->reverser, at->loop);
+    ir_close(builder, rounds);
 }
 
 void ir_reverse_backwards(ir_reverser *self, const ir_inst *loop) {
-    ir_builder *builder = &self->builder;
     reversal at = {.reverser = self,
                    .loop = loop,
                    .entry = self->entries[loop->id],
                    .most_rounds = most_rounds_of(loop)};
     ps_scalar type = at.most_rounds <= INT32_MAX ? PS_I32 : PS_I64;
-    ir_inst *zero = ir_integer(builder, type, 0);
-    ir_inst *last =
-        ir_with_integer(builder, IR_SUB, ir_convert(builder, type, count_rounds(&at)), 1);
-    choose_base(&at);
-    if (at.digit_bits) {
-        declare_stacks(&at);
-        move_state(&at, zero, true);
+    at.count = ir_convert(&self->builder, type, count_rounds(&at));
+    if (!choose_sizes(&at)) {
+        reverse_by_restarting(&at);
+        return;
     }
-    ir_inst *rounds = ir_open_for(builder, last, zero, ir_integer(builder, type, -1),
-                                  (ir_detail){.kind = IR_FOR_FALLS | IR_FOR_INCLUSIVE});
-    run_up_to(&at, ir_counter(rounds), last);
-    enter_round(&at, ir_counter(rounds));
-    ir_reverse_region(self, loop);
-    ir_close(builder, rounds);
+    at.tape = declare_store(&at, ps_least(1 << at.span_bits, at.most_rounds));
+    if (at.most_rounds > at.tape.slots) {
+        reverse_spans(&at);
+        return;
+    }
+    fill_tape(&at, ir_integer(&self->builder, type, 0));
+    reverse_span(&at, ir_integer(&self->builder, type, 0));
 }

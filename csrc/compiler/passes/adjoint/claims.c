@@ -4,6 +4,7 @@
 //
 // A claim is the complement of that distance's high bits, then the low bits of a flat position.
 #include "compiler/passes/adjoint/state.h"
+#include "compiler/passes/subscripts/addresses.h"
 
 enum { POSITION_BITS = 32 };
 
@@ -104,4 +105,43 @@ ir_inst *ir_has_won_claim(ir_reverser *self, const ir_inst *write) {
     ir_inst *before = element_value(self, write, IR_USE_VALUE);
     return ir_both(builder, has_won,
                    ir_binary(builder, IR_NE, before, element_value(self, write, IR_USE_RESULT)));
+}
+
+static const int *count_uses(ps_arena *arena, const ir_function *function) {
+    int *uses = PS_NEW_ARRAY(arena, int, function->id_count);
+    IR_FOR_EACH (inst, function)
+        for (int i = 0; i < inst->arg_count; i++)
+            uses[inst->args[i]->id]++;
+    return uses;
+}
+
+static bool only_leads_to(const ir_inst *branch, const ir_inst *write) {
+    IR_FOR_EACH_WITHIN (inst, branch)
+        if (inst != write && inst->op != IR_IF && !ir_is_pure(inst) && !ir_is_check(inst))
+            return false;
+    return true;
+}
+
+// `if (v > s[i]) s[i] = v` ends the same whenever its test is made, so that may see the old value.
+static void repeat_test_of(ir_reverser *self, const ir_inst *write, const int *uses) {
+    for (const ir_inst *branch = ir_enclosing(write);
+         branch && branch->op == IR_IF && only_leads_to(branch, write);
+         branch = ir_enclosing(branch)) {
+        const ir_inst *test = branch->args[0];
+        if ((test->op != IR_LT && test->op != IR_LE) || uses[test->id] > 1 ||
+            branch->otherwise->first)
+            continue;
+        int side = write->detail.kind == IR_ATOMIC_MIN;
+        const ir_inst *read = test->args[side];
+        if (read->op == IR_GATHER && uses[read->id] == 1 && ir_is_same_element(read, write) &&
+            test->args[!side] == ir_scattered_value(write))
+            self->sources[read->id] = ir_argument_memory(self, IR_USE_VALUE, read->memory);
+    }
+}
+
+void ir_find_idle_tests(ir_reverser *self) {
+    const int *uses = count_uses(self->arena, self->forward->element);
+    IR_FOR_EACH (inst, self->forward->element)
+        if (ir_is_extremum(inst) && ir_needs_claim(self, inst))
+            repeat_test_of(self, inst, uses);
 }

@@ -213,6 +213,16 @@ static void reverse_math(ir_reverser *self, const ir_inst *old, ir_inst *const *
     }
 }
 
+static void reverse_product(ir_reverser *self, const ir_inst *old, ir_inst *const *xyz,
+                            ir_inst *cotangent) {
+    if (old->args[0] == old->args[1]) {
+        add_product(self, old->args[0], with(&self->builder, IR_MUL, cotangent, 2), xyz[0]);
+        return;
+    }
+    add_product(self, old->args[0], cotangent, xyz[1]);
+    add_product(self, old->args[1], cotangent, xyz[0]);
+}
+
 static void reverse_quotient(ir_reverser *self, const ir_inst *old, ir_inst *const *xyz,
                              ir_inst *cotangent) {
     ir_builder *b = &self->builder;
@@ -247,8 +257,7 @@ void ir_reverse_operation(ir_reverser *self, const ir_inst *old, ir_inst *cotang
         break;
     case IR_FMA:
     case IR_MUL:
-        add_product(self, args[0], cotangent, values[1]);
-        add_product(self, args[1], cotangent, values[0]);
+        reverse_product(self, old, values, cotangent);
         if (old->op == IR_FMA)
             ir_add_share(self, args[2], cotangent);
         break;

@@ -37,24 +37,34 @@ static void find_outer_state(ir_reverser *self, const ir_inst *loop, ir_loop_ent
         if ((inst->op == IR_GET || inst->op == IR_SET) && !ir_lies_in(inst->link, loop)) {
             ir_outer_variable *variable = outer_variable(self, entry, inst->link);
             *(inst->op == IR_GET ? &variable->is_read : &variable->is_set) = true;
-        } else if (ir_is_mutable_access(inst) && !is_local[inst->memory->id]) {
+        } else if (ir_is_mutable_access(inst) && !is_local[inst->memory->id] &&
+                   !self->sources[inst->id]) {
             ir_outer_array *array = outer_array(self, entry, inst->memory);
             *(inst->op == IR_GATHER ? &array->is_read : &array->is_written) = true;
         }
     }
 }
 
-// Whether the sweep of its region writes the memory in the loop or after it.
-static bool is_written_from(ir_reverser *self, const ir_inst *loop, const ir_memory *memory) {
-    const ir_inst *region = ir_enclosing(loop);
-    while (region && !ir_is_loop(region))
-        region = ir_enclosing(region);
+static bool is_written_between(ir_reverser *self, const ir_memory *memory, const ir_inst *first,
+                               const ir_inst *end) {
     ps_charge_steps(self->arena, self->forward->element->id_count);
-    for (const ir_inst *inst = loop, *end = region ? ir_after(region) : NULL; inst != end;
-         inst = ir_following(inst))
+    for (const ir_inst *inst = first; inst != end; inst = ir_following(inst))
         if (ir_is_write(inst) && inst->memory == memory)
             return true;
     return false;
+}
+
+// Whether the sweep of the loop's region writes the memory after it.
+static bool is_written_after(ir_reverser *self, const ir_inst *loop, const ir_memory *memory) {
+    const ir_inst *region = ir_enclosing(loop);
+    while (region && !ir_is_loop(region))
+        region = ir_enclosing(region);
+    return is_written_between(self, memory, ir_after(loop), region ? ir_after(region) : NULL);
+}
+
+static bool is_as_given(ir_reverser *self, const ir_inst *loop, const ir_memory *memory) {
+    return memory->space == IR_FIELD && !ir_is_in_loop(loop) &&
+           !is_written_between(self, memory, ir_region_start(self, NULL), loop);
 }
 
 // Without a barrier a member of a group sees no other's stores, so its copy may be private.
@@ -71,16 +81,35 @@ const ir_memory *ir_declare_snapshot(ir_reverser *self, const ir_inst *loop,
     return &place->memory;
 }
 
+static void declare_copies(ir_reverser *self, const ir_inst *loop, ir_outer_array *array) {
+    bool changes_later = is_written_after(self, loop, array->memory);
+    // A loop that jumps has no one end at which to take a copy.
+    array->has_slices = array->is_written && !(changes_later && self->jumps[loop->id]) &&
+                        ir_find_slices(self, loop, array->memory);
+    if ((array->has_slices || !array->is_written) && is_as_given(self, loop, array->memory))
+        array->copy = ir_argument_memory(self, IR_USE_VALUE, array->memory);
+    else if (array->is_written || changes_later)
+        array->copy = ir_declare_snapshot(self, loop, array->memory);
+    if (array->has_slices && changes_later)
+        array->end = ir_declare_snapshot(self, loop, array->memory);
+}
+
 void ir_declare_entry(ir_reverser *self, const ir_inst *loop) {
     ir_loop_entry *entry = self->entries[loop->id] = PS_NEW(self->arena, ir_loop_entry);
     entry->rounds = ir_variable(&self->builder, PS_I64, "rounds");
     find_outer_state(self, loop, entry);
-    for (int i = 0; i < entry->arrays.count; i++) {
-        ir_outer_array *array = &entry->arrays.items[i];
-        array->is_snapshot = array->is_read && is_written_from(self, loop, array->memory);
-        if (array->is_snapshot)
-            array->copy = ir_declare_snapshot(self, loop, array->memory);
-    }
+    for (int i = 0; i < entry->arrays.count; i++)
+        if (entry->arrays.items[i].is_read)
+            declare_copies(self, loop, &entry->arrays.items[i]);
+}
+
+// Only a snapshot has to be filled, and each of those still counts as private.
+static void save_array(ir_reverser *self, const ir_memory *memory, const ir_memory **copy) {
+    const ir_memory *current = self->replayed[memory->id];
+    if (!*copy)
+        *copy = current;
+    else if ((*copy)->space == IR_PRIVATE && !ir_stand_in_of(*copy)->unsaved_at)
+        ir_copy_whole(self, memory, *copy, current);
 }
 
 void ir_save_entry(ir_reverser *self, const ir_inst *loop) {
@@ -90,14 +119,23 @@ void ir_save_entry(ir_reverser *self, const ir_inst *loop) {
         const ir_outer_variable *outer = &entry->variables.items[i];
         ir_set(builder, outer->copy, ir_get(builder, self->values[outer->variable->id]));
     }
-    for (int i = 0; i < entry->arrays.count; i++) {
-        ir_outer_array *outer = &entry->arrays.items[i];
-        const ir_memory *current = self->replayed[outer->memory->id];
-        if (outer->is_snapshot && !ir_stand_in_of(outer->copy)->unsaved_at)
-            ir_copy_whole(self, outer->memory, outer->copy, current);
-        else if (outer->is_read && !outer->is_snapshot)
-            outer->copy = current;
-    }
+    for (int i = 0; i < entry->arrays.count; i++)
+        if (entry->arrays.items[i].is_read)
+            save_array(self, entry->arrays.items[i].memory, &entry->arrays.items[i].copy);
+}
+
+void ir_save_end(ir_reverser *self, const ir_inst *loop) {
+    const ir_loop_entry *entry = self->entries[loop->id];
+    for (int i = 0; i < entry->arrays.count; i++)
+        if (entry->arrays.items[i].has_slices)
+            save_array(self, entry->arrays.items[i].memory, &entry->arrays.items[i].end);
+}
+
+static void use_copies(ir_reverser *self, const ir_inst *loop, const ir_outer_array *array) {
+    self->replayed[array->memory->id] = array->has_slices ? NULL : array->copy;
+    IR_FOR_EACH_WITHIN (inst, loop)
+        if (array->has_slices && inst->op == IR_GATHER && inst->memory == array->memory)
+            self->sources[inst->id] = self->sees_end[inst->id] ? array->end : array->copy;
 }
 
 void ir_reverse_loop(ir_reverser *self, const ir_inst *loop) {
@@ -105,7 +143,7 @@ void ir_reverse_loop(ir_reverser *self, const ir_inst *loop) {
     for (int i = 0; i < entry->variables.count; i++)
         self->values[entry->variables.items[i].variable->id] = entry->variables.items[i].copy;
     for (int i = 0; i < entry->arrays.count; i++)
-        self->replayed[entry->arrays.items[i].memory->id] = entry->arrays.items[i].copy;
+        use_copies(self, loop, &entry->arrays.items[i]);
     if (!ir_reverse_in_order(self, loop))
         ir_reverse_backwards(self, loop);
 }

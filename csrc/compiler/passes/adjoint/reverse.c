@@ -149,6 +149,8 @@ static ir_reverser start(ps_context *context, const ir_kernel *forward,
                          .saved = PS_NEW_ARRAY(arena, ir_inst *, ids),
                          .cotangents = PS_NEW_ARRAY(arena, ir_inst *, ids),
                          .entries = PS_NEW_ARRAY(arena, ir_loop_entry *, ids),
+                         .sees_end = PS_NEW_ARRAY(arena, bool, ids),
+                         .sources = PS_NEW_ARRAY(arena, const ir_memory *, ids),
                          .replayed = PS_NEW_ARRAY(arena, const ir_memory *, memories),
                          .array_cotangents = PS_NEW_ARRAY(arena, const ir_memory *, memories)};
 }
@@ -199,6 +201,7 @@ const ir_kernel *ir_differentiate(ps_context *context, const ir_kernel *forward,
     const ir_inst *last = self.forward->element->body->last;
     self.builder.where = last ? last->where : NULL;
     ir_start_memories(&self);
+    ir_find_idle_tests(&self);
     if (request->is_election)
         ir_sweep(&self, NULL, false);
     else

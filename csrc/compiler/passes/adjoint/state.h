@@ -53,8 +53,10 @@ typedef struct {
 } ir_outer_variable;
 
 typedef struct {
-    const ir_memory *memory, *copy; // There is no copy if the loop does not read it.
-    bool is_read, is_written, is_snapshot;
+    const ir_memory *memory;
+    // Either may be a memory that holds the same anyway, or NULL if it is of no use.
+    const ir_memory *copy, *end; // The second is from after the loop, if it has slices.
+    bool is_read, is_written, has_slices;
 } ir_outer_array;
 
 typedef struct {
@@ -78,6 +80,8 @@ typedef struct {
     ir_inst **saved;      // A variable: the value, or whether a construct that jumps did not.
     ir_inst **cotangents; // A variable.
     ir_loop_entry **entries;
+    bool *sees_end;            // Of a read in a loop with slices.
+    const ir_memory **sources; // Of a read that does not go to the memory that sweeps write.
 
     // By the id of a forward memory.
     const ir_memory **replayed; // Where sweeps keep it. Without one, they leave out its stores.
@@ -164,6 +168,8 @@ void ir_reverse_read(ir_reverser *self, const ir_inst *read, ir_inst *cotangent)
 void ir_reverse_write(ir_reverser *self, const ir_inst *write);
 
 // claims.c
+// Gives `sources` to the reads that only spare an atomic minimum or maximum.
+void ir_find_idle_tests(ir_reverser *self);
 bool ir_needs_claim(const ir_reverser *self, const ir_inst *write);
 void ir_enter_claim(ir_reverser *self, const ir_inst *write);
 ir_inst *ir_has_won_claim(ir_reverser *self, const ir_inst *write);
@@ -189,13 +195,22 @@ void ir_add_share(ir_reverser *self, const ir_inst *operand, ir_inst *share);
 void ir_reverse_operation(ir_reverser *self, const ir_inst *old, ir_inst *cotangent);
 
 // loops.c
-// A sweep that saves calls the first as it starts, and the second just before the loop.
+// A sweep that saves calls the first as it starts, and the others just before and after the loop.
 void ir_declare_entry(ir_reverser *self, const ir_inst *loop);
 void ir_save_entry(ir_reverser *self, const ir_inst *loop);
+void ir_save_end(ir_reverser *self, const ir_inst *loop);
 // A place for what the forward `memory` holds as a loop runs.
 const ir_memory *ir_declare_snapshot(ir_reverser *self, const ir_inst *loop,
                                      const ir_memory *memory);
 void ir_reverse_loop(ir_reverser *self, const ir_inst *loop);
+
+// slices.c
+// Whether a subscript is the loop's counter plus a constant.
+bool ir_follows_counter(const ir_inst *loop, const ir_inst *access, int axis, int64_t *offset);
+// Whether it is the one time that an instance writes that element of a field.
+bool ir_is_sole_write(ps_arena *arena, const ir_function *function, const ir_inst *write);
+// If the loop writes the memory in slices, sets `sees_end` for its reads of it.
+bool ir_find_slices(ir_reverser *self, const ir_inst *loop, const ir_memory *memory);
 
 // accumulations.c. Reverses the rounds in their own order, or returns false if order matters.
 bool ir_reverse_in_order(ir_reverser *self, const ir_inst *loop);

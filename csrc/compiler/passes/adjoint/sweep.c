@@ -13,7 +13,9 @@ static void defer(ir_reverser *self, ir_pending pending) {
 
 static ir_inst *replay_read(ir_reverser *self, const ir_inst *old) {
     const ir_memory *memory = old->memory;
-    if (memory->space != IR_TABLE)
+    if (self->sources[old->id])
+        memory = self->sources[old->id];
+    else if (memory->space != IR_TABLE)
         memory = memory->is_stable ? ir_argument_memory(self, IR_USE_VALUE, memory)
                                    : self->replayed[memory->id];
     ir_element element = ir_element_like(self, old, memory, true);
@@ -171,6 +173,8 @@ static void replay_construct(const sweep *at, const ir_inst *old, bool saves) {
         replay_list(at, old->otherwise->first, saves);
     }
     ir_close(builder, copy);
+    if (counts)
+        ir_save_end(self, old);
     if (saves && self->jumps[old->id])
         ir_set(builder, self->saved[old->id], ir_integer(builder, PS_BOOL, 1));
 }
