@@ -64,6 +64,27 @@ static void test_every_variant(const char *text, ps_options options) {
     ps_translation_free(translation);
 }
 
+static void test_adjoints(ps_options options) {
+    static const char text[] =
+        "kernel void swing(float x<>, half g[][], int n, out float o<>[], out float s[]) {\n"
+        "    float a[4], v = 0;\n"
+        "    while (n-- && g[n][1] > 0) { v -= sin(x); x += v; a[n & 3] *= v; if (x > 9) return; "
+        "}\n"
+        "    for (int j = 1; j < extent(o, 0); j++) o[j] = o[j - 1] * a[j % 4];\n"
+        "    s[n] = x;\n"
+        "}\n"
+        "Attribute[GroupSize(8, 1, 1)] kernel void mix(float a<>, int n, out float o<>) {\n"
+        "    shared float t[8]; int i = instanceInGroup().x;\n"
+        "    for (int j = 0; j < n; j++) { t[i] = a; syncGroup(); a *= t[7 - i]; syncGroup(); }\n"
+        "    o = a;\n"
+        "}\n";
+    ps_translation *translation = translate(text, options);
+    for (int i = 0; i < translation->kernel_count; i++)
+        for (int choice = 0; choice < 8; choice++)
+            CHECK(check_adjoint(translation->kernels[i].ir, choice, choice == 3));
+    ps_translation_free(translation);
+}
+
 static const ir_kernel *find(const ps_translation *translation, const char *name) {
     for (int i = 0; i < translation->kernel_count; i++)
         if (strcmp(translation->kernels[i].name, name) == 0)
@@ -130,6 +151,7 @@ int main(void) {
         test_every_variant(maps, options);
         test_every_variant(folds, options);
     }
+    test_adjoints((ps_options){.optimize = true});
     test_map_strategies();
     test_fold_forms();
     return check_status();

@@ -4,9 +4,12 @@
 
 #include <stdlib.h>
 
+#include "base/worker.h"
 #include "check.h"
 #include "compiler/compiler.h"
 #include "compiler/emit/generate.h"
+#include "compiler/lower/kernel.h"
+#include "compiler/passes/adjoint/adjoint.h"
 #include "compiler/passes/passes.h"
 
 typedef struct {
@@ -86,6 +89,45 @@ static inline void check_kernel(const ir_kernel *kernel, int choice) {
     if (kernel->wide_scan || kernel->pushing)
         return;
     check_variant(kernel, choice);
+}
+
+typedef struct {
+    ps_context context;
+    const ir_kernel *forward, *adjoint;
+    ir_adjoint_request request;
+} adjoint_job;
+
+static inline const ir_kernel *derive_adjoint(ps_context *context, const ir_kernel *lowered,
+                                              const void *request) {
+    return ir_differentiate(context, lowered, request);
+}
+
+// Every result is seeded, and every parameter with floats is wanted.
+static inline void make_adjoint(void *argument) {
+    adjoint_job *job = argument;
+    const ps_kernel_signature *signature = &job->forward->signature;
+    bool *is_wanted = PS_NEW_ARRAY(job->context.arena, bool, signature->param_count);
+    for (int i = 0; i < signature->field_count; i++)
+        is_wanted[signature->fields[i].param] |=
+            ps_is_float(ps_stream_scalar(signature->fields[i].scalar));
+    job->request.is_wanted = is_wanted;
+    job->request.is_seeded = ir_dependents_in(&job->context, job->forward, is_wanted);
+    job->adjoint = ir_derived(&job->context, job->forward, derive_adjoint, &job->request);
+}
+
+// Returns false if the kernel is refused, which must say why.
+static inline bool check_adjoint(const ir_kernel *kernel, int choice, bool is_election) {
+    ps_arena arena = {0};
+    adjoint_job job = {.context.arena = &arena,
+                       .forward = kernel,
+                       .request = {.domain_rank = 1 + choice % 2, .is_election = is_election}};
+    bool is_made = ps_run_in_arena(&arena, make_adjoint, &job);
+    if (is_made)
+        check_kernel(job.adjoint, choice);
+    else if (CHECK(job.context.error))
+        CHECK_CONTAINS(job.context.error->text, "cannot differentiate");
+    ps_arena_release(&arena);
+    return is_made;
 }
 
 #endif

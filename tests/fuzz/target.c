@@ -1,5 +1,5 @@
 // The libFuzzer target: any bytes give a diagnostic, or sound IR from which OpenCL can be
-// generated.
+// generated. So does the adjoint of each kernel.
 #include "../c/variant_checks.h"
 #include "compiler/ir/verify.h"
 
@@ -27,6 +27,12 @@ static void check_diagnostic(const ps_diagnostic *diagnostic) {
     CHECK_CONTAINS(diagnostic->text, diagnostic->message);
 }
 
+static void check_schedules(const ir_kernel *kernel, uint32_t choices) {
+    for (uint32_t schedule = 0; schedule < 2; schedule++)
+        check_kernel(kernel, (int)((choices + 7 * schedule) % LAUNCH_CHOICES));
+    check_adjoint(kernel, (int)(choices % LAUNCH_CHOICES), choices % 7 == 0);
+}
+
 static void check_translation(const ps_translation *translation, uint32_t choices) {
     if (translation->error)
         check_diagnostic(translation->error);
@@ -37,8 +43,7 @@ static void check_translation(const ps_translation *translation, uint32_t choice
         if (kernel->error)
             check_diagnostic(kernel->error);
         else if (kernel->ir && generated++ < KERNELS_PER_INPUT)
-            for (uint32_t schedule = 0; schedule < 2; schedule++)
-                check_kernel(kernel->ir, (int)((choices + 7 * schedule) % LAUNCH_CHOICES));
+            check_schedules(kernel->ir, choices);
     }
 }
 
