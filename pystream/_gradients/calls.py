@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import weakref
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,9 +18,9 @@ from pystream._gradients.tape import Plan, Request, Share
 from pystream._language.dtypes import DType
 from pystream._runtime import scatters
 
-OPTIONAL_ROLES = ("output", "accumulator", "vout")
-RESULT_ROLES = (*OPTIONAL_ROLES, "scatter")
-_OPTIONS = ("domain", "axis", "keepdims", "initial", "resize")
+_OPTIONAL_ROLES = ("output", "accumulator", "vout")
+_RESULT_ROLES = (*_OPTIONAL_ROLES, "scatter")
+OPTIONS = ("domain", "axis", "keepdims", "initial", "resize")
 
 
 class Outline(NamedTuple):
@@ -44,16 +43,16 @@ class Facts:
     def __init__(self, kernel: Kernel) -> None:
         names, self.declarations, self.roles = zip(*kernel._parameters, strict=True)
         self.names, self.dtypes = names, kernel._dtypes
-        self.indices = {name: i for i, name in enumerate(names) if name not in _OPTIONS}
-        self.required = [i for i, role in enumerate(self.roles) if role not in OPTIONAL_ROLES]
-        self.results = [i for i, role in enumerate(self.roles) if role in RESULT_ROLES]
+        self.indices = {name: i for i, name in enumerate(names) if name not in OPTIONS}
+        self.required = [i for i, role in enumerate(self.roles) if role not in _OPTIONAL_ROLES]
+        self.results = [i for i, role in enumerate(self.roles) if role in _RESULT_ROLES]
         self.is_fold = "accumulator" in self.roles
         # Atomics on integers may hand out other places the second time.
         self.repeats_itself = not kernel._prints and not any(
             role == "vout" or (role == "scatter" and dtype.kind not in "fc")
             for role, dtype in zip(self.roles, self.dtypes, strict=True)
         )
-        self.plans: dict[Any, Plan] = {}
+        self.dependents: dict[tuple[int, ...], tuple[int, ...]] = {}
         self.adjoints: dict[Any, Any] = {}
         self.terms: Kernel | None = None
 
@@ -83,9 +82,10 @@ class KernelCall:
         # The shape, the axes before the element's, and the dtype, of what is not a host constant.
         self.forms: dict[int, tuple[tuple[int, ...], int, DType]] = {}
         self.can_replay = self.facts.repeats_itself
+        self._plans: dict[tuple[int, ...], Plan] = {}
         for index, (data, rank, keeps_old) in enumerate(outline.arguments):
             role = self.facts.roles[index]
-            if role in RESULT_ROLES:
+            if role in _RESULT_ROLES:
                 self.writes[index] = data is None or not keeps_old
                 if role != "scatter":
                     self.erases[index] = outline.region if role == "output" else None
@@ -98,7 +98,7 @@ class KernelCall:
     def name(self) -> str:
         return f"kernel '{self.kernel.name}'"
 
-    def run(self, arguments: list[Any]) -> Mapping[int, Any]:
+    def run(self, arguments: list[Any]) -> dict[int, Any]:
         facts = self.facts
         values = [each.given if type(each) is HostData else each for each in arguments]
         if self.scans:  # It would take a last integer by position for its axis.
@@ -112,14 +112,14 @@ class KernelCall:
         return dict(zip(facts.results, results or (), strict=True))
 
     def plan(self, wanted: tuple[int, ...]) -> Plan:
-        key = wanted, len(self.outline.shape), *self.reads
-        plan = self.facts.plans.get(key)
-        if plan is None:
-            plan = self.facts.plans[key] = self._make_plan(wanted)
-        return plan
+        if wanted not in self._plans:
+            self._plans[wanted] = self._make_plan(wanted)
+        return self._plans[wanted]
 
     def _make_plan(self, wanted: tuple[int, ...]) -> Plan:
-        dependents = tuple(_core._dependents(self.kernel, wanted))
+        if wanted not in self.facts.dependents:
+            self.facts.dependents[wanted] = tuple(_core._dependents(self.kernel, wanted))
+        dependents = self.facts.dependents[wanted]
         try:
             launches = self.adjoint(wanted, dependents) if dependents else ()
         except GradientError:  # The result may yet depend only on outputs that have a rule.
@@ -169,8 +169,11 @@ class _AdjointArguments:
         self._made: dict[tuple[str, int], Stream] = {}
         self._shares: dict[int, Stream] = {}
         # The launch must not add to a cotangent that it reads, or that it adds to already.
-        targets = request.step.targets.values()
-        self._busy = {use.memory for use in targets if use.memory in self._cotangents.buffers}
+        self._busy = {
+            use.memory
+            for index, use in request.step.targets.items()
+            if use.memory in self._cotangents.buffers or index not in call.erases
+        }
         self._seeds = self._fold_seeds() if call.facts.is_fold else request.seeds
 
     def _fold_seeds(self) -> dict[int, Stream]:
@@ -207,7 +210,7 @@ class _AdjointArguments:
 
     def seed(self, index: int, dtype: DType) -> Stream:
         seed = self._seeds[index]
-        return seed.astype(carrier(seed.dtype, dtype), copy=False)
+        return seed if seed.dtype is dtype else seed.astype(carrier(seed.dtype, dtype), copy=False)
 
     def shape(self, _: int, dtype: DType) -> Stream:
         return self._zeros((), dtype)._broadcast(self._outline.shape)

@@ -62,7 +62,7 @@ class Constant(NamedTuple):
         return self.value
 
 
-# By address, so that a loop which passes the same array at each step keeps it only once.
+# By address, so that a loop which passes the same array at each step keeps at most two copies.
 _uploads: weakref.WeakValueDictionary[object, Kept] = weakref.WeakValueDictionary()
 
 
@@ -77,9 +77,9 @@ def hold(value: Any) -> Kept | Constant:
         return Kept(data.copy())
     key = data.ctypes.data, data.shape, data.strides, data.dtype, value.dtype, value.device
     kept = _uploads.get(key)
-    if kept is None or kept.source != data.tobytes():
-        stream = _core.stream(data, value.dtype, device=value.device)
-        kept = _uploads[key] = Kept(stream, data.tobytes())
+    source = None if kept is None else data.tobytes()  # Most arrays come only once.
+    if kept is None or kept.source != source:
+        kept = _uploads[key] = Kept(_core.stream(data, value.dtype, device=value.device), source)
     return kept
 
 

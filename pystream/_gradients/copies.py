@@ -33,7 +33,7 @@ class Copy(_FillsFirst):
     def plan(self, wanted: tuple[int, ...]) -> Plan:
         return self._plan
 
-    def run(self, arguments: list[Any]) -> Mapping[int, Any]:
+    def run(self, arguments: list[Any]) -> dict[int, Any]:
         target, source = arguments
         # Some copies pass through the host, which the source's note would forbid.
         target.set(_core._over(source, source) if type(source) is Stream else source)
@@ -67,7 +67,7 @@ class Function(_FillsFirst):
     def plan(self, wanted: tuple[int, ...]) -> Plan:
         return Plan((0,), self.reads)
 
-    def run(self, arguments: list[Any]) -> Mapping[int, Any]:
+    def run(self, arguments: list[Any]) -> dict[int, Any]:
         with arguments[0].device:  # Without their notes, the streams can be lent to a BLAS.
             self._compute(*(_core._over(each, each) for each in arguments))
         return {0: arguments[0]}

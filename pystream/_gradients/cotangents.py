@@ -86,6 +86,9 @@ def _without_repeats(view: Stream) -> Stream:
 def _add_numbers(target: Any, share: Stream) -> None:
     if share.dtype.kind != target.dtype.kind:
         target, share = target.real, share.real
+    if not target.device.supports_double and target.real.dtype == np.float64:
+        target.set(target.numpy() + _total(share, target.shape).numpy())  # An array's stand-in.
+        return
     if share.dtype.itemsize < target.dtype.itemsize:
         share = share.astype(target.dtype)
     share = _total(share, target.shape)

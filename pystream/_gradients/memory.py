@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import weakref
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from pystream import _core
@@ -19,6 +20,7 @@ NO_TAPES: Tapes = frozenset()
 open_tapes: set[Tape] = set()
 
 _OVERLAP_EFFORT = 1000
+_KEPT_BETWEEN_SWEEPS = 1024
 
 
 @functools.cache
@@ -57,8 +59,9 @@ class Memory:
     stale: dict[object, tuple[Layout, Tapes]] | None = None  # What other names have written.
     # The rest are for a base.
     names: weakref.WeakSet[Memory] | None = None
-    kept: weakref.WeakSet[Kept] | None = None
+    kept: tuple[()] | list[weakref.ref[Kept]] = ()  # What shares it.
     kept_bytes = (0, 0)  # Bounds on those.
+    all_kept: weakref.ref[Kept] | None = None  # The one among them that is all of it.
 
     def __init__(self, stream: Stream) -> None:
         self.whole = Layout(stream)
@@ -126,10 +129,13 @@ class Use:
     __slots__ = ("is_whole", "layout", "memory", "tapes")
 
     def __init__(self, stream: Stream, takes_all: bool = False) -> None:
-        self.memory = memory = memory_of(stream)
-        self.layout = memory.whole if takes_all or _core._base(stream) is stream else Layout(stream)
-        self.is_whole = self.layout.covers(memory.whole)
-        self.tapes = memory.live_tapes()
+        self.memory = memory = _note(stream) or memory_of(stream)
+        self.tapes = memory.tapes & open_tapes
+        if takes_all or _core._base(stream) is stream:
+            self.layout, self.is_whole = memory.whole, True
+        else:
+            self.layout = Layout(stream)
+            self.is_whole = self.layout.covers(memory.whole)
 
     def check_type(self) -> None:
         """A cotangent lies where its number does, so the bytes must keep their type."""
@@ -177,7 +183,7 @@ class Kept:
 
     def __init__(self, stream: Stream, source: Any = None) -> None:
         self.stream = _core._unscoped(stream)
-        self.source = source  # The array that it was uploaded from.
+        self.source = source  # The bytes of the array that it was uploaded from.
 
     def recall(self, _: object) -> Stream:
         return self.stream
@@ -185,18 +191,32 @@ class Kept:
 
 def keep(stream: Stream, part: Layout | None = None) -> Kept:
     """The stream's values, or those of another part of its memory."""
-    memory, base = memory_of(stream), _core._base(stream)
+    base = _core._base(stream)
+    home: Memory = _note(base) or memory_of(base)
+    is_all = base is stream and part is None
+    if is_all and home.all_kept and (kept := home.all_kept()):
+        return kept
     alias = _core._over(part.twin if part else stream, stream)
-    if not memory.is_argument and _core._is_shared(stream):  # Its writes would go unseen.
+    # Another library's writes would go unseen. An argument that it could write has been copied.
+    if _core._is_shared(stream) and not _note(stream).is_argument:
         return Kept(alias.copy())
-    kept, home = Kept(alias), memory_of(base) if memory.is_argument else memory
-    part = part or (home.whole if base is stream else Layout(stream))
-    begin, end = home.kept_bytes if home.kept else (part.begin, part.end)
+    kept, part = Kept(alias), part or (home.whole if is_all else Layout(stream))
+    if not home.kept:
+        home.kept, home.kept_bytes = [], (part.begin, part.end)
+    elif len(home.kept) % _KEPT_BETWEEN_SWEEPS == 0:
+        live_kept(home)
+    begin, end = home.kept_bytes
     home.kept_bytes = min(begin, part.begin), max(end, part.end)
-    if home.kept is None:
-        home.kept = weakref.WeakSet()
-    home.kept.add(kept)
+    home.kept.append(weakref.ref(kept))  # type: ignore[union-attr]
+    if is_all:
+        home.all_kept = home.kept[-1]
     return kept
+
+
+def live_kept(home: Memory) -> list[Kept]:
+    found = [kept for reference in home.kept if (kept := reference())]
+    home.kept = [*map(weakref.ref, found)]
+    return found
 
 
 def find_threatened(stream: Stream) -> list[Kept]:
@@ -206,18 +226,25 @@ def find_threatened(stream: Stream) -> list[Kept]:
     if home is None or not home.kept:
         return []
     if base is stream:
-        return [*home.kept]
+        return live_kept(home)
     part = Layout(stream)
     if part.end <= home.kept_bytes[0] or home.kept_bytes[1] <= part.begin:
         return []
-    return [each for each in home.kept if _overlap(stream, each.stream)]
+    return [each for each in live_kept(home) if _overlap(stream, each.stream)]
+
+
+def forget_kept(home: Memory, gone: Collection[Kept]) -> None:
+    """For values that no longer share the memory."""
+    leaving = {*gone}
+    home.kept = [reference for reference in home.kept if reference() not in leaving]
+    if home.all_kept and home.all_kept() in leaving:
+        home.all_kept = None
 
 
 def rescue(stream: Stream, threatened: list[Kept]) -> None:
     """Moves them to copies of their own, or to one of the whole memory if that is less work."""
     base = _core._base(stream)
     home = memory_of(base)
-    assert home.kept is not None
     if sum(each.stream.nbytes for each in threatened) < base.nbytes:
         for each in threatened:
             each.stream = _core._unscoped(each.stream.copy())
@@ -227,7 +254,7 @@ def rescue(stream: Stream, threatened: list[Kept]) -> None:
         mirrors.view(Use(base)).set(base)
         for each in threatened:
             each.stream = _core._over(each.stream, mirrors.buffers[home], -_origin(home))
-    home.kept.difference_update(threatened)
+    forget_kept(home, threatened)
 
 
 def _overlap(a: Any, b: Stream) -> bool:

@@ -45,6 +45,11 @@ def _conjugate_in_place(stream: Any) -> None:
         np.negative(stream.imag, out=stream.imag)
 
 
+def _needs_copy(stream: Stream) -> bool:
+    """Each element needs a cotangent of its own, and each write must be seen."""
+    return Layout(stream).repeats or (_core._is_shared(stream) and not _core._is_read_only(stream))
+
+
 class _Argument:
     """A leaf with floats, and what the function gets in its place."""
 
@@ -54,13 +59,14 @@ class _Argument:
         self.given = given
         self.stand_in: Any
         self.use: Use | None = None
+        self.is_copy = False
         if isinstance(given, (float, np.floating, Number)):
             parents = [(given, 1.0)] if type(given) is Number else []
             self.stand_in = Number(value_of(given), _tapes_of(given) | {tape}, parents)
             self.serial_number = self.stand_in.serial_number
             return
-        is_usable = type(given) is Stream and not Layout(given).repeats
-        stream = given if is_usable else _core.stream(given)
+        self.is_copy = type(given) is not Stream or _needs_copy(given)
+        stream = _core._unscoped(_core.stream(given)) if self.is_copy else given
         source = dependent_use(stream)
         self.stand_in = memory.rename(stream)
         self.use = Use(self.stand_in, takes_all=True)
@@ -78,8 +84,9 @@ class _Argument:
         given, stand_in, self.given, self.stand_in = self.given, self.stand_in, None, None
         if type(given) is Stream and stand_in.freed:
             given.free()
-        elif isinstance(given, np.ndarray) and self.use and self.use.memory.is_written:
-            given[...] = _core._over(stand_in, stand_in).numpy()
+        elif self.is_copy and self.use and self.use.memory.is_written:
+            if isinstance(given, (Stream, np.ndarray)):
+                given[...] = stand_in if type(given) is Stream else stand_in.numpy()
 
     def gradient(self, way: Way, of_numbers: dict[int, float], outer: Tapes) -> Any:
         if self.use is None:
@@ -138,6 +145,7 @@ class Run:
     def __init__(self, args: tuple[Any, ...], places: Iterable[int], must_have_floats: bool):
         self._tape = Tape()
         self._args: Any = args
+        self._has_streams = any(type(leaf) is Stream for leaf in nests.leaves(args))
         self._nests = {place: nests.flatten(args[place]) for place in places}
         for place, (leaves, _) in self._nests.items():
             if not any([*map(_has_floats, leaves)]) and must_have_floats:
@@ -156,7 +164,6 @@ class Run:
         has_aux: bool = False,
         must_be_scalar: bool = False,
     ) -> Any:
-        has_streams = any(type(leaf) is Stream for leaf in nests.leaves(self._args))
         try:
             self._tape.open()
             with checkpoints.recording_in(None):
@@ -172,7 +179,19 @@ class Run:
             for arguments in self._arguments.values():
                 for argument in filter(None, arguments):
                     argument.release()
-        return _unwrap(returned, has_streams)
+        return returned
+
+    def as_returned(self, returned: Any) -> Any:
+        """Stand-ins for the host's values go back there, unless streams were passed."""
+
+        def unwrap(leaf: Any) -> Any:
+            if _tapes_of(leaf):
+                return leaf
+            if type(leaf) is Stream and not self._has_streams and memory.is_host(leaf):
+                return leaf.numpy()[()]
+            return value_of(leaf)
+
+        return nests.map_leaves(unwrap, returned)
 
     def _stand_ins(self) -> list[Any]:
         args = [*self._args]
@@ -225,19 +244,6 @@ def _check_scalar(result: Any) -> None:
             f"expected the function to return one real float, got {result!r:.80}; sum it, or use "
             "ps.vjp"
         )
-
-
-def _unwrap(returned: Any, has_streams: bool) -> Any:
-    """Stand-ins for the host's values go back there, unless streams were passed."""
-
-    def unwrap(leaf: Any) -> Any:
-        if _tapes_of(leaf):
-            return leaf
-        if type(leaf) is Stream and not has_streams and memory.is_host(leaf):
-            return leaf.numpy()[()]
-        return value_of(leaf)
-
-    return nests.map_leaves(unwrap, returned)
 
 
 def _pair_up(results: Any, cotangent: Any) -> Iterator[tuple[_Result, Any]]:

@@ -12,10 +12,12 @@ from pystream._gradients import checkpoints
 from pystream._gradients.cotangents import Cotangents, Region
 from pystream._gradients.memory import (
     NO_TAPES,
+    Kept,
     Tapes,
     Use,
     check_name,
     find_threatened,
+    forget_kept,
     has_floats,
     home_of,
     keep,
@@ -89,7 +91,7 @@ class Operation(Protocol):
 
     def plan(self, wanted: tuple[int, ...]) -> Plan: ...
 
-    def run(self, arguments: list[Any]) -> Mapping[int, Any]:
+    def run(self, arguments: list[Any]) -> dict[int, Any]:
         """Gives what it has written. An output that is None is allocated."""
 
     def pull_back(self, request: Request) -> list[Share]: ...
@@ -158,22 +160,23 @@ class Refusal(NamedTuple):
             raise GradientError(self.message)
 
 
-def dependent_use(value: object) -> Use | None:
+def dependent_use(value: Any) -> Use | None:
     """Integers count only where they are all of their memory, and so hold the bits of floats."""
     memory = _note(value)
     if memory is None:
         return None
-    assert isinstance(value, Stream)
     if memory.stale:
         check_name(value, memory)
-    if not memory.live_tapes():
+    if memory.tapes.isdisjoint(open_tapes):
         return None
     use = Use(value)
+    if use.layout is memory.whole:
+        return use
     use.check_type()
     return use if has_floats(value.dtype) or not has_floats(memory.whole.twin.dtype) else None
 
 
-def record(operation: Operation, arguments: list[Any]) -> Mapping[int, Any]:
+def record(operation: Operation, arguments: list[Any]) -> dict[int, Any]:
     """Runs an operation, and notes it on the tapes that it matters to. Call it unwatched."""
     sources = {i: use for i in operation.reads if (use := dependent_use(arguments[i]))}
     step, plan = Step(operation, sources), operation.plan(tuple(sources)) if sources else Plan()
@@ -185,6 +188,9 @@ def record(operation: Operation, arguments: list[Any]) -> Mapping[int, Any]:
     entry = segment and segment.begin(operation, arguments, step.targets)
     for index in plan.needs_before:
         step.before[index] = entry.before(index) if entry else checkpoints.hold(arguments[index])
+        if type(arguments[index]) is checkpoints.HostData and index not in operation.writes:
+            arguments = [*arguments]  # So that it is uploaded only once.
+            arguments[index] = step.before[index].stream
     results = _run(operation, arguments, step.targets)
 
     concerned = tapes = NO_TAPES.union(*[use.tapes for use in sources.values()])
@@ -210,7 +216,7 @@ def _check_target(step: Step, index: int, target: Any) -> None:
         use = step.targets[index] = Use(target)
         if is_dependent or use.tapes:
             use.check_type()
-        if use.memory.is_argument or not _core._is_shared(target):
+        if not (is_dependent and _core._is_shared(target)):
             return
     if is_dependent and target is not None:
         raise GradientError(
@@ -220,9 +226,9 @@ def _check_target(step: Step, index: int, target: Any) -> None:
         )
 
 
-def _run(operation: Operation, arguments: list[Any], targets: dict[int, Use]) -> Mapping[int, Any]:
+def _run(operation: Operation, arguments: list[Any], targets: dict[int, Use]) -> dict[int, Any]:
     """An output that replaces kept values moves to new memory, so that they need no copy."""
-    moved: list[tuple[Stream, Stream]] = []
+    moved: list[tuple[Stream, Stream, list[Kept]]] = []
     try:
         for index, use in targets.items():
             target = arguments[index]
@@ -232,7 +238,7 @@ def _run(operation: Operation, arguments: list[Any], targets: dict[int, Use]) ->
             if is_replaced and not _core._is_shared(target):
                 old = _core._unscoped(_core.empty_like(_core._base(target)))
                 _core._swap_memory(target, old)
-                moved.append((target, old))
+                moved.append((target, old, threatened))
                 arguments = [
                     each if i in targets else _left_behind(each, target, old)
                     for i, each in enumerate(arguments)
@@ -241,11 +247,11 @@ def _run(operation: Operation, arguments: list[Any], targets: dict[int, Use]) ->
                 rescue(target, threatened)
         results = operation.run(arguments)
     except BaseException:
-        for target, old in reversed(moved):
+        for target, old, _ in reversed(moved):
             _core._swap_memory(target, old)
         raise
-    for target, _ in moved:
-        home_of(target).kept = None
+    for target, _, left in moved:
+        forget_kept(home_of(target), left)
     return results
 
 

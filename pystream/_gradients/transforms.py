@@ -53,22 +53,7 @@ def value_and_grad(
 
     With `has_aux=True` it gives `(value, aux), gradient`.
     """
-    _check_function("grad", function)
-    numbers = _read_argnums(argnums)
-
-    def evaluate(args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, Any]:
-        places = _places(numbers, len(args))
-        run = Run(args, places, must_have_floats=True)
-        result = run.forward(function, keywords, has_aux, must_be_scalar=True)
-        gradients = run.backward(1.0, is_last=True)
-        chosen = tuple(gradients[place] for place in places)
-        return result, chosen if isinstance(argnums, Sequence) else chosen[0]
-
-    # Both ways are fused together, so that an intermediate may never be stored at all.
-    def differentiate(*args: Any, **keywords: Any) -> tuple[Any, Any]:
-        return _core._call_fused(evaluate, args, keywords)  # type: ignore[no-any-return]
-
-    return _named_after(function, differentiate)
+    return _differentiator(function, argnums, has_aux, gives_value=True)
 
 
 def grad(
@@ -85,11 +70,30 @@ def grad(
     slope = ps.grad(lambda x: (x * x).sum())(ps.stream([1.0, 2.0]))
     ```
     """
-    both = value_and_grad(function, argnums, has_aux)
+    return _differentiator(function, argnums, has_aux, gives_value=False)
 
+
+def _differentiator(
+    function: Callable[..., Any], argnums: Any, has_aux: bool, gives_value: bool
+) -> Callable[..., Any]:
+    _check_function("value_and_grad" if gives_value else "grad", function)
+    numbers = _read_argnums(argnums)
+
+    def evaluate(args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        places = _places(numbers, len(args))
+        run = Run(args, places, must_have_floats=True)
+        result = run.forward(function, keywords, has_aux, must_be_scalar=True)
+        if not gives_value:  # The launches that only it needs are then dropped.
+            result = result[1] if has_aux else None
+        gradients = run.backward(1.0, is_last=True)
+        result = run.as_returned(result)
+        chosen = tuple(gradients[place] for place in places)
+        chosen = chosen if isinstance(argnums, Sequence) else chosen[0]
+        return (result, chosen) if gives_value else (chosen, result) if has_aux else chosen
+
+    # Both ways are fused together, so that an intermediate may never be stored at all.
     def differentiate(*args: Any, **keywords: Any) -> Any:
-        result, gradients = both(*args, **keywords)
-        return (gradients, result[1]) if has_aux else gradients
+        return _core._call_fused(evaluate, args, keywords)
 
     return _named_after(function, differentiate)
 
@@ -107,7 +111,7 @@ def vjp(function: Callable[..., _R], /, *args: Any) -> tuple[_R, Callable[[Any],
     """
     _check_function("vjp", function)
     run = Run(args, range(len(args)), must_have_floats=False)
-    result = _core._call_fused(run.forward, function, {})
+    result = run.as_returned(_core._call_fused(run.forward, function, {}))
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
         return (*_core._call_fused(run.backward, cotangent).values(),)

@@ -187,11 +187,17 @@ static PyObject *swap_memory(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_RETURN_NONE;
 }
 
+static const ps_buffer *buffer_of(PyObject *object) {
+    return ps_py_is_stream(object) ? ps_value_peek(ps_py_stream_peek((ps_py_stream *)object))
+                                   : NULL;
+}
+
 static PyObject *is_shared(PyObject *Py_UNUSED(module), PyObject *object) {
-    if (!as_stream(object))
-        return NULL;
-    const ps_buffer *buffer = ps_value_peek(ps_py_stream_peek((ps_py_stream *)object));
-    return PyBool_FromLong(buffer && buffer->is_shared);
+    return PyBool_FromLong(buffer_of(object) && buffer_of(object)->is_shared);
+}
+
+static PyObject *is_read_only(PyObject *Py_UNUSED(module), PyObject *object) {
+    return PyBool_FromLong(buffer_of(object) && buffer_of(object)->is_read_only);
 }
 
 static PyMethodDef functions[] = {
@@ -211,6 +217,7 @@ static PyMethodDef functions[] = {
      "A stream with the layout of one, which holds the memory of another, some bytes along."},
     {"_swap_memory", swap_memory, METH_VARARGS, "For two streams whose bases have one layout."},
     {"_is_shared", is_shared, METH_O, "Whether another library can reach a stream's memory."},
+    {"_is_read_only", is_read_only, METH_O, "Whether that library has said that it never changes."},
     {0}};
 
 int ps_py_watch_exec(PyObject *module) {

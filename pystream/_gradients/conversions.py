@@ -1,0 +1,80 @@
+"""Streams for dependent data that a plain call would have taken from the host."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from pystream import _core
+from pystream._core import Device, GradientError, Kernel, Stream
+from pystream._gradients import nests
+from pystream._gradients.calls import carrier, facts_of
+from pystream._gradients.memory import depends, stand_in_for_host
+from pystream._gradients.numbers import Number, value_of
+from pystream._language.dtypes import DType, fields_of
+
+
+def has_dependents(nest: Any) -> bool:
+    return any(
+        leaf.live_tapes() if type(leaf) is Number else depends(leaf) for leaf in nests.leaves(nest)
+    )
+
+
+def device_among(nest: Any) -> Device:
+    streams = (leaf for leaf in nests.leaves(nest) if type(leaf) is Stream)
+    return next((stream.device for stream in streams), None) or _core.device()
+
+
+def as_stream(data: Number | list[Any] | tuple[Any, ...]) -> Stream:
+    """With the dtype that NumPy would give it."""
+    device = device_among(data)
+    if type(data) is Number:
+        return data.new_stream(data.natural_dtype(device), device)
+    plain = np.asarray(_hollow(data))
+    return _fill_in(_core.stream(plain, device=device), data)
+
+
+def as_argument(kernel: Kernel, index: int, value: Any, device: Device) -> Stream:
+    """With the dtype that the parameter takes."""
+    facts = facts_of(kernel)
+    dtype = facts.dtypes[index]
+    if type(value) is Number:
+        return value.as_input(_float_dtype(value, dtype), device)
+    if type(value) is Stream:
+        is_cast = value.dtype.kind in "fc" and dtype.kind in "fc"
+        return value.astype(carrier(value.dtype, dtype), copy=False) if is_cast else value
+    data = _hollow(value)
+    if facts.roles[index] == "constant":
+        packed = _core._pack_constant(kernel, index, data)
+        data = np.frombuffer(packed, dtype, 1).reshape(()) if dtype.names else data
+    return stand_in_for_host(_fill_in(_core.stream(data, dtype, device=device), value))
+
+
+def _hollow(nest: Any) -> Any:
+    """With plain values for its numbers, and zeros for its streams."""
+    return nests.map_leaves(
+        lambda leaf: np.zeros(leaf.shape, leaf.dtype) if type(leaf) is Stream else value_of(leaf),
+        nest,
+    )
+
+
+def _fill_in(target: Stream, nest: Any) -> Stream:
+    """Copies in what `_hollow` left out."""
+    if type(nest) is Number:
+        target.set(nest.as_input(_float_dtype(nest, target.dtype), target.device))
+    elif type(nest) is Stream:
+        target.set(nest)
+    elif parts := nests.children(fields_of(nest) if target.dtype.names else nest):
+        for key, part in parts.items():
+            _fill_in(target[key] if isinstance(key, str) else target[key, ...], part)
+    return target
+
+
+def _float_dtype(number: Number, dtype: DType) -> DType:
+    if dtype.kind not in "fc":
+        raise GradientError(
+            f"the number {number} depends on an argument of the gradient, but is taken as {dtype}; "
+            "pass int() of it, or its ps.stop_gradient()"
+        )
+    return dtype

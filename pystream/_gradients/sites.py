@@ -1,0 +1,142 @@
+"""Turning Python's arguments into a kernel call on a tape. Calls that look alike share the work."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pystream import _core
+from pystream._core import GradientError, Kernel, Stream, _unwatched
+from pystream._gradients import conversions
+from pystream._gradients.calls import OPTIONS, Facts, KernelCall, Outline, carrier, facts_of
+from pystream._gradients.checkpoints import HostData
+from pystream._gradients.memory import depends, is_host, stand_in_for_host
+from pystream._gradients.numbers import Number
+from pystream._gradients.tape import record
+
+_MOST_SITES = 1024
+_NUMBERS = (Number, float, int, complex, np.number, np.bool_)
+
+
+class _Site(NamedTuple):
+    operation: KernelCall
+    places: list[tuple[int, int]]  # Of a value among those passed, and of its parameter.
+    converted: list[int]  # Parameters whose values must first become streams, or other streams.
+
+
+_sites: dict[tuple[Any, ...], _Site] = {}
+
+
+def _frozen(option: Any) -> object:
+    """A key for an option. If it is of an unusual type, that equals no other key."""
+    kind = type(option)
+    if kind is tuple:
+        return (*map(_frozen, option),)
+    if kind is slice:
+        return kind, _frozen((option.start, option.stop, option.step))
+    return option if kind is int or kind is bool or option is None or option is ... else object()
+
+
+def call(
+    kernel: Kernel, scans: bool, values: list[Any], names: tuple[str, ...], involved: list[bool]
+) -> Any:
+    """Its results, or NotImplemented if there is nothing to record after all."""
+    looks = [(each.shape, each.dtype) if type(each) is Stream else type(each) for each in values]
+    for place, name in enumerate(names, len(values) - len(names)):
+        if name in OPTIONS:
+            looks[place] = _frozen(values[place])
+    key = (kernel, scans, names, *involved, *looks)
+    if site := _sites.get(key):
+        arguments = _arrange(kernel, site.places, site.converted, values)
+    else:
+        site, arguments = _examine(kernel, scans, values, names, involved)
+        if not scans and all(_goes_by_looks(site, *pair, values) for pair in site.places):
+            if len(_sites) >= _MOST_SITES:
+                _sites.clear()
+            _sites[key] = site
+    if any(involved) or _suits_checkpoint(site.operation, arguments):
+        return _run(site.operation, arguments)
+    return NotImplemented
+
+
+def _goes_by_looks(site: _Site, place: int, index: int, values: list[Any]) -> bool:
+    value = values[place]
+    is_constant = site.operation.facts.roles[index] == "constant"
+    return is_constant or value is None or isinstance(value, (Stream, *_NUMBERS))
+
+
+def _arrange(
+    kernel: Kernel, places: list[tuple[int, int]], converted: list[int], values: list[Any]
+) -> list[Any]:
+    """A value for each parameter."""
+    arguments: list[Any] = [None] * len(facts_of(kernel).roles)
+    for place, index in places:
+        arguments[index] = values[place]
+    if converted:
+        device = conversions.device_among(values)
+        for index in converted:
+            arguments[index] = conversions.as_argument(kernel, index, arguments[index], device)
+    return arguments
+
+
+def _match(facts: Facts, count: int, names: tuple[str, ...]) -> list[tuple[int, int]]:
+    """As csrc/python/call/match.c does. What is left over is for that to refuse."""
+    by_position = range(count) if count == len(facts.roles) else facts.required[:count]
+    by_name = [(i, facts.indices[n]) for i, n in enumerate(names, count) if n in facts.indices]
+    return [*enumerate(by_position), *by_name]
+
+
+def _examine(
+    kernel: Kernel, scans: bool, values: list[Any], names: tuple[str, ...], involved: list[bool]
+) -> tuple[_Site, list[Any]]:
+    facts, count = facts_of(kernel), len(values) - len(names)
+    is_one_more = count == len(facts.required) + 1
+    if scans and is_one_more and isinstance(values[count - 1], numbers.Integral):
+        names, count = ("axis", *names), count - 1
+    places = _match(facts, count, names)
+    converted = [
+        index
+        for place, index in places
+        if involved[place]
+        and index not in facts.results
+        and not (type(values[place]) is Stream and values[place].dtype == facts.dtypes[index])
+    ]
+    arguments, values = _arrange(kernel, places, converted, values), [*values]
+    for place, index in places:
+        values[place] = arguments[index] if index in converted else values[place]
+    keywords = dict(zip(names, values[count:], strict=True))
+    if conversions.has_dependents(keywords.get("initial")):
+        raise GradientError(
+            f"kernel '{kernel.name}': initial= cannot depend on an argument of the gradient; "
+            "combine it with the result instead"
+        )
+    outline = Outline(*_unwatched(_core._outline_call, kernel, scans, *values[:count], **keywords))
+    options = {name: value for name, value in keywords.items() if name in OPTIONS}
+    operation = KernelCall(kernel, scans, outline, options)
+
+    for index, (value, (data, _, _)) in enumerate(zip(arguments, outline.arguments, strict=True)):
+        is_plain = value is None or isinstance(value, (Stream, *_NUMBERS))
+        if not is_plain and facts.roles[index] != "constant":
+            dtype = carrier(data.dtype, facts.dtypes[index])
+            arguments[index] = HostData(value, data, dtype, conversions.device_among(values))
+            operation.can_replay &= index not in facts.results
+    return _Site(operation, places, converted), arguments
+
+
+def _suits_checkpoint(operation: KernelCall, arguments: list[Any]) -> bool:
+    """Whether a call that depends on no argument gives streams that could be computed again."""
+    has_streams = any(type(each) is Stream for each in arguments)
+    return has_streams and operation.can_replay and not operation.outline.returns_scalars
+
+
+def _run(operation: KernelCall, arguments: list[Any]) -> Any:
+    results = _unwatched(record, operation, arguments)
+    returns_scalars = operation.outline.returns_scalars
+    if returns_scalars or all(is_host(each) for each in arguments if type(each) is Stream):
+        for index, result in results.items():
+            if arguments[index] is None:
+                is_read = returns_scalars and not depends(result)
+                results[index] = result.numpy()[()] if is_read else stand_in_for_host(result)
+    return (*results.values(),) if len(results) > 1 else next(iter(results.values()), None)
