@@ -108,7 +108,7 @@ class TestNumbers:
         check(function, 1.7, 0.4)
 
     def test_as_constants_and_operands(self):
-        check(lambda k, x: m.scale(k * k, m.scale(np.exp(k), k * x - k)) / k, 0.7, X)
+        check(lambda k, x: m.scale(k * k, m.scale(np.exp(k), k * x.clip(k) - k)) / k, 0.7, X)
 
     def test_within_constants(self):
         def function(a, b, x):

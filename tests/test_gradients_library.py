@@ -49,7 +49,7 @@ CASES = {
     "sort": (lambda g: lib.sort(g, 0) * g[0, g[1].argmax()], GRID),
     "convolve2d": (lambda a, b: lib.convolve2d(a, b, "same", "symm"), GRID, TALL[:2]),
     "bilinear": (lib.bilinear, GRID, 2 * TALL),
-    "histogram": (lambda x, w: lib.histogram(x, 3, (0.5, 1.5), weights=w)[0], X, X),
+    "histogram": (lambda x, w: lib.histogram(x, 3, (0.5, 1.5), True, w)[0], X, X),
     "sparse": (sparse, numbers(6), TALL),
     "cell_list": (lambda points: lib.cell_list(points, 0.3).points, TALL),
     "subscripts": (picks, X, numbers(3, seed=4)),

@@ -10,7 +10,7 @@ import numpy as np
 
 from pystream._arrays.arithmetic import CLIP, apply, as_operand
 from pystream._arrays.source import has_formula
-from pystream._core import ArgumentError, ShapeError, Stream
+from pystream._core import ArgumentError, ShapeError, Stream, _is_taping
 
 _Function = Callable[..., Any]
 
@@ -159,6 +159,10 @@ def _update_at(ufunc: np.ufunc, target: Stream, key: Any, values: Any) -> None:
 
 def operands_of(name: str, *values: Any) -> list[Any]:
     operands = [as_operand(value) for value in values]
+    if _is_taping() and any(operand is NotImplemented for operand in operands):
+        from pystream._gradients.numbers import as_streams
+
+        operands = [*map(as_operand, as_streams(values, are_only_read=True))]
     for value, operand in zip(values, operands, strict=True):
         if operand is NotImplemented:
             raise ArgumentError(

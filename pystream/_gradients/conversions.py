@@ -31,8 +31,7 @@ def as_stream(data: Number | list[Any] | tuple[Any, ...]) -> Stream:
     device = device_among(data)
     if type(data) is Number:
         return data.new_stream(data.natural_dtype(device), device)
-    plain = np.asarray(_hollow(data))
-    return _fill_in(_core.stream(plain, device=device), data)
+    return _fill_in(_core.stream(_hollow(data), device=device), data)
 
 
 def as_argument(kernel: Kernel, index: int, value: Any, device: Device) -> Stream:

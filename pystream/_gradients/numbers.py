@@ -178,25 +178,26 @@ _NUMERIC = (Stream, np.ndarray, np.generic, numbers.Complex)
 
 
 def _on_device(function: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:
-    """Calls one of NumPy's functions with a 0-d stream for each number."""
-    leaves, rebuild = nests.flatten((args, options))
-    streams = [each for each in leaves if type(each) is Stream]
-    device = streams[0].device if streams else _core.device()
+    """Calls one of NumPy's functions. Unlike a ufunc, it may return or change an operand."""
+    args, options = as_streams((args, options), are_only_read=isinstance(function, np.ufunc))
+    return function(*args, **options)
+
+
+def as_streams(operands: Any, are_only_read: bool) -> Any:
+    """A nest of operands, with a 0-d stream for each number."""
+    leaves = [*nests.leaves(operands)]
+    device = next((each.device for each in leaves if type(each) is Stream), None) or _core.device()
     others = [each.dtype for each in leaves if isinstance(each, (Stream, np.ndarray, np.generic))]
     others = [dtype for dtype in others if dtype.kind in "fc"]
 
     def convert(leaf: Any) -> Any:
         if type(leaf) is not Number or not leaf.live_tapes():
             return value_of(leaf)
-        dtype = leaf.natural_dtype(device)
-        if others and type(leaf.value) is float:
-            dtype = _real_dtype(*others)
-        # A ufunc's result is never its operand, which another function's may be.
-        make = leaf.as_input if isinstance(function, np.ufunc) else leaf.new_stream
-        return make(dtype, device)
+        is_weak = others and type(leaf.value) is float
+        dtype = _real_dtype(*others) if is_weak else leaf.natural_dtype(device)
+        return leaf.as_input(dtype, device) if are_only_read else leaf.new_stream(dtype, device)
 
-    args, options = rebuild(map(convert, leaves))
-    return function(*args, **options)
+    return nests.map_leaves(convert, operands)
 
 
 @functools.cache

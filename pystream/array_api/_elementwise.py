@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pystream._arrays.arithmetic import Operation, apply, as_operand
-from pystream._core import ArgumentError, Stream
+from pystream._arrays.arithmetic import Operation, apply
+from pystream._arrays.protocols import operands_of
+from pystream._core import Stream
 from pystream.array_api._common import NUMBERS, as_stream
 
 _Function = TypeVar("_Function", bound=Callable[..., Stream])
@@ -16,13 +17,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Stream])
 
 def elementwise(operation: Operation, *values: Any) -> Stream:
     """If no operand is a stream, the first that has a dtype of its own becomes one."""
-    operands = [*map(as_operand, values)]
-    for value, operand in zip(values, operands, strict=True):
-        if operand is NotImplemented:
-            raise ArgumentError(
-                f"{operation.__name__}: expected a stream, an array or a number, got "
-                f"{type(value).__name__}"
-            )
+    operands = operands_of(operation.__name__, *values)
     if Stream not in map(type, operands):
         first = next((n for n, x in enumerate(operands) if type(x) not in NUMBERS), 0)
         operands[first] = as_stream(operands[first])

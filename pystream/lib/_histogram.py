@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 import pystream as ps
 from pystream import _core
+from pystream._gradients.memory import depends
 from pystream._language.dtypes import DType
 from pystream.lib._common import FLOAT32, FLOAT64, INT64, Array, Call, ChoiceError, Data, kernels
 from pystream.lib._double_keys import BEYOND_ALL, double_keys
@@ -52,7 +53,7 @@ def histogram(
         edges = _edges(call, x, rule, range)
         counts: Array = _count(call, call.stream("a", x), edges, np.ndim(rule) == 0, amounts)
         if density:
-            totals = np.asarray(counts)
+            totals: Any = counts if depends(counts) else np.asarray(counts)
             counts = totals / np.diff(edges).astype(float) / totals.sum()
         return call.result(counts), call.result(edges)
 
