@@ -30,6 +30,10 @@ kernel void step(double k, double u[], out double next<>) {
 kernel void mix_in(double x<>, double g[], out double r<>) { r = x * g[(position() + 1) % 4]; }
 kernel void deposit(int at<>, double x<>, out double bins[]) { bins[at] += x * x; }
 kernel void store(int at<>, double x<>, out double bins[]) { bins[at] = x * x; }
+kernel void stretch(double x<>, out double s[], out double r<>) {
+    s[position()] = s[position()] * x;
+    r = s[position()] + x;
+}
 kernel void move(Body body<>, out Body moved<>) {
     moved.at = body.at * body.mass;
     moved.tag = body.tag + 1;

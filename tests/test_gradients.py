@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 from gradient_checks import check, m, needs_double, numbers, weighed
 from numpy.testing import assert_allclose, assert_array_equal
+from processes import run_python
 
 import pystream as ps
 
 pytestmark = needs_double
+pytest_plugins = ["shim"]
 
 X, Y, GRID = numbers(4), numbers(4, seed=1), numbers(4, 6, seed=2)
 AT = np.array([2, 0, 2, 1], "int32")
@@ -204,6 +206,7 @@ CALLS = {
     "into a domain": (into_a_domain, X, Y),
     "interleaved outputs": (interleaved, X),
     "scatters": (scatters, X, Y),
+    "a scatter beside its input": (lambda x: m.stretch(x[:2], x[2:])[1], X),
     "complex parts": (lambda z, x: z.conj() * z.imag + x.astype("c16") * 1j, X + 1j * Y, Y),
     "a view as pairs": (lambda z: m.square(z.view("float64")), X + 1j * Y),
 }
@@ -271,7 +274,27 @@ def test_printing_and_branching(capsys):
     def loss(k, x):
         total = m.total(x)
         print(f"{k:.1f} {total:.1f}", k, total, x)
+        assert (int(total), bool(total), round(total / 2), math.ceil(total / 2)) == (3, True, 2, 2)
         return weighed(x) if total < 0 or k < 0 else total * k
 
     assert ps.grad(loss, (0, 1))(2.0, np.array([1.0, 2.0]))[0] == 3
     assert capsys.readouterr().out == "2.0 3.0 2.0 3.0 [1. 2.]\n"
+
+
+def test_a_copy_to_another_device():
+    if len(ps.devices()) < 2:
+        pytest.skip("needs two devices")
+    other = next(each for each in ps.devices() if each != ps.device())
+    x = ps.stream(X, "float32")
+    assert_array_equal(ps.grad(lambda x: x.to(other)[1:].sum())(x).numpy(), [0, 1, 1, 1])
+
+
+@pytest.mark.slow
+def test_a_device_without_double(shim):
+    script = """
+        m = ps.compile("kernel void f(float k, float x<>, out float r<>) { r = k * x * x; }")
+        x = np.array([1.0, 2.0])
+        dk, dx = ps.grad(lambda k, x: (m.f(np.sqrt(k), x) + m.f(k, x)).max(), (0, 1))(4.0, x)
+        assert (dk, dx.tolist(), dx.dtype) == (5, [0, 24], x.dtype)
+    """
+    run_python(script, SHIM_LACKS_DOUBLE=1, **shim)

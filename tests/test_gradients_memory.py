@@ -75,6 +75,25 @@ def test_whole_outputs_and_new_rows_are_not_copied():
     assert count_copies(ps.vjp, in_rows, 0.3, ps.stream(X)) == 1
 
 
+def test_only_the_border_of_a_large_interior_is_copied():
+    def function(grid):
+        m.square(grid, grid, domain=np.s_[1:-2, 3:-1])
+        grid[2:, :-1] = m.square(grid[:-2, 1:])
+        return grid
+
+    values = numbers(200, 300)
+    expected, slopes = function(ps.stream(values)).numpy(), np.ones_like(values)
+    between = m.square(values, values.copy(), domain=np.s_[1:-2, 3:-1])
+    slopes[2:, :-1] = 0
+    slopes[:-2, 1:] += 2 * between[:-2, 1:]
+    slopes[1:-2, 3:-1] *= 2 * values[1:-2, 3:-1]
+    with ps.profile() as profile:
+        result, pullback = ps.vjp(function, ps.stream(values))
+    assert sum(each.bytes for each in profile.copies) < 1.1 * values.nbytes  # The assignment.
+    assert_array_equal(result.numpy(), expected)
+    assert_allclose(pullback(np.ones_like(values))[0].numpy(), slopes)
+
+
 def test_changes_after_the_way_forward():
     x, y, host = ps.stream(X), ps.stream(Y), Y.copy()
     result, pullback = ps.vjp(lambda x: m.times(m.times(m.square(x), y), host), x)
@@ -94,6 +113,16 @@ def test_writes_by_another_library():
     array[:] = 0
     ps.from_dlpack(np.from_dlpack(y)).fill(0)
     assert_allclose(pullback(np.ones(4))[0].numpy(), Y * Y)
+
+
+def test_an_argument_that_another_library_can_write():
+    if ps.device().backend != "native":
+        pytest.skip("needs memory that NumPy can share")
+    array = X.copy()
+    _, pullback = ps.vjp(lambda x: m.square(x, x), ps.from_dlpack(array))
+    assert_allclose(array, X * X)
+    array[:] = 0
+    assert_allclose(pullback(np.ones(4))[0].numpy(), 2 * X)
 
 
 def test_an_array_that_is_written():

@@ -26,7 +26,7 @@ OPTIONS = ("domain", "axis", "keepdims", "initial", "resize")
 class Outline(NamedTuple):
     """A call that has been checked. csrc/python/kernel/outline.c fills it in."""
 
-    # The stream, array or constant; its axes before the element's; whether its old values matter.
+    # The stream, array or constant; its axes before the element's; whether the kernel reads it.
     arguments: list[tuple[Any, int, bool]]
     shape: tuple[int, ...]  # What encloses the domain.
     region: Region
@@ -83,13 +83,14 @@ class KernelCall:
         self.forms: dict[int, tuple[tuple[int, ...], int, DType]] = {}
         self.can_replay = self.facts.repeats_itself
         self._plans: dict[tuple[int, ...], Plan] = {}
-        for index, (data, rank, keeps_old) in enumerate(outline.arguments):
+        for index, (data, rank, is_read) in enumerate(outline.arguments):
             role = self.facts.roles[index]
             if role in _RESULT_ROLES:
-                self.writes[index] = data is None or not keeps_old
+                region = outline.region if role == "output" else None
+                self.writes[index] = data is None or not (is_read or region)
                 if role != "scatter":
-                    self.erases[index] = outline.region if role == "output" else None
-            if data is not None and keeps_old:
+                    self.erases[index] = region
+            if data is not None and is_read:
                 self.reads.append(index)
             if type(data) is Stream or (data is not None and role != "constant"):
                 self.forms[index] = data.shape, rank, data.dtype

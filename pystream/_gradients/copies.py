@@ -36,7 +36,7 @@ class Copy(_FillsFirst):
     def run(self, arguments: list[Any]) -> dict[int, Any]:
         target, source = arguments
         # Some copies pass through the host, which the source's note would forbid.
-        target.set(_core._over(source, source) if type(source) is Stream else source)
+        target.set(_core._without_note(source) if type(source) is Stream else source)
         return {0: target}
 
     def pull_back(self, request: Request) -> list[Share]:
@@ -69,7 +69,7 @@ class Function(_FillsFirst):
 
     def run(self, arguments: list[Any]) -> dict[int, Any]:
         with arguments[0].device:  # Without their notes, the streams can be lent to a BLAS.
-            self._compute(*(_core._over(each, each) for each in arguments))
+            self._compute(*map(_core._without_note, arguments))
         return {0: arguments[0]}
 
     def pull_back(self, request: Request) -> list[Share]:

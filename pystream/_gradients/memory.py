@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
 
 from pystream import _core
 from pystream._core import GradientError, Stream, _note
@@ -21,6 +22,7 @@ open_tapes: set[Tape] = set()
 
 _OVERLAP_EFFORT = 1000
 _KEPT_BETWEEN_SWEEPS = 1024
+_LEAST_FRAMED_BYTES = 1 << 18  # Less is copied whole sooner than in several launches.
 
 
 @functools.cache
@@ -116,11 +118,6 @@ def is_number(stream: Stream) -> bool:
     memory = _note(stream)
     is_result = memory and memory.is_host and memory.live_tapes() and not memory.is_argument
     return bool(is_result) and memory.whole.twin.ndim == 0
-
-
-def for_display(stream: Stream) -> Stream:
-    """Its values, which may be read to be shown even if they depend on an argument."""
-    return _core._over(stream, stream) if _note(stream) else stream
 
 
 class Use:
@@ -233,12 +230,39 @@ def find_threatened(stream: Stream) -> list[Kept]:
     return [each for each in live_kept(home) if _overlap(stream, each.stream)]
 
 
-def forget_kept(home: Memory, gone: Collection[Kept]) -> None:
-    """For values that no longer share the memory."""
-    leaving = {*gone}
-    home.kept = [reference for reference in home.kept if reference() not in leaving]
-    if home.all_kept and home.all_kept() in leaving:
-        home.all_kept = None
+def move_from_under(part: Stream) -> Stream | None:
+    """Gives new memory to the base of some elements that are about to be overwritten.
+
+    Only the rest is copied. It returns a stream over the old memory, or None if that does not pay.
+    """
+    base = _core._base(part)
+    frame = None if _core._is_shared(base) else _frame_round(part, base)
+    if frame is None:
+        return None
+    old = _core._unscoped(_core.empty_like(base))
+    for side in frame:
+        old[side] = base[side]
+    _core._swap_memory(base, old)
+    return old
+
+
+def _frame_round(part: Stream, base: Stream) -> list[tuple[slice, ...]] | None:
+    """Slices for the rest of the base, if that is nothing, or a thin border of a large box."""
+    if part.nbytes == base.nbytes:
+        return []
+    is_large = part.nbytes >= max(_LEAST_FRAMED_BYTES, base.nbytes * 3 // 4)
+    (_, first, _, strides), (*_, base_strides) = _core._planes(part)[0], _core._planes(base)[0]
+    if not is_large or part.dtype != base.dtype or part.dtype.names or strides != base_strides:
+        return None
+    corner = np.unravel_index(first // base.dtype.itemsize, base.shape)
+    box = [slice(start, start + extent) for start, extent in zip(corner, part.shape, strict=True)]
+    if any(side.stop > extent for side, extent in zip(box, base.shape, strict=True)):
+        return None
+    return [
+        (*box[:axis], side)
+        for axis, inside in enumerate(box)
+        for side in (slice(inside.start), slice(inside.stop, None))
+    ]
 
 
 def rescue(stream: Stream, threatened: list[Kept]) -> None:
@@ -254,7 +278,9 @@ def rescue(stream: Stream, threatened: list[Kept]) -> None:
         mirrors.view(Use(base)).set(base)
         for each in threatened:
             each.stream = _core._over(each.stream, mirrors.buffers[home], -_origin(home))
-    forget_kept(home, threatened)
+    gone = {*threatened}
+    home.kept = [reference for reference in home.kept if reference() not in gone]
+    home.all_kept = None
 
 
 def _overlap(a: Any, b: Stream) -> bool:

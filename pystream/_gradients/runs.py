@@ -82,11 +82,11 @@ class _Argument:
     def release(self) -> None:
         """Leaves what was given as the plain call would have."""
         given, stand_in, self.given, self.stand_in = self.given, self.stand_in, None, None
+        is_changed = self.is_copy and self.use and self.use.memory.is_written
         if type(given) is Stream and stand_in.freed:
             given.free()
-        elif self.is_copy and self.use and self.use.memory.is_written:
-            if isinstance(given, (Stream, np.ndarray)):
-                given[...] = stand_in if type(given) is Stream else stand_in.numpy()
+        elif is_changed and isinstance(given, (Stream, np.ndarray)):
+            given[...] = stand_in if type(given) is Stream else stand_in.numpy()
 
     def gradient(self, way: Way, of_numbers: dict[int, float], outer: Tapes) -> Any:
         if self.use is None:
@@ -132,7 +132,7 @@ class _Result:
                 f"{np.shape(cotangent)}"
             )
         if type(cotangent) is Stream:
-            cotangent = _core._over(cotangent, cotangent)  # It may be an enclosing gradient's.
+            cotangent = _core._without_note(cotangent)  # It may be an enclosing gradient's.
         if self.use:
             seed = _core.stream(cotangent, like.dtype, device=self.use.layout.twin.device)
             _conjugate_in_place(seed)

@@ -12,15 +12,14 @@ from pystream._gradients import checkpoints
 from pystream._gradients.cotangents import Cotangents, Region
 from pystream._gradients.memory import (
     NO_TAPES,
-    Kept,
     Tapes,
     Use,
     check_name,
     find_threatened,
-    forget_kept,
     has_floats,
     home_of,
     keep,
+    move_from_under,
     note_write,
     open_tapes,
     rescue,
@@ -228,30 +227,30 @@ def _check_target(step: Step, index: int, target: Any) -> None:
 
 def _run(operation: Operation, arguments: list[Any], targets: dict[int, Use]) -> dict[int, Any]:
     """An output that replaces kept values moves to new memory, so that they need no copy."""
-    moved: list[tuple[Stream, Stream, list[Kept]]] = []
+    moved: list[tuple[Stream, Stream]] = []
     try:
-        for index, use in targets.items():
+        for index in targets:
             target = arguments[index]
             if not (threatened := find_threatened(target)):
                 continue
-            is_replaced = operation.writes[index] and use.layout.covers(home_of(target).whole)
-            if is_replaced and not _core._is_shared(target):
-                old = _core._unscoped(_core.empty_like(_core._base(target)))
-                _core._swap_memory(target, old)
-                moved.append((target, old, threatened))
-                arguments = [
-                    each if i in targets else _left_behind(each, target, old)
-                    for i, each in enumerate(arguments)
-                ]
-            else:
+            region = operation.erases.get(index)
+            is_read = index in operation.reads
+            if is_read or (old := move_from_under(target[region] if region else target)) is None:
                 rescue(target, threatened)
+                continue
+            moved.append((target, old))
+            arguments = [
+                each if i in targets else _left_behind(each, target, old)
+                for i, each in enumerate(arguments)
+            ]
         results = operation.run(arguments)
     except BaseException:
-        for target, old, _ in reversed(moved):
+        for target, old in reversed(moved):
             _core._swap_memory(target, old)
         raise
-    for target, _, left in moved:
-        forget_kept(home_of(target), left)
+    for target, _ in moved:
+        home = home_of(target)
+        home.kept, home.all_kept = (), None
     return results
 
 

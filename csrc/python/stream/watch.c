@@ -158,6 +158,19 @@ static PyObject *describe_planes(PyObject *Py_UNUSED(module), PyObject *object) 
     return rows;
 }
 
+ps_py_stream *ps_py_without_note(ps_py_stream *stream) {
+    if (!ps_py_note_of(stream) || !ps_py_stream_peek(stream))
+        return (ps_py_stream *)Py_NewRef(stream);
+    ps_py_stream *twin = copy_layout(stream);
+    if (twin)
+        twin->value = ps_value_hold(base_of(stream)->value);
+    return twin;
+}
+
+static PyObject *without_note(PyObject *Py_UNUSED(module), PyObject *object) {
+    return as_stream(object) ? (PyObject *)ps_py_without_note((ps_py_stream *)object) : NULL;
+}
+
 static PyObject *lay_over(PyObject *Py_UNUSED(module), PyObject *args) {
     ps_py_stream *layout, *memory;
     long long shift = 0;
@@ -208,6 +221,7 @@ static PyMethodDef functions[] = {
     {"_note", get_note, METH_O, "A stream's note, or None."},
     {"_set_note", set_note, METH_VARARGS,
      "Gives a stream a note unless it has its own, and returns that. None takes it away."},
+    {"_without_note", without_note, METH_O, "The same elements, which can always be read."},
     {"_base", get_base, METH_O, "The stream that owns the memory."},
     {"_unscoped", unscoped, METH_O, "The stream, taken out of its scope."},
     {"_layout", describe_layout, METH_O,

@@ -33,6 +33,9 @@ static inline int ps_py_announce(const char *hook, ps_py_stream *stream) {
     return ps_py_note_of(stream) ? ps_py_report_stream(hook, stream) : 0;
 }
 
+// A new reference to the same elements, for a read that can cut no gradient, as to print them.
+ps_py_stream *ps_py_without_note(ps_py_stream *stream);
+
 // Offers `to[...] = data` to the tape. Returns whether that has done it, or -1.
 int ps_py_offer_assignment(ps_py_stream *to, PyObject *data);
 
