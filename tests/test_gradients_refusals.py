@@ -2,7 +2,6 @@
 
 import math
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -21,12 +20,6 @@ def by_dask(y):
     return ps.dask.apply(m.square, y)
 
 
-def by_numpy(y):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)
-        return np.fft.fft(y)
-
-
 ROUTES = {
     "numpy": lambda y: y.numpy(),
     "numpy into": lambda y: y[:2].numpy(np.empty(2)),
@@ -36,7 +29,7 @@ ROUTES = {
     "asarray": np.asarray,
     "dlpack": lambda y: y.__dlpack__(dl_device=(1, 0)),
     "pickle": pickle.dumps,
-    "a fallback": by_numpy,
+    "a fallback": np.fft.fft,
     "a host output": lambda y: m.square(y, np.empty(4)),
     "a host scatter": lambda y: m.deposit([0, 1, 2, 3], y, np.zeros(4)),
     "the library's out": lambda y: ps.lib.cumsum(y, out=np.empty(4)),
@@ -57,6 +50,7 @@ def test_constants_may_go_to_the_host():
     def loss(x):
         y = m.square(x)
         scale = ps.stop_gradient(y).numpy().sum() + (y > 1).numpy().sum()
+        assert np.allclose(y, X**2)
         y.fill(2)
         return m.total(x) * scale * y.numpy()[0]
 

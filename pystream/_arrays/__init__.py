@@ -17,6 +17,7 @@ _FROM_METHODS = """
     __lshift__ __rshift__ __and__ __or__ __xor__
     __rlshift__ __rrshift__ __rand__ __ror__ __rxor__
     __ilshift__ __irshift__ __iand__ __ior__ __ixor__
+    __round__ __floor__ __ceil__
     __str__ __format__ __iter__ __reversed__ _pick _place __array_namespace__
     __array_ufunc__ _array_function __dlpack__ __dlpack_device__ _repr_html_ _repr_pretty_
     astype clip compress conj conjugate dot flatten itemsize mT nonzero opencl_handles ravel repeat

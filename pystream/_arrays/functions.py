@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from pystream._arrays.protocols import COMMON_TYPES, any_overrides, refuse
-from pystream._core import DeviceError, Stream
+from pystream._core import DeviceError, GradientError, Stream, _without_note
+from pystream._gradients.memory import depends
 from pystream._language.dtypes import is_storable
 
 # NumPy's own code for these needs nothing but a stream's attributes, methods and views.
@@ -20,6 +21,8 @@ _AS_THEY_ARE = {"shape", "ndim", "size", "real", "imag", "transpose"}
 _AS_THEY_ARE |= {"split", "array_split", "hsplit", "vsplit"}
 _WITHOUT_VALUES = {"empty_like", "zeros_like", "ones_like", "full_like", "result_type", "can_cast"}
 _WITHOUT_VALUES |= {"iscomplexobj", "isrealobj", "common_type"}
+_CUT_NO_GRADIENT = {"allclose", "isclose", "array_equal", "array_equiv"}
+_CUT_NO_GRADIENT |= {"array2string", "array_repr", "array_str"}
 # Whoever calls one of these wants the values on the host.
 _FOR_THE_HOST = {"allclose", "isclose", "array_equal", "array_equiv", "copyto"}
 _FOR_THE_HOST |= {"atleast_1d", "atleast_2d", "atleast_3d", "array2string", "array_repr"}
@@ -97,6 +100,8 @@ def _run_on_host(name: str, on_host: Callable[..., Any], args: Any, options: Any
         return on_host(_stand_in(args[0]), *args[1:], **options)
     if type(_find_target(name, args, options)) is Stream:
         raise refuse(f"np.{name} into a stream")
+    args = _download(name, args)
+    options = {key: _download(name, x) for key, x in options.items() if key != "overwrite_input"}
     if name not in _FOR_THE_HOST | _WITHOUT_VALUES:
         warnings.warn(
             f"numpy.{name} copies a stream to the host; pass it the stream's .numpy() if that is "
@@ -104,8 +109,7 @@ def _run_on_host(name: str, on_host: Callable[..., Any], args: Any, options: Any
             RuntimeWarning,
             stacklevel=3,
         )
-    options = {key: value for key, value in options.items() if key != "overwrite_input"}
-    return on_host(*_download(args), **{key: _download(value) for key, value in options.items()})
+    return on_host(*args, **options)
 
 
 def _find_target(name: str, args: Any, options: Any) -> Any:
@@ -118,8 +122,15 @@ def _stand_in(stream: Stream) -> Any:
     return np.broadcast_to(np.zeros((), stream.dtype), stream.shape)
 
 
-def _download(value: Any) -> Any:
+def _download(name: str, value: Any) -> Any:
     """The copies are read-only, so a write to one, or to a view of it in the result, raises."""
     if type(value) in (list, tuple):
-        return type(value)(map(_download, value))
-    return np.asarray(value) if type(value) is Stream else value
+        return type(value)(_download(name, each) for each in value)
+    if depends(value) and name not in _CUT_NO_GRADIENT:
+        raise GradientError(
+            f"numpy.{name} with these arguments runs on the host, which would cut the gradient; "
+            "write it with operators or a kernel, or pass it a ps.stop_gradient()"
+        )
+    if type(value) is not Stream:
+        return value
+    return np.asarray(_without_note(value) if name in _CUT_NO_GRADIENT else value)

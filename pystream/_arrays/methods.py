@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import math
 import operator
 import sys
 from collections.abc import Callable, Iterator
@@ -15,7 +16,6 @@ from numpy.typing import DTypeLike
 from pystream import _core
 from pystream._arrays import functions, operators, protocols, shapes
 from pystream._core import ArgumentError, Stream
-from pystream._gradients.memory import for_display
 from pystream._runtime import interop
 
 if TYPE_CHECKING:
@@ -42,6 +42,11 @@ def _numpys(function: Any, summary: str) -> Callable[..., Any]:
     method.__name__ = method.__qualname__ = function.__name__
     method.__doc__ = f"{summary}, as `numpy.{function.__name__}`."
     return method
+
+
+def _shown(stream: Stream) -> Any:
+    """Its only element, for a use that can cut no gradient."""
+    return _core._without_note(stream).item()
 
 
 class StreamMethods:
@@ -178,7 +183,16 @@ class StreamMethods:
         return cast(str, _display().stream_values(self))
 
     def __format__(self: Any, specification: str) -> str:
-        return format(for_display(self).item(), specification) if specification else str(self)
+        return format(_shown(self), specification) if specification else str(self)
+
+    def __round__(self: Any, digits: int | None = None) -> Any:
+        return round(_shown(self), digits)
+
+    def __floor__(self: Any) -> int:
+        return int(math.floor(_shown(self)))
+
+    def __ceil__(self: Any) -> int:
+        return int(math.ceil(_shown(self)))
 
     # Python's own iterators would take a launch's BoundsError for the end of the sequence.
     def __iter__(self: Any) -> Iterator[Any]:

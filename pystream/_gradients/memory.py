@@ -204,7 +204,7 @@ def keep(stream: Stream, part: Layout | None = None) -> Kept:
         live_kept(home)
     begin, end = home.kept_bytes
     home.kept_bytes = min(begin, part.begin), max(end, part.end)
-    home.kept.append(weakref.ref(kept))  # type: ignore[union-attr]
+    home.kept.append(weakref.ref(kept))
     if is_all:
         home.all_kept = home.kept[-1]
     return kept

@@ -43,7 +43,9 @@ def call(
     kernel: Kernel, scans: bool, values: list[Any], names: tuple[str, ...], involved: list[bool]
 ) -> Any:
     """Its results, or NotImplemented if there is nothing to record after all."""
-    looks = [(each.shape, each.dtype) if type(each) is Stream else type(each) for each in values]
+    looks: list[Any] = [
+        (each.shape, each.dtype) if type(each) is Stream else type(each) for each in values
+    ]
     for place, name in enumerate(names, len(values) - len(names)):
         if name in OPTIONS:
             looks[place] = _frozen(values[place])

@@ -17,8 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pystream._core import Device, FreedError, Kernel, Stream
-from pystream._gradients.memory import for_display
+from pystream._core import Device, FreedError, Kernel, Stream, _without_note
 from pystream._language.module import Module
 from pystream._language.templates import KernelTemplate
 
@@ -80,7 +79,7 @@ def _small_values(stream: Stream) -> NDArray[Any] | None:
     try:
         if stream.freed or not 0 < stream.size <= _MOST_ELEMENTS or stream.nbytes > _MOST_BYTES:
             return None
-        return for_display(stream).numpy()
+        return _without_note(stream).numpy()
     except FreedError:  # By another thread, just now.
         return None
 
@@ -98,7 +97,7 @@ def stream_values(stream: Stream) -> str:
     """As NumPy prints an array. Only the elements that are shown are read."""
     if stream.freed:
         return repr(stream)
-    stream, options = for_display(stream), np.get_printoptions()
+    stream, options = _without_note(stream), np.get_printoptions()
     if stream.size <= options["threshold"] or stream.ndim == 0:
         return str(stream.numpy())
     return np.array2string(_corners(stream, options["edgeitems"]), threshold=0)

@@ -5,6 +5,7 @@
 
 #include "python/device/device.h"
 #include "python/stream/fuse.h"
+#include "python/stream/watch.h"
 #include "runtime/device/pool.h"
 
 static ps_py_stream *as_stream(PyObject *self) {
@@ -112,12 +113,20 @@ static PyObject *item_as(PyObject *self, PyTypeObject *type) {
     return value;
 }
 
+// An integer or a truth value has no gradient to cut.
+static PyObject *item_as_whole(PyObject *self, PyTypeObject *type) {
+    PyObject *readable = (PyObject *)ps_py_without_note(as_stream(self));
+    PyObject *value = readable ? item_as(readable, type) : NULL;
+    Py_XDECREF(readable);
+    return value;
+}
+
 static PyObject *stream_float(PyObject *self) {
     return item_as(self, &PyFloat_Type);
 }
 
 static PyObject *stream_int(PyObject *self) {
-    return item_as(self, &PyLong_Type);
+    return item_as_whole(self, &PyLong_Type);
 }
 
 static PyObject *stream_index(PyObject *self) {
@@ -139,7 +148,7 @@ static int stream_bool(PyObject *self) {
                      self);
         return -1;
     }
-    PyObject *truth = item_as(self, &PyBool_Type);
+    PyObject *truth = item_as_whole(self, &PyBool_Type);
     int result = truth ? truth == Py_True : -1;
     Py_XDECREF(truth);
     return result;
