@@ -58,6 +58,7 @@ nav:
       - docs/streams.md
       - docs/arithmetic.md
       - docs/library.md
+      - docs/gradients.md
       - docs/fusion.md
       - docs/large-data.md
       - docs/interop.md
