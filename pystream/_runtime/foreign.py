@@ -47,8 +47,9 @@ def _plain_tensor(tensor: Any, is_written: bool) -> Any:
         if torch.is_grad_enabled():
             raise _refuse(
                 tensor,
-                "it requires a gradient, and a kernel would cut it from its graph; pass its "
-                "detach(), or call inside torch.no_grad()",
+                "it requires a gradient, and a kernel would cut it from its graph; make it an "
+                "argument of a pystream.torch.function, pass its detach(), or call inside "
+                "torch.no_grad()",
             )
         tensor = tensor.detach()
     if tensor.is_conj() or tensor.is_neg():
@@ -66,10 +67,7 @@ def _torch_stream(ordinal: int, handle: int) -> Any:
     return sys.modules["torch"].cuda.current_stream(ordinal)
 
 
-def _borrow_tensor(tensor: Any, is_written: bool) -> Any:
-    tensor = _plain_tensor(tensor, is_written)
-    if not tensor.is_cuda:
-        return _borrow_by_dlpack(tensor, is_written)
+def _stream_over_cuda_tensor(tensor: Any, is_read_only: bool) -> Stream:
     torch, ordinal = sys.modules["torch"], tensor.get_device()
     handle = torch._C._cuda_getCurrentRawStream(ordinal)
     try:
@@ -78,7 +76,22 @@ def _borrow_tensor(tensor: Any, is_written: bool) -> Any:
         raise _refuse(tensor, error) from error
     # If it was made in another stream, that one must not reuse its memory too soon.
     tensor.record_stream(_torch_stream(ordinal, handle))
-    return _core._import_capsule(capsule, handle, False)
+    return _core._import_capsule(capsule, handle, is_read_only)
+
+
+def _borrow_tensor(tensor: Any, is_written: bool) -> Any:
+    tensor = _plain_tensor(tensor, is_written)
+    if tensor.is_cuda:
+        return _stream_over_cuda_tensor(tensor, is_read_only=False)
+    return _borrow_by_dlpack(tensor, is_written)
+
+
+def read_only_stream(tensor: Any) -> Stream:
+    """For a caller that answers for the tensor's gradient, and for its values not changing."""
+    tensor = _plain_tensor(tensor.detach(), is_written=False)
+    if tensor.is_cuda:
+        return _stream_over_cuda_tensor(tensor, is_read_only=True)
+    return _stream_by_dlpack(tensor, is_read_only=True)
 
 
 def _capsule(array: Any, **options: int) -> object:
@@ -102,12 +115,12 @@ def _is_on_host(array: Any) -> bool:
     return kind in _HOST_KINDS
 
 
-def _stream_by_dlpack(array: Any) -> Stream:
+def _stream_by_dlpack(array: Any, is_read_only: bool = False) -> Stream:
+    is_read_only = is_read_only or _is_immutable(array)
     if _is_on_host(array):
-        native = _core.device("native")
-        return _core._import_capsule(_capsule(array), 0, _is_immutable(array), native)
+        return _core._import_capsule(_capsule(array), 0, is_read_only, _core.device("native"))
     capsule = _capsule(array, stream=DEFAULT_STREAM)
-    return _core._import_capsule(capsule, EVERY_STREAM, _is_immutable(array))
+    return _core._import_capsule(capsule, EVERY_STREAM, is_read_only)
 
 
 def _borrow_by_dlpack(array: Any, is_written: bool) -> Any:
