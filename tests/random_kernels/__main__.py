@@ -9,7 +9,7 @@ import sys
 
 import pystream as ps
 
-from . import generate, judge
+from . import generate, gradients, judge
 from .workers import results
 
 
@@ -26,6 +26,7 @@ def _parse():
     add("--seconds", type=float, default=float("inf"), help="start no seed after this long")
     add("--schedules", nargs="*", choices=["cpu", "gpu", "gpu-portable"], help="besides plain")
     add("--small", action="store_true", help="tiny data, for a simulator such as Oclgrind")
+    add("--gradients", action="store_true", help="check ps.vjp against dual numbers instead")
     add("--shrink", type=float, default=0, metavar="SECONDS", help="spent on each failure")
     add("--timeout", type=float, default=120, metavar="SECONDS", help="before a seed has hung")
     add("--show", action="store_true", help="print the cases and run nothing")
@@ -36,7 +37,7 @@ def main():
     options = _parse()
     if options.show:
         for seed in options.seeds:
-            case = generate(seed, options.small)
+            case = (gradients.generate if options.gradients else generate)(seed, options.small)
             print(f"// seed {seed}\n{case.source()}{case.call_text()}\n")
         return 0
     if options.schedules is None:

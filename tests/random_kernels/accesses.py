@@ -26,6 +26,7 @@ class Setting:
     helpers: list = field(default_factory=list)
     jumps: tuple = ("return",)
     wild_writes: bool = False
+    for_gradients: bool = False  # Floats are common, and their folds need not be exact.
     names_made: int = 0
 
     def name(self, stem):

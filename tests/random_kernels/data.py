@@ -42,7 +42,13 @@ def _edge_values(dtype):
 
 
 def random_values(rng, shape, dtype, style="plain"):
-    """Styles: plain; edges, with some extreme values; whole, for sums that must be exact."""
+    """Styles:
+
+    plain
+    edges     with some extreme values
+    whole     for sums that must be exact
+    distinct  with floats that do not tie
+    """
     if dtype.names:
         result = np.zeros(shape, dtype)
         for name in dtype.names:
@@ -51,10 +57,12 @@ def random_values(rng, shape, dtype, style="plain"):
     numbers = np.random.default_rng(rng.getrandbits(64))
     if dtype.kind == "b":
         return np.asarray(numbers.random(shape) < 0.5)
-    if dtype.kind == "f" and style != "whole":
+    if dtype.kind == "f" and style == "distinct":
+        values = numbers.normal(0, 2, shape)
+    elif dtype.kind == "f" and style != "whole":
         values = numbers.normal(0, rng.choice([1, 4, 30]), shape)
         values = np.where(numbers.random(shape) < 0.2, np.rint(values * 2) / 2, values)
-    elif dtype.kind == "f" or rng.random() < 0.6:
+    elif dtype.kind == "f" or style == "distinct" or rng.random() < 0.6:
         values = numbers.integers(0 if dtype.kind == "u" else -20, 40, shape)
     else:
         values = numbers.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, True)

@@ -140,9 +140,10 @@ def _unfoldable(writer):
     return n.Binary(INT, "||", writer.condition(1), never)
 
 
-def map_fold_case(rng, small):
+def map_fold_case(rng, small, for_gradients=False):
     size = rng.choice([0, 0, 3, 6, 10])
-    signature = Signature(rng, small, _fold_shape(rng, small, 10_000 if size else 200_000))
+    shape = _fold_shape(rng, small, 10_000 if size else 200_000)
+    signature = Signature(rng, small, shape, for_gradients)
     signature.add_readers(rng.randint(1, 3), signature.broadcast_shape)
     if size:
         signature.add_helpers()
@@ -152,6 +153,8 @@ def map_fold_case(rng, small):
         signature.parameter("r", kind, "accumulator", op=fold_operator(rng, kind)) for kind in kinds
     ]
     for p in accumulators:
+        if for_gradients and p.type.is_float and rng.random() < 0.2:
+            p.op = "*"
         signature.arguments[p] = _target(rng, signature.allocator, plan, p.type)
     if len(kinds) == 1 and not plan.scan and rng.random() < 0.25:
         plan.options["initial"] = random_values(rng, kinds[0].axes, kinds[0].dtype, "whole")

@@ -26,7 +26,7 @@ def _constant(value):
     return value[()] if value.ndim == 0 else value.tolist()
 
 
-def _launch(case, kernel, wholes):
+def launch(case, kernel, wholes):
     """Returns the outputs that the call allocated."""
     arguments = {
         p.name: a.of(wholes[a.storage]) if isinstance(a, View) else a if a is None else _constant(a)
@@ -54,7 +54,7 @@ def run(case, schedule):
         try:
             if schedule != "plain":
                 device._schedule = schedule
-            returned = _launch(case, kernel, wholes)
+            returned = launch(case, kernel, wholes)
             ps.sync()
         except ps.BoundsError:
             faulted = True
@@ -134,8 +134,9 @@ def check(case, schedules):
     return None
 
 
-def report(seed, small, case, failure):
+def report(seed, small, of_gradients, case, failure):
     again = f"python -m tests.random_kernels --seeds {seed}" + " --small" * small
+    again += " --gradients" * of_gradients
     where = f" on the {failure.schedule} schedule" if failure.schedule else ""
     heading = f"seed {seed} fails{where} ({again})"
     return f"{heading}\n{case.source()}{case.call_text()}\n{failure.detail}\n"

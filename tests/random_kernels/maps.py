@@ -134,12 +134,13 @@ def _bound_pushes(case, signature):
             vout.bound, vout.sized = max(1, most - signature.setting.wild_writes), True
 
 
-def map_case(rng, small):
+def map_case(rng, small, for_gradients=False):
     size = rng.choice([0, 2, 5, 8, 12, 12, 16, 20])
     group = rng.choice([4, 16, 24] if small else [8, 24, 64, 128]) if rng.random() < 0.04 else None
-    signature = Signature(rng, small, _domain_shape(rng, small, group, is_light=size <= 2))
-    shape, setting = signature.shape, signature.setting
-    setting.wild_writes = rng.random() < 0.15
+    shape = _domain_shape(rng, small, group, is_light=size <= 2)
+    signature = Signature(rng, small, shape, for_gradients)
+    setting = signature.setting
+    setting.wild_writes = rng.random() < 0.15 and not for_gradients
     resize = math.prod(shape) > 1 and not group and rng.random() < 0.06
 
     def resized_shape():

@@ -7,16 +7,18 @@ from .accesses import Setting
 from .data import Allocator, Storage, View, random_shape
 from .domains import Domain
 from .expressions import Expressions
-from .kinds import DTYPES, PACKED, Array, Struct, Vector, element_of
+from .kinds import DTYPES, FLOATS, PACKED, Array, Struct, Vector, element_of
 from .statements import random_helper
 
 
-def random_setting(rng, rank):
+def random_setting(rng, rank, for_gradients):
     """Each case keeps to a few types, so that its values meet without endless casts."""
     scalars = rng.sample(list(DTYPES), rng.randint(1, 4)) + ["float"] * rng.randint(0, 3)
     scalars += ["int"] * (rng.random() < 0.5 or scalars == ["bool"])
+    if for_gradients:
+        scalars = scalars[:1] + ["int"] + rng.choice([["float"], ["double"], list(FLOATS)]) * 8
     widths = rng.choice([[1], [1], [1, 1, 1, 2], [1, 1, 3], [1, 4], [1, 1, 1, 2, 3, 4]])
-    setting = Setting(rng, rank, scalars, widths)
+    setting = Setting(rng, rank, scalars, widths, for_gradients=for_gradients)
     for _ in range(rng.choice([0, 0, 0, 0, 1, 2])):
         kinds = [setting.element() for _ in range(rng.randint(1, 3))]
         if rng.random() < 0.3:
@@ -29,12 +31,14 @@ def random_setting(rng, rank):
 class Signature:
     """A kernel's parameters and arguments, as they are being chosen."""
 
-    def __init__(self, rng, small, shape):
+    def __init__(self, rng, small, shape, for_gradients=False):
         self.rng = rng
         self.small = small
         self.shape = shape
-        self.setting = random_setting(rng, len(shape))
+        self.setting = random_setting(rng, len(shape), for_gradients)
         self.allocator = Allocator(rng)
+        if for_gradients:
+            self.allocator.style = "distinct"
         self.arguments = {}
         self.stream_shapes = {}
         self.tables = []
@@ -50,7 +54,8 @@ class Signature:
         variable.origin = variable
         element = element_of(kind)
         is_float = isinstance(element, Vector) and element.scalar == "float"
-        if role in ("input", "output", "gather", "scatter") and is_float and self.chance(0.12):
+        may_pack = role in ("input", "output", "gather", "scatter") and is_float
+        if may_pack and not self.setting.for_gradients and self.chance(0.12):
             variable.packing = self.rng.choice(list(PACKED))
         self.arguments[variable] = None
         return variable

@@ -156,6 +156,8 @@ class Statements(Expressions):
         return n.Update(op, spelling, target, value)
 
     def _update_value(self, op, kind, is_bins):
+        if kind.is_float and self.setting.for_gradients:
+            return self.expression(kind, self.depth - 1)
         if kind.is_float and (op == "+" or is_bins):
             return self.small_whole(kind, self.depth - 1)
         value = self.expression(kind, self.depth - 1)

@@ -5,14 +5,15 @@ import time
 import traceback
 from multiprocessing.connection import wait
 
-from . import generate, judge
+from . import generate, gradients, judge
 from .trial import try_seed
 
 
 def _serve(connection, options):
     while (seed := connection.recv()) is not None:
         try:
-            connection.send(try_seed(seed, options.schedules, options.small, options.shrink))
+            how = options.schedules, options.small, options.shrink, options.gradients
+            connection.send(try_seed(seed, *how))
         except Exception:
             connection.send(f"seed {seed} raised\n{traceback.format_exc()}")
 
@@ -52,8 +53,9 @@ class Worker:
         self.process.kill()
         self.process.join()
         self._spawn()
-        case = generate(self.seed, self.options.small)
-        return judge.report(self.seed, self.options.small, case, judge.Failure("", "", what))
+        small, of_gradients = self.options.small, self.options.gradients
+        case = (gradients.generate if of_gradients else generate)(self.seed, small)
+        return judge.report(self.seed, small, of_gradients, case, judge.Failure("", "", what))
 
     def stop(self):
         self.connection.send(None)
