@@ -76,6 +76,7 @@ else:
         "profile": "_runtime.profile",
         "stop_gradient": "_gradients.transforms",
         "to_pyopencl": "_runtime.interop",
+        "torch": "torch",
         "value_and_grad": "_gradients.transforms",
         "vjp": "_gradients.transforms",
     }
@@ -88,7 +89,8 @@ else:
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_HOMES.keys() - {"dask"}})  # That needs an optional package.
+        optional = {"dask", "torch"}  # These need packages that may be missing.
+        return sorted({*globals(), *_HOMES.keys() - optional})
 
 
 __version__ = "0.2.0"
