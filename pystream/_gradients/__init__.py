@@ -1,6 +1,7 @@
 """Reverse-mode differentiation of Python functions that call kernels.
 
-The function runs on real streams, and `hooks` hears of all that it does with them. What depends on
-an argument becomes a step on a `tape`. The way back takes the steps in reverse, and keeps each
-cotangent in a buffer that is laid out like the stream's own, so views need no rules.
+The function runs on real streams, and `hooks` hears of all that it does with them. `recording`
+makes a step on a `tape` of each operation that depends on an argument: one of `calls` or of
+`copies`. The way back takes the steps in reverse. It keeps each cotangent in one of the `mirrors`,
+which is laid out like the stream's own memory, so views need no rules.
 """

@@ -7,22 +7,19 @@ outside. It is those that are run again, and not the Python, which may well not 
 from __future__ import annotations
 
 import contextlib
-import copy
 import math
 import threading
-import weakref
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from pystream import _core
 from pystream._core import Stream
-from pystream._gradients.memory import Kept, Memory, Mirrors, Use, keep, memory_of
+from pystream._gradients.kept import Constant, Kept, hold, keep
+from pystream._gradients.memory import Memory, Use, memory_of
+from pystream._gradients.mirrors import Mirrors
 
 if TYPE_CHECKING:
     from pystream._gradients.tape import Operation, Way
-    from pystream._language.dtypes import DType
 
 # A segment is replayed in one piece up to this many operations, or this many for each checkpoint
 # on the tape, since those hold about as much.
@@ -44,43 +41,6 @@ def recording_in(segment: Segment | None) -> Iterator[None]:
         yield
     finally:
         current.segment = outer
-
-
-class HostData(NamedTuple):
-    """An argument that is neither a stream nor a constant."""
-
-    given: Any
-    data: Any  # An array, or a stream over another library's.
-    dtype: DType  # What the kernel takes it as.
-    device: _core.Device
-
-
-class Constant(NamedTuple):
-    value: Any
-
-    def recall(self, _: object) -> Any:
-        return self.value
-
-
-# By address, so that a loop which passes the same array at each step keeps at most two copies.
-_uploads: weakref.WeakValueDictionary[object, Kept] = weakref.WeakValueDictionary()
-
-
-def hold(value: Any) -> Kept | Constant:
-    """An argument as it is now, whatever becomes of it."""
-    if type(value) is Stream:
-        return keep(value)
-    if type(value) is not HostData:
-        return Constant(value if np.isscalar(value) else copy.deepcopy(value))
-    data = value.data
-    if type(data) is Stream:
-        return Kept(data.copy())
-    key = data.ctypes.data, data.shape, data.strides, data.dtype, value.dtype, value.device
-    kept = _uploads.get(key)
-    source = None if kept is None else data.tobytes()  # Most arrays come only once.
-    if kept is None or kept.source != source:
-        kept = _uploads[key] = Kept(_core.stream(data, value.dtype, device=value.device), source)
-    return kept
 
 
 class Entry:

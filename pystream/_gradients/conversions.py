@@ -9,7 +9,8 @@ import numpy as np
 from pystream import _core
 from pystream._core import Device, GradientError, Kernel, Stream
 from pystream._gradients import nests
-from pystream._gradients.calls import carrier, facts_of
+from pystream._gradients.adjoints import carrier
+from pystream._gradients.calls import facts_of
 from pystream._gradients.memory import depends, stand_in_for_host
 from pystream._gradients.numbers import Number, value_of
 from pystream._language.dtypes import DType, fields_of

@@ -10,7 +10,8 @@ from pystream import _core
 from pystream._core import Stream
 from pystream._gradients.cotangents import Region
 from pystream._gradients.memory import has_floats
-from pystream._gradients.tape import Plan, Request, Share, record
+from pystream._gradients.recording import record
+from pystream._gradients.tape import Plan, Request, Share
 
 
 class _FillsFirst:

@@ -9,7 +9,8 @@ import numpy as np
 
 from pystream import _core
 from pystream._core import Stream
-from pystream._gradients.memory import Mirrors, Use, has_floats
+from pystream._gradients.memory import Use, has_floats
+from pystream._gradients.mirrors import Mirrors
 from pystream.lib._common import kernels
 
 # Slices for the leading axes, or None for every element.

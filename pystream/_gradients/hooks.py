@@ -8,8 +8,7 @@ import numpy as np
 
 from pystream import _core
 from pystream._core import GradientError, Kernel, Stream, _note, _unwatched
-from pystream._gradients import checkpoints, conversions, copies, memory, nests, sites
-from pystream._gradients.checkpoints import Constant
+from pystream._gradients import checkpoints, conversions, copies, kept, memory, nests, sites
 from pystream._gradients.memory import Use, depends, open_tapes
 from pystream._gradients.numbers import Number, value_of
 
@@ -55,19 +54,19 @@ def before_export(stream: Stream) -> None:
 
 def _prepare_write(stream: Stream) -> None:
     """For a write that is no step of any tape."""
-    if threatened := memory.find_threatened(stream):
-        _unwatched(memory.rescue, stream, threatened)
+    if threatened := kept.find_threatened(stream):
+        _unwatched(kept.rescue, stream, threatened)
     note = _note(stream)
     note.segment = None
     memory.note_write(stream, note)
-    if not (open_tapes or note.is_argument or note.names or memory.live_kept(note)):
+    if not (open_tapes or note.is_argument or note.names or kept.live_kept(note)):
         _core._set_note(_core._base(stream), None)  # Later calls then cost nothing more.
 
 
 def after_allocation(stream: Stream) -> None:
     """A checkpoint can make it again, and so need not keep it."""
     if segment := checkpoints.current.segment:
-        segment.start_with(Use(stream), Constant(np.zeros((), stream.dtype)))
+        segment.start_with(Use(stream), kept.Constant(np.zeros((), stream.dtype)))
 
 
 def assign(target: Stream, source: Any) -> Any:

@@ -13,7 +13,8 @@ from pystream._gradients import checkpoints, memory, nests, numbers
 from pystream._gradients.copies import COPY
 from pystream._gradients.memory import NO_TAPES, Layout, Tapes, Use, has_floats
 from pystream._gradients.numbers import Number, value_of
-from pystream._gradients.tape import Refusal, Step, Tape, Way, dependent_use
+from pystream._gradients.recording import dependent_use
+from pystream._gradients.tape import Refusal, Step, Tape, Way
 
 _SECOND_ORDER = (
     "cannot differentiate the result of ps.grad or of a pullback: a gradient of a gradient has no "

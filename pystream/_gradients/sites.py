@@ -10,11 +10,12 @@ import numpy as np
 from pystream import _core
 from pystream._core import GradientError, Kernel, Stream, _unwatched
 from pystream._gradients import conversions
-from pystream._gradients.calls import OPTIONS, Facts, KernelCall, Outline, carrier, facts_of
-from pystream._gradients.checkpoints import HostData
+from pystream._gradients.adjoints import carrier
+from pystream._gradients.calls import OPTIONS, Facts, KernelCall, Outline, facts_of
+from pystream._gradients.kept import HostData
 from pystream._gradients.memory import depends, is_host, stand_in_for_host
 from pystream._gradients.numbers import Number
-from pystream._gradients.tape import record
+from pystream._gradients.recording import record
 
 _MOST_SITES = 1024
 _NUMBERS = (Number, float, int, complex, np.number, np.bool_)

@@ -13,8 +13,8 @@ from pystream._core import ArgumentError, Stream
 from pystream._gradients import checkpoints, copies, nests
 from pystream._gradients.memory import is_host, open_tapes
 from pystream._gradients.numbers import Number
+from pystream._gradients.recording import record
 from pystream._gradients.runs import Run
-from pystream._gradients.tape import record
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
