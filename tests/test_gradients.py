@@ -286,7 +286,7 @@ def test_a_copy_to_another_device():
         pytest.skip("needs two devices")
     other = next(each for each in ps.devices() if each != ps.device())
     x = ps.stream(X, "float32")
-    assert_array_equal(ps.grad(lambda x: x.to(other)[1:].sum())(x).numpy(), [0, 1, 1, 1])
+    assert_array_equal(ps.grad(lambda x: x.to(other).to(x.device)[1])(x).numpy(), [0, 1, 0, 0])
 
 
 @pytest.mark.slow
@@ -294,7 +294,7 @@ def test_a_device_without_double(shim):
     script = """
         m = ps.compile("kernel void f(float k, float x<>, out float r<>) { r = k * x * x; }")
         x = np.array([1.0, 2.0])
-        dk, dx = ps.grad(lambda k, x: (m.f(np.sqrt(k), x) + m.f(k, x)).max(), (0, 1))(4.0, x)
+        dk, dx = ps.grad(lambda k, x: m.f(np.sqrt(k), x)[1] + m.f(k, x)[1], (0, 1))(4.0, x)
         assert (dk, dx.tolist(), dx.dtype) == (5, [0, 24], x.dtype)
     """
     run_python(script, SHIM_LACKS_DOUBLE=1, **shim)

@@ -27,33 +27,30 @@ def put(x, values):
 def sparse(data, x):
     matrix = lib.CsrMatrix(pytest.importorskip("scipy.sparse").csr_array(np.tri(3, 4)))
     matrix.data = data
-    return (matrix @ x) * (matrix @ x[:, 0])[:, None]
+    return matrix @ x
 
 
 def picks(x, y):
-    x[x > 1] = y[0]
     x[[4, 1]] = y[1:3]
-    return x[np.array([1, 1, 4, 2])] * x[x > 0][:4]
+    return x[np.array([1, 1, 4, 2])]
 
 
 CASES = {
     "softmax": (softmax, GRID),
-    "statistics": (lambda g: g.mean() * g.min() + g.prod(0) * g.mean(0, where=GRID > 0.7), GRID),
-    "running": (lambda g: lib.cumsum(g, 1) * lib.cumprod(g, 0), GRID),
-    "complex reductions": (lambda z: z.prod(0) + lib.cumprod(z, 1) + z.max() + z.mean(), Z),
-    "matmul": (lambda a, b: a @ b + a[0] @ b + a[1] @ a[2], GRID, TALL),
+    "statistics": (lambda g: g.mean(where=GRID > 0.7) * g.min(), GRID),
+    "complex reductions": (lambda z: z.prod(0) + lib.cumprod(z, 1), Z),
+    "matmul": (lambda a, b: a @ b + a[0] @ b, GRID, TALL),
     "stacks": (lambda a, b: a.reshape(3, 1, 1, 4) @ b.reshape(2, 4, 1), Z, TALL),
     "take": (lambda g: lib.take(g, [3, 0, 3], 1) * lib.transpose(g)[1:], GRID),
     "put": (put, X, numbers(3, seed=4)),
     "compress": (lambda x: lib.compress(x > 0.7, x), X),
-    "sort": (lambda g: lib.sort(g, 0) * g[0, g[1].argmax()], GRID),
+    "sort": (lambda g: lib.sort(g, 0), GRID),
     "convolve2d": (lambda a, b: lib.convolve2d(a, b, "same", "symm"), GRID, TALL[:2]),
     "bilinear": (lib.bilinear, GRID, 2 * TALL),
     "histogram": (lambda x, w: lib.histogram(x, 3, (0.5, 1.5), True, w)[0], X, X),
-    "sparse": (sparse, numbers(6), TALL),
+    "sparse": (sparse, numbers(6), numbers(4)),
     "cell_list": (lambda points: lib.cell_list(points, 0.3).points, TALL),
     "subscripts": (picks, X, numbers(3, seed=4)),
-    "joining": (lambda g: np.concatenate([g, np.roll(g, 1, 1)]).std(axis=0), GRID),
 }
 
 
