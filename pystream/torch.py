@@ -36,6 +36,7 @@ _ALIGNMENT = 16  # In bytes. Compiled code takes it for granted.
 _PROCESS = uuid.uuid4().hex
 _serials = itertools.count()
 
+_operators: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 _calls: weakref.WeakValueDictionary[str, _Call] = weakref.WeakValueDictionary()
 _compiled_calls: set[_Call] = set()  # Compiled code may use their keys at any time.
 _pullbacks: dict[int, tuple[Callable[..., Any], list[Any]]] = {}
@@ -93,12 +94,20 @@ def _torch_dtype(dtype: np.dtype[Any]) -> Any:
 # A call
 
 
+def _name_of(f: object) -> str:
+    return getattr(f, "__name__", type(f).__name__)
+
+
+def _new_key(f: object) -> str:
+    return f"{_name_of(f)} {next(_serials)} {_PROCESS}"
+
+
 class _Call:
     """A function with all of its arguments but the tensors."""
 
     def __init__(self, f: Callable[..., Any], leaves: list[Any], tree: Any) -> None:
         self.f, self.tree = f, tree
-        self.name = getattr(f, "__name__", type(f).__name__)
+        self.name = _name_of(f)
         self.places = [i for i, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]
         self.leaves = [None if isinstance(leaf, torch.Tensor) else _known(leaf) for leaf in leaves]
         self.is_grad_enabled = torch.is_grad_enabled()
@@ -109,7 +118,7 @@ class _Call:
         ]
         self.result_tree: Any = None
         self.promised: list[tuple[tuple[int, ...], np.dtype[Any]]] | None = None
-        self.key = f"{self.name} {next(_serials)} {_PROCESS}"
+        self.key = _new_key(f)
         _calls[self.key] = self
 
     def run(self, streams: list[ps.Stream], device: ps.Device) -> Any:
@@ -195,15 +204,9 @@ def _stand_in(tensor: Any, device: ps.Device) -> ps.Stream:
 # The two operators
 
 
-def _call_with(key: str) -> _Call:
-    if key not in _calls:
-        raise ps.ArgumentError("a graph with pystream's operators runs only where it was traced")
-    return _calls[key]
-
-
 def _forward(key: str, tensors: list[Any]) -> list[Any]:
     """The results, and then the token."""
-    call = _call_with(key)
+    call = _calls[key]
     results, pullback = call.run_on(tensors)
     serial = next(_serials)
     token = np.array([serial])
@@ -215,7 +218,7 @@ def _forward(key: str, tensors: list[Any]) -> list[Any]:
 
 
 def _forward_without_data(key: str, tensors: list[Any]) -> list[Any]:
-    call = _call_with(key)
+    call = _calls[key]
     _compiled_calls.add(call)
     with torch.utils._python_dispatch._disable_current_modes():
         if call.promised is None:
@@ -231,14 +234,14 @@ def _backward(key: str, token: Any, tensors: list[Any], cotangents: list[Any]) -
     pullback, layouts = _pullbacks.get(int(token), (None, None))
     # PyTorch may have moved or recomputed what it saved, and reused the memory that was read.
     if pullback is None or layouts != _layouts(tensors):
-        _, pullback = _call_with(key).run_on(tensors)
+        _, pullback = _calls[key].run_on(tensors)
     seeds = tuple(c if c is None else _conjugate(foreign.read_only_stream(c)) for c in cotangents)
     with _device_of(tensors):
         return _as_tensors([_conjugate(gradient) for gradient in pullback(seeds)])
 
 
 def _backward_without_data(key: str, token: Any, tensors: list[Any], _: list[Any]) -> list[Any]:
-    return [tensors[index].new_empty(tensors[index].shape) for index in _call_with(key).wanted]
+    return [tensors[index].new_empty(tensors[index].shape) for index in _calls[key].wanted]
 
 
 def _define(name: str, parameters: str, with_data: Any, without_data: Any) -> Any:
@@ -299,6 +302,18 @@ class _Backward(torch.autograd.Function):  # type: ignore[misc]
         raise ps.GradientError(f"{context.name}: a gradient of a gradient is not supported")
 
 
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def _apply(key: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    leaves, tree = _trees.tree_flatten((args, kwargs))
+    call = _Call(_operators[key].__wrapped__, leaves, tree)
+    if not call.places:
+        raise ps.ArgumentError(f"{call.name}: expected a tensor among the arguments")
+    if torch.compiler.is_exporting():
+        raise ps.ArgumentError(f"{call.name}: torch.export cannot save a function of kernels")
+    *results, _ = _Forward.apply(call, *(leaves[place] for place in call.places))
+    return _trees.tree_unflatten(results, call.result_tree)
+
+
 def function(f: Callable[..., Any], /) -> Callable[..., Any]:
     """A kernel, or a Python function of kernels, as a differentiable function of tensors.
 
@@ -309,18 +324,14 @@ def function(f: Callable[..., Any], /) -> Callable[..., Any]:
     if not callable(f):
         raise ps.ArgumentError(f"expected a kernel or a function, got {type(f).__name__}")
 
-    @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
-    def apply(*args: Any, **kwargs: Any) -> Any:
-        leaves, tree = _trees.tree_flatten((args, kwargs))
-        call = _Call(f, leaves, tree)
-        if not call.places:
-            raise ps.ArgumentError(f"{call.name}: expected a tensor among the arguments")
-        *results, _ = _Forward.apply(call, *(leaves[place] for place in call.places))
-        return _trees.tree_unflatten(results, call.result_tree)
+    # torch.compile tells functions apart by their code and the constants that they use, and limits
+    # how often it compiles one piece of code. So each operator has its own of both.
+    key = _new_key(f)
 
-    # torch.compile looks inside the function that it is given, even one that is marked as above.
     @functools.wraps(f, updated=())
     def operator(*args: Any, **kwargs: Any) -> Any:
-        return apply(*args, **kwargs)
+        return _apply(key, args, kwargs)
 
+    operator.__code__ = operator.__code__.replace(co_name=_name_of(f))  # type: ignore[attr-defined]
+    _operators[key] = operator
     return operator

@@ -283,6 +283,22 @@ class TestCompile:
             random(5),
         )
 
+    def test_one_operator_is_not_taken_for_another(self, random):
+        x, applied = random(5), compiled(lambda operator, x: operator(x))
+        for factor in range(10):  # More than one function may be compiled for.
+            scale = function(lambda x, factor=factor: m.wave(factor, x, x))
+            assert_close(compiled(scale, "eager")(x), wave_in_torch(factor, x, x))
+            if factor < 3:
+                assert_close(applied(scale, x), wave_in_torch(factor, x, x))
+
+    def test_export_is_refused(self, random):
+        class Model(torch.nn.Module):
+            def forward(self, x):
+                return wave(2, x, x)
+
+        with pytest.raises(ps.ArgumentError, match=r"torch\.export cannot"):
+            torch.export.export(Model(), (random(5),))
+
     def test_finding_shapes_runs_no_kernel(self, random):
         """This one would never end on ones."""
         x = random(5).sigmoid().detach()
