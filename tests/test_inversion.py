@@ -95,6 +95,13 @@ SOURCE = """
             s[k] += w;
         }
     }
+    kernel void own_rows(float w<>, out float s[][]) {
+        float sum = 0;
+        for (int k = 0; k < extent(s, 1); k++) s[I(0)][k] += sum += w;
+    }
+    kernel void spread(float w<>, int width, out float s[]) {
+        for (int k = 0; k < width; k++) s[AT(3 * instance().x + k, s, 0)] += w + k;
+    }
     kernel void by_data(float w<>, out float s[]) { s[I((int)w)] += w; }
     kernel void diagonal(float w<>, out float s[][]) { s[instance().x][instance().x] += w; }
 """
@@ -151,6 +158,7 @@ CASES = {
     "product": (2, numbers(20, 30), *[numbers(20, 12), numbers(12, 30)] * 2),
     "rows": (1, numbers(9), numbers(9, 50), numbers(9, 50)),
     "weights": (2, numbers(301, 257), 7, numbers(3), numbers(20)),
+    "weights of a line": (2, numbers(5003), 7, numbers(3), numbers(9)),
     "running": (0, numbers(40), numbers(40)),
     "stops_early": (0, numbers(40), numbers(40)),
     "by_data": (0, numbers(40), numbers(40)),
@@ -161,7 +169,24 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_scatters_are_inverted_where_that_is_possible(schedule, name):
     count, *args = CASES[name]
-    assert inverses_run(name, *args) == count
+    assert inverses_run(name.split()[0], *args) == count
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "is_contended"),
+    [
+        ("own_rows", (numbers(40), numbers(40, 9)), False),
+        ("own_rows", (numbers(40), numbers(39, 9)), True),
+        ("spread", (numbers(40), 3, numbers(120)), False),
+        ("spread", (numbers(40), 4, numbers(130)), True),
+        ("spread", (numbers(40), 3, numbers(110)), True),
+    ],
+)
+def test_instances_that_share_no_element_add_without_atomics(schedule, name, args, is_contended):
+    assert inverses_run(name, *args) == 0
+    streams = [ps.stream(a) if isinstance(a, np.ndarray) else a for a in args]
+    found, _ = ps._core._invert(module(True)[name], len(args) - 1, *streams)
+    assert is_contended if found is None else b"atomic" not in found[0] and not is_contended
 
 
 def test_other_members_of_a_struct_are_left_alone(schedule):
@@ -182,4 +207,4 @@ def test_new_sizes_make_no_new_kernel(schedule):
     kernel = ps.compile(SOURCE).ring
     for n in 50, 61, 300:
         scatters.launch(kernel, [ps.stream(numbers(n)), n, ps.zeros(n, "float32")], {})
-    assert len(scatters._known[kernel].kernels) == 1
+    assert len(scatters._known[kernel].kernels) == 2  # The inverse, and the checks of subscripts.

@@ -24,10 +24,11 @@ class _Call(NamedTuple):
 
 class _Inversion(NamedTuple):
     rest: _Call | None
-    inverse: _Call
+    inverse: _Call | None
     saved_count: int
-    share_axis: int
-    shares: tuple[int, ...]
+    blocks: tuple[int, ...]
+    rank: int
+    lanes: int
 
 
 class _Plan(NamedTuple):
@@ -44,7 +45,7 @@ class _Known:
         self.scatters = [i for i, role in enumerate(roles) if role == "scatter"]
         self.plans: dict[Hashable, _Plan] = {}
         # By their IR, so that new sizes build nothing.
-        self.kernels: dict[Hashable, tuple[Kernel | None, Kernel]] = {}
+        self.kernels: dict[Hashable, Kernel] = {}
 
 
 _known: weakref.WeakKeyDictionary[Kernel, _Known] = weakref.WeakKeyDictionary()
@@ -57,11 +58,13 @@ def _make_plan(kernel: Kernel, known: _Known, args: list[Any], options: dict[str
         constants |= {index: repr(args[index]) for index in consulted}
         if found is None:
             continue
-        text, rest, rest_arguments, inverse, arguments, *others = found
+        text, rest, inverse, *others = found
         ranks = tuple(arg.ndim if isinstance(arg, Stream) else None for arg in args)
-        rest, inverse = _remember(known.kernels, (text, ranks), (rest, inverse))
-        calls = rest and _Call(rest, rest_arguments), _Call(inverse, arguments)
-        return _Plan(_Inversion(*calls, *others), constants)
+        calls = [
+            call and _Call(_remember(known.kernels, (text, ranks, place), call[0]), call[1])
+            for place, call in enumerate([rest, inverse])
+        ]
+        return _Plan(_Inversion._make(calls + others), constants)
     return _Plan(None, constants)
 
 
@@ -83,16 +86,18 @@ def _find_inversion(
     return plan.inversion
 
 
-def _gather(inversion: _Inversion, args: list[Any]) -> None:
-    target, *others = inversion.inverse.bind(args)
-    if not inversion.shares:
-        inversion.inverse.kernel(target, *others)
+def _gather(inversion: _Inversion, inverse: Kernel, target: Stream, *others: Any) -> None:
+    *_, blocks, rank, lanes = inversion
+    if not (blocks or lanes):
+        inverse(target, *others)
         return
-    axis, shares = inversion.share_axis, inversion.shares
-    shape = *target.shape[:axis], *shares, *target.shape[axis:]
-    partial = _core.zeros(shape, target.dtype, device=target.device)
-    inversion.inverse.kernel(partial, *others)
-    target += partial.sum(axis=tuple(range(axis, axis + len(shares))))
+    shape, axes = [*blocks, *target.shape], [*range(len(blocks))]
+    if lanes:
+        axes.append(len(blocks) + rank)
+        shape.insert(axes[-1], lanes)
+    shares = _core.zeros(shape, target.dtype, device=target.device)
+    inverse(shares, *others)
+    target += shares.sum(axis=tuple(axes))
 
 
 def launch(kernel: Kernel, args: list[Any], options: dict[str, Any]) -> None:
@@ -115,5 +120,6 @@ def launch(kernel: Kernel, args: list[Any], options: dict[str, Any]) -> None:
         for (index, _), arg in zip(rest.arguments, rest_args, strict=True):
             if index >= 0:
                 with_saved[index] = arg
-    _gather(inversion, with_saved)
+    if inverse := inversion.inverse:
+        _gather(inversion, inverse.kernel, *inverse.bind(with_saved))
     args[:] = with_saved[: len(args)]

@@ -68,7 +68,9 @@ static void invert(void *argument) {
     const ir_kernel *made[] = {job->result.rest.kernel, job->result.inverse.kernel};
     ps_translated_kernel *kernels = PS_NEW_ARRAY(arena, ps_translated_kernel, 2);
     ps_text text = {.arena = arena};
-    for (int i = 0; i < 2; i++) {
+    job->translation->kernels = kernels;
+    job->translation->kernel_count = made[1] ? 2 : 1;
+    for (int i = 0; i < job->translation->kernel_count; i++) {
         kernels[i] = (ps_translated_kernel){.name = made[i]->signature.name,
                                             .is_entry_point = true,
                                             .signature = &made[i]->signature,
@@ -76,16 +78,19 @@ static void invert(void *argument) {
         ir_print_kernel(&text, made[i]);
     }
     job->text = ps_text_string(&text);
-    job->translation->kernels = kernels;
-    job->translation->kernel_count = 2;
 }
 
-static PyObject *list_arguments(ir_new_call call) {
-    PyObject *all = PyList_New(0);
-    for (int i = 0; all && i < call.kernel->signature.param_count; i++)
-        ps_py_append(&all, Py_BuildValue("iL", call.arguments[i].param,
-                                         (long long)call.arguments[i].number));
-    return all;
+// None if it has nothing to do.
+static PyObject *describe_call(ir_new_call call, ps_module *module, int index) {
+    if (!call.kernel || !call.kernel->element->body->first)
+        Py_RETURN_NONE;
+    PyObject *arguments = PyList_New(0);
+    for (int i = 0; arguments && i < call.kernel->signature.param_count; i++)
+        ps_py_append(&arguments, Py_BuildValue("iL", call.arguments[i].param,
+                                               (long long)call.arguments[i].number));
+    return arguments
+               ? Py_BuildValue("NN", ps_py_kernel_new(&module->kernels[index], Py_None), arguments)
+               : NULL;
 }
 
 static PyObject *describe_inversion(const inversion_job *job, ps_module *module) {
@@ -94,13 +99,11 @@ static PyObject *describe_inversion(const inversion_job *job, ps_module *module)
         Py_RETURN_NONE;
     if (!ps_module_retain_parts(module, &job->call->launch.kernel->module, 1))
         return PyErr_NoMemory();
-    PyObject *rest = result->rest.kernel->element->body->first
-                         ? ps_py_kernel_new(&module->kernels[0], Py_None)
-                         : Py_NewRef(Py_None);
-    PyObject *inverse = rest ? ps_py_kernel_new(&module->kernels[1], Py_None) : NULL;
-    return Py_BuildValue("yNNNNiiN", job->text, rest, list_arguments(result->rest), inverse,
-                         list_arguments(result->inverse), result->saved_count, result->share_axis,
-                         ps_py_shape_tuple(result->share_rank, result->shares));
+    PyObject *rest = describe_call(result->rest, module, 0);
+    PyObject *inverse = rest ? describe_call(result->inverse, module, 1) : NULL;
+    return Py_BuildValue("yNNiNiL", job->text, rest, inverse, result->saved_count,
+                         ps_py_shape_tuple(result->block_rank, result->blocks), result->rank,
+                         (long long)result->lanes);
 }
 
 static PyObject *list_consulted(const inversion_job *job) {

@@ -24,28 +24,38 @@ int64_t ir_end_of_part(const ir_source_axis *axis, int64_t begin) {
                : begin + 1;
 }
 
+static bool is_coordinate(const ir_inst *inst) {
+    return inst->op == IR_POSITION || inst->op == IR_COUNTER;
+}
+
+static bool is_scaled_position(const ir_inst *inst, int scale) {
+    if (inst->op != IR_MUL || !ir_equals(inst->args[1], scale) || !ps_is_signed(inst->type))
+        return false;
+    const ir_inst *factor = inst->args[0];
+    bool is_as_int = factor->op == IR_CONVERT && factor->type == PS_I32;
+    return (is_as_int ? factor->args[0] : factor)->op == IR_POSITION;
+}
+
 // The finder knows only one axis, so it is told the interval of each position and counter.
-static void look_at(ir_inverter *self, int axis, int64_t part) {
+void ir_look_at(ir_inverter *self, int axis, int64_t part, int scale) {
     ir_interval_finder *finder = &self->finder;
-    int64_t end = axis == IR_NO_AXIS ? 0 : ir_end_of_part(&self->axes[axis], part);
-    finder->box = (ir_box){{(int32_t)part}, {(int32_t)end}};
+    int64_t last = axis == IR_NO_AXIS ? part : ir_end_of_part(&self->axes[axis], part) - 1;
+    finder->box = (ir_box){{(int32_t)(scale * part)}, {(int32_t)(scale * last + 1)}};
     finder->stamp++;
     IR_FOR_EACH (inst, self->slice) {
         int own = ir_sole_axis(self, inst);
-        if ((inst->op != IR_POSITION && inst->op != IR_COUNTER) || own == IR_NO_AXIS)
+        bool is_moving = scale == 1 ? is_coordinate(inst) : is_scaled_position(inst, scale);
+        ir_interval known = {true, IR_NO_AXIS, part, last, 0};
+        if (own == axis && is_moving && last > part)
+            known = (ir_interval){.is_known = true};
+        else if (own == IR_NO_AXIS || !is_coordinate(inst))
             continue;
-        ir_interval *known = &finder->intervals[inst->id];
-        *known = (ir_interval){true, IR_NO_AXIS, self->axes[own].begin, self->axes[own].end - 1, 0};
-        if (own == axis)
-            *known = end > part + 1 ? (ir_interval){.is_known = true}
-                                    : (ir_interval){true, IR_NO_AXIS, part, part, 0};
+        else if (own != axis)
+            known =
+                (ir_interval){true, IR_NO_AXIS, self->axes[own].begin, self->axes[own].end - 1, 0};
+        finder->intervals[inst->id] = known;
         finder->stamps[inst->id] = finder->stamp;
     }
-}
-
-ir_interval ir_interval_in(ir_inverter *self, const ir_inst *value, int axis, int64_t part) {
-    look_at(self, axis, part);
-    return ir_find_interval(&self->finder, value);
 }
 
 static ir_interval as_numbers(const ir_inverter *self, ir_interval a) {
@@ -61,8 +71,9 @@ static bool measure_part(ir_inverter *self, ir_source_axis *found, int axis, int
     const ir_inst *loop = found->loop;
     int64_t step = ir_tunable_step(loop);
     bool includes_limit = loop->detail.kind & IR_FOR_INCLUSIVE;
-    ir_interval from = ir_interval_in(self, loop->args[step < 0], axis, part);
-    ir_interval to = ir_interval_in(self, loop->args[step > 0], axis, part);
+    ir_look_at(self, axis, part, 1);
+    ir_interval from = ir_find_interval(&self->finder, loop->args[step < 0]);
+    ir_interval to = ir_find_interval(&self->finder, loop->args[step > 0]);
     if (!from.is_known || !to.is_known || from.modulus || to.modulus)
         return false;
     ir_interval least = as_numbers(self, from), greatest = as_numbers(self, to);

@@ -44,7 +44,7 @@ void ir_take_param(ir_call_maker *self, int index, ps_role role, int array_rank)
     PS_APPEND(from->arena, self->arguments, (ir_argument){.param = index});
     for (int i = old.first_field; i < old.first_field + old.field_count; i++) {
         ps_field field = from->fields[i];
-        if (index == self->inverter->launch->target) {
+        if (index == self->inverter->launch->target && role == PS_ROLE_OUTPUT) {
             field = as_output(self->inverter, field, array_rank);
         } else if (array_rank != old.array_rank) {
             field = with_axes_added(field, array_rank - old.array_rank);
@@ -112,12 +112,26 @@ typedef struct {
     ir_inst **saved; // Variables, by the old id of a memory. NULL unless the slice reads it.
 } rest_maker;
 
+static void add_plainly(ir_call_maker *self, const ir_inst *atomic) {
+    ir_builder *builder = &self->rewriter.builder;
+    const ir_memory *memory = self->memories[atomic->memory->id];
+    ir_inst *offset = ir_mapped(&self->rewriter, atomic->args[0]);
+    ir_inst *term = ir_mapped(&self->rewriter, atomic->args[1]);
+    ir_store(builder, memory, offset,
+             ir_binary(builder, IR_ADD, ir_load(builder, memory, offset), term));
+}
+
 static ir_inst *copy_rest(ir_rewriter *rewriter, const ir_inst *old) {
     rest_maker *self = (rest_maker *)rewriter;
     const ir_inverter *inverter = self->call.inverter;
-    if (ir_is_target(inverter, old->memory))
+    bool has_inverse = inverter->result->inverse.kernel;
+    if (ir_is_target(inverter, old->memory) && has_inverse)
         return old->op == IR_EXTENT ? ir_take_extent(&self->call, old) : NULL;
-    if (old->op == IR_INPUT_POSITION) {
+    if (ir_is_target(inverter, old->memory) && old->op == IR_ATOMIC) {
+        add_plainly(&self->call, old);
+        return NULL;
+    }
+    if (old->op == IR_INPUT_POSITION && has_inverse) {
         ir_inst model = *old;
         model.detail.index -= old->detail.index > inverter->launch->target;
         return ir_copy(rewriter, &model);
@@ -162,10 +176,11 @@ ir_new_call ir_make_rest(const ir_inverter *inverter) {
     ir_start_call(&self.call, inverter, old->signature.name);
     self.call.draft.kernel->private_bytes = old->private_bytes;
     for (int i = 0; i < old->signature.param_count; i++)
-        if (i != inverter->launch->target)
+        if (i != inverter->launch->target || !inverter->result->inverse.kernel)
             ir_take_param(&self.call, i, old->signature.params[i].role,
                           old->signature.params[i].array_rank);
-    declare_saved(&self);
+    if (inverter->result->inverse.kernel)
+        declare_saved(&self);
     ir_rewrite_append(&self.call.rewriter, old->element, copy_rest);
     store_saved(&self);
     return ir_finish_call(&self.call, self.call.rewriter.builder.function);

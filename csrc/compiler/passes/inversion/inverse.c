@@ -265,20 +265,26 @@ static void follow_subscripts(inverse_maker *self) {
     }
 }
 
-// The element's share of an axis is every so many of its positions. Returns the loop over them.
+// Returns the loop over the element's share of an axis, or NULL if that is one position.
 static ir_inst *sum_over(inverse_maker *self, int axis) {
     ir_builder *builder = builder_of(self);
     const ir_source_axis *range = &self->inverter->axes[axis];
-    int64_t step = self->shares[axis] ? self->inverter->shares[axis] : 1;
-    ir_inst *begin = number(self, range->begin), *end = number(self, range->end), *loop = NULL;
-    ir_inst *at = begin, *last = number(self, range->end - 1);
-    if (step < ir_length_of(range)) {
-        loop = ir_open_for(builder, begin, end, number(self, step), (ir_detail){0});
+    int64_t shares = self->shares[axis] ? self->inverter->shares[axis] : 1;
+    int64_t rounds = (ir_length_of(range) + shares - 1) / shares;
+    ir_inst *zero = number(self, 0), *loop = NULL, *at = zero;
+    if (rounds > 1) {
+        loop = ir_open_for(builder, zero, number(self, rounds), number(self, 1), (ir_detail){0});
         at = ir_counter(loop);
     }
-    if (self->shares[axis])
-        at = ir_binary(builder, IR_ADD, at, self->shares[axis]);
-    if (ir_length_of(range) % step)
+    if (axis == self->inverter->lane_axis)
+        at = ir_binary(builder, IR_ADD, ir_binary(builder, IR_MUL, at, number(self, shares)),
+                       self->shares[axis]);
+    else if (self->shares[axis])
+        at = ir_binary(builder, IR_ADD, at,
+                       ir_binary(builder, IR_MUL, self->shares[axis], number(self, rounds)));
+    ir_inst *begin = number(self, range->begin), *last = number(self, range->end - 1);
+    at = ir_binary(builder, IR_ADD, at, begin);
+    if (shares * rounds > ir_length_of(range))
         require(self, IR_LE, at, last);
     self->at[axis] = ir_binary(builder, IR_MIN, ir_binary(builder, IR_MAX, at, begin), last);
     return loop;
@@ -330,7 +336,8 @@ static void evaluate_all(inverse_maker *self, bool for_borders) {
 }
 
 static ir_inst *coordinate(inverse_maker *self, int axis) {
-    int rank = self->inverter->rank + self->inverter->result->share_rank;
+    const ir_inversion *result = self->inverter->result;
+    int rank = result->block_rank + result->rank + (result->lanes > 0);
     ir_inst model = {.op = IR_POSITION,
                      .type = PS_I64,
                      .detail.axis = (int16_t)(axis - rank),
@@ -340,13 +347,14 @@ static ir_inst *coordinate(inverse_maker *self, int axis) {
 
 static void find_coordinates(inverse_maker *self) {
     const ir_inverter *inverter = self->inverter;
-    const ir_inversion *result = inverter->result;
-    for (int axis = 0; axis < inverter->rank; axis++)
-        self->own[axis] =
-            coordinate(self, axis + (axis < result->share_axis ? 0 : result->share_rank));
-    for (int axis = 0, next = result->share_axis; axis < inverter->launch->rank; axis++)
-        if (inverter->shares[axis] > 1)
+    int next = 0;
+    for (int axis = 0; axis < inverter->launch->rank; axis++)
+        if (inverter->shares[axis] && axis != inverter->lane_axis)
             self->shares[axis] = coordinate(self, next++);
+    for (int axis = 0; axis < inverter->rank; axis++)
+        self->own[axis] = coordinate(self, next++);
+    if (inverter->lane_axis != IR_NO_AXIS)
+        self->shares[inverter->lane_axis] = coordinate(self, next);
 }
 
 // The target comes first, so its fields are the first.

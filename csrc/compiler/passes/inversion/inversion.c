@@ -32,10 +32,9 @@ bool ir_invert(ps_context *context, const ir_scatter_launch *launch, ir_inversio
     ir_find_axes(&self);
     ir_write_out_windows(&self);
     ir_find_axes(&self);
-    if (!ir_can_repeat_slice(&self) || !ir_describe_updates(&self))
-        return false;
-    result->inverse = ir_make_inverse(&self);
-    if (!result->inverse.kernel)
+    if (ir_can_repeat_slice(&self) && ir_describe_updates(&self))
+        result->inverse = ir_make_inverse(&self);
+    if (!result->inverse.kernel && !ir_is_uncontended(&self))
         return false;
     result->rest = ir_make_rest(&self);
     result->saved_count =

@@ -40,13 +40,16 @@ typedef struct {
 } ir_new_call;
 
 typedef struct {
-    ir_new_call rest;    // All else that the kernel does. It runs first, over the same domain.
-    ir_new_call inverse; // The target is its one `<>` output.
+    ir_new_call rest; // All else that the kernel does. It runs first, over the same domain.
+    // The target is its one `<>` output. Where there is no inverse, but no two instances share an
+    // element, its kernel is NULL, and the rest makes the updates without atomics.
+    ir_new_call inverse;
     int saved_count;
-    // A small target would leave the device idle, so each element's sum is split into *shares*.
-    // Then the output starts as zero, and has these extents inserted before the axis `share_axis`.
-    int share_rank, share_axis;
-    int64_t shares[PS_MAX_RANK];
+    // A small target would leave the device idle, so each element's sum is split into *shares*. The
+    // output then starts as zero, and has more axes: `blocks` before all others, and unless it is
+    // 0, `lanes` after the target's first `rank`.
+    int block_rank, rank;
+    int64_t blocks[PS_MAX_RANK], lanes;
 } ir_inversion;
 
 // False if that is not possible, or would be slower.

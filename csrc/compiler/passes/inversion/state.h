@@ -53,7 +53,8 @@ typedef struct {
     int64_t extents[PS_MAX_RANK];
     int64_t inner_begin[PS_MAX_RANK], inner_end[PS_MAX_RANK]; // No border adds to these.
     PS_LIST(ir_update) updates;
-    int64_t shares[PS_MAX_RANK]; // For each axis of the launch's domain.
+    int64_t shares[PS_MAX_RANK]; // For each axis of the launch's domain, if it is split.
+    int lane_axis;               // Shares of this one interleave. It may be IR_NO_AXIS.
 } ir_inverter;
 
 enum { IR_ON_OTHERS = 1 << IR_MAX_SOURCE_AXES };
@@ -81,15 +82,19 @@ void ir_find_axes(ir_inverter *self);
 int ir_sole_axis(const ir_inverter *self, const ir_inst *value);
 // An axis is cut into parts: each position of its borders, and all between them.
 int64_t ir_end_of_part(const ir_source_axis *axis, int64_t begin);
-// Within one part of `axis`, unless that is IR_NO_AXIS. The interval's own axis is 0 or none.
-ir_interval ir_interval_in(ir_inverter *self, const ir_inst *value, int axis, int64_t part);
+// Turns the finder to one part of `axis`, unless that is IR_NO_AXIS. Intervals in a part of several
+// positions may then be relative to the coordinate times `scale`.
+void ir_look_at(ir_inverter *self, int axis, int64_t part, int scale);
 // Whether it is worth running one round of the loop by itself.
 bool ir_can_pick_round(const ir_source_axis *axis);
 // Writes out the shortest loops, and those whose counters a subscript cannot follow.
 void ir_write_out_windows(ir_inverter *self);
 
-// updates.c. Fills in the rest of the state.
+// updates.c
+// Fills in the rest of the state. False if there can be no inverse, or it would not pay.
 bool ir_describe_updates(ir_inverter *self);
+// Whether no two instances update one element.
+bool ir_is_uncontended(ir_inverter *self);
 
 // calls.c. A new kernel, which gains parameters as it needs them.
 typedef struct {

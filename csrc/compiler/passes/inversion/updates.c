@@ -1,4 +1,5 @@
 // Works out which elements each update of a slice reaches, and whether an inverse would pay.
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/integers.h"
@@ -8,8 +9,10 @@ enum {
     MOST_ELEMENTS_PER_UPDATE = 8,
     ENOUGH_INSTANCES = 1 << 16,
     FEWEST_SHARES = 16,
+    MOST_TERMS_IN_SHARE = 64, // So what it reads is still in the cache for the next element.
     MOST_SHARES_PER_INSTANCE = 4,
-    LONG_ROW = 16
+    LONG_ROW = 16,
+    LARGEST_SCALE = 4
 };
 
 static const ps_param *target_of(const ir_inverter *self) {
@@ -21,7 +24,8 @@ static int64_t fixed_subscript(ir_inverter *self, const ir_inst *atomic, int axi
     const ir_inst *value = atomic->args[0]->args[axis];
     if (self->dependences[value->id])
         return -1;
-    ir_interval at = ir_interval_in(self, value, IR_NO_AXIS, 0);
+    ir_look_at(self, IR_NO_AXIS, 0, 1);
+    ir_interval at = ir_find_interval(&self->finder, value);
     bool is_fixed = at.is_known && at.low == at.high && at.low >= 0 &&
                     at.low < ir_launch_extent(self, atomic->memory, axis);
     return is_fixed ? at.low : -1;
@@ -53,7 +57,8 @@ static bool choose_rank(ir_inverter *self) {
 // The subscript less the coordinate, in one part of its axis. False unless that is one number.
 static bool find_shift(ir_inverter *self, ir_subscript *subscript, int64_t extent, int64_t part,
                        int64_t *shift) {
-    ir_interval at = ir_interval_in(self, subscript->value, subscript->axis, part);
+    ir_look_at(self, subscript->axis, part, 1);
+    ir_interval at = ir_find_interval(&self->finder, subscript->value);
     bool is_single = ir_end_of_part(&self->axes[subscript->axis], part) == part + 1;
     if (!at.is_known || at.low != at.high || (at.axis == IR_NO_AXIS) != is_single ||
         (at.modulus && at.modulus != extent))
@@ -140,19 +145,26 @@ static update_size size_of(const ir_inverter *self, const ir_update *update) {
     return size;
 }
 
-// Neighbouring shares take neighbouring instances, so the last axes are split first.
+// SIMD lanes and warps go along the target's rows. Where those are short, they go along the last
+// axis of the sum instead, so that one is split first.
 static void split_sums(ir_inverter *self, unsigned summed_axes, int64_t wanted) {
-    for (int axis = self->launch->rank - 1; axis >= 0; axis--)
-        if (summed_axes >> axis & 1) {
-            self->shares[axis] = ps_clamp(wanted, 1, ir_length_of(&self->axes[axis]));
-            wanted /= self->shares[axis];
-        }
     ir_inversion *result = self->result;
-    for (int axis = 0; axis < self->launch->rank; axis++)
-        if (self->shares[axis] > 1)
-            result->shares[result->share_rank++] = self->shares[axis];
     bool has_long_rows = self->rank && self->extents[self->rank - 1] >= LONG_ROW;
-    result->share_axis = has_long_rows ? 0 : self->rank;
+    for (int axis = self->launch->rank - 1; axis >= 0 && !has_long_rows && !result->lanes; axis--) {
+        int64_t length = ir_length_of(&self->axes[axis]);
+        if (!(summed_axes >> axis & 1) || length < LONG_ROW || wanted < LONG_ROW)
+            continue;
+        self->lane_axis = axis;
+        result->lanes = self->shares[axis] = wanted < length ? wanted & -LONG_ROW : length;
+        wanted /= result->lanes;
+    }
+    for (int axis = 0; axis < self->launch->rank; axis++) {
+        int64_t count = ps_least(wanted, ir_length_of(&self->axes[axis]));
+        if (!(summed_axes >> axis & 1) || axis == self->lane_axis || count < 2)
+            continue;
+        result->blocks[result->block_rank++] = self->shares[axis] = count;
+        wanted /= count;
+    }
 }
 
 static bool weigh(ir_inverter *self) {
@@ -161,28 +173,30 @@ static bool weigh(ir_inverter *self) {
         instances *= (double)ir_length_of(&self->axes[axis]);
     for (int axis = 0; axis < self->rank; axis++)
         elements *= (double)self->extents[axis];
-    double enough = instances < ENOUGH_INSTANCES ? instances : ENOUGH_INSTANCES, wanted = 0;
+    double enough = fmin(instances, ENOUGH_INSTANCES), wanted = 0;
     unsigned summed_axes = 0;
     for (int i = 0; i < self->updates.count; i++) {
         update_size size = size_of(self, &self->updates.items[i]);
         updates += size.reached * size.terms;
         if (size.terms > 1 && size.reached * FEWEST_SHARES <= enough) {
-            wanted = enough / size.reached > wanted ? enough / size.reached : wanted;
+            wanted = fmax(wanted, fmax(enough / size.reached, size.terms / MOST_TERMS_IN_SHARE));
             summed_axes |= size.summed_axes;
         }
     }
     double room = MOST_SHARES_PER_INSTANCE * instances / elements;
     if (!summed_axes)
         return elements <= MOST_ELEMENTS_PER_UPDATE * updates;
-    split_sums(self, summed_axes, (int64_t)(wanted < room ? wanted : room));
+    split_sums(self, summed_axes, (int64_t)fmin(wanted, room));
     const ps_param *target = target_of(self);
     return room >= FEWEST_SHARES && ps_innermost_element(target->type)->kind != PS_TYPE_STRUCT &&
-           self->result->share_rank + self->draft.fields[target->first_field].rank <= PS_MAX_RANK;
+           self->result->block_rank + self->draft.fields[target->first_field].rank < PS_MAX_RANK;
 }
 
 bool ir_describe_updates(ir_inverter *self) {
     if (!choose_rank(self))
         return false;
+    self->result->rank = self->rank;
+    self->lane_axis = IR_NO_AXIS;
     IR_FOR_EACH (inst, self->slice) {
         if (inst->op != IR_ATOMIC)
             continue;
@@ -192,4 +206,39 @@ bool ir_describe_updates(ir_inverter *self) {
         PS_APPEND(self->arena, self->updates, update);
     }
     return weigh(self);
+}
+
+// Whether the subscripts on `own_axis` stay within `scale` elements of the scaled position.
+static bool keeps_apart(ir_inverter *self, int axis, int own_axis, int scale) {
+    const ir_source_axis *range = &self->axes[axis];
+    int64_t lowest = INT64_MAX, highest = INT64_MIN;
+    for (int64_t part = range->begin; part < range->end; part = ir_end_of_part(range, part)) {
+        bool is_single = ir_end_of_part(range, part) == part + 1;
+        ir_look_at(self, axis, part, scale);
+        IR_FOR_EACH (inst, self->slice) {
+            if (inst->op != IR_ATOMIC)
+                continue;
+            ir_interval at = ir_find_interval(&self->finder, inst->args[0]->args[own_axis]);
+            if (!at.is_known || at.modulus || (at.axis == IR_NO_AXIS) != is_single)
+                return false;
+            lowest = ps_least(lowest, at.low - (is_single ? scale * part : 0));
+            highest = ps_greatest(highest, at.high - (is_single ? scale * part : 0));
+        }
+    }
+    return highest < lowest + scale;
+}
+
+static bool is_uncontended_along(ir_inverter *self, int axis) {
+    for (int own_axis = 0; own_axis < target_of(self)->array_rank; own_axis++)
+        for (int scale = 1; scale <= LARGEST_SCALE; scale++)
+            if (keeps_apart(self, axis, own_axis, scale))
+                return true;
+    return ir_length_of(&self->axes[axis]) == 1;
+}
+
+bool ir_is_uncontended(ir_inverter *self) {
+    for (int axis = 0; axis < self->launch->rank; axis++)
+        if (!is_uncontended_along(self, axis))
+            return false;
+    return true;
 }
