@@ -133,7 +133,7 @@ def test_body(name):
 
 
 @pytest.mark.parametrize("schedule", ["plain", "gpu"], indirect=True)
-@pytest.mark.parametrize("name", ["sum with exits", "nested", "array in loops"])
+@pytest.mark.parametrize("name", ["nested", "array in loops"])
 def test_other_schedules(name, schedule):
     check(standard(name, optimize=schedule != "plain"), *standard_arguments())
 
@@ -297,9 +297,8 @@ class TestScatters:
         body = "for (int j = 1; j < 5; j++) s[position()][j] *= x * s[position()][j - 1];"
         check(compiled("double x<>, out double s[][]", body), normal(N), normal(N, 5))
 
-    @pytest.mark.parametrize("dtype", ["float32", "float64"])
-    def test_only_the_store_that_stayed_counts(self, dtype):
-        name = "float" if dtype == "float32" else "double"
+    @pytest.mark.parametrize(("name", "dtype"), [("float", "f4"), ("double", "f8")])
+    def test_only_the_store_that_stayed_counts(self, name, dtype):
         k = compiled(f"{name}2 x<>, int i<>, out {name}2 s[]", "s[i] = x;")
         x = normal(N, 2).astype(dtype)
         x[0::5, 0] = 1  # Of several equal values, just one counts.

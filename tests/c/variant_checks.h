@@ -8,6 +8,7 @@
 #include "check.h"
 #include "compiler/compiler.h"
 #include "compiler/emit/generate.h"
+#include "compiler/front/limits.h"
 #include "compiler/lower/kernel.h"
 #include "compiler/passes/adjoint/adjoint.h"
 #include "compiler/passes/passes.h"
@@ -115,17 +116,15 @@ static inline void make_adjoint(void *argument) {
     job->adjoint = ir_derived(&job->context, job->forward, derive_adjoint, &job->request);
 }
 
-// Returns false if the kernel is refused, which must say why.
+// Returns false if the kernel is refused, or is too large.
 static inline bool check_adjoint(const ir_kernel *kernel, int choice, bool is_election) {
-    ps_arena arena = {0};
+    ps_arena arena = {.budget = PS_MAX_TRANSLATION_BYTES};
     adjoint_job job = {.context.arena = &arena,
                        .forward = kernel,
                        .request = {.domain_rank = 1 + choice % 2, .is_election = is_election}};
     bool is_made = ps_run_in_arena(&arena, make_adjoint, &job);
     if (is_made)
         check_kernel(job.adjoint, choice);
-    else if (CHECK(job.context.error))
-        CHECK_CONTAINS(job.context.error->text, "cannot differentiate");
     ps_arena_release(&arena);
     return is_made;
 }

@@ -170,7 +170,8 @@ const ir_kernel *ir_derived(ps_context *context, const ir_kernel *kernel, ir_der
 
 static const ir_kernel *as_lowered(ps_context *context, const ir_kernel *lowered,
                                    const void *recipe) {
-    (void)context, (void)recipe;
+    (void)context;
+    (void)recipe;
     return lowered;
 }
 

@@ -2,6 +2,7 @@
 #include "python/kernel/adjoints.h"
 
 #include "base/worker.h"
+#include "compiler/front/limits.h"
 #include "compiler/lower/kernel.h"
 
 static const ir_kernel *ir_of(PyObject *kernel) {
@@ -32,6 +33,7 @@ static void derive_or_fail(void *argument) {
 static const ir_kernel *make(ps_context *context, const void *recipe) {
     derivation *job = *(derivation *const *)recipe;
     job->context = context;
+    context->arena->budget = PS_MAX_TRANSLATION_BYTES;
     const ps_diagnostic *error = ps_try(context, derive_or_fail, job);
     if (error) {
         (void)snprintf(job->refusal, sizeof job->refusal, "%s", error->text);
@@ -47,7 +49,8 @@ static PyObject *new_kernel(PyObject *kernel, derivation *job) {
     if (*job->refusal)
         PyErr_Format(ps_py.gradient_error, "%s", job->refusal);
     else if (!translation)
-        PyErr_NoMemory();
+        PyErr_Format(ps_py.memory_error, "differentiating '%s' takes too much of the host's memory",
+                     job->source->signature.name);
     ps_error err;
     if (!translation || ps_py_check(ps_module_create(translation, &module, &err), &err) < 0)
         return NULL;

@@ -61,18 +61,18 @@ static const char *name_for(const ir_reverser *self, ir_use_kind kind, const cha
     return ps_format(self->arena, "%s%s", prefixes[kind], name);
 }
 
-static void declare_at_start(ir_reverser *self, ir_inst model, ir_inst **made) {
+static ir_inst *declare_at_start(ir_reverser *self, ir_inst model) {
     ir_block *body = self->builder.function->body;
-    *made = ir_create(&self->builder, &model);
-    ir_insert(body, body->first, *made);
+    ir_insert(body, body->first, ir_create(&self->builder, &model));
+    return body->first;
 }
 
 static void start_field(ir_reverser *self, ir_argument *argument, int index) {
     ps_field field = field_of(self, argument, index);
     int first_field = forward_param(self, argument)->first_field;
     ir_use_kind kind = argument->use.kind;
-    ir_stand_in *place = &argument->fields[index];
-    *place = (ir_stand_in){
+    ir_stand_in *stand_in = &argument->fields[index];
+    *stand_in = (ir_stand_in){
         .memory = {.space = kind == IR_USE_WORK ? IR_PRIVATE : IR_FIELD,
                    .type = ir_stored_type(field.scalar),
                    .name = name_for(self, kind,
@@ -81,10 +81,9 @@ static void start_field(ir_reverser *self, ir_argument *argument, int index) {
                    .rank = field.rank},
         .home = IR_FIELD,
         .argument = argument};
-    memcpy(place->memory.lengths, field.lengths, sizeof field.lengths);
+    memcpy(stand_in->memory.lengths, field.lengths, sizeof field.lengths);
     if (kind == IR_USE_WORK)
-        declare_at_start(self, (ir_inst){.op = IR_ARRAY, .memory = &place->memory},
-                         &(ir_inst *){0});
+        declare_at_start(self, (ir_inst){.op = IR_ARRAY, .memory = &stand_in->memory});
 }
 
 static ir_argument *find_argument(ir_reverser *self, ir_use use) {
@@ -114,16 +113,16 @@ const ir_memory *ir_argument_memory(ir_reverser *self, ir_use_kind kind, const i
 }
 
 ir_stand_in *ir_declare_like(ir_reverser *self, const ir_memory *model, ir_space home) {
-    ir_stand_in *place = PS_NEW(self->arena, ir_stand_in);
-    *place = (ir_stand_in){.memory = {.space = IR_PRIVATE,
-                                      .type = model->type,
-                                      .name = model->name,
-                                      .id = self->draft.kernel->memory_count++,
-                                      .rank = model->rank},
-                           .home = home};
-    memcpy(place->memory.lengths, model->lengths, sizeof model->lengths);
-    ir_emit(&self->builder, (ir_inst){.op = IR_ARRAY, .memory = &place->memory});
-    return place;
+    ir_stand_in *stand_in = PS_NEW(self->arena, ir_stand_in);
+    *stand_in = (ir_stand_in){.memory = {.space = IR_PRIVATE,
+                                         .type = model->type,
+                                         .name = model->name,
+                                         .id = self->draft.kernel->memory_count++,
+                                         .rank = model->rank},
+                              .home = home};
+    memcpy(stand_in->memory.lengths, model->lengths, sizeof model->lengths);
+    ir_emit(&self->builder, (ir_inst){.op = IR_ARRAY, .memory = &stand_in->memory});
+    return stand_in;
 }
 
 ir_inst *ir_gradient_share(ir_reverser *self, const ir_memory *field, int64_t part) {
@@ -132,8 +131,8 @@ ir_inst *ir_gradient_share(ir_reverser *self, const ir_memory *field, int64_t pa
     if (!*shares)
         *shares = PS_NEW_ARRAY(self->arena, ir_inst *, ir_memory_span(field, 0));
     if (!(*shares)[part])
-        declare_at_start(self, (ir_inst){.op = IR_VAR, .type = ir_cotangent_type(field->type)},
-                         &(*shares)[part]);
+        (*shares)[part] =
+            declare_at_start(self, (ir_inst){.op = IR_VAR, .type = ir_cotangent_type(field->type)});
     return (*shares)[part];
 }
 
@@ -212,9 +211,9 @@ static void add_argument(ir_reverser *self, ir_use *uses, ir_argument *argument)
                          .type = type,
                          .role = role_of(self, argument)});
     for (int i = 0; i < field_count_of(self, argument); i++) {
-        ir_stand_in *place = &argument->fields[i];
-        int field = ir_add_field(&self->draft, field_of(self, argument, i), place->memory.name);
-        place->settled = self->draft.memories[field];
+        ir_stand_in *stand_in = &argument->fields[i];
+        int field = ir_add_field(&self->draft, field_of(self, argument, i), stand_in->memory.name);
+        stand_in->settled = self->draft.memories[field];
     }
 }
 
@@ -245,7 +244,7 @@ static void add_needed_arguments(ir_reverser *self) {
     self->draft.kernel->uses = uses;
 }
 
-static ir_stand_in *place_used_by(const ir_inst *inst) {
+static ir_stand_in *stand_in_used_by(const ir_inst *inst) {
     return inst->memory && inst->memory->space != IR_TABLE ? ir_stand_in_of(inst->memory) : NULL;
 }
 
@@ -255,13 +254,13 @@ static bool needs_only_shape(const ir_inst *inst) {
 
 // Any argument of the same shape will do, which spares the caller from keeping the values.
 static void borrow_shape(ir_reverser *self, ir_inst *inst) {
-    ir_stand_in *place = ir_stand_in_of(inst->memory);
-    ir_argument *own = place->argument;
+    ir_stand_in *stand_in = ir_stand_in_of(inst->memory);
+    ir_argument *own = stand_in->argument;
     for (int i = 0; !own->is_needed && i < self->arguments.count; i++) {
         const ir_argument *other = self->arguments.items[i];
         if (other->is_needed && other->use.param == own->use.param &&
             other->use.kind != IR_USE_CLAIMS) {
-            inst->memory = &other->fields[place - own->fields].memory;
+            inst->memory = &other->fields[stand_in - own->fields].memory;
             return;
         }
     }
@@ -270,26 +269,26 @@ static void borrow_shape(ir_reverser *self, ir_inst *inst) {
 
 static void find_needed_arguments(ir_reverser *self) {
     IR_FOR_EACH (inst, self->builder.function) {
-        const ir_stand_in *place = place_used_by(inst);
-        if (place && place->argument && !needs_only_shape(inst))
-            place->argument->is_needed = true;
+        const ir_stand_in *stand_in = stand_in_used_by(inst);
+        if (stand_in && stand_in->argument && !needs_only_shape(inst))
+            stand_in->argument->is_needed = true;
     }
     IR_FOR_EACH (inst, self->builder.function)
         if (inst->memory && needs_only_shape(inst))
             borrow_shape(self, inst);
 }
 
-static void settle_array(ir_reverser *self, ir_stand_in *place, ps_location where) {
+static void settle_array(ir_reverser *self, ir_stand_in *stand_in, ps_location where) {
     ir_kernel *kernel = self->draft.kernel;
-    ir_memory *memory = &place->memory;
-    if (place->unsaved_at)
-        ir_refuse(self->draft.context, self->forward, place->unsaved_at->where,
+    ir_memory *memory = &stand_in->memory;
+    if (stand_in->unsaved_at)
+        ir_refuse(self->draft.context, self->forward, stand_in->unsaved_at->where,
                   ps_format(self->arena,
                             "this loop reads values of the scatter '%s' that are then overwritten; "
                             "work in a local array, or in a stream of arrays",
                             memory->name));
-    int64_t *bytes = place->home == IR_SHARED ? &kernel->shared_bytes : &kernel->private_bytes;
-    memory->space = place->home;
+    int64_t *bytes = stand_in->home == IR_SHARED ? &kernel->shared_bytes : &kernel->private_bytes;
+    memory->space = stand_in->home;
     memory->byte_offset = (*bytes + 7) / 8 * 8;
     *bytes = memory->byte_offset + ir_memory_span(memory, 0) * ps_scalar_bytes(memory->type);
     if (kernel->private_bytes > MAX_PRIVATE_BYTES)
@@ -298,20 +297,20 @@ static void settle_array(ir_reverser *self, ir_stand_in *place, ps_location wher
             ps_format(self->arena,
                       "with their copies and cotangents, its local arrays take more than %d KiB",
                       MAX_PRIVATE_BYTES / 1024));
-    place->settled = memory;
+    stand_in->settled = memory;
 }
 
 void ir_settle_memories(ir_reverser *self) {
     find_needed_arguments(self);
     add_needed_arguments(self);
     IR_FOR_EACH (inst, self->builder.function) {
-        ir_stand_in *place = place_used_by(inst);
-        if (!place)
+        ir_stand_in *stand_in = stand_in_used_by(inst);
+        if (!stand_in)
             continue;
-        if (!place->settled)
-            settle_array(self, place, inst->where);
-        inst->memory = place->settled;
-        if (inst->op == IR_ARRAY && place->home != IR_PRIVATE)
+        if (!stand_in->settled)
+            settle_array(self, stand_in, inst->where);
+        inst->memory = stand_in->settled;
+        if (inst->op == IR_ARRAY && stand_in->home != IR_PRIVATE)
             ir_unlink(inst);
         if (inst->op == IR_INPUT_POSITION) {
             inst->detail.index = inst->memory->param;

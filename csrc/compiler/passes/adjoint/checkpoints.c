@@ -255,7 +255,7 @@ static ir_inst *open_span(const reversal *at, ir_inst *span, bool falls) {
 static void fill_tape(const reversal *at, ir_inst *span) {
     ir_inst *loop = open_span(at, span, false);
     move_state(at, &at->tape, ir_counter(loop), true);
-    ir_sweep(at->reverser, at->loop, false);
+    ir_replay_region(at->reverser, at->loop, false);
     ir_close(&at->reverser->builder, loop);
 }
 
@@ -322,7 +322,7 @@ static void reverse_by_restarting(const reversal *at) {
     ir_inst *way =
         open_rising(builder, ir_integer(builder, at->count->type, 0), ir_counter(rounds));
     enter_round(at, ir_counter(way));
-    ir_sweep(at->reverser, at->loop, false);
+    ir_replay_region(at->reverser, at->loop, false);
     ir_close(builder, way);
     enter_round(at, ir_counter(rounds));
     ir_reverse_region(at->reverser, at->loop);

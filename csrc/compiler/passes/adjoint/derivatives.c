@@ -243,8 +243,8 @@ static void reverse_extremum(ir_reverser *self, const ir_inst *old, ir_inst *con
 void ir_reverse_operation(ir_reverser *self, const ir_inst *old, ir_inst *cotangent) {
     ir_builder *b = &self->builder;
     ir_inst *const *args = old->args;
-    ir_inst *values[4] = {NULL};
-    for (int i = 0; i <= old->arg_count; i++)
+    ir_inst *values[4];
+    for (int i = 0; i < PS_COUNT_OF(values); i++)
         values[i] = ir_replayed(self, i < old->arg_count ? args[i] : old);
     switch (old->op) {
     case IR_ADD:

@@ -54,7 +54,7 @@ static bool is_written_between(ir_reverser *self, const ir_memory *memory, const
     return false;
 }
 
-// Whether the sweep of the loop's region writes the memory after it.
+// Whether the replay of the loop's region writes the memory after it.
 static bool is_written_after(ir_reverser *self, const ir_inst *loop, const ir_memory *memory) {
     const ir_inst *region = ir_enclosing(loop);
     while (region && !ir_is_loop(region))
@@ -76,9 +76,9 @@ const ir_memory *ir_declare_snapshot(ir_reverser *self, const ir_inst *loop,
     if (memory->space == IR_FIELD && !is_scatter && !is_small)
         return ir_argument_memory(self, IR_USE_WORK, memory);
     bool is_shared = memory->space == IR_SHARED && self->entries[loop->id]->has_barrier;
-    ir_stand_in *place = ir_declare_like(self, memory, is_shared ? IR_SHARED : IR_PRIVATE);
-    place->unsaved_at = is_scatter ? loop : NULL;
-    return &place->memory;
+    ir_stand_in *snapshot = ir_declare_like(self, memory, is_shared ? IR_SHARED : IR_PRIVATE);
+    snapshot->unsaved_at = is_scatter ? loop : NULL;
+    return &snapshot->memory;
 }
 
 static void declare_copies(ir_reverser *self, const ir_inst *loop, ir_outer_array *array) {

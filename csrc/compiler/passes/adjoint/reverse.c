@@ -1,4 +1,4 @@
-// Reverses a region that has been swept, and puts the adjoint together.
+// Reverses a region that has been replayed, and puts the adjoint together.
 #include "compiler/ir/verify.h"
 #include "compiler/passes/adjoint/state.h"
 #include "compiler/passes/passes.h"
@@ -103,7 +103,7 @@ static void reverse_list(ir_reverser *self, const ir_inst *first) {
 }
 
 ir_inst *ir_reverse_region(ir_reverser *self, const ir_inst *loop) {
-    ir_inst *has_left = ir_sweep(self, loop, true);
+    ir_inst *has_left = ir_replay_region(self, loop, true);
     reverse_list(self, ir_region_start(self, loop));
     return has_left;
 }
@@ -203,7 +203,7 @@ const ir_kernel *ir_differentiate(ps_context *context, const ir_kernel *forward,
     ir_start_memories(&self);
     ir_find_idle_tests(&self);
     if (request->is_election)
-        ir_sweep(&self, NULL, false);
+        ir_replay_region(&self, NULL, false);
     else
         ir_reverse_region(&self, NULL);
     ir_store_gradients(&self);

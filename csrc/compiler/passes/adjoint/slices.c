@@ -28,7 +28,7 @@ static bool moves_with(const ir_inst *loop, const ir_inst *write) {
 
 bool ir_is_sole_write(ps_arena *arena, const ir_function *function, const ir_inst *write) {
     ps_charge_steps(arena, function->id_count);
-    for (const ir_inst *outer = write; outer; outer = ir_enclosing(outer))
+    for (const ir_inst *outer = ir_enclosing(write); outer; outer = ir_enclosing(outer))
         if (ir_is_loop(outer) && !moves_with(outer, write))
             return false;
     IR_FOR_EACH (inst, function)

@@ -1,6 +1,6 @@
 // What the files of the adjoint pass share.
 //
-// The pass works on *regions*: the whole body, or one round of a loop. A *sweep* replays a region
+// The pass works on *regions*: the whole body, or one round of a loop. A *replay* runs a region
 // and saves each value that cannot be computed again from others. The region is then reversed. Both
 // are written for every value, and removing dead code leaves only what the gradient needs.
 #ifndef PS_COMPILER_PASSES_ADJOINT_STATE_H
@@ -20,7 +20,7 @@ typedef struct {
 
 typedef struct ir_argument ir_argument;
 
-// A memory of the adjoint. One that sweeps write counts as private until dead code has gone, so
+// A memory of the adjoint. One that replays write counts as private until dead code has gone, so
 // that its stores go too if nothing reads it.
 typedef struct {
     ir_memory memory;
@@ -81,10 +81,10 @@ typedef struct {
     ir_inst **cotangents; // A variable.
     ir_loop_entry **entries;
     bool *sees_end;            // Of a read in a loop with slices.
-    const ir_memory **sources; // Of a read that does not go to the memory that sweeps write.
+    const ir_memory **sources; // Of a read that does not go to the memory that replays write.
 
     // By the id of a forward memory.
-    const ir_memory **replayed; // Where sweeps keep it. Without one, they leave out its stores.
+    const ir_memory **replayed; // Where replays keep it. Without one, they leave out its stores.
     const ir_memory **array_cotangents;
 
     PS_LIST(ir_argument *) arguments;
@@ -153,7 +153,7 @@ void ir_settle_memories(ir_reverser *self);
 // What `access` names, in another memory of its shape. With `to_read`, it is sure to be in range.
 ir_element ir_element_like(ir_reverser *self, const ir_inst *access, const ir_memory *memory,
                            bool to_read);
-// All of one copy of the forward `memory` to another. A whole group shares the work on its own.
+// Between two memories that stand for the forward `memory`. A group fills a shared one together.
 void ir_copy_whole(ir_reverser *self, const ir_memory *memory, const ir_memory *to,
                    const ir_memory *from);
 // Between a private or shared array and one `slot` of a private stack of them.
@@ -174,16 +174,16 @@ bool ir_needs_claim(const ir_reverser *self, const ir_inst *write);
 void ir_enter_claim(ir_reverser *self, const ir_inst *write);
 ir_inst *ir_has_won_claim(ir_reverser *self, const ir_inst *write);
 
-// sweep.c. `loop` is NULL for the whole body.
+// replay.c. `loop` is NULL for the whole body.
 const ir_inst *ir_region_start(const ir_reverser *self, const ir_inst *loop);
 // Returns whether the round left its loop.
-ir_inst *ir_sweep(ir_reverser *self, const ir_inst *loop, bool saves);
-// Emits again a value that a sweep has passed, or what the sweep saved of it.
+ir_inst *ir_replay_region(ir_reverser *self, const ir_inst *loop, bool saves);
+// Emits again a value that a replay has passed, or what the replay saved of it.
 ir_inst *ir_recall_value(ir_reverser *self, const ir_inst *old);
-// After a sweep: whether control went on past a construct that jumps.
+// After a replay: whether control went on past a construct that jumps.
 ir_inst *ir_was_passed(ir_reverser *self, const ir_inst *construct);
 
-// reverse.c. Sweeps a region and reverses it. Returns as ir_sweep does.
+// reverse.c. Replays a region and reverses it. Returns as ir_replay_region does.
 ir_inst *ir_reverse_region(ir_reverser *self, const ir_inst *loop);
 
 // derivatives.c
@@ -195,7 +195,7 @@ void ir_add_share(ir_reverser *self, const ir_inst *operand, ir_inst *share);
 void ir_reverse_operation(ir_reverser *self, const ir_inst *old, ir_inst *cotangent);
 
 // loops.c
-// A sweep that saves calls the first as it starts, and the others just before and after the loop.
+// A replay that saves calls the first as it starts, and the others just before and after the loop.
 void ir_declare_entry(ir_reverser *self, const ir_inst *loop);
 void ir_save_entry(ir_reverser *self, const ir_inst *loop);
 void ir_save_end(ir_reverser *self, const ir_inst *loop);

@@ -5,7 +5,7 @@ typedef struct {
     ir_reverser *reverser;
     const ir_inst *loop;     // Whose round it is, or NULL.
     ir_inst *end, *has_left; // A BLOCK and a variable, for exits from that loop.
-} sweep;
+} region;
 
 static void defer(ir_reverser *self, ir_pending pending) {
     PS_APPEND(self->arena, self->pending, pending);
@@ -77,7 +77,7 @@ ir_inst *ir_recall_value(ir_reverser *self, const ir_inst *old) {
     return is_saved(old) ? ir_get(&self->builder, self->saved[old->id]) : replay_value(self, old);
 }
 
-// Whether it leaves memory as it did before, in whatever order the instances run.
+// Whether a replay can make it, and then read what the forward call did.
 static bool is_repeatable(const ir_reverser *self, const ir_inst *atomic) {
     const ir_memory *memory = atomic->memory;
     bool is_field = memory->space == IR_FIELD;
@@ -149,9 +149,9 @@ static void declare_saved(ir_reverser *self, const ir_inst *first) {
     }
 }
 
-static void replay_list(const sweep *at, const ir_inst *first, bool saves);
+static void replay_list(const region *at, const ir_inst *first, bool saves);
 
-static void replay_construct(const sweep *at, const ir_inst *old, bool saves) {
+static void replay_construct(const region *at, const ir_inst *old, bool saves) {
     ir_reverser *self = at->reverser;
     ir_builder *builder = &self->builder;
     bool counts = saves && ir_is_loop(old) && ir_is_active(self, old);
@@ -179,7 +179,7 @@ static void replay_construct(const sweep *at, const ir_inst *old, bool saves) {
         ir_set(builder, self->saved[old->id], ir_integer(builder, PS_BOOL, 1));
 }
 
-static void replay_exit(const sweep *at, const ir_inst *exit) {
+static void replay_exit(const region *at, const ir_inst *exit) {
     ir_builder *builder = &at->reverser->builder;
     bool leaves = at->loop && !ir_lies_in(exit->link, at->loop);
     if (leaves)
@@ -187,7 +187,7 @@ static void replay_exit(const sweep *at, const ir_inst *exit) {
     ir_exit(builder, leaves ? at->end : at->reverser->values[exit->link->id]);
 }
 
-static ir_inst *replay(const sweep *at, const ir_inst *old, bool saves) {
+static ir_inst *replay(const region *at, const ir_inst *old, bool saves) {
     ir_reverser *self = at->reverser;
     if (ir_is_write(old))
         replay_write(self, old);
@@ -203,7 +203,7 @@ static ir_inst *replay(const sweep *at, const ir_inst *old, bool saves) {
     return ir_op_has(old->op, IR_VOID) ? NULL : replay_value(self, old);
 }
 
-static void replay_list(const sweep *at, const ir_inst *first, bool saves) {
+static void replay_list(const region *at, const ir_inst *first, bool saves) {
     ir_reverser *self = at->reverser;
     for (const ir_inst *old = first; old; old = old->next) {
         self->builder.where = old->where;
@@ -219,11 +219,11 @@ const ir_inst *ir_region_start(const ir_reverser *self, const ir_inst *loop) {
     return loop->op == IR_FOR ? ir_counter(loop)->next : loop->body->first;
 }
 
-ir_inst *ir_sweep(ir_reverser *self, const ir_inst *loop, bool saves) {
+ir_inst *ir_replay_region(ir_reverser *self, const ir_inst *loop, bool saves) {
     ir_builder *builder = &self->builder;
     if (saves)
         declare_saved(self, ir_region_start(self, loop));
-    sweep at = {.reverser = self, .loop = loop, .has_left = ir_variable(builder, PS_BOOL, NULL)};
+    region at = {.reverser = self, .loop = loop, .has_left = ir_variable(builder, PS_BOOL, NULL)};
     at.end = ir_open(builder, IR_BLOCK, NULL);
     replay_list(&at, ir_region_start(self, loop), saves);
     ir_close(builder, at.end);
