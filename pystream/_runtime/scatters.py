@@ -52,7 +52,7 @@ _known: weakref.WeakKeyDictionary[Kernel, _Known] = weakref.WeakKeyDictionary()
 
 
 def _make_plan(kernel: Kernel, known: _Known, args: list[Any], options: dict[str, Any]) -> _Plan:
-    constants = {}
+    constants: dict[int, str] = {}
     for target in known.scatters:
         found, consulted = _core._invert(kernel, target, *args, **options)
         constants |= {index: repr(args[index]) for index in consulted}
