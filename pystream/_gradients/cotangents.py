@@ -2,19 +2,39 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from pystream import _core
+from pystream._compile import compile
 from pystream._core import Stream
 from pystream._gradients.memory import Use, has_floats
 from pystream._gradients.mirrors import Mirrors
+from pystream._language.dtypes import DType, brook_type
+from pystream._language.module import Module
 from pystream.lib._common import kernels
 
 # Slices for the leading axes, or None for every element.
 Region: TypeAlias = tuple[slice, ...] | None
+
+
+# These take a region as their domain, and so merge with the adjoint that has the same.
+_SOURCE = """
+kernel void add(T share<>, out T total<>) { total += share; }
+kernel void clear(out T total<>) { total = 0; }
+"""
+
+
+@functools.cache
+def _kernels(dtype: DType) -> Module:
+    return compile(_SOURCE, defines={"T": brook_type(dtype)})
+
+
+def _suits_kernels(stream: Stream) -> bool:
+    return stream.dtype.kind == "f" and (stream.device.supports_double or stream.dtype.itemsize < 8)
 
 
 class Cotangents(Mirrors):
@@ -44,19 +64,27 @@ class Cotangents(Mirrors):
     def clear(self, use: Use, region: Region = None) -> None:
         if use.is_whole and region is None:
             self.buffers.pop(use.memory, None)
-        elif (view := self.find(use)) is not None:
-            (view if region is None else view[region]).fill(np.zeros((), view.dtype))
+        elif (view := self.find(use)) is None:
+            return
+        elif region and _suits_kernels(view):
+            _kernels(view.dtype).clear(view, domain=region)
+        else:
+            (view[region] if region else view).fill(np.zeros((), view.dtype))
 
     def add(self, use: Use, share: Stream, region: Region = None) -> None:
         """Adds a share of a shape to which the use broadcasts. Only its region counts."""
         if not share.size:
             return
         like = use.layout.twin
-        is_alike = region is None and (share.dtype, share.device) == (like.dtype, like.device)
-        if is_alike and self.is_first(use):
+        is_alike = (share.dtype, share.device) == (like.dtype, like.device)
+        if is_alike and region is None and self.is_first(use):
             _total(share, like.shape, self.first(use))
             return
         target = _with_rank(self.running(use), share.ndim)
+        is_alike = is_alike and share.shape == target.shape and not use.layout.repeats
+        if is_alike and _suits_kernels(target):
+            _kernels(target.dtype).add(share, target, domain=region)
+            return
         if region is not None:
             pairs = zip(region, target.shape, strict=False)
             target = target[tuple(part if extent > 1 else slice(None) for part, extent in pairs)]
