@@ -8,10 +8,14 @@ import random
 
 from .folds import combining_case, map_fold_case
 from .maps import map_case
+from .reports import add_reports
 
 
 def generate(seed, small=False):
     """The case for a seed. `small` keeps the data tiny, for simulators."""
     rng = random.Random(seed)
     [build] = rng.choices([map_case, map_fold_case, combining_case], [15, 3, 2])
-    return build(rng, small)
+    case = build(rng, small)
+    if build is map_case and rng.random() < 0.2:
+        add_reports(case, rng)
+    return case

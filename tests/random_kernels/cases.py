@@ -20,6 +20,8 @@ class Outcome:
     faulted: bool = False
     adds_subnormals: bool = False
     may_stop_early: bool = False  # Then only the error is certain.
+    positions: set | None = None  # of the instances that faulted, or of the one that was named
+    printed: str = ""
 
 
 @dataclass
@@ -114,8 +116,17 @@ class MapCase(ProgramCase):
                 target = argument.of(memory[argument.storage]) if argument else returned[-1]
                 values = exact.pack(cells[p].array, p.packing)
                 self.domain.write(target, values, ~evaluator.discarded)
+        places = np.reshape(self.domain.positions, (len(self.domain.shape), self.domain.count)).T
+        faulted = places[evaluator.faulted].tolist()
+        lines = sorted(evaluator.printed, key=lambda line: line[0])
         return Outcome(
-            memory, returned, evaluator.faulted, evaluator.adds_subnormals, evaluator.may_stop_early
+            memory,
+            returned,
+            len(faulted) > 0,
+            evaluator.adds_subnormals,
+            evaluator.may_stop_early,
+            set(map(tuple, faulted)),
+            "".join(f"{number}\n" for _, number in lines),
         )
 
 
@@ -125,5 +136,5 @@ def _pushed(evaluator, vout):
     order = np.argsort(lanes, kind="stable")
     lanes, values = lanes[order], values[order]
     allowed = np.arange(len(lanes)) - np.searchsorted(lanes, lanes) < (vout.bound or np.inf)
-    evaluator.faulted |= not allowed.all()
+    evaluator.faulted[lanes[~allowed]] = True
     return values[allowed]

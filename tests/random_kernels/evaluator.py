@@ -56,7 +56,8 @@ class Evaluator:
         self.frame = Frame(cells)
         self.tables = {}
         self.discarded = np.zeros(self.count, bool)
-        self.faulted = False
+        self.faulted = np.zeros(self.count, bool)
+        self.printed = []  # (lane, number)
         self.loop_depth = 0
         self.may_stop_early = False  # A bad index may end the loop that reads it.
         self.adds_subnormals = False  # to a float scatter
@@ -99,7 +100,7 @@ class Evaluator:
 
     def store(self, place, kind, value, lanes, fold=None):
         alive = ~self.discarded[lanes]
-        self.faulted |= bool(np.any(alive & ~place.in_range))
+        self.faulted[lanes] |= alive & ~place.in_range
         if place.cell.owners is not None:
             place.claim(lanes, alive & place.in_range)
         place.store(kind, value, alive & place.in_range, fold)
@@ -129,9 +130,9 @@ class Evaluator:
         return self.value(e, lanes)[:, 0] != 0
 
     def _note_fault(self, is_bad, lanes):
-        is_bad = bool(np.any(~self.discarded[lanes] & is_bad))
-        self.faulted |= is_bad
-        self.may_stop_early |= is_bad and self.loop_depth > 0
+        is_bad = ~self.discarded[lanes] & is_bad
+        self.faulted[lanes] |= is_bad
+        self.may_stop_early |= bool(is_bad.any()) and self.loop_depth > 0
 
     def _read(self, e, lanes):
         place = self.place(e, lanes)
@@ -386,6 +387,15 @@ class Evaluator:
         alive = lanes[~self.discarded[lanes]]
         values = self.frame.cells[s.variable].array[alive]
         self.pushes.setdefault(s.variable, []).append((alive, values))
+        return lanes
+
+    def _print(self, s, lanes):
+        numbers = self.value(n.name_of(s.variable), lanes)[:, 0]
+        self.printed += zip(lanes.tolist(), numbers.tolist(), strict=True)
+        return lanes
+
+    def _assert(self, s, lanes):
+        self.faulted[lanes] |= self.value(n.name_of(s.variable), lanes)[:, 0] & 15 == 5
         return lanes
 
     def _barrier(self, s, lanes):

@@ -1,5 +1,7 @@
 """Runs a case on the device, and says how the outcome differs from the right one."""
 
+import contextlib
+import io
 import warnings
 from dataclasses import dataclass
 
@@ -46,8 +48,8 @@ def launch(case, kernel, wholes):
 def run(case, schedule):
     """The case's outcome under a schedule, or under "plain" for optimize=False."""
     device = ps.device()
-    previous, returned, faulted = device._schedule, None, False
-    with warnings.catch_warnings(), ps.scope():
+    previous, returned, error, printed = device._schedule, None, None, io.StringIO()
+    with warnings.catch_warnings(), ps.scope(), contextlib.redirect_stdout(printed):
         warnings.simplefilter("ignore", ps.CompileWarning)
         kernel = ps.compile(case.source(), optimize=schedule != "plain")["k"]
         wholes = {s: ps.stream(s.array) if s.on_device else s.array.copy() for s in case.storages()}
@@ -56,12 +58,14 @@ def run(case, schedule):
                 device._schedule = schedule
             returned = launch(case, kernel, wholes)
             ps.sync()
-        except ps.BoundsError:
-            faulted = True
+        except (ps.BoundsError, ps.AssertError) as caught:
+            error = caught
         finally:
             device._schedule = previous
         memory = {storage: np.asarray(whole) for storage, whole in wholes.items()}
-        return Outcome(memory, returned and [np.asarray(r) for r in returned], faulted)
+        returned = returned and [np.asarray(r) for r in returned]
+    positions = set() if error is None else {error.position}
+    return Outcome(memory, returned, bool(error), positions=positions, printed=printed.getvalue())
 
 
 def _array_difference(got, wanted, signed_zeros):
@@ -89,9 +93,13 @@ def _array_difference(got, wanted, signed_zeros):
 def difference(case, got, wanted):
     """The first way in which two outcomes differ, or None."""
     if got.faulted != wanted.faulted:
-        return "a BoundsError came that should not" if got.faulted else "no BoundsError came"
+        return "an error came that should not" if got.faulted else "no error came"
+    if wanted.positions is not None and not got.positions <= wanted.positions:
+        return f"the error names {got.positions}, where no instance failed"
     if wanted.may_stop_early:
         return None
+    if got.printed != wanted.printed:
+        return f"it printed {got.printed[:200]!r}, not {wanted.printed[:200]!r}"
     pairs = [
         (f"allocation {i}", got.memory[s], wanted.memory[s]) for i, s in enumerate(case.storages())
     ]

@@ -237,6 +237,18 @@ class Push:
 
 
 @node
+class Print:
+    variable: Variable
+
+
+@node
+class Assert:
+    """That the variable's low four bits are not 5."""
+
+    variable: Variable
+
+
+@node
 class Barrier:
     pass
 

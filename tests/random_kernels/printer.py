@@ -195,6 +195,10 @@ def statement(s):
             return [f"{s.word} {expression(s.value)};" if s.value else f"{s.word};"]
         case n.Push():
             return [f"push({s.variable.name});"]
+        case n.Print():
+            return [f'printf("%d\\n", {s.variable.name});']
+        case n.Assert():
+            return [f"assert(({s.variable.name} & 15) != 5);"]
         case n.Barrier():
             return ["syncGroup();"]
     return [expression(s) + ";"]

@@ -8,7 +8,7 @@ from .kinds import Vector
 from .memory import UndefinedError
 
 
-def _blocks_of(s):
+def blocks_of(s):
     match s:
         case n.If():
             return [s.yes, s.no]
@@ -68,7 +68,7 @@ class Shrinker:
     def _statements(self, block):
         self._drop(block)
         for i in reversed(range(len(block))):
-            inner = _blocks_of(block[i])
+            inner = blocks_of(block[i])
             for body in inner:
                 self._statements(body)
             start = [block[i].start] if isinstance(block[i], n.Loop) else []
@@ -94,7 +94,7 @@ class Shrinker:
         for s in block:
             for slot in list(_slots(s)):
                 self._expression(*slot)
-            for body in _blocks_of(s):
+            for body in blocks_of(s):
                 self._expressions(body)
 
     def shrink(self, program):
