@@ -94,6 +94,7 @@ def write_section(results, folder, stem):
             rows = [row for row in rows if report.rival(row)[1] < report.LEVEL]
             parts.append("These lose by more than 5%:" if rows else "")
     parts.append(report.brief_table(rows, results["copy_bytes_per_second"]))
+    parts += report.untimed_figures(results["rows"])
     return "\n\n".join(filter(None, parts))
 
 

@@ -3,12 +3,21 @@
 import itertools
 import statistics
 
+from benchmarks.programs.with_gradients import FORWARD
 from benchmarks.targets import COPY, duration_text
 
 LEVEL = 0.95  # A ratio from here up is no loss: runs differ by more.
 _HEADINGS = ["Work", "pystream", "Rate", "Of copy", "Peers", "To best", "First call", "Target"]
-_BRIEF_HEADINGS = ["Work", "pystream", "Of copy", "Fastest peer", "Speed-up", "First call"]
-_NUMERIC = {"pystream", "Rate", "Of copy", "To best", "Speed-up", "First call"}
+_BRIEF_HEADINGS = [
+    "Work",
+    "pystream",
+    "Value alone",
+    "Of copy",
+    "Fastest peer",
+    "Speed-up",
+    "First call",
+]
+_NUMERIC = {"pystream", "Value alone", "Rate", "Of copy", "To best", "Speed-up", "First call"}
 _UNFUSED = "pystream unfused"
 _OUTCOMES = {True: "met", False: "**missed**", None: "not judged"}
 
@@ -69,8 +78,12 @@ def _cells(row, bandwidth):
 
 def _brief_cells(row, bandwidth):
     name, ratio = rival(row)
-    fastest = f"{name} {duration_text(row['seconds'][name])}"
-    return _cells(row, bandwidth) | {"Fastest peer": fastest, "Speed-up": f"{ratio:.2f}x"}
+    times = {name: duration_text(seconds) for name, seconds in row["seconds"].items()}
+    return _cells(row, bandwidth) | {
+        "Value alone": times.get(FORWARD, ""),
+        "Fastest peer": f"{name} {times[name]}",
+        "Speed-up": f"{ratio:.2f}x",
+    }
 
 
 def _markdown(lines, headings, padded):
@@ -94,6 +107,16 @@ def table(rows, bandwidth):
 def brief_table(rows, bandwidth):
     """Each row beside its `rival`, which it must have."""
     return _markdown([_brief_cells(row, bandwidth) for row in rows], _BRIEF_HEADINGS, padded=False)
+
+
+def untimed_figures(rows):
+    """What the rows that time nothing found, such as a peak of memory."""
+    return [
+        f"{row['description']}: {goal['reached']}."
+        for row in rows
+        if not row["seconds"]
+        for goal in row["goals"]
+    ]
 
 
 def notes(rows):

@@ -153,6 +153,14 @@ def test_the_wider_range_is_published_as_a_chart_and_its_losses(tmp_path):
     assert "4.50x Peer" in (tmp_path / "charts" / "wide.svg").read_text(encoding="utf-8")
 
 
+def test_gradients_are_published_with_the_value_alone_and_their_memory(tmp_path):
+    (timed,) = results({"pystream": 0.5, report.FORWARD: 0.125, "Peer": 1})["rows"]
+    goals = [{"goal": "little", "met": True, "reached": "3 MiB"}]
+    untimed = timed | {"description": "A long run", "seconds": {}, "goals": goals}
+    text = publish.write_section(results({}, rows=[untimed, timed]), tmp_path, "gradients")
+    assert text.endswith("| 500 ms | 125 ms | 25% | Peer 1,000 ms | 2.00x |\n\nA long run: 3 MiB.")
+
+
 @pytest.mark.parametrize("changes", [{"quick": True}, {"device": "Another"}])
 def test_quick_or_mixed_results_are_not_published(changes):
     with pytest.raises(publish.Unfit):
