@@ -277,12 +277,26 @@ static ir_inst *go_back_for(const reversal *at, ir_inst *span, ir_inst *last) {
     return ir_get(builder, from);
 }
 
+// Each span starts with the variables as the loop found them. Only the last needs that, but it
+// shows that what a reversed round leaves in them is dead.
+static ir_inst *open_spans(const reversal *at, ir_inst *last) {
+    ir_builder *builder = &at->reverser->builder;
+    int count = at->entry->variables.count;
+    ir_inst **found = PS_NEW_ARRAY(builder->arena, ir_inst *, count);
+    for (int i = 0; i < count; i++)
+        found[i] = ir_get(builder, at->entry->variables.items[i].copy);
+    ir_inst *spans = open_falling(builder, ir_with_integer(builder, IR_ADD, last, 1));
+    for (int i = 0; i < count; i++)
+        ir_set(builder, at->entry->variables.items[i].copy, found[i]);
+    return spans;
+}
+
 static void reverse_spans(reversal *at) {
     ir_builder *builder = &at->reverser->builder;
     at->stack = declare_store(at, slots_for(at));
     ir_inst *last = ir_with_integer(builder, IR_SUB, at->count, 1);
     last = ir_with_integer(builder, IR_SHR, last, at->span_bits);
-    ir_inst *spans = open_falling(builder, ir_with_integer(builder, IR_ADD, last, 1));
+    ir_inst *spans = open_spans(at, last);
     ir_inst *span = ir_counter(spans), *from = go_back_for(at, span, last);
     ir_inst *way = open_rising(builder, from, ir_with_integer(builder, IR_ADD, span, 1));
     ir_inst *goes_on = ir_open(builder, IR_IF, ir_binary(builder, IR_LT, ir_counter(way), span));
