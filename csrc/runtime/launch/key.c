@@ -77,7 +77,7 @@ static uint16_t broadcast_axes(const ps_domain *domain, const ps_plane *plane, i
 
 // Each core clears and flushes a set, which takes many updates to pay for.
 static bool is_worth_large_bins(const ps_nest *nest, const ps_plane *plane) {
-    enum { UPDATES_PER_BIN = 4, MAX_BINS = 1 << 24 };
+    enum { UPDATES_PER_BIN = 2, MAX_BINS = 1 << 24 };
     const ps_device *device = nest->launch->device;
     if (nest->key->target.schedule != PS_SCHEDULE_CPU || ps_plane_size(plane) > MAX_BINS)
         return false;
