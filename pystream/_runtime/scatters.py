@@ -8,10 +8,13 @@ import weakref
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from pystream import _core
 from pystream._core import Kernel, Stream
 
 _MOST_PLANS = 64  # For each kernel.
+_SHAPED = Stream, np.ndarray
 
 
 class _Call(NamedTuple):
@@ -59,7 +62,7 @@ def _make_plan(kernel: Kernel, known: _Known, args: list[Any], options: dict[str
         if found is None:
             continue
         text, rest, inverse, *others = found
-        ranks = tuple(arg.ndim if isinstance(arg, Stream) else None for arg in args)
+        ranks = tuple(arg.ndim if type(arg) in _SHAPED else None for arg in args)
         calls = [
             call and _Call(_remember(known.kernels, (text, ranks, place), call[0]), call[1])
             for place, call in enumerate([rest, inverse])
@@ -77,7 +80,7 @@ def _remember(cache: dict[Hashable, Any], key: Hashable, value: Any) -> Any:
 def _find_inversion(
     kernel: Kernel, known: _Known, args: list[Any], options: dict[str, Any]
 ) -> _Inversion | None:
-    shapes = [arg.shape if isinstance(arg, Stream) else None for arg in args]
+    shapes = [arg.shape if type(arg) in _SHAPED else None for arg in args]
     key = args[known.scatters[0]].device, repr(options), *shapes
     plan = known.plans.get(key)
     if plan is None or any(repr(args[index]) != text for index, text in plan.constants.items()):
@@ -103,7 +106,8 @@ def _gather(inversion: _Inversion, inverse: Kernel, target: Stream, *others: Any
 def launch(kernel: Kernel, args: list[Any], options: dict[str, Any]) -> None:
     """Calls a map, and puts the outputs that it allocates in place of their Nones in `args`.
 
-    Each argument but a constant is a stream. None that is written shares memory with another.
+    Each argument is a stream, an array or one element. A scatter is a stream, and nothing that is
+    written shares memory with another argument.
     """
     known = _known.get(kernel) or _known.setdefault(kernel, _Known(kernel))
     inversion = _find_inversion(kernel, known, args, options) if known.scatters else None

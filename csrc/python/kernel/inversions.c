@@ -43,7 +43,7 @@ static bool describe_launch(const ps_call *call, ir_scatter_launch *launch) {
     return is_plain;
 }
 
-// An output that was left out has no planes, and the slice that asks for its extent is refused.
+// An output that is left out has no planes. If its extent matters, the call is about to fail.
 static bool read_source(void *state, const ir_inst *source, int64_t *value) {
     inversion_job *job = state;
     if (source->op == IR_EXTENT && !job->call->arguments[source->memory->param].planes)

@@ -99,7 +99,9 @@ static bool follow_axis(ir_inverter *self, ir_subscript *subscript, int own_axis
             add_border(self, subscript, own_axis, part, shift);
     }
     int64_t spread = subscript->highest - subscript->lowest;
-    return subscript->wraps ? may_wrap && !spread : spread <= 2 * IR_WIDEST_BORDER;
+    if (subscript->wraps)
+        return may_wrap && !spread && llabs(subscript->shift) < extent;
+    return spread <= 2 * IR_WIDEST_BORDER;
 }
 
 static bool describe(ir_inverter *self, ir_update *update) {
