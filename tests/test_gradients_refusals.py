@@ -73,6 +73,26 @@ def test_shared_memory_takes_no_dependent_values():
         ps.vjp(ps.from_dlpack(np.zeros(4)).set, X)
 
 
+@pytest.mark.parametrize("argnums", [0, 1, (0, 1)])
+def test_arrays_that_share_memory_may_be_read_but_not_written(argnums):
+    def doubling(a, b):
+        a *= 2
+        return (a * b).sum()
+
+    x = np.ones(4)
+    with pytest.raises(ps.GradientError, match="another name"):
+        ps.grad(doubling, argnums)(x, x)
+    assert ps.value_and_grad(lambda a, b: (a * b).sum(), argnums)(x, x)[0] == x @ x
+    assert ps.value_and_grad(doubling, argnums)(x[::2], x[1::2])[0] == x[::2] @ x[1::2]
+
+
+def test_a_result_that_is_not_a_nest():
+    _, pullback = ps.vjp(lambda x: (x, iter([m.square(x)])), X)
+    assert pullback((np.ones(4), None))[0].tolist() == [1] * 4
+    with pytest.raises(ps.GradientError, match="what a list_iterator holds"):
+        pullback((None, [np.ones(4)]))
+
+
 def test_an_argument_that_is_written_by_another_name():
     x = ps.stream(X)
     with pytest.raises(ps.GradientError, match="another name"):

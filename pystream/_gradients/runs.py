@@ -16,6 +16,7 @@ from pystream._gradients.numbers import Number, value_of
 from pystream._gradients.recording import dependent_use
 from pystream._gradients.tape import Refusal, Step, Tape, Way
 
+_PLAIN_RESULTS = (Stream, Number, np.ndarray, np.generic, int, float, complex, str, type(None))
 _SECOND_ORDER = (
     "cannot differentiate the result of ps.grad or of a pullback: a gradient of a gradient has no "
     "rule; pass it through ps.stop_gradient() if it is meant as a constant"
@@ -49,6 +50,16 @@ def _conjugate_in_place(stream: Any) -> None:
 def _needs_copy(stream: Stream) -> bool:
     """Each element needs a cotangent of its own, and each write must be seen."""
     return Layout(stream).repeats or (_core._is_shared(stream) and not _core._is_read_only(stream))
+
+
+def _shared_arrays(chosen: list[Any], every: list[Any]) -> list[Any]:
+    """The chosen arrays that overlap another argument, which their copies will not."""
+    arrays = [leaf for leaf in every if isinstance(leaf, np.ndarray)]
+    return [
+        leaf
+        for leaf in chosen
+        if isinstance(leaf, np.ndarray) and sum(np.shares_memory(leaf, a) for a in arrays) > 1
+    ]
 
 
 class _Argument:
@@ -121,8 +132,14 @@ class _Result:
         self.use = dependent_use(leaf)
         if not (_has_floats(leaf) and self.use and tape in self.use.tapes):
             self.use = None
+        self.kind = type(leaf)
 
     def seed(self, way: Way, cotangent: Any) -> None:
+        if cotangent is not None and not issubclass(self.kind, _PLAIN_RESULTS):
+            raise GradientError(
+                f"cannot differentiate what a {self.kind.__name__} holds; return streams in "
+                "tuples, lists, dicts or dataclasses"
+            )
         if cotangent is None or not (self.use or self.number is not None):
             return
         cotangent = _core._borrow(value_of(cotangent))
@@ -165,6 +182,9 @@ class Run:
         has_aux: bool = False,
         must_be_scalar: bool = False,
     ) -> Any:
+        chosen = [leaf for leaves, _ in self._nests.values() for leaf in leaves]
+        shared = _shared_arrays(chosen, [*nests.leaves((self._args, keywords))])
+        before = [array.tobytes() for array in shared]
         try:
             self._tape.open()
             with checkpoints.recording_in(None):
@@ -180,6 +200,11 @@ class Run:
             for arguments in self._arguments.values():
                 for argument in filter(None, arguments):
                     argument.release()
+        if before != [array.tobytes() for array in shared]:
+            raise GradientError(
+                "an array has been written by another name: an argument of the gradient shares "
+                "memory with another; pass a copy() of it"
+            )
         return returned
 
     def as_returned(self, returned: Any) -> Any:
