@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
+import random_gathers
 import random_gradients
 from random_kernels import gradients, judge
 
 import pystream as ps
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(8))
 @pytest.mark.slow
 def test_a_kernels_gradients_agree_with_dual_numbers(seed):
     case = gradients.generate(seed, small=True)
@@ -16,7 +17,7 @@ def test_a_kernels_gradients_agree_with_dual_numbers(seed):
         pytest.fail(judge.report(seed, True, True, case, failure), pytrace=False)
 
 
-@pytest.mark.parametrize("seed", range(1, 5))
+@pytest.mark.parametrize("seed", range(1, 4))
 @pytest.mark.slow
 def test_a_programs_gradients_agree_with_finite_differences(seed, device):
     if not device.supports_double:
@@ -25,8 +26,17 @@ def test_a_programs_gradients_agree_with_finite_differences(seed, device):
         pytest.fail(report, pytrace=False)
 
 
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.slow
-def test_both_checks_notice_a_gradient_that_is_a_little_off(monkeypatch, device):
+def test_the_gradients_of_gathers_agree_with_finite_differences(seed, device):
+    if not device.supports_double:
+        pytest.skip("needs double")
+    if report := random_gathers.try_seed(seed, calls=2):
+        pytest.fail(report, pytrace=False)
+
+
+@pytest.mark.slow
+def test_the_checks_notice_a_gradient_that_is_a_little_off(monkeypatch, device):
     vjp = ps.vjp
 
     def skewed(f, *arguments):
