@@ -4,6 +4,7 @@ A block is `python`, `ipython` (one cell), `c` or `brook` (Brook source) or `sh`
 block shows must be among what the script prints. A `text` block is a diagram or a sample report.
 """
 
+import importlib.util
 import os
 import re
 import subprocess
@@ -62,6 +63,8 @@ def test_examples_run(page, code, tmp_path, monkeypatch, request):
         request.getfixturevalue("opencl")
     if 'device="cuda"' in code:
         request.getfixturevalue("cuda")
+    if "import torch" in code and importlib.util.find_spec("torch") is None:
+        pytest.skip("PyTorch is not installed")  # Nor is it in CI, which requires the others.
     for package in OPTIONAL_PACKAGES.intersection(re.findall(r"(?:import|from) (\w+)", code)):
         pytest.importorskip(package)
     if "```ipython" in read(page):

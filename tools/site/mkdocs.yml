@@ -59,6 +59,7 @@ nav:
       - docs/arithmetic.md
       - docs/library.md
       - docs/gradients.md
+      - docs/pytorch.md
       - docs/fusion.md
       - docs/large-data.md
       - docs/interop.md
