@@ -51,10 +51,13 @@ void ps_call_release(ps_call *call) {
     if (call->errors)
         (call->has_streams ? ps_faults_end : ps_faults_drop)(call->errors);
     for (int index = 0; index < call->signature->param_count; index++) {
+        ps_py_stream *stream = call->operands[index].stream;
+        if (stream && ps_role_writes(ps_call_param(call, index)->role))
+            ps_py_stream_mark_changed(stream);
         ps_value_release(call->values[index]);
         Py_XDECREF(call->operands[index].given);
         Py_XDECREF(call->operands[index].foreign);
-        Py_XDECREF(call->operands[index].stream);
+        Py_XDECREF(stream);
         Py_XDECREF(call->operands[index].array);
     }
     PyMem_Free(call);

@@ -248,7 +248,7 @@ int ps_call_bind_stream(ps_call *call, int index) {
                                 "expected a stream on the same device as those before it ('%s'), "
                                 "got one on another ('%s'); move it with .to(device)",
                                 call->launch.device->name, stream->device->name);
-    if (ps_role_writes(ps_call_param(call, index)->role) && ps_py_begin_write(stream) < 0) {
+    if (ps_role_writes(ps_call_param(call, index)->role) && ps_py_check_writable(stream) < 0) {
         ps_call_blame(call, index);
         return -1;
     }

@@ -134,9 +134,10 @@ static int assign(ps_py_stream *to, PyObject *data) {
 }
 
 int ps_py_stream_set(ps_py_stream *stream, PyObject *data) {
-    if (ps_py_begin_write(stream) < 0 || !(data = ps_py_borrow(data, false)))
+    if (ps_py_check_writable(stream) < 0 || !(data = ps_py_borrow(data, false)))
         return -1;
     int result = assign(stream, data);
+    ps_py_stream_mark_changed(stream);
     Py_DECREF(data);
     return result;
 }

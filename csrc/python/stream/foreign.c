@@ -26,8 +26,7 @@ PyObject *ps_py_borrow(PyObject *data, bool is_written) {
     return borrow ? PyObject_Vectorcall(borrow, arguments, 2, NULL) : NULL;
 }
 
-int ps_py_begin_write(ps_py_stream *stream) {
-    ps_py_base_of(stream)->version++;
+int ps_py_check_writable(const ps_py_stream *stream) {
     if (stream->is_broadcast) {
         PyErr_SetString(ps_py.argument_error, "expected memory to write to, got a broadcast view, "
                                               "which is read-only; write to a copy of it");

@@ -10,9 +10,8 @@
 // over it if it is another library's on the host and `is_written`, and otherwise itself. A new
 // reference.
 PyObject *ps_py_borrow(PyObject *data, bool is_written);
-// Comes before each write to a stream. Raises ArgumentError if that is a broadcast, or lies over an
-// array that must not change.
-int ps_py_begin_write(ps_py_stream *stream);
+// Raises ArgumentError if the stream is a broadcast, or lies over an array that must not change.
+int ps_py_check_writable(const ps_py_stream *stream);
 
 // For this folder.
 

@@ -22,12 +22,12 @@ ps_buffer *ps_py_buffer_of_numbers(PyObject *object) {
     ps_value *value = ps_py_stream_value((ps_py_stream *)object);
     if (!value)
         return NULL;
-    ps_py_base_of((ps_py_stream *)object)->version++;
     ps_buffer *buffer = NULL;
     ps_error err;
     if (ps_py_check(ps_value_buffer(ps_value_hold(value), &buffer, &err), &err) == 0)
         ps_buffer_retain(buffer);
     ps_value_release(value);
+    ps_py_stream_mark_changed((ps_py_stream *)object);
     return buffer;
 }
 

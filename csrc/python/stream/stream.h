@@ -20,7 +20,7 @@ struct ps_py_stream {
     ps_value *value;    // It holds this. NULL in a view, and once freed. Use ps_py_stream_value.
     bool is_freed;
     bool is_broadcast; // It repeats elements, or is a view of one that does, so it is read-only.
-    uint64_t version;  // Of a base. It rises before each write to its memory, and each export.
+    uint64_t version;  // Of a base. See ps_py_stream_mark_changed.
 
     struct ps_py_scope *scope; // Neither holds a reference to the other.
     ps_py_stream *previous_in_scope, *next_in_scope;
@@ -42,6 +42,12 @@ static inline int ps_py_plane_count(const ps_py_stream *stream) {
 
 static inline ps_py_stream *ps_py_base_of(ps_py_stream *stream) {
     return stream->base ? stream->base : stream;
+}
+
+// Follows each write to a stream, and each export. Before the write is queued would be too soon:
+// another thread could still read the old values, and take them for those of the new version.
+static inline void ps_py_stream_mark_changed(ps_py_stream *stream) {
+    ps_py_base_of(stream)->version++;
 }
 
 // The stream's value, or NULL (with no exception) if it has been freed. It is borrowed:
