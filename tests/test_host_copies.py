@@ -63,7 +63,6 @@ def run(statement, s):
         "np.random.RandomState(1).shuffle(s)",
         "random.Random(1).shuffle(s)",
         "s[0], s[1] = s[1], s[0]",
-        "i, j = np.array(0), np.array(1); s[i], s[j] = s[j], s[i]",
         "memoryview(s)",
         "io.BytesIO(bytes(36)).readinto(s)",
         "io.BytesIO(bytes(36)).readinto(np.asarray(s))",

@@ -104,6 +104,7 @@ np.median(odd.reshape(20, 7)[:, ::3], 0), np.median(odd), np.median(k[1:])
 np.median(a.reshape(3, 4, 9), (0, 2), keepdims=True), np.median(a, keepdims=True)
 [np.linalg.norm(x, p) for p in (0, 1, 3, -1, np.inf, -np.inf)]
 np.linalg.norm(a), np.linalg.norm(a, "fro"), np.linalg.norm(z), np.linalg.norm(k, keepdims=True)
+np.linalg.norm(np.full_like(x, 1e-4, "f2")), np.std(a, 0, keepdims=np._NoValue)
 np.nan_to_num(odd, nan=-1, posinf=9, neginf=-9), np.nan_to_num(k)
 np.nan_to_num(odd[::2], copy=False); odd
 z.imag[:7] = odd[:7]; np.nan_to_num(z, posinf=1, neginf=2), z
@@ -208,6 +209,7 @@ def test_a_dtype_that_no_stream_has_gives_an_array():
     [
         "np.pad(a, -1)",
         "np.pad(a, 1.5)",
+        "np.pad(k, 1, constant_values=np.nan)",
         "np.pad(a, [1, 2, 3])",
         "np.pad(a, [[1, 1]] * 3)",
         "np.bincount(k - 1)",

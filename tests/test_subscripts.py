@@ -151,6 +151,16 @@ def test_0d_streams_as_indices():
             range(other)
 
 
+def test_0d_arrays_give_copies_so_their_rows_can_be_swapped():
+    array, i, j = numbered(4, 5), np.array(0), np.array(1)
+    stream = ps.stream(array)
+    for each in array, stream:
+        each[i], each[j] = each[j], each[i]
+        each[i, ::2][0] = -1
+    assert_holds(stream, array)
+    assert type(stream[i, j]) is type(array[i, j])
+
+
 def test_a_loop_checks_the_same_indices_once():
     x, indices = ps.stream(numbered(4)), ps.stream(ROWS)
     with ps.profile() as profile:
@@ -182,6 +192,21 @@ def test_indices_that_have_changed_are_checked_again(change):
         pick_twice(ps.zeros(4, "i4"), ps.zeros(3, "i8"))
 
 
+def test_indices_that_are_read_while_a_write_is_on_its_way_are_checked_again():
+    class Slow:
+        """It does what another thread might, between the start of a write and its launch."""
+
+        def __array__(self, dtype=None, copy=None):
+            np.bincount(bins)
+            return np.array([1, 1])
+
+    copy = ps.compile("kernel void copy(out long to<>, long from<>) { to = from; }").copy
+    for write in ps.Stream.set, copy:
+        bins = ps.stream([9, 9])
+        write(bins, Slow())
+        assert np.bincount(bins).tolist() == [0, 2]
+
+
 def test_indices_that_another_library_can_change_are_always_checked():
     array = np.zeros(64, "i8")
     over_array, lent = ps.from_dlpack(array), ps.zeros(64, "i8", device="cpu")
@@ -195,6 +220,35 @@ def test_a_result_is_a_copy():
     stream = ps.stream([1, 2, 3])
     stream[[0, 1]][...] = stream[True][...] = 0
     assert stream.tolist() == [1, 2, 3]
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("ufunc", [np.maximum, np.minimum, np.multiply])
+@pytest.mark.parametrize(
+    "dtype", ["f4", *(pytest.param(x, marks=pytest.mark.slow) for x in ["?", "i1", "u8", "f2"])]
+)
+def test_at_applies_each_value(ufunc, dtype):
+    rng = np.random.default_rng(0)
+    indices = rng.integers(-500, 500, 2000)
+    array, values = (rng.choice([0, 1, 1, 1, 2], count).astype(dtype) for count in (500, 2000))
+    if array.dtype.kind == "f":
+        array[::9] = values[::19] = np.nan
+    stream = ps.stream(array)
+    for key, data in (indices, values), (np.s_[::2], values[:250]), (3, values[0]):
+        ufunc.at(array, key, data)
+        ufunc.at(stream, uploaded(key), ps.stream(data))
+        np.testing.assert_array_equal(stream, array)
+
+
+def test_at_keeps_the_order_of_integers_that_the_target_cannot_hold():
+    stream = ps.stream([5, 5], "i4")
+    np.minimum.at(stream, [0, 1], ps.stream([2**40, 3]))
+    assert stream.tolist() == [5, 3]
+
+
+def test_at_refuses_what_would_mix_the_parts_of_complex_numbers():
+    with pytest.raises(ps.ArgumentError, match=r"np\.multiply\.at of complex64"):
+        np.multiply.at(ps.zeros(2, "c8"), [0], 1j)
 
 
 def test_filling_by_a_mask_fuses():
@@ -218,6 +272,7 @@ def test_filling_by_a_mask_fuses():
         (np.s_[None, 1, [-5]], "index -5 is out of range for axis 1, of extent 4"),
         (np.s_[[3], :0], "index 3"),
         (np.s_[3, [0]], "index 3"),
+        (np.s_[np.array(3), []], "index 3"),
         (np.s_[[0, 1], [0, 1, 2]], "do not broadcast"),
         (np.s_[:, [True, False]], r"mask of shape \(2,\) does not match axis 1, of extent 4"),
         (np.ones((3, 4, 1), bool), "too many indices"),

@@ -24,7 +24,7 @@ KEYS = [
     np.s_[3:1],
     np.s_[:, 99:],
     np.s_[-99:99, :: 2**70],
-    np.s_[np.int8(1), np.array(2)],
+    np.s_[np.int8(1), np.uint64(2)],
 ]
 
 
@@ -155,6 +155,15 @@ class TestReshape:
                 assert_holds(result, expected)
                 assert np.shares_memory(result, stream) == np.shares_memory(expected, base)
         assert outcomes == {True, False}
+
+    @pytest.mark.parametrize("key", [np.s_[1:], np.s_[:, 0], np.s_[::-1, ::-1], np.s_[:1, :3]])
+    def test_ravel_is_a_view_only_where_numpys_is(self, key):
+        array = numbered(4, 6)
+        stream = ps.stream(array)
+        for base in array, stream:
+            base[key].ravel()[0] = -1
+            np.ravel(base[key].T, "F")[-1] = -2
+        assert_holds(stream, array)
 
     def test_options(self):
         array = numbered(4, 6)

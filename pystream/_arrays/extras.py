@@ -17,7 +17,7 @@ from pystream._language.shipped import kernel_file
 from pystream.array_api._common import as_streams, default_float
 from pystream.array_api._gathers import TAKE, gather
 from pystream.array_api._shifts import BORDERS, shifted
-from pystream.lib._common import FLOAT64, INT64, ChoiceError, axis_numbers
+from pystream.lib._common import FLOAT32, FLOAT64, INT64, ChoiceError, axis_numbers
 from pystream.lib._index_range import index_range
 
 
@@ -62,11 +62,13 @@ def _pad_widths(given: Any, rank: int) -> list[list[int]]:
 
 
 def _cast(value: Any, like: Stream) -> Any:
-    """What may carry a gradient stays on the device."""
+    """As an assignment casts a NumPy scalar. What may carry a gradient stays on the device."""
     value = _borrow(value)
     if type(value) is Stream:
         return xp.asarray(value, dtype=like.dtype)
-    return np.asarray(value).astype(like.dtype)[()]
+    cell = np.empty(1, like.dtype)
+    cell[:] = np.asarray(value)[()]
+    return cell[0]
 
 
 def nan_to_num(
@@ -128,6 +130,8 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
 
 @ps.fuse
 def _norm(x: Stream, power: float, **options: Any) -> Stream:
+    if x.dtype == np.float16:  # Its squares would soon overflow or vanish.
+        return _norm(x.astype(FLOAT32), power, **options).astype(x.dtype)
     sizes = abs(x if x.dtype.kind in "fc" else x.astype(default_float(x.device)))
     if math.isinf(power):
         return (xp.max if power > 0 else xp.min)(sizes, **options)

@@ -31,6 +31,8 @@ _FOR_THE_HOST |= {"array_str", "save", "savetxt", "savez", "savez_compressed"}
 _WRITERS = {"copyto", "place", "putmask", "put_along_axis", "fill_diagonal"}
 # These change no value, so a route that lacks them can do without.
 _HINTS = {"order", "subok", "overwrite_input", "assume_unique", "kind", "sorted"}
+# NumPy's default for options such as keepdims, which code that wraps its functions passes on.
+_LEFT_OUT = np._NoValue  # type: ignore[attr-defined]
 
 
 @functools.cache
@@ -63,12 +65,14 @@ def _try_route(route: Callable[..., Any] | None, args: Any, options: dict[str, A
         return NotImplemented
     if options:
         known = _signature(route).parameters
-        options = {
-            key: value
-            for key, value in options.items()
-            if key in known or "options" in known or not (value is None or key in _HINTS)
-        }
+        options = {key: x for key, x in options.items() if _matters(key, x, key in known)}
     return route(*args, **options) if _takes(route, len(args), *options) else NotImplemented
+
+
+def _matters(option: str, value: Any, is_known: bool) -> bool:
+    if value is _LEFT_OUT:
+        return False
+    return is_known or not (value is None or option in _HINTS)
 
 
 _signature = functools.cache(inspect.signature)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pystream import _core
-from pystream._arrays import functions, operators, protocols, shapes
+from pystream._arrays import functions, operators, protocols, rounding, shapes
 from pystream._core import ArgumentError, Stream
 from pystream._runtime import interop
 
@@ -97,8 +97,8 @@ class StreamMethods:
     __dlpack__: Callable[..., Any] = interop.export_dlpack
     __dlpack_device__ = interop.dlpack_device
 
-    clip = protocols.clip
-    round = protocols.round
+    clip = rounding.clip
+    round = rounding.round
     reshape = shapes.reshape
     ravel = shapes.ravel
     flatten = shapes.flatten

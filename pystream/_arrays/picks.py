@@ -11,10 +11,12 @@ import numpy as np
 from pystream import _core
 from pystream._arrays import subscripts
 from pystream._arrays.arithmetic import SELECT, apply
+from pystream._arrays.protocols import check_cast, operands_of, refuse
 from pystream._arrays.subscripts import Places, Selection
 from pystream._compile import compile
 from pystream._core import ArgumentError, Kernel, ShapeError, Stream
 from pystream._language.dtypes import DType, brook_type
+from pystream.array_api._common import as_stream
 from pystream.lib import argsort
 from pystream.lib._common import index_type
 from pystream.lib._layout import numbers_of
@@ -23,8 +25,11 @@ from pystream.lib._layout import numbers_of
 _GATHER = "T whole[*], out T x<>", "x = @;"
 _STORE = "T x<>, out T whole[*]", "@ = x;"
 _STORE_IF = "bool wanted<>, T x<>, out T whole[*]", "if (wanted) @ = x;"
+_STORE_NAN = _STORE[0], "if (isnan(x)) @ = x;"
 _NOTE_LAST = "out T whole[*]", "@ = max(@, (T)position());"
 _IS_LAST = "T whole[*], out bool is_last<>", "is_last = @ == position();"
+_EXTREMA = {np.maximum: "if (x > @) @ = x;", np.minimum: "if (x < @) @ = x;"}
+_UPDATES = {np.add: "@ += x;", np.subtract: "@ -= x;", np.multiply: "@ *= x;", **_EXTREMA}
 
 # A table with a word for each element that could be indexed is faster than sorting the indices,
 # unless it is longer than both of these.
@@ -36,12 +41,19 @@ def read(stream: Stream, key: Any) -> Any:
     """`stream[key]`."""
     items = subscripts.parse(key)
     if not any(map(subscripts.is_array, items)):
-        return stream[items]
+        return _read_plainly(stream, key, items)
     places = subscripts.locate(subscripts.select(stream, items))
     result = _core.empty(places.shape, stream.dtype, device=stream.device)
     for source, target in numbers_of(places.view, result):
         _run(_GATHER, places, source.dtype, source, target)
     return result
+
+
+def _read_plainly(stream: Stream, key: Any, items: tuple[Any, ...]) -> Any:
+    """A 0-d array counts as an integer, but like any other array it gives a copy."""
+    result = stream[items]
+    has_array = any(map(subscripts.is_array, key if isinstance(key, tuple) else (key,)))
+    return result.copy() if has_array and type(result) is Stream else result
 
 
 def write(stream: Stream, key: Any, data: Any) -> None:
@@ -51,26 +63,44 @@ def write(stream: Stream, key: Any, data: Any) -> None:
         stream[items] = data
         return
     selection, values = subscripts.select(stream, items), _as_values(data, stream)
-    if len(items) == 1 and selection.has_only_masks and items[0].ndim == stream.ndim:
-        _check_flat(values)
+    is_whole_mask = len(items) == 1 and selection.has_only_masks and items[0].ndim == stream.ndim
+    if is_whole_mask and values.ndim > 1:
+        raise ArgumentError(
+            f"a mask over every axis takes data of at most one axis, not of shape {values.shape}"
+        )
     if _is_fill(selection, values):
         _fill(selection, values)
     else:
         _store(subscripts.locate(selection), values, are_distinct=selection.has_only_masks)
 
 
-def update(stream: Stream, key: Any, data: Any, operator: str) -> None:
-    """`stream[key] += data` or the like, but once for each time that an element is selected."""
-    items = subscripts.parse(key)
-    values = _as_values(data, stream)
-    if any(map(subscripts.is_array, items)):
-        places = subscripts.locate(subscripts.select(stream, items))
-    else:
+def update(ufunc: np.ufunc, stream: Stream, key: Any, data: Any) -> None:
+    """`ufunc.at(stream, key, data)`, which applies once for each time that an element is picked."""
+    items, values = subscripts.parse(key), _as_operand(ufunc, data, stream)
+    if not any(map(subscripts.is_array, items)):
         view = stream[items if Ellipsis in items else (*items, ...)]
-        places = Places(view[None], 0, [_core.zeros((), "i4", device=stream.device)], ())
-    values = _core.stream(values, device=stream.device) if _is_host(values) else values
-    form = _STORE[0], f"@ {operator} x;"
-    _run(form, places, stream.dtype, _fitted(values, places.shape), places.view)
+        ufunc(view, values, out=view)
+        return
+    places = subscripts.locate(subscripts.select(stream, items))
+    arguments = _fitted(values, places.shape), places.view
+    _run((_STORE[0], _UPDATES[ufunc]), places, stream.dtype, *arguments)
+    if ufunc in _EXTREMA and stream.dtype.kind == "f":  # Atomic extrema pass over a NaN.
+        _run(_STORE_NAN, places, stream.dtype, *arguments)
+
+
+def _as_operand(ufunc: np.ufunc, data: Any, target: Stream) -> Stream:
+    """NumPy casts each result to the target's dtype. Here the values are cast, once."""
+    name = f"{ufunc.__name__}.at"
+    # The parts of a complex number are updated one at a time.
+    if ufunc not in _UPDATES or (target.dtype.kind == "c" and ufunc not in (np.add, np.subtract)):
+        raise refuse(f"np.{name} of {target.dtype}")
+    (data,) = operands_of(name, data)
+    dtype = ufunc.resolve_dtypes((target.dtype, getattr(data, "dtype", type(data)), None))[-1]
+    check_cast(name, dtype, target.dtype, "same_kind")
+    if ufunc in _EXTREMA and dtype.kind in "iu" and dtype != target.dtype:
+        limits = np.iinfo(target.dtype)
+        data = np.clip(data, limits.min, limits.max)  # If they wrapped, their order would change.
+    return as_stream(_as_values(data, target), device=target.device)
 
 
 def _is_host(values: Any) -> bool:
@@ -82,15 +112,7 @@ def _as_values(data: Any, target: Stream) -> Any:
     data = _core._borrow(data)
     if _is_host(data):
         return np.asarray(_core._host_array(data, target.dtype), target.dtype)
-    is_ready = data.dtype == target.dtype and data.device == target.device
-    return data if is_ready else _core.stream(data, target.dtype, device=target.device)
-
-
-def _check_flat(values: Any) -> None:
-    if values.ndim > 1:
-        raise ArgumentError(
-            f"a mask over every axis takes data of at most one axis, not of shape {values.shape}"
-        )
+    return as_stream(data, target.dtype, target.device)
 
 
 def _fitted(values: Any, shape: tuple[int, ...]) -> Any:
@@ -126,14 +148,14 @@ def _fill(selection: Selection, values: Any) -> None:
 def _store(places: Places, values: Any, are_distinct: bool) -> None:
     values = _fitted(values, places.shape)
     is_constant = _is_host(values) and values.size == 1
-    is_safe = are_distinct or is_constant or math.prod(places.picked) <= 1
-    conditions = [] if is_safe else [_spread(_find_last(places), places)]
+    may_conflict = not (are_distinct or is_constant) and math.prod(places.picked) > 1
+    conditions = [_spread(_find_last(places), places)] if may_conflict else []
     if _is_host(values) or values.dtype.names:
         values = _core.stream(values, device=places.view.device)
     if values.dtype.names:  # Each field has a launch, which must not change what the next reads.
         places.indices = [index.copy() for index in places.indices]
     for source, target in numbers_of(values, places.view):
-        _run(_STORE if is_safe else _STORE_IF, places, target.dtype, *conditions, source, target)
+        _run(_STORE_IF if conditions else _STORE, places, target.dtype, *conditions, source, target)
 
 
 def _find_last(places: Places) -> Stream:

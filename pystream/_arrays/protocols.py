@@ -1,4 +1,4 @@
-"""What NumPy's ufuncs do with streams, by the rules of NEP 13, and `clip` and `round`."""
+"""What NumPy's ufuncs do with streams, by the rules of NEP 13."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pystream._arrays.arithmetic import CLIP, apply, as_operand
+from pystream._arrays.arithmetic import apply, as_operand
 from pystream._arrays.source import has_formula
 from pystream._core import ArgumentError, ShapeError, Stream, _is_taping
 
@@ -18,8 +18,6 @@ _Function = Callable[..., Any]
 COMMON_TYPES = frozenset([Stream, float, int, np.ndarray, type(None)])
 # Neither these nor their subclasses are another library's containers.
 PLAIN_TYPES = (Stream, np.ndarray, np.generic, list, tuple)
-
-_UPDATES = {"add": "+=", "subtract": "-="}  # For a ufunc's `at`.
 
 
 def any_overrides(protocol: str, kinds: Iterable[type]) -> bool:
@@ -33,11 +31,6 @@ def _unwrap_container(operand: Any) -> Any:
     is_container = hasattr(operand, "__array__") and not isinstance(operand, PLAIN_TYPES)
     overrides = is_container and any_overrides("__array_ufunc__", [type(operand)])
     return np.asarray(operand) if overrides else operand
-
-
-def _library(name: str) -> _Function:
-    function: _Function = getattr(importlib.import_module("pystream.lib"), name)
-    return function
 
 
 def refuse(what: str) -> ArgumentError:
@@ -58,8 +51,10 @@ def array_ufunc(_: Any, ufunc: np.ufunc, method: str, /, *inputs: Any, **options
     is_numpys = getattr(np, name, None) is ufunc
     if not is_numpys or not (ufunc in COMPOSITES or has_formula(name)):
         raise refuse(f"the ufunc '{name}'")
-    if method == "at" and name in _UPDATES and type(inputs[0]) is Stream:
-        return _update_at(ufunc, *inputs)
+    if method == "at" and ufunc.nin == 2:
+        if type(inputs[0]) is not Stream:
+            raise refuse(f"np.{name}.at into an array")
+        return importlib.import_module("pystream._arrays.picks").update(ufunc, *inputs)
     if method != "__call__":
         raise refuse(f"np.{name}.{method}")
     operands = [*map(as_operand, inputs)]
@@ -67,12 +62,10 @@ def array_ufunc(_: Any, ufunc: np.ufunc, method: str, /, *inputs: Any, **options
         if operand is NotImplemented:
             return NotImplemented
     run = COMPOSITES.get(ufunc, apply)
-    return (
-        run(ufunc, operands, *_read_options(name, **options)) if options else run(ufunc, operands)
-    )
+    return run(ufunc, operands, *read_options(name, **options)) if options else run(ufunc, operands)
 
 
-def _read_options(
+def read_options(
     name: str,
     /,
     out: Any = None,
@@ -99,7 +92,7 @@ def _read_options(
     return targets[0] if len(targets) == 1 else targets, mask, tuple(options.items())
 
 
-def _check_cast(name: str, source: Any, target: Any, casting: Any) -> None:
+def check_cast(name: str, source: Any, target: Any, casting: Any) -> None:
     if not np.can_cast(source, target, casting):
         raise ArgumentError(
             f"{name}: cannot cast {source} to {target} with casting rule {casting!r}; convert "
@@ -107,8 +100,8 @@ def _check_cast(name: str, source: Any, target: Any, casting: Any) -> None:
         )
 
 
-def _store(name: str, result: Any, out: Stream, casting: Any = "same_kind") -> Stream:
-    _check_cast(name, result.dtype, out.dtype, casting)
+def store(name: str, result: Any, out: Stream, casting: Any = "same_kind") -> Stream:
+    check_cast(name, result.dtype, out.dtype, casting)
     if result.shape != out.shape:
         raise ShapeError(f"{name}: expected an output of shape {result.shape}, got {out.shape}")
     out.set(result)
@@ -132,29 +125,17 @@ def _matmul(_: Any, operands: Any, out: Any = None, where: Any = None, options: 
     casting = options.get("casting", "same_kind")
     if "dtype" in options and all(map(np.ndim, operands)):
         for operand in operands:
-            _check_cast("matmul", operand.dtype, options["dtype"], casting)
+            check_cast("matmul", operand.dtype, options["dtype"], casting)
         operands = [operand.astype(options["dtype"]) for operand in operands]
-    result = _library("matmul")(*operands)
-    return result if out is None else _store("matmul", result, out, casting)
+    result = importlib.import_module("pystream.lib").matmul(*operands)
+    return result if out is None else store("matmul", result, out, casting)
 
 
 def _vecdot(_: Any, operands: Any, out: Any = None, where: Any = None, options: Any = ()) -> Any:
     if where is not None or options:
         raise refuse("vecdot with options other than out=")
     result = importlib.import_module("pystream.array_api").vecdot(*operands)
-    return result if out is None else _store("vecdot", result, out)
-
-
-def _update_at(ufunc: np.ufunc, target: Stream, key: Any, values: Any) -> None:
-    name = f"{ufunc.__name__}.at"
-    (values,) = operands_of(name, values)
-    kind = getattr(values, "dtype", type(values))
-    # NumPy would cast after each element, which no single cast of the values can stand for.
-    _check_cast(
-        name, ufunc.resolve_dtypes((target.dtype, kind, None))[-1], target.dtype, "same_kind"
-    )
-    operator = "|=" if target.dtype.kind == "b" else _UPDATES[ufunc.__name__]
-    importlib.import_module("pystream._arrays.picks").update(target, key, values, operator)
+    return result if out is None else store("vecdot", result, out)
 
 
 def operands_of(name: str, *values: Any) -> list[Any]:
@@ -169,42 +150,6 @@ def operands_of(name: str, *values: Any) -> list[Any]:
                 f"{name}: expected a stream, an array or a number, got {type(value).__name__}"
             )
     return operands
-
-
-def clip(a: Any, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Stream:
-    """The values, held within bounds."""
-    low, high = options.pop("a_min", min), options.pop("a_max", max)
-    (a,) = operands_of("clip", a)
-    if getattr(a, "dtype", np.dtype(float)).kind in "iu":
-        # A Python integer that is past the dtype's range bounds nothing.
-        limits = np.iinfo(a.dtype)
-        low = limits.min if type(low) is int and low < limits.min else low
-        high = limits.max if type(high) is int and high > limits.max else high
-    rest = _read_options("clip", out=out, **options)
-    if low is not None and high is not None:
-        return apply(CLIP, operands_of("clip", a, low, high), *rest)
-    if high is not None:
-        return apply(np.minimum, operands_of("clip", a, high), *rest)
-    return apply(np.maximum, operands_of("clip", a, a if low is None else low), *rest)
-
-
-def round(a: Any, decimals: int = 0, out: Any = None) -> Stream:
-    """The values rounded, with halves going to even."""
-    target, _, _ = _read_options("round", out=out)
-    (a,) = operands_of("round", a)
-    is_whole = np.result_type(a.dtype).kind in "iu"
-    if decimals == 0 or (is_whole and decimals > 0):
-        return apply(np.positive if is_whole else np.rint, (a,), target)
-    scale = 10.0 ** abs(decimals)
-    there, back = (np.multiply, np.divide) if decimals > 0 else (np.divide, np.multiply)
-    scaled = apply(there, (a, scale))
-    if target is not None and np.can_cast(scaled.dtype, target.dtype):  # NumPy goes on in `out`.
-        scaled = scaled.astype(target.dtype, copy=False)
-    rounded = apply(np.rint, (scaled,))
-    if not is_whole or (target is not None and target.dtype.kind in "fc"):
-        return apply(back, (rounded, scale), target)
-    result = apply(back, (rounded, scale)).astype(a.dtype if target is None else target.dtype)
-    return result if target is None else _store("round", result, target)
 
 
 COMPOSITES: dict[Any, _Function] = {np.divmod: _divmod, np.matmul: _matmul}

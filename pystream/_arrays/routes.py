@@ -13,7 +13,7 @@ import numpy as np
 
 import pystream.array_api as xp
 from pystream import lib
-from pystream._arrays import adapters, extras, protocols, shapes
+from pystream._arrays import adapters, extras, rounding, shapes
 from pystream._arrays.adapters import reduced
 
 ROUTES: dict[str, Callable[..., Any]] = {
@@ -38,7 +38,7 @@ ROUTES: dict[str, Callable[..., Any]] = {
     "array": lambda object, dtype=None, *, copy=True: xp.asarray(object, dtype=dtype, copy=copy),
     # Views.
     "reshape": adapters.reshape,
-    "ravel": lambda a, order="C": adapters.reshape(a, a.size, order),
+    "ravel": lambda a, order="C": a.ravel(order) if order in ("C", "F") else NotImplemented,
     "flip": lambda m, axis=None: xp.flip(m, axis=axis),
     "flipud": lambda m: xp.flip(m, axis=0),
     "fliplr": lambda m: xp.flip(m, axis=1),
@@ -65,9 +65,9 @@ ROUTES: dict[str, Callable[..., Any]] = {
     "pad": extras.pad,
     # Element by element.
     "where": adapters.where,
-    "clip": protocols.clip,
-    "round": protocols.round,
-    "around": protocols.round,
+    "clip": rounding.clip,
+    "round": rounding.round,
+    "around": rounding.round,
     "nan_to_num": extras.nan_to_num,
     "diff": lambda a, n=1, axis=-1, prepend=None, append=None: xp.diff(
         a, n=n, axis=axis, prepend=prepend, append=append
@@ -107,7 +107,7 @@ ROUTES: dict[str, Callable[..., Any]] = {
     "compress": lib.compress,
     "take_along_axis": lambda arr, indices, axis=-1: xp.take_along_axis(arr, indices, axis=axis),
     "nonzero": lambda a: xp.nonzero(a),
-    "flatnonzero": lambda a: xp.nonzero(a.ravel())[0],
+    "flatnonzero": lambda a: xp.nonzero(a.reshape(-1))[0],
     "sort": lib.sort,
     "argsort": lib.argsort,
     "searchsorted": adapters.searchsorted,

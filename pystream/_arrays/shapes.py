@@ -38,8 +38,9 @@ def _reshape_by_columns(stream: Stream, shape: Any, order: str, copy: bool | Non
 
 
 def ravel(stream: Any, /, order: str = "C") -> Stream:
-    """The elements along one axis: a view if there is one, or else a copy."""
-    return reshape(stream, stream.size, order=order)
+    """The elements along one axis: a view if they are contiguous, or else a copy."""
+    is_contiguous = (stream.T if order == "F" else stream)._is_contiguous
+    return reshape(stream, stream.size, order=order, copy=not is_contiguous)
 
 
 def flatten(stream: Any, /, order: str = "C") -> Stream:

@@ -12,6 +12,7 @@ import numpy as np
 from pystream import _core
 from pystream._core import ArgumentError, BoundsError, ShapeError, Stream
 from pystream.array_api import nonzero
+from pystream.array_api._common import as_stream
 from pystream.lib._index_range import index_range
 
 
@@ -117,7 +118,7 @@ def select(stream: Stream, items: tuple[Any, ...]) -> Selection:
         if is_array(item):
             # A 0-d mask indexes a new axis of one element.
             plain += [slice(None)] * taken or [None]
-            array = _on_device(item, stream) if _is_mask(item) else item
+            array = as_stream(item, device=stream.device) if _is_mask(item) else item
             arrays.append(array if taken else array[None])
             axes.append(axis)
             indexed += range(view_axis, view_axis + (taken or 1))
@@ -165,9 +166,11 @@ def locate(selection: Selection) -> Places:
             unchecked.append((len(indices), axis))
             indices.append(array)
     picked = _common_shape(indices)
-    for n, axis in unchecked if math.prod(picked) else ():
-        indices[n] = _from_start(indices[n], axis, view.shape[selection.first + n])
-    return Places(view, selection.first, [_on_device(index, view) for index in indices], picked)
+    for n, axis in unchecked:
+        if math.prod(picked) or not indices[n].ndim:  # Where nothing is picked, NumPy checks less.
+            indices[n] = _from_start(indices[n], axis, view.shape[selection.first + n])
+    on_device = [as_stream(index, device=view.device) for index in indices]
+    return Places(view, selection.first, on_device, picked)
 
 
 def _common_shape(indices: list[Any]) -> tuple[int, ...]:
@@ -188,11 +191,6 @@ def _with_flat_mask(selection: Selection) -> tuple[Stream, list[Any]]:
         except ShapeError:
             pass
     return selection.view, selection.arrays
-
-
-def _on_device(array: Any, beside: Stream) -> Stream:
-    is_there = isinstance(array, Stream) and array.device == beside.device
-    return array if is_there else _core.stream(array, device=beside.device)
 
 
 def _from_start(indices: Any, axis: int, extent: int) -> Any:

@@ -117,9 +117,7 @@ static int parse_key(selection *chosen, PyObject *key) {
 }
 
 static bool is_basic(PyObject *item) {
-    if (PyArray_Check(item))
-        return PyArray_NDIM((PyArrayObject *)item) == 0 && PyArray_ISINTEGER((PyArrayObject *)item);
-    return PyLong_CheckExact(item) || PySlice_Check(item) || item == Py_None ||
+    return (PyLong_Check(item) && !PyBool_Check(item)) || PySlice_Check(item) || item == Py_None ||
            item == Py_Ellipsis || PyArray_IsScalar(item, Integer);
 }
 

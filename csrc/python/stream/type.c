@@ -44,6 +44,10 @@ static PyObject *get_version(PyObject *self, void *Py_UNUSED(closure)) {
     return PyLong_FromUnsignedLongLong(ps_py_base_of(as_stream(self))->version);
 }
 
+static PyObject *get_is_contiguous(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(ps_plane_is_contiguous(as_stream(self)->planes));
+}
+
 static PyObject *get_transpose(PyObject *self, void *Py_UNUSED(closure)) {
     return ps_py_stream_transpose(self, NULL);
 }
@@ -250,6 +254,7 @@ static PyGetSetDef attributes[] = {
     {"freed", get_freed, NULL, "Whether it, or the stream that it views, has been freed.", NULL},
     {"_version", get_version, NULL, "It changes with the values. None if that cannot be told.",
      NULL},
+    {"_is_contiguous", get_is_contiguous, NULL, "Whether it is in C order, with no gaps.", NULL},
     {"T", get_transpose, NULL, "A view with the axes reversed.", NULL},
     {"real", get_real, NULL, "A view of the real parts; the stream, unless it is complex.", NULL},
     {"__cuda_array_interface__", get_cuda_interface, NULL, "Of a stream on a cuda device.", NULL},
