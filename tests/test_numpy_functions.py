@@ -115,11 +115,15 @@ np.add.at(z, k, 1j); hits = y > 2; np.add.at(hits, k, True); z, hits
 np.var(k), np.std(z), np.std(x, dtype="f8"), a.std(0, None, x[:9]), x
 np.count_nonzero(a > 0, axis=0), np.searchsorted(np.sort(x), 0.1), np.isin(k.astype("u1"), 300)
 np.dot(a.reshape(3, 4, 9), a.T), np.tensordot(a, a, 2), np.dot(x, 2)
-np.append(x, [1, 2]), np.concatenate((a, a), None), np.moveaxis(a, 0, 1), a.mT
+np.append(x, [1, 2]), np.concatenate((a, a), None), np.moveaxis(a, 0, 1)
 a.take([1, 0], 1), a.compress([0, 1], 0), a.nonzero(), k.repeat(k), y.cumprod(), a.itemsize
 np.reshape(a, (9, 12), order="F"), np.ravel(a, "F"), np.copy(a.T, "C")
-np.vecdot(a, a), np.cumulative_sum(k, include_initial=True), np.unique_counts(k)
 """
+
+NEWER = "np.vecdot(a, a), np.cumulative_sum(k, include_initial=True), np.unique_counts(k), a.mT"
+needs_newer_names = pytest.mark.skipif(
+    np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="some of the names are newer"
+)
 
 
 def evaluate(line, **variables):
@@ -148,17 +152,19 @@ def assert_agrees(got, expected):
 @pytest.mark.parametrize(
     "line",
     EVERYDAY.strip().splitlines()
-    + [pytest.param(line, marks=pytest.mark.slow) for line in OPTIONS.strip().splitlines()],
+    + [pytest.param(line, marks=pytest.mark.slow) for line in OPTIONS.strip().splitlines()]
+    + [pytest.param(NEWER, marks=[pytest.mark.slow, needs_newer_names])],
 )
 def test_a_line_stays_on_the_device(line):
-    expected = run(line, np.copy)
+    with np.errstate(invalid="ignore"):
+        expected = run(line, np.copy)
     with ps.profile() as profile:
         got = run(line, ps.stream)
     assert_agrees(got, expected)
     assert all(each.bytes <= 16 for each in profile.transfers if each.name == "download")
 
 
-@pytest.mark.skipif(np.__version__ < "2.1", reason="some of the names are newer")
+@needs_newer_names
 def test_every_route_has_a_name_of_numpys():
     for name in ROUTES:
         assert callable(eval(f"np.{name}"))

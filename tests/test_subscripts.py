@@ -10,6 +10,9 @@ from test_views import numbered
 import pystream as ps
 
 ROWS, MASK = np.array([3, -1, 0, 3]), numbered(4, 5, 6) % 7 < 3
+needs_writable_dlpack = pytest.mark.skipif(
+    np.lib.NumpyVersion(np.__version__) < "2.2.5", reason="from_dlpack gives read-only arrays"
+)
 KEYS = [
     np.s_[ROWS],
     np.s_[:, [[0, 1], [-5, 1]]],
@@ -176,7 +179,7 @@ def test_a_loop_checks_the_same_indices_once():
         lambda base: base[1:].fill(9),
         lambda base: np.add(base, 9, out=base),
         lambda base: np.add.at(base.view("u8"), [2], np.uint64(9)),
-        lambda base: np.from_dlpack(base).fill(9),
+        pytest.param(lambda base: np.from_dlpack(base).fill(9), marks=needs_writable_dlpack),
     ],
 )
 def test_indices_that_have_changed_are_checked_again(change):
@@ -207,6 +210,7 @@ def test_indices_that_are_read_while_a_write_is_on_its_way_are_checked_again():
         assert np.bincount(bins).tolist() == [0, 2]
 
 
+@needs_writable_dlpack
 def test_indices_that_another_library_can_change_are_always_checked():
     array = np.zeros(64, "i8")
     over_array, lent = ps.from_dlpack(array), ps.zeros(64, "i8", device="cpu")
@@ -281,9 +285,10 @@ def test_filling_by_a_mask_fuses():
         (1.0, "float"),
     ],
 )
+@pytest.mark.filterwarnings("error")  # NumPy 1 only warns of some.
 def test_bad_subscripts_raise_at_once_and_change_nothing(key, words):
     stream = ps.zeros((3, 4), "i4")
-    with pytest.raises(IndexError):
+    with pytest.raises((IndexError, DeprecationWarning)):
         np.zeros((3, 4))[key]
     for ours in key, uploaded(key):
         with pytest.raises(IndexError, match=words):

@@ -32,7 +32,7 @@ _WRITERS = {"copyto", "place", "putmask", "put_along_axis", "fill_diagonal"}
 # These change no value, so a route that lacks them can do without.
 _HINTS = {"order", "subok", "overwrite_input", "assume_unique", "kind", "sorted"}
 # NumPy's default for options such as keepdims, which code that wraps its functions passes on.
-_LEFT_OUT = np._NoValue  # type: ignore[attr-defined]
+_LEFT_OUT = np._NoValue
 
 
 @functools.cache

@@ -28,7 +28,7 @@ _STORE_IF = "bool wanted<>, T x<>, out T whole[*]", "if (wanted) @ = x;"
 _STORE_NAN = _STORE[0], "if (isnan(x)) @ = x;"
 _NOTE_LAST = "out T whole[*]", "@ = max(@, (T)position());"
 _IS_LAST = "T whole[*], out bool is_last<>", "is_last = @ == position();"
-_EXTREMA = {np.maximum: "if (x > @) @ = x;", np.minimum: "if (x < @) @ = x;"}
+_EXTREMA: dict[np.ufunc, str] = {np.maximum: "if (x > @) @ = x;", np.minimum: "if (x < @) @ = x;"}
 _UPDATES = {np.add: "@ += x;", np.subtract: "@ -= x;", np.multiply: "@ *= x;", **_EXTREMA}
 
 # A table with a word for each element that could be indexed is faster than sorting the indices,
