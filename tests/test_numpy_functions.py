@@ -145,7 +145,8 @@ def assert_agrees(got, expected):
     assert isinstance(got, ps.Stream) == isinstance(expected, np.ndarray)
     got, expected = np.asarray(got), np.asarray(expected)
     assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
-    np.testing.assert_allclose(got, expected, rtol=1e-5, atol=1e-5 * (got.dtype.kind in "fc"))
+    with np.errstate(invalid="ignore"):  # NumPy 1 warns as it compares complex infinities.
+        np.testing.assert_allclose(got, expected, rtol=1e-5, atol=1e-5 * (got.dtype.kind in "fc"))
 
 
 @pytest.mark.filterwarnings("error")
@@ -156,8 +157,7 @@ def assert_agrees(got, expected):
     + [pytest.param(NEWER, marks=[pytest.mark.slow, needs_newer_names])],
 )
 def test_a_line_stays_on_the_device(line):
-    with np.errstate(invalid="ignore"):
-        expected = run(line, np.copy)
+    expected = run(line, np.copy)
     with ps.profile() as profile:
         got = run(line, ps.stream)
     assert_agrees(got, expected)

@@ -197,7 +197,7 @@ def unique(
 
 
 def _merge_nans(parts: dict[str, Stream]) -> None:
-    """The array API keeps each NaN apart, at the end."""
+    """The array API keeps each NaN apart, at the end. NumPy counts them all as one value."""
     nans = int(xp.count_nonzero(xp.isnan(parts["values"])))
     if nans < 2:
         return

@@ -70,6 +70,7 @@ def _try_route(route: Callable[..., Any] | None, args: Any, options: dict[str, A
 
 
 def _matters(option: str, value: Any, is_known: bool) -> bool:
+    """Whether the call would mean something else without this option."""
     if value is _LEFT_OUT:
         return False
     return is_known or not (value is None or option in _HINTS)

@@ -128,7 +128,7 @@ def _fitted(values: Any, shape: tuple[int, ...]) -> Any:
 
 
 def _is_fill(selection: Selection, values: Any) -> bool:
-    """Whether a lone mask gives the same to all that it selects, so that none need be counted."""
+    """Whether a lone mask's places all get the same values, so that they need not be counted."""
     mask, *others = selection.arrays
     if others or not selection.has_only_masks or not mask.size or values.dtype.names:
         return False

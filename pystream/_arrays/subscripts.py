@@ -138,7 +138,7 @@ def select(stream: Stream, items: tuple[Any, ...]) -> Selection:
 
 
 def _stand_together(items: tuple[Any, ...]) -> bool:
-    """If not, the picked axes go to the front. Beside an array, an integer counts as one too."""
+    """Whether the arrays and integers are adjacent. If not, NumPy puts the picked axes first."""
     spots = [n for n, item in enumerate(items) if is_array(item) or isinstance(item, int)]
     return spots[-1] - spots[0] == len(spots) - 1
 
@@ -182,7 +182,7 @@ def _common_shape(indices: list[Any]) -> tuple[int, ...]:
 
 
 def _with_flat_mask(selection: Selection) -> tuple[Stream, list[Any]]:
-    """A lone mask then needs one index for each element, and not one for each of its axes."""
+    """Merges the axes of a lone mask if a view can, so that it needs one stream of indices."""
     mask, *others = selection.arrays
     if not others and _is_mask(mask) and mask.ndim > 1 and mask.size:
         try:
@@ -194,7 +194,7 @@ def _with_flat_mask(selection: Selection) -> tuple[Stream, list[Any]]:
 
 
 def _from_start(indices: Any, axis: int, extent: int) -> Any:
-    """Checks them, and counts the negative ones from the start."""
+    """The indices with the negative ones counted from the start. Raises if any is out of range."""
     least, greatest = index_range(indices)
     for index in least, greatest:
         if not -extent <= index < extent:
