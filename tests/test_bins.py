@@ -76,3 +76,25 @@ def test_whole_rows_are_added_to_bins(compile_kernels, kind):
         add_rows(rows, labels, sums)
         np.add.at(wanted, labels, rows)
         assert_same(sums, wanted)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_lanes_that_add_to_one_element_each_count_once(compile_kernels, dtype):
+    k = compile_kernels(
+        """kernel void k(T x<>, int n, out T binned[], out T spaced[]) {
+               for (int i = 0; i < n; i++)
+                   if (x > i) {
+                       binned[i] += floor(sqrt(x * x)) - i;
+                       spaced[i] += x;
+                   }
+           }""",
+        defines={"T": np.dtype(dtype)},
+    ).k
+    x, steps = wholes(1003, np.int32, 0, 9), np.arange(9)[:, None]
+    binned, spaced = ps.ones(9, dtype), ps.ones(18, dtype)[::2]
+    k(x.astype(dtype), 30, binned, spaced)  # No instance adds past the end.
+    assert_same(binned.numpy(), 1 + ((x - steps) * (x > steps)).sum(axis=1).astype(dtype))
+    assert_same(spaced.numpy(), 1 + (x * (x > steps)).sum(axis=1).astype(dtype))
+    assert ("ps_sum_of" in k.opencl(x.astype(dtype), 30, binned, spaced)) == (
+        ps.device()._schedule == "cpu"
+    )

@@ -59,10 +59,33 @@ static void emit_private_update(ps_emitter *self, const ir_inst *inst, const cha
                      updated);
 }
 
-void ps_emit_atomic(ps_emitter *self, const ir_inst *inst) {
+static bool is_private(const ps_emitter *self, const ir_memory *memory) {
     const ps_strategy *strategy = &self->unit->strategy;
+    return memory->space != IR_FIELD && strategy->has_bins && strategy->group_size == 1;
+}
+
+// Lanes that add to one element would each wait for the one before, so they add their sum.
+static void emit_sum_of_lanes(ps_emitter *self, const ir_inst *inst, const char *memory) {
+    const char *type = ps_scalar_name(inst->type), *mask = ps_mask(self);
+    const char *offset = ps_vector(self, inst->args[0], 0);
+    const char *sum = ps_format(self->arena, "ps_sum_of_%s(%s, %s)", type, mask,
+                                ps_vector(self, inst->args[1], inst->lanes));
+    ps_instantiate(self, "PS_DEFINE_SUM(%s, %s)", type, inst->type == PS_F64 ? "long" : "int");
+    if (is_private(self, inst->memory))
+        ps_emit_line(self, "if (ps_any(%s)) %s[%s] += %s;", mask, memory, offset, sum);
+    else
+        ps_emit_line(self, "if (ps_any(%s)) %s(%s + %s, %s);", mask, atomic_function(self, inst),
+                     memory, offset, sum);
+}
+
+void ps_emit_atomic(ps_emitter *self, const ir_inst *inst) {
     const char *memory = ps_use_memory(self, inst->memory);
-    if (inst->memory->space != IR_FIELD && strategy->has_bins && strategy->group_size == 1) {
+    if (inst->lanes && !inst->args[0]->lanes && inst->detail.kind == IR_ATOMIC_ADD &&
+        ps_is_float(inst->type) && !ps_note_of(self, inst)->is_used) {
+        emit_sum_of_lanes(self, inst, memory);
+        return;
+    }
+    if (is_private(self, inst->memory)) {
         emit_private_update(self, inst, memory);
         return;
     }

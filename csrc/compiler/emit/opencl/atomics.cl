@@ -45,6 +45,16 @@
     PS_FOR_LANES_ON(type, result, mask, index, offsets, expected, \
                     function(memory + at_.lane[i_], each_.lane[i_], new_.lane[i_])); } while (0)
 
+// Adding -0 changes nothing, not even a -0.
+#define PS_DEFINE_SUM(type, flag) \
+    PS_INLINE type ps_sum_of_##type(int$N mask, type##$N values) { \
+        const union { type##$N all; type##4 part[$N / 4]; } on = { \
+            PS_CONVERT(flag##$N, mask) ? values : (type##$N)(-0.0f)}; \
+        type##4 sum = on.part[0]; \
+        _Pragma("unroll") for (int i = 1; i < $N / 4; i++) sum += on.part[i]; \
+        return (sum.x + sum.z) + (sum.y + sum.w); \
+    }
+
 #define PS_UPDATE_BIN(type, memory, offset, value, updated) do { \
     const type old_ = memory[offset], value_ = value; \
     memory[offset] = updated; } while (0)
