@@ -21,12 +21,12 @@ _AS_THEY_ARE = {"shape", "ndim", "size", "real", "imag", "transpose"}
 _AS_THEY_ARE |= {"split", "array_split", "hsplit", "vsplit"}
 _WITHOUT_VALUES = {"empty_like", "zeros_like", "ones_like", "full_like", "result_type", "can_cast"}
 _WITHOUT_VALUES |= {"iscomplexobj", "isrealobj", "common_type"}
+# These give truth values or text, which have no gradient.
 _CUT_NO_GRADIENT = {"allclose", "isclose", "array_equal", "array_equiv"}
 _CUT_NO_GRADIENT |= {"array2string", "array_repr", "array_str"}
 # Whoever calls one of these wants the values on the host.
-_FOR_THE_HOST = {"allclose", "isclose", "array_equal", "array_equiv", "copyto"}
-_FOR_THE_HOST |= {"atleast_1d", "atleast_2d", "atleast_3d", "array2string", "array_repr"}
-_FOR_THE_HOST |= {"array_str", "save", "savetxt", "savez", "savez_compressed"}
+_FOR_THE_HOST = _CUT_NO_GRADIENT | {"atleast_1d", "atleast_2d", "atleast_3d", "copyto"}
+_FOR_THE_HOST |= {"save", "savetxt", "savez", "savez_compressed"}
 # These would write to a copy of their first argument. NumPy refuses too, but less clearly.
 _WRITERS = {"copyto", "place", "putmask", "put_along_axis", "fill_diagonal"}
 # These change no value, so a route that lacks them can do without.
