@@ -4,8 +4,6 @@ import numpy as np
 
 from benchmarks.programs.workload import Workload
 
-MID = slice(1, -1)
-
 
 def _waves(rng, n, count=8):
     """A smooth field between -1 and 1."""
@@ -44,8 +42,9 @@ class Seismic(Workload):
     def arrays(self, o, speed, start, seen, steps):
         @o.step
         def step(speed, before, u):
-            p = o.pad_with_edges(u)
-            bend = p[:-2, MID] + p[2:, MID] + p[MID, :-2] + p[MID, 2:] - 4 * u
+            join = o.xp.concatenate  # For both peers, this is faster than padding.
+            bend = join([u[:1], u[:-1]]) + join([u[1:], u[-1:]]) - 4 * u
+            bend = bend + join([u[:, :1], u[:, :-1]], 1) + join([u[:, 1:], u[:, -1:]], 1)
             return 2 * u - before + speed * speed * bend
 
         _, u = o.loop(steps, lambda _, pair: (pair[1], step(speed, *pair)), (start, start))

@@ -12,7 +12,7 @@ from benchmarks import check, row
 from benchmarks.programs import WORKLOADS
 from benchmarks.trial import Trial
 
-_MOST_ROOTS = 3  # Each checkpoint keeps two fields, and then one stretch of steps is kept.
+_MOST_ROOTS = 3  # Each checkpoint keeps two fields, so n steps need at least 2.8 √n.
 
 
 def _gradient(n: int, steps: int, stretch: int | None) -> tuple[np.ndarray, int]:
@@ -38,8 +38,8 @@ def _gradient(n: int, steps: int, stretch: int | None) -> tuple[np.ndarray, int]
 
 @row("checkpoints", "checkpoints", group="gradients", gpu=None, cpu=None)
 def checkpoints(trial: Trial) -> None:
-    n, steps, stretch = (32, 1000, 40) if trial.quick else (512, 1000, 40)
-    trial.describe(f"{steps:,} steps of that wave on {n}², with a checkpoint every {stretch}")
+    n, steps, stretch = 32 if trial.quick else 512, 1000, 40
+    trial.describe(f"{steps:,} steps of a wave on {n}² float32, one for every {stretch}")
     # A peak is never reset, so the smaller comes first, in a new process.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         (ours, least), (plain, most) = process.map(
