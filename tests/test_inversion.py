@@ -79,6 +79,13 @@ SOURCE = """
         t[chosen] += w;
         for (int k = 0; k < extent(t, 0); k++) t[k] += w * k;
     }
+    kernel void amplitude(float w<>, int chosen, out float s[]) { s[chosen] += w; }
+    kernel void searches(float w<>, out float s[]) {
+        int rounds = 0;
+        bool is_odd = false;
+        for (; rounds * rounds < 9 * w; rounds++) is_odd = !is_odd;
+        s[I(1)] += is_odd ? rounds : w;
+    }
     struct Body { float2 at; int tag; float mass; };
     kernel void bodies(float w<>, out Body s[]) {
         s[I(1)].at.y += w;
@@ -159,6 +166,7 @@ CASES = {
     "rows": (1, numbers(9), numbers(9, 50), numbers(9, 50)),
     "weights": (2, numbers(301, 257), 7, numbers(3), numbers(20)),
     "weights of a line": (2, numbers(5003), 7, numbers(3), numbers(9)),
+    "searches": (1, numbers(50), numbers(50)),
     "running": (0, numbers(40), numbers(40)),
     "stops_early": (0, numbers(40), numbers(40)),
     "by_data": (0, numbers(40), numbers(40)),
@@ -201,6 +209,15 @@ def test_a_step_in_the_domain_keeps_the_atomics(schedule):
 def test_a_plan_is_for_its_own_constants(schedule):
     for n in 77, 70, 77:
         inverses_run("ring", numbers(77), n, numbers(77))
+
+
+@pytest.mark.parametrize("length", [9, 500])
+def test_a_constant_that_only_picks_an_element_needs_no_new_plan(schedule, length):
+    for chosen in 2, 5:
+        inverses_run("amplitude", numbers(300), chosen, numbers(length))
+    assert not any(
+        plan.constants for plan in scatters._known[module(True).amplitude].plans.values()
+    )
 
 
 def test_new_sizes_make_no_new_kernel(schedule):

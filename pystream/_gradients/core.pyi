@@ -55,8 +55,8 @@ def _adjoint(
 def _folds(kernel: Kernel, /) -> Any: ...
 def _map_of_fold(kernel: Kernel, /) -> Kernel: ...
 
-# Gives None, or the IR of the two new kernels and then the fields of an _Inversion in scatters.py,
-# with each call as two. With that come the indices of the constants that it depends on.
+# Gives None, or the IR of the new kernels and then the fields of an _Inversion in scatters.py.
+# With that come the indices of the constants on which it depends.
 def _invert(
     kernel: Kernel, target: int, /, *args: Any, **options: Any
 ) -> tuple[tuple[Any, ...] | None, list[int]]: ...

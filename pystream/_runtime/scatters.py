@@ -26,6 +26,8 @@ class _Call(NamedTuple):
 
 
 class _Inversion(NamedTuple):
+    """As ir_inversion. A call is None if it has nothing to do."""
+
     rest: _Call | None
     inverse: _Call | None
     saved_count: int
@@ -114,7 +116,7 @@ def launch(kernel: Kernel, args: list[Any], options: dict[str, Any]) -> None:
     if inversion is None:
         results = kernel(*args, **options)
         results = results if isinstance(results, tuple) else (results,)
-        for index, result in zip(known.results, results, strict=False):
+        for index, result in zip(known.results, results, strict=False):  # There may be none.
             args[index] = result
         return
     with_saved = args + [None] * inversion.saved_count

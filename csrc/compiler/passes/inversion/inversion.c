@@ -1,7 +1,7 @@
 // The steps of an inversion, in order.
 #include "compiler/passes/inversion/state.h"
 
-// Whether all that it does with the target is to add, and its instances do nothing together.
+// Whether all that it does with the target is to add floats, and it is a plain, optimised map.
 static bool only_adds(const ir_scatter_launch *launch) {
     const ir_kernel *kernel = launch->kernel;
     const ps_param *target = &kernel->signature.params[launch->target];

@@ -41,7 +41,8 @@ static ir_inst *read_saved(slicer *self, const ir_inst *get) {
                                    .declaration = ps_scalar_name(get->type),
                                    .type = ps_numeric_type(get->type, 1),
                                    .role = PS_ROLE_INPUT});
-    int field = ir_add_field(draft, (ps_field){.path = "", .scalar = get->type}, "saved");
+    int field = ir_add_field(draft, (ps_field){.path = "", .scalar = get->type},
+                             ps_format(draft->arena, "saved%d", get->id));
     const ir_memory *memory = self->inverter->saved[get->id] = draft->memories[field];
     return ir_decode(builder, get->type,
                      ir_load(builder, memory, ir_offset_here(builder, memory, 0)));

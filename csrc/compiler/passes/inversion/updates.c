@@ -6,7 +6,7 @@
 #include "compiler/passes/inversion/state.h"
 
 enum {
-    MOST_ELEMENTS_PER_UPDATE = 8,
+    MOST_ELEMENTS_PER_REACHED = 8, // The others have nothing to gather.
     ENOUGH_INSTANCES = 1 << 16,
     FEWEST_SHARES = 16,
     MOST_TERMS_IN_SHARE = 64, // So what it reads is still in the cache for the next element.
@@ -31,9 +31,19 @@ static int64_t fixed_subscript(ir_inverter *self, const ir_inst *atomic, int axi
     return is_fixed ? at.low : -1;
 }
 
+static bool may_use_constant(const ir_inst *value, int depth) {
+    bool uses = value->op == IR_CONSTANT || !depth;
+    for (int i = 0; !uses && i < value->arg_count; i++)
+        uses = may_use_constant(value->args[i], depth - 1);
+    return uses;
+}
+
+// A constant may be the number of a time step, and each value would make another kernel.
 static bool is_always_fixed(ir_inverter *self, int axis) {
+    enum { DEPTH = 12 };
     IR_FOR_EACH (inst, self->slice)
-        if (inst->op == IR_ATOMIC && fixed_subscript(self, inst, axis) < 0)
+        if (inst->op == IR_ATOMIC && (may_use_constant(inst->args[0]->args[axis], DEPTH) ||
+                                      fixed_subscript(self, inst, axis) < 0))
             return false;
     return true;
 }
@@ -170,7 +180,7 @@ static void split_sums(ir_inverter *self, unsigned summed_axes, int64_t wanted) 
 }
 
 static bool weigh(ir_inverter *self) {
-    double instances = 1, elements = 1, updates = 0;
+    double instances = 1, elements = 1, reached = 0;
     for (int axis = 0; axis < self->launch->rank; axis++)
         instances *= (double)ir_length_of(&self->axes[axis]);
     for (int axis = 0; axis < self->rank; axis++)
@@ -179,15 +189,17 @@ static bool weigh(ir_inverter *self) {
     unsigned summed_axes = 0;
     for (int i = 0; i < self->updates.count; i++) {
         update_size size = size_of(self, &self->updates.items[i]);
-        updates += size.reached * size.terms;
+        reached += size.reached;
         if (size.terms > 1 && size.reached * FEWEST_SHARES <= enough) {
             wanted = fmax(wanted, fmax(enough / size.reached, size.terms / MOST_TERMS_IN_SHARE));
             summed_axes |= size.summed_axes;
         }
     }
     double room = MOST_SHARES_PER_INSTANCE * instances / elements;
+    if (elements > MOST_ELEMENTS_PER_REACHED * reached)
+        return false;
     if (!summed_axes)
-        return elements <= MOST_ELEMENTS_PER_UPDATE * updates;
+        return true;
     split_sums(self, summed_axes, (int64_t)fmin(wanted, room));
     const ps_param *target = target_of(self);
     return room >= FEWEST_SHARES && ps_innermost_element(target->type)->kind != PS_TYPE_STRUCT &&
@@ -220,7 +232,10 @@ static bool keeps_apart(ir_inverter *self, int axis, int own_axis, int scale) {
         IR_FOR_EACH (inst, self->slice) {
             if (inst->op != IR_ATOMIC)
                 continue;
-            ir_interval at = ir_find_interval(&self->finder, inst->args[0]->args[own_axis]);
+            const ir_inst *subscript = inst->args[0]->args[own_axis];
+            if (!(self->dependences[subscript->id] >> axis & 1))
+                return false;
+            ir_interval at = ir_find_interval(&self->finder, subscript);
             if (!at.is_known || at.modulus || (at.axis == IR_NO_AXIS) != is_single)
                 return false;
             lowest = ps_least(lowest, at.low - (is_single ? scale * part : 0));
