@@ -39,7 +39,7 @@ def _gradient(n: int, steps: int, stretch: int | None) -> tuple[np.ndarray, int]
 @row("checkpoints", "checkpoints", group="gradients", gpu=None, cpu=None)
 def checkpoints(trial: Trial) -> None:
     n, steps, stretch = 32 if trial.quick else 512, 1000, 40
-    trial.describe(f"{steps:,} steps of a wave on {n}² float32, one for every {stretch}")
+    trial.describe(f"Memory for the gradient of {steps:,} steps of a wave on {n}² float32")
     # A peak is never reset, so the smaller comes first, in a new process.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         (ours, least), (plain, most) = process.map(
@@ -50,5 +50,5 @@ def checkpoints(trial: Trial) -> None:
     trial.goal(
         f"under {_MOST_ROOTS} times the square root of the fields kept without",
         fields < _MOST_ROOTS * math.sqrt(all_fields),
-        f"{fields:.0f} fields, {least >> 20:,} MiB, against {all_fields:,.0f}, {most >> 20:,} MiB",
+        f"{fields:.0f} fields with a checkpoint every {stretch} steps, {all_fields:,.0f} without",
     )
