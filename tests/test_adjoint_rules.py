@@ -213,3 +213,45 @@ def test_floats_at_repeated_singular_values():
 
 def test_eigenvalues_that_are_all_zero():
     check(decomposition("eigh", 3), np.zeros((8, 3, 3)), np.zeros((8, 3, 3)), wanted=[0])
+
+
+# With the pairs of values that may not tie: the first and second, and the second and third.
+USES_OF_VECTORS = [
+    ("B = V;", (True, True)),
+    ("B[0] = transpose(V)[0];", (True, False)),
+    ("B = outer(transpose(V)[2], transpose(V)[2]);", (False, True)),
+    ("B = V @ diag(A[0]) @ transpose(V);", (True, True)),
+    ("for (int k = 0; k < 9; k++) B[0][1] += V[0][k % 3] * log(s[k % 3]) * V[1][k % 3];", ()),
+]
+
+
+@pytest.mark.parametrize(("use", "fatal_ties"), USES_OF_VECTORS)
+def test_results_that_turn_with_tied_vectors(use, fatal_ties):
+    k = ps.compile(f"""#include "linalg.br"
+        kernel void k(double3x3 A<>, out double3x3 B<>) {{
+            double3x3 V; double3 s; eigh(A, s, V); {use}
+        }}""").k
+    turn = np.linalg.qr(RNG.normal(size=(3, 3)))[0]
+    for pair, values in enumerate([[1, 1 + 1e-12, 2], [1, 2, 2]]):
+        matrices = (turn * values @ turn.T)[None]
+        if fatal_ties and fatal_ties[pair]:
+            with pytest.raises(ps.GradientError, match=r":3:.*two values of this eigh"):
+                check(k, matrices, 0 * matrices, wanted=[0])
+        else:
+            check(k, matrices, 0 * matrices, wanted=[0], tolerance=3e-6)
+
+
+def test_a_matrix_that_a_later_kernel_puts_together():
+    m = ps.compile("""#include "linalg.br"
+        kernel void split(float2x2 A<>, out float2x2 U<>, out float2 s<>, out float2x2 V<>) {
+            svd(A, U, s, V);
+        }
+        reduce void shear(float2x2 U<>, float2 s<>, float2x2 V<>, reduce float sum<>) {
+            sum += (U @ diag(s - 1) @ transpose(V) + U @ transpose(V))[0][1];
+        }""")
+    gradient = ps.grad(lambda A: m.shear(*m.split(A)))
+    matrices = np.array([[[2, 1], [0, 1]], [[1, 0], [0, 1.01]]], "f4")
+    np.testing.assert_allclose(gradient(matrices), [[[0, 1], [0, 0]]] * 2, atol=1e-4)
+    matrices[1, 1, 1] = 1
+    with pytest.raises(ps.GradientError, match=r":3:.*position \(1,\): two values of this svd"):
+        gradient(matrices)

@@ -13,6 +13,7 @@ typedef enum {
     PS_FREED_ERROR,
     PS_BOUNDS_ERROR,
     PS_ASSERT_ERROR,
+    PS_GRADIENT_ERROR,
     PS_MEMORY_ERROR,
     PS_DEVICE_ERROR,
     PS_INTERRUPTED // The host's `interrupted` hook said so, and holds the reason.

@@ -1,4 +1,4 @@
-// printf and assert.
+// printf, assert and with_ties.
 #include "compiler/lower/lower.h"
 
 static ir_site site_of(const ir_lowering *self, const ps_expr *expr, ir_site_kind kind,
@@ -40,6 +40,30 @@ void ir_lower_assert(ir_lowering *self, const ps_expr *expr) {
     ir_emit(builder, (ir_inst){.op = IR_FAULT,
                                .detail = {.kind = IR_ASSERTION, .index = site},
                                IR_ARGS(ir_unary(builder, IR_NOT, holds), zero, zero)});
+}
+
+// A fault names the call of the decomposition, and not the line within it.
+ir_value ir_lower_ties(ir_lowering *self, const ps_expr *expr) {
+    ir_builder *builder = &self->builder;
+    ir_value value = ir_lower_value(self, expr->operands[0]);
+    if (!builder->marks_derivatives || !self->call)
+        return value;
+    ir_inst *ties = ir_cast(builder, PS_I32, ir_lower_value(self, expr->operands[1]).parts[0]);
+    int site = ir_add_site(&self->draft, (ir_site){.kind = IR_SITE_TIE,
+                                                   .where = self->call->where,
+                                                   .name = self->call->helper,
+                                                   .axis = -1,
+                                                   .call = self->call->outer});
+    ir_value marked = ir_new_value(self, value.count);
+    for (int i = 0; i < value.count; i++) {
+        int column = expr->type->kind == PS_TYPE_MATRIX ? i % expr->type->width : IR_NO_COLUMN;
+        marked.parts[i] =
+            ir_emit(builder, (ir_inst){.op = IR_WITH_TIES,
+                                       .type = value.parts[i]->type,
+                                       .detail = {.axis = (int16_t)column, .index = site},
+                                       IR_ARGS(ties, value.parts[i])});
+    }
+    return marked;
 }
 
 void ir_refuse_printing_step(const ir_lowering *self) {

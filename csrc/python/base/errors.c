@@ -80,6 +80,8 @@ static PyObject *class_of(ps_status status) {
         return ps_py.bounds_error;
     case PS_ASSERT_ERROR:
         return ps_py.assert_error;
+    case PS_GRADIENT_ERROR:
+        return ps_py.gradient_error;
     case PS_MEMORY_ERROR:
         return ps_py.memory_error;
     default:

@@ -24,11 +24,11 @@ static bool is_rounding(const ir_inst *inst) {
            math == IR_MATH_TRUNC;
 }
 
-// The operands from this one on pass their changes to its value, or to what it writes.
-static int first_carrier(const ir_inst *inst) {
+int ir_first_carrier(const ir_inst *inst) {
     switch (inst->op) {
     case IR_SELECT:
     case IR_WITH_DERIVATIVE:
+    case IR_WITH_TIES:
     case IR_STORE:
         return 1;
     case IR_SCATTER:
@@ -61,7 +61,7 @@ static int result_of(const ir_inst *inst) {
 static void spread_forwards(analysis *self, const ir_inst *inst) {
     ir_activity *found = &self->found;
     bool varies = inst->op == IR_GET && found->is_varied[inst->link->id];
-    for (int i = first_carrier(inst); i < inst->arg_count; i++)
+    for (int i = ir_first_carrier(inst); i < inst->arg_count; i++)
         varies |= found->is_varied[inst->args[i]->id];
     if (result_of(inst) >= 0)
         found->is_dependent[result_of(inst)] |= varies;
@@ -167,7 +167,7 @@ static void spread_backwards(analysis *self, const ir_inst *inst) {
         activate(self, inst->link);
     if (is_read(inst))
         mark(self, &self->found.is_active_memory[inst->memory->id], true);
-    for (int i = first_carrier(inst); i < inst->arg_count; i++)
+    for (int i = ir_first_carrier(inst); i < inst->arg_count; i++)
         activate(self, inst->args[i]);
 }
 

@@ -1,6 +1,6 @@
 // Reverse-mode differentiation. An adjoint is a map over the forward call's domain, in which each
-// instance computes again what it needs and then takes its operations in reverse. It neither prints
-// nor asserts.
+// instance computes again what it needs and then takes its operations in reverse. It repeats no
+// printf and no assert.
 //
 // Cotangents have their parameter's type, with float in place of half. Their integer members are
 // ignored or zero, and a complex number counts as two reals.

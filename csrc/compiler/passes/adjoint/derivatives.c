@@ -275,6 +275,10 @@ void ir_reverse_operation(ir_reverser *self, const ir_inst *old, ir_inst *cotang
     case IR_MATH:
         reverse_math(self, old, values, cotangent);
         break;
+    case IR_WITH_TIES:
+        ir_check_ties(self, old);
+        ir_add_share(self, args[1], cotangent);
+        break;
     case IR_CONVERT:
     case IR_FROM_HALF:
     case IR_TO_HALF:

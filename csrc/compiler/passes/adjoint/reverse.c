@@ -149,6 +149,7 @@ static ir_reverser start(ps_context *context, const ir_kernel *forward,
                          .saved = PS_NEW_ARRAY(arena, ir_inst *, ids),
                          .cotangents = PS_NEW_ARRAY(arena, ir_inst *, ids),
                          .entries = PS_NEW_ARRAY(arena, ir_loop_entry *, ids),
+                         .fatal_ties = PS_NEW_ARRAY(arena, uint8_t, ids),
                          .sees_end = PS_NEW_ARRAY(arena, bool, ids),
                          .sources = PS_NEW_ARRAY(arena, const ir_memory *, ids),
                          .replayed = PS_NEW_ARRAY(arena, const ir_memory *, memories),
@@ -202,6 +203,7 @@ const ir_kernel *ir_differentiate(ps_context *context, const ir_kernel *forward,
     self.builder.where = last ? last->where : NULL;
     ir_start_memories(&self);
     ir_find_idle_tests(&self);
+    ir_find_fatal_ties(&self);
     if (request->is_election)
         ir_replay_region(&self, NULL, false);
     else

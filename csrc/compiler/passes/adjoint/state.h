@@ -80,7 +80,8 @@ typedef struct {
     ir_inst **saved;      // A variable: the value, or whether a construct that jumps did not.
     ir_inst **cotangents; // A variable.
     ir_loop_entry **entries;
-    bool *sees_end;            // Of a read in a loop with slices.
+    uint8_t *fatal_ties; // Of one WITH_TIES for each decomposition: those that leave no gradient.
+    bool *sees_end;      // Of a read in a loop with slices.
     const ir_memory **sources; // Of a read that does not go to the memory that replays write.
 
     // By the id of a forward memory.
@@ -134,7 +135,10 @@ bool ir_is_scatter(const ir_kernel *kernel, const ir_memory *memory);
 _Noreturn void ir_refuse(ps_context *context, const ir_kernel *kernel, ps_location where,
                          const char *cause);
 
-// activity.c. Fails at whatever is active and has no rule.
+// activity.c
+// The operands from this one on pass their changes to its value, or to what it writes.
+int ir_first_carrier(const ir_inst *inst);
+// Fails at whatever is active and has no rule.
 ir_activity ir_find_activity(ps_context *context, const ir_kernel *forward,
                              const ir_adjoint_request *request);
 
@@ -173,6 +177,11 @@ void ir_find_idle_tests(ir_reverser *self);
 bool ir_needs_claim(const ir_reverser *self, const ir_inst *write);
 void ir_enter_claim(ir_reverser *self, const ir_inst *write);
 ir_inst *ir_has_won_claim(ir_reverser *self, const ir_inst *write);
+
+// ties.c
+void ir_find_fatal_ties(ir_reverser *self);
+// Faults if a WITH_TIES has any of those.
+void ir_check_ties(ir_reverser *self, const ir_inst *mark);
 
 // replay.c. `loop` is NULL for the whole body.
 const ir_inst *ir_region_start(const ir_reverser *self, const ir_inst *loop);

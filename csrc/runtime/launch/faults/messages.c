@@ -49,6 +49,12 @@ static const char *describe(ps_arena *arena, const ir_site *site, long long inde
                "integers, from instance() or position()";
     case IR_SITE_ASSERT:
         return "an assertion failed";
+    case IR_SITE_TIE:
+        return ps_format(arena,
+                         "two values of this %s are equal or nearly so, and the kernel's results "
+                         "depend on which vectors it chose for them, so the gradient cannot be "
+                         "found; put the matrix together again in the same kernel",
+                         site->name);
     case IR_SITE_PUSH:
         return ps_format(arena,
                          "an instance pushed to %s more than its bound of %lld times; raise "
@@ -108,6 +114,8 @@ static ps_status status_of(ir_site_kind kind) {
         return PS_ARGUMENT_ERROR;
     case IR_SITE_ASSERT:
         return PS_ASSERT_ERROR;
+    case IR_SITE_TIE:
+        return PS_GRADIENT_ERROR;
     default:
         return PS_BOUNDS_ERROR;
     }

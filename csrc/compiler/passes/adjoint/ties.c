@@ -1,0 +1,160 @@
+// Where two values of a decomposition tie, any turn of their vectors in their plane would serve.
+// A result that such a turn leaves alone, as it does U @ diag(f(s)) @ transpose(V), still has a
+// derivative, which linalg.br finds by moving the values apart. Any other result has none. A later
+// kernel may make one of the first kind from it, but has then run with the values as they were, and
+// its cotangents no longer hold the whole gradient. So there the adjoint faults.
+//
+// A result is taken to turn with two vectors if it uses just one of them, if a factor from
+// elsewhere weighs just one of them, or if it uses either and changes sign when all the vectors do.
+#include "compiler/passes/adjoint/state.h"
+
+// A value as a sum of terms. Zero has none, so nor has a product with it.
+typedef struct {
+    uint8_t columns;        // A bit for each vector that they use.
+    bool has_even, has_odd; // In the number of their factors that come from vectors.
+    bool is_related;        // It depends on the decomposition in any way.
+} terms;
+
+typedef struct {
+    const ir_reverser *reverser;
+    const ir_inst *ties;      // Stands for the decomposition.
+    terms *values, *memories; // By id.
+    bool has_changed;
+} analysis;
+
+static terms terms_of(const analysis *self, const ir_inst *value) {
+    return ir_is_constant(value) ? (terms){.has_even = value->detail.integer != 0}
+                                 : self->values[value->id];
+}
+
+static terms sum_of(terms a, terms b) {
+    return (terms){a.columns | b.columns, a.has_even || b.has_even, a.has_odd || b.has_odd,
+                   a.is_related || b.is_related};
+}
+
+static terms product_of(terms a, terms b) {
+    terms product = sum_of(a, b);
+    product.has_even = (a.has_even && b.has_even) || (a.has_odd && b.has_odd);
+    product.has_odd = (a.has_even && b.has_odd) || (a.has_odd && b.has_even);
+    return product.has_even || product.has_odd ? product : (terms){0};
+}
+
+static bool is_product(const ir_inst *inst) {
+    return inst->op == IR_MUL || inst->op == IR_DIV || inst->op == IR_FMA;
+}
+
+static bool adds_no_term(const ir_inst *inst) {
+    if (inst->op == IR_GATHER)
+        return inst->memory->space == IR_PRIVATE || inst->memory->space == IR_SHARED;
+    return inst->op == IR_ADD || inst->op == IR_SUB || inst->op == IR_NEG ||
+           inst->op == IR_SELECT || inst->op == IR_VAR || inst->op == IR_SET || ir_is_write(inst) ||
+           (inst->op == IR_CONVERT && ps_is_float(inst->args[0]->type) && ps_is_float(inst->type));
+}
+
+static bool is_active_vector(const ir_reverser *reverser, const ir_inst *inst) {
+    return inst->op == IR_WITH_TIES && inst->detail.axis != IR_NO_COLUMN &&
+           ir_is_active(reverser, inst);
+}
+
+static terms find_terms(const analysis *self, const ir_inst *inst) {
+    ir_inst *const *args = inst->args;
+    if (inst->op == IR_WITH_TIES && args[0] == self->ties)
+        return is_active_vector(self->reverser, inst)
+                   ? (terms){.columns = 1 << inst->detail.axis, .has_odd = true, .is_related = true}
+                   : (terms){.has_even = true, .is_related = true};
+    if (inst->op == IR_GET)
+        return self->values[inst->link->id];
+    if (is_product(inst)) {
+        terms product = product_of(terms_of(self, args[0]), terms_of(self, args[1]));
+        return inst->op == IR_FMA ? sum_of(product, terms_of(self, args[2])) : product;
+    }
+    terms all = inst->op == IR_GATHER ? self->memories[inst->memory->id] : (terms){0};
+    all.has_even |= !adds_no_term(inst);
+    for (int i = 0; i < inst->arg_count; i++) {
+        terms operand = terms_of(self, args[i]);
+        all = sum_of(all, i < ir_first_carrier(inst) ? (terms){.is_related = operand.is_related}
+                                                     : operand);
+    }
+    return all;
+}
+
+static void add_terms(analysis *self, terms *to, terms more) {
+    terms sum = sum_of(*to, more);
+    self->has_changed |= sum.columns != to->columns || sum.has_even != to->has_even ||
+                         sum.has_odd != to->has_odd || sum.is_related != to->is_related;
+    *to = sum;
+}
+
+static void spread_terms(analysis *self) {
+    const ir_function *function = self->reverser->forward->element;
+    do {
+        self->has_changed = false;
+        ps_charge_steps(self->reverser->arena, function->id_count);
+        IR_FOR_EACH (inst, function) {
+            terms found = find_terms(self, inst);
+            add_terms(self, &self->values[(inst->op == IR_SET ? inst->link : inst)->id], found);
+            if (ir_is_write(inst))
+                add_terms(self, &self->memories[inst->memory->id], found);
+        }
+    } while (self->has_changed);
+}
+
+// Pairs are bits too: bit k stands for columns k and k + 1.
+static unsigned pairs_split_by(unsigned columns) {
+    return columns ^ columns >> 1;
+}
+
+// The vectors' terms may meet only in the memory that they are added to.
+static unsigned pairs_of_result(const analysis *self, const ir_inst *write) {
+    terms result =
+        ir_is_addition(write) ? self->memories[write->memory->id] : self->values[write->id];
+    return result.has_odd ? result.columns | result.columns >> 1 : pairs_split_by(result.columns);
+}
+
+static unsigned find_turning_pairs(const analysis *self) {
+    const ir_function *function = self->reverser->forward->element;
+    uint8_t *weighed = PS_NEW_ARRAY(self->reverser->arena, uint8_t, function->id_count);
+    unsigned pairs = 0;
+    IR_FOR_EACH (inst, function) {
+        if (!ir_is_active(self->reverser, inst))
+            continue;
+        if (ir_is_write(inst) && inst->memory->space == IR_FIELD)
+            pairs |= pairs_of_result(self, inst);
+        for (int i = 0; is_product(inst) && i < 2; i++) {
+            terms factor = terms_of(self, inst->args[i]);
+            if (factor.has_even && !factor.is_related)
+                weighed[inst->args[i]->id] |= terms_of(self, inst->args[!i]).columns;
+        }
+    }
+    for (int id = 0; id < function->id_count; id++)
+        pairs |= pairs_split_by(weighed[id]);
+    return pairs;
+}
+
+void ir_find_fatal_ties(ir_reverser *self) {
+    const ir_kernel *forward = self->forward;
+    int ids = forward->element->id_count;
+    const ir_block **checked_in = PS_NEW_ARRAY(self->arena, const ir_block *, ids);
+    IR_FOR_EACH (inst, forward->element) {
+        if (!is_active_vector(self, inst) || checked_in[inst->args[0]->id] == inst->parent)
+            continue;
+        checked_in[inst->args[0]->id] = inst->parent;
+        analysis found = {.reverser = self,
+                          .ties = inst->args[0],
+                          .values = PS_NEW_ARRAY(self->arena, terms, ids),
+                          .memories = PS_NEW_ARRAY(self->arena, terms, forward->memory_count)};
+        spread_terms(&found);
+        self->fatal_ties[inst->id] = (uint8_t)find_turning_pairs(&found);
+    }
+}
+
+void ir_check_ties(ir_reverser *self, const ir_inst *mark) {
+    ir_builder *builder = &self->builder;
+    if (!self->fatal_ties[mark->id])
+        return;
+    ir_inst *ties = ir_replayed(self, mark->args[0]), *zero = ir_integer(builder, PS_I64, 0);
+    ties = ir_with_integer(builder, IR_AND, ties, self->fatal_ties[mark->id]);
+    ir_emit(builder, (ir_inst){.op = IR_FAULT,
+                               .detail = {.kind = IR_ASSERTION, .index = mark->detail.index},
+                               IR_ARGS(ir_with_integer(builder, IR_NE, ties, 0), zero, zero)});
+}
