@@ -106,3 +106,8 @@ def test_an_unsigned_integer_is_not_printed_as_negative(capsys, name, largest):
     source = 'kernel void show(T x<>) { printf("%d %li %hhd", x, x, x); }'
     ps.compile(source, defines={"T": name}).show([largest])
     assert capsys.readouterr().out == f"{largest} {largest} -1"
+
+
+def test_a_line_break_in_a_format_suggests_a_raw_string():
+    with pytest.raises(ps.CompileError, match="raw string"):
+        ps.compile('kernel void k(int x<>, out int r<>) { printf("%d\n", r = x); }')

@@ -53,7 +53,9 @@ static _Noreturn void fail_stray(const ps_parser *p) {
     uint32_t character;
     int length = ps_read_character(name->text, &character);
     if (character == '"' || character == '\'')
-        ps_fail(p->context, &p->token->pos, "this quote is never closed");
+        ps_fail(p->context, &p->token->pos,
+                "this quote is never closed on its line; if Python has made a line break of a \\n, "
+                "write the source as a raw string, r\"\"\"...\"\"\"");
     if (character < ' ' || (character > '~' && character < 0xA0))
         ps_fail(p->context, &p->token->pos, "unexpected control character U+%04X",
                 (unsigned)character);
