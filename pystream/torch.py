@@ -19,6 +19,7 @@ import numpy as np
 
 import pystream as ps
 from pystream import _core
+from pystream._gradients.memory import frozen
 from pystream._runtime import foreign
 
 try:
@@ -150,7 +151,7 @@ class _Call:
         return stream
 
     def run_on(self, tensors: Sequence[Any]) -> Any:
-        streams = [foreign.read_only_stream(tensor) for tensor in tensors]
+        streams = [frozen(foreign.read_only_stream(tensor)) for tensor in tensors]
         results, pullback = self.run(streams, _device_of(tensors))
         found = [(result.shape, result.dtype) for result in results]
         if self.promised not in (None, found):

@@ -142,13 +142,46 @@ class TestNumbers:
 
         check(function, X)
 
-    def test_integers_stay_on_the_host(self):
+    def test_nor_is_a_complex_number(self):
+        def function(z):
+            w = z
+            w += 1
+            return (w * z).real
+
+        assert ps.value_and_grad(function)(2 + 0j) == (6, 5)
+
+    def test_every_total_of_a_stream_is_a_stream(self):
+        y = ps.stream(Y)
+
         def loss(x):
             energy, count = m.energy(x)
-            assert type(count) is np.int32
-            return energy / math.sqrt(count)
+            totals = [energy, count, m.total(y), y.max(), (y > 0).sum(), ps.stop_gradient(energy)]
+            assert {(type(each), each.shape) for each in totals} == {(ps.Stream, ())}
+            assert type(m.total(Y)) is type(ps.chunked(m.total, Y)) is np.float64
+            with ps.scope():
+                half = m.total(y) / m.total(y) / 2
+            single = m.scale_floats(half, x.astype("float32"))
+            return energy / math.sqrt(count) + m.count(totals[4], x)[0] + single[1]
 
-        assert_allclose(ps.grad(loss)(X), X)
+        assert_allclose(ps.grad(loss)(X), X + [4, X[1], 0, 0], 1e-6)
+
+    def test_an_integer_total_gives_a_view(self):
+        def function(grid):
+            row = grid[grid[:, 0].argmax()]
+            row *= 2
+            return grid
+
+        check(function, GRID)
+
+    def test_a_number_that_outlives_its_gradient(self):
+        seen = []
+        ps.grad(lambda k: seen.append(k.real * 2) or divmod(k, 3)[1])(1.0)
+        assert_array_equal(np.array(seen), [2.0], strict=True)
+        assert_allclose(m.count(seen[0], m.scale(seen[0], X)), 4 * np.sin(X))
+
+    def test_many_uses_in_half_precision(self):
+        x = ps.stream([1], "float16")
+        assert ps.grad(lambda k: (k * x + k * x + k * x * 2048)[0])(0.0) == 2050
 
 
 def in_place(x, y):
@@ -251,6 +284,10 @@ REDUCTIONS = {
     "two operators": lambda g: m.span(g, axis=0),
     "running sums": lambda g: m.total.scan(g, 0) * m.total.scan(g).reshape(4, 6),
     "a running product": lambda g: m.product.scan(g, axis=1, initial=2),
+    "a dependent start": lambda g: (
+        m.total(g, axis=0, initial=g[0, 0]) * m.energy(g, initial=(g[1, 1], 1))[0]
+        + m.total.scan(g, 0, initial=g[2, 2])
+    ),
     "a running maximum": lambda g: m.peak.scan(g),
 }
 
@@ -287,6 +324,9 @@ def test_a_copy_to_another_device():
     other = next(each for each in ps.devices() if each != ps.device())
     x = ps.stream(X, "float32")
     assert_array_equal(ps.grad(lambda x: x.to(other).to(x.device)[1])(x).numpy(), [0, 1, 0, 0])
+    y = ps.stream(Y, "float32", device=other)  # What was on the host goes wherever it is used.
+    dk, dx = ps.grad(lambda k, x: m.scale_floats(k * x[0], y)[1], (0, 1))(2.0, x.numpy())
+    assert_allclose([dk, *dx], np.array([X[0], 2, 0, 0, 0]) * Y[1] ** 2, 1e-6)
 
 
 @pytest.mark.slow

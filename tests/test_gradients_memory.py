@@ -1,7 +1,10 @@
 """Gradients of streams that change or go before the way back, and the memory that they take."""
 
 import concurrent.futures
+import contextlib
 import gc
+import itertools
+import sys
 import threading
 
 import numpy as np
@@ -125,10 +128,36 @@ def test_an_argument_that_another_library_can_write():
     assert_allclose(pullback(np.ones(4))[0].numpy(), 2 * X)
 
 
-def test_an_array_that_is_written():
-    x = X.copy()
-    assert_allclose(ps.grad(lambda x: m.total(m.square(x, x)))(x), 2 * X)
-    assert_allclose(x, X * X)
+def test_a_read_only_view_of_an_array_that_changes():
+    if ps.device().backend != "native":
+        pytest.skip("needs memory that NumPy can share")
+    array = X.copy()
+    _, pullback = ps.vjp(m.square, ps.from_dlpack(np.broadcast_to(array, 4)))
+    array[:] = 0
+    assert_allclose(pullback(np.ones(4))[0].numpy(), 2 * X)
+
+
+def test_a_record_that_changes():
+    laws = np.ones(1, m.dtype("Law"))
+    _, pullback = ps.vjp(lambda x: m.obey(laws[0], x), X)
+    laws["gain"] = 5
+    assert_array_equal(pullback(np.ones(4))[0], np.ones(4))
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_an_array_is_written_at_once(order):
+    grid = np.array([Y, X, Y], order=order)
+
+    def loss(g):
+        m.square(g[1, ::-1], g[1, ::-1])
+        assert grid.tolist() == [[*Y], [*(X * X)], [*Y]]
+        g.fill(1)
+        g += 1
+        return m.total(g)
+
+    assert_array_equal(ps.grad(loss)(grid), np.zeros((3, 4)))
+    assert_array_equal(grid, np.full((3, 4), 2))
+    assert_allclose(ps.grad(lambda x: m.total(m.square(x, x)))(X.copy()), 2 * X)
 
 
 def test_scopes_and_free():
@@ -167,6 +196,33 @@ def test_an_exception_ends_the_gradient():
     with pytest.raises(KeyError):
         ps.grad(ps.checkpoint(fail))(x)
     assert m.total(leaked[0]) == m.total(x) == pytest.approx((X**2).sum())
+
+
+def test_ctrl_c_at_any_line_of_a_step_loses_no_values():
+    def interrupt(frame, event, _):
+        nonlocal countdown
+        countdown -= event == "line" and "_gradients" in frame.f_code.co_filename
+        if countdown < 0:
+            raise KeyboardInterrupt
+        return interrupt
+
+    def function(x):
+        m.times(x, y)
+        outer = sys.gettrace()
+        try:
+            sys.settrace(interrupt)
+            m.plus(x, x, y)
+        finally:
+            sys.settrace(outer)
+
+    m.plus(X, X)
+    for lines in itertools.count():
+        countdown, y = lines, ps.stream(Y + lines)
+        with contextlib.suppress(KeyboardInterrupt):
+            ps.vjp(function, ps.stream(X))
+        assert y.tolist() in ([*(Y + lines)], [*(2 * X)])
+        if countdown >= 0:
+            break
 
 
 def test_work_in_other_threads_counts():

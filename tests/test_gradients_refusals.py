@@ -36,7 +36,7 @@ ROUTES = {
     "chunked": lambda y: ps.chunked(m.times, y, X),
     "dask": by_dask,
     "its bits": lambda y: y.view("int64").numpy(),
-    "initial": lambda y: m.total(X, initial=y[0]),
+    "initial": lambda y: m.last(X, initial=y[0]),
 }
 
 
@@ -59,7 +59,11 @@ def test_constants_may_go_to_the_host():
 
 @pytest.mark.parametrize(
     "use",
-    [float, math.exp, np.asarray, np.float32, pickle.dumps, lambda k: m.count(k, X)],
+    [
+        *[float, math.exp, np.asarray, np.float32, pickle.dumps],
+        lambda k: m.count(k, X),
+        lambda k: ps.chunked(m.scale, k, X),
+    ],
 )
 def test_a_dependent_number_stays_one(use):
     with pytest.raises(ps.GradientError, match="depends on an argument"):
@@ -84,6 +88,34 @@ def test_arrays_that_share_memory_may_be_read_but_not_written(argnums):
         ps.grad(doubling, argnums)(x, x)
     assert ps.value_and_grad(lambda a, b: (a * b).sum(), argnums)(x, x)[0] == x @ x
     assert ps.value_and_grad(doubling, argnums)(x[::2], x[1::2])[0] == x[::2] @ x[1::2]
+
+
+def shared(array):
+    if ps.device().backend != "native":
+        pytest.skip("needs memory that NumPy can share")
+    return ps.from_dlpack(array)
+
+
+def assign(target, source):
+    target[...] = source
+
+
+@pytest.mark.parametrize("place", [np.asarray, shared])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, same: m.times(m.square(x, x), same[::-1]),
+        lambda x, same: assign(m.square(x, x).copy(), same),
+        lambda x, same: ps.lib.sum([m.square(x, x), same]),
+        lambda x, same: (assign(same[1:], 3), m.total(x)),
+        lambda x, same: (assign(same[1:], 3), m.square(x, x)),
+    ],
+)
+def test_a_copied_argument_that_is_written_by_another_name(function, place):
+    same = place(X.copy())
+    with pytest.raises(ps.GradientError, match="another name"):
+        ps.vjp(lambda x: function(x, same), same)
+    assert m.total(same) == pytest.approx(np.asarray(same).sum())
 
 
 def test_a_result_that_is_not_a_nest():

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from pystream._arrays.arithmetic import apply, as_operand, direct_kernel
 from pystream._arrays.protocols import COMPOSITES, PLAIN_TYPES, any_overrides
 from pystream._core import ArgumentError, DeviceError, Kernel, ShapeError, Stream
-from pystream._gradients.memory import is_number
+from pystream._gradients.stand_ins import is_number
 
 _Binary: TypeAlias = Callable[[Any, Stream | ArrayLike], Stream]
 _Divmod: TypeAlias = Callable[[Any, Stream | ArrayLike], tuple[Stream, Stream]]

@@ -11,8 +11,9 @@ from pystream._core import Device, GradientError, Kernel, Stream
 from pystream._gradients import nests
 from pystream._gradients.adjoints import carrier
 from pystream._gradients.calls import facts_of
-from pystream._gradients.memory import depends, stand_in_for_host
+from pystream._gradients.memory import depends
 from pystream._gradients.numbers import Number, value_of
+from pystream._gradients.stand_ins import device_among, is_stand_in, stand_in
 from pystream._language.dtypes import DType, fields_of
 
 
@@ -20,11 +21,6 @@ def has_dependents(nest: Any) -> bool:
     return any(
         leaf.live_tapes() if type(leaf) is Number else depends(leaf) for leaf in nests.leaves(nest)
     )
-
-
-def device_among(nest: Any) -> Device:
-    streams = (leaf for leaf in nests.leaves(nest) if type(leaf) is Stream)
-    return next((stream.device for stream in streams), None) or _core.device()
 
 
 def as_stream(data: Number | list[Any] | tuple[Any, ...]) -> Stream:
@@ -42,13 +38,27 @@ def as_argument(kernel: Kernel, index: int, value: Any, device: Device) -> Strea
     if type(value) is Number:
         return value.as_input(_float_dtype(value, dtype), device)
     if type(value) is Stream:
-        is_cast = value.dtype.kind in "fc" and dtype.kind in "fc"
-        return value.astype(carrier(value.dtype, dtype), copy=False) if is_cast else value
+        return _converted(value, dtype, device)
     data = _hollow(value)
     if facts.roles[index] == "constant":
         packed = _core._pack_constant(kernel, index, data)
         data = np.frombuffer(packed, dtype, 1).reshape(()) if dtype.names else data
-    return stand_in_for_host(_fill_in(_core.stream(data, dtype, device=device), value))
+    return stand_in(_fill_in(_core.stream(data, dtype, device=device), value))
+
+
+def _converted(stream: Stream, dtype: DType, device: Device) -> Stream:
+    """As the call would convert an array. It refuses what is left as it was."""
+    if not is_stand_in(stream) and stream.device is not device:
+        return stream
+    if stream.dtype.kind in "fc" and dtype.kind in "fc":
+        converted = stream.astype(carrier(stream.dtype, dtype), copy=False).to_device(device)
+    elif stream.dtype == dtype or not is_stand_in(stream) or stream.dtype.kind not in "biu":
+        converted = stream.to_device(device)
+    else:
+        array = stream.numpy()
+        fits = dtype.kind in "fc" or np.array_equal(array.astype(dtype), array)
+        converted = _core.stream(array, dtype if fits else None, device=device)
+    return stand_in(converted) if converted is not stream and is_stand_in(stream) else converted
 
 
 def _hollow(nest: Any) -> Any:

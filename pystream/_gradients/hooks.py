@@ -7,58 +7,73 @@ from typing import Any
 import numpy as np
 
 from pystream import _core
-from pystream._core import GradientError, Kernel, Stream, _note, _unwatched
-from pystream._gradients import checkpoints, conversions, copies, kept, memory, nests, sites
+from pystream._core import GradientError, Kernel, Stream, _note
+from pystream._gradients import (
+    checkpoints,
+    conversions,
+    copies,
+    kept,
+    memory,
+    nests,
+    originals,
+    sites,
+    stand_ins,
+)
+from pystream._gradients.calls import facts_of
 from pystream._gradients.memory import Use, depends, open_tapes
 from pystream._gradients.numbers import Number, value_of
 
-_PLAIN_TYPES = frozenset([float, int, bool, slice, np.ndarray, type(None)])
+_PLAIN_TYPES = frozenset([float, int, bool, slice, type(None)])
 
 
 def _is_involved(value: Any) -> bool:
+    """Whether a call that takes it must be recorded."""
     if type(value) is Stream:
         note = _note(value)
-        return note is not None and (not note.tapes.isdisjoint(open_tapes) or bool(note.stale))
+        if note is None:
+            return False
+        is_dependent = not note.tapes.isdisjoint(open_tapes)
+        return is_dependent or note.is_stand_in or bool(note.stale or note.original)
     if type(value) in _PLAIN_TYPES:
         return False
+    if isinstance(value, np.ndarray):
+        if originals.written_arrays:
+            originals.check_array(value)
+        return False
     parts = nests.children(value)
-    return any(map(_is_involved, parts.values())) if parts else type(value) is Number
+    return any([*map(_is_involved, parts.values())]) if parts else type(value) is Number
 
 
-def _refuse_if_dependent(stream: Stream, what: str) -> None:
+def _check_unrecorded(stream: Stream, what: str, may_write: bool) -> None:
     note = _note(stream)
     if note.stale:
         memory.check_name(stream, note)
     if note.live_tapes():
         Use(stream).check_type()
-    if depends(stream):
+    if depends(stream) or (may_write and note.original):
         raise GradientError(
             f"{stream!r} depends on an argument of the gradient, and {what} would cut that; stay "
             "with kernels and operators, or pass it through ps.stop_gradient() first"
         )
+    if may_write:
+        _prepare_write(stream)
 
 
 def before_read(stream: Stream) -> None:
-    _refuse_if_dependent(stream, "taking it to the host, or to a call that runs in blocks,")
+    _check_unrecorded(stream, "taking it to the host, or to a call that runs in blocks,", False)
 
 
 def before_write(stream: Stream) -> None:
-    _refuse_if_dependent(stream, "writing to it in a call that runs in blocks")
-    _prepare_write(stream)
+    _check_unrecorded(stream, "writing to it in a call that runs in blocks", True)
 
 
 def before_export(stream: Stream) -> None:
-    _refuse_if_dependent(stream, "sharing it with another library")
-    _prepare_write(stream)
+    _check_unrecorded(stream, "sharing it with another library", True)
 
 
 def _prepare_write(stream: Stream) -> None:
-    """For a write that is no step of any tape."""
-    if threatened := kept.find_threatened(stream):
-        _unwatched(kept.rescue, stream, threatened)
+    kept.prepare_write(stream)
     note = _note(stream)
-    note.segment = None
-    memory.note_write(stream, note)
     if not (open_tapes or note.is_argument or note.names or kept.live_kept(note)):
         _core._set_note(_core._base(stream), None)  # Later calls then cost nothing more.
 
@@ -71,9 +86,9 @@ def after_allocation(stream: Stream) -> None:
 
 def assign(target: Stream, source: Any) -> Any:
     target._live()  # type: ignore[attr-defined]
-    is_stream = type(source) is Stream
-    if checkpoints.current.segment or _is_involved(target) or (is_stream and _is_involved(source)):
-        if not (is_stream and _are_the_same(target, source)):
+    is_involved = _core._is_taping() and (_is_involved(source) or _is_involved(target))
+    if is_involved or checkpoints.current.segment:
+        if not (type(source) is Stream and _are_the_same(target, source)):
             copies.assign(target, source)
         return None
     if _note(target):
@@ -90,7 +105,7 @@ def _are_the_same(a: Stream, b: Stream) -> bool:
 def element(view: Stream) -> Any:
     """`s[i]`, which like a number does not change with `s`."""
     if depends(view):
-        return memory.stand_in_for_host(view.copy())
+        return stand_ins.stand_in(view.copy())
     return np.asarray(view)[()]
 
 
@@ -105,6 +120,7 @@ def borrow(data: Any) -> Any:
 
 def call(kernel: Kernel, scans: bool, values: list[Any], names: tuple[str, ...]) -> Any:
     involved = [*map(_is_involved, values)]
-    if any(involved) or checkpoints.current.segment:
+    is_total = not any(involved) and facts_of(kernel).is_fold and stand_ins.totals_are_streams()
+    if any(involved) or is_total or checkpoints.current.segment:
         return sites.call(kernel, scans, values, names, involved)
     return NotImplemented

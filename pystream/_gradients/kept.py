@@ -10,7 +10,15 @@ import numpy as np
 
 from pystream import _core
 from pystream._core import Stream, _note
-from pystream._gradients.memory import Layout, Memory, Use, memory_of, overlap
+from pystream._gradients.memory import (
+    Layout,
+    Memory,
+    Use,
+    may_change_unseen,
+    memory_of,
+    note_write,
+    overlap,
+)
 from pystream._gradients.mirrors import Mirrors
 from pystream._language.dtypes import DType
 
@@ -19,7 +27,7 @@ _LEAST_FRAMED_BYTES = 1 << 18  # Less is copied whole sooner than in several lau
 
 
 class Kept:
-    """They share the stream's memory until that is written."""
+    """Values that share their stream's memory until that is written."""
 
     __slots__ = ("__weakref__", "source", "stream")
 
@@ -39,8 +47,7 @@ def keep(stream: Stream, part: Layout | None = None) -> Kept:
     if is_all and home.all_kept and (kept := home.all_kept()):
         return kept
     alias = _core._over(part.twin if part else stream, stream)
-    # Another library's writes would go unseen. An argument that it could write has been copied.
-    if _core._is_shared(stream) and not _note(stream).is_argument:
+    if may_change_unseen(stream):
         return Kept(alias.copy())
     kept, part = Kept(alias), part or (home.whole if is_all else Layout(stream))
     if not home.kept:
@@ -75,20 +82,19 @@ def find_threatened(stream: Stream) -> list[Kept]:
     return [each for each in live_kept(home) if overlap(stream, each.stream)]
 
 
-def move_from_under(part: Stream) -> Stream | None:
-    """Gives new memory to the base of some elements that are about to be overwritten.
+def replacement_for(part: Stream) -> Stream | None:
+    """New memory for the base of some elements that are about to be overwritten, if that pays.
 
-    Only the rest is copied. It returns a stream over the old memory, or None if that does not pay.
+    Only the other elements are copied to it.
     """
     base = _core._base(part)
     frame = None if _core._is_shared(base) else _frame_round(part, base)
     if frame is None:
         return None
-    old = _core._unscoped(_core.empty_like(base))
+    new = _core._unscoped(_core.empty_like(base))
     for side in frame:
-        old[side] = base[side]
-    _core._swap_memory(base, old)
-    return old
+        new[side] = base[side]
+    return new
 
 
 def _frame_round(part: Stream, base: Stream) -> list[tuple[slice, ...]] | None:
@@ -128,6 +134,13 @@ def rescue(stream: Stream, threatened: list[Kept]) -> None:
     home.all_kept = None
 
 
+def prepare_write(stream: Stream) -> None:
+    """For a write that is no step of any tape."""
+    if threatened := find_threatened(stream):
+        _core._unwatched(rescue, stream, threatened)
+    note_write(stream, _note(stream))
+
+
 class HostData(NamedTuple):
     """An argument that is neither a stream nor a constant."""
 
@@ -153,7 +166,7 @@ def hold(value: Any) -> Kept | Constant:
     if type(value) is Stream:
         return keep(value)
     if type(value) is not HostData:
-        return Constant(value if np.isscalar(value) else copy.deepcopy(value))
+        return Constant(value if isinstance(value, (float, int)) else copy.deepcopy(value))
     data = value.data
     if type(data) is Stream:
         return Kept(data.copy())

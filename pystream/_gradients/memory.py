@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import weakref
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from pystream import _core
 from pystream._core import GradientError, Stream, _note
@@ -12,6 +12,7 @@ from pystream._language.dtypes import DType
 
 if TYPE_CHECKING:
     from pystream._gradients.kept import Kept
+    from pystream._gradients.originals import Original
     from pystream._gradients.tape import Tape
 
 Tapes: TypeAlias = "frozenset[Tape]"
@@ -52,11 +53,13 @@ class Memory:
     # Most notes never change these.
     tapes = NO_TAPES  # Those on whose arguments some of it depends.
     is_argument = False
-    is_written = False
-    is_host = False  # The plain call would have an array or a number in its place.
+    is_stand_in = False  # The plain call would have an array or a number in its place.
+    is_number = False
+    original: Original | None = None  # The argument of which it is a copy.
     segment: object = None  # The checkpoint that could compute it again.
     stale: dict[object, tuple[Layout, Tapes]] | None = None  # What other names have written.
     # The rest are for a base.
+    is_frozen = False  # Another library could write it, but will not.
     names: weakref.WeakSet[Memory] | None = None
     kept: tuple[()] | list[weakref.ref[Kept]] = ()  # What shares it.
     kept_bytes = (0, 0)  # Bounds on those.
@@ -81,6 +84,17 @@ def home_of(stream: Stream) -> Memory:
     return memory_of(_core._base(stream))
 
 
+def frozen(stream: Stream) -> Stream:
+    """Promises that no other library will write the memory, so that it need not be copied."""
+    home_of(stream).is_frozen = True
+    return stream
+
+
+def may_change_unseen(stream: Stream) -> bool:
+    """Even an array that is read-only may be a view of one that is not."""
+    return _core._is_shared(stream) and not home_of(stream).is_frozen
+
+
 def rename(stream: Stream) -> Stream:
     """A view of all of it, with a note of its own."""
     view, home = _core._unscoped(stream[...]), home_of(stream)
@@ -96,25 +110,6 @@ def depends(value: object) -> bool:
     """Whether it is a stream with floats that depend on an argument of an unfinished gradient."""
     memory = _note(value)
     return bool(memory and memory.live_tapes()) and has_floats(value.dtype)  # type: ignore[attr-defined]
-
-
-def stand_in_for_host(stream: Any) -> Stream:
-    """Marks a stream that takes the place of an array or a number, which no scope would free."""
-    memory_of(stream).is_host = True
-    _core._unscoped(_core._base(stream))
-    return _core._unscoped(stream)
-
-
-def is_host(stream: Stream) -> bool:
-    memory = _note(stream)
-    return bool(memory and memory.is_host)
-
-
-def is_number(stream: Stream) -> bool:
-    """Whether it stands for a number, which `+=` replaces and does not change."""
-    memory = _note(stream)
-    is_result = memory and memory.is_host and memory.live_tapes() and not memory.is_argument
-    return bool(is_result) and memory.whole.twin.ndim == 0
 
 
 class Use:
@@ -155,16 +150,19 @@ def check_name(stream: Stream, memory: Memory) -> None:
         if tapes.isdisjoint(open_tapes):
             memory.stale.pop(key, None)  # type: ignore[union-attr]
         elif overlap(stream, _core._over(layout.twin, stream)):
-            raise GradientError(
-                f"{stream!r} has been written by another name: an argument of the gradient shares "
-                "memory with another, or with a stream that the function reaches directly; pass a "
-                "copy() of it"
-            )
+            refuse_other_name(repr(stream))
+
+
+def refuse_other_name(what: str) -> NoReturn:
+    raise GradientError(
+        f"{what} has been written by another name: an argument of the gradient shares memory with "
+        "another, or with something that the function reaches directly; pass a copy() of it"
+    )
 
 
 def note_write(stream: Stream, memory: Memory) -> None:
     """Tells the stream's other names, once its own note has the tapes of the new values."""
-    memory.is_written = True
+    memory.segment = None
     home = home_of(stream) if memory.is_argument else memory
     for other in (home, *home.names) if home.names else ():
         if other is not memory:

@@ -9,7 +9,7 @@ import math
 import numbers
 import operator
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,9 +17,11 @@ from pystream import _core
 from pystream._arrays.arithmetic import common_dtype
 from pystream._core import Device, GradientError, Stream
 from pystream._gradients import nests
-from pystream._gradients.memory import NO_TAPES, Tapes, Use, open_tapes, stand_in_for_host
+from pystream._gradients.memory import NO_TAPES, Tapes, Use, open_tapes
+from pystream._gradients.stand_ins import device_among, stand_in
 from pystream._gradients.tape import Tape, Way
 
+_NUMERIC = (Stream, np.ndarray, np.generic, numbers.Complex)
 _serial_numbers = itertools.count()
 
 # For each ufunc that the host does: its operator, and its slope against each operand.
@@ -60,6 +62,7 @@ def _of_value(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda number, *rest: function(number.value, *rest)
 
 
+@numbers.Real.register
 class Number:
     """A real number that depends on an argument. It is not a float, so that none can pass for it.
 
@@ -89,21 +92,34 @@ class Number:
 
     __bool__, __int__, __round__ = _of_value(bool), _of_value(int), _of_value(round)
     __floor__, __ceil__ = _of_value(math.floor), _of_value(math.ceil)
+    __trunc__ = __int__
     __repr__, __str__, __format__ = _of_value(repr), _of_value(str), _of_value(format)
+
+    conjugate, real, imag = __pos__, property(__pos__), 0.0
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
 
     def live_tapes(self) -> Tapes:
         return self.tapes & open_tapes
 
-    def _leave(self) -> Any:
+    def _plain(self) -> Any:
         if self.live_tapes():
-            refuse_number(self)
+            raise GradientError(
+                f"the number {self} depends on an argument of the gradient, so it cannot become a "
+                "plain float or an array; use NumPy's function in place of math's, an f-string in "
+                "place of %, or ps.stop_gradient() if it is meant as a constant"
+            )
         return self.value
 
     def __float__(self) -> float:
-        return float(self._leave())
+        return float(self._plain())
 
     def __reduce__(self) -> Any:
-        return type(self.value), (self._leave(),)
+        return type(self.value), (self._plain(),)
 
     def __deepcopy__(self, memo: object = None) -> Number:
         return self
@@ -111,10 +127,10 @@ class Number:
     __copy__ = __deepcopy__
 
     @property
-    def __array_interface__(self) -> NoReturn:
+    def __array_interface__(self) -> dict[str, Any]:
         """With `__array__` it would pass for another library's array."""
-        self._leave()
-        raise AttributeError("__array_interface__")
+        array = np.asarray(self._plain())
+        return {**array.__array_interface__, "data": array.tobytes()}
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
         if ufunc in _RULES and method == "__call__" and not options:
@@ -130,7 +146,7 @@ class Number:
 
     def new_stream(self, dtype: Any, device: Device) -> Stream:
         stream = _core._unwatched(_core.stream, self.value, dtype, device=device)
-        use = Use(stand_in_for_host(stream))
+        use = Use(stand_in(stream))
         use.memory.tapes = self.live_tapes()
         for tape in use.memory.tapes:
             tape.steps.append(_Upload(self, use))
@@ -138,17 +154,11 @@ class Number:
 
     def as_input(self, dtype: Any, device: Device) -> Stream:
         """Calls that only read it share one stream, in which their cotangents add up."""
+        if dtype == np.float16:  # Its sum would stop growing after 2,048 of them.
+            return self.new_stream(dtype, device)
         if (dtype, device) not in self._streams:
             self._streams[dtype, device] = self.new_stream(dtype, device)
         return self._streams[dtype, device]
-
-
-def refuse_number(number: Number) -> NoReturn:
-    raise GradientError(
-        f"the number {number} depends on an argument of the gradient, so it cannot become a plain "
-        "float or an array; use NumPy's function in place of math's, or ps.stop_gradient() if it "
-        "is meant as a constant"
-    )
 
 
 def value_of(operand: Any) -> Any:
@@ -157,7 +167,7 @@ def value_of(operand: Any) -> Any:
 
 def _operate(ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
     if not all(isinstance(each, (Number, float, int, numbers.Real)) for each in operands):
-        is_known = all(isinstance(each, (Number, *_NUMERIC)) for each in operands)
+        is_known = all(isinstance(each, _NUMERIC) for each in operands)
         return _on_device(ufunc, operands, {}) if is_known else NotImplemented
     function, *slopes = _RULES[ufunc]
     values = [*map(value_of, operands)]
@@ -174,9 +184,6 @@ def _operate(ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
     return Number(result, tapes, parents) if parents else result
 
 
-_NUMERIC = (Stream, np.ndarray, np.generic, numbers.Complex)
-
-
 def _on_device(function: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:
     """Calls one of NumPy's functions. Unlike a ufunc, it may return or change an operand."""
     args, options = as_streams((args, options), are_only_read=isinstance(function, np.ufunc))
@@ -186,7 +193,7 @@ def _on_device(function: Callable[..., Any], args: Any, options: dict[str, Any])
 def as_streams(operands: Any, are_only_read: bool) -> Any:
     """A nest of operands, with a 0-d stream for each number."""
     leaves = [*nests.leaves(operands)]
-    device = next((each.device for each in leaves if type(each) is Stream), None) or _core.device()
+    device = device_among(leaves)
     others = [each.dtype for each in leaves if isinstance(each, (Stream, np.ndarray, np.generic))]
     others = [dtype for dtype in others if dtype.kind in "fc"]
 

@@ -7,7 +7,7 @@ from typing import Any
 from pystream import _core
 from pystream._core import GradientError, Stream, _note
 from pystream._gradients import checkpoints
-from pystream._gradients.kept import HostData, find_threatened, hold, keep, move_from_under, rescue
+from pystream._gradients.kept import HostData, find_threatened, hold, keep, replacement_for, rescue
 from pystream._gradients.memory import (
     NO_TAPES,
     Use,
@@ -61,6 +61,9 @@ def record(operation: Operation, arguments: list[Any]) -> dict[int, Any]:
         step.after[index] = (entry and entry.after(index)) or keep(results[index])
     if entry:
         entry.finish(step.targets)
+    for index, use in step.targets.items():
+        if use.memory.original:
+            use.memory.original.write_through(results[index])
     return results
 
 
@@ -90,10 +93,12 @@ def _run(operation: Operation, arguments: list[Any], targets: dict[int, Use]) ->
                 continue
             region = operation.erases.get(index)
             is_read = index in operation.reads
-            if is_read or (old := move_from_under(target[region] if region else target)) is None:
+            if is_read or (new := replacement_for(target[region] if region else target)) is None:
                 rescue(target, threatened)
                 continue
-            moved.append((target, old))
+            old = _core._over(new, target)
+            moved.append((target, old))  # First, since Ctrl-C may come at any point.
+            _core._swap_memory(target, new)
             arguments = [
                 each if i in targets else _left_behind(each, target, old)
                 for i, each in enumerate(arguments)
@@ -124,7 +129,6 @@ def _note_results(step: Step, results: dict[int, Any]) -> None:
         memory = use.memory
         remaining = NO_TAPES if is_replaced else memory.live_tapes()
         memory.tapes = remaining | tapes if index in step.dependents else remaining
-        memory.segment = None
         note_write(results[index], memory)
     for tape in concerned:
         tape.steps.append(step)

@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pystream import _core
-from pystream._core import GradientError, Kernel, Stream, _unwatched
-from pystream._gradients import conversions
+from pystream._core import Kernel, Stream, _unwatched
+from pystream._gradients import checkpoints, conversions, initials
 from pystream._gradients.adjoints import carrier
 from pystream._gradients.calls import OPTIONS, Facts, KernelCall, Outline, facts_of
 from pystream._gradients.kept import HostData
-from pystream._gradients.memory import depends, is_host, stand_in_for_host
+from pystream._gradients.memory import depends
 from pystream._gradients.numbers import Number
 from pystream._gradients.recording import record
+from pystream._gradients.stand_ins import device_among, is_stand_in, stand_in, totals_are_streams
+from pystream._language.dtypes import DType
 
 _MOST_SITES = 1024
 _NUMBERS = (Number, float, int, complex, np.number, np.bool_)
@@ -44,8 +46,13 @@ def call(
     kernel: Kernel, scans: bool, values: list[Any], names: tuple[str, ...], involved: list[bool]
 ) -> Any:
     """Its results, or NotImplemented if there is nothing to record after all."""
+    if "initial" in names and involved[names.index("initial") - len(names)]:
+        count = len(values) - len(names)
+        keywords = dict(zip(names, values[count:], strict=True))
+        return initials.fold_from(kernel, scans, values[:count], keywords)
     looks: list[Any] = [
-        (each.shape, each.dtype) if type(each) is Stream else type(each) for each in values
+        (each.shape, each.dtype, each.device) if type(each) is Stream else type(each)
+        for each in values
     ]
     for place, name in enumerate(names, len(values) - len(names)):
         if name in OPTIONS:
@@ -59,7 +66,7 @@ def call(
             if len(_sites) >= _MOST_SITES:
                 _sites.clear()
             _sites[key] = site
-    if any(involved) or _suits_checkpoint(site.operation, arguments):
+    if any(involved) or _is_worth_recording(site.operation, arguments):
         return _run(site.operation, arguments)
     return NotImplemented
 
@@ -78,7 +85,7 @@ def _arrange(
     for place, index in places:
         arguments[index] = values[place]
     if converted:
-        device = conversions.device_among(values)
+        device = device_among(values)
         for index in converted:
             arguments[index] = conversions.as_argument(kernel, index, arguments[index], device)
     return arguments
@@ -89,6 +96,11 @@ def _match(facts: Facts, count: int, names: tuple[str, ...]) -> list[tuple[int, 
     by_position = range(count) if count == len(facts.roles) else facts.required[:count]
     by_name = [(i, facts.indices[n]) for i, n in enumerate(names, count) if n in facts.indices]
     return [*enumerate(by_position), *by_name]
+
+
+def _is_ready(value: Any, dtype: DType, values: list[Any]) -> bool:
+    is_alike = type(value) is Stream and value.dtype == dtype
+    return is_alike and all(each.device is value.device for each in values if type(each) is Stream)
 
 
 def _examine(
@@ -104,17 +116,12 @@ def _examine(
         for place, index in places
         if involved[place]
         and index not in facts.results
-        and not (type(values[place]) is Stream and values[place].dtype == facts.dtypes[index])
+        and not _is_ready(values[place], facts.dtypes[index], values)
     ]
     arguments, values = _arrange(kernel, places, converted, values), [*values]
     for place, index in places:
         values[place] = arguments[index] if index in converted else values[place]
     keywords = dict(zip(names, values[count:], strict=True))
-    if conversions.has_dependents(keywords.get("initial")):
-        raise GradientError(
-            f"kernel '{kernel.name}': initial= cannot depend on an argument of the gradient; "
-            "combine it with the result instead"
-        )
     outline = Outline(*_unwatched(_core._outline_call, kernel, scans, *values[:count], **keywords))
     options = {name: value for name, value in keywords.items() if name in OPTIONS}
     operation = KernelCall(kernel, scans, outline, options)
@@ -123,23 +130,26 @@ def _examine(
         is_plain = value is None or isinstance(value, (Stream, *_NUMBERS))
         if not is_plain and facts.roles[index] != "constant":
             dtype = carrier(data.dtype, facts.dtypes[index])
-            arguments[index] = HostData(value, data, dtype, conversions.device_among(values))
+            arguments[index] = HostData(value, data, dtype, device_among(values))
             operation.can_replay &= index not in facts.results
     return _Site(operation, places, converted), arguments
 
 
-def _suits_checkpoint(operation: KernelCall, arguments: list[Any]) -> bool:
-    """Whether a call that depends on no argument gives streams that could be computed again."""
-    has_streams = any(type(each) is Stream for each in arguments)
-    return has_streams and operation.can_replay and not operation.outline.returns_scalars
+def _is_worth_recording(operation: KernelCall, arguments: list[Any]) -> bool:
+    """For a call on constants: it gives a total, or streams that a checkpoint can compute again."""
+    if not any(type(each) is Stream for each in arguments):
+        return False
+    if operation.outline.returns_scalars:
+        return totals_are_streams()
+    return operation.can_replay and checkpoints.current.segment is not None
 
 
 def _run(operation: KernelCall, arguments: list[Any]) -> Any:
     results = _unwatched(record, operation, arguments)
-    returns_scalars = operation.outline.returns_scalars
-    if returns_scalars or all(is_host(each) for each in arguments if type(each) is Stream):
+    are_totals = operation.outline.returns_scalars
+    if are_totals or all(is_stand_in(each) for each in arguments if type(each) is Stream):
         for index, result in results.items():
             if arguments[index] is None:
-                is_read = returns_scalars and not depends(result)
-                results[index] = result.numpy()[()] if is_read else stand_in_for_host(result)
+                is_read = are_totals and not (totals_are_streams() or depends(result))
+                results[index] = result.numpy()[()] if is_read else stand_in(result)
     return (*results.values(),) if len(results) > 1 else next(iter(results.values()), None)

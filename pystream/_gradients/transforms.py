@@ -8,11 +8,14 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
+import numpy as np
+
 from pystream import _core
-from pystream._core import ArgumentError, Stream
-from pystream._gradients import checkpoints, copies, nests
-from pystream._gradients.memory import is_host, open_tapes
-from pystream._gradients.numbers import Number
+from pystream._core import ArgumentError, GradientError, Stream
+from pystream._gradients import checkpoints, copies, nests, stand_ins
+from pystream._gradients.arguments import is_differentiable
+from pystream._gradients.memory import open_tapes
+from pystream._gradients.numbers import Number, value_of
 from pystream._gradients.recording import record
 from pystream._gradients.runs import Run
 
@@ -44,6 +47,30 @@ def _places(argnums: list[int], count: int) -> list[int]:
             "by position"
         )
     return [number % count for number in argnums]
+
+
+def _check_floats(place: int, argument: Any) -> None:
+    if not any(map(is_differentiable, nests.leaves(argument))):
+        raise GradientError(
+            f"cannot differentiate with respect to argument {place}, {argument!r:.80}, which has "
+            "no floats; write 2.0 for 2, convert it with astype(), or leave it out of argnums="
+        )
+
+
+def _scalar_in(has_aux: bool, returned: Any) -> Any:
+    if has_aux and not (isinstance(returned, (tuple, list)) and len(returned) == 2):
+        raise ArgumentError(
+            f"with has_aux=True, expected the function to return a pair, got {returned!r:.80}"
+        )
+    result = returned[0] if has_aux else returned
+    value = value_of(result)
+    is_array = isinstance(value, (Stream, np.ndarray, np.generic))
+    if not (value.shape == () and value.dtype.kind == "f" if is_array else type(value) is float):
+        raise GradientError(
+            f"expected the function to return one real float, got {result!r:.80}; sum it, or use "
+            "ps.vjp"
+        )
+    return result
 
 
 def value_and_grad(
@@ -81,8 +108,10 @@ def _differentiator(
 
     def evaluate(args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         places = _places(numbers, len(args))
-        run = Run(args, places, must_have_floats=True)
-        result = run.forward(function, keywords, has_aux, must_be_scalar=True)
+        for place in places:
+            _check_floats(place, args[place])
+        run = Run(places)
+        result = run.forward(function, args, keywords, functools.partial(_scalar_in, has_aux))
         if not gives_value:  # The launches that only it needs are then dropped.
             result = result[1] if has_aux else None
         gradients = run.backward(1.0, is_last=True)
@@ -110,8 +139,8 @@ def vjp(function: Callable[..., _R], /, *args: Any) -> tuple[_R, Callable[[Any],
     again, and holds what it needs until it is dropped.
     """
     _check_function("vjp", function)
-    run = Run(args, range(len(args)), must_have_floats=False)
-    result = run.as_returned(_core._call_fused(run.forward, function, {}))
+    run = Run(range(len(args)))
+    result = run.as_returned(_core._call_fused(run.forward, function, args, {}))
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
         return (*_core._call_fused(run.backward, cotangent).values(),)
@@ -152,4 +181,4 @@ def _as_constant(leaf: Any) -> Any:
         return leaf.copy()
     copy = _core.empty_like(leaf)
     _core._unwatched(record, copies.COPY_AS_CONSTANT, [copy, leaf])
-    return _core._unscoped(copy) if is_host(leaf) else copy
+    return stand_ins.stand_in(copy) if stand_ins.is_stand_in(leaf) else copy

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 import pystream as ps
 from pystream import _core
-from pystream._gradients.memory import depends, is_host, stand_in_for_host
+from pystream._gradients import stand_ins
 from pystream._language.dtypes import DType, brook_type, is_storable
 from pystream._language.shipped import kernel_file
 
@@ -105,7 +105,7 @@ class Call:
         if any(stream.freed for stream in streams):
             raise ps.FreedError(f"{self.name}: expected live streams, got one that has been freed")
         self.gives_streams = bool(streams)
-        self._stands_for_arrays = _core._is_taping() and all(map(is_host, streams))
+        self._streams = streams
         self.device = streams[0].device if streams else ps.device()
         for stream in streams:
             if stream.device != self.device:
@@ -246,8 +246,8 @@ class Call:
             self._store(value, self.writable("out", out), any_cast)
             return out
         is_number = scalar and value.ndim == 0
-        if (is_number or self._stands_for_arrays) and depends(value):
-            return stand_in_for_host(value)
+        if _core._is_taping() and stand_ins.is_needed(value, self._streams, is_number):
+            return stand_ins.stand_in(value if isinstance(value, ps.Stream) else ps.stream(value))
         if self.gives_streams and not is_number:
             return self._scope.keep(value if isinstance(value, ps.Stream) else ps.stream(value))
         array = value.numpy() if isinstance(value, ps.Stream) else np.asarray(value)

@@ -1,6 +1,8 @@
 // Python values as the bytes of a constant or of `initial=`. What does not fit is refused.
 #include "python/call/steps.h"
 
+#include "python/stream/watch.h"
+
 #include <math.h>
 
 #if PY_VERSION_HEX < 0x030B0000
@@ -82,7 +84,7 @@ static bool is_real_number(PyObject *value) {
 }
 
 static int pack_integer(place at, PyObject *value) {
-    if (!PyLong_Check(value) && is_float_object(value)) {
+    if (!PyLong_Check(value) && (is_float_object(value) || ps_py_stands_for_float(value))) {
         double real = PyFloat_AsDouble(value);
         if (!isfinite(real) || real != floor(real))
             return refuse_integer(at, value);
@@ -138,8 +140,12 @@ static int pack_fixed(place at, PyObject *value) {
 }
 
 static int pack_scalar(place at, PyObject *value) {
-    if (!PyFloat_CheckExact(value) && !is_real_number(value))
-        return refuse(at, "a real number", value, "");
+    if (!PyFloat_CheckExact(value) && !is_real_number(value)) {
+        if (!ps_py_stands_for_float(value))
+            return refuse(at, "a real number", value, "");
+        if (PyFloat_AsDouble(value) == -1 && PyErr_Occurred())
+            return -1;
+    }
     ps_scalar scalar = field_at(at)->scalar;
     if (!ps_is_float(scalar))
         return pack_integer(at, value);

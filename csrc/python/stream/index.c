@@ -118,7 +118,7 @@ static int parse_key(selection *chosen, PyObject *key) {
 
 static bool is_basic(PyObject *item) {
     return (PyLong_Check(item) && !PyBool_Check(item)) || PySlice_Check(item) || item == Py_None ||
-           item == Py_Ellipsis || PyArray_IsScalar(item, Integer);
+           item == Py_Ellipsis || PyArray_IsScalar(item, Integer) || ps_py_stands_for_integer(item);
 }
 
 static bool gives_view(PyObject *key) {

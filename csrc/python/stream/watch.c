@@ -42,10 +42,24 @@ int ps_py_offer_assignment(ps_py_stream *to, PyObject *data) {
     return is_done;
 }
 
+bool ps_py_stands_for_float(PyObject *value) {
+    return hooks &&
+           (PyObject *)Py_TYPE(value) == PyDict_GetItemString(PyModule_GetDict(hooks), "Number");
+}
+
+bool ps_py_stands_for_integer(PyObject *value) {
+    const ps_py_stream *stream = (ps_py_stream *)value;
+    if (!ps_py_is_stream(value) || !ps_py_note_of(stream) || !PyDataType_ISINTEGER(stream->dtype))
+        return false;
+    PyObject *is_number = PyObject_GetAttrString(ps_py_note_of(stream), "is_number");
+    Py_XDECREF(is_number);
+    return is_number == Py_True && stream->rank == 0;
+}
+
 static PyObject *watch(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *home;
     int has_open_tape;
-    if (!PyArg_ParseTuple(args, "Op", &home, &has_open_tape))
+    if (!PyArg_ParseTuple(args, "O!p", &PyModule_Type, &home, &has_open_tape))
         return NULL;
     Py_XSETREF(hooks, Py_NewRef(home));
     ps_py_has_open_tape = has_open_tape;
@@ -200,17 +214,12 @@ static PyObject *swap_memory(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_RETURN_NONE;
 }
 
-static const ps_buffer *buffer_of(PyObject *object) {
-    return ps_py_is_stream(object) ? ps_value_peek(ps_py_stream_peek((ps_py_stream *)object))
-                                   : NULL;
-}
-
 static PyObject *is_shared(PyObject *Py_UNUSED(module), PyObject *object) {
-    return PyBool_FromLong(buffer_of(object) && buffer_of(object)->is_shared);
-}
-
-static PyObject *is_read_only(PyObject *Py_UNUSED(module), PyObject *object) {
-    return PyBool_FromLong(buffer_of(object) && buffer_of(object)->is_read_only);
+    ps_py_stream *stream = as_stream(object);
+    if (!stream)
+        return NULL;
+    const ps_buffer *buffer = ps_value_peek(ps_py_stream_peek(stream));
+    return PyBool_FromLong(buffer && buffer->is_shared);
 }
 
 static PyMethodDef functions[] = {
@@ -231,7 +240,6 @@ static PyMethodDef functions[] = {
      "A stream with the layout of one, which holds the memory of another, some bytes along."},
     {"_swap_memory", swap_memory, METH_VARARGS, "For two streams whose bases have one layout."},
     {"_is_shared", is_shared, METH_O, "Whether another library can reach a stream's memory."},
-    {"_is_read_only", is_read_only, METH_O, "Whether that library has said that it never changes."},
     {0}};
 
 int ps_py_watch_exec(PyObject *module) {

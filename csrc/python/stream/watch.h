@@ -39,6 +39,12 @@ ps_py_stream *ps_py_without_note(ps_py_stream *stream);
 // Offers `to[...] = data` to the tape. Returns whether that has done it, or -1.
 int ps_py_offer_assignment(ps_py_stream *to, PyObject *data);
 
+// Whether it stands in for a float. It converts to one, or raises if that would cut a gradient.
+bool ps_py_stands_for_float(PyObject *value);
+
+// Whether it is a stream that stands in for a NumPy integer, such as an argmax.
+bool ps_py_stands_for_integer(PyObject *value);
+
 int ps_py_watch_exec(PyObject *module);
 
 #endif

@@ -1,0 +1,66 @@
+"""Streams that take the place of the plain call's NumPy arrays and scalars."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from pystream import _core
+from pystream._core import Device, Stream, _note
+from pystream._gradients import nests
+from pystream._gradients.memory import depends, memory_of
+
+
+class _Thread(threading.local):
+    is_differentiating = False
+
+
+_thread = _Thread()
+
+
+@contextlib.contextmanager
+def differentiating() -> Iterator[None]:
+    outer, _thread.is_differentiating = _thread.is_differentiating, True
+    try:
+        yield
+    finally:
+        _thread.is_differentiating = outer
+
+
+def totals_are_streams() -> bool:
+    """In other threads, which may have nothing to do with the gradient, only dependent ones are."""
+    return _thread.is_differentiating and _core._is_taping()
+
+
+def stand_in(stream: Any) -> Stream:
+    """Marks a new stream as a stand-in. Like what it stands for, it is freed by no scope."""
+    memory = memory_of(stream)
+    memory.is_stand_in, memory.is_number = True, stream.ndim == 0 and memory.whole.twin.size == 1
+    _core._unscoped(_core._base(stream))
+    return _core._unscoped(stream)
+
+
+def is_stand_in(value: object) -> bool:
+    memory = _note(value)
+    return memory is not None and memory.is_stand_in
+
+
+def is_number(stream: Stream) -> bool:
+    """Whether it stands for a number, which `+=` replaces and does not change."""
+    memory = _note(stream)
+    return memory is not None and memory.is_number
+
+
+def device_among(nest: Any) -> Device:
+    """Where the plain call would run. It has no stand-ins, so any other stream comes first."""
+    streams = [leaf for leaf in nests.leaves(nest) if type(leaf) is Stream]
+    return min(streams, key=is_stand_in).device if streams else _core.device()
+
+
+def is_needed(result: Any, given: list[Stream], is_total: bool) -> bool:
+    """Whether a library function that was given these streams must return a stand-in."""
+    if is_total:
+        return depends(result) or (bool(given) and totals_are_streams())
+    return depends(result) and all(map(is_stand_in, given))
