@@ -1,4 +1,4 @@
-"""Random programs in double, whose ps.vjp is compared with finite differences of the plain run.
+"""Random programs in double, whose gradients are compared with finite differences.
 
 They have views, updates in place, scopes, fusion and checkpoints. To run more than the tests do:
 
@@ -246,6 +246,26 @@ def _as_vector(values):
     return np.concatenate([np.asarray(value).ravel() for value in values])
 
 
+def _by_vjp(program, given, weights):
+    """The values of the arguments and results afterwards, and the weighted results' gradients."""
+    results, pullback = ps.vjp(program, *given)
+    values = _as_vector([*given[1:], *results])
+    for stream in (*given[1:], *results):
+        stream.fill(np.nan)  # The way back must not need them.
+    return values, pullback(tuple(map(ps.stream, weights)))
+
+
+def _by_grad(program, given, weights):
+    """The same, with both ways fused together."""
+
+    def loss(*arguments):
+        results = program(*arguments)
+        return sum((r * w).sum() for r, w in zip(results, weights, strict=True)), results
+
+    gradients, results = ps.grad(loss, (0, 1, 2), has_aux=True)(*given)
+    return _as_vector([*given[1:], *results]), gradients
+
+
 def _difference(seed, seeds, names):
     """What is wrong with the program that has these steps, or None. It fills in their names."""
     numbers = np.random.default_rng(seed)
@@ -262,15 +282,12 @@ def _difference(seed, seeds, names):
         number, *arrays = (at + step * along for at, along in zip(point, direction, strict=True))
         return float(number), *map(ps.stream, arrays)
 
-    given = arguments()
-    results, pullback = ps.vjp(ps.fuse(program) if seed % 3 == 0 else program, *given)
-    plain = program(*arguments())
-    if not np.allclose(_as_vector([*given[1:], *results]), _as_vector([*plain[:2], *plain])):
+    given, plain = arguments(), program(*arguments())
+    weights = [numbers.normal(size=shape) for _ in plain]
+    wrapped = ps.checkpoint(program) if seed % 3 == 0 else program
+    values, gradients = (_by_grad if seed % 5 < 2 else _by_vjp)(wrapped, given, weights)
+    if not np.allclose(values, _as_vector([*plain[:2], *plain])):
         return "the values differ from the plain run's"
-    for stream in (*given[1:], *results):
-        stream.fill(np.nan)  # The way back must not need them.
-    weights = [numbers.normal(size=shape) for _ in results]
-    gradients = pullback(tuple(map(ps.stream, weights)))
     for index, gradient in enumerate(gradients):
         direction = [numbers.normal(size=np.shape(at)) * (i == index) for i, at in enumerate(point)]
         found = np.sum(np.asarray(gradient) * direction[index])

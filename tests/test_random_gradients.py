@@ -46,4 +46,4 @@ def test_the_checks_notice_a_gradient_that_is_a_little_off(monkeypatch, device):
     monkeypatch.setattr(ps, "vjp", skewed)
     assert "the slope is" in gradients.check(gradients.generate(0, small=True), ["plain"]).detail
     if device.supports_double:
-        assert "the slope is" in random_gradients.try_seed(1, length=1)
+        assert "the slope is" in random_gradients.try_seed(2, length=1)

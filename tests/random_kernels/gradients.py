@@ -24,7 +24,7 @@ _MOST_INSTANCES = 1500  # Dual numbers are folded one at a time.
 _REFUSALS = {
     "vout": r"push\(",
     "bit cast": r"as_\w+\(",
-    "atomic": r"atomic_",
+    "atomic": r"atomic_|out \w+ s\d+\[",
     "compare-and-swap": r"out \w+ s\d+\[",
     "overwritten": r"out \w+ s\d+\[|shared ",
 }
