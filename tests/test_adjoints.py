@@ -59,6 +59,24 @@ BODIES = {
         o = sin(s);""",
     "sum that is tested": "double s = 0; int j = 0; while (s < 3) s += exp(g[j++ % N] * x); o = s;",
     "running maximum": "o = x; for (int j = 0; j < position(); j++) o = max(o, g[j] * c);",
+    "nearest hit": """double best = INFINITY, shade = c;
+        for (int i = 0; i < position() % 5; i++)
+            for (int j = 0; j < 4; j++) {
+                double t = sin(g[i * 4 + j] + x);
+                if (t > -0.5 && t < best) { best = t; shade = exp(g[j]) * sin(c * t) / cos(t); }
+            }
+        o = min(best, 2) * shade;""",
+    "exits from inner loops": """double s = x;
+        for (int i = 0; i < 3; i++)
+            for (int j = 0; j < 3; j++) {
+                s += g[i * 3 + j] * c;
+                if (i * 3 + j == position()) { o = s; return; }
+            }
+        for (int j = 9; j < 15; j++) {
+            s = clamp(s + g[j], -1, c);
+            if (j == position()) { o = s; return; }
+        }
+        o = sin(s);""",
     "last value": "for (int j = N - 1; j >= position(); j -= 3) if (g[j] > 0) o = g[j] * x;",
     "do while": "o = x; int n = position() % 5; do { o = sin(o * c) + x; } while (n-- > 0);",
     "two states": """double v = c; o = x;
@@ -160,9 +178,18 @@ class TestLongLoops:
             o = a[2] + a[3];"""
         check(compiled("double x<>, out double o<>", body), normal(3), normal(3))
 
-    @pytest.mark.parametrize("name", ["sum", "sum with exits", "sum that is tested"])
-    def test_sums_take_no_checkpoints(self, name):
+    @pytest.mark.parametrize(
+        "name",
+        ["sum", "sum with exits", "sum that is tested", "running maximum", "nearest hit"],
+    )
+    def test_sums_and_choices_take_no_checkpoints(self, name):
         assert "array" not in ir_of(standard(name), [0, 1, 2], [3])
+
+    def test_the_first_of_equal_maxima_has_it_all(self):
+        args = [np.array(1.0), np.arange(N) % 2 * 5.0, np.full(N, 5.0), np.zeros(N)]
+        found = pull_back(standard("running maximum"), args, (N,), {3: np.ones(N)}, [0, 1, 2, 3])
+        assert found[1].tolist() == [i % 2 or not i for i in range(N)]
+        assert found[2].tolist() == [N // 2] + [0] * (N - 1)
 
     def test_a_linear_recurrence_takes_no_checkpoints(self):
         k = compiled(STANDARD, "o = x; for (int j = 0; j < extent(g, 0); j++) o = c * o + g[j];")
@@ -215,9 +242,11 @@ class TestTypes:
         assert found[1] == n
 
     def test_mixed_precision(self):
-        k = compiled("float x<>, out float s[]", "s[0] += (double)x * x;")
+        body = "double t = 0; for (int j = 0; j < 100000; j++) t += x * x; s[0] += t;"
+        k = compiled("float x<>, out float s[]", body)
         args = [np.arange(3, dtype="f4"), np.zeros(1, "f4")]
-        assert pull_back(k, args, (3,), {1: np.ones(1)}, [0])[0].tolist() == [0, 2, 4]
+        found = pull_back(k, args, (3,), {1: np.full(1, 0.1)}, [0])[0]
+        np.testing.assert_allclose(found, [0, 2e4, 4e4], rtol=1e-6)  # A sum in float would drift.
 
     def test_indexof_and_extents(self):
         k = compiled(

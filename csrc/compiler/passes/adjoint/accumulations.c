@@ -1,75 +1,14 @@
-// Loops whose rounds can be reversed in any order, because no cotangent passes from one to another.
-// That holds if each active variable that they carry is only added to, since its cotangent then
-// never changes. Such a loop keeps its form and its direction, and needs no checkpoints.
+// Loops whose rounds can be reversed in any order, because each one's cotangents are known from the
+// start. That holds if every active variable that they carry is a chain; see chains.c. Such a loop
+// keeps its form and its direction, and needs no checkpoints.
 #include "compiler/passes/adjoint/state.h"
 
-// `sums` is by id: one more than the id of the carried variable whose running sum it is. Anything
-// else has 0, until a variable is known to hold none.
-enum { NO_SUM = -1 };
-
-static int sum_in(const int *sums, const ir_inst *value) {
-    return sums[value->id] ? sums[value->id] : NO_SUM;
-}
-
-// The operands, as bits, through which a running sum may pass unscaled.
-static unsigned addends_of(const ir_inst *inst) {
-    switch (inst->op) {
-    case IR_ADD:
-        return 3;
-    case IR_SUB:
-    case IR_CONVERT:
-        return 1;
-    case IR_FMA:
-        return 4;
-    default:
-        return 0;
-    }
-}
-
-// False if an active instruction does anything with a running sum but add to it.
-static bool follow_sums(int *sums, const ir_inst *inst) {
-    ir_inst *const *args = inst->args;
-    if (inst->op == IR_GET) {
-        sums[inst->id] = sums[inst->link->id];
-        return true;
-    }
-    if (inst->op == IR_SET) {
-        int *held = &sums[inst->link->id];
-        *held = *held ? *held : sum_in(sums, args[0]);
-        return *held == sum_in(sums, args[0]);
-    }
-    if (inst->op == IR_SELECT) {
-        sums[inst->id] = sums[args[1]->id];
-        return sum_in(sums, args[1]) == sum_in(sums, args[2]);
-    }
-    for (int i = 0; i < inst->arg_count; i++) {
-        if (sum_in(sums, args[i]) == NO_SUM)
-            continue;
-        if (sums[inst->id] || !(addends_of(inst) >> i & 1))
-            return false;
-        sums[inst->id] = sums[args[i]->id];
-    }
-    return true;
-}
-
-// Any other variable that a loop sets merges the paths out of it.
-static bool is_carried(const ir_reverser *self, const ir_outer_variable *outer) {
-    return ir_is_active(self, outer->variable) && !outer->variable->link;
-}
-
-static const int *find_sums(const ir_reverser *self, const ir_inst *loop) {
-    const ir_loop_entry *entry = self->entries[loop->id];
-    int *sums = PS_NEW_ARRAY(self->arena, int, self->forward->element->id_count);
-    for (int i = 0; i < entry->variables.count; i++) {
-        const ir_inst *variable = entry->variables.items[i].variable;
-        if (is_carried(self, &entry->variables.items[i]))
-            sums[variable->id] = variable->id + 1;
-    }
-    IR_FOR_EACH_WITHIN (inst, loop)
-        if (ir_is_active(self, inst) && !follow_sums(sums, inst))
-            return NULL;
-    return sums;
-}
+typedef struct {
+    ir_reverser *reverser;
+    const ir_loop_entry *entry;
+    // As the loop left them, for each of the entry's variables that is active, or has an origin.
+    ir_inst **cotangents, **origins;
+} reversal;
 
 static bool is_own_subscript(const ir_inst *loop, const ir_inst *access, int axis) {
     int64_t offset = 0;
@@ -92,27 +31,70 @@ static bool suits_any_order(const ir_reverser *self, const ir_inst *loop, const 
     return only_reads || only_adds || own_axes & ((1U << memory->rank) - 1);
 }
 
-// A sum leaves its loop in its own variable or in those of the exit that was taken. The others'
-// cotangents are zero.
-static ir_inst *cotangent_of_sum(ir_reverser *self, const ir_loop_entry *entry, const int *sums,
-                                 const ir_inst *carried) {
-    ir_builder *builder = &self->builder;
-    ir_inst *total = ir_integer(builder, ir_cotangent_type(carried->type), 0);
+ir_chains *ir_plan_in_order(ir_reverser *self, const ir_inst *loop) {
+    const ir_loop_entry *entry = self->entries[loop->id];
+    for (int i = 0; i < entry->arrays.count; i++)
+        if (!suits_any_order(self, loop, entry->arrays.items[i].memory))
+            return NULL;
+    return ir_find_chains(self, loop);
+}
+
+static reversal start_reversal(ir_reverser *self, const ir_loop_entry *entry) {
+    reversal at = {self, entry, PS_NEW_ARRAY(self->arena, ir_inst *, entry->variables.count),
+                   PS_NEW_ARRAY(self->arena, ir_inst *, entry->variables.count)};
     for (int i = 0; i < entry->variables.count; i++) {
         const ir_inst *variable = entry->variables.items[i].variable;
-        if (sums[variable->id] != sums[carried->id])
+        if (ir_is_active(self, variable))
+            at.cotangents[i] = ir_get(&self->builder, self->cotangents[variable->id]);
+        if (entry->chains->restarts && entry->chains->heads[variable->id])
+            at.origins[i] = ir_get(&self->builder, entry->chains->origins[variable->id]);
+    }
+    return at;
+}
+
+// After a round. A chain leaves its loop in its own variable or in those of the exit that was
+// taken, and the others' cotangents are zero.
+static ir_inst *cotangent_of_chain(const reversal *at, const ir_inst *head, ir_inst *round) {
+    ir_builder *builder = &at->reverser->builder;
+    ir_inst *zero = ir_integer(builder, ir_cotangent_type(head->type), 0), *total = zero;
+    for (int i = 0; i < at->entry->variables.count; i++) {
+        if (at->entry->chains->heads[at->entry->variables.items[i].variable->id] != head)
             continue;
-        ir_inst *share = ir_get(builder, self->cotangents[variable->id]);
-        total = ir_sum_of_shares(builder, total, ir_convert(builder, total->type, share));
+        ir_inst *share = ir_convert(builder, zero->type, at->cotangents[i]);
+        if (at->origins[i])
+            share =
+                ir_select(builder, ir_binary(builder, IR_LE, at->origins[i], round), share, zero);
+        total = ir_sum_of_shares(builder, total, share);
     }
     return total;
 }
 
-static void set_cotangents(ir_reverser *self, const ir_loop_entry *entry, ir_inst *const *totals) {
-    for (int i = 0; i < entry->variables.count; i++)
-        if (totals[i])
-            ir_set(&self->builder, self->cotangents[entry->variables.items[i].variable->id],
-                   totals[i]);
+// An exit's variables have their cotangents only in the round that leaves. An inner loop would
+// otherwise take them for its own in every round.
+static void set_cotangents(const reversal *at, ir_inst *round, ir_inst *has_left) {
+    ir_reverser *self = at->reverser;
+    ir_builder *builder = &self->builder;
+    for (int i = 0; i < at->entry->variables.count; i++) {
+        const ir_inst *variable = at->entry->variables.items[i].variable;
+        ir_inst *given = at->cotangents[i];
+        if (given)
+            ir_set(builder, self->cotangents[variable->id],
+                   ir_is_carried(self, variable)
+                       ? cotangent_of_chain(at, variable, round)
+                       : ir_select(builder, has_left, given, ir_integer(builder, given->type, 0)));
+    }
+}
+
+static ir_inst *is_wanted_round(const reversal *at, ir_inst *round) {
+    ir_builder *builder = &at->reverser->builder;
+    const ir_chains *chains = at->entry->chains;
+    ir_inst *is_wanted =
+        ir_integer(builder, PS_BOOL, chains->uses_every_round || !chains->restarts);
+    for (int i = 0; i < at->entry->variables.count; i++)
+        if (at->origins[i])
+            is_wanted = ir_binary(builder, IR_OR, is_wanted,
+                                  ir_binary(builder, IR_EQ, at->origins[i], round));
+    return is_wanted;
 }
 
 static bool may_get_lost(const ir_inst *loop) {
@@ -122,29 +104,24 @@ static bool may_get_lost(const ir_inst *loop) {
     return false;
 }
 
-bool ir_reverse_in_order(ir_reverser *self, const ir_inst *loop) {
+void ir_reverse_in_order(ir_reverser *self, const ir_inst *loop) {
     ir_builder *builder = &self->builder;
-    const ir_loop_entry *entry = self->entries[loop->id];
-    const int *sums = find_sums(self, loop);
-    for (int i = 0; sums && i < entry->arrays.count; i++)
-        if (!suits_any_order(self, loop, entry->arrays.items[i].memory))
-            return false;
-    if (!sums)
-        return false;
-    ir_inst **totals = PS_NEW_ARRAY(self->arena, ir_inst *, entry->variables.count);
-    for (int i = 0; i < entry->variables.count; i++)
-        if (is_carried(self, &entry->variables.items[i]))
-            totals[i] = cotangent_of_sum(self, entry, sums, entry->variables.items[i].variable);
+    reversal at = start_reversal(self, self->entries[loop->id]);
+    ir_inst *rounds = ir_variable(builder, at.entry->rounds->type, "rounds");
     ir_inst *whole = ir_open(builder, IR_BLOCK, NULL);
     ir_inst *copy = self->values[loop->id] = ir_copy_with(builder, self->values, loop);
     if (loop->op == IR_FOR)
         self->values[ir_counter(loop)->id] = ir_copy_with(builder, self->values, ir_counter(loop));
-    set_cotangents(self, entry, totals);
-    ir_exit_if(builder, ir_reverse_region(self, loop), whole);
+    ir_inst *round = ir_count_round(builder, rounds);
+    ir_inst *has_left = ir_replay_region(self, loop, true);
+    ir_inst *wanted = ir_open(builder, IR_IF, is_wanted_round(&at, round));
+    set_cotangents(&at, round, has_left);
+    ir_reverse_replayed(self, loop);
+    ir_close(builder, wanted);
+    ir_exit_if(builder, has_left, whole);
     if (may_get_lost(loop))
         ir_exit_if(builder, ir_emit(builder, (ir_inst){.op = IR_IS_LOST}), whole);
     ir_close(builder, copy);
     ir_close(builder, whole);
-    set_cotangents(self, entry, totals);
-    return true;
+    set_cotangents(&at, ir_integer(builder, rounds->type, 0), ir_integer(builder, PS_BOOL, 0));
 }

@@ -186,6 +186,8 @@ static void add_product(ir_reverser *self, const ir_inst *operand, ir_inst *cota
     if (!ir_is_constant(slope) || !isfinite(slope->detail.real))
         slope = zero_where_zero(b, cotangent, slope);
     ir_inst *variable = self->cotangents[operand->id];
+    cotangent = ir_convert(b, variable->type, cotangent);
+    slope = ir_convert(b, variable->type, slope);
     ir_set(b, variable,
            ir_emit(b, (ir_inst){.op = IR_FMA,
                                 .type = slope->type,
@@ -234,10 +236,14 @@ static void reverse_quotient(ir_reverser *self, const ir_inst *old, ir_inst *con
 static void reverse_extremum(ir_reverser *self, const ir_inst *old, ir_inst *const *xyz,
                              ir_inst *cotangent) {
     ir_builder *b = &self->builder;
-    ir_inst *half = with(b, IR_MUL, cotangent, 0.5);
-    ir_inst *share = ir_select(b, ir_binary(b, IR_EQ, xyz[0], xyz[1]), half, cotangent);
-    for (int i = 0; i < 2; i++)
+    int winner = self->tie_winners[old->id];
+    for (int i = 0; i < 2; i++) {
+        ir_inst *at_tie = !winner           ? with(b, IR_MUL, cotangent, 0.5)
+                          : winner >> i & 1 ? cotangent
+                                            : number(b, cotangent, 0);
+        ir_inst *share = ir_select(b, ir_binary(b, IR_EQ, xyz[0], xyz[1]), at_tie, cotangent);
         ir_add_share(self, old->args[i], only_if(b, ir_binary(b, IR_EQ, xyz[i], xyz[2]), share));
+    }
 }
 
 void ir_reverse_operation(ir_reverser *self, const ir_inst *old, ir_inst *cotangent) {

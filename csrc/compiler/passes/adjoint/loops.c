@@ -56,9 +56,7 @@ static bool is_written_between(ir_reverser *self, const ir_memory *memory, const
 
 // Whether the replay of the loop's region writes the memory after it.
 static bool is_written_after(ir_reverser *self, const ir_inst *loop, const ir_memory *memory) {
-    const ir_inst *region = ir_enclosing(loop);
-    while (region && !ir_is_loop(region))
-        region = ir_enclosing(region);
+    const ir_inst *region = ir_loop_around(loop);
     return is_written_between(self, memory, ir_after(loop), region ? ir_after(region) : NULL);
 }
 
@@ -96,11 +94,19 @@ static void declare_copies(ir_reverser *self, const ir_inst *loop, ir_outer_arra
 
 void ir_declare_entry(ir_reverser *self, const ir_inst *loop) {
     ir_loop_entry *entry = self->entries[loop->id] = PS_NEW(self->arena, ir_loop_entry);
-    entry->rounds = ir_variable(&self->builder, PS_I64, "rounds");
+    bool is_short = loop->op == IR_FOR && ps_scalar_bytes(ir_counter(loop)->type) <= 4;
+    entry->rounds = ir_variable(&self->builder, is_short ? PS_U32 : PS_I64, "rounds");
     find_outer_state(self, loop, entry);
+    entry->chains = ir_plan_in_order(self, loop);
     for (int i = 0; i < entry->arrays.count; i++)
         if (entry->arrays.items[i].is_read)
             declare_copies(self, loop, &entry->arrays.items[i]);
+}
+
+ir_inst *ir_count_round(ir_builder *builder, ir_inst *rounds) {
+    ir_inst *round = ir_with_integer(builder, IR_ADD, ir_get(builder, rounds), 1);
+    ir_set(builder, rounds, round);
+    return round;
 }
 
 // Only a snapshot has to be filled, and each of those still counts as private.
@@ -144,6 +150,8 @@ void ir_reverse_loop(ir_reverser *self, const ir_inst *loop) {
         self->values[entry->variables.items[i].variable->id] = entry->variables.items[i].copy;
     for (int i = 0; i < entry->arrays.count; i++)
         use_copies(self, loop, &entry->arrays.items[i]);
-    if (!ir_reverse_in_order(self, loop))
+    if (entry->chains)
+        ir_reverse_in_order(self, loop);
+    else
         ir_reverse_backwards(self, loop);
 }

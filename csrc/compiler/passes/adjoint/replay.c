@@ -3,8 +3,9 @@
 
 typedef struct {
     ir_reverser *reverser;
-    const ir_inst *loop;     // Whose round it is, or NULL.
-    ir_inst *end, *has_left; // A BLOCK and a variable, for exits from that loop.
+    const ir_inst *loop;         // Whose round it is, or NULL.
+    ir_inst *end, *has_left;     // A BLOCK and a variable, for exits from that loop.
+    const ir_loop_entry *traced; // Of the loop that is being counted, if its chains restart.
 } region;
 
 static void defer(ir_reverser *self, ir_pending pending) {
@@ -165,11 +166,13 @@ static void replay_construct(const region *at, const ir_inst *old, bool saves) {
         self->values[first->id] = ir_copy_with(builder, self->values, first);
         first = first->next;
     }
+    region within = *at;
     if (counts) {
-        ir_inst *rounds = self->entries[old->id]->rounds;
-        ir_set(builder, rounds, ir_with_integer(builder, IR_ADD, ir_get(builder, rounds), 1));
+        const ir_loop_entry *entry = self->entries[old->id];
+        ir_count_round(builder, entry->rounds);
+        within.traced = entry->chains && entry->chains->restarts ? entry : NULL;
     }
-    replay_list(at, first, saves && !ir_is_loop(old));
+    replay_list(&within, first, saves && !ir_is_loop(old));
     if (old->otherwise) {
         ir_otherwise(builder, copy);
         replay_list(at, old->otherwise->first, saves);
@@ -212,6 +215,8 @@ static void replay_list(const region *at, const ir_inst *first, bool saves) {
         self->values[old->id] = replay(at, old, saves);
         if (saves && is_saved(old))
             ir_set(&self->builder, self->saved[old->id], self->values[old->id]);
+        if (at->traced)
+            ir_trace_origin(self, at->traced, old);
     }
 }
 

@@ -22,9 +22,9 @@ static void declare_cotangent(ir_reverser *self, const ir_inst *old) {
         model.name = ps_format(self->arena, "d_%s", model.name);
         self->array_cotangents[model.id] = &ir_declare_like(self, &model, IR_PRIVATE)->memory;
     } else if (ir_is_active(self, old) && !ir_op_has(old->op, IR_VOID) && !ir_is_write(old)) {
-        self->cotangents[old->id] =
-            ir_variable(&self->builder, ir_cotangent_type(old->type),
-                        old->name ? ps_format(self->arena, "d_%s", old->name) : NULL);
+        self->cotangents[old->id] = ir_variable(
+            &self->builder, self->needs_double[old->id] ? PS_F64 : ir_cotangent_type(old->type),
+            old->name ? ps_format(self->arena, "d_%s", old->name) : NULL);
     }
 }
 
@@ -45,6 +45,7 @@ static void reverse_assignment(ir_reverser *self, const ir_inst *set) {
 
 static void reverse_value(ir_reverser *self, const ir_inst *old) {
     ir_inst *cotangent = ir_get(&self->builder, self->cotangents[old->id]);
+    cotangent = ir_convert(&self->builder, ir_cotangent_type(old->type), cotangent);
     if (old->op == IR_GET)
         ir_add_share(self, old->link, cotangent);
     else if (old->memory)
@@ -102,10 +103,13 @@ static void reverse_list(ir_reverser *self, const ir_inst *first) {
             reverse(self, old);
 }
 
-ir_inst *ir_reverse_region(ir_reverser *self, const ir_inst *loop) {
-    ir_inst *has_left = ir_replay_region(self, loop, true);
+void ir_reverse_replayed(ir_reverser *self, const ir_inst *loop) {
     reverse_list(self, ir_region_start(self, loop));
-    return has_left;
+}
+
+void ir_reverse_region(ir_reverser *self, const ir_inst *loop) {
+    ir_replay_region(self, loop, true);
+    ir_reverse_replayed(self, loop);
 }
 
 static bool *find_jumps(ps_arena *arena, const ir_function *function) {
@@ -115,6 +119,19 @@ static bool *find_jumps(ps_arena *arena, const ir_function *function) {
              outer = ir_enclosing(outer))
             jumps[outer->id] = true;
     return jumps;
+}
+
+// A float that a loop uses from outside has a cotangent that is a long sum. A kernel that keeps its
+// own sums in double, so that they do not stall, must have that one in double too.
+static bool *find_double_cotangents(ps_arena *arena, const ir_kernel *kernel) {
+    bool *needs_double = PS_NEW_ARRAY(arena, bool, kernel->element->id_count);
+    IR_FOR_EACH (inst, kernel->element) {
+        const ir_inst *loop = kernel->names_double ? ir_loop_around(inst) : NULL;
+        for (int i = 0; loop && i < inst->arg_count; i++)
+            if (!ir_is_constant(inst->args[i]) && !ir_lies_in(inst->args[i], loop))
+                needs_double[inst->args[i]->id] = true;
+    }
+    return needs_double;
 }
 
 static ir_draft start_draft(ps_context *context, const ir_kernel *forward, bool is_election) {
@@ -145,10 +162,12 @@ static ir_reverser start(ps_context *context, const ir_kernel *forward,
                          .request = request,
                          .activity = ir_find_activity(context, forward, request),
                          .jumps = find_jumps(arena, forward->element),
+                         .needs_double = find_double_cotangents(arena, forward),
                          .values = PS_NEW_ARRAY(arena, ir_inst *, ids),
                          .saved = PS_NEW_ARRAY(arena, ir_inst *, ids),
                          .cotangents = PS_NEW_ARRAY(arena, ir_inst *, ids),
                          .entries = PS_NEW_ARRAY(arena, ir_loop_entry *, ids),
+                         .tie_winners = PS_NEW_ARRAY(arena, uint8_t, ids),
                          .fatal_ties = PS_NEW_ARRAY(arena, uint8_t, ids),
                          .sees_end = PS_NEW_ARRAY(arena, bool, ids),
                          .sources = PS_NEW_ARRAY(arena, const ir_memory *, ids),

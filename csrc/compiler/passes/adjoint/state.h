@@ -59,10 +59,19 @@ typedef struct {
     bool is_read, is_written, has_slices;
 } ir_outer_array;
 
+// The chains of one loop; see chains.c.
+typedef struct {
+    const ir_inst **heads; // By id: the carried variable whose chain it is in, or NULL.
+    ir_inst **origins;     // By id, if any chain restarts. That of a variable is a variable.
+    bool restarts;
+    bool uses_every_round; // Else only an origin gives anything to the gradient.
+} ir_chains;
+
 typedef struct {
     PS_LIST(ir_outer_variable) variables;
     PS_LIST(ir_outer_array) arrays;
-    ir_inst *rounds; // A variable that counts those that began.
+    ir_inst *rounds;   // A variable that counts those that began.
+    ir_chains *chains; // If its rounds can be reversed in their own order.
     bool has_barrier;
 } ir_loop_entry;
 
@@ -79,9 +88,11 @@ typedef struct {
     ir_inst **values;     // As the code that is being written has it.
     ir_inst **saved;      // A variable: the value, or whether a construct that jumps did not.
     ir_inst **cotangents; // A variable.
+    bool *needs_double;   // For that variable.
     ir_loop_entry **entries;
-    uint8_t *fatal_ties; // Of one WITH_TIES for each decomposition: those that leave no gradient.
-    bool *sees_end;      // Of a read in a loop with slices.
+    uint8_t *tie_winners; // Of a MIN or a MAX in a chain: a bit for the operand that has it all.
+    uint8_t *fatal_ties;  // Of one WITH_TIES for each decomposition: those that leave no gradient.
+    bool *sees_end;       // Of a read in a loop with slices.
     const ir_memory **sources; // Of a read that does not go to the memory that replays write.
 
     // By the id of a forward memory.
@@ -98,6 +109,14 @@ static inline bool ir_is_active(const ir_reverser *self, const ir_inst *old) {
 
 static inline ir_inst *ir_replayed(ir_reverser *self, const ir_inst *old) {
     return ir_value_in(&self->builder, self->values, old);
+}
+
+// The innermost, or NULL.
+static inline const ir_inst *ir_loop_around(const ir_inst *inst) {
+    do
+        inst = ir_enclosing(inst);
+    while (inst && !ir_is_loop(inst));
+    return inst;
 }
 
 static inline bool ir_is_write(const ir_inst *inst) {
@@ -192,8 +211,10 @@ ir_inst *ir_recall_value(ir_reverser *self, const ir_inst *old);
 // After a replay: whether control went on past a construct that jumps.
 ir_inst *ir_was_passed(ir_reverser *self, const ir_inst *construct);
 
-// reverse.c. Replays a region and reverses it. Returns as ir_replay_region does.
-ir_inst *ir_reverse_region(ir_reverser *self, const ir_inst *loop);
+// reverse.c
+void ir_reverse_replayed(ir_reverser *self, const ir_inst *loop);
+// Replays the region first.
+void ir_reverse_region(ir_reverser *self, const ir_inst *loop);
 
 // derivatives.c
 // The `kind` of an ADD or an FMA that adds to a cotangent.
@@ -208,6 +229,8 @@ void ir_reverse_operation(ir_reverser *self, const ir_inst *old, ir_inst *cotang
 void ir_declare_entry(ir_reverser *self, const ir_inst *loop);
 void ir_save_entry(ir_reverser *self, const ir_inst *loop);
 void ir_save_end(ir_reverser *self, const ir_inst *loop);
+// Adds one to the variable, and returns that.
+ir_inst *ir_count_round(ir_builder *builder, ir_inst *rounds);
 // A place for what the forward `memory` holds as a loop runs.
 const ir_memory *ir_declare_snapshot(ir_reverser *self, const ir_inst *loop,
                                      const ir_memory *memory);
@@ -221,8 +244,16 @@ bool ir_is_sole_write(ps_arena *arena, const ir_function *function, const ir_ins
 // If the loop writes the memory in slices, sets `sees_end` for its reads of it.
 bool ir_find_slices(ir_reverser *self, const ir_inst *loop, const ir_memory *memory);
 
-// accumulations.c. Reverses the rounds in their own order, or returns false if order matters.
-bool ir_reverse_in_order(ir_reverser *self, const ir_inst *loop);
+// chains.c
+bool ir_is_carried(const ir_reverser *self, const ir_inst *variable);
+// NULL if the loop carries anything active that is not a chain. Declares the origins, here.
+ir_chains *ir_find_chains(ir_reverser *self, const ir_inst *loop);
+// Follows the replay of each instruction in a loop whose chains restart.
+void ir_trace_origin(ir_reverser *self, const ir_loop_entry *entry, const ir_inst *old);
+
+// accumulations.c. The first returns NULL if the order of the rounds matters.
+ir_chains *ir_plan_in_order(ir_reverser *self, const ir_inst *loop);
+void ir_reverse_in_order(ir_reverser *self, const ir_inst *loop);
 
 // checkpoints.c. Reverses the rounds from last to first.
 void ir_reverse_backwards(ir_reverser *self, const ir_inst *loop);
