@@ -215,6 +215,14 @@ def test_eigenvalues_that_are_all_zero():
     check(decomposition("eigh", 3), np.zeros((8, 3, 3)), np.zeros((8, 3, 3)), wanted=[0])
 
 
+def test_a_gradient_that_rounding_has_lost():
+    k = decomposition("eigh", 3)
+    matrices = repeated_values(3)
+    check(k, matrices * 1e-3, 0 * matrices, wanted=[0], tolerance=1e-4)
+    with pytest.raises(ps.GradientError, match=r":3:.*lost in rounding"):
+        check(k, matrices * 1e-8, 0 * matrices, wanted=[0])
+
+
 # With the pairs of values that may not tie: the first and second, and the second and third.
 USES_OF_VECTORS = [
     ("B = V;", (True, True)),

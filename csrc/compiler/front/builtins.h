@@ -100,6 +100,7 @@ typedef enum {
     X(TGAMMA, "tgamma", 1, FLOATS, true)                                                           \
     X(TRUNC, "trunc", 1, FLOATS, true)                                                             \
     X(WITH_DERIVATIVE, "with_derivative", 2, FLOATS, false)                                        \
+    X(WITH_MARGIN, "with_margin", 2, FLOATS, false)                                                \
     X(WITH_TIES, "with_ties", 2, FLOATS, false)                                                    \
     X(DETERMINANT, "determinant", 1, MATRIX, false)                                                \
     X(DIAG, "diag", 1, MATRIX, false)                                                              \

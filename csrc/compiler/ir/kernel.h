@@ -23,6 +23,7 @@ typedef enum {
     IR_SITE_ASSOCIATIVITY,
     IR_SITE_ASSERT,
     IR_SITE_TIE,
+    IR_SITE_MARGIN,
     IR_SITE_PRINT
 } ir_site_kind;
 

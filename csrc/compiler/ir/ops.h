@@ -58,9 +58,10 @@ enum { IR_ANY_COUNT = -1 };
     X(IS_WHOLE, 1, IR_PURE)                                                                        \
     /* Is [0], but changes as [1] does. Only a kernel that is being differentiated has it. */      \
     X(WITH_DERIVATIVE, 2, IR_PURE)                                                                 \
-    /* Likewise. Is [1], from column `axis` of a decomposition's vectors. Bit k of the int [0] */  \
-    /* says that its values k and k + 1 tie, which may be a fault at site `index`. */              \
-    X(WITH_TIES, 2, IR_PURE)                                                                       \
+    /* Nor has any other these two. Each is [1], from row `kind` and column `axis` of a matrix, */ \
+    /* and its adjoint may fault at site `index`; see adjoint/ties.c. */                           \
+    X(WITH_TIES, 2, IR_PURE)   /* bit k of the int [0] says that the values k and k + 1 tie */     \
+    X(WITH_MARGIN, 2, IR_PURE) /* [0] is the least share of the cotangents that must not cancel */ \
     /* What a launch decides. Specialisation replaces these; all but CONSTANT are long. */         \
     X(POSITION, 0, IR_VARYING_SOURCE) /* on `axis`; negative from the end, where absent is 0 */    \
     X(FLAT_POSITION, 0, IR_VARYING_SOURCE)  /* in the enclosing shape */                           \
@@ -120,7 +121,7 @@ enum { IR_WRITTEN_FIRST = 2 };
 // The `index` of a check that reports nothing.
 enum { IR_NO_SITE = -1 };
 
-// The `axis` of a WITH_TIES that is one of the values.
+// The `axis` of a WITH_TIES from the values of a decomposition, and not from its vectors.
 enum { IR_NO_COLUMN = -1 };
 
 // The `kind` of a FAULT that the source asks for.

@@ -403,8 +403,8 @@ ir_value ir_lower_builtin(ir_lowering *self, const ps_expr *expr) {
         return lower_sincos(self, expr);
     if (expr->builtin == PS_BUILTIN_WITH_DERIVATIVE)
         return lower_with_derivative(self, expr);
-    if (expr->builtin == PS_BUILTIN_WITH_TIES)
-        return ir_lower_ties(self, expr);
+    if (expr->builtin == PS_BUILTIN_WITH_MARGIN || expr->builtin == PS_BUILTIN_WITH_TIES)
+        return ir_lower_mark(self, expr);
     ir_value args[3]; // Those that the call lacks repeat its first.
     args[0] = args[1] = args[2] = ir_lower_value(self, expr->operands[0]);
     for (int i = 1; i < expr->operand_count && i < 3; i++)

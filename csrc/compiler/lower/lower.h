@@ -204,7 +204,7 @@ ir_inst *ir_copysign(ir_builder *builder, ir_inst *magnitude, ir_inst *sign);
 // reports.c
 void ir_lower_print(ir_lowering *self, const ps_expr *expr);
 void ir_lower_assert(ir_lowering *self, const ps_expr *expr);
-ir_value ir_lower_ties(ir_lowering *self, const ps_expr *expr);
+ir_value ir_lower_mark(ir_lowering *self, const ps_expr *expr);
 // For a reduction whose body is a combining step.
 void ir_refuse_printing_step(const ir_lowering *self);
 

@@ -1,4 +1,4 @@
-// printf, assert and with_ties.
+// printf, assert, and the marks at which an adjoint may fault.
 #include "compiler/lower/lower.h"
 
 static ir_site site_of(const ir_lowering *self, const ps_expr *expr, ir_site_kind kind,
@@ -43,25 +43,27 @@ void ir_lower_assert(ir_lowering *self, const ps_expr *expr) {
 }
 
 // A fault names the call of the decomposition, and not the line within it.
-ir_value ir_lower_ties(ir_lowering *self, const ps_expr *expr) {
+ir_value ir_lower_mark(ir_lowering *self, const ps_expr *expr) {
     ir_builder *builder = &self->builder;
     ir_value value = ir_lower_value(self, expr->operands[0]);
     if (!builder->marks_derivatives || !self->call)
         return value;
-    ir_inst *ties = ir_cast(builder, PS_I32, ir_lower_value(self, expr->operands[1]).parts[0]);
-    int site = ir_add_site(&self->draft, (ir_site){.kind = IR_SITE_TIE,
+    bool is_tie = expr->builtin == PS_BUILTIN_WITH_TIES;
+    ir_inst *test = ir_lower_value(self, expr->operands[1]).parts[0];
+    test = is_tie ? ir_cast(builder, PS_I32, test) : test;
+    int site = ir_add_site(&self->draft, (ir_site){.kind = is_tie ? IR_SITE_TIE : IR_SITE_MARGIN,
                                                    .where = self->call->where,
                                                    .name = self->call->helper,
                                                    .axis = -1,
                                                    .call = self->call->outer});
     ir_value marked = ir_new_value(self, value.count);
-    for (int i = 0; i < value.count; i++) {
-        int column = expr->type->kind == PS_TYPE_MATRIX ? i % expr->type->width : IR_NO_COLUMN;
-        marked.parts[i] =
-            ir_emit(builder, (ir_inst){.op = IR_WITH_TIES,
-                                       .type = value.parts[i]->type,
-                                       .detail = {.axis = (int16_t)column, .index = site},
-                                       IR_ARGS(ties, value.parts[i])});
+    for (int i = 0, width = expr->type->width; i < value.count; i++) {
+        int column = expr->type->kind == PS_TYPE_MATRIX ? i % width : IR_NO_COLUMN;
+        ir_detail place = {.kind = (int16_t)(i / width), .axis = (int16_t)column, .index = site};
+        marked.parts[i] = ir_emit(builder, (ir_inst){.op = is_tie ? IR_WITH_TIES : IR_WITH_MARGIN,
+                                                     .type = value.parts[i]->type,
+                                                     .detail = place,
+                                                     IR_ARGS(test, value.parts[i])});
     }
     return marked;
 }

@@ -29,6 +29,7 @@ int ir_first_carrier(const ir_inst *inst) {
     case IR_SELECT:
     case IR_WITH_DERIVATIVE:
     case IR_WITH_TIES:
+    case IR_WITH_MARGIN:
     case IR_STORE:
         return 1;
     case IR_SCATTER:

@@ -282,7 +282,8 @@ void ir_reverse_operation(ir_reverser *self, const ir_inst *old, ir_inst *cotang
         reverse_math(self, old, values, cotangent);
         break;
     case IR_WITH_TIES:
-        ir_check_ties(self, old);
+    case IR_WITH_MARGIN:
+        ir_check_mark(self, old);
         ir_add_share(self, args[1], cotangent);
         break;
     case IR_CONVERT:

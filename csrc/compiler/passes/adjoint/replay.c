@@ -68,6 +68,7 @@ static ir_inst *replay_value(ir_reverser *self, const ir_inst *old) {
     case IR_WITH_DERIVATIVE:
         return ir_replayed(self, old->args[0]);
     case IR_WITH_TIES:
+    case IR_WITH_MARGIN:
         return ir_replayed(self, old->args[1]);
     case IR_IS_LOST:
         return ir_integer(&self->builder, PS_BOOL, 0);

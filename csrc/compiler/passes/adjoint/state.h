@@ -199,8 +199,8 @@ ir_inst *ir_has_won_claim(ir_reverser *self, const ir_inst *write);
 
 // ties.c
 void ir_find_fatal_ties(ir_reverser *self);
-// Faults if a WITH_TIES has any of those.
-void ir_check_ties(ir_reverser *self, const ir_inst *mark);
+// Emits the fault of a WITH_TIES or a WITH_MARGIN, once its cotangent is known.
+void ir_check_mark(ir_reverser *self, const ir_inst *mark);
 
 // replay.c. `loop` is NULL for the whole body.
 const ir_inst *ir_region_start(const ir_reverser *self, const ir_inst *loop);

@@ -6,6 +6,9 @@
 //
 // A result is taken to turn with two vectors if it uses just one of them, if a factor from
 // elsewhere weighs just one of them, or if it uses either and changes sign when all the vectors do.
+//
+// The adjoint also faults where the values are still so close that the gradient's terms cancel, and
+// leave only rounding.
 #include "compiler/passes/adjoint/state.h"
 
 // A value as a sum of terms. Zero has none, so nor has a product with it.
@@ -148,13 +151,58 @@ void ir_find_fatal_ties(ir_reverser *self) {
     }
 }
 
-void ir_check_ties(ir_reverser *self, const ir_inst *mark) {
+static ir_inst *has_fatal_tie(ir_reverser *self, const ir_inst *mark) {
+    ir_inst *ties = ir_with_integer(&self->builder, IR_AND, ir_replayed(self, mark->args[0]),
+                                    self->fatal_ties[mark->id]);
+    return ir_with_integer(&self->builder, IR_NE, ties, 0);
+}
+
+// The marks of one matrix stand together.
+static bool is_of_matrix(const ir_inst *inst, const ir_inst *mark) {
+    return inst && inst->op == IR_WITH_MARGIN && inst->detail.index == mark->detail.index;
+}
+
+// Of a matrix, it is the last to be reversed.
+static bool is_first_active(const ir_reverser *self, const ir_inst *mark) {
+    for (const ir_inst *inst = mark->previous; is_of_matrix(inst, mark); inst = inst->previous)
+        if (ir_is_active(self, inst))
+            return false;
+    return true;
+}
+
+static ir_inst *cotangent_at(ir_reverser *self, const ir_inst *first, int row, int column) {
+    for (const ir_inst *inst = first; is_of_matrix(inst, first); inst = inst->next)
+        if (inst->detail.kind == row && inst->detail.axis == column && ir_is_active(self, inst))
+            return ir_convert(&self->builder, first->type,
+                              ir_get(&self->builder, self->cotangents[inst->id]));
+    return ir_integer(&self->builder, first->type, 0);
+}
+
+static ir_inst *larger(ir_builder *builder, ir_inst *size, ir_inst *value) {
+    return ir_binary(builder, IR_MAX, size, ir_call_math(builder, IR_MATH_FABS, value, NULL));
+}
+
+// The matrix is symmetric, so all that counts of its cotangent is the sum with its transpose.
+static ir_inst *cancels(ir_reverser *self, const ir_inst *first) {
     ir_builder *builder = &self->builder;
-    if (!self->fatal_ties[mark->id])
+    ir_inst *before = ir_integer(builder, first->type, 0), *after = before;
+    for (const ir_inst *inst = first; is_of_matrix(inst, first); inst = inst->next) {
+        ir_inst *own = cotangent_at(self, first, inst->detail.kind, inst->detail.axis);
+        ir_inst *opposite = cotangent_at(self, first, inst->detail.axis, inst->detail.kind);
+        before = larger(builder, before, own);
+        after = larger(builder, after, ir_binary(builder, IR_ADD, own, opposite));
+    }
+    return ir_binary(builder, IR_LT, after,
+                     ir_binary(builder, IR_MUL, before, ir_replayed(self, first->args[0])));
+}
+
+void ir_check_mark(ir_reverser *self, const ir_inst *mark) {
+    bool is_tie = mark->op == IR_WITH_TIES;
+    if (is_tie ? !self->fatal_ties[mark->id] : !is_first_active(self, mark))
         return;
-    ir_inst *ties = ir_replayed(self, mark->args[0]), *zero = ir_integer(builder, PS_I64, 0);
-    ties = ir_with_integer(builder, IR_AND, ties, self->fatal_ties[mark->id]);
-    ir_emit(builder, (ir_inst){.op = IR_FAULT,
-                               .detail = {.kind = IR_ASSERTION, .index = mark->detail.index},
-                               IR_ARGS(ir_with_integer(builder, IR_NE, ties, 0), zero, zero)});
+    ir_inst *fails = is_tie ? has_fatal_tie(self, mark) : cancels(self, mark);
+    ir_inst *zero = ir_integer(&self->builder, PS_I64, 0);
+    ir_emit(&self->builder, (ir_inst){.op = IR_FAULT,
+                                      .detail = {.kind = IR_ASSERTION, .index = mark->detail.index},
+                                      IR_ARGS(fails, zero, zero)});
 }

@@ -55,6 +55,11 @@ static const char *describe(ps_arena *arena, const ir_site *site, long long inde
                          "depend on which vectors it chose for them, so the gradient cannot be "
                          "found; put the matrix together again in the same kernel",
                          site->name);
+    case IR_SITE_MARGIN:
+        return ps_format(arena,
+                         "two values of this %s are so close that the gradient is lost in "
+                         "rounding; use double, or a function that is zero at zero, such as expm1",
+                         site->name);
     case IR_SITE_PUSH:
         return ps_format(arena,
                          "an instance pushed to %s more than its bound of %lld times; raise "
@@ -115,6 +120,7 @@ static ps_status status_of(ir_site_kind kind) {
     case IR_SITE_ASSERT:
         return PS_ASSERT_ERROR;
     case IR_SITE_TIE:
+    case IR_SITE_MARGIN:
         return PS_GRADIENT_ERROR;
     default:
         return PS_BOUNDS_ERROR;
