@@ -299,6 +299,11 @@ ir_inst *ir_open_for(ir_builder *builder, ir_inst *start, ir_inst *limit, ir_ins
     return loop;
 }
 
+ir_inst *ir_open_count(ir_builder *builder, ir_inst *limit) {
+    ir_inst *zero = ir_integer(builder, limit->type, 0);
+    return ir_open_for(builder, zero, limit, ir_integer(builder, limit->type, 1), (ir_detail){0});
+}
+
 ir_inst *ir_for_test(ir_builder *builder, const ir_inst *loop, ir_inst *counter, ir_inst *limit) {
     ir_op op = loop->detail.kind & IR_FOR_INCLUSIVE ? IR_LE : IR_LT;
     counter = ir_convert(builder, limit->type, counter);

@@ -72,6 +72,8 @@ ir_inst *ir_open_with(ir_builder *builder, ir_inst model);
 // A FOR with its COUNTER.
 ir_inst *ir_open_for(ir_builder *builder, ir_inst *start, ir_inst *limit, ir_inst *step,
                      ir_detail detail);
+// From 0 to below `limit`.
+ir_inst *ir_open_count(ir_builder *builder, ir_inst *limit);
 // Whether a FOR like `loop` runs a round with this counter and limit.
 ir_inst *ir_for_test(ir_builder *builder, const ir_inst *loop, ir_inst *counter, ir_inst *limit);
 void ir_otherwise(ir_builder *builder, ir_inst *branch);

@@ -122,7 +122,7 @@ typedef struct {
     const void *recipe;
 } ir_source;
 
-enum { IR_FUNCTION_COUNT = 5 };
+enum { IR_FUNCTION_COUNT = 5, IR_MAX_PRIVATE_BYTES = 256 * 1024 };
 
 struct ir_kernel {
     ps_kernel_signature signature;

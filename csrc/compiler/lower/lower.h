@@ -10,7 +10,6 @@ enum {
     IR_MAX_INSTRUCTIONS = 300000,
     IR_MAX_NESTING = 200, // OpenCL compilers allow 256 levels of braces.
     IR_MAX_RECURSION = 600,
-    IR_MAX_PRIVATE_BYTES = 256 * 1024,
     IR_MAX_SHARED_BYTES = 256 * 1024,
     IR_MAX_TABLE_BYTES = 63 * 1024 // OpenCL promises 64 KiB of constant memory.
 };

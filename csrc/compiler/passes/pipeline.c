@@ -15,7 +15,7 @@
 #include "compiler/passes/subscripts/indices.h"
 #include "compiler/passes/subscripts/updates.h"
 
-static const ir_function *simplified(const ir_draft *draft, const ir_function *function) {
+const ir_function *ir_optimized(const ir_draft *draft, const ir_function *function) {
     ps_arena *arena = draft->arena;
     return ir_simplified(arena, ir_count_loops(arena, ir_simplified(arena, function)));
 }
@@ -29,14 +29,14 @@ static const ir_function *count_loops(ir_draft *draft, const ir_function *functi
 }
 
 static const ir_function *optimize(ir_draft *draft, const ir_function *function) {
-    return draft->kernel->optimize ? simplified(draft, function) : function;
+    return draft->kernel->optimize ? ir_optimized(draft, function) : function;
 }
 
 static void make_updates_atomic(ir_draft *draft) {
     ir_kernel *kernel = draft->kernel;
     if (!ir_has_common_memory(kernel))
         return;
-    const ir_function *before = simplified(draft, kernel->element);
+    const ir_function *before = ir_optimized(draft, kernel->element);
     const ir_function *after = ir_make_updates_atomic(draft, before);
     ir_describe_scatters(draft, after);
     if (after != before || kernel->optimize)
@@ -47,7 +47,7 @@ static void check_barriers(ir_draft *draft) {
     if (!draft->kernel->signature.group_size)
         return;
     const ir_inst *barrier =
-        ir_find_divergent_barrier(draft->arena, simplified(draft, draft->kernel->element));
+        ir_find_divergent_barrier(draft->arena, ir_optimized(draft, draft->kernel->element));
     if (barrier)
         ps_fail(draft->context, barrier->where,
                 "syncGroup() must be reached by the whole group, but here that depends on a "
@@ -57,7 +57,7 @@ static void check_barriers(ir_draft *draft) {
 static const ir_function *end_lost_loops(ir_draft *draft, const ir_function *function) {
     if (!ir_contains(function, IR_IS_LOST))
         return function;
-    return ir_end_lost_loops(draft->arena, draft->kernel, function, simplified(draft, function));
+    return ir_end_lost_loops(draft->arena, draft->kernel, function, ir_optimized(draft, function));
 }
 
 // A pass has one of the two functions. A row with neither only names a point to print at.

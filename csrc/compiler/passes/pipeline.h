@@ -20,5 +20,7 @@ const ir_kernel *ir_run_stage(ir_draft *draft, ir_stage stage);
 
 // In order, and NULL after the last.
 const char *ps_pass_name(int index);
+// Simplified and with its loops counted, even if the kernel is not to be optimized.
+const ir_function *ir_optimized(const ir_draft *draft, const ir_function *function);
 
 #endif

@@ -46,7 +46,7 @@ static reversal start_reversal(ir_reverser *self, const ir_loop_entry *entry) {
         const ir_inst *variable = entry->variables.items[i].variable;
         if (ir_is_active(self, variable))
             at.cotangents[i] = ir_get(&self->builder, self->cotangents[variable->id]);
-        if (entry->chains->restarts && entry->chains->heads[variable->id])
+        if (entry->chains->resets && entry->chains->heads[variable->id])
             at.origins[i] = ir_get(&self->builder, entry->chains->origins[variable->id]);
     }
     return at;
@@ -88,8 +88,7 @@ static void set_cotangents(const reversal *at, ir_inst *round, ir_inst *has_left
 static ir_inst *is_wanted_round(const reversal *at, ir_inst *round) {
     ir_builder *builder = &at->reverser->builder;
     const ir_chains *chains = at->entry->chains;
-    ir_inst *is_wanted =
-        ir_integer(builder, PS_BOOL, chains->uses_every_round || !chains->restarts);
+    ir_inst *is_wanted = ir_integer(builder, PS_BOOL, chains->uses_every_round || !chains->resets);
     for (int i = 0; i < at->entry->variables.count; i++)
         if (at->origins[i])
             is_wanted = ir_binary(builder, IR_OR, is_wanted,

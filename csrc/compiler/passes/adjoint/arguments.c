@@ -4,8 +4,6 @@
 
 #include "compiler/passes/adjoint/state.h"
 
-enum { MAX_PRIVATE_BYTES = 256 * 1024 };
-
 static const ps_param *forward_param(const ir_reverser *self, const ir_argument *argument) {
     return &self->forward->signature.params[argument->use.param];
 }
@@ -291,12 +289,12 @@ static void settle_array(ir_reverser *self, ir_stand_in *stand_in, ps_location w
     memory->space = stand_in->home;
     memory->byte_offset = (*bytes + 7) / 8 * 8;
     *bytes = memory->byte_offset + ir_memory_span(memory, 0) * ps_scalar_bytes(memory->type);
-    if (kernel->private_bytes > MAX_PRIVATE_BYTES)
+    if (kernel->private_bytes > IR_MAX_PRIVATE_BYTES)
         ir_refuse(
             self->draft.context, self->forward, where,
             ps_format(self->arena,
                       "with their copies and cotangents, its local arrays take more than %d KiB",
-                      MAX_PRIVATE_BYTES / 1024));
+                      IR_MAX_PRIVATE_BYTES / 1024));
     stand_in->settled = memory;
 }
 

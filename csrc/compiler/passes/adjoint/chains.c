@@ -1,9 +1,9 @@
 // A *chain* is a variable that a loop carries, with the values that it passes through unscaled: by
 // additions, and by choices between it and something else. Sums, running maxima and the nearest hit
-// so far are chains. Where a choice takes something else, the chain *restarts*.
+// so far are chains. Where a choice takes something else, the chain is *reset*.
 //
-// A chain's cotangent is that of its end as far back as its last restart, and zero before. So the
-// loop's first replay notes each value's *origin*: the round of that restart, from 1, or else 0.
+// A chain's cotangent is that of its end as far back as its last reset, and zero before. So the
+// loop's first replay notes each value's *origin*: the round of that reset, from 1, or else 0.
 #include "compiler/passes/adjoint/state.h"
 
 // The operands, as bits, through which a chain may pass.
@@ -67,20 +67,18 @@ static void describe(ir_reverser *self, const ir_inst *loop, ir_chains *chains) 
             continue;
         const ir_inst *head = chains->heads[(inst->op == IR_SET ? inst->link : inst)->id];
         unsigned operands = chained_operands(chains, inst);
-        chains->restarts |=
+        chains->resets |=
             head && (is_choice(inst) || inst->op == IR_SET) && operands != links_of(inst);
-        if (head && (inst->op == IR_MIN || inst->op == IR_MAX)) {
-            chains->restarts = true;
-            if (!self->tie_winners[inst->id])
-                self->tie_winners[inst->id] = operands & 1 ? 1 : 2;
-        }
+        // A tie is not shared, which would scale the chain. An outer loop may have chosen.
+        if (head && (inst->op == IR_MIN || inst->op == IR_MAX) && !self->tie_winners[inst->id])
+            self->tie_winners[inst->id] = operands & 1 ? 1 : 2;
         bool sets_other = inst->op == IR_SET && !head && !ir_lies_in(inst->link, loop);
         chains->uses_every_round |=
             (head && is_sum(inst)) || sets_other || ir_is_write(inst) || inst->op == IR_BARRIER;
     }
 }
 
-// Any other variable that a loop sets merges the paths out of it.
+// An outer variable with a `link` is set only on the way out of the loop.
 bool ir_is_carried(const ir_reverser *self, const ir_inst *variable) {
     return ir_is_active(self, variable) && !variable->link;
 }
@@ -102,7 +100,7 @@ ir_chains *ir_find_chains(ir_reverser *self, const ir_inst *loop) {
                 return NULL;
     }
     describe(self, loop, chains);
-    if (!chains->restarts)
+    if (!chains->resets)
         return chains;
     chains->origins = PS_NEW_ARRAY(self->arena, ir_inst *, ids);
     for (int i = 0; i < entry->variables.count; i++)

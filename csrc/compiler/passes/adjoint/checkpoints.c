@@ -226,10 +226,6 @@ static void move_state(const reversal *at, const store *kept, ir_inst *slot, boo
                             is_push);
 }
 
-static ir_inst *open_rising(ir_builder *builder, ir_inst *start, ir_inst *limit) {
-    return ir_open_for(builder, start, limit, ir_integer(builder, start->type, 1), (ir_detail){0});
-}
-
 // From count - 1 to 0.
 static ir_inst *open_falling(ir_builder *builder, ir_inst *count) {
     ir_inst *last = ir_with_integer(builder, IR_SUB, count, 1);
@@ -245,8 +241,7 @@ static ir_inst *open_span(const reversal *at, ir_inst *span, bool falls) {
     ir_inst *left = ir_binary(builder, IR_SUB, at->count, first);
     ir_inst *length =
         ir_convert(builder, PS_I32, ir_with_integer(builder, IR_MIN, left, at->tape.slots));
-    ir_inst *loop = falls ? open_falling(builder, length)
-                          : open_rising(builder, ir_integer(builder, PS_I32, 0), length);
+    ir_inst *loop = falls ? open_falling(builder, length) : ir_open_count(builder, length);
     enter_round(
         at, ir_binary(builder, IR_ADD, first, ir_convert(builder, first->type, ir_counter(loop))));
     return loop;
@@ -298,7 +293,8 @@ static void reverse_spans(reversal *at) {
     last = ir_with_integer(builder, IR_SHR, last, at->span_bits);
     ir_inst *spans = open_spans(at, last);
     ir_inst *span = ir_counter(spans), *from = go_back_for(at, span, last);
-    ir_inst *way = open_rising(builder, from, ir_with_integer(builder, IR_ADD, span, 1));
+    ir_inst *way = ir_open_for(builder, from, ir_with_integer(builder, IR_ADD, span, 1),
+                               ir_integer(builder, span->type, 1), (ir_detail){0});
     ir_inst *goes_on = ir_open(builder, IR_IF, ir_binary(builder, IR_LT, ir_counter(way), span));
     move_state(at, &at->stack, slot_of(at, ir_counter(way)), true);
     ir_close(builder, goes_on);
@@ -333,8 +329,7 @@ static void reverse_by_restarting(const reversal *at) {
     ir_builder *builder = &at->reverser->builder;
     ir_inst *rounds = open_falling(builder, at->count);
     restart(at);
-    ir_inst *way =
-        open_rising(builder, ir_integer(builder, at->count->type, 0), ir_counter(rounds));
+    ir_inst *way = ir_open_count(builder, ir_counter(rounds));
     enter_round(at, ir_counter(way));
     ir_replay_region(at->reverser, at->loop, false);
     ir_close(builder, way);

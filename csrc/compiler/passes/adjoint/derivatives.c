@@ -1,7 +1,8 @@
 // The derivative of each operation.
 //
 // A cotangent of zero gives zero, even through a slope that is infinite or NaN. That keeps the arm
-// that a select did not take out of the gradient. At a kink, a rule gives the mean of the slopes.
+// that a select did not take out of the gradient. At a kink, a rule gives the mean of the slopes,
+// except in a chain.
 #include <math.h>
 
 #include "compiler/passes/adjoint/state.h"

@@ -1,6 +1,6 @@
 // Brings the forward kernel to the one form that the rest of the pass knows.
 #include "compiler/passes/adjoint/state.h"
-#include "compiler/passes/passes.h"
+#include "compiler/passes/pipeline.h"
 #include "compiler/passes/reductions/merger.h"
 #include "compiler/passes/subscripts/addresses.h"
 #include "compiler/passes/subscripts/expand.h"
@@ -90,13 +90,8 @@ const ir_kernel *ir_map_of_fold(ps_context *context, const ir_kernel *reduction)
     return map;
 }
 
-static const ir_function *simplified(ps_arena *arena, const ir_function *function) {
-    return ir_simplified(arena, ir_count_loops(arena, ir_simplified(arena, function)));
-}
-
 static const ir_function *with_atomic_updates(ir_draft *draft, const ir_function *function) {
-    return ir_make_updates_atomic(draft,
-                                  simplified(draft->arena, ir_fit_accesses(draft, function)));
+    return ir_make_updates_atomic(draft, ir_optimized(draft, ir_fit_accesses(draft, function)));
 }
 
 // An update that cannot collide stays a load and a store, which have rules whatever lies between.
@@ -119,6 +114,6 @@ const ir_kernel *ir_normal_form(ps_context *context, const ir_kernel *kernel, in
         kernel = ir_map_of_fold(context, kernel);
     ir_draft draft = ir_start_draft(context, kernel);
     draft.kernel->element = ir_has_common_memory(kernel) ? with_updates_fitted(&draft, domain_rank)
-                                                         : simplified(draft.arena, kernel->element);
+                                                         : ir_optimized(&draft, kernel->element);
     return draft.kernel;
 }

@@ -109,7 +109,7 @@ ir_inst *ir_count_round(ir_builder *builder, ir_inst *rounds) {
     return round;
 }
 
-// Only a snapshot has to be filled, and each of those still counts as private.
+// Only a snapshot has to be filled. Snapshots are private until ir_settle_memories, unlike VALUEs.
 static void save_array(ir_reverser *self, const ir_memory *memory, const ir_memory **copy) {
     const ir_memory *current = self->replayed[memory->id];
     if (!*copy)

@@ -40,11 +40,6 @@ ir_element ir_element_like(ir_reverser *self, const ir_inst *access, const ir_me
     return element;
 }
 
-static ir_inst *open_count(ir_builder *builder, ir_inst *limit) {
-    ir_inst *zero = ir_integer(builder, limit->type, 0);
-    return ir_open_for(builder, zero, limit, ir_integer(builder, limit->type, 1), (ir_detail){0});
-}
-
 static void copy_axes(ir_reverser *self, const ir_memory *memory, ir_element *to, ir_element *from,
                       int axis) {
     ir_builder *builder = &self->builder;
@@ -52,7 +47,8 @@ static void copy_axes(ir_reverser *self, const ir_memory *memory, ir_element *to
         ir_scatter(builder, to, ir_gather(builder, from));
         return;
     }
-    ir_inst *loop = open_count(builder, ir_extent(builder, measure_of(self, memory, axis), axis));
+    ir_inst *loop =
+        ir_open_count(builder, ir_extent(builder, measure_of(self, memory, axis), axis));
     to->subscripts[axis] = ir_counter(loop);
     from->subscripts[axis] = clamped(self, memory, axis, ir_counter(loop));
     copy_axes(self, memory, to, from, axis + 1);
@@ -79,7 +75,7 @@ static ir_inst *open_part(ir_reverser *self, const ir_memory *array, ir_inst **o
     int members = self->forward->signature.group_size;
     wait_for_group(self, array);
     ir_inst *loop =
-        open_count(builder, ir_integer(builder, PS_I32, ir_scalars_to_stack(self, array)));
+        ir_open_count(builder, ir_integer(builder, PS_I32, ir_scalars_to_stack(self, array)));
     *offset = ir_counter(loop);
     if (is_shared(array)) {
         ir_inst *member =

@@ -5,7 +5,7 @@ typedef struct {
     ir_reverser *reverser;
     const ir_inst *loop;         // Whose round it is, or NULL.
     ir_inst *end, *has_left;     // A BLOCK and a variable, for exits from that loop.
-    const ir_loop_entry *traced; // Of the loop that is being counted, if its chains restart.
+    const ir_loop_entry *traced; // Of the loop that is being counted, if its chains reset.
 } region;
 
 static void defer(ir_reverser *self, ir_pending pending) {
@@ -171,7 +171,7 @@ static void replay_construct(const region *at, const ir_inst *old, bool saves) {
     if (counts) {
         const ir_loop_entry *entry = self->entries[old->id];
         ir_count_round(builder, entry->rounds);
-        within.traced = entry->chains && entry->chains->restarts ? entry : NULL;
+        within.traced = entry->chains && entry->chains->resets ? entry : NULL;
     }
     replay_list(&within, first, saves && !ir_is_loop(old));
     if (old->otherwise) {

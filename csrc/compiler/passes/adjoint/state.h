@@ -38,10 +38,11 @@ struct ir_argument {
     bool is_needed;
 };
 
-// What to do to an instruction if it outlives dead code.
+// A check or an atomic is replayed in a form that can be removed as dead code. If it is not, it
+// becomes the original again, or the kernel is refused.
 typedef struct {
     ir_inst *inst;
-    const ir_inst *original; // A check or an atomic, which it becomes again.
+    const ir_inst *original;
     const char *refusal;
 } ir_pending;
 
@@ -54,16 +55,17 @@ typedef struct {
 
 typedef struct {
     const ir_memory *memory;
-    // Either may be a memory that holds the same anyway, or NULL if it is of no use.
-    const ir_memory *copy, *end; // The second is from after the loop, if it has slices.
+    // What it held before the loop and, if it has slices, after. Each is a snapshot, or a memory
+    // that still holds the same, or NULL if the loop does not read it.
+    const ir_memory *copy, *end;
     bool is_read, is_written, has_slices;
 } ir_outer_array;
 
 // The chains of one loop; see chains.c.
 typedef struct {
     const ir_inst **heads; // By id: the carried variable whose chain it is in, or NULL.
-    ir_inst **origins;     // By id, if any chain restarts. That of a variable is a variable.
-    bool restarts;
+    ir_inst **origins;     // By id, if any chain resets. That of a variable is a variable.
+    bool resets;
     bool uses_every_round; // Else only an origin gives anything to the gradient.
 } ir_chains;
 
@@ -137,7 +139,7 @@ static inline bool ir_is_mutable_access(const ir_inst *inst) {
     return (inst->op == IR_GATHER || ir_is_write(inst)) && !inst->memory->is_stable;
 }
 
-// That of a half's bits is float too.
+// A half is held as its bits, and has a float cotangent.
 static inline ps_scalar ir_cotangent_type(ps_scalar type) {
     return type == PS_F64 ? PS_F64 : PS_F32;
 }
@@ -248,7 +250,7 @@ bool ir_find_slices(ir_reverser *self, const ir_inst *loop, const ir_memory *mem
 bool ir_is_carried(const ir_reverser *self, const ir_inst *variable);
 // NULL if the loop carries anything active that is not a chain. Declares the origins, here.
 ir_chains *ir_find_chains(ir_reverser *self, const ir_inst *loop);
-// Follows the replay of each instruction in a loop whose chains restart.
+// Follows the replay of each instruction in a loop whose chains reset.
 void ir_trace_origin(ir_reverser *self, const ir_loop_entry *entry, const ir_inst *old);
 
 // accumulations.c. The first returns NULL if the order of the rounds matters.
