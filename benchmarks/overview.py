@@ -11,7 +11,7 @@ MACHINES = {
     "cpu-programs-avx512": "Sixteen AVX-512 cores",
     "cpu-programs": "Two AVX2 cores",
 }
-BEST = "the best peer of each"
+BEST = "the fastest for each program"
 _AHEAD, _BEHIND = "#2a7ab0", "#d1603d"
 
 
@@ -36,7 +36,7 @@ def _draw_machine(axes, title, ratios):
         colours = [_BEHIND if ratio < 1 else _AHEAD for ratio in each]
         axes.scatter(each, [place] * len(each), s=28, c=colours, alpha=0.6, linewidths=0)
         axes.scatter(mean, place, s=130, c="black", marker="|", linewidths=2)
-        name = peer + (f" (in {len(each)})" if len(each) < len(ratios[BEST]) else "")
+        name = peer + (f" ({len(each)} programs)" if len(each) < len(ratios[BEST]) else "")
         style = {"transform": axes.get_yaxis_transform(), "va": "center", "weight": weight}
         axes.text(-0.01, place, name, ha="right", **style)
         axes.text(1.09, place, f"{mean:.2f}x", ha="right", **style)
@@ -57,7 +57,7 @@ def draw(path=CHART):
     machines = {title: speed_ups(machine) for machine, title in MACHINES.items()}
     settings = {"font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "pystream"}
     with matplotlib.rc_context(settings):
-        figure = Figure(figsize=(8.4, 4.8), layout="constrained")
+        figure = Figure(figsize=(8.8, 4.8), layout="constrained")
         figure.get_layout_engine().set(w_pad=0.15)
         heights = list(map(len, machines.values()))
         panels = figure.subplots(len(machines), sharex=True, height_ratios=heights)

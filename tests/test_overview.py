@@ -15,6 +15,8 @@ def read(path):
 def test_the_chart_and_the_readme_have_the_published_means(machine):
     section = read("performance.md").partition(f"<!-- {machine.replace('-', ' ')} -->")[2]
     sentence = re.search(r"pystream's speed is (.*)\.\n", section)[1]
+    sentence = sentence.replace("the best peer of each", overview.BEST)
+    sentence = re.sub(r"\(in (\d+)\)", r"(\1 programs)", sentence)
     means = [part.split(" ", 1) for part in sentence.split(", ")]
     texts = re.findall(r">([^<]+)</text>", read(overview.CHART))
     drawn = list(zip(texts[1:], texts, strict=False))

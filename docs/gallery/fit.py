@@ -52,9 +52,9 @@ height = int(sys.argv[1]) if sys.argv[1:] else 400
 places = pixels(height // 4)
 target = ps.stream(skimage.transform.resize(skimage.data.chelsea(), places.shape[:2]), "float32")
 
-rng = np.random.default_rng(1)
-start = rng.random((height, 8)) * [1.5, 1, 0, 0, 0, 0, 0, 0] + [0, 0, 0, 0, 0, 0.5, 0.4, 0.3]
-start[:, 2] = start[:, 4] = np.geomspace(0.1, 0.6, height)  # The small ones go on top.
+rng, count = np.random.default_rng(1), height  # A larger picture gets more ellipses.
+start = rng.random((count, 8)) * [1.5, 1, 0, 0, 0, 0, 0, 0] + [0, 0, 0, 0, 0, 0.5, 0.4, 0.3]
+start[:, 2] = start[:, 4] = np.geomspace(0.1, 0.6, count)  # The small ones go on top.
 ellipses = ps.stream(start, "float32")
 
 first, gradient = ps.value_and_grad(error)(ellipses)

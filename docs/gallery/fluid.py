@@ -64,7 +64,7 @@ def slope(field, axis):
 
 
 def stirred(height, width):
-    """Random eddies, about four waves high, as a velocity that squeezes nothing."""
+    """Random eddies, about four to the picture's height, in a flow with no divergence."""
     waves = height * np.hypot(np.fft.fftfreq(height)[:, None], np.fft.fftfreq(width))
     noise = np.random.default_rng(2).normal(size=waves.shape)
     potential = np.fft.ifft2(np.fft.fft2(noise) * np.exp(-((waves - 4) ** 2))).real
