@@ -229,6 +229,7 @@ USES_OF_VECTORS = [
     ("B[0] = transpose(V)[0];", (True, False)),
     ("B = outer(transpose(V)[2], transpose(V)[2]);", (False, True)),
     ("B = V @ diag(A[0]) @ transpose(V);", (True, True)),
+    ("B = V @ diag(exp(diag(transpose(V) @ A @ V))) @ transpose(V);", (True, True)),
     ("for (int k = 0; k < 9; k++) B[0][1] += V[0][k % 3] * log(s[k % 3]) * V[1][k % 3];", ()),
 ]
 

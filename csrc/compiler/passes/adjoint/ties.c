@@ -4,8 +4,9 @@
 // kernel may make one of the first kind from it, but has then run with the values as they were, and
 // its cotangents no longer hold the whole gradient. So there the adjoint faults.
 //
-// A result is taken to turn with two vectors if it uses just one of them, if a factor from
-// elsewhere weighs just one of them, or if it uses either and changes sign when all the vectors do.
+// A result is taken to turn with two vectors if it uses either, and changes sign when all the
+// vectors do. So it is if just one of the two goes into it, or into a function that is not linear,
+// or is weighed by some factor from elsewhere.
 //
 // The adjoint also faults where the values are still so close that the gradient's terms cancel, and
 // leave only rounding.
@@ -114,6 +115,16 @@ static unsigned pairs_of_result(const analysis *self, const ir_inst *write) {
     return result.has_odd ? result.columns | result.columns >> 1 : pairs_split_by(result.columns);
 }
 
+// As where the values are worked out again from the vectors, and so are not moved apart.
+static unsigned pairs_of_function(const analysis *self, const ir_inst *inst) {
+    bool is_function =
+        inst->op == IR_MATH || inst->op == IR_MIN || inst->op == IR_MAX || inst->op == IR_DIV;
+    unsigned pairs = 0;
+    for (int i = inst->op == IR_DIV; is_function && i < inst->arg_count; i++)
+        pairs |= pairs_split_by(terms_of(self, inst->args[i]).columns);
+    return pairs;
+}
+
 static unsigned find_turning_pairs(const analysis *self) {
     const ir_function *function = self->reverser->forward->element;
     uint8_t *weighed = PS_NEW_ARRAY(self->reverser->arena, uint8_t, function->id_count);
@@ -123,6 +134,7 @@ static unsigned find_turning_pairs(const analysis *self) {
             continue;
         if (ir_is_write(inst) && inst->memory->space == IR_FIELD)
             pairs |= pairs_of_result(self, inst);
+        pairs |= pairs_of_function(self, inst);
         for (int i = 0; is_product(inst) && i < 2; i++) {
             terms factor = terms_of(self, inst->args[i]);
             if (factor.has_even && !factor.is_related)
