@@ -53,6 +53,7 @@ def with_a_changing_constant(k, u):
 LOOPS = {
     "swapping": (swapping, 0.3, X, Y),
     "swapping interiors": (lambda *args: swapping(*args, domain=np.s_[1:-1]), 0.3, X, Y),
+    "many steps": (lambda *args: swapping(*args, 7) * swapping(*args, 7, np.s_[1:]), 0.3, X, Y),
     "in rows": (in_rows, 0.3, X),
     "depositing": (depositing, 0.3, X),
     "with a changing constant": (with_a_changing_constant, 0.3, X),

@@ -25,7 +25,8 @@ class AdjointArguments:
         self._call, self._request, self._outline = call, request, call.outline
         self._cotangents = request.way.cotangents
         self._device = next(iter(request.seeds.values())).device
-        self._made: dict[tuple[str, int], Stream] = {}
+        self._claims: dict[int, Stream] = {}
+        self._gradients: dict[int, Stream] = {}
         self._shares: dict[int, Stream] = {}
         # The launch must not add to a cotangent that it reads, or that it adds to already.
         self._busy = {
@@ -75,23 +76,28 @@ class AdjointArguments:
         return self._zeros((), dtype)._broadcast(self._outline.shape)
 
     def claims(self, index: int, count: int) -> Stream:
-        if ("claims", index) not in self._made:
+        if index not in self._claims:
             rank = self._call.facts.declarations[index].count("[")
             shape = (*self._call.forms[index][0][:rank], count)
-            self._made["claims", index] = self._zeros(shape, "uint64")
-        return self._made["claims", index]
+            self._claims[index] = self._zeros(shape, "uint64")
+        return self._claims[index]
 
     def gradient(self, index: int, dtype: DType) -> Stream | None:
         role, use = self._call.facts.roles[index], self._request.wanted.get(index)
         if use is None and role not in ("gather", "scatter"):
             return None
-        if ("gradient", index) not in self._made:
-            make = {"gather": self._of_gather, "scatter": self._of_scatter}.get(role)
-            dtype = carrier(self._call.forms[index][2], dtype)
-            self._made["gradient", index] = (make or self._of_instances)(index, use, dtype)
-        return self._made["gradient", index]
+        if index not in self._gradients:
+            own = self._call.forms[index][2]
+            dtype = own if own is dtype else carrier(own, dtype)
+            if role == "gather":
+                self._gradients[index] = self._of_gather(index, use, dtype)
+            elif role == "scatter":
+                self._gradients[index] = self._of_scatter(index, use, dtype)
+            else:
+                self._gradients[index] = self._of_instances(index, use, dtype)
+        return self._gradients[index]
 
-    def _claim(self, use: Use | None, dtype: DType) -> bool:
+    def _reserve(self, use: Use | None, dtype: DType) -> bool:
         """Whether the launch may work on the cotangent itself, and not on a share of it."""
         if use is None or use.memory in self._busy:
             return False
@@ -99,7 +105,7 @@ class AdjointArguments:
         return use.layout.twin.dtype == dtype and not use.layout.repeats
 
     def _of_gather(self, index: int, use: Any, dtype: DType) -> Stream:
-        if self._claim(use, dtype):
+        if self._reserve(use, dtype):
             return self._cotangents.running(use)
         share = self._shares[index] = self._zeros(self._call.forms[index][0], dtype)
         return share
@@ -116,25 +122,22 @@ class AdjointArguments:
         own_shape, rank, _ = self._call.forms[index]
         shape = self._outline.shape + own_shape[rank:]
         # An element with arrays in it may be written only in part.
-        if dtype.names or "[" in self._call.facts.declarations[index] or self._is_resized(index):
+        if (
+            dtype.names
+            or "[" in self._call.facts.declarations[index]
+            or index in self._call.resized
+        ):
             share = self._shares[index] = self._zeros(shape, dtype)
             return share
         is_alike = shape == own_shape and self._outline.region is None
-        if is_alike and self._cotangents.is_first(use) and self._claim(use, dtype):
+        if is_alike and self._cotangents.is_first(use) and self._reserve(use, dtype):
             return self._cotangents.first(use)
         share = self._shares[index] = _core.empty(shape, dtype, device=self._device)
         return share
 
-    def _is_resized(self, index: int) -> bool:
-        if not self._call.options.get("resize"):
-            return False
-        shape, rank, _ = self._call.forms[index]
-        pairs = zip(shape[:rank][::-1], self._outline.shape[::-1], strict=False)
-        return any(extent not in (1, full) for extent, full in pairs)
-
     def shares(self) -> list[Share]:
         """Call it after the launches."""
-        shares = []
+        shares: list[Share] = []
         for index, share in self._shares.items():
             role, use = self._call.facts.roles[index], self._request.wanted.get(index)
             if use is None:
@@ -142,11 +145,11 @@ class AdjointArguments:
             if role == "scatter":
                 self._cotangents.clear(use)
             if role in ("gather", "scatter"):
-                shares.append(Share(index, share))
-            elif self._is_resized(index):
-                shares.append(Share(index, _undo_resize(share, *self._call.forms[index][:2])))
+                shares.append((index, share, None))
+            elif index in self._call.resized:
+                shares.append((index, _undo_resize(share, *self._call.forms[index][:2]), None))
             else:
-                shares.append(Share(index, share, self._outline.region or None))
+                shares.append((index, share, self._outline.region or None))
         return shares
 
 

@@ -92,6 +92,12 @@ class KernelCall:
                 self.reads.append(index)
             if type(data) is Stream or (data is not None and role != "constant"):
                 self.forms[index] = data.shape, rank, data.dtype
+        self.resized = [*filter(self._is_resized, self.forms)] if options.get("resize") else []
+
+    def _is_resized(self, index: int) -> bool:
+        shape, rank, _ = self.forms[index]
+        pairs = zip(shape[:rank][::-1], self.outline.shape[::-1], strict=False)
+        return any(extent not in (1, full) for extent, full in pairs)
 
     @property
     def name(self) -> str:
@@ -141,7 +147,7 @@ class KernelCall:
         launches = self.adjoint(tuple(request.wanted), tuple(request.seeds))
         arguments = AdjointArguments(self, request)
         for kernel, uses in launches:
-            self.launch(kernel, [getattr(arguments, kind)(*rest) for kind, *rest in uses])
+            self.launch(kernel, [getattr(arguments, kind)(i, detail) for kind, i, detail in uses])
         return arguments.shares()
 
     def launch(self, kernel: Kernel, arguments: list[Any]) -> None:

@@ -10,7 +10,7 @@ from pystream import _core
 from pystream._core import Device, GradientError, Kernel, Stream
 from pystream._gradients import nests
 from pystream._gradients.adjoints import carrier
-from pystream._gradients.calls import facts_of
+from pystream._gradients.calls import Facts
 from pystream._gradients.memory import depends
 from pystream._gradients.numbers import Number, value_of
 from pystream._gradients.stand_ins import device_among, is_stand_in, stand_in
@@ -25,15 +25,14 @@ def has_dependents(nest: Any) -> bool:
 
 def as_stream(data: Number | list[Any] | tuple[Any, ...]) -> Stream:
     """With the dtype that NumPy would give it."""
-    device = device_among(data)
+    device = device_among(nests.leaves(data))
     if type(data) is Number:
         return data.new_stream(data.natural_dtype(device), device)
     return _fill_in(_core.stream(_hollow(data), device=device), data)
 
 
-def as_argument(kernel: Kernel, index: int, value: Any, device: Device) -> Stream:
+def as_argument(kernel: Kernel, facts: Facts, index: int, value: Any, device: Device) -> Stream:
     """With the dtype that the parameter takes."""
-    facts = facts_of(kernel)
     dtype = facts.dtypes[index]
     if type(value) is Number:
         return value.as_input(_float_dtype(value, dtype), device)

@@ -44,7 +44,7 @@ class Copy(_FillsFirst):
         seed = request.seeds[0]
         # The target's cotangent is cleared before the share is added.
         is_overwritten = request.step.targets[0].memory in request.way.cotangents.buffers
-        return [Share(1, seed.copy() if is_overwritten else seed)]
+        return [(1, seed.copy() if is_overwritten else seed, None)]
 
 
 COPY, COPY_AS_CONSTANT = Copy(True), Copy(False)
@@ -76,7 +76,7 @@ class Function(_FillsFirst):
     def pull_back(self, request: Request) -> list[Share]:
         seed, inputs = request.seeds[0], [*map(request.before, self.reads)]
         with seed.device:
-            return [Share(i, self._rules[i - 1](seed, *inputs)) for i in request.wanted]
+            return [(i, self._rules[i - 1](seed, *inputs), None) for i in request.wanted]
 
 
 def apply(

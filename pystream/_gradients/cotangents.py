@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -11,7 +12,7 @@ import numpy as np
 from pystream import _core
 from pystream._compile import compile
 from pystream._core import Stream
-from pystream._gradients.memory import Use, has_floats
+from pystream._gradients.memory import Memory, Use, has_floats
 from pystream._gradients.mirrors import Mirrors
 from pystream._language.dtypes import DType, brook_type
 from pystream._language.module import Module
@@ -20,6 +21,8 @@ from pystream.lib._common import kernels
 # Slices for the leading axes, or None for every element.
 Region: TypeAlias = tuple[slice, ...] | None
 
+_SHARES_BEFORE_A_PILE = 3
+_MOST_PILES = 4  # Each is as large as a step's result.
 
 # These take a region as their domain, and so merge with the adjoint that has the same.
 _SOURCE = """
@@ -38,6 +41,22 @@ def _suits_kernels(stream: Stream) -> bool:
 
 
 class Cotangents(Mirrors):
+    def __init__(self) -> None:
+        super().__init__()
+        self._piles: dict[Memory, tuple[Use, Stream]] = {}  # See _pile_up.
+        self._broadcasts: Counter[Memory] = Counter()
+
+    def view(self, use: Use) -> Stream:
+        if use.memory in self._piles:
+            number, pile = self._piles.pop(use.memory)
+            del self._broadcasts[use.memory]
+            _add_numbers(_with_rank(super().view(number), pile.ndim), pile)
+        return super().view(use)
+
+    def drop(self, memory: Memory) -> None:
+        self.buffers.pop(memory, None)
+        self._piles.pop(memory, None)
+
     def find(self, use: Use) -> Stream | None:
         return self.view(use) if use.memory in self.buffers else None
 
@@ -63,7 +82,7 @@ class Cotangents(Mirrors):
 
     def clear(self, use: Use, region: Region = None) -> None:
         if use.is_whole and region is None:
-            self.buffers.pop(use.memory, None)
+            self.drop(use.memory)
         elif (view := self.find(use)) is None:
             return
         elif region and _suits_kernels(view):
@@ -76,9 +95,11 @@ class Cotangents(Mirrors):
         if not share.size:
             return
         like = use.layout.twin
-        is_alike = (share.dtype, share.device) == (like.dtype, like.device)
+        is_alike = share.dtype == like.dtype and share.device is like.device
         if is_alike and region is None and self.is_first(use):
             _total(share, like.shape, self.first(use))
+            return
+        if is_alike and use.memory.whole.twin.size == 1 and self._pile_up(use, share, region):
             return
         target = _with_rank(self.running(use), share.ndim)
         is_alike = is_alike and share.shape == target.shape and not use.layout.repeats
@@ -91,6 +112,24 @@ class Cotangents(Mirrors):
             share = share[region]
         for field, its_share in float_fields(target, share):
             _add_numbers(_without_repeats(field) if use.layout.repeats else field, its_share)
+
+    def _pile_up(self, number: Use, share: Stream, region: Region) -> bool:
+        """Adds the shares of a number that many steps broadcast by element, to be summed once.
+
+        A sum at each step would make folds of the steps' adjoints, and those are slower.
+        """
+        memory = number.memory
+        if share.size == 1 or memory not in self.buffers or not _suits_kernels(share):
+            return False
+        if memory not in self._piles:
+            self._broadcasts[memory] += 1
+            if self._broadcasts[memory] < _SHARES_BEFORE_A_PILE or len(self._piles) >= _MOST_PILES:
+                return False
+            self._piles[memory] = number, _core.zeros_like(share)
+        _, pile = self._piles[memory]
+        if pile.shape == share.shape:
+            _kernels(pile.dtype).add(share, pile, domain=region)
+        return pile.shape == share.shape
 
 
 def _with_rank(stream: Stream, rank: int) -> Stream:

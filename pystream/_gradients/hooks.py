@@ -36,12 +36,14 @@ def _is_involved(value: Any) -> bool:
         return is_dependent or note.is_stand_in or bool(note.stale or note.original)
     if type(value) in _PLAIN_TYPES:
         return False
+    if type(value) is Number:
+        return True
     if isinstance(value, np.ndarray):
         if originals.written_arrays:
             originals.check_array(value)
         return False
     parts = nests.children(value)
-    return any([*map(_is_involved, parts.values())]) if parts else type(value) is Number
+    return parts is not None and any([*map(_is_involved, parts.values())])
 
 
 def _check_unrecorded(stream: Stream, what: str, may_write: bool) -> None:
@@ -120,7 +122,7 @@ def borrow(data: Any) -> Any:
 
 def call(kernel: Kernel, scans: bool, values: list[Any], names: tuple[str, ...]) -> Any:
     involved = [*map(_is_involved, values)]
-    is_total = not any(involved) and facts_of(kernel).is_fold and stand_ins.totals_are_streams()
-    if any(involved) or is_total or checkpoints.current.segment:
+    is_recorded = any(involved) or checkpoints.current.segment
+    if is_recorded or (facts_of(kernel).is_fold and stand_ins.totals_are_streams()):
         return sites.call(kernel, scans, values, names, involved)
     return NotImplemented

@@ -55,7 +55,8 @@ def keep(stream: Stream, part: Layout | None = None) -> Kept:
     elif len(home.kept) % _KEPT_BETWEEN_SWEEPS == 0:
         live_kept(home)
     begin, end = home.kept_bytes
-    home.kept_bytes = min(begin, part.begin), max(end, part.end)
+    if part.begin < begin or part.end > end:
+        home.kept_bytes = min(begin, part.begin), max(end, part.end)
     home.kept.append(weakref.ref(kept))
     if is_all:
         home.all_kept = home.kept[-1]
@@ -166,7 +167,9 @@ def hold(value: Any) -> Kept | Constant:
     if type(value) is Stream:
         return keep(value)
     if type(value) is not HostData:
-        return Constant(value if isinstance(value, (float, int)) else copy.deepcopy(value))
+        return Constant(
+            value if isinstance(value, (float, int, np.number)) else copy.deepcopy(value)
+        )
     data = value.data
     if type(data) is Stream:
         return Kept(data.copy())

@@ -217,9 +217,8 @@ class _Upload(NamedTuple):
     use: Use
 
     def pull_back(self, way: Way) -> None:
-        share = way.cotangents.buffers.pop(self.use.memory, None)
-        if share is not None:  # It is read at the end, so as not to wait now.
-            way.numbers.append((self.number, share))
+        if self.use.memory in way.cotangents.buffers:  # It is read at the end, so as not to wait.
+            way.numbers.append((self.number, way.cotangents.take(self.use)))
 
 
 def pull_back(tape: Tape, shares: Iterable[tuple[Number, Any]]) -> dict[int, float]:

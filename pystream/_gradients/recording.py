@@ -122,7 +122,10 @@ def _left_behind(value: Any, moved: Stream, old: Stream) -> Any:
 
 def _note_results(step: Step, results: dict[int, Any]) -> None:
     """The step goes on the tapes of its inputs, and of the values that it has overwritten."""
-    concerned = tapes = NO_TAPES.union(*[use.tapes for use in step.sources.values()])
+    tapes = NO_TAPES
+    for use in step.sources.values():
+        tapes = tapes | use.tapes if tapes else use.tapes
+    concerned = tapes
     for index, use in step.targets.items():
         concerned |= use.tapes
         is_replaced = step.operation.writes[index] and use.is_whole

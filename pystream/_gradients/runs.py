@@ -83,7 +83,7 @@ class Run:
         self._is_from_host = bool(args) and Stream not in map(type, nests.leaves(args))
         try:
             self._tape.open()
-            passed = self._pass(args, stand_ins.device_among((args, keywords)))
+            passed = self._pass(args, stand_ins.device_among(nests.leaves((args, keywords))))
             with checkpoints.recording_in(None), stand_ins.differentiating():
                 returned = function(*passed, **keywords)
             for argument in self._each_argument():

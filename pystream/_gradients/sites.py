@@ -59,7 +59,7 @@ def call(
             looks[place] = _frozen(values[place])
     key = (kernel, scans, names, *involved, *looks)
     if site := _sites.get(key):
-        arguments = _arrange(kernel, site.places, site.converted, values)
+        arguments = _arrange(kernel, site.operation.facts, site.places, site.converted, values)
     else:
         site, arguments = _examine(kernel, scans, values, names, involved)
         if not scans and all(_goes_by_looks(site, *pair, values) for pair in site.places):
@@ -78,16 +78,22 @@ def _goes_by_looks(site: _Site, place: int, index: int, values: list[Any]) -> bo
 
 
 def _arrange(
-    kernel: Kernel, places: list[tuple[int, int]], converted: list[int], values: list[Any]
+    kernel: Kernel,
+    facts: Facts,
+    places: list[tuple[int, int]],
+    converted: list[int],
+    values: list[Any],
 ) -> list[Any]:
     """A value for each parameter."""
-    arguments: list[Any] = [None] * len(facts_of(kernel).roles)
+    arguments: list[Any] = [None] * len(facts.roles)
     for place, index in places:
         arguments[index] = values[place]
     if converted:
         device = device_among(values)
         for index in converted:
-            arguments[index] = conversions.as_argument(kernel, index, arguments[index], device)
+            arguments[index] = conversions.as_argument(
+                kernel, facts, index, arguments[index], device
+            )
     return arguments
 
 
@@ -118,7 +124,7 @@ def _examine(
         and index not in facts.results
         and not _is_ready(values[place], facts.dtypes[index], values)
     ]
-    arguments, values = _arrange(kernel, places, converted, values), [*values]
+    arguments, values = _arrange(kernel, facts, places, converted, values), [*values]
     for place, index in places:
         values[place] = arguments[index] if index in converted else values[place]
     keywords = dict(zip(names, values[count:], strict=True))

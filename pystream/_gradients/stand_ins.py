@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pystream import _core
 from pystream._core import Device, Stream, _note
-from pystream._gradients import nests
 from pystream._gradients.memory import depends, memory_of
 
 
@@ -53,10 +52,15 @@ def is_number(stream: Stream) -> bool:
     return memory is not None and memory.is_number
 
 
-def device_among(nest: Any) -> Device:
+def device_among(values: Iterable[Any]) -> Device:
     """Where the plain call would run. It has no stand-ins, so any other stream comes first."""
-    streams = [leaf for leaf in nests.leaves(nest) if type(leaf) is Stream]
-    return min(streams, key=is_stand_in).device if streams else _core.device()
+    device = None
+    for value in values:
+        if type(value) is Stream:
+            if not is_stand_in(value):
+                return value.device
+            device = device or value.device
+    return device or _core.device()
 
 
 def is_needed(result: Any, given: list[Stream], is_total: bool) -> bool:

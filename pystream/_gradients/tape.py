@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import importlib
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from pystream import _core
 from pystream._core import GradientError, Stream
@@ -58,12 +59,8 @@ class Plan(NamedTuple):
     needs_after: Collection[int] = ()  # and these as it left them.
 
 
-class Share(NamedTuple):
-    """Something to add to an argument's cotangent."""
-
-    argument: int
-    stream: Stream
-    region: Region = None
+# Something to add to an argument's cotangent: its index, the values, and the part that counts.
+Share: TypeAlias = tuple[int, Stream, Region]
 
 
 class Operation(Protocol):
@@ -83,7 +80,8 @@ class Operation(Protocol):
     def pull_back(self, request: Request) -> list[Share]: ...
 
 
-class Request(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class Request:
     """What an operation's rule is given."""
 
     way: Way
@@ -113,18 +111,15 @@ class Step:
 
     def pull_back(self, way: Way) -> None:
         cotangents, operation = way.cotangents, self.operation
-        seeds = {
-            index: seed
-            for index, use in self.targets.items()
-            if index in self.dependents
-            and (seed := cotangents.find(use)) is not None
-            and has_floats(seed.dtype)
-        }
-        erased = []
+        seeds, erased = {}, []
+        for index in self.dependents:
+            seed = cotangents.find(self.targets[index])
+            if seed is not None and has_floats(seed.dtype):
+                seeds[index] = seed
         for index, use in self.targets.items():
             is_erased, region = index in operation.erases, operation.erases.get(index)
             if way.tape not in use.tapes or (is_erased and use.is_whole and region is None):
-                cotangents.buffers.pop(use.memory, None)
+                cotangents.drop(use.memory)
             elif is_erased and use.memory in cotangents.buffers:
                 erased.append((use, region))
         wanted = {index: use for index, use in self.sources.items() if way.tape in use.tapes}
