@@ -202,6 +202,9 @@ def test_an_exception_ends_the_gradient():
 def test_ctrl_c_at_any_line_of_a_step_loses_no_values():
     def interrupt(frame, event, _):
         nonlocal countdown
+        # Unlike a signal, a tracer could part the end of a `with` from the release of its lock.
+        if frame.f_code.co_name == "record":
+            return None
         countdown -= event == "line" and "_gradients" in frame.f_code.co_filename
         if countdown < 0:
             raise KeyboardInterrupt
@@ -232,6 +235,25 @@ def test_work_in_other_threads_counts():
             return sum(pool.map(lambda part: m.total(m.square(part)), [x[:2], x[2:]]))
 
     assert_allclose(ps.grad(loss)(ps.stream(X)).numpy(), 2 * X)
+
+
+def test_threads_that_fill_parts_of_one_stream():
+    meeting = threading.Barrier(2, timeout=60)
+
+    def loss(x):
+        out = ps.zeros_like(x)
+
+        def fill(row):
+            meeting.wait()
+            m.square(x[row], out[row])
+
+        with concurrent.futures.ThreadPoolExecutor(2) as pool:
+            [*pool.map(fill, range(2))]
+        return m.total(out)
+
+    x = numbers(2, 200_000)
+    for _ in range(5):
+        assert_array_equal(ps.grad(loss)(x), 2 * x)
 
 
 def test_gradients_in_several_threads_stay_apart():

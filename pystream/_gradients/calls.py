@@ -66,6 +66,8 @@ def facts_of(kernel: Kernel) -> Facts:
 
 
 class KernelCall:
+    """An Operation. Calls with the same shapes, dtypes and options share one."""
+
     def __init__(
         self, kernel: Kernel, scans: bool, outline: Outline, options: dict[str, Any]
     ) -> None:

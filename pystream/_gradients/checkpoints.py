@@ -103,7 +103,7 @@ class Segment:
         return entry
 
     def _takes_on(self, target: Stream, use: Use, overwrites: bool) -> bool:
-        """Whether it will compute the memory. For a small part, keeping the rest does not pay."""
+        """Whether a replay will compute the target's memory. For a small part it does not pay."""
         whole = use.memory.whole.twin
         if _core._is_shared(target):
             return False

@@ -1,8 +1,8 @@
-"""Operations other than kernel calls: copies, and functions with rules of their own."""
+"""An assignment to a stream as an operation."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from types import MappingProxyType
 from typing import Any
 
@@ -14,7 +14,7 @@ from pystream._gradients.recording import record
 from pystream._gradients.tape import Plan, Request, Share
 
 
-class _FillsFirst:
+class FillsFirst:
     """An operation that overwrites its first argument with a function of the rest."""
 
     writes: Mapping[int, bool] = MappingProxyType({0: True})
@@ -22,7 +22,7 @@ class _FillsFirst:
     can_replay = True
 
 
-class Copy(_FillsFirst):
+class Copy(FillsFirst):
     """`target[...] = source`, which may broadcast, cast and move to another device."""
 
     name = "a copy"
@@ -55,39 +55,4 @@ def assign(target: Stream, source: Any) -> None:
     if type(source) is not Stream:
         source = _core._host_array(source, target.dtype)
     is_alike = has_floats(source.dtype) == has_floats(target.dtype)
-    _core._unwatched(record, COPY if is_alike else COPY_AS_CONSTANT, [target, source])
-
-
-class Function(_FillsFirst):
-    def __init__(
-        self, name: str, compute: Callable[..., Any], rules: Sequence[Callable[..., Stream]]
-    ) -> None:
-        self.name, self._compute, self._rules = name, compute, rules
-        self.reads = range(1, 1 + len(rules))
-
-    def plan(self, wanted: tuple[int, ...]) -> Plan:
-        return Plan((0,), self.reads)
-
-    def run(self, arguments: list[Any]) -> dict[int, Any]:
-        with arguments[0].device:  # Without their notes, the streams can be lent to a BLAS.
-            self._compute(*map(_core._without_note, arguments))
-        return {0: arguments[0]}
-
-    def pull_back(self, request: Request) -> list[Share]:
-        seed, inputs = request.seeds[0], [*map(request.before, self.reads)]
-        with seed.device:
-            return [(i, self._rules[i - 1](seed, *inputs), None) for i in request.wanted]
-
-
-def apply(
-    name: str,
-    compute: Callable[..., Any],
-    rules: Sequence[Callable[..., Stream]],
-    *streams: Stream,
-) -> None:
-    """Calls `compute(result, *inputs)`, which fills a new stream.
-
-    Each input has a rule, `rule(cotangent, *inputs)`, which gives its own cotangent as a new stream
-    of a shape to which the input broadcasts.
-    """
-    _core._unwatched(record, Function(name, compute, rules), [*streams])
+    record(COPY if is_alike else COPY_AS_CONSTANT, [target, source])

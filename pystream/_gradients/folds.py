@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Any
@@ -48,11 +49,11 @@ def spread(call: KernelCall, index: int, seed: Any, terms: dict[int, Stream] | N
     outline, operators = call.outline, _core._folds(call.kernel)[index]
     element = seed.shape[outline.result_rank :]
     if {*operators} == {"add"} and not (call.scans and seed.dtype.names):
-        spreaded = _spread_numbers(call, "add", seed, None, None)
+        shares = _spread_numbers(call, "add", seed, None, None)
         if outline.region is None:
-            return spreaded
+            return shares
         whole = _core.empty(outline.shape + element, seed.dtype, device=seed.device)
-        whole[outline.region] = spreaded
+        whole[outline.region] = shares
         return whole
 
     whole = _core.zeros(outline.shape + element, seed.dtype, device=seed.device)
@@ -60,17 +61,15 @@ def spread(call: KernelCall, index: int, seed: Any, terms: dict[int, Stream] | N
     rows = [
         _scalars(whole[region], len(outline.shape), declared),
         _scalars(seed, outline.result_rank, declared),
-        _scalars(terms[index][region], len(outline.shape), declared) if terms else _nones(),
+        _scalars(terms[index][region], len(outline.shape), declared)
+        if terms
+        else itertools.repeat(None),
         _initial_scalars(call, index),
     ]
     for operator, target, *rest in zip(operators, *rows, strict=False):
         if operator != "other" and target.dtype.kind == "f":
             target.set(_spread_numbers(call, operator, *rest))
     return whole
-
-
-def _nones() -> Iterator[None]:
-    return iter(lambda: None, 0)
 
 
 def _scalars(stream: Any, rank: int, declared: DType) -> Iterator[Any]:
@@ -85,15 +84,14 @@ def _scalars(stream: Any, rank: int, declared: DType) -> Iterator[Any]:
 def _initial_scalars(call: KernelCall, index: int) -> Iterator[Any]:
     initial = call.options.get("initial")
     if initial is None:
-        yield from _nones()
+        return itertools.repeat(None)
     if len(call.facts.results) > 1:
         initial = initial[call.facts.results.index(index)]  # type: ignore[index]
     packed, declared = _core._pack_constant(call.kernel, index, initial), call.facts.dtypes[index]
     if declared.names:
-        yield from _scalars(np.frombuffer(packed, declared, 1).reshape(()), 0, declared)
-    else:
-        part = declared.type(0).real.dtype
-        yield from np.frombuffer(packed, part, len(packed) // part.itemsize)
+        return _scalars(np.frombuffer(packed, declared, 1).reshape(()), 0, declared)
+    part = declared.type(0).real.dtype
+    return iter(np.frombuffer(packed, part, len(packed) // part.itemsize))
 
 
 def _spread_numbers(call: KernelCall, operator: str, seed: Any, terms: Any, initial: Any) -> Any:

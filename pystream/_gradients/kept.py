@@ -18,6 +18,7 @@ from pystream._gradients.memory import (
     memory_of,
     note_write,
     overlap,
+    write_lock,
 )
 from pystream._gradients.mirrors import Mirrors
 from pystream._language.dtypes import DType
@@ -137,9 +138,10 @@ def rescue(stream: Stream, threatened: list[Kept]) -> None:
 
 def prepare_write(stream: Stream) -> None:
     """For a write that is no step of any tape."""
-    if threatened := find_threatened(stream):
-        _core._unwatched(rescue, stream, threatened)
-    note_write(stream, _note(stream))
+    with write_lock:
+        if threatened := find_threatened(stream):
+            _core._unwatched(rescue, stream, threatened)
+        note_write(stream, memory_of(stream))
 
 
 class HostData(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 import weakref
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
@@ -19,6 +20,8 @@ Tapes: TypeAlias = "frozenset[Tape]"
 
 NO_TAPES: Tapes = frozenset()
 open_tapes: set[Tape] = set()
+# Threads may write parts of one memory, so a write and its bookkeeping must not be parted.
+write_lock = threading.RLock()
 
 _OVERLAP_EFFORT = 1000
 
@@ -44,7 +47,7 @@ class Layout:
 
 
 class Memory:
-    """The note of a stream and its views.
+    """The *note* that a stream carries, and shares with its views.
 
     An argument of a gradient is a view with a note of its own, since the function may also reach
     the same elements by another *name*, as a constant or as another argument.
@@ -81,6 +84,7 @@ def memory_of(stream: Stream) -> Memory:
 
 
 def home_of(stream: Stream) -> Memory:
+    """The note of its base, even if it goes by another name."""
     return memory_of(_core._base(stream))
 
 

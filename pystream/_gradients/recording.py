@@ -16,12 +16,13 @@ from pystream._gradients.memory import (
     home_of,
     note_write,
     open_tapes,
+    write_lock,
 )
 from pystream._gradients.tape import Operation, Plan, Step
 
 
 def dependent_use(value: Any) -> Use | None:
-    """Integers count only where they are all of their memory, and so hold the bits of floats."""
+    """None for a constant. Integers count only in a memory with no floats, as a bit cast's do."""
     memory = _note(value)
     if memory is None:
         return None
@@ -37,7 +38,12 @@ def dependent_use(value: Any) -> Use | None:
 
 
 def record(operation: Operation, arguments: list[Any]) -> dict[int, Any]:
-    """Call it unwatched. It gives what the operation has written."""
+    """Runs it, and gives what it has written."""
+    with write_lock:
+        return _core._unwatched(_record, operation, arguments)
+
+
+def _record(operation: Operation, arguments: list[Any]) -> dict[int, Any]:
     sources = {i: use for i in operation.reads if (use := dependent_use(arguments[i]))}
     step, plan = Step(operation, sources), operation.plan(tuple(sources)) if sources else Plan()
     step.dependents = plan.dependents

@@ -1,4 +1,4 @@
-"""Turning Python's arguments into a kernel call on a tape. Calls that look alike share the work."""
+"""Turning Python's arguments into a kernel call on a tape. Similar calls share the work."""
 
 from __future__ import annotations
 
@@ -32,13 +32,13 @@ class _Site(NamedTuple):
 _sites: dict[tuple[Any, ...], _Site] = {}
 
 
-def _frozen(option: Any) -> object:
-    """A key for an option. If it is of an unusual type, that equals no other key."""
+def _option_key(option: Any) -> object:
+    """That of an option of an unusual type equals no other."""
     kind = type(option)
     if kind is tuple:
-        return (*map(_frozen, option),)
+        return (*map(_option_key, option),)
     if kind is slice:
-        return kind, _frozen((option.start, option.stop, option.step))
+        return kind, _option_key((option.start, option.stop, option.step))
     return option if kind is int or kind is bool or option is None or option is ... else object()
 
 
@@ -47,22 +47,21 @@ def call(
 ) -> Any:
     """Its results, or NotImplemented if there is nothing to record after all."""
     if "initial" in names and involved[names.index("initial") - len(names)]:
-        count = len(values) - len(names)
-        keywords = dict(zip(names, values[count:], strict=True))
-        return initials.fold_from(kernel, scans, values[:count], keywords)
-    looks: list[Any] = [
+        keywords = dict(zip(names, values[-len(names) :], strict=True))
+        return initials.fold_from(kernel, scans, values[: -len(names)], keywords)
+    traits: list[Any] = [
         (each.shape, each.dtype, each.device) if type(each) is Stream else type(each)
         for each in values
     ]
     for place, name in enumerate(names, len(values) - len(names)):
         if name in OPTIONS:
-            looks[place] = _frozen(values[place])
-    key = (kernel, scans, names, *involved, *looks)
+            traits[place] = _option_key(values[place])
+    key = (kernel, scans, names, *involved, *traits)
     if site := _sites.get(key):
         arguments = _arrange(kernel, site.operation.facts, site.places, site.converted, values)
     else:
         site, arguments = _examine(kernel, scans, values, names, involved)
-        if not scans and all(_goes_by_looks(site, *pair, values) for pair in site.places):
+        if not scans and all(_is_in_key(site, *pair, values) for pair in site.places):
             if len(_sites) >= _MOST_SITES:
                 _sites.clear()
             _sites[key] = site
@@ -71,7 +70,8 @@ def call(
     return NotImplemented
 
 
-def _goes_by_looks(site: _Site, place: int, index: int, values: list[Any]) -> bool:
+def _is_in_key(site: _Site, place: int, index: int, values: list[Any]) -> bool:
+    """Whether the key says all that matters of a value. It lacks an array's shape."""
     value = values[place]
     is_constant = site.operation.facts.roles[index] == "constant"
     return is_constant or value is None or isinstance(value, (Stream, *_NUMBERS))
@@ -151,7 +151,7 @@ def _is_worth_recording(operation: KernelCall, arguments: list[Any]) -> bool:
 
 
 def _run(operation: KernelCall, arguments: list[Any]) -> Any:
-    results = _unwatched(record, operation, arguments)
+    results = record(operation, arguments)
     are_totals = operation.outline.returns_scalars
     if are_totals or all(is_stand_in(each) for each in arguments if type(each) is Stream):
         for index, result in results.items():

@@ -42,7 +42,7 @@ def _tell_core() -> None:
 
 
 class Way:
-    """One way back along a tape."""
+    """The state of one way back along a tape, which is to say one backward pass."""
 
     def __init__(self, tape: Tape) -> None:
         self.tape = tape

@@ -180,5 +180,5 @@ def _as_constant(leaf: Any) -> Any:
     if not _core._is_taping():
         return leaf.copy()
     copy = _core.empty_like(leaf)
-    _core._unwatched(record, copies.COPY_AS_CONSTANT, [copy, leaf])
+    record(copies.COPY_AS_CONSTANT, [copy, leaf])
     return stand_ins.stand_in(copy) if stand_ins.is_stand_in(leaf) else copy
