@@ -303,6 +303,11 @@ def test_products_with_zeros_and_extremes():
     assert_allclose(slopes, [[0, 6, 0], [0, 0, 0], [1, 1, 0]])
 
 
+def test_a_number_as_the_start_of_a_fold():
+    slope = ps.grad(lambda k: m.peak(X, initial=k) + m.product(X, initial=k))
+    assert_allclose([slope(0.1), slope(9.0)], [X.prod(), X.prod() + 1])
+
+
 def test_ties_share():
     assert_array_equal(ps.grad(m.peak)(np.array([3.0, 1, -3, np.nan]))[:3], [3, 0, -3])
 

@@ -36,7 +36,8 @@ ROUTES = {
     "chunked": lambda y: ps.chunked(m.times, y, X),
     "dask": by_dask,
     "its bits": lambda y: y.view("int64").numpy(),
-    "initial": lambda y: m.last(X, initial=y[0]),
+    "a start for a host target": lambda y: m.total(X, np.empty(1), initial=y[0]),
+    "a start for a step": lambda y: m.last(X, initial=y[0]),
 }
 
 

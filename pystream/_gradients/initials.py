@@ -38,7 +38,16 @@ def fold_from(kernel: Kernel, scans: bool, args: list[Any], keywords: dict[str, 
 
     combined = [*results] if type(results) is tuple else [results]
     for place, ufunc, start in later:
-        combined[place] = _combine(ufunc, combined[place], start)
+        result = combined[place]
+        if type(result) is _core.Stream:
+            ufunc(result, start.to_device(result.device), out=result)
+        elif any(result is each for each in (*args, *keywords.values())):
+            raise GradientError(
+                f"kernel '{kernel.name}': initial= depends on an argument of the gradient, so a "
+                "result on the host would cut that; pass a stream as the target, or none"
+            )
+        else:
+            combined[place] = ufunc(result, start)
     return tuple(combined) if type(results) is tuple else combined[0]
 
 
@@ -56,9 +65,3 @@ def _operator(kernel: Kernel, index: int) -> str:
 
 def _on_host(leaf: Any) -> Any:
     return leaf.numpy()[()] if type(leaf) is _core.Stream else value_of(leaf)
-
-
-def _combine(ufunc: np.ufunc, result: Any, start: _core.Stream) -> Any:
-    if type(result) is _core.Stream:
-        return ufunc(result, start.to_device(result.device), out=result)
-    return ufunc(result, start)
