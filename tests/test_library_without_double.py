@@ -42,9 +42,12 @@ def test_a_total_that_needs_double_for_its_output_is_refused(shim):
     script = """
         import pytest
         same(lambda x: np.sum(x, axis=0, out=np.zeros(50)), levels)
-        for function, x in [(np.mean, np.float32(3e38)), (np.sum, 2**62), (np.prod, np.int32(100))]:
+        for name, x in [("mean", np.float32(3e38)), ("sum", 2**62), ("prod", np.int32(100))]:
+            data = np.full((20, 2), x)
             with pytest.raises(ps.DeviceError, match="double"):
-                function(ps.stream(np.full((20, 2), x)), axis=0, out=np.zeros(2))
+                getattr(ps.lib, name)(ps.stream(data), axis=0, out=np.zeros(2))
+            with pytest.warns(RuntimeWarning, match="to the host"):
+                same(lambda x: getattr(np, name)(x, axis=0, out=np.zeros(2)), data)
     """
     run(shim, script)
 
