@@ -86,7 +86,7 @@ def _initial_scalars(call: KernelCall, index: int) -> Iterator[Any]:
     if initial is None:
         return itertools.repeat(None)
     if len(call.facts.results) > 1:
-        initial = initial[call.facts.results.index(index)]  # type: ignore[index]
+        initial = initial[call.facts.results.index(index)]
     packed, declared = _core._pack_constant(call.kernel, index, initial), call.facts.dtypes[index]
     if declared.names:
         return _scalars(np.frombuffer(packed, declared, 1).reshape(()), 0, declared)

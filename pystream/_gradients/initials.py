@@ -13,7 +13,7 @@ from pystream._gradients.calls import facts_of
 from pystream._gradients.numbers import value_of
 
 # A kernel's min and max pass over NaN.
-_IDENTITIES_AND_UFUNCS = {
+_IDENTITIES_AND_UFUNCS: dict[str, tuple[float, Any]] = {
     "add": (0, np.add),
     "mul": (1, np.multiply),
     "min": (np.inf, np.fmin),

@@ -66,11 +66,21 @@ Share: TypeAlias = tuple[int, Stream, Region]
 class Operation(Protocol):
     """A kernel call, a copy, or a function with a rule of its own. It holds no stream."""
 
-    name: str
-    reads: Collection[int]
-    writes: Mapping[int, bool]  # For each, whether nothing remains of its old values.
-    erases: Mapping[int, Region]  # Where old values have no effect, or only by way of a share.
     can_replay: bool
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def reads(self) -> Collection[int]: ...
+
+    @property
+    def writes(self) -> Mapping[int, bool]:
+        """For each argument that it writes, whether nothing remains of the old values."""
+
+    @property
+    def erases(self) -> Mapping[int, Region]:
+        """Where old values have no effect, or only by way of a share."""
 
     def plan(self, wanted: tuple[int, ...]) -> Plan: ...
 
