@@ -53,6 +53,10 @@ def _device_of(tensors: Sequence[Any]) -> ps.Device:
     return ps.device("native")
 
 
+def _as_stream(tensor: Any) -> ps.Stream:
+    return frozen(foreign.read_only_stream(tensor))
+
+
 def _is_fit_to_lend(stream: ps.Stream) -> bool:
     """An operator's result must be dense and aligned, and not in an argument's memory."""
     if stream.device.backend == "cuda":
@@ -131,13 +135,13 @@ class _Call:
                 leaves[self.places[index]] = stream
             args, kwargs = _trees.tree_unflatten(leaves, self.tree)
             results, self.result_tree = _trees.tree_flatten(self.f(*args, **kwargs))
-            return tuple(self._as_stream(result, device) for result in results)
+            return tuple(self._checked(result, device) for result in results)
 
         # With gradients off, a parameter that f closes over would be cut from its graph unnoticed.
         with device, torch.set_grad_enabled(self.is_grad_enabled):
             return ps.vjp(flat, *(streams[index] for index in self.wanted))
 
-    def _as_stream(self, result: Any, device: ps.Device) -> ps.Stream:
+    def _checked(self, result: Any, device: ps.Device) -> ps.Stream:
         is_stream = isinstance(result, ps.Stream)
         if not (is_stream or isinstance(result, np.ndarray | np.generic | int | float | complex)):
             raise ps.ArgumentError(
@@ -151,7 +155,7 @@ class _Call:
         return stream
 
     def run_on(self, tensors: Sequence[Any]) -> Any:
-        streams = [frozen(foreign.read_only_stream(tensor)) for tensor in tensors]
+        streams = [_as_stream(tensor) for tensor in tensors]
         results, pullback = self.run(streams, _device_of(tensors))
         found = [(result.shape, result.dtype) for result in results]
         if self.promised not in (None, found):
@@ -236,7 +240,7 @@ def _backward(key: str, token: Any, tensors: list[Any], cotangents: list[Any]) -
     # PyTorch may have moved or recomputed what it saved, and reused the memory that was read.
     if pullback is None or layouts != _layouts(tensors):
         _, pullback = _calls[key].run_on(tensors)
-    seeds = tuple(c if c is None else _conjugate(foreign.read_only_stream(c)) for c in cotangents)
+    seeds = tuple(c if c is None else _conjugate(_as_stream(c)) for c in cotangents)
     with _device_of(tensors):
         return _as_tensors([_conjugate(gradient) for gradient in pullback(seeds)])
 

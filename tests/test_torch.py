@@ -162,14 +162,18 @@ class TestMemory:
         seen = []
 
         @function
-        def noting(x):
-            seen.extend([x, m.wave(2, x, x)])
+        def noting(x, y):
+            seen.extend([x, m.wave(2, x, y)])
             return seen[-1]
 
         x = random(1000)
-        with ps.device("native" if x.is_cpu else "cuda"), ps.profile() as profile:
-            result = noting(x)
-        assert [launch.name for launch in profile.launches] == ["wave"]
+        device = ps.device("native" if x.is_cpu else "cuda")
+        allocations = device._allocations
+        with device, ps.profile() as profile:
+            result = noting(x, x.detach())
+            result.backward(torch.ones_like(result))
+        assert [launch.name for launch in profile.launches] == ["wave", "wave_adjoint"]
+        assert device._allocations - allocations <= 2  # The result and the gradient.
         x.data.fill_(3)
         result.data.fill_(4)
         assert [stream[0] for stream in seen] == [3, 4]
@@ -186,6 +190,19 @@ class TestMemory:
         assert len({t.untyped_storage().data_ptr() for t in (x, *results)}) == 4
         assert_close(results[0].cpu(), torch.tensor(x.detach().cpu().numpy()[view].copy()))
         gradcheck(aliases, x)
+
+    def test_a_cotangent_is_not_changed(self, random):
+        @function
+        def reusing(x):
+            y = m.wave(2, x, x)
+            y[1:3] = m.wave(2, y[2:4], x[:2])
+            return y, m.wave(2, y, x), x.copy()
+
+        x = random(5)
+        cotangents = [torch.ones_like(x) for _ in range(3)]
+        torch.autograd.grad(reusing(x), x, cotangents)
+        assert all((each == 1).all() for each in cotangents)
+        gradcheck(reusing, x)
 
     def test_a_result_may_be_changed_in_place(self, random):
         @function

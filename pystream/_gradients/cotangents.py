@@ -12,7 +12,7 @@ import numpy as np
 from pystream import _core
 from pystream._compile import compile
 from pystream._core import Stream
-from pystream._gradients.memory import Memory, Use, has_floats
+from pystream._gradients.memory import Layout, Memory, Use, has_floats
 from pystream._gradients.mirrors import Mirrors
 from pystream._language.dtypes import DType, brook_type
 from pystream._language.module import Module
@@ -43,6 +43,7 @@ def _suits_kernels(stream: Stream) -> bool:
 class Cotangents(Mirrors):
     def __init__(self) -> None:
         super().__init__()
+        self._borrowed: dict[Memory, Stream] = {}
         self._piles: dict[Memory, tuple[Use, Stream]] = {}  # See _pile_up.
         self._broadcasts: Counter[Memory] = Counter()
 
@@ -57,6 +58,15 @@ class Cotangents(Mirrors):
         self.buffers.pop(memory, None)
         self._piles.pop(memory, None)
 
+    def borrow(self, use: Use, share: Stream) -> None:
+        """Adds a share that will not change. If it can, that stands as the sum until the next."""
+        whole, layout = use.memory.whole, Layout(share)
+        is_alike = use.layout is whole and whole.is_contiguous and layout.is_contiguous
+        if is_alike and layout.begin == 0 and self.is_first(use):
+            self.buffers[use.memory] = self._borrowed[use.memory] = share
+        else:
+            self.add(use, share)
+
     def find(self, use: Use) -> Stream | None:
         return self.view(use) if use.memory in self.buffers else None
 
@@ -64,6 +74,8 @@ class Cotangents(Mirrors):
         """The sum so far, to be added to."""
         if use.memory not in self.buffers:
             self.allocate(use.memory, _core.zeros)
+        elif self._borrowed.pop(use.memory, None) is self.buffers[use.memory]:
+            self.buffers[use.memory] = self.buffers[use.memory].copy()
         return self.view(use)
 
     def is_first(self, use: Use) -> bool:
@@ -83,9 +95,10 @@ class Cotangents(Mirrors):
     def clear(self, use: Use, region: Region = None) -> None:
         if use.is_whole and region is None:
             self.drop(use.memory)
-        elif (view := self.find(use)) is None:
+        if use.memory not in self.buffers:
             return
-        elif region and _suits_kernels(view):
+        view = self.running(use)
+        if region and _suits_kernels(view):
             _kernels(view.dtype).clear(view, domain=region)
         else:
             (view[region] if region else view).fill(np.zeros((), view.dtype))

@@ -25,6 +25,14 @@ from pystream._gradients.tape import Tape, Way
 _PLAIN_RESULTS = (Stream, Number, np.ndarray, np.generic, int, float, complex, str, type(None))
 
 
+def _may_borrow(cotangent: Any, like: Any) -> bool:
+    """One number is copied, since launches on another library's memory do not merge."""
+    note = _note(cotangent)
+    if not (note and note.is_frozen and like.size > 1 and like.dtype.kind == "f"):
+        return False
+    return (cotangent.dtype, cotangent.device) == (like.dtype, like.device)
+
+
 class _Result:
     """A leaf of what the function returned."""
 
@@ -52,9 +60,12 @@ class _Result:
                 f"expected a cotangent of the result's shape, {like.shape}, got "
                 f"{np.shape(cotangent)}"
             )
+        may_borrow = _may_borrow(cotangent, like)
         if type(cotangent) is Stream:
             cotangent = _core._without_note(cotangent)  # It may be an enclosing gradient's.
-        if self.use:
+        if self.use and may_borrow:
+            way.cotangents.borrow(self.use, cotangent)
+        elif self.use:
             seed = _core.stream(cotangent, like.dtype, device=self.use.layout.twin.device)
             conjugate_in_place(seed)
             way.cotangents.add(self.use, seed)
