@@ -97,6 +97,13 @@ static inline const ir_inst *ps_without_constant(const ir_inst *offset) {
     return has_one ? offset->args[0] : offset;
 }
 
+// An access's offset, or the template's coordinate if it is just that. A constant in it then stays
+// part of the address, even if the coordinate has other uses.
+static inline const ir_inst *ps_offset_of(const ir_inst *access) {
+    const ir_inst *offset = access->args[0];
+    return offset->op == IR_BIND ? offset->args[0] : offset;
+}
+
 // Between the lanes' offsets, if ir_find_runs has found them likely to be even; otherwise 0.
 static inline int ps_run_spacing(const ir_inst *access) {
     return ir_has_run(access) ? access->detail.index : 0;

@@ -163,7 +163,7 @@ static const char *offset_text(ps_emitter *self, const ir_inst *offset, bool sta
 
 static const char *element_at(ps_emitter *self, const ir_inst *access) {
     return ps_format(self->arena, "%s[%s]", ps_use_memory(self, access->memory),
-                     offset_text(self, access->args[0], true));
+                     offset_text(self, ps_offset_of(access), true));
 }
 
 static const char *load_vector(ps_emitter *self, const ir_inst *load, const char *address) {
@@ -174,7 +174,7 @@ static const char *load_vector(ps_emitter *self, const ir_inst *load, const char
 // A private array keeps each element's lanes together.
 static const char *private_vector(ps_emitter *self, const ir_inst *access) {
     return ps_format(self->arena, "%s + %s * %d", ps_use_memory(self, access->memory),
-                     offset_text(self, access->args[0], false), access->lanes);
+                     offset_text(self, ps_offset_of(access), false), access->lanes);
 }
 
 static const char *lane_offsets(ps_emitter *self, const ir_inst *access, const ir_inst *offsets) {

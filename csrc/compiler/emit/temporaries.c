@@ -87,7 +87,7 @@ static void use_for_access(chooser *self, const ir_inst *access) {
         access->args[0]->lanes || (access->lanes && access->memory->space != IR_PRIVATE);
     int first = ps_run_spacing(access) ? access->arg_count - 2 : -1;
     if (!has_lanes && access->op != IR_ATOMIC)
-        add_use(self, access, ps_without_constant(access->args[0]), ps_is_masked(access));
+        add_use(self, access, ps_without_constant(ps_offset_of(access)), ps_is_masked(access));
     else if (!ps_is_certain_run(access))
         add_use(self, access, access->args[0], has_lanes);
     bool is_in_doubt = first > 0 && !ps_is_certain_run(access) && !ps_is_never_run(access);
