@@ -64,14 +64,20 @@ static void restore_repeats(ps_call *call, int index) {
     }
 }
 
-bool ps_call_needs_old_values(const ps_call *call, int index) {
+bool ps_call_reads_in_domain(const ps_call *call, int index) {
     const ps_param *param = ps_call_param(call, index);
     if (param->role != PS_ROLE_OUTPUT)
         return param->role != PS_ROLE_ACCUMULATOR;
     for (int i = 0; i < param->field_count; i++)
         if (!ps_field_is_overwritten(&ps_call_fields(call, index)[i]))
             return true;
-    return !ps_domain_is_whole(&call->launch.domain);
+    return false;
+}
+
+bool ps_call_needs_old_values(const ps_call *call, int index) {
+    bool keeps_some = ps_call_param(call, index)->role == PS_ROLE_OUTPUT &&
+                      !ps_domain_is_whole(&call->launch.domain);
+    return keeps_some || ps_call_reads_in_domain(call, index);
 }
 
 // Unlike an upload, a fill does not wait for the launches ahead of it.

@@ -139,7 +139,8 @@ int ps_call_borrow(ps_call *call);
 
 // stage.c: gives a host array a stream, with its values if they can matter.
 int ps_call_stage(ps_call *call, int index);
-// Whether what the argument holds before the launch can matter.
+// Whether what the argument holds before the launch can matter: within the domain, or at all.
+bool ps_call_reads_in_domain(const ps_call *call, int index);
 bool ps_call_needs_old_values(const ps_call *call, int index);
 
 // domain.c: sets the launch's domain, and checks every `<>` argument against it.

@@ -4,22 +4,11 @@
 
 #include "python/call/steps.h"
 
-// Whether what the argument holds can matter within the domain.
-static bool is_read(const ps_call *call, int index) {
-    const ps_param *param = ps_call_param(call, index);
-    if (param->role != PS_ROLE_OUTPUT)
-        return param->role != PS_ROLE_ACCUMULATOR;
-    for (int i = 0; i < param->field_count; i++)
-        if (!ps_field_is_overwritten(&ps_call_fields(call, index)[i]))
-            return true;
-    return false;
-}
-
 static PyObject *outline_argument(const ps_call *call, int index) {
     const ps_operand *operand = &call->operands[index];
     PyObject *data = operand->array ? (PyObject *)operand->array : operand->given;
     return Py_BuildValue("(OiN)", data ? data : Py_None, operand->rank,
-                         PyBool_FromLong(is_read(call, index)));
+                         PyBool_FromLong(ps_call_reads_in_domain(call, index)));
 }
 
 // A tuple of slices, or None for the whole shape.
