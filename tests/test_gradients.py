@@ -142,6 +142,17 @@ class TestNumbers:
 
         check(function, X)
 
+    @pytest.mark.parametrize(
+        "derive", [lambda t: t.copy(), lambda t: t.astype("float32"), lambda t: t * 1j * t]
+    )
+    def test_nor_is_what_comes_from_a_total(self, derive):
+        def function(x):
+            number = first = derive(x.sum())
+            number += 1
+            return first * 1
+
+        assert np.asarray(ps.vjp(function, ps.stream(X))[0]) == pytest.approx(function(X))
+
     def test_nor_is_a_complex_number(self):
         def function(z):
             w = z

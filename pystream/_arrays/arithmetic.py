@@ -12,6 +12,7 @@ import numpy as np
 
 from pystream._arrays.source import Input, build_kernel
 from pystream._core import ArgumentError, Kernel, ShapeError, Stream, _borrow, empty, zeros
+from pystream._gradients.stand_ins import derived
 from pystream._language.dtypes import DType, is_storable
 
 # A Python number has no dtype of its own, so its type stands for one.
@@ -105,6 +106,7 @@ def apply(
             return _run_then_convert(dispatch, arguments, out, where)
         if out is None and dispatch.is_complex:  # The kernel itself would allocate pairs of reals.
             out = _allocate(empty if where is None else zeros, arguments, dispatch.stored)
+            derived(out, *arguments)
         result: Stream = dispatch.kernel(*arguments, out)
     except ShapeError:
         _check_shapes(operation.__name__, arguments, out)

@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike
 from pystream import _core
 from pystream._arrays import functions, operators, protocols, rounding, shapes
 from pystream._core import ArgumentError, Stream
+from pystream._gradients.stand_ins import derived
 from pystream._runtime import interop
 
 if TYPE_CHECKING:
@@ -157,7 +158,9 @@ class StreamMethods:
     def astype(self: Any, dtype: DTypeLike, *, copy: bool = True) -> Stream:
         """The values cast to `dtype`. With copy=False, a stream of that dtype returns itself."""
         dtype = float if dtype is None else dtype  # As NumPy takes it.
-        return _core.stream(self, dtype) if copy or self.dtype != dtype else self._live()
+        if not copy and self.dtype == dtype:
+            return cast(Stream, self._live())
+        return derived(_core.stream(self, dtype), self)
 
     def to(self: Any, device: _DeviceSpec) -> Stream:
         """A new stream on `device` with the same values."""

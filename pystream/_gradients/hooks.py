@@ -111,6 +111,10 @@ def element(view: Stream) -> Any:
     return np.asarray(view)[()]
 
 
+def copied(copy: Stream, source: Stream) -> Stream:
+    return stand_ins.derived(copy, source)
+
+
 def borrow(data: Any) -> Any:
     """A stream for data that a stream is to be made from, if any of that is dependent."""
     if type(data) is Stream or not _is_involved(data):

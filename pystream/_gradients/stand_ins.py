@@ -52,6 +52,15 @@ def is_number(stream: Stream) -> bool:
     return memory is not None and memory.is_number
 
 
+def derived(result: Stream, *sources: Any) -> Stream:
+    """A new stream that comes from numbers alone stands for a number too."""
+    if not result.ndim and _core._is_taping():
+        streams = [each for each in sources if type(each) is Stream]
+        if streams and all(map(is_number, streams)):
+            return stand_in(result)
+    return result
+
+
 def device_among(values: Iterable[Any]) -> Device:
     """Where the plain call would run. It has no stand-ins, so any other stream comes first."""
     device = None

@@ -75,7 +75,8 @@ static PyObject *stream_fill(PyObject *self, PyObject *value) {
 }
 
 static PyObject *stream_copy(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return (PyObject *)ps_py_stream_copy(as_stream(self), PS_PY_SCOPED);
+    PyObject *copy = (PyObject *)ps_py_stream_copy(as_stream(self), PS_PY_SCOPED);
+    return copy && ps_py_is_taping() ? ps_py_report("copied", "(NO)", copy, self) : copy;
 }
 
 // Also __exit__.
