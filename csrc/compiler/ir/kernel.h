@@ -198,6 +198,11 @@ static inline bool ir_locates_faults(const ir_kernel *kernel) {
     return kernel->traits.can_fault && kernel->source.function;
 }
 
+// Whether its launches follow the flat position, for the source's own use or for its faults.
+static inline bool ir_tracks_flat_position(const ir_kernel *kernel) {
+    return kernel->uses_flat_position || ir_locates_faults(kernel);
+}
+
 // Whether it has memory that several instances may write.
 static inline bool ir_has_common_memory(const ir_kernel *kernel) {
     for (int i = 0; i < kernel->signature.param_count; i++)

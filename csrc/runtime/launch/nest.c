@@ -85,7 +85,7 @@ static void add_position_tracks(ps_nest *nest) {
             strides[domain->rank - 1 - track] = 1;
         add_track(nest, track, strides, true);
     }
-    if (kernel->uses_flat_position || ir_locates_faults(kernel))
+    if (ir_tracks_flat_position(kernel))
         add_flat_track(nest, PS_TRACK_FLAT, domain->shape);
     if (kernel->uses_ordinal)
         add_flat_track(nest, PS_TRACK_ORDINAL, domain->count);

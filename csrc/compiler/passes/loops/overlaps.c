@@ -114,6 +114,11 @@ static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
 const ir_function *ir_share_overlapping_loops(ps_arena *arena, const ir_function *function,
                                               int axis) {
     sharer self = {.is_varying = ir_find_divergence(arena, function, 1U << axis).is_varying};
-    const ir_function *shared = ir_rewrite(&self.rewriter, arena, function, true, rewrite);
-    return self.has_shared ? ir_simplify(arena, shared) : function;
+    IR_FOR_EACH (inst, function) {
+        if (!is_candidate(&self, inst))
+            continue;
+        const ir_function *shared = ir_rewrite(&self.rewriter, arena, function, true, rewrite);
+        return self.has_shared ? ir_simplify(arena, shared) : function;
+    }
+    return function;
 }

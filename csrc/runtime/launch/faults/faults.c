@@ -181,10 +181,10 @@ static void spread(const ps_launch *launch, const ps_kernel_signature *signature
 }
 
 static ps_launched_kernel describe_launch(const ps_launch *launch, const ir_kernel *kernel) {
-    bool has_positions = kernel->uses_flat_position || ir_locates_faults(kernel);
     ps_launched_kernel launched = {.module = launch->kernel->module,
                                    .kernel = kernel,
-                                   .rank = has_positions ? launch->domain.rank : 0};
+                                   .rank =
+                                       ir_tracks_flat_position(kernel) ? launch->domain.rank : 0};
     for (int axis = 0; axis < launched.rank; axis++)
         launched.shape[axis] = launch->domain.shape[axis];
     return launched;
