@@ -1,6 +1,5 @@
 """Fixtures for every test: the device, its schedules, and kernels compiled for one of them."""
 
-import contextlib
 import gc
 import os
 import shutil
@@ -15,6 +14,8 @@ import pytest
 # cores that other workers need.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("PYSTREAM_VERIFY_IR", "1")
+
+from random_kernels.scheduling import scheduled
 
 import pystream as ps
 
@@ -109,18 +110,6 @@ def _parameter_names(marker):
     return names.replace(",", " ").split() if isinstance(names, str) else names
 
 
-@contextlib.contextmanager
-def _scheduled(device, name):
-    if name == "cpu" and device.kind == "gpu":
-        pytest.skip("a GPU would keep a CPU schedule's large arrays for each of its threads")
-    previous = device._schedule
-    device._schedule = name
-    try:
-        yield
-    finally:
-        device._schedule = previous
-
-
 @pytest.fixture(scope="session")
 def _collect_dead_streams():
     settled = 0
@@ -172,8 +161,9 @@ def schedule(request, device):
 
     To choose: @pytest.mark.parametrize("schedule", ["cpu", "gpu"], indirect=True).
     """
-    plain = request.param == "plain"
-    with contextlib.nullcontext() if plain else _scheduled(device, request.param):
+    if request.param == "cpu" and device.kind == "gpu":
+        pytest.skip("a GPU would keep a CPU schedule's large arrays for each of its threads")
+    with scheduled(request.param):
         yield request.param
 
 

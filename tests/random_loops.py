@@ -3,13 +3,17 @@
 Each tuned schedule must give the plain one's bits and faults, at sizes that take every tile.
 """
 
-import contextlib
 import random
 import sys
 
 import numpy as np
 
 import pystream as ps
+
+if __package__:
+    from .random_kernels.scheduling import scheduled
+else:
+    from random_kernels.scheduling import scheduled
 
 KINDS = {"uchar": "u1", "short": "i2", "int": "i4", "float": "f4", "double": "f8"}
 SHAPES = [(3, 5), (40, 64), (131, 77), (256, 288), (715, 640), (701, 643), (1, 70000)]
@@ -87,16 +91,6 @@ def outcome(stream):
         return stream.numpy(), False
     except ps.BoundsError:
         return stream.numpy(), True
-
-
-@contextlib.contextmanager
-def scheduled(schedule):
-    device = ps.device()
-    usual, device._schedule = device._schedule, schedule
-    try:
-        yield
-    finally:
-        device._schedule = usual
 
 
 def compare(plain, tuned, arguments, old, schedules, case):

@@ -10,6 +10,11 @@ import numpy as np
 
 import pystream as ps
 
+if __package__:
+    from .random_kernels.scheduling import scheduled
+else:
+    from random_kernels.scheduling import scheduled
+
 KINDS = {"short": "i2", "int": "i4", "float": "f4", "double": "f8"}
 SHAPES = [(1,), (5,), (33,), (129,), (7, 19), (1100,), (2, 3, 50)]
 WIDTHS = [5, 9, 16, 17, 40, 64, 131, 300]
@@ -85,7 +90,7 @@ class Writer:
 
 
 def check(seed, schedules):
-    rng, numbers, device = random.Random(seed), np.random.default_rng(seed), ps.device()
+    rng, numbers = random.Random(seed), np.random.default_rng(seed)
     writer = Writer(rng)
     source, dtype = writer.source(), KINDS[writer.kind]
 
@@ -109,13 +114,10 @@ def check(seed, schedules):
             faulted = True
         return rows.numpy(), totals.numpy(), counts.numpy(), faulted
 
-    expected, usual = run(ps.compile(source, optimize=False).k), device._schedule
+    expected = run(ps.compile(source, optimize=False).k)
     for schedule in schedules:
-        device._schedule = schedule
-        try:
+        with scheduled(schedule):
             got = run(ps.compile(source).k)
-        finally:
-            device._schedule = usual
         for ours, theirs in zip(got, expected, strict=True):
             message = f"seed {seed}, {schedule} schedule, {shape}:\n{source}"
             np.testing.assert_array_equal(ours, theirs, err_msg=message)

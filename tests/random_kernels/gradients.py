@@ -18,6 +18,7 @@ from . import duals, judge
 from .data import Storage, View
 from .folds import map_fold_case
 from .maps import map_case
+from .scheduling import scheduled
 
 _MOST_INSTANCES = 1500  # Dual numbers are folded one at a time.
 # Words of each refusal that is allowed, and what the source must have for it.
@@ -145,22 +146,19 @@ def _is_fair_refusal(error, case):
 def check(case, schedules):
     """The first failure, or None."""
     judge.expected(case)  # This raises if shrinking has made a loop endless.
-    device = ps.device()
-    previous = device._schedule
     for schedule in schedules:
         # The choices must outlast the shrinking of the source.
         numbers = np.random.default_rng(zlib.crc32(case.call_text().encode()))
         try:
-            device._schedule = previous if schedule == "plain" else schedule
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", ps.CompileWarning)
                 kernel = ps.compile(case.source(), optimize=schedule != "plain")["k"]
-            if found := _difference(case, kernel, numbers):
+            with scheduled(schedule):
+                found = _difference(case, kernel, numbers)
+            if found:
                 return judge.Failure(schedule, "".join(found.split()[:2]), found)
         except ps.Error as error:
             if not _is_fair_refusal(error, case):
                 kind = type(error).__name__
                 return judge.Failure(schedule, kind, f"{kind}: {error}")
-        finally:
-            device._schedule = previous
     return None

@@ -11,6 +11,7 @@ import pystream as ps
 
 from .cases import Outcome
 from .data import View
+from .scheduling import scheduled
 
 
 @dataclass
@@ -47,21 +48,17 @@ def launch(case, kernel, wholes):
 
 def run(case, schedule):
     """The case's outcome under a schedule, or under "plain" for optimize=False."""
-    device = ps.device()
-    previous, returned, error, printed = device._schedule, None, None, io.StringIO()
+    returned, error, printed = None, None, io.StringIO()
     with warnings.catch_warnings(), ps.scope(), contextlib.redirect_stdout(printed):
         warnings.simplefilter("ignore", ps.CompileWarning)
         kernel = ps.compile(case.source(), optimize=schedule != "plain")["k"]
         wholes = {s: ps.stream(s.array) if s.on_device else s.array.copy() for s in case.storages()}
         try:
-            if schedule != "plain":
-                device._schedule = schedule
-            returned = launch(case, kernel, wholes)
-            ps.sync()
+            with scheduled(schedule):
+                returned = launch(case, kernel, wholes)
+                ps.sync()
         except (ps.BoundsError, ps.AssertError) as caught:
             error = caught
-        finally:
-            device._schedule = previous
         memory = {storage: np.asarray(whole) for storage, whole in wholes.items()}
         returned = returned and [np.asarray(r) for r in returned]
     positions = set() if error is None else {error.position}
