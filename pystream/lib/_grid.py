@@ -14,7 +14,7 @@ from pystream.lib._common import FLOAT32, FLOAT64, INT32, Call, ChoiceError, Dat
 from pystream.lib._reductions import cumsum
 from pystream.lib._sorting import argsort
 
-_SLICES = 4  # As in grid.br.
+_SLICES = 4  # Of each cell along the last axis, so that a run of points ends soon after the radius.
 _CELLS_PER_POINT = 2
 _MOST_CELLS = 2**30 // _SLICES
 _MOST_POINTS = 2**30 - 1
@@ -100,5 +100,6 @@ def _grid(
         "period": periods,
         "inverse_period": repeats / np.where(repeats, periods, 1),
         "cells": cells.astype(INT32),
+        "slices": _SLICES,
         "radius": radius,
     }
