@@ -5,20 +5,28 @@
 #include <signal.h>
 #include <stdint.h>
 
+#ifdef _WIN32
+#include "base/windows/system.h"
+#endif
+
 int ps_create_thread(pthread_t *thread, size_t stack_bytes, void *(*run)(void *argument),
                      void *argument) {
     pthread_attr_t attributes;
     int failure = pthread_attr_init(&attributes);
     if (failure)
         return failure;
+#ifndef _WIN32 // There, Ctrl-C has a thread of its own.
     sigset_t all, before;
     sigfillset(&all);
     sigdelset(&all, SIGBUS); // A fault's handler, such as faulthandler's, must still run.
     sigdelset(&all, SIGSEGV);
     pthread_sigmask(SIG_SETMASK, &all, &before);
+#endif
     if (!(failure = pthread_attr_setstacksize(&attributes, stack_bytes)))
         failure = pthread_create(thread, &attributes, run, argument);
+#ifndef _WIN32
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+#endif
     pthread_attr_destroy(&attributes);
     return failure;
 }
@@ -26,7 +34,12 @@ int ps_create_thread(pthread_t *thread, size_t stack_bytes, void *(*run)(void *a
 size_t ps_stack_left(void) {
     static _Thread_local void *lowest;
     static _Thread_local size_t size;
-#if defined(__APPLE__)
+#if defined(_WIN32)
+    ULONG_PTR start = 0, end = 0;
+    GetCurrentThreadStackLimits(&start, &end);
+    lowest = (void *)start;
+    size = end - start;
+#elif defined(__APPLE__)
     size = pthread_get_stacksize_np(pthread_self());
     lowest = (char *)pthread_get_stackaddr_np(pthread_self()) - size;
 #elif defined(__linux__)
