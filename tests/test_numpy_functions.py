@@ -188,6 +188,7 @@ def test_every_route_has_a_name_of_numpys():
         "np.meshgrid(x, y, sparse=True)[0]",
         "np.tril(x[:3])",
         "np.percentile(x, [5, 95])",
+        "np.isclose(x, y, atol=0.5)",
     ],
 )
 def test_what_is_lacking_runs_on_the_host_with_a_warning(line):

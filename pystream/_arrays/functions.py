@@ -21,11 +21,12 @@ _AS_THEY_ARE = {"shape", "ndim", "size", "real", "imag", "transpose"}
 _AS_THEY_ARE |= {"split", "array_split", "hsplit", "vsplit"}
 _WITHOUT_VALUES = {"empty_like", "zeros_like", "ones_like", "full_like", "result_type", "can_cast"}
 _WITHOUT_VALUES |= {"iscomplexobj", "isrealobj", "common_type"}
+_VERDICTS_AND_TEXT = {"allclose", "array_equal", "array_equiv"}
+_VERDICTS_AND_TEXT |= {"array2string", "array_repr", "array_str"}
 # These give truth values or text, which have no gradient.
-_CUT_NO_GRADIENT = {"allclose", "isclose", "array_equal", "array_equiv"}
-_CUT_NO_GRADIENT |= {"array2string", "array_repr", "array_str"}
+_CUT_NO_GRADIENT = _VERDICTS_AND_TEXT | {"isclose"}
 # Whoever calls one of these wants the values on the host.
-_FOR_THE_HOST = _CUT_NO_GRADIENT | {"atleast_1d", "atleast_2d", "atleast_3d", "copyto"}
+_FOR_THE_HOST = _VERDICTS_AND_TEXT | {"atleast_1d", "atleast_2d", "atleast_3d", "copyto"}
 _FOR_THE_HOST |= {"save", "savetxt", "savez", "savez_compressed"}
 # These would write to a copy of their first argument. NumPy refuses too, but less clearly.
 _WRITERS = {"copyto", "place", "putmask", "put_along_axis", "fill_diagonal"}
