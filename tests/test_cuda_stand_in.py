@@ -219,6 +219,15 @@ def test_a_repeated_fused_loop_replays_as_a_graph(run):
     """)
 
 
+def test_exit_gives_up_on_a_kernel_that_never_ends(run):
+    printed = run("""
+        m.pick(ps.zeros(2, "int32", device="cuda"), OnGpu([1, 2]))
+        driver.stand_in_refuse(b"EventQuery", 600)  # Not ready.
+        sys.stderr = sys.stdout
+    """)
+    assert "had not finished at exit" in printed
+
+
 @pytest.mark.parametrize(
     "ptx", [PTX + "mov.b32 %r1, %envreg3;", PTX + ".extern .func f();", "an ELF file"]
 )

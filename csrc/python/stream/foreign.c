@@ -204,7 +204,7 @@ static PyObject *raise_late_faults(PyObject *Py_UNUSED(module), PyObject *Py_UNU
     ps_error err;
     for (ps_device *device = all.items; device < all.items + all.count; device++)
         if (device->info->table->foreign_queues && !ps_is_orphaned(device->info) &&
-            ps_py_check(ps_faults_collect(device, NULL, &err), &err) < 0)
+            ps_py_check(ps_faults_collect_at_exit(device, &err), &err) < 0)
             return NULL;
     Py_RETURN_NONE;
 }

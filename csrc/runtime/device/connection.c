@@ -206,19 +206,21 @@ static bool has_time_left(const ps_connection *connection, int64_t began) {
     return ps_now_ns() - began < (is_compiling ? exit_compiler_ns : work_ns);
 }
 
+bool ps_finishes_in_time(ps_connection *connection, int64_t began) {
+    ps_event *end = ps_queue_mark_end(connection).event;
+    while (!is_known_done(connection, end) && has_time_left(connection, began))
+        ps_sleep_ns(exit_poll_ns);
+    connection->is_given_up = !is_known_done(connection, end);
+    ps_release(end);
+    return !connection->is_given_up;
+}
+
 static bool finish_work(void) {
     int64_t began = ps_now_ns();
     bool has_finished = true;
-    for (ps_connection *connection = connections; connection; connection = connection->next) {
-        if (ps_queue_is_idle(&connection->queue))
-            continue;
-        ps_event *end = ps_queue_mark_end(connection).event;
-        while (!is_known_done(connection, end) && has_time_left(connection, began))
-            ps_sleep_ns(exit_poll_ns);
-        connection->is_given_up = !is_known_done(connection, end);
-        has_finished &= !connection->is_given_up;
-        ps_release(end);
-    }
+    for (ps_connection *connection = connections; connection; connection = connection->next)
+        if (!ps_queue_is_idle(&connection->queue))
+            has_finished &= ps_finishes_in_time(connection, began);
     return has_finished;
 }
 

@@ -29,6 +29,8 @@ ps_status ps_connect(ps_device *device, ps_connection **out, ps_error *err);
 ps_connection *ps_connection_retain(ps_connection *connection);
 void ps_connection_release(ps_connection *connection);
 
+// For exit, which began at that ps_now_ns: waits a moment for queued work. It lets go of no lock.
+bool ps_finishes_in_time(ps_connection *connection, int64_t began);
 // For exit: waits for builds, but only so long in all. It needs no lock, and lets go of none.
 void ps_await_driver_threads(void);
 

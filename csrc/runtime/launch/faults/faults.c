@@ -294,6 +294,18 @@ ps_status ps_faults_collect(ps_device *device, ps_buffer *buffer, ps_error *err)
     return raise_spoilage(buffer, PS_OK, err);
 }
 
+ps_status ps_faults_collect_at_exit(ps_device *device, ps_error *err) {
+    const int64_t began = ps_now_ns();
+    for (const ps_error_buffer *errors = ps_error_buffers; errors; errors = errors->next)
+        if (!errors->is_private && matters(errors, device, &clean) &&
+            !ps_finishes_in_time(device->connection, began))
+            return ps_error_set(err, PS_DEVICE_ERROR,
+                                "%s had not finished at exit, so its latest launches were not "
+                                "checked for errors; to wait for them, call its sync()",
+                                device->name);
+    return ps_faults_collect(device, NULL, err);
+}
+
 ps_status ps_faults_collect_for(const ps_launch *launch, ps_error *err) {
     int count = launch->kernel->signature->param_count;
     ps_buffer *spoilt = NULL;

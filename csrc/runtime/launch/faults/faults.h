@@ -48,6 +48,8 @@ ps_status ps_faults_copy(ps_buffer *to, int64_t to_offset, ps_buffer *from, int6
 // that can fault has yet to be looked at; if one has, they block.
 // After a read of `buffer`, which may be NULL.
 ps_status ps_faults_collect(ps_device *device, ps_buffer *buffer, ps_error *err);
+// For exit, which gives up with an error on launches that do not finish soon.
+ps_status ps_faults_collect_at_exit(ps_device *device, ps_error *err);
 // After a wait for the launch, which counts as a read of its arguments.
 ps_status ps_faults_collect_for(const ps_launch *launch, ps_error *err);
 // Waits for everything queued. That counts as a read of the buffers that other libraries can see,
