@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/signals.h"
+#include "base/stacks.h"
 #include "base/wait.h"
 
 enum { STACK_BYTES = 64 << 20 };
@@ -20,21 +21,9 @@ static void *run(void *subject) {
     return NULL;
 }
 
-// Returns 0 or an errno.
-static int start_thread(ps_driver_thread *self) {
-    pthread_attr_t attributes;
-    int failure = pthread_attr_init(&attributes);
-    if (failure)
-        return failure;
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    failure = pthread_create(&self->id, &attributes, run, self);
-    pthread_attr_destroy(&attributes);
-    return failure;
-}
-
 ps_status ps_driver_thread_start(ps_driver_thread *self, ps_error *err) {
     running_count++;
-    int failure = start_thread(self);
+    int failure = ps_create_unmasked_thread(&self->id, STACK_BYTES, run, self);
     if (!failure)
         return PS_OK;
     running_count--;

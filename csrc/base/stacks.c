@@ -9,26 +9,32 @@
 #include "base/windows/system.h"
 #endif
 
-int ps_create_thread(pthread_t *thread, size_t stack_bytes, void *(*run)(void *argument),
-                     void *argument) {
+int ps_create_unmasked_thread(pthread_t *thread, size_t stack_bytes, void *(*run)(void *argument),
+                              void *argument) {
     pthread_attr_t attributes;
     int failure = pthread_attr_init(&attributes);
     if (failure)
         return failure;
-#ifndef _WIN32 // There, Ctrl-C has a thread of its own.
+    if (!(failure = pthread_attr_setstacksize(&attributes, stack_bytes)))
+        failure = pthread_create(thread, &attributes, run, argument);
+    pthread_attr_destroy(&attributes);
+    return failure;
+}
+
+int ps_create_thread(pthread_t *thread, size_t stack_bytes, void *(*run)(void *argument),
+                     void *argument) {
+#ifdef _WIN32 // Ctrl-C has a thread of its own.
+    return ps_create_unmasked_thread(thread, stack_bytes, run, argument);
+#else
     sigset_t all, before;
     sigfillset(&all);
     sigdelset(&all, SIGBUS); // A fault's handler, such as faulthandler's, must still run.
     sigdelset(&all, SIGSEGV);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-#endif
-    if (!(failure = pthread_attr_setstacksize(&attributes, stack_bytes)))
-        failure = pthread_create(thread, &attributes, run, argument);
-#ifndef _WIN32
+    int failure = ps_create_unmasked_thread(thread, stack_bytes, run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-#endif
-    pthread_attr_destroy(&attributes);
     return failure;
+#endif
 }
 
 size_t ps_stack_left(void) {
