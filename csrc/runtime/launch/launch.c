@@ -36,7 +36,8 @@ static bool has_initial(const ps_launch *launch) {
     return false;
 }
 
-void ps_explain_shortage(const ir_kernel *kernel, bool has_partials, ps_error *err) {
+// Adds to the message of a PS_MEMORY_ERROR.
+static void explain_shortage(const ir_kernel *kernel, bool has_partials, ps_error *err) {
     const char *name = kernel->signature.name;
     if (kernel->combine && !has_partials)
         ps_error_prefix(err, PS_MEMORY_ERROR,
@@ -111,7 +112,7 @@ ps_status ps_run_queue(ps_run *run, ps_error *err) {
     if (status == PS_OK)
         status = ps_queue_passes(run, err);
     if (status == PS_MEMORY_ERROR)
-        ps_explain_shortage(run->nest.kernel, run->partials != NULL, err);
+        explain_shortage(run->nest.kernel, run->partials != NULL, err);
     ps_faults_after_launch(launch, &run->permit);
     return ps_stops_after_launch(launch, signature, before, status, err);
 }

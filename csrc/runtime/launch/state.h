@@ -70,8 +70,6 @@ void ps_run_end(ps_run *run);
 // All three, for any launch. Blocks.
 ps_status ps_run_job(const ps_launch *launch, const ir_kernel *kernel, ps_job job, ps_error *err);
 bool ps_domain_is_empty(const ps_domain *domain);
-// Adds to the message of a PS_MEMORY_ERROR.
-void ps_explain_shortage(const ir_kernel *kernel, bool has_partials, ps_error *err);
 
 // printing.c. ps_run_queue's stand-in for a variant that prints: it also waits, and gives the text
 // to the host. Blocks.

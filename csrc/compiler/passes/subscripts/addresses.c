@@ -82,14 +82,15 @@ static bool is_last_index(const ir_inst *value, const ir_memory *memory, int axi
            extent->detail.axis == axis;
 }
 
-bool ir_clamps_to_axis(const ir_inst *index, const ir_memory *memory, int axis) {
+// Whether it is a clamp, the access's own or one in the source, that changes no index in range.
+static bool clamps_to_axis(const ir_inst *index, const ir_memory *memory, int axis) {
     return index->op == IR_CLAMP || (index->op == IR_MAX && ir_equals(index->args[1], 0)) ||
            (index->op == IR_MIN && is_last_index(index->args[1], memory, axis));
 }
 
 static const ir_inst *unclamped(const ir_inst *access, int axis) {
     const ir_inst *index = unwidened(access->args[axis]);
-    while (ir_clamps_to_axis(index, access->memory, axis))
+    while (clamps_to_axis(index, access->memory, axis))
         index = unwidened(index->args[0]);
     return index;
 }

@@ -26,8 +26,6 @@ const unsigned *ir_find_dependences(ps_arena *arena, const ir_function *function
 // Those of all its subscripts.
 unsigned ir_address_dependences(const unsigned *dependences, const ir_inst *access);
 
-// Whether it is a clamp, the access's own or one in the source, that changes no index in range.
-bool ir_clamps_to_axis(const ir_inst *index, const ir_memory *memory, int axis);
 // Whether a GATHER is from the element that another access has, if that one is in range.
 bool ir_is_same_element(const ir_inst *gather, const ir_inst *access);
 // Whether two accesses to one memory cannot meet, as those to a vector's components cannot.

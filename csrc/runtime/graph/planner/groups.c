@@ -136,7 +136,8 @@ bool ps_are_too_large(const ps_planner *planner, const ps_group *a, const ps_gro
            a->streams + b->streams > PS_MAX_MERGED_STREAMS || !ps_is_small_enough_to_merge(&merged);
 }
 
-bool ps_groups_form_cycle(const ps_grouping *self, ps_set members) {
+// Whether some other group must run after one of these and before another.
+static bool form_cycle(const ps_grouping *self, ps_set members) {
     ps_set seen = members, reached = {0};
     PS_FOR_EACH_NODE (node, members)
         reached = ps_union(reached, self->group_of[node]->before);
@@ -170,7 +171,7 @@ ps_obstacle ps_find_general_obstacle(const ps_grouping *self, const ps_group *a,
         return PS_APART_LANES;
     if ((a->has_product && prevents_staging(b)) || (b->has_product && prevents_staging(a)))
         return PS_APART_PRODUCT;
-    if (ps_groups_form_cycle(self, ps_union(a->members, b->members)))
+    if (form_cycle(self, ps_union(a->members, b->members)))
         return PS_APART_ORDER;
     return self->planner->snapshot->may_merge ? PS_NO_OBSTACLE : PS_APART_FAILURE;
 }

@@ -37,8 +37,6 @@ ps_obstacle ps_find_obstacle(const ps_grouping *self, const ps_group *a, const p
 ps_obstacle ps_find_general_obstacle(const ps_grouping *self, const ps_group *a, const ps_group *b);
 // To be one kernel.
 bool ps_are_too_large(const ps_planner *planner, const ps_group *a, const ps_group *b);
-// Whether some other group must run after one of these and before another.
-bool ps_groups_form_cycle(const ps_grouping *self, ps_set members);
 void ps_absorb(ps_grouping *self, ps_group *into, const ps_group *other);
 
 // The rules, in the order in which they apply.
