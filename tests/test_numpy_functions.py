@@ -121,6 +121,7 @@ np.reshape(a, (9, 12), order="F"), np.ravel(a, "F"), np.copy(a.T, "C")
 """
 
 NEWER = "np.vecdot(a, a), np.cumulative_sum(k, include_initial=True), np.unique_counts(k), a.mT"
+NEWER += ", np.std(a, 0, correction=1)"
 needs_newer_names = pytest.mark.skipif(
     np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="some of the names are newer"
 )

@@ -74,7 +74,13 @@ def measure_of_spread(measure: Callable[..., Stream]) -> Callable[..., Any]:
         out: Any = None,
         ddof: float = 0,
         keepdims: bool = False,
+        *,
+        correction: float | None = None,
     ) -> Any:
+        if correction is not None:
+            if ddof:  # NumPy has the error for both at once.
+                return NotImplemented
+            ddof = correction
         if dtype is not None:
             if np.dtype(dtype).kind != "f" or np.iscomplexobj(a):
                 return NotImplemented
