@@ -343,3 +343,33 @@ def test_loops_whose_ranges_overlap_take_only_their_own_rounds(compile_kernels, 
         got, faulted = random_loops.outcome(kernel(*bounds, g))
         np.testing.assert_array_equal(got, expected)
         assert faulted == should_fault
+
+
+def test_triangular_loops_take_only_their_own_rounds(compile_kernels):
+    triangles = {
+        "int k = a; k < x + b; k++": lambda x, a, b: range(a, x + b),
+        "int k = a; k <= b - x; k++": lambda x, a, b: range(a, b - x + 1),
+        "int k = x + a; k < b; k++": lambda x, a, b: range(x + a, b),
+        "long k = max(a - x, 0); k <= b; k++": lambda x, a, b: range(max(a - x, 0), b + 1),
+    }
+    loops = "".join(
+        f"for ({head}) s.{part} = 3 * s.{part} + g[x][k];"
+        for head, part in zip(triangles, "xyzw", strict=True)
+    )
+    kernel = compile_kernels(f"""kernel void walk(short a, short b, int g[][], out int4 s<>) {{
+        int x = instance().x;
+        if (x % 5 != 1) {{ {loops} }}
+    }}""").walk
+    values = np.random.default_rng(6).integers(0, 40, (len(INSTANCES), 90))
+    _, g = fenced(values.astype("int32"))
+    for a, b in [(0, 0), (0, 50), (3, 20), (40, 9), (-2, 30), (1, 89), (20, -60)]:
+        expected, should_fault = np.zeros((len(INSTANCES), 4), "int64"), False
+        for x in INSTANCES[INSTANCES % 5 != 1]:
+            for part, rounds in enumerate(triangles.values()):
+                for k in rounds(x, a, b):
+                    should_fault |= not 0 <= k < 90
+                    picked = values[x, np.clip(k, 0, 89)]
+                    expected[x, part] = wrapped(3 * expected[x, part] + picked)
+        got, faulted = random_loops.outcome(kernel(a, b, g, domain=len(INSTANCES)))
+        np.testing.assert_array_equal(got, expected)
+        assert faulted == should_fault

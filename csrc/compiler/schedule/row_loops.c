@@ -401,7 +401,8 @@ static bool *find_differences(ps_arena *arena, const ir_function *element) {
 
 static bool is_ragged_walk(planner *self, const ir_inst *loop) {
     self->loop = loop;
-    if (!ir_tunable_step(loop) || !self->varies_across[loop->args[1]->id])
+    if (!ir_tunable_step(loop) || !self->varies_across[loop->args[1]->id] ||
+        ir_is_triangular(self->varies_across, loop))
         return false;
     PS_FOR_EACH_IN_ROUND (inst, loop)
         if (inst->op == IR_LOAD && walks_row(self, inst))

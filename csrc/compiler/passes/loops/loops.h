@@ -75,9 +75,12 @@ const ir_function *ir_jam_loops(ps_arena *arena, const ir_function *function, in
 
 // overlaps.c
 // Gives an innermost FOR whose start differs between the SIMD lanes along loop `axis` a version
-// with one counter for all, and a test that chooses it where their ranges overlap enough.
+// with one counter for all, and a test that chooses it where their ranges overlap enough. A
+// triangular one is cut in two instead, where the rounds that all lanes share begin or end.
 const ir_function *ir_share_overlapping_loops(ps_arena *arena, const ir_function *function,
                                               int axis);
+// An innermost FOR with one bound that is uniform, and one that follows the position.
+bool ir_is_triangular(const bool *is_varying, const ir_inst *loop);
 
 // early_loads.c. Works in place, and leaves the ids out of order, so no other pass over loops may
 // follow it.
