@@ -246,6 +246,28 @@ static ps_tuple *read_panels(ps_writer *w, const block *b, const chunk *c, ps_si
     return items;
 }
 
+// If the operand is a load whose offset adds something of the round to something of the row, that
+// last part. Else NULL.
+static const ir_inst *row_term(const block *b, const ir_inst *operand) {
+    const ir_inst *sum = operand->op == IR_LOAD ? operand->args[0] : operand;
+    for (int i = 0; sum != operand && sum->op == IR_ADD && i < 2; i++)
+        if (!(ir_needs(b->product->found, sum->args[i]) & IR_NEEDS_COUNTER) &&
+            !(ir_needs(b->product->found, sum->args[!i]) & IR_NEEDS_AXES))
+            return sum->args[i];
+    return NULL;
+}
+
+// Such a load keeps its distance from the first row's. Added as longs, that is part of an address.
+static void follow_first_row(ps_writer *w, const block *b, ps_place *first, ps_place *place,
+                             const ir_inst *operand) {
+    const ir_inst *term = row_term(b, operand);
+    if (!term)
+        return;
+    ir_inst *own = ps_evaluate(w, place, term), *offset = ps_evaluate(w, first, operand->args[0]);
+    ir_inst *distance = ir_binary(&w->builder, IR_SUB, own, ps_evaluate(w, first, term));
+    place->values[operand->args[0]->id] = ADD(AS(PS_I64, offset), AS(PS_I64, distance));
+}
+
 static ps_tuple *read_rows(ps_writer *w, const block *b, const chunk *c, const ps_coordinates *rows,
                            ir_inst *round) {
     ps_values operands = c->loop->sides[PS_ROWS].operands;
@@ -256,8 +278,10 @@ static ps_tuple *read_rows(ps_writer *w, const block *b, const chunk *c, const p
         ps_place place = ps_new_place(w, c->loop, rows[n]);
         memcpy(place.counters, first.counters, sizeof place.counters);
         items[n] = ps_new_tuple(w, operands.count);
-        for (int i = 0; i < operands.count; i++)
+        for (int i = 0; i < operands.count; i++) {
+            follow_first_row(w, b, &first, &place, operands.items[i]);
             items[n].items[i] = ps_as_stored(w, ps_evaluate(w, &place, operands.items[i]));
+        }
     }
     return items;
 }
