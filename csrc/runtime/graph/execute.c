@@ -197,6 +197,7 @@ ps_status ps_execute(const ps_command_list *list, ps_value *const *values, ps_fa
     ps_status status = ps_claim_first_run() ? build_ahead(list, &builds, err) : PS_OK;
     *failure = (ps_failure){0};
     run.may_be_loop = may_be_loop(list);
+    ps_look_for_bands();
     for (int i = 0; i < list->count && status == PS_OK && !ps_graph.is_cancelled; i++) {
         const ps_command *command = &list->commands[i];
         failure->members = command->members;

@@ -8,6 +8,9 @@ enum {
     FEWEST_POSITIONS = 1 << 15, // A smaller launch is quicker on one core.
     FEWEST_EARLIER = 4, // So a few maps between two reductions are not sent through the queue.
     RECENT_LAUNCHES = 8,
+    // Finding a new reach takes as long as a small launch, and a loop whose domain or constants
+    // change needs one for each. So a run stops looking after this many that have led to no bands.
+    FRUITLESS_ANALYSES = 8,
     FEWEST_ROWS_PER_REACH = 4, // For each core, or too few launches would share a round.
     // A volume's bands are many short pieces, which pay only once it is too large for a core's
     // share of the last cache.
@@ -37,6 +40,7 @@ static struct {
     const ps_launch *joined; // NULL unless it is to run in bands.
     const char *explanation;
 
+    int analyses_left;
     uint64_t launches;
     int64_t length;
     int rank, use_count;
@@ -134,7 +138,8 @@ static bool add_field(candidate *self, int index) {
 
 static bool describe(candidate *self) {
     const ps_launch *launch = self->launch;
-    if (launch->kernel->ir->traits.has_atomics || !(self->stencil = ps_find_stencil(launch)))
+    if (launch->kernel->ir->traits.has_atomics ||
+        !(self->stencil = ps_find_stencil_within(launch, &sequence.analyses_left)))
         return false;
     for (int i = 0; i < PS_BAND_AXES; i++) {
         int axis = domain_axis(launch->domain.rank, i);
@@ -270,6 +275,10 @@ static bool is_large(const ps_launch *launch) {
     return bytes >= (int64_t)FEWEST_VOLUME_BYTES * launch->device->compute_units;
 }
 
+void ps_look_for_bands(void) {
+    sequence.analyses_left = ps_tiles_every_loop ? INT32_MAX : FRUITLESS_ANALYSES;
+}
+
 bool ps_join_bands(const ps_launch *launch) {
     static candidate self; // A thread's stack may be small.
     self.launch = launch;
@@ -298,6 +307,8 @@ bool ps_join_bands(const ps_launch *launch) {
                                    "they may share elements between rows that are too far apart";
     }
     append(&self);
+    if (sequence.joined)
+        ps_look_for_bands();
     return sequence.joined != NULL;
 }
 

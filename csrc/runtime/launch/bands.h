@@ -8,7 +8,9 @@
 
 #include "runtime/launch/state.h"
 
-// Call before each launch of a run that may be a loop. True if it gains from running in bands with
+// Call before a run that may be a loop.
+void ps_look_for_bands(void);
+// Call before each launch of that run. True if it gains from running in bands with
 // those before it, which it then does unless its variant cannot.
 bool ps_join_bands(const ps_launch *launch);
 // Call instead before any other launch at that address. Nothing will follow on from the last.

@@ -59,7 +59,7 @@ static bool holds_for(const ir_stencil *stencil, const ir_interval_finder *launc
     return true;
 }
 
-const ir_stencil *ps_find_stencil(const ps_launch *launch) {
+const ir_stencil *ps_find_stencil_within(const ps_launch *launch, int *analyses) {
     const ir_kernel *kernel = launch->kernel->ir;
     ir_interval_finder finder = {
         .rank = launch->domain.rank, .read = ps_read_source, .state = (void *)launch};
@@ -71,6 +71,9 @@ const ir_stencil *ps_find_stencil(const ps_launch *launch) {
     while (place < PS_KEPT_STENCILS && !holds_for(known[place], &finder))
         place++;
     if (place == PS_KEPT_STENCILS) {
+        if (!*analyses)
+            return NULL;
+        --*analyses;
         free(known[--place]);
         known[place] = ir_find_stencil(kernel, finder);
     }
@@ -78,6 +81,10 @@ const ir_stencil *ps_find_stencil(const ps_launch *launch) {
     for (; place > 0; place--)
         known[place] = known[place - 1];
     return known[0] = found;
+}
+
+const ir_stencil *ps_find_stencil(const ps_launch *launch) {
+    return ps_find_stencil_within(launch, &(int){1});
 }
 
 void ps_free_stencils(ps_kernel *kernel) {
