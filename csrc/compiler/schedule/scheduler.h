@@ -44,6 +44,7 @@ typedef struct {
     int widest_element, element_bytes; // Of the `<>` fields that move along the inner axis.
     bool has_varying_loops, has_varying_gathers;
     bool can_widen, stores_triples;
+    int float_operations;
     // How its loads lie on the last two loop axes.
     int run_gathers;         // Gathers that are aligned, and consecutive along a row.
     bool has_stray_gathers;  // Any other that varies along it.

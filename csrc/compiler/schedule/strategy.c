@@ -49,8 +49,9 @@ static void tile_stencil(const ps_scheduler *self, const ps_traits *found, ps_st
         strategy->width =
             ps_tile_size(self, found, width < WIDEST_STENCIL ? width : WIDEST_STENCIL);
     }
-    // Sharing leaves about half of a dense stencil's operations.
-    int sharing = is_dense && strategy->width > 1 ? 2 : 1;
+    // Sharing leaves about half of the operations, if they are mostly loads and their subscripts.
+    bool is_mostly_loads = found->float_operations <= 2 * found->run_gathers;
+    int sharing = is_dense && is_mostly_loads && strategy->width > 1 ? 2 : 1;
     // Single bytes keep too little in flight, unless there are many.
     int rows = found->widest_element == 1 && strategy->width == 1 ? TALL_TILE_ROWS : TILE_SIDE;
     int size = sharing * ps_tile_size(self, found, strategy->width * rows / sharing);

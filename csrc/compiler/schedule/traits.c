@@ -95,6 +95,8 @@ ps_traits ps_examine(const ps_scheduler *self, const ir_function *element) {
     IR_FOR_EACH (inst, element) {
         bool is_varying = divergence.is_varying[inst->id];
         found.has_varying_loops |= ir_is_divergent_loop(&divergence, inst);
+        found.float_operations +=
+            ps_is_float(inst->type) && inst->arg_count && !inst->memory && ir_is_pure(inst);
         if (inst->op != IR_LOAD && inst->op != IR_STORE)
             continue;
         found.stores_triples |= inst->op == IR_STORE && ir_memory_span(inst->memory, 0) == 3;
