@@ -18,7 +18,10 @@ static const char *build_options(const ps_emitter *self, ps_arena *arena) {
         floats = " -cl-mad-enable -cl-no-signed-zeros -cl-denorms-are-zero";
     bool has_barriers = self->kernel->signature.group_size > 1 || self->kernel->shared_bytes;
     bool is_at_risk = self->target.quirks & PS_QUIRK_BARRIERS && has_barriers;
-    return ps_format(arena, "-cl-std=CL1.2%s%s", floats, is_at_risk ? " -cl-opt-disable" : "");
+    // Left to itself, the assembler saves registers for work-items that such a launch lacks.
+    bool has_room = self->target.has_ptx && self->unit->key->sizes.has_few_instances;
+    return ps_format(arena, "-cl-std=CL1.2%s%s%s", floats, is_at_risk ? " -cl-opt-disable" : "",
+                     has_room ? " " PS_ALL_REGISTERS_OPTION : "");
 }
 
 static const char *description(const ir_kernel *kernel, const ps_key *key) {

@@ -1,6 +1,8 @@
 // Weighs each operation by how many of its kind a device does in the time of the simplest.
 #include "compiler/passes/work.h"
 
+#include "compiler/passes/loops/loops.h"
+
 enum {
     LOAD_WORK = 4,
     SCATTERED_WORK = 128,
@@ -76,6 +78,13 @@ static int code_of(const ir_inst *inst) {
 int ir_count_code(const ir_function *function) {
     int code = 0;
     IR_FOR_EACH (inst, function)
+        code += code_of(inst);
+    return code;
+}
+
+int ir_count_code_within(const ir_inst *construct) {
+    int code = 0;
+    IR_FOR_EACH_WITHIN (inst, construct)
         code += code_of(inst);
     return code;
 }

@@ -11,5 +11,6 @@ double ir_count_work(const ir_function *function);
 double ir_count_work_without(const ir_function *function, const bool *is_left_out);
 // What a driver's compiler has to get through, in simple instructions.
 int ir_count_code(const ir_function *function);
+int ir_count_code_within(const ir_inst *construct);
 
 #endif

@@ -34,8 +34,10 @@ const ps_body *ps_finish_body(const ps_scheduler *self, const ir_function *funct
     const ps_strategy *strategy = &self->strategy;
     bool is_simd = form == PS_AS_SIMD;
     int axis = ps_inner_axis(self->key);
-    // Beside a tile, single positions are too rare to be worth the driver's time.
-    if (form != PS_AS_SINGLE || strategy->width * strategy->height == 1 || strategy->has_long_tiles)
+    // Beside a tile, single positions are too rare to be worth the driver's time. But a GPU's whole
+    // launch waits for its slowest.
+    if (form != PS_AS_SINGLE || strategy->width * strategy->height == 1 ||
+        strategy->kind == PS_TEMPLATE_MAP_GPU)
         function = ps_tune_loops(self, function, is_simd);
     function = expand_awkward_loops(self, function, is_simd);
     if (is_simd)

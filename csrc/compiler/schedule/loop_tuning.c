@@ -1,16 +1,19 @@
 // Decides what the passes over loops do for each kind of device.
 #include "compiler/passes/loops/loops.h"
+#include "compiler/passes/work.h"
 #include "compiler/schedule/scheduler.h"
 
 enum {
     MAX_TUNED_IDS = 6000,      // Beyond this a second copy of a loop is too slow to build.
+    MAX_TUNED_CODE = 6000,     // The same for scalars, whose library functions a driver inlines.
     WRITTEN_OUT_BUDGET = 1500, // Operations that writing loops out may add.
     GROUP_BUDGET = 8000,       // A group's instances often keep a share of a tile in registers.
     CPU_BUDGET = 1000,         // Each operation there is a vector's, and slower to build.
     MAX_UNROLLED_SIZE = 400,
     MAX_ROW_WALK_SIZE = 1200, // Of a loop along an instance's own row.
     JAMMED_SCALARS = 4,
-    USUAL_ROUNDS = 4
+    USUAL_ROUNDS = 4,
+    DEEP_ROUNDS = 32 // Where few instances cannot fill each other's waits.
 };
 
 static bool is_worth_tuning(const ps_scheduler *self, const ir_function *function) {
@@ -38,6 +41,7 @@ static bool is_clamp_of(const ir_inst *value, const ir_inst *counter, int depth)
 typedef struct {
     const bool *is_varying;
     int lanes; // 1 unless SIMD.
+    bool has_few_instances;
 } unroll_setting;
 
 static bool has_atomics(const ir_inst *loop) {
@@ -72,6 +76,9 @@ static int rounds_for(const void *state, const ir_inst *loop) {
     }
     int rounds =
         shared_bytes >= PS_WIDE_ACCESS_BYTES ? PS_LINE_BYTES / PS_WIDE_ACCESS_BYTES : USUAL_ROUNDS;
+    // An inner loop is often short, and would then run only as the rounds that are left over.
+    if (setting->has_few_instances && !ir_is_in_loop(loop))
+        rounds = DEEP_ROUNDS;
     rounds = row_bytes ? PS_LINE_BYTES / row_bytes : rounds;
     // Lanes make atomic updates one by one, so copies of those would only be slow to build. And
     // runs rely on a uniform counter, which the rounds left over from an uneven loop would lack.
@@ -81,14 +88,16 @@ static int rounds_for(const void *state, const ir_inst *loop) {
     }
     if (!has_loads)
         return 1;
-    while (rounds > 1 && rounds * size > (row_bytes ? MAX_ROW_WALK_SIZE : MAX_UNROLLED_SIZE))
+    int most = row_bytes ? MAX_ROW_WALK_SIZE : MAX_UNROLLED_SIZE << setting->has_few_instances;
+    int code = setting->lanes == 1 ? ir_count_code_within(loop) : 0;
+    while (rounds > 1 && (rounds * size > most || rounds * code > MAX_TUNED_CODE))
         rounds /= 2;
     return rounds;
 }
 
 const ir_function *ps_tune_loops(const ps_scheduler *self, const ir_function *function,
                                  bool is_simd) {
-    if (!is_worth_tuning(self, function))
+    if (!is_worth_tuning(self, function) || (!is_simd && ir_count_code(function) > MAX_TUNED_CODE))
         return function;
     unsigned inner_axis = 1U << ps_inner_axis(self->key);
     function = ir_simplify(self->arena, function);
@@ -102,7 +111,7 @@ const ir_function *ps_tune_loops(const ps_scheduler *self, const ir_function *fu
         return function;
     unroll_setting setting = {
         ir_find_divergence(self->arena, function, is_simd ? inner_axis : ~0U).is_varying,
-        is_simd ? self->strategy.width : 1};
+        is_simd ? self->strategy.width : 1, self->key->sizes.has_few_instances};
     function = ir_unroll_partly(self->arena, function, rounds_for, &setting);
     if (!is_simd)
         ir_load_early(self->arena, function);

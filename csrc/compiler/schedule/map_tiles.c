@@ -157,7 +157,7 @@ ps_tile ps_make_gpu_tile(const ps_scheduler *self) {
     ps_tile tile = {.width = strategy->width};
     if (strategy->width * strategy->height == 1)
         return tile;
-    tile.repeats_rows = strategy->has_long_tiles && is_repeatable(element);
+    tile.repeats_rows = strategy->has_loops && is_repeatable(element);
     tile.repeats_columns = tile.repeats_rows && strategy->is_pitched;
     int axis = ps_inner_axis(self->key);
     coordinate_limiter limiter = {.scheduler = self,

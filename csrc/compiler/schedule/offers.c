@@ -1,6 +1,7 @@
 // Some schedules pay only at some sizes. So a launch first finds the variant that suits any size,
-// without building it, and that one's offer tells it what else there is: a staged product, or the
-// loops over a small window written out, so that neighbours share their loads.
+// without building it, and that one's offer tells it what else there is: a staged product, the
+// loops over a small window written out, so that neighbours share their loads, or loops that suit a
+// GPU with few instances.
 #include "compiler/schedule/product.h"
 
 // Whether the loop adds its counter to a position, as a filter does.
@@ -111,4 +112,14 @@ void ps_settle_offer(ps_scheduler *self) {
         self->strategy = ps_choose_product_strategy(self);
     }
     ps_offer_product(self, product, &self->result->offer);
+}
+
+// A GPU fills one instance's waits with the work of others. With few, each must fill its own: it
+// has a work-item to itself, more rounds in flight, and the registers for them.
+void ps_offer_for_few(const ps_scheduler *self) {
+    ps_template kind = self->strategy.kind;
+    self->result->offer.is_for_few =
+        (kind == PS_TEMPLATE_MAP_GPU || kind == PS_TEMPLATE_FOLD_TEAM ||
+         kind == PS_TEMPLATE_FOLD_COLUMNS) &&
+        !self->kernel->joined_fold_count && ir_has_loops(self->element);
 }

@@ -83,6 +83,7 @@ const ps_scheduled *ps_schedule_kernel(ps_arena *arena, const ir_kernel *kernel,
     if (self.strategy.kind == PS_TEMPLATE_MAP_GPU)
         self.element = ir_split_arrays(arena, self.element);
     ps_consider_rows(&self);
+    ps_offer_for_few(&self);
     // A tile has several loads between two checks as it is, and all at once would cost registers.
     if (self.strategy.kind == PS_TEMPLATE_MAP_GPU &&
         self.strategy.width * self.strategy.height == 1)

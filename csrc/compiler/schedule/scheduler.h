@@ -90,6 +90,7 @@ ir_inst *ps_update_bin(const ps_scheduler *self, ir_rewriter *rewriter, const ir
 // offers.c
 // Fills in the result's offer, or changes the strategy for a key that has taken it.
 void ps_settle_offer(ps_scheduler *self);
+void ps_offer_for_few(const ps_scheduler *self); // Once the template is settled.
 // shared_rows.c. The height of a CPU's tile, up to `most`, for an element with no loops.
 int ps_rows_to_share_loads(const ps_scheduler *self, int most);
 

@@ -67,12 +67,14 @@ static int adjacent_width(const ps_traits *found) {
 }
 
 static void tile_map(const ps_scheduler *self, const ps_traits *found, ps_strategy *strategy) {
+    if (self->key->sizes.has_few_instances)
+        return;
     if (found->is_transposed && !found->body.has_loops) {
         tile_transposition(self, found, strategy);
     } else if (found->has_varying_gathers && self->key->rank > 1) {
         tile_stencil(self, found, strategy);
     } else if (found->body.has_loops && (!found->loops_over_columns || found->walks_rows)) {
-        // Such kernels often have few instances, and need them all to fill the device.
+        // Such kernels may have only just enough instances to fill the device.
         // Two share the loads of what all instances read alike.
         strategy->width = found->loops_over_all && !found->walks_rows &&
                                   found->body.instructions <= MAX_SHORT_INSTRUCTIONS
@@ -86,7 +88,6 @@ static void tile_map(const ps_scheduler *self, const ps_traits *found, ps_strate
         strategy->width = ps_tile_size(self, found, TILE_SIDE);
         strategy->is_pitched = true;
     }
-    strategy->has_long_tiles = found->body.has_loops && strategy->width * strategy->height > 1;
 }
 
 // One vector's work is often a chain in which each operation waits for the last. A tile of vectors

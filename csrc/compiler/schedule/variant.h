@@ -91,6 +91,7 @@ typedef struct {
     uint8_t tile[PS_SIDE_COUNT], group[PS_SIDE_COUNT];
     uint8_t idle_clamps[PS_MAX_CLAMPS / 8]; // A bit for each of the product's that cannot bite.
     bool has_few_columns;                   // On a CPU: so few that packing the rows would not pay.
+    bool has_few_instances;                 // On a GPU: too few to fill each other's waits.
     uint8_t bounds[PS_MAX_BOUNDS]; // The values of those slots, where they are small. Else 0.
 } ps_sizes_key;
 
@@ -127,7 +128,7 @@ static inline int ps_inner_axis(const ps_key *key) {
     X(BIN_SCALE, bin_scale)           /* large bins take this many times the room of local ones */ \
     /* Maps on a GPU. */                                                                           \
     X(TILE_ROWS, tile_rows)         /* rows of tiles in the domain */                              \
-    X(GROUPS_ACROSS, groups_across) /* work-groups that span a row; 0 for no tiles */              \
+    X(GROUPS_ACROSS, groups_across) /* work-groups that span a row */                              \
     X(GROUP_WIDTH, group_width)     /* in tiles */                                                 \
     X(WIDTH_SHIFT, width_shift)     /* its logarithm */                                            \
     X(GROUPS, groups)               /* work-groups' worth of tiles in the domain */                \
@@ -237,7 +238,6 @@ typedef struct {
     bool pairs_vectors; // The body is a long chain, so two steps are interleaved to fill its waits.
     bool has_loops;     // An instance may take long.
     bool has_short_body; // Worth a second copy, for the steps that are whole.
-    bool has_long_tiles; // They run loops, so a small domain is better taken a position at a time.
     int widest_group;    // In tiles, where rows of a work-group share what they read; else 0.
     int block;           // The most vectors of results that a core takes side by side.
     int loads;           // Steps that a member of a team has in flight at once.
@@ -256,6 +256,7 @@ typedef struct {
     // The slots that keep its loops over a window from being written out.
     ps_slot bounds[PS_MAX_BOUNDS];
     int bound_count;
+    bool is_for_few; // There is a variant for launches that have few instances.
 } ps_offer;
 
 // The room for a block of a product on a CPU. Its sums should stay in the second cache.

@@ -28,6 +28,10 @@ typedef struct {
     uint16_t argument_bytes; // CL_DEVICE_MAX_PARAMETER_SIZE, capped at 4096.
 } ps_target;
 
+// A build option for a target that has PTX: a work-item may take as many registers as there can be.
+enum { PS_MOST_REGISTERS = 255 };
+#define PS_ALL_REGISTERS_OPTION "-cl-nv-maxrregcount=255"
+
 // The work-items of a warp can pass values to each other without local memory.
 static inline bool ps_has_shuffles(ps_target target) {
     return target.has_ptx;

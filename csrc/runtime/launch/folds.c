@@ -21,6 +21,7 @@ enum {
     COLUMN_GROUPS_PER_UNIT = 256,
     // Rounding up to whole segments can double the share, which must stay under 1%.
     INPUT_BYTES_PER_SCRATCH_BYTE = 256,
+    SMALL_SCRATCH_BYTES = 1 << 16,
     SAMPLES = 256
 };
 
@@ -33,6 +34,10 @@ ps_fold_pass ps_cut_fold(int64_t folds, int64_t length, int64_t span) {
 
 static int64_t count_results(const ps_run *run) {
     return ps_nest_size(&run->nest, 0, run->nest.kept_rank);
+}
+
+static bool has_long_steps(const ps_run *run) {
+    return run->variant->strategy.has_loops && run->nest.kernel->traits.has_loops;
 }
 
 // The fewest steps that are worth a partial result's memory.
@@ -48,8 +53,21 @@ static int64_t shortest_segment(const ps_run *run) {
     const ps_nest *nest = &run->nest;
     int64_t elements_per_step = ps_nest_size(nest, nest->kept_rank, nest->rank) /
                                 ps_greatest(ps_count_steps(run, nest->kept_rank, nest->rank), 1);
-    return ps_divide_up((int64_t)INPUT_BYTES_PER_SCRATCH_BYTE * run->variant->accumulator_bytes,
-                        ps_greatest(bytes * elements_per_step, 1));
+    int64_t sum_bytes = run->variant->accumulator_bytes;
+    int64_t shortest = ps_divide_up(INPUT_BYTES_PER_SCRATCH_BYTE * sum_bytes,
+                                    ps_greatest(bytes * elements_per_step, 1));
+    int64_t steps = ps_count_steps(run, nest->kept_rank, nest->rank) * count_results(run);
+    // Long steps need short segments, and so little scratch matters to nobody.
+    int64_t enough = ps_greatest(ps_divide_up(steps * sum_bytes, SMALL_SCRATCH_BYTES), 1);
+    return has_long_steps(run) ? ps_least(shortest, enough) : shortest;
+}
+
+// A step that runs a loop may take long, so few of them are shared out among the whole device.
+static int64_t span_to_spread(const ps_run *run, int64_t usual) {
+    int64_t items =
+        ps_is_tuned_for_cpu(run) ? ps_cpu_items(run) : BUSY_ITEMS_PER_UNIT * ps_compute_units(run);
+    return has_long_steps(run) ? ps_clamp(ps_count_steps(run, 0, run->nest.rank) / items, 1, usual)
+                               : usual;
 }
 
 static ps_fold_pass cut_team_pass(const ps_run *run, int64_t results, int64_t length, int64_t steps,
@@ -66,8 +84,9 @@ static ps_fold_pass cut_team_pass(const ps_run *run, int64_t results, int64_t le
     return pass;
 }
 
-// `shortest` bounds a segment from below.
-static ps_fold_pass cut_column_pass(const ps_run *run, int64_t length, int64_t shortest) {
+// A member takes up to `most` steps, unless its segment would then have fewer than `shortest`.
+static ps_fold_pass cut_column_pass(const ps_run *run, int64_t length, int64_t shortest,
+                                    int64_t most) {
     const ps_nest *nest = &run->nest;
     int64_t kept = ps_count_steps(run, 0, nest->kept_rank), group = run->group_size;
     int64_t columns = ps_least(ps_count_steps(run, nest->kept_rank - 1, nest->kept_rank), PS_WARP);
@@ -80,10 +99,9 @@ static ps_fold_pass cut_column_pass(const ps_run *run, int64_t length, int64_t s
     int64_t strips = ps_divide_up(kept, teams * columns);
     int64_t segments =
         ps_divide_up((int64_t)COLUMN_GROUPS_PER_UNIT * ps_compute_units(run), strips);
-    int64_t span =
-        ps_clamp(length / (segments * members), 2 * FEWEST_COLUMN_STEPS, MOST_COLUMN_STEPS);
-    span = ps_divide_up(ps_greatest(span, ps_divide_up(shortest, members)), FEWEST_COLUMN_STEPS) *
-           FEWEST_COLUMN_STEPS;
+    int64_t unit = ps_least(FEWEST_COLUMN_STEPS, most);
+    int64_t span = ps_clamp(length / (segments * members), 2 * unit, most);
+    span = ps_divide_up(ps_greatest(span, ps_divide_up(shortest, members)), unit) * unit;
     span = ps_clamp(ps_divide_up(length, members), 1, span);
     ps_fold_pass pass = ps_cut_fold(kept, length, span * members);
     pass.span = span;
@@ -123,28 +141,32 @@ static bool has_one_segment(const ps_run *run) {
 static ps_fold_pass cut_element_pass(ps_run *run) {
     const ps_nest *nest = &run->nest;
     int64_t kept = ps_count_steps(run, 0, nest->kept_rank), shortest = shortest_segment(run);
-    int64_t length = ps_count_steps(run, nest->kept_rank, nest->rank), span = SHORT_SEGMENT;
+    int64_t length = ps_count_steps(run, nest->kept_rank, nest->rank);
     bool is_whole = has_one_segment(run);
     if (is_whole)
         shortest = ps_greatest(shortest, length);
-    if (run->variant->strategy.kind == PS_TEMPLATE_FOLD_TEAM)
+    if (run->variant->strategy.kind == PS_TEMPLATE_FOLD_TEAM) {
+        if (has_long_steps(run) && !is_whole)
+            ps_spread_over_units(run, kept * length);
         return cut_team_pass(run, kept, length, length,
-                             ps_greatest(is_whole ? ROW_STEPS : TEAM_STEPS,
+                             ps_greatest(span_to_spread(run, is_whole ? ROW_STEPS : TEAM_STEPS),
                                          ps_divide_up(shortest, run->group_size)));
+    }
     if (run->variant->strategy.kind == PS_TEMPLATE_FOLD_COLUMNS)
-        return cut_column_pass(run, length, shortest);
+        return cut_column_pass(run, length, shortest, span_to_spread(run, MOST_COLUMN_STEPS));
+    int64_t across = ps_greatest(shortest, span_to_spread(run, ACROSS_SEGMENT));
     if (run->variant->strategy.kind == PS_TEMPLATE_FOLD_NARROW)
-        return ps_cut_fold(ps_count_steps(run, 0, nest->kept_rank - 1), length,
-                           ps_greatest(shortest, ACROSS_SEGMENT));
+        return ps_cut_fold(ps_count_steps(run, 0, nest->kept_rank - 1), length, across);
     if (run->variant->strategy.kind == PS_TEMPLATE_FOLD_BLOCKS)
-        return ps_cut_fold(ps_cut_into_blocks(run), length, ps_greatest(shortest, ACROSS_SEGMENT));
+        return ps_cut_fold(ps_cut_into_blocks(run), length, across);
+    shortest = ps_greatest(shortest, span_to_spread(run, SHORT_SEGMENT));
+    int64_t span = shortest;
     if (ps_is_tuned_for_cpu(run) && nest->key->job != PS_JOB_FOLD_ACROSS)
         span = ps_divide_up(length, ps_divide_up(ps_cpu_items(run), kept));
     // A few results may lie side by side, and then share what one brings into the cache.
     if (kept > 1 && kept < FEW_RESULTS)
         span = ps_least(span, CACHED_SEGMENT);
-    return ps_cut_fold(kept, length,
-                       ps_clamp(span, ps_greatest(shortest, SHORT_SEGMENT), MAX_SEGMENT));
+    return ps_cut_fold(kept, length, ps_clamp(span, shortest, MAX_SEGMENT));
 }
 
 static ps_fold_pass cut_partial_pass(const ps_run *run, int64_t length) {
@@ -154,7 +176,7 @@ static ps_fold_pass cut_partial_pass(const ps_run *run, int64_t length) {
         return cut_team_pass(run, results, length, ps_divide_up(length, PS_PARTIALS_PER_STEP),
                              TEAM_PARTIAL_STEPS);
     case PS_TEMPLATE_FOLD_COLUMNS:
-        return cut_column_pass(run, length, 1);
+        return cut_column_pass(run, length, 1, MOST_COLUMN_STEPS);
     case PS_TEMPLATE_SCAN:
         return ps_cut_fold(results, length, PS_SCAN_RADIX);
     default:

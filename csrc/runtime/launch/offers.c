@@ -4,7 +4,7 @@
 #include "compiler/ir/builder.h"
 #include "runtime/launch/passes.h"
 
-enum { MAX_COMPUTED_IDS = 1024, LARGE_LAUNCH = 1 << 18, LARGEST_BOUND = 16 };
+enum { MAX_COMPUTED_IDS = 1024, LARGE_LAUNCH = 1 << 18, LARGEST_BOUND = 16, FEW_PER_UNIT = 512 };
 
 static int64_t integer_in(const ps_nest *nest, ps_slot slot) {
     if (slot.kind != PS_SLOT_VALUE)
@@ -56,11 +56,18 @@ static bool take_product(ps_nest *nest, const ps_offer *offer) {
     return true;
 }
 
+static bool has_few_instances(const ps_nest *nest) {
+    return ps_nest_size(nest, 0, nest->rank) <=
+           (int64_t)FEW_PER_UNIT * nest->launch->device->compute_units;
+}
+
 bool ps_take_offer(ps_nest *nest, const ps_offer *offer) {
     ps_sizes_key before = nest->key->sizes;
-    if (before.tile[PS_ROWS] || (!offer->rounds && !offer->bound_count))
+    if (before.tile[PS_ROWS] || (!offer->rounds && !offer->bound_count && !offer->is_for_few))
         return false;
-    if (!take_product(nest, offer))
+    if (!take_product(nest, offer)) {
         fix_bounds(nest, offer);
+        nest->key->sizes.has_few_instances |= offer->is_for_few && has_few_instances(nest);
+    }
     return memcmp(&before, &nest->key->sizes, sizeof before) != 0;
 }

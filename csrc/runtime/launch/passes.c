@@ -7,7 +7,6 @@ enum {
     ITEMS_PER_CORE = 32,        // Enough for cores that finish early to take on more.
     CHEAP_ITEM_ELEMENTS = 8192, // Less is not worth waking a thread for.
     MAX_BATCH = 1 << 20,        // Keeps a template's arithmetic within an int.
-    FEWEST_TILES_PER_UNIT = 96,
     GROUPS_TO_SPREAD = 3,
     BINNED_GROUPS_PER_UNIT = 16,
     LONG_ROW = 2048,
@@ -84,20 +83,18 @@ ps_status ps_dispatch_tasks(ps_run *run, int entry, int64_t tasks, int64_t steps
     return ps_dispatch_pass(run, entry, ps_divide_up(tasks, batch * run->group_size), err);
 }
 
+void ps_spread_over_units(ps_run *run, int64_t items) {
+    const ps_strategy *strategy = &run->variant->strategy;
+    while (strategy->has_loops && !strategy->has_bins && run->group_size > PS_WARP &&
+           items < (int64_t)run->group_size * GROUPS_TO_SPREAD * ps_compute_units(run))
+        run->group_size /= 2;
+}
+
 static ps_status queue_gpu_map(ps_run *run, ps_error *err) {
     int last = run->nest.rank - 1;
     int64_t across = ps_count_steps(run, last, last + 1), rows = ps_count_steps(run, 0, last);
     const ps_strategy *strategy = &run->variant->strategy;
-    if (strategy->has_long_tiles && !strategy->has_bins &&
-        across * rows < (int64_t)FEWEST_TILES_PER_UNIT * ps_compute_units(run)) {
-        run->params[PS_LAUNCH_GROUPS_ACROSS] = 0;
-        return ps_dispatch_tasks(run, PS_ENTRY_ELEMENTS, ps_nest_size(&run->nest, 0, last + 1), 1,
-                                 err);
-    }
-    // Few instances that take long are spread over every unit, in smaller groups.
-    while (strategy->has_loops && !strategy->has_bins && run->group_size > PS_WARP &&
-           across * rows < (int64_t)run->group_size * GROUPS_TO_SPREAD * ps_compute_units(run))
-        run->group_size /= 2;
+    ps_spread_over_units(run, across * rows);
     bool is_tall = strategy->widest_group && rows * strategy->widest_group >= run->group_size;
     int64_t width = is_tall ? ps_least(across, strategy->widest_group) : across;
     int shift = ps_shift_to_cover(run, last ? width : run->group_size);

@@ -20,6 +20,8 @@ ps_status ps_dispatch_tasks(ps_run *run, int entry, int64_t tasks, int64_t steps
 int64_t ps_count_steps(const ps_run *run, int first, int end);
 // The smallest shift for which 2^shift is at least `wanted`, or the group's size.
 int ps_shift_to_cover(const ps_run *run, int64_t wanted);
+// Makes the groups smaller if there are few work-items, and each may take long.
+void ps_spread_over_units(ps_run *run, int64_t items);
 bool ps_is_tuned_for_cpu(const ps_run *run);
 bool ps_should_bypass_cache(const ps_nest *nest);
 int64_t ps_cpu_items(const ps_run *run); // Work-items to share a large launch among.

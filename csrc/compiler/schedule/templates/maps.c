@@ -76,36 +76,14 @@ static ir_inst *locate_tile(ps_writer *w, ir_inst *group, ps_coordinates *at) {
     return exists;
 }
 
-// With no tiles, each work-item takes one of the TASKS positions instead.
-static ir_inst *locate_tile_or_position(ps_writer *w, ir_inst *is_tiled, ir_inst *group,
-                                        ps_coordinates *at) {
-    VAR(exists, TRUTH(false));
-    ps_coordinates found;
-    for (int axis = 0; axis < w->rank; axis++)
-        at->on[axis] = INDEX(0);
-    ps_make_movable(w, at, 0);
-    IF (is_tiled) {
-        SET(exists, locate_tile(w, group, &found));
-        for (int axis = 0; axis < w->rank; axis++)
-            SET(at->on[axis], found.on[axis]);
-    }
-    ELSE {
-        SET(exists, LT(ps_work_item(w), PARAM(TASKS)));
-        ps_locate_position(w, &found, 0, w->rank, ps_work_item(w));
-        for (int axis = 0; axis < w->rank; axis++)
-            SET(at->on[axis], found.on[axis]);
-    }
-    return exists;
-}
-
 static ir_inst *pitch_of_tile(ps_writer *w) {
     return w->strategy->is_pitched ? PARAM(GROUP_WIDTH) : VALUE(1);
 }
 
-static void take_cut_tile(ps_writer *w, const ps_coordinates *corner, ir_inst *size) {
+static void take_cut_tile(ps_writer *w, const ps_coordinates *corner) {
     int width = w->strategy->width, above = w->inner - 1;
     bool has_rows = w->strategy->height > 1;
-    FOR (n, 0, size, 1) {
+    FOR (n, 0, width * w->strategy->height, 1) {
         DO_NOT_UNROLL();
         ir_inst *across = !has_rows ? n : width > 1 ? REM(n, width) : VALUE(0);
         LET(column, ADD(corner->on[w->inner], MUL(across, pitch_of_tile(w))));
@@ -120,7 +98,7 @@ static void take_cut_tile(ps_writer *w, const ps_coordinates *corner, ir_inst *s
     }
 }
 
-static void take_tile(ps_writer *w, const ps_coordinates *at, ir_inst *is_tiled) {
+static void take_tile(ps_writer *w, const ps_coordinates *at) {
     ps_tile tile = ps_make_gpu_tile(w->scheduler);
     int reach = tile.repeats_columns ? 0 : tile.width - 1;
     ir_inst *is_inside = LT(ADD(at->on[w->inner], MUL(pitch_of_tile(w), reach)), COUNT(w->inner));
@@ -131,20 +109,18 @@ static void take_tile(ps_writer *w, const ps_coordinates *at, ir_inst *is_tiled)
     }
     if (!tile.repeats_rows)
         is_inside = AND(is_inside, ps_has_whole_rows(w, at));
-    IF (AND(AND(is_tiled, is_inside), tile_fits(w, &tile, at))) {
+    IF (AND(is_inside, tile_fits(w, &tile, at))) {
         ps_inline(w, tile.body, (ps_arguments){.at = at});
     }
     ELSE {
-        take_cut_tile(w, at, SELECT(is_tiled, tile.width * w->strategy->height, 1));
+        take_cut_tile(w, at);
     }
 }
 
 static void take_tile_of_group(ps_writer *w, ir_inst *group) {
-    bool is_optional = w->strategy->has_long_tiles;
-    LET(tiled, is_optional ? NE(PARAM(GROUPS_ACROSS), 0) : TRUTH(true));
     ps_coordinates at;
-    IF (is_optional ? locate_tile_or_position(w, tiled, group, &at) : locate_tile(w, group, &at))
-        take_tile(w, &at, tiled);
+    IF (locate_tile(w, group, &at))
+        take_tile(w, &at);
 }
 
 // Each work-item takes a tile.

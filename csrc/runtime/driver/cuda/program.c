@@ -86,10 +86,13 @@ static ps_status load(ps_cuda_program *program, const ps_recipe *recipe, ps_erro
                             "compiler made %s; ps.device(\"opencl\") still can",
                             self->device->name, refusal);
     char log[1024] = "";
-    int options[] = {PS_CU_JIT_ERROR_LOG, PS_CU_JIT_ERROR_LOG_BYTES};
-    void *values[] = {log, (void *)(uintptr_t)(sizeof log - 1)};
+    int options[] = {PS_CU_JIT_ERROR_LOG, PS_CU_JIT_ERROR_LOG_BYTES, PS_CU_JIT_MAX_REGISTERS};
+    void *values[] = {log, (void *)(uintptr_t)(sizeof log - 1),
+                      (void *)(uintptr_t)PS_MOST_REGISTERS};
+    // That option is for the assembler, which runs only now.
+    unsigned count = strstr(recipe->options, PS_ALL_REGISTERS_OPTION) ? 3 : 2;
     int mode = ps_cuda_enter(ps_cuda_device_of(self));
-    int code = ps_cu.ModuleLoadDataEx(&self->handle, program->ptx, 2, options, values);
+    int code = ps_cu.ModuleLoadDataEx(&self->handle, program->ptx, count, options, values);
     if (code == PS_CU_SUCCESS)
         code = find_entries(program, recipe);
     ps_cuda_leave(mode);
