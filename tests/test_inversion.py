@@ -35,6 +35,12 @@ SOURCE = """
         int x = instance().x;
         for (int i = max(x - r, 0); i < min(x + r + 1, extent(s, 0)); i++) s[i] += w * (i - x);
     }
+    kernel void far_start(float w<>, int start<>, out float s[]) {
+        for (uint k = start; k < 3; k++) s[I(1)] += w;
+        for (int k = min(start, 2); k >= 0; k--) s[I(0)] += w;
+    }
+    kernel void shifted(float w<>, int2 by, out float s[]) { s[I(by.y)] += w; }
+    kernel void idle(float w<>, out float s[], out float t[]) { if (instance().y) t[0] += w; }
     kernel void ring(float w<>, int n, out float s[]) {
         int x = instance().x;
         s[(x + 3) % n] += w;
@@ -158,6 +164,8 @@ def test_an_input_may_be_broadcast(schedule):
 CASES = {
     "window": (1, numbers(20, 45), numbers(3, 3), numbers(20, 45)),
     "cut_window": (1, numbers(90), 3, numbers(90)),
+    "far_start": (1, numbers(40), np.int32([0, 1, 5, -1, -(2**31)] * 8), numbers(40)),
+    "idle": (0, numbers(40), numbers(40), numbers(40)),
     "ring": (1, numbers(77), 77, numbers(77)),
     "mirror": (1, numbers(60, 2), 60, numbers(60, 2)),
     "volume": (1, numbers(3, 4, 5, 6), numbers(3, 4, 6, 5)),
@@ -209,6 +217,15 @@ def test_a_step_in_the_domain_keeps_the_atomics(schedule):
 def test_a_plan_is_for_its_own_constants(schedule):
     for n in 77, 70, 77:
         inverses_run("ring", numbers(77), n, numbers(77))
+
+
+def test_constants_that_print_alike_are_told_apart(schedule):
+    w = numbers(40)
+    for shift in 1, 2:
+        s = ps.zeros(42, "float32")
+        with np.printoptions(threshold=0, edgeitems=0):
+            scatters.launch(module(True).shifted, [ps.stream(w), np.int32([0, shift]), s], {})
+        np.testing.assert_array_equal(s.numpy()[shift:][:40], w)
 
 
 @pytest.mark.parametrize("length", [9, 500])

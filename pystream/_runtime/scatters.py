@@ -38,7 +38,13 @@ class _Inversion(NamedTuple):
 
 class _Plan(NamedTuple):
     inversion: _Inversion | None
-    constants: dict[int, str]  # Those on which it depends, by index.
+    constants: dict[int, bytes]  # Those on which it depends, by index.
+
+    def suits(self, kernel: Kernel, args: list[Any]) -> bool:
+        return all(
+            _core._pack_constant(kernel, index, args[index]) == packed
+            for index, packed in self.constants.items()
+        )
 
 
 class _Known:
@@ -57,10 +63,10 @@ _known: weakref.WeakKeyDictionary[Kernel, _Known] = weakref.WeakKeyDictionary()
 
 
 def _make_plan(kernel: Kernel, known: _Known, args: list[Any], options: dict[str, Any]) -> _Plan:
-    constants: dict[int, str] = {}
+    constants: dict[int, bytes] = {}
     for target in known.scatters:
         found, consulted = _core._invert(kernel, target, *args, **options)
-        constants |= {index: repr(args[index]) for index in consulted}
+        constants |= {i: _core._pack_constant(kernel, i, args[i]) for i in consulted}
         if found is None:
             continue
         text, rest, inverse, *others = found
@@ -82,17 +88,19 @@ def _remember(cache: dict[Hashable, Any], key: Hashable, value: Any) -> Any:
 def _find_inversion(
     kernel: Kernel, known: _Known, args: list[Any], options: dict[str, Any]
 ) -> _Inversion | None:
-    shapes = [arg.shape if type(arg) in _SHAPED else None for arg in args]
-    key = args[known.scatters[0]].device, repr(options), *shapes
+    # The type matters, as a plan cannot look at a constant that is a stream.
+    forms = [(type(arg) is Stream, arg.shape) if type(arg) in _SHAPED else None for arg in args]
+    key = args[known.scatters[0]].device, repr(options), *forms
     plan = known.plans.get(key)
-    if plan is None or any(repr(args[index]) != text for index, text in plan.constants.items()):
+    if plan is None or not plan.suits(kernel, args):
         known.plans.pop(key, None)
         plan = _remember(known.plans, key, _make_plan(kernel, known, args, options))
     return plan.inversion
 
 
 def _gather(inversion: _Inversion, inverse: Kernel, target: Stream, *others: Any) -> None:
-    *_, blocks, rank, lanes = inversion
+    """Runs the inverse. If it splits each element's sum into shares, this adds those up."""
+    blocks, rank, lanes = inversion.blocks, inversion.rank, inversion.lanes
     if not (blocks or lanes):
         inverse(target, *others)
         return

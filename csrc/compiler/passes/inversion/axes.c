@@ -36,7 +36,14 @@ static bool is_scaled_position(const ir_inst *inst, int scale) {
     return (is_as_int ? factor->args[0] : factor)->op == IR_POSITION;
 }
 
-// The finder knows only one axis, so it is told the interval of each position and counter.
+static void tell_finder(ir_interval_finder *finder, const ir_inst *inst, int axis, int64_t low,
+                        int64_t high) {
+    finder->intervals[inst->id] = (ir_interval){true, axis, low, high, 0};
+    finder->stamps[inst->id] = finder->stamp;
+}
+
+// The finder's box has one axis, which stands for `axis`. It is told the interval of each position
+// and counter, and works out the rest.
 void ir_look_at(ir_inverter *self, int axis, int64_t part, int scale) {
     ir_interval_finder *finder = &self->finder;
     int64_t last = axis == IR_NO_AXIS ? part : ir_end_of_part(&self->axes[axis], part) - 1;
@@ -44,17 +51,15 @@ void ir_look_at(ir_inverter *self, int axis, int64_t part, int scale) {
     finder->stamp++;
     IR_FOR_EACH (inst, self->slice) {
         int own = ir_sole_axis(self, inst);
-        bool is_moving = scale == 1 ? is_coordinate(inst) : is_scaled_position(inst, scale);
-        ir_interval known = {true, IR_NO_AXIS, part, last, 0};
-        if (own == axis && is_moving && last > part)
-            known = (ir_interval){.is_known = true};
-        else if (own == IR_NO_AXIS || !is_coordinate(inst))
+        if (own == IR_NO_AXIS)
             continue;
-        else if (own != axis)
-            known =
-                (ir_interval){true, IR_NO_AXIS, self->axes[own].begin, self->axes[own].end - 1, 0};
-        finder->intervals[inst->id] = known;
-        finder->stamps[inst->id] = finder->stamp;
+        bool is_scaled = scale == 1 ? is_coordinate(inst) : is_scaled_position(inst, scale);
+        if (own == axis && is_scaled && last > part)
+            tell_finder(finder, inst, 0, 0, 0); // It is the position in the box.
+        else if (own == axis && is_coordinate(inst))
+            tell_finder(finder, inst, IR_NO_AXIS, part, last);
+        else if (is_coordinate(inst))
+            tell_finder(finder, inst, IR_NO_AXIS, self->axes[own].begin, self->axes[own].end - 1);
     }
 }
 
@@ -176,11 +181,14 @@ static ir_inst *write_out(ir_rewriter *rewriter, const ir_inst *old) {
         !ir_can_copy(old->body) || builder->function->id_count > MOST_WRITTEN_OUT)
         return ir_copy(rewriter, old);
     ir_inst *start = ir_mapped(rewriter, old->args[0]), *limit = ir_mapped(rewriter, old->args[1]);
+    // A start that is far past the limit may wrap round to values that pass the test.
+    ir_inst *is_entered = ir_for_test(builder, old, start, limit);
     for (int round = 0; round < loop->most_rounds; round++) {
         ir_inst *counter = ir_with_integer(builder, IR_ADD, start, round * ir_tunable_step(old));
-        ir_inst *branch = ir_open(builder, IR_IF,
-                                  loop->is_even ? ir_integer(builder, PS_BOOL, 1)
-                                                : ir_for_test(builder, old, counter, limit));
+        ir_inst *runs =
+            loop->is_even ? ir_integer(builder, PS_BOOL, 1)
+                          : ir_both(builder, is_entered, ir_for_test(builder, old, counter, limit));
+        ir_inst *branch = ir_open(builder, IR_IF, runs);
         ir_rewrite_round(rewriter, old, counter);
         ir_close(builder, branch);
     }

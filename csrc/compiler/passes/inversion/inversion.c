@@ -9,14 +9,16 @@ static bool only_adds(const ir_scatter_launch *launch) {
         kernel->signature.group_size || kernel->race_count || target->role != PS_ROLE_SCATTER ||
         ir_contains(kernel->element, IR_PUSH))
         return false;
+    bool adds = false;
     for (int i = target->first_field; i < target->first_field + target->field_count; i++) {
         const ps_field *field = &kernel->signature.fields[i];
         bool adds_floats = kernel->sole_updates[i] == IR_ATOMIC_ADD &&
                            (field->scalar == PS_F32 || field->scalar == PS_F64);
         if (!adds_floats && (field->is_read || field->is_written))
             return false;
+        adds |= adds_floats;
     }
-    return true;
+    return adds;
 }
 
 bool ir_invert(ps_context *context, const ir_scatter_launch *launch, ir_inversion *result) {

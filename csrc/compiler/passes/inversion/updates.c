@@ -91,6 +91,7 @@ static void add_border(ir_inverter *self, ir_subscript *subscript, int own_axis,
         self->inner_end[own_axis] = ps_least(self->inner_end[own_axis], reached);
 }
 
+// Takes the shift from the middle of the axis, and notes how each other part differs from that.
 static bool follow_axis(ir_inverter *self, ir_subscript *subscript, int own_axis) {
     const ir_source_axis *axis = &self->axes[subscript->axis];
     int64_t extent = self->extents[own_axis], shift = 0;
@@ -114,6 +115,7 @@ static bool follow_axis(ir_inverter *self, ir_subscript *subscript, int own_axis
     return spread <= 2 * IR_WIDEST_BORDER;
 }
 
+// False unless each subscript follows an axis of its own, or is the same for all instances.
 static bool describe(ir_inverter *self, ir_update *update) {
     const ir_inst *offset = update->atomic->args[0];
     unsigned followed = 0;
@@ -179,6 +181,7 @@ static void split_sums(ir_inverter *self, unsigned summed_axes, int64_t wanted) 
     }
 }
 
+// False if an inverse would not pay. Where few elements have many terms, it splits their sums.
 static bool weigh(ir_inverter *self) {
     double instances = 1, elements = 1, reached = 0;
     for (int axis = 0; axis < self->launch->rank; axis++)
@@ -225,7 +228,7 @@ bool ir_describe_updates(ir_inverter *self) {
 // Whether the subscripts on `own_axis` stay within `scale` elements of the scaled position.
 static bool keeps_apart(ir_inverter *self, int axis, int own_axis, int scale) {
     const ir_source_axis *range = &self->axes[axis];
-    int64_t lowest = INT64_MAX, highest = INT64_MIN;
+    int64_t lowest = INT32_MAX, highest = INT32_MIN; // They stay so if there is no update.
     for (int64_t part = range->begin; part < range->end; part = ir_end_of_part(range, part)) {
         bool is_single = ir_end_of_part(range, part) == part + 1;
         ir_look_at(self, axis, part, scale);
