@@ -19,6 +19,7 @@ import numpy as np
 
 import pystream as ps
 from pystream import _core
+from pystream._gradients.kept import hold
 from pystream._gradients.memory import frozen
 from pystream._runtime import foreign
 
@@ -74,12 +75,19 @@ def _is_fit_to_lend(stream: ps.Stream) -> bool:
     return not is_argument and address % _ALIGNMENT == 0
 
 
-def _as_tensors(streams: Sequence[ps.Stream]) -> list[Any]:
+def _give_away(streams: list[ps.Stream]) -> list[Any]:
+    """Empties the list, and gives tensors whose memory nothing else can reach.
+
+    Memory that outlasts its place in the list is that of another result, or of a buffer that the
+    user keeps, and the next call might overwrite.
+    """
     tensors = []
-    for index, stream in enumerate(streams):
-        is_repeat = any(np.may_share_memory(stream, other) for other in streams[:index])
-        lent = stream if not is_repeat and _is_fit_to_lend(stream) else stream.copy()
-        tensors.append(torch.from_dlpack(lent))
+    while streams:
+        stream = streams.pop(0)
+        stream = stream if _is_fit_to_lend(stream) else stream.copy()
+        tensor, owner = torch.from_dlpack(stream), weakref.ref(_core._base(stream))
+        del stream
+        tensors.append(tensor if owner() is None else tensor.clone())
     return tensors
 
 
@@ -121,6 +129,11 @@ class _Call:
             for index, place in enumerate(self.places)
             if self.is_grad_enabled and leaves[place].requires_grad
         ]
+        self.arrays = {  # As they are now, since the way back may have to run f again.
+            place: hold(leaf)
+            for place, leaf in enumerate(leaves)
+            if self.wanted and isinstance(leaf, ps.Stream | np.ndarray)
+        }
         self.result_tree: Any = None
         self.promised: list[tuple[tuple[int, ...], np.dtype[Any]]] | None = None
         self.key = _new_key(f)
@@ -163,7 +176,12 @@ class _Call:
                 f"{self.name}: torch.compile needs results whose shapes do not depend on data, but "
                 f"they were {self.promised} and are now {found}; use torch.compiler.disable on it"
             )
-        return results, pullback
+        return [*results], pullback
+
+    def pullback_anew(self, tensors: Sequence[Any]) -> Any:
+        for place, held in self.arrays.items():
+            self.leaves[place] = held.recall(None).copy()
+        return self.run_on(tensors)[1]
 
     def rehearse(self, tensors: Sequence[Any]) -> None:
         """Learns the results' shapes without data, by a call on stand-ins.
@@ -218,8 +236,8 @@ def _forward(key: str, tensors: list[Any]) -> list[Any]:
     if call.wanted:
         _pullbacks[serial] = pullback, _layouts(tensors)
         weakref.finalize(token, _pullbacks.pop, serial)
-    del pullback  # What it keeps of a result would be copied as that is lent.
-    return [*_as_tensors(results), torch.from_numpy(token)]
+    del pullback  # If it is not needed, it must not make a result be copied.
+    return [*_give_away(results), torch.from_numpy(token)]
 
 
 def _forward_without_data(key: str, tensors: list[Any]) -> list[Any]:
@@ -239,10 +257,10 @@ def _backward(key: str, token: Any, tensors: list[Any], cotangents: list[Any]) -
     pullback, layouts = _pullbacks.get(int(token), (None, None))
     # PyTorch may have moved or recomputed what it saved, and reused the memory that was read.
     if pullback is None or layouts != _layouts(tensors):
-        _, pullback = _calls[key].run_on(tensors)
+        pullback = _calls[key].pullback_anew(tensors)
     seeds = tuple(c if c is None else _conjugate(_as_stream(c)) for c in cotangents)
     with _device_of(tensors):
-        return _as_tensors([_conjugate(gradient) for gradient in pullback(seeds)])
+        return _give_away([_conjugate(gradient) for gradient in pullback(seeds)])
 
 
 def _backward_without_data(key: str, token: Any, tensors: list[Any], _: list[Any]) -> list[Any]:
@@ -285,6 +303,13 @@ class _Forward(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def backward(context: Any, *cotangents: Any) -> tuple[Any, ...]:
         call = context.call
+        # Inside torch.func, a tensor does not say whether the code outside needs its gradient.
+        needed = {index for index, needs in enumerate(context.needs_input_grad[1:]) if needs}
+        if not needed.issubset(call.wanted):
+            raise ps.GradientError(
+                f"{call.name}: it was called under torch.func with a tensor whose gradient is "
+                "wanted only outside; make that an argument of the transform too"
+            )
         gradients = _Backward.apply(call, *context.saved_tensors, *cotangents[:-1])
         by_index = dict(zip(call.wanted, gradients, strict=True))
         return None, *map(by_index.get, range(len(call.places)))

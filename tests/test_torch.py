@@ -156,6 +156,15 @@ class TestGradients:
         y.detach().zero_()
         assert_close(*(torch.autograd.grad(r, x) for r in (loss, simulate_in_torch(0.7, x))))
 
+    @pytest.mark.parametrize("is_stream", [False, True])
+    def test_an_array_that_changes_before_a_call_is_repeated(self, random, is_stream):
+        x, y = random(5), np.ones(5)
+        y = ps.stream(y, device=ps.device("native" if x.is_cpu else "cuda")) if is_stream else y
+        with torch.autograd.graph.saved_tensors_hooks(torch.clone, lambda saved: saved):
+            loss = wave(2, x, y).sum()
+        y[...] = 7
+        assert_close(torch.autograd.grad(loss, x)[0], 2 * torch.cos(2 * x))
+
 
 class TestMemory:
     def test_nothing_is_copied(self, random):
@@ -163,20 +172,27 @@ class TestMemory:
 
         @function
         def noting(x, y):
-            seen.extend([x, m.wave(2, x, y)])
-            return seen[-1]
+            seen.append(x)
+            return m.wave(2, x, y)
 
         x = random(1000)
         device = ps.device("native" if x.is_cpu else "cuda")
         allocations = device._allocations
         with device, ps.profile() as profile:
             result = noting(x, x.detach())
-            result.backward(torch.ones_like(result))
+            [gradient] = torch.autograd.grad(result, x, torch.ones_like(result))
         assert [launch.name for launch in profile.launches] == ["wave", "wave_adjoint"]
         assert device._allocations - allocations <= 2  # The result and the gradient.
         x.data.fill_(3)
-        result.data.fill_(4)
-        assert [stream[0] for stream in seen] == [3, 4]
+        assert seen[0][0] == 3
+        # A copy that PyTorch had made could be resized.
+        assert not any(each.untyped_storage().resizable() for each in (result, gradient))
+
+    def test_a_result_shares_no_memory_with_a_buffer_that_is_kept(self, random):
+        x = random(5).detach()
+        buffer = ps.zeros(5, "float64", device=ps.device("native" if x.is_cpu else "cuda"))
+        found = [wave(k, x, x, buffer) for k in (2, 3)]
+        assert_close(found, [wave_in_torch(k, x, x) for k in (2, 3)])
 
     @pytest.mark.parametrize("view", [np.s_[:], np.s_[::-1], np.s_[1:]])
     def test_results_share_no_memory_with_arguments_or_each_other(self, random, view):
@@ -252,6 +268,12 @@ class TestRefusals:
         [gradient] = torch.autograd.grad(simulate(0.7, x), x, create_graph=True)
         with pytest.raises(ps.GradientError, match="simulate: a gradient of a gradient"):
             (gradient.square().sum() + x.sum()).backward()
+
+    def test_a_gradient_that_is_wanted_only_outside_a_transform(self, random):
+        weights = random(5)
+        result, _ = torch.func.vjp(lambda x: wave(2, x, 3 * weights), random(5))
+        with pytest.raises(ps.GradientError, match=r"wave: .* wanted only outside"):
+            result.sum().backward()
 
     def test_a_parameter_that_is_not_an_argument(self, random):
         x, weights = random(5), random(5)
