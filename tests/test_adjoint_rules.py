@@ -223,6 +223,7 @@ def test_a_gradient_that_rounding_has_lost():
         check(k, matrices * 1e-8, 0 * matrices, wanted=[0])
 
 
+REBUILD = "double3x3 T = transpose(V); for (int k = 0; k < {}; k++) B += {} * outer(T[k], T[k]);"
 # With the pairs of values that may not tie: the first and second, and the second and third.
 USES_OF_VECTORS = [
     ("B = V;", (True, True)),
@@ -231,6 +232,16 @@ USES_OF_VECTORS = [
     ("B = V @ diag(A[0]) @ transpose(V);", (True, True)),
     ("B = V @ diag(exp(diag(transpose(V) @ A @ V))) @ transpose(V);", (True, True)),
     ("for (int k = 0; k < 9; k++) B[0][1] += V[0][k % 3] * log(s[k % 3]) * V[1][k % 3];", ()),
+    ("B = V @ diag(diag(transpose(V) @ A @ V)) @ transpose(V);", (True, True)),
+    (
+        "s = diag(transpose(V) @ A @ V); B = V @ diag(s - (s.x + s.y + s.z)) @ transpose(V);",
+        (True, True),
+    ),
+    ("B[0][0] = (transpose(V) @ A @ V)[1][0];", (True, True)),
+    (REBUILD.format("3", "dot(T[k], A @ T[k])"), (True, True)),
+    (REBUILD.format("2 + (s.z > 0)", "dot(T[k], A @ T[k])"), (True, True)),
+    (REBUILD.format("2 + (s.z > 0)", "log(s[k])"), ()),
+    (REBUILD.format("3", "log(s[k])") + "B = B @ A @ B;", ()),
 ]
 
 

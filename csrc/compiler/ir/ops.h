@@ -59,7 +59,8 @@ enum { IR_ANY_COUNT = -1 };
     /* Is [0], but changes as [1] does. Only a kernel that is being differentiated has it. */      \
     X(WITH_DERIVATIVE, 2, IR_PURE)                                                                 \
     /* Nor has any other these two. Each is [1], from row `kind` and column `axis` of a matrix, */ \
-    /* and its adjoint may fault at site `index`; see adjoint/ties.c. */                           \
+    /* and its adjoint may fault at site `index`; see adjoint/ties.c. The `kind` of a */           \
+    /* WITH_TIES is instead the number of columns. */                                              \
     X(WITH_TIES, 2, IR_PURE)   /* bit k of the int [0] says that the values k and k + 1 tie */     \
     X(WITH_MARGIN, 2, IR_PURE) /* [0] is the least share of the cotangents that must not cancel */ \
     /* What a launch decides. Specialisation replaces these; all but CONSTANT are long. */         \

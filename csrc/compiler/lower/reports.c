@@ -59,7 +59,8 @@ ir_value ir_lower_mark(ir_lowering *self, const ps_expr *expr) {
     ir_value marked = ir_new_value(self, value.count);
     for (int i = 0, width = expr->type->width; i < value.count; i++) {
         int column = expr->type->kind == PS_TYPE_MATRIX ? i % width : IR_NO_COLUMN;
-        ir_detail place = {.kind = (int16_t)(i / width), .axis = (int16_t)column, .index = site};
+        ir_detail place = {
+            .kind = (int16_t)(is_tie ? width : i / width), .axis = (int16_t)column, .index = site};
         marked.parts[i] = ir_emit(builder, (ir_inst){.op = is_tie ? IR_WITH_TIES : IR_WITH_MARGIN,
                                                      .type = value.parts[i]->type,
                                                      .detail = place,

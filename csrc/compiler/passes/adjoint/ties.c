@@ -6,7 +6,9 @@
 //
 // A result is taken to turn with two vectors if it uses either, and changes sign when all the
 // vectors do. So it is if just one of the two goes into it, or into a function that is not linear,
-// or is weighed by some factor from elsewhere.
+// or is weighed by some factor from elsewhere. And so it is if such values are multiplied, other
+// than as the two factors of one vector's outer product. That covers diag(transpose(V) @ A @ V),
+// which gives the values again, but not moved apart.
 //
 // The adjoint also faults where the values are still so close that the gradient's terms cancel, and
 // leave only rounding.
@@ -17,11 +19,13 @@ typedef struct {
     uint8_t columns;        // A bit for each vector that they use.
     bool has_even, has_odd; // In the number of their factors that come from vectors.
     bool is_related;        // It depends on the decomposition in any way.
+    bool is_picked;         // It comes from a choice among the vectors, so it may use just one.
 } terms;
 
 typedef struct {
     const ir_reverser *reverser;
-    const ir_inst *ties;      // Stands for the decomposition.
+    const ir_inst *ties; // Stands for the decomposition.
+    unsigned all_columns;
     terms *values, *memories; // By id.
     bool has_changed;
 } analysis;
@@ -33,7 +37,7 @@ static terms terms_of(const analysis *self, const ir_inst *value) {
 
 static terms sum_of(terms a, terms b) {
     return (terms){a.columns | b.columns, a.has_even || b.has_even, a.has_odd || b.has_odd,
-                   a.is_related || b.is_related};
+                   a.is_related || b.is_related, a.is_picked || b.is_picked};
 }
 
 static terms product_of(terms a, terms b) {
@@ -60,6 +64,11 @@ static bool is_active_vector(const ir_reverser *reverser, const ir_inst *inst) {
            ir_is_active(reverser, inst);
 }
 
+static terms one_of(terms choices) {
+    choices.is_picked |= choices.has_odd && (choices.columns & (choices.columns - 1));
+    return choices;
+}
+
 static terms find_terms(const analysis *self, const ir_inst *inst) {
     ir_inst *const *args = inst->args;
     if (inst->op == IR_WITH_TIES && args[0] == self->ties)
@@ -67,7 +76,7 @@ static terms find_terms(const analysis *self, const ir_inst *inst) {
                    ? (terms){.columns = 1 << inst->detail.axis, .has_odd = true, .is_related = true}
                    : (terms){.has_even = true, .is_related = true};
     if (inst->op == IR_GET)
-        return self->values[inst->link->id];
+        return one_of(self->values[inst->link->id]);
     if (is_product(inst)) {
         terms product = product_of(terms_of(self, args[0]), terms_of(self, args[1]));
         return inst->op == IR_FMA ? sum_of(product, terms_of(self, args[2])) : product;
@@ -79,13 +88,21 @@ static terms find_terms(const analysis *self, const ir_inst *inst) {
         all = sum_of(all, i < ir_first_carrier(inst) ? (terms){.is_related = operand.is_related}
                                                      : operand);
     }
-    return all;
+    return inst->op == IR_SELECT || inst->op == IR_GATHER ? one_of(all) : all;
+}
+
+// A sum over all the vectors does not turn with them, and must not hide one that is added to it.
+static terms without_whole_sums(const analysis *self, terms value) {
+    if (value.columns == self->all_columns && !value.has_odd && !value.is_picked)
+        value.columns = 0;
+    return value;
 }
 
 static void add_terms(analysis *self, terms *to, terms more) {
     terms sum = sum_of(*to, more);
     self->has_changed |= sum.columns != to->columns || sum.has_even != to->has_even ||
-                         sum.has_odd != to->has_odd || sum.is_related != to->is_related;
+                         sum.has_odd != to->has_odd || sum.is_related != to->is_related ||
+                         sum.is_picked != to->is_picked;
     *to = sum;
 }
 
@@ -95,7 +112,7 @@ static void spread_terms(analysis *self) {
         self->has_changed = false;
         ps_charge_steps(self->reverser->arena, function->id_count);
         IR_FOR_EACH (inst, function) {
-            terms found = find_terms(self, inst);
+            terms found = without_whole_sums(self, find_terms(self, inst));
             add_terms(self, &self->values[(inst->op == IR_SET ? inst->link : inst)->id], found);
             if (ir_is_write(inst))
                 add_terms(self, &self->memories[inst->memory->id], found);
@@ -108,6 +125,10 @@ static unsigned pairs_split_by(unsigned columns) {
     return columns ^ columns >> 1;
 }
 
+static unsigned pairs_perhaps_split_by(terms value) {
+    return value.is_picked ? value.columns | value.columns >> 1 : pairs_split_by(value.columns);
+}
+
 // The vectors' terms may meet only in the memory that they are added to.
 static unsigned pairs_of_result(const analysis *self, const ir_inst *write) {
     terms result =
@@ -115,14 +136,19 @@ static unsigned pairs_of_result(const analysis *self, const ir_inst *write) {
     return result.has_odd ? result.columns | result.columns >> 1 : pairs_split_by(result.columns);
 }
 
-// As where the values are worked out again from the vectors, and so are not moved apart.
 static unsigned pairs_of_function(const analysis *self, const ir_inst *inst) {
     bool is_function =
         inst->op == IR_MATH || inst->op == IR_MIN || inst->op == IR_MAX || inst->op == IR_DIV;
     unsigned pairs = 0;
     for (int i = inst->op == IR_DIV; is_function && i < inst->arg_count; i++)
-        pairs |= pairs_split_by(terms_of(self, inst->args[i]).columns);
+        pairs |= pairs_perhaps_split_by(terms_of(self, inst->args[i]));
     return pairs;
+}
+
+static unsigned pairs_of_product(const analysis *self, const ir_inst *product) {
+    terms a = terms_of(self, product->args[0]), b = terms_of(self, product->args[1]);
+    bool is_outer = !a.has_even && !b.has_even && a.columns == b.columns;
+    return is_outer ? 0 : pairs_perhaps_split_by(a) & pairs_perhaps_split_by(b);
 }
 
 static unsigned find_turning_pairs(const analysis *self) {
@@ -135,7 +161,10 @@ static unsigned find_turning_pairs(const analysis *self) {
         if (ir_is_write(inst) && inst->memory->space == IR_FIELD)
             pairs |= pairs_of_result(self, inst);
         pairs |= pairs_of_function(self, inst);
-        for (int i = 0; is_product(inst) && i < 2; i++) {
+        if (!is_product(inst))
+            continue;
+        pairs |= pairs_of_product(self, inst);
+        for (int i = 0; i < 2; i++) {
             terms factor = terms_of(self, inst->args[i]);
             if (factor.has_even && !factor.is_related)
                 weighed[inst->args[i]->id] |= terms_of(self, inst->args[!i]).columns;
@@ -156,6 +185,7 @@ void ir_find_fatal_ties(ir_reverser *self) {
         checked_in[inst->args[0]->id] = inst->parent;
         analysis found = {.reverser = self,
                           .ties = inst->args[0],
+                          .all_columns = (1U << inst->detail.kind) - 1,
                           .values = PS_NEW_ARRAY(self->arena, terms, ids),
                           .memories = PS_NEW_ARRAY(self->arena, terms, forward->memory_count)};
         spread_terms(&found);
