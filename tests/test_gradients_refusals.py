@@ -1,5 +1,6 @@
 """What would cut a gradient, or has no rule, raises."""
 
+import functools
 import math
 import pickle
 
@@ -76,6 +77,8 @@ def test_shared_memory_takes_no_dependent_values():
         pytest.skip("needs memory that NumPy can share")
     with pytest.raises(ps.GradientError, match="another library"):
         ps.vjp(ps.from_dlpack(np.zeros(4)).set, X)
+    with pytest.raises(ps.GradientError, match="another library"):
+        ps.vjp(lambda x: m.square(x, x), ps.from_dlpack(X.copy()))
 
 
 @pytest.mark.parametrize("argnums", [0, 1, (0, 1)])
@@ -114,9 +117,55 @@ def assign(target, source):
 )
 def test_a_copied_argument_that_is_written_by_another_name(function, place):
     same = place(X.copy())
-    with pytest.raises(ps.GradientError, match="another name"):
+    with pytest.raises(ps.GradientError, match=r"another (name|library)"):
         ps.vjp(lambda x: function(x, same), same)
     assert m.total(same) == pytest.approx(np.asarray(same).sum())
+
+
+class Model:
+    def __init__(self, state):
+        self.parts = {"state": state[1:]}
+
+    def loss(self, x):
+        return m.total(m.square(x, x)) * self.parts["state"].sum()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        lambda same: lambda x: m.total(m.square(x, x)) * same.sum(),
+        lambda same: eval("lambda x: (lambda: m.square(x, x) * a.sum())()", {"m": m, "a": same}),
+        lambda same: functools.partial(lambda a, x: m.square(x, x) * a.sum(), same),
+        lambda same: ps.fuse(ps.checkpoint(Model(same).loss)),
+    ],
+)
+def test_a_written_argument_that_numpy_could_read(name):
+    same = X.copy()
+    with pytest.raises(ps.GradientError, match="another name"):
+        ps.vjp(name(same), same)
+    result, _ = ps.vjp(name(same), X.copy())
+    assert_allclose(result, name(same)(X.copy()))
+
+
+def test_an_argument_that_another_library_writes():
+    array = np.array([np.nan, 1, 2, 3])
+    assert ps.grad(lambda x: m.square(x)[2])(shared(array)).tolist()[1:] == [0, 4, 0]
+    for then in m.total, lambda x: x.fill(0):
+        with pytest.raises(ps.GradientError, match="another name"):
+            ps.vjp(lambda x: (np.add(array, 1, array), then(x)), shared(array))  # noqa: B023
+
+
+def test_only_a_constant_total_goes_into_an_array():
+    def loss(x, weights):
+        host = np.ones(4)
+        host /= weights(x).sum()
+        np.add.at(host, 0, weights(x).max())
+        return m.total(m.times(x, host))
+
+    slopes = ps.grad(loss)(X, lambda _: ps.stream(X))
+    assert_allclose(slopes, 1 / X.sum() + np.array([X.max(), 0, 0, 0]))
+    with pytest.raises(ps.GradientError, match="write `a = a / s`"):
+        ps.grad(loss)(X, m.square)
 
 
 def test_a_result_that_is_not_a_nest():

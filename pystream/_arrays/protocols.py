@@ -11,6 +11,7 @@ import numpy as np
 from pystream._arrays.arithmetic import apply, as_operand
 from pystream._arrays.source import has_formula
 from pystream._core import ArgumentError, ShapeError, Stream, _is_taping
+from pystream._gradients.stand_ins import are_stand_ins, on_host
 
 _Function = Callable[..., Any]
 
@@ -43,6 +44,10 @@ def refuse(what: str) -> ArgumentError:
 def array_ufunc(_: Any, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
     if any(type(output) is Stream for output in options.get("out", ())):
         inputs = tuple(map(_unwrap_container, inputs))
+    elif (options or method == "at") and _is_taping():
+        targets = inputs[:1] if method == "at" else options.get("out", ())
+        if any(isinstance(each, np.ndarray) for each in targets) and are_stand_ins(inputs):
+            return getattr(ufunc, method)(*map(on_host, inputs), **options)
     for operand in (*inputs, *options.get("out", ()), options.get("where")) if options else inputs:
         kind = type(operand)
         if kind not in COMMON_TYPES and any_overrides("__array_ufunc__", [kind]):

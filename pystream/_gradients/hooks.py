@@ -40,7 +40,7 @@ def _is_involved(value: Any) -> bool:
         return True
     if isinstance(value, np.ndarray):
         if originals.written_arrays:
-            originals.check_array(value)
+            originals.check_arrays([value])
         return False
     parts = nests.children(value)
     return parts is not None and any([*map(_is_involved, parts.values())])

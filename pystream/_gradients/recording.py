@@ -79,7 +79,8 @@ def _check_target(step: Step, index: int, target: Any) -> None:
         use = step.targets[index] = Use(target)
         if is_dependent or use.tapes:
             use.check_type()
-        if not (is_dependent and _core._is_shared(target)):
+        original = use.memory.original
+        if not (is_dependent and (original.is_shared if original else _core._is_shared(target))):
             return
     if is_dependent and target is not None:
         raise GradientError(

@@ -9,7 +9,7 @@ import numpy as np
 
 from pystream import _core
 from pystream._core import ArgumentError, Device, GradientError, ShapeError, Stream, _note
-from pystream._gradients import checkpoints, memory, nests, numbers, stand_ins
+from pystream._gradients import checkpoints, memory, nests, numbers, originals, reach, stand_ins
 from pystream._gradients.arguments import (
     Argument,
     conjugate_in_place,
@@ -99,6 +99,8 @@ class Run:
                 returned = function(*passed, **keywords)
             for argument in self._each_argument():
                 argument.check()
+            if originals.written_arrays:
+                originals.check_arrays(reach.arrays_within(function, passed, keywords))
             result = choose(returned)
             self._results = nests.map_leaves(lambda leaf: _Result(leaf, self._tape), result)
             self._outer = NO_TAPES.union(*map(tapes_of, nests.leaves(result))) - {self._tape}

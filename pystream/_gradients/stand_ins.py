@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pystream import _core
-from pystream._core import Device, Stream, _note
+from pystream._core import Device, GradientError, Stream, _note
 from pystream._gradients.memory import depends, memory_of
 
 
@@ -44,6 +44,22 @@ def stand_in(stream: Any) -> Stream:
 def is_stand_in(value: object) -> bool:
     memory = _note(value)
     return memory is not None and memory.is_stand_in
+
+
+def are_stand_ins(values: Iterable[Any]) -> bool:
+    """Whether there are streams among them, but the plain call would have none."""
+    streams = [each for each in values if type(each) is Stream]
+    return bool(streams) and all(map(is_stand_in, streams))
+
+
+def on_host(operand: Any) -> Any:
+    """What it stands for, in a ufunc that writes to an array."""
+    if depends(operand):
+        raise GradientError(
+            f"{operand!r} depends on an argument of the gradient, and writing it to a NumPy array "
+            "would cut that; write `a = a / s` for `a /= s`, or pass it through ps.stop_gradient()"
+        )
+    return operand.numpy()[()] if type(operand) is Stream else operand
 
 
 def is_number(stream: Stream) -> bool:
