@@ -107,3 +107,23 @@ def test_a_benchmark_has_the_gradient_of_its_numpy_version(name, device):
 
     values = [inputs[key].astype("float64") for key in work.differentiated]
     check_slopes(loss, values, [each.numpy() for each in gradients], 1e-7, 1e-3)
+
+
+CROWDED = """
+struct Entry { float2 weight; int tag; };
+kernel void look(int at<>, float plain[], Entry entries[], float complex turns[], out float r<>) {
+    r = plain[at] + entries[at].weight.y + creal(turns[at]);
+}
+"""
+
+
+def test_an_element_that_many_instances_gather_has_all_its_digits(device):
+    if not device.supports_double:
+        pytest.skip("needs double")
+    m, count = ps.compile(CROWDED), 1 << 18
+    tables = np.zeros(4096, "f4"), np.zeros(4096, m.dtype("Entry")), np.zeros(4096, "c8")
+    at = ps.zeros(count, "int32")
+    _, pullback = ps.vjp(lambda *tables: m.look(at, *tables) + m.look(at, *tables), *tables)
+    plain, entries, turns = pullback(np.full(count, 0.1, "f4"))
+    for found in plain, entries["weight"][:, 1], turns:
+        np.testing.assert_allclose(found, np.eye(1, 4096)[0] * 0.2 * count, rtol=1e-6)

@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import gc
 import itertools
+import re
 import sys
 import threading
 
@@ -123,8 +124,8 @@ def test_an_argument_that_another_library_can_write():
     if ps.device().backend != "native":
         pytest.skip("needs memory that NumPy can share")
     array = X.copy()
-    _, pullback = ps.vjp(lambda x: m.square(x, x), ps.from_dlpack(array))
-    assert_allclose(array, X * X)
+    _, pullback = ps.vjp(lambda x: (m.square(x), x.fill(2))[0], ps.from_dlpack(array))
+    assert_allclose(array, 2)
     array[:] = 0
     assert_allclose(pullback(np.ones(4))[0].numpy(), 2 * X)
 
@@ -148,10 +149,11 @@ def test_a_record_that_changes():
 @pytest.mark.parametrize("order", "CF")
 def test_an_array_is_written_at_once(order):
     grid = np.array([Y, X, Y], order=order)
+    unnamed = grid.tolist
 
     def loss(g):
         m.square(g[1, ::-1], g[1, ::-1])
-        assert grid.tolist() == [[*Y], [*(X * X)], [*Y]]
+        assert unnamed() == [[*Y], [*(X * X)], [*Y]]
         g.fill(1)
         g += 1
         return m.total(g)
@@ -318,6 +320,20 @@ def test_a_checkpoint_does_not_call_its_function_again():
         return x
 
     check(loss, X)
+
+
+def test_a_checkpoint_runs_no_race_again():
+    def function(x):
+        stored = m.store([0, 1, 1, 3], x, ps.zeros(4, "float64"))
+        return m.square(m.deposit([0, 1, 1, 3], stored, ps.zeros(4, "float64")))
+
+    result, pullback = ps.vjp(ps.checkpoint(function), ps.stream(X))
+    with ps.profile() as profile:
+        (slopes,) = pullback(np.ones(4))
+    names = {name for each in profile.launches for name in re.findall(r"\w+", each.name)}
+    assert "deposit" in names
+    assert "store" not in names
+    assert slopes.numpy() @ X == pytest.approx(8 * result.numpy().sum())  # It is of that degree.
 
 
 def advance(u, steps):

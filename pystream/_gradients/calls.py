@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from pystream import _core
 from pystream._core import GradientError, Kernel, Stream
-from pystream._gradients import folds
+from pystream._gradients import crowds, folds
 from pystream._gradients.adjoints import AdjointArguments
 from pystream._gradients.cotangents import Region
 from pystream._gradients.kept import HostData
@@ -45,13 +45,9 @@ class Facts:
         self.required = [i for i, role in enumerate(self.roles) if role not in _OPTIONAL_ROLES]
         self.results = [i for i, role in enumerate(self.roles) if role in _RESULT_ROLES]
         self.is_fold = "accumulator" in self.roles
-        # Atomics on integers may hand out other places the second time.
-        self.repeats_itself = not kernel._prints and not any(
-            role == "vout" or (role == "scatter" and dtype.kind not in "fc")
-            for role, dtype in zip(self.roles, self.dtypes, strict=True)
-        )
         self.dependents: dict[tuple[int, ...], tuple[int, ...]] = {}
         self.adjoints: dict[Any, Any] = {}
+        self.crowded: dict[Any, list[int]] = {}
         self.terms: Kernel | None = None
 
 
@@ -81,7 +77,10 @@ class KernelCall:
         self.erases: dict[int, Region] = {}
         # The shape, the axes before the element's, and the dtype, of what is not a host constant.
         self.forms: dict[int, tuple[tuple[int, ...], int, DType]] = {}
-        self.can_replay = self.facts.repeats_itself
+        self.domain = outline.region or outline.shape
+        is_racy = "scatter" in self.facts.roles and _core._may_race(kernel, len(outline.shape))
+        self.can_replay = not (is_racy or kernel._prints or "vout" in self.facts.roles)
+        self._may_crowd = crowds.may_crowd(self.facts.roles, outline)
         self._plans: dict[tuple[int, ...], Plan] = {}
         for index, (data, rank, is_read) in enumerate(outline.arguments):
             role = self.facts.roles[index]
@@ -94,6 +93,7 @@ class KernelCall:
                 self.reads.append(index)
             if type(data) is Stream or (data is not None and role != "constant"):
                 self.forms[index] = data.shape, rank, data.dtype
+        self.shapes = repr(self.domain), *(shape for shape, _, _ in self.forms.values())
         self.resized = [*filter(self._is_resized, self.forms)] if options.get("resize") else []
 
     def _is_resized(self, index: int) -> bool:
@@ -137,8 +137,10 @@ class KernelCall:
         before = [i for i in self.reads if needs_terms or uses & {("value", i), ("work", i)}]
         return Plan(dependents, before, [index for kind, index in uses if kind == "result"])
 
-    def adjoint(self, wanted: tuple[int, ...], seeded: tuple[int, ...]) -> Any:
-        key = wanted, seeded, len(self.outline.shape)
+    def adjoint(
+        self, wanted: tuple[int, ...], seeded: tuple[int, ...], wide: tuple[int, ...] = ()
+    ) -> Any:
+        key = wanted, seeded, len(self.outline.shape), wide
         if key not in self.facts.adjoints:
             self.facts.adjoints[key] = _core._adjoint(self.kernel, *key)
         return self.facts.adjoints[key]
@@ -146,15 +148,22 @@ class KernelCall:
     def pull_back(self, request: Request) -> list[Share]:
         if 0 in self.outline.counts:
             return []
-        launches = self.adjoint(tuple(request.wanted), tuple(request.seeds))
+        wanted, seeded = tuple(request.wanted), tuple(request.seeds)
+        launches = self.adjoint(wanted, seeded)
         arguments = AdjointArguments(self, request)
         for kernel, uses in launches:
-            self.launch(kernel, [getattr(arguments, kind)(i, detail) for kind, i, detail in uses])
+            values = [getattr(arguments, kind)(index, detail) for kind, index, detail in uses]
+            if self._may_crowd and (places := crowds.find_crowded(self, kernel, uses, values)):
+                gathers = tuple(uses[place][1] for place in places)
+                wide, its_uses = self.adjoint(wanted, seeded, gathers)[-1]
+                crowds.launch(self, wide, its_uses, values, places)
+            else:
+                self.launch(kernel, values)
         return arguments.shares()
 
     def launch(self, kernel: Kernel, arguments: list[Any]) -> None:
         """Runs a map over this call's domain."""
-        domain = self.outline.region or self.outline.shape
+        domain = self.domain
         if not self.options.get("resize"):
             return scatters.launch(kernel, arguments, {"domain": domain})
         _, shape, *_ = _core._outline_call(kernel, False, *arguments, domain=domain, resize=True)

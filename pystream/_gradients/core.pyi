@@ -16,6 +16,7 @@ __all__ = [
     "_is_taping",
     "_layout",
     "_map_of_fold",
+    "_may_race",
     "_note",
     "_outline_call",
     "_over",
@@ -48,8 +49,14 @@ def _outline_call(kernel: Kernel, scans: bool, /, *args: Any, **kwargs: Any) -> 
 def _pack_constant(kernel: Kernel, index: int, value: object, /) -> bytes: ...
 def _dependents(kernel: Kernel, wanted: Iterable[int], /) -> tuple[int, ...]: ...
 def _adjoint(
-    kernel: Kernel, wanted: Iterable[int], seeded: Iterable[int], rank: int, /
+    kernel: Kernel,
+    wanted: Iterable[int],
+    seeded: Iterable[int],
+    rank: int,
+    wide: Iterable[int] = (),
+    /,
 ) -> tuple[tuple[Kernel, Any], ...]: ...
+def _may_race(kernel: Kernel, rank: int, /) -> bool: ...
 def _folds(kernel: Kernel, /) -> Any: ...
 def _map_of_fold(kernel: Kernel, /) -> Kernel: ...
 

@@ -87,7 +87,7 @@ ps_adjoint_recipe *ps_py_adjoint_recipe(PyObject *kernel, PyObject *wanted, PyOb
     int count = ir_of(kernel)->signature.param_count;
     if (ps_py_check_rank(domain_rank) < 0)
         return NULL;
-    *bytes = sizeof(ps_adjoint_recipe) + 2 * (size_t)count;
+    *bytes = sizeof(ps_adjoint_recipe) + 3 * (size_t)count;
     ps_adjoint_recipe *recipe = PyMem_Calloc(1, *bytes);
     if (!recipe)
         return (ps_adjoint_recipe *)PyErr_NoMemory();
@@ -102,8 +102,10 @@ ps_adjoint_recipe *ps_py_adjoint_recipe(PyObject *kernel, PyObject *wanted, PyOb
 const ir_kernel *ps_derive_adjoint(ps_context *context, const ir_kernel *lowered,
                                    const void *recipe) {
     const ps_adjoint_recipe *given = recipe;
+    ptrdiff_t count = lowered->signature.param_count;
     ir_adjoint_request request = {.is_wanted = given->flags,
-                                  .is_seeded = given->flags + lowered->signature.param_count,
+                                  .is_seeded = given->flags + count,
+                                  .is_wide = given->flags + 2 * count,
                                   .domain_rank = given->domain_rank,
                                   .is_election = given->is_election};
     return ir_differentiate(context, lowered, &request);
@@ -156,13 +158,17 @@ static PyObject *list_steps(PyObject *kernel, ps_adjoint_recipe *recipe, size_t 
 }
 
 static PyObject *adjoint(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *kernel, *wanted, *seeded;
+    PyObject *kernel, *wanted, *seeded, *wide = NULL;
     int rank;
     size_t bytes;
-    if (!PyArg_ParseTuple(args, "O!OOi", ps_py.kernel_type, &kernel, &wanted, &seeded, &rank))
+    if (!PyArg_ParseTuple(args, "O!OOi|O", ps_py.kernel_type, &kernel, &wanted, &seeded, &rank,
+                          &wide))
         return NULL;
     ps_adjoint_recipe *recipe = ps_py_adjoint_recipe(kernel, wanted, seeded, rank, &bytes);
-    PyObject *steps = recipe ? list_steps(kernel, recipe, bytes) : NULL;
+    int count = ir_of(kernel)->signature.param_count;
+    bool is_read =
+        recipe && (!wide || read_indices(wide, recipe->flags + 2 * (ptrdiff_t)count, count) == 0);
+    PyObject *steps = is_read ? list_steps(kernel, recipe, bytes) : NULL;
     PyMem_Free(recipe);
     return steps;
 }
@@ -218,6 +224,15 @@ static PyObject *map_of_fold(PyObject *Py_UNUSED(module), PyObject *args) {
     return new_kernel(kernel, &(derivation){0});
 }
 
+static PyObject *may_race(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *kernel;
+    int rank;
+    if (!PyArg_ParseTuple(args, "O!i", ps_py.kernel_type, &kernel, &rank) ||
+        ps_py_check_rank(rank) < 0)
+        return NULL;
+    return PyBool_FromLong(ir_may_race(ir_of(kernel), rank));
+}
+
 static const char *fold_name(ir_op op) {
     static const char *const names[] = {
         [IR_ADD] = "add", [IR_MUL] = "mul", [IR_MIN] = "min", [IR_MAX] = "max"};
@@ -256,9 +271,11 @@ static PyObject *folds(PyObject *Py_UNUSED(module), PyObject *args) {
 PyMethodDef ps_py_adjoint_functions[] = {
     {"_adjoint", adjoint, METH_VARARGS,
      "The (kernel, uses) to run in turn, for a kernel, the indices of its wanted parameters and of "
-     "its seeded results, and its domain's rank."},
+     "its seeded results, its domain's rank, and the gathers whose gradients add up in double."},
     {"_dependents", dependents, METH_VARARGS,
      "The indices of a kernel's results that depend on the parameters with these."},
+    {"_may_race", may_race, METH_VARARGS,
+     "Whether a kernel's results may depend on the order of its instances, at a domain's rank."},
     {"_map_of_fold", map_of_fold, METH_VARARGS, "A reduction with outputs for its accumulators."},
     {"_folds", folds, METH_VARARGS,
      "By parameter, the operator of each accumulator scalar. None for a combining step."},

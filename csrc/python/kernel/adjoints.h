@@ -14,7 +14,7 @@ PyObject *ps_py_derived_kernel(PyObject *kernel, ir_derivation *derive, const vo
 typedef struct {
     int domain_rank;
     bool is_election;
-    bool flags[]; // `is_wanted`, then `is_seeded`.
+    bool flags[]; // `is_wanted`, `is_seeded`, then `is_wide`.
 } ps_adjoint_recipe;
 
 // From two sequences of parameters' indices. The caller frees it with PyMem_Free.

@@ -75,6 +75,8 @@ void ir_reverse_read(ir_reverser *self, const ir_inst *read, ir_inst *cotangent)
     const ir_memory *target = memory->is_stable ? ir_argument_memory(self, IR_USE_GRADIENT, memory)
                                                 : self->array_cotangents[memory->id];
     ir_element element = ir_element_like(self, read, target, true);
+    if (memory->is_stable)
+        cotangent = ir_convert(builder, target->type, cotangent);
     if (memory->space == IR_PRIVATE || element.is_here)
         ir_scatter(builder, &element,
                    ir_binary(builder, IR_ADD, ir_gather(builder, &element), cotangent));

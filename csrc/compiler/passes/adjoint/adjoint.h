@@ -41,6 +41,8 @@ typedef struct {
     // do so if they hold the bits of such floats.
     const bool *is_wanted;
     const bool *is_seeded; // By parameter: it is a result that has a cotangent.
+    // By parameter, unless it is NULL: it is a gather whose GRADIENT has doubles for floats.
+    const bool *is_wide;
     int domain_rank;
     // Asks for the kernel that must run first if the adjoint has CLAIMS. It finds which of the
     // instances that stored to one element left its value there.
@@ -60,6 +62,10 @@ const ir_kernel *ir_map_of_fold(ps_context *context, const ir_kernel *reduction)
 // By parameter: whether it is a result that depends on one that is wanted.
 const bool *ir_find_dependents(ps_context *context, const ir_kernel *forward,
                                const bool *is_wanted);
+
+// Takes a finished kernel. Whether its results may depend, beyond rounding, on the order in which
+// instances reach a scatter.
+bool ir_may_race(const ir_kernel *kernel, int domain_rank);
 
 // The length of the last axis of a scatter's CLAIMS.
 int64_t ir_claims_per_element(const ps_kernel_signature *forward, int scatter);

@@ -12,6 +12,16 @@ static bool is_cotangent(ir_use_kind kind) {
     return kind == IR_USE_SEED || kind == IR_USE_GRADIENT;
 }
 
+// What a cotangent has in place of narrower floats.
+static ps_scalar narrowest_float(const ir_reverser *self, ir_use use) {
+    const bool *is_wide = self->request->is_wide;
+    return use.kind == IR_USE_GRADIENT && is_wide && is_wide[use.param] ? PS_F64 : PS_F32;
+}
+
+static ps_scalar widened(ps_scalar scalar, ps_scalar narrowest) {
+    return scalar == PS_F16 || scalar == PS_F32 ? narrowest : scalar;
+}
+
 static int field_count_of(const ir_reverser *self, const ir_argument *argument) {
     return argument->use.kind == IR_USE_CLAIMS ? 1 : forward_param(self, argument)->field_count;
 }
@@ -42,9 +52,9 @@ static ps_field field_of(const ir_reverser *self, const ir_argument *argument, i
         return (ps_field){
             .path = "", .scalar = PS_U64, .rank = param->array_rank + 1, .is_subscripted = true};
     const ps_field *model = &self->forward->signature.fields[param->first_field + index];
-    bool widens = model->scalar == PS_F16 && is_cotangent(argument->use.kind);
+    ps_scalar wide = widened(model->scalar, narrowest_float(self, argument->use));
     ps_field field = {.path = model->path,
-                      .scalar = widens ? PS_F32 : model->scalar,
+                      .scalar = is_cotangent(argument->use.kind) ? wide : model->scalar,
                       .rank = model->rank,
                       .is_subscripted = role_of(self, argument) != PS_ROLE_CONSTANT &&
                                         has_array_axes(param->type, index)};
@@ -160,18 +170,20 @@ void ir_store_gradients(ir_reverser *self) {
     }
 }
 
-static const ps_type *without_halves(ps_arena *arena, const ps_type *type) {
-    if (ps_has_components(type))
-        return type->scalar == PS_F16 ? ps_with_scalar(type, PS_F32) : type;
+static const ps_type *widened_type(ps_arena *arena, const ps_type *type, ps_scalar narrowest) {
+    if (ps_has_components(type)) {
+        ps_scalar scalar = widened(type->scalar, narrowest);
+        return scalar == type->scalar ? type : ps_with_scalar(type, scalar);
+    }
     ps_type *copy = PS_NEW(arena, ps_type);
     ps_member *members = PS_NEW_ARRAY(arena, ps_member, type->member_count);
     *copy = *type;
     copy->members = members;
     if (type->kind == PS_TYPE_ARRAY)
-        copy->element = without_halves(arena, type->element);
+        copy->element = widened_type(arena, type->element, narrowest);
     for (int i = 0; i < type->member_count; i++)
-        members[i] =
-            (ps_member){type->members[i].name, without_halves(arena, type->members[i].type)};
+        members[i] = (ps_member){type->members[i].name,
+                                 widened_type(arena, type->members[i].type, narrowest)};
     return copy;
 }
 
@@ -200,8 +212,10 @@ static void add_param(ir_reverser *self, ir_use *uses, ir_use use, ps_param para
 static void add_argument(ir_reverser *self, ir_use *uses, ir_argument *argument) {
     const ps_param *model = forward_param(self, argument);
     ir_use_kind kind = argument->use.kind;
-    const ps_type *type =
-        is_cotangent(kind) ? without_halves(self->arena, model->type) : model->type;
+    const ps_type *type = model->type;
+    if (is_cotangent(kind))
+        type = widened_type(self->arena, type, narrowest_float(self, argument->use));
+    self->draft.kernel->names_double |= narrowest_float(self, argument->use) == PS_F64;
     if (kind == IR_USE_CLAIMS)
         type = array_of_claims(self->arena, model->array_rank + 1);
     add_param(self, uses, argument->use,

@@ -1,5 +1,7 @@
 // Brings the forward kernel to the one form that the rest of the pass knows.
 #include "compiler/passes/adjoint/state.h"
+#include "compiler/passes/loops/loops.h"
+#include "compiler/passes/passes.h"
 #include "compiler/passes/pipeline.h"
 #include "compiler/passes/reductions/merger.h"
 #include "compiler/passes/subscripts/addresses.h"
@@ -19,6 +21,29 @@ bool ir_may_collide(const ps_param *scatter, int domain_rank) {
     for (int axis = 0; axis < domain_rank; axis++)
         if (!ps_has_axis(scatter->own_axes, axis, domain_rank))
             return true;
+    return false;
+}
+
+static bool may_be_contended(const ir_kernel *kernel, const ir_inst *access, int domain_rank) {
+    return ir_is_scatter(kernel, access->memory) &&
+           ir_may_collide(&kernel->signature.params[access->memory->param], domain_rank);
+}
+
+static bool depends_on_order(const ir_inst *access) {
+    if (access->op == IR_ATOMIC)
+        return access->detail.kind == IR_ATOMIC_EXCHANGE || access->detail.kind == IR_ATOMIC_CAS;
+    return access->op == IR_LOAD || access->op == IR_STORE;
+}
+
+bool ir_may_race(const ir_kernel *kernel, int domain_rank) {
+    IR_FOR_EACH (inst, kernel->element) {
+        if (depends_on_order(inst) && may_be_contended(kernel, inst, domain_rank))
+            return true;
+        for (int i = 0; i < inst->arg_count; i++)
+            if (inst->args[i]->op == IR_ATOMIC &&
+                may_be_contended(kernel, inst->args[i], domain_rank))
+                return true;
+    }
     return false;
 }
 
@@ -109,11 +134,20 @@ static const ir_function *with_updates_fitted(ir_draft *draft, int domain_rank) 
     return with_atomic_updates(draft, kernel->element);
 }
 
+// ties.c can tell a decomposition's vectors apart only by constant subscripts.
+static const ir_function *with_short_loops_unrolled(ir_draft *draft, const ir_function *function) {
+    enum { BUDGET = 4096 };
+    function = ir_unroll_fully(draft->arena, function, BUDGET);
+    return ir_optimized(draft, ir_split_arrays(draft->arena, function));
+}
+
 const ir_kernel *ir_normal_form(ps_context *context, const ir_kernel *kernel, int domain_rank) {
     if (kernel->signature.form != PS_FORM_MAP)
         kernel = ir_map_of_fold(context, kernel);
     ir_draft draft = ir_start_draft(context, kernel);
     draft.kernel->element = ir_has_common_memory(kernel) ? with_updates_fitted(&draft, domain_rank)
                                                          : ir_optimized(&draft, kernel->element);
+    if (ir_contains(draft.kernel->element, IR_WITH_TIES))
+        draft.kernel->element = with_short_loops_unrolled(&draft, draft.kernel->element);
     return draft.kernel;
 }
