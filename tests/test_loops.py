@@ -373,3 +373,15 @@ def test_triangular_loops_take_only_their_own_rounds(compile_kernels):
         got, faulted = random_loops.outcome(kernel(a, b, g, domain=len(INSTANCES)))
         np.testing.assert_array_equal(got, expected)
         assert faulted == should_fault
+
+
+def test_a_loop_down_columns_updates_each_once_however_many_there_are(compile_kernels):
+    kernel = compile_kernels("""kernel void add(int g[][], out int total<>) {
+        for (int k = 0; k < extent(g, 0); k++) total += g[k][instance().x];
+    }""").add
+    for width in [5, 16, 17, 47, 100, 1001]:
+        values = np.arange(7 * width, dtype="int32").reshape(7, width)
+        whole, totals = fenced(values[0])
+        kernel(fenced(values)[1], totals)
+        expected = np.pad(values[0] + values.sum(0), 64, constant_values=99_991)
+        np.testing.assert_array_equal(whole.numpy(), expected)

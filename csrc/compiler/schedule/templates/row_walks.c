@@ -33,6 +33,7 @@ typedef struct {
     const ps_coordinates *at;
     ir_inst *column, *end;
     bool may_repeat;   // Positions, so that the last vector is whole.
+    bool reaches_back; // For a whole last vector, even into positions that are not its own.
     ir_inst *is_short; // So that borders cost more than vectors that are not aligned.
 } row_walk;
 
@@ -176,7 +177,7 @@ static const ps_body *make_masked_step(const ps_writer *w) {
 // Loads are far cheaper whole, so a step at the end of a row goes back to `last_start`. Lanes that
 // may not run again are switched off.
 static void take_step(ps_writer *w, const row_walk *row, ir_inst *last_start) {
-    bool masks = !row->may_repeat && row->tile.body && w->rank > 1;
+    bool masks = row->reaches_back || (!row->may_repeat && row->tile.body && w->rank > 1);
     ps_arguments arguments = {.at = row->at};
     arguments.stretch[IR_STRETCH_START] = VALUE(row->column);
     LET(gap, aligning_step(w, row));
@@ -219,7 +220,8 @@ static void walk_without_borders(ps_writer *w, const row_walk *row) {
 }
 
 static void walk_with_borders(ps_writer *w, const row_walk *row) {
-    LET(last_start, MAX(row->column, SUB(row->end, w->strategy->width)));
+    LET(last_start,
+        MAX(row->reaches_back ? INDEX(0) : row->column, SUB(row->end, w->strategy->width)));
     VAR(singles, 0);
     WHILE (LT(row->column, row->end)) {
         IF (row->tile.body ? starts_stretch(w, row) : TRUTH(false)) {
@@ -245,6 +247,12 @@ static void take_unrolled(ps_writer *w, const row_walk *row) {
     }
 }
 
+// Such a loop takes ten times as long for a vector that is cut short, and other cores wait for it.
+static bool loops_down_columns(const ps_writer *w) {
+    ps_traits found = ps_examine(w->scheduler, w->scheduler->element);
+    return w->strategy->is_simd && found.loops_over_columns && !found.walks_rows;
+}
+
 void ps_walk_row(ps_writer *w, const ps_coordinates *at, ir_inst *end) {
     int width = w->strategy->width;
     ps_coordinates in_row = *at;
@@ -255,6 +263,7 @@ void ps_walk_row(ps_writer *w, const ps_coordinates *at, ir_inst *end) {
                     .column = at->on[w->inner],
                     .end = end,
                     .may_repeat = w->rank > 1 && width > 1 && ps_is_idempotent(w->scheduler),
+                    .reaches_back = w->rank == 1 && loops_down_columns(w),
                     .is_short = AND(LT(COUNT(w->inner), SHORT_ROW), EQ(PARAM(BYPASSES_CACHE), 0))};
     if (width == 1 && w->strategy->has_short_body && w->strategy->has_bins)
         take_unrolled(w, &row);
