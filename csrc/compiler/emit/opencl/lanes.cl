@@ -13,8 +13,9 @@
 #define PS_CONVERT(type, value) convert_##type(value)
 #endif
 
+// With the comparison inside, this becomes one test of the sign bits and not a chain of shuffles.
 #if __has_builtin(__builtin_reduce_or) && !defined(__SPIR__)
-#define ps_any(lanes) (__builtin_reduce_or(lanes) < 0)
+#define ps_any(lanes) (__builtin_reduce_or((lanes) < 0) != 0)
 #else
 #define ps_any(lanes) any(lanes)
 #endif
