@@ -24,20 +24,25 @@
     PS_LANES_OF(type) each_ = {values}; _Pragma("unroll 1") for (int i_ = 0; i_ < $N; i_++) \
         if (on_.lane[i_]) memory[at_.lane[i_]] = each_.lane[i_]; } while (0)
 
-#define PS_AT_SPACING(lane, digit, p, spacing) (p)[lane * (spacing)]
-#define PS_LOAD_SPACED(type, p, spacing) (type##$N)(PS_EACH_LANE(PS_AT_SPACING, p, spacing))
-
-#define PS_STORE_SPACED(type, values, p, spacing) do { \
-    PS_LANES_OF(type) each_ = {values}; \
-    _Pragma("unroll") for (int i_ = 0; i_ < $N; i_++) (p)[i_ * spacing] = each_.lane[i_]; \
-    } while (0)
-
 // To prefetch, an older Clang wants a pointer in an address space that OpenCL C cannot name.
 #if defined(__SSE2__) && !defined(__SPIR__) && __clang_major__ >= 14
 #define PS_X86(code) code
 #else
 #define PS_X86(code)
 #endif
+
+// Every other scalar comes from two whole vectors, which overlap so as not to pass the last.
+#define PS_AT_SPACING(lane, digit, p, spacing) (p)[lane * (spacing)]
+#define PS_LOAD_SPACED(type, p, spacing) ( \
+    PS_X86(__builtin_constant_p(spacing) && (spacing) == 2 \
+        ? (type##$N)(PS_LOAD(__global, type, $N, (size_t)(p)).even, \
+                     PS_LOAD(__global, type, $N, (size_t)(p + $N - 1)).odd) :) \
+    (type##$N)(PS_EACH_LANE(PS_AT_SPACING, p, spacing)))
+
+#define PS_STORE_SPACED(type, values, p, spacing) do { \
+    PS_LANES_OF(type) each_ = {values}; \
+    _Pragma("unroll") for (int i_ = 0; i_ < $N; i_++) (p)[i_ * spacing] = each_.lane[i_]; \
+    } while (0)
 
 // Loads or stores the scalars whose bytes are set in `on`, and touches no others.
 #if defined(__AVX2__) && !defined(__SPIR__) && __clang_major__ >= 14
