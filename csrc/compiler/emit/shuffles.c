@@ -126,12 +126,13 @@ static void interleave(const shuffler *self, int round, int first, int side) {
     }
 }
 
-// `side` scalars from `first` on, for every `side`th lane from `lane` on.
+// `side` scalars from `first` on, for every `side`th lane from `lane` on. Being volatile, they stay
+// in order: rows a power of two apart would otherwise evict a line between its pieces.
 static void load_pieces(const shuffler *self, int first, int side, int lane) {
     ps_emitter *emitter = self->emitter;
     ps_text pieces = {.arena = emitter->arena};
     for (int each = lane; each < self->lanes; each += side)
-        ps_text_printf(&pieces, "%sPS_LOAD(__global, %s, %d, %s + (%s).s%X)",
+        ps_text_printf(&pieces, "%sPS_LOAD(volatile __global, %s, %d, %s + (%s).s%X)",
                        each > lane ? ", " : "", self->scalar, side, member_memory(self, first),
                        ps_value(emitter, self->group->base), (unsigned)each);
     ps_emit_line(emitter, "const %s %s = (%s)(%s);", self->vector, part_name(self, 0, first + lane),
