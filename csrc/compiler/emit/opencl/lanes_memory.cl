@@ -89,8 +89,16 @@ PS_INLINE uint ps_lane_bits(int$N lanes) {
             rest &= ~ps_lane_bits(lanes); \
         } \
     } else
+// Stores the lanes that are in `mask`, if they are a run from `p`.
+#define PS_STORE_MASKED(type, mask_type, values, mask, p, is_run) \
+    if (PS_CAN_MASK(type) && sizeof(type##$N) >= 16 && (is_run)) { \
+        type##$N values_ = values; \
+        mask_type##$N on_ = PS_CONVERT(mask_type##$N, mask); \
+        ps_move_masked(true, (size_t)(p), &values_, &on_, sizeof on_); \
+    } else
 #else
 #define PS_MOVE_STRETCHES(stores, type, mask_type, index, memory, offsets, values, left)
+#define PS_STORE_MASKED(type, mask_type, values, mask, p, is_run)
 #endif
 
 // For a run that a clamp, a mask or the end of its row has broken. Lanes past that end repeat the
