@@ -69,14 +69,15 @@ def check_slopes(function, values, gradients, step, tolerance):
 
 @pytest.fixture
 def inversions(monkeypatch):
-    """For each launch of a kernel with scatters: its inversion, or None if it keeps its atomics."""
-    found, find = [], scatters._find_inversion
+    """For each plan for a kernel with scatters: its inversion, or None if it keeps its atomics."""
+    found, find = [], scatters._find_plan
 
     def spy(*args):
-        found.append(find(*args))
-        return found[-1]
+        plan = find(*args)
+        found.append(plan.inversion)
+        return plan
 
-    monkeypatch.setattr(scatters, "_find_inversion", spy)
+    monkeypatch.setattr(scatters, "_find_plan", spy)
     return found
 
 
@@ -117,7 +118,7 @@ kernel void look(int at<>, float plain[], Entry entries[], float complex turns[]
 """
 
 
-def test_an_element_that_many_instances_gather_has_all_its_digits(device):
+def test_an_element_that_many_instances_gather_has_all_its_digits(device, schedule):
     if not device.supports_double:
         pytest.skip("needs double")
     m, count = ps.compile(CROWDED), 1 << 18

@@ -135,7 +135,7 @@ def inverses_run(name, *args, **options):
     theirs, ours = ([ps.stream(a) if isinstance(a, np.ndarray) else a for a in args] for _ in "ab")
     expected = module(False)[name](*theirs, **options)
     with ps.profile() as profile:
-        scatters.launch(module(True)[name], ours, options)
+        scatters.Launcher(module(True)[name], options).launch(ours)
     expected = expected if isinstance(expected, tuple) else (expected,)
     for found, right in zip(ours[-len(expected) :], expected, strict=True):
         np.testing.assert_array_equal(found.numpy(), right.numpy())
@@ -220,11 +220,11 @@ def test_a_plan_is_for_its_own_constants(schedule):
 
 
 def test_constants_that_print_alike_are_told_apart(schedule):
-    w = numbers(40)
+    w, launcher = numbers(40), scatters.Launcher(module(True).shifted, {})
     for shift in 1, 2:
         s = ps.zeros(42, "float32")
         with np.printoptions(threshold=0, edgeitems=0):
-            scatters.launch(module(True).shifted, [ps.stream(w), np.int32([0, shift]), s], {})
+            launcher.launch([ps.stream(w), np.int32([0, shift]), s])
         np.testing.assert_array_equal(s.numpy()[shift:][:40], w)
 
 
@@ -240,5 +240,5 @@ def test_a_constant_that_only_picks_an_element_needs_no_new_plan(schedule, lengt
 def test_new_sizes_make_no_new_kernel(schedule):
     kernel = ps.compile(SOURCE).ring
     for n in 50, 61, 300:
-        scatters.launch(kernel, [ps.stream(numbers(n)), n, ps.zeros(n, "float32")], {})
+        scatters.Launcher(kernel, {}).launch([ps.stream(numbers(n)), n, ps.zeros(n, "float32")])
     assert len(scatters._known[kernel].kernels) == 2  # The inverse, and the checks of subscripts.

@@ -11,7 +11,7 @@ import numpy as np
 from pystream._arrays.arithmetic import apply, as_operand
 from pystream._arrays.source import has_formula
 from pystream._core import ArgumentError, ShapeError, Stream, _is_taping
-from pystream._gradients.stand_ins import are_stand_ins, on_host
+from pystream._gradients.stand_ins import on_host, only_stand_ins
 
 _Function = Callable[..., Any]
 
@@ -46,7 +46,8 @@ def array_ufunc(_: Any, ufunc: np.ufunc, method: str, /, *inputs: Any, **options
         inputs = tuple(map(_unwrap_container, inputs))
     elif (options or method == "at") and _is_taping():
         targets = inputs[:1] if method == "at" else options.get("out", ())
-        if any(isinstance(each, np.ndarray) for each in targets) and are_stand_ins(inputs):
+        is_for_host = any(isinstance(each, np.ndarray) for each in targets)
+        if is_for_host and Stream in map(type, inputs) and only_stand_ins(inputs):
             return getattr(ufunc, method)(*map(on_host, inputs), **options)
     for operand in (*inputs, *options.get("out", ()), options.get("where")) if options else inputs:
         kind = type(operand)

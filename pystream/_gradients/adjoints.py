@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,27 @@ from pystream._language.dtypes import DType
 
 if TYPE_CHECKING:
     from pystream._gradients.calls import KernelCall
+
+
+class GradientForm(NamedTuple):
+    """The stream in which an adjoint leaves one argument's gradient."""
+
+    shape: tuple[int, ...]
+    dtype: DType
+    starts_as_zero: bool = True
+    is_alike: bool = False  # It is filled, and has the argument's own shape.
+
+
+def _form_of(call: KernelCall, index: int, scalar: DType) -> GradientForm:
+    own_shape, rank, own = call.forms[index]
+    dtype = own if own is scalar else carrier(own, scalar)
+    if call.facts.roles[index] in ("gather", "scatter"):
+        return GradientForm(own_shape, dtype)
+    shape = call.outline.shape + own_shape[rank:]
+    # An element with arrays in it may be written only in part.
+    if dtype.names or "[" in call.facts.declarations[index] or index in call.resized:
+        return GradientForm(shape, dtype)
+    return GradientForm(shape, dtype, False, shape == own_shape and call.outline.region is None)
 
 
 class AdjointArguments:
@@ -39,7 +60,7 @@ class AdjointArguments:
     def _fold_seeds(self) -> dict[int, Stream]:
         call, seeds = self._call, self._request.seeds
         terms = None
-        if folds.needs_terms(call.kernel, seeds):
+        if folds.needs_terms(call.facts.operators, seeds):
             call.facts.terms = call.facts.terms or _core._map_of_fold(call.kernel)
             values = [
                 self._request.before(index) if index in call.reads else None
@@ -83,19 +104,21 @@ class AdjointArguments:
         return self._claims[index]
 
     def gradient(self, index: int, dtype: DType) -> Stream | None:
+        if index in self._gradients:
+            return self._gradients[index]
         role, use = self._call.facts.roles[index], self._request.wanted.get(index)
         if use is None and role not in ("gather", "scatter"):
             return None
-        if index not in self._gradients:
-            own = self._call.forms[index][2]
-            dtype = own if own is dtype else carrier(own, dtype)
-            if role == "gather":
-                self._gradients[index] = self._of_gather(index, use, dtype)
-            elif role == "scatter":
-                self._gradients[index] = self._of_scatter(index, use, dtype)
-            else:
-                self._gradients[index] = self._of_instances(index, use, dtype)
-        return self._gradients[index]
+        forms = self._call.gradient_forms
+        form = forms.get(index) or forms.setdefault(index, _form_of(self._call, index, dtype))
+        if role == "gather":
+            gradient = self._of_gather(index, use, form)
+        elif role == "scatter":
+            gradient = self._of_scatter(index, use, form)
+        else:
+            gradient = self._of_instances(index, use, form)
+        self._gradients[index] = gradient
+        return gradient
 
     def _reserve(self, use: Use | None, dtype: DType) -> bool:
         """Whether the launch may work on the cotangent itself, and not on a share of it."""
@@ -104,35 +127,24 @@ class AdjointArguments:
         self._busy.add(use.memory)
         return use.layout.twin.dtype == dtype and not use.layout.repeats
 
-    def _of_gather(self, index: int, use: Any, dtype: DType) -> Stream:
-        if self._reserve(use, dtype):
+    def _of_gather(self, index: int, use: Any, form: GradientForm) -> Stream:
+        if self._reserve(use, form.dtype):
             return self._cotangents.running(use)
-        share = self._shares[index] = self._zeros(self._call.forms[index][0], dtype)
+        share = self._shares[index] = self._zeros(form.shape, form.dtype)
         return share
 
-    def _of_scatter(self, index: int, use: Use | None, dtype: DType) -> Stream:
+    def _of_scatter(self, index: int, use: Use | None, form: GradientForm) -> Stream:
         seed = self._seeds.get(index)
-        shape = self._call.forms[index][0]
-        share = self._zeros(shape, dtype) if seed is None else seed.astype(dtype)
+        share = self._zeros(form.shape, form.dtype) if seed is None else seed.astype(form.dtype)
         if use is not None:
             self._shares[index] = share
         return share
 
-    def _of_instances(self, index: int, use: Any, dtype: DType) -> Stream:
-        own_shape, rank, _ = self._call.forms[index]
-        shape = self._outline.shape + own_shape[rank:]
-        # An element with arrays in it may be written only in part.
-        if (
-            dtype.names
-            or "[" in self._call.facts.declarations[index]
-            or index in self._call.resized
-        ):
-            share = self._shares[index] = self._zeros(shape, dtype)
-            return share
-        is_alike = shape == own_shape and self._outline.region is None
-        if is_alike and self._cotangents.is_first(use) and self._reserve(use, dtype):
+    def _of_instances(self, index: int, use: Any, form: GradientForm) -> Stream:
+        if form.is_alike and self._cotangents.is_first(use) and self._reserve(use, form.dtype):
             return self._cotangents.first(use)
-        share = self._shares[index] = _core.empty(shape, dtype, device=self._device)
+        make = _core.zeros if form.starts_as_zero else _core.empty
+        share = self._shares[index] = make(form.shape, form.dtype, device=self._device)
         return share
 
     def shares(self) -> list[Share]:

@@ -10,7 +10,7 @@ from pystream import _core
 from pystream._core import ArgumentError, Device, Stream, _note
 from pystream._gradients import memory
 from pystream._gradients.copies import COPY
-from pystream._gradients.memory import NO_TAPES, Layout, Tapes, Use, has_floats
+from pystream._gradients.memory import NO_TAPES, Tapes, Use, has_floats
 from pystream._gradients.numbers import Number, value_of
 from pystream._gradients.originals import OriginalArray, OriginalStream
 from pystream._gradients.recording import dependent_use
@@ -83,11 +83,11 @@ class StreamArgument:
         stream = given
         if type(given) is not Stream:
             stream = _core._unscoped(_core.stream(given, device=device))
-        elif Layout(given).repeats or memory.may_change_unseen(given):
+        elif memory.memory_of(given).layout_of(given).repeats or memory.may_change_unseen(given):
             stream = _core._unscoped(given.copy())  # Each element needs a cotangent of its own.
         source = dependent_use(stream)
         self.passed: Any = memory.rename(stream)
-        self._use = Use(self.passed, takes_all=True)
+        self._use = Use(self.passed)
         note = self._use.memory
         note.tapes = tapes_of(stream) | {tape}
         if type(given) is not Stream or is_stand_in(given):

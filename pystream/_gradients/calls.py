@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pystream import _core
 from pystream._core import GradientError, Kernel, Stream
 from pystream._gradients import crowds, folds
-from pystream._gradients.adjoints import AdjointArguments
+from pystream._gradients.adjoints import AdjointArguments, GradientForm
 from pystream._gradients.cotangents import Region
 from pystream._gradients.kept import HostData
 from pystream._gradients.tape import Plan, Request, Share
@@ -49,6 +49,7 @@ class Facts:
         self.adjoints: dict[Any, Any] = {}
         self.crowded: dict[Any, list[int]] = {}
         self.terms: Kernel | None = None
+        self.operators: Any = _core._folds(kernel) if self.is_fold else None
 
 
 _facts: weakref.WeakKeyDictionary[Kernel, Facts] = weakref.WeakKeyDictionary()
@@ -81,7 +82,10 @@ class KernelCall:
         is_racy = "scatter" in self.facts.roles and _core._may_race(kernel, len(outline.shape))
         self.can_replay = not (is_racy or kernel._prints or "vout" in self.facts.roles)
         self._may_crowd = crowds.may_crowd(self.facts.roles, outline)
+        self.has_host_data = False
+        self.gradient_forms: dict[int, GradientForm] = {}
         self._plans: dict[tuple[int, ...], Plan] = {}
+        self._launchers: dict[Kernel, scatters.Launcher] = {}
         for index, (data, rank, is_read) in enumerate(outline.arguments):
             role = self.facts.roles[index]
             if role in _RESULT_ROLES:
@@ -106,8 +110,9 @@ class KernelCall:
         return f"kernel '{self.kernel.name}'"
 
     def run(self, arguments: list[Any]) -> dict[int, Any]:
-        facts = self.facts
-        values = [each.given if type(each) is HostData else each for each in arguments]
+        facts, values = self.facts, arguments
+        if self.has_host_data:
+            values = [each.given if type(each) is HostData else each for each in arguments]
         if self.scans:  # It would take a last integer by position for its axis.
             targets = {facts.names[i]: values[i] for i in facts.results if values[i] is not None}
             required = [values[index] for index in facts.required]
@@ -119,9 +124,7 @@ class KernelCall:
         return dict(zip(facts.results, results or (), strict=True))
 
     def plan(self, wanted: tuple[int, ...]) -> Plan:
-        if wanted not in self._plans:
-            self._plans[wanted] = self._make_plan(wanted)
-        return self._plans[wanted]
+        return self._plans.get(wanted) or self._plans.setdefault(wanted, self._make_plan(wanted))
 
     def _make_plan(self, wanted: tuple[int, ...]) -> Plan:
         if wanted not in self.facts.dependents:
@@ -133,7 +136,7 @@ class KernelCall:
             scattered = [i for i in dependents if self.facts.roles[i] == "scatter"]
             return Plan(dependents, self.reads, scattered)
         uses = {(kind, index) for _, uses in launches for kind, index, _ in uses}
-        needs_terms = self.facts.is_fold and folds.needs_terms(self.kernel, dependents)
+        needs_terms = self.facts.is_fold and folds.needs_terms(self.facts.operators, dependents)
         before = [i for i in self.reads if needs_terms or uses & {("value", i), ("work", i)}]
         return Plan(dependents, before, [index for kind, index in uses if kind == "result"])
 
@@ -141,9 +144,9 @@ class KernelCall:
         self, wanted: tuple[int, ...], seeded: tuple[int, ...], wide: tuple[int, ...] = ()
     ) -> Any:
         key = wanted, seeded, len(self.outline.shape), wide
-        if key not in self.facts.adjoints:
-            self.facts.adjoints[key] = _core._adjoint(self.kernel, *key)
-        return self.facts.adjoints[key]
+        if (launches := self.facts.adjoints.get(key)) is None:
+            launches = self.facts.adjoints[key] = _core._adjoint(self.kernel, *key)
+        return launches
 
     def pull_back(self, request: Request) -> list[Share]:
         if 0 in self.outline.counts:
@@ -165,7 +168,9 @@ class KernelCall:
         """Runs a map over this call's domain."""
         domain = self.domain
         if not self.options.get("resize"):
-            return scatters.launch(kernel, arguments, {"domain": domain})
+            if kernel not in self._launchers:
+                self._launchers[kernel] = scatters.Launcher(kernel, {"domain": domain})
+            return self._launchers[kernel].launch(arguments)
         _, shape, *_ = _core._outline_call(kernel, False, *arguments, domain=domain, resize=True)
         if shape != self.outline.shape:
             raise GradientError(

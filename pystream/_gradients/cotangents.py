@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -45,7 +44,7 @@ class Cotangents(Mirrors):
         super().__init__()
         self._borrowed: dict[Memory, Stream] = {}
         self._piles: dict[Memory, tuple[Use, Stream]] = {}  # See _pile_up.
-        self._broadcasts: Counter[Memory] = Counter()
+        self._broadcasts: dict[Memory, int] = {}
 
     def view(self, use: Use) -> Stream:
         if use.memory in self._piles:
@@ -58,14 +57,20 @@ class Cotangents(Mirrors):
         self.buffers.pop(memory, None)
         self._piles.pop(memory, None)
 
-    def borrow(self, use: Use, share: Stream) -> None:
-        """Adds a share that will not change. If it can, that stands as the sum until the next."""
+    def adopt(self, use: Use, share: Stream) -> None:
+        """Adds a share that nothing else will use. If it can, that becomes the sum."""
         whole, layout = use.memory.whole, Layout(share)
         is_alike = use.layout is whole and whole.is_contiguous and layout.is_contiguous
         if is_alike and layout.begin == 0 and self.is_first(use):
-            self.buffers[use.memory] = self._borrowed[use.memory] = share
+            self.buffers[use.memory] = share
         else:
             self.add(use, share)
+
+    def borrow(self, use: Use, share: Stream) -> None:
+        """The same for one that will not change, which stands as the sum only until the next."""
+        self.adopt(use, share)
+        if self.buffers.get(use.memory) is share:
+            self._borrowed[use.memory] = share
 
     def find(self, use: Use) -> Stream | None:
         return self.view(use) if use.memory in self.buffers else None
@@ -135,7 +140,7 @@ class Cotangents(Mirrors):
         if share.size == 1 or memory not in self.buffers or not _suits_kernels(share):
             return False
         if memory not in self._piles:
-            self._broadcasts[memory] += 1
+            self._broadcasts[memory] = self._broadcasts.get(memory, 0) + 1
             if self._broadcasts[memory] < _SHARES_BEFORE_A_PILE or len(self._piles) >= _MOST_PILES:
                 return False
             self._piles[memory] = number, _core.zeros_like(share)

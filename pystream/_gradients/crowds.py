@@ -70,7 +70,7 @@ def launch(call: KernelCall, wide: Kernel, uses: Any, arguments: list[Any], plac
         like = arguments[place]
         dtype = carrier(like.dtype, uses[place][2])
         sums[place] = _core.zeros(like.shape, dtype, device=like.device)
-    call.launch(wide, [*sums])
+    call.launch(wide, sums)
     for place in places:
         for gradient, total in float_fields(arguments[place], sums[place]):
             gradient.set(gradient + total)

@@ -12,7 +12,7 @@ import numpy as np
 
 from pystream import _core, lib
 from pystream._compile import compile
-from pystream._core import Kernel, Stream
+from pystream._core import Stream
 from pystream._language.dtypes import DType, brook_type
 
 if TYPE_CHECKING:
@@ -39,14 +39,13 @@ def _kernels(source: str, dtype: DType) -> Any:
     return compile(source, defines={"T": f"{part} complex" if dtype.kind == "c" else part})
 
 
-def needs_terms(kernel: Kernel, accumulators: Collection[int]) -> bool:
-    operators = _core._folds(kernel) or ()
+def needs_terms(operators: Any, accumulators: Collection[int]) -> bool:
     return bool(operators) and any({*operators[index]} - {"add", "other"} for index in accumulators)
 
 
 def spread(call: KernelCall, index: int, seed: Any, terms: dict[int, Stream] | None) -> Any:
     """For one accumulator. The result has the shape that encloses the domain."""
-    outline, operators = call.outline, _core._folds(call.kernel)[index]
+    outline, operators = call.outline, call.facts.operators[index]
     element = seed.shape[outline.result_rank :]
     if {*operators} == {"add"} and not (call.scans and seed.dtype.names):
         shares = _spread_numbers(call, "add", seed, None, None)

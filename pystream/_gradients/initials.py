@@ -52,7 +52,7 @@ def fold_from(kernel: Kernel, scans: bool, args: list[Any], keywords: dict[str, 
 
 
 def _operator(kernel: Kernel, index: int) -> str:
-    folds = _core._folds(kernel)
+    folds = facts_of(kernel).operators
     operators: set[str] = {*folds[index]} if folds else set()
     is_plain = len(operators) == 1 and not facts_of(kernel).dtypes[index].names
     if not (is_plain and operators <= _IDENTITIES_AND_UFUNCS.keys()):

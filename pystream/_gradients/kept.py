@@ -14,6 +14,7 @@ from pystream._gradients.memory import (
     Layout,
     Memory,
     Use,
+    home_of,
     may_change_unseen,
     memory_of,
     note_write,
@@ -42,15 +43,16 @@ class Kept:
 
 def keep(stream: Stream, part: Layout | None = None) -> Kept:
     """The stream's values, or those of another part of its memory."""
-    base = _core._base(stream)
-    home: Memory = _note(base) or memory_of(base)
-    is_all = base is stream and part is None
+    memory = memory_of(stream)
+    home = home_of(stream) if memory.is_argument else memory
+    part = part or memory.layout_of(stream)
+    is_all = part is home.whole
     if is_all and home.all_kept and (kept := home.all_kept()):
         return kept
-    alias = _core._over(part.twin if part else stream, stream)
+    alias = _core._over(part.twin, stream)
     if may_change_unseen(stream):
         return Kept(alias.copy())
-    kept, part = Kept(alias), part or (home.whole if is_all else Layout(stream))
+    kept = Kept(alias)
     if not home.kept:
         home.kept, home.kept_bytes = [], (part.begin, part.end)
     elif len(home.kept) % _KEPT_BETWEEN_SWEEPS == 0:

@@ -43,7 +43,7 @@ class Layout:
 
     def covers(self, other: Layout) -> bool:
         """Whether it has every element of one that it lies within."""
-        return self is other or (self.twin.nbytes == other.twin.nbytes and not self.repeats)
+        return self.twin.nbytes == other.twin.nbytes and not self.repeats
 
 
 class Memory:
@@ -56,6 +56,7 @@ class Memory:
     # Most notes never change these.
     tapes = NO_TAPES  # Those on whose arguments some of it depends.
     is_argument = False
+    view: weakref.ref[Stream]  # Of an argument: the stream that the function gets.
     is_stand_in = False  # The plain call would have an array or a number in its place.
     is_number = False
     original: Original | None = None  # The argument of which it is a copy.
@@ -70,9 +71,15 @@ class Memory:
 
     def __init__(self, stream: Stream) -> None:
         self.whole = Layout(stream)
+        self.is_like_new = self.whole.is_contiguous  # A new stream would be laid out like it.
+
+    def layout_of(self, stream: Stream) -> Layout:
+        """Of a stream that has this note."""
+        is_all = _core._base(stream) is stream or (self.is_argument and self.view() is stream)
+        return self.whole if is_all else Layout(stream)
 
     def live_tapes(self) -> Tapes:
-        return self.tapes & open_tapes if self.tapes else NO_TAPES
+        return self.tapes if self.tapes <= open_tapes else self.tapes & open_tapes
 
 
 def memory_of(stream: Stream) -> Memory:
@@ -104,7 +111,11 @@ def rename(stream: Stream) -> Stream:
     view, home = _core._unscoped(stream[...]), home_of(stream)
     _core._set_note(view, None)
     name = _core._set_note(view, Memory(view))
-    name.is_argument = True
+    name.is_argument, name.view = True, weakref.ref(view)
+    if _core._base(stream) is stream:
+        name.whole = home.whole
+    if stream.dtype.names:  # The fields of a view lie further apart than those of a new stream.
+        name.is_like_new = False
     home.names = home.names or weakref.WeakSet()
     home.names.add(name)
     return view
@@ -123,12 +134,9 @@ class Use:
 
     def __init__(self, stream: Stream, takes_all: bool = False) -> None:
         self.memory = memory = _note(stream) or memory_of(stream)
-        self.tapes = memory.tapes & open_tapes
-        if takes_all or _core._base(stream) is stream:
-            self.layout, self.is_whole = memory.whole, True
-        else:
-            self.layout = Layout(stream)
-            self.is_whole = self.layout.covers(memory.whole)
+        self.tapes = memory.live_tapes()
+        self.layout = layout = memory.whole if takes_all else memory.layout_of(stream)
+        self.is_whole = layout is memory.whole or layout.covers(memory.whole)
 
     def check_type(self) -> None:
         """A cotangent lies where its number does, so the bytes must keep their type."""

@@ -17,14 +17,14 @@ class Mirrors:
 
     def allocate(self, memory: Memory, make: Callable[..., Stream] = _core.empty) -> None:
         whole = memory.whole
-        if _is_like_new(memory):
+        if memory.is_like_new:
             buffer = make(whole.twin.shape, whole.twin.dtype, device=whole.twin.device)
         else:
             buffer = make(whole.end - _origin(memory), "uint8", device=whole.twin.device)
         self.buffers[memory] = buffer
 
     def view(self, use: Use) -> Stream:
-        if use.layout is use.memory.whole and _is_like_new(use.memory):
+        if use.layout is use.memory.whole and use.memory.is_like_new:
             return self.buffers[use.memory]
         return self.over(use.layout.twin, use.memory)
 
@@ -32,11 +32,6 @@ class Mirrors:
         return _core._over(layout, self.buffers[memory], -_origin(memory))
 
 
-def _is_like_new(memory: Memory) -> bool:
-    """The fields of a view lie further apart than those of a new stream."""
-    return memory.whole.is_contiguous and not (memory.is_argument and memory.whole.twin.dtype.names)
-
-
 def _origin(memory: Memory) -> int:
     """The byte of the memory at which its mirror starts."""
-    return memory.whole.begin if _is_like_new(memory) else memory.whole.begin // 16 * 16
+    return memory.whole.begin if memory.is_like_new else memory.whole.begin // 16 * 16

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
+from pystream._core import Stream
 from pystream._language.dtypes import fields_of
+
+_COMMON_LEAVES = frozenset([Stream, np.ndarray, float, int, type(None)])
 
 
 def children(value: Any) -> dict[Any, Any] | None:
     """By index, key or name. None for a leaf."""
+    if type(value) in _COMMON_LEAVES:
+        return None
     if isinstance(value, (tuple, list)):
         return dict(enumerate(value))
     if isinstance(value, dict):
@@ -19,13 +26,9 @@ def children(value: Any) -> dict[Any, Any] | None:
     return fields_of(value) if is_dataclass else None
 
 
-def leaves(value: Any) -> Iterator[Any]:
+def leaves(value: Any) -> list[Any]:
     parts = children(value)
-    if parts is None:
-        yield value
-    else:
-        for part in parts.values():
-            yield from leaves(part)
+    return [value] if parts is None else [leaf for part in parts.values() for leaf in leaves(part)]
 
 
 def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
@@ -46,10 +49,12 @@ def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
 
 def flatten(value: Any) -> tuple[list[Any], Callable[[Iterable[Any]], Any]]:
     """The leaves, and a function that puts others in their places. That keeps no leaf alive."""
+    if children(value) is None:
+        return [value], lambda others: next(iter(others))
     skeleton = map_leaves(lambda _: None, value)
 
     def rebuild(others: Iterable[Any]) -> Any:
         each = iter(others)
         return map_leaves(lambda _: next(each), skeleton)
 
-    return [*leaves(value)], rebuild
+    return leaves(value), rebuild

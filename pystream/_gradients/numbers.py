@@ -192,7 +192,7 @@ def _on_device(function: Callable[..., Any], args: Any, options: dict[str, Any])
 
 def as_streams(operands: Any, are_only_read: bool) -> Any:
     """A nest of operands, with a 0-d stream for each number."""
-    leaves = [*nests.leaves(operands)]
+    leaves = nests.leaves(operands)
     device = device_among(leaves)
     others = [each.dtype for each in leaves if isinstance(each, (Stream, np.ndarray, np.generic))]
     others = [dtype for dtype in others if dtype.kind in "fc"]

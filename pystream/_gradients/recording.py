@@ -48,7 +48,8 @@ def _record(operation: Operation, arguments: list[Any]) -> dict[int, Any]:
     step, plan = Step(operation, sources), operation.plan(tuple(sources)) if sources else Plan()
     step.dependents = plan.dependents
     for index in operation.writes:
-        _check_target(step, index, arguments[index])
+        if arguments[index] is not None:
+            _check_target(step, index, arguments[index])
     segment = checkpoints.current.segment if operation.can_replay else None
     entry = segment and segment.begin(operation, arguments, step.targets)
 
@@ -57,7 +58,7 @@ def _record(operation: Operation, arguments: list[Any]) -> dict[int, Any]:
         if type(arguments[index]) is HostData and index not in operation.writes:
             arguments = [*arguments]  # So that it is uploaded only once.
             arguments[index] = step.before[index].stream
-    results = _run(operation, arguments, step.targets)
+    results = _run(operation, arguments, step.targets) if step.targets else operation.run(arguments)
 
     for index, result in results.items():
         if arguments[index] is None and (entry or index in plan.dependents):
@@ -82,7 +83,7 @@ def _check_target(step: Step, index: int, target: Any) -> None:
         original = use.memory.original
         if not (is_dependent and (original.is_shared if original else _core._is_shared(target))):
             return
-    if is_dependent and target is not None:
+    if is_dependent:
         raise GradientError(
             f"{step.operation.name} would write values that depend on an argument of the gradient "
             "to memory that the host or another library can read, which would cut the gradient; "
@@ -131,14 +132,14 @@ def _note_results(step: Step, results: dict[int, Any]) -> None:
     """The step goes on the tapes of its inputs, and of the values that it has overwritten."""
     tapes = NO_TAPES
     for use in step.sources.values():
-        tapes = tapes | use.tapes if tapes else use.tapes
+        tapes = use.tapes if tapes <= use.tapes else tapes | use.tapes
     concerned = tapes
     for index, use in step.targets.items():
-        concerned |= use.tapes
+        memory, added = use.memory, tapes if index in step.dependents else NO_TAPES
         is_replaced = step.operation.writes[index] and use.is_whole
-        memory = use.memory
-        remaining = NO_TAPES if is_replaced else memory.live_tapes()
-        memory.tapes = remaining | tapes if index in step.dependents else remaining
+        memory.tapes = added if is_replaced else added | memory.live_tapes()
+        if use.tapes:
+            concerned |= use.tapes
         note_write(results[index], memory)
     for tape in concerned:
         tape.steps.append(step)

@@ -55,10 +55,10 @@ class _Result:
             return
         cotangent = _core._borrow(value_of(cotangent))
         like = self.use.layout.twin if self.use else np.float64(0)
-        if np.shape(cotangent) != like.shape:
+        shape = () if type(cotangent) is float else np.shape(cotangent)
+        if shape != like.shape:
             raise ShapeError(
-                f"expected a cotangent of the result's shape, {like.shape}, got "
-                f"{np.shape(cotangent)}"
+                f"expected a cotangent of the result's shape, {like.shape}, got {shape}"
             )
         may_borrow = _may_borrow(cotangent, like)
         if type(cotangent) is Stream:
@@ -68,7 +68,7 @@ class _Result:
         elif self.use:
             seed = _core.stream(cotangent, like.dtype, device=self.use.layout.twin.device)
             conjugate_in_place(seed)
-            way.cotangents.add(self.use, seed)
+            way.cotangents.adopt(self.use, seed)
         elif self.number is not None:
             way.numbers.append((self.number, cotangent))
 
@@ -91,12 +91,13 @@ class Run:
         choose: Callable[[Any], Any] = lambda returned: returned,
     ) -> Any:
         """`choose` gives the part of what the function returns that is to be differentiated."""
-        self._is_from_host = bool(args) and Stream not in map(type, nests.leaves(args))
+        leaves = nests.leaves(args)
+        self._is_from_host = bool(args) and Stream not in map(type, leaves)
         try:
             self._tape.open()
-            passed = self._pass(args, stand_ins.device_among(nests.leaves((args, keywords))))
-            with checkpoints.recording_in(None), stand_ins.differentiating():
-                returned = function(*passed, **keywords)
+            passed = self._pass(args, stand_ins.device_among(leaves + nests.leaves(keywords)))
+            with checkpoints.recording_in(None):
+                returned = stand_ins.differentiate(function, passed, keywords)
             for argument in self._each_argument():
                 argument.check()
             if originals.written_arrays:

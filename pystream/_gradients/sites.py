@@ -16,7 +16,7 @@ from pystream._gradients.kept import HostData
 from pystream._gradients.memory import depends
 from pystream._gradients.numbers import Number
 from pystream._gradients.recording import record
-from pystream._gradients.stand_ins import device_among, is_stand_in, stand_in, totals_are_streams
+from pystream._gradients.stand_ins import device_among, only_stand_ins, stand_in, totals_are_streams
 from pystream._language.dtypes import DType
 
 _MOST_SITES = 1024
@@ -137,6 +137,7 @@ def _examine(
         if not is_plain and facts.roles[index] != "constant":
             dtype = carrier(data.dtype, facts.dtypes[index])
             arguments[index] = HostData(value, data, dtype, device_among(values))
+            operation.has_host_data = True
             operation.can_replay &= index not in facts.results
     return _Site(operation, places, converted), arguments
 
@@ -153,7 +154,7 @@ def _is_worth_recording(operation: KernelCall, arguments: list[Any]) -> bool:
 def _run(operation: KernelCall, arguments: list[Any]) -> Any:
     results = record(operation, arguments)
     are_totals = operation.outline.returns_scalars
-    if are_totals or all(is_stand_in(each) for each in arguments if type(each) is Stream):
+    if are_totals or only_stand_ins(arguments):
         for index, result in results.items():
             if arguments[index] is None:
                 is_read = are_totals and not (totals_are_streams() or depends(result))

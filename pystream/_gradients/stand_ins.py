@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from pystream import _core
@@ -19,11 +18,11 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
-@contextlib.contextmanager
-def differentiating() -> Iterator[None]:
+def differentiate(function: Callable[..., Any], args: list[Any], keywords: dict[str, Any]) -> Any:
+    """Calls the user's function, whose totals are then streams."""
     outer, _thread.is_differentiating = _thread.is_differentiating, True
     try:
-        yield
+        return function(*args, **keywords)
     finally:
         _thread.is_differentiating = outer
 
@@ -46,10 +45,9 @@ def is_stand_in(value: object) -> bool:
     return memory is not None and memory.is_stand_in
 
 
-def are_stand_ins(values: Iterable[Any]) -> bool:
-    """Whether there are streams among them, but the plain call would have none."""
-    streams = [each for each in values if type(each) is Stream]
-    return bool(streams) and all(map(is_stand_in, streams))
+def only_stand_ins(values: Iterable[Any]) -> bool:
+    """Whether the plain call would have no stream among them."""
+    return all(is_stand_in(each) for each in values if type(each) is Stream)
 
 
 def on_host(operand: Any) -> Any:

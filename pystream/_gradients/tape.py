@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import importlib
 from collections.abc import Collection, Mapping
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from pystream import _core
@@ -36,9 +38,14 @@ class Tape:
         return steps
 
 
+@functools.cache
+def _hooks() -> ModuleType:
+    return importlib.import_module("pystream._gradients.hooks")  # It imports this module.
+
+
 def _tell_core() -> None:
     # The set is tested inside the call, so no other thread can come between.
-    _core._watch(importlib.import_module("pystream._gradients.hooks"), open_tapes)
+    _core._watch(_hooks(), open_tapes)
 
 
 class Way:

@@ -4,6 +4,8 @@ A scatter whose subscripts follow positions or counters is filled by its *invers
 each element gathers its terms. See csrc/compiler/passes/inversion.
 """
 
+from __future__ import annotations
+
 import weakref
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
@@ -85,9 +87,7 @@ def _remember(cache: dict[Hashable, Any], key: Hashable, value: Any) -> Any:
     return cache.setdefault(key, value)
 
 
-def _find_inversion(
-    kernel: Kernel, known: _Known, args: list[Any], options: dict[str, Any]
-) -> _Inversion | None:
+def _find_plan(kernel: Kernel, known: _Known, args: list[Any], options: dict[str, Any]) -> _Plan:
     # The type matters, as a plan cannot look at a constant that is a stream.
     forms = [(type(arg) is Stream, arg.shape) if type(arg) in _SHAPED else None for arg in args]
     key = args[known.scatters[0]].device, repr(options), *forms
@@ -95,15 +95,16 @@ def _find_inversion(
     if plan is None or not plan.suits(kernel, args):
         known.plans.pop(key, None)
         plan = _remember(known.plans, key, _make_plan(kernel, known, args, options))
-    return plan.inversion
+    return plan
 
 
-def _gather(inversion: _Inversion, inverse: Kernel, target: Stream, *others: Any) -> None:
+def _gather(inversion: _Inversion, inverse: Kernel, args: list[Any]) -> None:
     """Runs the inverse. If it splits each element's sum into shares, this adds those up."""
     blocks, rank, lanes = inversion.blocks, inversion.rank, inversion.lanes
     if not (blocks or lanes):
-        inverse(target, *others)
+        inverse(*args)
         return
+    target, *others = args
     shape, axes = [*blocks, *target.shape], [*range(len(blocks))]
     if lanes:
         axes.append(len(blocks) + rank)
@@ -113,27 +114,44 @@ def _gather(inversion: _Inversion, inverse: Kernel, target: Stream, *others: Any
     target += shares.sum(axis=tuple(axes))
 
 
-def launch(kernel: Kernel, args: list[Any], options: dict[str, Any]) -> None:
-    """Calls a map, and puts the outputs that it allocates in place of their Nones in `args`.
+class Launcher:
+    """Calls one map, on arguments whose types, shapes and device are the same each time.
 
     Each argument is a stream, an array or one element. A scatter is a stream, and nothing that is
     written shares memory with another argument.
     """
-    known = _known.get(kernel) or _known.setdefault(kernel, _Known(kernel))
-    inversion = _find_inversion(kernel, known, args, options) if known.scatters else None
-    if inversion is None:
-        results = kernel(*args, **options)
-        results = results if isinstance(results, tuple) else (results,)
-        for index, result in zip(known.results, results, strict=False):  # There may be none.
-            args[index] = result
-        return
-    with_saved = args + [None] * inversion.saved_count
-    if rest := inversion.rest:
-        rest_args = rest.bind(with_saved)
-        launch(rest.kernel, rest_args, options)
-        for (index, _), arg in zip(rest.arguments, rest_args, strict=True):
-            if index >= 0:
-                with_saved[index] = arg
-    if inverse := inversion.inverse:
-        _gather(inversion, inverse.kernel, *inverse.bind(with_saved))
-    args[:] = with_saved[: len(args)]
+
+    def __init__(self, kernel: Kernel, options: dict[str, Any]) -> None:
+        self._kernel, self._options = kernel, options
+        self._known = _known.get(kernel) or _known.setdefault(kernel, _Known(kernel))
+        # The last plan, and a launcher for its rest. They change together, as threads share this.
+        self._last: tuple[_Plan, Any] | None = None
+
+    def launch(self, args: list[Any]) -> None:
+        """Puts the outputs that it allocates in place of their Nones in `args`."""
+        last = self._last
+        if last is None or (last[0].constants and not last[0].suits(self._kernel, args)):
+            last = self._last = self._prepare(args)
+        (inversion, _), of_rest = last
+        if inversion is None:
+            results = self._kernel(*args, **self._options)
+            for order, index in enumerate(self._known.results):
+                args[index] = results[order] if type(results) is tuple else results
+            return
+        count = len(args)
+        args += [None] * inversion.saved_count
+        if rest := inversion.rest:
+            rest_args = rest.bind(args)
+            of_rest.launch(rest_args)
+            for place in of_rest._known.results:
+                args[rest.arguments[place][0]] = rest_args[place]
+        if inverse := inversion.inverse:
+            _gather(inversion, inverse.kernel, inverse.bind(args))
+        del args[count:]
+
+    def _prepare(self, args: list[Any]) -> tuple[_Plan, Any]:
+        if not self._known.scatters:
+            return _Plan(None, {}), None
+        plan = _find_plan(self._kernel, self._known, args, self._options)
+        rest = plan.inversion.rest if plan.inversion else None
+        return plan, Launcher(rest.kernel, self._options) if rest else None
