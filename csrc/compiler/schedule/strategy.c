@@ -2,6 +2,7 @@
 #include "compiler/schedule/scheduler.h"
 
 #include "compiler/passes/subscripts/indices.h"
+#include "compiler/passes/work.h"
 
 enum {
     // Past this, drivers take too long over anything but plain code.
@@ -147,6 +148,7 @@ ps_strategy ps_choose_strategy(const ps_scheduler *self, const ir_function *elem
     if (kernel->signature.group_size)
         return strategy;
     strategy.has_loops = found.body.has_loops;
+    strategy.work = strategy.has_loops ? 0 : (int)ir_count_work(element);
     strategy.has_short_body = found.body.instructions <= MAX_SHORT_INSTRUCTIONS &&
                               !found.body.has_loops && !found.body.has_slow_math;
     bool is_for_cpu = self->key->target.schedule == PS_SCHEDULE_CPU;

@@ -237,6 +237,7 @@ typedef struct {
     bool has_bins, has_large_bins;
     bool pairs_vectors; // The body is a long chain, so two steps are interleaved to fill its waits.
     bool has_loops;     // An instance may take long.
+    int work;           // Of an instance that has none, in additions of floats.
     bool has_short_body; // Worth a second copy, for the steps that are whole.
     int widest_group;    // In tiles, where rows of a work-group share what they read; else 0.
     int block;           // The most vectors of results that a core takes side by side.

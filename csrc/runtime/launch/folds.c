@@ -50,6 +50,8 @@ static int64_t shortest_segment(const ps_run *run) {
             bytes += ps_scalar_bytes(kernel->field_memories[i]->type) *
                      ps_greatest(ir_memory_span(kernel->field_memories[i], 0), 1);
     }
+    if (!bytes) // It only gathers, and most likely an element for each position.
+        bytes = sizeof(float);
     const ps_nest *nest = &run->nest;
     int64_t elements_per_step = ps_nest_size(nest, nest->kept_rank, nest->rank) /
                                 ps_greatest(ps_count_steps(run, nest->kept_rank, nest->rank), 1);

@@ -5,7 +5,8 @@
 
 enum {
     ITEMS_PER_CORE = 32,        // Enough for cores that finish early to take on more.
-    CHEAP_ITEM_ELEMENTS = 8192, // Less is not worth waking a thread for.
+    CHEAP_ITEM_ELEMENTS = 8192, // Less is not worth waking a thread for,
+    CHEAP_WORK = 32,            // unless each takes longer than this many additions.
     MAX_BATCH = 1 << 20,        // Keeps a template's arithmetic within an int.
     GROUPS_TO_SPREAD = 3,
     BINNED_GROUPS_PER_UNIT = 16,
@@ -70,8 +71,10 @@ ps_status ps_dispatch_tasks(ps_run *run, int entry, int64_t tasks, int64_t steps
     const ps_strategy *strategy = &run->variant->strategy;
     int64_t batch = 1;
     if (ps_is_tuned_for_cpu(run)) {
+        int64_t weight = entry == PS_ENTRY_PARTIALS ? 1 : strategy->work / CHEAP_WORK;
+        int64_t elements = CHEAP_ITEM_ELEMENTS / ps_greatest(weight, 1);
         int64_t worthwhile =
-            strategy->has_loops ? 1 : CHEAP_ITEM_ELEMENTS / strategy->width / ps_greatest(steps, 1);
+            strategy->has_loops ? 1 : elements / strategy->width / ps_greatest(steps, 1);
         if (strategy->has_bins && !strategy->has_loops)
             worthwhile = ps_greatest(worthwhile, UPDATES_PER_BIN * measure_bins(&run->nest).count /
                                                      strategy->width);
