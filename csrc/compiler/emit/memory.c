@@ -226,15 +226,19 @@ static bool ends_only_row(const ps_emitter *self, const ir_inst *access) {
     return self->unit->key->rank == 1 && !ps_is_masked(access) && !ps_is_in_kernel_loop(access);
 }
 
+static const char *mask_type_of(const ir_inst *access) {
+    static const char *const masks[] = {[1] = "char", [2] = "short", [4] = "int", [8] = "long"};
+    return masks[ps_scalar_bytes(access->memory->type)];
+}
+
 // The function that makes an access whose run is broken.
 static const char *broken_run_function(ps_emitter *self, const ir_inst *access,
                                        const ir_inst *offsets) {
-    static const char *const masks[] = {[1] = "char", [2] = "short", [4] = "int", [8] = "long"};
     bool loads = access->op == IR_LOAD;
     const char *space = ps_address_space(access->memory), *index = ps_scalar_name(offsets->type);
     const char *type = ps_scalar_name(access->memory->type);
     ps_instantiate(self, "PS_DEFINE_BROKEN_%s(%s, %s, %s, %s)", loads ? "LOAD" : "STORE", space + 2,
-                   type, masks[ps_scalar_bytes(access->memory->type)], index);
+                   type, mask_type_of(access), index);
     return ps_format(self->arena, "ps_%s_%s_%s_%s", loads ? "load" : "store", space + 2, type,
                      index);
 }
@@ -333,7 +337,13 @@ static void emit_run_store(ps_emitter *self, const ir_inst *store, const char *m
         return;
     }
     ps_emit_line(self, "%s %s;", ps_test_of_run(self, store), whole);
-    ps_emit_line(self, "else %s;", ps_scatter(self, store, memory, store->args[0]));
+    const char *masked =
+        ps_run_spacing(store) == 1 && ps_is_masked(store)
+            ? ps_format(self->arena, "PS_STORE_MASKED(%s, %s, %s, %s, %s, %s) ",
+                        ps_scalar_name(store->memory->type), mask_type_of(store), value,
+                        ps_mask(self), address, ps_operand(self, store->args[store->arg_count - 1]))
+            : "";
+    ps_emit_line(self, "else %s%s;", masked, ps_scatter(self, store, memory, store->args[0]));
 }
 
 static void emit_private_store(ps_emitter *self, const ir_inst *store) {
