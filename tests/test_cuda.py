@@ -57,6 +57,14 @@ def same(found, expected):
     np.testing.assert_array_equal(np.asarray(found), expected)
 
 
+def test_a_kernel_between_cupys_transforms(cupy):
+    k = ps.compile("kernel void times(float complex b<>, out float complex a<>) { a *= b; }").times
+    signal, taps = np.arange(1000, dtype="float32") % 7, np.ones(25, "float32")
+    spectrum, response = (cupy.fft.rfft(cupy.asarray(each), 1024) for each in (signal, taps))
+    k(response, spectrum)
+    assert np.allclose(cupy.fft.irfft(spectrum).get(), np.convolve(signal, taps), atol=1e-3)
+
+
 def test_a_kernel_writes_a_tensor_in_place(m, torch):
     x, r = ramp(torch, 999), torch.zeros(999, device="cuda")
     assert m.saxpy(2, x, x, r) is r
