@@ -122,6 +122,54 @@ def test_atomic_functions_return_the_old_value(m):
         assert_same(np.sort([*previous[members], last[slot]]), [-1, *members])
 
 
+@pytest.mark.parametrize("schedule", ["cpu"], indirect=True)
+def test_additions_at_an_instances_own_position_and_beside_it(compile_kernels):
+    kernel = compile_kernels("""
+        kernel void add(int v<>, out int own[][], out int pairs[][], out int columns[],
+                        out int old<>) {
+            int x = instance().x, y = instance().y;
+            old = atomic_add(own[y][x - 1], v);
+            for (int k = 0; k < v % 3; k++) own[y][x - 1] -= 1;
+            pairs[y][x] += v;
+            pairs[y][x + 1] += v;
+            columns[x] += v + 1;
+        }""").add
+    v = wholes((40, 70), np.int32, 0, 99)
+    whole = ps.full((42, 72), 7, "int32")
+    pairs, columns, old = (ps.zeros(shape, "int32") for shape in [(40, 71), 70, v.shape])
+    kernel(ps.stream(v), whole[1:-1, 1:-3], pairs, columns, old)
+    with pytest.raises(ps.BoundsError):  # The first and last columns fall outside.
+        ps.sync()
+
+    expected = np.full((42, 72), 7)
+    expected[1:-1, 1:-3] += (v - v % 3)[:, 1:-1]
+    np.testing.assert_array_equal(whole.numpy(), expected)
+    assert (old.numpy()[:, 1:-1] == 7).all()
+    np.testing.assert_array_equal(
+        pairs.numpy(), np.pad(v, [(0, 0), (0, 1)]) + np.pad(v, [(0, 0), (1, 0)])
+    )
+    np.testing.assert_array_equal(columns.numpy(), (v + 1).sum(0))
+
+
+@pytest.mark.parametrize("schedule", ["cpu"], indirect=True)
+@pytest.mark.parametrize(
+    ("body", "domain", "is_atomic"),
+    [
+        ("s[y][x] += s[0][0];", (99, 99), False),
+        ("s[x + 1][0] += 1;", 99, False),
+        ("s[x][0] += 1;", (99, 99), True),
+        ("s[y][x] += 1; s[y][x + 1] += 1;", (99, 99), True),
+        ("s[y][x] += 1; s[x][y] += 1;", (99, 99), True),
+        ("s[y][(char)x] += 1;", (99, 99), True),
+        ("s[y][min(x, 9)] += 1;", (99, 99), True),
+    ],
+)
+def test_a_cpu_drops_only_the_atomics_that_cannot_meet(schedule, body, domain, is_atomic):
+    source = f"kernel void k(out int s[][]) {{ int x = instance().x, y = instance().y; {body} }}"
+    code = ps.compile(source).k.opencl(ps.zeros((200, 200), "int32"), domain=domain)
+    assert ("atomic_add" in code) == is_atomic
+
+
 def test_vectors_and_halves_update_atomically(m):
     i, x = wholes(5003, np.int32, 0, 5), wholes((5003, 3), low=-1, high=2)
     sums, halves = np.zeros((5, 3), np.float32), np.zeros(5, np.float16)

@@ -1,7 +1,7 @@
 // Applies a launch's key to a function: what the key fixes becomes a constant, and the rest a slot.
 #include "compiler/ir/rewrite.h"
 #include "compiler/passes/passes.h"
-#include "compiler/schedule/scheduler.h"
+#include "compiler/schedule/own_elements.h"
 
 typedef struct {
     ir_rewriter rewriter;
@@ -83,10 +83,6 @@ static ir_inst *follow_track(specializer *self, ir_inst *sum, int track, const i
 
 static ir_inst *position(specializer *self, int track) {
     return follow_track(self, slot(self, PS_SLOT_START, track, 0), track, NULL);
-}
-
-static int track_of_axis(const specializer *self, int axis) {
-    return axis < 0 ? -1 - axis : self->key->domain_rank - 1 - axis;
 }
 
 static ir_inst *position_in_field(specializer *self, int field, int track) {
@@ -192,6 +188,33 @@ static bool stores_what_was_there(const specializer *self, const ir_inst *store)
            !is_fresh_element(self, store->memory);
 }
 
+// The load needs clamps, since it runs even in lanes that a check has switched off.
+static ir_inst *add_in_place(specializer *self, const ir_inst *atomic) {
+    ir_rewriter *rewriter = &self->rewriter;
+    ir_builder *builder = &rewriter->builder;
+    const ir_memory *memory = atomic->memory;
+    ir_inst *clamped = NULL;
+    for (int axis = 0; axis < memory->rank; axis++) {
+        ir_inst *length = slot(self, PS_SLOT_EXTENT, memory->field, memory->rank - 1 - axis);
+        ir_inst *index =
+            ir_convert(builder, length->type, ir_mapped(rewriter, atomic->args[0]->args[axis]));
+        index = ir_binary(builder, IR_MIN, ir_with_integer(builder, IR_MAX, index, 0),
+                          ir_with_integer(builder, IR_ADD, length, -1));
+        clamped = add_subscript(self, clamped, memory, axis, index);
+    }
+    ir_inst *old = ir_load(builder, memory, clamped);
+    ir_store(builder, memory, ir_mapped(rewriter, atomic->args[0]),
+             ir_binary(builder, IR_ADD, old, ir_mapped(rewriter, atomic->args[1])));
+    return old;
+}
+
+static ir_inst *update(specializer *self, const ir_inst *atomic) {
+    if (atomic->memory->space == IR_FIELD && self->scheduler->bins[atomic->memory->field])
+        return ps_update_bin(self->scheduler, &self->rewriter, atomic);
+    return ps_adds_to_own_element(self->scheduler, atomic) ? add_in_place(self, atomic)
+                                                           : ir_copy(&self->rewriter, atomic);
+}
+
 static ir_inst *as_long(specializer *self, ir_inst *index) {
     return ir_convert(&self->rewriter.builder, PS_I64, index);
 }
@@ -200,7 +223,7 @@ static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
     specializer *self = (specializer *)rewriter;
     switch (old->op) {
     case IR_POSITION:
-        return as_long(self, position(self, track_of_axis(self, old->detail.axis)));
+        return as_long(self, position(self, ps_track_of_axis(self->key, old->detail.axis)));
     case IR_FLAT_POSITION:
         return as_long(self, position(self, PS_TRACK_FLAT));
     case IR_ORDINAL:
@@ -208,7 +231,7 @@ static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
     case IR_INPUT_POSITION:
         return as_long(
             self, position_in_field(self, self->signature->params[old->detail.index].first_field,
-                                    track_of_axis(self, old->detail.axis)));
+                                    ps_track_of_axis(self->key, old->detail.axis)));
     case IR_EXTENT:
         return as_long(self, extent(self, old));
     case IR_CONSTANT:
@@ -221,9 +244,7 @@ static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
     case IR_STORE:
         return stores_what_was_there(self, old) ? NULL : ir_copy(rewriter, old);
     case IR_ATOMIC:
-        return old->memory->space == IR_FIELD && self->scheduler->bins[old->memory->field]
-                   ? ps_update_bin(self->scheduler, rewriter, old)
-                   : ir_copy(rewriter, old);
+        return update(self, old);
     case IR_RESULT:
         if (self->rule == PS_RESULTS_AS_THEY_ARE)
             return ir_copy(rewriter, old);

@@ -90,10 +90,20 @@ static bool is_worth_large_bins(const ps_nest *nest, const ps_plane *plane) {
            bins * ps_scalar_bytes(plane->scalar) <= spare / 4;
 }
 
+// A CPU does better to add in place there; see schedule/own_elements.h.
+static bool adds_to_own_elements(const ps_nest *nest, int field) {
+    const ps_kernel_signature *signature = &nest->kernel->signature;
+    ps_axes own_axes = signature->params[signature->fields[field].param].own_axes;
+    return nest->key->target.schedule == PS_SCHEDULE_CPU &&
+           nest->kernel->sole_updates[field] == IR_ATOMIC_ADD && own_axes &&
+           !ps_domain_spreads_beyond(&nest->launch->domain, own_axes);
+}
+
 static void consider_bins(ps_nest *nest, int field, const ps_plane *plane) {
     const ir_kernel *kernel = nest->kernel;
     if (kernel->sole_updates[field] == IR_ATOMIC_COUNT || kernel->signature.group_size ||
-        !ps_plane_is_contiguous(plane) || ps_bin_bytes(kernel) < PS_SPARE_BIN_BYTES)
+        !ps_plane_is_contiguous(plane) || ps_bin_bytes(kernel) < PS_SPARE_BIN_BYTES ||
+        adds_to_own_elements(nest, field))
         return;
     bool is_large = ps_plane_size(plane) * ps_scalar_bytes(plane->scalar) > ps_bin_bytes(kernel);
     if (is_large && !is_worth_large_bins(nest, plane))
