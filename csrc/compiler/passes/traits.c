@@ -39,11 +39,11 @@ static void survey_load(survey *self, const ir_inst *load) {
     self->last_positions = own ? own : last;
 }
 
-// 1 if they are not known.
-static int64_t known_rounds(const ir_inst *loop) {
+static int64_t guess_rounds(const ir_inst *loop) {
+    enum { USUAL_ROUNDS = 16 };
     for (int i = 0; i < loop->arg_count; i++)
         if (loop->args[i]->op != IR_CONST || loop->args[i]->low < 0)
-            return 1;
+            return loop->args[i]->op == IR_CONST ? 1 : USUAL_ROUNDS;
     int64_t span = loop->args[1]->low - loop->args[0]->low;
     return loop->args[2]->low ? ps_greatest(span / loop->args[2]->low, 1) : 1;
 }
@@ -53,7 +53,7 @@ static int count_runs(const ir_inst *inst) {
     int64_t runs = 1;
     for (const ir_inst *at = ir_enclosing(inst); at; at = ir_enclosing(at))
         if (at->op == IR_FOR)
-            runs = ps_least(runs * ps_least(known_rounds(at), MAX_COUNTED_ATOMICS),
+            runs = ps_least(runs * ps_least(guess_rounds(at), MAX_COUNTED_ATOMICS),
                             MAX_COUNTED_ATOMICS);
     return (int)runs;
 }
