@@ -9,7 +9,8 @@ enum {
     // What one access to a row costs a CPU's lanes, in the arithmetic that they save.
     OPERATIONS_PER_ACCESS = 3,
     SLOW_MATH_OPERATIONS = 24,
-    USUAL_ROUNDS = 8
+    USUAL_ROUNDS = 8,
+    CACHE_WAYS = 8
 };
 
 // The driver's compiler can then take its own lanes along each row.
@@ -18,6 +19,22 @@ static bool has_no_turns(const ps_row_plan *plan, const ir_function *element) {
         if (ir_is_loop(inst) && (!plan->loops[inst->id] || plan->loops[inst->id]->turn_size))
             return false;
     return plan->loop_count > 0;
+}
+
+// Lanes store to a scatter one by one, and rows a power of two apart then evict each other's lines.
+static bool scatters_along_many_rows(const ps_scheduler *self) {
+    const ps_kernel_signature *signature = &self->kernel->signature;
+    IR_FOR_EACH (inst, self->element) {
+        if (inst->op != IR_STORE || inst->memory->space != IR_FIELD ||
+            signature->params[inst->memory->param].role != PS_ROLE_SCATTER)
+            continue;
+        const ir_inst *loop = ir_enclosing(inst);
+        while (loop && loop->op != IR_FOR)
+            loop = ir_enclosing(loop);
+        if (loop && ps_unit_terms(inst->args[0], ir_counter(loop)) == PS_COUNTER_TERM)
+            return self->strategy.width > CACHE_WAYS;
+    }
+    return false;
 }
 
 static bool has_little_arithmetic(const ps_scheduler *self) {
@@ -42,7 +59,9 @@ static void consider_scalar_map(ps_scheduler *self) {
     if (!self->strategy.is_simd || !self->strategy.has_loops || self->strategy.has_bins)
         return;
     ps_row_plan plan = ps_plan_rows(self);
-    if ((plan.has_ragged_walk || has_no_turns(&plan, self->element)) && has_little_arithmetic(self))
+    bool suits = plan.has_ragged_walk || has_no_turns(&plan, self->element) ||
+                 scatters_along_many_rows(self);
+    if (suits && has_little_arithmetic(self))
         self->strategy = (ps_strategy){.kind = PS_TEMPLATE_MAP_SCALAR,
                                        .width = self->strategy.width,
                                        .height = 1,
