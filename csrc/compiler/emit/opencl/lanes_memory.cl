@@ -89,7 +89,12 @@ PS_INLINE uint ps_lane_bits(int$N lanes) {
             rest &= ~ps_lane_bits(lanes); \
         } \
     } else
+#else
+#define PS_MOVE_STRETCHES(stores, type, mask_type, index, memory, offsets, values, left)
+#endif
+
 // Stores the lanes that are in `mask`, if they are a run from `p`.
+#ifdef PS_CAN_MASK
 #define PS_STORE_MASKED(type, mask_type, values, mask, p, is_run) \
     if (PS_CAN_MASK(type) && sizeof(type##$N) >= 16 && (is_run)) { \
         type##$N values_ = values; \
@@ -97,7 +102,6 @@ PS_INLINE uint ps_lane_bits(int$N lanes) {
         ps_move_masked(true, (size_t)(p), &values_, &on_, sizeof on_); \
     } else
 #else
-#define PS_MOVE_STRETCHES(stores, type, mask_type, index, memory, offsets, values, left)
 #define PS_STORE_MASKED(type, mask_type, values, mask, p, is_run)
 #endif
 
