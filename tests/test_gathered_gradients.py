@@ -128,3 +128,14 @@ def test_an_element_that_many_instances_gather_has_all_its_digits(device, schedu
     plain, entries, turns = pullback(np.full(count, 0.1, "f4"))
     for found in plain, entries["weight"][:, 1], turns:
         np.testing.assert_allclose(found, np.eye(1, 4096)[0] * 0.2 * count, rtol=1e-6)
+
+
+def test_a_constant_that_rules_out_an_inverse_costs_no_digits(device):
+    if not device.supports_double:
+        pytest.skip("needs double")
+    source = "kernel void k(float g[], int d, out float r<>) { r = 0.1f * g[instance().y + d]; }"
+    kernel = ps.compile(source).k
+    slopes = ps.grad(lambda g, d: kernel(g, d, domain=(512, 2048)).sum())
+    for shift in 0, 250:
+        expected = 204.8 * np.bincount((np.arange(512) + shift).clip(max=511))
+        np.testing.assert_allclose(slopes(np.zeros(512, "f4"), shift), expected, rtol=1e-5)

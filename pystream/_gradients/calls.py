@@ -47,7 +47,7 @@ class Facts:
         self.is_fold = "accumulator" in self.roles
         self.dependents: dict[tuple[int, ...], tuple[int, ...]] = {}
         self.adjoints: dict[Any, Any] = {}
-        self.crowded: dict[Any, list[int]] = {}
+        self.crowded: dict[Any, crowds.Crowded] = {}
         self.terms: Kernel | None = None
         self.operators: Any = _core._folds(kernel) if self.is_fold else None
 

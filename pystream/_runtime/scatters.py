@@ -7,7 +7,7 @@ each element gathers its terms. See csrc/compiler/passes/inversion.
 from __future__ import annotations
 
 import weakref
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,15 +38,16 @@ class _Inversion(NamedTuple):
     lanes: int
 
 
+def pack_constants(kernel: Kernel, indices: Iterable[int], args: list[Any]) -> dict[int, bytes]:
+    return {index: _core._pack_constant(kernel, index, args[index]) for index in indices}
+
+
 class _Plan(NamedTuple):
     inversion: _Inversion | None
     constants: dict[int, bytes]  # Those on which it depends, by index.
 
     def suits(self, kernel: Kernel, args: list[Any]) -> bool:
-        return all(
-            _core._pack_constant(kernel, index, args[index]) == packed
-            for index, packed in self.constants.items()
-        )
+        return pack_constants(kernel, self.constants, args) == self.constants
 
 
 class _Known:
@@ -68,7 +69,7 @@ def _make_plan(kernel: Kernel, known: _Known, args: list[Any], options: dict[str
     constants: dict[int, bytes] = {}
     for target in known.scatters:
         found, consulted = _core._invert(kernel, target, *args, **options)
-        constants |= {i: _core._pack_constant(kernel, i, args[i]) for i in consulted}
+        constants |= pack_constants(kernel, consulted, args)
         if found is None:
             continue
         text, rest, inverse, *others = found
