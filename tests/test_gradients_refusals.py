@@ -3,6 +3,7 @@
 import functools
 import math
 import pickle
+import types
 
 import numpy as np
 import pytest
@@ -145,6 +146,13 @@ def test_a_written_argument_that_numpy_could_read(name):
         ps.vjp(name(same), same)
     result, _ = ps.vjp(name(same), X.copy())
     assert_allclose(result, name(same)(X.copy()))
+
+
+def test_a_global_that_the_function_never_reads_is_no_second_name():
+    names = {"m": m, "u": X.copy(), "state": types.SimpleNamespace(u=3.0)}
+    names["state"].notebook = types.SimpleNamespace(user_ns=names)  # As a logger may lead to.
+    loss = eval("lambda x: m.total(m.square(x, x)) * state.u", names)
+    assert_allclose(ps.grad(loss)(names["u"]), 6 * X)
 
 
 def test_an_argument_that_another_library_writes():

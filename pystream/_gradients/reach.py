@@ -6,6 +6,7 @@ NumPy reports no reads, so the nearest thing to seeing one is seeing that it cou
 from __future__ import annotations
 
 import contextlib
+import dis
 import functools
 import types
 from collections.abc import Iterable, Iterator
@@ -28,14 +29,15 @@ def arrays_within(*roots: Any) -> Iterator[np.ndarray[Any, Any]]:
 
 
 def _parts_of(value: Any) -> Iterable[Any]:
-    """Modules and classes are left out, since they lead to everything."""
+    """Modules, their namespaces and classes are left out, since they lead to everything."""
     if isinstance(value, types.FunctionType):
         return _named_by(value)
     if isinstance(value, types.MethodType):
         return value.__func__, value.__self__
     if isinstance(value, functools.partial):
         return value.func, value.args, value.keywords
-    if isinstance(value, (types.ModuleType, type)):
+    is_namespace = type(value) is dict and "__builtins__" in value
+    if is_namespace or isinstance(value, (types.ModuleType, type)):
         return ()
     if (parts := nests.children(value)) is not None:
         return parts.values()
@@ -48,11 +50,13 @@ def _named_by(function: types.FunctionType) -> Iterator[Any]:
         with contextlib.suppress(ValueError):  # It has no value yet.
             yield cell.cell_contents
     if not function.__globals__.get("__name__", "").startswith("pystream."):
-        yield from map(function.__globals__.get, _names_in(function.__code__))
+        yield from map(function.__globals__.get, _globals_of(function.__code__))
 
 
-def _names_in(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _names_in(constant)
+@functools.lru_cache(maxsize=1024)
+def _globals_of(code: types.CodeType) -> frozenset[str]:
+    """Those that it reads. Its `co_names` has attributes too, such as the `u` of `state.u`."""
+    loads = ("LOAD_GLOBAL", "LOAD_NAME")
+    own = frozenset(each.argval for each in dis.get_instructions(code) if each.opname in loads)
+    inner = (each for each in code.co_consts if isinstance(each, types.CodeType))
+    return own.union(*map(_globals_of, inner))
