@@ -1,5 +1,5 @@
-// Cuts a fold into passes. Everything here depends only on shapes and the device, so a fold always
-// groups the same way.
+// Cuts a fold into passes. Nothing here depends on data or on timing, so a fold always groups the
+// same way.
 #include "compiler/schedule/advice.h"
 #include "runtime/launch/passes.h"
 
