@@ -37,6 +37,11 @@ SUBSCRIPTS = {
     "x + d < n ? x + d : 2 * n - x - d": lambda x, d, n: np.minimum(x + d, 2 * n - x - d),
     "abs(x - d)": lambda x, d, n: abs(x - d),
     "x % n + x / n": lambda x, d, n: remainder(x, n) + (np.trunc(x / n).astype(int) if n else 0),
+    "(x - d) / 2 + n": lambda x, d, n: np.trunc((x - d) / 2).astype(int) + n,
+    "(position(1) + d >> 1) % n": lambda x, d, n: remainder((x + d) >> 1, n),
+    "x < n ? x / 2 : (x + d) / 2": lambda x, d, n: np.where(
+        x < n, x // 2, np.trunc((x + d) / 2).astype(int)
+    ),
 }
 
 

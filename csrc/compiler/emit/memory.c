@@ -300,6 +300,18 @@ static bool should_read_ahead(const ps_emitter *self, const ir_inst *load) {
     return true;
 }
 
+static const char *load_run(ps_emitter *self, const ir_inst *load, const char *memory,
+                            const char *first) {
+    const char *type = ps_scalar_name(load->type);
+    if (ps_run_spacing(load) == IR_HALF_SPACING)
+        return ps_format(self->arena, "PS_LOAD_HALVED(%s, %s, %s, %s)",
+                         ps_address_space(load->memory), type, memory, first);
+    const char *address = ps_format(self->arena, "%s + %s", memory, first);
+    return ps_run_spacing(load) == 1 ? load_vector(self, load, address)
+                                     : ps_format(self->arena, "PS_LOAD_SPACED(%s, %s, %d)", type,
+                                                 address, ps_run_spacing(load));
+}
+
 static void emit_run_load(ps_emitter *self, const ir_inst *load, const char *memory) {
     if (ps_is_never_run(load)) {
         ps_emit_line(self, "%s %s;", ps_cl_type_of(self, load), ps_name_of(self, load));
@@ -307,11 +319,7 @@ static void emit_run_load(ps_emitter *self, const ir_inst *load, const char *mem
         return;
     }
     const char *first = offset_text(self, load->args[1], false);
-    const char *address = ps_format(self->arena, "%s + %s", memory, first);
-    const char *value = ps_run_spacing(load) == 1
-                            ? load_vector(self, load, address)
-                            : ps_format(self->arena, "PS_LOAD_SPACED(%s, %s, %d)",
-                                        ps_scalar_name(load->type), address, ps_run_spacing(load));
+    const char *value = load_run(self, load, memory, first);
     if (should_read_ahead(self, load))
         ps_emit_line(self, "PS_READ_AHEAD(%s, %s);", memory, first);
     if (ps_is_certain_run(load)) {

@@ -47,6 +47,9 @@ enum {
 enum { IR_STRETCH_START, IR_STRETCH_REACH, IR_STRETCH_DONE, IR_STRETCH_NUMBERS };
 enum { IR_LONGEST_STRETCH = 1 << 16 };
 
+// In place of the spacing of a LOAD's run: lane k has the offset (first + k) >> 1.
+enum { IR_HALF_SPACING = -(1 << 16) };
+
 // The `index` of a schedule's FOR, and the `axis` of a FOR or LOOP that the driver must not unroll.
 enum { IR_SEQUENTIAL = 1, IR_NO_UNROLL = 1 };
 

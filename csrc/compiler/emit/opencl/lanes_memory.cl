@@ -39,6 +39,15 @@
                      PS_LOAD(__global, type, $N, (size_t)(p + $N - 1)).odd) :) \
     (type##$N)(PS_EACH_LANE(PS_AT_SPACING, p, spacing)))
 
+// Lane k is memory[(halves + k) >> 1]. So the even lanes are consecutive, and so are the odd ones.
+#define PS_HALF_OF_8(type) type##4
+#define PS_HALF_OF_16(type) type##8
+#define PS_ZIP_8(both) (both).s04152637
+#define PS_ZIP_16(both) (both).s08192A3B4C5D6E7F
+#define PS_LOAD_HALVED(space, type, memory, halves) PS_ZIP_$N((type##$N)( \
+    PS_AT(space const, PS_HALF_OF_$N(type), memory + (halves >> 1)), \
+    PS_AT(space const, PS_HALF_OF_$N(type), memory + ((halves + 1) >> 1))))
+
 #define PS_STORE_SPACED(type, values, p, spacing) do { \
     PS_LANES_OF(type) each_ = {values}; \
     _Pragma("unroll") for (int i_ = 0; i_ < $N; i_++) (p)[i_ * spacing] = each_.lane[i_]; \

@@ -31,6 +31,10 @@ static run_ends find_ends(ir_run_finder *self, ir_run *of) {
     ir_inst *steps = self->is_for_stretch
                          ? ir_convert(builder, type, ir_of_stretch(self, IR_STRETCH_REACH))
                          : ir_integer(builder, type, self->lanes - 1);
+    if (of->phase)
+        steps = ir_with_integer(
+            builder, IR_SHR,
+            ir_binary(builder, IR_ADD, steps, ir_convert(builder, type, of->phase)), 1);
     ir_inst *length = ir_with_integer(builder, IR_MUL, steps, llabs(of->spacing));
     bool rises = of->spacing > 0;
     ir_inst *last = ir_binary(builder, rises ? IR_ADD : IR_SUB, of->first, length);
@@ -71,7 +75,8 @@ static ir_run follow_period(ir_run_finder *self, ir_op op, ir_run whole, ir_inst
         last.holds =
             ir_with_integer(builder, IR_EQ, ir_binary(builder, IR_AND, operand, period), 0);
     }
-    ir_run part = {whole.spacing, ir_binary(builder, op, whole.first, operand), whole.holds};
+    ir_run part = whole;
+    part.first = ir_binary(builder, op, whole.first, operand);
     return follow_limit(self, IR_MIN, follow_limit(self, IR_MAX, part, zero), last);
 }
 
@@ -106,7 +111,7 @@ static ir_run follow_select(ir_run_finder *self, const ir_inst *old) {
         return (ir_run){0};
     if (ir_is_constant(condition.first))
         return ir_provided(self, condition.first->detail.integer ? a : b, condition.holds);
-    if (a.first && b.first && a.spacing == b.spacing) {
+    if (a.first && b.first && a.spacing == b.spacing && a.phase == b.phase) {
         a.first = ir_select(builder, condition.first, a.first, b.first);
         return ir_provided(self, ir_provided(self, a, b.holds), condition.holds);
     }
@@ -124,10 +129,20 @@ static ir_run follow_arithmetic(ir_run_finder *self, const ir_inst *old, ir_run 
             return (ir_run){0};
         spacing = a.spacing * b.first->detail.integer;
     }
-    if (llabs(spacing) > MAX_SPACING)
+    ir_inst *phase = a.phase ? a.phase : b.phase;
+    if (llabs(spacing) > MAX_SPACING || (phase && (spacing != 1 || (a.spacing && b.spacing))))
         return (ir_run){0};
     ir_inst *first = ir_binary(&self->rewriter.builder, old->op, a.first, b.first);
-    return ir_provided(self, (ir_run){spacing, first, a.holds}, b.holds);
+    return ir_provided(self, (ir_run){spacing, first, a.holds, phase}, b.holds);
+}
+
+// A division rounds towards zero, so it is a shift only where no lane is negative.
+static ir_run follow_halving(ir_run_finder *self, ir_run whole) {
+    ir_builder *builder = &self->rewriter.builder;
+    ir_run zero = {.first = ir_integer(builder, whole.first->type, 0)};
+    return (ir_run){1, ir_with_integer(builder, IR_SHR, whole.first, 1),
+                    follow_limit(self, IR_MAX, whole, zero).holds,
+                    ir_with_integer(builder, IR_AND, whole.first, 1)};
 }
 
 // Only a divisor that is truly uniform is sure to be safe in the first lane.
@@ -137,7 +152,8 @@ static ir_run follow_division(ir_run_finder *self, const ir_inst *old, ir_run a,
     ir_run found = a.spacing ? follow_period(self, IR_REM, a, b.first) : a;
     if (!found.first || (a.spacing && old->op == IR_REM))
         return found;
-    return (ir_run){0, ir_binary(&self->rewriter.builder, old->op, a.first, b.first), found.holds};
+    return (ir_run){.first = ir_binary(&self->rewriter.builder, old->op, a.first, b.first),
+                    .holds = found.holds};
 }
 
 static ir_run follow_binary(ir_run_finder *self, const ir_inst *old) {
@@ -145,6 +161,10 @@ static ir_run follow_binary(ir_run_finder *self, const ir_inst *old) {
     ir_op op = old->op;
     if (!a.first || !b.first)
         return (ir_run){0};
+    bool halves = (op == IR_DIV && ir_equals(old->args[1], 2)) ||
+                  (op == IR_SHR && ir_equals(old->args[1], 1));
+    if (halves && a.spacing == 1 && !a.phase)
+        return follow_halving(self, a);
     if (op == IR_DIV || op == IR_REM)
         return follow_division(self, old, a, b);
     if ((op >= IR_ADD && op <= IR_MUL) || (!a.spacing && !b.spacing))
@@ -166,12 +186,12 @@ ir_run ir_follow_run(ir_run_finder *self, const ir_inst *old) {
         self->coordinate = old;
         if (self->is_for_stretch)
             return (ir_run){1, ir_of_stretch(self, IR_STRETCH_START),
-                            ir_integer(builder, PS_BOOL, 1)};
+                            ir_integer(builder, PS_BOOL, 1), NULL};
         ir_inst model = *old;
         model.op = IR_FIRST_COORD;
         ir_inst *first = ir_emit(builder, model);
-        return (ir_run){1, first,
-                        ir_emit(builder, (ir_inst){.op = IR_ALL_ACTIVE, .type = PS_BOOL})};
+        return (ir_run){1, first, ir_emit(builder, (ir_inst){.op = IR_ALL_ACTIVE, .type = PS_BOOL}),
+                        NULL};
     }
     case IR_CONVERT: {
         ir_run converted = self->runs[old->args[0]->id];
@@ -185,9 +205,10 @@ ir_run ir_follow_run(ir_run_finder *self, const ir_inst *old) {
     case IR_NEG:
     case IR_NOT: {
         ir_run turned = self->runs[old->args[0]->id];
-        if (!turned.first)
-            return turned;
-        return (ir_run){-turned.spacing, ir_unary(builder, old->op, turned.first), turned.holds};
+        if (!turned.first || turned.phase)
+            return (ir_run){0};
+        return (ir_run){-turned.spacing, ir_unary(builder, old->op, turned.first), turned.holds,
+                        NULL};
     }
     case IR_SELECT:
         return follow_select(self, old);
@@ -201,9 +222,9 @@ ir_run ir_follow_run(ir_run_finder *self, const ir_inst *old) {
 ir_run ir_follow_bounds(ir_run_finder *self, const ir_inst *loop) {
     ir_run start = ir_run_of(self, loop->args[0]), limit = ir_run_of(self, loop->args[1]);
     int64_t step = ir_tunable_step(loop);
-    if (!start.spacing || limit.spacing != start.spacing || !step || !ir_can_copy(loop->body) ||
-        loop->args[0]->type != loop->args[1]->type || !ps_is_signed(loop->args[0]->type) ||
-        !ir_is_invariant(&self->hoister, loop->args[0], 0) ||
+    if (!start.spacing || start.phase || limit.phase || limit.spacing != start.spacing || !step ||
+        !ir_can_copy(loop->body) || loop->args[0]->type != loop->args[1]->type ||
+        !ps_is_signed(loop->args[0]->type) || !ir_is_invariant(&self->hoister, loop->args[0], 0) ||
         !ir_is_invariant(&self->hoister, loop->args[1], 0))
         return (ir_run){0};
     ir_builder *builder = &self->rewriter.builder;

@@ -13,8 +13,8 @@ static ir_inst *along_stretch(ir_run_finder *self, ir_run offsets) {
         constant = base->args[1];
         base = base->args[0];
     }
-    ir_inst *gone =
-        ir_with_integer(builder, IR_MUL, ir_of_stretch(self, IR_STRETCH_DONE), offsets.spacing);
+    ir_inst *done = ir_convert(builder, base->type, ir_of_stretch(self, IR_STRETCH_DONE));
+    ir_inst *gone = ir_with_integer(builder, IR_MUL, done, offsets.spacing);
     ir_inst *moved = ir_emit(builder, (ir_inst){.op = IR_ADD,
                                                 .type = base->type,
                                                 .detail.kind = IR_CANNOT_WRAP,
@@ -22,7 +22,15 @@ static ir_inst *along_stretch(ir_run_finder *self, ir_run offsets) {
     return ir_binary(builder, IR_ADD, moved, constant);
 }
 
+static ir_inst *count_halves(ir_builder *builder, ir_run offsets) {
+    ir_inst *whole = ir_convert(builder, PS_I64, offsets.first);
+    return ir_binary(builder, IR_ADD, ir_with_integer(builder, IR_MUL, whole, 2),
+                     ir_convert(builder, PS_I64, offsets.phase));
+}
+
 static ir_inst *annotate_access(ir_run_finder *self, const ir_inst *old, ir_run offsets) {
+    if (offsets.phase)
+        offsets.first = count_halves(&self->rewriter.builder, offsets);
     ir_inst *args[4] = {NULL};
     ir_inst model = *old;
     for (int i = 0; i < old->arg_count; i++)
@@ -30,7 +38,7 @@ static ir_inst *annotate_access(ir_run_finder *self, const ir_inst *old, ir_run 
     args[model.arg_count++] = self->is_for_stretch ? along_stretch(self, offsets) : offsets.first;
     args[model.arg_count++] = offsets.holds;
     model.args = args;
-    model.detail.index = (int32_t)offsets.spacing;
+    model.detail.index = offsets.phase ? IR_HALF_SPACING : (int32_t)offsets.spacing;
     return ir_emit(&self->rewriter.builder, model);
 }
 
@@ -85,7 +93,8 @@ static bool is_new_run(const ir_run_finder *self, const ir_inst *old) {
     if ((old->op != IR_LOAD && old->op != IR_STORE) || old->memory->space == IR_PRIVATE ||
         ir_has_run(old))
         return false;
-    return self->runs[old->args[0]->id].spacing &&
+    ir_run offsets = self->runs[old->args[0]->id];
+    return offsets.spacing && (!offsets.phase || old->op == IR_LOAD) &&
            (!self->is_for_stretch || ir_is_invariant(&self->hoister, old->args[0], 0));
 }
 

@@ -16,6 +16,9 @@ typedef struct {
     int64_t spacing; // 0 if the lanes are equal.
     ir_inst *first;  // NULL if this is no run.
     ir_inst *holds;  // NULL if it always does.
+    // Only for one that rises in every other lane, as x / 2 does. It is 0 or 1, and lane k has
+    // first + (phase + k) / 2. The spacing is then 1.
+    ir_inst *phase;
 } ir_run;
 
 // What a condition must do for there to be no fault.
