@@ -194,6 +194,27 @@ static int vectors_across_tile(const ps_strategy *strategy, const ir_function *e
            (element->id_count <= MAX_CPU_TILE_IDS && gains_by_tile(element, axis));
 }
 
+typedef struct {
+    ir_rewriter rewriter;
+    int axis;
+} corner_fixer;
+
+static ir_inst *fix_corner(ir_rewriter *rewriter, const ir_inst *old) {
+    return old->op == IR_COORD && old->detail.axis == ((corner_fixer *)rewriter)->axis
+               ? ir_integer(&rewriter->builder, old->type, 0)
+               : ir_copy(rewriter, old);
+}
+
+// A tile that spans the short axis starts from 0 on it, so each of its rows has a constant
+// position.
+static const ir_function *fix_short_axis(const ps_scheduler *self, const ir_function *tile) {
+    const ps_key *key = self->key;
+    corner_fixer fixer = {.axis = key->short_axis};
+    return self->strategy.height == key->short_count && fixer.axis == ps_inner_axis(key) - 1
+               ? ir_rewrite_and_simplify(&fixer.rewriter, self->arena, tile, fix_corner)
+               : tile;
+}
+
 // Whole vectors, interleaved: one in each row, or two side by side.
 ps_tile ps_make_cpu_tile(const ps_scheduler *self) {
     const ps_strategy *strategy = &self->strategy;
@@ -205,6 +226,7 @@ ps_tile ps_make_cpu_tile(const ps_scheduler *self) {
     if (vectors * strategy->height > 1)
         element = ir_tile(self->arena, element, (ir_tile_side){axis - 1, strategy->height, NULL},
                           (ir_tile_side){axis, vectors, &pitch});
+    element = fix_short_axis(self, element);
     tile_assumer assumer;
     element = ir_expect_runs(self->arena, assume_inside(&assumer, self, element), axis,
                              strategy->width, self->index_type);

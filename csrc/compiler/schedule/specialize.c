@@ -31,21 +31,44 @@ ir_inst ps_param_model(const ps_scheduler *self, ps_launch_param param) {
     return model;
 }
 
+static ir_inst *index_constant(specializer *self, int64_t value) {
+    return ir_integer(&self->rewriter.builder, self->scheduler->index_type, value);
+}
+
+// The slot's value if the key's short axis fixes it, or else NULL.
+static ir_inst *fixed_slot(specializer *self, ps_slot_kind kind, int index, int axis) {
+    const ps_key *key = self->key;
+    if (!key->short_count)
+        return NULL;
+    if (kind == PS_SLOT_START && index < PS_MAX_RANK &&
+        !(key->positions[index].still >> key->short_axis & 1))
+        return index_constant(self, 0);
+    if (((kind == PS_SLOT_EXTENT && axis == 0) || (kind == PS_SLOT_STRIDE && axis == 1)) &&
+        key->fields[index].flags & PS_FIELD_SHORT_ROWS)
+        return index_constant(self, key->short_count);
+    int field = index - PS_TRACK_FIELDS;
+    if (kind != PS_SLOT_LOOP_STRIDE || axis != key->rank - 1 || field < 0 ||
+        !(key->fields[field].flags & PS_FIELD_SHORT_TRACK))
+        return NULL;
+    const ir_memory *memory = self->scheduler->kernel->field_memories[field];
+    return index_constant(self, key->short_count * ir_memory_span(memory, 0));
+}
+
 static ir_inst *slot(specializer *self, ps_slot_kind kind, int index, int axis) {
-    return ir_emit(&self->rewriter.builder, ps_slot_model(self->scheduler, kind, index, axis));
+    ir_inst *fixed = fixed_slot(self, kind, index, axis);
+    return fixed ? fixed
+                 : ir_emit(&self->rewriter.builder,
+                           ps_slot_model(self->scheduler, kind, index, axis));
 }
 
 static ir_inst *stride_slot(specializer *self, const ir_memory *memory, ps_slot_kind kind,
                             int index, int axis) {
+    if (!memory || !(self->key->fields[memory->field].flags & PS_FIELD_ALIGNED))
+        return slot(self, kind, index, axis);
     ir_inst model = ps_slot_model(self->scheduler, kind, index, axis);
-    if (memory && self->key->fields[memory->field].flags & PS_FIELD_ALIGNED)
-        model.low_zero_bits =
-            __builtin_ctz((unsigned)(PS_WIDE_ACCESS_BYTES / ps_scalar_bytes(memory->type)));
+    model.low_zero_bits =
+        __builtin_ctz((unsigned)(PS_WIDE_ACCESS_BYTES / ps_scalar_bytes(memory->type)));
     return ir_emit(&self->rewriter.builder, model);
-}
-
-static ir_inst *index_constant(specializer *self, int64_t value) {
-    return ir_integer(&self->rewriter.builder, self->scheduler->index_type, value);
 }
 
 // `sum` may be NULL for zero. Plain code is not simplified, so this leaves out the obvious.

@@ -91,12 +91,34 @@ static void tile_map(const ps_scheduler *self, const ps_traits *found, ps_strate
     }
 }
 
+// Vectors that are always cut short load slowly, which only much arithmetic repays. But slow
+// functions would round differently in scalars.
+static bool suits_scalars(const ps_scheduler *self, const ps_traits *found) {
+    enum { INSTRUCTIONS_PER_LOAD = 12 }; // With its subscripts.
+    if (!self->key->short_count || self->key->short_axis != ps_inner_axis(self->key))
+        return false;
+    int loads = 0;
+    IR_FOR_EACH (inst, self->element)
+        loads += inst->op == IR_LOAD;
+    return !found->body.has_slow_math && found->body.instructions <= INSTRUCTIONS_PER_LOAD * loads;
+}
+
+// Whether a tile can have the whole of a short axis. Its accesses then lie side by side, as those
+// to a vector's components do.
+static bool spans_short_axis(const ps_scheduler *self, const ps_traits *found) {
+    int count = self->key->short_count;
+    return count && self->key->short_axis == ps_inner_axis(self->key) - 1 &&
+           ps_tile_size(self, found, count) == count;
+}
+
 // One vector's work is often a chain in which each operation waits for the last. A tile of vectors
 // fills those waits, and shares the loads that its rows have in common.
 static void vectorize_map(const ps_scheduler *self, const ps_traits *found, ps_strategy *strategy) {
-    strategy->width = ps_simd_lanes(self, found);
+    strategy->width = suits_scalars(self, found) ? 1 : ps_simd_lanes(self, found);
     strategy->is_simd = strategy->width > 1;
-    if (!strategy->is_simd || found->walks_rows)
+    if (strategy->is_simd && spans_short_axis(self, found))
+        strategy->height = self->key->short_count;
+    if (!strategy->is_simd || strategy->height > 1 || found->walks_rows)
         return;
     int vectors = found->body.has_loops
                       ? carried_size(self, found, TILE_SIDE, CARRIED_BYTES / strategy->width)

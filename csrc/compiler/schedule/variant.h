@@ -1,5 +1,5 @@
 // A variant is a kernel's OpenCL C for one kind of launch. The key says what kind: how the
-// arguments are laid out. Sizes and values enter it only through a ps_offer.
+// arguments are laid out. Other than a short axis, sizes enter it only through a ps_offer.
 //
 // The runtime turns a domain into a nest of loop axes, merged where memory allows. Along them run
 // tracks: the positions that the kernel uses, and the offset in each `<>` field.
@@ -41,10 +41,13 @@ typedef struct {
 enum {
     PS_FIELD_IN_MEMORY = 1, // A constant that is passed as a stream.
     PS_FIELD_FRESH = 2,
-    PS_FIELD_ALIASED = 4, // On a CPU: it is updated in place, under two names.
-    PS_FIELD_BINNED = 8,  // A contiguous scatter target that gets private bins.
-    PS_FIELD_PACKED = 16, // Its own axes have the strides of C order, where lengths fix those.
-    PS_FIELD_ALIGNED = 32 // Its start, and each stride that is an argument, is a wide access's.
+    PS_FIELD_ALIASED = 4,  // On a CPU: it is updated in place, under two names.
+    PS_FIELD_BINNED = 8,   // A contiguous scatter target that gets private bins.
+    PS_FIELD_PACKED = 16,  // Its own axes have the strides of C order, where lengths fix those.
+    PS_FIELD_ALIGNED = 32, // Its start, and each stride that is an argument, is a wide access's.
+    // These two are for a key with a short axis. Rows of that length lie end to end:
+    PS_FIELD_SHORT_TRACK = 64, // along its track, on the last loop axis;
+    PS_FIELD_SHORT_ROWS = 128  // on the last two of its own axes.
 };
 
 typedef struct {
@@ -91,7 +94,7 @@ typedef struct {
     uint8_t tile[PS_SIDE_COUNT], group[PS_SIDE_COUNT];
     uint8_t idle_clamps[PS_MAX_CLAMPS / 8]; // A bit for each of the product's that cannot bite.
     bool has_few_columns;                   // On a CPU: so few that packing the rows would not pay.
-    bool has_few_instances;                 // On a GPU: too few to fill each other's waits.
+    bool has_few_instances;                 // Too few to fill a GPU, or the cores of a CPU.
     uint8_t bounds[PS_MAX_BOUNDS]; // The values of those slots, where they are small. Else 0.
 } ps_sizes_key;
 
@@ -103,6 +106,9 @@ typedef struct {
     uint8_t domain_rank;     // Only for a kernel that counts axes from the front.
     bool is_wide;            // Indices are longs.
     uint8_t flags;
+    // Of a large map on a CPU: a loop axis that is too short for lanes, as that of an image's
+    // colours is, and its count, or else 0. Positions along it start from 0.
+    uint8_t short_axis, short_count;
     ps_sizes_key sizes;
     ps_track_key positions[PS_TRACK_FIELDS];
     ps_field_key fields[];

@@ -126,6 +126,16 @@ static bool is_aliased(const ps_nest *nest, int param) {
     return own->is_aliased;
 }
 
+static uint8_t describe_short_rows(const ps_nest *nest, const ps_plane *plane,
+                                   const ir_memory *memory, const ps_track *track) {
+    int count = nest->key->short_count, last = plane->rank - 1;
+    bool on_track = track && track->strides[nest->rank - 1] == count * ir_memory_span(memory, 0) &&
+                    ir_memory_span(memory, 0);
+    bool on_own =
+        memory->rank > 1 && plane->shape[last] == count && plane->strides[last - 1] == count;
+    return (on_track ? PS_FIELD_SHORT_TRACK : 0) | (on_own ? PS_FIELD_SHORT_ROWS : 0);
+}
+
 static void describe_field(ps_nest *nest, int index, const ps_track *track) {
     const ir_kernel *kernel = nest->kernel;
     const ps_field *field = &kernel->signature.fields[index];
@@ -151,6 +161,8 @@ static void describe_field(ps_nest *nest, int index, const ps_track *track) {
         return;
     if (memory->rank && is_packed(plane, memory))
         key->flags |= PS_FIELD_PACKED;
+    if (nest->key->short_count)
+        key->flags |= describe_short_rows(nest, plane, memory, track);
     consider_bins(nest, index, plane);
     // A map's tile spans two axes, and an input may lie along either.
     unsigned tiled_axes = (nest->key->job == PS_JOB_MAP ? 3U : 2U) << ps_inner_axis(nest->key) >> 1;

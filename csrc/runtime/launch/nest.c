@@ -8,6 +8,8 @@
 // Fewer positions than this on an axis waste most of a vector's lanes.
 enum { SHORT_AXIS = 8, SHORT_GPU_FOLD = 8, SHORT_SCAN = 32 };
 
+enum { MANY_SHORT_ROWS = 1 << 15 }; // In positions.
+
 int64_t ps_nest_size(const ps_nest *nest, int first, int end) {
     int64_t size = 1;
     for (int axis = first; axis < end; axis++)
@@ -319,15 +321,30 @@ static void gather_fast_axes(ps_nest *nest) {
     }
 }
 
+// Each count costs a build, so it takes a large launch.
+static void note_short_axis(ps_nest *nest, int axis) {
+    if (nest->counts[axis] >= SHORT_AXIS || ps_nest_size(nest, 0, nest->rank) < MANY_SHORT_ROWS)
+        return;
+    for (int i = 0; i < nest->moving_count && nest->moving[i] < PS_MAX_RANK; i++)
+        if (nest->tracks[nest->moving[i]].strides[axis] && nest->tracks[nest->moving[i]].start)
+            return;
+    nest->key->short_axis = (uint8_t)axis;
+    nest->key->short_count = (uint8_t)nest->counts[axis];
+}
+
 // Many rows that are narrower than a vector get shorter vectors, or else lanes that go down them.
 static void fill_lanes(ps_nest *nest) {
     int last = nest->rank - 1;
-    if (last <= 0 || nest->counts[last] >= PS_ROOMY_AXIS || nest->counts[last - 1] < PS_ROOMY_AXIS)
+    if (last <= 0 || nest->counts[last] >= PS_ROOMY_AXIS)
         return;
-    if (nest->counts[last] < SHORT_AXIS)
+    if (nest->counts[last - 1] < PS_ROOMY_AXIS) {
+        note_short_axis(nest, last);
+    } else if (nest->counts[last] < SHORT_AXIS) {
         reorder(nest, last - 1);
-    else
+        note_short_axis(nest, last - 1);
+    } else {
         nest->key->flags |= PS_KEY_NARROW_ROWS;
+    }
 }
 
 static ps_job order_axes(ps_nest *nest, ps_job job) {
