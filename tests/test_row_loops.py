@@ -134,3 +134,18 @@ def test_no_barrier_comes_inside_a_lock(compile_kernels):
 @pytest.mark.parametrize("seed", range(6))
 def test_random_rows_agree_with_the_plain_schedule(schedule, seed):
     random_rows.check(seed, [schedule])
+
+
+def test_a_loop_that_reads_the_rows_of_a_scatter(compile_kernels):
+    m = compile_kernels("""kernel void column(int j, double a[][], out double L[][]) {
+        int i = instance().x;
+        double s = a[i][j], d = a[j][j];
+        for (int k = 0; k < j; k++) { s -= L[i][k] * L[j][k]; d -= L[j][k] * L[j][k]; }
+        L[i][j] = s / sqrt(d);
+    }""")
+    root = np.random.default_rng(1).random((43, 43))
+    a = root @ root.T + np.eye(43)
+    lower = np.zeros_like(a)
+    for j in range(43):
+        m.column(j, a, lower, domain=np.s_[j:43])
+    assert np.allclose(lower, np.linalg.cholesky(a), rtol=0, atol=1e-12)

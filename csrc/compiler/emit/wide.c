@@ -1,6 +1,7 @@
 // Groups scalar loads and stores into accesses of up to 16 bytes. A GPU needs aligned ones to reach
 // its full bandwidth, and in SIMD form they spare each lane a load for every scalar. The accesses
-// move, so only stable memory takes part, and in SIMD form the rows of outputs.
+// move, so only stable memory takes part, and in SIMD form the rows of outputs and any memory in a
+// loop that only reads.
 #include <stdlib.h>
 
 #include "compiler/emit/emitter.h"
@@ -103,11 +104,26 @@ static bool is_free_in_row(const ps_emitter *self, const ir_inst *inst) {
     return true;
 }
 
+// Of the construct that holds `inst`. No load there can pass a write, or another member's.
+static bool only_reads(const ir_inst *inst) {
+    enum { REACH = 4000 };
+    const ir_inst *owner = ir_enclosing(inst);
+    if (!owner)
+        return false;
+    int seen = 0;
+    IR_FOR_EACH_WITHIN (each, owner)
+        if (++seen > REACH || each->op == IR_EXIT || each->op == IR_BARRIER ||
+            each->op == IR_ATOMIC || (each->op == IR_STORE && each->memory->space != IR_PRIVATE))
+            return false;
+    return true;
+}
+
 static bool may_take_part(const ps_emitter *self, const ir_inst *inst) {
     if ((inst->op != IR_LOAD && inst->op != IR_STORE) || inst->memory->space != IR_FIELD)
         return false;
     if (!inst->memory->is_stable)
-        return self->unit->strategy.is_simd && inst->args[0]->lanes && is_free_in_row(self, inst);
+        return self->unit->strategy.is_simd && inst->args[0]->lanes &&
+               (only_reads(inst) || is_free_in_row(self, inst));
     if (self->unit->strategy.is_simd)
         return inst->args[0]->lanes;
     return self->kernel->optimize && self->target.schedule == PS_SCHEDULE_GPU &&
