@@ -16,7 +16,10 @@ typedef PS_LIST(const char *) paragraph_list;
 
 int ps_library_lanes(const ps_emitter *self) {
     enum { FEWEST_LANES = 8 };
-    return self->unit->strategy.is_simd ? self->unit->strategy.width : FEWEST_LANES;
+    const ps_strategy *strategy = &self->unit->strategy;
+    // A scalar map keeps the width that its lanes would have had, for its slow functions.
+    bool has_vectors = strategy->is_simd || strategy->kind == PS_TEMPLATE_MAP_SCALAR;
+    return has_vectors ? strategy->width : FEWEST_LANES;
 }
 
 void ps_instantiate(ps_emitter *self, const char *format, ...) {
