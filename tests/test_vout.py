@@ -84,3 +84,40 @@ def test_several_vouts_beside_other_outputs(m):
     wanted = [(v, tag) for v in x.tolist() if v % 2 for tag in ([0] if v < 0 else [0, 5])]
     assert_same(np.column_stack([odd["value"], odd["tag"].sum(1, dtype=int)]), wanted)
     assert calls[0] == len(x), "a side effect must happen once, however many passes there are"
+
+
+HEAVY = """
+kernel void primes(int n<>, vout[1] int v<>) {
+    for (int d = 2; d * d <= n; d++) if (n % d == 0) return;
+    v = n;
+    if (n > 1) push(v);
+}
+kernel void divisors(int n<>, out int calls<>, vout[BOUND] long2 v<>, vout[1] int none<>) {
+    calls++;
+    v.x = position();
+    for (v.y = 2; v.y < n; v.y++) if (n % v.y == 0) push(v);
+    none = n;
+    if (n < 2) push(none);
+}
+"""
+
+
+def test_a_filter_with_a_loop(compile_kernels):
+    m = compile_kernels(HEAVY, defines={"BOUND": 10})
+    sieve = [n for n in range(2, 100) if all(n % d for d in range(2, n))]
+    for size in (0, 1, 17, 40_003):
+        n = wholes(size, np.int32, -3, 99)
+        assert_same(m.primes(n), n[np.isin(n, sieve)])
+
+
+@pytest.mark.parametrize("bound", [10, ""], ids=["bounded", "unbounded"])
+def test_a_search_that_pushes_what_it_finds(compile_kernels, bound):
+    m = compile_kernels(HEAVY, defines={"BOUND": bound})
+    n = wholes(40_003, np.int32, 0, 99)
+    calls, d = np.ones_like(n), np.arange(2, 99)
+    _, found, none = m.divisors(n, calls=calls)
+    assert_same(found, np.argwhere((n[:, None] % d == 0) & (d < n[:, None])) + np.array([0, 2]))
+    assert_same(none, n[n < 2])
+    assert (calls == 2).all()
+    if bound == 10:
+        bounds_error(m.divisors, np.int32([6, 720, 4]))

@@ -163,7 +163,7 @@ struct ir_kernel {
     int joined_fold_count;
 
     // A kernel with vouts runs as one of the scans if it has them, else as two maps; see pushes.c.
-    const ir_kernel *narrow_scan, *wide_scan, *counting, *pushing;
+    const ir_kernel *narrow_scan, *wide_scan, *staging_scan, *counting, *pushing;
     bool stages_pushes;
     bool finishes_by_pushing; // It is one of those scans.
 

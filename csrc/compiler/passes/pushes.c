@@ -9,15 +9,19 @@
 // `counting` is the body and stores into a staging area, with room for every instance's bound, and
 // `pushing` just moves the values together.
 //
-// All these have two more parameters for each vout, which only the maps use: its marks, a long for
-// each instance after a leading zero, and its staging area.
+// A CPU's finish has no lanes, so a heavy body also gets a scan that stages: its element is the
+// body, and its finish moves the values together.
+//
+// All these have two more parameters for each vout, which only the maps and that scan use: its
+// marks, a long for each instance after a leading zero, and its staging area.
 #include <string.h>
 
 #include "compiler/ir/accesses.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/pipeline.h"
+#include "compiler/passes/work.h"
 
-enum { MAX_DEFERRED_SCALARS = 4, MAX_NARROW_BOUND = 1 << 20 };
+enum { MAX_DEFERRED_SCALARS = 4, MAX_NARROW_BOUND = 1 << 20, HEAVY_WORK = 128 };
 
 typedef struct {
     int param;
@@ -121,7 +125,7 @@ static ir_inst *staging_index(expander *self, const vout *out, ir_inst *count) {
     ir_builder *builder = &self->rewriter.builder;
     int64_t bound = param_of(self, out)->push_bound;
     return ir_binary(builder, IR_ADD, ir_with_integer(builder, IR_MUL, ordinal(builder), bound),
-                     count);
+                     ir_convert(builder, PS_I64, count));
 }
 
 // Where this instance's pushes start, or where the room for them ends.
@@ -228,7 +232,7 @@ static ir_inst *rewrite(ir_rewriter *rewriter, const ir_inst *old) {
         return NULL;
     }
     const ir_inst *push = NULL;
-    if (old->op == IR_IF && self->is_scan && self->mode == PUSH_IN_PLACE && !self->is_deferred &&
+    if (old->op == IR_IF && self->is_scan && self->mode != ONLY_COUNT && !self->is_deferred &&
         only_pushes_once(old->body, &push) && only_pushes_once(old->otherwise, &push) && push)
         return push_after_branch(self, old, push);
     if (self->mode != ONLY_COUNT)
@@ -249,8 +253,9 @@ static void give_count(expander *self, int index) {
         ir_result(builder, index, ir_binary(builder, IR_ADD, find_mark(self, out, false), count));
     else if (self->is_scan)
         ir_result(builder, index, count);
-    else if (self->mode != PUSH_IN_PLACE)
-        ir_store(builder, marks, mark_offset(builder, marks, true), count);
+    if (self->mode == STAGE || (self->mode == ONLY_COUNT && !self->is_scan))
+        ir_store(builder, marks, mark_offset(builder, marks, true),
+                 ir_convert(builder, PS_I64, count));
 }
 
 static const ir_function *expand_body(expander *self, push_mode mode) {
@@ -266,12 +271,21 @@ static const ir_function *expand_body(expander *self, push_mode mode) {
     return mode == ONLY_COUNT ? ir_simplify(self->arena, builder->function) : builder->function;
 }
 
+// A scan's marks are still counts, and those of the maps have been summed.
 static void move_staged(expander *self, const vout *out) {
     ir_builder *builder = &self->rewriter.builder;
-    ir_inst *start = load_mark(self, out, false), *end = load_mark(self, out, true);
-    ir_inst *total = ir_binary(builder, IR_SUB, end, start), *one = ir_integer(builder, PS_I64, 1);
+    ir_inst *start = ir_convert(builder, PS_I64, find_mark(self, out, false));
+    ir_inst *mark = load_mark(self, out, true);
+    ir_inst *total = self->is_scan ? mark : ir_binary(builder, IR_SUB, mark, start);
+    ir_inst *one = ir_integer(builder, PS_I64, 1), *moved = total;
+    // As in expand_push, a filter stores whether or not it pushed, and so has no jump to
+    // mispredict.
+    if (self->is_scan && param_of(self, out)->push_bound == 1) {
+        ir_inst *end = ir_convert(builder, PS_I64, find_mark(self, out, true));
+        moved = ir_convert(builder, PS_I64, ir_binary(builder, IR_LT, start, end));
+    }
     ir_inst *loop =
-        ir_open_for(builder, ir_integer(builder, PS_I64, 0), total, one, (ir_detail){0});
+        ir_open_for(builder, ir_integer(builder, PS_I64, 0), moved, one, (ir_detail){0});
     ir_inst *count = ir_counter(loop), *to = ir_binary(builder, IR_ADD, start, count);
     // Lanes that are switched off load too, so the place must exist whatever the counter is.
     ir_inst *from = staging_index(
@@ -285,6 +299,9 @@ static void move_staged(expander *self, const vout *out) {
         }
     }
     ir_close(builder, loop);
+    if (self->is_scan)
+        ir_result(builder, (int)(out - self->vouts.items),
+                  ir_convert(builder, self->count_type, ir_binary(builder, IR_ADD, start, total)));
 }
 
 static const ir_function *build_mover(expander *self) {
@@ -301,7 +318,7 @@ static const ir_kernel *derive(expander *self, const ir_kernel *model, const ir_
     return ir_run_stage(&draft, IR_STAGE_FINISH);
 }
 
-static const ir_kernel *derive_scan(expander *self, ps_scalar count_type) {
+static const ir_kernel *derive_scan(expander *self, ps_scalar count_type, bool stages) {
     self->is_scan = true;
     self->count_type = count_type;
     ir_accumulator *counts = PS_NEW_ARRAY(self->arena, ir_accumulator, self->vouts.count);
@@ -318,8 +335,8 @@ static const ir_kernel *derive_scan(expander *self, ps_scalar count_type) {
     scan.accumulator_count = self->vouts.count;
     scan.combine = ir_build_combine(self->arena, counts, self->vouts.count);
     scan.seed = seed.function;
-    scan.finish = expand_body(self, PUSH_IN_PLACE);
-    return derive(self, &scan, expand_body(self, ONLY_COUNT));
+    scan.finish = stages ? build_mover(self) : expand_body(self, PUSH_IN_PLACE);
+    return derive(self, &scan, expand_body(self, stages ? STAGE : ONLY_COUNT));
 }
 
 static bool has_small_bounds(const expander *self) {
@@ -329,6 +346,14 @@ static bool has_small_bounds(const expander *self) {
             return false;
     }
     return true;
+}
+
+// A loop that pushes in every round has no more to do than the moving would.
+static bool is_worth_staging(const ir_kernel *kernel) {
+    IR_FOR_EACH (inst, kernel->element)
+        if (inst->op == IR_PUSH && ir_is_in_loop(inst) && ir_enclosing(inst)->op != IR_IF)
+            return false;
+    return ir_count_work(kernel->element) >= HEAVY_WORK;
 }
 
 static const ir_inst *find_changing_load(const ir_function *function) {
@@ -368,8 +393,10 @@ void ir_expand_pushes(ir_draft *draft) {
     kernel->stages_pushes = changing != NULL;
     if (!changing && kernel->optimize && !kernel->signature.group_size &&
         !kernel->solely_updated_count) {
-        kernel->wide_scan = derive_scan(&self, PS_I64);
-        kernel->narrow_scan = has_small_bounds(&self) ? derive_scan(&self, PS_I32) : NULL;
+        kernel->wide_scan = derive_scan(&self, PS_I64, false);
+        kernel->narrow_scan = has_small_bounds(&self) ? derive_scan(&self, PS_I32, false) : NULL;
+        bool stages = kernel->narrow_scan && is_worth_staging(kernel);
+        kernel->staging_scan = stages ? derive_scan(&self, PS_I32, true) : NULL;
         return;
     }
     kernel->counting =

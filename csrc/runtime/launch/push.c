@@ -40,6 +40,22 @@ static bool can_count_in_ints(const ps_push_run *run) {
     return run->launch.kernel->ir->narrow_scan;
 }
 
+// The results may need as much again, and must not fail for want of it.
+static bool should_stage(const ps_push_run *run) {
+    const ps_device *device = run->launch.device;
+    if (!run->launch.kernel->ir->staging_scan || device->target.schedule != PS_SCHEDULE_CPU)
+        return false;
+    double bytes = 0;
+    for (int i = 0; i < run->original->field_count; i++) {
+        const ps_field *field = &run->original->fields[i];
+        if (run->original->params[field->param].role == PS_ROLE_VOUT)
+            bytes += most_scalars(run, field) * ps_scalar_bytes(field->scalar) +
+                     (double)run->instances * sizeof(int64_t);
+    }
+    int64_t spare = ps_least(device->memory_limit, device->total_memory) - device->memory.live;
+    return 4 * bytes <= (double)ps_least(spare, device->max_allocation);
+}
+
 const ir_kernel *ps_main_part(const ir_kernel *kernel) {
     if (kernel->wide_scan)
         return kernel->wide_scan;
@@ -66,7 +82,9 @@ static ps_status start_run(ps_push_run *run, const ps_launch *launch, ps_error *
     for (int axis = 0; axis < launch->domain.rank; axis++)
         run->instances *= launch->domain.count[axis];
     const ir_kernel *kernel = launch->kernel->ir;
-    run->body = can_count_in_ints(run) ? kernel->narrow_scan : ps_main_part(kernel);
+    run->body = ps_main_part(kernel);
+    if (can_count_in_ints(run))
+        run->body = should_stage(run) ? kernel->staging_scan : kernel->narrow_scan;
     for (int axis = 0; axis < launch->domain.rank; axis++)
         run->launch.fold_shape[axis] = 1;
     // The plan is made before the lengths are known, so these stand for the longest they can be.
@@ -111,7 +129,7 @@ static ps_status allocate_scratch(ps_push_run *run, int index, int64_t rooms, ps
 static ps_status prepare_vout(ps_push_run *run, int param, int marks, ps_error *err) {
     static const int64_t zero = 0;
     PS_TRY(allocate_scratch(run, marks, 1, err));
-    if (run->launch.kernel->ir->stages_pushes)
+    if (run->launch.kernel->ir->stages_pushes || run->body == run->launch.kernel->ir->staging_scan)
         PS_TRY(allocate_scratch(run, marks + 1, run->original->params[param].push_bound, err));
     return ps_buffer_fill(run->arguments[marks].buffer, 0, sizeof zero, &zero, sizeof zero, err);
 }
@@ -158,6 +176,8 @@ static ps_status give_nothing(ps_push_run *run, int param, int marks, ps_error *
 
 static ps_status count_and_push(ps_push_run *run, ps_error *err) {
     const ir_kernel *kernel = run->launch.kernel->ir;
+    if (run->body == kernel->staging_scan)
+        PS_TRY(for_each_vout(run, prepare_vout, err));
     if (run->body->combine && run->instances)
         return ps_push_by_scan(run, err);
     if (run->body->combine) {
