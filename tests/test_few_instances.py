@@ -64,3 +64,20 @@ def test_unrolling_makes_few_copies_of_library_functions(compile_kernels):
     }}""").k
     lines = k.opencl(np.ones(8), np.ones(8)).splitlines()
     assert 0 < sum("exp" in line and "tan" in line for line in lines) <= 6
+
+
+@pytest.mark.parametrize("schedule", ["cpu"], indirect=True)
+def test_a_long_row_has_the_same_bits_alone_and_among_many(compile_kernels):
+    k = compile_kernels("""kernel void k(float x<>[], out float y<>[], out float r<>) {
+        float s = 0;
+        for (int t = 0; t < extent(x, 0); t++) y[t] = s += x[t];
+        r = sin(s);
+    }""").k
+    x = np.random.default_rng(1).random((600, 4099), "float32")
+    y, r = k(x, y=np.empty_like(x))
+    assert np.array_equal(y, x.cumsum(1))
+    assert k.opencl(x[:2], y=y[:2]) != k.opencl(x, y=y)
+    for part in (np.s_[:2], np.s_[7:9]):
+        few_y, few_r = k(x[part], y=np.empty_like(x[part]))
+        assert np.array_equal(few_y, y[part])
+        assert np.array_equal(few_r, r[part])

@@ -118,7 +118,7 @@ void ps_settle_offer(ps_scheduler *self) {
 // has a work-item to itself, more rounds in flight, and the registers for them.
 void ps_offer_for_few(const ps_scheduler *self) {
     ps_template kind = self->strategy.kind;
-    self->result->offer.is_for_few =
+    self->result->offer.is_for_few |=
         (kind == PS_TEMPLATE_MAP_GPU || kind == PS_TEMPLATE_FOLD_TEAM ||
          kind == PS_TEMPLATE_FOLD_COLUMNS) &&
         !self->kernel->joined_fold_count && ir_has_loops(self->element);

@@ -54,14 +54,18 @@ static bool has_little_arithmetic(const ps_scheduler *self) {
 }
 
 // Lanes across rows wait for the longest, and each scalar must be gathered or transposed. Only much
-// arithmetic repays that, or turns that would otherwise wait for each other.
+// arithmetic repays that, or turns that would otherwise wait for each other. A few rows do better
+// still with a core each, so that is offered.
 static void consider_scalar_map(ps_scheduler *self) {
     if (!self->strategy.is_simd || !self->strategy.has_loops || self->strategy.has_bins)
         return;
     ps_row_plan plan = ps_plan_rows(self);
     bool suits = plan.has_ragged_walk || has_no_turns(&plan, self->element) ||
-                 scatters_along_many_rows(self);
-    if (suits && has_little_arithmetic(self))
+                 scatters_along_many_rows(self) || self->key->sizes.has_few_instances;
+    if (!has_little_arithmetic(self))
+        return;
+    self->result->offer.is_for_few = !suits && ps_examine(self, self->element).walks_rows;
+    if (suits)
         self->strategy = (ps_strategy){.kind = PS_TEMPLATE_MAP_SCALAR,
                                        .width = self->strategy.width,
                                        .height = 1,

@@ -3,6 +3,7 @@
 
 #include "compiler/ir/builder.h"
 #include "runtime/launch/passes.h"
+#include "runtime/shape/domain.h"
 
 enum { MAX_COMPUTED_IDS = 1024, LARGE_LAUNCH = 1 << 18, LARGEST_BOUND = 16, FEW_PER_UNIT = 512 };
 
@@ -56,9 +57,15 @@ static bool take_product(ps_nest *nest, const ps_offer *offer) {
     return true;
 }
 
+// On a CPU only long rows repay a build, and part of a domain says nothing of their length.
 static bool has_few_instances(const ps_nest *nest) {
-    return ps_nest_size(nest, 0, nest->rank) <=
-           (int64_t)FEW_PER_UNIT * nest->launch->device->compute_units;
+    enum { FEW_PER_CORE = 2, LONG_ROW = 4096 };
+    int64_t instances = ps_nest_size(nest, 0, nest->rank);
+    int64_t units = nest->launch->device->compute_units;
+    if (nest->key->target.schedule != PS_SCHEDULE_CPU)
+        return instances <= FEW_PER_UNIT * units;
+    return instances && instances <= FEW_PER_CORE * units &&
+           ps_domain_is_whole(&nest->launch->domain) && ps_typical_row(nest, instances) >= LONG_ROW;
 }
 
 bool ps_take_offer(ps_nest *nest, const ps_offer *offer) {

@@ -56,6 +56,8 @@ ps_status ps_sample_associativity(ps_run *run, ps_error *err);
 ps_status ps_queue_fold(ps_run *run, ps_error *err);
 
 // rows.c
+// A guess at its scalars: it shares the largest array out among the instances.
+int64_t ps_typical_row(const ps_nest *nest, int64_t instances);
 ps_status ps_queue_row_map(ps_run *run, ps_error *err);
 
 // scans.c

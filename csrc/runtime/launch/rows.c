@@ -8,8 +8,7 @@ enum {
     BINNED_GROUPS_PER_UNIT = 12
 };
 
-// A guess: it shares the largest array out among the instances.
-static int64_t typical_row(const ps_nest *nest, int64_t instances) {
+int64_t ps_typical_row(const ps_nest *nest, int64_t instances) {
     int64_t largest = 0;
     for (int i = 0; i < nest->kernel->signature.field_count; i++)
         if (nest->kernel->signature.fields[i].is_subscripted && ps_nest_plane(nest, i))
@@ -22,7 +21,7 @@ static int64_t count_owners(const ps_run *run, int64_t instances) {
     int64_t slots = (int64_t)run->variant->strategy.loads * run->group_size;
     if (!slots)
         return run->group_size;
-    int64_t wanted = DEALS_PER_GROUP * slots / typical_row(&run->nest, instances);
+    int64_t wanted = DEALS_PER_GROUP * slots / ps_typical_row(&run->nest, instances);
     wanted = ps_least(ps_greatest(wanted, USUAL_OWNERS),
                       instances / (FEWEST_GROUPS_PER_UNIT * ps_compute_units(run)));
     return INT64_C(1) << ps_shift_to_cover(run, wanted);
