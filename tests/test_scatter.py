@@ -170,6 +170,17 @@ def test_a_cpu_drops_only_the_atomics_that_cannot_meet(schedule, body, domain, i
     assert ("atomic_add" in code) == is_atomic
 
 
+@pytest.mark.parametrize("schedule", ["cpu"], indirect=True)
+def test_a_histogram_for_each_row_keeps_its_bins(compile_kernels):
+    kernel = compile_kernels("""kernel void count(int a[][], out int h[][]) {
+        for (int i = 0; i < extent(a, 1); i++) h[position()][a[position()][i]] += 1;
+    }""").count
+    a, h = wholes((20, 300), np.int32, 0, 7), np.zeros((20, 8), np.int32)
+    kernel(a, h, domain=20)
+    np.testing.assert_array_equal(h, [np.bincount(row, minlength=8) for row in a])
+    assert "__local" in kernel.opencl(a, h, domain=20)
+
+
 def test_vectors_and_halves_update_atomically(m):
     i, x = wholes(5003, np.int32, 0, 5), wholes((5003, 3), low=-1, high=2)
     sums, halves = np.zeros((5, 3), np.float32), np.zeros(5, np.float16)

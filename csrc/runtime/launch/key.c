@@ -96,16 +96,19 @@ static bool adds_to_own_elements(const ps_nest *nest, int field) {
     ps_axes own_axes = signature->params[signature->fields[field].param].own_axes;
     return nest->key->target.schedule == PS_SCHEDULE_CPU &&
            nest->kernel->sole_updates[field] == IR_ATOMIC_ADD && own_axes &&
+           ps_scalar_bytes(signature->fields[field].scalar) >= 4 &&
            !ps_domain_spreads_beyond(&nest->launch->domain, own_axes);
 }
 
 static void consider_bins(ps_nest *nest, int field, const ps_plane *plane) {
     const ir_kernel *kernel = nest->kernel;
     if (kernel->sole_updates[field] == IR_ATOMIC_COUNT || kernel->signature.group_size ||
-        !ps_plane_is_contiguous(plane) || ps_bin_bytes(kernel) < PS_SPARE_BIN_BYTES ||
-        adds_to_own_elements(nest, field))
+        !ps_plane_is_contiguous(plane) || ps_bin_bytes(kernel) < PS_SPARE_BIN_BYTES)
         return;
     bool is_large = ps_plane_size(plane) * ps_scalar_bytes(plane->scalar) > ps_bin_bytes(kernel);
+    // A loop that fills a small target, as with a histogram for each row, is still quicker in bins.
+    if ((is_large || !kernel->traits.has_loops) && adds_to_own_elements(nest, field))
+        return;
     if (is_large && !is_worth_large_bins(nest, plane))
         return;
     nest->key->fields[field].flags |= PS_FIELD_BINNED;
