@@ -1,7 +1,7 @@
 // Some schedules pay only at some sizes. So a launch first finds the variant that suits any size,
 // without building it, and that one's offer tells it what else there is: a staged product, the
-// loops over a small window written out, so that neighbours share their loads, or loops that suit a
-// GPU with few instances.
+// loops over a small window written out, so that neighbours share their loads, or loops that suit
+// few instances.
 #include "compiler/schedule/product.h"
 
 // Whether the loop adds its counter to a position, as a filter does.
