@@ -5,10 +5,9 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from check_layers import COMMENT, DEFINITION
-from extension import list_sources, zig_command
+from extension import list_sources, windows_ports, zig_command
 
 # csrc/python would need the headers of each platform's Python.
 SYSTEM_FOLDERS = ("csrc/base/", "csrc/runtime/driver/")
@@ -42,8 +41,8 @@ def faults():
         ):
             if not is_sound:
                 yield f"{source} does not compile for {target}"
-    for ported in Path("csrc/base/windows").glob("*.c"):
-        for name in sorted(functions_of(Path("csrc/base", ported.name)) - functions_of(ported)):
+    for ported, namesake in windows_ports().items():
+        for name in sorted(functions_of(namesake) - functions_of(ported)):
             yield f"{ported} lacks {name}"
 
 

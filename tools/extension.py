@@ -13,12 +13,18 @@ from pathlib import Path
 FLAGS = ["-std=c11", "-Wall", "-Wextra", "-ffp-contract=off", "-fvisibility=hidden"]
 
 
+def windows_ports():
+    """Maps each file in base/windows to its namesake, whose place it takes."""
+    ported = set(Path("csrc/base/windows").glob("*.c"))
+    others = {path.name: path for path in {*Path("csrc/base").rglob("*.c")} - ported}
+    return {path: others[path.name] for path in ported}
+
+
 def list_sources(is_windows):
-    """A file in base/windows takes the place of its namesake."""
     embedded = Path("build/embedded_opencl.c")
     runpy.run_path("tools/embed_opencl.py")["write_embedded"](embedded)
-    ported = set(Path("csrc/base/windows").glob("*.c"))
-    left_out = {Path("csrc/base", path.name) for path in ported} if is_windows else ported
+    ports = windows_ports()
+    left_out = set(ports.values() if is_windows else ports)
     return [path.as_posix() for path in sorted({*Path("csrc").rglob("*.c"), embedded} - left_out)]
 
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/worker.h"
+#include "base/threads/worker.h"
 #include "compiler/front/limits.h"
 #include "compiler/lower/kernel.h"
 

@@ -3,7 +3,7 @@
 #include "python/base/common.h"
 
 #include "base/host.h"
-#include "base/threads.h"
+#include "base/threads/threads.h"
 #include "compiler/ir/verify.h"
 #include "python/base/resumables.h"
 #include "python/device/device.h"

@@ -1,8 +1,8 @@
 // The thread pool: who does each item, uneven work, and stopping.
-#include "base/thread_pool.h"
+#include "base/threads/thread_pool.h"
 
-#include "base/stoppable.h"
-#include "base/wait.h"
+#include "base/threads/stoppable.h"
+#include "base/threads/wait.h"
 #include "check.h"
 
 enum { THREADS = 7, MOST_ITEMS = 5000, NAP_NS = 100000 };

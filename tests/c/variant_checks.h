@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "base/worker.h"
+#include "base/threads/worker.h"
 #include "check.h"
 #include "compiler/compiler.h"
 #include "compiler/emit/generate.h"

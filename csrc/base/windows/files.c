@@ -1,5 +1,5 @@
 // Windows's files and folders, by wide names: the narrow ones cannot spell every user's home.
-#include "base/files.h"
+#include "base/system/files.h"
 
 #include <stdio.h>
 

@@ -1,10 +1,10 @@
 // DLLs. No symbol is shared by the whole process.
-#include "base/libraries.h"
+#include "base/system/libraries.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "base/files.h"
+#include "base/system/files.h"
 #include "base/windows/system.h"
 
 // A bare name is never looked for in the working directory or on PATH.

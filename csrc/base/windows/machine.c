@@ -1,5 +1,5 @@
 // Reads the limits that Windows gives.
-#include "base/machine.h"
+#include "base/system/machine.h"
 
 #include "base/integers.h"
 #include "base/windows/system.h"

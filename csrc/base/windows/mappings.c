@@ -1,5 +1,5 @@
 // Windows says which file lies behind an address, but not which part of it.
-#include "base/mappings.h"
+#include "base/system/mappings.h"
 
 #include "base/windows/system.h"
 

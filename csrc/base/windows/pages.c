@@ -1,5 +1,5 @@
 // Windows's virtual memory. Its huge pages need a privilege, so there are none.
-#include "base/pages.h"
+#include "base/system/pages.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 // The thread is suspended, and given back the registers that it had before it looked at the flag.
-#include "base/stoppable.h"
+#include "base/threads/stoppable.h"
 
 #include "base/windows/system.h"
 

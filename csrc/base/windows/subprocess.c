@@ -1,6 +1,6 @@
 // The program's three standard streams are temporary files that vanish when they are closed, so
 // nothing can block on a full pipe and nothing is left behind.
-#include "base/subprocess.h"
+#include "base/system/subprocess.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "base/worker.h"
+#include "base/threads/worker.h"
 #include "compiler/emit/emitter.h"
 #include "compiler/ir/rewrite.h"
 

@@ -1,7 +1,7 @@
 // Finds the file behind memory that NumPy did not allocate.
 #include "python/base/aliases.h"
 
-#include "base/mappings.h"
+#include "base/system/mappings.h"
 
 enum { KNOWN_MAPPINGS = 64 };
 

@@ -1,7 +1,7 @@
 // Converting host data, with the checks and the quick casts that NumPy lacks.
 #include "python/base/host_data.h"
 
-#include "base/copies.h"
+#include "base/threads/copies.h"
 #include "python/base/dtype.h"
 #include "python/base/records.h"
 

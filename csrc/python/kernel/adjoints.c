@@ -1,7 +1,7 @@
 // The adjoint pass as Python sees it. Nothing is cached here.
 #include "python/kernel/adjoints.h"
 
-#include "base/worker.h"
+#include "base/threads/worker.h"
 #include "compiler/front/limits.h"
 #include "compiler/lower/kernel.h"
 

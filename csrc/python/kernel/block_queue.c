@@ -3,7 +3,7 @@
 // pystream/_blocks/core.pyi describes the methods. One thread uses a queue; any may cancel it.
 #include "python/kernel/blocks.h"
 
-#include "base/wait.h"
+#include "base/threads/wait.h"
 #include "python/call/steps.h"
 #include "python/device/device.h"
 #include "python/kernel/kernels.h"

@@ -1,7 +1,7 @@
 // Inverts the scatter of one call, for pystream/_runtime/scatters.py.
 #include <stdlib.h>
 
-#include "base/worker.h"
+#include "base/threads/worker.h"
 #include "compiler/ir/print.h"
 #include "compiler/passes/inversion/inversion.h"
 #include "python/call/steps.h"

@@ -1,7 +1,7 @@
 // The compiler's tables, so that Python need not repeat them.
 #include "python/kernel/kernels.h"
 
-#include "base/worker.h"
+#include "base/threads/worker.h"
 
 static PyObject *scalar_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
     PyObject *rows = PyList_New(0);

@@ -3,11 +3,11 @@
 
 #include <stdlib.h>
 
-#include "base/driver_thread.h"
 #include "base/host.h"
-#include "base/process.h"
-#include "base/signals.h"
-#include "base/wait.h"
+#include "base/system/process.h"
+#include "base/system/signals.h"
+#include "base/threads/driver_thread.h"
+#include "base/threads/wait.h"
 #include "runtime/device/program.h"
 
 // Those that are open, and those whose shutdown has not yet seen their work end.

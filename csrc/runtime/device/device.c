@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "base/driver_thread.h"
-#include "base/signals.h"
+#include "base/system/signals.h"
+#include "base/threads/driver_thread.h"
 
 static ps_search search;
 static ps_device devices[PS_MAX_DEVICES];

@@ -1,7 +1,7 @@
 // Marks in a device's queue, and waits for them.
 #include "runtime/device/pipeline.h"
 
-#include "base/wait.h"
+#include "base/threads/wait.h"
 #include "runtime/device/connection.h"
 
 ps_status ps_pipeline_open(ps_pipeline *pipeline, ps_device *device, ps_error *err) {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/wait.h"
+#include "base/threads/wait.h"
 #include "runtime/device/connection.h"
 
 enum { MOST_UNTIMED = 512 }; // More than a queue holds, so the oldest has usually run.

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/driver_thread.h"
+#include "base/threads/driver_thread.h"
 #include "runtime/device/connection.h"
 
 struct ps_program {

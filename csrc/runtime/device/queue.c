@@ -1,7 +1,7 @@
 // Numbering commands, flushing them, and waiting for them.
 #include "runtime/device/queue.h"
 
-#include "base/wait.h"
+#include "base/threads/wait.h"
 #include "runtime/device/connection.h"
 #include "runtime/device/foreign.h"
 #include "runtime/device/profile.h"

@@ -2,7 +2,7 @@
 #ifndef PS_RUNTIME_DEVICE_TAINT_H
 #define PS_RUNTIME_DEVICE_TAINT_H
 
-#include "base/threads.h"
+#include "base/threads/threads.h"
 #include "runtime/device/device.h"
 
 enum { PS_LAUNCH_BITS = 32 };

@@ -11,7 +11,7 @@
 
 #include "base/host.h"
 #include "base/integers.h"
-#include "base/wait.h"
+#include "base/threads/wait.h"
 #include "runtime/device/connection.h"
 #include "runtime/device/foreign.h"
 #include "runtime/device/profile.h"

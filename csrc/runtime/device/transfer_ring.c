@@ -3,9 +3,9 @@
 //
 // During a pipeline, a transfer whose buffer no queued command uses goes in a side queue, and so
 // runs beside the launches. All that is queued after an upload still waits for it.
-#include "base/copies.h"
 #include "base/host.h"
-#include "base/wait.h"
+#include "base/threads/copies.h"
+#include "base/threads/wait.h"
 #include "runtime/device/connection.h"
 #include "runtime/device/pipeline.h"
 

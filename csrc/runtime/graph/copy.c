@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/wait.h"
+#include "base/threads/wait.h"
 #include "runtime/device/profile.h"
 #include "runtime/graph/graph.h"
 #include "runtime/launch/faults/faults.h"

@@ -4,7 +4,7 @@
 
 #include "base/host.h"
 #include "base/integers.h"
-#include "base/wait.h"
+#include "base/threads/wait.h"
 #include "runtime/device/connection.h"
 #include "runtime/graph/state.h"
 #include "runtime/graph/tiling/tiling.h"

@@ -1,7 +1,7 @@
 // Each build has a thread of its own already, so starting them early is all that it takes.
 #include "runtime/launch/ahead.h"
 
-#include "base/machine.h"
+#include "base/system/machine.h"
 #include "runtime/launch/state.h"
 
 static ps_status start_build(const ps_launch *launch, ps_program **program, ps_error *err) {

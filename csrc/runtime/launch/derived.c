@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/worker.h"
+#include "base/threads/worker.h"
 
 typedef enum { WITH_WINDOWS, UNROUNDED, MERGER, FITTED } purpose;
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "runtime/launch/faults/stops.h"
-#include "runtime/launch/passes.h"
+#include "runtime/launch/passes/passes.h"
 #include "runtime/launch/traffic.h"
 #include "runtime/shape/domain.h"
 

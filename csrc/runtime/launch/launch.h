@@ -4,7 +4,7 @@
 #ifndef PS_RUNTIME_LAUNCH_LAUNCH_H
 #define PS_RUNTIME_LAUNCH_LAUNCH_H
 
-#include "base/threads.h"
+#include "base/threads/threads.h"
 #include "runtime/device/buffer.h"
 #include "runtime/launch/module.h"
 #include "runtime/shape/domain.h"

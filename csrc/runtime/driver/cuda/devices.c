@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/libraries.h"
+#include "base/system/libraries.h"
 #include "runtime/driver/cuda/cuda.h"
 
 #ifdef _WIN32

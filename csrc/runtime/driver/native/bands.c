@@ -15,7 +15,7 @@
 #include <string.h>
 
 #include "base/integers.h"
-#include "base/thread_pool.h"
+#include "base/threads/thread_pool.h"
 #include "runtime/driver/native/native.h"
 
 enum {

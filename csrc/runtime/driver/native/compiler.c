@@ -6,12 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/files.h"
-#include "base/libraries.h"
-#include "base/subprocess.h"
+#include "base/system/files.h"
+#include "base/system/libraries.h"
+#include "base/system/subprocess.h"
 #include "base/text.h"
-#include "base/thread_pool.h"
-#include "base/worker.h"
+#include "base/threads/thread_pool.h"
+#include "base/threads/worker.h"
 #include "runtime/driver/native/native.h"
 
 extern const char ps_cl_builtins[];

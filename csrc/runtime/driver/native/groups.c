@@ -1,7 +1,7 @@
 // Running a launch's work-groups. One call of an entry point runs all the members of one.
 #include <string.h>
 
-#include "base/thread_pool.h"
+#include "base/threads/thread_pool.h"
 #include "runtime/driver/native/native.h"
 
 // A frame holds the number of groups, their size, each memory's address, and then the struct.

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/integers.h"
-#include "base/pages.h"
-#include "base/relocations.h"
+#include "base/processor/relocations.h"
+#include "base/system/pages.h"
 
 typedef struct {
     unsigned char magic[16];

@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "base/integers.h"
-#include "base/machine.h"
-#include "base/pages.h"
-#include "base/process.h"
-#include "base/thread_pool.h"
-#include "base/uncached.h"
+#include "base/processor/uncached.h"
+#include "base/system/machine.h"
+#include "base/system/pages.h"
+#include "base/system/process.h"
+#include "base/threads/thread_pool.h"
 #include "runtime/driver/native/native.h"
 
 enum {

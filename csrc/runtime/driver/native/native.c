@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/files.h"
 #include "base/host.h"
 #include "base/integers.h"
-#include "base/machine.h"
-#include "base/thread_pool.h"
+#include "base/system/files.h"
+#include "base/system/machine.h"
+#include "base/threads/thread_pool.h"
 
 enum { LOCAL_MEMORY_BYTES = 1 << 20 }; // It is ordinary memory. A core's cache holds about this.
 

@@ -5,7 +5,7 @@
 #ifndef PS_RUNTIME_DRIVER_NATIVE_NATIVE_H
 #define PS_RUNTIME_DRIVER_NATIVE_NATIVE_H
 
-#include "base/processor.h"
+#include "base/processor/processor.h"
 #include "runtime/driver/driver.h"
 #include "runtime/driver/native/image.h"
 

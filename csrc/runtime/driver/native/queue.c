@@ -5,12 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/process.h"
-#include "base/sleeper.h"
-#include "base/stacks.h"
-#include "base/stoppable.h"
-#include "base/thread_pool.h"
-#include "base/wait.h"
+#include "base/system/process.h"
+#include "base/threads/sleeper.h"
+#include "base/threads/stacks.h"
+#include "base/threads/stoppable.h"
+#include "base/threads/thread_pool.h"
+#include "base/threads/wait.h"
 #include "runtime/driver/native/native.h"
 
 enum {

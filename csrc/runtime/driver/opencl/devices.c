@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/process.h"
+#include "base/system/process.h"
 #include "runtime/driver/opencl/opencl.h"
 
 enum { TEXT_BYTES = 256, BURST_NS = 100000 };

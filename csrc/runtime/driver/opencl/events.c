@@ -1,5 +1,5 @@
 // Events: how far a command has come, and how long it took.
-#include "base/wait.h"
+#include "base/threads/wait.h"
 #include "runtime/driver/opencl/opencl.h"
 
 static void destroy_event(ps_object *object) {

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/files.h"
 #include "base/host.h"
-#include "base/libraries.h"
+#include "base/system/files.h"
+#include "base/system/libraries.h"
 
 enum { PATH_BYTES = 4096 };
 

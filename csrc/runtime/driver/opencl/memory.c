@@ -1,7 +1,7 @@
 // Memory: the driver's, the host's, pinned, and that of other libraries.
 #include <stdlib.h>
 
-#include "base/pages.h"
+#include "base/system/pages.h"
 #include "runtime/driver/opencl/opencl.h"
 
 static void destroy_memory(ps_object *object) {

@@ -1,7 +1,7 @@
 // Follows faults through the data, and decides which thread is told of each.
 #include "runtime/launch/faults/faults.h"
 
-#include "base/wait.h"
+#include "base/threads/wait.h"
 #include "compiler/ir/kernel.h"
 #include "runtime/device/connection.h"
 #include "runtime/device/foreign.h"
