@@ -126,18 +126,15 @@ static void interleave(const shuffler *self, int round, int first, int side) {
     }
 }
 
-// `side` scalars from `first` on, for every `side`th lane from `lane` on. In a loop they are
-// volatile, to stay in order: rows a power of two apart would otherwise evict a line between its
-// pieces.
+// `side` scalars from `first` on, for every `side`th lane from `lane` on. Being volatile, they stay
+// in order: rows a power of two apart would otherwise evict a line between its pieces.
 static void load_pieces(const shuffler *self, int first, int side, int lane) {
     ps_emitter *emitter = self->emitter;
     ps_text pieces = {.arena = emitter->arena};
-    const char *order = ps_is_in_kernel_loop(self->group->members[0]) ? "volatile " : "";
     for (int each = lane; each < self->lanes; each += side)
-        ps_text_printf(&pieces, "%sPS_LOAD(%s__global, %s, %d, %s + (%s).s%X)",
-                       each > lane ? ", " : "", order, self->scalar, side,
-                       member_memory(self, first), ps_value(emitter, self->group->base),
-                       (unsigned)each);
+        ps_text_printf(&pieces, "%sPS_LOAD(volatile __global, %s, %d, %s + (%s).s%X)",
+                       each > lane ? ", " : "", self->scalar, side, member_memory(self, first),
+                       ps_value(emitter, self->group->base), (unsigned)each);
     ps_emit_line(emitter, "const %s %s = (%s)(%s);", self->vector, part_name(self, 0, first + lane),
                  self->vector, ps_text_string(&pieces));
 }
